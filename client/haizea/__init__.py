@@ -1,0 +1,8 @@
+"""A Python client for Haizea, the lease manager for clusters of virtual machines."""
+
+from haizea._client import Client
+from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
+from haizea._types import Host, Lease
+
+__all__ = ["Client", "Fault", "FaultCode", "HaizeaError", "Host", "Lease", "Unreachable"]
+__version__ = "2.0.0"

@@ -1,0 +1,146 @@
+"""`haizea request` and `haizea availability`."""
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from haizea._cli.output import print_facts, print_json
+from haizea._cli.times import parse_time, show_time
+from haizea._client import Client, new_request_id
+from haizea._durations import parse_duration
+from haizea._errors import Fault, FaultCode, Unreachable
+from haizea._types import Lease
+
+T = TypeVar("T")
+
+
+def add_size_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-n", "--vms", metavar="N", help="how many VMs (default: 1)")
+    parser.add_argument("-d", "--duration", help="such as 90m, 1h30m, 2d or 01:30:00")
+    parser.add_argument("--cpu", metavar="CORES", help="for each VM, such as 2 or 0.5 (default: 1)")
+    parser.add_argument("--memory", metavar="SIZE", help="for each VM, in MiB or as 4GiB (default: 1GiB)")
+    parser.add_argument(
+        "--resource", metavar="NAME=AMOUNT", action="append", default=[], help="any other, such as gpu=1; repeatable"
+    )
+
+
+def add_request_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", help="a YAML file with the request's fields, which flags override")
+    parser.add_argument("-f", "--file", dest="named_file", metavar="FILE", help="the same")
+    add_size_arguments(parser)
+    parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
+    parser.add_argument("--name", help="a label of your own")
+    parser.add_argument("--project")
+    parser.add_argument("--image", metavar="ID", help="the disk image")
+    parser.add_argument("--image-size", metavar="SIZE", help="in MiB or as 4GiB")
+    parser.add_argument("--preemptible", action="store_const", const=True, help="the default for a queued lease")
+    parser.add_argument("--no-preemptible", dest="preemptible", action="store_const", const=False)
+    parser.add_argument("--bid", metavar="AMOUNT", help="the most that you will pay")
+    parser.add_argument("--request-id", metavar="KEY", help="repeating a request with its key makes no second lease")
+    parser.add_argument("--dry-run", action="store_true", help="say what would happen, and change nothing")
+
+
+def add_availability_arguments(parser: ArgumentParser) -> None:
+    add_size_arguments(parser)
+    parser.add_argument("--after", metavar="TIME", help="look no earlier than this")
+
+
+def request(client: Client, args: Namespace) -> int:
+    path = args.file or args.named_file
+    fields = _with_flags(_read_request(path) if path else {}, args)
+    _overlay(fields, "image", {"id": args.image, "size": args.image_size})
+    for name in ("name", "project", "preemptible", "bid", "request_id"):
+        if getattr(args, name) is not None:
+            fields[name] = getattr(args, name)
+    if args.start is not None:
+        fields["start"] = _parse("--start", _moment, args.start)
+    fields.setdefault("request_id", new_request_id())
+    if args.dry_run:
+        fields["dry_run"] = True
+    lease = _create(client, fields, path)
+    if lease["state"] == "queued" and "id" in lease:
+        lease = client.get(lease["id"])
+    if args.json:
+        print_json(lease)
+    else:
+        print(f"Lease {lease['id']} is {lease['state']}." if "id" in lease else f"It would be {lease['state']}.")
+        print_facts(lease, "  ")
+    return int(lease["state"] in ("rejected", "failed"))
+
+
+def availability(client: Client, args: Namespace) -> int:
+    fields = _with_flags({}, args)
+    if args.after is not None:
+        fields["after"] = _parse("--after", _moment, args.after)
+    answer = client.call("site.availability", fields)
+    if args.json:
+        print_json(answer)
+    elif "earliest_start" in answer:
+        print(f"Earliest start: {show_time(answer['earliest_start'])}")
+    else:
+        print(f"Never. {answer['reason']}")
+    return int("earliest_start" not in answer)
+
+
+def _create(client: Client, fields: dict[str, Any], path: str | None) -> Lease:
+    try:
+        lease: Lease = client.call("lease.create", fields)
+    except Fault as fault:
+        if path and fault.code == FaultCode.INVALID:
+            raise ValueError(f"{path}: {fault}") from None
+        raise
+    except Unreachable as error:
+        if not isinstance(error.__context__, ConnectionRefusedError) and "dry_run" not in fields:
+            advice = f"Repeat the command with --request-id {fields['request_id']} to be sure of exactly one."
+            print(f"The lease may or may not have been made. {advice}", file=sys.stderr)
+        raise
+    return lease
+
+
+def _read_request(path: str) -> dict[str, Any]:
+    from haizea import _yaml
+
+    content = _yaml.read_file(path)
+    if not isinstance(content, dict):
+        raise ValueError(f"{path}: expected the fields of one request, such as 'duration: 1h'")
+    fields = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
+    if len(fields) < len(content):
+        raise ValueError(f"{path}: a field is given twice")
+    if isinstance(fields.get("start"), str):
+        fields["start"] = _parse(f"{path}: start", _moment, fields["start"])
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
+    amounts = {"cpu": args.cpu, "memory": args.memory}
+    for pair in args.resource:
+        name, equals, amounts[name] = pair.partition("=")
+        if not equals:
+            raise ValueError(f"--resource: {pair!r} is not NAME=AMOUNT, such as gpu=1")
+    _overlay(fields, "resources", amounts)
+    if args.vms is not None:
+        fields["vms"] = args.vms
+    if args.duration is not None:
+        fields["duration"] = _parse("--duration", parse_duration, args.duration)
+    elif not fields.keys() - {"vms", "resources"}:
+        raise ValueError("say for how long, as in --duration 2h")
+    return fields
+
+
+def _overlay(fields: dict[str, Any], key: str, flags: dict[str, Any]) -> None:
+    given = {name: value for name, value in flags.items() if value is not None}
+    if given and isinstance(present := fields.get(key, {}), dict):
+        fields[key] = {name.lower(): value for name, value in present.items()} | given
+
+
+def _moment(text: str) -> str:
+    return parse_time(text, time.time())
+
+
+def _parse(where: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from None

@@ -1,0 +1,70 @@
+"""`haizea list`, `queue` and `hosts`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from haizea._cli.output import print_json, print_table, show_amount
+from haizea._cli.times import show_time
+from haizea._client import Client
+from haizea._durations import format_duration
+
+
+def add_list_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-a", "--all", dest="state", action="store_const", const="all", help="finished leases too")
+    parser.add_argument("--state", help="only leases in this state, such as active or done")
+    parser.add_argument("--project", help="only this project's leases")
+
+
+def list_leases(client: Client, args: Namespace) -> int:
+    leases = list(client.leases(state=args.state, project=args.project))
+    rows = [
+        (
+            *(lease["id"], lease["name"], lease["project"], lease["kind"], lease["state"], lease["vms"]),
+            format_duration(lease["duration"]),
+            show_time(lease.get("start") or lease.get("requested_start")),
+        )
+        for lease in leases
+    ]
+    empty = "No leases." if args.state else "No unfinished leases; --all shows the others."
+    return _print(args, leases, ("ID", "NAME", "PROJECT", "KIND", "STATE", "VMS", "DURATION", "START"), rows, empty)
+
+
+def queue(client: Client, args: Namespace) -> int:
+    leases = list(client.queue())
+    rows = [
+        (
+            *(lease["id"], lease["name"], lease["vms"], format_duration(lease["duration"])),
+            show_time(lease.get("expected_start")),
+            lease["reason"],
+        )
+        for lease in leases
+    ]
+    return _print(args, leases, ("ID", "NAME", "VMS", "DURATION", "EXPECTED START", "WHY"), rows, "The queue is empty.")
+
+
+def hosts(client: Client, args: Namespace) -> int:
+    found = client.hosts()
+    names = list(dict.fromkeys(name for host in found for name in host["capacity"]))
+    rows = [
+        (
+            *(host["name"], host["state"], host["vms"]),
+            *(
+                f"{show_amount(name, host['use'][name])} / {show_amount(name, host['capacity'][name])}"
+                if name in host["capacity"]
+                else "-"
+                for name in names
+            ),
+        )
+        for host in found
+    ]
+    return _print(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names)), rows, "No hosts.")
+
+
+def _print(args: Namespace, data: object, header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> int:
+    if args.json:
+        print_json(data)
+    elif rows:
+        print_table([header, *rows])
+    else:
+        print(empty)
+    return 0

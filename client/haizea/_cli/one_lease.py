@@ -1,0 +1,67 @@
+"""`haizea show`, `cancel` and `wait`."""
+
+from argparse import ArgumentParser, Namespace
+
+from haizea._cli.output import print_facts, print_json, print_table, printable, show_hosts
+from haizea._cli.times import show_time
+from haizea._client import FINAL_STATES, Client, has_been
+from haizea._durations import parse_duration
+from haizea._types import Lease
+
+_AWAITABLE_STATES = ("scheduled", "active", *FINAL_STATES)
+
+
+def add_id_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("id", type=int, help="the lease's id")
+
+
+def add_wait_arguments(parser: ArgumentParser) -> None:
+    add_id_argument(parser)
+    parser.add_argument(
+        "--state", type=str.lower, choices=_AWAITABLE_STATES, default="done", metavar="STATE", help="(default: done)"
+    )
+    parser.add_argument("--timeout", metavar="DURATION", help="give up after this long, such as 30s")
+
+
+def show(client: Client, args: Namespace) -> int:
+    lease = client.get(args.id)
+    if args.json:
+        print_json(lease)
+        return 0
+    print(f"Lease {lease['id']} is {lease['state']}.")
+    print_facts(lease, "  ")
+    if lease["reservations"]:
+        print("\nTimeline")
+        rows = [
+            (
+                step["type"] + " (lost)" * step.get("lost", False),
+                *(step["state"], show_time(step["start"]), show_time(step["end"]), show_hosts(step)),
+            )
+            for step in lease["reservations"]
+        ]
+        print_table([("STEP", "STATE", "START", "END", "HOSTS"), *rows], "  ")
+    print("\nHistory")
+    print_table(((show_time(change["time"]), change["state"]) for change in lease["history"]), "  ")
+    return 0
+
+
+def cancel(client: Client, args: Namespace) -> int:
+    _print_state(client.cancel(args.id), args)
+    return 0
+
+
+def wait(client: Client, args: Namespace) -> int:
+    try:
+        timeout = None if args.timeout is None else parse_duration(args.timeout)
+    except ValueError as error:
+        raise ValueError(f"--timeout: {error}") from None
+    lease = client.wait(args.id, state=args.state, timeout=timeout)
+    _print_state(lease, args)
+    return int(not has_been(lease, args.state))
+
+
+def _print_state(lease: Lease, args: Namespace) -> None:
+    if args.json:
+        print_json(lease)
+    else:
+        print(f"Lease {lease['id']} is {lease['state']}. {printable(lease['reason'])}".rstrip())

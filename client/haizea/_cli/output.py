@@ -1,0 +1,65 @@
+"""Tables, JSON and leases on a terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from haizea._cli.times import show_time
+from haizea._durations import format_duration
+from haizea._types import Lease, Reservation
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value, indent=2))
+
+
+def printable(text: str) -> str:
+    """Spells out what would break a line or drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def show_amount(name: str, amount: float) -> str:
+    if name not in ("memory", "disk"):
+        return str(amount)
+    return f"{amount // 1024}GiB" if amount and not amount % 1024 else f"{amount}MiB"
+
+
+def show_vms(lease: Lease) -> str:
+    groups = lease.get("groups") or [{"vms": lease["vms"], "resources": lease["resources"]}]
+    return " + ".join(f"{group['vms']} x ({_show_resources(group['resources'])})" for group in groups)
+
+
+def show_hosts(reservation: Reservation) -> str:
+    return ", ".join(hosts if vms == 1 else f"{hosts} ({vms} VMs)" for hosts, vms in reservation["hosts"].items())
+
+
+def print_facts(lease: Lease, indent: str = "") -> None:
+    runs = [step for step in lease["reservations"] if step["type"] == "vm"]
+    facts = {
+        "Name": lease["name"],
+        "Project": lease["project"] if lease["project"] != "default" else "",
+        "Kind": lease["kind"] + ", preemptible" * lease["preemptible"],
+        "VMs": show_vms(lease),
+        "Image": lease["image"]["id"] if "image" in lease else "",
+        "Duration": format_duration(lease["duration"]),
+        "Asked for": show_time(lease.get("requested_start")) if lease.get("requested_start") != lease.get("start") else "",
+        "Start": show_time(lease.get("start")),
+        "End": show_time(lease.get("end")),
+        "Hosts": show_hosts(runs[-1]) if runs else "",
+        "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
+        "Reason": lease["reason"],
+        "Expected start": show_time(lease.get("expected_start")),
+        "Earliest start": show_time(lease.get("earliest_start")),
+    }
+    print_table(((f"{label}:", value) for label, value in facts.items() if value), indent)
+
+
+def _show_resources(resources: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {show_amount(name, amount)}" for name, amount in resources.items())

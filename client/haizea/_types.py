@@ -1,0 +1,70 @@
+"""The shapes of the daemon's replies. Times are ISO 8601 strings, and a field with no value is left out."""
+
+from typing import NotRequired, TypedDict
+
+
+class Group(TypedDict):
+    vms: int
+    resources: dict[str, float]
+
+
+class Image(TypedDict):
+    id: str
+    size: int
+
+
+class Reservation(TypedDict):
+    type: str
+    state: str
+    start: str
+    end: str
+    hosts: dict[str, int]
+    group_hosts: NotRequired[list[dict[str, int]]]
+    planned_start: NotRequired[str]
+    planned_end: NotRequired[str]
+    lost: NotRequired[bool]
+
+
+class StateChange(TypedDict):
+    time: str
+    state: str
+
+
+class Lease(TypedDict):
+    id: NotRequired[int]  # a dry run has none
+    name: str
+    project: str
+    kind: str
+    state: str
+    reason: str
+    submitted: str
+    vms: int
+    resources: NotRequired[dict[str, float]]
+    groups: NotRequired[list[Group]]
+    duration: int
+    preemptible: bool
+    reservations: list[Reservation]
+    history: NotRequired[list[StateChange]]
+    start: NotRequired[str]
+    end: NotRequired[str]
+    requested_start: NotRequired[str]
+    earliest_start: NotRequired[str]
+    expected_start: NotRequired[str]
+    first_expected_start: NotRequired[str]
+    late_by: NotRequired[int]
+    image: NotRequired[Image]
+    bid: NotRequired[float]
+    request_id: NotRequired[str]
+
+
+class Host(TypedDict):
+    name: str
+    state: str
+    capacity: dict[str, float]
+    use: dict[str, float]
+    vms: int
+
+
+class Availability(TypedDict):
+    earliest_start: NotRequired[str]
+    reason: NotRequired[str]  # why they never fit

@@ -1,0 +1,60 @@
+"""Writes XML-RPC. The standard library's writer refuses 64-bit integers, and garbles or breaks on some characters."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+
+# What XML 1.0 has no way to carry.
+UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+
+
+def call(method: str, fields: Mapping[str, object]) -> bytes:
+    """Raises ValueError for text that would not arrive intact."""
+    body = f"<methodCall><methodName>{method}</methodName><params><param>{_value(fields)}</param></params></methodCall>"
+    if match := UNWRITABLE.search(body):
+        raise ValueError(f"the character {match[0]!a} cannot be sent")
+    return _document(body)
+
+
+def response(result: object) -> bytes:
+    return _document(f"<methodResponse><params><param>{_value(result)}</param></params></methodResponse>")
+
+
+def fault(code: int, message: str) -> bytes:
+    return _document(f"<methodResponse><fault>{_value(fault_struct(code, message))}</fault></methodResponse>")
+
+
+def fault_struct(code: int, message: str) -> dict[str, object]:
+    return {"faultCode": int(code), "faultString": message}
+
+
+def _document(body: str) -> bytes:
+    spelled_out = UNWRITABLE.sub(lambda match: ascii(match[0])[1:-1], body)
+    return f"<?xml version='1.0'?>\n{spelled_out}\n".encode()
+
+
+def _value(value: object) -> str:
+    match value:
+        case str():
+            content = f"<string>{value.translate(_ESCAPES)}</string>"
+        case bool():
+            content = f"<boolean>{value:d}</boolean>"
+        case int():
+            content = f"<int>{value}</int>" if -(2**31) <= value < 2**31 else f"<i8>{value}</i8>"
+        case float():
+            content = f"<double>{value!r}</double>"
+        case list() | tuple():
+            content = f"<array><data>{''.join(map(_value, value))}</data></array>"
+        case datetime():
+            content = f"<string>{value.isoformat()}</string>"
+        case Mapping():
+            members = "".join(
+                f"<member><name>{str(name).translate(_ESCAPES)}</name>{_value(member)}</member>"
+                for name, member in value.items()
+                if member is not None
+            )
+            content = f"<struct>{members}</struct>"
+        case _:
+            raise ValueError(f"{value!r} cannot be sent")
+    return f"<value>{content}</value>"

@@ -1,0 +1,81 @@
+"""Reads the command line, and imports only the subcommand that it names."""
+
+import signal
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter, _SubParsersAction
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from haizea import __version__
+from haizead.formats.errors import InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        status: int = import_module(f"haizead.cli.{args.command}").run(args)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        return _fail(": ".join(filter(None, (error.filename and str(error.filename), error.strerror or str(error)))), 1)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status
+
+
+def _fail(message: str, status: int) -> int:
+    for line in message.splitlines():
+        print(f"haizead: {line}", file=sys.stderr)
+    return status
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="haizead", description="The Haizea daemon and simulator.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"haizead {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    serve = _add_command(
+        commands,
+        "serve",
+        "run the daemon",
+        "haizead serve",
+        "haizead serve --config etc/haizea.yaml --state /tmp/haizea --listen 127.0.0.1:8000",
+    )
+    serve.add_argument("--listen", metavar="HOST:PORT", help="a loopback address (default: 127.0.0.1:42493)")
+    serve.add_argument(
+        "--state",
+        metavar="DIR",
+        type=Path,
+        help="where leases are kept (default: ~/.local/state/haizea, or /var/lib/haizea for root)",
+    )
+
+    simulate = _add_command(
+        commands,
+        "simulate",
+        "replay workloads on a virtual clock",
+        "haizead simulate etc/workloads/week.swf --out results",
+        "haizead simulate trace.swf.gz classes.jsonl --hosts 144 --set scheduling.backfilling=conservative",
+    )
+    simulate.add_argument("workloads", metavar="WORKLOAD", type=Path, nargs="+", help=".swf or .jsonl, perhaps gzipped")
+    simulate.add_argument("--hosts", metavar="N", help="a site of N hosts with 1 CPU and 1024 MiB each")
+    simulate.add_argument("--out", metavar="DIR", type=Path, help="write leases.jsonl, site.json and summary.json here")
+    return parser
+
+
+def _add_command(
+    commands: "_SubParsersAction[ArgumentParser]", name: str, summary: str, *examples: str
+) -> ArgumentParser:
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary.capitalize()}.",
+        epilog="\n  ".join(("examples:", *examples)),
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", metavar="FILE", type=Path, help="the configuration, in YAML")
+    parser.add_argument(
+        "--set", metavar="KEY=VALUE", action="append", default=[], help="a dotted key and a YAML value; repeatable"
+    )
+    return parser

@@ -1,0 +1,88 @@
+"""`haizead simulate`."""
+
+import gc
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from haizea._durations import format_duration
+from haizead.formats.config import Config, load_config
+from haizead.formats.errors import InputError
+from haizead.formats.validation import validate
+from haizead.formats.values import whole_number
+from haizead.formats.workload import Workload
+from haizead.formats.workloads import read_workloads
+from haizead.manager import Manager
+from haizead.model.hostnames import MAX_HOSTS
+from haizead.model.lease import Lease
+from haizead.simulation.loop import Simulation
+from haizead.simulation.results import ResultFiles
+from haizead.simulation.summary import Summary
+
+
+def run(args: Namespace) -> int:
+    # The workload is millions of long-lived objects, which the collector would otherwise go through again and again.
+    gc.set_threshold(100_000, 50, 100)
+    config = load_config(args.config, args.set)
+    if config.values["enactment"]["failure_rates"].get("stop") == 1:
+        raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
+    workload = read_workloads(args.workloads)
+    _choose_site(config, workload, args.hosts)
+    site = config.site()
+    summary = Summary(site, workload.skipped)
+    simulation = Simulation(Manager(site, config.settings()), config.simulated_hosts())
+    with ExitStack() as stack:
+        files = stack.enter_context(closing(ResultFiles(args.out, site))) if args.out else None
+        for lease in _with_progress(simulation.run(workload.arrivals), len(workload.arrivals)):
+            summary.add(lease)
+            if files:
+                files.add(lease)
+        figures = summary.figures()
+        if files:
+            files.finish(figures | {"config": config.in_force()})
+    _print_summary(figures)
+    if args.out:
+        print(f"\nResults are in {args.out}.")
+    return 0
+
+
+def _choose_site(config: Config, workload: Workload, hosts: str | None) -> None:
+    host_count = whole_number(1, MAX_HOSTS)
+    if hosts is not None:
+        config.use_plain_hosts(validate(host_count, hosts, "--hosts"))
+    elif config.has_site:
+        return
+    elif workload.hosts:
+        config.use_plain_hosts(validate(host_count, workload.hosts, "the size of site in the trace's header"))
+    elif workload.needs_site:
+        raise InputError("the trace has no MaxProcs or MaxNodes in its header: give --hosts N, or a site in --config")
+
+
+def _with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:
+    if not sys.stderr.isatty():
+        return leases
+    from tqdm import tqdm
+
+    return tqdm(leases, total=total, unit=" leases", leave=False)
+
+
+def _print_summary(figures: dict[str, Any]) -> None:
+    def span(seconds: float) -> str:
+        return f"{format_duration(round(seconds))} ({seconds:,.{0 if isinstance(seconds, int) else 1}f} s)"
+
+    outcomes = ", ".join(f"{figures[state]:,} {state}" for state in ("done", "rejected", "failed") if figures[state])
+    lines = {"Leases": f"{figures['leases']:,}" + f" ({outcomes})" * bool(outcomes)}
+    if figures["skipped"]:
+        lines["Skipped"] = ", ".join(f"{count:,} with {why}" for why, count in figures["skipped_by_reason"].items())
+    lines["Makespan"] = span(figures["makespan"])
+    lines["Utilization"] = f"{figures['utilization']:.1%}"
+    if "mean_wait" in figures:
+        lines["Mean wait"] = span(figures["mean_wait"])
+        lines["Longest wait"] = span(figures["max_wait"])
+        lines["Mean bounded slowdown"] = f"{figures['mean_bounded_slowdown']:.2f}"
+    if figures["preemptions"]:
+        lines["Preemptions"] = f"{figures['preemptions']:,}"
+    for label, value in lines.items():
+        print(f"{label:<23}{value}")

@@ -1,0 +1,1 @@
+"""Drivers that carry actions out on hosts."""

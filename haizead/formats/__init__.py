@@ -1,0 +1,1 @@
+"""Configurations, requests, workloads and leases as they look from outside."""

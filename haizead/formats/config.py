@@ -1,0 +1,78 @@
+"""Loads the configuration: a YAML file, with settings from the command line laid over it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from haizead.enactment.simulated import SimulatedHosts
+from haizead.formats.config_schema import CONFIGURATION
+from haizead.formats.errors import InputError
+from haizead.formats.validation import tidy_keys, validate
+from haizead.model import hostnames
+from haizead.model.resources import CORE, DEFAULT_VM, in_user_units
+from haizead.model.settings import UNLIMITED, Settings
+from haizead.model.site import HostGroup, Site
+
+_DEFAULT_HOSTS = [{"names": "node[1-4]", "resources": (("cpu", 8 * CORE), ("memory", 32 * 1024))}]
+_FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
+
+
+class Config:
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.values = values  # checked, with defaults filled in
+
+    @property
+    def has_site(self) -> bool:
+        return "hosts" in self.values["site"]
+
+    def use_plain_hosts(self, count: int) -> None:
+        """Replaces the site with hosts that hold one default VM each."""
+        self.values["site"]["hosts"] = [{"names": f"node[1-{count}]", "resources": DEFAULT_VM}]
+
+    def site(self) -> Site:
+        return Site(HostGroup(hostnames.expand(group["names"]), group["resources"]) for group in self._hosts())
+
+    def settings(self) -> Settings:
+        backfilling = self.values["scheduling"]["backfilling"]
+        return Settings(future_bookings=_FUTURE_BOOKINGS.get(backfilling, backfilling))
+
+    def simulated_hosts(self) -> SimulatedHosts:
+        enactment = self.values["enactment"]
+        return SimulatedHosts(enactment["delays"], enactment["failure_rates"], enactment["seed"])
+
+    def in_force(self) -> dict[str, Any]:
+        """What decides a schedule, in a form that can be read back as a configuration."""
+        hosts = [{"names": group["names"], "resources": in_user_units(group["resources"])} for group in self._hosts()]
+        return {name: section for name, section in self.values.items() if name != "daemon"} | {"site": {"hosts": hosts}}
+
+    def _hosts(self) -> list[dict[str, Any]]:
+        hosts: list[dict[str, Any]] = self.values["site"].get("hosts", _DEFAULT_HOSTS)
+        return hosts
+
+
+def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
+    """Each override is `dotted.key=YAML value`."""
+    if not path and not overrides:
+        return Config(validate(CONFIGURATION, {}))
+    from haizea import _yaml
+
+    try:
+        tree = (_yaml.read_file(path) if path else None) or {}
+        for override in overrides:
+            key, equals, value = override.partition("=")
+            if not equals or not value.strip():
+                raise ValueError(f"--set {override}: expected KEY=VALUE, such as scheduling.backfilling=off")
+            tree = _with(tree, key.split("."), _yaml.parse(value, f"--set {key}"))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    source = " with ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
+    return Config(validate(CONFIGURATION, tree, source))
+
+
+def _with(tree: object, keys: list[str], value: object) -> object:
+    if not keys:
+        return value
+    if not isinstance(tree, dict):
+        return tree  # validation will say what is wrong with it
+    tidied, (key,) = tidy_keys(tree), tidy_keys({keys[0]: ""})
+    return tidied | {key: _with(tidied.get(key, {}), keys[1:], value)}

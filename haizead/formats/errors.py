@@ -1,0 +1,5 @@
+"""The error of every reader."""
+
+
+class InputError(Exception):
+    """A file or argument is wrong. The message, a line for each problem, names the place."""

@@ -1,0 +1,89 @@
+"""Schemas for mappings, with every problem reported at its key and the nearest known key suggested."""
+
+import reprlib
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import voluptuous
+
+from haizead.formats.errors import InputError
+
+Check = Callable[[Any], Any]  # returns the value in plain form, or raises ValueError saying what is wrong
+
+quoted = reprlib.Repr().repr
+
+
+def validate(check: Check, value: object, source: str = "") -> Any:
+    try:
+        return _reported(check)(value)
+    except voluptuous.Invalid as invalid:
+        errors = invalid.errors if isinstance(invalid, voluptuous.MultipleInvalid) else [invalid]
+        problems = sorted(": ".join(filter(None, (source, _dotted(error.path), error.msg))) for error in errors)
+        raise InputError("\n".join(problems[:20])) from None
+
+
+def record(fields: Mapping[str, Check], defaults: Mapping[str, object] = {}, required: Collection[str] = ()) -> Check:
+    """A mapping with known keys. Keys ignore case, and one with no value counts as left out."""
+
+    def unknown(key: str) -> None:
+        raise voluptuous.Invalid(f"unknown name; {suggestion(key, fields)}")
+
+    keys = {name: voluptuous.Required(name, "is required") if name in required else name for name in fields}
+    schema = voluptuous.Schema({keys[name]: _reported(check) for name, check in fields.items()} | {unknown: object})
+    return lambda value: schema({**defaults, **tidy_keys(value)})
+
+
+def mapping_of(check_for: Callable[[str], Check]) -> Check:
+    """A mapping with any keys."""
+
+    def check(value: object) -> Any:
+        given = tidy_keys(value)
+        return record({key: check_for(key) for key in given})(given)
+
+    return check
+
+
+def list_of(check_item: Check, longest: int) -> Check:
+    schema = voluptuous.Schema([_reported(check_item)])
+
+    def check(value: object) -> Any:
+        if not isinstance(value, list) or not 1 <= len(value) <= longest:
+            raise ValueError(f"must be a list of 1 to {longest:,} entries, not {quoted(value)}")
+        return schema(value)
+
+    return check
+
+
+def tidy_keys(value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"must be a mapping of names to values, not {quoted(value)}")
+    tidied: dict[str, Any] = {}
+    for key, member in value.items():
+        name = str(key).strip().lower().replace("-", "_")
+        if name in tidied:
+            raise ValueError(f"{quoted(name)} is given twice")
+        if member is not None:
+            tidied[name] = member
+    return tidied
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    if nearest := get_close_matches(word[:64], list(known), n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"the choices are {', '.join(known)}" if known else "none is expected here"
+
+
+def _reported(check: Check) -> Check:
+    def reporting(value: object) -> Any:
+        try:
+            return check(value)
+        except ValueError as error:
+            raise voluptuous.Invalid(str(error)) from None
+
+    return reporting
+
+
+def _dotted(path: list[Any]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{str(step)[:64]}" for step in path).lstrip(".")

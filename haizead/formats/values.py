@@ -1,0 +1,147 @@
+"""Checks for single values. Each takes a number as a number or as text, since YAML is read as text."""
+
+import re
+from collections.abc import Collection
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import NoReturn
+
+from haizea._durations import parse_duration
+from haizead.formats.validation import Check, quoted, suggestion
+
+LARGEST = 2**53  # what JSON readers still hold exactly
+LONGEST_DURATION_S = 36525 * 86400
+LATEST_TIME = int(datetime(9000, 1, 1, tzinfo=UTC).timestamp())
+LONGEST_TEXT = 255
+
+_NUMBER = r"[-+]?(?:[0-9][0-9_]{0,39}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?"
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, str | int | float) and re.fullmatch(_NUMBER, str(value).strip()) is not None
+
+
+def decimal(value: object) -> Decimal:
+    if not is_number(value):
+        raise ValueError(f"must be a number, not {quoted(value)}")
+    return Decimal(str(value).strip())
+
+
+def number(least: float = 0, most: float = LARGEST, *, exclusive: bool = False) -> Check:
+    def check(value: object) -> float:
+        amount = decimal(value)
+        if exclusive and float(amount) <= least:
+            raise ValueError(f"must be more than {least}, not {value}")
+        _require_range(amount, least, most, value)
+        return float(amount) if amount % 1 else int(amount)
+
+    return check
+
+
+def whole_number(least: int = 0, most: int = LARGEST) -> Check:
+    def check(value: object) -> int:
+        amount = value if type(value) is int else decimal(value)
+        _require_range(amount, least, most, value)
+        if amount % 1:
+            raise ValueError(f"must be a whole number, not {value}")
+        return int(amount)
+
+    return check
+
+
+def duration(least: int = 1, most: int = LONGEST_DURATION_S) -> Check:
+    in_seconds = whole_number(least, most)
+
+    def check(value: object) -> int:
+        seconds: int = in_seconds(parse_duration(value) if isinstance(value, str) and not is_number(value) else value)
+        return seconds
+
+    return check
+
+
+def size(least: int = 1) -> Check:
+    """MiB. Every unit is a power of 1024, however it is spelled, and a fraction of a MiB is rounded up."""
+
+    def check(value: object) -> int:
+        spelled = str(value).strip().lower() if isinstance(value, str | int | float) else ""
+        match = re.fullmatch(rf"({_NUMBER}) ?(?:([kmgtp])i?b?)?", spelled)
+        if not match:
+            raise ValueError(f"must be MiB or a size such as 512MiB or 4GiB, not {quoted(value)}")
+        amount = Decimal(match[1]) * Decimal(1024) ** ("kmgtp".index(match[2] or "m") - 1)
+        rounded = int(amount.to_integral_value("ROUND_UP"))
+        _require_range(rounded, least, LARGEST, value)
+        return rounded
+
+    return check
+
+
+def boolean(value: object) -> bool:
+    if not isinstance(value, str | int) or (word := str(value).strip().lower()) not in _BOOLEANS:
+        raise ValueError(f"must be true or false, not {quoted(value)}")
+    return _BOOLEANS[word]
+
+
+def text(value: object) -> str:
+    if type(value) not in (str, int):
+        raise ValueError(f"must be text, not {quoted(value)}")
+    if len(result := str(value)) > LONGEST_TEXT:
+        raise ValueError(f"must be at most {LONGEST_TEXT} characters long")
+    return result
+
+
+def word(value: object) -> str:
+    if not (result := text(value)).strip():
+        raise ValueError("must not be empty")
+    return result
+
+
+def choice(choices: Collection[str], unsupported: Collection[str] = ()) -> Check:
+    def check(value: object) -> str:
+        chosen = text(value).strip().lower()
+        if chosen in unsupported:
+            raise ValueError(f"{chosen!r} is not supported in this version; use {' or '.join(choices)}")
+        if chosen not in choices:
+            raise ValueError(f"{quoted(value)} is not a choice; {suggestion(chosen, choices)}")
+        return chosen
+
+    return check
+
+
+def only(default: object, check_value: Check) -> Check:
+    """For a setting of a feature that this version lacks: another value would be silently without effect."""
+
+    def check(value: object) -> object:
+        if check_value(value) != default:
+            raise ValueError(f"only {default} is supported in this version")
+        return default
+
+    return check
+
+
+def unsupported(_: object) -> NoReturn:
+    raise ValueError("is not supported in this version")
+
+
+def instant(value: object) -> int:
+    """Seconds since the epoch, from ISO 8601 with a zone. A fraction of a second is dropped."""
+    try:
+        moment = datetime.fromisoformat(value.strip().upper()) if isinstance(value, str) else None
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise ValueError(f"must be a string in ISO 8601 with a zone, such as 2027-01-05T09:00:00Z, not {quoted(value)}")
+    if moment.timestamp() > LATEST_TIME:
+        raise ValueError("must be before the year 9000")
+    return int(moment.timestamp())
+
+
+def iso_time(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def _require_range(amount: Decimal | int, least: float, most: float, given: object) -> None:
+    if amount < least:
+        raise ValueError(f"must be {'more than zero' if least == 1 else f'at least {least}'}, not {given}")
+    if amount > most:
+        raise ValueError(f"must be at most {most:,}, not {quoted(given)}")

@@ -1,0 +1,143 @@
+"""The resource manager: the one door to the scheduler.
+
+It does no I/O and reads no clock. A driver tells it the time and what has happened, then takes the actions to carry
+out and the leases that changed, and asks when to come back. Within one second the driver calls `advance`, reports
+what has finished, submits the arrivals, and calls `serve_queue`.
+"""
+
+from collections.abc import Iterable
+
+from haizead.model.actions import Action
+from haizead.model.booking import FOREVER
+from haizead.model.lease import Lease, Run
+from haizead.model.request import InvalidRequestError, Request
+from haizead.model.resources import Group
+from haizead.model.settings import UNLIMITED, Settings
+from haizead.model.site import Site
+from haizead.model.states import FINAL
+from haizead.scheduler.admission import Admission
+from haizead.scheduler.backfill import Backfiller
+from haizead.scheduler.forecast import Forecast
+from haizead.scheduler.plan import Plan
+from haizead.scheduler.reasons import why_waiting
+from haizead.scheduler.recovery import Recovery
+from haizead.scheduler.runner import Runner
+
+
+class Manager:
+    def __init__(self, site: Site, settings: Settings, now: int = 0, next_id: int = 1) -> None:
+        self.site = site
+        self.next_id = next_id
+        self._plan = Plan(site, settings, now)
+        self._runner = Runner(self._plan)
+        self._admission = Admission(self._plan, self._runner)
+        self._backfiller = Backfiller(self._plan, self._runner)
+        self._recovery = Recovery(self._plan, self._runner)
+        self._forecast: Forecast | None = None
+
+    @classmethod
+    def restore(cls, site: Site, settings: Settings, now: int, next_id: int, leases: Iterable[Lease]) -> "Manager":
+        """Goes on from the unsettled leases as they were stored at `now`. The next `advance` catches up."""
+        manager = cls(site, settings, now, next_id)
+        manager._recovery.restore(sorted(leases, key=lambda lease: lease.id))
+        return manager
+
+    @property
+    def now(self) -> int:
+        return self._plan.now
+
+    @property
+    def leases(self) -> dict[int, Lease]:
+        """The unsettled leases, by id. Not to be changed."""
+        return self._plan.leases
+
+    @property
+    def queue(self) -> list[Lease]:
+        """The queued leases, in order of service. Not to be changed."""
+        return self._plan.queue
+
+    def advance(self, now: int) -> None:
+        """Ends and starts what is due. Time never goes back."""
+        plan = self._plan
+        if now > plan.now:
+            plan.now = now
+            plan.table.advance(now)
+        self._runner.run_due()
+
+    def submit(self, request: Request) -> Lease:
+        lease = self._new_lease(request)
+        self.next_id += 1
+        self._admission.admit(lease)
+        if lease.state == "queued":
+            self._backfiller.notice(lease)
+        return lease
+
+    def preview(self, request: Request) -> Lease:
+        """The lease that `submit` would give. Nothing changes."""
+        lease = self._new_lease(request)
+        self._admission.preview(lease)
+        return lease
+
+    def cancel(self, lease: Lease) -> None:
+        if lease.state not in FINAL:
+            self._runner.end(lease, "cancelled")
+
+    def report(self, action: Action, error: str = "", time: int | None = None) -> None:
+        """The action is over, since `time` if that is earlier than now. A repeated report is ignored."""
+        self._runner.report(action, error, self._plan.now if time is None else min(time, self._plan.now))
+        self._runner.run_due()
+
+    def guests_exited(self, lease: Lease) -> None:
+        """The lease's VMs have finished their work and shut themselves down."""
+        self._runner.guests_exited(lease)
+        self._runner.run_due()
+
+    def serve_queue(self, most_leases: int = UNLIMITED) -> None:
+        """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""
+        if self._recovery.at_risk and self._plan.queue_may_move:
+            self._recovery.rescue()
+        self._backfiller.serve(most_leases)
+
+    def next_wakeup(self) -> int | None:
+        time = min(self._runner.next_wakeup(), self._backfiller.next_wakeup())
+        return None if time == FOREVER else time
+
+    def take_actions(self) -> list[Action]:
+        actions = self._runner.actions
+        if actions:
+            self._runner.actions = []
+        return actions or []
+
+    def take_changes(self) -> list[Lease]:
+        changed = self._plan.changed
+        leases = list(changed.values())
+        if leases:
+            changed.clear()
+            self._forecast = None
+        return leases
+
+    def earliest_start(self, groups: tuple[Group, ...], duration: int, after: int) -> int | None:
+        """When a reservation of these VMs would first be accepted, or None if never."""
+        return self._admission.earliest_start(self.site.demand(groups), duration, after)
+
+    def forecast(self, newcomer: Lease | None = None) -> Forecast:
+        """Expected starts for the queue, or for the queue and a previewed lease behind it."""
+        if newcomer:
+            forecast = Forecast(self._plan)
+            forecast.include(newcomer)
+            return forecast
+        if self._forecast is None or self._plan.changed:
+            self._forecast = Forecast(self._plan)
+        return self._forecast
+
+    def runs_on_hosts(self) -> Iterable[Run]:
+        return self._runner.occupancy.runs
+
+    def why_waiting(self, lease: Lease) -> str:
+        return why_waiting(self._plan, lease)
+
+    def _new_lease(self, request: Request) -> Lease:
+        now = self._plan.now
+        if request.start is not None and request.start < now:
+            raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
+        return Lease(self.next_id, request, self.site.demand(request.groups), now, [(now, "new")])

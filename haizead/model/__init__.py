@@ -1,0 +1,1 @@
+"""Leases, hosts and resources as plain values."""

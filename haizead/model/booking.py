@@ -1,0 +1,64 @@
+"""A claim on hosts for a period."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.site import Demand
+
+FOREVER = 1 << 62
+
+
+class Share(NamedTuple):
+    """Each of `hosts` has `vms` VMs of the lease's group number `group`."""
+
+    group: int
+    hosts: HostSet
+    vms: int
+
+
+Placement: TypeAlias = tuple[Share, ...]
+
+
+def hosts_of(placement: Placement) -> HostSet:
+    hosts = NO_HOSTS
+    for share in placement:
+        hosts |= share.hosts
+    return hosts
+
+
+def vms_by_host(placement: Placement) -> dict[int, HostSet]:
+    """The placement's hosts, by how many of its VMs they have in all."""
+    counts: dict[int, HostSet] = {}
+    for _, hosts, vms in placement:
+        counts = shifted(counts, hosts, vms)
+    return counts
+
+
+def shifted(levels: dict[int, HostSet], hosts: HostSet, amount: int) -> dict[int, HostSet]:
+    """Adds `amount` to the level of each of `hosts`, in a copy of a map from levels to hosts that omits level 0."""
+    result = levels.copy()
+    moves = [(level, moving) for level, members in levels.items() if (moving := members & hosts)]
+    for level, moving in moves:
+        hosts &= ~moving
+        if staying := result[level] ^ moving:
+            result[level] = staying
+        else:
+            del result[level]
+    if hosts:
+        moves.append((0, hosts))
+    for level, moving in moves:
+        if level := level + amount:
+            result[level] = result.get(level, NO_HOSTS) | moving
+    return result
+
+
+@dataclass(slots=True, eq=False)
+class Booking:
+    """Room for `demand` during [start, end). Its fields change only while it is out of the slot table."""
+
+    lease_id: int
+    start: int
+    end: int
+    demand: Demand
+    placement: Placement = ()  # empty while the booking counts against the totals alone

@@ -1,0 +1,106 @@
+"""Host names, and the Slurm-style lists (`node[1-4,9],gpu01`) that stand for many of them."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from haizead.model import hostset
+from haizead.model.hostset import NO_HOSTS, HostSet
+
+MAX_HOSTS = 1_000_000
+
+_ENTRY = r"(?:[A-Za-z0-9_.-]|\[[0-9]{1,18}(?:-[0-9]{1,18})?(?:,[0-9]{1,18}(?:-[0-9]{1,18})?)*\])+"
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
+
+
+def expand(hostlist: str) -> list[str]:
+    hostlist = re.sub(r"\s*,\s*", ",", hostlist.strip())
+    if not re.fullmatch(f"{_ENTRY}(?:,{_ENTRY})*", hostlist):
+        raise ValueError(f"{hostlist!r} is not a host list such as node[1-4,9] or alpha,beta")
+    names: list[str] = []
+    for entry in re.findall(_ENTRY, hostlist):
+        stems = [""]
+        for text, ranges in re.findall(r"([^\[]*)(?:\[([^\]]*)\])?", entry):
+            numbers = _numbers(ranges, (MAX_HOSTS - len(names)) // len(stems)) if ranges else [""]
+            stems = [f"{stem}{text}{number}" for stem in stems for number in numbers]
+        names += stems
+    return names
+
+
+def _numbers(ranges: str, most: int) -> list[str]:
+    numbers: list[str] = []
+    for first, _, last in (part.partition("-") for part in ranges.split(",")):
+        wanted = range(int(first), int(last or first) + 1)
+        if not wanted:
+            raise ValueError(f"the range {first}-{last} runs backwards")
+        if len(numbers) + len(wanted) > most:
+            raise ValueError(f"a site has at most {MAX_HOSTS:,} hosts")
+        numbers += (str(number).zfill(len(first)) for number in wanted)
+    return numbers
+
+
+class _Series(NamedTuple):
+    """Hosts at consecutive positions whose names differ in a consecutive number alone."""
+
+    affixes: tuple[str, str]
+    width: int  # 0 for a name with no number
+    offset: int  # a host's number less its position
+
+    def digits(self, position: int) -> str:
+        return str(position + self.offset).zfill(self.width)
+
+
+class HostNames:
+    """Gives each host a position. A stored lease may add names of hosts that have since left the site."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._positions: dict[str, int] = {}
+        self._series: list[_Series] = []
+        self._series_starts: list[int] = []
+
+    def add(self, names: Iterable[str]) -> HostSet:
+        """The set of these hosts, of which the unknown ones take the next positions."""
+        hosts, first, stop = NO_HOSTS, 0, 0
+        for name in names:
+            position = self._positions.get(name)
+            if position is None:
+                position = self._append(name)
+            if position != stop:
+                hosts |= hostset.span(first, stop)
+                first = position
+            stop = position + 1
+        return hosts | hostset.span(first, stop)
+
+    def format(self, hosts: HostSet) -> str:
+        ranges: dict[tuple[str, str], list[str]] = {}
+        entries = []
+        starts = self._series_starts
+        for first, stop in hostset.spans(hosts):
+            while first < stop:
+                following = bisect_right(starts, first)
+                series = self._series[following - 1]
+                last = (stop if following == len(starts) else min(stop, starts[following])) - 1
+                if series.width:
+                    text = series.digits(first) if first == last else f"{series.digits(first)}-{series.digits(last)}"
+                    ranges.setdefault(series.affixes, []).append(text)
+                else:
+                    entries.append(self.names[first])
+                first = last + 1
+        for (prefix, suffix), texts in ranges.items():
+            numbers = ",".join(texts)
+            entries.append(f"{prefix}{numbers}{suffix}" if numbers.isdigit() else f"{prefix}[{numbers}]{suffix}")
+        return ",".join(entries)
+
+    def _append(self, name: str) -> int:
+        position = self._positions[name] = len(self.names)
+        self.names.append(name)
+        if self._series and (last := self._series[-1]).width and last.digits(position).join(last.affixes) == name:
+            return position
+        match = _LAST_NUMBER.fullmatch(name)
+        self._series_starts.append(position)
+        self._series.append(
+            _Series((match[1], match[3]), len(match[2]), int(match[2]) - position) if match else _Series(("", ""), 0, 0)
+        )
+        return position

@@ -1,0 +1,31 @@
+"""What a user asks for."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from haizead.model.resources import Group
+
+Kind: TypeAlias = Literal["reservation", "immediate", "best-effort"]
+
+
+class Image(NamedTuple):
+    id: str
+    size_mib: int
+
+
+class Request(NamedTuple):
+    kind: Kind
+    groups: tuple[Group, ...]
+    duration: int
+    name: str = ""
+    runtime: int | None = None  # the work it really needs; only simulated guests and reports may look
+    preemptible: bool = True
+    start: int | None = None  # of a reservation
+    project: str = "default"
+    image: Image | None = None
+    bid: float | None = None
+    request_id: str | None = None
+    written_as_groups: bool = False
+
+
+class InvalidRequestError(ValueError):
+    """The request is wrong in itself. The message names the field."""

@@ -1,0 +1,1 @@
+"""Small decisions that the scheduler delegates."""

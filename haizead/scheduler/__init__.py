@@ -1,0 +1,1 @@
+"""Admission, the queue, and carrying the plan out."""

@@ -1,0 +1,38 @@
+"""When each lease next needs attention."""
+
+from heapq import heapify, heappop, heappush
+
+from haizead.model.booking import FOREVER
+
+ENDS, STARTS = 0, 1  # their order within one second
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self._heap: list[tuple[int, int, int]] = []
+        self._entries: dict[int, tuple[int, int, int]] = {}  # heap items that are not in here are stale
+
+    def set(self, lease_id: int, time: int, rank: int) -> None:
+        entry = self._entries[lease_id] = time, rank, lease_id
+        heappush(self._heap, entry)
+        if len(self._heap) > 2 * len(self._entries) + 1000:
+            self._heap = list(self._entries.values())
+            heapify(self._heap)
+
+    def clear(self, lease_id: int) -> None:
+        self._entries.pop(lease_id, None)
+
+    def next_time(self) -> int:
+        heap = self._heap
+        while heap:
+            if self._entries.get(heap[0][2]) is heap[0]:
+                return heap[0][0]
+            heappop(heap)
+        return FOREVER
+
+    def pop_due(self, now: int) -> int | None:
+        if self.next_time() > now:
+            return None
+        lease_id = heappop(self._heap)[2]
+        del self._entries[lease_id]
+        return lease_id

@@ -1,0 +1,204 @@
+"""Finds hosts for bookings, moving those that have not begun when an early choice of hosts is in the way."""
+
+from collections.abc import Callable
+from heapq import heapify, heappop, heappush
+
+from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.site import Demand
+from haizead.policies.hosts import choose_hosts, tight_in_time
+from haizead.slots.load import Load
+from haizead.slots.table import Slot, SlotTable, by_start
+
+# With shared or unlike hosts this is bin packing, so the effort is bounded.
+MAX_MOVES = 200
+MAX_REPACKED = 64
+MAX_REPACKED_STARTS = 16
+
+
+class Placer:
+    """Each method that takes a booking that is out of the table either adds it, or fails and changes nothing."""
+
+    def __init__(self, table: SlotTable, on_move: Callable[[int], None]) -> None:
+        self._table = table
+        self._site = table.site
+        self._journal = table.journal
+        self._on_move = on_move
+
+    def place(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
+        """Any placement that the booking comes with is taken as a preference."""
+        table, demand = self._table, booking.demand
+        if table.totals_fit_until(demand.total, booking.start, booking.end) < booking.end:
+            return False
+        if table.unplaced and not demand.whole_hosts:
+            self._place_the_unplaced()
+        if not demand.whole_hosts and not self._has_room(table.slot_at(booking.start), demand):
+            return False
+        if self._place_beside_others(booking, avoid):
+            return True
+        if not table.upcoming or self._crowded_slot(demand, booking.start, booking.end):
+            return False
+        with self._journal.trial() as trial:
+            if self._settle([booking], booking, avoid):
+                trial.keep()
+                return True
+        return False
+
+    def place_thoroughly(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
+        """Like `place`, but as a last resort gives the booking first pick and packs its neighbours anew."""
+        table = self._table
+        if self.place(booking, avoid):
+            return True
+        if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
+            return False
+        neighbours = [other for other in table.overlapping(booking.start, booking.end) if self._is_movable(other)]
+        neighbours = neighbours[:MAX_REPACKED]
+        for order in (self._largest_first, by_start) if neighbours else ():
+            with self._journal.trial() as trial:
+                for other in neighbours:
+                    table.remove(other)
+                    self._on_move(other.lease_id)
+                if self.place(booking, avoid) and all(map(self._place_afresh, sorted(neighbours, key=order))):
+                    trial.keep()
+                    return True
+        return False
+
+    def place_exactly(self, booking: Booking) -> bool:
+        """Adds the booking on the hosts that it names, moving later bookings off them if need be."""
+        table = self._table
+        if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
+            return False
+        with self._journal.trial() as trial:
+            if table.unplaced and not booking.demand.whole_hosts:
+                self._place_the_unplaced()
+            lifted = [] if self._fits_as_placed(booking) else self._lift_later(booking, hosts_of(booking.placement))
+            if not self._fits_as_placed(booking):
+                return False
+            table.add(booking)
+            if self._settle(self._put_back(lifted)):
+                trial.keep()
+                return True
+        return False
+
+    def keep_room(self, booking: Booking) -> bool:
+        """Like `place`, but leaves the hosts open while any are as good as any others."""
+        table = self._table
+        if not self.counting_suffices(booking.demand):
+            return self.place(booking)
+        booking.placement = ()
+        if fits := table.admits(booking.demand, (), booking.start, booking.end):
+            table.add(booking)
+        return fits
+
+    def counting_suffices(self, demand: Demand) -> bool:
+        return demand.whole_hosts and not self._table.irregular
+
+    def book_earliest(self, booking: Booking, before: int = FOREVER, thoroughly: bool = False) -> bool:
+        """Keeps room for the booking at its own start or as soon after as it fits, if that is before `before`."""
+        table, demand = self._table, booking.demand
+        start, duration = booking.start, booking.end - booking.start
+        counting = self.counting_suffices(demand)
+        repacks_left = MAX_REPACKED_STARTS if thoroughly and not counting else 0
+        while (start := table.earliest_by_totals(demand.total, duration, start)) < before:
+            booking.start, booking.end = start, start + duration
+            if counting:
+                booking.placement = ()
+                table.add(booking)
+                return True
+            if repacks_left:
+                repacks_left -= 1
+                crowded, placed = None, self.place_thoroughly(booking)
+            else:
+                crowded = self._crowded_slot(demand, booking.start, booking.end)
+                placed = not crowded and self.place(booking)
+            if placed:
+                return True
+            start = (crowded or table.slot_at(start)).next.start
+        return False
+
+    def _place_beside_others(self, booking: Booking, avoid: HostSet, favourite: HostSet = NO_HOSTS) -> bool:
+        table = self._table
+        load = table.load(booking.start, booking.end)
+        load.full |= avoid
+        favourites = (favourite, hosts_of(booking.placement)) if favourite or booking.placement else ()
+        placement = choose_hosts(self._site, booking.demand, load, tight_in_time(table, booking, favourites))
+        if placement:
+            booking.placement = placement
+            table.add(booking)
+        return bool(placement)
+
+    def _place_afresh(self, booking: Booking) -> bool:
+        booking.placement = ()
+        return self.place(booking)
+
+    def _settle(self, homeless: list[Booking], newcomer: Booking | None = None, avoid: HostSet = NO_HOSTS) -> bool:
+        """Places bookings in order of start, each evicting later ones as it needs.
+
+        Whole-host VMs on like hosts always find room this way if the counts fit, as in colouring an interval graph.
+        """
+        waiting = [(*by_start(booking), booking) for booking in homeless]
+        heapify(waiting)
+        moves = 0
+        while waiting:
+            booking = heappop(waiting)[-1]
+            shunned = avoid if booking is newcomer else NO_HOSTS
+            moves += len(self._site.classes) > 1 or bool(self._table.slot_at(booking.start).shared)
+            if moves > MAX_MOVES:
+                return False
+            if booking is not newcomer:
+                self._on_move(booking.lease_id)
+            if self._place_beside_others(booking, shunned):
+                continue
+            untouched = ~self._table.load(booking.start, booking.end).busy()
+            lifted = self._lift_later(booking, ~self._table.slot_at(booking.start).full)
+            if not lifted or not self._place_beside_others(booking, shunned, untouched):
+                return False
+            for evicted in self._put_back(lifted):
+                heappush(waiting, (*by_start(evicted), evicted))
+        return True
+
+    def _lift_later(self, booking: Booking, hosts: HostSet) -> list[Booking]:
+        later = self._table.starting_within(booking.start, booking.end)
+        lifted = [other for other in later if self._is_movable(other) and hosts_of(other.placement) & hosts]
+        for other in lifted:
+            self._table.remove(other)
+        return lifted
+
+    def _put_back(self, lifted: list[Booking]) -> list[Booking]:
+        """Returns those whose hosts have been taken."""
+        evicted = []
+        for booking in lifted:
+            if self._fits_as_placed(booking):
+                self._table.add(booking)
+            else:
+                evicted.append(booking)
+        return evicted
+
+    def _place_the_unplaced(self) -> None:
+        """Hosts are about to stop being interchangeable, so the room kept by count needs naming first."""
+        unplaced = sorted(self._table.unplaced, key=by_start)
+        with self._journal.trial() as trial:
+            for booking in unplaced:
+                self._table.remove(booking)
+            if self._settle(unplaced):
+                trial.keep()
+
+    def _fits_as_placed(self, booking: Booking) -> bool:
+        return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)
+
+    def _is_movable(self, booking: Booking) -> bool:
+        return booking.start > self._table.present.start and bool(booking.placement)
+
+    def _has_room(self, load: Load, demand: Demand) -> bool:
+        return all(
+            load.room_for(self._site, shape) >= group.vms
+            for group, shape in zip(demand.groups, demand.shapes, strict=True)
+        )
+
+    def _crowded_slot(self, demand: Demand, start: int, end: int) -> Slot | None:
+        """A slot whose free room is too scattered for the demand."""
+        return next((slot for slot in self._table.slots(start, end) if not self._has_room(slot, demand)), None)
+
+    def _largest_first(self, booking: Booking) -> tuple[int, int]:
+        empty = Load(NO_HOSTS, {})
+        return min(empty.room_for(self._site, shape) for shape in booking.demand.shapes), booking.lease_id

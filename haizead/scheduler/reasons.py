@@ -1,0 +1,61 @@
+"""Sentences that tell a user why a lease does not fit or has to wait."""
+
+from haizead.model.booking import Booking
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.scheduler.plan import Plan
+from haizead.slots.table import SlotTable
+
+LEASES_NAMED = 3
+
+
+def why_no_room(table: SlotTable, booking: Booking, stuck_hosts: HostSet = NO_HOSTS) -> str:
+    in_the_way = [other.lease_id for other in table.overlapping(booking.start, booking.end)]
+    causes = [f"room is held by {name_leases(in_the_way)}"] if in_the_way else []
+    if stuck_hosts:
+        causes.append("some hosts still have VMs that should have stopped")
+    return f"{_shortfall(table, booking, stuck_hosts)}: {' and '.join(causes)}."
+
+
+def why_waiting(plan: Plan, lease: Lease) -> str:
+    ahead = plan.queue[: plan.place_in_queue(lease)]
+    if ahead and not plan.settings.future_bookings:
+        return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."
+    now = plan.now
+    booking = Booking(lease.id, now, now + lease.request.duration, lease.demand)
+    others = [other.lease_id for other in plan.table.overlapping(now, booking.end) if other.lease_id != lease.id]
+    causes = []
+    if holding := [other for other in others if other not in plan.future_booked]:
+        causes.append(f"held by {name_leases(holding)}")
+    if kept_for := [other for other in others if other in plan.future_booked]:
+        causes.append(f"kept for queued {name_leases(kept_for)}")
+    if not causes:
+        return "It waits for hosts to be cleared of earlier VMs."
+    return f"It waits for room, which is {' and '.join(causes)}."
+
+
+def name_leases(ids: list[int]) -> str:
+    ids = sorted(set(ids))
+    if len(ids) == 1:
+        return f"lease {ids[0]}"
+    if len(ids) > LEASES_NAMED + 1:
+        return f"leases {', '.join(map(str, ids[:LEASES_NAMED]))} and {len(ids) - LEASES_NAMED} others"
+    return f"leases {', '.join(map(str, ids[:-1]))} and {ids[-1]}"
+
+
+def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
+    demand = booking.demand
+    if len(demand.groups) > 1:
+        return f"The {demand.vms} VMs do not fit together for the whole period"
+    if demand.vms == 1:
+        return "No host has room for the VM for the whole period"
+    load = table.load(booking.start, booking.end)
+    load.full |= stuck_hosts
+    fitting = load.room_for(table.site, demand.shapes[0])
+    if demand.whole_hosts and not table.irregular and not stuck_hosts:
+        # Bookings would be moved, so it is the count that matters and not the hosts that they happen to have.
+        slots = table.slots(booking.start, booking.end)
+        fitting = min(table.site.vms_fitting(slot.free, demand.shapes[0]) for slot in slots)
+    if not fitting:
+        return f"None of the {demand.vms} VMs fits for the whole period"
+    return f"Only {fitting} of the {demand.vms} VMs fit{'s' * (fitting == 1)} for the whole period"

@@ -1,0 +1,1 @@
+"""The virtual-clock shell around the manager."""

@@ -1,0 +1,76 @@
+"""Drives a manager through a workload on a virtual clock."""
+
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import count
+
+from haizead.enactment.simulated import SimulatedHosts
+from haizead.formats.workload import Arrival
+from haizead.manager import Manager
+from haizead.model.actions import Action
+from haizead.model.booking import FOREVER
+from haizead.model.lease import Lease
+
+
+class Simulation:
+    def __init__(self, manager: Manager, hosts: SimulatedHosts) -> None:
+        self._manager = manager
+        self._hosts = hosts
+        self._order = count()
+        self._reports: list[tuple[int, int, Action, str]] = []  # heap of actions under way
+        self._exits: list[tuple[int, int]] = []  # heap of (when its guests will be through, lease id)
+
+    def run(self, arrivals: Sequence[Arrival]) -> Iterator[Lease]:
+        """Yields each lease as it settles."""
+        manager, reports, exits = self._manager, self._reports, self._exits
+        coming = iter(arrivals)
+        arrival, request = next(coming, (FOREVER, None))
+        while True:
+            wakeup = manager.next_wakeup()
+            now = min(
+                arrival,
+                FOREVER if wakeup is None else wakeup,
+                reports[0][0] if reports else FOREVER,
+                exits[0][0] if exits else FOREVER,
+            )
+            if now == FOREVER:
+                return
+            manager.advance(now)
+            while exits and exits[0][0] == now:
+                lease = manager.leases.get(heappop(exits)[1])
+                if lease and _exit_time(lease) == now:
+                    manager.guests_exited(lease)
+            while reports and reports[0][0] == now:
+                self._report(*heappop(reports)[2:])
+            self._act(now)
+            while request and arrival == now:
+                manager.submit(request)
+                arrival, request = next(coming, (FOREVER, None))
+            manager.serve_queue()
+            self._act(now)
+            for lease in manager.take_changes():
+                if lease.settled:
+                    yield lease
+
+    def _act(self, now: int) -> None:
+        while actions := self._manager.take_actions():
+            for action in actions:
+                seconds, error = self._hosts.perform(action)
+                if seconds:
+                    heappush(self._reports, (now + seconds, next(self._order), action, error))
+                else:
+                    self._report(action, error)
+
+    def _report(self, action: Action, error: str) -> None:
+        self._manager.report(action, error)
+        lease = self._manager.leases.get(action.lease_id)
+        if lease and (time := _exit_time(lease)) is not None:
+            heappush(self._exits, (time, lease.id))
+
+
+def _exit_time(lease: Lease) -> int | None:
+    """When a running lease's guests will be through, if that is before the time that it asked for is up."""
+    run, runtime = lease.run, lease.request.runtime
+    if not run or run.phase != "running" or run.started is None or runtime is None:
+        return None
+    return run.started + runtime - lease.work_done if runtime < lease.request.duration else None

@@ -1,0 +1,44 @@
+"""Writes a run's result files. An earlier run's files are replaced only when this one is complete."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from haizead.formats.lease_view import LeaseViewer
+from haizead.model.lease import Lease
+from haizead.model.resources import in_user_units
+from haizead.model.site import Site
+
+_NAMES = ("leases.jsonl", "site.json", "summary.json")
+
+
+class ResultFiles:
+    def __init__(self, folder: Path, site: Site) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._site = site
+        self._drafts = {name: folder / f".{name}.partial" for name in _NAMES}
+        self._viewer = LeaseViewer(site.names, int)
+        self._encode = json.JSONEncoder(check_circular=False).encode
+        self._leases = self._drafts["leases.jsonl"].open("w")
+        self._next_id = 1
+        self._early: dict[int, str] = {}  # leases that settled before one with a lower id
+
+    def add(self, lease: Lease) -> None:
+        self._early[lease.id] = self._encode(self._viewer.view(lease)) + "\n"
+        while line := self._early.pop(self._next_id, None):
+            self._leases.write(line)
+            self._next_id += 1
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        assert not self._early, f"lease {self._next_id} never finished"
+        self._leases.close()
+        hosts = {self._site.names.format(kind.hosts): in_user_units(kind.resources) for kind in self._site.classes}
+        self._drafts["site.json"].write_text(json.dumps({"hosts": hosts}, indent=2) + "\n")
+        self._drafts["summary.json"].write_text(json.dumps(summary, indent=2) + "\n")
+        for name, draft in self._drafts.items():
+            draft.replace(draft.with_name(name))
+
+    def close(self) -> None:
+        for draft in self._drafts.values():
+            draft.unlink(missing_ok=True)
+        self._leases.close()

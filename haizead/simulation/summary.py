@@ -1,0 +1,63 @@
+"""The figures of a run, gathered lease by lease."""
+
+from collections import Counter
+from typing import Any
+
+from haizead.model.lease import Lease
+from haizead.model.site import Site
+
+SLOWDOWN_FLOOR_S = 10
+
+
+class Summary:
+    def __init__(self, site: Site, skipped: Counter[str]) -> None:
+        self._site_cpu = site.totals["cpu"]
+        self._skipped = skipped
+        self._states: Counter[str] = Counter()
+        self._first_arrival: int | None = None
+        self._makespan = self._best_effort_end = self._cpu_seconds = 0
+        self._best_effort = self._total_wait = self._longest_wait = 0
+        self._total_slowdown = self._welfare = 0.0
+
+    def add(self, lease: Lease) -> None:
+        self._states[lease.state] += 1
+        if self._first_arrival is None or lease.submitted < self._first_arrival:
+            self._first_arrival = lease.submitted
+        spans = [(run.started, run.ended) for run in lease.runs if run.started is not None and run.ended is not None]
+        if not spans:
+            return
+        request, start, end = lease.request, spans[0][0], spans[-1][1]
+        # Resources are in name order, so CPU need not come first.
+        cpu = sum(vms * dict(resources)["cpu"] for vms, resources in request.groups)
+        self._cpu_seconds += cpu * sum(ended - started for started, ended in spans)
+        self._makespan = max(self._makespan, end)
+        if lease.state != "done":
+            return
+        self._welfare += request.bid or 0
+        if request.kind == "best-effort":
+            runtime = min(request.runtime or request.duration, request.duration)
+            self._best_effort += 1
+            self._best_effort_end = max(self._best_effort_end, end)
+            self._total_wait += start - lease.submitted
+            self._longest_wait = max(self._longest_wait, start - lease.submitted)
+            self._total_slowdown += max(1, (end - lease.submitted) / max(runtime, SLOWDOWN_FLOOR_S))
+
+    def figures(self) -> dict[str, Any]:
+        period = self._makespan - (self._first_arrival or 0)
+        figures: dict[str, Any] = {
+            "leases": self._states.total(),
+            **{state: self._states[state] for state in ("done", "rejected", "failed")},
+            "skipped": self._skipped.total(),
+            "skipped_by_reason": dict(self._skipped),
+            "makespan": self._makespan,
+            "utilization": self._cpu_seconds / (self._site_cpu * period) if self._cpu_seconds else 0,
+            "preemptions": 0,
+            "revenue": 0,  # every lease is free
+            "welfare": self._welfare,
+        }
+        if self._best_effort:
+            figures["best_effort_end"] = self._best_effort_end
+            figures["mean_wait"] = self._total_wait / self._best_effort
+            figures["max_wait"] = self._longest_wait
+            figures["mean_bounded_slowdown"] = self._total_slowdown / self._best_effort
+        return figures

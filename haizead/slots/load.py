@@ -1,0 +1,84 @@
+"""What is on each host, kept by sets of hosts rather than host by host."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from haizead.model import hostset
+from haizead.model.booking import Placement, hosts_of, shifted
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.resources import Vector
+from haizead.model.site import Demand, Site
+
+
+class Offer(NamedTuple):
+    """Each of `hosts` has room for `vms` more VMs of some shape."""
+
+    host_class: int
+    vms: int
+    used: Vector
+    hosts: HostSet
+
+
+@dataclass(slots=True, eq=False)
+class Load:
+    """`full` hosts are taken whole; `shared` maps an amount in use to the other busy hosts that have it.
+
+    In the load of a period, a host is listed under every amount that it has at some time in it.
+    `shared` is replaced, never changed, so loads may have one in common.
+    """
+
+    full: HostSet
+    shared: dict[Vector, HostSet]
+
+    def busy(self) -> HostSet:
+        hosts = self.full
+        for members in self.shared.values():
+            hosts |= members
+        return hosts
+
+    def add(self, demand: Demand, placement: Placement, sign: int = 1) -> None:
+        """Puts the VMs on their hosts or, with a sign of -1, takes them off."""
+        if demand.whole_hosts:
+            self.full ^= hosts_of(placement)
+            return
+        for group, hosts, vms in placement:
+            self.shared = shifted(self.shared, hosts, sign * vms * demand.shapes[group])
+
+    def admits(self, site: Site, demand: Demand, placement: Placement) -> bool:
+        hosts = hosts_of(placement)
+        if hosts & self.full or hosts & site.hosts != hosts:
+            return False
+        if demand.whole_hosts:
+            return hostset.size(hosts) == demand.vms and not hosts & self.busy()
+        needs = Load(NO_HOSTS, {})
+        needs.add(demand, placement)
+        levels = [(0, hosts), *((used, members) for used, members in self.shared.items() if members & hosts)]
+        return all(
+            site.packing.covers(kind.capacity - used, need)
+            for need, needing in needs.shared.items()
+            for kind in site.classes
+            for used, members in levels
+            if needing & kind.hosts & members
+        )
+
+    def offers(self, site: Site, shape: Vector) -> list[Offer]:
+        """Where VMs of this shape fit. No host is offered twice."""
+        offers = []
+        for number, kind in enumerate(site.classes):
+            left = kind.hosts & ~self.full
+            levels = [
+                (site.vms_fitting(kind.capacity - used, shape), -used, members)
+                for used, members in self.shared.items()
+                if members & left
+            ]
+            levels.sort()
+            levels.append((site.vms_fitting(kind.capacity, shape), 0, left))
+            for vms, negated_use, members in levels:
+                if hosts := members & left:
+                    left ^= hosts
+                    if vms:
+                        offers.append(Offer(number, vms, -negated_use, hosts))
+        return offers
+
+    def room_for(self, site: Site, shape: Vector) -> int:
+        return sum(offer.vms * hostset.size(offer.hosts) for offer in self.offers(site, shape))

@@ -1,0 +1,218 @@
+"""The slot table: what is booked on the site from now on."""
+
+from collections.abc import Iterator
+
+from sortedcontainers import SortedDict
+
+from haizead.model.booking import FOREVER, Booking, Placement, hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.resources import Vector
+from haizead.model.site import Demand, Site
+from haizead.slots.journal import Journal
+from haizead.slots.load import Load
+
+
+class Slot(Load):
+    """The load from `start` until the next slot's. `free` is the site's total, with its guard bits set."""
+
+    __slots__ = ("edges", "free", "next", "previous", "start", "starting")
+    next: "Slot"
+    previous: "Slot"
+
+    def __init__(self, start: int, free: Vector, full: HostSet, shared: dict[Vector, HostSet]) -> None:
+        self.start = start
+        self.free = free
+        self.full = full
+        self.shared = shared
+        self.edges = 0  # bookings that start or end here; at 0 the slot merges with the one before
+        self.starting: tuple[Booking, ...] = ()
+
+
+class SlotTable:
+    """A sorted index of change points finds where a period begins, and a chain of slots runs through it."""
+
+    def __init__(self, site: Site, now: int, journal: Journal) -> None:
+        self.site = site
+        self.journal = journal
+        self.guards = site.packing.guards
+        self.present = Slot(now, site.capacity | self.guards, NO_HOSTS, {})
+        self.present.next = Slot(FOREVER, self.present.free, NO_HOSTS, {})
+        self.present.next.previous = self.present
+        self._future: SortedDict[int, Slot] = SortedDict()
+        self.begun: set[Booking] = set()
+        self.upcoming: set[Booking] = set()
+        self.unplaced: set[Booking] = set()
+        self.irregular = 0  # bookings that make one host differ from another
+        self._longest = 0  # bounds how far back a booking that covers some moment may start
+
+    def __contains__(self, booking: Booking) -> bool:
+        return booking in self.begun or booking in self.upcoming
+
+    def advance(self, now: int) -> None:
+        """Forgets the past. A booking stays in the table, holding nothing once it is over, until it is removed."""
+        slot = self.present
+        while slot.next.start <= now:
+            slot = slot.next
+            del self._future[slot.start], slot.previous
+            self.upcoming.difference_update(slot.starting)
+            self.begun.update(slot.starting)
+            slot.starting = ()
+        slot.start = now
+        self.present = slot
+
+    def add(self, booking: Booking) -> None:
+        """The caller has made sure that it fits."""
+        if self.journal.open_trials:
+            self.journal.on_undo(lambda: self.remove(booking))
+        first = self.present
+        if booking.start > first.start:
+            first = self._split(self.slot_at(booking.start), booking.start)
+            first.starting += (booking,)
+            self.upcoming.add(booking)
+            self._longest = max(self._longest, booking.end - booking.start)
+        else:
+            self.begun.add(booking)
+        if not booking.placement:
+            self.unplaced.add(booking)
+        self.irregular += not booking.demand.whole_hosts
+        if booking.end > first.start:
+            last = first
+            while last.next.start <= booking.end:
+                last = last.next
+            self._split(last, booking.end)
+            self._apply(booking, first, 1)
+
+    def remove(self, booking: Booking) -> None:
+        if self.journal.open_trials:
+            start, end, placement = booking.start, booking.end, booking.placement
+            self.journal.on_undo(lambda: self._put_back(booking, start, end, placement))
+        self.unplaced.discard(booking)
+        self.irregular -= not booking.demand.whole_hosts
+        if booking.start > self.present.start:
+            self.upcoming.remove(booking)
+            first = self._future[booking.start]
+            first.starting = tuple(other for other in first.starting if other is not booking)
+            self._merge(self._apply(booking, first, -1))
+            self._merge(first)
+        else:
+            self.begun.remove(booking)
+            if booking.end > self.present.start:
+                self._merge(self._apply(booking, self.present, -1))
+
+    def slot_at(self, time: int) -> Slot:
+        if time < self.present.next.start:
+            return self.present
+        return self._future.get(time) or self._future.peekitem(self._future.bisect_right(time) - 1)[1]
+
+    def slots(self, start: int, end: int) -> Iterator[Slot]:
+        slot = self.slot_at(start)
+        while slot.start < end:
+            yield slot
+            slot = slot.next
+
+    def totals_fit_until(self, total: Vector, start: int, end: int) -> int:
+        """The first moment from `start` at which the site as a whole lacks `total`, or `end`."""
+        guards = self.guards
+        slot = self.slot_at(start)
+        while slot.start < end:
+            if (slot.free - total) & guards != guards:
+                return max(start, slot.start)
+            slot = slot.next
+        return end
+
+    def earliest_by_totals(self, total: Vector, duration: int, after: int, horizon: int = FOREVER) -> int:
+        """The first start from which the site as a whole has `total` free for `duration`, or up to `horizon`."""
+        guards = self.guards
+        slot = self.slot_at(after)
+        start, end = after, min(after + duration, horizon)
+        while slot.start < end:
+            short = (slot.free - total) & guards != guards
+            slot = slot.next
+            if short:
+                start = slot.start
+                end = start + duration if start + duration < horizon else horizon
+        return start
+
+    def load(self, start: int, end: int) -> Load:
+        full, last_seen = NO_HOSTS, None
+        shared: dict[Vector, HostSet] = {}
+        slot = self.slot_at(start)
+        while slot.start < end:
+            full |= slot.full
+            if slot.shared and slot.shared is not last_seen:
+                last_seen = slot.shared
+                for used, members in last_seen.items():
+                    shared[used] = shared.get(used, NO_HOSTS) | members
+            slot = slot.next
+        return Load(full, shared)
+
+    def admits(self, demand: Demand, placement: Placement, start: int, end: int) -> bool:
+        """Whether this placement fits with every other booking left where it is."""
+        return self.totals_fit_until(demand.total, start, end) == end and (
+            not placement or self.load(start, end).admits(self.site, demand, placement)
+        )
+
+    def starting_within(self, start: int, end: int) -> list[Booking]:
+        """The bookings that start after `start` and before `end`, in a reproducible order."""
+        found = [booking for slot in self.slots(start, end) if slot.start > start for booking in slot.starting]
+        return sorted(found, key=by_start)
+
+    def overlapping(self, start: int, end: int) -> list[Booking]:
+        candidates = sorted(self.begun, key=by_start) + self.starting_within(start - self._longest, end)
+        return [booking for booking in candidates if booking.end > start]
+
+    def outline(self) -> "SlotTable":
+        """A table with the same load but no bookings to move or remove, to try things on."""
+        copy = SlotTable(self.site, self.present.start, Journal())
+        copy.irregular = self.irregular
+        last = copy.present
+        for slot in self.slots(self.present.start, FOREVER):
+            last = copy._split(last, slot.start)
+            last.free, last.full, last.shared = slot.free, slot.full, slot.shared
+        return copy
+
+    def _put_back(self, booking: Booking, start: int, end: int, placement: Placement) -> None:
+        booking.start, booking.end, booking.placement = start, end, placement
+        self.add(booking)
+
+    def _apply(self, booking: Booking, slot: Slot, sign: int) -> Slot:
+        """Adds or removes the booking's load from `slot` on, and returns the slot at its end."""
+        demand, end = booking.demand, booking.end
+        total = sign * demand.total
+        if demand.whole_hosts or not booking.placement:
+            hosts = hosts_of(booking.placement)
+            while slot.start < end:
+                slot.free -= total
+                slot.full ^= hosts
+                slot = slot.next
+            return slot
+        before = after = None
+        while slot.start < end:
+            slot.free -= total
+            if after is not None and slot.shared is before:
+                slot.shared = after
+            else:
+                before = slot.shared
+                slot.add(demand, booking.placement, sign)
+                after = slot.shared
+            slot = slot.next
+        return slot
+
+    def _split(self, slot: Slot, time: int) -> Slot:
+        if slot.start != time:
+            earlier, slot = slot, Slot(time, slot.free, slot.full, slot.shared)
+            slot.previous, slot.next = earlier, earlier.next
+            earlier.next.previous = earlier.next = slot
+            self._future[time] = slot
+        slot.edges += 1
+        return slot
+
+    def _merge(self, slot: Slot) -> None:
+        slot.edges -= 1
+        if not slot.edges:
+            slot.previous.next, slot.next.previous = slot.next, slot.previous
+            del self._future[slot.start]
+
+
+def by_start(booking: Booking) -> tuple[int, int]:
+    return booking.start, booking.lease_id
