@@ -15,7 +15,7 @@ from haizead.model.resources import Group
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
-from haizead.scheduler.admission import Admission
+from haizead.scheduler.admission import Admission, why_impossible
 from haizead.scheduler.backfill import Backfiller
 from haizead.scheduler.forecast import Forecast
 from haizead.scheduler.plan import Plan
@@ -62,6 +62,7 @@ class Manager:
         if now > plan.now:
             plan.now = now
             plan.table.advance(now)
+            self._forecast = None
         self._runner.run_due()
 
     def submit(self, request: Request) -> Lease:
@@ -119,6 +120,9 @@ class Manager:
     def earliest_start(self, groups: tuple[Group, ...], duration: int, after: int) -> int | None:
         """When a reservation of these VMs would first be accepted, or None if never."""
         return self._admission.earliest_start(self.site.demand(groups), duration, after)
+
+    def why_never(self, groups: tuple[Group, ...]) -> str:
+        return why_impossible(self.site, self.site.demand(groups))
 
     def forecast(self, newcomer: Lease | None = None) -> Forecast:
         """Expected starts for the queue, or for the queue and a previewed lease behind it."""

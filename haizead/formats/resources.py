@@ -13,7 +13,9 @@ def resources(least: int) -> Check:
     """`least` is the smallest amount allowed of anything but CPU and memory, which are always above zero."""
     checks = {"cpu": _cpu, "memory": values.size(1), "disk": values.size(least)}
     other = values.whole_number(least)
-    amounts = mapping_of(lambda name: checks.get(name, other) if re.fullmatch(r"[a-z][a-z0-9_.]{0,63}", name) else _bad_name)
+    amounts = mapping_of(
+        lambda name: checks.get(name, other) if re.fullmatch(r"[a-z][a-z0-9_.]{0,63}", name) else _bad_name
+    )
 
     def check(value: object) -> Resources:
         if isinstance(value, dict) and len(value) > MAX_RESOURCE_KINDS:

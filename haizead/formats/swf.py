@@ -47,7 +47,9 @@ def read_swf(path: Path) -> Workload:
             request = Request("best-effort", groups_for(processors), duration, fields[0], runtime)
             workload.arrivals.append((arrival, request))
     if title_line and not workload.arrivals and not workload.skipped:
-        raise InputError(f"{path}, line {title_line}: not SWF, which is UTF-8 text with {FIELDS} numbers between blanks")
+        raise InputError(
+            f"{path}, line {title_line}: not SWF, which is UTF-8 text with {FIELDS} numbers between blanks"
+        )
     workload.hosts = sizes.get("procs") or sizes.get("nodes")
     return workload
 

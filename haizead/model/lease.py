@@ -50,6 +50,9 @@ class Lease:
         self.reason = reason
         self.history.append((now, state))
 
+    def remark(self, sentence: str) -> None:
+        self.reason = f"{self.reason} {sentence}".lstrip()
+
     @property
     def settled(self) -> bool:
         """It has finished and nothing of it is left on a host, so it will never change again."""

@@ -59,5 +59,7 @@ class Packing:
     def times(self, free: Vector, need: Vector) -> int:
         """How many times `need` goes into `free`."""
         return min(
-            (free >> shift & mask) // amount for shift, mask in self._fields.values() if (amount := need >> shift & mask)
+            (free >> shift & mask) // amount
+            for shift, mask in self._fields.values()
+            if (amount := need >> shift & mask)
         )

@@ -177,7 +177,7 @@ class Runner:
             run.end = end
             self.attend(lease)
         elif lease.request.kind == "immediate" and plan.now < run.end:
-            lease.reason += " Its hosts are promised to another lease, so it keeps its end."
+            lease.remark("Its hosts are promised to another lease, so it keeps its end.")
             self.attend(lease)
         else:
             self._give_up_run(lease, run, "It started too late to finish before its hosts were needed.")
@@ -203,10 +203,10 @@ class Runner:
     def _retry(self, lease: Lease, run: Run, verb: Verb, error: str) -> None:
         run.failures += 1
         if verb == "start" and run.failures >= START_ATTEMPTS:
-            self.end(lease, "failed", f"Its VMs did not start in {START_ATTEMPTS} attempts: {error}")
+            self.end(lease, "failed", f"Its VMs did not start in {START_ATTEMPTS} attempts ({error}).")
             return
-        if verb == "stop" and lease.state not in FINAL and not run.lost:
-            lease.reason = f"Its VMs did not stop at the first attempt: {error}"
+        if verb == "stop" and run.failures == 1:
+            lease.remark(f"Its VMs did not stop at the first attempt ({error}).")
         now = self._plan.now
         pause = min(2 ** min(run.failures - 1, 10), LONGEST_RETRY_PAUSE_S)
         self._agenda.set(lease.id, min(now + pause, run.end if verb == "start" and now < run.end else FOREVER), ENDS)

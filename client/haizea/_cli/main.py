@@ -36,8 +36,12 @@ now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00
     "list": Command(
         "list leases", looking.list_leases, looking.add_list_arguments, "haizea list\nhaizea list --state done --json"
     ),
-    "show": Command("show a lease, its timeline and its history", one_lease.show, one_lease.add_id_argument, "haizea show 7"),
-    "cancel": Command("cancel a lease, stopping its VMs", one_lease.cancel, one_lease.add_id_argument, "haizea cancel 7"),
+    "show": Command(
+        "show a lease, its timeline and its history", one_lease.show, one_lease.add_id_argument, "haizea show 7"
+    ),
+    "cancel": Command(
+        "cancel a lease, stopping its VMs", one_lease.cancel, one_lease.add_id_argument, "haizea cancel 7"
+    ),
     "wait": Command(
         "wait for a lease to reach a state",
         one_lease.wait,
@@ -50,9 +54,9 @@ now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00
         "find the earliest time that a reservation would fit",
         asking.availability,
         asking.add_availability_arguments,
-        "haizea availability --vms 8 --duration 3h\nhaizea availability --duration 1d --resource gpu=1 --after 'mon 8am'",
+        "haizea availability --vms 8 --duration 3h\nhaizea availability -d 1d --resource gpu=1 --after 'mon 8am'",
     ),
-}  # fmt: skip
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -85,7 +89,7 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="haizea",
         description="Lease virtual machines from a Haizea daemon.",
-        epilog="examples:\n  haizea request --vms 4 --duration 2h --start 14:00\n  haizea list\n  haizea request --help\n\n"
+        epilog="examples:\n  haizea request --vms 4 --duration 2h --start 14:00\n  haizea request --help\n\n"
         "exit status: 0 done, 1 refused or failed, 2 bad usage or input",
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,

@@ -49,7 +49,9 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "VMs": show_vms(lease),
         "Image": lease["image"]["id"] if "image" in lease else "",
         "Duration": format_duration(lease["duration"]),
-        "Asked for": show_time(lease.get("requested_start")) if lease.get("requested_start") != lease.get("start") else "",
+        "Asked for": show_time(lease.get("requested_start"))
+        if lease.get("requested_start") != lease.get("start")
+        else "",
         "Start": show_time(lease.get("start")),
         "End": show_time(lease.get("end")),
         "Hosts": show_hosts(runs[-1]) if runs else "",

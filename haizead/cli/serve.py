@@ -1,0 +1,72 @@
+"""`haizead serve`."""
+
+import json
+import logging
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.logger import STDLibLogObserver, globalLogBeginner
+
+from haizea._client import DEFAULT_SERVER
+from haizead.formats.config import load_config
+from haizead.model import hostset
+from haizead.service.daemon import Daemon
+
+SYSTEM_CONFIG = Path("/etc/haizea/haizea.yaml")
+SYSTEM_STATE = Path("/var/lib/haizea")
+
+log = logging.getLogger(__name__)
+
+
+def run(args: Namespace) -> int:
+    from twisted.internet import reactor as installed_reactor
+
+    reactor: Any = installed_reactor
+    path = args.config or _default_config()
+    config = load_config(path, [*args.set, *([f"daemon.listen={json.dumps(args.listen)}"] if args.listen else [])])
+    configured_state = config.values["daemon"].get("state")
+    state = args.state or (Path(configured_state).expanduser() if configured_state else _default_state())
+    _start_logging()
+    daemon = Daemon(reactor, config, state)
+    reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(daemon.stop()))
+    # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.
+    reactor.callWhenRunning(_announce, daemon, path, state)
+    reactor.run()
+    log.info("Stopped")
+    return 0
+
+
+def _announce(daemon: Daemon, config: Path | None, state: Path) -> None:
+    manager = daemon.engine.manager
+    option = "" if daemon.url == DEFAULT_SERVER else f" --server {daemon.url}"
+    print(
+        f"haizead is listening on {daemon.url}",
+        f"  configuration: {config or 'built in'}",
+        f"  state:         {state} ({len(manager.leases)} unfinished leases)",
+        f"  hosts:         {hostset.size(manager.site.hosts)}, simulated",
+        f"  try:           haizea{option} hosts",
+        sep="\n",
+        flush=True,
+    )
+
+
+def _default_config() -> Path | None:
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "haizea/haizea.yaml"
+    return next((path for path in (own, SYSTEM_CONFIG) if path.exists()), None)
+
+
+def _default_state() -> Path:
+    if base := os.environ.get("XDG_STATE_HOME"):
+        return Path(base) / "haizea"
+    return SYSTEM_STATE if os.geteuid() == 0 else Path.home() / ".local/state/haizea"
+
+
+def _start_logging() -> None:
+    stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
+    logging.basicConfig(level=logging.INFO, format=f"{stamp}%(levelname)s %(message)s")
+    logging.getLogger("twisted").setLevel(logging.WARNING)
+    observer: Any = STDLibLogObserver()
+    globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)

@@ -1,0 +1,171 @@
+"""The methods of the XML-RPC API. Their docstrings are what `system.methodHelp` returns."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from haizea import Fault, FaultCode
+from haizead.formats import values
+from haizead.formats.host_view import host_views
+from haizead.formats.lease_view import LeaseViewer, View
+from haizead.formats.request import SIZE_FIELDS, groups_of, now_or, request_fields, request_of
+from haizead.formats.validation import Check, record
+from haizead.model.lease import Lease
+from haizead.model.request import Request
+from haizead.model.states import FINAL, MOVES
+from haizead.scheduler.forecast import Forecast
+from haizead.service.engine import LEASES_PER_TURN, Engine
+
+DEFAULT_PAGE = 100
+LARGEST_PAGE = 1000
+
+Fields = dict[str, Any]
+
+_ID = record({"id": values.whole_number()}, required=["id"])
+_PAGE = {"after": values.whole_number(), "limit": values.whole_number(1)}
+_LIST = record(_PAGE | {"state": values.choice([*MOVES, "all"]), "project": values.word})
+_CREATE = record(request_fields(values.instant) | {"dry_run": values.boolean}, required=["duration"])
+_AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(values.instant)}, required=["duration"])
+
+
+class Method(NamedTuple):
+    check: Check
+    run: Callable[[Fields], Awaitable[object]]
+
+
+class Api:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._viewer = LeaseViewer(engine.manager.site.names, values.iso_time)
+        self.methods = {
+            "lease.create": Method(_CREATE, self._create),
+            "lease.get": Method(_ID, self._get),
+            "lease.cancel": Method(_ID, self._cancel),
+            "lease.list": Method(_LIST, self._list),
+            "lease.queue": Method(record(_PAGE), self._queue),
+            "site.hosts": Method(record({}), self._hosts),
+            "site.availability": Method(_AVAILABILITY, self._availability),
+        }
+
+    async def _create(self, fields: Fields) -> View:
+        """{duration, vms, resources, groups, start, preemptible, image, name, project, bid, request_id, dry_run}
+        Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
+        request, engine = request_of(fields), self._engine
+        if fields.get("dry_run"):
+            return await self._preview(request)
+        await engine.writable()
+        self._catch_up()
+        lease = None if request.request_id is None else engine.lease_for(request.request_id)
+        if lease and lease.request != request:
+            await engine.saved()
+            raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
+        lease = lease or engine.manager.submit(request)
+        engine.settle()
+        return await self._once_saved(self._view(lease))
+
+    async def _get(self, fields: Fields) -> View:
+        """{id}
+        Returns the lease. A queued one has a reason and an expected_start."""
+        self._catch_up()
+        lease = self._lease(fields["id"])
+        view = self._view(lease)
+        forecast = self._engine.manager.forecast() if lease.state == "queued" else None
+        await self._engine.saved()
+        return await self._with_estimate(view, forecast) if forecast else view
+
+    async def _cancel(self, fields: Fields) -> View:
+        """{id}
+        Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way."""
+        await self._engine.writable()
+        self._catch_up()
+        lease = self._lease(fields["id"])
+        if lease.state in FINAL and lease.state != "cancelled":
+            await self._engine.saved()
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has already finished, as {lease.state}")
+        self._engine.manager.cancel(lease)
+        self._engine.settle()
+        return await self._once_saved(self._view(lease))
+
+    async def _list(self, fields: Fields) -> View:
+        """{state, project, after, limit}
+        Returns {leases, next} in id order: the unfinished ones, those in a state, or with state 'all' every one.
+        While there are more, pass next as after."""
+        self._catch_up()
+        await self._engine.saved()
+        limit = _page_size(fields)
+        leases = self._engine.database.page(
+            fields.get("state"), fields.get("project"), fields.get("after", 0), limit + 1
+        )
+        page: View = {"leases": [self._viewer.view(lease) for lease in leases[:limit]]}
+        return page | {"next": leases[limit - 1].id} if len(leases) > limit else page
+
+    async def _queue(self, fields: Fields) -> View:
+        """{after, limit}
+        Returns {leases, next}: the queued leases in order of service, each with a reason and an expected_start."""
+        self._catch_up()
+        manager, first = self._engine.manager, fields.get("after", 0)
+        stop = first + _page_size(fields)
+        views, forecast = [self._view(lease) for lease in manager.queue[first:stop]], manager.forecast()
+        more = {"next": stop} if len(manager.queue) > stop else {}
+        await self._engine.saved()
+        return {"leases": [await self._with_estimate(view, forecast) for view in views]} | more
+
+    async def _hosts(self, _: Fields) -> list[View]:
+        """Returns each host as {name, state, capacity, use, vms}."""
+        self._catch_up()
+        manager = self._engine.manager
+        views = host_views(manager.site, manager.runs_on_hosts())
+        await self._engine.saved()
+        return views
+
+    async def _availability(self, fields: Fields) -> View:
+        """{duration, vms, resources, groups, after}
+        Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
+        self._catch_up()
+        manager, groups = self._engine.manager, groups_of(fields)
+        after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
+        start = manager.earliest_start(groups, fields["duration"], after)
+        answer = {"reason": manager.why_never(groups)} if start is None else {"earliest_start": values.iso_time(start)}
+        return await self._once_saved(answer)
+
+    async def _preview(self, request: Request) -> View:
+        self._catch_up()
+        manager = self._engine.manager
+        lease = manager.preview(request)
+        view = self._viewer.view_with_history(lease)
+        if lease.state == "queued":
+            reason, now = manager.why_waiting(lease), manager.now
+            view = await self._with_estimate(view, manager.forecast(newcomer=lease))
+            if view.get("expected_start") != values.iso_time(now):
+                view["reason"] = reason
+        del view["id"]
+        return await self._once_saved(view)
+
+    def _catch_up(self) -> None:
+        self._engine.catch_up()
+        self._engine.settle()
+
+    def _lease(self, lease_id: int) -> Lease:
+        if lease := self._engine.lease(lease_id):
+            return lease
+        raise Fault(FaultCode.UNKNOWN_ID, f"there is no lease {lease_id}")
+
+    def _view(self, lease: Lease) -> View:
+        view = self._viewer.view_with_history(lease)
+        if lease.state == "queued":
+            view["reason"] = f"{lease.reason} {self._engine.manager.why_waiting(lease)}".strip()
+        return view
+
+    async def _with_estimate(self, view: View, forecast: Forecast) -> View:
+        while not forecast.work_towards(view["id"], LEASES_PER_TURN):
+            await self._engine.pause()
+        start = forecast.starts.get(view["id"])
+        return view if start is None else view | {"expected_start": values.iso_time(start)}
+
+    async def _once_saved(self, reply: View) -> View:
+        await self._engine.saved()
+        return reply
+
+
+def _page_size(fields: Fields) -> int:
+    size: int = min(fields.get("limit", DEFAULT_PAGE), LARGEST_PAGE)
+    return size

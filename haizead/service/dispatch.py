@@ -1,0 +1,90 @@
+"""Finds a call's method, checks its arguments, and turns every error into a fault."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from twisted.internet.defer import Deferred
+
+from haizea import Fault, FaultCode, _wire
+from haizead.formats.errors import InputError
+from haizead.formats.validation import quoted, suggestion, validate
+from haizead.model.request import InvalidRequestError
+from haizead.service.api import Method
+
+LONGEST_MULTICALL = 1000
+CALLS_PER_TURN = 25
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, methods: Mapping[str, Method], pause: Callable[[], Awaitable[None]]) -> None:
+        self._pause = pause
+        self._methods = methods
+        self._system: dict[str, Callable[[object], Awaitable[object]]] = {
+            "system.listMethods": self._list_methods,
+            "system.methodHelp": self._method_help,
+            "system.multicall": self._multicall,
+        }
+
+    async def call(self, name: object, params: Sequence[object]) -> object:
+        """Raises nothing but `Fault`."""
+        try:
+            name = self._known(name)
+            if len(params) > 1:
+                raise InputError(f"{name} takes one argument, not {len(params)}; see system.methodHelp")
+            argument = params[0] if params and params[0] is not None else {}
+            if name in self._system:
+                return await self._system[name](argument)
+            if not isinstance(argument, dict):
+                raise InputError(f"{name} takes a struct of fields, not {quoted(argument)}; see system.methodHelp")
+            method = self._methods[name]
+            return await method.run(validate(method.check, argument))
+        except (InputError, InvalidRequestError) as error:
+            raise Fault(FaultCode.INVALID, "; ".join(str(error).splitlines())) from None
+        except Fault:
+            raise
+        except Exception:
+            log.exception("Error in %s", name)
+            raise Fault(FaultCode.INTERNAL, "the daemon met an error of its own; its log has the details") from None
+
+    def _known(self, name: object) -> str:
+        if isinstance(name, str) and (name in self._methods or name in self._system):
+            return name
+        raise InputError(f"there is no method {quoted(name)}; {suggestion(str(name), [*self._methods, *self._system])}")
+
+    async def _list_methods(self, _: object) -> list[str]:
+        """Returns the names of the methods."""
+        return sorted([*self._methods, *self._system])
+
+    async def _method_help(self, argument: object) -> str:
+        """name
+        Returns the fields that the method takes, and what it does."""
+        name = self._known(argument.get("name") if isinstance(argument, dict) else argument)
+        return inspect.getdoc(self._system.get(name) or self._methods[name].run) or ""
+
+    async def _multicall(self, calls: object) -> list[object]:
+        """[{methodName, params}, ...]
+        Makes the calls in order, and returns [result] or {faultCode, faultString} for each."""
+        if not isinstance(calls, list):
+            raise InputError("system.multicall takes an array of {methodName, params}")
+        if len(calls) > LONGEST_MULTICALL:
+            raise Fault(FaultCode.OVER_LIMIT, f"system.multicall takes at most {LONGEST_MULTICALL} calls")
+        # They are begun without waiting for one another, so that they share commits.
+        pending = []
+        for number, call in enumerate(calls, 1):
+            pending.append(Deferred.fromCoroutine(self._one_of_many(call)))
+            if not number % CALLS_PER_TURN:
+                await self._pause()
+        return [await outcome for outcome in pending]
+
+    async def _one_of_many(self, call: object) -> object:
+        if not isinstance(call, dict) or not isinstance(call.get("params", []), list):
+            return _wire.fault_struct(FaultCode.INVALID, "a call is a struct of methodName and an array of params")
+        if call.get("methodName") == "system.multicall":
+            return _wire.fault_struct(FaultCode.INVALID, "system.multicall cannot be nested")
+        try:
+            return [await self.call(call.get("methodName"), call.get("params", []))]
+        except Fault as fault:
+            return _wire.fault_struct(fault.code, fault.message)

@@ -1,0 +1,41 @@
+"""The database's tables. `PRAGMA user_version` is the number of migrations that it has been through."""
+
+import sqlite3
+
+APPLICATION_ID = int.from_bytes(b"Haiz")
+
+# Only ever append: a released script must stay as it is, for the databases that have not had it yet.
+MIGRATIONS = [
+    f"""
+    PRAGMA application_id = {APPLICATION_ID};
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE leases (
+        id INTEGER PRIMARY KEY,
+        state TEXT NOT NULL,
+        project TEXT NOT NULL,
+        settled INTEGER NOT NULL,
+        caller TEXT NOT NULL DEFAULT '',
+        request_id TEXT,
+        record TEXT NOT NULL
+    );
+    CREATE INDEX unsettled_leases ON leases (id) WHERE NOT settled;
+    CREATE INDEX leases_by_state ON leases (state, id);
+    CREATE UNIQUE INDEX leases_by_request ON leases (caller, request_id) WHERE request_id IS NOT NULL;
+    """,
+]
+
+
+def require_ours(connection: sqlite3.Connection) -> int:
+    """Returns the version, and raises DatabaseError for a database that must be left alone."""
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    has_tables = connection.execute("SELECT 1 FROM sqlite_master").fetchone()
+    if has_tables and connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise sqlite3.DatabaseError("not a Haizea database")
+    if version > len(MIGRATIONS):
+        raise sqlite3.DatabaseError(f"written by a newer Haizea (format {version}; this one reads {len(MIGRATIONS)})")
+    return version
+
+
+def migrate(connection: sqlite3.Connection, version: int) -> None:
+    for number, script in enumerate(MIGRATIONS[version:], version + 1):
+        connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")

@@ -1,0 +1,113 @@
+import json
+import socket
+import subprocess
+import sys
+import xmlrpc.client
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from haizea import Client, Fault, FaultCode, Unreachable, _wire
+from haizea._cli.main import COMMANDS, main
+from tests.support.processes import ROOT
+
+
+@pytest.fixture
+def client(daemon_process):
+    daemon_process.start()
+    return Client(daemon_process.url)
+
+
+@pytest.fixture
+def haizea(client, daemon_process, capsys, monkeypatch, local_zone):
+    local_zone("JST-9")
+    monkeypatch.setenv("HAIZEA_SERVER", daemon_process.url)
+
+    def command(*args, status=0):
+        assert main([*map(str, args)]) == status
+        return "".join(capsys.readouterr())
+
+    return command
+
+
+def test_a_session_at_the_command_line(haizea):
+    booked = haizea("request", "-n", 2, "-d", "1h", "--start", "2099-01-05 09:00", "--name", "class\n1")
+    assert booked.startswith("Lease 1 is scheduled.")
+    assert "2099-01-05 09:00:00 JST" in booked
+    assert "Earliest start:  2099-01-05 10:00:00 JST" in haizea(
+        "request", "-d", "1h", "--start", "2099-01-05T00:30Z", status=1
+    )
+    assert (
+        haizea("availability", "-d", "2h", "--after", "2099-01-05 08:00") == "Earliest start: 2099-01-05 10:00:00 JST\n"
+    )
+    haizea("request", "-n", 2, "-d", "1h", "--start", "now")
+    assert "Expected start" in haizea("request", "-d", "1s")
+    assert "held by lease 3" in haizea("queue")
+    assert haizea("hosts").splitlines()[1].split() == ["node1", "up", "1", "1", "/", "1", "1GiB", "/", "1GiB"]
+    assert [line.split()[0] for line in haizea("list").splitlines()] == ["ID", "1", "3", "4"]
+    assert "still queued" in haizea("wait", 4, "--timeout", "0s", status=1)
+    assert haizea("cancel", 3) == "Lease 3 is cancelled.\n"
+    assert haizea("wait", 4) == "Lease 4 is done.\n"
+    assert haizea("wait", 3, status=1) == "Lease 3 is cancelled.\n"
+    assert "Timeline" in haizea("show", 4)
+    assert haizea("show", 9, status=1) == "haizea: there is no lease 9\n"
+    assert [lease["id"] for lease in json.loads(haizea("list", "--all", "--json"))] == [1, 2, 3, 4]
+
+
+def test_a_lease_file_is_read_as_typed_and_flags_override_it(haizea, tmp_path):
+    path = tmp_path / "lease.yaml"
+    path.write_text("Name: 08\nproject: no\nstart: 2099-01-05 14:00\nduration: 1:30:00\nresources: {memory: 512MiB}\n")
+    lease = json.loads(haizea("--json", "request", path, "--cpu", "0.5"))
+    assert (lease["name"], lease["project"], lease["duration"]) == ("08", "no", 5400)
+    assert (lease["start"], lease["resources"]) == ("2099-01-05T05:00:00+00:00", {"cpu": 0.5, "memory": 512})
+    assert lease["request_id"]
+    path.write_text("duration: 1h\nvm: 2\n")
+    assert haizea("request", path, status=2) == f"haizea: {path}: vm: unknown name; did you mean 'vms'?\n"
+
+
+def test_the_example_leases_are_valid(haizea):
+    examples = list((ROOT / "etc/leases").glob("*.yaml"))
+    assert examples
+    assert all(main(["request", str(path), "--dry-run"]) != 2 for path in examples)
+
+
+def test_the_python_client(client):
+    start = datetime(2099, 1, 5, tzinfo=UTC)
+    leases = [
+        client.request(duration=timedelta(hours=1), start=start + timedelta(hours=n), name="a\rb") for n in range(120)
+    ]
+    assert list(client.leases())[-1]["id"] == 120
+    assert client.get(1) == leases[0]
+    assert leases[0]["name"] == "a\rb"
+    assert client.availability(duration="1h", vms=2, after=start) == {"earliest_start": leases[-1]["end"]}
+    assert client.wait(client.cancel(1)["id"])["state"] == "cancelled"
+    with pytest.raises(Fault, match="cannot be sent") as fault:
+        client.request(duration=5, name="\x1b[31m")
+    assert fault.value.code == FaultCode.INVALID
+
+
+def test_a_control_character_cannot_break_a_reply():
+    assert xmlrpc.client.loads(_wire.response({"reason": "\x1b[31m"}))[0] == ({"reason": "\\x1b[31m"},)
+
+
+def test_it_says_plainly_when_nothing_answers(capsys):
+    with socket.socket() as mock:
+        mock.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{mock.getsockname()[1]}"
+        assert main(["--server", url, "list"]) == 1
+        assert capsys.readouterr().err.startswith(f"haizea: no daemon answers at {url}")
+        mock.listen()
+        with pytest.raises(Unreachable, match=r"did not answer within 0\.2 s"):
+            Client(url, timeout=0.2).hosts()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_examples(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert f"examples:\n  haizea {command}" in capsys.readouterr().out
+
+
+def test_the_command_starts_without_heavy_imports():
+    code = "import sys, haizea._cli.main; print({'twisted', 'haizead', 'yaml'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

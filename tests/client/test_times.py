@@ -1,0 +1,77 @@
+from datetime import datetime
+
+import pytest
+
+from haizea._cli.times import parse_time, show_time
+from haizea._durations import format_duration, parse_duration
+
+PARIS = "CET-1CEST,M3.5.0,M10.5.0/3"
+FRIDAY_NOON = datetime.fromisoformat("2027-03-26T12:00+01:00").timestamp()
+
+
+@pytest.fixture(autouse=True)
+def in_paris(local_zone):
+    local_zone(PARIS)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("+2h", "2027-03-26 14:00:00 CET"),
+        ("in 90 minutes", "2027-03-26 13:30:00 CET"),
+        ("+2d", "2027-03-28 13:00:00 CEST"),
+        ("14:00", "2027-03-26 14:00:00 CET"),
+        ("9:05", "2027-03-27 09:05:00 CET"),
+        ("Tomorrow 9AM", "2027-03-27 09:00:00 CET"),
+        ("tomorrow at 12:30 am", "2027-03-27 00:30:00 CET"),
+        ("5pm tomorrow", "2027-03-27 17:00:00 CET"),
+        ("mon noon", "2027-03-29 12:00:00 CEST"),
+        ("friday 9am", "2027-04-02 09:00:00 CEST"),
+        ("2027-03-28 01:30", "2027-03-28 01:30:00 CET"),
+        ("2027/4/5 09:00 UTC", "2027-04-05 11:00:00 CEST"),
+        ("2027-10-31T02:30+01:00", "2027-10-31 02:30:00 CET"),
+        ("20990105T090000.5Z", "2099-01-05 10:00:00 CET"),
+    ],
+)
+def test_times_are_read_in_the_local_zone(typed, meant):
+    assert show_time(parse_time(typed, FRIDAY_NOON)) == meant
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("2027-03-28 02:30", "does not exist"),
+        ("sunday 2:30", "does not exist"),
+        ("2027-10-31 02:30", r"happens twice here: write 2027-10-31T02:30:00\+02:00 or 2027-10-31T02:30:00\+01:00"),
+        ("01/02/2027 09:00", "day or the month first"),
+        ("2027-02-30 09:00", "no such date"),
+        ("tomorow 9am", "not a time"),
+        ("tomorrow", "no time of day"),
+        ("13pm", "no such time"),
+        ("+2", "no unit"),
+        ("+99999999999d", "too far|out of range"),
+    ],
+)
+def test_doubtful_times_are_refused(typed, message):
+    with pytest.raises(ValueError, match=message):
+        parse_time(typed, FRIDAY_NOON)
+
+
+@pytest.mark.parametrize("typed", ["90m", "1h30m", "1H 30M", "1.5 hours", "01:30:00", "0-01:30:00", "5400s"])
+def test_durations(typed):
+    assert format_duration(parse_duration(typed)) == "1h30m"
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("2", "no unit"),
+        ("2:30", "2h30m or 2m30s"),
+        ("-1h", "more than zero"),
+        ("1h30", "not a duration"),
+        ("0.5s", "whole"),
+    ],
+)
+def test_doubtful_durations_are_refused(typed, message):
+    with pytest.raises(ValueError, match=message):
+        parse_duration(typed)

@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from haizead.formats.config import load_config
+from haizead.formats.errors import InputError
+from tests.support.processes import ROOT
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, *overrides):
+        (tmp_path / "c.yaml").write_bytes(text.encode() if isinstance(text, str) else text)
+        return load_config(tmp_path / "c.yaml", overrides)
+
+    return load
+
+
+@pytest.mark.parametrize(("word", "bookings"), [("off", 0), ("no", 0), ("OFF", 0), ("08", 8), ("010", 10), ("'3'", 3)])
+def test_yaml_does_not_get_to_guess_types(load, word, bookings):
+    assert load(f"scheduling: {{backfilling: {word}}}").settings().future_bookings == bookings
+
+
+def test_hosts_named_like_booleans_and_numbers_keep_their_names(load):
+    site = load("site: {hosts: [{names: [no, 08], resources: {CPU: 0.5, Memory: 1.5 GB}}]}").site()
+    assert (site.names.names, site.totals) == (["no", "08"], {"cpu": 100, "memory": 3072})
+
+
+def test_set_overrides_the_file(load):
+    assert load("Scheduling: {Backfilling: off}", "scheduling.backfilling=4").settings().future_bookings == 4
+
+
+def test_every_problem_is_reported_with_its_key(load):
+    with pytest.raises(InputError) as error:
+        load("scheduling: {backfiling: off}\nenactment: {delays: {stop: 10:30}}\nsite: {hosts: [{names: a}]}")
+    assert [line.partition("c.yaml: ")[2] for line in str(error.value).splitlines()] == [
+        "enactment.delays.stop: '10:30' is ambiguous: write 10h30m or 10m30s",
+        "scheduling.backfiling: unknown name; did you mean 'backfilling'?",
+        "site.hosts[0].resources: is required",
+    ]
+
+
+BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
+    f"{name}: &{name} [{','.join([f'*{previous}'] * 9)}]\n"
+    for previous, name in zip("abcdefgh", "bcdefghi", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("scheduling: {backfilling: agressive}", "did you mean 'aggressive'"),
+        ("scheduling: {backfilling: -1}", "must be at least 0"),
+        ("scheduling: {queue_order: drf}", "queue_order: 'drf' is not supported"),
+        ("pricing: {rate: 3}", "pricing.rate: only 0 is supported"),
+        ("projects: {a: {weight: 2}}", "projects: only"),
+        ("images: {}\nimages: {}", "line 2: 'images' is given twice"),
+        ("site:\n\thosts: []", "line 2"),
+        ("- a", "must be a mapping"),
+        ("site: {hosts: []}", "site.hosts: must be a list"),
+        ("site: {hosts: [{names: 'a,a', resources: {cpu: 1, memory: 1}}]}", "the host a is listed 2 times"),
+        ("site: {hosts: [{names: a, resources: {cpu: 1}}]}", "needs an amount of memory"),
+        ("site: {hosts: [{names: a, resources: {cpu: 0, memory: 1}}]}", r"resources\.cpu: must be more than zero"),
+        ("site: {hosts: [{names: a, resources: {cpu: 1, memory: 4 gorillas}}]}", "memory: must be MiB"),
+        (b"\xff\xff\x00", "not text"),
+        ("[" * 5000, "nested more than"),
+        (BOMB, "expands to more than"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_mistakes_are_named(load, text, message):
+    with pytest.raises(InputError, match=message):
+        load(text)
+
+
+def test_the_settings_in_force_read_back_as_they_are(load):
+    in_force = load_config(ROOT / "etc/mixed-site.yaml").in_force()
+    assert load(json.dumps(in_force)).in_force() == in_force
+
+
+def test_the_example_configuration_shows_the_defaults():
+    assert load_config(ROOT / "etc/haizea.yaml").in_force() == load_config(None).in_force()

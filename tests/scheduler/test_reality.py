@@ -1,0 +1,120 @@
+"""Slow and failing hosts, outages, and a site that changes under its leases."""
+
+from tests.support.lab import Lab, plain_hosts, simulate, spans, timeline
+
+
+def test_a_slow_stop_delays_the_next_reservation_which_keeps_its_end():
+    requests = [{"start": 100, "duration": 100, "vms": 4}, {"start": 0, "duration": 100, "vms": 4}]
+    second, first = simulate(requests, enactment={"delays": {"stop": 5}})
+    assert timeline(first) == [("vm", 0, 100, "node[1-4]"), ("shutdown", 100, 105, "node[1-4]")]
+    assert (second["start"], second["end"], second["late_by"]) == (105, 200, 5)
+    assert second["reservations"][0]["planned_start"] == 100
+
+
+def test_a_reservation_moves_to_empty_hosts_rather_than_wait_for_a_hung_stop():
+    lab = Lab(2)
+    lab.submit(start=0, duration=100)
+    lab.submit(start=110, duration=100)
+    lab.holding = {"stop"}
+    lab.run_until(110)
+    assert timeline(lab.view(2)) == [("vm", 110, 210, "node2")]
+
+
+def test_a_queued_lease_that_starts_slowly_keeps_its_work():
+    leases = simulate([{"duration": 100, "vms": 4}] * 2, enactment={"delays": {"start": 7}})
+    assert spans(leases) == [(7, 107), (114, 214)]
+
+
+def test_a_slow_start_that_would_run_into_a_reservation_goes_back_to_the_queue():
+    requests = [{"start": 100, "duration": 50, "vms": 4}, {"duration": 100, "vms": 4}]
+    _, lease = simulate(requests, enactment={"delays": {"start": 7}}, suspension="none")
+    assert [(run["start"], run["end"], "lost" in run) for run in lease["reservations"] if run["type"] == "vm"] == [
+        (7, 7, True),
+        (157, 257, False),
+    ]
+
+
+def test_a_failed_start_is_retried_then_cleaned_up_and_the_next_lease_runs():
+    lab = Lab()
+    lab.holding = {"start"}
+    lab.submit(start=0, duration=100, vms=4)
+    lab.submit(start=100, duration=100, vms=4)
+    for time in (1, 3, 10):
+        lab.finish_held("no boot")
+        lab.run_until(time)
+    assert lab.view(1)["reason"] == "Its VMs did not start in 3 attempts (no boot)."
+    assert lab.performed == [(0, "start", 1), (1, "start", 1), (3, "start", 1), (3, "stop", 1)]
+    lab.holding = set()
+    lab.run_until(200)
+    assert [lab.view(1)["state"], *spans([lab.view(2)])] == ["failed", (100, 200)]
+
+
+def test_hosts_of_a_lease_cancelled_in_mid_start_are_reused_only_once_it_has_gone():
+    lab = Lab()
+    lab.holding = {"start", "stop"}
+    lab.submit(duration=100, vms=4)
+    lab.submit(duration=100, vms=4)
+    lab.run_until(1)
+    lab.cancel(1)
+    lab.cancel(1)
+    for time in (5, 10):
+        lab.run_until(time)
+        lab.finish_held()
+    assert lab.performed == [(0, "start", 1), (5, "stop", 1), (10, "start", 2)]
+
+
+def test_after_an_outage_a_missed_reservation_fails_and_an_open_one_starts_late():
+    lab = Lab()
+    lab.submit(start=10, duration=10)
+    lab.submit(start=10, duration=100)
+    lab.restart()
+    lab.jump_to(50)
+    missed, late = lab.view(1), lab.view(2)
+    assert (missed["state"], missed["reason"]) == (
+        "failed",
+        "Its whole period passed while the daemon was not running.",
+    )
+    assert (late["start"], late["end"], late["late_by"]) == (50, 110, 40)
+
+
+def test_a_clock_that_steps_back_starts_nothing_twice():
+    lab = Lab()
+    lab.submit(start=10, duration=10)
+    for time in (10, 5, 10, 20):
+        lab.jump_to(time)
+    assert lab.performed == [(10, "start", 1), (20, "stop", 1)]
+
+
+def named(names):
+    return [plain_hosts(1)[0] | {"names": names}]
+
+
+def test_a_reservation_outlives_hosts_that_leave_the_configuration():
+    lab = Lab(4)
+    lab.submit(start=100, duration=10, vms=3)
+    lab.restart(named("node[1,3-4]"))
+    assert timeline(lab.view(1)) == [("vm", 100, 110, "node[1,3-4]")]
+    lab.restart(named("node[1,4]"))
+    assert (lab.view(1)["state"], lab.view(1)["reason"][:7]) == ("scheduled", "At risk")
+    lab.restart(4)
+    lab.run_until(110)
+    assert (lab.view(1)["state"], lab.view(1)["reason"]) == ("done", "")
+
+
+def test_a_reservation_still_at_risk_fails_at_its_start():
+    lab = Lab(4)
+    lab.submit(start=100, duration=10, vms=3)
+    lab.restart(2)
+    lab.run_until(100)
+    assert lab.view(1)["history"][-1] == {"time": 100, "state": "failed"}
+
+
+def test_running_leases_on_a_removed_host_fail_or_start_again():
+    lab = Lab(4)
+    lab.submit(duration=100)
+    lab.submit(start="now", duration=100)
+    lab.run_until(10)
+    lab.restart(named("node[3-4]"))
+    lab.run_until(200)
+    assert timeline(lab.view(1)) == [("vm", 0, 10, "node1"), ("vm", 10, 110, "node3")]
+    assert lab.view(2)["state"] == "failed"

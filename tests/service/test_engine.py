@@ -1,0 +1,132 @@
+"""Durability, on a fake clock and a disk that the test holds back or breaks."""
+
+import sqlite3
+
+import pytest
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.task import Clock
+
+from haizead.formats.values import iso_time
+from haizead.service.api import Api
+from haizead.service.dispatch import Dispatcher
+from haizead.service.engine import Engine
+from haizead.store.database import Database
+from tests.support.lab import config_of
+
+
+class Bench:
+    def __init__(self, folder):
+        self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
+        self.commits = 0
+        config = config_of(2)
+        self.database = Database(folder, config.site())
+        self.engine = Engine(self.clock, self.database, config.settings(), self, self.hold_write)
+        self.dispatcher = Dispatcher(Api(self.engine).methods, self.engine.pause)
+        self.engine.start()
+
+    def perform(self, action):
+        self.performed.append((self.clock.seconds(), action.verb, action.lease_id))
+        return succeed(None)
+
+    def hold_write(self, write):
+        self.writes.append((write, Deferred()))
+        return self.writes[-1][1]
+
+    def flush(self):
+        while self.writes:
+            write, done = self.writes.pop(0)
+            self.commits += 1
+            if self.broken:
+                done.errback(sqlite3.OperationalError("database or disk is full"))
+            else:
+                done.callback(write())
+
+    def send(self, method, **fields):
+        """Returns a list that the reply, or the fault's code, is added to."""
+        replies = []
+        call = Deferred.fromCoroutine(self.dispatcher.call(method, [fields]))
+        call.addErrback(lambda failure: failure.value.code).addCallback(replies.append)
+        return replies
+
+    def call(self, method, **fields):
+        replies = self.send(method, **fields)
+        self.wait(0)
+        return replies[0]
+
+    def wait(self, seconds):
+        for step in [0] + [1] * seconds:
+            self.clock.advance(step)
+            self.flush()
+
+
+@pytest.fixture
+def bench(tmp_path):
+    bench = Bench(tmp_path)
+    yield bench
+    bench.database.close()
+
+
+def test_neither_reply_nor_action_comes_before_the_commit(bench):
+    replies = bench.send("lease.create", duration=5, start="now")
+    listing = bench.send("lease.get", id=1)
+    assert (replies, listing, bench.performed) == ([], [], [])
+    bench.flush()
+    assert (replies[0]["id"], listing[0]["id"], bench.performed) == (1, 1, [(0, "start", 1)])
+
+
+def test_concurrent_requests_share_a_commit(bench):
+    replies = [bench.send("lease.create", duration=1, start=iso_time(10 + number)) for number in range(20)]
+    bench.flush()
+    assert ([reply[0]["id"] for reply in replies], bench.commits) == (list(range(1, 21)), 2)
+
+
+def test_a_retry_that_overtakes_the_commit_gets_the_same_lease(bench):
+    replies = [bench.send("lease.create", duration=5, vms=9, request_id="k") for _ in range(3)]
+    bench.flush()
+    assert [reply[0]["id"] for reply in replies] == [1, 1, 1]
+
+
+def test_a_failed_commit_is_refused_and_undone_while_earlier_plans_still_run(bench):
+    bench.call("lease.create", duration=10, start=iso_time(60))
+    bench.broken = True
+    lost = [bench.send("lease.create", duration=5, start="now"), bench.send("lease.cancel", id=1)]
+    bench.flush()
+    assert lost == [[503], [503]]
+    assert bench.call("lease.create", duration=5) == 503
+    assert bench.call("lease.get", id=2) == 404
+    bench.wait(65)
+    assert bench.performed == [(60, "start", 1)]
+    bench.broken = False
+    bench.wait(10)
+    stored = bench.call("lease.list", state="all")["leases"]
+    assert [(lease["state"], lease["start"], lease["end"]) for lease in stored] == [
+        ("done", iso_time(60), iso_time(70))
+    ]
+    assert bench.call("lease.create", duration=5)["id"] == 2
+
+
+def test_one_exception_does_not_stop_the_clock(bench, monkeypatch, caplog):
+    for start in (10, 20):
+        bench.call("lease.create", duration=5, start=iso_time(start))
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.engine.manager, "advance", lambda now: 1 / 0)
+        bench.wait(10)
+    bench.wait(10)
+    assert "ZeroDivisionError" in caplog.text
+    assert bench.performed == [(11, "start", 1), (15, "stop", 1), (20, "start", 2)]
+
+
+def test_there_is_one_timer_and_it_is_for_the_next_event(bench):
+    assert bench.clock.getDelayedCalls() == []
+    for start in (900, 300, 600):
+        bench.call("lease.create", duration=5, start=iso_time(start))
+    assert [call.getTime() for call in bench.clock.getDelayedCalls()] == [300]
+
+
+def test_a_long_queue_is_served_and_estimated_in_turns(bench):
+    for _ in range(350):
+        bench.send("lease.create", duration=10, vms=2)
+    bench.flush()
+    assert bench.call("lease.get", id=350)["expected_start"] == iso_time(3490)
+    bench.wait(25)
+    assert bench.call("lease.get", id=3)["state"] == "active"

@@ -1,0 +1,203 @@
+"""Drives a whole manager through a random life, derived from one seed, and checks the invariants at every step."""
+
+from collections import Counter
+from heapq import heappop, heappush
+from itertools import count
+from random import Random
+
+from haizead.formats.lease_view import LeaseViewer
+from haizead.manager import Manager
+from haizead.model import hostset
+from haizead.store.records import Codec
+from tests.support import checker
+from tests.support.lab import ask, config_of, plain_hosts
+
+REQUESTS = 40
+MIXED_HOSTS = [
+    {"names": "small[1-3]", "resources": {"cpu": 2, "memory": 4096}},
+    {"names": "big[1-2]", "resources": {"cpu": 8, "memory": 8192}},
+    {"names": "gpu", "resources": {"cpu": 4, "memory": 8192, "gpu": 2}},
+]
+
+
+class Chaos:
+    def __init__(self, seed, faulty):
+        self.random = random = Random(seed)
+        self.faulty = faulty
+        self.hosts = random.choice([plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096), MIXED_HOSTS])
+        self.capacity = checker.capacity_of(self.hosts)
+        self.config = config_of(self.hosts, **self.random_settings())
+        self.manager = Manager(self.config.site(), self.config.settings())
+        self.stored = {}
+        self.on_hosts = {}  # lease id: what its VMs really take
+        self.promised = {}
+        self.under_way = []
+        self.order = count()
+        self.to_submit = REQUESTS
+
+    def random_settings(self):
+        return {"backfilling": self.random.choice(["off", "aggressive", "conservative", 3])}
+
+    def random_request(self):
+        random, now = self.random, self.manager.now
+        fields = {"duration": random.choice([1, 5, 20, 60, 150, 400])}
+        if random.random() < 0.15:
+            fields["groups"] = [self.random_group() for _ in range(random.randint(1, 3))]
+        else:
+            fields |= self.random_group()
+        if random.random() < 0.4:
+            fields["start"] = random.choice(["now", now, now + random.randint(1, 400), now + random.randint(1, 60)])
+        if random.random() < 0.5:
+            fields["runtime"] = random.randint(1, fields["duration"])
+        return ask(**fields)
+
+    def random_group(self):
+        largest = self.hosts[0]["resources"]["cpu"]
+        resources = {"cpu": self.random.choice([largest] * 4 + [1, 0.5]), "memory": self.random.choice([256, 1024])}
+        if self.hosts is MIXED_HOSTS and self.random.random() < 0.2:
+            resources["gpu"] = 1
+        return {"vms": self.random.choice([1, 1, 1, 2, 2, 3, 4, 6]), "resources": resources}
+
+    def run(self):
+        """Returns every lease as it ended."""
+        next_move = 0
+        for _ in range(100_000):
+            times = [self.manager.next_wakeup(), *(entry[0] for entry in self.under_way[:1]), *self.exits().values()]
+            times = [time for time in times if time is not None] + [next_move] * bool(self.to_submit)
+            if not times:
+                return self.final_check()
+            self.catch_up(max(min(times), self.manager.now))
+            if self.to_submit and self.manager.now >= next_move:
+                self.make_a_move()
+                next_move = self.manager.now + self.random.choice([0, 0, 1, 3, 10, 40])
+            self.manager.serve_queue(self.random.choice([2, 1000]))
+            self.act()
+            self.check_plan()
+        raise AssertionError("it never came to rest")
+
+    def catch_up(self, now):
+        self.manager.advance(now)
+        for lease_id, time in self.exits().items():
+            if time <= now:
+                del self.on_hosts[lease_id]
+                self.manager.guests_exited(self.manager.leases[lease_id])
+        while self.under_way and self.under_way[0][0] <= now:
+            self.conclude(*heappop(self.under_way)[2:])
+        self.act()
+
+    def exits(self):
+        return {
+            lease.id: lease.run.started + lease.request.runtime - lease.work_done
+            for lease in self.manager.leases.values()
+            if lease.run and lease.run.phase == "running" and (lease.request.runtime or 1e9) < lease.request.duration
+        }
+
+    def make_a_move(self):
+        dice, manager = self.random.random(), self.manager
+        if dice < 0.1 and manager.leases:
+            manager.cancel(self.random.choice(list(manager.leases.values())))
+        elif dice < 0.2:
+            self.restart()
+        elif dice < 0.3:
+            self.check_forecast()
+        else:
+            self.submit(self.random_request())
+
+    def submit(self, request):
+        manager = self.manager
+        self.to_submit -= 1
+        before = self.records()
+        preview = manager.preview(request)
+        assert self.records() == before, "a dry run changed something"
+        assert not manager.take_changes()
+        lease = manager.submit(request)
+        assert (lease.state, lease.earliest_start) == (preview.state, preview.earliest_start)
+        if lease.state == "rejected":
+            assert self.records() == before, "a rejected request changed another lease"
+            if lease.earliest_start is not None:
+                again = request._replace(kind="reservation", start=lease.earliest_start)
+                assert manager.preview(again).state != "rejected", "the earliest start does not fit"
+        elif request.kind == "reservation":
+            self.promised[lease.id] = (request.start, request.start + request.duration)
+
+    def restart(self):
+        self.save()
+        old, site = self.manager, self.config.site()
+        leases = [lease for lease in map(Codec(site).decode, self.stored.values()) if not lease.settled]
+        before = self.records()
+        self.manager = Manager.restore(site, self.config.settings(), old.now, old.next_id, leases)
+        assert self.records() == before, "a restart changed a lease"
+        self.under_way = []
+        self.catch_up(old.now + (self.random.choice([0, 2, 100]) if self.faulty else 0))
+
+    def act(self):
+        while actions := self.manager.take_actions():
+            for action in actions:
+                self.begin(action)
+        self.save()
+
+    def begin(self, action):
+        if action.verb == "start":
+            self.on_hosts[action.lease_id] = self.use(self.manager.leases[action.lease_id], action.placement)
+            assert not sum(self.on_hosts.values(), Counter()) - self.capacity, "a host is really over capacity"
+        slow = self.faulty and self.to_submit and self.random.random() < 0.25
+        error = "it broke" if self.faulty and self.to_submit and self.random.random() < 0.25 else ""
+        if slow:
+            heappush(
+                self.under_way, (self.manager.now + self.random.choice([1, 3, 30]), next(self.order), action, error)
+            )
+        else:
+            self.conclude(action, error)
+
+    def conclude(self, action, error):
+        if action.verb == "stop" and not error:
+            self.on_hosts.pop(action.lease_id, None)
+        self.manager.report(action, error)
+
+    def save(self):
+        codec = Codec(self.manager.site)
+        self.stored |= {lease.id: codec.encode(lease) for lease in self.manager.take_changes()}
+
+    def records(self):
+        codec = Codec(self.manager.site)
+        return {lease.id: codec.encode(lease) for lease in self.manager.leases.values()}
+
+    def use(self, lease, placement):
+        use = Counter()
+        for group, hosts, vms in placement:
+            for host in hostset.positions(hosts):
+                for name, amount in lease.request.groups[group].resources:
+                    use[self.manager.site.names.names[host], name] += vms * amount * (1 if name == "cpu" else 100)
+        return use
+
+    def check_plan(self):
+        now, claims = self.manager.now, []
+        assert self.records().items() <= self.stored.items(), "a change was not reported"
+        for lease in self.manager.leases.values():
+            run = lease.run
+            for booking in filter(None, [run and run.phase != "stopping" and run.booking, lease.future_booking]):
+                claims.append((max(now, booking.start), booking.end, self.use(lease, booking.placement)))
+            if run and lease.id in self.promised:
+                assert (run.start, run.end) == self.promised[lease.id], "a reservation was moved in time"
+        checker.assert_within_capacity(claims, self.capacity)
+
+    def check_forecast(self):
+        forecast = self.manager.forecast()
+        for lease in self.manager.queue:
+            assert forecast.work_towards(lease.id, 1000)
+            assert forecast.starts[lease.id] >= self.manager.now
+            assert self.manager.why_waiting(lease).endswith(".")
+
+    def final_check(self):
+        assert not self.manager.leases, "a lease never finished"
+        assert not self.on_hosts, "VMs were left behind"
+        site = self.manager.site
+        leases = [
+            LeaseViewer(site.names, int).view_with_history(Codec(site).decode(text)) for text in self.stored.values()
+        ]
+        assert len(leases) == REQUESTS, "a lease was lost"
+        for lease in leases:
+            checker.assert_promise_kept(lease, self.faulty)
+        if not self.faulty:
+            checker.assert_sound(leases, self.hosts)
+        return leases

@@ -1,0 +1,119 @@
+"""Short ways to set up a site, ask for leases and see what happens."""
+
+from haizead.formats.config import Config
+from haizead.formats.config_schema import CONFIGURATION
+from haizead.formats.lease_view import LeaseViewer
+from haizead.formats.request import request_fields, request_of
+from haizead.formats.validation import record, validate
+from haizead.formats.values import duration
+from haizead.manager import Manager
+from haizead.simulation.loop import Simulation
+from haizead.store.records import Codec
+
+_FIELDS = record(request_fields(duration(least=0)) | {"runtime": duration()})
+
+
+def plain_hosts(count, **resources):
+    return [{"names": f"node[1-{count}]", "resources": {"cpu": 1, "memory": 1024} | resources}]
+
+
+def config_of(hosts=4, enactment=None, images=None, **scheduling):
+    site = {"hosts": plain_hosts(hosts) if isinstance(hosts, int) else hosts}
+    tree = {"site": site, "scheduling": scheduling, "enactment": enactment, "images": images}
+    return Config(validate(CONFIGURATION, tree))
+
+
+def ask(**fields):
+    return request_of(validate(_FIELDS, fields))
+
+
+def simulate(requests, hosts=4, **settings):
+    """Takes the lines of a workload, and gives the finished leases in id order."""
+    config = config_of(hosts, **settings)
+    site = config.site()
+    arrivals = [(fields.pop("arrival", 0), ask(**fields)) for fields in map(dict, requests)]
+    leases = Simulation(Manager(site, config.settings()), config.simulated_hosts()).run(arrivals)
+    return sorted(map(LeaseViewer(site.names, int).view_with_history, leases), key=lambda lease: lease["id"])
+
+
+def spans(leases):
+    return [(lease["start"], lease["end"]) if "start" in lease else lease["state"] for lease in leases]
+
+
+def timeline(lease):
+    return [(step["type"], step["start"], step["end"], *step["hosts"]) for step in lease["reservations"]]
+
+
+def states(lease):
+    return [change["state"] for change in lease["history"]]
+
+
+class Lab:
+    """A manager that is stepped by hand. Actions finish on time, but for those whose verbs are in `holding`."""
+
+    def __init__(self, hosts=4, **settings):
+        self.config = config_of(hosts, **settings)
+        self.manager = Manager(self.config.site(), self.config.settings())
+        self.leases = {}
+        self.holding = set()
+        self.held = []
+        self.performed = []
+
+    def submit(self, **fields):
+        lease = self.manager.submit(ask(**fields))
+        self.leases[lease.id] = lease
+        self.settle()
+        return self.view(lease.id)
+
+    def cancel(self, lease_id):
+        self.manager.cancel(self.leases[lease_id])
+        self.settle()
+
+    def view(self, lease_id):
+        return LeaseViewer(self.manager.site.names, int).view_with_history(self.leases[lease_id])
+
+    def expected_start(self, lease_id):
+        forecast = self.manager.forecast()
+        assert forecast.work_towards(lease_id, 10_000)
+        return forecast.starts[lease_id]
+
+    def run_until(self, time):
+        while (wakeup := self.manager.next_wakeup()) is not None and wakeup < time:
+            self.jump_to(wakeup)
+        self.jump_to(time)
+
+    def jump_to(self, time):
+        self.manager.advance(time)
+        self.settle()
+
+    def finish_held(self, error=""):
+        held, self.held = self.held, []
+        for action in held:
+            self.manager.report(action, error)
+        self.settle()
+
+    def restart(self, hosts=None, **settings):
+        old = self.manager
+        if hosts or settings:
+            self.config = config_of(hosts or self.config.in_force()["site"]["hosts"], **settings)
+        site = self.config.site()
+        self.leases = {key: Codec(site).decode(Codec(old.site).encode(lease)) for key, lease in self.leases.items()}
+        unsettled = [lease for lease in self.leases.values() if not lease.settled]
+        self.manager = Manager.restore(site, self.config.settings(), old.now, old.next_id, unsettled)
+        self.held = []
+
+    def settle(self):
+        self._act()
+        self.manager.serve_queue()
+        self._act()
+        if self.manager.next_wakeup() == self.manager.now:
+            self.jump_to(self.manager.now)
+
+    def _act(self):
+        while actions := self.manager.take_actions():
+            for action in actions:
+                self.performed.append((self.manager.now, action.verb, action.lease_id))
+                if action.verb in self.holding:
+                    self.held.append(action)
+                else:
+                    self.manager.report(action)

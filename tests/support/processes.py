@@ -1,0 +1,41 @@
+"""The installed commands, as processes."""
+
+import subprocess
+import sys
+import xmlrpc.client
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+
+
+def run(command, *args, **options):
+    return subprocess.run([BIN / command, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
+
+
+class DaemonProcess:
+    """`haizead serve` on two one-VM hosts and a free port, which it keeps across restarts."""
+
+    def __init__(self, folder):
+        self.state = folder / "state"
+        self.config = folder / "haizea.yaml"
+        self.config.write_text("site: {hosts: [{names: 'node[1-2]', resources: {cpu: 1, memory: 1024}}]}")
+        self.log = folder / "daemon.log"
+        self.address = "127.0.0.1:0"
+        self.process = None
+
+    def start(self, *args, **options):
+        command = [BIN / "haizead", "serve", "--config", self.config, "--state", self.state, "--listen", self.address]
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen([*command, *args], stdout=subprocess.PIPE, stderr=log, text=True, **options)
+        banner = self.process.stdout.readline()
+        assert "listening on" in banner, self.log.read_text()
+        self.url = banner.split()[-1]
+        self.address = self.url.removeprefix("http://")
+        return xmlrpc.client.ServerProxy(self.url)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            self.process.stdout.close()
