@@ -111,7 +111,8 @@ class Engine:
                 self.settle()
         except Exception:
             log.exception("The scheduler met an error, and goes on in a second")
-            self._set_timer(self.manager.now + 1)
+            # The error may have kept the manager in the past, where a timer would fire at once, for ever.
+            self._set_timer(max(self.manager.now, int(self._clock.seconds())) + 1)
 
     def _on_timer(self) -> None:
         self._timer = self._timer_set_for = None

@@ -106,13 +106,21 @@ def test_a_failed_commit_is_refused_and_undone_while_earlier_plans_still_run(ben
 
 
 def test_one_exception_does_not_stop_the_clock(bench, monkeypatch, caplog):
+    def fail(now):
+        failures.append(now)
+        if len(failures) > 100:
+            pytest.fail("it tries again without a pause")
+        return 1 / 0
+
+    failures = []
     for start in (10, 20):
         bench.call("lease.create", duration=5, start=iso_time(start))
     with monkeypatch.context() as patch:
-        patch.setattr(bench.engine.manager, "advance", lambda now: 1 / 0)
+        patch.setattr(bench.engine.manager, "advance", fail)
         bench.wait(10)
     bench.wait(10)
     assert "ZeroDivisionError" in caplog.text
+    assert failures == [10]
     assert bench.performed == [(11, "start", 1), (15, "stop", 1), (20, "start", 2)]
 
 

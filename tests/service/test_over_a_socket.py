@@ -136,7 +136,8 @@ async def test_a_bad_request_names_its_field_and_stores_nothing(url, fields, mes
 
 
 def wrapped(value):
-    return f"<methodCall><methodName>lease.create</methodName><params><param><value>{value}</value></param></params></methodCall>"
+    params = f"<params><param><value>{value}</value></param></params>"
+    return f"<methodCall><methodName>lease.create</methodName>{params}</methodCall>"
 
 
 @pytest.mark.parametrize(
