@@ -3,6 +3,7 @@
 import shlex
 import sys
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ def main() -> None:
     with TemporaryDirectory() as out:
         simulate = [BIN / "haizead", "simulate", args.trace, "--hosts", args.hosts, "--out", out]
         simulate += ["--set", "scheduling.suspension=none"]
-        commands = {"yardstick": shlex.split(args.against)} if args.against else {}
+        commands: dict[str, Sequence[object]] = {"yardstick": shlex.split(args.against)} if args.against else {}
         for backfilling in ("off", "aggressive", "conservative"):
             commands[f"backfilling {backfilling}"] = [*simulate, "--set", f"scheduling.backfilling={backfilling}"]
         _print_ratios(best_times(commands, args.rounds))
