@@ -6,6 +6,7 @@ what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
@@ -17,30 +18,54 @@ from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.scheduler.admission import Admission, why_impossible
 from haizead.scheduler.backfill import Backfiller
+from haizead.scheduler.booker import Booker
+from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.forecast import Forecast
 from haizead.scheduler.plan import Plan
+from haizead.scheduler.preemption import Preemptor
 from haizead.scheduler.reasons import why_waiting
 from haizead.scheduler.recovery import Recovery
 from haizead.scheduler.runner import Runner
+from haizead.scheduler.staging import Stager
+from haizead.scheduler.starter import Starter
+from haizead.slots.cache import Copies
+
+
+class Memory(NamedTuple):
+    """All that a manager remembers besides its leases."""
+
+    now: int = 0
+    next_id: int = 1
+    copies: Copies = ()
 
 
 class Manager:
-    def __init__(self, site: Site, settings: Settings, now: int = 0, next_id: int = 1) -> None:
+    def __init__(self, site: Site, settings: Settings, memory: Memory | None = None) -> None:
+        memory = memory or Memory()
         self.site = site
-        self.next_id = next_id
-        self._plan = Plan(site, settings, now)
-        self._runner = Runner(self._plan)
-        self._admission = Admission(self._plan, self._runner)
-        self._backfiller = Backfiller(self._plan, self._runner)
-        self._recovery = Recovery(self._plan, self._runner)
+        self.next_id = memory.next_id
+        self._plan = plan = Plan(site, settings, memory.now)
+        fitter = Fitter(plan)
+        self._stager = stager = Stager(plan, tuple((image, hosts & site.hosts) for image, hosts in memory.copies))
+        self._runner = runner = Runner(plan, fitter, stager)
+        preemptor = Preemptor(plan, fitter)
+        booker = Booker(plan, runner.occupancy, stager, preemptor)
+        self._starter = Starter(plan, runner.occupancy, fitter, stager)
+        self._admission = Admission(plan, runner, booker, stager, preemptor)
+        self._backfiller = Backfiller(plan, runner, self._starter, fitter)
+        self._recovery = Recovery(plan, runner, booker, fitter, stager)
         self._forecast: Forecast | None = None
 
     @classmethod
-    def restore(cls, site: Site, settings: Settings, now: int, next_id: int, leases: Iterable[Lease]) -> "Manager":
-        """Goes on from the unsettled leases as they were stored at `now`. The next `advance` catches up."""
-        manager = cls(site, settings, now, next_id)
+    def restore(cls, site: Site, settings: Settings, memory: Memory, leases: Iterable[Lease]) -> "Manager":
+        """Goes on from the unsettled leases as they were stored. The next `advance` catches up."""
+        manager = cls(site, settings, memory)
         manager._recovery.restore(sorted(leases, key=lambda lease: lease.id))
         return manager
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self._plan.now, self.next_id, self._stager.cache.copies())
 
     @property
     def now(self) -> int:
@@ -56,13 +81,15 @@ class Manager:
         """The queued leases, in order of service. Not to be changed."""
         return self._plan.queue
 
-    def advance(self, now: int) -> None:
-        """Ends and starts what is due. Time never goes back."""
+    def advance(self, now: int, exited: Iterable[Lease] = ()) -> None:
+        """Ends and starts what is due, after the leases whose guests have `exited`. Time never goes back."""
         plan = self._plan
         if now > plan.now:
             plan.now = now
             plan.table.advance(now)
             self._forecast = None
+        for lease in exited:
+            self._runner.guests_exited(lease)
         self._runner.run_due()
 
     def submit(self, request: Request) -> Lease:
@@ -81,16 +108,12 @@ class Manager:
 
     def cancel(self, lease: Lease) -> None:
         if lease.state not in FINAL:
-            self._runner.end(lease, "cancelled")
+            self._runner.exits.end(lease, "cancelled")
+            self._runner.run_due()
 
     def report(self, action: Action, error: str = "", time: int | None = None) -> None:
         """The action is over, since `time` if that is earlier than now. A repeated report is ignored."""
         self._runner.report(action, error, self._plan.now if time is None else min(time, self._plan.now))
-        self._runner.run_due()
-
-    def guests_exited(self, lease: Lease) -> None:
-        """The lease's VMs have finished their work and shut themselves down."""
-        self._runner.guests_exited(lease)
         self._runner.run_due()
 
     def serve_queue(self, most_leases: int = UNLIMITED) -> None:
@@ -98,15 +121,17 @@ class Manager:
         if self._recovery.at_risk and self._plan.queue_may_move:
             self._recovery.rescue()
         self._backfiller.serve(most_leases)
+        self._runner.run_due()
 
     def next_wakeup(self) -> int | None:
-        time = min(self._runner.next_wakeup(), self._backfiller.next_wakeup())
+        time = min(self._plan.agenda.next_time(), self._backfiller.next_wakeup())
         return None if time == FOREVER else time
 
     def take_actions(self) -> list[Action]:
-        actions = self._runner.actions
+        errands = self._runner.errands
+        actions = errands.untaken
         if actions:
-            self._runner.actions = []
+            errands.untaken = []
         return actions or []
 
     def take_changes(self) -> list[Lease]:
@@ -117,9 +142,10 @@ class Manager:
             self._forecast = None
         return leases
 
-    def earliest_start(self, groups: tuple[Group, ...], duration: int, after: int) -> int | None:
-        """When a reservation of these VMs would first be accepted, or None if never."""
-        return self._admission.earliest_start(self.site.demand(groups), duration, after)
+    def earliest_start(self, request: Request, after: int) -> int | None:
+        """When the request would first be accepted as a reservation, or None if never."""
+        lease = self._new_lease(request._replace(kind="reservation", start=None, preemptible=False))
+        return self._admission.earliest_start(lease, after)
 
     def why_never(self, groups: tuple[Group, ...]) -> str:
         return why_impossible(self.site, self.site.demand(groups))
@@ -127,21 +153,22 @@ class Manager:
     def forecast(self, newcomer: Lease | None = None) -> Forecast:
         """Expected starts for the queue, or for the queue and a previewed lease behind it."""
         if newcomer:
-            forecast = Forecast(self._plan)
+            forecast = Forecast(self._plan, self._starter)
             forecast.include(newcomer)
             return forecast
         if self._forecast is None or self._plan.changed:
-            self._forecast = Forecast(self._plan)
+            self._forecast = Forecast(self._plan, self._starter)
         return self._forecast
 
     def runs_on_hosts(self) -> Iterable[Run]:
         return self._runner.occupancy.runs
 
     def why_waiting(self, lease: Lease) -> str:
-        return why_waiting(self._plan, lease)
+        return why_waiting(self._plan, lease, self._starter.needs_link(lease))
 
     def _new_lease(self, request: Request) -> Lease:
         now = self._plan.now
         if request.start is not None and request.start < now:
             raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
-        return Lease(self.next_id, request, self.site.demand(request.groups), now, [(now, "new")])
+        work = self._plan.overheads.work(request)
+        return Lease(self.next_id, request, self.site.demand(request.groups), now, [(now, "new")], work, work)

@@ -80,11 +80,12 @@ class Client:
         vms: int | None = None,
         resources: Amounts | None = None,
         groups: Sequence[Mapping[str, object]] | None = None,
+        image: Mapping[str, int | str] | None = None,
         after: datetime | str | None = None,
     ) -> Availability:
         """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""
         fields = {"duration": _seconds(duration), "vms": vms, "resources": resources, "groups": groups, "after": after}
-        return cast(Availability, self.call("site.availability", fields))
+        return cast(Availability, self.call("site.availability", fields | {"image": image}))
 
     def wait(self, lease_id: int, *, state: str = "done", timeout: float | None = None) -> Lease:
         """Returns the lease once it has been in `state` or has finished, riding out a restart of the daemon.

@@ -22,7 +22,10 @@ class Reservation(TypedDict):
     group_hosts: NotRequired[list[dict[str, int]]]
     planned_start: NotRequired[str]
     planned_end: NotRequired[str]
+    from_hosts: NotRequired[dict[str, int]]
+    preempted_by: NotRequired[int]
     lost: NotRequired[bool]
+    failed: NotRequired[bool]
 
 
 class StateChange(TypedDict):

@@ -28,7 +28,8 @@ def parse(content: str | bytes, source: str) -> Any:
         return _Builder().build(node) if node else None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"{source}{line}: {', '.join(filter(None, (error.context, error.problem)))}") from None
+        hint = "; within { } or [ ], put a host list in quotes" * (error.problem or "").endswith("but got '['")
+        raise ValueError(f"{source}{line}: {', '.join(filter(None, (error.context, error.problem)))}{hint}") from None
     except yaml.YAMLError:
         raise ValueError(f"{source}: not text in UTF-8") from None
 
@@ -65,8 +66,9 @@ class _Builder:
             if key.value in own:
                 raise _problem(key, f"{key.value!r} is given twice")
             value = self.build(value_node, depth + 1)
-            if key.value == "<<" and isinstance(value, dict):
-                merged |= value
+            sources = value if isinstance(value, list) else [value]
+            if key.value == "<<" and all(isinstance(source, dict) for source in sources):
+                merged = {name: member for source in reversed(sources) for name, member in source.items()}
             else:
                 own[key.value] = value
         return merged | own

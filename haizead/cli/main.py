@@ -15,8 +15,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
         status: int = import_module(f"haizead.cli.{args.command}").run(args)
+        sys.stdout.flush()
     except InputError as error:
         return _fail(str(error), 2)
+    except BrokenPipeError:
+        sys.stdout = None
+        return 128 + signal.SIGPIPE
     except OSError as error:
         return _fail(": ".join(filter(None, (error.filename and str(error.filename), error.strerror or str(error)))), 1)
     except KeyboardInterrupt:
@@ -57,7 +61,9 @@ def _parser() -> ArgumentParser:
         "haizead simulate etc/workloads/week.swf --out results",
         "haizead simulate trace.swf.gz classes.jsonl --hosts 144 --set scheduling.backfilling=conservative",
     )
-    simulate.add_argument("workloads", metavar="WORKLOAD", type=Path, nargs="+", help=".swf or .jsonl, perhaps gzipped")
+    simulate.add_argument(
+        "workloads", metavar="WORKLOAD", type=Path, nargs="*", help=".swf, .jsonl or .lwf, perhaps gzipped"
+    )
     simulate.add_argument("--hosts", metavar="N", help="a site of N hosts with 1 CPU and 1024 MiB each")
     simulate.add_argument("--out", metavar="DIR", type=Path, help="write leases.jsonl, site.json and summary.json here")
     return parser
@@ -74,7 +80,9 @@ def _add_command(
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--config", metavar="FILE", type=Path, help="the configuration, in YAML")
+    parser.add_argument(
+        "--config", metavar="FILE", type=Path, help="the configuration: YAML, or the original Haizea's .conf"
+    )
     parser.add_argument(
         "--set", metavar="KEY=VALUE", action="append", default=[], help="a dotted key and a YAML value; repeatable"
     )

@@ -30,6 +30,8 @@ def run(args: Namespace) -> int:
     configured_state = config.values["daemon"].get("state")
     state = args.state or (Path(configured_state).expanduser() if configured_state else _default_state())
     _start_logging()
+    for warning in config.warnings:
+        log.warning("%s", warning)
     daemon = Daemon(reactor, config, state)
     reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(daemon.stop()))
     # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.

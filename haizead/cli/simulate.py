@@ -28,7 +28,11 @@ def run(args: Namespace) -> int:
     config = load_config(args.config, args.set)
     if config.values["enactment"]["failure_rates"].get("stop") == 1:
         raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
-    workload = read_workloads(args.workloads)
+    if not (paths := args.workloads or config.workloads):
+        raise InputError("name a workload to simulate, such as etc/workloads/week.swf")
+    for warning in config.warnings:
+        print(f"haizead: {warning}", file=sys.stderr)
+    workload = read_workloads(paths)
     _choose_site(config, workload, args.hosts)
     site = config.site()
     summary = Summary(site, workload.skipped)
@@ -54,10 +58,14 @@ def _choose_site(config: Config, workload: Workload, hosts: str | None) -> None:
         config.use_plain_hosts(validate(host_count, hosts, "--hosts"))
     elif config.has_site:
         return
+    elif workload.site:
+        config.values["site"]["hosts"] = workload.site
     elif workload.hosts:
         config.use_plain_hosts(validate(host_count, workload.hosts, "the size of site in the trace's header"))
     elif workload.needs_site:
-        raise InputError("the trace has no MaxProcs or MaxNodes in its header: give --hosts N, or a site in --config")
+        raise InputError(
+            "the workload names no site (in SWF, MaxProcs or MaxNodes): give --hosts N, or a site in --config"
+        )
 
 
 def _with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:

@@ -1,4 +1,4 @@
-"""Simulated hosts: every action takes a set time, and fails by chance."""
+"""Simulated hosts: every action takes its planned time and a set delay, and fails by chance."""
 
 from collections.abc import Mapping
 from random import Random
@@ -8,7 +8,7 @@ from haizead.model.actions import Action
 
 
 class Outcome(NamedTuple):
-    seconds: int
+    end: int
     error: str
 
 
@@ -18,7 +18,8 @@ class SimulatedHosts:
         self._failure_rates = failure_rates
         self._random = Random(seed)
 
-    def perform(self, action: Action) -> Outcome:
+    def perform(self, action: Action, now: int) -> Outcome:
         rate = self._failure_rates.get(action.verb)
         failed = rate and self._random.random() < rate
-        return Outcome(self._delays.get(action.verb, 0), f"simulated failure to {action.verb}" if failed else "")
+        end = max(now, action.until) + self._delays.get(action.verb, 0)
+        return Outcome(end, f"simulated failure to {action.verb}" if failed else "")

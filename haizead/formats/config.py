@@ -1,4 +1,4 @@
-"""Loads the configuration: a YAML file, with settings from the command line laid over it."""
+"""Loads the configuration: YAML or the original Haizea's INI, with settings from the command line laid over it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,12 +14,15 @@ from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
 
 _DEFAULT_HOSTS = [{"names": "node[1-4]", "resources": (("cpu", 8 * CORE), ("memory", 32 * 1024))}]
+_INI_SUFFIXES = (".conf", ".ini", ".cfg")
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
 
 
 class Config:
-    def __init__(self, values: dict[str, Any]) -> None:
+    def __init__(self, values: dict[str, Any], workloads: Sequence[Path] = (), warnings: Sequence[str] = ()) -> None:
         self.values = values  # checked, with defaults filled in
+        self.workloads = workloads  # that the file names
+        self.warnings = warnings
 
     @property
     def has_site(self) -> bool:
@@ -33,8 +36,9 @@ class Config:
         return Site(HostGroup(hostnames.expand(group["names"]), group["resources"]) for group in self._hosts())
 
     def settings(self) -> Settings:
-        backfilling = self.values["scheduling"]["backfilling"]
-        return Settings(future_bookings=_FUTURE_BOOKINGS.get(backfilling, backfilling))
+        chosen = self.values["scheduling"] | self.values["images"]
+        chosen["future_bookings"] = _FUTURE_BOOKINGS.get(chosen["backfilling"], chosen["backfilling"])
+        return Settings(**{name: chosen[name] for name in Settings._fields if name in chosen})
 
     def simulated_hosts(self) -> SimulatedHosts:
         enactment = self.values["enactment"]
@@ -56,8 +60,16 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
         return Config(validate(CONFIGURATION, {}))
     from haizea import _yaml
 
+    workloads: list[Path] = []
+    unused: list[str] = []
+    tree: object
     try:
-        tree = (_yaml.read_file(path) if path else None) or {}
+        if path and path.suffix.lower() in _INI_SUFFIXES:
+            from haizead.formats.ini import translate_ini
+
+            tree, workloads, unused = translate_ini(path)
+        else:
+            tree = (_yaml.read_file(path) if path else None) or {}
         for override in overrides:
             key, equals, value = override.partition("=")
             if not equals or not value.strip():
@@ -66,7 +78,8 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     except ValueError as error:
         raise InputError(str(error)) from None
     source = " with ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
-    return Config(validate(CONFIGURATION, tree, source))
+    warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
+    return Config(validate(CONFIGURATION, tree, source), workloads, warnings)
 
 
 def _with(tree: object, keys: list[str], value: object) -> object:

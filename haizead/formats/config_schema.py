@@ -6,14 +6,14 @@ from typing import Any, get_args
 
 from haizead.formats import values
 from haizead.formats.resources import resources
-from haizead.formats.validation import Check, list_of, quoted, record, suggestion
+from haizead.formats.validation import Check, list_of, quoted, record, suggestion, validate
 from haizead.formats.values import choice, duration, number, only
 from haizead.model import hostnames
 from haizead.model.actions import Verb
 
 BACKFILLING = ("off", "aggressive", "conservative")
 _NO_DEFAULT = None
-_positive = number(exclusive=True)
+_rate = number(0.01)
 
 
 def _section(**keys: tuple[Check, object]) -> Check:
@@ -56,7 +56,7 @@ _host_groups = list_of(
 )
 
 
-def _hosts(value: object) -> Any:
+def check_hosts(value: object) -> Any:
     groups = _host_groups(value)
     counts: Counter[str] = Counter()
     for group in groups:
@@ -86,8 +86,13 @@ def _for_each_verb(check: Check) -> tuple[Check, object]:
     return record(dict.fromkeys(get_args(Verb), check)), {}
 
 
+def _section_of(key: str) -> str | None:
+    sections = (name for name, section in validate(CONFIGURATION, {}).items() if key in section)
+    return next((f"{name}.{key}" for name in sections), None)
+
+
 _SECTIONS = {
-    "site": _section(hosts=(_hosts, _NO_DEFAULT)),
+    "site": _section(hosts=(check_hosts, _NO_DEFAULT)),
     "daemon": _section(listen=(_address, "127.0.0.1:42493"), state=(_path, _NO_DEFAULT)),
     "enactment": _section(
         driver=(choice(["simulated"], unsupported=["libvirt"]), "simulated"),
@@ -97,29 +102,30 @@ _SECTIONS = {
     ),
     "scheduling": _section(
         backfilling=(_backfilling, "aggressive"),
-        backfill_order=(choice(["arrival"], unsupported=["shortest"]), "arrival"),
-        preemption=(choice(["none"], unsupported=["reservations"]), "none"),
-        suspension=(choice(["none"], unsupported=["serial-only", "all"]), "none"),
-        migration=(choice(["none"], unsupported=["free", "memory", "memory+disk"]), "none"),
-        suspend_rate=_fixed(32, _positive),
-        resume_rate=_fixed(32, _positive),
-        exclusion=(choice(["local"], unsupported=["global"]), "local"),
-        threshold_factor=_fixed(1, number()),
-        suspend_time=(values.unsupported, _NO_DEFAULT),
-        resume_time=(values.unsupported, _NO_DEFAULT),
-        threshold=(values.unsupported, _NO_DEFAULT),
-        boot_time=_fixed(0, duration(least=0)),
-        shutdown_time=_fixed(0, duration(least=0)),
+        backfill_order=(choice(["arrival", "shortest"]), "arrival"),
+        preemption=(choice(["none", "reservations"]), "reservations"),
+        suspension=(choice(["none", "serial-only", "all"]), "all"),
+        migration=(choice(["none", "free", "memory", "memory+disk"]), "memory"),
+        suspend_rate=(_rate, 32),
+        resume_rate=(_rate, 32),
+        exclusion=(choice(["local", "global"]), "local"),
+        threshold_factor=(number(0, 1_000_000), 1),
+        suspend_time=(duration(least=0), _NO_DEFAULT),
+        resume_time=(duration(least=0), _NO_DEFAULT),
+        threshold=(duration(least=0), _NO_DEFAULT),
+        boot_time=(duration(least=0), 0),
+        shutdown_time=(duration(least=0), 0),
+        command_time=(duration(least=0), 0),
         io_overbooking=_fixed(1, number()),
-        runtime_overhead=_fixed(0, number()),
+        runtime_overhead=(number(0, 1000), 0),
         host_selection=(choice(["tight"], unsupported=["first", "greedy", "locality"]), "tight"),
         queue_order=(choice(["fifo"], unsupported=["fair", "drf", "packing", "auction"]), "fifo"),
     ),
     "images": _section(
-        staging=(choice(["none"], unsupported=["unicast", "multicast"]), "none"),
-        bandwidth=_fixed(100, _positive),
-        cache=_fixed(0, values.size(least=0)),
-        transfer_time=(values.unsupported, _NO_DEFAULT),
+        staging=(choice(["none", "unicast", "multicast"]), "none"),
+        bandwidth=(_rate, 100),
+        cache=(values.size(least=0), 0),
+        transfer_time=(duration(), _NO_DEFAULT),
     ),
     "pricing": _section(
         policy=(choice(["free"], unsupported=["fair", "random", "maximum", "adaptive"]), "free"),
@@ -129,4 +135,4 @@ _SECTIONS = {
     "projects": only({}, lambda value: value),
 }
 
-CONFIGURATION = record(_SECTIONS, defaults={name: {} for name in _SECTIONS})
+CONFIGURATION = record(_SECTIONS, defaults={name: {} for name in _SECTIONS}, misplaced=_section_of)

@@ -3,25 +3,27 @@
 import json
 from pathlib import Path
 
-from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.lines import numbered_lines
-from haizead.formats.request import request_fields, request_of
-from haizead.formats.validation import record, validate
-from haizead.formats.workload import Arrival, Workload
-
-_time = values.duration(least=0, most=values.LATEST_TIME)
-_LINE = record(request_fields(_time) | {"arrival": _time, "runtime": values.duration()}, required=["duration"])
+from haizead.formats.lines import at_line, numbered_lines
+from haizead.formats.workload import Arrival, Workload, arrival_of
+from haizead.model.request import Request
 
 
 def read_jsonl(path: Path) -> Workload:
     workload = Workload()
+    first_with_id: dict[str, Request] = {}
     for number, line in numbered_lines(path):
-        if line.strip() and not line.lstrip().startswith(("#", "//")):
-            try:
-                workload.arrivals.append(_read_line(line))
-            except InputError as error:
-                raise InputError(f"{path}, line {number}: {'; '.join(str(error).splitlines())}") from None
+        if not line.strip() or line.lstrip().startswith(("#", "//")):
+            continue
+        with at_line(path, number):
+            arrival, request = _read_line(line)
+            first = request if request.request_id is None else first_with_id.setdefault(request.request_id, request)
+            if first != request:
+                raise InputError("request_id: an earlier line has it, with a different request")
+        if first is request:
+            workload.arrivals.append((arrival, request))
+        else:
+            workload.skipped["a repeated request_id"] += 1
     return workload
 
 
@@ -32,11 +34,7 @@ def _read_line(line: str) -> Arrival:
         raise InputError(f"not a whole JSON object ({error.msg.lower()}, column {error.pos + 1})") from None
     except (RecursionError, ValueError):
         raise InputError("nested too deeply, or with a number that is too long") from None
-    fields = validate(_LINE, content)
-    arrival, request = fields.get("arrival", 0), request_of(fields)
-    if request.start is not None and request.start < arrival:
-        raise InputError(f"start: {request.start} is in the past at the arrival, {arrival}")
-    return arrival, request
+    return arrival_of(content)
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

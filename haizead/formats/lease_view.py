@@ -6,7 +6,7 @@ from typing import Any
 
 from haizead.model.booking import Placement, vms_by_host
 from haizead.model.hostnames import HostNames
-from haizead.model.lease import Lease, Run
+from haizead.model.lease import Lease, Run, Step
 from haizead.model.resources import in_user_units
 
 View = dict[str, Any]
@@ -72,23 +72,51 @@ class LeaseViewer:
             view["first_expected_start"] = self._time(lease.first_expected_start)
 
     def _steps(self, run: Run, grouped: bool) -> list[View]:
-        placement = run.booking.placement
-        hosts = self._hosts(placement)
-        steps = []
-        booted = run.ended if run.started is None else run.started
-        if run.occupied is not None and booted is not None and booted > run.occupied:
-            steps.append(self._step("boot", hosts, run.booking.start, run.start, run.occupied, booted))
-        if run.started is not None or run.ended is None:
-            work = self._step("vm", hosts, run.start, run.end, run.started, run.ended)
-            if grouped:
-                groups = range(len(run.booking.demand.groups))
-                work["group_hosts"] = [self._hosts(tuple(s for s in placement if s.group == group)) for group in groups]
-            if run.lost:
-                work["lost"] = True
-            steps.append(work)
-        if run.ended is not None and run.vacated is not None and run.vacated > run.ended:
-            steps.append(self._step("shutdown", hosts, run.end, run.booking.end, run.ended, run.vacated))
-        return steps
+        hosts = self._hosts(run.booking.placement)
+        before = [self._turn(run, step) for step in run.steps if step.kind != "suspend"] if run.steps else []
+        after = [self._turn(run, step) for step in run.steps if step.kind == "suspend"] if run.steps else []
+        if run.phase in ("stopping", "over") and run.occupied is None:
+            return before
+        if not run.resumes:
+            before += self._boot(run, hosts)
+        work = [self._work(run, hosts, grouped)] if run.started is not None or run.ended is None else []
+        return before + work + after + self._shutdown(run, hosts)
+
+    def _turn(self, run: Run, step: Step) -> View:
+        hosts = self._hosts(step.placement or run.booking.placement)
+        view = self._step(step.kind, hosts, step.start, step.end, step.began, step.ended)
+        if step.source:
+            view["from_hosts"] = self._hosts(step.source)
+        if step.failed:
+            view["failed"] = True
+        return view
+
+    def _boot(self, run: Run, hosts: View) -> list[View]:
+        up = run.ended if run.up is None else run.up
+        if run.start > run.booking.start or (up is not None and run.occupied is not None and up > run.occupied):
+            return [self._step("boot", hosts, run.booking.start, run.start, run.occupied, up)]
+        return []
+
+    def _work(self, run: Run, hosts: View, grouped: bool) -> View:
+        work = self._step("vm", hosts, run.start, run.end, run.started, run.ended)
+        if grouped:
+            groups, placement = range(len(run.booking.demand.groups)), run.booking.placement
+            work["group_hosts"] = [self._hosts(tuple(s for s in placement if s.group == group)) for group in groups]
+        if run.lost:
+            work["lost"] = True
+        if run.blocker is not None:
+            work["preempted_by"] = run.blocker
+        return work
+
+    def _shutdown(self, run: Run, hosts: View) -> list[View]:
+        end = run.booking.end
+        if run.phase not in ("stopping", "over"):
+            planned = run.ending != "suspend" and end > run.end
+            return [self._step("shutdown", hosts, run.end, end, None, None)] if planned else []
+        began = max([run.ended or 0, *(step.end if step.ended is None else step.ended for step in run.steps)])
+        if (end if run.vacated is None else run.vacated) <= began:
+            return []
+        return [self._step("shutdown", hosts, min(began, end), end, began, run.vacated)]
 
     def _step(self, kind: str, hosts: View, start: int, end: int, began: int | None, ended: int | None) -> View:
         """Real times where there are any, and then the planned ones too if they differ."""

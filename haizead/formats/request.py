@@ -13,7 +13,11 @@ MAX_VMS = 1_000_000
 MAX_GROUPS = 64
 
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
-SIZE_FIELDS = _GROUP_FIELDS | {"groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS), "duration": values.duration()}
+SIZE_FIELDS = _GROUP_FIELDS | {
+    "groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS),
+    "duration": values.duration(),
+    "image": record({"id": values.word, "size": values.size()}, required=("id", "size")),
+}
 
 
 def request_fields(time: Check) -> dict[str, Check]:
@@ -22,7 +26,6 @@ def request_fields(time: Check) -> dict[str, Check]:
         "start": now_or(time),
         "deadline": values.unsupported,
         "preemptible": values.boolean,
-        "image": record({"id": values.word, "size": values.size()}, required=("id", "size")),
         "name": values.text,
         "project": values.word,
         "bid": values.number(),

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Collection, Mapping
+from datetime import date
 from typing import Any
 
 import voluptuous
@@ -10,7 +11,10 @@ from haizead.formats.errors import InputError
 
 Check = Callable[[Any], Any]  # returns the value in plain form, or raises ValueError saying what is wrong
 
-quoted = reprlib.Repr().repr
+
+def quoted(value: object) -> str:
+    """Short enough for a message, however large it is."""
+    return f"the date {value}" if isinstance(value, date) else reprlib.repr(value)
 
 
 def validate(check: Check, value: object, source: str = "") -> Any:
@@ -22,11 +26,20 @@ def validate(check: Check, value: object, source: str = "") -> Any:
         raise InputError("\n".join(problems[:20])) from None
 
 
-def record(fields: Mapping[str, Check], defaults: Mapping[str, object] = {}, required: Collection[str] = ()) -> Check:
-    """A mapping with known keys. Keys ignore case, and one with no value counts as left out."""
+def record(
+    fields: Mapping[str, Check],
+    defaults: Mapping[str, object] = {},
+    required: Collection[str] = (),
+    misplaced: Callable[[str], str | None] = lambda _: None,
+) -> Check:
+    """A mapping with known keys. Keys ignore case, and one with no value counts as left out.
+
+    `misplaced` gives the right place of a key that belongs elsewhere.
+    """
 
     def unknown(key: str) -> None:
-        raise voluptuous.Invalid(f"unknown name; {suggestion(key, fields)}")
+        place = misplaced(key)
+        raise voluptuous.Invalid(f"unknown name; {f'did you mean {place!r}?' if place else suggestion(key, fields)}")
 
     keys = {name: voluptuous.Required(name, "is required") if name in required else name for name in fields}
     schema = voluptuous.Schema({keys[name]: _reported(check) for name, check in fields.items()} | {unknown: object})

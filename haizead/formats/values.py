@@ -13,6 +13,7 @@ LARGEST = 2**53  # what JSON readers still hold exactly
 LONGEST_DURATION_S = 36525 * 86400
 LATEST_TIME = int(datetime(9000, 1, 1, tzinfo=UTC).timestamp())
 LONGEST_TEXT = 255
+_END_OF_CALENDAR = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 
 _NUMBER = r"[-+]?(?:[0-9][0-9_]{0,39}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?"
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -137,7 +138,8 @@ def instant(value: object) -> int:
 
 
 def iso_time(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat()
+    """A queue of century-long leases can reach past the calendar's last year, which then stands for "later"."""
+    return datetime.fromtimestamp(min(seconds, _END_OF_CALENDAR), UTC).isoformat()
 
 
 def _require_range(amount: Decimal | int, least: float, most: float, given: object) -> None:

@@ -1,17 +1,25 @@
 """What the manager asks of the hosts."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from haizead.model.booking import Placement
 
-Verb: TypeAlias = Literal["start", "stop"]
+Verb: TypeAlias = Literal["transfer", "start", "suspend", "migrate", "resume", "stop"]
 
 
-class Action(NamedTuple):
-    """Safe to repeat. A lease has one in hand at a time, and its outcome is reported back to the manager."""
+@dataclass(slots=True, unsafe_hash=True)
+class Action:
+    """Safe to repeat. A lease has one in hand at a time, and its outcome is reported back to the manager.
+
+    `source` is where suspended VMs lie: those that a migration takes, or those that a stop must delete too.
+    """
 
     verb: Verb
     lease_id: int
-    run: int  # counts the lease's runs, so that a stale report matches nothing
+    run: int  # this and the next two tell actions apart, so that a stale report matches nothing
+    step: int
     attempt: int
     placement: Placement
+    source: Placement
+    until: int = field(compare=False)  # when it is planned to be over

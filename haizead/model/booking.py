@@ -35,6 +35,24 @@ def vms_by_host(placement: Placement) -> dict[int, HostSet]:
     return counts
 
 
+def restricted(placement: Placement, hosts: HostSet) -> Placement:
+    return tuple(Share(group, members & hosts, vms) for group, members, vms in placement if members & hosts)
+
+
+def levels_by_group(placement: Placement, less: Placement) -> dict[int, dict[int, HostSet]]:
+    """For each group, the hosts by how many more of its VMs they have in `placement` than in `less`."""
+    levels: dict[int, dict[int, HostSet]] = {}
+    for sign, shares in ((1, placement), (-1, less)):
+        for group, hosts, vms in shares:
+            levels[group] = shifted(levels.get(group, {}), hosts, sign * vms)
+    return levels
+
+
+def moved(placement: Placement, leaving: Placement, arriving: Placement) -> Placement:
+    levels = levels_by_group(placement + arriving, less=leaving)
+    return tuple(Share(group, hosts, vms) for group in levels for vms, hosts in sorted(levels[group].items()))
+
+
 def shifted(levels: dict[int, HostSet], hosts: HostSet, amount: int) -> dict[int, HostSet]:
     """Adds `amount` to the level of each of `hosts`, in a copy of a map from levels to hosts that omits level 0."""
     result = levels.copy()
@@ -62,3 +80,5 @@ class Booking:
     end: int
     demand: Demand
     placement: Placement = ()  # empty while the booking counts against the totals alone
+    pinned: bool = False  # an image or saved VMs tie it to its hosts
+    favourites: HostSet = NO_HOSTS

@@ -9,6 +9,7 @@ from typing import TypeAlias
 HostSet: TypeAlias = int
 
 NO_HOSTS: HostSet = 0
+EVERY_HOST: HostSet = -1
 size = int.bit_count
 
 

@@ -1,31 +1,66 @@
-"""A lease, and the runs of its VMs."""
+"""A lease, the runs of its VMs, and the steps that lead into and out of a run."""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from haizead.model.booking import Booking
+from haizead.model.booking import Booking, Placement
 from haizead.model.request import Request
 from haizead.model.site import Demand
 from haizead.model.states import FINAL, MOVES, State
 
-Phase: TypeAlias = Literal["planned", "starting", "running", "stopping", "over"]
+Phase: TypeAlias = Literal["planned", "starting", "running", "suspending", "stopping", "over"]
+# How a run ends: with the lease's work done, saved or thrown away, or before it began.
+Ending: TypeAlias = Literal["finish", "suspend", "requeue", "withdraw"]
+StepKind: TypeAlias = Literal["transfer", "migrate", "resume", "suspend"]
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One turn on a link or on disks, planned for [start, end)."""
+
+    kind: StepKind
+    start: int
+    end: int
+    placement: Placement  # the VMs concerned; empty for a transfer to whichever hosts the run will have
+    source: Placement = ()  # of a migration
+    began: int | None = None
+    ended: int | None = None
+    failed: bool = False
 
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """One stay of a lease's VMs on hosts. `booking` holds the hosts, and work is planned for [start, end)."""
+    """One stay of a lease's VMs on hosts. `booking` holds the hosts, and work is planned for [start, end).
+
+    Before the work the VMs boot or resume, and after it they shut down or suspend, all within the booking.
+    """
 
     booking: Booking
     start: int
     end: int
     phase: Phase = "planned"
+    resumes: bool = False
+    ending: Ending = "finish"
+    blocker: int | None = None  # the lease that it ends early for
+    steps: tuple[Step, ...] = ()  # in order
     # What really happened.
     occupied: int | None = None
+    up: int | None = None
     started: int | None = None
     ended: int | None = None
     vacated: int | None = None
     lost: bool = False  # its work is thrown away, and the lease goes back to the queue
     failures: int = 0  # of the action in hand
+
+    @property
+    def next_step(self) -> Step | None:
+        for step in self.steps:
+            if step.ended is None:
+                return step
+        return None
+
+    def steps_of(self, *kinds: StepKind) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.kind in kinds)
 
 
 @dataclass(slots=True, eq=False)
@@ -35,11 +70,14 @@ class Lease:
     demand: Demand
     submitted: int
     history: list[tuple[int, State]]
+    work: int  # seconds: its duration, with the overhead of running in VMs
+    work_left: int  # at the start of its present or next run
     state: State = "new"
     reason: str = ""
     runs: list[Run] = field(default_factory=list)
     run: Run | None = None  # the last of `runs`, until it is over
-    future_booking: Booking | None = None  # room kept for a queued lease; not a promise
+    saved: Placement = ()  # where its suspended VMs lie
+    future_booking: Booking | None = None  # room kept for a lease in the queue; not a promise
     first_expected_start: int | None = None
     earliest_start: int | None = None
     late_by: int = 0
@@ -53,16 +91,17 @@ class Lease:
     def remark(self, sentence: str) -> None:
         self.reason = f"{self.reason} {sentence}".lstrip()
 
+    def lose_work(self) -> None:
+        self.work_left = self.work
+        for run in self.runs:
+            run.lost = True
+
+    @property
+    def waiting(self) -> bool:
+        """It is in the queue, to start or to resume."""
+        return self.run is None and self.state in ("queued", "suspended")
+
     @property
     def settled(self) -> bool:
         """It has finished and nothing of it is left on a host, so it will never change again."""
         return self.run is None and self.state in FINAL
-
-    @property
-    def work_done(self) -> int:
-        """Seconds of work in the runs that have ended and count."""
-        work = 0
-        for run in self.runs:
-            if run.started is not None and run.ended is not None and not run.lost:
-                work += run.ended - run.started
-        return work

@@ -1,10 +1,29 @@
-"""The settings that the scheduler acts on."""
+"""The settings that the scheduler acts on. Times are seconds, sizes MiB, and rates MiB/s."""
 
 import sys
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 UNLIMITED = sys.maxsize
 
 
 class Settings(NamedTuple):
-    future_bookings: int = 1  # how many queued leases have room kept for them; 0 turns backfilling off
+    future_bookings: int  # how many queued leases have room kept for them; 0 turns backfilling off
+    backfill_order: Literal["arrival", "shortest"]
+    preemption: Literal["none", "reservations"]
+    suspension: Literal["none", "serial-only", "all"]
+    migration: Literal["none", "free", "memory", "memory+disk"]
+    exclusion: Literal["local", "global"]
+    suspend_rate: float
+    resume_rate: float
+    threshold_factor: float
+    boot_time: int
+    shutdown_time: int
+    command_time: int
+    runtime_overhead: float  # per cent
+    staging: Literal["none", "unicast", "multicast"]
+    bandwidth: float  # Mbit/s
+    cache: int
+    suspend_time: int | None = None
+    resume_time: int | None = None
+    threshold: int | None = None
+    transfer_time: int | None = None

@@ -27,7 +27,7 @@ class HostClass(NamedTuple):
     capacity: Vector
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Demand:
     """A lease's groups of VMs, in the terms of one site."""
 

@@ -13,7 +13,7 @@ MOVES: dict[State, set[State]] = {
     "queued": {"scheduled", "cancelled", "failed"},
     "scheduled": {"preparing", "ready", "active", "queued", "cancelled", "failed"},
     "preparing": {"ready", "queued", "cancelled", "failed"},
-    "ready": {"active", "queued", "cancelled", "failed"},
+    "ready": {"preparing", "active", "queued", "cancelled", "failed"},
     "active": {"suspending", "queued", "done", "cancelled", "failed"},
     "suspending": {"suspended", "queued", "done", "cancelled", "failed"},
     "suspended": {"migrating", "resuming", "queued", "done", "cancelled", "failed"},

@@ -1,20 +1,29 @@
 """Decides on a request: book it, queue it, or say why not."""
 
-from haizead.model.booking import Booking, Placement
-from haizead.model.hostset import NO_HOSTS, HostSet
+from collections.abc import Callable
+from dataclasses import replace
+
+from haizead.model.booking import FOREVER, Booking
+from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.site import Demand, Site
 from haizead.policies.hosts import choose_hosts
+from haizead.scheduler import reasons
+from haizead.scheduler.booker import Booker
 from haizead.scheduler.plan import Plan
-from haizead.scheduler.reasons import why_no_room
+from haizead.scheduler.preemption import Preemptor
 from haizead.scheduler.runner import Runner
+from haizead.scheduler.staging import Stager
 from haizead.slots.load import Load
 
 
 class Admission:
-    def __init__(self, plan: Plan, runner: Runner) -> None:
+    def __init__(self, plan: Plan, runner: Runner, booker: Booker, stager: Stager, preemptor: Preemptor) -> None:
         self._plan = plan
         self._runner = runner
+        self._booker = booker
+        self._stager = stager
+        self._preemptor = preemptor
 
     def admit(self, lease: Lease) -> None:
         plan = self._plan
@@ -24,16 +33,11 @@ class Admission:
         if lease.request.kind == "best-effort":
             plan.leases[lease.id] = lease
             plan.enqueue(lease)
-            return
-        booking = self._booking_for(lease)
-        with plan.journal.trial() as trial:
-            if booked := plan.outranking_queue(lambda: self._book(booking)):
-                trial.keep()
-        if booked:
+        elif run := self._book(lease):
             plan.leases[lease.id] = lease
-            self._runner.launch(lease, booking)
+            self._runner.launch(lease, run)
         else:
-            self._reject(lease, booking)
+            self._reject(lease)
 
     def preview(self, lease: Lease) -> None:
         """Leaves the lease as `admit` would, and everything else as it was."""
@@ -43,24 +47,31 @@ class Admission:
         if lease.request.kind == "best-effort":
             lease.become("queued", plan.now)
             return
-        booking = self._booking_for(lease)
-        if placement := self._would_place(booking):
-            booking.placement = placement
-            lease.runs.append(Run(booking, booking.start, booking.end))
+        with plan.journal.trial():
+            if run := self._book(lease):
+                lease.runs.append(replace(run, booking=replace(run.booking), steps=tuple(map(replace, run.steps))))
+        if run:
             lease.become("scheduled", plan.now)
         else:
-            self._reject(lease, booking)
+            self._reject(lease)
 
-    def earliest_start(self, demand: Demand, duration: int, after: int) -> int | None:
-        """When a reservation would first be accepted."""
+    def earliest_start(self, lease: Lease, after: int) -> int | None:
+        """When the lease would first be accepted as a reservation."""
         plan = self._plan
-        if why_impossible(plan.site, demand):
+        if why_impossible(plan.site, lease.demand):
             return None
-        start = max(after, plan.now)
-        booking = Booking(0, start, start + duration, demand)
-        with plan.journal.trial():
-            plan.lift_future_bookings()
-            return booking.start if plan.placer.book_earliest(booking, thoroughly=True) else None
+        after = max(after, plan.now + plan.settings.boot_time)
+        if not self._stager.image_of(lease) and not self._preemptor.preemptible(plan.now, FOREVER):
+            return self._first_room(lease, after)
+
+        def accepted_from(time: int) -> bool:
+            start = self._first_room(lease, time)
+            return start is None or self._would_book(lease, start)
+
+        # Where there is room, it may yet be too soon to clear it or to bring the image.
+        first = self._first_room(lease, after)
+        time = None if first is None else _first_second(accepted_from, first, FOREVER)
+        return None if time is None else self._first_room(lease, time)
 
     def _is_hopeless(self, lease: Lease) -> bool:
         lease.become("pending", self._plan.now)
@@ -68,35 +79,88 @@ class Admission:
             lease.become("rejected", self._plan.now, reason)
         return bool(reason)
 
-    def _booking_for(self, lease: Lease) -> Booking:
-        start = self._plan.now if lease.request.start is None else lease.request.start
-        return Booking(lease.id, start, start + lease.request.duration, lease.demand)
+    def _book(self, lease: Lease) -> Run | None:
+        start = self._soonest_start(lease) if lease.request.start is None else lease.request.start
+        if start is None or start - self._plan.settings.boot_time < self._plan.now:
+            return None
+        run = self._booker.run_for(lease, start)
+        return run if self._booker.book(lease, run) else None
 
-    def _book(self, booking: Booking) -> bool:
-        return self._plan.placer.place_thoroughly(booking, self._stuck_hosts(booking))
+    def _would_book(self, lease: Lease, start: int, preempt: bool = True) -> bool:
+        with self._plan.journal.trial():
+            return self._booker.book(lease, self._booker.run_for(lease, start), preempt)
 
-    def _would_place(self, booking: Booking) -> Placement:
+    def _soonest_start(self, lease: Lease) -> int | None:
+        """An immediate lease waits for its image and its victims, and for nothing else."""
         plan = self._plan
-        with plan.journal.trial():
-            if not self._book(booking):
-                plan.lift_future_bookings()
-                if not self._book(booking):
-                    return ()
-            return booking.placement
+        first = staged = plan.now + plan.settings.boot_time
+        if image := self._stager.image_of(lease):
+            staged += self._stager.soonest_end(image, lease.demand.vms) - plan.now
+        victims = self._preemptor.preemptible(plan.now, FOREVER)
+        if not image and not victims:
+            return first
+        start = _first_second(lambda time: self._would_book(lease, time, preempt=False), first, staged)
+        if start is not None or not any(self._fits_at_best(lease, time) for time in {first, staged}):
+            return start
+        # At worst they all take turns, after the suspends and resumes that are planned already.
+        clearing = sum(self._preemptor.seconds_to_clear(*victim) for victim in victims)
+        return _first_second(lambda time: self._would_book(lease, time), first, staged + 2 * clearing)
 
-    def _stuck_hosts(self, booking: Booking) -> HostSet:
-        return NO_HOSTS if booking.start > self._plan.now else self._runner.occupancy.overdue_hosts(failing_only=True)
-
-    def _reject(self, lease: Lease, booking: Booking) -> None:
-        plan = self._plan
+    def _first_room(self, lease: Lease, after: int) -> int | None:
+        """The first start that has room if everything that may give way does."""
+        plan, booking = self._plan, self._booker.run_for(lease, after).booking
         with plan.journal.trial():
             plan.lift_future_bookings()
-            reason = why_no_room(plan.table, booking, self._stuck_hosts(booking))
-        lease.earliest_start = self.earliest_start(lease.demand, lease.request.duration, booking.start + 1)
+            self._preemptor.lift_all(booking.start, FOREVER)
+            found = plan.placer.book_earliest(booking, thoroughly=True)
+            return booking.start + plan.settings.boot_time if found else None
+
+    def _fits_at_best(self, lease: Lease, start: int) -> bool:
+        plan, booking = self._plan, self._booker.run_for(lease, start).booking
+        with plan.journal.trial():
+            plan.lift_future_bookings()
+            self._preemptor.lift_all(booking.start, booking.end)
+            return plan.placer.place_thoroughly(booking, self._booker.stuck_hosts(booking))
+
+    def _reject(self, lease: Lease) -> None:
+        plan = self._plan
+        start = plan.now + plan.settings.boot_time if lease.request.start is None else lease.request.start
+        reason = self._why_not(lease, start, self._booker.run_for(lease, start).booking)
+        lease.earliest_start = self.earliest_start(lease, start + 1)
         lease.become("rejected", plan.now, reason)
+
+    def _why_not(self, lease: Lease, start: int, booking: Booking) -> str:
+        plan = self._plan
+        if booking.start < plan.now:
+            return reasons.too_soon_to_boot(plan.settings.boot_time, start - plan.now)
+        if not self._fits_at_best(lease, start):
+            with plan.journal.trial():
+                plan.lift_future_bookings()
+                self._preemptor.lift_all(booking.start, booking.end)
+                return reasons.why_no_room(plan.table, booking, self._booker.stuck_hosts(booking))
+        victims = [victim.id for victim, _ in self._preemptor.preemptible(booking.start, booking.end)]
+        image = self._stager.image_of(lease)
+        imageless = replace(lease, request=lease.request._replace(image=None))
+        if image and (not victims or self._would_book(imageless, start)):
+            length = plan.overheads.transfer_seconds(image, plan.overheads.typical(lease.demand).hosts)
+            return reasons.image_too_late(length, booking.start - plan.now)
+        return reasons.victims_too_slow(victims)
 
 
 def why_impossible(site: Site, demand: Demand) -> str:
     if demand.impossible or len(demand.groups) == 1 or choose_hosts(site, demand, Load(NO_HOSTS, {})):
         return demand.impossible
     return "No way was found to fit these groups of VMs on the site together, even when it is empty."
+
+
+def _first_second(works: Callable[[int], bool], first: int, last: int) -> int | None:
+    """Looks ever further ahead for a second that works, then halves its way back to one that follows a failure."""
+    failed, time = first - 1, first
+    while not works(time):
+        if time >= last:
+            return None
+        failed, time = time, min(last, 2 * time - first + 1)
+    while time - failed > 1:
+        middle = (failed + time) // 2
+        failed, time = (failed, middle) if works(middle) else (middle, time)
+    return time

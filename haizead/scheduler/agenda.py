@@ -1,5 +1,6 @@
 """When each lease next needs attention."""
 
+from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 
 from haizead.model.booking import FOREVER
@@ -13,6 +14,9 @@ class Agenda:
         self._entries: dict[int, tuple[int, int, int]] = {}  # heap items that are not in here are stale
 
     def set(self, lease_id: int, time: int, rank: int) -> None:
+        if time == FOREVER:
+            self.clear(lease_id)
+            return
         entry = self._entries[lease_id] = time, rank, lease_id
         heappush(self._heap, entry)
         if len(self._heap) > 2 * len(self._entries) + 1000:
@@ -21,6 +25,11 @@ class Agenda:
 
     def clear(self, lease_id: int) -> None:
         self._entries.pop(lease_id, None)
+
+    def restorer(self, lease_id: int) -> Callable[[], None]:
+        """A function that sets the lease's entry back to what it is now."""
+        entry = self._entries.get(lease_id)
+        return lambda: self.set(lease_id, entry[0], entry[1]) if entry else self.clear(lease_id)
 
     def next_time(self) -> int:
         heap = self._heap

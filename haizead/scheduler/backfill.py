@@ -1,56 +1,87 @@
 """Goes through the queue: starts what fits, and keeps room for the first leases that do not."""
 
 from collections import deque
+from functools import partial
+from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking
-from haizead.model.lease import Lease
+from haizead.model.lease import Lease, Run
+from haizead.model.settings import UNLIMITED
+from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.runner import Runner
+from haizead.scheduler.starter import Starter, Terms
+
+# A future booking goes by estimates. When its lease cannot start after all, it waits this long or for a change.
+RETRY_PAUSE_S = 30
 
 
 class Backfiller:
     """One loop serves every kind of backfilling, which differ only in how many future bookings they allow."""
 
-    def __init__(self, plan: Plan, runner: Runner) -> None:
+    def __init__(self, plan: Plan, runner: Runner, starter: Starter, fitter: Fitter) -> None:
         self._plan = plan
         self._runner = runner
+        self._starter = starter
+        self._fitter = fitter
+        self._conservative = plan.settings.future_bookings == UNLIMITED
         self._untried: deque[Lease] = deque()
+        self._unsorted = False
+        self._unadjusted: list[Lease] = []  # leases with a run that could be better, the oldest last
         self._bookings_left = plan.settings.future_bookings
         self._blocked = False  # without backfilling, nobody passes a lease that does not fit
-        self._next_booked_start = FOREVER
+        self._next_due = FOREVER
+        self._terms = Terms()
 
     def notice(self, lease: Lease) -> None:
         """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
         self._untried.append(lease)
+        self._unsorted = self._plan.settings.backfill_order == "shortest"
 
     def next_wakeup(self) -> int:
         plan, occupancy = self._plan, self._runner.occupancy
-        if plan.queue and (plan.queue_may_move or self._untried):
+        if (plan.queue or plan.adjustable) and (plan.queue_may_move or self._untried):
             return plan.now + occupancy.is_clearing(plan.now)
-        if occupancy.overdue and self._next_booked_start <= plan.now + 1:
+        if occupancy.overdue and self._next_due <= plan.now + 1:
             return FOREVER  # it waits for hosts to be cleared, and their report will wake us
-        return self._next_booked_start if plan.future_booked else FOREVER
+        return self._next_due if plan.future_booked else FOREVER
 
     def serve(self, most_leases: int) -> None:
         """Tries that many leases at most; the next call goes on from there."""
         plan, occupancy = self._plan, self._runner.occupancy
         if occupancy.overdue and occupancy.is_clearing(plan.now):
             return
-        if plan.queue_may_move or self._next_booked_start <= plan.now:
+        if plan.queue_may_move or self._next_due <= plan.now:
             self._start_over()
-        untried, table = self._untried, plan.table
-        guards = table.guards
-        while untried and most_leases and not self._blocked:
-            lease = untried.popleft()
-            if not self._bookings_left and plan.settings.future_bookings:
-                if (table.present.free - lease.demand.total) & guards != guards or lease.state != "queued":
-                    continue
-                self._start_now(lease)
-            elif lease.state == "queued":
+        may_pass = plan.settings.future_bookings
+        while self._untried and most_leases and not self._blocked and (self._bookings_left or not may_pass):
+            if self._unsorted and self._conservative and self._bookings_left < UNLIMITED:
+                self._sort_untried()
+            lease = self._untried.popleft()
+            if lease.waiting:
+                self._adjust_those_before(lease.id)
                 self._start_or_book(lease)
-            most_leases -= 1
+                most_leases -= 1
         if self._blocked:
-            untried.clear()
+            self._untried.clear()
+        if most_leases or not self._untried:
+            self._adjust_those_before(FOREVER)
+            self._backfill(most_leases)
+
+    def _backfill(self, most_leases: int) -> None:
+        if self._unsorted:
+            self._sort_untried()
+        untried, table = self._untried, self._plan.table
+        guards = table.guards
+        while untried and most_leases:
+            lease = untried.popleft()
+            if (table.present.free - lease.demand.total) & guards == guards and lease.waiting:
+                self._start(lease, self._terms)
+                most_leases -= 1
+
+    def _sort_untried(self) -> None:
+        self._untried = deque(sorted(self._untried, key=attrgetter("work_left")))
+        self._unsorted = False
 
     def _start_over(self) -> None:
         plan = self._plan
@@ -60,69 +91,120 @@ class Backfiller:
                 plan.drop_future_booking(lease)
         plan.queue_may_move = self._blocked = False
         self._untried = deque(plan.queue)
+        self._unsorted = plan.settings.backfill_order == "shortest"
+        self._unadjusted = sorted(plan.adjustable.values(), key=attrgetter("id"), reverse=True)
         self._bookings_left = plan.settings.future_bookings
-        self._next_booked_start = FOREVER
+        self._next_due = FOREVER
+        if self._terms.link_until != FOREVER:
+            self._terms = Terms()
+
+    def _adjust_those_before(self, lease_id: int) -> None:
+        while self._unadjusted and self._unadjusted[-1].id < lease_id:
+            lease = self._unadjusted.pop()
+            run = lease.run
+            if not run or not (run.phase == "planned" or run.ending in ("suspend", "requeue")):
+                self._plan.adjustable.pop(lease.id, None)
+            elif run.phase in ("planned", "starting", "running") and run.booking in self._plan.table:
+                if run.phase == "planned":
+                    self._fitter.bring_forward(lease, run)
+                if run.ending != "finish":
+                    self._regrow(lease, run)
+
+    def _regrow(self, lease: Lease, run: Run) -> None:
+        """Room kept for leases behind it in the queue does not block it, unless nobody may be delayed."""
+        plan, end = self._plan, run.booking.end
+        free, yielding = plan.table.slot_at(end).free, False
+        for holder in () if self._conservative else plan.future_booked.values():
+            if holder.id > lease.id and (kept := holder.future_booking) and kept.start <= end < kept.end:
+                free, yielding = free + kept.demand.total, True
+        if (free - lease.demand.total) & plan.table.guards != plan.table.guards:
+            return
+        regrow = partial(self._fitter.regrow, lease, run)
+        if plan.outranking_queue(regrow, at_once=True, behind=lease.id) if yielding else regrow():
+            self._runner.run_due()
 
     def _start_or_book(self, lease: Lease) -> None:
-        booking = lease.future_booking
-        if booking:
+        if booking := lease.future_booking:
             self._move_up(lease, booking)
-        elif not self._start_now(lease):
+        elif not self._start(lease, self._terms):
             self._blocked = not self._bookings_left
-            if self._bookings_left:
-                self._book(lease)
+            if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
+                self._plan.give_future_booking(lease, booking)
+                if self._starter.needs_link(lease):
+                    self._move_up(lease, booking)
         if booking := lease.future_booking:
             self._bookings_left -= 1
-            self._next_booked_start = min(self._next_booked_start, booking.start)
+            now, due = self._plan.now, self._starter.due_time(lease, booking.start)
+            self._next_due = min(self._next_due, due if due > now else min(booking.start, now + RETRY_PAUSE_S))
+            if self._starter.needs_link(lease) and due < self._terms.link_until:
+                self._terms = Terms(link_until=due)
 
-    def _start_now(self, lease: Lease) -> bool:
-        if booking := self._place_now(lease):
-            self._launch(lease, booking)
-        return bool(booking)
+    def _start(self, lease: Lease, terms: Terms) -> bool:
+        if run := self._starter.start(lease, terms):
+            self._launch(lease, run)
+        return bool(run)
 
-    def _place_now(self, lease: Lease) -> Booking | None:
-        plan = self._plan
-        booking = Booking(lease.id, plan.now, plan.now + lease.request.duration, lease.demand)
-        return booking if plan.placer.place(booking, self._runner.occupancy.overdue_hosts()) else None
-
-    def _launch(self, lease: Lease, booking: Booking) -> None:
+    def _launch(self, lease: Lease, run: Run) -> None:
         if lease.future_booking:
             lease.future_booking = None
             del self._plan.future_booked[lease.id]
         self._plan.dequeue(lease)
-        self._runner.launch(lease, booking)
+        self._runner.launch(lease, run)
 
-    def _book(self, lease: Lease) -> None:
-        plan = self._plan
-        booking = Booking(lease.id, plan.now + 1, plan.now + 1 + lease.request.duration, lease.demand)
-        if plan.placer.book_earliest(booking):
-            lease.future_booking = booking
-            plan.future_booked[lease.id] = lease
-            if lease.first_expected_start is None:
-                lease.first_expected_start = booking.start
-            plan.touch(lease)
+    def _not_before(self, lease: Lease) -> int:
+        return max(self._plan.now + 1, self._starter.ready_time(lease))
+
+    def _keep_room(
+        self, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
+    ) -> Booking | None:
+        """Books the first gap that is worth the lease's while, for as long as it lasts."""
+        full, least = self._lengths(lease, like)
+        booking = Booking(lease.id, after, after + least, lease.demand, like.placement if like else ())
+        if self._starter.stays_put(lease):
+            booking.placement, booking.pinned = lease.saved, True
+        return booking if self._plan.placer.book_earliest(booking, before, longest=full) else None
+
+    def _lengths(self, lease: Lease, booked: Booking | None) -> tuple[int, int]:
+        """Under conservative backfilling a lease that traded its booking for a shorter one would go to the back."""
+        full, least = self._plan.overheads.hold_lengths(lease)
+        return full, min(full, max(least, booked.end - booked.start)) if booked and self._conservative else least
+
+    def _is_due(self, lease: Lease, start: int) -> bool:
+        """A lease takes the link a turn early rather than leave it idle while others wait for it."""
+        plan, starter = self._plan, self._starter
+        due = starter.due_time(lease, start)
+        if len(plan.queue) > 1 and starter.needs_link(lease):
+            due = starter.due_time(lease, due) - 1
+        return due <= plan.now
 
     def _move_up(self, lease: Lease, booking: Booking) -> None:
-        """Starts or rebooks the lease sooner if it can. Its booking never gets later unless hosts are overdue."""
+        """Starts or rebooks the lease sooner if it can. Its booking gets later only if it could not be kept."""
         plan, table, now = self._plan, self._plan.table, self._plan.now
-        booked_start, duration = booking.start, booking.end - booking.start
-        soonest = table.earliest_by_totals(lease.demand.total, duration, now, booked_start)
-        if soonest >= booked_start > now:
+        booked_start, total = booking.start, lease.demand.total
+        full, least = self._lengths(lease, booking)
+        soonest = table.earliest_by_totals(total, least, now, booked_start)
+        due = self._is_due(lease, booked_start)
+        may_grow = (
+            booking.end - booked_start < full
+            and table.totals_fit_until(total, booking.end, booking.end + 1) > booking.end
+        )
+        if soonest >= booked_start and not due and not may_grow:
             return
-        if booked_start <= now and booking.placement and not self._runner.occupancy.overdue:
-            self._launch(lease, booking)
-            return
+        not_before = self._not_before(lease)
         with plan.journal.trial() as trial:
             table.remove(booking)
-            sooner = self._place_now(lease) if soonest <= now else None
-            if not sooner:
-                soonest = max(soonest, now + 1)
-                sooner = Booking(lease.id, soonest, soonest + duration, lease.demand, booking.placement)
-                if not plan.placer.book_earliest(sooner, booked_start if booked_start > now else FOREVER):
+            terms = Terms(booked_start if due else None, least, self._terms.link_until)
+            run = self._starter.start(lease, terms) if due or soonest <= not_before else None
+            if not run and booked_start <= now:
+                run = self._starter.start_as_placed(lease, booking)
+            if not run:
+                if booked_start <= now and not self._runner.occupancy.overdue and full > lease.work_left:
+                    not_before = max(not_before, min(table.present.next.start, now + RETRY_PAUSE_S))
+                before = FOREVER if booked_start < not_before else booked_start + may_grow
+                other = self._keep_room(lease, max(soonest, not_before), before, booking)
+                if not other or (other.start == booked_start and other.end <= booking.end):
                     return
+                plan.give_future_booking(lease, other)
             trial.keep()
-        if sooner.start == now:
-            self._launch(lease, sooner)
-        else:
-            lease.future_booking = sooner
-            plan.touch(lease)
+        if run:
+            self._launch(lease, run)

@@ -1,34 +1,53 @@
 """Expected starts of queued leases, if every lease takes all the time that it asked for and no other arrives."""
 
 from collections import deque
+from typing import NamedTuple
 
 from haizead.model.booking import Booking
 from haizead.model.lease import Lease
 from haizead.scheduler.placer import Placer
 from haizead.scheduler.plan import Plan
+from haizead.scheduler.starter import Starter
 
 # Further down the queue a lease is not expected to pass the one before it, which keeps long queues cheap.
 GAP_SEEKERS = 200
+MAX_PIECES = 8
+
+
+class _Need(NamedTuple):
+    lease: Lease
+    after: int
+    remainder: int | None = None  # the work that will be left after the room that it has already
 
 
 class Forecast:
     """Books the queue, in order, on a copy of the plan. It can be worked out in parts while the plan moves on."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, starter: Starter) -> None:
         self.starts: dict[int, int] = {}
+        self._plan = plan
+        self._starter = starter
         self._table = plan.table.outline()
         self._placer = Placer(self._table, lambda _: None)
         self._gap_seekers = GAP_SEEKERS if plan.settings.future_bookings else 0
-        self._now = self._previous_start = plan.now
-        self._waiting: deque[Lease] = deque()
-        for lease in plan.queue:
-            if lease.future_booking:
-                self.starts[lease.id] = max(lease.future_booking.start, plan.now)
-            else:
-                self._waiting.append(lease)
+        self._previous_start = plan.now
+        self._waiting: deque[_Need] = deque()
+        for lease in sorted([*plan.queue, *plan.preemptible.values()], key=lambda lease: lease.id):
+            self.include(lease)
 
-    def include(self, newcomer: Lease) -> None:
-        self._waiting.append(newcomer)
+    def include(self, lease: Lease) -> None:
+        if run := lease.run:
+            if run.phase == "suspending":
+                self._waiting.append(_Need(lease, run.booking.end, lease.work_left))
+            elif run.ending in ("suspend", "requeue") and run.phase != "stopping":
+                left = lease.work if run.ending == "requeue" else lease.work_left - (run.end - run.start)
+                self._waiting.append(_Need(lease, run.booking.end, max(1, left)))
+        elif booking := lease.future_booking:
+            self.starts[lease.id] = max(booking.start, self._plan.now) + self._opening(lease)
+            if left := self._left_after(lease, booking, None):
+                self._waiting.append(_Need(lease, booking.end, left))
+        else:
+            self._waiting.append(_Need(lease, self._starter.ready_time(lease)))
 
     def work_towards(self, lease_id: int, most_leases: int) -> bool:
         """Whether the forecast has got as far as that lease, or to the end of the queue."""
@@ -36,17 +55,31 @@ class Forecast:
             if not most_leases:
                 return False
             most_leases -= 1
-            self._book(self._waiting.popleft())
+            self._book(*self._waiting.popleft())
         return True
 
-    def _book(self, lease: Lease) -> None:
+    def _book(self, lease: Lease, after: int, remainder: int | None) -> None:
         if self._gap_seekers:
             self._gap_seekers -= 1
-            after = self._now
         else:
-            after = self._previous_start
-            self._table.advance(after)
-        booking = Booking(lease.id, after, after + lease.request.duration, lease.demand)
-        if self._placer.book_earliest(booking):
-            self.starts[lease.id] = booking.start
-            self._previous_start = max(self._previous_start, booking.start)
+            self._table.advance(self._previous_start)
+            after = max(after, self._previous_start)
+        for pieces_left in reversed(range(MAX_PIECES)):
+            full, least = self._plan.overheads.hold_lengths(lease, remainder)
+            booking = Booking(lease.id, after, after + (least if pieces_left else full), lease.demand)
+            if not self._placer.book_earliest(booking, longest=full):
+                return
+            if remainder is None:
+                self.starts[lease.id] = booking.start + self._opening(lease)
+                self._previous_start = max(self._previous_start, booking.start)
+            after, remainder = booking.end, self._left_after(lease, booking, remainder)
+            if not remainder:
+                return
+
+    def _opening(self, lease: Lease) -> int:
+        return self._plan.overheads.typical(lease.demand).resume if lease.saved else self._plan.settings.boot_time
+
+    def _left_after(self, lease: Lease, booking: Booking, work: int | None) -> int:
+        overheads = self._plan.overheads
+        shortfall = overheads.hold_lengths(lease, work)[0] - (booking.end - booking.start)
+        return shortfall + overheads.typical(lease.demand).suspend if shortfall > 0 else 0

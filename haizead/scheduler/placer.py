@@ -1,5 +1,6 @@
 """Finds hosts for bookings, moving those that have not begun when an early choice of hosts is in the way."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 
@@ -64,63 +65,100 @@ class Placer:
         return False
 
     def place_exactly(self, booking: Booking) -> bool:
-        """Adds the booking on the hosts that it names, moving later bookings off them if need be."""
+        """Adds the booking on the hosts that it names, moving other bookings off them if need be."""
         table = self._table
         if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
             return False
         with self._journal.trial() as trial:
             if table.unplaced and not booking.demand.whole_hosts:
                 self._place_the_unplaced()
-            lifted = [] if self._fits_as_placed(booking) else self._lift_later(booking, hosts_of(booking.placement))
+            lifted = []
             if not self._fits_as_placed(booking):
-                return False
+                lifted = self._lift(self._rivals(booking), hosts_of(booking.placement))
+                if not lifted or not self._fits_as_placed(booking):
+                    return False
             table.add(booking)
             if self._settle(self._put_back(lifted)):
                 trial.keep()
                 return True
         return False
 
+    def place_longest(self, booking: Booking, least_end: int, place: Callable[[Booking], bool]) -> bool:
+        """Has `place` add the booking up to its end, or else up to the last moment from `least_end` that works."""
+        table = self._table
+        end = booking.end = table.totals_fit_until(booking.demand.total, booking.start, booking.end)
+        if end < least_end:
+            return False
+        if place(booking):
+            return True
+        ends = [slot.start for slot in table.slots(least_end, end) if slot.start >= least_end and slot.starting]
+
+        def fails(end: int) -> bool:
+            booking.end = end
+            with self._journal.trial():
+                return not place(booking)
+
+        if not ends or fails(ends[0]):
+            return False
+        booking.end = ends[bisect_left(ends, True, 1, key=fails) - 1]
+        return place(booking)
+
     def keep_room(self, booking: Booking) -> bool:
         """Like `place`, but leaves the hosts open while any are as good as any others."""
         table = self._table
-        if not self.counting_suffices(booking.demand):
+        if booking.pinned:
+            return self.place_exactly(booking)
+        if not self._counting_suffices(booking):
             return self.place(booking)
         booking.placement = ()
         if fits := table.admits(booking.demand, (), booking.start, booking.end):
             table.add(booking)
         return fits
 
-    def counting_suffices(self, demand: Demand) -> bool:
-        return demand.whole_hosts and not self._table.irregular
+    def book_earliest(
+        self, booking: Booking, before: int = FOREVER, longest: int = 0, thoroughly: bool = False
+    ) -> bool:
+        """Keeps room for the booking at its own start or as soon after as it fits, if that is before `before`.
 
-    def book_earliest(self, booking: Booking, before: int = FOREVER, thoroughly: bool = False) -> bool:
-        """Keeps room for the booking at its own start or as soon after as it fits, if that is before `before`."""
+        Where there is room for more, it is made up to `longest` long.
+        """
         table, demand = self._table, booking.demand
-        start, duration = booking.start, booking.end - booking.start
-        counting = self.counting_suffices(demand)
-        repacks_left = MAX_REPACKED_STARTS if thoroughly and not counting else 0
-        while (start := table.earliest_by_totals(demand.total, duration, start)) < before:
-            booking.start, booking.end = start, start + duration
-            if counting:
+        start, least = booking.start, booking.end - booking.start
+        repacks_left = MAX_REPACKED_STARTS if thoroughly else 0
+        while (start := table.earliest_by_totals(demand.total, least, start)) < before:
+            booking.start, booking.end = start, start + max(least, longest)
+            crowded = None
+            if not booking.pinned and self._counting_suffices(booking):
                 booking.placement = ()
+                if longest > least:
+                    booking.end = table.totals_fit_until(demand.total, start, booking.end)
                 table.add(booking)
                 return True
             if repacks_left:
                 repacks_left -= 1
-                crowded, placed = None, self.place_thoroughly(booking)
+                placed = self.place_thoroughly(booking)
             else:
-                crowded = self._crowded_slot(demand, booking.start, booking.end)
-                placed = not crowded and self.place(booking)
+                crowded = self._crowded_slot(demand, start, start + least)
+                placed = not crowded and self.place_longest(booking, start + least, self.keep_room)
             if placed:
                 return True
             start = (crowded or table.slot_at(start)).next.start
         return False
 
+    def _counting_suffices(self, booking: Booking) -> bool:
+        """Hosts that are alike differ only by what is pinned to them later on."""
+        table = self._table
+        return (
+            booking.demand.whole_hosts
+            and not table.irregular
+            and not (table.pinned and any(booking.start < other.start < booking.end for other in table.pinned))
+        )
+
     def _place_beside_others(self, booking: Booking, avoid: HostSet, favourite: HostSet = NO_HOSTS) -> bool:
         table = self._table
         load = table.load(booking.start, booking.end)
         load.full |= avoid
-        favourites = (favourite, hosts_of(booking.placement)) if favourite or booking.placement else ()
+        favourites = [hosts for hosts in (favourite, booking.favourites, hosts_of(booking.placement)) if hosts]
         placement = choose_hosts(self._site, booking.demand, load, tight_in_time(table, booking, favourites))
         if placement:
             booking.placement = placement
@@ -150,16 +188,22 @@ class Placer:
             if self._place_beside_others(booking, shunned):
                 continue
             untouched = ~self._table.load(booking.start, booking.end).busy()
-            lifted = self._lift_later(booking, ~self._table.slot_at(booking.start).full)
+            later = self._table.starting_within(booking.start, booking.end)
+            lifted = self._lift(later, ~self._table.slot_at(booking.start).full)
             if not lifted or not self._place_beside_others(booking, shunned, untouched):
                 return False
             for evicted in self._put_back(lifted):
                 heappush(waiting, (*by_start(evicted), evicted))
         return True
 
-    def _lift_later(self, booking: Booking, hosts: HostSet) -> list[Booking]:
-        later = self._table.starting_within(booking.start, booking.end)
-        lifted = [other for other in later if self._is_movable(other) and hosts_of(other.placement) & hosts]
+    def _rivals(self, booking: Booking) -> list[Booking]:
+        """Those that have not begun, among the bookings that it meets."""
+        if booking.start > self._table.present.start:
+            return self._table.overlapping(booking.start, booking.end)
+        return self._table.starting_within(booking.start, booking.end)
+
+    def _lift(self, bookings: list[Booking], hosts: HostSet) -> list[Booking]:
+        lifted = [other for other in bookings if self._is_movable(other) and hosts_of(other.placement) & hosts]
         for other in lifted:
             self._table.remove(other)
         return lifted
@@ -187,7 +231,7 @@ class Placer:
         return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)
 
     def _is_movable(self, booking: Booking) -> bool:
-        return booking.start > self._table.present.start and bool(booking.placement)
+        return booking.start > self._table.present.start and bool(booking.placement) and not booking.pinned
 
     def _has_room(self, load: Load, demand: Demand) -> bool:
         return all(

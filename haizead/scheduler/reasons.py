@@ -2,7 +2,7 @@
 
 from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.lease import Lease
+from haizead.model.lease import Lease, Run
 from haizead.scheduler.plan import Plan
 from haizead.slots.table import SlotTable
 
@@ -17,13 +17,35 @@ def why_no_room(table: SlotTable, booking: Booking, stuck_hosts: HostSet = NO_HO
     return f"{_shortfall(table, booking, stuck_hosts)}: {' and '.join(causes)}."
 
 
-def why_waiting(plan: Plan, lease: Lease) -> str:
+def too_soon_to_boot(boot_time: int, notice: int) -> str:
+    return f"Its VMs need {boot_time} s to boot, and its start is only {notice} s away."
+
+
+def image_too_late(length: int, notice: int) -> str:
+    cause = f"there are only {notice} s" if length > notice else "the repository's link is taken by other transfers"
+    return f"Its image cannot arrive in time: the transfer takes {length} s, and {cause}."
+
+
+def victims_too_slow(ids: list[int]) -> str:
+    return f"There is too little time to suspend or stop what is in the way ({name_leases(ids)})."
+
+
+def gave_way(run: Run) -> str:
+    cause = "to make room" if run.blocker is None else f"to make room for lease {run.blocker}"
+    if run.ending == "withdraw":
+        return f"Its planned start was called off {cause}."
+    return f"It was suspended {cause}." if run.ending == "suspend" else f"It was stopped {cause}, and lost its work."
+
+
+def why_waiting(plan: Plan, lease: Lease, needs_link: bool) -> str:
     ahead = plan.queue[: plan.place_in_queue(lease)]
     if ahead and not plan.settings.future_bookings:
         return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."
     now = plan.now
-    booking = Booking(lease.id, now, now + lease.request.duration, lease.demand)
-    others = [other.lease_id for other in plan.table.overlapping(now, booking.end) if other.lease_id != lease.id]
+    end = now + plan.overheads.hold_lengths(lease)[1]
+    if needs_link and plan.table.totals_fit_until(lease.demand.total, now, end) == end:
+        return "It waits for its turn on the image repository's link."
+    others = [other.lease_id for other in plan.table.overlapping(now, end) if other.lease_id != lease.id]
     causes = []
     if holding := [other for other in others if other not in plan.future_booked]:
         causes.append(f"held by {name_leases(holding)}")

@@ -1,64 +1,85 @@
-"""Rebuilds the slot table and the occupancy from stored leases, on a site that may have changed."""
+"""Rebuilds the slot tables and the occupancy from stored leases, on a site that may have changed."""
 
-from functools import partial
-
-from haizead.model.booking import hosts_of
+from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.states import FINAL
 from haizead.scheduler.admission import why_impossible
+from haizead.scheduler.booker import Booker
+from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.runner import Runner
+from haizead.scheduler.staging import Stager
+from haizead.slots.load import Load
 
 AT_RISK = "At risk: the site no longer has room for it. It fails at its start unless room returns."
 HOSTS_LOST = "Hosts that its VMs were on have left the site or shrunk."
 
 
 class Recovery:
-    def __init__(self, plan: Plan, runner: Runner) -> None:
+    def __init__(self, plan: Plan, runner: Runner, booker: Booker, fitter: Fitter, stager: Stager) -> None:
         self._plan = plan
         self._runner = runner
+        self._booker = booker
+        self._fitter = fitter
+        self._stager = stager
         self.at_risk: list[Lease] = []
 
     def restore(self, leases: list[Lease]) -> None:
         """What is on the hosts comes first, then the promises, then the queue."""
         plan = self._plan
         plan.leases.update((lease.id, lease) for lease in leases)
-        plan.queue += [lease for lease in leases if lease.state == "queued"]
+        plan.queue += [lease for lease in leases if lease.waiting]
         plan.queue_may_move = True
         runs = [(lease, lease.run) for lease in leases if lease.run]
-        stranded = [(lease, run) for lease, run in runs if run.phase != "planned" and not self._reoccupy(run)]
-        self.at_risk = [lease for lease, run in runs if run.phase == "planned" and not self._rebook(run)]
+        stranded = [lease for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
+        planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
+        planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
+        unbooked = [(lease, run) for lease, run in planned if not self._rebook(run)]
+        self._stager.restore(leases)
+        for lease, run in runs:
+            if not lease.demand.impossible:
+                self._fitter.retake_turns(run)
+            self._runner.watch(lease)
+        self._restore_future_bookings()
+        for lease in stranded:
+            self._strand(lease)
+        for lease in leases:
+            self._check_it_can_go_on(lease)
+        for lease, run in unbooked:
+            self.rehouse(lease, run)
         self.rescue()
-        self._restore_queue()
-        for lease, run in stranded:
-            self._strand(lease, run)
-        for lease, _ in runs:
-            if lease.run:
-                self._runner.watch(lease)
+
+    def rehouse(self, lease: Lease, run: Run) -> None:
+        """Deals with a planned run that has lost its booking."""
+        if lease.run is not run or run.phase != "planned":
+            return
+        if lease.request.kind == "best-effort":
+            self._runner.exits.give_up(lease, run, "The hosts that it was to have are gone.", lose_work=False)
+        else:
+            self.at_risk.append(lease)
 
     def rescue(self) -> None:
         """Finds other hosts for the reservations that have lost theirs."""
         plan = self._plan
         waiting, self.at_risk = self.at_risk, []
         for lease in waiting:
-            if not lease.run:
+            run = lease.run
+            if not run or run.phase != "planned":
                 continue
-            booking = lease.run.booking
-            place = partial(plan.placer.place_thoroughly, booking)
-            placed = not booking.demand.impossible and plan.outranking_queue(place)
+            self._runner.exits.call_off_transfer(lease, run)
+            self._booker.unstage(run)
+            placed = not lease.demand.impossible and self._booker.book(lease, run)
             if not placed:
-                booking.placement = ()
+                run.booking.placement = ()
                 self.at_risk.append(lease)
             if placed or lease.reason != AT_RISK:
                 lease.reason = "" if placed else AT_RISK
-                plan.touch(lease)
+                plan.rouse(lease)
 
     def _reoccupy(self, run: Run) -> bool:
         if run.booking.demand.impossible or not self._runner.occupancy.enter(run):
             return False
-        if run.phase != "stopping" and run.booking.end > self._plan.now:
-            return self._rebook(run)
-        return True
+        return run.booking.end <= self._plan.now or self._rebook(run) or run.phase == "stopping"
 
     def _rebook(self, run: Run) -> bool:
         table, booking = self._plan.table, run.booking
@@ -67,18 +88,18 @@ class Recovery:
             table.add(booking)
         return fits
 
-    def _restore_queue(self) -> None:
+    def _restore_future_bookings(self) -> None:
         plan = self._plan
         bookings_left = plan.settings.future_bookings
         unplaced_allowed = not plan.table.irregular
-        for lease in list(plan.queue):
+        for lease in plan.queue:
             booking, lease.future_booking = lease.future_booking, None
-            if reason := why_impossible(plan.site, lease.demand):
-                self._runner.end(lease, "failed", f"The site has changed. {reason}")
-            elif (
+            if not booking:
+                continue
+            if (
                 bookings_left
-                and booking
-                and (hosts_of(booking.placement) or (unplaced_allowed and lease.demand.whole_hosts))
+                and not lease.demand.impossible
+                and (booking.placement or (unplaced_allowed and lease.demand.whole_hosts))
                 and plan.table.admits(lease.demand, booking.placement, booking.start, booking.end)
             ):
                 plan.table.add(booking)
@@ -87,14 +108,18 @@ class Recovery:
                 bookings_left -= 1
             else:
                 bookings_left = 0
-                if booking:
-                    plan.touch(lease)
+                plan.touch(lease)
 
-    def _strand(self, lease: Lease, run: Run) -> None:
-        if run.phase == "stopping" or lease.state in FINAL:
+    def _check_it_can_go_on(self, lease: Lease) -> None:
+        site = self._plan.site
+        if lease.request.kind != "best-effort" or lease.state in FINAL:
             return
-        if lease.request.kind == "best-effort" and not why_impossible(self._plan.site, lease.demand):
-            run.lost, lease.reason = True, HOSTS_LOST
-            self._runner.abandon(lease, run)
-        else:
-            self._runner.end(lease, "failed", HOSTS_LOST)
+        if reason := why_impossible(site, lease.demand):
+            self._runner.exits.end(lease, "failed", f"The site has changed. {reason}")
+        elif lease.saved and not Load(NO_HOSTS, {}).admits(site, lease.demand, lease.saved):
+            self._runner.exits.give_up(lease, lease.run, HOSTS_LOST)
+
+    def _strand(self, lease: Lease) -> None:
+        assert lease.run
+        if lease.run.phase != "stopping":
+            self._runner.exits.give_up(lease, lease.run, HOSTS_LOST)

@@ -1,39 +1,54 @@
 """Carries the plan out: takes each run through its phases, and replans when the hosts do not keep up."""
 
-from haizead.model.actions import Action, Verb
-from haizead.model.booking import FOREVER, Booking
-from haizead.model.lease import Lease, Run
-from haizead.model.states import FINAL, State
-from haizead.scheduler.agenda import ENDS, STARTS, Agenda
+from functools import partial
+
+from haizead.model.actions import Action
+from haizead.model.booking import FOREVER, hosts_of, moved
+from haizead.model.lease import Lease, Run, Step
+from haizead.model.states import State
+from haizead.scheduler import reasons
+from haizead.scheduler.agenda import ENDS, STARTS
+from haizead.scheduler.errands import ATTEMPTS, Errands, retry_pause
+from haizead.scheduler.exits import Exits
+from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.occupancy import Occupancy
 from haizead.scheduler.plan import Plan
+from haizead.scheduler.staging import Stager
 
-START_ATTEMPTS = 3
-LONGEST_RETRY_PAUSE_S = 60
+_STATE_DURING: dict[str, State] = {
+    "transfer": "preparing", "migrate": "migrating", "resume": "resuming", "suspend": "suspending"
+}  # fmt: skip
 
 
 class Runner:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, fitter: Fitter, stager: Stager) -> None:
         self._plan = plan
-        self._agenda = Agenda()
-        self._in_hand: dict[int, Action] = {}
-        self._held_up: dict[int, Lease] = {}  # due to start, but their hosts are not empty yet
+        self._agenda = plan.agenda
+        self._fitter = fitter
+        self._stager = stager
+        self.errands = Errands()
         self.occupancy = Occupancy(plan.site)
-        self.actions: list[Action] = []
+        self.exits = Exits(plan, self.occupancy, self.errands, fitter, stager)
 
-    def launch(self, lease: Lease, booking: Booking) -> None:
-        """Gives the lease a run for a booking that is in the table."""
-        lease.run = Run(booking, booking.start, booking.end)
-        lease.runs.append(lease.run)
-        lease.become("scheduled", self._plan.now)
+    def launch(self, lease: Lease, run: Run) -> None:
+        """Gives the lease a run whose booking is in the table."""
+        plan = self._plan
+        lease.run = run
+        lease.runs.append(run)
+        if not run.resumes:
+            lease.become("scheduled", plan.now)
+        plan.register(lease, run)
+        self.run_due()  # its victims go first
         self.attend(lease)
 
     def watch(self, lease: Lease) -> None:
         """Picks up a restored run. Whatever action it had in hand is made again."""
         run = lease.run
         assert run
+        self._plan.register(lease, run)
         if run.phase == "planned":
-            self._agenda.set(lease.id, run.booking.start, STARTS)
+            step = run.next_step
+            self._agenda.set(lease.id, min(run.booking.start, step.start if step else FOREVER), STARTS)
         else:
             self._agenda.set(lease.id, run.end if run.phase == "running" else 0, ENDS)
 
@@ -41,198 +56,219 @@ class Runner:
         while (lease_id := self._agenda.pop_due(self._plan.now)) is not None:
             self.attend(self._plan.leases[lease_id])
 
-    def next_wakeup(self) -> int:
-        return self._agenda.next_time()
-
     def attend(self, lease: Lease) -> None:
         """Does whatever the lease's run needs now, and arranges the next look. Safe to call at any time."""
-        run, now = lease.run, self._plan.now
+        run = lease.run
         assert run
         self._plan.touch(lease)
         if run.phase == "planned":
-            self._begin(lease, run)
+            self._approach(lease, run)
         elif run.phase == "starting":
             self._pursue_start(lease, run)
-        elif run.phase == "running" and now < run.end:
-            self._agenda.set(lease.id, run.end, ENDS)
+        elif run.phase == "running":
+            self._work(lease, run)
+        elif run.phase == "suspending":
+            self._pursue_suspend(lease, run)
         else:
-            self._stop(lease, run)
+            self.exits.pursue_stop(lease, run)
 
     def report(self, action: Action, error: str, time: int) -> None:
-        if self._in_hand.get(action.lease_id) != action:
+        if not self.errands.conclude(action):
             return
-        del self._in_hand[action.lease_id]
         lease = self._plan.leases[action.lease_id]
         run = lease.run
         assert run
         self._plan.touch(lease)
-        if action.verb == "start" and run.phase == "stopping":
-            self._stop(lease, run)
-        elif error:
-            self._retry(lease, run, action.verb, error)
-        elif action.verb == "start":
-            self._started(lease, run, time)
+        if error and (action.verb == "stop" or run.phase != "stopping"):
+            self._retry(lease, run, action, error)
+        elif action.verb == "stop":
+            lease.saved = ()
+            self.exits.vacate(lease, run, time)
         else:
-            self._vacate(lease, run, time)
+            run.failures = 0
+            if action.verb != "start":
+                self._step_ended(lease, run, run.steps[action.step], time, failed=bool(error))
+            elif run.phase == "starting":
+                run.up = time
+            self.attend(lease)
 
     def guests_exited(self, lease: Lease) -> None:
         run = lease.run
         if run and run.phase == "running":
-            run.ended = self._plan.now
-            self._vacate(lease, run, self._plan.now)
+            run.ended, run.ending, run.blocker = self._plan.now, "finish", None
+            self.exits.vacate(lease, run, self._plan.now)
+        elif lease.state in ("suspending", "suspended", "migrating", "resuming"):
+            self.exits.end(lease, "done")
 
-    def end(self, lease: Lease, state: State, reason: str = "") -> None:
-        """Ends the lease ahead of its plan. Its room is free at once; its hosts, when the VMs have gone."""
-        plan = self._plan
-        if lease.state == "queued":
-            plan.dequeue(lease)
-            plan.queue_may_move = True
-        lease.become(state, plan.now, reason)
-        plan.touch(lease)
-        if lease.run is None:
-            del plan.leases[lease.id]
-        else:
-            self.abandon(lease, lease.run)
-
-    def abandon(self, lease: Lease, run: Run) -> None:
-        if run.phase == "planned":
-            lease.runs.pop()
-            self._vacate(lease, run, self._plan.now)
-        elif run.phase != "stopping":
-            self._stop(lease, run)
-
-    def _begin(self, lease: Lease, run: Run) -> None:
-        plan, now = self._plan, self._plan.now
-        if now < run.booking.start:
+    def _approach(self, lease: Lease, run: Run) -> None:
+        plan, now, step = self._plan, self._plan.now, run.next_step if run.steps else None
+        if run.ending == "withdraw":
+            self.exits.give_up(lease, run, reasons.gave_way(run), lose_work=False)
+        elif now >= run.end and lease.request.kind != "immediate":
+            cause = "its image was on its way" if step and step.kind == "transfer" else "the daemon was not running"
+            cause = "its hosts were still occupied" if lease.id in self.exits.held_up else cause
+            self.exits.give_up(lease, run, f"Its whole period passed while {cause}.", lose_work=False)
+        elif run.booking not in plan.table and now >= run.booking.start:
+            self.exits.end(lease, "failed", "The site no longer had room for it at its start.")
+        elif step and step.kind in ("transfer", "migrate"):
+            self._take_step(lease, run, step, run.end)
+        elif now < run.booking.start:
             self._agenda.set(lease.id, run.booking.start, STARTS)
-        elif now >= run.end and lease.request.kind == "reservation":
-            cause = "its hosts were still occupied" if lease.id in self._held_up else "the daemon was not running"
-            self.end(lease, "failed", f"Its whole period passed while {cause}.")
-        elif run.booking not in plan.table:
-            self.end(lease, "failed", "The site no longer had room for it at its start.")
         elif self.occupancy.enter(run) or (self._move_to_empty_hosts(run) and self.occupancy.enter(run)):
-            self._held_up.pop(lease.id, None)
+            self.exits.held_up.pop(lease.id, None)
             run.phase, run.occupied = "starting", now
+            if run.booking.pinned and not run.resumes:
+                self._stager.note_use(lease, hosts_of(run.booking.placement))
             self._pursue_start(lease, run)
         elif now >= run.end:
-            self._give_up_run(lease, run, "Its hosts were still occupied when its time ran out.")
+            self.exits.end(lease, "failed", "Its hosts were still occupied when its time ran out.")
         else:
-            self._held_up[lease.id] = lease
+            self.exits.held_up[lease.id] = lease
             self._agenda.set(lease.id, now + 1 if self.occupancy.is_clearing(now) else run.end, STARTS)
 
     def _move_to_empty_hosts(self, run: Run) -> bool:
         plan = self._plan
-        if self.occupancy.is_clearing(plan.now):
+        if run.booking.pinned or run.steps or self.occupancy.is_clearing(plan.now):
             return False
 
         def move() -> bool:
             with plan.journal.trial() as trial:
                 plan.table.remove(run.booking)
-                if moved := plan.placer.place(run.booking, self.occupancy.overdue_hosts()):
+                if placed := plan.placer.place(run.booking, self.occupancy.overdue_hosts()):
                     trial.keep()
-            return moved
+            return placed
 
         return plan.outranking_queue(move)
 
-    def _pursue_start(self, lease: Lease, run: Run) -> None:
-        if self._plan.now < run.end:
-            self._agenda.set(lease.id, run.end, ENDS)
-        elif lease.request.kind == "reservation":
-            self.end(lease, "failed", "Its VMs had not started when its period ended.")
+    def _take_step(self, lease: Lease, run: Run, step: Step, look_again: int) -> None:
+        """The first step of a kind waits for its turn; the turn lasts for the others, so they follow at once."""
+        now, state = self._plan.now, _STATE_DURING[step.kind]
+        if now < step.start and lease.state != state:
+            self._agenda.set(lease.id, min(step.start, look_again if look_again > now else FOREVER), STARTS)
             return
-        else:
-            self._overstay(run)
-        self._act("start", lease, run)
+        if step.kind == "transfer" and step.began is None and not self._stager.begin(lease, run, step):
+            lease.become("ready", now)
+            self._approach(lease, run)
+            return
+        if lease.state != state:
+            lease.become(state, now, lease.reason)
+        if look_again > now:
+            self._agenda.set(lease.id, look_again, ENDS)
+        self.errands.ask_step(lease, run, step, now)
 
-    def _started(self, lease: Lease, run: Run, time: int) -> None:
+    def _step_ended(self, lease: Lease, run: Run, step: Step, time: int, failed: bool = False) -> None:
+        step.ended, step.failed = time, failed
+        if step.kind == "transfer":
+            self._stager.release(run)
+        if failed:
+            return
+        if step.kind == "migrate":
+            lease.saved = moved(lease.saved, step.source, step.placement)
+            self._plan.queue_may_move |= time < step.end
+        if step.kind == "transfer" or (step.kind == "migrate" and self._plan.settings.migration == "memory+disk"):
+            self._stager.note_use(lease, hosts_of(step.placement))
+        following = run.next_step
+        if run.phase == "stopping" or (following and following.kind == step.kind):
+            return
+        if step.kind == "resume":
+            run.up, lease.saved = time, ()
+            lease.become("resumed-ready", time)
+        elif step.kind != "suspend":
+            lease.become("ready" if step.kind == "transfer" else "suspended", time, lease.reason)
+
+    def _pursue_start(self, lease: Lease, run: Run) -> None:
         now = self._plan.now
-        run.phase, run.started, run.failures = "running", max(time, run.start), 0
-        lease.become("active", run.started)
-        if late := run.started - run.start:
+        if run.up is not None:
+            self._start_work(lease, run, run.up)
+        elif now >= run.end and lease.request.kind == "reservation":
+            self.exits.end(lease, "failed", "Its VMs had not started when its period ended.")
+        elif run.resumes and (step := run.next_step):
+            self._take_step(lease, run, step, self.exits.watch_hold(run))
+        else:
+            assert run.occupied is not None
+            look_again = run.end if lease.request.kind == "reservation" else self.exits.watch_hold(run)
+            self._agenda.set(lease.id, look_again, ENDS)
+            boot_began = now if run.failures else run.occupied
+            self.errands.ask("start", lease, run, boot_began + run.start - run.booking.start)
+
+    def _start_work(self, lease: Lease, run: Run, up: int) -> None:
+        started = up if lease.request.start is None else max(up, run.start)
+        if started > self._plan.now:
+            self._agenda.set(lease.id, started, STARTS)
+            return
+        run.phase, run.started = "running", started
+        lease.become("active", started)
+        if (late := started - run.start) > 0:
             lease.late_by += late
             lease.reason = f"It started {late} s late."
         if lease.request.kind != "reservation" and (late or run.booking not in self._plan.table):
-            self._keep_work(lease, run, run.started + run.end - run.start)
-        elif now < run.end:
-            self._agenda.set(lease.id, run.end, ENDS)
+            self._keep_work(lease, run)
         else:
-            self._stop(lease, run)
+            self._work(lease, run)
 
-    def _keep_work(self, lease: Lease, run: Run, end: int) -> None:
-        """Moves the end of a run that started late, if the hosts can be had for that long."""
-        plan, booking = self._plan, run.booking
-
-        def extend() -> bool:
-            with plan.journal.trial() as trial:
-                if booking in plan.table:
-                    plan.table.remove(booking)
-                plan.journal.set(booking, "end", end)
-                if extended := plan.placer.place_exactly(booking):
-                    trial.keep()
-            return extended
-
-        if plan.outranking_queue(extend):
+    def _keep_work(self, lease: Lease, run: Run) -> None:
+        """Moves the end of a run that did not start as planned, as far as the hosts can be had."""
+        plan, fitter = self._plan, self._fitter
+        finish = partial(fitter.stretch, lease, run, FOREVER)
+        may_be_cut = plan.overheads.suspendable(lease) or run.ending == "requeue"
+        if (run.ending == "finish" and plan.outranking_queue(finish)) or (
+            may_be_cut and fitter.stretch(lease, run, plan.now + 1)
+        ):
             self.occupancy.overdue.pop(run, None)
             plan.queue_may_move = True
-            run.end = end
-            self.attend(lease)
+            plan.register(lease, run)
+        elif plan.overheads.suspendable(lease):
+            fitter.suspend_at_once(lease, run)
         elif lease.request.kind == "immediate" and plan.now < run.end:
             lease.remark("Its hosts are promised to another lease, so it keeps its end.")
-            self.attend(lease)
         else:
-            self._give_up_run(lease, run, "It started too late to finish before its hosts were needed.")
-
-    def _give_up_run(self, lease: Lease, run: Run, reason: str) -> None:
-        if lease.request.kind == "best-effort":
-            run.lost, lease.reason = True, reason
-            self.abandon(lease, run)
-        else:
-            self.end(lease, "failed", reason)
-
-    def _stop(self, lease: Lease, run: Run) -> None:
-        if run.phase != "stopping":
-            run.phase, run.ended, run.failures = "stopping", self._plan.now, 0
-        self._agenda.clear(lease.id)
-        self._overstay(run)
-        self._act("stop", lease, run)
-
-    def _overstay(self, run: Run) -> None:
-        self._plan.release(run.booking)
-        self.occupancy.overdue.setdefault(run, self._plan.now)
-
-    def _retry(self, lease: Lease, run: Run, verb: Verb, error: str) -> None:
-        run.failures += 1
-        if verb == "start" and run.failures >= START_ATTEMPTS:
-            self.end(lease, "failed", f"Its VMs did not start in {START_ATTEMPTS} attempts ({error}).")
+            self.exits.give_up(lease, run, "It started too late to finish before its hosts were needed.")
             return
+        self._work(lease, run)
+
+    def _work(self, lease: Lease, run: Run) -> None:
+        now = self._plan.now
+        if now < run.end:
+            self._agenda.set(lease.id, run.end, ENDS)
+            return
+        assert run.started is not None
+        if run.ending == "finish" or now - run.started >= lease.work_left:
+            if run.ending == "finish" and now > run.end + 1:
+                lease.remark(f"It was stopped {now - run.end} s after its end.")
+            run.ending, run.blocker = "finish", None
+            self.exits.stop(lease, run)
+            return
+        self._fitter.note_blocker(run, run.booking.end)
+        if run.ending == "requeue":
+            self.exits.give_up(lease, run, reasons.gave_way(run))
+            return
+        run.phase, run.ended, lease.reason = "suspending", now, reasons.gave_way(run)
+        lease.work_left -= now - run.started
+        self._pursue_suspend(lease, run)
+
+    def _pursue_suspend(self, lease: Lease, run: Run) -> None:
+        if step := run.next_step:
+            self._take_step(lease, run, step, self.exits.watch_hold(run))
+        else:
+            lease.saved = run.booking.placement
+            self.exits.vacate(lease, run, run.steps[-1].ended or self._plan.now)
+
+    def _retry(self, lease: Lease, run: Run, action: Action, error: str) -> None:
+        run.failures += 1
+        verb, now = action.verb, self._plan.now
         if verb == "stop" and run.failures == 1:
             lease.remark(f"Its VMs did not stop at the first attempt ({error}).")
-        now = self._plan.now
-        pause = min(2 ** min(run.failures - 1, 10), LONGEST_RETRY_PAUSE_S)
-        self._agenda.set(lease.id, min(now + pause, run.end if verb == "start" and now < run.end else FOREVER), ENDS)
-
-    def _vacate(self, lease: Lease, run: Run, time: int) -> None:
-        plan = self._plan
-        plan.release(run.booking)
-        plan.queue_may_move = True
-        plan.touch(lease)
-        self.occupancy.leave(run)
-        self._agenda.clear(lease.id)
-        self._held_up.pop(lease.id, None)
-        run.phase, run.vacated, lease.run = "over", time, None
-        if lease.state not in FINAL:
-            if run.lost:
-                plan.enqueue(lease, lease.reason)
-            else:
-                lease.become("done", time, lease.reason)
-        if lease.state in FINAL:
-            del plan.leases[lease.id]
-        if run.occupied is not None:
-            for waiting in self._held_up.values():
-                self._agenda.set(waiting.id, plan.now, STARTS)
-
-    def _act(self, verb: Verb, lease: Lease, run: Run) -> None:
-        if lease.id not in self._in_hand:
-            action = Action(verb, lease.id, len(lease.runs), run.failures, run.booking.placement)
-            self._in_hand[lease.id] = action
-            self.actions.append(action)
+        if verb == "stop" or run.failures < ATTEMPTS:
+            limits = [limit for limit in (run.end, run.booking.end) if limit > now]
+            self._agenda.set(lease.id, min([now + retry_pause(run.failures), *limits]), ENDS)
+            if run.occupied is not None:
+                self.exits.watch_hold(run)
+            return
+        if verb != "start":
+            self._step_ended(lease, run, run.steps[action.step], now, failed=True)
+        what = "Its image did not arrive" if verb == "transfer" else f"Its VMs did not {verb}"
+        reason = f"{what} in {ATTEMPTS} attempts ({error})."
+        if verb in ("transfer", "start"):
+            self.exits.end(lease, "failed", reason)
+        else:
+            self.exits.give_up(lease, run, reason, lose_work=verb != "migrate")

@@ -1,13 +1,14 @@
 """The methods of the XML-RPC API. Their docstrings are what `system.methodHelp` returns."""
 
 from collections.abc import Awaitable, Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.host_view import host_views
 from haizead.formats.lease_view import LeaseViewer, View
-from haizead.formats.request import SIZE_FIELDS, groups_of, now_or, request_fields, request_of
+from haizead.formats.request import SIZE_FIELDS, now_or, request_fields, request_of
 from haizead.formats.validation import Check, record
 from haizead.model.lease import Lease
 from haizead.model.request import Request
@@ -17,6 +18,7 @@ from haizead.service.engine import LEASES_PER_TURN, Engine
 
 DEFAULT_PAGE = 100
 LARGEST_PAGE = 1000
+HOSTS_PER_TURN = 1000
 
 Fields = dict[str, Any]
 
@@ -50,14 +52,15 @@ class Api:
         """{duration, vms, resources, groups, start, preemptible, image, name, project, bid, request_id, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request, engine = request_of(fields), self._engine
-        if fields.get("dry_run"):
-            return await self._preview(request)
-        await engine.writable()
+        if not fields.get("dry_run"):
+            await engine.writable()
         self._catch_up()
         lease = None if request.request_id is None else engine.lease_for(request.request_id)
         if lease and lease.request != request:
             await engine.saved()
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
+        if not lease and fields.get("dry_run"):
+            return await self._preview(request)
         lease = lease or engine.manager.submit(request)
         engine.settle()
         return await self._once_saved(self._view(lease))
@@ -68,7 +71,7 @@ class Api:
         self._catch_up()
         lease = self._lease(fields["id"])
         view = self._view(lease)
-        forecast = self._engine.manager.forecast() if lease.state == "queued" else None
+        forecast = self._engine.manager.forecast() if lease.waiting else None
         await self._engine.saved()
         return await self._with_estimate(view, forecast) if forecast else view
 
@@ -92,9 +95,7 @@ class Api:
         self._catch_up()
         await self._engine.saved()
         limit = _page_size(fields)
-        leases = self._engine.database.page(
-            fields.get("state"), fields.get("project"), fields.get("after", 0), limit + 1
-        )
+        leases = self._engine.page(fields.get("state"), fields.get("project"), fields.get("after", 0), limit + 1)
         page: View = {"leases": [self._viewer.view(lease) for lease in leases[:limit]]}
         return page | {"next": leases[limit - 1].id} if len(leases) > limit else page
 
@@ -113,22 +114,28 @@ class Api:
         """Returns each host as {name, state, capacity, use, vms}."""
         self._catch_up()
         manager = self._engine.manager
-        views = host_views(manager.site, manager.runs_on_hosts())
+        views = host_views(
+            manager.site, [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
+        )
         await self._engine.saved()
-        return views
+        found: list[View] = []
+        while batch := list(islice(views, HOSTS_PER_TURN)):
+            found += batch
+            await self._engine.pause()
+        return found
 
     async def _availability(self, fields: Fields) -> View:
-        """{duration, vms, resources, groups, after}
+        """{duration, vms, resources, groups, image, after}
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
         self._catch_up()
-        manager, groups = self._engine.manager, groups_of(fields)
+        manager, request = self._engine.manager, request_of(fields)
         after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
-        start = manager.earliest_start(groups, fields["duration"], after)
-        answer = {"reason": manager.why_never(groups)} if start is None else {"earliest_start": values.iso_time(start)}
-        return await self._once_saved(answer)
+        start = manager.earliest_start(request, after)
+        if start is None:
+            return await self._once_saved({"reason": manager.why_never(request.groups)})
+        return await self._once_saved({"earliest_start": values.iso_time(start)})
 
     async def _preview(self, request: Request) -> View:
-        self._catch_up()
         manager = self._engine.manager
         lease = manager.preview(request)
         view = self._viewer.view_with_history(lease)
@@ -151,7 +158,7 @@ class Api:
 
     def _view(self, lease: Lease) -> View:
         view = self._viewer.view_with_history(lease)
-        if lease.state == "queued":
+        if lease.waiting:
             view["reason"] = f"{lease.reason} {self._engine.manager.why_waiting(lease)}".strip()
         return view
 

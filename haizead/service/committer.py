@@ -59,6 +59,9 @@ class Committer:
     def unsaved_lease(self, lease_id: int) -> Lease | None:
         return next((batch.leases[lease_id] for batch in self._batches() if lease_id in batch.leases), None)
 
+    def unsaved_leases(self) -> dict[int, Lease]:
+        return {key: lease for batch in self._batches() for key, lease in batch.leases.items()}
+
     def unsaved_id_for(self, request_id: str) -> int | None:
         return next(
             (batch.request_ids[request_id] for batch in self._batches() if request_id in batch.request_ids), None

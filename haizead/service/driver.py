@@ -24,8 +24,9 @@ class SimulatedDriver:
         self._hosts = hosts
 
     def perform(self, action: Action) -> Deferred[None]:
-        seconds, error = self._hosts.perform(action)
-        return after(self._clock, seconds).addCallback(lambda _: _conclude(error))
+        now = self._clock.seconds()
+        end, error = self._hosts.perform(action, int(now))
+        return after(self._clock, max(0, end - now)).addCallback(lambda _: _conclude(error))
 
 
 def _conclude(error: str) -> None:

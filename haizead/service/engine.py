@@ -12,6 +12,7 @@ from haizea import Fault
 from haizead.model.actions import Action
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
+from haizead.model.states import FINAL
 from haizead.service.clock import Clock, Timer, after
 from haizead.service.committer import Batch, Committer
 from haizead.service.driver import Driver
@@ -19,6 +20,7 @@ from haizead.store.database import Database
 
 LEASES_PER_TURN = 100  # of the queue, before the reactor gets to answer calls
 LONGEST_SLEEP_S = 3600  # epoll takes no longer time-out than about 24 days
+CLOCK_TOLERANCE_S = 5
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ class Engine:
         self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
         self._under_way: set[Action] = set()
         self._logged: dict[int, str] = {}
-        self._stopped = False
+        self._stopped = self._clock_is_behind = False
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self._store_is_down = False
         self.database = database
@@ -59,7 +61,12 @@ class Engine:
 
     def catch_up(self) -> None:
         """Brings the manager to the present. Follow it, and any change made to the manager, with `settle`."""
-        self.manager.advance(int(self._clock.seconds()))
+        now = int(self._clock.seconds())
+        behind = self.manager.now - now > CLOCK_TOLERANCE_S
+        if behind and not self._clock_is_behind:
+            log.warning("The clock has gone back %d s. Leases stand still until it catches up.", self.manager.now - now)
+        self._clock_is_behind = behind
+        self.manager.advance(now)
 
     def settle(self) -> None:
         """Lets the queue move, sends the changes on their way to disk, and sets the timer."""
@@ -95,6 +102,19 @@ class Engine:
     def lease(self, lease_id: int) -> Lease | None:
         live = self.manager.leases.get(lease_id)
         return live or self._committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
+
+    def page(self, state: str | None, project: str | None, after: int, limit: int) -> list[Lease]:
+        """While the store is down, the leases that have moved on since are shown as they are now."""
+        unsaved = self._committer.unsaved_leases() if self._store_is_down else {}
+        stored = self.database.page(state, project, after, limit + len(unsaved))
+        leases = [lease for lease in stored if lease.id not in unsaved] + [
+            lease
+            for lease in unsaved.values()
+            if lease.id > after
+            and project in (None, lease.request.project)
+            and (state in ("all", lease.state) if state else lease.state not in FINAL)
+        ]
+        return sorted(leases, key=lambda lease: lease.id)[:limit]
 
     def lease_for(self, request_id: str) -> Lease | None:
         lease_id = self._committer.unsaved_id_for(request_id) or self.database.lease_id_for(request_id)
@@ -170,7 +190,8 @@ class Engine:
             log.warning("Lease %d: %s failed: %r", action.lease_id, action.verb, error)
         # An action that takes a few milliseconds is not a second late for happening to cross the turn of one.
         second, moment = self._decided.pop(action, (self.manager.now, self._clock.seconds()))
-        finished = second + max(0, int(self._clock.seconds() - moment))
+        now = self._clock.seconds()
+        finished = max(second + max(0, int(now - moment)), min(action.until, int(now)))
         self._wake(lambda: self.manager.report(action, error, finished))
 
     def _log_state(self, lease: Lease) -> None:

@@ -9,6 +9,7 @@ from xml.parsers.expat import ExpatError
 from defusedxml import DefusedXmlException
 from defusedxml.xmlrpc import DefusedExpatParser
 from twisted.internet.defer import Deferred
+from twisted.internet.threads import deferToThread
 from twisted.web import server
 from twisted.web.resource import Resource
 
@@ -18,6 +19,7 @@ from haizead.service.dispatch import Dispatcher
 LARGEST_BODY = 2**20
 DEEPEST_NESTING = 16
 IDLE_TIMEOUT_S = 300
+LONGEST_LIST_ON_THE_REACTOR = 1000
 
 
 def is_loopback(host: str) -> bool:
@@ -69,7 +71,9 @@ class _Endpoint(Resource):
         try:
             if request.body_size > LARGEST_BODY:
                 raise Fault(FaultCode.OVER_LIMIT, f"a call is at most {LARGEST_BODY // 2**20} MiB")
-            body = _wire.response(await self._dispatcher.call(*_parse_call(request.content.read())))
+            result = await self._dispatcher.call(*_parse_call(request.content.read()))
+            is_long = isinstance(result, list) and len(result) > LONGEST_LIST_ON_THE_REACTOR
+            body = await deferToThread(_wire.response, result) if is_long else _wire.response(result)
         except Fault as fault:
             body = _wire.fault(fault.code, fault.message)
         if not finished.called:  # else the caller has hung up

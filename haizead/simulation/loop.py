@@ -35,11 +35,12 @@ class Simulation:
             )
             if now == FOREVER:
                 return
-            manager.advance(now)
+            exited = []
             while exits and exits[0][0] == now:
                 lease = manager.leases.get(heappop(exits)[1])
-                if lease and _exit_time(lease) == now:
-                    manager.guests_exited(lease)
+                if lease and exit_time(lease) == now:
+                    exited.append(lease)
+            manager.advance(now, exited)
             while reports and reports[0][0] == now:
                 self._report(*heappop(reports)[2:])
             self._act(now)
@@ -55,22 +56,23 @@ class Simulation:
     def _act(self, now: int) -> None:
         while actions := self._manager.take_actions():
             for action in actions:
-                seconds, error = self._hosts.perform(action)
-                if seconds:
-                    heappush(self._reports, (now + seconds, next(self._order), action, error))
+                end, error = self._hosts.perform(action, now)
+                if end > now:
+                    heappush(self._reports, (end, next(self._order), action, error))
                 else:
                     self._report(action, error)
 
     def _report(self, action: Action, error: str) -> None:
         self._manager.report(action, error)
         lease = self._manager.leases.get(action.lease_id)
-        if lease and (time := _exit_time(lease)) is not None:
+        if lease and (time := exit_time(lease)) is not None:
             heappush(self._exits, (time, lease.id))
 
 
-def _exit_time(lease: Lease) -> int | None:
+def exit_time(lease: Lease) -> int | None:
     """When a running lease's guests will be through, if that is before the time that it asked for is up."""
     run, runtime = lease.run, lease.request.runtime
     if not run or run.phase != "running" or run.started is None or runtime is None:
         return None
-    return run.started + runtime - lease.work_done if runtime < lease.request.duration else None
+    spare = lease.work * (lease.request.duration - runtime) // lease.request.duration
+    return run.started + lease.work_left - spare if spare > 0 else None

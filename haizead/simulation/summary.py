@@ -16,7 +16,7 @@ class Summary:
         self._states: Counter[str] = Counter()
         self._first_arrival: int | None = None
         self._makespan = self._best_effort_end = self._cpu_seconds = 0
-        self._best_effort = self._total_wait = self._longest_wait = 0
+        self._best_effort = self._total_wait = self._longest_wait = self._preemptions = 0
         self._total_slowdown = self._welfare = 0.0
 
     def add(self, lease: Lease) -> None:
@@ -26,6 +26,7 @@ class Summary:
         spans = [(run.started, run.ended) for run in lease.runs if run.started is not None and run.ended is not None]
         if not spans:
             return
+        self._preemptions += sum(run.started is not None and run.ending != "finish" for run in lease.runs)
         request, start, end = lease.request, spans[0][0], spans[-1][1]
         # Resources are in name order, so CPU need not come first.
         cpu = sum(vms * dict(resources)["cpu"] for vms, resources in request.groups)
@@ -51,7 +52,7 @@ class Summary:
             "skipped_by_reason": dict(self._skipped),
             "makespan": self._makespan,
             "utilization": self._cpu_seconds / (self._site_cpu * period) if self._cpu_seconds else 0,
-            "preemptions": 0,
+            "preemptions": self._preemptions,
             "revenue": 0,  # every lease is free
             "welfare": self._welfare,
         }

@@ -1,6 +1,10 @@
 """Transactions: a change of several steps happens whole or not at all."""
 
 from collections.abc import Callable
+from typing import TypeVar
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class Journal:
@@ -20,8 +24,19 @@ class Journal:
 
     def set(self, target: object, attribute: str, value: object) -> None:
         old = getattr(target, attribute)
-        self.on_undo(lambda: setattr(target, attribute, old))
-        setattr(target, attribute, value)
+        if old is not value:
+            self.on_undo(lambda: setattr(target, attribute, old))
+            setattr(target, attribute, value)
+
+    def put(self, mapping: dict[Key, Value], key: Key, value: Value) -> None:
+        """Adds an entry, unless the key has one."""
+        if key not in mapping:
+            mapping[key] = value
+            self.on_undo(lambda: mapping.pop(key))
+
+    def delete(self, mapping: dict[Key, Value], key: Key) -> None:
+        value = mapping.pop(key)
+        self.on_undo(lambda: mapping.setdefault(key, value))
 
 
 class Trial:

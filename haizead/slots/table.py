@@ -42,6 +42,7 @@ class SlotTable:
         self.begun: set[Booking] = set()
         self.upcoming: set[Booking] = set()
         self.unplaced: set[Booking] = set()
+        self.pinned: set[Booking] = set()  # of the upcoming ones
         self.irregular = 0  # bookings that make one host differ from another
         self._longest = 0  # bounds how far back a booking that covers some moment may start
 
@@ -55,6 +56,7 @@ class SlotTable:
             slot = slot.next
             del self._future[slot.start], slot.previous
             self.upcoming.difference_update(slot.starting)
+            self.pinned.difference_update(slot.starting)
             self.begun.update(slot.starting)
             slot.starting = ()
         slot.start = now
@@ -69,6 +71,8 @@ class SlotTable:
             first = self._split(self.slot_at(booking.start), booking.start)
             first.starting += (booking,)
             self.upcoming.add(booking)
+            if booking.pinned:
+                self.pinned.add(booking)
             self._longest = max(self._longest, booking.end - booking.start)
         else:
             self.begun.add(booking)
@@ -90,6 +94,7 @@ class SlotTable:
         self.irregular -= not booking.demand.whole_hosts
         if booking.start > self.present.start:
             self.upcoming.remove(booking)
+            self.pinned.discard(booking)
             first = self._future[booking.start]
             first.starting = tuple(other for other in first.starting if other is not booking)
             self._merge(self._apply(booking, first, -1))
@@ -98,6 +103,19 @@ class SlotTable:
             self.begun.remove(booking)
             if booking.end > self.present.start:
                 self._merge(self._apply(booking, self.present, -1))
+
+    def shorten(self, booking: Booking, end: int) -> None:
+        if end < booking.end:
+            self.remove(booking)
+            booking.end = end
+            self.add(booking)
+
+    def pin(self, booking: Booking) -> None:
+        if not booking.pinned:
+            self.journal.set(booking, "pinned", True)
+            if booking in self.upcoming:
+                self.pinned.add(booking)
+                self.journal.on_undo(lambda: self.pinned.discard(booking))
 
     def slot_at(self, time: int) -> Slot:
         if time < self.present.next.start:

@@ -1,7 +1,6 @@
 """The state directory: one SQLite database, and a lock that keeps a second daemon out."""
 
 import fcntl
-import json
 import os
 import sqlite3
 from collections.abc import Iterable
@@ -62,16 +61,16 @@ class Database:
 
     def restore(self, settings: Settings) -> Manager:
         try:
-            meta = {key: json.loads(value) for key, value in self._reader.execute("SELECT key, value FROM meta")}
+            memory = self._codec.decode_memory(dict(self._reader.execute("SELECT key, value FROM meta")))
             leases = self._select("INDEXED BY unsettled_leases WHERE NOT settled")
         except (sqlite3.Error, ValueError) as error:
             raise StoreError(f"{self._path}: cannot be read: {error}") from None
-        return Manager.restore(self._site, settings, meta.get("now", 0), meta.get("next_id", 1), leases)
+        return Manager.restore(self._site, settings, memory, leases)
 
     def snapshot(self, manager: Manager, leases: Iterable[Lease]) -> Snapshot:
         encode = self._codec.encode
         return Snapshot(
-            [("now", str(manager.now)), ("next_id", str(manager.next_id))],
+            list(self._codec.encode_memory(manager.memory).items()),
             [
                 (lease.id, lease.state, lease.request.project, lease.settled, lease.request.request_id, encode(lease))
                 for lease in leases

@@ -6,17 +6,25 @@ These keys are a stored format. One that is added must be optional on reading, a
 import json
 from typing import Any
 
+from haizead.manager import Memory
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
-from haizead.model.lease import Lease, Run
+from haizead.model.hostset import HostSet
+from haizead.model.lease import Lease, Run, Step
 from haizead.model.request import Image, Request
 from haizead.model.resources import Group, resources_of
 from haizead.model.site import Site
 
 Record = dict[str, Any]
 
-_LEASE_FIELDS = ("id", "submitted", "state", "reason", "first_expected_start", "earliest_start", "late_by")
-_RUN_FIELDS = ("start", "end", "phase", "occupied", "started", "ended", "vacated", "lost", "failures")
+_LEASE_FIELDS = (
+    "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
+)  # fmt: skip
+_RUN_FIELDS = (
+    "start", "end", "phase", "resumes", "ending", "blocker",
+    "occupied", "up", "started", "ended", "vacated", "lost", "failures",
+)  # fmt: skip
+_STEP_FIELDS = ("kind", "start", "end", "began", "ended", "failed")
 
 
 class Codec:
@@ -30,7 +38,8 @@ class Codec:
             "groups": [{"vms": vms, "resources": dict(resources)} for vms, resources in request.groups]
         }
         record["history"] = lease.history
-        record["runs"] = [_fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking)} for run in lease.runs]
+        record["runs"] = [self._run(run) for run in lease.runs]
+        record["saved"] = self._placement(lease.saved)
         if lease.future_booking:
             record["future_booking"] = self._booking(lease.future_booking)
         return json.dumps(record, separators=(",", ":"))
@@ -45,30 +54,56 @@ class Codec:
             request=Request(**asked),
             demand=self._site.demand(asked["groups"]),
             history=[(time, state) for time, state in record["history"]],
+            saved=self._read_placement(record["saved"]),
             **_present(record, _LEASE_FIELDS),
         )
-        lease.runs = [
-            Run(self._read_booking(run["booking"], lease), **_present(run, _RUN_FIELDS)) for run in record["runs"]
-        ]
+        lease.runs = [self._read_run(run, lease) for run in record["runs"]]
         if lease.runs and lease.runs[-1].phase != "over":
             lease.run = lease.runs[-1]
         if "future_booking" in record:
             lease.future_booking = self._read_booking(record["future_booking"], lease)
         return lease
 
+    def encode_memory(self, memory: Memory) -> dict[str, str]:
+        copies = [(*image, self._site.names.format(hosts)) for image, hosts in memory.copies]
+        return {key: json.dumps(value) for key, value in (memory._asdict() | {"copies": copies}).items()}
+
+    def decode_memory(self, texts: dict[str, str]) -> Memory:
+        record = {key: json.loads(text) for key, text in texts.items()}
+        copies = tuple((Image(name, size), self._read_hosts(hosts)) for name, size, hosts in record.get("copies", ()))
+        return Memory(**_present(record, ("now", "next_id")), copies=copies)
+
+    def _run(self, run: Run) -> Record:
+        steps = [
+            _fields(step, _STEP_FIELDS)
+            | {"placement": self._placement(step.placement), "source": self._placement(step.source)}
+            for step in run.steps
+        ]
+        return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps}
+
+    def _read_run(self, record: Record, lease: Lease) -> Run:
+        read = self._read_placement
+        steps = tuple(
+            Step(placement=read(step["placement"]), source=read(step["source"]), **_present(step, _STEP_FIELDS))
+            for step in record["steps"]
+        )
+        return Run(self._read_booking(record["booking"], lease), steps=steps, **_present(record, _RUN_FIELDS))
+
     def _booking(self, booking: Booking) -> Record:
-        return {"start": booking.start, "end": booking.end, "placement": self._placement(booking.placement)}
+        return _fields(booking, ("start", "end", "pinned")) | {"placement": self._placement(booking.placement)}
 
     def _read_booking(self, record: Record, lease: Lease) -> Booking:
-        return Booking(
-            lease.id, record["start"], record["end"], lease.demand, self._read_placement(record["placement"])
-        )
+        placement = self._read_placement(record["placement"])
+        return Booking(lease.id, record["start"], record["end"], lease.demand, placement, record["pinned"])
 
     def _placement(self, placement: Placement) -> list[tuple[int, str, int]]:
         return [(group, self._site.names.format(hosts), vms) for group, hosts, vms in placement]
 
     def _read_placement(self, shares: list[tuple[int, str, int]]) -> Placement:
-        return tuple(Share(group, self._site.names.add(hostnames.expand(hosts)), vms) for group, hosts, vms in shares)
+        return tuple(Share(group, self._read_hosts(hosts), vms) for group, hosts, vms in shares)
+
+    def _read_hosts(self, hostlist: str) -> HostSet:
+        return self._site.names.add(hostnames.expand(hostlist))
 
 
 def _fields(source: object, names: tuple[str, ...]) -> Record:

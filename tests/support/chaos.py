@@ -1,23 +1,48 @@
 """Drives a whole manager through a random life, derived from one seed, and checks the invariants at every step."""
 
-from collections import Counter
 from heapq import heappop, heappush
 from itertools import count
 from random import Random
 
 from haizead.formats.lease_view import LeaseViewer
 from haizead.manager import Manager
-from haizead.model import hostset
+from haizead.simulation.loop import exit_time
 from haizead.store.records import Codec
 from tests.support import checker
 from tests.support.lab import ask, config_of, plain_hosts
+from tests.support.world import World, use_of, vms_in
 
 REQUESTS = 40
+IMAGE_SIZES = {"tiny": 100, "web": 500, "science": 1000}
 MIXED_HOSTS = [
     {"names": "small[1-3]", "resources": {"cpu": 2, "memory": 4096}},
     {"names": "big[1-2]", "resources": {"cpu": 8, "memory": 8192}},
     {"names": "gpu", "resources": {"cpu": 4, "memory": 8192, "gpu": 2}},
 ]
+SCHEDULING = {
+    "backfilling": ["off", "aggressive", "aggressive", "conservative", 3],
+    "backfill_order": ["arrival", "shortest"],
+    "preemption": ["none", "reservations", "reservations", "reservations"],
+    "suspension": ["none", "serial-only", "all", "all"],
+    "migration": ["none", "free", "memory", "memory+disk"],
+    "exclusion": ["local", "local", "global"],
+    "suspend_rate": [64, 256],
+    "resume_rate": [128, 512],
+    "threshold_factor": [0, 1, 2.5],
+    "suspend_time": [None] * 6 + [0, 3],
+    "resume_time": [None] * 6 + [0, 3],
+    "threshold": [None] * 4 + [0, 30],
+    "boot_time": [0, 0, 4],
+    "shutdown_time": [0, 0, 2, 15],
+    "command_time": [0, 0, 1],
+    "runtime_overhead": [0, 0, 5],
+}
+IMAGES = {
+    "staging": ["none", "unicast", "multicast"],
+    "bandwidth": [400, 2000],
+    "cache": [0, 600, 4096],
+    "transfer_time": [None] * 4 + [6],
+}
 
 
 class Chaos:
@@ -29,14 +54,15 @@ class Chaos:
         self.config = config_of(self.hosts, **self.random_settings())
         self.manager = Manager(self.config.site(), self.config.settings())
         self.stored = {}
-        self.on_hosts = {}  # lease id: what its VMs really take
+        self.world = World(self.capacity, self.config.settings())
         self.promised = {}
         self.under_way = []
         self.order = count()
         self.to_submit = REQUESTS
 
     def random_settings(self):
-        return {"backfilling": self.random.choice(["off", "aggressive", "conservative", 3])}
+        settings = {name: self.random.choice(values) for name, values in SCHEDULING.items()}
+        return settings | {"images": {name: self.random.choice(values) for name, values in IMAGES.items()}}
 
     def random_request(self):
         random, now = self.random, self.manager.now
@@ -47,6 +73,10 @@ class Chaos:
             fields |= self.random_group()
         if random.random() < 0.4:
             fields["start"] = random.choice(["now", now, now + random.randint(1, 400), now + random.randint(1, 60)])
+        elif random.random() < 0.15:
+            fields["preemptible"] = False
+        if random.random() < 0.7:
+            fields["image"] = random.choice([{"id": name, "size": size} for name, size in IMAGE_SIZES.items()])
         if random.random() < 0.5:
             fields["runtime"] = random.randint(1, fields["duration"])
         return ask(**fields)
@@ -76,26 +106,23 @@ class Chaos:
         raise AssertionError("it never came to rest")
 
     def catch_up(self, now):
-        self.manager.advance(now)
-        for lease_id, time in self.exits().items():
-            if time <= now:
-                del self.on_hosts[lease_id]
-                self.manager.guests_exited(self.manager.leases[lease_id])
+        exited = [self.manager.leases[lease_id] for lease_id, time in self.exits().items() if time <= now]
+        for lease in exited:
+            self.world.exit(lease.id)
+        self.manager.advance(now, exited)
         while self.under_way and self.under_way[0][0] <= now:
             self.conclude(*heappop(self.under_way)[2:])
         self.act()
 
     def exits(self):
-        return {
-            lease.id: lease.run.started + lease.request.runtime - lease.work_done
-            for lease in self.manager.leases.values()
-            if lease.run and lease.run.phase == "running" and (lease.request.runtime or 1e9) < lease.request.duration
-        }
+        return {lease.id: time for lease in self.manager.leases.values() if (time := exit_time(lease)) is not None}
 
     def make_a_move(self):
         dice, manager = self.random.random(), self.manager
         if dice < 0.1 and manager.leases:
-            manager.cancel(self.random.choice(list(manager.leases.values())))
+            # By state first, or the brief ones would hardly ever be hit.
+            state = self.random.choice(sorted({lease.state for lease in manager.leases.values()}))
+            manager.cancel(self.random.choice([lease for lease in manager.leases.values() if lease.state == state]))
         elif dice < 0.2:
             self.restart()
         elif dice < 0.3:
@@ -111,7 +138,7 @@ class Chaos:
         assert self.records() == before, "a dry run changed something"
         assert not manager.take_changes()
         lease = manager.submit(request)
-        assert (lease.state, lease.earliest_start) == (preview.state, preview.earliest_start)
+        assert (lease.history[2], lease.earliest_start) == (preview.history[2], preview.earliest_start)
         if lease.state == "rejected":
             assert self.records() == before, "a rejected request changed another lease"
             if lease.earliest_start is not None:
@@ -125,7 +152,9 @@ class Chaos:
         old, site = self.manager, self.config.site()
         leases = [lease for lease in map(Codec(site).decode, self.stored.values()) if not lease.settled]
         before = self.records()
-        self.manager = Manager.restore(site, self.config.settings(), old.now, old.next_id, leases)
+        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.memory))
+        self.manager = Manager.restore(site, self.config.settings(), memory, leases)
+        assert self.manager.memory == old.memory
         assert self.records() == before, "a restart changed a lease"
         self.under_way = []
         self.catch_up(old.now + (self.random.choice([0, 2, 100]) if self.faulty else 0))
@@ -137,21 +166,18 @@ class Chaos:
         self.save()
 
     def begin(self, action):
-        if action.verb == "start":
-            self.on_hosts[action.lease_id] = self.use(self.manager.leases[action.lease_id], action.placement)
-            assert not sum(self.on_hosts.values(), Counter()) - self.capacity, "a host is really over capacity"
+        self.world.begin(action, self.manager)
         slow = self.faulty and self.to_submit and self.random.random() < 0.25
         error = "it broke" if self.faulty and self.to_submit and self.random.random() < 0.25 else ""
-        if slow:
-            heappush(
-                self.under_way, (self.manager.now + self.random.choice([1, 3, 30]), next(self.order), action, error)
-            )
+        end = max(action.until, self.manager.now) + (self.random.choice([-5, 1, 3, 30]) if slow else 0)
+        if end > self.manager.now:
+            heappush(self.under_way, (end, next(self.order), action, error))
         else:
             self.conclude(action, error)
 
     def conclude(self, action, error):
-        if action.verb == "stop" and not error:
-            self.on_hosts.pop(action.lease_id, None)
+        if not error:
+            self.world.finish(action)
         self.manager.report(action, error)
 
     def save(self):
@@ -162,21 +188,15 @@ class Chaos:
         codec = Codec(self.manager.site)
         return {lease.id: codec.encode(lease) for lease in self.manager.leases.values()}
 
-    def use(self, lease, placement):
-        use = Counter()
-        for group, hosts, vms in placement:
-            for host in hostset.positions(hosts):
-                for name, amount in lease.request.groups[group].resources:
-                    use[self.manager.site.names.names[host], name] += vms * amount * (1 if name == "cpu" else 100)
-        return use
-
     def check_plan(self):
-        now, claims = self.manager.now, []
+        now, claims, names, table = self.manager.now, [], self.manager.site.names.names, self.manager._plan.table
         assert self.records().items() <= self.stored.items(), "a change was not reported"
         for lease in self.manager.leases.values():
             run = lease.run
-            for booking in filter(None, [run and run.phase != "stopping" and run.booking, lease.future_booking]):
-                claims.append((max(now, booking.start), booking.end, self.use(lease, booking.placement)))
+            for booking in filter(None, [run and run.booking in table and run.booking, lease.future_booking]):
+                claims.append((max(now, booking.start), booking.end, use_of(lease, vms_in(booking.placement), names)))
+            if run and run.phase == "planned":
+                assert run.booking in table, "a planned run has no room"
             if run and lease.id in self.promised:
                 assert (run.start, run.end) == self.promised[lease.id], "a reservation was moved in time"
         checker.assert_within_capacity(claims, self.capacity)
@@ -190,14 +210,15 @@ class Chaos:
 
     def final_check(self):
         assert not self.manager.leases, "a lease never finished"
-        assert not self.on_hosts, "VMs were left behind"
+        assert self.world.is_empty(), "VMs were left behind"
         site = self.manager.site
         leases = [
             LeaseViewer(site.names, int).view_with_history(Codec(site).decode(text)) for text in self.stored.values()
         ]
         assert len(leases) == REQUESTS, "a lease was lost"
-        for lease in leases:
-            checker.assert_promise_kept(lease, self.faulty)
-        if not self.faulty:
-            checker.assert_sound(leases, self.hosts)
+        if self.faulty:
+            for lease in leases:
+                checker.assert_promise_kept(lease, faulty=True)
+        else:
+            checker.assert_sound(leases, self.hosts, self.config.in_force())
         return leases

@@ -1,6 +1,7 @@
 """Judges a schedule from leases as users see them, with none of the scheduler's code."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 from haizead.model.hostnames import expand
 
@@ -53,7 +54,7 @@ def work_of(lease):
     return sum(run["end"] - run["start"] for run in steps(lease, "vm") if not run.get("lost"))
 
 
-def assert_promise_kept(lease, faulty):
+def assert_promise_kept(lease, faulty, overhead=0):
     """With `faulty` hosts or an outage a promise may break, and then the lease must say so."""
     label = f"lease {lease['id']}: {lease}"
     assert lease["state"] in ("done", "rejected", "cancelled", *["failed"] * faulty), label
@@ -68,14 +69,66 @@ def assert_promise_kept(lease, faulty):
         assert lease["start"] == lease["requested_start"] + lease.get("late_by", 0), label
         assert lease["end"] >= min(lease["requested_start"] + lease["duration"], lease["start"] + needed), label
     if lease["kind"] == "best-effort" or "late_by" not in lease:
-        assert work_of(lease) >= needed if faulty else work_of(lease) == needed, label
+        assert needed <= work_of(lease), label
+        assert faulty or work_of(lease) <= needed * (1 + overhead / 100) + 2, label
+        assert faulty or overhead or work_of(lease) == needed, label
     else:
         assert "late" in lease["reason"], label
 
 
-def assert_sound(leases, host_groups):
-    """For a finished run in which nothing was slow or failed."""
+def stays(lease):
+    """Each run's `vm` step, with the steps before it and after it."""
+    found, before = [], []
+    for step in lease["reservations"]:
+        if step["type"] == "vm":
+            found.append((before, step, []))
+            before = []
+        elif step["type"] in ("suspend", "shutdown") and found and not before:
+            found[-1][2].append(step)
+        else:
+            before.append(step)
+    return found
+
+
+def assert_pauses_are_whole(lease, scheduling):
+    kept = [stay for stay in stays(lease) if not stay[1].get("lost")]
+    for (_, run, after), (before, following, _) in pairwise(kept):
+        assert sum((vms_on(s["hosts"]) for s in after if s["type"] == "suspend"), Counter()) == vms_on(run["hosts"])
+        resumes = [step for step in before if step["type"] == "resume"]
+        assert sum((vms_on(step["hosts"]) for step in resumes), Counter()) == vms_on(following["hosts"])
+        if following["hosts"] != run["hosts"] and scheduling["migration"] != "free":
+            assert any(step["type"] == "migrate" for step in before), f"lease {lease['id']} moved by magic"
+    times = [(step["start"], step["end"]) for step in lease["reservations"]]
+    assert all(end <= start for (_, end), (start, _) in pairwise(times)), f"steps out of order in {lease}"
+
+
+def assert_turns_are_taken(leases, scheduling):
+    turns = defaultdict(set)
     for lease in leases:
-        assert_promise_kept(lease, faulty=False)
-    claims = [(run["start"], run["end"], use_of(lease, run)) for lease in leases for run in steps(lease, "vm")]
+        for step in lease["reservations"]:
+            span = step["start"], step["end"]
+            if step["type"] == "transfer":
+                turns["link"].add((*span, lease["image"]["id"]))
+            elif step["type"] == "migrate":
+                for host in vms_on(step["hosts"]) + vms_on(step["from_hosts"]):
+                    turns["network", host].add((*span, lease["id"]))
+            elif step["type"] in ("suspend", "resume") and step["end"] > step["start"]:
+                for place in ["site"] if scheduling["exclusion"] == "global" else vms_on(step["hosts"]):
+                    turns["disk", place].add((*span, lease["id"]))
+    for place, spans in turns.items():
+        assert all(one[1] <= other[0] for one, other in pairwise(sorted(spans))), f"{place} does two things at once"
+
+
+def assert_sound(leases, host_groups, config=None):
+    """For a finished run in which nothing was slow or failed."""
+    scheduling = config["scheduling"] if config else {"migration": "memory", "exclusion": "local"}
+    claims = []
+    for lease in leases:
+        assert_promise_kept(lease, faulty=False, overhead=scheduling.get("runtime_overhead", 0))
+        assert_pauses_are_whole(lease, scheduling)
+        for before, run, after in stays(lease):
+            assert run["state"] == "done"
+            opening = [step for step in before if step["type"] in ("boot", "resume")][-1:]
+            claims.append(((opening or [run])[0]["start"], (after or [run])[-1]["end"], use_of(lease, run)))
     assert_within_capacity(claims, capacity_of(host_groups))
+    assert_turns_are_taken(leases, scheduling)

@@ -57,6 +57,7 @@ class Lab:
         self.leases = {}
         self.holding = set()
         self.held = []
+        self.under_way = []
         self.performed = []
 
     def submit(self, **fields):
@@ -78,9 +79,15 @@ class Lab:
         return forecast.starts[lease_id]
 
     def run_until(self, time):
-        while (wakeup := self.manager.next_wakeup()) is not None and wakeup < time:
-            self.jump_to(wakeup)
+        while self.manager.now < time:
+            wakeup = self.manager.next_wakeup()
+            self.jump_to(min([time, time if wakeup is None else wakeup, *(action.until for action in self.under_way)]))
         self.jump_to(time)
+
+    def release(self, lease_id):
+        """The lease's guests shut themselves down."""
+        self.manager.advance(self.manager.now, [self.leases[lease_id]])
+        self.settle()
 
     def jump_to(self, time):
         self.manager.advance(time)
@@ -99,8 +106,9 @@ class Lab:
         site = self.config.site()
         self.leases = {key: Codec(site).decode(Codec(old.site).encode(lease)) for key, lease in self.leases.items()}
         unsettled = [lease for lease in self.leases.values() if not lease.settled]
-        self.manager = Manager.restore(site, self.config.settings(), old.now, old.next_id, unsettled)
-        self.held = []
+        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.memory))
+        self.manager = Manager.restore(site, self.config.settings(), memory, unsettled)
+        self.held, self.under_way = [], []
 
     def settle(self):
         self._act()
@@ -110,10 +118,12 @@ class Lab:
             self.jump_to(self.manager.now)
 
     def _act(self):
-        while actions := self.manager.take_actions():
-            for action in actions:
+        while True:
+            for action in self.manager.take_actions():
                 self.performed.append((self.manager.now, action.verb, action.lease_id))
-                if action.verb in self.holding:
-                    self.held.append(action)
-                else:
-                    self.manager.report(action)
+                (self.held if action.verb in self.holding else self.under_way).append(action)
+            due = next((action for action in self.under_way if action.until <= self.manager.now), None)
+            if not due:
+                return
+            self.under_way.remove(due)
+            self.manager.report(due)

@@ -4,13 +4,14 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.times import parse_time, show_time
 from haizea._client import Client, new_request_id
 from haizea._durations import parse_duration
-from haizea._errors import Fault, FaultCode, Unreachable
+from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
 from haizea._types import Lease
 
 T = TypeVar("T")
@@ -24,6 +25,8 @@ def add_size_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--resource", metavar="NAME=AMOUNT", action="append", default=[], help="any other, such as gpu=1; repeatable"
     )
+    parser.add_argument("--image", metavar="ID", help="the disk image")
+    parser.add_argument("--image-size", metavar="SIZE", help="in MiB or as 4GiB")
 
 
 def add_request_arguments(parser: ArgumentParser) -> None:
@@ -33,8 +36,6 @@ def add_request_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
     parser.add_argument("--name", help="a label of your own")
     parser.add_argument("--project")
-    parser.add_argument("--image", metavar="ID", help="the disk image")
-    parser.add_argument("--image-size", metavar="SIZE", help="in MiB or as 4GiB")
     parser.add_argument("--preemptible", action="store_const", const=True, help="the default for a queued lease")
     parser.add_argument("--no-preemptible", dest="preemptible", action="store_const", const=False)
     parser.add_argument("--bid", metavar="AMOUNT", help="the most that you will pay")
@@ -49,19 +50,21 @@ def add_availability_arguments(parser: ArgumentParser) -> None:
 
 def request(client: Client, args: Namespace) -> int:
     path = args.file or args.named_file
-    fields = _with_flags(_read_request(path) if path else {}, args)
-    _overlay(fields, "image", {"id": args.image, "size": args.image_size})
+    from_file = _read_request(path) if path else {}
+    fields = _with_flags(dict(from_file), args)
     for name in ("name", "project", "preemptible", "bid", "request_id"):
         if getattr(args, name) is not None:
             fields[name] = getattr(args, name)
     if args.start is not None:
         fields["start"] = _parse("--start", _moment, args.start)
+    source = path and (path if fields == from_file else f"{path} with the flags")
     fields.setdefault("request_id", new_request_id())
     if args.dry_run:
         fields["dry_run"] = True
-    lease = _create(client, fields, path)
+    lease = _create(client, fields, source)
     if lease["state"] == "queued" and "id" in lease:
-        lease = client.get(lease["id"])
+        with suppress(HaizeaError):  # the lease is made, and only its estimate would be missing
+            lease = client.get(lease["id"])
     if args.json:
         print_json(lease)
     else:
@@ -93,7 +96,9 @@ def _create(client: Client, fields: dict[str, Any], path: str | None) -> Lease:
         raise
     except Unreachable as error:
         if not isinstance(error.__context__, ConnectionRefusedError) and "dry_run" not in fields:
-            advice = f"Repeat the command with --request-id {fields['request_id']} to be sure of exactly one."
+            # A relative start would mean another time by then, and so another request.
+            start = f" --start {fields['start']}" if "start" in fields else ""
+            advice = f"Repeat the command with --request-id {fields['request_id']}{start} to be sure of exactly one."
             print(f"The lease may or may not have been made. {advice}", file=sys.stderr)
         raise
     return lease
@@ -116,15 +121,19 @@ def _read_request(path: str) -> dict[str, Any]:
 def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
     amounts = {"cpu": args.cpu, "memory": args.memory}
     for pair in args.resource:
-        name, equals, amounts[name] = pair.partition("=")
+        name, equals, amount = pair.lower().partition("=")
         if not equals:
             raise ValueError(f"--resource: {pair!r} is not NAME=AMOUNT, such as gpu=1")
+        if amounts.get(name) is not None:
+            raise ValueError(f"--resource: {name} is given twice")
+        amounts[name] = amount
     _overlay(fields, "resources", amounts)
+    _overlay(fields, "image", {"id": args.image, "size": args.image_size})
     if args.vms is not None:
         fields["vms"] = args.vms
     if args.duration is not None:
         fields["duration"] = _parse("--duration", parse_duration, args.duration)
-    elif not fields.keys() - {"vms", "resources"}:
+    elif not fields.keys() - {"vms", "resources", "image"}:
         raise ValueError("say for how long, as in --duration 2h")
     return fields
 

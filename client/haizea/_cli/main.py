@@ -4,6 +4,7 @@ import signal
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
+from io import TextIOWrapper
 from typing import NamedTuple
 
 from haizea import __version__
@@ -61,13 +62,16 @@ now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = COMMANDS[args.command].run(Client(args.server), args)
         sys.stdout.flush()
     except Fault as fault:
         return _fail(fault.message, 2 if fault.code == FaultCode.INVALID else 1)
     except Unreachable as error:
-        return _fail(f"{error}. Start one with 'haizead serve', or name another with --server.", 1)
+        absent = isinstance(error.__context__, ConnectionRefusedError)
+        return _fail(f"{error}." + " Start one with 'haizead serve', or name another with --server." * absent, 1)
     except TimeoutError as error:
         return _fail(str(error), 1)
     except ValueError as error:

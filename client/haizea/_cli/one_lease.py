@@ -6,9 +6,19 @@ from haizea._cli.output import print_facts, print_json, print_table, printable, 
 from haizea._cli.times import show_time
 from haizea._client import FINAL_STATES, Client, has_been
 from haizea._durations import parse_duration
-from haizea._types import Lease
+from haizea._types import Lease, Reservation
 
-_AWAITABLE_STATES = ("scheduled", "active", *FINAL_STATES)
+_AWAITABLE_STATES = (
+    "scheduled",
+    "preparing",
+    "ready",
+    "active",
+    "suspending",
+    "suspended",
+    "migrating",
+    "resuming",
+    *FINAL_STATES,
+)
 
 
 def add_id_argument(parser: ArgumentParser) -> None:
@@ -34,12 +44,12 @@ def show(client: Client, args: Namespace) -> int:
         print("\nTimeline")
         rows = [
             (
-                step["type"] + " (lost)" * step.get("lost", False),
-                *(step["state"], show_time(step["start"]), show_time(step["end"]), show_hosts(step)),
+                *(step["type"], step["state"], show_time(step["start"]), show_time(step["end"])),
+                *(show_hosts(step["hosts"]), _note(step)),
             )
             for step in lease["reservations"]
         ]
-        print_table([("STEP", "STATE", "START", "END", "HOSTS"), *rows], "  ")
+        print_table([("STEP", "STATE", "START", "END", "HOSTS", ""), *rows], "  ")
     print("\nHistory")
     print_table(((show_time(change["time"]), change["state"]) for change in lease["history"]), "  ")
     return 0
@@ -58,6 +68,16 @@ def wait(client: Client, args: Namespace) -> int:
     lease = client.wait(args.id, state=args.state, timeout=timeout)
     _print_state(lease, args)
     return int(not has_been(lease, args.state))
+
+
+def _note(step: Reservation) -> str:
+    notes = [
+        "preempted_by" in step and f"gives way to lease {step['preempted_by']}",
+        "from_hosts" in step and f"from {show_hosts(step['from_hosts'])}",
+        "lost" in step and "work lost",
+        "failed" in step and "failed",
+    ]
+    return "; ".join(note for note in notes if note)
 
 
 def _print_state(lease: Lease, args: Namespace) -> None:

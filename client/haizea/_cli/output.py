@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from haizea._cli.times import show_time
 from haizea._durations import format_duration
-from haizea._types import Lease, Reservation
+from haizea._types import Lease
 
 
 def print_json(value: object) -> None:
@@ -36,12 +36,13 @@ def show_vms(lease: Lease) -> str:
     return " + ".join(f"{group['vms']} x ({_show_resources(group['resources'])})" for group in groups)
 
 
-def show_hosts(reservation: Reservation) -> str:
-    return ", ".join(hosts if vms == 1 else f"{hosts} ({vms} VMs)" for hosts, vms in reservation["hosts"].items())
+def show_hosts(vms_on: Mapping[str, int]) -> str:
+    return ", ".join(hosts if vms == 1 else f"{hosts} ({vms} VMs)" for hosts, vms in vms_on.items())
 
 
 def print_facts(lease: Lease, indent: str = "") -> None:
     runs = [step for step in lease["reservations"] if step["type"] == "vm"]
+    paused = bool(runs) and "preempted_by" in runs[-1]
     facts = {
         "Name": lease["name"],
         "Project": lease["project"] if lease["project"] != "default" else "",
@@ -53,8 +54,9 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         if lease.get("requested_start") != lease.get("start")
         else "",
         "Start": show_time(lease.get("start")),
-        "End": show_time(lease.get("end")),
-        "Hosts": show_hosts(runs[-1]) if runs else "",
+        "End": show_time(lease.get("end")) if not paused else "",
+        "Runs until": show_time(lease.get("end")) if paused and runs[-1]["state"] != "done" else "",
+        "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
         "Reason": lease["reason"],
         "Expected start": show_time(lease.get("expected_start")),

@@ -1,6 +1,7 @@
 """Moments as people type and read them, in the local zone."""
 
 import math
+import os
 import re
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -22,6 +23,7 @@ def parse_time(text: str, now: float) -> str:
     spelled = " ".join(text.lower().split())
     if spelled == "now":
         return spelled
+    _require_known_zone()
     try:
         if relative := re.fullmatch(r"(?:(?:now ?)?\+ ?|in )(.+)", spelled):
             seconds = parse_duration(relative[1])
@@ -35,6 +37,18 @@ def parse_time(text: str, now: float) -> str:
 
 def show_time(iso: str | None) -> str:
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z") if iso else ""
+
+
+def _require_known_zone() -> None:
+    """The C library takes a zone that it does not know for UTC."""
+    name = os.environ.get("TZ", "").removeprefix(":")
+    if re.fullmatch(r"[A-Za-z][A-Za-z_/-]*", name) and name not in ("UTC", "GMT"):
+        from zoneinfo import ZoneInfo
+
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"your time zone, TZ={name}, is not one that this machine knows") from None
 
 
 def _iso(spelled: str, text: str) -> datetime:

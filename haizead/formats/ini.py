@@ -1,0 +1,136 @@
+"""The INI configuration of the original Haizea, translated into ours."""
+
+import configparser
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.lines import numbered_lines
+from haizead.formats.lwf import numbered_hosts, read_site
+from haizead.formats.validation import Check, quoted, validate
+from haizead.model.resources import in_user_units
+
+_seconds = values.whole_number(0, values.LONGEST_DURATION_S)
+_PREEMPTION = {"no-preemption": "none", "ar-preempts-everything": "reservations", "ar-preempts-be": "reservations"}
+_MIGRATION = {"no": "none", "yes": "memory", "yes-notransfer": "free"}
+# Options that need only a new name: (section, option) to (section, key, check).
+_RENAMED: dict[tuple[str, str], tuple[str, str, Check]] = {
+    ("scheduling", "suspension"): ("scheduling", "suspension", values.choice(["none", "serial-only", "all"])),
+    ("scheduling", "suspend-rate"): ("scheduling", "suspend_rate", values.number(0.01)),
+    ("scheduling", "resume-rate"): ("scheduling", "resume_rate", values.number(0.01)),
+    ("scheduling", "suspendresume-exclusion"): ("scheduling", "exclusion", values.choice(["local", "global"])),
+    ("scheduling", "scheduling-threshold-factor"): ("scheduling", "threshold_factor", values.number()),
+    ("scheduling", "force-scheduling-threshold"): ("scheduling", "threshold", _seconds),
+    ("scheduling", "override-suspend-time"): ("scheduling", "suspend_time", _seconds),
+    ("scheduling", "override-resume-time"): ("scheduling", "resume_time", _seconds),
+    ("scheduling", "shutdown-time"): ("scheduling", "shutdown_time", _seconds),
+    ("scheduling", "enactment-overhead"): ("scheduling", "command_time", _seconds),
+    ("simulation", "imagetransfer-bandwidth"): ("images", "bandwidth", values.number(0.01)),
+    ("deploy-imagetransfer", "force-imagetransfer-time"): ("images", "transfer_time", values.duration()),
+}
+# Options with one value that we have too. Another would change what is scheduled, so it is refused.
+_FIXED = {
+    ("general", "mode"): "simulated",
+    ("scheduling", "mapper"): "greedy",
+    ("scheduling", "policy-admission"): "accept-all",
+    ("scheduling", "policy-pricing"): "free",
+    ("tracefile", "override-memory"): "-1",
+}
+
+
+class Translation(NamedTuple):
+    tree: dict[str, Any]
+    workloads: list[Path]
+    unused: list[str]  # options that have no effect here
+
+
+def translate_ini(path: Path) -> Translation:
+    options = _Options(path)
+    tree: dict[str, Any] = {"scheduling": {}, "images": {}}
+    for (section, option), (our_section, key, check) in _RENAMED.items():
+        tree[our_section][key] = options.take(section, option, check)
+    for (section, option), only in _FIXED.items():
+        options.take(section, option, values.only(only, lambda value: value.lower()))
+    _translate_scheduling(options, tree["scheduling"])
+    if options.take("general", "lease-preparation", values.choice(["unmanaged", "imagetransfer"])) == "imagetransfer":
+        tree["images"] |= _staging(options)
+        if tree["scheduling"]["migration"] == "memory":
+            tree["scheduling"]["migration"] = "memory+disk"
+    if hosts := options.take("simulation", "resources", options.site):
+        tree["site"] = {"hosts": [group | {"resources": in_user_units(group["resources"])} for group in hosts]}
+    files = [options.take("tracefile", name, options.file) for name in ("tracefile", "injectionfile")]
+    return Translation(tree, [file for file in files if file], options.unused())
+
+
+def _translate_scheduling(options: "_Options", scheduling: dict[str, Any]) -> None:
+    scheduling["preemption"] = options.take("scheduling", "policy-preemption", _one_of(_PREEMPTION, "deadline"), "none")
+    scheduling["migration"] = options.take("scheduling", "migration", _one_of(_MIGRATION), "none")
+    kinds = values.choice(["off", "aggressive", "conservative", "intermediate"])
+    scheduling["backfilling"] = options.take("scheduling", "backfilling", kinds, "off")
+    if scheduling["backfilling"] == "intermediate":
+        scheduling["backfilling"] = options.require("scheduling", "backfilling-reservations", values.whole_number())
+    if options.take("tracefile", "add-overhead", values.choice(["none", "all", "besteffort"]), "none") != "none":
+        scheduling["runtime_overhead"] = options.take("tracefile", "runtime-slowdown-overhead", values.number())
+        scheduling["boot_time"] = options.take("tracefile", "bootshutdown-overhead", _seconds)
+
+
+def _staging(options: "_Options") -> dict[str, object]:
+    section = "deploy-imagetransfer"
+    images = {"staging": options.require(section, "transfer-mechanism", values.choice(["unicast", "multicast"]))}
+    if options.take(section, "diskimage-reuse", values.choice(["none", "image-caches"])) == "image-caches":
+        size = options.take(section, "diskimage-cache-size", values.whole_number(-1), -1)
+        images["cache"] = values.LARGEST if size < 0 else size
+    return images
+
+
+def _one_of(meanings: Mapping[str, str], *unsupported: str) -> Check:
+    return lambda value: meanings[values.choice(meanings, unsupported)(value)]
+
+
+class _Options:
+    """Hands each option out once, so that those left over can be named."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        parser = configparser.ConfigParser(inline_comment_prefixes=(";",))
+        try:
+            parser.read_file((line for _, line in numbered_lines(path)), path.name)
+            self._left = {
+                (section.strip().lower(), option): value
+                for section in parser.sections()
+                for option, value in parser.items(section)
+                if value
+            }
+        except configparser.Error as error:
+            raise InputError(f"{path}: not an INI file: {' '.join(str(error).split())[:300]}") from None
+        self._shared = set(parser.defaults())
+
+    def take(self, section: str, option: str, check: Check, default: object = None) -> Any:
+        value = self._left.pop((section, option), None)
+        return default if value is None else validate(check, value, f"{self._path}: [{section}] {option}")
+
+    def require(self, section: str, option: str, check: Check) -> Any:
+        if (section, option) not in self._left:
+            raise InputError(f"{self._path}: [{section}] {option}: is required")
+        return self.take(section, option, check)
+
+    def unused(self) -> list[str]:
+        return [f"[{section}] {option}" for section, option in self._left if option not in self._shared]
+
+    def file(self, name: str) -> Path:
+        """The original looks in the working directory; beside the configuration is where people keep them."""
+        path = Path(name).expanduser()
+        return path if path.exists() else self._path.parent / path
+
+    def site(self, text: str) -> list[dict[str, Any]]:
+        if text.lower() == "in-tracefile":
+            return []
+        if text.lower().startswith("file:"):
+            return read_site(self.file(text[5:].strip()))
+        count, *pairs = re.split(r"[\s,]+", re.sub(r"\s*:\s*", ":", text))
+        if not pairs or not all(":" in pair for pair in pairs):
+            raise ValueError(f"must be in-tracefile, file:PATH or like '4 CPU:100,Memory:1024', not {quoted(text)}")
+        return numbered_hosts([(count, dict(pair.partition(":")[::2] for pair in pairs))])

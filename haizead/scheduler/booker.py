@@ -1,0 +1,107 @@
+"""Books a promise for an exact time, by the gentlest means that work."""
+
+from collections.abc import Callable
+from functools import partial
+
+from haizead.model.booking import Booking
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease, Run
+from haizead.scheduler.occupancy import Occupancy
+from haizead.scheduler.placer import MAX_REPACKED
+from haizead.scheduler.plan import Plan
+from haizead.scheduler.preemption import Preemptor
+from haizead.scheduler.staging import Stager
+
+Place = Callable[[Booking, HostSet], bool]
+
+
+class Booker:
+    """Each method that books either does so whole, or fails and changes nothing."""
+
+    def __init__(self, plan: Plan, occupancy: Occupancy, stager: Stager, preemptor: Preemptor) -> None:
+        self._plan = plan
+        self._occupancy = occupancy
+        self._stager = stager
+        self._preemptor = preemptor
+
+    def run_for(self, lease: Lease, start: int) -> Run:
+        """An unbooked run whose work begins at `start`."""
+        plan, end = self._plan, start + lease.work
+        booking = Booking(
+            lease.id, start - plan.settings.boot_time, end + plan.overheads.shutdown(lease.demand), lease.demand
+        )
+        return Run(booking, start, end)
+
+    def book(self, lease: Lease, run: Run, preempt: bool = True) -> bool:
+        plan, booking = self._plan, run.booking
+        ways: list[Place] = [plan.placer.place_thoroughly]
+        for place in (*ways, self._preemptor.make_room):
+            if place not in ways and not (preempt and self._preemptor.preemptible(booking.start, booking.end)):
+                break
+            hold = partial(self._hold, lease, run, place)
+            if plan.outranking_queue(hold, at_once=place not in ways):
+                return True
+            if (staged := self._tied_by_plans_alone(booking)) and plan.outranking_queue(
+                partial(self._restaging, staged, hold), at_once=True
+            ):
+                return True
+        return False
+
+    def unstage(self, run: Run) -> None:
+        """Undoes what tied a run that is out of the table to its hosts."""
+        self._stager.release(run)
+        self._plan.journal.set(run, "steps", tuple(step for step in run.steps if step.ended is not None))
+        self._plan.journal.set(run.booking, "pinned", False)
+
+    def stuck_hosts(self, booking: Booking) -> HostSet:
+        return NO_HOSTS if booking.start > self._plan.now else self._occupancy.overdue_hosts(failing_only=True)
+
+    def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
+        journal, booking, stager = self._plan.journal, run.booking, self._stager
+        avoid = self.stuck_hosts(booking)
+        if not (image := stager.image_of(lease)):
+            return place(booking, avoid)
+        booking.favourites = stager.cache.holders(image)
+        with journal.trial() as trial:
+            if not place(booking, avoid):
+                return False
+            if stager.book_in_time(lease, run, image):
+                trial.keep()
+                return True
+        # The link has no time for it, so only hosts that get the image anyway will do.
+        for _, hosts in stager.offers(image, booking.start)[:MAX_REPACKED]:
+            with journal.trial() as trial:
+                journal.set(booking, "pinned", True)
+                if place(booking, avoid | ~hosts) and stager.book_in_time(lease, run, image):
+                    trial.keep()
+                    return True
+        return False
+
+    def _tied_by_plans_alone(self, booking: Booking) -> list[tuple[Lease, Run]]:
+        """Reservations in the way whose hosts were fixed for the sake of an image that has not set out."""
+        plan = self._plan
+        if plan.settings.staging == "none":
+            return []
+        leases = (plan.leases[held.lease_id] for held in plan.table.overlapping(booking.start, booking.end))
+        return [
+            (lease, run)
+            for lease in leases
+            if lease.request.kind == "reservation" and lease.state == "scheduled"
+            if (run := lease.run) and run.booking.pinned and run.booking.start > plan.now
+        ][:MAX_REPACKED]
+
+    def _restaging(self, staged: list[tuple[Lease, Run]], hold: Callable[[], bool]) -> bool:
+        plan = self._plan
+        with plan.journal.trial() as trial:
+            for lease, run in staged:
+                plan.table.remove(run.booking)
+                self.unstage(run)
+                plan.table.add(run.booking)
+                plan.rouse(lease)
+            if done := hold() and all(self._stage_again(lease, run) for lease, run in staged):
+                trial.keep()
+        return done
+
+    def _stage_again(self, lease: Lease, run: Run) -> bool:
+        assert lease.request.image
+        return self._stager.book_in_time(lease, run, lease.request.image)

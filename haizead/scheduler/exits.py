@@ -1,0 +1,149 @@
+"""Takes runs off their hosts, and sends their leases on: to their end, or back to the queue."""
+
+from haizead.model.booking import FOREVER, Booking
+from haizead.model.lease import Lease, Run
+from haizead.model.settings import UNLIMITED
+from haizead.model.states import FINAL, State
+from haizead.scheduler.agenda import ENDS, STARTS
+from haizead.scheduler.errands import Errands
+from haizead.scheduler.fitter import Fitter
+from haizead.scheduler.occupancy import Occupancy
+from haizead.scheduler.plan import Plan
+from haizead.scheduler.staging import Stager
+
+
+class Exits:
+    def __init__(self, plan: Plan, occupancy: Occupancy, errands: Errands, fitter: Fitter, stager: Stager) -> None:
+        self._plan = plan
+        self._occupancy = occupancy
+        self._errands = errands
+        self._fitter = fitter
+        self._stager = stager
+        self.held_up: dict[int, Lease] = {}  # due to start, but their hosts are not empty yet
+
+    def end(self, lease: Lease, state: State, reason: str = "") -> None:
+        """Ends the lease ahead of its plan. Its room is free as soon as its VMs can be gone."""
+        plan = self._plan
+        run = lease.run or self._leave_queue(lease)
+        lease.become(state, plan.now, reason)
+        plan.touch(lease)
+        if run:
+            self.stop(lease, run)
+        else:
+            del plan.leases[lease.id]
+
+    def give_up(self, lease: Lease, run: Run | None, reason: str, lose_work: bool = True) -> None:
+        """Sends a best-effort lease back to the queue. A promise cannot wait, so it fails."""
+        if lease.request.kind != "best-effort":
+            self.end(lease, "failed", reason)
+            return
+        run = run or self._leave_queue(lease)
+        assert run
+        lease.reason = reason
+        self._plan.touch(lease)
+        if lose_work:
+            lease.lose_work()
+        else:
+            run.ending = "withdraw"
+        self.stop(lease, run)
+
+    def stop(self, lease: Lease, run: Run) -> None:
+        if run.phase == "stopping":
+            return
+        plan, now = self._plan, self._plan.now
+        if run.occupied is not None and run.ended is None:
+            run.ended = now
+        run.phase, run.failures = "stopping", 0
+        if run.steps:
+            self._drop_unbegun_steps(run)
+        self.held_up.pop(lease.id, None)
+        if run.occupied is None:
+            plan.release(run.booking)
+        elif run.booking not in plan.table:
+            run.booking.end = min(run.booking.end, now)
+        elif run.booking.end > now:
+            step = run.next_step
+            busy_until = step.end if step else run.start if run.up is None else now
+            gone = max(now, busy_until) + plan.overheads.shutdown(lease.demand)
+            plan.queue_may_move |= gone < run.booking.end
+            plan.table.shorten(run.booking, gone)
+        self.pursue_stop(lease, run)
+
+    def pursue_stop(self, lease: Lease, run: Run) -> None:
+        """A step that is under way is seen through first, so that it is known where the VMs are."""
+        plan, now = self._plan, self._plan.now
+        if run.occupied is not None and (hold_end := self.watch_hold(run)) != FOREVER:
+            plan.agenda.set(lease.id, hold_end, ENDS)
+        else:
+            plan.agenda.clear(lease.id)
+        if run.steps and (step := run.next_step):
+            self._errands.ask_step(lease, run, step, now)
+        elif run.occupied is not None:
+            self._errands.ask("stop", lease, run, run.booking.end, lease.saved)
+        elif lease.saved and (run.lost or lease.state in FINAL):
+            self._errands.ask("stop", lease, run, now, lease.saved)
+        else:
+            self.vacate(lease, run, now)
+
+    def watch_hold(self, run: Run) -> int:
+        """When the booking of a run that is on its hosts ends. Once it has, the run is overdue, and this FOREVER."""
+        plan = self._plan
+        if plan.now < run.booking.end and run.booking in plan.table:
+            return run.booking.end
+        plan.release(run.booking)
+        self._occupancy.overdue.setdefault(run, plan.now)
+        return FOREVER
+
+    def vacate(self, lease: Lease, run: Run, time: int) -> None:
+        plan = self._plan
+        plan.release(run.booking)
+        plan.queue_may_move = True
+        plan.touch(lease)
+        plan.agenda.clear(lease.id)
+        plan.unregister(lease)
+        self._occupancy.leave(run)
+        run.phase, run.vacated, lease.run = "over", time, None
+        if run.steps:
+            self._drop_unbegun_steps(run)
+        if lease.request.image:
+            self._stager.trim()
+        if run.occupied is None and not run.steps:
+            lease.runs.pop()
+        self._send_on(lease, run, time)
+        if run.occupied is not None:
+            for waiting in self.held_up.values():
+                plan.agenda.set(waiting.id, plan.now, STARTS)
+
+    def call_off_transfer(self, lease: Lease, run: Run) -> None:
+        """For a run that has lost its hosts. The outcome of a transfer that is under way will be ignored."""
+        if (step := run.next_step) and step.began is not None:
+            step.ended, step.failed, run.failures = self._plan.now, True, 0
+            self._errands.in_hand.pop(lease.id, None)
+
+    def _drop_unbegun_steps(self, run: Run) -> None:
+        run.steps = tuple(step for step in run.steps if step.began is not None)
+        if not run.next_step:
+            self._fitter.release_turns(run)
+            self._stager.release(run)
+
+    def _send_on(self, lease: Lease, run: Run, time: int) -> None:
+        plan = self._plan
+        if lease.state not in FINAL:
+            if run.lost or run.ending != "finish":
+                # Conservative backfilling delays nobody for a lease that only borrowed a gap in the queue's bookings.
+                blocker = plan.leases.get(run.blocker or 0)
+                borrowed = blocker and blocker.request.kind == "best-effort" and not run.lost
+                plan.enqueue(lease, lease.reason, displace=not borrowed or plan.settings.future_bookings != UNLIMITED)
+                return
+            lease.become("done", time, lease.reason)
+        del plan.leases[lease.id]
+
+    def _leave_queue(self, lease: Lease) -> Run | None:
+        """Saved VMs need deleting, which is the job of a run that holds nothing."""
+        plan = self._plan
+        plan.dequeue(lease)
+        plan.queue_may_move = True
+        if lease.saved:
+            lease.run = Run(Booking(lease.id, plan.now, plan.now, lease.demand, lease.saved), plan.now, plan.now)
+            lease.runs.append(lease.run)
+        return lease.run

@@ -1,0 +1,188 @@
+"""How long it takes to boot, suspend, migrate, resume and shut down VMs, and to copy their images."""
+
+from fractions import Fraction
+from functools import lru_cache
+from math import ceil, floor
+from typing import Literal, NamedTuple
+
+from haizead.model import hostset
+from haizead.model.booking import Placement, Share, hosts_of, levels_by_group, shifted, vms_by_host
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.model.request import Image, Request
+from haizead.model.resources import Resources
+from haizead.model.settings import Settings
+from haizead.model.site import Demand, Site
+from haizead.policies.hosts import choose_hosts
+from haizead.slots.load import Load
+
+Pause = Literal["suspend", "resume"]
+
+
+class Round(NamedTuple):
+    """VMs that are dealt with side by side."""
+
+    seconds: int
+    placement: Placement
+    source: Placement = ()
+
+
+class Typical(NamedTuple):
+    """Estimates for VMs whose hosts are not known yet, as if they were packed on the empty site."""
+
+    suspend: int
+    resume: int
+    hosts: int
+    most_on_a_host: int
+
+
+class Overheads:
+    def __init__(self, site: Site, settings: Settings) -> None:
+        self._site = site
+        self._settings = settings
+        self._slowdown = 1 + Fraction(str(settings.runtime_overhead)) / 100
+        self._vm_seconds = lru_cache(maxsize=4096)(self._seconds_for_a_vm)
+        self.typical = lru_cache(maxsize=4096)(self._typical)
+
+    def work(self, request: Request) -> int:
+        if self._settings.runtime_overhead and request.kind == "best-effort":
+            return ceil(request.duration * self._slowdown)
+        return request.duration
+
+    def shutdown(self, demand: Demand) -> int:
+        return self._settings.shutdown_time + self._settings.command_time * demand.vms
+
+    def suspendable(self, lease: Lease) -> bool:
+        suspension = self._settings.suspension
+        return suspension != "none" and lease.request.preemptible and (suspension == "all" or lease.demand.vms == 1)
+
+    def hold_lengths(self, lease: Lease, work: int | None = None) -> tuple[int, int]:
+        """About how long the lease needs hosts for to finish, and the shortest gap that is worth its while."""
+        demand = lease.demand
+        opening = self.typical(demand).resume if lease.saved or work else self._settings.boot_time
+        full = opening + (work or lease.work_left) + self.shutdown(demand)
+        if not self.suspendable(lease):
+            return full, full
+        overhead = opening + self.typical(demand).suspend
+        return full, min(full, overhead + self.least_work(overhead))
+
+    def least_work(self, overhead: int) -> int:
+        """The work that a run must do for its gap to exceed the threshold."""
+        forced = self._settings.threshold
+        threshold = floor(overhead * (self._settings.threshold_factor + 1)) if forced is None else forced
+        return max(1, threshold + 1 - overhead)
+
+    def turn_hosts(self, demand: Demand, placement: Placement) -> HostSet:
+        """Where a suspend or resume must take turns with other leases'. VMs that fill their hosts meet no others."""
+        if self._settings.exclusion == "global":
+            return hostset.EVERY_HOST
+        return NO_HOSTS if demand.whole_hosts else hosts_of(placement)
+
+    def rounds(self, kind: Pause, demand: Demand, placement: Placement) -> list[Round]:
+        seconds = [self._vm_seconds(kind, group.resources) for group in demand.groups]
+        command = self._settings.command_time
+        if self._settings.exclusion == "global":
+            return [
+                Round(seconds[group] + command, (Share(group, hostset.span(host, host + 1), 1),))
+                for group, hosts, vms in placement
+                for host in hostset.positions(hosts)
+                for _ in range(vms)
+            ]
+        rounds = [
+            Round(max(seconds[share.group] for share in layer) + command * hostset.size(hosts_of(layer)), layer)
+            for layer in ([placement] if demand.whole_hosts else _layers(placement, seconds))
+        ]
+        # Every host has its last suspend just before it is needed.
+        return rounds[::-1] if kind == "suspend" else rounds
+
+    def pause_seconds(self, kind: Pause, demand: Demand, placement: Placement) -> int:
+        if self._settings.exclusion == "global":
+            command = self._settings.command_time
+            return sum(vms * (self._vm_seconds(kind, resources) + command) for vms, resources in demand.groups)
+        return sum(each.seconds for each in self.rounds(kind, demand, placement))
+
+    def moves(self, lease: Lease, destination: Placement) -> list[Round]:
+        """Takes the lease's suspended VMs to `destination`, each host having a part in one move at a time."""
+        rounds: list[Round] = []
+        if self._settings.migration == "free":
+            return rounds
+        owed = levels_by_group(destination, less=lease.saved)
+        while any(owed.values()):
+            arriving: list[Share] = []
+            leaving: list[Share] = []
+            engaged = NO_HOSTS
+            for group, levels in owed.items():
+                sources, targets = _pair_off(levels, engaged)
+                if sources:
+                    engaged |= sources | targets
+                    owed[group] = shifted(shifted(levels, sources, 1), targets, -1)
+                    leaving.append(Share(group, sources, 1))
+                    arriving.append(Share(group, targets, 1))
+            seconds = max(self._move_seconds(lease, share.group) for share in arriving)
+            rounds.append(Round(seconds, tuple(arriving), tuple(leaving)))
+        return rounds
+
+    def move_seconds(self, lease: Lease) -> tuple[int, int]:
+        """The least time that a migration of the lease takes, and about what moving all of it does."""
+        if self._settings.migration == "free":
+            return 0, 0
+        seconds = [self._move_seconds(lease, group) for group in range(len(lease.demand.groups))]
+        return min(seconds), max(seconds) * self.typical(lease.demand).most_on_a_host
+
+    def transfer_seconds(self, image: Image, hosts: int) -> int:
+        each = self._settings.transfer_time or self._link_seconds(image.size_mib)
+        return each * hosts if self._settings.staging == "unicast" else each
+
+    def _move_seconds(self, lease: Lease, group: int) -> int:
+        amounts, image = dict(lease.demand.groups[group].resources), lease.request.image
+        mib = amounts["memory"]
+        if self._settings.migration == "memory+disk":
+            mib += amounts.get("disk", 0) + (image.size_mib if image else 0)
+        return self._link_seconds(mib)
+
+    def _link_seconds(self, mib: int) -> int:
+        return ceil(mib * 8 / self._settings.bandwidth)
+
+    def _seconds_for_a_vm(self, kind: Pause, resources: Resources) -> int:
+        settings = self._settings
+        forced = settings.suspend_time if kind == "suspend" else settings.resume_time
+        rate = settings.suspend_rate if kind == "suspend" else settings.resume_rate
+        return ceil(dict(resources)["memory"] / rate) if forced is None else forced
+
+    def _typical(self, demand: Demand) -> Typical:
+        placement = choose_hosts(self._site, demand, Load(NO_HOSTS, {}))
+        return Typical(
+            self.pause_seconds("suspend", demand, placement),
+            self.pause_seconds("resume", demand, placement),
+            hostset.size(hosts_of(placement)),
+            max(vms_by_host(placement)),
+        )
+
+
+def _layers(placement: Placement, seconds: list[int]) -> list[Placement]:
+    """Peels one VM at a time off each host, the slowest first."""
+    layers: list[Placement] = []
+    depths: dict[int, HostSet] = {}
+    for group, hosts, vms in sorted(placement, key=lambda share: -seconds[share.group]):
+        for depth, members in [(0, ~sum(depths.values())), *depths.items()]:
+            if members & hosts:
+                layers += [()] * (depth + vms - len(layers))
+                for layer in range(depth, depth + vms):
+                    layers[layer] += (Share(group, members & hosts, 1),)
+        depths = shifted(depths, hosts, vms)
+    return layers
+
+
+def _pair_off(owed: dict[int, HostSet], engaged: HostSet) -> tuple[HostSet, HostSet]:
+    """As many hosts with VMs to give as with VMs to take, those with most to do first."""
+    givers = [owed[level] & ~engaged for level in sorted(owed) if level < 0]
+    takers = [owed[level] & ~engaged for level in sorted(owed, reverse=True) if level > 0]
+    pairs = min(hostset.size(sum(givers)), hostset.size(sum(takers)))
+
+    def first(sets: list[HostSet]) -> HostSet:
+        chosen = NO_HOSTS
+        for hosts in sets:
+            chosen |= hostset.lowest(hosts, pairs - hostset.size(chosen))
+        return chosen
+
+    return first(givers), first(takers)

@@ -1,0 +1,173 @@
+"""Turns a lease from the queue into a run: now, or as soon as its image or its saved VMs can be on the hosts."""
+
+from functools import partial
+from typing import NamedTuple
+
+from haizead.model import hostset
+from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease, Run
+from haizead.model.request import Image
+from haizead.scheduler.fitter import Fitter
+from haizead.scheduler.occupancy import Occupancy
+from haizead.scheduler.plan import Plan
+from haizead.scheduler.staging import Stager
+
+# How long the copying takes depends on the hosts, and which hosts are free on when it is over.
+MAX_GUESSES = 4
+
+
+class Terms(NamedTuple):
+    """What the queue allows a start."""
+
+    booked_start: int | None = None  # it may plan for this time, as its future booking is about to need the copying
+    least_hold: int = 0
+    link_until: int = FOREVER  # a lease ahead of it needs the link from then
+
+
+class Starter:
+    def __init__(self, plan: Plan, occupancy: Occupancy, fitter: Fitter, stager: Stager) -> None:
+        self._plan = plan
+        self._occupancy = occupancy
+        self._fitter = fitter
+        self._stager = stager
+
+    def start(self, lease: Lease, terms: Terms) -> Run | None:
+        """Books a run, or fails and changes nothing."""
+        if lease.saved:
+            return self._resume(lease, terms)
+        if image := self._stager.image_of(lease):
+            return self._stage(lease, image, terms)
+        plan = self._plan
+        full, least = plan.overheads.hold_lengths(lease)
+        if (
+            least < full
+            and plan.table.totals_fit_until(lease.demand.total, plan.now, plan.now + full) < plan.now + full
+        ):
+            return self._attempt(lease, plan.now, terms)
+        booking = Booking(lease.id, plan.now, plan.now + full, lease.demand)
+        if plan.placer.place(booking, self._occupancy.overdue_hosts()):
+            start = plan.now + plan.settings.boot_time
+            return Run(booking, start, start + lease.work_left)
+        return self._attempt(lease, plan.now, terms) if least < full else None
+
+    def start_as_placed(self, lease: Lease, booking: Booking) -> Run | None:
+        """Takes a due future booking's own hosts, in case a new choice does not find them again."""
+        if not booking.placement or self._occupancy.overdue or lease.saved or self._stager.image_of(lease):
+            return None
+        plan = self._plan
+        run = Run(Booking(lease.id, plan.now, booking.end, lease.demand, booking.placement), plan.now, plan.now)
+        with plan.journal.trial() as trial:
+            if plan.placer.place_exactly(run.booking) and self._fit(lease, run, cut_short=True):
+                trial.keep()
+                return run
+        return None
+
+    def stays_put(self, lease: Lease) -> bool:
+        """It can resume only where it lies. After a migration that failed, that is the safe place."""
+        return bool(lease.saved) and (
+            self._plan.settings.migration == "none" or any(step.failed for step in lease.runs[-1].steps)
+        )
+
+    def ready_time(self, lease: Lease) -> int:
+        """About when the lease could start on any hosts, if the copying were booked now."""
+        plan = self._plan
+        if lease.saved:
+            return plan.now if self.stays_put(lease) else plan.now + plan.overheads.move_seconds(lease)[1]
+        if image := self._stager.image_of(lease):
+            return self._stager.soonest_end(image, plan.overheads.typical(lease.demand).hosts)
+        return plan.now
+
+    def due_time(self, lease: Lease, start: int) -> int:
+        """When the copying must begin for the lease to have its hosts from `start`."""
+        plan = self._plan
+        if not lease.saved and (image := self._stager.image_of(lease)):
+            latest = self._stager.latest_start(image, plan.overheads.typical(lease.demand).hosts, start)
+            return plan.now if latest is None else latest
+        return start - (self.ready_time(lease) - plan.now)
+
+    def needs_link(self, lease: Lease) -> bool:
+        return not lease.saved and bool(self._stager.image_of(lease))
+
+    def _resume(self, lease: Lease, terms: Terms) -> Run | None:
+        """It stays put unless moving starts it sooner."""
+        plan, now = self._plan, self._plan.now
+        if self.stays_put(lease):
+            return self._attempt(lease, now, terms, at_home=True)
+        soonest, typical = (now + seconds for seconds in plan.overheads.move_seconds(lease))
+        homecoming = now
+        for start in sorted({soonest, typical, max(soonest, terms.booked_start or now)}):
+            for slot in list(plan.table.slots(homecoming, start + 1)):
+                free = slot.admits(plan.site, lease.demand, lease.saved)
+                if free and (run := self._attempt(lease, max(homecoming, slot.start), terms, at_home=True)):
+                    return run
+            if run := self._attempt(lease, start, terms, favourites=hosts_of(lease.saved)):
+                return run
+            homecoming = start + 1
+        return None
+
+    def _stage(self, lease: Lease, image: Image, terms: Terms) -> Run | None:
+        """Hosts that have the image, or are getting it, come before a transfer of its own."""
+        plan, stager = self._plan, self._stager
+        cached, hosts = stager.cache.holders(image), plan.overheads.typical(lease.demand).hosts
+        ready = stager.soonest_end(image, hosts)
+        for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
+            if hostset.size(reach & plan.site.hosts) >= hosts and (
+                run := self._attempt(lease, start, terms, avoid=~reach, favourites=cached)
+            ):
+                return run
+        fewest = max(1, hosts - hostset.size(cached))
+        soonest = stager.soonest_end(image, fewest)
+        link_is_free = soonest == plan.now + plan.overheads.transfer_seconds(image, fewest) <= terms.link_until
+        starts = {soonest, ready} if link_is_free else set()
+        for start in sorted(starts | ({terms.booked_start} if terms.booked_start else set())):
+            if start >= plan.now and (run := self._attempt(lease, start, terms, favourites=cached)):
+                return run
+        return None
+
+    def _attempt(
+        self,
+        lease: Lease,
+        start: int,
+        terms: Terms,
+        at_home: bool = False,
+        avoid: HostSet = NO_HOSTS,
+        favourites: HostSet = NO_HOSTS,
+    ) -> Run | None:
+        plan, overdue = self._plan, self._occupancy.overdue_hosts()
+        full, least = plan.overheads.hold_lengths(lease)
+        least = min(full, max(least, terms.least_hold))
+        if at_home and overdue & hosts_of(lease.saved):
+            return None
+        for _ in range(MAX_GUESSES):
+            if plan.table.totals_fit_until(lease.demand.total, start, start + least) < start + least:
+                return None
+            place = plan.placer.place_exactly if at_home else partial(plan.placer.place, avoid=avoid | overdue)
+            booking = Booking(lease.id, start, start + full, lease.demand, lease.saved if at_home else ())
+            booking.favourites, booking.pinned = favourites, bool(lease.saved)
+            run = Run(booking, start, start, resumes=bool(lease.saved))
+            with plan.journal.trial() as trial:
+                if not plan.placer.place_longest(booking, start + least, place):
+                    return None
+                ready = self._fetch(lease, run, terms)
+                if ready <= start and self._fit(lease, run, cut_short=booking.end < start + full):
+                    trial.keep()
+                    return run
+            if not start < ready < FOREVER:
+                return None
+            start = ready
+        return None
+
+    def _fetch(self, lease: Lease, run: Run, terms: Terms) -> int:
+        if lease.saved:
+            return self._fitter.migrate(lease, run)
+        if image := self._stager.image_of(lease):
+            return self._stager.book_now(lease, run, image, terms.link_until)
+        return self._plan.now
+
+    def _fit(self, lease: Lease, run: Run, cut_short: bool) -> bool:
+        fitter = self._fitter
+        fitter.open(lease, run)
+        end = fitter.finishing_time(lease, run)
+        underestimated = not cut_short and end > run.booking.end
+        return (not underestimated or fitter.lengthen(run, run.booking.end, end)) and fitter.close(lease, run)

@@ -1,0 +1,80 @@
+"""Hosts as they really are, kept from the actions alone. It objects to any action that makes no sense there."""
+
+from collections import Counter, defaultdict
+
+from haizead.model import hostset
+
+
+def vms_in(placement):
+    counts = Counter()
+    for group, hosts, vms in placement:
+        counts.update({(group, host): vms for host in hostset.positions(hosts)})
+    return counts
+
+
+class World:
+    def __init__(self, capacity, settings):
+        self.capacity = capacity
+        self.staging = settings.staging != "none"
+        self.shared_storage = settings.migration == "free"
+        self.running = defaultdict(Counter)  # lease id: its VMs that take room, by (group, host)
+        self.saved = defaultdict(Counter)
+        self.images = set()  # (image, host) that ever arrived
+        self.leases = {}
+
+    def begin(self, action, manager):
+        lease, vms = manager.leases[action.lease_id], vms_in(action.placement)
+        self.leases[lease.id] = lease
+        if action.verb == "start":
+            assert not self.saved[lease.id], "it boots afresh while it has saved VMs"
+            self.running[lease.id] = vms
+            if self.staging and lease.request.image:
+                assert all((lease.request.image, host) in self.images for _, host in vms), "its image is not there"
+        elif action.verb == "suspend":
+            assert vms <= self.running[lease.id], "VMs that are not running are suspended"
+        elif action.verb == "resume":
+            if self.shared_storage and self.saved[lease.id] and not self.running[lease.id]:
+                self.saved[lease.id] = vms_in(lease.run.booking.placement)
+            assert vms <= self.saved[lease.id], "VMs resume where they do not lie"
+        elif action.verb == "migrate":
+            assert vms_in(action.source) <= self.saved[lease.id], "VMs are moved from where they do not lie"
+        used = self.used(manager.site.names.names)
+        if action.verb == "resume":
+            used += use_of(lease, vms, manager.site.names.names)
+        assert not used - self.capacity, "a host is really over capacity"
+
+    def finish(self, action):
+        lease_id, vms = action.lease_id, vms_in(action.placement)
+        if action.verb == "stop":
+            hosts = {host for _, host in vms + vms_in(action.source)}
+            assert hosts >= {host for _, host in self.running[lease_id] + self.saved[lease_id]}, "a stop misses VMs"
+            self.exit(lease_id)
+        elif action.verb == "suspend":
+            self.running[lease_id] -= vms
+            self.saved[lease_id] += vms
+        elif action.verb == "resume":
+            self.saved[lease_id] -= vms
+            self.running[lease_id] += vms
+        elif action.verb == "migrate":
+            self.saved[lease_id] = self.saved[lease_id] - vms_in(action.source) + vms
+        if action.verb in ("transfer", "migrate"):
+            self.images |= {(self.leases[lease_id].request.image, host) for _, host in vms}
+
+    def exit(self, lease_id):
+        self.running.pop(lease_id, None)
+        self.saved.pop(lease_id, None)
+
+    def used(self, names):
+        return sum((use_of(self.leases[key], vms, names) for key, vms in self.running.items() if vms), Counter())
+
+    def is_empty(self):
+        return not any(self.running.values()) and not any(self.saved.values())
+
+
+def use_of(lease, vms, names):
+    """By (host name, resource), in hundredths."""
+    use = Counter()
+    for (group, host), count in vms.items():
+        for name, amount in lease.request.groups[group].resources:
+            use[names[host], name] += count * amount * (1 if name == "cpu" else 100)
+    return use
