@@ -1,4 +1,4 @@
-# Haizea's configuration, with every value at its default. docs/configuration.md lists all the keys.
+# Haizea's main settings, at their defaults. docs/configuration.md has the others.
 
 site:
   hosts:
@@ -13,3 +13,12 @@ enactment:
 
 scheduling:
   backfilling: aggressive   # off, aggressive, conservative, or a number of future bookings
+  preemption: reservations  # or none
+  suspension: all           # none, serial-only or all
+  migration: memory         # none, free, memory or memory+disk
+  suspend_rate: 32          # MiB/s
+  resume_rate: 32
+
+images:
+  staging: none             # none, unicast or multicast
+  bandwidth: 100            # Mbit/s

@@ -54,6 +54,7 @@ def translate_ini(path: Path) -> Translation:
         tree[our_section][key] = options.take(section, option, check)
     for (section, option), only in _FIXED.items():
         options.take(section, option, values.only(only, lambda value: value.lower()))
+    options.take("tracefile", "annotationfile", values.unsupported)
     _translate_scheduling(options, tree["scheduling"])
     if options.take("general", "lease-preparation", values.choice(["unmanaged", "imagetransfer"])) == "imagetransfer":
         tree["images"] |= _staging(options)

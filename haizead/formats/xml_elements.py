@@ -30,7 +30,7 @@ def xml_elements(path: Path, roots: Collection[str], tags: Collection[str]) -> I
                 yield from collector.take()
             parser.close()
     except ParseError as error:
-        raise InputError(f"{path}, line {error.position[0]}: not whole XML: {error.msg.partition(':')[0]}") from None
+        raise InputError(f"{path}, line {error.position[0]}: not whole XML: {str(error).partition(':')[0]}") from None
     except DefusedXmlException:
         raise InputError(f"{path}, line {expat.CurrentLineNumber}: XML entities are not allowed") from None
     except InputError:

@@ -61,7 +61,8 @@ class Admission:
         if why_impossible(plan.site, lease.demand):
             return None
         after = max(after, plan.now + plan.settings.boot_time)
-        if not self._stager.image_of(lease) and not self._preemptor.preemptible(plan.now, FOREVER):
+        hindered = self._stager.image_of(lease) or self._runner.occupancy.overdue
+        if not hindered and not self._preemptor.preemptible(plan.now, FOREVER):
             return self._first_room(lease, after)
 
         def accepted_from(time: int) -> bool:

@@ -4,7 +4,7 @@ from collections import deque
 from functools import partial
 from operator import attrgetter
 
-from haizead.model.booking import FOREVER, Booking
+from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.fitter import Fitter
@@ -72,12 +72,18 @@ class Backfiller:
         if self._unsorted:
             self._sort_untried()
         untried, table = self._untried, self._plan.table
-        guards = table.guards
+        guards, has_chance = table.guards, None
         while untried and most_leases:
             lease = untried.popleft()
-            if (table.present.free - lease.demand.total) & guards == guards and lease.waiting:
-                self._start(lease, self._terms)
-                most_leases -= 1
+            if (table.present.free - lease.demand.total) & guards != guards or not lease.waiting:
+                continue
+            if lease.saved or lease.request.image:
+                has_chance = has_chance or self._starter.sieve()
+                if not has_chance(lease):
+                    continue
+            if self._start(lease, self._terms):
+                has_chance = None
+            most_leases -= 1
 
     def _sort_untried(self) -> None:
         self._untried = deque(sorted(self._untried, key=attrgetter("work_left")))
@@ -118,6 +124,12 @@ class Backfiller:
             if holder.id > lease.id and (kept := holder.future_booking) and kept.start <= end < kept.end:
                 free, yielding = free + kept.demand.total, True
         if (free - lease.demand.total) & plan.table.guards != plan.table.guards:
+            return
+        if (
+            lease.demand.whole_hosts
+            and not yielding
+            and plan.table.is_pinned_from(end, hosts_of(run.booking.placement))
+        ):
             return
         regrow = partial(self._fitter.regrow, lease, run)
         if plan.outranking_queue(regrow, at_once=True, behind=lease.id) if yielding else regrow():

@@ -33,19 +33,14 @@ class Booker:
         return Run(booking, start, end)
 
     def book(self, lease: Lease, run: Run, preempt: bool = True) -> bool:
-        plan, booking = self._plan, run.booking
-        ways: list[Place] = [plan.placer.place_thoroughly]
-        for place in (*ways, self._preemptor.make_room):
-            if place not in ways and not (preempt and self._preemptor.preemptible(booking.start, booking.end)):
-                break
-            hold = partial(self._hold, lease, run, place)
-            if plan.outranking_queue(hold, at_once=place not in ways):
-                return True
-            if (staged := self._tied_by_plans_alone(booking)) and plan.outranking_queue(
-                partial(self._restaging, staged, hold), at_once=True
-            ):
-                return True
-        return False
+        booking, preemptor = run.booking, self._preemptor
+        with self._plan.journal.trial() as trial:
+            booked = self._book_by(lease, run, self._plan.placer.place_thoroughly, at_once=False)
+            if not booked and preempt and preemptor.preemptible(booking.start, booking.end):
+                booked = self._book_by(lease, run, preemptor.make_room, at_once=True)
+            if booked:
+                trial.keep()
+        return booked
 
     def unstage(self, run: Run) -> None:
         """Undoes what tied a run that is out of the table to its hosts."""
@@ -55,6 +50,13 @@ class Booker:
 
     def stuck_hosts(self, booking: Booking) -> HostSet:
         return NO_HOSTS if booking.start > self._plan.now else self._occupancy.overdue_hosts(failing_only=True)
+
+    def _book_by(self, lease: Lease, run: Run, place: Place, at_once: bool) -> bool:
+        hold = partial(self._hold, lease, run, place)
+        if self._plan.outranking_queue(hold, at_once):
+            return True
+        staged = self._tied_by_plans_alone(run.booking)
+        return bool(staged) and self._plan.outranking_queue(partial(self._restaging, staged, hold), at_once=True)
 
     def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
         journal, booking, stager = self._plan.journal, run.booking, self._stager

@@ -1,6 +1,6 @@
 """Takes runs off their hosts, and sends their leases on: to their end, or back to the queue."""
 
-from haizead.model.booking import FOREVER, Booking
+from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, State
@@ -64,7 +64,8 @@ class Exits:
         elif run.booking.end > now:
             step = run.next_step
             busy_until = step.end if step else run.start if run.up is None else now
-            gone = max(now, busy_until) + plan.overheads.shutdown(lease.demand)
+            # VMs that never got to work have nothing to shut down cleanly.
+            gone = max(now, busy_until) + (0 if run.started is None else plan.overheads.shutdown(lease.demand))
             plan.queue_may_move |= gone < run.booking.end
             plan.table.shorten(run.booking, gone)
         self.pursue_stop(lease, run)
@@ -105,8 +106,8 @@ class Exits:
         run.phase, run.vacated, lease.run = "over", time, None
         if run.steps:
             self._drop_unbegun_steps(run)
-        if lease.request.image:
-            self._stager.trim()
+        if lease.request.image and not lease.saved:
+            self._stager.trim(hosts_of(run.booking.placement))
         if run.occupied is None and not run.steps:
             lease.runs.pop()
         self._send_on(lease, run, time)

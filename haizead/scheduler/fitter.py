@@ -96,13 +96,20 @@ class Fitter:
             return False
         if self._table.totals_fit_until(lease.demand.total, ready, booking.start) < booking.start:
             return False
-        old_start, old_end = run.start, booking.end
+        old_start = run.start
         with self._journal.trial() as trial:
-            self._table.remove(booking)
-            booking.start = ready
+            if moved := self.restart_at(lease, run, ready, booking.end) and run.start < old_start:
+                trial.keep()
+        return moved
+
+    def restart_at(self, lease: Lease, run: Run, start: int, least_end: int) -> bool:
+        """Moves a planned run in time, on the hosts that it has."""
+        with self._journal.trial() as trial:
+            self._table.remove(run.booking)
+            run.booking.start = start
             self.open(lease, run)
             end = self.finishing_time(lease, run)
-            if moved := run.start < old_start and self.lengthen(run, min(old_end, end), end) and self.close(lease, run):
+            if moved := self.lengthen(run, min(max(least_end, start + 1), end), end) and self.close(lease, run):
                 trial.keep()
         return moved
 

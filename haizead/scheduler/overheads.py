@@ -42,6 +42,7 @@ class Overheads:
         self._settings = settings
         self._slowdown = 1 + Fraction(str(settings.runtime_overhead)) / 100
         self._vm_seconds = lru_cache(maxsize=4096)(self._seconds_for_a_vm)
+        self.move_seconds = lru_cache(maxsize=4096)(self._move_estimates)
         self.typical = lru_cache(maxsize=4096)(self._typical)
 
     def work(self, request: Request) -> int:
@@ -118,23 +119,24 @@ class Overheads:
                     owed[group] = shifted(shifted(levels, sources, 1), targets, -1)
                     leaving.append(Share(group, sources, 1))
                     arriving.append(Share(group, targets, 1))
-            seconds = max(self._move_seconds(lease, share.group) for share in arriving)
+            shapes = (lease.demand.groups[share.group].resources for share in arriving)
+            seconds = max(self._move_seconds(shape, lease.request.image) for shape in shapes)
             rounds.append(Round(seconds, tuple(arriving), tuple(leaving)))
         return rounds
-
-    def move_seconds(self, lease: Lease) -> tuple[int, int]:
-        """The least time that a migration of the lease takes, and about what moving all of it does."""
-        if self._settings.migration == "free":
-            return 0, 0
-        seconds = [self._move_seconds(lease, group) for group in range(len(lease.demand.groups))]
-        return min(seconds), max(seconds) * self.typical(lease.demand).most_on_a_host
 
     def transfer_seconds(self, image: Image, hosts: int) -> int:
         each = self._settings.transfer_time or self._link_seconds(image.size_mib)
         return each * hosts if self._settings.staging == "unicast" else each
 
-    def _move_seconds(self, lease: Lease, group: int) -> int:
-        amounts, image = dict(lease.demand.groups[group].resources), lease.request.image
+    def _move_estimates(self, demand: Demand, image: Image | None) -> tuple[int, int]:
+        """The least time that a migration takes, and about what moving all the VMs does."""
+        if self._settings.migration == "free":
+            return 0, 0
+        seconds = [self._move_seconds(group.resources, image) for group in demand.groups]
+        return min(seconds), max(seconds) * self.typical(demand).most_on_a_host
+
+    def _move_seconds(self, resources: Resources, image: Image | None) -> int:
+        amounts = dict(resources)
         mib = amounts["memory"]
         if self._settings.migration == "memory+disk":
             mib += amounts.get("disk", 0) + (image.size_mib if image else 0)

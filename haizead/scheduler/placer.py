@@ -33,7 +33,7 @@ class Placer:
             return False
         if table.unplaced and not demand.whole_hosts:
             self._place_the_unplaced()
-        if not demand.whole_hosts and not self._has_room(table.slot_at(booking.start), demand):
+        if (avoid or not demand.whole_hosts) and not table.slot_at(booking.start).has_room(self._site, demand, avoid):
             return False
         if self._place_beside_others(booking, avoid):
             return True
@@ -233,15 +233,11 @@ class Placer:
     def _is_movable(self, booking: Booking) -> bool:
         return booking.start > self._table.present.start and bool(booking.placement) and not booking.pinned
 
-    def _has_room(self, load: Load, demand: Demand) -> bool:
-        return all(
-            load.room_for(self._site, shape) >= group.vms
-            for group, shape in zip(demand.groups, demand.shapes, strict=True)
-        )
-
     def _crowded_slot(self, demand: Demand, start: int, end: int) -> Slot | None:
         """A slot whose free room is too scattered for the demand."""
-        return next((slot for slot in self._table.slots(start, end) if not self._has_room(slot, demand)), None)
+        if demand.whole_hosts and not self._table.irregular:
+            return None
+        return next((slot for slot in self._table.slots(start, end) if not slot.has_room(self._site, demand)), None)
 
     def _largest_first(self, booking: Booking) -> tuple[int, int]:
         empty = Load(NO_HOSTS, {})

@@ -104,14 +104,16 @@ class Runner:
         plan, now, step = self._plan, self._plan.now, run.next_step if run.steps else None
         if run.ending == "withdraw":
             self.exits.give_up(lease, run, reasons.gave_way(run), lose_work=False)
-        elif now >= run.end and lease.request.kind != "immediate":
-            cause = "its image was on its way" if step and step.kind == "transfer" else "the daemon was not running"
+        elif now >= run.end and lease.request.kind == "reservation":
+            cause = "its image was on its way" if step else "the daemon was not running"
             cause = "its hosts were still occupied" if lease.id in self.exits.held_up else cause
-            self.exits.give_up(lease, run, f"Its whole period passed while {cause}.", lose_work=False)
+            self.exits.end(lease, "failed", f"Its whole period passed while {cause}.")
         elif run.booking not in plan.table and now >= run.booking.start:
             self.exits.end(lease, "failed", "The site no longer had room for it at its start.")
         elif step and step.kind in ("transfer", "migrate"):
             self._take_step(lease, run, step, run.end)
+        elif now >= run.end and (lease.id in self.exits.held_up or not self._postpone(lease, run)):
+            self.exits.give_up(lease, run, "Its hosts could not be had when it was ready for them.", lose_work=False)
         elif now < run.booking.start:
             self._agenda.set(lease.id, run.booking.start, STARTS)
         elif self.occupancy.enter(run) or (self._move_to_empty_hosts(run) and self.occupancy.enter(run)):
@@ -120,11 +122,17 @@ class Runner:
             if run.booking.pinned and not run.resumes:
                 self._stager.note_use(lease, hosts_of(run.booking.placement))
             self._pursue_start(lease, run)
-        elif now >= run.end:
-            self.exits.end(lease, "failed", "Its hosts were still occupied when its time ran out.")
         else:
             self.exits.held_up[lease.id] = lease
             self._agenda.set(lease.id, now + 1 if self.occupancy.is_clearing(now) else run.end, STARTS)
+
+    def _postpone(self, lease: Lease, run: Run) -> bool:
+        """A run that has missed its whole period keeps its hosts, which may have its image or its saved VMs."""
+        late = self._plan.now - run.booking.start
+        if postponed := self._plan.outranking_queue(partial(self._fitter.restart_at, lease, run, self._plan.now, 0)):
+            lease.late_by += late
+            self._plan.register(lease, run)
+        return postponed
 
     def _move_to_empty_hosts(self, run: Run) -> bool:
         plan = self._plan
@@ -165,6 +173,7 @@ class Runner:
         if step.kind == "migrate":
             lease.saved = moved(lease.saved, step.source, step.placement)
             self._plan.queue_may_move |= time < step.end
+            self._stager.trim(hosts_of(step.source))
         if step.kind == "transfer" or (step.kind == "migrate" and self._plan.settings.migration == "memory+disk"):
             self._stager.note_use(lease, hosts_of(step.placement))
         following = run.next_step

@@ -57,6 +57,17 @@ class Stager:
     def latest_start(self, image: Image, hosts: int, by: int) -> int | None:
         return self._link.latest(EVERY_HOST, self._plan.now, by, self._plan.overheads.transfer_seconds(image, hosts))
 
+    def images_on_the_link(self) -> set[Image]:
+        """That of the transfer under way, if there is one, and of those that follow it closely."""
+        images: set[Image] = set()
+        end = self._plan.now
+        for turn in self._link.within(end, FOREVER) if self._transfers else ():
+            if turn.start >= end + (turn.end - turn.start if images else 1):
+                break
+            images.add(turn.owner.image)
+            end = turn.end
+        return images
+
     def offers(self, image: Image, by: int) -> list[tuple[int, HostSet]]:
         """When which hosts can have the image, up to `by`, with no further use of the link."""
         cached = self.cache.holders(image)
@@ -116,10 +127,10 @@ class Stager:
         if image := self.image_of(lease):
             self._users[image].add(lease)
             self.cache.use(image, hosts)
-            self.trim()
+            self.trim(hosts)
 
-    def trim(self) -> None:
-        self.cache.trim(self.hosts_needing)
+    def trim(self, hosts: HostSet) -> None:
+        self.cache.trim(hosts, self.hosts_needing)
 
     def release(self, run: Run) -> None:
         if transfer := self._transfers.get(run):

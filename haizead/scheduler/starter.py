@@ -1,5 +1,6 @@
 """Turns a lease from the queue into a run: now, or as soon as its image or its saved VMs can be on the hosts."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -51,6 +52,25 @@ class Starter:
             return Run(booking, start, start + lease.work_left)
         return self._attempt(lease, plan.now, terms) if least < full else None
 
+    def sieve(self) -> Callable[[Lease], bool]:
+        """A quick test that most leases with no chance to pass the queue fail. It holds until something is booked."""
+        plan, stager = self._plan, self._stager
+        table, now, present = plan.table, plan.now, plan.table.present
+        coming = stager.images_on_the_link()
+
+        def has_chance(lease: Lease) -> bool:
+            demand, image = lease.demand, lease.request.image
+            if lease.saved:
+                start = now + plan.overheads.move_seconds(demand, image)[0]
+                if table.totals_fit_until(demand.total, now, start + 1) > start:
+                    return True
+                return not hosts_of(lease.saved) & present.full
+            if image and coming and image not in coming:
+                return present.has_room(plan.site, demand, avoid=~stager.cache.holders(image))
+            return True
+
+        return has_chance
+
     def start_as_placed(self, lease: Lease, booking: Booking) -> Run | None:
         """Takes a due future booking's own hosts, in case a new choice does not find them again."""
         if not booking.placement or self._occupancy.overdue or lease.saved or self._stager.image_of(lease):
@@ -73,7 +93,8 @@ class Starter:
         """About when the lease could start on any hosts, if the copying were booked now."""
         plan = self._plan
         if lease.saved:
-            return plan.now if self.stays_put(lease) else plan.now + plan.overheads.move_seconds(lease)[1]
+            moving = plan.overheads.move_seconds(lease.demand, lease.request.image)[1]
+            return plan.now if self.stays_put(lease) else plan.now + moving
         if image := self._stager.image_of(lease):
             return self._stager.soonest_end(image, plan.overheads.typical(lease.demand).hosts)
         return plan.now
@@ -94,9 +115,9 @@ class Starter:
         plan, now = self._plan, self._plan.now
         if self.stays_put(lease):
             return self._attempt(lease, now, terms, at_home=True)
-        soonest, typical = (now + seconds for seconds in plan.overheads.move_seconds(lease))
+        least, typical = plan.overheads.move_seconds(lease.demand, lease.request.image)
         homecoming = now
-        for start in sorted({soonest, typical, max(soonest, terms.booked_start or now)}):
+        for start in sorted({now + least, now + typical, max(now + least, terms.booked_start or now)}):
             for slot in list(plan.table.slots(homecoming, start + 1)):
                 free = slot.admits(plan.site, lease.demand, lease.saved)
                 if free and (run := self._attempt(lease, max(homecoming, slot.start), terms, at_home=True)):
@@ -112,12 +133,11 @@ class Starter:
         cached, hosts = stager.cache.holders(image), plan.overheads.typical(lease.demand).hosts
         ready = stager.soonest_end(image, hosts)
         for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
-            if hostset.size(reach & plan.site.hosts) >= hosts and (
-                run := self._attempt(lease, start, terms, avoid=~reach, favourites=cached)
-            ):
+            free = plan.table.slot_at(start).has_room(plan.site, lease.demand, avoid=~reach)
+            if free and (run := self._attempt(lease, start, terms, avoid=~reach, favourites=cached)):
                 return run
         fewest = max(1, hosts - hostset.size(cached))
-        soonest = stager.soonest_end(image, fewest)
+        soonest = stager.soonest_end(image, fewest) if plan.settings.staging == "unicast" else ready
         link_is_free = soonest == plan.now + plan.overheads.transfer_seconds(image, fewest) <= terms.link_until
         starts = {soonest, ready} if link_is_free else set()
         for start in sorted(starts | ({terms.booked_start} if terms.booked_start else set())):

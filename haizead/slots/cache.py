@@ -1,7 +1,6 @@
 """Which hosts have a copy of which image."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
 from itertools import count
 from typing import TypeAlias
 
@@ -18,8 +17,8 @@ class ImageCache:
     def __init__(self, size_mib: int, copies: Iterable[tuple[Image, HostSet]] = ()) -> None:
         self._size_mib = size_mib
         self._clock = count()
-        self._order: dict[int, Image] = {}
-        self._last_uses: dict[Image, dict[int, HostSet]] = {}
+        self._last_uses: dict[int, tuple[Image, HostSet]] = {}  # by moment, the oldest first
+        self._moments: dict[Image, set[int]] = {}
         self._holders: dict[Image, HostSet] = {}
         self._fill: dict[int, HostSet] = {}
         for image, hosts in copies:
@@ -29,7 +28,7 @@ class ImageCache:
         return self._holders.get(image, NO_HOSTS)
 
     def copies(self) -> Copies:
-        return tuple((image, self._last_uses[image][moment]) for moment, image in self._order.items())
+        return tuple(self._last_uses.values())
 
     def use(self, image: Image, hosts: HostSet) -> None:
         """These hosts have the image, and have just had a use for it."""
@@ -37,34 +36,40 @@ class ImageCache:
             return
         self.forget(image, hosts)
         moment = next(self._clock)
-        self._order[moment] = image
-        self._last_uses.setdefault(image, {})[moment] = hosts
+        self._last_uses[moment] = image, hosts
+        self._moments.setdefault(image, set()).add(moment)
         self._holders[image] = self.holders(image) | hosts
         self._fill = shifted(self._fill, hosts, image.size_mib)
 
     def forget(self, image: Image, hosts: HostSet) -> None:
-        if not (hosts := hosts & self.holders(image)):
-            return
-        uses = self._last_uses[image]
-        for moment in [moment for moment, users in uses.items() if users & hosts]:
-            uses[moment] &= ~hosts
-            if not uses[moment]:
-                del uses[moment], self._order[moment]
-        self._holders[image] ^= hosts
-        if not uses:
-            del self._last_uses[image], self._holders[image]
-        self._fill = shifted(self._fill, hosts, -image.size_mib)
+        for moment in list(self._moments[image]) if hosts & self.holders(image) else ():
+            if taken := self._last_uses[moment][1] & hosts:
+                self._drop(moment, taken)
 
-    def trim(self, needing: Callable[[Image], HostSet]) -> None:
+    def trim(self, among: HostSet, needing: Callable[[Image], HostSet]) -> None:
         """Evicts from each overfull host the copies that it used longest ago, but none that it still needs."""
-        if not (overfull := self._overfull()):
+        if not (overfull := self._overfull() & among):
             return
-        needing = cache(needing)
-        for moment, image in list(self._order.items()):
-            if (hosts := self._last_uses[image][moment] & overfull) and (hosts := hosts & ~needing(image)):
-                self.forget(image, hosts)
-                if not (overfull := self._overfull()):
+        needed: dict[Image, HostSet] = {}
+        for moment, (image, hosts) in [use for use in self._last_uses.items() if use[1][1] & overfull]:
+            if hosts & overfull and image not in needed:
+                needed[image] = needing(image)
+            if hosts & overfull and (spare := hosts & overfull & ~needed[image]):
+                self._drop(moment, spare)
+                if not (overfull := self._overfull() & among):
                     return
+
+    def _drop(self, moment: int, hosts: HostSet) -> None:
+        image, users = self._last_uses[moment]
+        self._holders[image] ^= hosts
+        self._fill = shifted(self._fill, hosts, -image.size_mib)
+        if users != hosts:
+            self._last_uses[moment] = image, users ^ hosts
+            return
+        del self._last_uses[moment]
+        self._moments[image].remove(moment)
+        if not self._moments[image]:
+            del self._moments[image], self._holders[image]
 
     def _overfull(self) -> HostSet:
         return sum(hosts for fill, hosts in self._fill.items() if fill > self._size_mib)

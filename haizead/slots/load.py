@@ -80,5 +80,13 @@ class Load:
                         offers.append(Offer(number, vms, -negated_use, hosts))
         return offers
 
+    def has_room(self, site: Site, demand: Demand, avoid: HostSet = NO_HOSTS) -> bool:
+        """Whether each group of VMs would fit, if it were the only one."""
+        if demand.whole_hosts:
+            return hostset.size(site.hosts & ~(self.busy() | avoid)) >= demand.vms
+        load = Load(self.full | avoid, self.shared) if avoid else self
+        shapes = zip(demand.groups, demand.shapes, strict=True)
+        return all(load.room_for(site, shape) >= group.vms for group, shape in shapes)
+
     def room_for(self, site: Site, shape: Vector) -> int:
         return sum(offer.vms * hostset.size(offer.hosts) for offer in self.offers(site, shape))

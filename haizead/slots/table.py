@@ -117,6 +117,11 @@ class SlotTable:
                 self.pinned.add(booking)
                 self.journal.on_undo(lambda: self.pinned.discard(booking))
 
+    def is_pinned_from(self, time: int, hosts: HostSet) -> bool:
+        """Whether a booking that cannot move takes any of the hosts at that very time."""
+        slot = self._future.get(time)
+        return bool(slot and any(other.pinned and hosts_of(other.placement) & hosts for other in slot.starting))
+
     def slot_at(self, time: int) -> Slot:
         if time < self.present.next.start:
             return self.present

@@ -75,3 +75,9 @@ def test_durations(typed):
 def test_doubtful_durations_are_refused(typed, message):
     with pytest.raises(ValueError, match=message):
         parse_duration(typed)
+
+
+def test_an_unknown_zone_is_not_taken_for_utc(local_zone):
+    local_zone("Europe/Pariss")
+    with pytest.raises(ValueError, match="TZ=Europe/Pariss"):
+        parse_time("2040-01-05 09:00", 0)

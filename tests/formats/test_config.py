@@ -52,6 +52,8 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("scheduling: {backfilling: agressive}", "did you mean 'aggressive'"),
         ("scheduling: {backfilling: -1}", "must be at least 0"),
         ("scheduling: {queue_order: drf}", "queue_order: 'drf' is not supported"),
+        ("backfilling: off", "did you mean 'scheduling.backfilling'"),
+        ("site: {hosts: [{names: node[1-4]}]}", "put a host list in quotes"),
         ("pricing: {rate: 3}", "pricing.rate: only 0 is supported"),
         ("projects: {a: {weight: 2}}", "projects: only"),
         ("images: {}\nimages: {}", "line 2: 'images' is given twice"),

@@ -60,7 +60,7 @@ def test_workloads_merge_by_arrival_with_the_earlier_file_first(read):
         ({"t_swf": job(1, -5, 1, 1, 1, 1)}, "field 2"),
         ({"t_swf": "id,time\n1,2\n"}, "line 1: not SWF"),
         ({"t_swf": "1" * 70_000}, "longer than the limit"),
-        ({"t_txt": TRACE}, r"ends in \.swf"),
+        ({"t_txt": TRACE}, r"ends in one of \.swf"),
         ({"t_jsonl": '{"duration": 5}\n{"durat'}, "line 2: not a whole JSON object"),
         ({"t_jsonl": '{"duration": 5, "vm": 2}'}, "line 1: vm: unknown name; did you mean 'vms'"),
         ({"t_jsonl": '{"duration": 5, "duration": 6}'}, "duration: is given twice"),

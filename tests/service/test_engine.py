@@ -138,3 +138,23 @@ def test_a_long_queue_is_served_and_estimated_in_turns(bench):
     assert bench.call("lease.get", id=350)["expected_start"] == iso_time(3490)
     bench.wait(25)
     assert bench.call("lease.get", id=3)["state"] == "active"
+
+
+def test_while_the_store_is_down_a_list_agrees_with_get(bench):
+    bench.call("lease.create", duration=10, start=iso_time(5))
+    bench.broken = True
+    bench.wait(7)
+    assert [lease["state"] for lease in bench.call("lease.list")["leases"]] == ["active"]
+    bench.wait(10)
+    assert (bench.call("lease.list")["leases"], bench.call("lease.get", id=1)["state"]) == ([], "done")
+
+
+def test_a_queue_that_outlasts_the_calendar_can_still_be_listed(bench):
+    for _ in range(90):
+        bench.call("lease.create", duration="36525d", vms=2)
+    assert bench.call("lease.queue")["leases"][-1]["expected_start"] == "9999-01-01T00:00:00+00:00"
+
+
+def test_a_dry_run_minds_its_request_id(bench):
+    bench.call("lease.create", duration=5, request_id="k")
+    assert bench.call("lease.create", duration=6, request_id="k", dry_run=True) == 409

@@ -1,11 +1,18 @@
 """Real traces, judged by checkers that were written apart from this project."""
 
 import json
+import re
+import runpy
 import subprocess
 import sys
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
+from benchmarks import paper
+from haizead.cli.main import main
+from tests.support.chaos import Chaos
 from tests.support.processes import ROOT, run
 
 TRACES = {"blue-30days.swf": ["--hosts", 144], "KTH-SP2-1996-2.1-cln.swf.gz": ["--hosts", 100]}
@@ -49,3 +56,61 @@ def test_shared_hosts_of_several_kinds(reference_dir, tmp_path, backfilling):
     workloads = reference_dir / "data/traces/blue-1000requests.swf", ROOT / "etc/workloads/mixed.jsonl"
     simulate(tmp_path, *workloads, "--config", ROOT / "etc/mixed-site.yaml", backfilling=backfilling)
     assert tool(reference_dir, "check_schedule.py", tmp_path) == "0 faults"
+
+
+@pytest.fixture(scope="module")
+def independent_checker(reference_dir):
+    return SimpleNamespace(**runpy.run_path(str(reference_dir / "tools/check_schedule.py")))
+
+
+@pytest.mark.parametrize("seed", range(1000, 1060))
+def test_random_lives_pass_the_independent_checker(independent_checker, tmp_path, seed):
+    chaos = Chaos(seed, faulty=False)
+    leases = chaos.run()
+    counts = Counter(lease["state"] for lease in leases)
+    summary = {"leases": len(leases), "done": counts["done"], "rejected": counts["rejected"]}
+    (tmp_path / "leases.jsonl").write_text("\n".join(map(json.dumps, leases)))
+    (tmp_path / "site.json").write_text(
+        json.dumps({"hosts": {each["names"]: each["resources"] for each in chaos.hosts}})
+    )
+    (tmp_path / "summary.json").write_text(json.dumps(summary | {"config": chaos.config.in_force()}))
+    assert independent_checker.faults(tmp_path) == []
+
+
+# The original copies an image as soon as a lease has a future booking, and so has it cached when room comes early.
+SECONDS_BEHIND = {"reservation_prematureend--reuse": 82}
+
+
+def test_the_originals_scenarios_do_no_worse(reference_dir, independent_checker, tmp_path):
+    folders = sorted((reference_dir / "data/haizea-scenarios").glob("*--*"))
+    folders = [each for each in folders if not re.search("deadline|price|annotated", each.name)]
+    assert len(folders) > 50
+    behind = {}
+    for folder in folders:
+        assert main(["simulate", "--config", str(folder / "haizea.conf"), "--out", str(tmp_path)]) == 0
+        assert independent_checker.faults(tmp_path) == [], folder.name
+        ours = {lease["name"]: lease for lease in map(json.loads, (tmp_path / "leases.jsonl").read_text().splitlines())}
+        for name, theirs in json.loads((folder / "expected.json").read_text())["leases"].items():
+            if theirs["state"] == "Done":
+                assert ours[name]["state"] == "done", folder.name
+                if (late := ours[name]["reservations"][-1]["end"] - theirs["end"]) > 0:
+                    behind[folder.name] = late
+    assert behind == SECONDS_BEHIND
+
+
+def test_the_published_result(reference_dir, tmp_path):
+    workloads = [
+        reference_dir / "data/traces/blue-30days.swf",
+        *(reference_dir / "data/blue-reservations").glob("*_20-*"),
+    ]
+    figures = {}
+    for name in ("NOVM-NOSR", "NOVM-SR", "NOVM-SR, shortest", "VM-REUSE-SKEWED"):
+        paper.simulate(paper.ROWS[name], workloads, 1, tmp_path)
+        assert tool(reference_dir, "check_schedule.py", tmp_path) == "0 faults"
+        figures[name] = paper.measure(
+            [json.loads(line) for line in (tmp_path / "leases.jsonl").read_text().splitlines()]
+        )
+    published = paper.Figures(*paper.NOVM_SR[1])
+    assert figures["NOVM-SR"].finish < figures["NOVM-NOSR"].finish
+    assert figures["NOVM-SR"].finish == pytest.approx(published.finish, abs=1.5)
+    assert figures["NOVM-SR, shortest"].slowdown <= 2 / 3 * published.slowdown

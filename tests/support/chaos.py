@@ -66,12 +66,12 @@ class Chaos:
 
     def random_request(self):
         random, now = self.random, self.manager.now
-        fields = {"duration": random.choice([1, 5, 20, 60, 150, 400])}
+        fields = {"duration": random.choice([1, 5, 20, 60, 150, 400, 400, 900])}
         if random.random() < 0.15:
             fields["groups"] = [self.random_group() for _ in range(random.randint(1, 3))]
         else:
             fields |= self.random_group()
-        if random.random() < 0.4:
+        if random.random() < 0.35:
             fields["start"] = random.choice(["now", now, now + random.randint(1, 400), now + random.randint(1, 60)])
         elif random.random() < 0.15:
             fields["preemptible"] = False
@@ -99,7 +99,7 @@ class Chaos:
             self.catch_up(max(min(times), self.manager.now))
             if self.to_submit and self.manager.now >= next_move:
                 self.make_a_move()
-                next_move = self.manager.now + self.random.choice([0, 0, 1, 3, 10, 40])
+                next_move = self.manager.now + self.random.choice([0, 0, 1, 3, 10, 40, 90])
             self.manager.serve_queue(self.random.choice([2, 1000]))
             self.act()
             self.check_plan()

@@ -66,6 +66,9 @@ class Lab:
         self.settle()
         return self.view(lease.id)
 
+    def preview(self, **fields):
+        return LeaseViewer(self.manager.site.names, int).view(self.manager.preview(ask(**fields)))
+
     def cancel(self, lease_id):
         self.manager.cancel(self.leases[lease_id])
         self.settle()
@@ -79,6 +82,7 @@ class Lab:
         return forecast.starts[lease_id]
 
     def run_until(self, time):
+        self.jump_to(self.manager.now)
         while self.manager.now < time:
             wakeup = self.manager.next_wakeup()
             self.jump_to(min([time, time if wakeup is None else wakeup, *(action.until for action in self.under_way)]))

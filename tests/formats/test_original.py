@@ -1,0 +1,135 @@
+"""The original Haizea's workloads and configurations."""
+
+import gzip
+
+import pytest
+
+from haizead.formats.config import load_config
+from haizead.formats.errors import InputError
+from haizead.formats.workloads import read_workloads
+from tests.support.lab import ask
+from tests.support.processes import ROOT, run
+
+EXAMPLE = ROOT / "etc/original"
+XML = (EXAMPLE / "lab.lwf").read_text()
+INI = (EXAMPLE / "lab.conf").read_text()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="w.lwf"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_workloads([tmp_path / name])
+
+    return read
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(old="", new="", *overrides):
+        assert old in INI
+        (tmp_path / "c.conf").write_text(INI.replace(old, new))
+        return load_config(tmp_path / "c.conf", overrides)
+
+    return load
+
+
+def test_xml(read):
+    workload = read(XML)
+    image = {"id": "solver.img", "size": 2048}
+    assert workload.arrivals == [
+        (0, ask(name="1", vms=6, duration=10800, runtime=9000, resources={"memory": 2048}, image=image)),
+        (
+            1200,
+            ask(
+                name="2",
+                start=3600,
+                duration=2700,
+                groups=[{"resources": {"cpu": 2}}, {"vms": 8, "resources": {"cpu": 0.5, "memory": 512}}],
+            ),
+        ),
+        (90000, ask(name="3", start="now", duration=600)),
+    ]
+    assert workload.site == [{"names": "simul-[1-4]", "resources": (("cpu", 200), ("memory", 4096))}]
+
+
+def test_xml_as_it_is_saved(read):
+    clean = read(XML)
+    assert read(XML.replace("\n", "")) == clean
+    assert read(XML.encode("utf-16")) == clean
+    assert read(gzip.compress(XML.replace("\n", "\r\n").encode("utf-8-sig")), "w.LWF.gz") == clean
+
+
+def test_a_site_has_disk_unless_it_says_otherwise(read):
+    workload = read(XML.replace('<res type="Memory" amount="512"/>', '<res type="Disk" amount="512"/>'))
+    assert dict(workload.site[0]["resources"])["disk"] == 1_000_000
+
+
+def test_plain_text(read):
+    workload = read(
+        "Two leases\n# arrival start ...\n\n0 -1 60 30 2 1 512 0 'a.img' 600\n5\t90 60 60 1 2 1024 0 b 7 # late\n"
+    )
+    assert workload.arrivals == [
+        (
+            0,
+            ask(
+                name="1", vms=2, duration=60, runtime=30, resources={"memory": 512}, image={"id": "a.img", "size": 600}
+            ),
+        ),
+        (5, ask(name="2", start=90, duration=60, runtime=60, resources={"cpu": 2}, image={"id": "b", "size": 7})),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (XML[:900], r"line \d+: not whole XML"),
+        (XML.replace('<duration time="03:00:00"/>', ""), "line 13: <lease> needs a <duration>"),
+        (XML.replace("03:00:00", "3 h"), r"line 13: <duration>: time must be \[D:\]HH:MM:SS"),
+        (XML.replace('numnodes="6"', 'numnodes="0"'), "line 13: vms: must be more than zero"),
+        (XML.replace("<start/>", '<start time="01:00:00"/>'), "<start> must be empty"),
+        ("<html/>", "expected <lease-workload>, not <html>"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><lease-workload/>', "entities are not allowed"),
+        ("<lease-workload>" + "<a>" * 99, "limit of 16 levels"),
+        ("0 -1 60 30 2 1 512 0 a", "line 1: a lease has 10 fields"),
+        ("a,b,c", "line 1: not LWF"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_mistakes_in_a_workload_are_named(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_ini_settings(load):
+    config = load("", "", "scheduling.resume_rate=7")
+    expected = {"future_bookings": 2, "preemption": "reservations", "migration": "memory+disk", "suspend_rate": 64}
+    expected |= {"resume_rate": 7, "shutdown_time": 10, "staging": "multicast", "bandwidth": 1000, "cache": 8192}
+    assert config.settings()._asdict().items() >= expected.items()
+    assert config.warnings[0].endswith("no effect here: [general] loglevel, [simulation] clock")
+
+
+@pytest.mark.parametrize("resources", ["3 CPU:150 Memory:512", "3 CPU:150,Memory:512", "3  cpu: 150, memory: 512"])
+def test_both_spellings_of_a_site(load, resources):
+    hosts = load("in-tracefile", resources).in_force()["site"]["hosts"]
+    assert hosts == [{"names": "simul-[1-3]", "resources": {"cpu": 1.5, "memory": 512}}]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("suspension: all", "suspension: al", r"\[scheduling\] suspension: 'al' is not a choice; did you mean 'all'"),
+        ("backfilling-reservations: 2", "", "backfilling-reservations: is required"),
+        ("mode: simulated", "mode: opennebula", r"\[general\] mode: only simulated"),
+        ("in-tracefile", "four", "must be in-tracefile"),
+        ("[general]", "", "not an INI file"),
+    ],
+)
+def test_mistakes_in_a_configuration_are_named(load, old, new, message):
+    with pytest.raises(InputError, match=message):
+        load(old, new)
+
+
+def test_a_configuration_is_enough_to_simulate():
+    result = run("haizead", "simulate", "--config", EXAMPLE / "lab.conf")
+    assert "3 (3 done)" in result.stdout
