@@ -128,7 +128,7 @@ class Fitter:
             if steps := [step for step in run.steps if step.kind == kind]:
                 hosts = self._overheads.turn_hosts(run.booking.demand, run.booking.placement)
                 plan.disks.take((run, kind), steps[0].start, steps[-1].end, hosts)
-        if moves := run.steps_of("migrate"):
+        if (moves := run.steps_of("migrate")) and moves[-1].ended is None:
             hosts = hosts_of(tuple(share for step in moves for share in step.placement + step.source))
             plan.network.take(run, moves[0].start, moves[-1].end, hosts)
 

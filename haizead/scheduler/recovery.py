@@ -1,5 +1,6 @@
 """Rebuilds the slot tables and the occupancy from stored leases, on a site that may have changed."""
 
+from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.states import FINAL
@@ -116,8 +117,14 @@ class Recovery:
             return
         if reason := why_impossible(site, lease.demand):
             self._runner.exits.end(lease, "failed", f"The site has changed. {reason}")
-        elif lease.saved and not Load(NO_HOSTS, {}).admits(site, lease.demand, lease.saved):
+        elif lease.saved and not self._can_resume(lease):
             self._runner.exits.give_up(lease, lease.run, HOSTS_LOST)
+
+    def _can_resume(self, lease: Lease) -> bool:
+        site = self._plan.site
+        if self._plan.settings.migration == "none":
+            return Load(NO_HOSTS, {}).admits(site, lease.demand, lease.saved)
+        return self._plan.settings.migration == "free" or not hosts_of(lease.saved) & ~site.hosts
 
     def _strand(self, lease: Lease) -> None:
         assert lease.run

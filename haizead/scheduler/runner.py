@@ -168,11 +168,13 @@ class Runner:
         step.ended, step.failed = time, failed
         if step.kind == "transfer":
             self._stager.release(run)
+        elif step.kind == "migrate" and not any(other.ended is None for other in run.steps_of("migrate")):
+            self._plan.network.release(run)
+            self._plan.queue_may_move = True
         if failed:
             return
         if step.kind == "migrate":
             lease.saved = moved(lease.saved, step.source, step.placement)
-            self._plan.queue_may_move |= time < step.end
             self._stager.trim(hosts_of(step.source))
         if step.kind == "transfer" or (step.kind == "migrate" and self._plan.settings.migration == "memory+disk"):
             self._stager.note_use(lease, hosts_of(step.placement))
@@ -209,7 +211,8 @@ class Runner:
         lease.become("active", started)
         if (late := started - run.start) > 0:
             lease.late_by += late
-            lease.reason = f"It started {late} s late."
+        if late > 0 or (lease.late_by and len(lease.runs) == 1):
+            lease.reason = f"It started {late if len(lease.runs) > 1 else lease.late_by} s late."
         if lease.request.kind != "reservation" and (late or run.booking not in self._plan.table):
             self._keep_work(lease, run)
         else:

@@ -145,10 +145,11 @@ class Stager:
         users = self._users[image]
         for lease in list(users):
             if lease.run and lease.run.booking.pinned:
-                hosts |= hosts_of(lease.run.booking.placement)
-            elif not lease.saved:
+                shares = lease.run.booking.placement + lease.saved
+            elif not (shares := lease.saved):
                 users.remove(lease)
-            hosts |= hosts_of(lease.saved)
+            for share in shares:
+                hosts |= share.hosts
         return hosts
 
     def restore(self, leases: Iterable[Lease]) -> None:

@@ -13,6 +13,7 @@ from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.occupancy import Occupancy
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.staging import Stager
+from haizead.slots.load import Load
 
 # How long the copying takes depends on the hosts, and which hosts are free on when it is over.
 MAX_GUESSES = 4
@@ -56,15 +57,16 @@ class Starter:
         """A quick test that most leases with no chance to pass the queue fail. It holds until something is booked."""
         plan, stager = self._plan, self._stager
         table, now, present = plan.table, plan.now, plan.table.present
-        coming = stager.images_on_the_link()
+        coming, engaged = stager.images_on_the_link(), plan.network.hosts_within(now, now + 1)
 
         def has_chance(lease: Lease) -> bool:
             demand, image = lease.demand, lease.request.image
             if lease.saved:
-                start = now + plan.overheads.move_seconds(demand, image)[0]
-                if table.totals_fit_until(demand.total, now, start + 1) > start:
+                home = hosts_of(lease.saved)
+                if not home & present.full:
                     return True
-                return not hosts_of(lease.saved) & present.full
+                start = now + plan.overheads.move_seconds(demand, image)[0]
+                return not home & engaged and table.totals_fit_until(demand.total, now, start + 1) > start
             if image and coming and image not in coming:
                 return present.has_room(plan.site, demand, avoid=~stager.cache.holders(image))
             return True
@@ -85,9 +87,13 @@ class Starter:
 
     def stays_put(self, lease: Lease) -> bool:
         """It can resume only where it lies. After a migration that failed, that is the safe place."""
-        return bool(lease.saved) and (
-            self._plan.settings.migration == "none" or any(step.failed for step in lease.runs[-1].steps)
-        )
+        if not lease.saved:
+            return False
+        if self._plan.settings.migration == "none":
+            return True
+        # Half a migration can leave more on a host than could run there.
+        failed = any(step.failed for step in lease.runs[-1].steps)
+        return failed and Load(NO_HOSTS, {}).admits(self._plan.site, lease.demand, lease.saved)
 
     def ready_time(self, lease: Lease) -> int:
         """About when the lease could start on any hosts, if the copying were booked now."""
@@ -116,13 +122,15 @@ class Starter:
         if self.stays_put(lease):
             return self._attempt(lease, now, terms, at_home=True)
         least, typical = plan.overheads.move_seconds(lease.demand, lease.request.image)
-        homecoming = now
+        home, homecoming = hosts_of(lease.saved), now
+        # One that would pass the queue waits there for its hosts' turn on the network, as it would for the link.
+        engaged = NO_HOSTS if terms.booked_start else plan.network.hosts_within(now, now + typical)
         for start in sorted({now + least, now + typical, max(now + least, terms.booked_start or now)}):
             for slot in list(plan.table.slots(homecoming, start + 1)):
-                free = slot.admits(plan.site, lease.demand, lease.saved)
+                free = not home & slot.full and slot.admits(plan.site, lease.demand, lease.saved)
                 if free and (run := self._attempt(lease, max(homecoming, slot.start), terms, at_home=True)):
                     return run
-            if run := self._attempt(lease, start, terms, favourites=hosts_of(lease.saved)):
+            if not home & engaged and (run := self._attempt(lease, start, terms, avoid=engaged, favourites=home)):
                 return run
             homecoming = start + 1
         return None

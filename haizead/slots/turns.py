@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from sortedcontainers import SortedKeyList
 
-from haizead.model.hostset import HostSet
+from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.slots.journal import Journal
 
 Owner = TypeVar("Owner", bound=Hashable)
@@ -44,6 +44,12 @@ class Turns(Generic[Owner]):
     def within(self, start: int, end: int) -> Iterator[Turn[Owner]]:
         turns = self._by_start.irange_key(start - self._longest, end - 1)
         return (turn for turn in turns if turn.end > start)
+
+    def hosts_within(self, start: int, end: int) -> HostSet:
+        hosts = NO_HOSTS
+        for turn in self.within(start, end) if self._by_owner else ():
+            hosts |= turn.hosts
+        return hosts
 
     def earliest(self, hosts: HostSet, after: int, length: int) -> int:
         """The first start from `after` of a turn that clashes with none."""
