@@ -6,12 +6,15 @@ what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import NamedTuple
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
+from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease, Run
-from haizead.model.request import InvalidRequestError, Request
+from haizead.model.outage import Effect, Health, Outage
+from haizead.model.request import Image, InvalidRequestError, Request
 from haizead.model.resources import Group
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
@@ -21,9 +24,10 @@ from haizead.scheduler.backfill import Backfiller
 from haizead.scheduler.booker import Booker
 from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.forecast import Forecast
+from haizead.scheduler.healing import Healer
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.preemption import Preemptor
-from haizead.scheduler.reasons import why_waiting
+from haizead.scheduler.reasons import HOSTS_OUT, why_waiting
 from haizead.scheduler.recovery import Recovery
 from haizead.scheduler.runner import Runner
 from haizead.scheduler.staging import Stager
@@ -37,6 +41,7 @@ class Memory(NamedTuple):
     now: int = 0
     next_id: int = 1
     copies: Copies = ()
+    drains: tuple[Outage, ...] = ()
 
 
 class Manager:
@@ -53,7 +58,9 @@ class Manager:
         self._starter = Starter(plan, runner.occupancy, fitter, stager)
         self._admission = Admission(plan, runner, booker, stager, preemptor)
         self._backfiller = Backfiller(plan, runner, self._starter, fitter)
-        self._recovery = Recovery(plan, runner, booker, fitter, stager)
+        self._healer = Healer(plan, runner, self._admission, booker, fitter, preemptor)
+        self._healer.drains = memory.drains
+        self._recovery = Recovery(plan, runner, self._healer, fitter, stager)
         self._forecast: Forecast | None = None
 
     @classmethod
@@ -65,7 +72,7 @@ class Manager:
 
     @property
     def memory(self) -> Memory:
-        return Memory(self._plan.now, self.next_id, self._stager.cache.copies())
+        return Memory(self._plan.now, self.next_id, self._stager.cache.copies(), self._healer.drains)
 
     @property
     def now(self) -> int:
@@ -88,6 +95,8 @@ class Manager:
             plan.now = now
             plan.table.advance(now)
             self._forecast = None
+        if self._healer.drains and self._healer.next_expiry() <= plan.now:
+            self._healer.heal()
         for lease in exited:
             self._runner.guests_exited(lease)
         self._runner.run_due()
@@ -116,15 +125,55 @@ class Manager:
         self._runner.report(action, error, self._plan.now if time is None else min(time, self._plan.now))
         self._runner.run_due()
 
+    def guests_vanished(self, lease: Lease) -> None:
+        """None of the lease's VMs runs any more, and not all of them shut themselves down."""
+        self._runner.guests_vanished(lease)
+        self._runner.run_due()
+
+    def set_health(self, hosts: HostSet, health: Health) -> None:
+        self._forecast = None
+        self._healer.set_health(hosts, health)
+        self._runner.run_due()
+
+    def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
+        """Drains the hosts or, with None, enables them. Returns what becomes of the leases that were to use them."""
+        self._forecast = None
+        effects = self._healer.set_drain(hosts, drain)
+        self._runner.run_due()
+        return effects
+
+    def rehearsal(self) -> "Manager":
+        """A copy to try things on."""
+        leases = deepcopy(
+            list(self.leases.values()), {id(lease.demand): lease.demand for lease in self.leases.values()}
+        )
+        copy = Manager.restore(self.site, self._plan.settings, self.memory, leases)
+        copy.set_health(self._plan.unreachable, "unreachable")
+        return copy
+
+    def host_state(self, host: HostSet) -> str:
+        if host & self._plan.unreachable:
+            return "lost" if host & self._healer.lost else "unreachable"
+        return "drained" if host & self._plan.table.closed(self.now, self.now + 1) else "up"
+
+    def hosts_needing(self, image: Image) -> HostSet:
+        """Where leases use the image, or are about to."""
+        return self._stager.hosts_needing(image)
+
+    def hosts_caching(self, image: Image) -> HostSet:
+        return self._stager.cache.holders(image)
+
     def serve_queue(self, most_leases: int = UNLIMITED) -> None:
         """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""
-        if self._recovery.at_risk and self._plan.queue_may_move:
-            self._recovery.rescue()
+        if self._healer.at_risk and self._plan.queue_may_move:
+            self._healer.rescue()
         self._backfiller.serve(most_leases)
         self._runner.run_due()
 
     def next_wakeup(self) -> int | None:
         time = min(self._plan.agenda.next_time(), self._backfiller.next_wakeup())
+        if self._healer.drains:
+            time = min(time, self._healer.next_expiry())
         return None if time == FOREVER else time
 
     def take_actions(self) -> list[Action]:
@@ -148,7 +197,7 @@ class Manager:
         return self._admission.earliest_start(lease, after)
 
     def why_never(self, groups: tuple[Group, ...]) -> str:
-        return why_impossible(self.site, self.site.demand(groups))
+        return why_impossible(self.site, self.site.demand(groups)) or HOSTS_OUT
 
     def forecast(self, newcomer: Lease | None = None) -> Forecast:
         """Expected starts for the queue, or for the queue and a previewed lease behind it."""
@@ -164,6 +213,8 @@ class Manager:
         return self._runner.occupancy.runs
 
     def why_waiting(self, lease: Lease) -> str:
+        if self._backfiller.waits_for_hosts(lease):
+            return HOSTS_OUT
         return why_waiting(self._plan, lease, self._starter.needs_link(lease))
 
     def _new_lease(self, request: Request) -> Lease:

@@ -116,6 +116,8 @@ _SECTIONS = {
         boot_time=(duration(least=0), 0),
         shutdown_time=(duration(least=0), 0),
         command_time=(duration(least=0), 0),
+        safety_margin=(number(0, 1000), 0),
+        save_space=(number(0, 1000), _NO_DEFAULT),
         io_overbooking=_fixed(1, number()),
         runtime_overhead=(number(0, 1000), 0),
         host_selection=(choice(["tight"], unsupported=["first", "greedy", "locality"]), "tight"),

@@ -104,7 +104,7 @@ class LeaseViewer:
             work["group_hosts"] = [self._hosts(tuple(s for s in placement if s.group == group)) for group in groups]
         if run.lost:
             work["lost"] = True
-        if run.blocker is not None:
+        if run.blocker:
             work["preempted_by"] = run.blocker
         return work
 

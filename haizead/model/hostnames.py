@@ -73,6 +73,11 @@ class HostNames:
             stop = position + 1
         return hosts | hostset.span(first, stop)
 
+    def find(self, name: str) -> HostSet:
+        """The set of that one host, or the empty set."""
+        position = self._positions.get(name)
+        return NO_HOSTS if position is None else hostset.span(position, position + 1)
+
     def format(self, hosts: HostSet) -> str:
         ranges: dict[tuple[str, str], list[str]] = {}
         entries = []

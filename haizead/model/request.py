@@ -25,6 +25,8 @@ class Request(NamedTuple):
     bid: float | None = None
     request_id: str | None = None
     written_as_groups: bool = False
+    ssh_key: str | None = None
+    user_data: str | None = None
 
 
 class InvalidRequestError(ValueError):

@@ -20,6 +20,7 @@ class Settings(NamedTuple):
     shutdown_time: int
     command_time: int
     runtime_overhead: float  # per cent
+    safety_margin: float  # per cent, on top of every estimate from a rate
     staging: Literal["none", "unicast", "multicast"]
     bandwidth: float  # Mbit/s
     cache: int
@@ -27,3 +28,4 @@ class Settings(NamedTuple):
     resume_time: int | None = None
     threshold: int | None = None
     transfer_time: int | None = None
+    save_space: float | None = None  # the room for saved VMs on a host, as a multiple of its memory

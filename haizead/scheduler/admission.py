@@ -74,6 +74,25 @@ class Admission:
         time = None if first is None else _first_second(accepted_from, first, FOREVER)
         return None if time is None else self._first_room(lease, time)
 
+    def soonest_start(self, lease: Lease, first: int, end: int | None = None) -> int | None:
+        """For a promise that is due at `first`: it waits for its image and its victims, and for nothing else."""
+        plan, staged = self._plan, first
+        if image := self._stager.image_of(lease):
+            staged = max(first, self._stager.soonest_end(image, lease.demand.vms) + plan.settings.boot_time)
+        victims = self._preemptor.preemptible(plan.now, FOREVER)
+        if not image and not victims:
+            return first
+        last = FOREVER if end is None else end - 1
+        start = _first_second(lambda time: self._would_book(lease, time, False, end), first, min(staged, last))
+        if start is not None or not any(
+            self._fits_at_best(lease, time, end) for time in {first, staged} if time <= last
+        ):
+            return start
+        # At worst they all take turns, after the suspends and resumes that are planned already.
+        clearing = sum(self._preemptor.seconds_to_clear(*victim) for victim in victims)
+        latest = max(staged, plan.now + plan.settings.boot_time + 2 * clearing)
+        return _first_second(lambda time: self._would_book(lease, time, True, end), first, min(latest, last))
+
     def _is_hopeless(self, lease: Lease) -> bool:
         lease.become("pending", self._plan.now)
         if reason := why_impossible(self._plan.site, lease.demand):
@@ -81,31 +100,18 @@ class Admission:
         return bool(reason)
 
     def _book(self, lease: Lease) -> Run | None:
-        start = self._soonest_start(lease) if lease.request.start is None else lease.request.start
-        if start is None or start - self._plan.settings.boot_time < self._plan.now:
+        first = self._plan.now + self._plan.settings.boot_time
+        start = self.soonest_start(lease, first) if lease.request.start is None else lease.request.start
+        if start is None or start < first:
             return None
         run = self._booker.run_for(lease, start)
         return run if self._booker.book(lease, run) else None
 
-    def _would_book(self, lease: Lease, start: int, preempt: bool = True) -> bool:
+    def _would_book(self, lease: Lease, start: int, preempt: bool = True, end: int | None = None) -> bool:
+        if end is not None and start >= end:
+            return False
         with self._plan.journal.trial():
-            return self._booker.book(lease, self._booker.run_for(lease, start), preempt)
-
-    def _soonest_start(self, lease: Lease) -> int | None:
-        """An immediate lease waits for its image and its victims, and for nothing else."""
-        plan = self._plan
-        first = staged = plan.now + plan.settings.boot_time
-        if image := self._stager.image_of(lease):
-            staged += self._stager.soonest_end(image, lease.demand.vms) - plan.now
-        victims = self._preemptor.preemptible(plan.now, FOREVER)
-        if not image and not victims:
-            return first
-        start = _first_second(lambda time: self._would_book(lease, time, preempt=False), first, staged)
-        if start is not None or not any(self._fits_at_best(lease, time) for time in {first, staged}):
-            return start
-        # At worst they all take turns, after the suspends and resumes that are planned already.
-        clearing = sum(self._preemptor.seconds_to_clear(*victim) for victim in victims)
-        return _first_second(lambda time: self._would_book(lease, time), first, staged + 2 * clearing)
+            return self._booker.book(lease, self._booker.run_for(lease, start, end), preempt)
 
     def _first_room(self, lease: Lease, after: int) -> int | None:
         """The first start that has room if everything that may give way does."""
@@ -116,8 +122,8 @@ class Admission:
             found = plan.placer.book_earliest(booking, thoroughly=True)
             return booking.start + plan.settings.boot_time if found else None
 
-    def _fits_at_best(self, lease: Lease, start: int) -> bool:
-        plan, booking = self._plan, self._booker.run_for(lease, start).booking
+    def _fits_at_best(self, lease: Lease, start: int, end: int | None = None) -> bool:
+        plan, booking = self._plan, self._booker.run_for(lease, start, end).booking
         with plan.journal.trial():
             plan.lift_future_bookings()
             self._preemptor.lift_all(booking.start, booking.end)

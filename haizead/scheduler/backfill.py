@@ -68,6 +68,13 @@ class Backfiller:
             self._adjust_those_before(FOREVER)
             self._backfill(most_leases)
 
+    def waits_for_hosts(self, lease: Lease) -> bool:
+        """Whether the lease can never start while hosts stay out of use. Then it holds nobody up."""
+        if not self._plan.table.outages:
+            return False
+        with self._plan.journal.trial():
+            return not lease.future_booking and not self._keep_room(lease, self._plan.now)
+
     def _backfill(self, most_leases: int) -> None:
         if self._unsorted:
             self._sort_untried()
@@ -139,7 +146,7 @@ class Backfiller:
         if booking := lease.future_booking:
             self._move_up(lease, booking)
         elif not self._start(lease, self._terms):
-            self._blocked = not self._bookings_left
+            self._blocked = not self._bookings_left and not self.waits_for_hosts(lease)
             if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
                 self._plan.give_future_booking(lease, booking)
                 if self._starter.needs_link(lease):
@@ -170,6 +177,8 @@ class Backfiller:
         self, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
     ) -> Booking | None:
         """Books the first gap that is worth the lease's while, for as long as it lasts."""
+        if self._plan.unreachable and self._starter.is_cut_off(lease):
+            return None
         full, least = self._lengths(lease, like)
         booking = Booking(lease.id, after, after + least, lease.demand, like.placement if like else ())
         if self._starter.stays_put(lease):

@@ -24,9 +24,9 @@ class Booker:
         self._stager = stager
         self._preemptor = preemptor
 
-    def run_for(self, lease: Lease, start: int) -> Run:
+    def run_for(self, lease: Lease, start: int, end: int | None = None) -> Run:
         """An unbooked run whose work begins at `start`."""
-        plan, end = self._plan, start + lease.work
+        plan, end = self._plan, start + lease.work if end is None else end
         booking = Booking(
             lease.id, start - plan.settings.boot_time, end + plan.overheads.shutdown(lease.demand), lease.demand
         )

@@ -1,5 +1,7 @@
 """Takes runs off their hosts, and sends their leases on: to their end, or back to the queue."""
 
+from dataclasses import replace
+
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
@@ -45,6 +47,12 @@ class Exits:
             lease.lose_work()
         else:
             run.ending = "withdraw"
+        self.stop(lease, run)
+
+    def start_over(self, lease: Lease, run: Run, reason: str) -> None:
+        """Clears away a boot that cannot be finished, so that the lease can try other hosts."""
+        lease.reason, run.ending = reason, "withdraw"
+        self._plan.touch(lease)
         self.stop(lease, run)
 
     def stop(self, lease: Lease, run: Run) -> None:
@@ -130,6 +138,13 @@ class Exits:
     def _send_on(self, lease: Lease, run: Run, time: int) -> None:
         plan = self._plan
         if lease.state not in FINAL:
+            if run.ending == "withdraw" and lease.request.kind != "best-effort":
+                lease.run = Run(
+                    replace(run.booking, end=run.end + plan.overheads.shutdown(lease.demand)), run.start, run.end
+                )
+                lease.runs.append(lease.run)
+                plan.rouse(lease)
+                return
             if run.lost or run.ending != "finish":
                 # Conservative backfilling delays nobody for a lease that only borrowed a gap in the queue's bookings.
                 blocker = plan.leases.get(run.blocker or 0)

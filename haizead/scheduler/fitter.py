@@ -1,9 +1,10 @@
 """Fits a lease's work, with what comes before and after it, into the time that it has hosts for."""
 
-from haizead.model.booking import hosts_of
+from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Ending, Lease, Run, Step, StepKind
 from haizead.scheduler.overheads import Round
 from haizead.scheduler.plan import Plan
+from haizead.scheduler.save_space import has_save_space
 
 
 class Fitter:
@@ -16,11 +17,13 @@ class Fitter:
         self._overheads = plan.overheads
 
     def migrate(self, lease: Lease, run: Run) -> int:
-        """Books the moves that bring a suspended lease to the run's hosts, and returns when they end."""
+        """Books the moves that bring a suspended lease to the run's hosts, and returns when they end, or FOREVER."""
         plan = self._plan
         rounds = self._overheads.moves(lease, run.booking.placement)
         if not rounds:
             return plan.now
+        if not has_save_space(plan, lease, run.booking.placement):
+            return FOREVER
         hosts = hosts_of(tuple(share for each in rounds for share in each.placement + each.source))
         start = plan.network.earliest(hosts, plan.now, sum(each.seconds for each in rounds))
         run.steps = _steps("migrate", start, rounds)
@@ -42,6 +45,9 @@ class Fitter:
         plan.disks.take((run, "resume"), start, steps[-1].end, hosts)
         self._journal.set(run, "steps", run.steps_of("migrate") + steps)
         self._journal.set(run, "start", steps[-1].end)
+
+    def can_suspend(self, lease: Lease, run: Run) -> bool:
+        return self._overheads.suspendable(lease) and has_save_space(self._plan, lease, run.booking.placement)
 
     def finishing_time(self, lease: Lease, run: Run) -> int:
         """When the hosts would be free again if nothing cut the run short."""
@@ -65,7 +71,7 @@ class Fitter:
         if finish + shutdown <= limit:
             self._end(lease, run, "finish", finish, finish + shutdown)
             return True
-        if self._overheads.suspendable(lease):
+        if self.can_suspend(lease, run):
             return self._suspend_by(lease, run, limit, preempted)
         if preempted and limit - shutdown >= max(self._plan.now, _work_start(run)):
             self._end(lease, run, "requeue", limit - shutdown, limit)

@@ -142,14 +142,17 @@ class Overheads:
             mib += amounts.get("disk", 0) + (image.size_mib if image else 0)
         return self._link_seconds(mib)
 
+    def _with_margin(self, seconds: float) -> int:
+        return ceil(seconds + seconds * self._settings.safety_margin / 100)
+
     def _link_seconds(self, mib: int) -> int:
-        return ceil(mib * 8 / self._settings.bandwidth)
+        return self._with_margin(mib * 8 / self._settings.bandwidth)
 
     def _seconds_for_a_vm(self, kind: Pause, resources: Resources) -> int:
         settings = self._settings
         forced = settings.suspend_time if kind == "suspend" else settings.resume_time
         rate = settings.suspend_rate if kind == "suspend" else settings.resume_rate
-        return ceil(dict(resources)["memory"] / rate) if forced is None else forced
+        return self._with_margin(dict(resources)["memory"] / rate) if forced is None else forced
 
     def _typical(self, demand: Demand) -> Typical:
         placement = choose_hosts(self._site, demand, Load(NO_HOSTS, {}))

@@ -33,7 +33,10 @@ class Placer:
             return False
         if table.unplaced and not demand.whole_hosts:
             self._place_the_unplaced()
-        if (avoid or not demand.whole_hosts) and not table.slot_at(booking.start).has_room(self._site, demand, avoid):
+        shunned = avoid | table.closed(booking.start, booking.end) if table.outages else avoid
+        if (shunned or not demand.whole_hosts) and not table.slot_at(booking.start).has_room(
+            self._site, demand, shunned
+        ):
             return False
         if self._place_beside_others(booking, avoid):
             return True
@@ -125,7 +128,7 @@ class Placer:
         table, demand = self._table, booking.demand
         start, least = booking.start, booking.end - booking.start
         repacks_left = MAX_REPACKED_STARTS if thoroughly else 0
-        while (start := table.earliest_by_totals(demand.total, least, start)) < before:
+        while start < before and (start := table.earliest_by_totals(demand.total, least, start)) < before:
             booking.start, booking.end = start, start + max(least, longest)
             crowded = None
             if not booking.pinned and self._counting_suffices(booking):
@@ -151,6 +154,7 @@ class Placer:
         return (
             booking.demand.whole_hosts
             and not table.irregular
+            and not table.outages
             and not (table.pinned and any(booking.start < other.start < booking.end for other in table.pinned))
         )
 
@@ -235,9 +239,13 @@ class Placer:
 
     def _crowded_slot(self, demand: Demand, start: int, end: int) -> Slot | None:
         """A slot whose free room is too scattered for the demand."""
-        if demand.whole_hosts and not self._table.irregular:
+        table = self._table
+        if demand.whole_hosts and not table.irregular and not table.outages:
             return None
-        return next((slot for slot in self._table.slots(start, end) if not slot.has_room(self._site, demand)), None)
+        for slot in table.slots(start, end):
+            if not slot.has_room(self._site, demand, table.closed(max(start, slot.start), max(start, slot.start) + 1)):
+                return slot
+        return None
 
     def _largest_first(self, booking: Booking) -> tuple[int, int]:
         empty = Load(NO_HOSTS, {})

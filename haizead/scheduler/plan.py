@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 from haizead.model.booking import Booking
+from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import Settings
 from haizead.model.site import Site
@@ -34,6 +35,7 @@ class Plan:
         self.adjustable: dict[int, Lease] = {}  # their runs may start sooner or last longer if room comes free
         self.queue: list[Lease] = []  # in order of service
         self.future_booked: dict[int, Lease] = {}
+        self.unreachable = NO_HOSTS
         self.queue_may_move = False  # room was freed, or a lease came back, since the queue was last gone through
 
     def touch(self, lease: Lease) -> None:

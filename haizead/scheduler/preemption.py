@@ -42,7 +42,7 @@ class Preemptor:
         if run.phase in ("suspending", "stopping"):
             return run.booking.end - plan.now
         until_up = max(0, run.start - plan.now) if run.started is None else 0
-        if plan.overheads.suspendable(lease):
+        if self._fitter.can_suspend(lease, run):
             return until_up + plan.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
         return until_up + plan.overheads.shutdown(lease.demand)
 
@@ -72,7 +72,7 @@ class Preemptor:
         overheads = self._plan.overheads
         if run.phase == "planned" and run.booking.start >= time:
             return 0
-        if not overheads.suspendable(lease):
+        if not self._fitter.can_suspend(lease, run):
             return lease.demand.vms * (time - run.booking.start + lease.work - lease.work_left)
         if run.ending == "suspend":
             return 0

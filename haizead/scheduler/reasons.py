@@ -3,10 +3,12 @@
 from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
+from haizead.model.outage import NO_LEASE
 from haizead.scheduler.plan import Plan
 from haizead.slots.table import SlotTable
 
 LEASES_NAMED = 3
+HOSTS_OUT = "It does not fit while hosts are drained or down."
 
 
 def why_no_room(table: SlotTable, booking: Booking, stuck_hosts: HostSet = NO_HOSTS) -> str:
@@ -14,6 +16,8 @@ def why_no_room(table: SlotTable, booking: Booking, stuck_hosts: HostSet = NO_HO
     causes = [f"room is held by {name_leases(in_the_way)}"] if in_the_way else []
     if stuck_hosts:
         causes.append("some hosts still have VMs that should have stopped")
+    if table.closed(booking.start, booking.end):
+        causes.append("some hosts are drained or down")
     return f"{_shortfall(table, booking, stuck_hosts)}: {' and '.join(causes)}."
 
 
@@ -31,7 +35,8 @@ def victims_too_slow(ids: list[int]) -> str:
 
 
 def gave_way(run: Run) -> str:
-    cause = "to make room" if run.blocker is None else f"to make room for lease {run.blocker}"
+    causes = {None: "to make room", NO_LEASE: "as its hosts are drained"}
+    cause = causes.get(run.blocker, f"to make room for lease {run.blocker}")
     if run.ending == "withdraw":
         return f"Its planned start was called off {cause}."
     return f"It was suspended {cause}." if run.ending == "suspend" else f"It was stopped {cause}, and lost its work."
@@ -51,6 +56,8 @@ def why_waiting(plan: Plan, lease: Lease, needs_link: bool) -> str:
         causes.append(f"held by {name_leases(holding)}")
     if kept_for := [other for other in others if other in plan.future_booked]:
         causes.append(f"kept for queued {name_leases(kept_for)}")
+    if plan.table.closed(now, end):
+        causes.append("short while hosts are drained or down")
     if not causes:
         return "It waits for hosts to be cleared of earlier VMs."
     return f"It waits for room, which is {' and '.join(causes)}."
@@ -74,7 +81,7 @@ def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
     load = table.load(booking.start, booking.end)
     load.full |= stuck_hosts
     fitting = load.room_for(table.site, demand.shapes[0])
-    if demand.whole_hosts and not table.irregular and not stuck_hosts:
+    if demand.whole_hosts and not table.irregular and not stuck_hosts and not table.outages:
         # Bookings would be moved, so it is the count that matters and not the hosts that they happen to have.
         slots = table.slots(booking.start, booking.end)
         fitting = min(table.site.vms_fitting(slot.free, demand.shapes[0]) for slot in slots)

@@ -5,25 +5,23 @@ from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.states import FINAL
 from haizead.scheduler.admission import why_impossible
-from haizead.scheduler.booker import Booker
 from haizead.scheduler.fitter import Fitter
+from haizead.scheduler.healing import Healer
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.runner import Runner
 from haizead.scheduler.staging import Stager
 from haizead.slots.load import Load
 
-AT_RISK = "At risk: the site no longer has room for it. It fails at its start unless room returns."
 HOSTS_LOST = "Hosts that its VMs were on have left the site or shrunk."
 
 
 class Recovery:
-    def __init__(self, plan: Plan, runner: Runner, booker: Booker, fitter: Fitter, stager: Stager) -> None:
+    def __init__(self, plan: Plan, runner: Runner, healer: Healer, fitter: Fitter, stager: Stager) -> None:
         self._plan = plan
         self._runner = runner
-        self._booker = booker
+        self._healer = healer
         self._fitter = fitter
         self._stager = stager
-        self.at_risk: list[Lease] = []
 
     def restore(self, leases: list[Lease]) -> None:
         """What is on the hosts comes first, then the promises, then the queue."""
@@ -47,35 +45,9 @@ class Recovery:
         for lease in leases:
             self._check_it_can_go_on(lease)
         for lease, run in unbooked:
-            self.rehouse(lease, run)
-        self.rescue()
-
-    def rehouse(self, lease: Lease, run: Run) -> None:
-        """Deals with a planned run that has lost its booking."""
-        if lease.run is not run or run.phase != "planned":
-            return
-        if lease.request.kind == "best-effort":
-            self._runner.exits.give_up(lease, run, "The hosts that it was to have are gone.", lose_work=False)
-        else:
-            self.at_risk.append(lease)
-
-    def rescue(self) -> None:
-        """Finds other hosts for the reservations that have lost theirs."""
-        plan = self._plan
-        waiting, self.at_risk = self.at_risk, []
-        for lease in waiting:
-            run = lease.run
-            if not run or run.phase != "planned":
-                continue
-            self._runner.exits.call_off_transfer(lease, run)
-            self._booker.unstage(run)
-            placed = not lease.demand.impossible and self._booker.book(lease, run)
-            if not placed:
-                run.booking.placement = ()
-                self.at_risk.append(lease)
-            if placed or lease.reason != AT_RISK:
-                lease.reason = "" if placed else AT_RISK
-                plan.rouse(lease)
+            if lease.run is run and run.phase == "planned":
+                self._healer.rehouse(lease, run)
+        self._healer.heal()
 
     def _reoccupy(self, run: Run) -> bool:
         if run.booking.demand.impossible or not self._runner.occupancy.enter(run):

@@ -1,5 +1,6 @@
 """Carries the plan out: takes each run through its phases, and replans when the hosts do not keep up."""
 
+from collections.abc import Callable
 from functools import partial
 
 from haizead.model.actions import Action
@@ -29,6 +30,7 @@ class Runner:
         self.errands = Errands()
         self.occupancy = Occupancy(plan.site)
         self.exits = Exits(plan, self.occupancy, self.errands, fitter, stager)
+        self.last_chance: Callable[[Lease], bool] = lambda _: False  # to find hosts for a promise that is due
 
     def launch(self, lease: Lease, run: Run) -> None:
         """Gives the lease a run whose booking is in the table."""
@@ -100,6 +102,15 @@ class Runner:
         elif lease.state in ("suspending", "suspended", "migrating", "resuming"):
             self.exits.end(lease, "done")
 
+    def guests_vanished(self, lease: Lease) -> None:
+        run, reason = lease.run, "Its VMs have gone from their hosts without shutting down."
+        if not run or run.phase != "running":
+            return
+        if sum(each.lost and each.blocker is None for each in lease.runs) + 1 < ATTEMPTS:
+            self.exits.give_up(lease, run, reason)
+        else:
+            self.exits.end(lease, "failed", reason)
+
     def _approach(self, lease: Lease, run: Run) -> None:
         plan, now, step = self._plan, self._plan.now, run.next_step if run.steps else None
         if run.ending == "withdraw":
@@ -108,8 +119,8 @@ class Runner:
             cause = "its image was on its way" if step else "the daemon was not running"
             cause = "its hosts were still occupied" if lease.id in self.exits.held_up else cause
             self.exits.end(lease, "failed", f"Its whole period passed while {cause}.")
-        elif run.booking not in plan.table and now >= run.booking.start:
-            self.exits.end(lease, "failed", "The site no longer had room for it at its start.")
+        elif run.booking not in plan.table:
+            self._wait_for_room(lease, run)
         elif step and step.kind in ("transfer", "migrate"):
             self._take_step(lease, run, step, run.end)
         elif now >= run.end and (lease.id in self.exits.held_up or not self._postpone(lease, run)):
@@ -125,6 +136,16 @@ class Runner:
         else:
             self.exits.held_up[lease.id] = lease
             self._agenda.set(lease.id, now + 1 if self.occupancy.is_clearing(now) else run.end, STARTS)
+
+    def _wait_for_room(self, lease: Lease, run: Run) -> None:
+        """A promise that is at risk fails only at its start."""
+        now = self._plan.now
+        if now >= run.booking.start and self.last_chance(lease):
+            return
+        if now >= run.start:
+            self.exits.end(lease, "failed", "The site no longer had room for it at its start.")
+        else:
+            self._agenda.set(lease.id, run.booking.start if now < run.booking.start else run.start, STARTS)
 
     def _postpone(self, lease: Lease, run: Run) -> bool:
         """A run that has missed its whole period keeps its hosts, which may have its image or its saved VMs."""
@@ -203,7 +224,8 @@ class Runner:
             self.errands.ask("start", lease, run, boot_began + run.start - run.booking.start)
 
     def _start_work(self, lease: Lease, run: Run, up: int) -> None:
-        started = up if lease.request.start is None else max(up, run.start)
+        # A guest goes on booting after its host has started it.
+        started = up if run.resumes else max(up, run.start)
         if started > self._plan.now:
             self._agenda.set(lease.id, started, STARTS)
             return
@@ -222,14 +244,14 @@ class Runner:
         """Moves the end of a run that did not start as planned, as far as the hosts can be had."""
         plan, fitter = self._plan, self._fitter
         finish = partial(fitter.stretch, lease, run, FOREVER)
-        may_be_cut = plan.overheads.suspendable(lease) or run.ending == "requeue"
+        may_be_cut = fitter.can_suspend(lease, run) or run.ending == "requeue"
         if (run.ending == "finish" and plan.outranking_queue(finish)) or (
             may_be_cut and fitter.stretch(lease, run, plan.now + 1)
         ):
             self.occupancy.overdue.pop(run, None)
             plan.queue_may_move = True
             plan.register(lease, run)
-        elif plan.overheads.suspendable(lease):
+        elif fitter.can_suspend(lease, run):
             fitter.suspend_at_once(lease, run)
         elif lease.request.kind == "immediate" and plan.now < run.end:
             lease.remark("Its hosts are promised to another lease, so it keeps its end.")

@@ -37,7 +37,7 @@ class Starter:
     def start(self, lease: Lease, terms: Terms) -> Run | None:
         """Books a run, or fails and changes nothing."""
         if lease.saved:
-            return self._resume(lease, terms)
+            return None if self.is_cut_off(lease) else self._resume(lease, terms)
         if image := self._stager.image_of(lease):
             return self._stage(lease, image, terms)
         plan = self._plan
@@ -84,6 +84,9 @@ class Starter:
                 trial.keep()
                 return run
         return None
+
+    def is_cut_off(self, lease: Lease) -> bool:
+        return bool(hosts_of(lease.saved) & self._plan.unreachable)
 
     def stays_put(self, lease: Lease) -> bool:
         """It can resume only where it lies. After a migration that failed, that is the safe place."""

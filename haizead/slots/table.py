@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from sortedcontainers import SortedDict
 
-from haizead.model.booking import FOREVER, Booking, Placement, hosts_of
+from haizead.model.booking import FOREVER, Booking, Placement, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.outage import NO_LEASE, Outage
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
 from haizead.slots.journal import Journal
 from haizead.slots.load import Load
+
+_NOTHING = Demand((), 0, whole_hosts=True)
 
 
 class Slot(Load):
@@ -43,6 +46,8 @@ class SlotTable:
         self.upcoming: set[Booking] = set()
         self.unplaced: set[Booking] = set()
         self.pinned: set[Booking] = set()  # of the upcoming ones
+        self.outages: list[Outage] = []
+        self._outage_marks: list[Booking] = []
         self.irregular = 0  # bookings that make one host differ from another
         self._longest = 0  # bounds how far back a booking that covers some moment may start
 
@@ -117,6 +122,26 @@ class SlotTable:
                 self.pinned.add(booking)
                 self.journal.on_undo(lambda: self.pinned.discard(booking))
 
+    def close(self, outages: list[Outage]) -> None:
+        """No booking is placed on these hosts at these times. Those that are there already are left alone."""
+        for mark in self._outage_marks:
+            self.remove(mark)
+        self.outages = outages
+        # Bookings of nothing, which give the table change points where an outage begins and ends.
+        self._outage_marks = [
+            Booking(NO_LEASE, start, start + 1 if end == FOREVER else end, _NOTHING, (Share(0, NO_HOSTS, 0),), True)
+            for _, start, end in outages
+        ]
+        for mark in self._outage_marks:
+            self.add(mark)
+
+    def closed(self, start: int, end: int) -> HostSet:
+        hosts = NO_HOSTS
+        for outage in self.outages:
+            if outage.start < end and outage.end > max(start, self.present.start):
+                hosts |= outage.hosts
+        return hosts
+
     def is_pinned_from(self, time: int, hosts: HostSet) -> bool:
         """Whether a booking that cannot move takes any of the hosts at that very time."""
         slot = self._future.get(time)
@@ -157,7 +182,7 @@ class SlotTable:
         return start
 
     def load(self, start: int, end: int) -> Load:
-        full, last_seen = NO_HOSTS, None
+        full, last_seen = self.closed(start, end) if self.outages else NO_HOSTS, None
         shared: dict[Vector, HostSet] = {}
         slot = self.slot_at(start)
         while slot.start < end:
@@ -182,12 +207,12 @@ class SlotTable:
 
     def overlapping(self, start: int, end: int) -> list[Booking]:
         candidates = sorted(self.begun, key=by_start) + self.starting_within(start - self._longest, end)
-        return [booking for booking in candidates if booking.end > start]
+        return [booking for booking in candidates if booking.end > start and booking.lease_id != NO_LEASE]
 
     def outline(self) -> "SlotTable":
         """A table with the same load but no bookings to move or remove, to try things on."""
         copy = SlotTable(self.site, self.present.start, Journal())
-        copy.irregular = self.irregular
+        copy.irregular, copy.outages = self.irregular, self.outages
         last = copy.present
         for slot in self.slots(self.present.start, FOREVER):
             last = copy._split(last, slot.start)

@@ -11,6 +11,7 @@ from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease, Run, Step
+from haizead.model.outage import Outage
 from haizead.model.request import Image, Request
 from haizead.model.resources import Group, resources_of
 from haizead.model.site import Site
@@ -66,12 +67,15 @@ class Codec:
 
     def encode_memory(self, memory: Memory) -> dict[str, str]:
         copies = [(*image, self._site.names.format(hosts)) for image, hosts in memory.copies]
-        return {key: json.dumps(value) for key, value in (memory._asdict() | {"copies": copies}).items()}
+        drains = [(self._site.names.format(hosts), start, end) for hosts, start, end in memory.drains]
+        record = memory._asdict() | {"copies": copies, "drains": drains}
+        return {key: json.dumps(value) for key, value in record.items()}
 
     def decode_memory(self, texts: dict[str, str]) -> Memory:
         record = {key: json.loads(text) for key, text in texts.items()}
         copies = tuple((Image(name, size), self._read_hosts(hosts)) for name, size, hosts in record.get("copies", ()))
-        return Memory(**_present(record, ("now", "next_id")), copies=copies)
+        drains = tuple(Outage(self._read_hosts(hosts), start, end) for hosts, start, end in record.get("drains", ()))
+        return Memory(**_present(record, ("now", "next_id")), copies=copies, drains=drains)
 
     def _run(self, run: Run) -> Record:
         steps = [

@@ -6,6 +6,9 @@ from random import Random
 
 from haizead.formats.lease_view import LeaseViewer
 from haizead.manager import Manager
+from haizead.model import hostset
+from haizead.model.booking import FOREVER, hosts_of
+from haizead.model.outage import Outage
 from haizead.simulation.loop import exit_time
 from haizead.store.records import Codec
 from tests.support import checker
@@ -36,6 +39,8 @@ SCHEDULING = {
     "shutdown_time": [0, 0, 2, 15],
     "command_time": [0, 0, 1],
     "runtime_overhead": [0, 0, 5],
+    "safety_margin": [0, 0, 25],
+    "save_space": [None, None, 1],
 }
 IMAGES = {
     "staging": ["none", "unicast", "multicast"],
@@ -53,6 +58,8 @@ class Chaos:
         self.capacity = checker.capacity_of(self.hosts)
         self.config = config_of(self.hosts, **self.random_settings())
         self.manager = Manager(self.config.site(), self.config.settings())
+        self.has_outages = faulty and random.random() < 0.5
+        self.health = {}
         self.stored = {}
         self.world = World(self.capacity, self.config.settings())
         self.promised = {}
@@ -100,6 +107,8 @@ class Chaos:
             if self.to_submit and self.manager.now >= next_move:
                 self.make_a_move()
                 next_move = self.manager.now + self.random.choice([0, 0, 1, 3, 10, 40, 90])
+                if not self.to_submit and self.has_outages:
+                    self.end_outages()
             self.manager.serve_queue(self.random.choice([2, 1000]))
             self.act()
             self.check_plan()
@@ -127,8 +136,31 @@ class Chaos:
             self.restart()
         elif dice < 0.3:
             self.check_forecast()
+        elif dice < 0.45 and self.has_outages:
+            self.make_an_outage()
         else:
             self.submit(self.random_request())
+
+    def make_an_outage(self):
+        random, manager = self.random, self.manager
+        host = 1 << random.randrange(manager.site.hosts.bit_count())
+        if random.random() < 0.5:
+            self.set_health(host, random.choice(["up", "up", "unreachable", "lost"]))
+            return
+        start = manager.now + random.choice([0, 0, 20, 200])
+        drain = random.choice([None, Outage(host, start, FOREVER), Outage(host, start, start + 300)])
+        before = self.records()
+        foreseen = manager.rehearsal().set_drain(host, drain)
+        assert self.records() == before, "a preview changed something"
+        assert manager.set_drain(host, drain).keys() == foreseen.keys()
+
+    def set_health(self, hosts, health):
+        self.health |= dict.fromkeys(hostset.positions(hosts), health)
+        self.manager.set_health(hosts, health)
+
+    def end_outages(self):
+        self.set_health(self.manager.site.hosts, "up")
+        self.manager.set_drain(self.manager.site.hosts, None)
 
     def submit(self, request):
         manager = self.manager
@@ -155,7 +187,9 @@ class Chaos:
         memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.memory))
         self.manager = Manager.restore(site, self.config.settings(), memory, leases)
         assert self.manager.memory == old.memory
-        assert self.records() == before, "a restart changed a lease"
+        assert self.has_outages or self.records() == before, "a restart changed a lease"
+        for host, health in self.health.items():
+            self.manager.set_health(1 << host, health)
         self.under_way = []
         self.catch_up(old.now + (self.random.choice([0, 2, 100]) if self.faulty else 0))
 
@@ -195,17 +229,22 @@ class Chaos:
             run = lease.run
             for booking in filter(None, [run and run.booking in table and run.booking, lease.future_booking]):
                 claims.append((max(now, booking.start), booking.end, use_of(lease, vms_in(booking.placement), names)))
-            if run and run.phase == "planned":
-                assert run.booking in table, "a planned run has no room"
+            if run and run.phase == "planned" and run.booking in table:
+                closed = table.closed(run.booking.start, run.booking.end)
+                assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
+            elif run and run.phase == "planned":
+                assert lease.reason.startswith("At risk" if self.has_outages else "never"), "a planned run has no room"
             if run and lease.id in self.promised:
-                assert (run.start, run.end) == self.promised[lease.id], "a reservation was moved in time"
+                start, end = self.promised[lease.id]
+                assert run.end == end, "a reservation's end was moved"
+                assert run.start == start or lease.late_by, "a reservation was moved in time"
         checker.assert_within_capacity(claims, self.capacity)
 
     def check_forecast(self):
         forecast = self.manager.forecast()
         for lease in self.manager.queue:
             assert forecast.work_towards(lease.id, 1000)
-            assert forecast.starts[lease.id] >= self.manager.now
+            assert forecast.starts.get(lease.id, FOREVER if self.has_outages else -1) >= self.manager.now
             assert self.manager.why_waiting(lease).endswith(".")
 
     def final_check(self):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from haizead.enactment.roster import roster
 from haizead.model import hostset
 
 
@@ -38,10 +39,18 @@ class World:
             assert vms <= self.saved[lease.id], "VMs resume where they do not lie"
         elif action.verb == "migrate":
             assert vms_in(action.source) <= self.saved[lease.id], "VMs are moved from where they do not lie"
+        self.check_roster(action, lease, manager.site.names.names)
         used = self.used(manager.site.names.names)
         if action.verb == "resume":
             used += use_of(lease, vms, manager.site.names.names)
         assert not used - self.capacity, "a host is really over capacity"
+
+    def check_roster(self, action, lease, names):
+        """The VMs that a real driver would act on are where they really are."""
+        if action.verb in ("start", "suspend", "resume", "migrate"):
+            really = self.running[lease.id] + self.saved[lease.id]
+            listed = Counter((vm.group, vm.host) for vm in roster(lease, names))
+            assert listed == {(group, names[host]): count for (group, host), count in really.items()}
 
     def finish(self, action):
         lease_id, vms = action.lease_id, vms_in(action.placement)

@@ -1,0 +1,17 @@
+"""Hosts that are out of use: drained by the operator, or not answering."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from haizead.model.hostset import HostSet
+
+# An unreachable host gets no new VMs. Once it is lost, those that it had are written off.
+Health: TypeAlias = Literal["up", "unreachable", "lost"]
+Effect: TypeAlias = Literal["moved", "late", "at risk", "suspended", "requeued", "stays", "lies suspended"]
+
+NO_LEASE = 0  # stands for an outage where a lease's id is expected
+
+
+class Outage(NamedTuple):
+    hosts: HostSet
+    start: int
+    end: int  # FOREVER if it lasts until further notice

@@ -1,0 +1,191 @@
+"""Takes hosts out of use and back, and finds new places for the leases that this displaces."""
+
+from haizead.model.booking import FOREVER, hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease, Run
+from haizead.model.outage import NO_LEASE, Effect, Health, Outage
+from haizead.model.states import FINAL
+from haizead.scheduler.admission import Admission
+from haizead.scheduler.booker import Booker
+from haizead.scheduler.fitter import Fitter
+from haizead.scheduler.plan import Plan
+from haizead.scheduler.preemption import Preemptor
+from haizead.scheduler.runner import Runner
+
+AT_RISK = "At risk: the site no longer has room for it. It fails at its start unless room returns."
+IN_DOUBT = "Some of its VMs are on a host that is lost, and may be gone."
+
+
+class Healer:
+    def __init__(
+        self, plan: Plan, runner: Runner, admission: Admission, booker: Booker, fitter: Fitter, preemptor: Preemptor
+    ) -> None:
+        self._plan = plan
+        self._exits = runner.exits
+        self._admission = admission
+        self._booker = booker
+        self._fitter = fitter
+        self._preemptor = preemptor
+        self.drains: tuple[Outage, ...] = ()  # one for a host at most
+        self.lost = NO_HOSTS
+        self.at_risk: dict[int, Lease] = {}
+        runner.last_chance = self.rebook
+
+    def set_health(self, hosts: HostSet, health: Health) -> None:
+        plan = self._plan
+        plan.unreachable = plan.unreachable & ~hosts | (NO_HOSTS if health == "up" else hosts)
+        self.lost = self.lost & ~hosts | (hosts if health == "lost" else NO_HOSTS)
+        self.heal()
+
+    def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
+        """Returns what the drain does to each lease that is on those hosts."""
+        others = [each._replace(hosts=each.hosts & ~hosts) for each in self.drains if each.hosts & ~hosts]
+        self.drains = (*others, drain) if drain else tuple(others)
+        leases, now = self._plan.leases.values(), self._plan.now
+        concerned = {
+            lease.id for lease in leases if drain and (_meets(lease.run, drain, now) or hosts_of(lease.saved) & hosts)
+        }
+        return {key: effect for key, effect in self.heal().items() if key in concerned}
+
+    def next_expiry(self) -> int:
+        return min((drain.end for drain in self.drains), default=FOREVER)
+
+    def heal(self) -> dict[int, Effect]:
+        """Brings the plan into line with the outages. It is safe to repeat."""
+        plan = self._plan
+        self.drains = tuple(drain for drain in self.drains if drain.end > plan.now)
+        outages = [*self.drains, *([Outage(plan.unreachable, plan.now, FOREVER)] if plan.unreachable else [])]
+        plan.table.close(outages)
+        plan.queue_may_move = True
+        for lease in list(plan.future_booked.values()) if outages else ():
+            booking = lease.future_booking
+            assert booking
+            closed = plan.table.closed(booking.start, booking.end)
+            if (
+                not booking.placement
+                or hosts_of(booking.placement) & closed
+                or hosts_of(lease.saved) & plan.unreachable
+            ):
+                plan.drop_future_booking(lease)
+        effects = {}
+        for lease in list(plan.leases.values()) if outages else ():
+            if lease.state not in FINAL and (effect := self._displace(lease, outages)):
+                effects[lease.id] = effect
+        self.rescue()
+        return {
+            key: self._outcome(plan.leases[key]) if effect == "moved" else effect for key, effect in effects.items()
+        }
+
+    def rehouse(self, lease: Lease, run: Run) -> Effect:
+        """Deals with a planned run that cannot have its hosts."""
+        self._plan.release(run.booking)
+        if lease.request.kind == "best-effort":
+            self._exits.give_up(lease, run, "The hosts that it was to have are out of use.", lose_work=False)
+            return "requeued"
+        self.at_risk[lease.id] = lease
+        return "moved"
+
+    def rescue(self) -> None:
+        for lease in sorted(self.at_risk.values(), key=lambda lease: lease.id):
+            self.rebook(lease)
+
+    def rebook(self, lease: Lease) -> bool:
+        """Finds other hosts for a promise that has lost its own, or flags it as at risk."""
+        plan, run = self._plan, lease.run
+        self.at_risk.pop(lease.id, None)
+        if not run or run.phase != "planned" or run.booking in plan.table:
+            return False
+        self._exits.call_off_transfer(lease, run)
+        self._booker.unstage(run)
+        if lease.state != "scheduled":
+            lease.become("scheduled", plan.now, lease.reason)
+            plan.touch(lease)
+        placed = not lease.demand.impossible and self._book_again(lease, run)
+        if not placed:
+            run.booking.placement = ()
+            self.at_risk[lease.id] = lease
+        if placed or lease.reason != AT_RISK:
+            late = f"It had to move to other hosts, and starts {lease.late_by} s late." if lease.late_by else ""
+            lease.reason = late if placed else AT_RISK
+            plan.rouse(lease)
+        return placed
+
+    def _book_again(self, lease: Lease, run: Run) -> bool:
+        """If there is room, but no time left to clear it or to bring the image, it starts late."""
+        plan = self._plan
+        if run.booking.start >= plan.now and self._booker.book(lease, run):
+            return True
+        end = run.end if lease.request.kind == "reservation" else None
+        start = self._admission.soonest_start(lease, max(run.start, plan.now + plan.settings.boot_time), end)
+        if start is None or (end is not None and start >= end):
+            return False
+        later = self._booker.run_for(lease, start, end)
+        if not self._booker.book(lease, later):
+            return False
+        later.steps = run.steps + later.steps
+        lease.late_by += start - run.start
+        lease.run = lease.runs[-1] = later
+        return True
+
+    def _outcome(self, lease: Lease) -> Effect:
+        return "at risk" if lease.id in self.at_risk else "late" if lease.late_by else "moved"
+
+    def _displace(self, lease: Lease, outages: list[Outage]) -> Effect | None:
+        run, saved_on = lease.run, hosts_of(lease.saved)
+        if run and run.phase == "stopping":
+            return None
+        on = hosts_of(run.booking.placement) if run and run.occupied is not None else NO_HOSTS
+        # Saved VMs outlast the maintenance that a host was drained for.
+        if on & self.lost or saved_on & self.lost & ~sum(drain.hosts for drain in self.drains):
+            return self._write_off(lease)
+        if run and run.phase == "starting" and not run.resumes and on & self._plan.unreachable:
+            self._exits.start_over(lease, run, "A host stopped answering while its VMs were starting.")
+            return None
+        meeting = [outage for outage in outages if _meets(run, outage, self._plan.now)]
+        if run and run.phase == "planned" and (meeting or saved_on & self._plan.unreachable):
+            return self.rehouse(lease, run) if run.booking in self._plan.table else None
+        if run and (drains := [outage for outage in meeting if outage in self.drains]):
+            return self._clear(lease, run, min(drain.start for drain in drains))
+        return "lies suspended" if any(saved_on & drain.hosts for drain in self.drains) else None
+
+    def _write_off(self, lease: Lease) -> Effect:
+        """A promise that is running goes on: its other VMs are of use, and those on the lost host may be alive."""
+        run, reason = lease.run, "A host that its VMs were on is lost."
+        if lease.request.kind == "best-effort":
+            self._exits.give_up(lease, run, reason)
+        elif run and run.phase == "starting":
+            self._exits.start_over(lease, run, reason)
+        elif IN_DOUBT not in lease.reason:
+            lease.remark(IN_DOUBT)
+            self._plan.touch(lease)
+        return "requeued" if lease.request.kind == "best-effort" else "stays"
+
+    def _clear(self, lease: Lease, run: Run, by: int) -> Effect:
+        """Preempts a run for a drain: in time if it can, and else as soon as it can."""
+        plan, booking = self._plan, run.booking
+        if run.phase == "suspending":
+            return "suspended"
+        if not lease.request.preemptible or booking not in plan.table:
+            return "stays"
+        limit, patience = max(by, plan.now + self._preemptor.seconds_to_clear(lease, run)), 1
+        while limit < booking.end:
+            with plan.journal.trial() as trial:
+                plan.table.shorten(booking, limit)
+                if self._fitter.close(lease, run, preempted=True):
+                    run.blocker = NO_LEASE
+                    plan.note_adjustable(lease)
+                    trial.keep()
+                    break
+            limit, patience = limit + patience, 2 * patience
+        return "stays" if run.ending == "finish" else "suspended" if run.ending == "suspend" else "requeued"
+
+
+def _meets(run: Run | None, outage: Outage, now: int) -> bool:
+    if not run:
+        return False
+    booking = run.booking
+    # A planned run whose booking has run out would be put off, on the same hosts.
+    overlaps = booking.start < outage.end and (
+        booking.end > outage.start or (run.phase == "planned" and outage.start <= now)
+    )
+    return overlaps and bool(hosts_of(booking.placement) & outage.hosts)
