@@ -79,6 +79,10 @@ class Manager:
         return self._plan.now
 
     @property
+    def drains(self) -> tuple[Outage, ...]:
+        return self._healer.drains
+
+    @property
     def leases(self) -> dict[int, Lease]:
         """The unsettled leases, by id. Not to be changed."""
         return self._plan.leases
@@ -151,17 +155,17 @@ class Manager:
         copy.set_health(self._plan.unreachable, "unreachable")
         return copy
 
-    def host_state(self, host: HostSet) -> str:
-        if host & self._plan.unreachable:
-            return "lost" if host & self._healer.lost else "unreachable"
-        return "drained" if host & self._plan.table.closed(self.now, self.now + 1) else "up"
+    def health(self) -> dict[Health, HostSet]:
+        return {"unreachable": self._plan.unreachable & ~self._healer.lost, "lost": self._healer.lost}
 
-    def hosts_needing(self, image: Image) -> HostSet:
-        """Where leases use the image, or are about to."""
-        return self._stager.hosts_needing(image)
+    def host_states(self) -> dict[str, HostSet]:
+        """The hosts that are not up."""
+        drained = self._plan.table.closed(self.now, self.now + 1) & ~self._plan.unreachable
+        return {"drained": drained, **{str(state): hosts for state, hosts in self.health().items()}}
 
-    def hosts_caching(self, image: Image) -> HostSet:
-        return self._stager.cache.holders(image)
+    def images_needed_on(self, hosts: HostSet) -> list[Image]:
+        """Those that leases use there, or are about to."""
+        return self._stager.images_needed_on(hosts)
 
     def serve_queue(self, most_leases: int = UNLIMITED) -> None:
         """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""

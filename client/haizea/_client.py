@@ -41,7 +41,9 @@ class Client:
         resources: Amounts | None = None,
         groups: Sequence[Mapping[str, object]] | None = None,
         preemptible: bool | None = None,
-        image: Mapping[str, int | str] | None = None,
+        image: str | Mapping[str, int | str] | None = None,
+        ssh_key: str | None = None,
+        user_data: str | None = None,
         name: str | None = None,
         project: str | None = None,
         bid: float | None = None,
@@ -52,6 +54,7 @@ class Client:
         fields = {
             "duration": _seconds(duration), "start": start, "vms": vms, "resources": resources, "groups": groups,
             "preemptible": preemptible, "image": image, "name": name, "project": project, "bid": bid,
+            "ssh_key": ssh_key, "user_data": user_data,
             "request_id": request_id or new_request_id(), "dry_run": dry_run,
         }  # fmt: skip
         return cast(Lease, self.call("lease.create", fields))
@@ -73,6 +76,20 @@ class Client:
     def hosts(self) -> list[Host]:
         return cast(list[Host], self.call("site.hosts"))
 
+    def drain(
+        self,
+        name: str,
+        *,
+        start: datetime | str | None = None,
+        end: datetime | str | None = None,
+        dry_run: bool = False,
+    ) -> Host:
+        """Takes a host out of use. The reply's `leases` say what that does to each lease that was to use it."""
+        return cast(Host, self.call("host.drain", {"name": name, "start": start, "end": end, "dry_run": dry_run}))
+
+    def enable(self, name: str) -> Host:
+        return cast(Host, self.call("host.enable", {"name": name}))
+
     def availability(
         self,
         *,
@@ -80,7 +97,7 @@ class Client:
         vms: int | None = None,
         resources: Amounts | None = None,
         groups: Sequence[Mapping[str, object]] | None = None,
-        image: Mapping[str, int | str] | None = None,
+        image: str | Mapping[str, int | str] | None = None,
         after: datetime | str | None = None,
     ) -> Availability:
         """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""

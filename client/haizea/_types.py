@@ -28,6 +28,14 @@ class Reservation(TypedDict):
     failed: NotRequired[bool]
 
 
+class Machine(TypedDict):
+    name: str
+    host: str
+    group: int
+    state: NotRequired[str]
+    address: NotRequired[str]
+
+
 class StateChange(TypedDict):
     time: str
     state: str
@@ -48,6 +56,7 @@ class Lease(TypedDict):
     preemptible: bool
     reservations: list[Reservation]
     history: NotRequired[list[StateChange]]
+    machines: NotRequired[list[Machine]]
     start: NotRequired[str]
     end: NotRequired[str]
     requested_start: NotRequired[str]
@@ -60,12 +69,25 @@ class Lease(TypedDict):
     request_id: NotRequired[str]
 
 
+class Drain(TypedDict):
+    start: str
+    end: NotRequired[str]
+
+
+class Effect(TypedDict):
+    id: int
+    effect: str
+
+
 class Host(TypedDict):
     name: str
     state: str
     capacity: dict[str, float]
     use: dict[str, float]
     vms: int
+    reason: NotRequired[str]
+    drain: NotRequired[Drain]
+    leases: NotRequired[list[Effect]]  # in the reply to a drain
 
 
 class Availability(TypedDict):

@@ -14,7 +14,7 @@ from haizead.formats.errors import InputError
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
-        status: int = import_module(f"haizead.cli.{args.command}").run(args)
+        status: int = import_module(f"haizead.cli.{args.command.replace('-', '_')}").run(args)
         sys.stdout.flush()
     except InputError as error:
         return _fail(str(error), 2)
@@ -66,6 +66,13 @@ def _parser() -> ArgumentParser:
     )
     simulate.add_argument("--hosts", metavar="N", help="a site of N hosts with 1 CPU and 1024 MiB each")
     simulate.add_argument("--out", metavar="DIR", type=Path, help="write leases.jsonl, site.json and summary.json here")
+
+    _add_command(
+        commands,
+        "check-config",
+        "check the configuration, its images and each real host",
+        "haizead check-config --config etc/libvirt.yaml",
+    )
     return parser
 
 

@@ -11,12 +11,10 @@ from twisted.internet.defer import Deferred
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from haizea._client import DEFAULT_SERVER
+from haizead.cli.places import default_config, default_state
 from haizead.formats.config import load_config
 from haizead.model import hostset
 from haizead.service.daemon import Daemon
-
-SYSTEM_CONFIG = Path("/etc/haizea/haizea.yaml")
-SYSTEM_STATE = Path("/var/lib/haizea")
 
 log = logging.getLogger(__name__)
 
@@ -25,45 +23,34 @@ def run(args: Namespace) -> int:
     from twisted.internet import reactor as installed_reactor
 
     reactor: Any = installed_reactor
-    path = args.config or _default_config()
+    path = args.config or default_config()
     config = load_config(path, [*args.set, *([f"daemon.listen={json.dumps(args.listen)}"] if args.listen else [])])
     configured_state = config.values["daemon"].get("state")
-    state = args.state or (Path(configured_state).expanduser() if configured_state else _default_state())
+    state = args.state or (Path(configured_state).expanduser() if configured_state else default_state())
     _start_logging()
     for warning in config.warnings:
         log.warning("%s", warning)
     daemon = Daemon(reactor, config, state)
     reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(daemon.stop()))
     # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.
-    reactor.callWhenRunning(_announce, daemon, path, state)
+    reactor.callWhenRunning(_announce, daemon, path, state, config.values["enactment"]["driver"])
     reactor.run()
     log.info("Stopped")
     return 0
 
 
-def _announce(daemon: Daemon, config: Path | None, state: Path) -> None:
+def _announce(daemon: Daemon, config: Path | None, state: Path, driver: str) -> None:
     manager = daemon.engine.manager
     option = "" if daemon.url == DEFAULT_SERVER else f" --server {daemon.url}"
     print(
         f"haizead is listening on {daemon.url}",
         f"  configuration: {config or 'built in'}",
         f"  state:         {state} ({len(manager.leases)} unfinished leases)",
-        f"  hosts:         {hostset.size(manager.site.hosts)}, simulated",
+        f"  hosts:         {hostset.size(manager.site.hosts)}, {driver}",
         f"  try:           haizea{option} hosts",
         sep="\n",
         flush=True,
     )
-
-
-def _default_config() -> Path | None:
-    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "haizea/haizea.yaml"
-    return next((path for path in (own, SYSTEM_CONFIG) if path.exists()), None)
-
-
-def _default_state() -> Path:
-    if base := os.environ.get("XDG_STATE_HOME"):
-        return Path(base) / "haizea"
-    return SYSTEM_STATE if os.geteuid() == 0 else Path.home() / ".local/state/haizea"
 
 
 def _start_logging() -> None:

@@ -26,7 +26,7 @@ def run(args: Namespace) -> int:
     # The workload is millions of long-lived objects, which the collector would otherwise go through again and again.
     gc.set_threshold(100_000, 50, 100)
     config = load_config(args.config, args.set)
-    if config.values["enactment"]["failure_rates"].get("stop") == 1:
+    if config.values["enactment"].get("failure_rates", {}).get("stop") == 1:
         raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
     if not (paths := args.workloads or config.workloads):
         raise InputError("name a workload to simulate, such as etc/workloads/week.swf")
@@ -57,7 +57,10 @@ def _choose_site(config: Config, workload: Workload, hosts: str | None) -> None:
     if hosts is not None:
         config.use_plain_hosts(validate(host_count, hosts, "--hosts"))
     elif config.has_site:
-        return
+        if not all(
+            {"cpu", "memory"} <= dict(each.get("resources", ())).keys() for each in config.values["site"]["hosts"]
+        ):
+            raise InputError("site.hosts: a simulation discovers nothing, so give every host its cpu and memory")
     elif workload.site:
         config.values["site"]["hosts"] = workload.site
     elif workload.hosts:

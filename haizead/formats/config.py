@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from haizead.enactment.simulated import SimulatedHosts
-from haizead.formats.config_schema import CONFIGURATION
+from haizead.formats.config_schema import check_configuration
 from haizead.formats.errors import InputError
 from haizead.formats.validation import tidy_keys, validate
 from haizead.model import hostnames
-from haizead.model.resources import CORE, DEFAULT_VM, in_user_units
+from haizead.model.resources import CORE, DEFAULT_VM, Resources, in_user_units, resources_of
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
 
@@ -18,15 +18,40 @@ _INI_SUFFIXES = (".conf", ".ini", ".cfg")
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
 
 
+class Libvirt(NamedTuple):
+    uri: str
+    pool: str
+    template: Path | None
+    reserve: Resources  # of each host, for the host itself
+    timeout: int
+    lost_after: int
+    poll_interval: int
+
+
 class Config:
     def __init__(self, values: dict[str, Any], workloads: Sequence[Path] = (), warnings: Sequence[str] = ()) -> None:
         self.values = values  # checked, with defaults filled in
         self.workloads = workloads  # that the file names
         self.warnings = warnings
+        self.folder = Path()
 
     @property
     def has_site(self) -> bool:
         return "hosts" in self.values["site"]
+
+    @property
+    def is_simulated(self) -> bool:
+        return bool(self.values["enactment"]["driver"] == "simulated")
+
+    def libvirt(self) -> Libvirt:
+        given = self.values["enactment"]
+        reserve = resources_of(given["reserve"] | {"cpu": round(given["reserve"]["cpu"] * CORE)})
+        template = self._beside_the_file(given["template"]) if "template" in given else None
+        times = given["timeout"], given["lost_after"], given["poll_interval"]
+        return Libvirt(given["uri"], given["pool"], template, reserve, *times)
+
+    def catalogue(self) -> dict[str, Path]:
+        return {each["id"]: self._beside_the_file(each["path"]) for each in self.values["images"].get("catalogue", ())}
 
     def use_plain_hosts(self, count: int) -> None:
         """Replaces the site with hosts that hold one default VM each."""
@@ -42,12 +67,15 @@ class Config:
 
     def simulated_hosts(self) -> SimulatedHosts:
         enactment = self.values["enactment"]
-        return SimulatedHosts(enactment["delays"], enactment["failure_rates"], enactment["seed"])
+        return SimulatedHosts(enactment.get("delays", {}), enactment.get("failure_rates", {}), enactment.get("seed", 0))
 
     def in_force(self) -> dict[str, Any]:
         """What decides a schedule, in a form that can be read back as a configuration."""
         hosts = [{"names": group["names"], "resources": in_user_units(group["resources"])} for group in self._hosts()]
         return {name: section for name, section in self.values.items() if name != "daemon"} | {"site": {"hosts": hosts}}
+
+    def _beside_the_file(self, path: str) -> Path:
+        return self.folder / Path(path).expanduser()
 
     def _hosts(self) -> list[dict[str, Any]]:
         hosts: list[dict[str, Any]] = self.values["site"].get("hosts", _DEFAULT_HOSTS)
@@ -57,7 +85,7 @@ class Config:
 def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     """Each override is `dotted.key=YAML value`."""
     if not path and not overrides:
-        return Config(validate(CONFIGURATION, {}))
+        return Config(validate(check_configuration, {}))
     from haizea import _yaml
 
     workloads: list[Path] = []
@@ -79,7 +107,9 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
         raise InputError(str(error)) from None
     source = " with ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
-    return Config(validate(CONFIGURATION, tree, source), workloads, warnings)
+    config = Config(validate(check_configuration, tree, source), workloads, warnings)
+    config.folder = path.absolute().parent if path else Path()
+    return config
 
 
 def _with(tree: object, keys: list[str], value: object) -> object:

@@ -1,27 +1,34 @@
 """Every configuration key, with its check and its default."""
 
+import posixpath
 import re
 from collections import Counter
+from functools import partial
 from typing import Any, get_args
 
 from haizead.formats import values
 from haizead.formats.resources import resources
-from haizead.formats.validation import Check, list_of, quoted, record, suggestion, validate
+from haizead.formats.validation import Check, list_of, quoted, record, suggestion, tidy_keys
 from haizead.formats.values import choice, duration, number, only
 from haizead.model import hostnames
 from haizead.model.actions import Verb
 
 BACKFILLING = ("off", "aggressive", "conservative")
-_NO_DEFAULT = None
+_NO_DEFAULT, _REQUIRED = object(), object()
+_RESERVE = {"cpu": 1, "memory": 2048, "disk": 10240}
 _rate = number(0.01)
+_seconds = duration(least=0)
+
+Key = tuple[Check, object]  # with its default
 
 
-def _section(**keys: tuple[Check, object]) -> Check:
-    defaults = {name: default for name, (_, default) in keys.items() if default is not _NO_DEFAULT}
-    return record({name: check for name, (check, _) in keys.items()}, defaults)
+def _section(keys: dict[str, Key]) -> Check:
+    defaults = {name: default for name, (_, default) in keys.items() if default not in (_NO_DEFAULT, _REQUIRED)}
+    required = [name for name, (_, default) in keys.items() if default is _REQUIRED]
+    return record({name: check for name, (check, _) in keys.items()}, defaults, required)
 
 
-def _fixed(default: object, check: Check) -> tuple[Check, object]:
+def _fixed(default: object, check: Check) -> Key:
     return only(default, check), default
 
 
@@ -51,13 +58,31 @@ def _host_resources(value: object) -> object:
     return amounts
 
 
-_host_groups = list_of(
-    record({"names": _host_list, "resources": _host_resources}, required=("names", "resources")), longest=100_000
-)
+def _template(value: object) -> str:
+    if (
+        not isinstance(value, str)
+        or not value.strip()
+        or not value.isprintable()
+        or re.search("[{}]", value.replace("{name}", ""))
+    ):
+        raise ValueError(f"must be text in which only {{name}} stands for the host, not {quoted(value)}")
+    return value.strip()
 
 
-def check_hosts(value: object) -> Any:
-    groups = _host_groups(value)
+def _pool_path(value: object) -> str:
+    if not (path := _template(value)).startswith("/"):
+        raise ValueError(f"must be an absolute path on the host, not {quoted(value)}")
+    return posixpath.normpath(path)
+
+
+_HOST_GROUP = {"names": _host_list, "resources": _host_resources}
+_REAL_HOST_GROUP = {"names": _host_list, "resources": resources(least=0), "uri": _template, "pool": _pool_path}
+
+
+def check_hosts(value: object, real: bool = False) -> Any:
+    """What real hosts have can be discovered."""
+    group = record(_REAL_HOST_GROUP, required=["names"]) if real else record(_HOST_GROUP, required=_HOST_GROUP)
+    groups = list_of(group, longest=100_000)(value)
     counts: Counter[str] = Counter()
     for group in groups:
         counts.update(hostnames.expand(group["names"]))
@@ -78,7 +103,7 @@ def _address(value: object) -> str:
 
 def _path(value: object) -> str:
     if not isinstance(value, str) or not value or "\0" in value:
-        raise ValueError(f"must be the path of a directory, not {quoted(value)}")
+        raise ValueError(f"must be a path, not {quoted(value)}")
     return value
 
 
@@ -86,55 +111,114 @@ def _for_each_verb(check: Check) -> tuple[Check, object]:
     return record(dict.fromkeys(get_args(Verb), check)), {}
 
 
-def _section_of(key: str) -> str | None:
-    sections = (name for name, section in validate(CONFIGURATION, {}).items() if key in section)
-    return next((f"{name}.{key}" for name in sections), None)
+def _catalogue(value: object) -> Any:
+    images = list_of(record({"id": values.word, "path": _path}, required=("id", "path")), longest=10_000)(value)
+    name, times = Counter(image["id"] for image in images).most_common(1)[0]
+    if times > 1:
+        raise ValueError(f"the image {name} is listed {times} times")
+    return images
 
 
-_SECTIONS = {
-    "site": _section(hosts=(check_hosts, _NO_DEFAULT)),
-    "daemon": _section(listen=(_address, "127.0.0.1:42493"), state=(_path, _NO_DEFAULT)),
-    "enactment": _section(
-        driver=(choice(["simulated"], unsupported=["libvirt"]), "simulated"),
-        delays=_for_each_verb(duration(least=0)),
-        failure_rates=_for_each_verb(number(0, 1)),
-        seed=(values.whole_number(), 0),
-    ),
-    "scheduling": _section(
-        backfilling=(_backfilling, "aggressive"),
-        backfill_order=(choice(["arrival", "shortest"]), "arrival"),
-        preemption=(choice(["none", "reservations"]), "reservations"),
-        suspension=(choice(["none", "serial-only", "all"]), "all"),
-        migration=(choice(["none", "free", "memory", "memory+disk"]), "memory"),
-        suspend_rate=(_rate, 32),
-        resume_rate=(_rate, 32),
-        exclusion=(choice(["local", "global"]), "local"),
-        threshold_factor=(number(0, 1_000_000), 1),
-        suspend_time=(duration(least=0), _NO_DEFAULT),
-        resume_time=(duration(least=0), _NO_DEFAULT),
-        threshold=(duration(least=0), _NO_DEFAULT),
-        boot_time=(duration(least=0), 0),
-        shutdown_time=(duration(least=0), 0),
-        command_time=(duration(least=0), 0),
-        safety_margin=(number(0, 1000), 0),
-        save_space=(number(0, 1000), _NO_DEFAULT),
-        io_overbooking=_fixed(1, number()),
-        runtime_overhead=(number(0, 1000), 0),
-        host_selection=(choice(["tight"], unsupported=["first", "greedy", "locality"]), "tight"),
-        queue_order=(choice(["fifo"], unsupported=["fair", "drf", "packing", "auction"]), "fifo"),
-    ),
-    "images": _section(
-        staging=(choice(["none", "unicast", "multicast"]), "none"),
-        bandwidth=(_rate, 100),
-        cache=(values.size(least=0), 0),
-        transfer_time=(duration(), _NO_DEFAULT),
-    ),
-    "pricing": _section(
-        policy=(choice(["free"], unsupported=["fair", "random", "maximum", "adaptive"]), "free"),
-        rate=_fixed(0, number()),
-    ),
-    "auction": _section(ranking=_fixed("lookahead", values.text), round=_fixed(300, duration())),
-    "projects": only({}, lambda value: value),
+def _trust(value: object) -> bool:
+    if not values.boolean(value):
+        raise ValueError("must be true: callers are not authenticated, so every local user could run VMs on the hosts")
+    return True
+
+
+def _choice_for_real(*usable: str, of: Key) -> Check:
+    def check(value: object) -> object:
+        if (chosen := of[0](value)) not in usable:
+            raise ValueError(f"the libvirt driver takes {' or '.join(usable)}, not {chosen}")
+        return chosen
+
+    return check
+
+
+_DRIVER = choice(["simulated", "libvirt"])
+_SIMULATED: dict[str, dict[str, Key]] = {
+    "site": {"hosts": (check_hosts, _NO_DEFAULT)},
+    "daemon": {"listen": (_address, "127.0.0.1:42493"), "state": (_path, _NO_DEFAULT)},
+    "enactment": {
+        "driver": (_DRIVER, "simulated"),
+        "delays": _for_each_verb(duration(least=0)),
+        "failure_rates": _for_each_verb(number(0, 1)),
+        "seed": (values.whole_number(), 0),
+    },
+    "scheduling": {
+        "backfilling": (_backfilling, "aggressive"),
+        "backfill_order": (choice(["arrival", "shortest"]), "arrival"),
+        "preemption": (choice(["none", "reservations"]), "reservations"),
+        "suspension": (choice(["none", "serial-only", "all"]), "all"),
+        "migration": (choice(["none", "free", "memory", "memory+disk"]), "memory"),
+        "suspend_rate": (_rate, 32),
+        "resume_rate": (_rate, 32),
+        "exclusion": (choice(["local", "global"]), "local"),
+        "threshold_factor": (number(0, 1_000_000), 1),
+        "suspend_time": (_seconds, _NO_DEFAULT),
+        "resume_time": (_seconds, _NO_DEFAULT),
+        "threshold": (_seconds, _NO_DEFAULT),
+        "boot_time": (_seconds, 0),
+        "shutdown_time": (_seconds, 0),
+        "command_time": (_seconds, 0),
+        "safety_margin": (number(0, 1000), 0),
+        "save_space": (number(0, 1000), _NO_DEFAULT),
+        "io_overbooking": _fixed(1, number()),
+        "runtime_overhead": (number(0, 1000), 0),
+        "host_selection": (choice(["tight"], unsupported=["first", "greedy", "locality"]), "tight"),
+        "queue_order": (choice(["fifo"], unsupported=["fair", "drf", "packing", "auction"]), "fifo"),
+    },
+    "images": {
+        "staging": (choice(["none", "unicast", "multicast"]), "none"),
+        "bandwidth": (_rate, 100),
+        "cache": (values.size(least=0), 0),
+        "transfer_time": (duration(), _NO_DEFAULT),
+        "catalogue": (_catalogue, _NO_DEFAULT),
+    },
+    "pricing": {
+        "policy": (choice(["free"], unsupported=["fair", "random", "maximum", "adaptive"]), "free"),
+        "rate": _fixed(0, number()),
+    },
+    "auction": {"ranking": _fixed("lookahead", values.text), "round": _fixed(300, duration())},
+}
+_REAL: dict[str, dict[str, Key]] = _SIMULATED | {
+    "site": {"hosts": (partial(check_hosts, real=True), _REQUIRED)},
+    "enactment": {
+        "driver": (_DRIVER, "libvirt"),
+        "trust_local_users": (_trust, False),
+        "uri": (_template, "qemu+ssh://{name}/system"),
+        "pool": (_pool_path, "/var/lib/libvirt/images/haizea"),
+        "template": (_path, _NO_DEFAULT),
+        "reserve": (record({"cpu": number(), "memory": values.size(0), "disk": values.size(0)}, _RESERVE), {}),
+        "timeout": (duration(most=3600), 20),
+        "lost_after": (_seconds, 120),
+        "poll_interval": (duration(most=3600), 5),
+    },
+    "scheduling": _SIMULATED["scheduling"]
+    | {
+        "migration": (_choice_for_real("none", "memory+disk", of=_SIMULATED["scheduling"]["migration"]), "memory+disk"),
+        "boot_time": (_seconds, 60),
+        "shutdown_time": (_seconds, 30),
+        "command_time": (_seconds, 2),
+        "safety_margin": (number(0, 1000), 25),
+        "save_space": (number(0, 1000), 2),
+    },
+    "images": _SIMULATED["images"]
+    | {
+        "staging": (_choice_for_real("unicast", of=_SIMULATED["images"]["staging"]), "unicast"),
+        "cache": (values.size(least=0), 10240),
+        "catalogue": (_catalogue, _REQUIRED),
+    },
 }
 
-CONFIGURATION = record(_SECTIONS, defaults={name: {} for name in _SECTIONS}, misplaced=_section_of)
+
+def check_configuration(tree: object) -> Any:
+    """The keys and their defaults depend on the driver."""
+    enactment = tidy_keys(tree).get("enactment")
+    driver = tidy_keys(enactment).get("driver") if isinstance(enactment, dict) else None
+    sections = _REAL if str(driver).strip().lower() == "libvirt" else _SIMULATED
+
+    def place_of(key: str) -> str | None:
+        return next((f"{name}.{key}" for name, keys in sections.items() if key in keys), None)
+
+    checks = {name: _section(keys) for name, keys in sections.items()} | {"projects": only({}, lambda value: value)}
+    return record(checks, defaults={name: {} for name in checks}, misplaced=place_of)(tree)

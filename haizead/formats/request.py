@@ -1,5 +1,6 @@
 """A request's fields, as they come over XML-RPC and in workloads."""
 
+import re
 from typing import Any
 
 from haizead.formats import values
@@ -11,12 +12,14 @@ from haizead.model.resources import DEFAULT_VM, Group, resources_of
 
 MAX_VMS = 1_000_000
 MAX_GROUPS = 64
+LONGEST_USER_DATA = 65536
 
+_IMAGE = record({"id": values.word, "size": values.size()}, required=["id"])
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
 SIZE_FIELDS = _GROUP_FIELDS | {
     "groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS),
     "duration": values.duration(),
-    "image": record({"id": values.word, "size": values.size()}, required=("id", "size")),
+    "image": lambda value: _IMAGE({"id": value} if isinstance(value, str) else value),
 }
 
 
@@ -26,11 +29,27 @@ def request_fields(time: Check) -> dict[str, Check]:
         "start": now_or(time),
         "deadline": values.unsupported,
         "preemptible": values.boolean,
+        "ssh_key": _ssh_key,
+        "user_data": _long_text,
         "name": values.text,
         "project": values.word,
         "bid": values.number(),
         "request_id": values.word,
     }
+
+
+def _long_text(value: object) -> str:
+    if not isinstance(value, str) or len(value) > LONGEST_USER_DATA:
+        raise ValueError(f"must be text of at most {LONGEST_USER_DATA:,} characters")
+    return value
+
+
+def _ssh_key(value: object) -> str:
+    """The value is never quoted back, as it may be a private key given by mistake."""
+    keys = [line.strip() for line in _long_text(value).splitlines() if line.strip() and not line.startswith("#")]
+    if not keys or not all(re.search(r"(?:^|\s)(?:ssh|ecdsa|sk)-\S{1,64} +AAAA", key) for key in keys):
+        raise ValueError("must be public keys, one a line, as in ~/.ssh/id_ed25519.pub")
+    return "\n".join(keys)
 
 
 def now_or(time: Check) -> Check:
@@ -55,6 +74,8 @@ def request_of(fields: dict[str, Any]) -> Request:
     kind: Kind = "best-effort" if start is None else "immediate" if start == "now" else "reservation"
     if fields.get("preemptible") and kind != "best-effort":
         raise InputError("preemptible: a lease with a start is a promise, and cannot be preemptible")
+    if "image" in fields and "size" not in fields["image"]:
+        raise InputError("image.size: is required, as there is no catalogue of images here")
     return Request(
         kind=kind,
         groups=groups_of(fields),
@@ -67,5 +88,7 @@ def request_of(fields: dict[str, Any]) -> Request:
         image=Image(fields["image"]["id"], fields["image"]["size"]) if "image" in fields else None,
         bid=fields.get("bid"),
         request_id=fields.get("request_id"),
+        ssh_key=fields.get("ssh_key"),
+        user_data=fields.get("user_data"),
         written_as_groups="groups" in fields,
     )

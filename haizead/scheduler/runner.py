@@ -233,8 +233,8 @@ class Runner:
         lease.become("active", started)
         if (late := started - run.start) > 0:
             lease.late_by += late
-        if late > 0 or (lease.late_by and len(lease.runs) == 1):
-            lease.reason = f"It started {late if len(lease.runs) > 1 else lease.late_by} s late."
+        if (told := late if lease.request.kind == "best-effort" else lease.late_by) > 0:
+            lease.reason = f"It started {told} s late."
         if lease.request.kind != "reservation" and (late or run.booking not in self._plan.table):
             self._keep_work(lease, run)
         else:

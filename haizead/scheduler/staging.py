@@ -152,6 +152,9 @@ class Stager:
                 hosts |= share.hosts
         return hosts
 
+    def images_needed_on(self, hosts: HostSet) -> list[Image]:
+        return [image for image in self._users if self.hosts_needing(image) & hosts]
+
     def restore(self, leases: Iterable[Lease]) -> None:
         transfers: dict[tuple[Image, int, int], Transfer] = {}
         for lease in leases:

@@ -11,11 +11,13 @@ from twisted.python.threadpool import ThreadPool
 
 from haizead.formats.config import Config
 from haizead.formats.errors import InputError
-from haizead.service.api import Api
 from haizead.service.dispatch import Dispatcher
-from haizead.service.driver import SimulatedDriver
 from haizead.service.engine import Engine
+from haizead.service.hosts import Hosts
 from haizead.service.http import Site, is_loopback
+from haizead.service.images import Images
+from haizead.service.lease_api import LeaseApi
+from haizead.service.site_api import SiteApi
 from haizead.store.database import Database
 
 
@@ -27,14 +29,15 @@ class Daemon:
         self._writer = ThreadPool(minthreads=1, maxthreads=1, name="store")
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
         with _listen(config.values["daemon"]["listen"]) as listener:
+            hosts = Hosts(config, state)
             self._database = Database(state, config.site())
             try:
-                driver = SimulatedDriver(reactor, config.simulated_hosts())
+                driver = hosts.driver(reactor, self._database.site_id())
                 self.engine = Engine(reactor, self._database, config.settings(), driver, self._in_writer_thread)
             except BaseException:
                 self._database.close()
                 raise
-            site = Site(Dispatcher(Api(self.engine).methods, self.engine.pause))
+            site = Site(dispatcher_for(self.engine, Images(config.catalogue())))
             self._port = reactor.adoptStreamPort(listener.fileno(), listener.family, site)
             host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -50,6 +53,10 @@ class Daemon:
 
     def _in_writer_thread(self, write: Callable[[], None]) -> Deferred[None]:
         return deferToThreadPool(self._reactor, self._writer, write)
+
+
+def dispatcher_for(engine: Engine, images: Images) -> Dispatcher:
+    return Dispatcher(LeaseApi(engine, images).methods | SiteApi(engine, images).methods, engine.pause)
 
 
 def _listen(address: str) -> socket.socket:

@@ -10,7 +10,7 @@ from haizea import Fault, FaultCode, _wire
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
-from haizead.service.api import Method
+from haizead.service.method import Method
 
 LONGEST_MULTICALL = 1000
 CALLS_PER_TURN = 25

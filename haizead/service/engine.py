@@ -35,8 +35,8 @@ class Engine:
         off_reactor: Callable[[Callable[[], None]], Deferred[None]],
     ) -> None:
         self._clock = clock
-        self._settings = settings
-        self._driver = driver
+        self.settings = settings
+        self.driver = driver
         self._off_reactor = off_reactor
         self._committer = Committer(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
@@ -51,10 +51,12 @@ class Engine:
         self.manager = database.restore(settings)
 
     def start(self) -> None:
-        self._wake()
+        self.driver.start(self)
+        self.tell()
 
     async def stop(self) -> None:
         self._stopped = True
+        self.driver.stop()
         self._set_timer(None)
         with suppress(Fault):
             await self._committer.saved()
@@ -68,7 +70,11 @@ class Engine:
         self._clock_is_behind = behind
         self.manager.advance(now)
 
-    def settle(self) -> None:
+    def refresh(self) -> None:
+        self.catch_up()
+        self.settle()
+
+    def settle(self, even_if_no_lease_changed: bool = False) -> None:
         """Lets the queue move, sends the changes on their way to disk, and sets the timer."""
         manager = self.manager
         try:
@@ -82,12 +88,18 @@ class Engine:
             if self._store_is_down:
                 self._dispatch(actions)
             else:
-                self._committer.commit()
+                self._committer.commit(even_if_no_lease_changed)
 
     async def saved(self) -> None:
         """Waits until all that has been settled is on disk. While the store is down, that is only plans that ran."""
         if not self._store_is_down:
             await self._committer.saved()
+
+    async def on_record(self) -> bool:
+        with suppress(Fault):
+            await self.saved()
+            return not self._store_is_down and not self._stopped
+        return False
 
     async def writable(self) -> None:
         """Raises fault 503 if the store is still down."""
@@ -120,7 +132,7 @@ class Engine:
         lease_id = self._committer.unsaved_id_for(request_id) or self.database.lease_id_for(request_id)
         return self.lease(lease_id) if lease_id else None
 
-    def _wake(self, event: Callable[[], None] = lambda: None) -> None:
+    def tell(self, event: Callable[[], None] = lambda: None) -> None:
         if self._stopped:
             return
         try:
@@ -136,7 +148,7 @@ class Engine:
 
     def _on_timer(self) -> None:
         self._timer = self._timer_set_for = None
-        self._wake()
+        self.tell()
         if self._store_is_down:
             self._committer.commit(even_if_empty=True)
 
@@ -174,14 +186,22 @@ class Engine:
         log.error("Cannot store changes, so refusing them until that works again: %s", failure.value)
         self._store_is_down = True
         self._decided = {action: self._decided[action] for action in self._under_way}
-        self.manager = self.database.restore(self._settings)
-        self._wake()
+        health = self.manager.health()
+        self.manager = self.database.restore(self.settings)
+        for state, hosts in health.items():
+            self.manager.set_health(hosts, state)
+        self.tell()
 
     def _dispatch(self, actions: list[Action]) -> None:
         for action in actions:
             if action not in self._under_way and not self._stopped:
                 self._under_way.add(action)
-                maybeDeferred(self._driver.perform, action).addBoth(self._concluded, action)
+                maybeDeferred(self._perform, action).addBoth(self._concluded, action)
+
+    def _perform(self, action: Action) -> Deferred[None]:
+        lease = self.lease(action.lease_id)
+        assert lease
+        return self.driver.perform(action, lease)
 
     def _concluded(self, outcome: Failure | None, action: Action) -> None:
         self._under_way.remove(action)
@@ -192,7 +212,7 @@ class Engine:
         second, moment = self._decided.pop(action, (self.manager.now, self._clock.seconds()))
         now = self._clock.seconds()
         finished = max(second + max(0, int(now - moment)), min(action.until, int(now)))
-        self._wake(lambda: self.manager.report(action, error, finished))
+        self.tell(lambda: self.manager.report(action, error, finished))
 
     def _log_state(self, lease: Lease) -> None:
         if self._logged.get(lease.id) != lease.state:

@@ -1,6 +1,7 @@
 """The state directory: one SQLite database, and a lock that keeps a second daemon out."""
 
 import fcntl
+import json
 import os
 import sqlite3
 from collections.abc import Iterable
@@ -66,6 +67,12 @@ class Database:
         except (sqlite3.Error, ValueError) as error:
             raise StoreError(f"{self._path}: cannot be read: {error}") from None
         return Manager.restore(self._site, settings, memory, leases)
+
+    def site_id(self) -> str:
+        """Random, and kept for good: it marks this site's VMs and files on the hosts."""
+        with self._writer:
+            self._writer.execute("INSERT OR IGNORE INTO meta VALUES ('site', ?)", [json.dumps(os.urandom(4).hex())])
+        return str(json.loads(self._reader.execute("SELECT value FROM meta WHERE key = 'site'").fetchone()[0]))
 
     def snapshot(self, manager: Manager, leases: Iterable[Lease]) -> Snapshot:
         encode = self._codec.encode

@@ -7,24 +7,25 @@ from twisted.internet.defer import Deferred, succeed
 from twisted.internet.task import Clock
 
 from haizead.formats.values import iso_time
-from haizead.service.api import Api
-from haizead.service.dispatch import Dispatcher
+from haizead.service.daemon import dispatcher_for
+from haizead.service.driver import SimulatedDriver
 from haizead.service.engine import Engine
+from haizead.service.images import Images
 from haizead.store.database import Database
 from tests.support.lab import config_of
 
 
-class Bench:
+class Bench(SimulatedDriver):
     def __init__(self, folder):
         self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
         self.commits = 0
         config = config_of(2)
         self.database = Database(folder, config.site())
         self.engine = Engine(self.clock, self.database, config.settings(), self, self.hold_write)
-        self.dispatcher = Dispatcher(Api(self.engine).methods, self.engine.pause)
+        self.dispatcher = dispatcher_for(self.engine, Images({}))
         self.engine.start()
 
-    def perform(self, action):
+    def perform(self, action, lease):
         self.performed.append((self.clock.seconds(), action.verb, action.lease_id))
         return succeed(None)
 

@@ -1,7 +1,7 @@
 """Short ways to set up a site, ask for leases and see what happens."""
 
 from haizead.formats.config import Config
-from haizead.formats.config_schema import CONFIGURATION
+from haizead.formats.config_schema import check_configuration
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.request import request_fields, request_of
 from haizead.formats.validation import record, validate
@@ -20,7 +20,7 @@ def plain_hosts(count, **resources):
 def config_of(hosts=4, enactment=None, images=None, **scheduling):
     site = {"hosts": plain_hosts(hosts) if isinstance(hosts, int) else hosts}
     tree = {"site": site, "scheduling": scheduling, "enactment": enactment, "images": images}
-    return Config(validate(CONFIGURATION, tree))
+    return Config(validate(check_configuration, tree))
 
 
 def ask(**fields):

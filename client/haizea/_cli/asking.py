@@ -5,6 +5,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from haizea._cli.output import print_facts, print_json
@@ -13,6 +14,8 @@ from haizea._client import Client, new_request_id
 from haizea._durations import parse_duration
 from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
 from haizea._types import Lease
+
+LONGEST_FILE = 2**17  # twice what the daemon takes, so that it refuses a longer one
 
 T = TypeVar("T")
 
@@ -25,8 +28,8 @@ def add_size_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--resource", metavar="NAME=AMOUNT", action="append", default=[], help="any other, such as gpu=1; repeatable"
     )
-    parser.add_argument("--image", metavar="ID", help="the disk image")
-    parser.add_argument("--image-size", metavar="SIZE", help="in MiB or as 4GiB")
+    parser.add_argument("--image", metavar="ID", help="the disk image; see 'haizea images'")
+    parser.add_argument("--image-size", metavar="SIZE", help="on a site with no catalogue of images")
 
 
 def add_request_arguments(parser: ArgumentParser) -> None:
@@ -34,6 +37,8 @@ def add_request_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-f", "--file", dest="named_file", metavar="FILE", help="the same")
     add_size_arguments(parser)
     parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
+    parser.add_argument("--ssh-key", metavar="FILE", help="public keys to let in, such as ~/.ssh/id_ed25519.pub")
+    parser.add_argument("--user-data", metavar="FILE", help="for cloud-init")
     parser.add_argument("--name", help="a label of your own")
     parser.add_argument("--project")
     parser.add_argument("--preemptible", action="store_const", const=True, help="the default for a queued lease")
@@ -55,8 +60,13 @@ def request(client: Client, args: Namespace) -> int:
     for name in ("name", "project", "preemptible", "bid", "request_id"):
         if getattr(args, name) is not None:
             fields[name] = getattr(args, name)
+    for name, flag in (("ssh_key", "--ssh-key"), ("user_data", "--user-data")):
+        if getattr(args, name) is not None:
+            fields[name] = _read_text(flag, getattr(args, name))
+    if "PRIVATE KEY" in str(fields.get("ssh_key")):
+        raise ValueError("that SSH key is a private one; give the file that ends in .pub")
     if args.start is not None:
-        fields["start"] = _parse("--start", _moment, args.start)
+        fields["start"] = moment("--start", args.start)
     source = path and (path if fields == from_file else f"{path} with the flags")
     fields.setdefault("request_id", new_request_id())
     if args.dry_run:
@@ -76,7 +86,7 @@ def request(client: Client, args: Namespace) -> int:
 def availability(client: Client, args: Namespace) -> int:
     fields = _with_flags({}, args)
     if args.after is not None:
-        fields["after"] = _parse("--after", _moment, args.after)
+        fields["after"] = moment("--after", args.after)
     answer = client.call("site.availability", fields)
     if args.json:
         print_json(answer)
@@ -114,7 +124,7 @@ def _read_request(path: str) -> dict[str, Any]:
     if len(fields) < len(content):
         raise ValueError(f"{path}: a field is given twice")
     if isinstance(fields.get("start"), str):
-        fields["start"] = _parse(f"{path}: start", _moment, fields["start"])
+        fields["start"] = moment(f"{path}: start", fields["start"])
     return {key: value for key, value in fields.items() if value is not None}
 
 
@@ -128,6 +138,8 @@ def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
             raise ValueError(f"--resource: {name} is given twice")
         amounts[name] = amount
     _overlay(fields, "resources", amounts)
+    if isinstance(fields.get("image"), str) and (args.image or args.image_size):
+        fields["image"] = {"id": fields["image"]}
     _overlay(fields, "image", {"id": args.image, "size": args.image_size})
     if args.vms is not None:
         fields["vms"] = args.vms
@@ -144,8 +156,18 @@ def _overlay(fields: dict[str, Any], key: str, flags: dict[str, Any]) -> None:
         fields[key] = {name.lower(): value for name, value in present.items()} | given
 
 
-def _moment(text: str) -> str:
-    return parse_time(text, time.time())
+def moment(where: str, text: str) -> str:
+    return _parse(where, lambda text: parse_time(text, time.time()), text)
+
+
+def _read_text(flag: str, path: str) -> str:
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            return file.read(LONGEST_FILE)
+    except OSError as error:
+        raise ValueError(f"{flag}: {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{flag}: {path}: not text in UTF-8") from None
 
 
 def _parse(where: str, parse: Callable[[str], T], text: str) -> T:

@@ -1,9 +1,9 @@
-"""`haizea list`, `queue` and `hosts`."""
+"""`haizea list`, `queue`, `hosts`, `images` and `rates`."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from haizea._cli.output import print_json, print_table, show_amount
+from haizea._cli.output import print_json, print_table, show_amount, show_drain
 from haizea._cli.times import show_time
 from haizea._client import Client
 from haizea._durations import format_duration
@@ -54,10 +54,24 @@ def hosts(client: Client, args: Namespace) -> int:
                 else "-"
                 for name in names
             ),
+            host.get("reason") or (show_drain(host) if "drain" in host else ""),
         )
         for host in found
     ]
-    return _print(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names)), rows, "No hosts.")
+    return _print(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names), ""), rows, "No hosts.")
+
+
+def images(client: Client, args: Namespace) -> int:
+    found = client.call("site.images")
+    rows = [(image["id"], show_amount("disk", image["size"])) for image in found]
+    return _print(args, found, ("IMAGE", "SIZE"), rows, "This site has no catalogue: name any image, with its size.")
+
+
+def rates(client: Client, args: Namespace) -> int:
+    found = client.call("site.rates")
+    columns = ("action", "configured", "measured", "slowest", "unit", "samples")
+    rows = [[rate.get(column, "-") for column in columns] for rate in found]
+    return _print(args, found, [column.upper() for column in columns], rows, "")
 
 
 def _print(args: Namespace, data: object, header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> int:

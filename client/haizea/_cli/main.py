@@ -8,7 +8,7 @@ from io import TextIOWrapper
 from typing import NamedTuple
 
 from haizea import __version__
-from haizea._cli import asking, looking, one_lease
+from haizea._cli import asking, looking, one_lease, operating
 from haizea._cli.output import printable
 from haizea._client import DEFAULT_SERVER, Client
 from haizea._errors import Fault, FaultCode, Unreachable
@@ -56,6 +56,17 @@ now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00
         asking.availability,
         asking.add_availability_arguments,
         "haizea availability --vms 8 --duration 3h\nhaizea availability -d 1d --resource gpu=1 --after 'mon 8am'",
+    ),
+    "images": Command("list the images that a lease may name", looking.images, None, "haizea images"),
+    "drain": Command(
+        "take a host out of use, now or for a period",
+        operating.drain,
+        operating.add_drain_arguments,
+        "haizea drain node3 --dry-run\nhaizea drain node3 --start 'friday 18:00' --end 'monday 8am'",
+    ),
+    "enable": Command("end a host's drain", operating.enable, operating.add_host_argument, "haizea enable node3"),
+    "rates": Command(
+        "compare the hosts' measured speeds with the configured ones", looking.rates, None, "haizea rates"
     ),
 }
 

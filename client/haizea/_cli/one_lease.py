@@ -40,6 +40,12 @@ def show(client: Client, args: Namespace) -> int:
         return 0
     print(f"Lease {lease['id']} is {lease['state']}.")
     print_facts(lease, "  ")
+    if machines := lease.get("machines"):
+        print("\nMachines")
+        found = [
+            (each["name"], each["host"], each.get("state", "unknown"), each.get("address", "")) for each in machines
+        ]
+        print_table([("NAME", "HOST", "STATE", "ADDRESS"), *found], "  ")
     if lease["reservations"]:
         print("\nTimeline")
         rows = [

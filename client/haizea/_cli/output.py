@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from haizea._cli.times import show_time
 from haizea._durations import format_duration
-from haizea._types import Lease
+from haizea._types import Host, Lease
 
 
 def print_json(value: object) -> None:
@@ -38,6 +38,11 @@ def show_vms(lease: Lease) -> str:
 
 def show_hosts(vms_on: Mapping[str, int]) -> str:
     return ", ".join(hosts if vms == 1 else f"{hosts} ({vms} VMs)" for hosts, vms in vms_on.items())
+
+
+def show_drain(host: Host) -> str:
+    drain = host["drain"]
+    return f"drained from {show_time(drain['start'])}" + (f" to {show_time(drain['end'])}" if "end" in drain else "")
 
 
 def print_facts(lease: Lease, indent: str = "") -> None:

@@ -1,41 +1,32 @@
-"""The methods of the XML-RPC API. Their docstrings are what `system.methodHelp` returns."""
-
-from collections.abc import Awaitable, Callable
-from itertools import islice
-from typing import Any, NamedTuple
+"""The `lease.*` methods of the XML-RPC API."""
 
 from haizea import Fault, FaultCode
+from haizead.enactment.roster import has_vms, roster
 from haizead.formats import values
-from haizead.formats.host_view import host_views
 from haizead.formats.lease_view import LeaseViewer, View
-from haizead.formats.request import SIZE_FIELDS, now_or, request_fields, request_of
-from haizead.formats.validation import Check, record
+from haizead.formats.request import request_fields, request_of
+from haizead.formats.validation import record
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.model.states import FINAL, MOVES
 from haizead.scheduler.forecast import Forecast
 from haizead.service.engine import LEASES_PER_TURN, Engine
+from haizead.service.images import Images
+from haizead.service.method import Fields, Method
 
 DEFAULT_PAGE = 100
 LARGEST_PAGE = 1000
-HOSTS_PER_TURN = 1000
-
-Fields = dict[str, Any]
+MOST_MACHINES_LISTED = 1000
 
 _ID = record({"id": values.whole_number()}, required=["id"])
 _PAGE = {"after": values.whole_number(), "limit": values.whole_number(1)}
 _LIST = record(_PAGE | {"state": values.choice([*MOVES, "all"]), "project": values.word})
 _CREATE = record(request_fields(values.instant) | {"dry_run": values.boolean}, required=["duration"])
-_AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(values.instant)}, required=["duration"])
 
 
-class Method(NamedTuple):
-    check: Check
-    run: Callable[[Fields], Awaitable[object]]
-
-
-class Api:
-    def __init__(self, engine: Engine) -> None:
+class LeaseApi:
+    def __init__(self, engine: Engine, images: Images) -> None:
+        self._images = images
         self._engine = engine
         self._viewer = LeaseViewer(engine.manager.site.names, values.iso_time)
         self.methods = {
@@ -44,19 +35,18 @@ class Api:
             "lease.cancel": Method(_ID, self._cancel),
             "lease.list": Method(_LIST, self._list),
             "lease.queue": Method(record(_PAGE), self._queue),
-            "site.hosts": Method(record({}), self._hosts),
-            "site.availability": Method(_AVAILABILITY, self._availability),
         }
 
     async def _create(self, fields: Fields) -> View:
-        """{duration, vms, resources, groups, start, preemptible, image, name, project, bid, request_id, dry_run}
+        """{duration, vms, resources, groups, start, preemptible, image, ssh_key, user_data, name, project, bid,
+        request_id, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
-        request, engine = request_of(fields), self._engine
+        request, engine = request_of(self._images.completed(fields)), self._engine
         if not fields.get("dry_run"):
             await engine.writable()
-        self._catch_up()
+        self._engine.refresh()
         lease = None if request.request_id is None else engine.lease_for(request.request_id)
-        if lease and lease.request != request:
+        if lease and _as_asked(lease.request) != _as_asked(request):
             await engine.saved()
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
         if not lease and fields.get("dry_run"):
@@ -68,7 +58,7 @@ class Api:
     async def _get(self, fields: Fields) -> View:
         """{id}
         Returns the lease. A queued one has a reason and an expected_start."""
-        self._catch_up()
+        self._engine.refresh()
         lease = self._lease(fields["id"])
         view = self._view(lease)
         forecast = self._engine.manager.forecast() if lease.waiting else None
@@ -79,7 +69,7 @@ class Api:
         """{id}
         Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way."""
         await self._engine.writable()
-        self._catch_up()
+        self._engine.refresh()
         lease = self._lease(fields["id"])
         if lease.state in FINAL and lease.state != "cancelled":
             await self._engine.saved()
@@ -92,7 +82,7 @@ class Api:
         """{state, project, after, limit}
         Returns {leases, next} in id order: the unfinished ones, those in a state, or with state 'all' every one.
         While there are more, pass next as after."""
-        self._catch_up()
+        self._engine.refresh()
         await self._engine.saved()
         limit = _page_size(fields)
         leases = self._engine.page(fields.get("state"), fields.get("project"), fields.get("after", 0), limit + 1)
@@ -102,38 +92,13 @@ class Api:
     async def _queue(self, fields: Fields) -> View:
         """{after, limit}
         Returns {leases, next}: the queued leases in order of service, each with a reason and an expected_start."""
-        self._catch_up()
+        self._engine.refresh()
         manager, first = self._engine.manager, fields.get("after", 0)
         stop = first + _page_size(fields)
         views, forecast = [self._view(lease) for lease in manager.queue[first:stop]], manager.forecast()
         more = {"next": stop} if len(manager.queue) > stop else {}
         await self._engine.saved()
         return {"leases": [await self._with_estimate(view, forecast) for view in views]} | more
-
-    async def _hosts(self, _: Fields) -> list[View]:
-        """Returns each host as {name, state, capacity, use, vms}."""
-        self._catch_up()
-        manager = self._engine.manager
-        views = host_views(
-            manager.site, [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
-        )
-        await self._engine.saved()
-        found: list[View] = []
-        while batch := list(islice(views, HOSTS_PER_TURN)):
-            found += batch
-            await self._engine.pause()
-        return found
-
-    async def _availability(self, fields: Fields) -> View:
-        """{duration, vms, resources, groups, image, after}
-        Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
-        self._catch_up()
-        manager, request = self._engine.manager, request_of(fields)
-        after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
-        start = manager.earliest_start(request, after)
-        if start is None:
-            return await self._once_saved({"reason": manager.why_never(request.groups)})
-        return await self._once_saved({"earliest_start": values.iso_time(start)})
 
     async def _preview(self, request: Request) -> View:
         manager = self._engine.manager
@@ -147,10 +112,6 @@ class Api:
         del view["id"]
         return await self._once_saved(view)
 
-    def _catch_up(self) -> None:
-        self._engine.catch_up()
-        self._engine.settle()
-
     def _lease(self, lease_id: int) -> Lease:
         if lease := self._engine.lease(lease_id):
             return lease
@@ -160,6 +121,11 @@ class Api:
         view = self._viewer.view_with_history(lease)
         if lease.waiting:
             view["reason"] = f"{lease.reason} {self._engine.manager.why_waiting(lease)}".strip()
+        if has_vms(lease) and lease.demand.vms <= MOST_MACHINES_LISTED:
+            view["machines"] = [
+                self._engine.driver.sighting(lease, vm)._asdict() | {"host": vm.host, "group": vm.group}
+                for vm in roster(lease, self._engine.manager.site.names.names)
+            ]
         return view
 
     async def _with_estimate(self, view: View, forecast: Forecast) -> View:
@@ -171,6 +137,11 @@ class Api:
     async def _once_saved(self, reply: View) -> View:
         await self._engine.saved()
         return reply
+
+
+def _as_asked(request: Request) -> Request:
+    """The size of a catalogue's image may change between a request and its retry."""
+    return request._replace(image=request.image and request.image._replace(size_mib=0))
 
 
 def _page_size(fields: Fields) -> int:

@@ -1,0 +1,37 @@
+"""`haizead check-config`."""
+
+from argparse import Namespace
+
+from haizead.cli.places import default_config
+from haizead.enactment.catalogue import inspect_image
+from haizead.formats.config import load_config
+from haizead.model import hostset
+
+
+def run(args: Namespace) -> int:
+    path = args.config or default_config()
+    config = load_config(path, args.set)
+    print(f"ok       {path or 'the built-in configuration'} is valid")
+    for warning in config.warnings:
+        print(f"ok       {warning}")
+    findings: list[tuple[str, str, bool]] = []
+    for image_id, image_path in config.catalogue().items():
+        try:
+            file = inspect_image(image_id, image_path)
+            findings.append((f"image {image_id}", f"{file.format}, {file.image.size_mib} MiB", False))
+        except OSError as error:
+            findings.append(
+                (f"image {image_id}", f"{image_path}: {error.strerror}" if error.strerror else str(error), True)
+            )
+    if config.is_simulated:
+        findings.append(("site", f"{hostset.size(config.site().hosts)} simulated hosts", False))
+    else:
+        from haizead.service.hosts import require_libvirt
+
+        require_libvirt()
+        from haizead.service.hypervisor.checkup import check_hosts
+
+        findings += check_hosts(config)
+    for subject, text, is_problem in findings:
+        print(f"{'PROBLEM' if is_problem else 'ok':<9}{subject}: {' '.join(text.split())}")
+    return int(any(is_problem for *_, is_problem in findings))

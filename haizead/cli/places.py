@@ -1,0 +1,18 @@
+"""Where the daemon's configuration and state are, unless it is told."""
+
+import os
+from pathlib import Path
+
+SYSTEM_CONFIG = Path("/etc/haizea/haizea.yaml")
+SYSTEM_STATE = Path("/var/lib/haizea")
+
+
+def default_config() -> Path | None:
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "haizea/haizea.yaml"
+    return next((path for path in (own, SYSTEM_CONFIG) if path.exists()), None)
+
+
+def default_state() -> Path:
+    if base := os.environ.get("XDG_STATE_HOME"):
+        return Path(base) / "haizea"
+    return SYSTEM_STATE if os.geteuid() == 0 else Path.home() / ".local/state/haizea"

@@ -1,0 +1,45 @@
+"""The images that the operator offers. Users name one; only the operator names a path."""
+
+import hashlib
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+from haizead.model.request import Image
+
+MIB = 2**20
+_QCOW2_HEADER = struct.Struct(">4s4xQ8xQ")  # magic, where the name of a backing file is, virtual size
+
+
+class ImageFile(NamedTuple):
+    """An image's file as it is now."""
+
+    id: str
+    path: Path
+    bytes: int
+    format: str
+    disk_bytes: int  # as the guest sees it
+    version: str  # changes when the file is replaced
+
+    @property
+    def image(self) -> Image:
+        return Image(self.id, -(-self.bytes // MIB))
+
+
+def inspect_image(image_id: str, path: Path) -> ImageFile:
+    """Raises OSError for a file that no VM could boot from."""
+    with path.open("rb") as file:
+        header, status = file.read(_QCOW2_HEADER.size), path.stat()
+    if len(header) < _QCOW2_HEADER.size:
+        raise OSError(f"{path} is too short to be a disk image")
+    magic, backing_file, virtual_bytes = _QCOW2_HEADER.unpack(header)
+    is_qcow2 = magic == b"QFI\xfb"
+    if is_qcow2 and backing_file:
+        raise OSError(f"{path} depends on a backing file; flatten it with qemu-img convert")
+    version = digest(f"{status.st_size} {status.st_mtime_ns}")
+    disk_format, disk_bytes = ("qcow2", virtual_bytes) if is_qcow2 else ("raw", status.st_size)
+    return ImageFile(image_id, path, status.st_size, disk_format, disk_bytes, version)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Real VMs through libvirt. Every call here blocks, and is safe to repeat."""

@@ -1,0 +1,100 @@
+"""A VM's domain XML, and the tag in it that makes the VM ours. It is built as a tree, so text stays text."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from uuid import NAMESPACE_DNS, uuid5
+from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
+
+from haizead.enactment.hypervisor.naming import CONSOLE, OVERLAY, SEED
+
+NAMESPACE = "urn:haizea:vm:1"
+BUILT_IN_TEMPLATE = Path(__file__).with_name("domain.xml")
+_OURS_TO_SET = ("name", "uuid", "description", "memory", "currentMemory", "vcpu", "on_poweroff")
+
+
+class Tag(NamedTuple):
+    site: str
+    boot: int  # the number of the run that booted it
+    base: str
+    off: bool = False  # its guest has powered off; libvirt forgets that when it restarts
+
+    def attributes(self) -> dict[str, str]:
+        return {"site": self.site, "boot": str(self.boot), "base": self.base, "off": str(int(self.off))}
+
+    @classmethod
+    def parse(cls, xml: str) -> "Tag":
+        found = fromstring(xml).attrib
+        return cls(found["site"], int(found["boot"]), found["base"], found["off"] == "1")
+
+
+class Spec(NamedTuple):
+    name: str
+    tag: Tag
+    description: str
+    vcpus: int
+    memory_mib: int
+    disk_bytes: int
+    base_format: str
+    seed: bytes
+
+
+def read_template(path: Path | None) -> Element:
+    path = path or BUILT_IN_TEMPLATE
+    try:
+        template = fromstring(path.read_bytes())
+    except ParseError as error:
+        raise OSError(f"{path}: not whole XML: {error}") from None
+    if template.tag != "domain":
+        raise OSError(f"{path}: expected a libvirt <domain>, not <{template.tag}>")
+    return template
+
+
+def domain_xml(template: Element, spec: Spec, has_kvm: bool, path_of: Callable[[str], str]) -> str:
+    root = deepcopy(template)
+    root.set("type", root.get("type") or ("kvm" if has_kvm else "qemu"))
+    root[:] = [child for child in root if child.tag not in _OURS_TO_SET]
+    SubElement(root, "name").text = spec.name
+    SubElement(root, "uuid").text = str(uuid5(NAMESPACE_DNS, f"{spec.name}-{spec.tag.boot}"))
+    SubElement(root, "description").text = "".join(filter(str.isprintable, spec.description))
+    SubElement(root, "memory", unit="MiB").text = str(spec.memory_mib)
+    SubElement(root, "vcpu").text = str(spec.vcpus)
+    SubElement(_child(root, "metadata"), f"{{{NAMESPACE}}}vm", spec.tag.attributes())
+    if root.get("type") == "kvm" and root.find("cpu") is None:
+        SubElement(root, "cpu", mode="host-model")
+    system = _disk("vda", "qcow2", path_of(spec.name + OVERLAY))
+    # Spelled out, because an overlay that has moved still names the base on the host that made it.
+    backing = SubElement(system, "backingStore", type="file")
+    SubElement(backing, "format", type=spec.base_format)
+    SubElement(backing, "source", file=path_of(spec.tag.base))
+    SubElement(backing, "backingStore")
+    seed = _disk("vdb", "raw", path_of(spec.name + SEED))
+    SubElement(seed, "readonly")
+    console = Element("serial", type="file")
+    SubElement(console, "source", path=path_of(spec.name + CONSOLE), append="on")
+    _child(root, "devices")[:0] = [system, seed, console]
+    return tostring(root, "unicode")
+
+
+def relocated(xml: str, is_ours: Callable[[str], bool], path_of: Callable[[str], str]) -> str:
+    """The domain with its files in another pool."""
+    root = fromstring(xml)
+    for source in root.iter("source"):
+        for key in {"file", "path"} & source.attrib.keys():
+            if is_ours(name := PurePosixPath(source.attrib[key]).name):
+                source.set(key, path_of(name))
+    return tostring(root, "unicode")
+
+
+def _child(parent: Element, tag: str) -> Element:
+    child = parent.find(tag)
+    return SubElement(parent, tag) if child is None else child
+
+
+def _disk(device: str, disk_format: str, path: str) -> Element:
+    disk = Element("disk", type="file", device="disk")
+    SubElement(disk, "driver", name="qemu", type=disk_format)
+    SubElement(disk, "source", file=path)
+    SubElement(disk, "target", dev=device, bus="virtio")
+    return disk

@@ -1,0 +1,180 @@
+"""A site's VMs on one host.
+
+A VM is a persistent domain from its first boot to its removal, so that it can be found while it is saved or off.
+Nothing trusts that an earlier call failed or worked: each looks at the host first.
+"""
+
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any, Literal, NamedTuple
+from xml.etree.ElementTree import Element, tostring
+
+import libvirt
+
+from haizead.enactment.hypervisor import images
+from haizead.enactment.hypervisor.domain import NAMESPACE, Spec, Tag, domain_xml, relocated
+from haizead.enactment.hypervisor.naming import CONSOLE, MEMORY, OVERLAY, SEED, Naming, VmId
+from haizead.enactment.hypervisor.node import HostError, Node, tolerating
+
+Condition = Literal["running", "saved", "off", "gone"]
+AGENT_TIMEOUT_S = 2
+
+
+class Survey(NamedTuple):
+    vms: dict[VmId, Condition]  # those of which only files are left too
+    bases: set[str]
+    bases_in_use: set[str]
+
+
+class Machines:
+    def __init__(self, node: Node, naming: Naming) -> None:
+        self.node = node
+        self._naming = naming
+
+    def survey(self) -> Survey:
+        self.node.connect()
+        naming, survey = self._naming, Survey({}, set(), set())
+        volumes = self.node.volumes()
+        for name in volumes:
+            if vm := naming.vm_of(name):
+                survey.vms[vm] = "gone"
+            elif base := naming.base_of(name):
+                survey.bases.add(base)
+        for domain in self.node.connection.listAllDomains():
+            with tolerating(libvirt.VIR_ERR_NO_DOMAIN):
+                if not (vm := naming.vm_of(domain.name())):
+                    continue
+                if not (tag := self._tag(domain)):
+                    survey.vms.pop(vm, None)
+                    continue
+                idle: Condition = "saved" if domain.name() + MEMORY in volumes else "gone"
+                survey.vms[vm] = "running" if domain.isActive() else "off" if self._is_off(domain, tag) else idle
+                survey.bases_in_use.add(tag.base)
+        return survey
+
+    def start(self, vm: VmId, spec: Spec, template: Element) -> None:
+        node = self.node
+        domain, tag = self._find(vm)
+        if tag and tag.boot == spec.tag.boot and (domain.isActive() or self._is_off(domain, tag)):
+            return
+        self.remove(vm)
+        node.create(spec.name + OVERLAY, spec.disk_bytes, (spec.tag.base, spec.base_format))
+        node.upload(spec.name + SEED, [spec.seed], len(spec.seed))
+        node.connection.defineXML(domain_xml(template, spec, node.has_kvm(), node.path)).create()
+
+    def suspend(self, vm: VmId) -> bool:
+        """Returns whether it had anything to do."""
+        domain, tag = self._require(vm)
+        was_active = bool(domain.isActive())
+        if was_active:
+            # The guest may power off first, or an earlier call that timed out may get there first.
+            try:
+                domain.save(self._memory_path(vm))
+            except libvirt.libvirtError:
+                if domain.isActive():
+                    raise
+        if not self._is_off(domain, tag):
+            self._saved_xml(vm)
+        return was_active
+
+    def resume(self, vm: VmId) -> bool:
+        """A VM never runs while its save file exists, so old memory can never be restored over a newer disk."""
+        domain, tag = self._require(vm)
+        restores = not domain.isActive() and not self._is_off(domain, tag)
+        if restores:
+            xml = relocated(self._saved_xml(vm), self._naming.is_ours, self.node.path)
+            self.node.connection.restoreFlags(self._memory_path(vm), xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
+        self.node.delete([self._naming.vm(vm) + MEMORY])
+        if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
+            domain.resume()
+        return restores
+
+    def base_of(self, vm: VmId) -> str:
+        return self._require(vm)[1].base
+
+    def fetch(self, vm: VmId, source: "Machines") -> int:
+        """Copies a saved VM here, and returns its size. The original stays until the move is on record."""
+        name = self._naming.vm(vm)
+        domain, tag = source._require(vm)
+        is_off = source._is_off(domain, tag)
+        self.remove(vm)
+        files = [CONSOLE] if is_off else [OVERLAY, SEED, CONSOLE, MEMORY]
+        size = sum(images.copy(source.node, self.node, name + suffix) for suffix in files)
+        xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE)
+        self.node.connection.defineXML(relocated(xml, self._naming.is_ours, self.node.path))
+        return size
+
+    def ask_to_stop(self, vm: VmId) -> bool:
+        """Returns whether it was still running. A guest is free to ignore the request."""
+        domain, tag = self._find(vm)
+        if tag and domain.isActive():
+            with suppress(libvirt.libvirtError):
+                domain.shutdownFlags(libvirt.VIR_DOMAIN_SHUTDOWN_ACPI_POWER_BTN)
+                return bool(domain.state()[0] == libvirt.VIR_DOMAIN_RUNNING)
+        return False
+
+    def remove(self, vm: VmId) -> None:
+        domain, tag = self._find(vm)
+        if domain and not tag:
+            raise HostError(f"a domain that Haizea did not make is named {self._naming.vm(vm)}")
+        if domain:
+            with tolerating(libvirt.VIR_ERR_NO_DOMAIN, libvirt.VIR_ERR_OPERATION_INVALID):
+                domain.destroy()
+            with tolerating(libvirt.VIR_ERR_NO_DOMAIN):
+                if domain.isActive():
+                    raise HostError(f"{domain.name()} is still running")
+                domain.undefineFlags(libvirt.VIR_DOMAIN_UNDEFINE_NVRAM | libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE)
+        if files := [name for name in self.node.volumes() if self._naming.vm_of(name) == vm]:
+            self.node.delete(files)
+
+    def address(self, vm: VmId) -> str | None:
+        """From the host's DHCP server, or else from the guest's agent, whose word is checked."""
+        domain, tag = self._find(vm)
+        sources = libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_AGENT
+        for source in sources if tag else ():
+            with suppress(libvirt.libvirtError, ValueError):
+                domain.agentSetResponseTimeout(AGENT_TIMEOUT_S)
+                interfaces = domain.interfaceAddresses(source).values()
+                found = [ip_address(each["addr"]) for interface in interfaces for each in interface["addrs"] or ()]
+                if usable := [each for each in found if not (each.is_loopback or each.is_link_local)]:
+                    return str(min(usable, key=lambda each: each.version)).partition("%")[0]
+        return None
+
+    def _find(self, vm: VmId) -> tuple[Any, Tag | None]:
+        with tolerating(libvirt.VIR_ERR_NO_DOMAIN):
+            domain = self.node.connection.lookupByName(self._naming.vm(vm))
+            return domain, self._tag(domain)
+        return None, None
+
+    def _require(self, vm: VmId) -> tuple[Any, Tag]:
+        domain, tag = self._find(vm)
+        if not tag:
+            raise HostError(f"{self._naming.vm(vm)} is missing from {self.node.name}")
+        return domain, tag
+
+    def _tag(self, domain: Any) -> Tag | None:
+        if not domain.isPersistent():
+            return None
+        with tolerating(libvirt.VIR_ERR_NO_DOMAIN_METADATA), suppress(KeyError, ValueError):
+            xml = domain.metadata(libvirt.VIR_DOMAIN_METADATA_ELEMENT, NAMESPACE, libvirt.VIR_DOMAIN_AFFECT_CONFIG)
+            tag = Tag.parse(xml)
+            return tag if tag.site == self._naming.site_id else None
+        return None
+
+    def _is_off(self, domain: Any, tag: Tag) -> bool:
+        if not tag.off and domain.state() == [libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN]:
+            xml = tostring(Element("vm", tag._replace(off=True).attributes()), "unicode")
+            kind, where = libvirt.VIR_DOMAIN_METADATA_ELEMENT, libvirt.VIR_DOMAIN_AFFECT_CONFIG
+            domain.setMetadata(kind, xml, "haizea", NAMESPACE, where)
+            return True
+        return tag.off
+
+    def _memory_path(self, vm: VmId) -> str:
+        return self.node.path(self._naming.vm(vm) + MEMORY)
+
+    def _saved_xml(self, vm: VmId) -> str:
+        """Fails for a save that is missing or was cut off."""
+        xml: str = self.node.connection.saveImageGetXMLDesc(
+            self._memory_path(vm), libvirt.VIR_DOMAIN_SAVE_IMAGE_XML_SECURE
+        )
+        return xml

@@ -1,0 +1,190 @@
+"""A connection to one host's libvirt daemon, and the storage pool that Haizea has there."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
+
+import libvirt
+
+from haizead.enactment.catalogue import MIB, digest
+
+CHUNK = 262120  # the most that libvirt's protocol carries in one message
+KEEPALIVE_PROBES = 3
+
+
+class HostError(Exception):
+    """A host could not do what it was asked to."""
+
+
+class Facts(NamedTuple):
+    cpus: int
+    memory_mib: int
+    free_disk_mib: int | None  # unknown until the pool exists
+    has_kvm: bool
+
+
+@contextmanager
+def tolerating(*codes: int) -> Iterator[None]:
+    """For errors that mean that there is nothing left to do."""
+    try:
+        yield
+    except libvirt.libvirtError as error:
+        if error.get_error_code() not in codes:
+            raise
+
+
+class Node:
+    """May be used from several threads at once."""
+
+    def __init__(self, name: str, uri: str, pool_path: str, timeout: int) -> None:
+        self.name = name
+        self.uri = uri
+        self.pool_path = pool_path.rstrip("/")
+        self._timeout = timeout
+        self._connection: Any = None
+        self._has_kvm: bool | None = None
+        # libvirt refuses to rescan a pool while it is making a volume there.
+        self._pool_lock = threading.RLock()
+
+    def connect(self) -> None:
+        """On a frozen daemon this hangs with no time-out."""
+        if self._connection is None or not self._connection.isAlive():
+            _run_event_loop()
+            connection = libvirt.open(self.uri)
+            connection.setKeepAlive(max(1, self._timeout // (KEEPALIVE_PROBES + 1)), KEEPALIVE_PROBES)
+            self._connection, self._has_kvm = connection, None
+
+    @property
+    def connection(self) -> Any:
+        if self._connection is None:
+            raise HostError("not connected")
+        return self._connection
+
+    def has_kvm(self) -> bool:
+        if self._has_kvm is None:
+            capabilities = fromstring(self.connection.getCapabilities())
+            native = f"guest/arch[@name='{capabilities.findtext('host/cpu/arch')}']"
+            if capabilities.find(f"{native}/domain[@type='qemu']") is None:
+                raise HostError("libvirt finds no QEMU there; install qemu-system")
+            self._has_kvm = capabilities.find(f"{native}/domain[@type='kvm']") is not None
+        return self._has_kvm
+
+    def facts(self) -> Facts:
+        _, memory_mib, cpus, *_ = self.connection.getInfo()
+        pool = self.find_pool()
+        return Facts(cpus, memory_mib, pool.info()[3] // MIB if pool and pool.isActive() else None, self.has_kvm())
+
+    def path(self, volume: str) -> str:
+        return f"{self.pool_path}/{volume}"
+
+    def find_pool(self) -> Any:
+        for pool in self.connection.listAllStoragePools():
+            if (fromstring(pool.XMLDesc()).findtext("target/path") or "").rstrip("/") == self.pool_path:
+                return pool
+        return None
+
+    def pool(self) -> Any:
+        """Makes and starts the pool if need be."""
+        with self._pool_lock:
+            pool = self.find_pool()
+            if pool is None:
+                root = Element("pool", type="dir")
+                SubElement(root, "name").text = f"haizea-{digest(self.pool_path)[:6]}"
+                SubElement(SubElement(root, "target"), "path").text = self.pool_path
+                pool = self.connection.storagePoolDefineXML(tostring(root, "unicode"))
+                pool.setAutostart(True)
+            if not pool.isActive():
+                pool.create(libvirt.VIR_STORAGE_POOL_CREATE_WITH_BUILD)
+            return pool
+
+    def volumes(self) -> dict[str, Any]:
+        """Files that QEMU writes, and those that are deleted by hand, are noticed only in a rescan."""
+        with self._pool_lock:
+            pool = self.pool()
+            pool.refresh()
+            return {volume.name(): volume for volume in pool.listAllVolumes()}
+
+    def delete(self, names: Iterable[str]) -> None:
+        with self._pool_lock:
+            volumes = self.volumes()
+            for name in names:
+                if name in volumes:
+                    with tolerating(libvirt.VIR_ERR_NO_STORAGE_VOL):
+                        volumes[name].delete()
+
+    def create(self, name: str, capacity: int = 0, backing: tuple[str, str] | None = None) -> Any:
+        """Replaces any volume of that name. With `backing`, a volume and its format, it is an overlay on that."""
+        root = Element("volume")
+        SubElement(root, "name").text = name
+        SubElement(root, "capacity").text = str(capacity)
+        target = SubElement(root, "target")
+        SubElement(target, "format", type="qcow2" if backing else "raw")
+        if backing:
+            SubElement(target, "compat").text = "1.1"
+            store = SubElement(root, "backingStore")
+            SubElement(store, "path").text = self.path(backing[0])
+            SubElement(store, "format", type=backing[1])
+        with self._pool_lock:
+            self.delete([name])
+            return self.pool().createXML(tostring(root, "unicode"))
+
+    def upload(self, name: str, chunks: Iterable[bytes], size: int) -> None:
+        volume = self.create(name)
+        with self._stream() as stream:
+            volume.upload(stream, 0, 0)
+            for chunk in chunks:
+                while chunk:
+                    chunk = chunk[stream.send(chunk) :]
+        if (arrived := self.size(name)) != size:
+            raise HostError(f"{arrived} of the {size} bytes of {name} arrived")
+
+    def download(self, name: str) -> Iterator[bytes]:
+        volume = self._volume(name)
+        with self._stream() as stream:
+            volume.download(stream, 0, 0)
+            while chunk := stream.recv(CHUNK):
+                yield chunk
+
+    def size(self, name: str) -> int:
+        size: int = self._volume(name).infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2]
+        return size
+
+    def _volume(self, name: str) -> Any:
+        if (volume := self.volumes().get(name)) is None:
+            raise HostError(f"{name} is missing from {self.name}")
+        return volume
+
+    @contextmanager
+    def _stream(self) -> Iterator[Any]:
+        stream = self.connection.newStream()
+        try:
+            yield stream
+        except BaseException:
+            with suppress(libvirt.libvirtError):
+                stream.abort()
+            raise
+        stream.finish()
+
+
+_EVENT_LOOP_LOCK = threading.Lock()
+
+
+def _run_event_loop() -> None:
+    with _EVENT_LOOP_LOCK:
+        _start_event_loop()
+
+
+@cache
+def _start_event_loop() -> None:
+    """Without it libvirt sends no keep-alive probes, and a call to a frozen host never returns."""
+
+    def loop() -> None:
+        while True:
+            libvirt.virEventRunDefaultImpl()
+
+    libvirt.registerErrorHandler(lambda *_: None, None)  # errors are raised, and need not be printed too
+    libvirt.virEventRegisterDefaultImpl()
+    threading.Thread(target=loop, name="libvirt events", daemon=True).start()

@@ -1,0 +1,34 @@
+"""How fast the hosts have really been, for the operator to hold against the configuration."""
+
+from collections import defaultdict, deque
+from typing import Any
+
+from haizead.model.settings import Settings
+
+SAMPLES_KEPT = 100
+
+
+class Rates:
+    def __init__(self) -> None:
+        self._samples: defaultdict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=SAMPLES_KEPT))
+
+    def note(self, action: str, mib: float, seconds: float) -> None:
+        if mib and seconds > 0:
+            self._samples[action].append((mib, seconds))
+
+    def views(self, settings: Settings) -> list[dict[str, Any]]:
+        """Each in the unit of its setting."""
+        return [
+            self._view("suspend", settings.suspend_rate, "MiB/s", 1),
+            self._view("resume", settings.resume_rate, "MiB/s", 1),
+            self._view("transfer", settings.bandwidth, "Mbit/s", 8),
+            self._view("migrate", settings.bandwidth, "Mbit/s", 8),
+        ]
+
+    def _view(self, action: str, configured: float, unit: str, per_mib: int) -> dict[str, Any]:
+        samples = self._samples[action]
+        view = {"action": action, "unit": unit, "configured": configured, "samples": len(samples)}
+        if samples:
+            view["measured"] = round(per_mib * sum(mib for mib, _ in samples) / sum(time for _, time in samples), 1)
+            view["slowest"] = round(per_mib * min(mib / time for mib, time in samples), 1)
+        return view

@@ -1,0 +1,114 @@
+"""The `site.*` and `host.*` methods of the XML-RPC API."""
+
+from itertools import islice
+
+from haizea import Fault, FaultCode
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.host_view import host_views
+from haizead.formats.lease_view import View
+from haizead.formats.request import SIZE_FIELDS, now_or, request_of
+from haizead.formats.validation import quoted, record
+from haizead.model.booking import FOREVER
+from haizead.model.hostset import HostSet
+from haizead.model.outage import Outage
+from haizead.service.engine import Engine
+from haizead.service.images import Images
+from haizead.service.method import Fields, Method
+
+HOSTS_PER_TURN = 1000
+
+_AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(values.instant)}, required=["duration"])
+_NAME = {"name": values.word}
+_DRAIN = _NAME | {"start": now_or(values.instant), "end": values.instant, "dry_run": values.boolean}
+
+
+class SiteApi:
+    def __init__(self, engine: Engine, images: Images) -> None:
+        self._engine = engine
+        self._images = images
+        self.methods = {
+            "site.hosts": Method(record({}), self._hosts),
+            "site.availability": Method(_AVAILABILITY, self._availability),
+            "site.images": Method(record({}), self._list_images),
+            "site.rates": Method(record({}), self._rates),
+            "host.drain": Method(record(_DRAIN, required=["name"]), self._drain),
+            "host.enable": Method(record(_NAME, required=["name"]), self._enable),
+        }
+
+    async def _hosts(self, _: Fields) -> list[View]:
+        """Returns each host as {name, state, capacity, use, vms}, with any reason and drain."""
+        self._engine.refresh()
+        return await self._views(self._engine.manager.site.hosts)
+
+    async def _availability(self, fields: Fields) -> View:
+        """{duration, vms, resources, groups, image, after}
+        Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
+        self._engine.refresh()
+        manager, request = self._engine.manager, request_of(self._images.completed(fields))
+        after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
+        start = manager.earliest_start(request, after)
+        answer = (
+            {"reason": manager.why_never(request.groups)}
+            if start is None
+            else {"earliest_start": values.iso_time(start)}
+        )
+        await self._engine.saved()
+        return answer
+
+    async def _list_images(self, _: Fields) -> list[View]:
+        """Returns the images that a lease may name, as {id, size}."""
+        return [{"id": image.id, "size": image.size_mib} for image in self._images.on_offer()]
+
+    async def _rates(self, _: Fields) -> list[View]:
+        """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
+        return self._engine.driver.rates.views(self._engine.settings)
+
+    async def _drain(self, fields: Fields) -> View:
+        """{name, start, end, dry_run}
+        Takes the host out of use from start (default: now) to end (default: until host.enable). Returns the host,
+        with leases: the {id, effect} of each lease that was to use it. A dry run changes nothing."""
+        engine = self._engine
+        if not fields.get("dry_run"):
+            await engine.writable()
+        engine.refresh()
+        host, now = self._host(fields["name"]), engine.manager.now
+        start = max(now, fields["start"]) if isinstance(fields.get("start"), int) else now
+        if (end := fields.get("end", FOREVER)) <= start:
+            raise InputError("end: must be after the start, and in the future")
+        manager = engine.manager.rehearsal() if fields.get("dry_run") else engine.manager
+        effects = manager.set_drain(host, Outage(host, start, end))
+        engine.settle(even_if_no_lease_changed=not fields.get("dry_run"))
+        (view,) = await self._views(host)
+        return view | {"leases": [{"id": key, "effect": effect} for key, effect in sorted(effects.items())]}
+
+    async def _enable(self, fields: Fields) -> View:
+        """{name}
+        Ends or calls off the host's drain, and returns the host."""
+        await self._engine.writable()
+        self._engine.refresh()
+        host = self._host(fields["name"])
+        self._engine.manager.set_drain(host, None)
+        self._engine.settle(even_if_no_lease_changed=True)
+        (view,) = await self._views(host)
+        return view
+
+    def _host(self, name: str) -> HostSet:
+        site = self._engine.manager.site
+        if host := site.names.find(name) & site.hosts:
+            return host
+        raise Fault(FaultCode.UNKNOWN_ID, f"there is no host {quoted(name)}")
+
+    async def _views(self, hosts: HostSet) -> list[View]:
+        engine, manager = self._engine, self._engine.manager
+        occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
+        views = host_views(manager.site, hosts, occupants, manager.host_states(), manager.drains)
+        await engine.saved()
+        found: list[View] = []
+        while batch := list(islice(views, HOSTS_PER_TURN)):
+            found += batch
+            await engine.pause()
+        for view in found:
+            if view["state"] in ("unreachable", "lost"):
+                view["reason"] = engine.driver.trouble(view["name"])
+        return found

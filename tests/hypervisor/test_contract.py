@@ -1,0 +1,47 @@
+"""What every driver does, on the real clock."""
+
+from tests.support.checker import steps
+from tests.support.lab import states
+
+
+def test_a_reservation_is_staged_booted_run_and_cleared(any_site):
+    lease_id = any_site.request("2s", "--start", "+4s", "--vms", 2)
+    active = any_site.wait(lease_id, "active")
+    assert [(vm["host"], vm["state"]) for vm in active["machines"]] == [("node1", "running"), ("node2", "running")]
+    assert active["machines"][1]["name"] in any_site.haizea("show", lease_id).stdout
+    done = any_site.wait(lease_id, "done")
+    assert states(done)[2:] == ["scheduled", "preparing", "ready", "active", "done"]
+    assert ("machines" in done, done["image"]) == (False, {"id": "counter", "size": 1})
+    any_site.assert_nothing_is_left()
+
+
+def test_a_suspended_lease_that_is_cancelled_leaves_nothing(any_site):
+    victim = any_site.request("1h", "--vms", 2)
+    any_site.wait(victim, "active")
+    urgent = any_site.request("1h", "--vms", 2, "--start", "now")
+    any_site.wait(urgent, "active")
+    assert any_site.machine(victim, state="saved", host="node2")
+    for lease_id in (victim, urgent):
+        any_site.haizea("cancel", lease_id)
+    any_site.assert_nothing_is_left()
+
+
+def test_a_drain_moves_work_off_a_host_and_outlasts_a_restart(any_site):
+    lease_id = any_site.request("1h")
+    any_site.wait(lease_id, "active")
+    preview = any_site.haizea("drain", "node1", "--dry-run").stdout
+    assert f"lease {lease_id}  is suspended" in preview
+    assert any_site.client.hosts()[0]["state"] == "up"
+    any_site.haizea("drain", "node1")
+    assert any_site.machine(lease_id, host="node2", state="running")
+    assert steps(any_site.client.get(lease_id), "migrate")[0]["from_hosts"] == {"node1": 1}
+    any_site.daemon.kill()
+    any_site.start()
+    assert "drained from" in any_site.haizea("hosts").stdout
+    assert any_site.haizea("enable", "node1").stdout == "node1 is up.\n"
+
+
+def test_users_name_an_image_and_never_a_path(any_site):
+    result = any_site.haizea("request", "--duration", "1m", "--image", "/etc/passwd")
+    assert (result.returncode, "there is no image '/etc/passwd'" in result.stderr) == (2, True)
+    assert "counter" in any_site.haizea("images").stdout
