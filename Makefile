@@ -1,4 +1,5 @@
 PYTHON ?= python3
+EXTRAS ?= dev
 BIN := .venv/bin
 
 .PHONY: run test lint
@@ -12,10 +13,10 @@ run: .venv/.installed
 	@echo
 	@$(BIN)/haizead serve --config etc/haizea.yaml --state .state $(ARGS)
 
-test: .venv/.installed-dev
+test: .venv/.installed-$(EXTRAS)
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/.installed-dev
+lint: .venv/.installed-$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -29,6 +30,6 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.installed-dev: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+.venv/.installed-$(EXTRAS): setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
 	@touch $@ .venv/.installed

@@ -19,6 +19,7 @@ from haizead.model.resources import Group
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
+from haizead.scheduler.adjuster import Adjuster
 from haizead.scheduler.admission import Admission, why_impossible
 from haizead.scheduler.backfill import Backfiller
 from haizead.scheduler.booker import Booker
@@ -57,7 +58,7 @@ class Manager:
         booker = Booker(plan, runner.occupancy, stager, preemptor)
         self._starter = Starter(plan, runner.occupancy, fitter, stager)
         self._admission = Admission(plan, runner, booker, stager, preemptor)
-        self._backfiller = Backfiller(plan, runner, self._starter, fitter)
+        self._backfiller = Backfiller(plan, runner, self._starter, Adjuster(plan, runner, fitter, booker))
         self._healer = Healer(plan, runner, self._admission, booker, fitter, preemptor)
         self._healer.drains = memory.drains
         self._recovery = Recovery(plan, runner, self._healer, fitter, stager)
@@ -219,7 +220,7 @@ class Manager:
     def why_waiting(self, lease: Lease) -> str:
         if self._backfiller.waits_for_hosts(lease):
             return HOSTS_OUT
-        return why_waiting(self._plan, lease, self._starter.needs_link(lease))
+        return why_waiting(self._plan, lease, self._starter.ready_time(lease), self._starter.needs_link(lease))
 
     def _new_lease(self, request: Request) -> Lease:
         now = self._plan.now

@@ -34,6 +34,10 @@ def run(args: Namespace) -> int:
         print(f"haizead: {warning}", file=sys.stderr)
     workload = read_workloads(paths)
     _choose_site(config, workload, args.hosts)
+    if config.has_site and (workload.site or config.workloads):
+        from haizead.formats.lwf import with_implied_resources
+
+        config.values["site"]["hosts"] = with_implied_resources(config.values["site"]["hosts"], workload)
     site = config.site()
     summary = Summary(site, workload.skipped)
     simulation = Simulation(Manager(site, config.settings()), config.simulated_hosts())

@@ -3,6 +3,7 @@
 import configparser
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,6 +97,7 @@ class _Options:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._asked_for: set[str] = set()
         parser = configparser.ConfigParser(inline_comment_prefixes=(";",))
         try:
             parser.read_file((line for _, line in numbered_lines(path)), path.name)
@@ -105,11 +107,16 @@ class _Options:
                 for option, value in parser.items(section)
                 if value
             }
+        except configparser.InterpolationError as error:
+            raise InputError(
+                f"{path}: [{error.section}] {error.option}: write %% for %, or %(name)s for an option"
+            ) from None
         except configparser.Error as error:
             raise InputError(f"{path}: not an INI file: {' '.join(str(error).split())[:300]}") from None
         self._shared = set(parser.defaults())
 
     def take(self, section: str, option: str, check: Check, default: object = None) -> Any:
+        self._asked_for.add(option)
         value = self._left.pop((section, option), None)
         return default if value is None else validate(check, value, f"{self._path}: [{section}] {option}")
 
@@ -119,7 +126,11 @@ class _Options:
         return self.take(section, option, check)
 
     def unused(self) -> list[str]:
-        return [f"[{section}] {option}" for section, option in self._left if option not in self._shared]
+        names = []
+        for section, option in (key for key in self._left if key[1] not in self._shared):
+            nearest = get_close_matches(option, self._asked_for - {option}, n=1, cutoff=0.85)
+            names.append(f"[{section}] {option}" + "".join(f" (did you mean {name}?)" for name in nearest))
+        return names
 
     def file(self, name: str) -> Path:
         """The original looks in the working directory; beside the configuration is where people keep them."""

@@ -9,13 +9,14 @@ from haizead.formats import values
 from haizead.formats.config_schema import check_hosts
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line, numbered_lines, opened
-from haizead.formats.validation import quoted, validate
+from haizead.formats.validation import quoted, suggestion, validate
 from haizead.formats.workload import Arrival, Workload, arrival_of
 from haizead.formats.xml_elements import xml_elements
 
 # A site has these unless it says otherwise.
 IMPLIED_RESOURCES = ("disk", "net_in", "net_out")
 IMPLIED_AMOUNT = 1_000_000
+_LEASE_PARTS = ("nodes", "start", "duration", "deadline", "software", "extra")
 TEXT_FIELDS = ("arrival", "start", "duration", "runtime", "vms", "cpu", "memory", "disk", "image", "image size")
 
 
@@ -42,7 +43,7 @@ def numbered_hosts(node_sets: list[tuple[object, dict[str, object]]]) -> list[di
     return checked
 
 
-def _with_implied_resources(hosts: list[dict[str, Any]], workload: Workload) -> list[dict[str, Any]]:
+def with_implied_resources(hosts: list[dict[str, Any]], workload: Workload) -> list[dict[str, Any]]:
     """Only those that some lease asks for are added."""
     shapes = {group.resources for _, request in workload.arrivals for group in request.groups}
     implied = {name: IMPLIED_AMOUNT for shape in shapes for name, _ in shape if name in IMPLIED_RESOURCES}
@@ -51,13 +52,14 @@ def _with_implied_resources(hosts: list[dict[str, Any]], workload: Workload) -> 
 
 def _read_xml(path: Path) -> Workload:
     workload = Workload()
-    for line, element in xml_elements(path, ["lease-workload"], ["site", "lease-request"]):
+    for line, element in xml_elements(path, ["lease-workload"], ["site", "lease-request", "lease"]):
         with at_line(path, line):
             if element.tag == "site":
                 workload.site = _site(element)
+            elif element.tag == "lease":
+                raise InputError("a <lease> belongs in a <lease-request>")
             else:
                 workload.arrivals.append(_request(element, len(workload.arrivals) + 1))
-    workload.site = workload.site and _with_implied_resources(workload.site, workload)
     return workload
 
 
@@ -67,6 +69,9 @@ def _site(site: Element) -> list[dict[str, Any]]:
 
 def _request(request: Element, number: int) -> Arrival:
     lease = _child(request, "lease")
+    for parent, known in ((request, ("lease", "realduration")), (lease, _LEASE_PARTS)):
+        if unknown := [child.tag for child in parent if child.tag not in known]:
+            raise InputError(f"<{parent.tag}> takes no <{unknown[0][:40]}>; {suggestion(unknown[0], known)}")
     groups = [
         {"vms": _attribute(each, "numnodes"), "resources": _in_cores(_amounts(each))} for each in _node_sets(lease)
     ]
@@ -129,7 +134,7 @@ def _attribute(element: Element, name: str) -> str:
 
 def _seconds(element: Element, name: str = "time") -> int:
     text = _attribute(element, name)
-    match = re.fullmatch(r"\+?(?:([0-9]{1,9}):)?([0-9]{1,9}):([0-9]{1,2}):([0-9]{1,2}(?:\.[0-9]{0,9})?)", text)
+    match = re.fullmatch(r"\+?(?:([0-9]{1,9}):)?([0-9]{1,9}):([0-5]?[0-9]):([0-5]?[0-9](?:\.[0-9]{0,9})?)", text)
     if not match:
         raise InputError(f"<{element.tag}>: {name} must be [D:]HH:MM:SS, not {quoted(text)}")
     days, hours, minutes = (int(part or 0) for part in match.groups()[:3])
@@ -141,7 +146,7 @@ def _read_text(path: Path) -> Workload:
     title_line = 0
     for number, line in numbered_lines(path):
         words = line.partition("#")[0].split()
-        if words and not workload.arrivals and sum(map(values.is_number, words)) < len(TEXT_FIELDS) // 2:
+        if words and not workload.arrivals and not re.match(r"[-+]?[0-9.]+(?:[,;]|$)", words[0]):
             title_line = title_line or number
         elif words:
             with at_line(path, number):

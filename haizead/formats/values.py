@@ -114,7 +114,7 @@ def only(default: object, check_value: Check) -> Check:
 
     def check(value: object) -> object:
         if check_value(value) != default:
-            raise ValueError(f"only {default} is supported in this version")
+            raise ValueError(f"only {default} is supported in this version, not {quoted(value)}")
         return default
 
     return check

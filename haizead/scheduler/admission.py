@@ -140,18 +140,23 @@ class Admission:
         plan = self._plan
         if booking.start < plan.now:
             return reasons.too_soon_to_boot(plan.settings.boot_time, start - plan.now)
+        victims = self._preemptor.preemptible(booking.start, booking.end)
+        if lease.request.start is None and victims and self._fits_at_best(lease, start):
+            # An immediate lease would have waited for its victims, so what refuses it comes after them.
+            cleared = start + max(self._preemptor.seconds_to_clear(*victim) for victim in victims)
+            if not self._fits_at_best(lease, cleared):
+                start, booking = cleared, self._booker.run_for(lease, cleared).booking
         if not self._fits_at_best(lease, start):
             with plan.journal.trial():
                 plan.lift_future_bookings()
                 self._preemptor.lift_all(booking.start, booking.end)
                 return reasons.why_no_room(plan.table, booking, self._booker.stuck_hosts(booking))
-        victims = [victim.id for victim, _ in self._preemptor.preemptible(booking.start, booking.end)]
         image = self._stager.image_of(lease)
         imageless = replace(lease, request=lease.request._replace(image=None))
         if image and (not victims or self._would_book(imageless, start)):
             length = plan.overheads.transfer_seconds(image, plan.overheads.typical(lease.demand).hosts)
             return reasons.image_too_late(length, booking.start - plan.now)
-        return reasons.victims_too_slow(victims)
+        return reasons.victims_too_slow([victim.id for victim, _ in victims])
 
 
 def why_impossible(site: Site, demand: Demand) -> str:

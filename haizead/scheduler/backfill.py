@@ -1,13 +1,12 @@
 """Goes through the queue: starts what fits, and keeps room for the first leases that do not."""
 
 from collections import deque
-from functools import partial
 from operator import attrgetter
 
-from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
-from haizead.scheduler.fitter import Fitter
+from haizead.scheduler.adjuster import Adjuster
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.runner import Runner
 from haizead.scheduler.starter import Starter, Terms
@@ -19,11 +18,11 @@ RETRY_PAUSE_S = 30
 class Backfiller:
     """One loop serves every kind of backfilling, which differ only in how many future bookings they allow."""
 
-    def __init__(self, plan: Plan, runner: Runner, starter: Starter, fitter: Fitter) -> None:
+    def __init__(self, plan: Plan, runner: Runner, starter: Starter, adjuster: Adjuster) -> None:
         self._plan = plan
         self._runner = runner
         self._starter = starter
-        self._fitter = fitter
+        self._adjuster = adjuster
         self._conservative = plan.settings.future_bookings == UNLIMITED
         self._untried: deque[Lease] = deque()
         self._unsorted = False
@@ -84,7 +83,7 @@ class Backfiller:
             lease = untried.popleft()
             if (table.present.free - lease.demand.total) & guards != guards or not lease.waiting:
                 continue
-            if lease.saved or lease.request.image:
+            if lease.saved or lease.request.image or not lease.demand.whole_hosts:
                 has_chance = has_chance or self._starter.sieve()
                 if not has_chance(lease):
                     continue
@@ -113,39 +112,12 @@ class Backfiller:
 
     def _adjust_those_before(self, lease_id: int) -> None:
         while self._unadjusted and self._unadjusted[-1].id < lease_id:
-            lease = self._unadjusted.pop()
-            run = lease.run
-            if not run or not (run.phase == "planned" or run.ending in ("suspend", "requeue")):
-                self._plan.adjustable.pop(lease.id, None)
-            elif run.phase in ("planned", "starting", "running") and run.booking in self._plan.table:
-                if run.phase == "planned":
-                    self._fitter.bring_forward(lease, run)
-                if run.ending != "finish":
-                    self._regrow(lease, run)
-
-    def _regrow(self, lease: Lease, run: Run) -> None:
-        """Room kept for leases behind it in the queue does not block it, unless nobody may be delayed."""
-        plan, end = self._plan, run.booking.end
-        free, yielding = plan.table.slot_at(end).free, False
-        for holder in () if self._conservative else plan.future_booked.values():
-            if holder.id > lease.id and (kept := holder.future_booking) and kept.start <= end < kept.end:
-                free, yielding = free + kept.demand.total, True
-        if (free - lease.demand.total) & plan.table.guards != plan.table.guards:
-            return
-        if (
-            lease.demand.whole_hosts
-            and not yielding
-            and plan.table.is_pinned_from(end, hosts_of(run.booking.placement))
-        ):
-            return
-        regrow = partial(self._fitter.regrow, lease, run)
-        if plan.outranking_queue(regrow, at_once=True, behind=lease.id) if yielding else regrow():
-            self._runner.run_due()
+            self._adjuster.adjust(self._unadjusted.pop())
 
     def _start_or_book(self, lease: Lease) -> None:
         if booking := lease.future_booking:
             self._move_up(lease, booking)
-        elif not self._start(lease, self._terms):
+        elif not self._start(lease, self._terms._replace(repack=lease is self._plan.queue[0])):
             self._blocked = not self._bookings_left and not self.waits_for_hosts(lease)
             if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
                 self._plan.give_future_booking(lease, booking)
@@ -214,7 +186,7 @@ class Backfiller:
         not_before = self._not_before(lease)
         with plan.journal.trial() as trial:
             table.remove(booking)
-            terms = Terms(booked_start if due else None, least, self._terms.link_until)
+            terms = Terms(booked_start if due else None, least, lease is plan.queue[0], self._terms.link_until)
             run = self._starter.start(lease, terms) if due or soonest <= not_before else None
             if not run and booked_start <= now:
                 run = self._starter.start_as_placed(lease, booking)

@@ -42,6 +42,10 @@ class Booker:
                 trial.keep()
         return booked
 
+    def loosening(self, start: int, end: int, change: Callable[[], bool]) -> bool:
+        """Makes a change, if need be by moving reservations of that period off the hosts that have their image."""
+        return change() or (bool(staged := self._tied_by_plans_alone(start, end)) and self._restaging(staged, change))
+
     def unstage(self, run: Run) -> None:
         """Undoes what tied a run that is out of the table to its hosts."""
         self._stager.release(run)
@@ -55,7 +59,7 @@ class Booker:
         hold = partial(self._hold, lease, run, place)
         if self._plan.outranking_queue(hold, at_once):
             return True
-        staged = self._tied_by_plans_alone(run.booking)
+        staged = self._tied_by_plans_alone(run.booking.start, run.booking.end)
         return bool(staged) and self._plan.outranking_queue(partial(self._restaging, staged, hold), at_once=True)
 
     def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
@@ -79,12 +83,12 @@ class Booker:
                     return True
         return False
 
-    def _tied_by_plans_alone(self, booking: Booking) -> list[tuple[Lease, Run]]:
+    def _tied_by_plans_alone(self, start: int, end: int) -> list[tuple[Lease, Run]]:
         """Reservations in the way whose hosts were fixed for the sake of an image that has not set out."""
         plan = self._plan
         if plan.settings.staging == "none":
             return []
-        leases = (plan.leases[held.lease_id] for held in plan.table.overlapping(booking.start, booking.end))
+        leases = (plan.leases[held.lease_id] for held in plan.table.overlapping(start, end))
         return [
             (lease, run)
             for lease in leases

@@ -53,13 +53,16 @@ class Fitter:
         """When the hosts would be free again if nothing cut the run short."""
         return _work_start(run) + lease.work_left + self._overheads.shutdown(lease.demand)
 
-    def lengthen(self, run: Run, least_end: int, end: int) -> bool:
+    def lengthen(self, run: Run, least_end: int, end: int, repack: bool = True) -> bool:
         """Holds the run's hosts for as long as they can be had, from `least_end` up to `end`."""
         booking, placer = run.booking, self._plan.placer
+        if booking in self._table and booking.end >= self._plan.now:
+            self._table.shorten(booking, end)
+            return placer.extend(booking, least_end, end, repack)
         if booking in self._table:
             self._table.remove(booking)
         self._journal.set(booking, "end", end)
-        return placer.place_longest(booking, least_end, placer.place_exactly)
+        return placer.place_longest(booking, least_end, True, repack)
 
     def close(self, lease: Lease, run: Run, preempted: bool = False) -> bool:
         """Plans the run's end within its booking: it finishes if it can, and else suspends.
@@ -72,25 +75,29 @@ class Fitter:
             self._end(lease, run, "finish", finish, finish + shutdown)
             return True
         if self.can_suspend(lease, run):
-            return self._suspend_by(lease, run, limit, preempted)
+            if self._suspend_by(lease, run, limit, preempted):
+                return True
+            if run.resumes or run.started is not None or run.phase == "planned":
+                return False
+        # VMs that are still booting have no work to lose.
         if preempted and limit - shutdown >= max(self._plan.now, _work_start(run)):
             self._end(lease, run, "requeue", limit - shutdown, limit)
             return True
         return False
 
-    def stretch(self, lease: Lease, run: Run, least_end: int) -> bool:
+    def stretch(self, lease: Lease, run: Run, least_end: int, repack: bool = True) -> bool:
         """Gives the run as much as it can have of the time that it needs, if that takes it to `least_end`."""
         end = self.finishing_time(lease, run)
         with self._journal.trial() as trial:
-            if done := self.lengthen(run, min(least_end, end), end) and self.close(lease, run, preempted=True):
+            if done := self.lengthen(run, min(least_end, end), end, repack) and self.close(lease, run, preempted=True):
                 trial.keep()
         return done
 
-    def regrow(self, lease: Lease, run: Run) -> bool:
+    def regrow(self, lease: Lease, run: Run, repack: bool) -> bool:
         """Puts off or calls off the suspend or requeue of a run, if room has come back."""
         old_end = run.end
         with self._journal.trial() as trial:
-            if grown := self.stretch(lease, run, run.booking.end + 1) and run.end > old_end:
+            if grown := self.stretch(lease, run, run.booking.end + 1, repack) and run.end > old_end:
                 trial.keep()
         return grown
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from haizead.model.booking import Booking
 from haizead.model.lease import Lease
+from haizead.model.request import Image
 from haizead.scheduler.placer import Placer
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.starter import Starter
@@ -31,6 +32,8 @@ class Forecast:
         self._placer = Placer(self._table, lambda _: None)
         self._gap_seekers = GAP_SEEKERS if plan.settings.future_bookings else 0
         self._previous_start = plan.now
+        self._link_free = plan.now
+        self._sent: set[Image] = set()
         self._waiting: deque[_Need] = deque()
         for lease in sorted([*plan.queue, *plan.preemptible.values()], key=lambda lease: lease.id):
             self.include(lease)
@@ -44,10 +47,11 @@ class Forecast:
                 self._waiting.append(_Need(lease, run.booking.end, max(1, left)))
         elif booking := lease.future_booking:
             self.starts[lease.id] = max(booking.start, self._plan.now) + self._opening(lease)
+            self._ready_time(lease)
             if left := self._left_after(lease, booking, None):
                 self._waiting.append(_Need(lease, booking.end, left))
         else:
-            self._waiting.append(_Need(lease, self._starter.ready_time(lease)))
+            self._waiting.append(_Need(lease, self._ready_time(lease)))
 
     def work_towards(self, lease_id: int, most_leases: int) -> bool:
         """Whether the forecast has got as far as that lease, or to the end of the queue."""
@@ -75,6 +79,17 @@ class Forecast:
             after, remainder = booking.end, self._left_after(lease, booking, remainder)
             if not remainder:
                 return
+
+    def _ready_time(self, lease: Lease) -> int:
+        """Gives the lease its turn on the link, unless it is likely to share a copy with one ahead of it."""
+        plan, ready, image = self._plan, self._starter.ready_time(lease), lease.request.image
+        if not image or not self._starter.needs_link(lease) or image in self._sent:
+            return ready
+        if plan.settings.cache and plan.settings.staging == "multicast":
+            self._sent.add(image)
+        length = plan.overheads.transfer_seconds(image, plan.overheads.typical(lease.demand).hosts)
+        self._link_free = max(ready, self._link_free + length)
+        return self._link_free
 
     def _opening(self, lease: Lease) -> int:
         return self._plan.overheads.typical(lease.demand).resume if lease.saved else self._plan.settings.boot_time

@@ -26,8 +26,11 @@ class Placer:
         self._journal = table.journal
         self._on_move = on_move
 
-    def place(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
-        """Any placement that the booking comes with is taken as a preference."""
+    def place(self, booking: Booking, avoid: HostSet = NO_HOSTS, repack: bool = True) -> bool:
+        """Any placement that the booking comes with is taken as a preference.
+
+        Without `repack`, others are moved only if no host is shared, which makes it cheap and sure to work.
+        """
         table, demand = self._table, booking.demand
         if table.totals_fit_until(demand.total, booking.start, booking.end) < booking.end:
             return False
@@ -40,7 +43,9 @@ class Placer:
             return False
         if self._place_beside_others(booking, avoid):
             return True
-        if not table.upcoming or self._crowded_slot(demand, booking.start, booking.end):
+        if not table.upcoming or not self._may_move_others(booking, repack):
+            return False
+        if self._crowded_slot(demand, booking.start, booking.end):
             return False
         with self._journal.trial() as trial:
             if self._settle([booking], booking, avoid):
@@ -67,7 +72,7 @@ class Placer:
                     return True
         return False
 
-    def place_exactly(self, booking: Booking) -> bool:
+    def place_exactly(self, booking: Booking, repack: bool = True) -> bool:
         """Adds the booking on the hosts that it names, moving other bookings off them if need be."""
         table = self._table
         if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
@@ -77,6 +82,8 @@ class Placer:
                 self._place_the_unplaced()
             lifted = []
             if not self._fits_as_placed(booking):
+                if not self._may_move_others(booking, repack):
+                    return False
                 lifted = self._lift(self._rivals(booking), hosts_of(booking.placement))
                 if not lifted or not self._fits_as_placed(booking):
                     return False
@@ -86,33 +93,53 @@ class Placer:
                 return True
         return False
 
-    def place_longest(self, booking: Booking, least_end: int, place: Callable[[Booking], bool]) -> bool:
-        """Has `place` add the booking up to its end, or else up to the last moment from `least_end` that works."""
+    def place_longest(
+        self, booking: Booking, least_end: int, exactly: bool, repack: bool, avoid: HostSet = NO_HOSTS
+    ) -> bool:
+        """Adds the booking up to its end, or else up to the last moment from `least_end` that works."""
         table = self._table
         end = booking.end = table.totals_fit_until(booking.demand.total, booking.start, booking.end)
         if end < least_end:
             return False
-        if place(booking):
-            return True
-        ends = [slot.start for slot in table.slots(least_end, end) if slot.start >= least_end and slot.starting]
+
+        def place() -> bool:
+            return self.place_exactly(booking, repack) if exactly else self.place(booking, avoid, repack)
 
         def fails(end: int) -> bool:
             booking.end = end
-            with self._journal.trial():
-                return not place(booking)
+            if self._may_move_others(booking, repack):
+                with self._journal.trial():
+                    return not place()
+            if exactly:
+                return not self._fits_as_placed(booking)
+            return not table.load(booking.start, end).has_room(self._site, booking.demand, avoid)
 
+        if not self._may_move_others(booking, repack) and fails(least_end):
+            return False
+        booking.end = end
+        if place():
+            return True
+        ends = [slot.start for slot in table.slots(least_end, end) if slot.start >= least_end and slot.starting]
         if not ends or fails(ends[0]):
             return False
         booking.end = ends[bisect_left(ends, True, 1, key=fails) - 1]
-        return place(booking)
+        return place()
 
-    def keep_room(self, booking: Booking) -> bool:
+    def extend(self, booking: Booking, least_end: int, end: int, repack: bool) -> bool:
+        """Keeps the hosts of a booking that is in the table as long as they can be had, from `least_end` to `end`."""
+        more = Booking(booking.lease_id, booking.end, end, booking.demand, booking.placement, pinned=True)
+        if end > booking.end and self.place_longest(more, max(least_end, booking.end + 1), True, repack):
+            self._table.remove(more)
+            self._table.move_end(booking, more.end)
+        return booking.end >= least_end
+
+    def keep_room(self, booking: Booking, repack: bool = True) -> bool:
         """Like `place`, but leaves the hosts open while any are as good as any others."""
         table = self._table
         if booking.pinned:
-            return self.place_exactly(booking)
+            return self.place_exactly(booking, repack)
         if not self._counting_suffices(booking):
-            return self.place(booking)
+            return self.place(booking, repack=repack)
         booking.placement = ()
         if fits := table.admits(booking.demand, (), booking.start, booking.end):
             table.add(booking)
@@ -142,11 +169,14 @@ class Placer:
                 placed = self.place_thoroughly(booking)
             else:
                 crowded = self._crowded_slot(demand, start, start + least)
-                placed = not crowded and self.place_longest(booking, start + least, self.keep_room)
+                placed = not crowded and self.place_longest(booking, start + least, booking.pinned, thoroughly)
             if placed:
                 return True
             start = (crowded or table.slot_at(start)).next.start
         return False
+
+    def _may_move_others(self, booking: Booking, repack: bool) -> bool:
+        return repack or (booking.demand.whole_hosts and not self._table.irregular)
 
     def _counting_suffices(self, booking: Booking) -> bool:
         """Hosts that are alike differ only by what is pinned to them later on."""

@@ -42,15 +42,18 @@ class Preemptor:
         if run.phase in ("suspending", "stopping"):
             return run.booking.end - plan.now
         until_up = max(0, run.start - plan.now) if run.started is None else 0
-        if self._fitter.can_suspend(lease, run):
-            return until_up + plan.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
-        return until_up + plan.overheads.shutdown(lease.demand)
+        shutdown = plan.overheads.shutdown(lease.demand)
+        if not self._fitter.can_suspend(lease, run):
+            return until_up + shutdown
+        suspend = plan.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
+        return until_up + (min(suspend, shutdown) if run.started is None and not run.resumes else suspend)
 
     def make_room(self, booking: Booking, avoid: HostSet) -> bool:
         """Adds the booking at the cost of as little as it can, or fails and changes nothing."""
         plan = self._plan
+        shortfall = self._shortfall(booking)
         candidates = least_loss_first(
-            Candidate(lease, self._loss(lease, run, booking.start))
+            Candidate(lease, self._loss(lease, run, booking.start), self._relief(lease, shortfall))
             for lease, run in self.preemptible(booking.start, booking.end)
             if run.phase in ("planned", "starting", "running")
             and plan.now + self.seconds_to_clear(lease, run) <= booking.start
@@ -67,6 +70,18 @@ class Preemptor:
                     return True
             candidates.remove(stuck)
         return False
+
+    def _shortfall(self, booking: Booking) -> dict[str, int]:
+        """The most that is lacking of each resource, or all that is asked for if the room is only scattered."""
+        unpack = self._plan.site.packing.unpack
+        need = {name: amount for name, amount in unpack(booking.demand.total) if amount}
+        free = [dict(unpack(slot.free)) for slot in self._plan.table.slots(booking.start, booking.end)]
+        lacking = {name: amount - min(each[name] for each in free) for name, amount in need.items()}
+        return {name: amount for name, amount in lacking.items() if amount > 0} or need
+
+    def _relief(self, lease: Lease, shortfall: dict[str, int]) -> float:
+        held = dict(self._plan.site.packing.unpack(lease.demand.total))
+        return sum(min(1, held[name] / amount) for name, amount in shortfall.items()) / len(shortfall)
 
     def _loss(self, lease: Lease, run: Run, time: int) -> int:
         overheads = self._plan.overheads
@@ -91,7 +106,7 @@ class Preemptor:
                 table.shorten(held, booking.start)
             else:
                 table.remove(held)
-            if placer.place(booking, avoid):
+            if placer.place(booking, avoid, repack=False):
                 return lifted
         return lifted if lifted and placer.place_thoroughly(booking, avoid) else []
 
@@ -100,7 +115,7 @@ class Preemptor:
         plan, fitter, run = self._plan, self._fitter, lease.run
         assert run
         with plan.journal.trial() as trial:
-            held = fitter.lengthen(run, max(preemptor.start, run.booking.start + 1), old_end)
+            held = fitter.lengthen(run, max(preemptor.start, run.booking.start + 1), old_end, repack=False)
             if held and run.booking.end == old_end:
                 trial.keep()
                 return True

@@ -42,15 +42,19 @@ def gave_way(run: Run) -> str:
     return f"It was suspended {cause}." if run.ending == "suspend" else f"It was stopped {cause}, and lost its work."
 
 
-def why_waiting(plan: Plan, lease: Lease, needs_link: bool) -> str:
+def why_waiting(plan: Plan, lease: Lease, ready: int, needs_link: bool) -> str:
+    """`ready` is when its image or its saved VMs could be on hosts."""
     ahead = plan.queue[: plan.place_in_queue(lease)]
     if ahead and not plan.settings.future_bookings:
         return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."
     now = plan.now
-    end = now + plan.overheads.hold_lengths(lease)[1]
-    if needs_link and plan.table.totals_fit_until(lease.demand.total, now, end) == end:
-        return "It waits for its turn on the image repository's link."
+    end = ready + plan.overheads.hold_lengths(lease)[1]
     others = [other.lease_id for other in plan.table.overlapping(now, end) if other.lease_id != lease.id]
+    kept = lease.future_booking
+    if needs_link and (
+        kept.start <= ready if kept else plan.table.totals_fit_until(lease.demand.total, ready, end) == end
+    ):
+        return "It waits for its turn on the image repository's link."
     causes = []
     if holding := [other for other in others if other not in plan.future_booked]:
         causes.append(f"held by {name_leases(holding)}")

@@ -31,6 +31,7 @@ class Runner:
         self.occupancy = Occupancy(plan.site)
         self.exits = Exits(plan, self.occupancy, self.errands, fitter, stager)
         self.last_chance: Callable[[Lease], bool] = lambda _: False  # to find hosts for a promise that is due
+        self.reprieve: Callable[[Lease, Run], bool] = lambda *_: False  # to put off a cut that is due
 
     def launch(self, lease: Lease, run: Run) -> None:
         """Gives the lease a run whose booking is in the table."""
@@ -271,6 +272,8 @@ class Runner:
                 lease.remark(f"It was stopped {now - run.end} s after its end.")
             run.ending, run.blocker = "finish", None
             self.exits.stop(lease, run)
+            return
+        if self.reprieve(lease, run):
             return
         self._fitter.note_blocker(run, run.booking.end)
         if run.ending == "requeue":

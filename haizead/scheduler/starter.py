@@ -1,7 +1,7 @@
 """Turns a lease from the queue into a run: now, or as soon as its image or its saved VMs can be on the hosts."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from haizead.model import hostset
@@ -24,6 +24,7 @@ class Terms(NamedTuple):
 
     booked_start: int | None = None  # it may plan for this time, as its future booking is about to need the copying
     least_hold: int = 0
+    repack: bool = False  # bookings on shared hosts may be moved for it
     link_until: int = FOREVER  # a lease ahead of it needs the link from then
 
 
@@ -48,7 +49,7 @@ class Starter:
         ):
             return self._attempt(lease, plan.now, terms)
         booking = Booking(lease.id, plan.now, plan.now + full, lease.demand)
-        if plan.placer.place(booking, self._occupancy.overdue_hosts()):
+        if plan.placer.place(booking, self._occupancy.overdue_hosts(), terms.repack):
             start = plan.now + plan.settings.boot_time
             return Run(booking, start, start + lease.work_left)
         return self._attempt(lease, plan.now, terms) if least < full else None
@@ -59,8 +60,12 @@ class Starter:
         table, now, present = plan.table, plan.now, plan.table.present
         coming, engaged = stager.images_on_the_link(), plan.network.hosts_within(now, now + 1)
 
+        room_for = cache(partial(present.room_for, plan.site))
+
         def has_chance(lease: Lease) -> bool:
             demand, image = lease.demand, lease.request.image
+            if not demand.whole_hosts and room_for(demand.shapes[0]) < demand.groups[0].vms:
+                return False
             if lease.saved:
                 home = hosts_of(lease.saved)
                 if not home & present.full:
@@ -173,12 +178,11 @@ class Starter:
         for _ in range(MAX_GUESSES):
             if plan.table.totals_fit_until(lease.demand.total, start, start + least) < start + least:
                 return None
-            place = plan.placer.place_exactly if at_home else partial(plan.placer.place, avoid=avoid | overdue)
             booking = Booking(lease.id, start, start + full, lease.demand, lease.saved if at_home else ())
             booking.favourites, booking.pinned = favourites, bool(lease.saved)
             run = Run(booking, start, start, resumes=bool(lease.saved))
             with plan.journal.trial() as trial:
-                if not plan.placer.place_longest(booking, start + least, place):
+                if not plan.placer.place_longest(booking, start + least, at_home, terms.repack, avoid | overdue):
                     return None
                 ready = self._fetch(lease, run, terms)
                 if ready <= start and self._fit(lease, run, cut_short=booking.end < start + full):

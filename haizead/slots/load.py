@@ -41,8 +41,7 @@ class Load:
         if demand.whole_hosts:
             self.full ^= hosts_of(placement)
             return
-        for group, hosts, vms in placement:
-            self.shared = shifted(self.shared, hosts, sign * vms * demand.shapes[group])
+        self.shared = raised(self.shared, needs_of(demand, placement, sign))
 
     def admits(self, site: Site, demand: Demand, placement: Placement) -> bool:
         hosts = hosts_of(placement)
@@ -50,12 +49,11 @@ class Load:
             return False
         if demand.whole_hosts:
             return hostset.size(hosts) == demand.vms and not hosts & self.busy()
-        needs = Load(NO_HOSTS, {})
-        needs.add(demand, placement)
+        needs = needs_of(demand, placement)
         levels = [(0, hosts), *((used, members) for used, members in self.shared.items() if members & hosts)]
         return all(
             site.packing.covers(kind.capacity - used, need)
-            for need, needing in needs.shared.items()
+            for need, needing in needs.items()
             for kind in site.classes
             for used, members in levels
             if needing & kind.hosts & members
@@ -90,3 +88,33 @@ class Load:
 
     def room_for(self, site: Site, shape: Vector) -> int:
         return sum(offer.vms * hostset.size(offer.hosts) for offer in self.offers(site, shape))
+
+
+def needs_of(demand: Demand, placement: Placement, sign: int = 1) -> dict[Vector, HostSet]:
+    """The placement's hosts, by how much it takes of each."""
+    needs: dict[Vector, HostSet] = {}
+    for group, hosts, vms in placement:
+        needs = shifted(needs, hosts, sign * vms * demand.shapes[group])
+    return needs
+
+
+def raised(levels: dict[Vector, HostSet], needs: dict[Vector, HostSet]) -> dict[Vector, HostSet]:
+    """Like `shifted` for each of `needs`, in one pass: this is the inner loop on shared hosts."""
+    idle = touched = sum(needs.values())
+    result = levels.copy()
+    moving = []
+    for level, members in levels.items():
+        if members & touched:
+            moving.append((level, members))
+            idle &= ~members
+            if staying := members & ~touched:
+                result[level] = staying
+            else:
+                del result[level]
+    if idle:
+        moving.append((0, idle))
+    for amount, hosts in needs.items():
+        for level, members in moving:
+            if members & hosts and (new_level := level + amount):
+                result[new_level] = result.get(new_level, NO_HOSTS) | members & hosts
+    return result

@@ -10,7 +10,7 @@ from haizead.model.outage import NO_LEASE, Outage
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
 from haizead.slots.journal import Journal
-from haizead.slots.load import Load
+from haizead.slots.load import Load, needs_of, raised
 
 _NOTHING = Demand((), 0, whole_hosts=True)
 
@@ -89,7 +89,7 @@ class SlotTable:
             while last.next.start <= booking.end:
                 last = last.next
             self._split(last, booking.end)
-            self._apply(booking, first, 1)
+            self._apply(booking, first, booking.end, 1)
 
     def remove(self, booking: Booking) -> None:
         if self.journal.open_trials:
@@ -102,18 +102,30 @@ class SlotTable:
             self.pinned.discard(booking)
             first = self._future[booking.start]
             first.starting = tuple(other for other in first.starting if other is not booking)
-            self._merge(self._apply(booking, first, -1))
+            self._merge(self._apply(booking, first, booking.end, -1))
             self._merge(first)
         else:
             self.begun.remove(booking)
             if booking.end > self.present.start:
-                self._merge(self._apply(booking, self.present, -1))
+                self._merge(self._apply(booking, self.present, booking.end, -1))
 
     def shorten(self, booking: Booking, end: int) -> None:
         if end < booking.end:
-            self.remove(booking)
-            booking.end = end
-            self.add(booking)
+            self.move_end(booking, end)
+
+    def move_end(self, booking: Booking, end: int) -> None:
+        """Touches only the slots between the two ends. The caller has made sure that a later one fits."""
+        old, now = booking.end, self.present.start
+        self.journal.on_undo(lambda: self.move_end(booking, old))
+        booking.end = end
+        if end > now:
+            self._split(self.slot_at(end), end)
+        if max(old, end) > now:
+            self._apply(booking, self.slot_at(min(old, end)), max(old, end), 1 if end > old else -1)
+        if old > now:
+            self._merge(self._future[old])
+        if booking.start > now:
+            self._longest = max(self._longest, end - booking.start)
 
     def pin(self, booking: Booking) -> None:
         if not booking.pinned:
@@ -223,9 +235,9 @@ class SlotTable:
         booking.start, booking.end, booking.placement = start, end, placement
         self.add(booking)
 
-    def _apply(self, booking: Booking, slot: Slot, sign: int) -> Slot:
-        """Adds or removes the booking's load from `slot` on, and returns the slot at its end."""
-        demand, end = booking.demand, booking.end
+    def _apply(self, booking: Booking, slot: Slot, end: int, sign: int) -> Slot:
+        """Adds or removes the booking's load from `slot` up to `end`, and returns the slot there."""
+        demand = booking.demand
         total = sign * demand.total
         if demand.whole_hosts or not booking.placement:
             hosts = hosts_of(booking.placement)
@@ -235,14 +247,14 @@ class SlotTable:
                 slot = slot.next
             return slot
         before = after = None
+        needs = needs_of(demand, booking.placement, sign)
         while slot.start < end:
             slot.free -= total
             if after is not None and slot.shared is before:
                 slot.shared = after
             else:
                 before = slot.shared
-                slot.add(demand, booking.placement, sign)
-                after = slot.shared
+                after = slot.shared = raised(before, needs)
             slot = slot.next
         return slot
 

@@ -82,3 +82,26 @@ def test_the_settings_in_force_read_back_as_they_are(load):
 
 def test_the_example_configuration_shows_the_defaults():
     assert load_config(ROOT / "etc/haizea.yaml").in_force() == load_config(None).in_force()
+
+
+def test_real_hosts_bring_safe_defaults():
+    settings = load_config(ROOT / "etc/libvirt.yaml").settings()
+    assert (settings.staging, settings.migration) == ("unicast", "memory+disk")
+    assert min(settings.boot_time, settings.shutdown_time, settings.safety_margin, settings.save_space) > 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("enactment.trust_local_users=null", "trust_local_users: must be true"),
+        ("images.staging=multicast", "libvirt driver takes unicast, not multicast"),
+        ("scheduling.migration=memory", "takes none or memory.disk"),
+        ("images.catalogue=null", "images.catalogue: is required"),
+        ("enactment.uri=qemu+ssh://{host}/system", "only {name} stands for the host"),
+        ("enactment.pool=pool", "must be an absolute path"),
+        ("enactment.delays.stop=1", "enactment.delays: unknown name"),
+    ],
+)
+def test_what_is_unsafe_on_real_hosts_is_refused(setting, message):
+    with pytest.raises(InputError, match=message):
+        load_config(ROOT / "etc/libvirt.yaml", [setting])

@@ -60,9 +60,11 @@ def test_xml_as_it_is_saved(read):
     assert read(gzip.compress(XML.replace("\n", "\r\n").encode("utf-8-sig")), "w.LWF.gz") == clean
 
 
-def test_a_site_has_disk_unless_it_says_otherwise(read):
-    workload = read(XML.replace('<res type="Memory" amount="512"/>', '<res type="Disk" amount="512"/>'))
-    assert dict(workload.site[0]["resources"])["disk"] == 1_000_000
+@pytest.mark.parametrize("resources", ["in-tracefile", "4 CPU:200,Memory:4096"])
+def test_a_site_has_disk_unless_it_says_otherwise(tmp_path, resources):
+    (tmp_path / "lab.lwf").write_text(XML.replace('<res type="Memory" amount="512"/>', '<res type="Disk" amount="9"/>'))
+    (tmp_path / "lab.conf").write_text(INI.replace("in-tracefile", resources))
+    assert "3 (3 done)" in run("haizead", "simulate", "--config", tmp_path / "lab.conf").stdout
 
 
 def test_plain_text(read):
@@ -92,6 +94,12 @@ def test_plain_text(read):
         ('<!DOCTYPE a [<!ENTITY b "c">]><lease-workload/>', "entities are not allowed"),
         ("<lease-workload>" + "<a>" * 99, "limit of 16 levels"),
         ("0 -1 60 30 2 1 512 0 a", "line 1: a lease has 10 fields"),
+        ("0 -1 3600 1800\n0 -1 60 30 2 1 512 0 a 1", "line 1: a lease has 10 fields"),
+        (XML.replace("<realduration", "<real-duration"), "did you mean 'realduration'"),
+        (
+            XML.replace("lease-request ", "request ").replace("lease-request>", "request>"),
+            "belongs in a <lease-request>",
+        ),
         ("a,b,c", "line 1: not LWF"),
     ],
     ids=lambda value: value[-30:],

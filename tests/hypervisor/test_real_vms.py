@@ -1,6 +1,7 @@
 """Real guests, through `haizead serve` and the `haizea` command."""
 
 import json
+import re
 import signal
 import time
 from io import BytesIO
@@ -24,7 +25,7 @@ def push_to_the_other_node(site, disturb=lambda moment: None):
     name = site.machine(victim, host="node1", state="running")["name"]
     blocker = site.request("1h", "--no-preemptible")
     site.wait(blocker, "active")
-    site.request("1h", "--start", "+6s")
+    site.request("1h", "--start", "+7s")
     disturb("suspend")
     site.wait(victim, "suspended")
     before = len(counts(node1, name))
@@ -74,18 +75,18 @@ def test_kill_9_in_every_action_doubles_leaks_and_loses_nothing(real_site, nodes
 @pytest.mark.parametrize("mishap", ["frozen", "killed"])
 def test_a_reservation_leaves_a_dead_node_which_is_cleaned_on_its_return(real_site, nodes, mishap):
     site, (node1, node2) = real_site.start(), nodes
-    doomed = site.request("1h")
+    doomed = site.request("1h", "--cpu", 0.5)
     stale = site.machine(doomed, host="node1", state="running")["name"]
     site.wait(doomed, "active")
     site.haizea("drain", "node2")
-    reservation = site.request("1h", "--start", "+14s")
+    reservation = site.request("1h", "--start", "+14s", "--cpu", 0.5)
     site.haizea("enable", "node2")
     assert steps(site.client.get(reservation), "vm")[0]["hosts"] == {"node1": 1}
     node1.signal(signal.SIGSTOP) if mishap == "frozen" else node1.kill()
     impatient = Client(site.daemon.url, timeout=3)  # less than a call to the frozen node takes to fail
     until(lambda: impatient.get(reservation)["state"] == "active")
     assert site.machine(reservation)["host"] == "node2"
-    assert len(node2.running()) == 1
+    assert site.machine(reservation)["name"] in node2.running()
     assert site.wait_for_host("node1", "lost")["reason"]
     assert steps(site.client.get(doomed), "vm")[0]["lost"]
     site.haizea("cancel", doomed)
@@ -127,7 +128,7 @@ def test_orphans_are_removed_and_other_peoples_domains_are_not(real_site, nodes)
     site, node = real_site.start(), nodes[0]
     ours = site.machine(site.request("1h"), state="running")["name"]
     xml = node.domains()[ours].XMLDesc()
-    uuid, tag = fromstring(xml).findtext("uuid"), xml[xml.index("<metadata>") : xml.index("</metadata>") + 11]
+    uuid, tag = fromstring(xml).findtext("uuid"), re.search("<metadata.*</metadata>", xml, re.DOTALL)[0]
     site.daemon.kill()
     bare = xml.replace(f"<uuid>{uuid}</uuid>", "")
     names = {"orphan": ours.replace("-1-1", "-77-1"), "untagged": ours.replace("-1-1", "-78-1"), "other": "database"}

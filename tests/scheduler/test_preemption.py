@@ -251,3 +251,19 @@ def test_conservative_backfilling_keeps_its_word_while_leases_fill_gaps(seed):
     assert any("suspended" in states(lease) for lease in leases)
     assert all(lease["start"] <= lease.get("first_expected_start", lease["submitted"]) for lease in leases)
     assert_sound(leases, plain_hosts(6), config_of(6).in_force())
+
+
+def test_one_young_wide_victim_loses_less_than_many_old_narrow_ones():
+    requests = [*[{"duration": 100_000}] * 4, {"arrival": 7000, "duration": 10_000, "vms": 4}]
+    leases = simulate([*requests, {"arrival": 7001, "start": 10_000, "duration": 100, "vms": 4}], 8, suspension="none")
+    assert [lease["id"] for lease in leases if lease["reservations"][0].get("lost")] == [5]
+
+
+def test_a_victim_that_is_still_booting_is_simply_stopped():
+    batch, reservation = simulate([{"duration": 1000}, {"arrival": 1, "start": 130, "duration": 100}], 1, boot_time=60)
+    assert (reservation["start"], batch["end"]) == (130, 1290)
+
+
+def test_an_immediate_lease_is_told_of_the_reservation_that_follows_its_victim():
+    requests = [BATCH, CLASS, {"arrival": 470, "start": "now", "duration": 10}]
+    assert simulate(requests)[2]["reason"].endswith("room is held by lease 2.")

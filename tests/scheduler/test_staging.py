@@ -180,3 +180,18 @@ def test_a_run_ends_even_if_one_kind_of_action_never_goes_well(verb, trouble):
     ]
     leases = simulate(requests, 2, images=MULTICAST, enactment={trouble[0]: {verb: trouble[1]}})
     assert leases[1]["state"] == ("failed" if trouble[1] == 1 and verb in ("transfer", "start") else "done")
+
+
+def test_a_victim_is_spared_if_its_preemptor_can_have_the_image_elsewhere():
+    requests = [using("a", duration=50_000), {"duration": 50_000, "runtime": 200, "preemptible": False}]
+    requests.append(using("a", arrival=100, start=40_000))
+    batch, _, booked = simulate(requests, 2, suspension="none", boot_time=100, images=MULTICAST | {"cache": 4096})
+    assert (batch["end"], booked["start"]) == (50_182, 40_000)
+
+
+def test_expected_starts_allow_for_the_queue_on_the_link():
+    lab = Lab(16, images={"staging": "unicast"})
+    for name in "abcd":
+        lab.submit(**using(name, vms=2, duration=1000))
+    assert [lab.expected_start(key) for key in (2, 3, 4)] == [328, 492, 656]
+    assert lab.manager.why_waiting(lab.leases[3]) == "It waits for its turn on the image repository's link."

@@ -1,0 +1,33 @@
+"""Blocking calls to a host that hangs."""
+
+import threading
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet import reactor
+
+from haizead.service.driver import ActionError
+from haizead.service.hypervisor.calls import MOST_AT_ONCE, Calls
+
+
+@ensureDeferred
+async def test_a_call_that_timed_out_keeps_its_turn_until_it_is_really_over():
+    calls, thawed, done = Calls(reactor, "node1"), threading.Event(), []
+    with pytest.raises(ActionError, match="node1: no answer"):
+        await calls.make("vm", lambda: (thawed.wait(20), done.append("first")), timeout=0.05)
+    retry = calls.make("vm", lambda: done.append("retry"), timeout=20)
+    await calls.make("another vm", lambda: done.append("other"), timeout=20)
+    thawed.set()
+    await retry
+    assert (done, calls.is_busy("vm")) == (["other", "first", "retry"], False)
+
+
+@ensureDeferred
+async def test_a_hung_host_holds_up_neither_its_survey_nor_another_host():
+    hung, healthy, thawed = Calls(reactor, "node1"), Calls(reactor, "node2"), threading.Event()
+    stuck = [hung.make(number, lambda: thawed.wait(20), timeout=30) for number in range(3 * MOST_AT_ONCE)]
+    answers = [await hung.make("survey", lambda: 1, 10, urgent=True), await healthy.make("vm", lambda: 2, 10)]
+    assert (answers, any(each.called for each in stuck)) == ([1, 2], False)
+    thawed.set()
+    for each in stuck:
+        await each
