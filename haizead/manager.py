@@ -5,24 +5,29 @@ out and the leases that changed, and asks when to come back. Within one second t
 what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease, Run
+from haizead.model.ledger import Ledger
 from haizead.model.outage import Effect, Health, Outage
 from haizead.model.request import Image, InvalidRequestError, Request
 from haizead.model.resources import Group
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
+from haizead.policies.door import Policies
 from haizead.scheduler.adjuster import Adjuster
 from haizead.scheduler.admission import Admission, why_impossible
+from haizead.scheduler.auction import Auction
 from haizead.scheduler.backfill import Backfiller
 from haizead.scheduler.booker import Booker
+from haizead.scheduler.deadlines import DeadlinePlanner
 from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.forecast import Forecast
 from haizead.scheduler.healing import Healer
@@ -43,6 +48,10 @@ class Memory(NamedTuple):
     next_id: int = 1
     copies: Copies = ()
     drains: tuple[Outage, ...] = ()
+    ledger: Mapping[str, float] = {}
+    policy_states: Mapping[str, str] = {}
+    auction_opened: int | None = None
+    recent_bids: tuple[tuple[int, float, float], ...] = ()
 
 
 class Manager:
@@ -50,18 +59,22 @@ class Manager:
         memory = memory or Memory()
         self.site = site
         self.next_id = memory.next_id
-        self._plan = plan = Plan(site, settings, memory.now)
+        policies = Policies(settings.policies, memory.policy_states)
+        self._plan = plan = Plan(site, settings, memory.now, policies, Ledger(memory.ledger))
         fitter = Fitter(plan)
         self._stager = stager = Stager(plan, tuple((image, hosts & site.hosts) for image, hosts in memory.copies))
-        self._runner = runner = Runner(plan, fitter, stager)
-        preemptor = Preemptor(plan, fitter)
+        deadlines = DeadlinePlanner(plan, fitter, stager)
+        self._runner = runner = Runner(plan, fitter, stager, deadlines)
+        preemptor = Preemptor(plan, fitter, deadlines)
         booker = Booker(plan, runner.occupancy, stager, preemptor)
         self._starter = Starter(plan, runner.occupancy, fitter, stager)
-        self._admission = Admission(plan, runner, booker, stager, preemptor)
-        self._backfiller = Backfiller(plan, runner, self._starter, Adjuster(plan, runner, fitter, booker))
-        self._healer = Healer(plan, runner, self._admission, booker, fitter, preemptor)
+        self._auction = auction = Auction(plan, runner, booker, stager)
+        auction.opened, auction.recent = memory.auction_opened, deque(memory.recent_bids)
+        self._admission = Admission(plan, runner, booker, stager, preemptor, deadlines, auction)
+        self._backfiller = Backfiller(plan, runner, self._starter, Adjuster(plan, runner, fitter, booker, deadlines))
+        self._healer = Healer(plan, runner, self._admission, booker, fitter, preemptor, deadlines)
         self._healer.drains = memory.drains
-        self._recovery = Recovery(plan, runner, self._healer, fitter, stager)
+        self._recovery = Recovery(plan, runner, self._healer, fitter, stager, deadlines, auction)
         self._forecast: Forecast | None = None
 
     @classmethod
@@ -73,7 +86,9 @@ class Manager:
 
     @property
     def memory(self) -> Memory:
-        return Memory(self._plan.now, self.next_id, self._stager.cache.copies(), self._healer.drains)
+        plan, auction = self._plan, self._auction
+        basics = plan.now, self.next_id, self._stager.cache.copies(), self._healer.drains
+        return Memory(*basics, dict(plan.ledger.totals), plan.policies.states(), auction.opened, tuple(auction.recent))
 
     @property
     def now(self) -> int:
@@ -90,8 +105,8 @@ class Manager:
 
     @property
     def queue(self) -> list[Lease]:
-        """The queued leases, in order of service. Not to be changed."""
-        return self._plan.queue
+        """The waiting leases: the queue in order of service, and then the auction's bidders."""
+        return [*self._plan.queue, *self._plan.bidders.values()]
 
     def advance(self, now: int, exited: Iterable[Lease] = ()) -> None:
         """Ends and starts what is due, after the leases whose guests have `exited`. Time never goes back."""
@@ -110,7 +125,7 @@ class Manager:
         lease = self._new_lease(request)
         self.next_id += 1
         self._admission.admit(lease)
-        if lease.state == "queued":
+        if lease.state == "queued" and request.kind == "best-effort":
             self._backfiller.notice(lease)
         return lease
 
@@ -172,11 +187,15 @@ class Manager:
         """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""
         if self._healer.at_risk and self._plan.queue_may_move:
             self._healer.rescue()
+        if self._plan.bidders:
+            self._auction.hold_round_if_due()
         self._backfiller.serve(most_leases)
         self._runner.run_due()
 
     def next_wakeup(self) -> int | None:
         time = min(self._plan.agenda.next_time(), self._backfiller.next_wakeup())
+        if self._plan.bidders:
+            time = min(time, self._auction.next_round())
         if self._healer.drains:
             time = min(time, self._healer.next_expiry())
         return None if time == FOREVER else time
@@ -194,11 +213,23 @@ class Manager:
         if leases:
             changed.clear()
             self._forecast = None
+        for lease in leases:
+            if (lease.price is not None or lease.request.bid is not None) and lease.settled:
+                self._plan.ledger.note_settled(lease)
         return leases
+
+    def take_complaints(self) -> list[str]:
+        """What has gone wrong in policies, each kind of thing once."""
+        policies = self._plan.policies
+        complaints, policies.complaints = policies.complaints, []
+        return complaints
+
+    def statistics(self) -> dict[str, Any]:
+        return self._plan.ledger.figures()
 
     def earliest_start(self, request: Request, after: int) -> int | None:
         """When the request would first be accepted as a reservation, or None if never."""
-        lease = self._new_lease(request._replace(kind="reservation", start=None, preemptible=False))
+        lease = self._new_lease(request._replace(kind="reservation", start=None, deadline=None, preemptible=False))
         return self._admission.earliest_start(lease, after)
 
     def why_never(self, groups: tuple[Group, ...]) -> str:
@@ -208,7 +239,8 @@ class Manager:
         """Expected starts for the queue, or for the queue and a previewed lease behind it."""
         if newcomer:
             forecast = Forecast(self._plan, self._starter)
-            forecast.include(newcomer)
+            if newcomer.request.kind == "best-effort":
+                forecast.include(newcomer)
             return forecast
         if self._forecast is None or self._plan.changed:
             self._forecast = Forecast(self._plan, self._starter)
@@ -218,6 +250,8 @@ class Manager:
         return self._runner.occupancy.runs
 
     def why_waiting(self, lease: Lease) -> str:
+        if lease.request.kind == "deadline":
+            return f"It waits for the auction's next round, in {self._auction.first_round(lease) - self.now} s."
         if self._backfiller.waits_for_hosts(lease):
             return HOSTS_OUT
         return why_waiting(self._plan, lease, self._starter.ready_time(lease), self._starter.needs_link(lease))
@@ -226,5 +260,7 @@ class Manager:
         now = self._plan.now
         if request.start is not None and request.start < now:
             raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
+        if request.deadline is not None and request.deadline < now:
+            raise InvalidRequestError(f"deadline: it is {now - request.deadline} s in the past")
         work = self._plan.overheads.work(request)
         return Lease(self.next_id, request, self.site.demand(request.groups), now, [(now, "new")], work, work)

@@ -37,6 +37,7 @@ class Client:
         *,
         duration: int | str | timedelta,
         start: datetime | Literal["now"] | str | None = None,
+        deadline: datetime | str | None = None,
         vms: int | None = None,
         resources: Amounts | None = None,
         groups: Sequence[Mapping[str, object]] | None = None,
@@ -54,7 +55,7 @@ class Client:
         fields = {
             "duration": _seconds(duration), "start": start, "vms": vms, "resources": resources, "groups": groups,
             "preemptible": preemptible, "image": image, "name": name, "project": project, "bid": bid,
-            "ssh_key": ssh_key, "user_data": user_data,
+            "ssh_key": ssh_key, "user_data": user_data, "deadline": deadline,
             "request_id": request_id or new_request_id(), "dry_run": dry_run,
         }  # fmt: skip
         return cast(Lease, self.call("lease.create", fields))

@@ -65,7 +65,10 @@ class Lease(TypedDict):
     first_expected_start: NotRequired[str]
     late_by: NotRequired[int]
     image: NotRequired[Image]
+    deadline: NotRequired[str]
     bid: NotRequired[float]
+    price: NotRequired[float]
+    surcharge: NotRequired[float]
     request_id: NotRequired[str]
 
 

@@ -11,6 +11,7 @@ from haizead.model import hostset
 def run(args: Namespace) -> int:
     path = args.config or default_config()
     config = load_config(path, args.set)
+    config.settings()
     print(f"ok       {path or 'the built-in configuration'} is valid")
     for warning in config.warnings:
         print(f"ok       {warning}")

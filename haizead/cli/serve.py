@@ -1,5 +1,6 @@
 """`haizead serve`."""
 
+import faulthandler
 import json
 import logging
 import os
@@ -28,6 +29,7 @@ def run(args: Namespace) -> int:
     configured_state = config.values["daemon"].get("state")
     state = args.state or (Path(configured_state).expanduser() if configured_state else default_state())
     _start_logging()
+    faulthandler.enable()  # a crash in libvirt's library would otherwise leave no trace
     for warning in config.warnings:
         log.warning("%s", warning)
     daemon = Daemon(reactor, config, state)

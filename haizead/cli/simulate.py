@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from haizea._durations import format_duration
+from haizea._statistics import money_lines
 from haizead.formats.config import Config, load_config
 from haizead.formats.errors import InputError
 from haizead.formats.validation import validate
@@ -40,14 +41,17 @@ def run(args: Namespace) -> int:
         config.values["site"]["hosts"] = with_implied_resources(config.values["site"]["hosts"], workload)
     site = config.site()
     summary = Summary(site, workload.skipped)
-    simulation = Simulation(Manager(site, config.settings()), config.simulated_hosts())
+    manager = Manager(site, config.settings())
+    simulation = Simulation(manager, config.simulated_hosts())
     with ExitStack() as stack:
         files = stack.enter_context(closing(ResultFiles(args.out, site))) if args.out else None
         for lease in _with_progress(simulation.run(workload.arrivals), len(workload.arrivals)):
             summary.add(lease)
             if files:
                 files.add(lease)
-        figures = summary.figures()
+        figures = summary.figures() | manager.statistics()
+        for complaint in manager.take_complaints():
+            print(f"haizead: {complaint}", file=sys.stderr)
         if files:
             files.finish(figures | {"config": config.in_force()})
     _print_summary(figures)
@@ -99,5 +103,6 @@ def _print_summary(figures: dict[str, Any]) -> None:
         lines["Mean bounded slowdown"] = f"{figures['mean_bounded_slowdown']:.2f}"
     if figures["preemptions"]:
         lines["Preemptions"] = f"{figures['preemptions']:,}"
+    lines |= money_lines(figures)
     for label, value in lines.items():
         print(f"{label:<23}{value}")

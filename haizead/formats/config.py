@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from haizead.enactment.simulated import SimulatedHosts
 from haizead.formats.config_schema import check_configuration
 from haizead.formats.errors import InputError
+from haizead.formats.policies import load_policies
 from haizead.formats.validation import tidy_keys, validate
 from haizead.model import hostnames
 from haizead.model.resources import CORE, DEFAULT_VM, Resources, in_user_units, resources_of
@@ -33,7 +34,7 @@ class Config:
         self.values = values  # checked, with defaults filled in
         self.workloads = workloads  # that the file names
         self.warnings = warnings
-        self.folder = Path()
+        self.folder: Path | None = None
 
     @property
     def has_site(self) -> bool:
@@ -63,6 +64,8 @@ class Config:
     def settings(self) -> Settings:
         chosen = self.values["scheduling"] | self.values["images"]
         chosen["future_bookings"] = _FUTURE_BOOKINGS.get(chosen["backfilling"], chosen["backfilling"])
+        chosen |= {"rate": self.values["pricing"]["rate"], "auction_round": self.values["auction"]["round"]}
+        chosen["policies"] = load_policies(self.values, self.folder)
         return Settings(**{name: chosen[name] for name in Settings._fields if name in chosen})
 
     def simulated_hosts(self) -> SimulatedHosts:
@@ -75,7 +78,7 @@ class Config:
         return {name: section for name, section in self.values.items() if name != "daemon"} | {"site": {"hosts": hosts}}
 
     def _beside_the_file(self, path: str) -> Path:
-        return self.folder / Path(path).expanduser()
+        return (self.folder or Path()) / Path(path).expanduser()
 
     def _hosts(self) -> list[dict[str, Any]]:
         hosts: list[dict[str, Any]] = self.values["site"].get("hosts", _DEFAULT_HOSTS)
@@ -108,7 +111,7 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     source = " with ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
     config = Config(validate(check_configuration, tree, source), workloads, warnings)
-    config.folder = path.absolute().parent if path else Path()
+    config.folder = path.absolute().parent if path else None
     return config
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, get_args
 
 from haizead.formats import values
+from haizead.formats.policies import policy_key
 from haizead.formats.resources import resources
 from haizead.formats.validation import Check, list_of, quoted, record, suggestion, tidy_keys
 from haizead.formats.values import choice, duration, number, only
@@ -164,8 +165,11 @@ _SIMULATED: dict[str, dict[str, Key]] = {
         "save_space": (number(0, 1000), _NO_DEFAULT),
         "io_overbooking": _fixed(1, number()),
         "runtime_overhead": (number(0, 1000), 0),
-        "host_selection": (choice(["tight"], unsupported=["first", "greedy", "locality"]), "tight"),
-        "queue_order": (choice(["fifo"], unsupported=["fair", "drf", "packing", "auction"]), "fifo"),
+        "slack_threshold": (number(), 2),
+        "admission": policy_key("admission"),
+        "queue_order": policy_key("queue_order"),
+        "host_selection": policy_key("host_selection"),
+        "victim_selection": policy_key("victim_selection"),
     },
     "images": {
         "staging": (choice(["none", "unicast", "multicast"]), "none"),
@@ -174,11 +178,8 @@ _SIMULATED: dict[str, dict[str, Key]] = {
         "transfer_time": (duration(), _NO_DEFAULT),
         "catalogue": (_catalogue, _NO_DEFAULT),
     },
-    "pricing": {
-        "policy": (choice(["free"], unsupported=["fair", "random", "maximum", "adaptive"]), "free"),
-        "rate": _fixed(0, number()),
-    },
-    "auction": {"ranking": _fixed("lookahead", values.text), "round": _fixed(300, duration())},
+    "pricing": {"policy": policy_key("pricing"), "rate": (number(0, 10**9), 0)},
+    "auction": {"ranking": policy_key("ranking"), "round": (duration(), 300)},
 }
 _REAL: dict[str, dict[str, Key]] = _SIMULATED | {
     "site": {"hosts": (partial(check_hosts, real=True), _REQUIRED)},

@@ -15,7 +15,15 @@ from haizead.formats.validation import Check, quoted, validate
 from haizead.model.resources import in_user_units
 
 _seconds = values.whole_number(0, values.LONGEST_DURATION_S)
-_PREEMPTION = {"no-preemption": "none", "ar-preempts-everything": "reservations", "ar-preempts-be": "reservations"}
+_PREEMPTION = {
+    "no-preemption": "none",
+    "ar-preempts-everything": "reservations",
+    "ar-preempts-be": "reservations",
+    "deadline": "reservations",
+}
+_ADMISSION = {"accept-all": "accept-all", "no-ars": "no-reservations"}
+_HOSTS = {"greedy": "greedy", "no-policy": "first"}
+_PRICING = {"free": "free", "constant": "fair", "random": "random", "maximum": "maximum", "adaptive": "adaptive"}
 _MIGRATION = {"no": "none", "yes": "memory", "yes-notransfer": "free"}
 # Options that need only a new name: (section, option) to (section, key, check).
 _RENAMED: dict[tuple[str, str], tuple[str, str, Check]] = {
@@ -35,9 +43,6 @@ _RENAMED: dict[tuple[str, str], tuple[str, str, Check]] = {
 # Options with one value that we have too. Another would change what is scheduled, so it is refused.
 _FIXED = {
     ("general", "mode"): "simulated",
-    ("scheduling", "mapper"): "greedy",
-    ("scheduling", "policy-admission"): "accept-all",
-    ("scheduling", "policy-pricing"): "free",
     ("tracefile", "override-memory"): "-1",
 }
 
@@ -57,6 +62,7 @@ def translate_ini(path: Path) -> Translation:
         options.take(section, option, values.only(only, lambda value: value.lower()))
     options.take("tracefile", "annotationfile", values.unsupported)
     _translate_scheduling(options, tree["scheduling"])
+    tree["pricing"] = _pricing(options)
     if options.take("general", "lease-preparation", values.choice(["unmanaged", "imagetransfer"])) == "imagetransfer":
         tree["images"] |= _staging(options)
         if tree["scheduling"]["migration"] == "memory":
@@ -68,8 +74,11 @@ def translate_ini(path: Path) -> Translation:
 
 
 def _translate_scheduling(options: "_Options", scheduling: dict[str, Any]) -> None:
-    scheduling["preemption"] = options.take("scheduling", "policy-preemption", _one_of(_PREEMPTION, "deadline"), "none")
+    scheduling["preemption"] = options.take("scheduling", "policy-preemption", _one_of(_PREEMPTION), "none")
     scheduling["migration"] = options.take("scheduling", "migration", _one_of(_MIGRATION), "none")
+    scheduling["admission"] = options.take("scheduling", "policy-admission", _one_of(_ADMISSION))
+    scheduling["host_selection"] = options.take("scheduling", "policy-host-selection", _one_of(_HOSTS), "greedy")
+    options.take("scheduling", "mapper", values.choice(["greedy", "deadline"]))  # we take deadlines under either
     kinds = values.choice(["off", "aggressive", "conservative", "intermediate"])
     scheduling["backfilling"] = options.take("scheduling", "backfilling", kinds, "off")
     if scheduling["backfilling"] == "intermediate":
@@ -77,6 +86,18 @@ def _translate_scheduling(options: "_Options", scheduling: dict[str, Any]) -> No
     if options.take("tracefile", "add-overhead", values.choice(["none", "all", "besteffort"]), "none") != "none":
         scheduling["runtime_overhead"] = options.take("tracefile", "runtime-slowdown-overhead", values.number())
         scheduling["boot_time"] = options.take("tracefile", "bootshutdown-overhead", _seconds)
+
+
+def _pricing(options: "_Options") -> dict[str, object]:
+    policy = options.take("scheduling", "policy-pricing", _one_of(_PRICING), "free")
+    if policy != "random":
+        return {
+            "policy": policy,
+            "rate": None if policy == "free" else options.require("pricing", "rate", values.number()),
+        }
+    least, most = (options.require("pricing", name, values.number()) for name in ("min-rate", "max-rate"))
+    seed = options.take("pricing", "seed", values.whole_number(), 0)
+    return {"policy": {"use": policy, "options": {"least": least, "most": most, "seed": seed}}, "rate": 1}
 
 
 def _staging(options: "_Options") -> dict[str, object]:
@@ -88,8 +109,8 @@ def _staging(options: "_Options") -> dict[str, object]:
     return images
 
 
-def _one_of(meanings: Mapping[str, str], *unsupported: str) -> Check:
-    return lambda value: meanings[values.choice(meanings, unsupported)(value)]
+def _one_of(meanings: Mapping[str, str]) -> Check:
+    return lambda value: meanings[values.choice(meanings)(value)]
 
 
 class _Options:

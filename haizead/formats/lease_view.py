@@ -37,7 +37,9 @@ class LeaseViewer:
             view["resources"] = _resources(request.groups[0].resources)
         view["duration"] = request.duration
         view["preemptible"] = request.preemptible
-        steps = [step for run in lease.runs for step in self._steps(run, request.written_as_groups)]
+        steps = [
+            step for run in (*lease.runs, *lease.later_runs) for step in self._steps(run, request.written_as_groups)
+        ]
         if working := [step for step in steps if step["type"] == "vm"]:
             view["start"], view["end"] = working[0]["start"], working[-1]["end"]
         view["reservations"] = steps
@@ -52,6 +54,8 @@ class LeaseViewer:
         request = lease.request
         if request.start is not None:
             view["requested_start"] = self._time(request.start)
+        if request.deadline is not None:
+            view["deadline"] = self._time(request.deadline)
         if request.runtime is not None:
             view["runtime"] = min(request.runtime, request.duration)
             if request.runtime > request.duration and lease.state == "done":
@@ -66,6 +70,14 @@ class LeaseViewer:
     def _add_outcome(self, lease: Lease, view: View) -> None:
         if lease.late_by:
             view["late_by"] = lease.late_by
+        if lease.price is not None:
+            view["price"] = lease.price
+        if lease.surcharge:
+            view["surcharge"] = lease.surcharge
+        if lease.request.deadline is not None and lease.runs and lease.state not in ("cancelled", "failed"):
+            last = (lease.later_runs or lease.runs)[-1]
+            if (late := (last.end if last.ended is None else last.ended) - lease.request.deadline) > 0:
+                view["late_by"], view["reason"] = late, f"{lease.reason} It is {late} s late for its deadline.".lstrip()
         if lease.earliest_start is not None:
             view["earliest_start"] = self._time(lease.earliest_start)
         if lease.first_expected_start is not None:

@@ -91,7 +91,14 @@ def _request(request: Element, number: int) -> Arrival:
     else:
         fields["preemptible"] = lease.get("preemptible")
     if (deadline := lease.find("deadline")) is not None:
-        fields["deadline"] = _seconds(deadline)
+        fields["deadline"], fields["preemptible"] = _seconds(deadline), lease.get("preemptible")
+    if (rate := lease.find("extra/attr[@name='simul_userrate']")) is not None:
+        vms = sum(validate(values.whole_number(1), group["vms"], "numnodes") for group in groups)
+        fields["bid"] = round(
+            validate(values.number(), rate.get("value"), "simul_userrate") * vms * fields["duration"] / 3600, 6
+        )
+    if lease.get("user", "-1") not in ("", "-1"):
+        fields["project"] = lease.get("user")
     if (image := lease.find("software/disk-image")) is not None:
         fields["image"] = {"id": image.get("id"), "size": image.get("size")}
     return arrival_of(fields)

@@ -27,7 +27,7 @@ def request_fields(time: Check) -> dict[str, Check]:
     """`time` reads a moment, which is spelled differently in calls and in workloads."""
     return SIZE_FIELDS | {
         "start": now_or(time),
-        "deadline": values.unsupported,
+        "deadline": time,
         "preemptible": values.boolean,
         "ssh_key": _ssh_key,
         "user_data": _long_text,
@@ -72,8 +72,11 @@ def request_of(fields: dict[str, Any]) -> Request:
     """From fields that have passed their checks."""
     start = fields.get("start")
     kind: Kind = "best-effort" if start is None else "immediate" if start == "now" else "reservation"
-    if fields.get("preemptible") and kind != "best-effort":
-        raise InputError("preemptible: a lease with a start is a promise, and cannot be preemptible")
+    if "deadline" in fields:
+        kind = "deadline"
+    flexible = kind in ("best-effort", "deadline")
+    if fields.get("preemptible") and not flexible:
+        raise InputError("preemptible: a lease with a start and no deadline is a promise, and cannot be preemptible")
     if "image" in fields and "size" not in fields["image"]:
         raise InputError("image.size: is required, as there is no catalogue of images here")
     return Request(
@@ -82,8 +85,9 @@ def request_of(fields: dict[str, Any]) -> Request:
         duration=fields["duration"],
         name=fields.get("name", ""),
         runtime=fields.get("runtime"),
-        preemptible=fields.get("preemptible", kind == "best-effort"),
-        start=start if kind == "reservation" else None,
+        preemptible=fields.get("preemptible", flexible),
+        start=None if start == "now" else start,
+        deadline=fields.get("deadline"),
         project=fields.get("project", "default"),
         image=Image(fields["image"]["id"], fields["image"]["size"]) if "image" in fields else None,
         bid=fields.get("bid"),

@@ -31,4 +31,6 @@ def arrival_of(content: object) -> Arrival:
     arrival, request = fields.get("arrival", 0), request_of(fields)
     if request.start is not None and request.start < arrival:
         raise InputError(f"start: {request.start} is in the past at the arrival, {arrival}")
+    if request.deadline is not None and request.deadline < arrival:
+        raise InputError(f"deadline: {request.deadline} is in the past at the arrival, {arrival}")
     return arrival, request

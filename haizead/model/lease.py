@@ -76,11 +76,16 @@ class Lease:
     reason: str = ""
     runs: list[Run] = field(default_factory=list)
     run: Run | None = None  # the last of `runs`, until it is over
+    later_runs: tuple[Run, ...] = ()  # booked for a deadline lease, to follow `run`
     saved: Placement = ()  # where its suspended VMs lie
     future_booking: Booking | None = None  # room kept for a lease in the queue; not a promise
     first_expected_start: int | None = None
     earliest_start: int | None = None
     late_by: int = 0
+    price: float | None = None
+    surcharge: float = 0  # the part of the price that is for its victims
+    outcome: Literal["too dear", "won", "missed"] | None = None
+    rank: int = 0  # its place in the queue, if a policy has given it one; not stored
 
     def become(self, state: State, now: int, reason: str = "") -> None:
         assert state in MOVES[self.state], f"lease {self.id} cannot go from {self.state} to {state}"
@@ -98,8 +103,12 @@ class Lease:
 
     @property
     def waiting(self) -> bool:
-        """It is in the queue, to start or to resume."""
+        """It is in the queue or the auction, to start or to resume."""
         return self.run is None and self.state in ("queued", "suspended")
+
+    @property
+    def queue_key(self) -> tuple[int, int]:
+        return self.rank or self.id, self.id
 
     @property
     def settled(self) -> bool:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from haizead.model.resources import Group
 
-Kind: TypeAlias = Literal["reservation", "immediate", "best-effort"]
+Kind: TypeAlias = Literal["reservation", "immediate", "best-effort", "deadline"]
 
 
 class Image(NamedTuple):
@@ -19,7 +19,7 @@ class Request(NamedTuple):
     name: str = ""
     runtime: int | None = None  # the work it really needs; only simulated guests and reports may look
     preemptible: bool = True
-    start: int | None = None  # of a reservation
+    start: int | None = None  # of a reservation; with a deadline, the earliest
     project: str = "default"
     image: Image | None = None
     bid: float | None = None
@@ -27,6 +27,7 @@ class Request(NamedTuple):
     written_as_groups: bool = False
     ssh_key: str | None = None
     user_data: str | None = None
+    deadline: int | None = None
 
 
 class InvalidRequestError(ValueError):

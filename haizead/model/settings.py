@@ -1,6 +1,7 @@
 """The settings that the scheduler acts on. Times are seconds, sizes MiB, and rates MiB/s."""
 
 import sys
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 UNLIMITED = sys.maxsize
@@ -24,6 +25,10 @@ class Settings(NamedTuple):
     staging: Literal["none", "unicast", "multicast"]
     bandwidth: float  # Mbit/s
     cache: int
+    slack_threshold: float
+    rate: float
+    auction_round: int
+    policies: Mapping[str, Callable[[], object]]  # makers, by role; the scheduler does without those that are left out
     suspend_time: int | None = None
     resume_time: int | None = None
     threshold: int | None = None

@@ -1,109 +1,23 @@
-"""Host selection: which of the hosts with room a lease's VMs go on."""
+"""Built-in host selection, besides the tight packing that the scheduler does by itself."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Sequence
+from statistics import fmean
 
-from haizead.model import hostset
-from haizead.model.booking import FOREVER, Booking, Placement, Share
-from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.site import Demand, Site
-from haizead.slots.load import Load, Offer
-from haizead.slots.table import SlotTable
+from haizead.plugins import Host, Lease
 
-NEIGHBOURING_SLOTS = 16  # how far to look, each way, for bookings to sit next to
-
-Preferences = Callable[[], Iterable[HostSet]]
+CROWD = 4  # preemptible leases on a host, beyond which more make no difference
 
 
-def choose_hosts(site: Site, demand: Demand, load: Load, preferences: Preferences = tuple) -> Placement:
-    """Packs the VMs tightly beside `load`, taking equally good hosts in the order preferred. Empty if it cannot."""
-    if len(demand.groups) > 1:
-        return _pack_groups(site, demand, load, preferences, _fill) or _pack_groups(
-            site, demand, load, preferences, _spread
-        )
-    if demand.whole_hosts:
-        idle = site.hosts & ~load.busy()
-        return (Share(0, _pick(idle, demand.vms, preferences), 1),) if hostset.size(idle) >= demand.vms else ()
-    return _fill(0, demand.vms, _tightest_first(site, load.offers(site, demand.shapes[0])), preferences)
+class First:
+    def order(self, hosts: Sequence[Host], lease: Lease) -> Sequence[Host]:
+        return hosts
 
 
-def tight_in_time(table: SlotTable, booking: Booking, favourites: Iterable[HostSet] = ()) -> Preferences:
-    """Prefers `favourites`, then hosts whose free gap is shortest, which leaves the long gaps for long leases."""
+class Greedy:
+    def order(self, hosts: Sequence[Host], lease: Lease) -> list[Host]:
+        return sorted(hosts, key=lambda host: -self.score(host, lease))
 
-    def neighbours() -> Iterator[HostSet]:
-        if booking.start <= table.present.start and len(table.upcoming) == len(table.unplaced):
-            return
-        earlier, later = table.slot_at(booking.start), table.slot_at(booking.end)
-        for _ in range(NEIGHBOURING_SLOTS):
-            if earlier is not table.present:
-                earlier = earlier.previous
-                yield earlier.busy()
-            if later.start != FOREVER:
-                yield later.busy()
-                later = later.next
-
-    return lambda: chain(favourites, neighbours())
-
-
-def _pick(hosts: HostSet, count: int, preferences: Preferences) -> HostSet:
-    chosen = NO_HOSTS
-    for preferred in preferences():
-        found = hostset.size(preferred := preferred & hosts)
-        if found == count:
-            return chosen | preferred
-        if found > count:
-            hosts = preferred
-        elif found:
-            chosen |= preferred
-            hosts ^= preferred
-            count -= found
-    return chosen | hostset.lowest(hosts, count)
-
-
-def _tightest_first(site: Site, offers: list[Offer]) -> list[Offer]:
-    """Hosts with special resources come last. Among the others, those in use come before the idle ones."""
-    return sorted(offers, key=lambda offer: (len(site.classes[offer.host_class].resources), not offer.used, offer.vms))
-
-
-def _fill(group: int, vms: int, offers: list[Offer], preferences: Preferences) -> Placement:
-    if sum(offer.vms * hostset.size(offer.hosts) for offer in offers) < vms:
-        return ()
-    shares: dict[int, HostSet] = {}
-    for _, room, _, hosts in offers:
-        while vms and hosts:
-            each = min(room, vms)
-            taken = _pick(hosts, min(vms // each, hostset.size(hosts)), preferences)
-            shares[each] = shares.get(each, NO_HOSTS) | taken
-            hosts ^= taken
-            vms -= each * hostset.size(taken)
-    return tuple(Share(group, hosts, each) for each, hosts in shares.items())
-
-
-def _spread(group: int, vms: int, offers: list[Offer], preferences: Preferences) -> Placement:
-    """Like `_fill`, with as few of the group's VMs on any one host as will do."""
-    most = 1
-    while offers:
-        capped = [offer._replace(vms=min(offer.vms, most)) for offer in offers]
-        if (shares := _fill(group, vms, capped, preferences)) or capped == offers:
-            return shares
-        most += 1 + most // 8
-    return ()
-
-
-def _pack_groups(
-    site: Site,
-    demand: Demand,
-    load: Load,
-    preferences: Preferences,
-    strategy: Callable[[int, int, list[Offer], Preferences], Placement],
-) -> Placement:
-    load, empty = Load(load.full, load.shared), Load(NO_HOSTS, {})
-    placement: Placement = ()
-    for group in sorted(range(len(demand.groups)), key=lambda group: empty.room_for(site, demand.shapes[group])):
-        offers = _tightest_first(site, load.offers(site, demand.shapes[group]))
-        shares = strategy(group, demand.groups[group].vms, offers, preferences)
-        if not shares:
-            return ()
-        load.add(demand, shares)
-        placement += shares
-    return placement
+    def score(self, host: Host, lease: Lease) -> float:
+        undisturbed = (CROWD - min(host.preemptible_leases, CROWD)) / CROWD
+        capacity = fmean(host.free[name] / host.capacity[name] for name in lease.resources if name in host.capacity)
+        return 0.5 * undisturbed + 0.25 * capacity + 0.25 * min(1, host.steady_for / lease.work_left)

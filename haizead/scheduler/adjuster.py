@@ -7,13 +7,15 @@ from haizead.model.lease import Lease, Run
 from haizead.model.outage import NO_LEASE
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.booker import Booker
+from haizead.scheduler.deadlines import DeadlinePlanner
 from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.runner import Runner
 
 
 class Adjuster:
-    def __init__(self, plan: Plan, runner: Runner, fitter: Fitter, booker: Booker) -> None:
+    def __init__(self, plan: Plan, runner: Runner, fitter: Fitter, booker: Booker, deadlines: DeadlinePlanner) -> None:
+        self._deadlines = deadlines
         self._plan = plan
         self._runner = runner
         self._fitter = fitter
@@ -26,6 +28,9 @@ class Adjuster:
         if not run or not (run.phase == "planned" or run.ending in ("suspend", "requeue")):
             self._plan.adjustable.pop(lease.id, None)
         elif run.phase in ("planned", "starting", "running") and run.booking in self._plan.table:
+            if lease.request.kind == "deadline":
+                self._deadlines.improve(lease, run)
+                return
             if run.phase == "planned":
                 self._fitter.bring_forward(lease, run)
             if run.ending != "finish" and self._regrow(lease, run, thoroughly=self._is_cut_for_a_cached_image(run)):
@@ -34,6 +39,8 @@ class Adjuster:
     def reprieve(self, lease: Lease, run: Run) -> bool:
         """Just before a run is cut, it is worth repacking shared hosts."""
         table = self._plan.table
+        if lease.request.kind == "deadline":
+            return False
         return bool(table.irregular) and run.booking in table and self._regrow(lease, run, thoroughly=True)
 
     def _is_cut_for_a_cached_image(self, run: Run) -> bool:
@@ -49,7 +56,11 @@ class Adjuster:
         slot = plan.table.slot_at(booking.end)
         free, yielding = slot.free, False
         for holder in () if plan.settings.future_bookings == UNLIMITED else plan.future_booked.values():
-            if holder.id > lease.id and (kept := holder.future_booking) and kept.start <= booking.end < kept.end:
+            if (
+                holder.queue_key > lease.queue_key
+                and (kept := holder.future_booking)
+                and kept.start <= booking.end < kept.end
+            ):
                 free, yielding = free + kept.demand.total, True
         if (free - lease.demand.total) & plan.table.guards != plan.table.guards:
             return False
@@ -58,7 +69,7 @@ class Adjuster:
         regrow = partial(self._fitter.regrow, lease, run, thoroughly)
         if thoroughly:
             regrow = partial(self._booker.loosening, booking.end, booking.end + 1, regrow)
-        return plan.outranking_queue(regrow, at_once=True, behind=lease.id) if yielding else regrow()
+        return plan.outranking_queue(regrow, at_once=True, behind=lease) if yielding else regrow()
 
     def _is_plainly_blocked(self, run: Run) -> bool:
         table, booking = self._plan.table, run.booking

@@ -6,8 +6,9 @@ from operator import attrgetter
 from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
+from haizead.policies.door import describe
 from haizead.scheduler.adjuster import Adjuster
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.plan import Plan, queue_key
 from haizead.scheduler.runner import Runner
 from haizead.scheduler.starter import Starter, Terms
 
@@ -58,13 +59,13 @@ class Backfiller:
                 self._sort_untried()
             lease = self._untried.popleft()
             if lease.waiting:
-                self._adjust_those_before(lease.id)
+                self._adjust_those_before(lease.queue_key)
                 self._start_or_book(lease)
                 most_leases -= 1
         if self._blocked:
             self._untried.clear()
         if most_leases or not self._untried:
-            self._adjust_those_before(FOREVER)
+            self._adjust_those_before((FOREVER, 0))
             self._backfill(most_leases)
 
     def waits_for_hosts(self, lease: Lease) -> bool:
@@ -101,17 +102,37 @@ class Backfiller:
             # A booked start has slipped, so those behind it slip too rather than overtake it.
             for lease in list(plan.future_booked.values()):
                 plan.drop_future_booking(lease)
+        if "queue_order" in plan.policies:
+            self._reorder_queue()
         plan.queue_may_move = self._blocked = False
         self._untried = deque(plan.queue)
         self._unsorted = plan.settings.backfill_order == "shortest"
-        self._unadjusted = sorted(plan.adjustable.values(), key=attrgetter("id"), reverse=True)
+        adjustable = [
+            each for each in plan.adjustable.values() if plan.room_came_early or each.request.kind != "deadline"
+        ]
+        self._unadjusted, plan.room_came_early = sorted(adjustable, key=queue_key, reverse=True), False
         self._bookings_left = plan.settings.future_bookings
         self._next_due = FOREVER
         if self._terms.link_until != FOREVER:
             self._terms = Terms()
 
-    def _adjust_those_before(self, lease_id: int) -> None:
-        while self._unadjusted and self._unadjusted[-1].id < lease_id:
+    def _reorder_queue(self) -> None:
+        """A lease that the policy has put back loses its future booking, unless nobody may be delayed."""
+        plan = self._plan
+        running = [lease for lease in plan.adjustable.values() if lease.request.kind == "best-effort"]
+        leases = sorted(plan.queue + running, key=attrgetter("id"))
+        for rank, position in enumerate(plan.policies.order("queue_order", list(map(describe, leases)), plan.now), 1):
+            leases[position].rank = rank
+        plan.queue.sort(key=queue_key)
+        in_order = 0
+        while in_order < len(plan.queue) and plan.queue[in_order].future_booking:
+            in_order += 1
+        for lease in () if self._conservative else plan.queue[in_order:]:
+            if lease.future_booking:
+                plan.drop_future_booking(lease)
+
+    def _adjust_those_before(self, key: tuple[int, int]) -> None:
+        while self._unadjusted and self._unadjusted[-1].queue_key < key:
             self._adjuster.adjust(self._unadjusted.pop())
 
     def _start_or_book(self, lease: Lease) -> None:

@@ -32,12 +32,13 @@ class Booker:
         )
         return Run(booking, start, end)
 
-    def book(self, lease: Lease, run: Run, preempt: bool = True) -> bool:
+    def book(self, lease: Lease, run: Run, preempt: bool = True, move: bool = True) -> bool:
+        """It may `preempt` leases, and `move` deadline leases that have not begun."""
         booking, preemptor = run.booking, self._preemptor
         with self._plan.journal.trial() as trial:
             booked = self._book_by(lease, run, self._plan.placer.place_thoroughly, at_once=False)
-            if not booked and preempt and preemptor.preemptible(booking.start, booking.end):
-                booked = self._book_by(lease, run, preemptor.make_room, at_once=True)
+            if not booked and move and preemptor.yielding(booking.start, booking.end, preempt):
+                booked = self._book_by(lease, run, partial(preemptor.make_room, lease, preempt), at_once=True)
             if booked:
                 trial.keep()
         return booked
@@ -88,11 +89,11 @@ class Booker:
         plan = self._plan
         if plan.settings.staging == "none":
             return []
-        leases = (plan.leases[held.lease_id] for held in plan.table.overlapping(start, end))
+        leases = (plan.leases.get(held.lease_id) for held in plan.table.overlapping(start, end))
         return [
             (lease, run)
             for lease in leases
-            if lease.request.kind == "reservation" and lease.state == "scheduled"
+            if lease and lease.request.kind == "reservation" and lease.state == "scheduled"
             if (run := lease.run) and run.booking.pinned and run.booking.start > plan.now
         ][:MAX_REPACKED]
 

@@ -7,6 +7,7 @@ from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, State
 from haizead.scheduler.agenda import ENDS, STARTS
+from haizead.scheduler.deadlines import DeadlinePlanner, latest_start
 from haizead.scheduler.errands import Errands
 from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.occupancy import Occupancy
@@ -15,7 +16,16 @@ from haizead.scheduler.staging import Stager
 
 
 class Exits:
-    def __init__(self, plan: Plan, occupancy: Occupancy, errands: Errands, fitter: Fitter, stager: Stager) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        occupancy: Occupancy,
+        errands: Errands,
+        fitter: Fitter,
+        stager: Stager,
+        deadlines: DeadlinePlanner,
+    ) -> None:
+        self._deadlines = deadlines
         self._plan = plan
         self._occupancy = occupancy
         self._errands = errands
@@ -35,8 +45,8 @@ class Exits:
             del plan.leases[lease.id]
 
     def give_up(self, lease: Lease, run: Run | None, reason: str, lose_work: bool = True) -> None:
-        """Sends a best-effort lease back to the queue. A promise cannot wait, so it fails."""
-        if lease.request.kind != "best-effort":
+        """Sends a lease back to the queue, or to be booked again for its deadline. Others cannot wait, and fail."""
+        if lease.request.kind not in ("best-effort", "deadline"):
             self.end(lease, "failed", reason)
             return
         run = run or self._leave_queue(lease)
@@ -62,6 +72,8 @@ class Exits:
         if run.occupied is not None and run.ended is None:
             run.ended = now
         run.phase, run.failures = "stopping", 0
+        if lease.later_runs and not (run.ending == "requeue" and lease.state not in FINAL):
+            self._deadlines.drop_later_runs(lease)
         if run.steps:
             self._drop_unbegun_steps(run)
         self.held_up.pop(lease.id, None)
@@ -105,6 +117,7 @@ class Exits:
 
     def vacate(self, lease: Lease, run: Run, time: int) -> None:
         plan = self._plan
+        plan.room_came_early |= run.booking.end > plan.now or run.ended is None or run.ended < run.end
         plan.release(run.booking)
         plan.queue_may_move = True
         plan.touch(lease)
@@ -137,6 +150,10 @@ class Exits:
 
     def _send_on(self, lease: Lease, run: Run, time: int) -> None:
         plan = self._plan
+        if lease.state not in FINAL and lease.request.kind == "deadline" and (run.lost or run.ending != "finish"):
+            self._go_on_to_deadline(lease)
+            return
+        self._deadlines.drop_later_runs(lease)
         if lease.state not in FINAL:
             if run.ending == "withdraw" and lease.request.kind != "best-effort":
                 lease.run = Run(
@@ -153,6 +170,29 @@ class Exits:
                 return
             lease.become("done", time, lease.reason)
         del plan.leases[lease.id]
+
+    def _go_on_to_deadline(self, lease: Lease) -> None:
+        """Takes up the next run or, if failures have spoilt the plan, one that is still to be booked."""
+        plan, later = self._plan, lease.later_runs
+        state: State = "suspended" if lease.saved else "scheduled"
+        if lease.state != state:
+            lease.become(state, plan.now, lease.reason)
+        if (
+            later
+            and later[0].resumes == bool(lease.saved)
+            and sum(run.end - run.start for run in later) >= lease.work_left
+        ):
+            run, lease.later_runs = later[0], later[1:]
+        else:
+            self._deadlines.drop_later_runs(lease)
+            start = max(plan.now, latest_start(lease))
+            run = Run(
+                Booking(lease.id, plan.now, start + lease.work_left, lease.demand), start, start + lease.work_left
+            )
+        lease.run = run
+        lease.runs.append(run)
+        plan.register(lease, run)
+        plan.rouse(lease)
 
     def _leave_queue(self, lease: Lease) -> Run | None:
         """Saved VMs need deleting, which is the job of a run that holds nothing."""

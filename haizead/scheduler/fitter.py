@@ -16,8 +16,11 @@ class Fitter:
         self._journal = plan.journal
         self._overheads = plan.overheads
 
-    def migrate(self, lease: Lease, run: Run) -> int:
-        """Books the moves that bring a suspended lease to the run's hosts, and returns when they end, or FOREVER."""
+    def migrate(self, lease: Lease, run: Run, after: int, by: int | None = None) -> int:
+        """Books the moves that bring a suspended lease to the run's hosts, and returns when they end, or FOREVER.
+
+        They are as late as will do to end `by` then, and otherwise as early as they can be.
+        """
         plan = self._plan
         rounds = self._overheads.moves(lease, run.booking.placement)
         if not rounds:
@@ -25,7 +28,10 @@ class Fitter:
         if not has_save_space(plan, lease, run.booking.placement):
             return FOREVER
         hosts = hosts_of(tuple(share for each in rounds for share in each.placement + each.source))
-        start = plan.network.earliest(hosts, plan.now, sum(each.seconds for each in rounds))
+        length = sum(each.seconds for each in rounds)
+        start = None if by is None else plan.network.latest(hosts, after, by, length)
+        if start is None:
+            start = plan.network.earliest(hosts, after, length)
         run.steps = _steps("migrate", start, rounds)
         plan.network.take(run, start, run.steps[-1].end, hosts)
         return run.steps[-1].end
@@ -84,6 +90,13 @@ class Fitter:
             self._end(lease, run, "requeue", limit - shutdown, limit)
             return True
         return False
+
+    def fit(self, lease: Lease, run: Run, cut_short: bool) -> bool:
+        """Plans a new run within its booking, whose length was an estimate unless something has `cut_short` it."""
+        self.open(lease, run)
+        end = self.finishing_time(lease, run)
+        underestimated = not cut_short and end > run.booking.end
+        return (not underestimated or self.lengthen(run, run.booking.end, end)) and self.close(lease, run)
 
     def stretch(self, lease: Lease, run: Run, least_end: int, repack: bool = True) -> bool:
         """Gives the run as much as it can have of the time that it needs, if that takes it to `least_end`."""

@@ -7,7 +7,7 @@ from haizead.model.booking import Booking
 from haizead.model.lease import Lease
 from haizead.model.request import Image
 from haizead.scheduler.placer import Placer
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.plan import Plan, queue_key
 from haizead.scheduler.starter import Starter
 
 # Further down the queue a lease is not expected to pass the one before it, which keeps long queues cheap.
@@ -35,7 +35,7 @@ class Forecast:
         self._link_free = plan.now
         self._sent: set[Image] = set()
         self._waiting: deque[_Need] = deque()
-        for lease in sorted([*plan.queue, *plan.preemptible.values()], key=lambda lease: lease.id):
+        for lease in sorted([*plan.queue, *plan.preemptible.values()], key=queue_key):
             self.include(lease)
 
     def include(self, lease: Lease) -> None:

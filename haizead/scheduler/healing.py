@@ -7,6 +7,7 @@ from haizead.model.outage import NO_LEASE, Effect, Health, Outage
 from haizead.model.states import FINAL
 from haizead.scheduler.admission import Admission
 from haizead.scheduler.booker import Booker
+from haizead.scheduler.deadlines import DeadlinePlanner
 from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.plan import Plan
 from haizead.scheduler.preemption import Preemptor
@@ -18,10 +19,18 @@ IN_DOUBT = "Some of its VMs are on a host that is lost, and may be gone."
 
 class Healer:
     def __init__(
-        self, plan: Plan, runner: Runner, admission: Admission, booker: Booker, fitter: Fitter, preemptor: Preemptor
+        self,
+        plan: Plan,
+        runner: Runner,
+        admission: Admission,
+        booker: Booker,
+        fitter: Fitter,
+        preemptor: Preemptor,
+        deadlines: DeadlinePlanner,
     ) -> None:
         self._plan = plan
         self._exits = runner.exits
+        self._deadlines = deadlines
         self._admission = admission
         self._booker = booker
         self._fitter = fitter
@@ -43,7 +52,10 @@ class Healer:
         self.drains = (*others, drain) if drain else tuple(others)
         leases, now = self._plan.leases.values(), self._plan.now
         concerned = {
-            lease.id for lease in leases if drain and (_meets(lease.run, drain, now) or hosts_of(lease.saved) & hosts)
+            lease.id
+            for lease in leases
+            if drain
+            if hosts_of(lease.saved) & hosts or any(_meets(run, drain, now) for run in (lease.run, *lease.later_runs))
         }
         return {key: effect for key, effect in self.heal().items() if key in concerned}
 
@@ -56,7 +68,7 @@ class Healer:
         self.drains = tuple(drain for drain in self.drains if drain.end > plan.now)
         outages = [*self.drains, *([Outage(plan.unreachable, plan.now, FOREVER)] if plan.unreachable else [])]
         plan.table.close(outages)
-        plan.queue_may_move = True
+        plan.queue_may_move = plan.room_came_early = True
         for lease in list(plan.future_booked.values()) if outages else ():
             booking = lease.future_booking
             assert booking
@@ -71,17 +83,25 @@ class Healer:
         for lease in list(plan.leases.values()) if outages else ():
             if lease.state not in FINAL and (effect := self._displace(lease, outages)):
                 effects[lease.id] = effect
+            if any(_meets(run, outage, plan.now) for run in lease.later_runs for outage in outages):
+                self._mend_tail(lease)
+                effects.setdefault(lease.id, "moved")
         self.rescue()
         return {
             key: self._outcome(plan.leases[key]) if effect == "moved" else effect for key, effect in effects.items()
         }
 
+    def _mend_tail(self, lease: Lease) -> None:
+        self._deadlines.mend(lease)
+        self._plan.touch(lease)
+
     def rehouse(self, lease: Lease, run: Run) -> Effect:
         """Deals with a planned run that cannot have its hosts."""
         self._plan.release(run.booking)
-        if lease.request.kind == "best-effort":
+        if lease.request.kind in ("best-effort", "deadline"):
             self._exits.give_up(lease, run, "The hosts that it was to have are out of use.", lose_work=False)
-            return "requeued"
+            if lease.request.kind == "best-effort":
+                return "requeued"
         self.at_risk[lease.id] = lease
         return "moved"
 
@@ -95,6 +115,8 @@ class Healer:
         self.at_risk.pop(lease.id, None)
         if not run or run.phase != "planned" or run.booking in plan.table:
             return False
+        if lease.request.kind == "deadline":
+            return self._rebook_for_deadline(lease)
         self._exits.call_off_transfer(lease, run)
         self._booker.unstage(run)
         if lease.state != "scheduled":
@@ -107,6 +129,23 @@ class Healer:
         if placed or lease.reason != AT_RISK:
             late = f"It had to move to other hosts, and starts {lease.late_by} s late." if lease.late_by else ""
             lease.reason = late if placed else AT_RISK
+            plan.rouse(lease)
+        return placed
+
+    def _rebook_for_deadline(self, lease: Lease) -> bool:
+        plan = self._plan
+        with plan.journal.trial() as trial:
+            self._deadlines.lift(lease)
+            if placed := not lease.demand.impossible and (
+                self._admission.readmit(lease) or self._deadlines.mend(lease)
+            ):
+                trial.keep()
+        if not placed:
+            self.at_risk[lease.id] = lease
+        if placed == (lease.reason == AT_RISK):
+            lease.reason = "" if placed else AT_RISK
+        plan.touch(lease)
+        if placed:
             plan.rouse(lease)
         return placed
 
@@ -128,7 +167,9 @@ class Healer:
         return True
 
     def _outcome(self, lease: Lease) -> Effect:
-        return "at risk" if lease.id in self.at_risk else "late" if lease.late_by else "moved"
+        end = (lease.later_runs or lease.runs)[-1].end
+        is_late = lease.late_by or end > (lease.request.deadline or end)
+        return "at risk" if lease.id in self.at_risk else "late" if is_late else "moved"
 
     def _displace(self, lease: Lease, outages: list[Outage]) -> Effect | None:
         run, saved_on = lease.run, hosts_of(lease.saved)
@@ -151,14 +192,15 @@ class Healer:
     def _write_off(self, lease: Lease) -> Effect:
         """A promise that is running goes on: its other VMs are of use, and those on the lost host may be alive."""
         run, reason = lease.run, "A host that its VMs were on is lost."
-        if lease.request.kind == "best-effort":
+        starts_again = lease.request.kind in ("best-effort", "deadline")
+        if starts_again:
             self._exits.give_up(lease, run, reason)
         elif run and run.phase == "starting":
             self._exits.start_over(lease, run, reason)
         elif IN_DOUBT not in lease.reason:
             lease.remark(IN_DOUBT)
             self._plan.touch(lease)
-        return "requeued" if lease.request.kind == "best-effort" else "stays"
+        return "requeued" if starts_again else "stays"
 
     def _clear(self, lease: Lease, run: Run, by: int) -> Effect:
         """Preempts a run for a drain: in time if it can, and else as soon as it can."""
@@ -172,8 +214,12 @@ class Healer:
             with plan.journal.trial() as trial:
                 plan.table.shorten(booking, limit)
                 if self._fitter.close(lease, run, preempted=True):
-                    run.blocker = NO_LEASE
+                    plan.journal.set(run, "blocker", NO_LEASE)
                     plan.note_adjustable(lease)
+                    if lease.request.kind == "deadline":
+                        self._deadlines.drop_later_runs(lease)
+                        if not self._deadlines.book_tail_somehow(lease):
+                            break  # it stays, rather than miss its deadline
                     trial.keep()
                     break
             limit, patience = limit + patience, 2 * patience

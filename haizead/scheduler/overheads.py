@@ -13,7 +13,7 @@ from haizead.model.request import Image, Request
 from haizead.model.resources import Resources
 from haizead.model.settings import Settings
 from haizead.model.site import Demand, Site
-from haizead.policies.hosts import choose_hosts
+from haizead.policies.packing import choose_hosts
 from haizead.slots.load import Load
 
 Pause = Literal["suspend", "resume"]

@@ -2,13 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 from heapq import heapify, heappop, heappush
+from itertools import chain
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand
-from haizead.policies.hosts import choose_hosts, tight_in_time
-from haizead.slots.load import Load
+from haizead.policies.packing import choose_hosts, fill_in_order, tight_in_time
+from haizead.slots.load import Load, Offer
 from haizead.slots.table import Slot, SlotTable, by_start
 
 # With shared or unlike hosts this is bin packing, so the effort is bounded.
@@ -16,11 +18,14 @@ MAX_MOVES = 200
 MAX_REPACKED = 64
 MAX_REPACKED_STARTS = 16
 
+HostOrder = Callable[[Booking, Load, list[Offer]], list[Offer]]
+
 
 class Placer:
     """Each method that takes a booking that is out of the table either adds it, or fails and changes nothing."""
 
-    def __init__(self, table: SlotTable, on_move: Callable[[int], None]) -> None:
+    def __init__(self, table: SlotTable, on_move: Callable[[int], None], order: HostOrder | None = None) -> None:
+        self._order = order
         self._table = table
         self._site = table.site
         self._journal = table.journal
@@ -35,7 +40,7 @@ class Placer:
         if table.totals_fit_until(demand.total, booking.start, booking.end) < booking.end:
             return False
         if table.unplaced and not demand.whole_hosts:
-            self._place_the_unplaced()
+            self.place_the_unplaced()
         shunned = avoid | table.closed(booking.start, booking.end) if table.outages else avoid
         if (shunned or not demand.whole_hosts) and not table.slot_at(booking.start).has_room(
             self._site, demand, shunned
@@ -79,7 +84,7 @@ class Placer:
             return False
         with self._journal.trial() as trial:
             if table.unplaced and not booking.demand.whole_hosts:
-                self._place_the_unplaced()
+                self.place_the_unplaced()
             lifted = []
             if not self._fits_as_placed(booking):
                 if not self._may_move_others(booking, repack):
@@ -146,11 +151,12 @@ class Placer:
         return fits
 
     def book_earliest(
-        self, booking: Booking, before: int = FOREVER, longest: int = 0, thoroughly: bool = False
+        self, booking: Booking, before: int = FOREVER, longest: int = 0, thoroughly: bool = False, placed: bool = False
     ) -> bool:
         """Keeps room for the booking at its own start or as soon after as it fits, if that is before `before`.
 
-        Where there is room for more, it is made up to `longest` long.
+        Where there is room for more, it is made up to `longest` long. Unless it must be `placed`, it may be left to
+        count against the totals alone.
         """
         table, demand = self._table, booking.demand
         start, least = booking.start, booking.end - booking.start
@@ -158,22 +164,32 @@ class Placer:
         while start < before and (start := table.earliest_by_totals(demand.total, least, start)) < before:
             booking.start, booking.end = start, start + max(least, longest)
             crowded = None
-            if not booking.pinned and self._counting_suffices(booking):
+            if not placed and not booking.pinned and self._counting_suffices(booking):
                 booking.placement = ()
                 if longest > least:
                     booking.end = table.totals_fit_until(demand.total, start, booking.end)
                 table.add(booking)
                 return True
+            if booking.pinned and (taken_until := self._taken_until(booking, start + least)):
+                start = taken_until
+                continue
             if repacks_left:
                 repacks_left -= 1
-                placed = self.place_thoroughly(booking)
+                fits = self.place_thoroughly(booking)
             else:
                 crowded = self._crowded_slot(demand, start, start + least)
-                placed = not crowded and self.place_longest(booking, start + least, booking.pinned, thoroughly)
-            if placed:
+                fits = not crowded and self.place_longest(booking, start + least, booking.pinned, thoroughly)
+            if fits:
                 return True
             start = (crowded or table.slot_at(start)).next.start
         return False
+
+    def _taken_until(self, booking: Booking, end: int) -> int:
+        """The last end among the bookings that cannot move and have its hosts before `end`, or 0 if there are none."""
+        hosts = hosts_of(booking.placement) if booking.demand.whole_hosts else NO_HOSTS
+        fixed = chain(self._table.begun, self._table.pinned) if hosts else ()
+        meeting = (other for other in fixed if other.end > booking.start and other.start < end)
+        return max((other.end for other in meeting if hosts_of(other.placement) & hosts), default=0)
 
     def _may_move_others(self, booking: Booking, repack: bool) -> bool:
         return repack or (booking.demand.whole_hosts and not self._table.irregular)
@@ -193,7 +209,10 @@ class Placer:
         load = table.load(booking.start, booking.end)
         load.full |= avoid
         favourites = [hosts for hosts in (favourite, booking.favourites, hosts_of(booking.placement)) if hosts]
-        placement = choose_hosts(self._site, booking.demand, load, tight_in_time(table, booking, favourites))
+        if self._order and not favourite:
+            placement = fill_in_order(self._site, booking.demand, load, partial(self._order, booking))
+        else:
+            placement = choose_hosts(self._site, booking.demand, load, tight_in_time(table, booking, favourites))
         if placement:
             booking.placement = placement
             table.add(booking)
@@ -252,14 +271,15 @@ class Placer:
                 evicted.append(booking)
         return evicted
 
-    def _place_the_unplaced(self) -> None:
-        """Hosts are about to stop being interchangeable, so the room kept by count needs naming first."""
+    def place_the_unplaced(self) -> bool:
+        """Names the hosts for the room that is kept by count, as when hosts are about to stop being interchangeable."""
         unplaced = sorted(self._table.unplaced, key=by_start)
         with self._journal.trial() as trial:
             for booking in unplaced:
                 self._table.remove(booking)
-            if self._settle(unplaced):
+            if placed := self._settle(unplaced):
                 trial.keep()
+        return placed
 
     def _fits_as_placed(self, booking: Booking) -> bool:
         return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)

@@ -2,39 +2,51 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from operator import attrgetter
 
 from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
+from haizead.model.ledger import Ledger
 from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.model.states import State
+from haizead.policies.door import Policies
 from haizead.scheduler.agenda import ENDS, Agenda
+from haizead.scheduler.host_choice import offers_in_order
 from haizead.scheduler.overheads import Overheads
 from haizead.scheduler.placer import Placer
 from haizead.slots.journal import Journal
+from haizead.slots.load import Load, Offer
 from haizead.slots.table import SlotTable
 from haizead.slots.turns import Turns
 
 
 class Plan:
-    def __init__(self, site: Site, settings: Settings, now: int) -> None:
+    def __init__(self, site: Site, settings: Settings, now: int, policies: Policies, ledger: Ledger) -> None:
         self.site = site
         self.settings = settings
         self.now = now
+        self.policies = policies
+        self.ledger = ledger
         self.overheads = Overheads(site, settings)
         self.journal = Journal()
         self.table = SlotTable(site, now, self.journal)
         self.disks: Turns[tuple[Run, str]] = Turns(self.journal)  # suspends and resumes
         self.network: Turns[Run] = Turns(self.journal)  # migrations
-        self.placer = Placer(self.table, self._moved)
+        self.placer = Placer(self.table, self._moved, self._offers_in_order if "host_selection" in policies else None)
         self.agenda = Agenda()
         self.leases: dict[int, Lease] = {}
         self.changed: dict[int, Lease] = {}
-        self.preemptible: dict[int, Lease] = {}  # those that have a run
+        self.preemptible: dict[int, Lease] = {}  # the best-effort ones that have a run
+        self.has_deadline_leases = False  # or has had
         self.adjustable: dict[int, Lease] = {}  # their runs may start sooner or last longer if room comes free
         self.queue: list[Lease] = []  # in order of service
         self.future_booked: dict[int, Lease] = {}
+        self.bidders: dict[int, Lease] = {}  # waiting in the auction
+        self.newcomer: Lease | None = None  # the lease that is being decided on
+        self.lifted: list[Booking] = []  # the would-be victims of a preemption that is being tried
+        self.room_came_early = False  # which is when deadline leases may move up
         self.unreachable = NO_HOSTS
         self.queue_may_move = False  # room was freed, or a lease came back, since the queue was last gone through
 
@@ -52,9 +64,11 @@ class Plan:
         self.agenda.set(lease.id, self.now, ENDS)
 
     def register(self, lease: Lease, run: Run) -> None:
-        if lease.request.preemptible:
+        request = lease.request
+        if request.preemptible and request.kind == "best-effort":
             self.preemptible[lease.id] = lease
-        if lease.request.start is None and (run.ending != "finish" or run.booking.start > self.now):
+        self.has_deadline_leases |= request.kind == "deadline"
+        if request.kind != "reservation" and (run.ending != "finish" or run.booking.start > self.now):
             self.note_adjustable(lease)
 
     def note_adjustable(self, lease: Lease) -> None:
@@ -64,29 +78,33 @@ class Plan:
         self.preemptible.pop(lease.id, None)
         self.adjustable.pop(lease.id, None)
 
-    def release(self, booking: Booking) -> None:
+    def release(self, booking: Booking, may_move_queue: bool = True) -> None:
         if booking in self.table:
             self.table.remove(booking)
-            if not self.queue_may_move:
+            if may_move_queue and not self.queue_may_move:
                 self.journal.set(self, "queue_may_move", True)
 
     def place_in_queue(self, lease: Lease) -> int:
-        return bisect_left(self.queue, lease.id, key=_queue_order)
+        return bisect_left(self.queue, lease.queue_key, key=queue_key)
 
     def enqueue(self, lease: Lease, reason: str = "", displace: bool = True) -> None:
         """Puts the lease at its place by arrival and, with `displace`, ahead of any room kept for those behind it."""
         state: State = "suspended" if lease.saved else "queued"
         if lease.state != state:
             lease.become(state, self.now, reason)
-        if not self.queue or self.queue[-1].id < lease.id:
+        if "queue_order" in self.policies:
+            self.queue_may_move, displace = True, False  # the next pass puts it in its place
+        if not self.queue or self.queue[-1].queue_key < lease.queue_key:
             self.queue.append(lease)
             return
         self.queue.insert(self.place_in_queue(lease), lease)
-        for other in [other for other in self.future_booked.values() if displace and other.id > lease.id]:
+        for other in [other for other in self.future_booked.values() if displace and other.queue_key > lease.queue_key]:
             self.drop_future_booking(other)
         self.queue_may_move = True
 
     def dequeue(self, lease: Lease) -> None:
+        if self.bidders.pop(lease.id, None):
+            return
         del self.queue[self.place_in_queue(lease)]
         if lease.future_booking:
             self.drop_future_booking(lease)
@@ -105,15 +123,16 @@ class Plan:
         self.journal.delete(self.future_booked, lease.id)
         self.touch(lease)
 
-    def lift_future_bookings(self, behind: int = 0) -> list[Lease]:
+    def lift_future_bookings(self, behind: Lease | None = None) -> list[Lease]:
         """Takes the queue's bookings, or those behind one lease, out of the table, within a trial."""
-        holders = sorted((lease for lease in self.future_booked.values() if lease.id > behind), key=_queue_order)
+        holders = sorted(self.future_booked.values(), key=queue_key)
+        holders = [lease for lease in holders if not behind or lease.queue_key > behind.queue_key]
         for lease in holders:
             assert lease.future_booking
             self.table.remove(lease.future_booking)
         return holders
 
-    def outranking_queue(self, book: Callable[[], bool], at_once: bool = False, behind: int = 0) -> bool:
+    def outranking_queue(self, book: Callable[[], bool], at_once: bool = False, behind: Lease | None = None) -> bool:
         """Runs `book` at the expense of the queue's future bookings: `at_once`, or only if it fails beside them."""
         if not self.future_booked:
             return book()
@@ -135,10 +154,13 @@ class Plan:
             trial.keep()
         return True
 
+    def _offers_in_order(self, booking: Booking, load: Load, offers: list[Offer]) -> list[Offer]:
+        lease = self.leases.get(booking.lease_id) or self.newcomer
+        return offers_in_order(self, lease, booking, load, offers) if lease else offers
+
     def _moved(self, lease_id: int) -> None:
         if lease := self.leases.get(lease_id):
             self.touch(lease)
 
 
-def _queue_order(lease: Lease) -> int:
-    return lease.id
+queue_key = attrgetter("queue_key")

@@ -1,9 +1,11 @@
-"""Makes room for a promise by cutting the runs of preemptible leases short."""
+"""Makes room for a promise by moving deadline leases, and by cutting the runs of preemptible leases short."""
 
 from haizead.model.booking import Booking
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease, Run
-from haizead.policies.victims import Candidate, least_loss_first
+from haizead.plugins import Victim
+from haizead.policies.door import describe
+from haizead.scheduler.deadlines import DeadlinePlanner, is_begun, latest_start
 from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.plan import Plan
 
@@ -12,12 +14,14 @@ MAX_TRIES = 8
 
 
 class Preemptor:
-    def __init__(self, plan: Plan, fitter: Fitter) -> None:
+    def __init__(self, plan: Plan, fitter: Fitter, deadlines: DeadlinePlanner) -> None:
         self._plan = plan
         self._fitter = fitter
+        self._deadlines = deadlines
+        self.pause_vm_seconds = 0  # what the victims so far will spend in suspending and resuming
 
     def preemptible(self, start: int, end: int) -> list[tuple[Lease, Run]]:
-        """The runs within the period that may be preempted, or are on their way out for an earlier preemption."""
+        """The best-effort runs within the period that may be preempted, or are on their way out already."""
         plan = self._plan
         if plan.settings.preemption == "none":
             return []
@@ -27,12 +31,23 @@ class Preemptor:
             if (run := lease.run) and run.booking in plan.table and run.booking.start < end and run.booking.end > start
         ]
 
-    def lift_all(self, start: int, end: int) -> list[Lease]:
-        """Takes those runs out of the table, within a trial, to see what preemption could do at best."""
-        lifted = self.preemptible(start, end)
-        for _, run in lifted:
+    def yielding(self, start: int, end: int, preempt: bool = True) -> list[tuple[Lease, Run]]:
+        """Those, and the runs of deadline leases that could be moved or, with `preempt`, cut short."""
+        plan = self._plan
+        found = self.preemptible(start, end) if preempt else []
+        preempt = preempt and plan.settings.preemption != "none"
+        for held in plan.table.overlapping(start, end) if plan.has_deadline_leases else ():
+            lease = plan.leases.get(held.lease_id)
+            if lease and lease.run and lease.request.kind == "deadline":
+                run = next(run for run in (lease.run, *lease.later_runs) if run.booking is held)
+                if not is_begun(run) or (preempt and lease.request.preemptible and run.phase != "planned"):
+                    found.append((lease, run))
+        return found
+
+    def lift_all(self, runs: list[tuple[Lease, Run]]) -> None:
+        """Takes the runs out of the table, within a trial, to see what preemption could do at best."""
+        for _, run in runs:
             self._plan.table.remove(run.booking)
-        return [lease for lease, _ in lifted]
 
     def seconds_to_clear(self, lease: Lease, run: Run) -> int:
         """How long it takes at least, from now, to get the run off its hosts."""
@@ -48,28 +63,57 @@ class Preemptor:
         suspend = plan.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
         return until_up + (min(suspend, shutdown) if run.started is None and not run.resumes else suspend)
 
-    def make_room(self, booking: Booking, avoid: HostSet) -> bool:
-        """Adds the booking at the cost of as little as it can, or fails and changes nothing."""
+    def make_room(self, lease: Lease, preempt: bool, booking: Booking, avoid: HostSet) -> bool:
+        """Adds the lease's booking at the cost of as little as it can, or fails and changes nothing."""
         plan = self._plan
-        shortfall = self._shortfall(booking)
-        candidates = least_loss_first(
-            Candidate(lease, self._loss(lease, run, booking.start), self._relief(lease, shortfall))
-            for lease, run in self.preemptible(booking.start, booking.end)
-            if run.phase in ("planned", "starting", "running")
-            and plan.now + self.seconds_to_clear(lease, run) <= booking.start
-        )
+        candidates = self._in_order(lease, booking, preempt)
         for _ in range(MAX_TRIES):
             with plan.journal.trial() as trial:
                 lifted = self._lift_until_it_fits(booking, avoid, candidates)
                 if not lifted:
                     return False
-                # The dearest has the first chance to turn out not to be needed.
-                stuck = next((lease for lease, end in reversed(lifted) if not self._cut(lease, end, booking)), None)
-                if not stuck:
+                if not (stuck := self._settle(lifted, booking)):
                     trial.keep()
                     return True
-            candidates.remove(stuck)
+            candidates = [candidate for candidate in candidates if candidate[0] is not stuck]
         return False
+
+    def _in_order(self, lease: Lease, booking: Booking, preempt: bool) -> list[tuple[Lease, Run]]:
+        plan = self._plan
+        candidates = [
+            (other, run)
+            for other, run in self.yielding(booking.start, booking.end, preempt)
+            if run.phase in ("planned", "starting", "running")
+            and plan.now + self.seconds_to_clear(other, run) <= booking.start
+            and _has_time_to_give_way(other, run, booking)
+        ]
+        if len(candidates) < 2:
+            return candidates
+        shortfall = self._shortfall(booking)
+        victims = [
+            Victim(
+                lease=describe(other), loss=self._loss(other, run, booking.start), relief=self._relief(other, shortfall)
+            )
+            for other, run in candidates
+        ]
+        return [candidates[position] for position in plan.policies.order("victim_selection", victims, describe(lease))]
+
+    def _settle(self, lifted: list[tuple[Lease, Run, int]], preemptor: Booking) -> Lease | None:
+        """Plans what becomes of each lifted run. Returns a lease that cannot give way after all, if there is one."""
+        displaced: dict[int, Lease] = {}
+        # The dearest has the first chance to turn out not to be needed.
+        for lease, run, end in reversed(lifted):
+            if lease.request.kind == "deadline" and run.phase == "planned":
+                if not self._plan.placer.place_exactly(run.booking, repack=False):
+                    displaced[lease.id] = lease
+            elif not self._cut(lease, run, end, preemptor):
+                return lease
+            elif lease.request.kind == "deadline" and run.booking.end < end:
+                displaced[lease.id] = lease
+        for lease in displaced.values():
+            self._deadlines.lift(lease)
+        urgent_first = sorted(displaced.values(), key=latest_start)
+        return self._deadlines.book_tails(urgent_first, self._deadlines.book_tail_somehow)
 
     def _shortfall(self, booking: Booking) -> dict[str, int]:
         """The most that is lacking of each resource, or all that is asked for if the room is only scattered."""
@@ -84,36 +128,40 @@ class Preemptor:
         return sum(min(1, held[name] / amount) for name, amount in shortfall.items()) / len(shortfall)
 
     def _loss(self, lease: Lease, run: Run, time: int) -> int:
-        overheads = self._plan.overheads
-        if run.phase == "planned" and run.booking.start >= time:
+        if run.phase == "planned" and (run.booking.start >= time or lease.request.kind == "deadline"):
             return 0
         if not self._fitter.can_suspend(lease, run):
             return lease.demand.vms * (time - run.booking.start + lease.work - lease.work_left)
-        if run.ending == "suspend":
-            return 0
+        return 0 if run.ending == "suspend" else self._pause_cost(lease, run)
+
+    def _pause_cost(self, lease: Lease, run: Run) -> int:
+        overheads = self._plan.overheads
         pauses = (overheads.pause_seconds(kind, lease.demand, run.booking.placement) for kind in ("suspend", "resume"))
         return lease.demand.vms * sum(pauses)
 
-    def _lift_until_it_fits(self, booking: Booking, avoid: HostSet, candidates: list[Lease]) -> list[tuple[Lease, int]]:
+    def _lift_until_it_fits(
+        self, booking: Booking, avoid: HostSet, candidates: list[tuple[Lease, Run]]
+    ) -> list[tuple[Lease, Run, int]]:
         """Returns those lifted, with the ends that their bookings had."""
-        table, placer = self._plan.table, self._plan.placer
-        lifted = []
-        for lease in candidates:
-            assert lease.run
-            held = lease.run.booking
-            lifted.append((lease, held.end))
-            if held.start < booking.start:
-                table.shorten(held, booking.start)
-            else:
-                table.remove(held)
-            if placer.place(booking, avoid, repack=False):
-                return lifted
-        return lifted if lifted and placer.place_thoroughly(booking, avoid) else []
+        plan, lifted = self._plan, []
+        try:
+            for lease, run in candidates:
+                held = run.booking
+                lifted.append((lease, run, held.end))
+                plan.lifted.append(held)
+                if held.start < booking.start and (run.phase != "planned" or lease.request.kind != "deadline"):
+                    plan.table.shorten(held, booking.start)
+                else:
+                    plan.table.remove(held)
+                if plan.placer.place(booking, avoid, repack=False):
+                    return lifted
+            return lifted if lifted and plan.placer.place_thoroughly(booking, avoid) else []
+        finally:
+            plan.lifted.clear()
 
-    def _cut(self, lease: Lease, old_end: int, preemptor: Booking) -> bool:
+    def _cut(self, lease: Lease, run: Run, old_end: int, preemptor: Booking) -> bool:
         """Gives a lifted run back what it can have, and plans its end there."""
-        plan, fitter, run = self._plan, self._fitter, lease.run
-        assert run
+        plan, fitter = self._plan, self._fitter
         with plan.journal.trial() as trial:
             held = fitter.lengthen(run, max(preemptor.start, run.booking.start + 1), old_end, repack=False)
             if held and run.booking.end == old_end:
@@ -122,6 +170,8 @@ class Preemptor:
             plan.journal.set(run, "blocker", preemptor.lease_id)
             if held and fitter.close(lease, run, preempted=run.phase != "planned"):
                 plan.note_adjustable(lease)
+                if run.ending == "suspend":
+                    plan.journal.set(self, "pause_vm_seconds", self.pause_vm_seconds + self._pause_cost(lease, run))
                 trial.keep()
                 return True
         if run.phase != "planned":
@@ -131,3 +181,9 @@ class Preemptor:
         plan.journal.set(run, "blocker", preemptor.lease_id)
         plan.rouse(lease)
         return True
+
+
+def _has_time_to_give_way(lease: Lease, run: Run, booking: Booking) -> bool:
+    """A deadline lease that is running, and could not finish after the booking, is no use as a victim."""
+    deadline = lease.request.deadline
+    return deadline is None or run.phase == "planned" or deadline > booking.start + max(0, run.end - booking.start)

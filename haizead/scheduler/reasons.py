@@ -34,6 +34,24 @@ def victims_too_slow(ids: list[int]) -> str:
     return f"There is too little time to suspend or stop what is in the way ({name_leases(ids)})."
 
 
+def deadlines_in_the_way(ids: list[int]) -> str:
+    return f"What is in the way cannot make room in time and still keep its deadlines ({name_leases(ids)})."
+
+
+def misses_deadline(lease: Lease, first_start: int) -> str:
+    window = (lease.request.deadline or 0) - first_start
+    if window < lease.work:
+        return (
+            f"It needs {lease.work} s, and has only {max(0, window)} s from its first possible start to its deadline."
+        )
+    return "No room was found for it to finish by its deadline without breaking a promise to another lease."
+
+
+def too_dear(lease: Lease) -> str:
+    part = f", of which {lease.surcharge:.10g} is for preempting other leases," if lease.surcharge else ""
+    return f"Its price of {lease.price:.10g}{part} is above its bid of {lease.request.bid:.10g}."
+
+
 def gave_way(run: Run) -> str:
     causes = {None: "to make room", NO_LEASE: "as its hosts are drained"}
     cause = causes.get(run.blocker, f"to make room for lease {run.blocker}")

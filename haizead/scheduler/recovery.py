@@ -5,6 +5,8 @@ from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.states import FINAL
 from haizead.scheduler.admission import why_impossible
+from haizead.scheduler.auction import Auction
+from haizead.scheduler.deadlines import DeadlinePlanner
 from haizead.scheduler.fitter import Fitter
 from haizead.scheduler.healing import Healer
 from haizead.scheduler.plan import Plan
@@ -16,7 +18,18 @@ HOSTS_LOST = "Hosts that its VMs were on have left the site or shrunk."
 
 
 class Recovery:
-    def __init__(self, plan: Plan, runner: Runner, healer: Healer, fitter: Fitter, stager: Stager) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        runner: Runner,
+        healer: Healer,
+        fitter: Fitter,
+        stager: Stager,
+        deadlines: DeadlinePlanner,
+        auction: Auction,
+    ) -> None:
+        self._deadlines = deadlines
+        self._auction = auction
         self._plan = plan
         self._runner = runner
         self._healer = healer
@@ -27,17 +40,19 @@ class Recovery:
         """What is on the hosts comes first, then the promises, then the queue."""
         plan = self._plan
         plan.leases.update((lease.id, lease) for lease in leases)
-        plan.queue += [lease for lease in leases if lease.waiting]
+        self._line_up([lease for lease in leases if lease.waiting])
         plan.queue_may_move = True
         runs = [(lease, lease.run) for lease in leases if lease.run]
         stranded = [lease for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
         planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
         planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
         unbooked = [(lease, run) for lease, run in planned if not self._rebook(run)]
+        torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run)]]
         self._stager.restore(leases)
         for lease, run in runs:
             if not lease.demand.impossible:
-                self._fitter.retake_turns(run)
+                for each in (run, *lease.later_runs):
+                    self._fitter.retake_turns(each)
             self._runner.watch(lease)
         self._restore_future_bookings()
         for lease in stranded:
@@ -47,7 +62,18 @@ class Recovery:
         for lease, run in unbooked:
             if lease.run is run and run.phase == "planned":
                 self._healer.rehouse(lease, run)
+        for lease in torn:
+            if lease.later_runs:
+                self._deadlines.mend(lease)
+                plan.touch(lease)
         self._healer.heal()
+
+    def _line_up(self, waiting: list[Lease]) -> None:
+        for lease in waiting:
+            if lease.request.kind == "deadline":
+                self._auction.enter(lease)
+            else:
+                self._plan.queue.append(lease)
 
     def _reoccupy(self, run: Run) -> bool:
         if run.booking.demand.impossible or not self._runner.occupancy.enter(run):
@@ -85,7 +111,7 @@ class Recovery:
 
     def _check_it_can_go_on(self, lease: Lease) -> None:
         site = self._plan.site
-        if lease.request.kind != "best-effort" or lease.state in FINAL:
+        if lease.request.kind not in ("best-effort", "deadline") or lease.state in FINAL:
             return
         if reason := why_impossible(site, lease.demand):
             self._runner.exits.end(lease, "failed", f"The site has changed. {reason}")

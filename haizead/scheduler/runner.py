@@ -9,6 +9,7 @@ from haizead.model.lease import Lease, Run, Step
 from haizead.model.states import State
 from haizead.scheduler import reasons
 from haizead.scheduler.agenda import ENDS, STARTS
+from haizead.scheduler.deadlines import DeadlinePlanner
 from haizead.scheduler.errands import ATTEMPTS, Errands, retry_pause
 from haizead.scheduler.exits import Exits
 from haizead.scheduler.fitter import Fitter
@@ -22,22 +23,24 @@ _STATE_DURING: dict[str, State] = {
 
 
 class Runner:
-    def __init__(self, plan: Plan, fitter: Fitter, stager: Stager) -> None:
+    def __init__(self, plan: Plan, fitter: Fitter, stager: Stager, deadlines: DeadlinePlanner) -> None:
+        self._deadlines = deadlines
         self._plan = plan
         self._agenda = plan.agenda
         self._fitter = fitter
         self._stager = stager
         self.errands = Errands()
         self.occupancy = Occupancy(plan.site)
-        self.exits = Exits(plan, self.occupancy, self.errands, fitter, stager)
+        self.exits = Exits(plan, self.occupancy, self.errands, fitter, stager, deadlines)
         self.last_chance: Callable[[Lease], bool] = lambda _: False  # to find hosts for a promise that is due
         self.reprieve: Callable[[Lease, Run], bool] = lambda *_: False  # to put off a cut that is due
 
     def launch(self, lease: Lease, run: Run) -> None:
         """Gives the lease a run whose booking is in the table."""
         plan = self._plan
-        lease.run = run
-        lease.runs.append(run)
+        if lease.run is not run:
+            lease.run = run
+            lease.runs.append(run)
         if not run.resumes:
             lease.become("scheduled", plan.now)
         plan.register(lease, run)
@@ -152,7 +155,7 @@ class Runner:
         """A run that has missed its whole period keeps its hosts, which may have its image or its saved VMs."""
         late = self._plan.now - run.booking.start
         if postponed := self._plan.outranking_queue(partial(self._fitter.restart_at, lease, run, self._plan.now, 0)):
-            lease.late_by += late
+            lease.late_by += 0 if lease.request.kind == "deadline" else late
             self._plan.register(lease, run)
         return postponed
 
@@ -232,11 +235,13 @@ class Runner:
             return
         run.phase, run.started = "running", started
         lease.become("active", started)
-        if (late := started - run.start) > 0:
+        if (late := started - run.start) > 0 and lease.request.kind != "deadline":
             lease.late_by += late
         if (told := late if lease.request.kind == "best-effort" else lease.late_by) > 0:
             lease.reason = f"It started {told} s late."
-        if lease.request.kind != "reservation" and (late or run.booking not in self._plan.table):
+        if lease.request.kind != "reservation" and (
+            late or (run.booking not in self._plan.table and run.end > started)
+        ):
             self._keep_work(lease, run)
         else:
             self._work(lease, run)
@@ -244,6 +249,7 @@ class Runner:
     def _keep_work(self, lease: Lease, run: Run) -> None:
         """Moves the end of a run that did not start as planned, as far as the hosts can be had."""
         plan, fitter = self._plan, self._fitter
+        self._deadlines.drop_later_runs(lease)
         finish = partial(fitter.stretch, lease, run, FOREVER)
         may_be_cut = fitter.can_suspend(lease, run) or run.ending == "requeue"
         if (run.ending == "finish" and plan.outranking_queue(finish)) or (
@@ -259,6 +265,8 @@ class Runner:
         else:
             self.exits.give_up(lease, run, "It started too late to finish before its hosts were needed.")
             return
+        if lease.request.kind == "deadline":
+            self._deadlines.mend(lease)
         self._work(lease, run)
 
     def _work(self, lease: Lease, run: Run) -> None:

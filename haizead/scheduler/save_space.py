@@ -1,7 +1,5 @@
 """The room that hosts have on disk for the memory of suspended VMs."""
 
-from itertools import chain
-
 from haizead.model.booking import Placement, hosts_of, shifted
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
@@ -14,8 +12,8 @@ def has_save_space(plan: Plan, lease: Lease, placement: Placement) -> bool:
         return True
     hosts = hosts_of(placement)
     booked = _added({}, lease, placement)
-    for other in chain(plan.preemptible.values(), plan.queue):
-        if other is not lease:
+    for other in plan.leases.values():
+        if other.id != lease.id and other.request.preemptible:
             run = other.run
             coming = run.booking.placement if run and (other.saved or run.ending == "suspend") else ()
             booked = _added(booked, other, other.saved if coming == other.saved else other.saved + coming)

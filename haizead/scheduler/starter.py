@@ -85,7 +85,7 @@ class Starter:
         plan = self._plan
         run = Run(Booking(lease.id, plan.now, booking.end, lease.demand, booking.placement), plan.now, plan.now)
         with plan.journal.trial() as trial:
-            if plan.placer.place_exactly(run.booking) and self._fit(lease, run, cut_short=True):
+            if plan.placer.place_exactly(run.booking) and self._fitter.fit(lease, run, cut_short=True):
                 trial.keep()
                 return run
         return None
@@ -185,7 +185,7 @@ class Starter:
                 if not plan.placer.place_longest(booking, start + least, at_home, terms.repack, avoid | overdue):
                     return None
                 ready = self._fetch(lease, run, terms)
-                if ready <= start and self._fit(lease, run, cut_short=booking.end < start + full):
+                if ready <= start and self._fitter.fit(lease, run, cut_short=booking.end < start + full):
                     trial.keep()
                     return run
             if not start < ready < FOREVER:
@@ -195,14 +195,7 @@ class Starter:
 
     def _fetch(self, lease: Lease, run: Run, terms: Terms) -> int:
         if lease.saved:
-            return self._fitter.migrate(lease, run)
+            return self._fitter.migrate(lease, run, self._plan.now)
         if image := self._stager.image_of(lease):
             return self._stager.book_now(lease, run, image, terms.link_until)
         return self._plan.now
-
-    def _fit(self, lease: Lease, run: Run, cut_short: bool) -> bool:
-        fitter = self._fitter
-        fitter.open(lease, run)
-        end = fitter.finishing_time(lease, run)
-        underestimated = not cut_short and end > run.booking.end
-        return (not underestimated or fitter.lengthen(run, run.booking.end, end)) and fitter.close(lease, run)

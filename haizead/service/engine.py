@@ -81,6 +81,8 @@ class Engine:
             if not self._store_is_down:
                 manager.serve_queue(LEASES_PER_TURN)
         finally:
+            for complaint in manager.take_complaints():
+                log.error("%s", complaint)
             actions = manager.take_actions()
             self._decided |= dict.fromkeys(actions, (manager.now, self._clock.seconds()))
             self._committer.add(manager.take_changes(), [] if self._store_is_down else actions)

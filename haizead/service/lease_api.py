@@ -38,8 +38,8 @@ class LeaseApi:
         }
 
     async def _create(self, fields: Fields) -> View:
-        """{duration, vms, resources, groups, start, preemptible, image, ssh_key, user_data, name, project, bid,
-        request_id, dry_run}
+        """{duration, vms, resources, groups, start, deadline, preemptible, image, ssh_key, user_data, name, project,
+        bid, request_id, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request, engine = request_of(self._images.completed(fields)), self._engine
         if not fields.get("dry_run"):

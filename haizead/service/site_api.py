@@ -32,6 +32,7 @@ class SiteApi:
             "site.availability": Method(_AVAILABILITY, self._availability),
             "site.images": Method(record({}), self._list_images),
             "site.rates": Method(record({}), self._rates),
+            "site.statistics": Method(record({}), self._statistics),
             "host.drain": Method(record(_DRAIN, required=["name"]), self._drain),
             "host.enable": Method(record(_NAME, required=["name"]), self._enable),
         }
@@ -63,6 +64,13 @@ class SiteApi:
     async def _rates(self, _: Fields) -> list[View]:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
         return self._engine.driver.rates.views(self._engine.settings)
+
+    async def _statistics(self, _: Fields) -> View:
+        """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
+        self._engine.refresh()
+        figures = self._engine.manager.statistics()
+        await self._engine.saved()
+        return figures
 
     async def _drain(self, fields: Fields) -> View:
         """{name, start, end, dry_run}

@@ -17,7 +17,7 @@ class Summary:
         self._first_arrival: int | None = None
         self._makespan = self._best_effort_end = self._cpu_seconds = 0
         self._best_effort = self._total_wait = self._longest_wait = self._preemptions = 0
-        self._total_slowdown = self._welfare = 0.0
+        self._total_slowdown = 0.0
 
     def add(self, lease: Lease) -> None:
         self._states[lease.state] += 1
@@ -34,7 +34,6 @@ class Summary:
         self._makespan = max(self._makespan, end)
         if lease.state != "done":
             return
-        self._welfare += request.bid or 0
         if request.kind == "best-effort":
             runtime = min(request.runtime or request.duration, request.duration)
             self._best_effort += 1
@@ -53,8 +52,6 @@ class Summary:
             "makespan": self._makespan,
             "utilization": self._cpu_seconds / (self._site_cpu * period) if self._cpu_seconds else 0,
             "preemptions": self._preemptions,
-            "revenue": 0,  # every lease is free
-            "welfare": self._welfare,
         }
         if self._best_effort:
             figures["best_effort_end"] = self._best_effort_end

@@ -20,6 +20,7 @@ Record = dict[str, Any]
 
 _LEASE_FIELDS = (
     "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
+    "price", "surcharge", "outcome",
 )  # fmt: skip
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
@@ -40,6 +41,7 @@ class Codec:
         }
         record["history"] = lease.history
         record["runs"] = [self._run(run) for run in lease.runs]
+        record["later_runs"] = [self._run(run) for run in lease.later_runs]
         record["saved"] = self._placement(lease.saved)
         if lease.future_booking:
             record["future_booking"] = self._booking(lease.future_booking)
@@ -59,6 +61,7 @@ class Codec:
             **_present(record, _LEASE_FIELDS),
         )
         lease.runs = [self._read_run(run, lease) for run in record["runs"]]
+        lease.later_runs = tuple(self._read_run(run, lease) for run in record["later_runs"])
         if lease.runs and lease.runs[-1].phase != "over":
             lease.run = lease.runs[-1]
         if "future_booking" in record:
@@ -75,7 +78,8 @@ class Codec:
         record = {key: json.loads(text) for key, text in texts.items()}
         copies = tuple((Image(name, size), self._read_hosts(hosts)) for name, size, hosts in record.get("copies", ()))
         drains = tuple(Outage(self._read_hosts(hosts), start, end) for hosts, start, end in record.get("drains", ()))
-        return Memory(**_present(record, ("now", "next_id")), copies=copies, drains=drains)
+        record |= {"copies": copies, "drains": drains, "recent_bids": tuple(map(tuple, record.get("recent_bids", ())))}
+        return Memory(**_present(record, Memory._fields))
 
     def _run(self, run: Run) -> Record:
         steps = [

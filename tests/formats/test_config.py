@@ -54,7 +54,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("scheduling: {queue_order: drf}", "queue_order: 'drf' is not supported"),
         ("backfilling: off", "did you mean 'scheduling.backfilling'"),
         ("site: {hosts: [{names: node[1-4]}]}", "put a host list in quotes"),
-        ("pricing: {rate: 3}", "pricing.rate: only 0 is supported"),
+        ("scheduling: {io_overbooking: 3}", "io_overbooking: only 1 is supported"),
         ("projects: {a: {weight: 2}}", "projects: only"),
         ("images: {}\nimages: {}", "line 2: 'images' is given twice"),
         ("site:\n\thosts: []", "line 2"),

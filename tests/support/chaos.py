@@ -9,6 +9,7 @@ from haizead.manager import Manager
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.outage import Outage
+from haizead.model.states import FINAL
 from haizead.simulation.loop import exit_time
 from haizead.store.records import Codec
 from tests.support import checker
@@ -39,6 +40,9 @@ SCHEDULING = {
     "shutdown_time": [0, 0, 2, 15],
     "command_time": [0, 0, 1],
     "runtime_overhead": [0, 0, 5],
+    "host_selection": ["tight", "tight", "first", "greedy"],
+    "queue_order": ["fifo", "fifo", "auction", "tests.support.policies:Shuffle"],
+    "slack_threshold": [2, 2, 0, 10],
     "safety_margin": [0, 0, 25],
     "save_space": [None, None, 1],
 }
@@ -59,6 +63,7 @@ class Chaos:
         self.config = config_of(self.hosts, **self.random_settings())
         self.manager = Manager(self.config.site(), self.config.settings())
         self.has_outages = faulty and random.random() < 0.5
+        self.share_of_deadlines = random.choice([0, 0.3, 0.7])
         self.health = {}
         self.stored = {}
         self.world = World(self.capacity, self.config.settings())
@@ -69,6 +74,8 @@ class Chaos:
 
     def random_settings(self):
         settings = {name: self.random.choice(values) for name, values in SCHEDULING.items()}
+        settings["pricing"] = {"policy": self.random.choice(["free", "fair", "random", "adaptive"]), "rate": 1}
+        settings["auction"] = {"ranking": self.random.choice(["lookahead", "tsra", "k-tsra", "gvmpac"]), "round": 20}
         return settings | {"images": {name: self.random.choice(values) for name, values in IMAGES.items()}}
 
     def random_request(self):
@@ -82,6 +89,13 @@ class Chaos:
             fields["start"] = random.choice(["now", now, now + random.randint(1, 400), now + random.randint(1, 60)])
         elif random.random() < 0.15:
             fields["preemptible"] = False
+        if random.random() < self.share_of_deadlines:
+            first = now if fields.get("start", "now") == "now" else fields["start"]
+            fields["deadline"] = (
+                first + int(fields["duration"] * random.choice([1, 1.5, 3, 8])) + random.choice([0, 50, 900])
+            )
+        if random.random() < 0.3:
+            fields["bid"] = random.choice([0, 0.1, 5, 100])
         if random.random() < 0.7:
             fields["image"] = random.choice([{"id": name, "size": size} for name, size in IMAGE_SIZES.items()])
         if random.random() < 0.5:
@@ -171,10 +185,11 @@ class Chaos:
         assert not manager.take_changes()
         lease = manager.submit(request)
         assert (lease.history[2], lease.earliest_start) == (preview.history[2], preview.earliest_start)
+        assert lease.price == preview.price
         if lease.state == "rejected":
             assert self.records() == before, "a rejected request changed another lease"
             if lease.earliest_start is not None:
-                again = request._replace(kind="reservation", start=lease.earliest_start)
+                again = request._replace(kind="reservation", start=lease.earliest_start, deadline=None, bid=None)
                 assert manager.preview(again).state != "rejected", "the earliest start does not fit"
         elif request.kind == "reservation":
             self.promised[lease.id] = (request.start, request.start + request.duration)
@@ -227,13 +242,23 @@ class Chaos:
         assert self.records().items() <= self.stored.items(), "a change was not reported"
         for lease in self.manager.leases.values():
             run = lease.run
-            for booking in filter(None, [run and run.booking in table and run.booking, lease.future_booking]):
+            for booking in filter(
+                None,
+                [
+                    run and run.booking in table and run.booking,
+                    lease.future_booking,
+                    *(each.booking for each in lease.later_runs),
+                ],
+            ):
                 claims.append((max(now, booking.start), booking.end, use_of(lease, vms_in(booking.placement), names)))
             if run and run.phase == "planned" and run.booking in table:
                 closed = table.closed(run.booking.start, run.booking.end)
                 assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
             elif run and run.phase == "planned":
                 assert lease.reason.startswith("At risk" if self.has_outages else "never"), "a planned run has no room"
+            if run and lease.request.deadline and lease.state not in FINAL and not self.faulty:
+                last = (lease.later_runs or [run])[-1]
+                assert (last.ending, last.end <= lease.request.deadline) == ("finish", True), "a deadline is not secure"
             if run and lease.id in self.promised:
                 start, end = self.promised[lease.id]
                 assert run.end == end, "a reservation's end was moved"
@@ -242,7 +267,7 @@ class Chaos:
 
     def check_forecast(self):
         forecast = self.manager.forecast()
-        for lease in self.manager.queue:
+        for lease in (lease for lease in self.manager.queue if lease.request.kind == "best-effort"):
             assert forecast.work_towards(lease.id, 1000)
             assert forecast.starts.get(lease.id, FOREVER if self.has_outages else -1) >= self.manager.now
             assert self.manager.why_waiting(lease).endswith(".")

@@ -68,7 +68,9 @@ def assert_promise_kept(lease, faulty, overhead=0):
     if lease["kind"] == "reservation":
         assert lease["start"] == lease["requested_start"] + lease.get("late_by", 0), label
         assert lease["end"] >= min(lease["requested_start"] + lease["duration"], lease["start"] + needed), label
-    if lease["kind"] == "best-effort" or "late_by" not in lease:
+    if lease["kind"] == "deadline":
+        assert lease["end"] <= lease["deadline"] + lease.get("late_by", 0), label
+    if lease["kind"] in ("best-effort", "deadline") or "late_by" not in lease:
         assert needed <= work_of(lease), label
         assert faulty or work_of(lease) <= needed * (1 + overhead / 100) + 2, label
         assert faulty or overhead or work_of(lease) == needed, label

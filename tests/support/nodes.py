@@ -114,7 +114,7 @@ class LibvirtNode:
                 domain.destroy()
             with suppress(libvirt.libvirtError):
                 domain.undefine()
-        for path in self.files():
+        for path in [*self.files(), *self.home.glob("run/libvirt/qemu/run/*.pid")]:
             path.unlink(missing_ok=True)
 
     def stop(self):

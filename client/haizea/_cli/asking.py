@@ -17,6 +17,8 @@ from haizea._types import Lease
 
 LONGEST_FILE = 2**17  # twice what the daemon takes, so that it refuses a longer one
 
+_TIMES = ("start", "deadline")
+
 T = TypeVar("T")
 
 
@@ -37,15 +39,18 @@ def add_request_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-f", "--file", dest="named_file", metavar="FILE", help="the same")
     add_size_arguments(parser)
     parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
+    parser.add_argument("--deadline", metavar="TIME", help="finish by then; --start is then the earliest start")
     parser.add_argument("--ssh-key", metavar="FILE", help="public keys to let in, such as ~/.ssh/id_ed25519.pub")
     parser.add_argument("--user-data", metavar="FILE", help="for cloud-init")
     parser.add_argument("--name", help="a label of your own")
     parser.add_argument("--project")
-    parser.add_argument("--preemptible", action="store_const", const=True, help="the default for a queued lease")
+    parser.add_argument(
+        "--preemptible", action="store_const", const=True, help="the default for queued and deadline leases"
+    )
     parser.add_argument("--no-preemptible", dest="preemptible", action="store_const", const=False)
     parser.add_argument("--bid", metavar="AMOUNT", help="the most that you will pay")
     parser.add_argument("--request-id", metavar="KEY", help="repeating a request with its key makes no second lease")
-    parser.add_argument("--dry-run", action="store_true", help="say what would happen, and change nothing")
+    parser.add_argument("--dry-run", action="store_true", help="say what would happen and at what price")
 
 
 def add_availability_arguments(parser: ArgumentParser) -> None:
@@ -65,8 +70,9 @@ def request(client: Client, args: Namespace) -> int:
             fields[name] = _read_text(flag, getattr(args, name))
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
-    if args.start is not None:
-        fields["start"] = moment("--start", args.start)
+    for name in _TIMES:
+        if getattr(args, name) is not None:
+            fields[name] = moment(f"--{name}", getattr(args, name))
     source = path and (path if fields == from_file else f"{path} with the flags")
     fields.setdefault("request_id", new_request_id())
     if args.dry_run:
@@ -106,9 +112,9 @@ def _create(client: Client, fields: dict[str, Any], path: str | None) -> Lease:
         raise
     except Unreachable as error:
         if not isinstance(error.__context__, ConnectionRefusedError) and "dry_run" not in fields:
-            # A relative start would mean another time by then, and so another request.
-            start = f" --start {fields['start']}" if "start" in fields else ""
-            advice = f"Repeat the command with --request-id {fields['request_id']}{start} to be sure of exactly one."
+            # A relative time would mean another one by then, and so another request.
+            times = "".join(f" --{name} {fields[name]}" for name in _TIMES if name in fields)
+            advice = f"Repeat the command with --request-id {fields['request_id']}{times} to be sure of exactly one."
             print(f"The lease may or may not have been made. {advice}", file=sys.stderr)
         raise
     return lease
@@ -123,8 +129,9 @@ def _read_request(path: str) -> dict[str, Any]:
     fields = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
     if len(fields) < len(content):
         raise ValueError(f"{path}: a field is given twice")
-    if isinstance(fields.get("start"), str):
-        fields["start"] = moment(f"{path}: start", fields["start"])
+    for name in _TIMES:
+        if isinstance(fields.get(name), str):
+            fields[name] = moment(f"{path}: {name}", fields[name])
     return {key: value for key, value in fields.items() if value is not None}
 
 

@@ -1,4 +1,4 @@
-"""`haizea list`, `queue`, `hosts`, `images` and `rates`."""
+"""`haizea list`, `queue`, `hosts`, `images`, `rates` and `statistics`."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from haizea._cli.output import print_json, print_table, show_amount, show_drain
 from haizea._cli.times import show_time
 from haizea._client import Client
 from haizea._durations import format_duration
+from haizea._statistics import money_lines
 
 
 def add_list_arguments(parser: ArgumentParser) -> None:
@@ -72,6 +73,15 @@ def rates(client: Client, args: Namespace) -> int:
     columns = ("action", "configured", "measured", "slowest", "unit", "samples")
     rows = [[rate.get(column, "-") for column in columns] for rate in found]
     return _print(args, found, [column.upper() for column in columns], rows, "")
+
+
+def statistics(client: Client, args: Namespace) -> int:
+    figures = client.call("site.statistics")
+    if args.json:
+        print_json(figures)
+    else:
+        print_table(money_lines(figures).items() or [("No lease with a price or a bid has finished.",)])
+    return 0
 
 
 def _print(args: Namespace, data: object, header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> int:

@@ -29,6 +29,7 @@ COMMANDS = {
         """haizea request --vms 4 --duration 2h                      whenever there is room
 haizea request --duration 30m --start now                 right now, or not at all
 haizea request --vms 2 --duration 1h --start 'tomorrow 9am' --cpu 4 --memory 8GiB
+haizea request --duration 6h --deadline 'monday 8am' --bid 20
 haizea request lease.yaml --dry-run
 
 times, in your zone:
@@ -65,6 +66,7 @@ now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00
         "haizea drain node3 --dry-run\nhaizea drain node3 --start 'friday 18:00' --end 'monday 8am'",
     ),
     "enable": Command("end a host's drain", operating.enable, operating.add_host_argument, "haizea enable node3"),
+    "statistics": Command("show revenue and the auction's results", looking.statistics, None, "haizea statistics"),
     "rates": Command(
         "compare the hosts' measured speeds with the configured ones", looking.rates, None, "haizea rates"
     ),

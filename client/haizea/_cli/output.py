@@ -61,6 +61,9 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Start": show_time(lease.get("start")),
         "End": show_time(lease.get("end")) if not paused else "",
         "Runs until": show_time(lease.get("end")) if paused and runs[-1]["state"] != "done" else "",
+        "Deadline": show_time(lease.get("deadline")),
+        "Price": _show_price(lease),
+        "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
         "Reason": lease["reason"],
@@ -68,6 +71,12 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Earliest start": show_time(lease.get("earliest_start")),
     }
     print_table(((f"{label}:", value) for label, value in facts.items() if value), indent)
+
+
+def _show_price(lease: Lease) -> str:
+    if "price" not in lease:
+        return ""
+    return f"{lease['price']:.10g}" + (f" ({lease['surcharge']:.10g} for preempting)" if "surcharge" in lease else "")
 
 
 def _show_resources(resources: Mapping[str, float]) -> str:

@@ -1,6 +1,7 @@
 """A connection to one host's libvirt daemon, and the storage pool that Haizea has there."""
 
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -13,6 +14,7 @@ from haizead.enactment.catalogue import MIB, digest
 
 CHUNK = 262120  # the most that libvirt's protocol carries in one message
 KEEPALIVE_PROBES = 3
+IDLE_CONNECTIONS = 3
 
 
 class HostError(Exception):
@@ -36,6 +38,18 @@ def tolerating(*codes: int) -> Iterator[None]:
             raise
 
 
+class _Loan:
+    """A connection that goes back among the idle ones when its thread ends."""
+
+    def __init__(self, connection: Any, idle: deque[Any]) -> None:
+        self.connection = connection
+        self._idle = idle
+
+    def __del__(self) -> None:
+        if self.connection.isAlive():
+            self._idle.append(self.connection)
+
+
 class Node:
     """May be used from several threads at once."""
 
@@ -44,24 +58,30 @@ class Node:
         self.uri = uri
         self.pool_path = pool_path.rstrip("/")
         self._timeout = timeout
-        self._connection: Any = None
+        self._thread = threading.local()
+        self._idle: deque[Any] = deque(maxlen=IDLE_CONNECTIONS)
         self._has_kvm: bool | None = None
         # libvirt refuses to rescan a pool while it is making a volume there.
         self._pool_lock = threading.RLock()
 
     def connect(self) -> None:
-        """On a frozen daemon this hangs with no time-out."""
-        if self._connection is None or not self._connection.isAlive():
-            _run_event_loop()
-            connection = libvirt.open(self.uri)
-            connection.setKeepAlive(max(1, self._timeout // (KEEPALIVE_PROBES + 1)), KEEPALIVE_PROBES)
-            self._connection, self._has_kvm = connection, None
+        """Gives this thread a connection that works. On a frozen daemon this hangs with no time-out."""
+        loan = getattr(self._thread, "loan", None)
+        while not loan or not loan.connection.isAlive():
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                _run_event_loop()
+                connection, self._has_kvm = libvirt.open(self.uri), None
+                connection.setKeepAlive(max(1, self._timeout // (KEEPALIVE_PROBES + 1)), KEEPALIVE_PROBES)
+            loan = self._thread.loan = _Loan(connection, self._idle)
 
     @property
     def connection(self) -> Any:
-        if self._connection is None:
-            raise HostError("not connected")
-        return self._connection
+        """No two threads share one: libvirt 9's client can hang or crash when such a connection breaks."""
+        if not hasattr(self._thread, "loan"):
+            self.connect()
+        return self._thread.loan.connection
 
     def has_kvm(self) -> bool:
         if self._has_kvm is None:

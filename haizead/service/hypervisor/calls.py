@@ -19,10 +19,16 @@ class Calls:
         self._reactor = reactor
         self._host = host
         self._slots = DeferredSemaphore(MOST_AT_ONCE)
+        self._unanswered: dict[Deferred[Any], Any] = {}
         self._locks: dict[Hashable, DeferredLock] = {}
 
     def is_busy(self, subject: Hashable) -> bool:
         return subject in self._locks
+
+    def give_up(self, reason: str) -> None:
+        """Fails every call that is waiting for an answer."""
+        for result in list(self._unanswered):
+            self._fail(result, reason)
 
     def make(self, subject: Hashable, call: Callable[[], T], timeout: float, urgent: bool = False) -> Deferred[T]:
         """Calls about one subject take turns. One that has timed out may yet take effect, so it keeps its turn.
@@ -31,9 +37,7 @@ class Calls:
         """
         result: Deferred[T] = Deferred()
         lock = self._locks.setdefault(subject, DeferredLock())
-        timer = self._reactor.callLater(
-            timeout, result.errback, ActionError(f"{self._host}: no answer in {timeout:g} s")
-        )
+        self._unanswered[result] = self._reactor.callLater(timeout, self._fail, result, f"no answer in {timeout:g} s")
 
         def begin() -> Deferred[Any] | None:
             return None if result.called else self._on_a_thread(call)
@@ -43,14 +47,20 @@ class Calls:
                 del self._locks[subject]
             if result.called:
                 return
-            timer.cancel()
             if isinstance(outcome, Failure):
-                result.errback(ActionError(f"{self._host}: {outcome.getErrorMessage() or outcome.type}"))
+                self._fail(result, str(outcome.getErrorMessage() or outcome.type))
             else:
+                self._unanswered.pop(result).cancel()
                 result.callback(outcome)
 
         lock.run(begin if urgent else lambda: self._slots.run(begin)).addBoth(conclude)
         return result
+
+    def _fail(self, result: Deferred[Any], reason: str) -> None:
+        if timer := self._unanswered.pop(result, None):
+            if timer.active():
+                timer.cancel()
+            result.errback(ActionError(f"{self._host}: {reason}"))
 
     def _on_a_thread(self, call: Callable[[], T]) -> Deferred[T]:
         """Not from a pool: a thread that hangs must neither be waited for at exit nor use up another host's."""

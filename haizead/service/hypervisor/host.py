@@ -94,6 +94,7 @@ class Host:
             survey = await self.calls.make("survey", self.machines.survey, self._options.timeout, urgent=True)
         except ActionError as error:
             self.note_silence(str(error).removeprefix(f"{self.name}: "))
+            self.calls.give_up(self.trouble)
             return
         self.survey, self.surveyed_at = survey, began
         self.addresses = {vm: found for vm, found in self.addresses.items() if survey.vms.get(vm) == "running"}

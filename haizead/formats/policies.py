@@ -1,0 +1,133 @@
+"""Policies as the configuration names them: built in, or `module:Class`, either of them with options."""
+
+import re
+import sys
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.validation import Check, record
+
+
+class Role(NamedTuple):
+    section: str
+    key: str
+    method: str
+    built_in: Mapping[str, str | None]  # None for what the scheduler does with no policy at all
+    unsupported: tuple[str, ...] = ()
+
+
+def _in(module: str, **classes: str) -> dict[str, str | None]:
+    return {name.replace("_", "-"): f"haizead.policies.{module}:{title}" for name, title in classes.items()}
+
+
+ROLES = {
+    "admission": Role(
+        "scheduling", "admission", "refusal", {"accept-all": None} | _in("admission", no_reservations="NoReservations")
+    ),
+    "queue_order": Role(
+        "scheduling", "queue_order", "order", {"fifo": None, "auction": None}, ("fair", "drf", "packing")
+    ),
+    "host_selection": Role(
+        "scheduling",
+        "host_selection",
+        "order",
+        {"tight": None} | _in("hosts", first="First", greedy="Greedy"),
+        ("locality",),
+    ),
+    "victim_selection": Role("scheduling", "victim_selection", "order", _in("victims", least_loss="LeastLoss")),
+    "pricing": Role(
+        "pricing",
+        "policy",
+        "price",
+        {"free": None} | _in("pricing", fair="Fair", random="RandomMultiple", maximum="Maximum", adaptive="Adaptive"),
+    ),
+    "ranking": Role(
+        "auction",
+        "ranking",
+        "order",
+        _in(
+            "rankings",
+            lookahead="Lookahead",
+            density="Density",
+            tsra="Tsra",
+            k_tsra="KTsra",
+            edf="Edf",
+            gvmpac="Gvmpac",
+        ),
+    ),
+}
+
+
+def policy_key(role_name: str) -> tuple[Check, object]:
+    """The check and the default of the key that names a policy."""
+    role = ROLES[role_name]
+    built_in = values.choice(role.built_in, role.unsupported)
+
+    def name(value: object) -> object:
+        if isinstance(value, str) and ":" in value:
+            if not re.fullmatch(r"\w+(?:\.\w+)*:\w+", value.strip()):
+                raise ValueError("a policy of your own is named module:Class")
+            return value.strip()
+        return built_in(value)
+
+    with_options = record({"use": name, "options": _options}, {"options": {}}, required=["use"])
+    return lambda value: with_options(value) if isinstance(value, dict) else name(value), next(iter(role.built_in))
+
+
+def policy_name(chosen: Any) -> str:
+    return str(chosen["use"] if isinstance(chosen, dict) else chosen)
+
+
+def load_policies(config: Mapping[str, Any], folder: Path | None) -> dict[str, Callable[[], object]]:
+    """Makes each once, so that a mistake shows at the start."""
+    makers = {}
+    for role_name, role in ROLES.items():
+        chosen = config[role.section][role.key]
+        name, options = policy_name(chosen), chosen["options"] if isinstance(chosen, dict) else {}
+        where = f"{role.section}.{role.key}: {name}"
+        if role_name == "ranking" and policy_name(config["scheduling"]["queue_order"]) != "auction":
+            continue
+        if path := role.built_in.get(name, name):
+            if name not in role.built_in and folder and str(folder) not in sys.path:
+                sys.path.append(str(folder))
+            makers[role_name] = _maker(path, options, role.method, where)
+        elif options:
+            raise InputError(f"{where} takes no options")
+    return makers
+
+
+def _maker(path: str, options: dict[str, Any], method: str, where: str) -> Callable[[], object]:
+    module, _, title = path.partition(":")
+
+    def make() -> object:
+        return getattr(import_module(module), title)(**deepcopy(options))
+
+    try:
+        policy = make()
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{where} cannot be loaded: {type(error).__name__}: {error}") from None
+    if not callable(getattr(policy, method, None)):
+        raise InputError(f"{where} has no method {method}")
+    return make
+
+
+def _options(value: object) -> Any:
+    if not isinstance(value, dict):
+        raise ValueError("must be a mapping of names to values")
+    return _typed(value)
+
+
+def _typed(value: Any) -> Any:
+    """YAML is read as text, so numbers, true and false are told here."""
+    if isinstance(value, dict):
+        return {key: _typed(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_typed(member) for member in value]
+    if isinstance(value, str) and values.is_number(value):
+        return values.number(-values.LARGEST)(value)
+    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value

@@ -1,0 +1,58 @@
+"""Built-in pricing policies."""
+
+from random import Random
+from statistics import median
+from typing import Any
+
+from haizead.plugins import Quote
+
+
+class Fair:
+    def price(self, quote: Quote) -> float:
+        return (quote.hours + quote.surcharge_hours) * quote.rate
+
+
+class RandomMultiple:
+    def __init__(self, least: float = 0.5, most: float = 2, seed: int = 0) -> None:
+        if not 0 <= least <= most:
+            raise ValueError("least must be from 0 to most")
+        self._least, self._most, self._seed = least, most, seed
+
+    def price(self, quote: Quote) -> float:
+        """Drawn from the lease's id, so that a dry run or a restart does not change what comes next."""
+        return Fair().price(quote) * Random(f"{self._seed} {quote.lease.id}").uniform(self._least, self._most)
+
+
+class Maximum:
+    def price(self, quote: Quote) -> float:
+        return Fair().price(quote) if quote.lease.bid is None else quote.lease.bid
+
+
+class Adaptive:
+    """Closes in on the rate that each project will pay, and asks the median of those."""
+
+    def __init__(self) -> None:
+        self.state: dict[str, dict[str, Any]] = {}
+
+    def price(self, quote: Quote) -> float:
+        rate = median(_estimate(seen) for seen in self.state.values()) if self.state else quote.rate
+        return (quote.hours + quote.surcharge_hours) * rate
+
+    def observe(self, quote: Quote, price: float, accepted: bool) -> None:
+        seen, rate = self.state.setdefault(quote.lease.project, {}), price / (quote.hours + quote.surcharge_hours)
+        if "settled" in seen:
+            return
+        if accepted and seen.keys() == {"accepted", "refused"}:
+            seen["settled"] = _estimate(seen)
+        elif accepted:
+            seen["accepted"] = max(rate, seen.get("accepted", rate))
+        else:
+            seen["refused"] = min(rate, seen.get("refused", rate))
+
+
+def _estimate(seen: dict[str, float]) -> float:
+    if "settled" in seen:
+        return seen["settled"]
+    if "accepted" in seen and "refused" in seen:
+        return (seen["accepted"] + seen["refused"]) / 2
+    return 1.5 * seen["accepted"] if "accepted" in seen else 0.5 * seen["refused"]
