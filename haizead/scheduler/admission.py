@@ -39,7 +39,7 @@ class Admission:
         self._stager = stager
         self._preemptor = preemptor
         self._auction = auction
-        self._deadline_admission = DeadlineAdmission(plan, deadlines, booker, self._first_room)
+        self._deadline_admission = DeadlineAdmission(plan, deadlines, booker, self._first_room_once_cleared)
 
     def admit(self, lease: Lease) -> None:
         plan = self._plan
@@ -179,6 +179,11 @@ class Admission:
             return False
         with self._plan.journal.trial():
             return self._booker.book(lease, self._booker.run_for(lease, start, end), preempt)
+
+    def _first_room_once_cleared(self, lease: Lease, after: int) -> int | None:
+        plan, preemptor = self._plan, self._preemptor
+        clearing = max((preemptor.seconds_to_clear(*each) for each in preemptor.preemptible(after, FOREVER)), default=0)
+        return self._first_room(lease, max(after, plan.now + clearing + plan.settings.boot_time))
 
     def _first_room(self, lease: Lease, after: int) -> int | None:
         """The first start that has room if everything that may give way does."""

@@ -7,7 +7,7 @@ from haizead.scheduler.booker import Booker
 from haizead.scheduler.deadlines import DeadlinePlanner, is_begun, latest_start
 from haizead.scheduler.plan import Plan
 
-MAX_REORDERED = 32
+MAX_REORDERED = 64
 
 
 class DeadlineAdmission:
@@ -31,12 +31,13 @@ class DeadlineAdmission:
             return True
         if plan.outranking_queue(lambda: planner.book_tail(lease)):
             return True
-        if plan.outranking_queue(lambda: self._reorder(lease, first), at_once=True):
+        if self._running_leases_leave_room(lease) and plan.outranking_queue(lambda: self._reorder(lease, first), True):
             return True
         if preempt:
+            # At its latest start the fewest of the leases that are running now are still in the way.
             room = self._first_room(lease, first) if plan.preemptible else None
-            starts = {last, *([] if is_tight else [first]), *([room] if room is not None and room <= last else [])}
-            if any(self._book_at(lease, start, preempt) for start in sorted(starts - {first} if is_tight else starts)):
+            starts = [start for start in dict.fromkeys([room, last]) if start is not None and start <= last]
+            if any(self._book_at(lease, start, preempt) for start in starts if start != first or not is_tight):
                 return True
         in_pieces = plan.overheads.suspendable(lease)
         return in_pieces and plan.outranking_queue(lambda: planner.book_tail(lease, in_pieces=True))
@@ -47,6 +48,12 @@ class DeadlineAdmission:
             self._plan.journal.set(lease, "run", run)
             self._plan.journal.set(lease, "runs", [*lease.runs, run])
         return booked
+
+    def _running_leases_leave_room(self, lease: Lease) -> bool:
+        """If they do not by its latest start, no new order of the others can help."""
+        plan, last = self._plan, latest_start(lease) - self._plan.settings.boot_time
+        held = sum(booking.demand.total for booking in plan.table.begun if booking.end > last)
+        return plan.site.packing.covers(plan.site.capacity - held, lease.demand.total)
 
     def _reorder(self, lease: Lease, first: int) -> bool:
         """Books the newcomer and the leases in its window afresh, the most urgent first."""
@@ -62,20 +69,17 @@ class DeadlineAdmission:
             and other.run.booking in plan.table
         }
         movable = sorted(others.values(), key=latest_start)[-MAX_REORDERED:]
-        for urgency in (_by_deadline, self._slack) if movable else ():
-            with plan.journal.trial() as trial:
-                for other in movable:
-                    self._planner.lift(other)
-                if not self._planner.book_tails(sorted([lease, *movable], key=urgency), self._planner.book_tail):
-                    plan.journal.set(plan, "queue_may_move", True)
-                    trial.keep()
-                    return True
-        return False
-
-    def _slack(self, lease: Lease) -> tuple[float, int]:
-        window = (lease.request.deadline or 0) - max(lease.request.start or 0, self._plan.now)
-        return window / lease.work_left, lease.id
+        if not movable:
+            return False
+        with plan.journal.trial() as trial:
+            for other in movable:
+                self._planner.lift(other)
+            if self._planner.book_tails(sorted([lease, *movable], key=_by_latest_start), self._planner.book_tail):
+                return False
+            plan.journal.set(plan, "queue_may_move", True)
+            trial.keep()
+        return True
 
 
-def _by_deadline(lease: Lease) -> tuple[float, int]:
-    return lease.request.deadline or 0, lease.id
+def _by_latest_start(lease: Lease) -> tuple[int, int]:
+    return latest_start(lease), lease.id

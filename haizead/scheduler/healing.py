@@ -43,8 +43,10 @@ class Healer:
     def set_health(self, hosts: HostSet, health: Health) -> None:
         plan = self._plan
         plan.unreachable = plan.unreachable & ~hosts | (NO_HOSTS if health == "up" else hosts)
+        newly_lost = hosts & ~self.lost if health == "lost" else NO_HOSTS
         self.lost = self.lost & ~hosts | (hosts if health == "lost" else NO_HOSTS)
-        self.heal()
+        # Saved VMs outlast the maintenance that a host was drained for, even if that overruns.
+        self.heal(written_off=newly_lost & ~sum(drain.hosts for drain in self.drains))
 
     def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
         """Returns what the drain does to each lease that is on those hosts."""
@@ -62,7 +64,7 @@ class Healer:
     def next_expiry(self) -> int:
         return min((drain.end for drain in self.drains), default=FOREVER)
 
-    def heal(self) -> dict[int, Effect]:
+    def heal(self, written_off: HostSet = NO_HOSTS) -> dict[int, Effect]:
         """Brings the plan into line with the outages. It is safe to repeat."""
         plan = self._plan
         self.drains = tuple(drain for drain in self.drains if drain.end > plan.now)
@@ -81,7 +83,7 @@ class Healer:
                 plan.drop_future_booking(lease)
         effects = {}
         for lease in list(plan.leases.values()) if outages else ():
-            if lease.state not in FINAL and (effect := self._displace(lease, outages)):
+            if lease.state not in FINAL and (effect := self._displace(lease, outages, written_off)):
                 effects[lease.id] = effect
             if any(_meets(run, outage, plan.now) for run in lease.later_runs for outage in outages):
                 self._mend_tail(lease)
@@ -171,13 +173,12 @@ class Healer:
         is_late = lease.late_by or end > (lease.request.deadline or end)
         return "at risk" if lease.id in self.at_risk else "late" if is_late else "moved"
 
-    def _displace(self, lease: Lease, outages: list[Outage]) -> Effect | None:
+    def _displace(self, lease: Lease, outages: list[Outage], written_off: HostSet) -> Effect | None:
         run, saved_on = lease.run, hosts_of(lease.saved)
         if run and run.phase == "stopping":
             return None
         on = hosts_of(run.booking.placement) if run and run.occupied is not None else NO_HOSTS
-        # Saved VMs outlast the maintenance that a host was drained for.
-        if on & self.lost or saved_on & self.lost & ~sum(drain.hosts for drain in self.drains):
+        if on & self.lost or saved_on & written_off:
             return self._write_off(lease)
         if run and run.phase == "starting" and not run.resumes and on & self._plan.unreachable:
             self._exits.start_over(lease, run, "A host stopped answering while its VMs were starting.")

@@ -138,6 +138,13 @@ class Placer:
             self._table.move_end(booking, more.end)
         return booking.end >= least_end
 
+    def keep_place(self, booking: Booking) -> bool:
+        """Puts a booking back at its time: on its hosts if they are free or it is pinned, and else on any."""
+        if self._fits_as_placed(booking):
+            self._table.add(booking)
+            return True
+        return self.place_exactly(booking, repack=False) if booking.pinned else self.place(booking, repack=False)
+
     def keep_room(self, booking: Booking, repack: bool = True) -> bool:
         """Like `place`, but leaves the hosts open while any are as good as any others."""
         table = self._table

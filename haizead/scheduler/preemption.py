@@ -104,8 +104,9 @@ class Preemptor:
         # The dearest has the first chance to turn out not to be needed.
         for lease, run, end in reversed(lifted):
             if lease.request.kind == "deadline" and run.phase == "planned":
-                if not self._plan.placer.place_exactly(run.booking, repack=False):
+                if not self._plan.placer.keep_place(run.booking):
                     displaced[lease.id] = lease
+                self._plan.touch(lease)
             elif not self._cut(lease, run, end, preemptor):
                 return lease
             elif lease.request.kind == "deadline" and run.booking.end < end:

@@ -99,9 +99,11 @@ class Starter:
             return False
         if self._plan.settings.migration == "none":
             return True
-        # Half a migration can leave more on a host than could run there.
         failed = any(step.failed for step in lease.runs[-1].steps)
-        return failed and Load(NO_HOSTS, {}).admits(self._plan.site, lease.demand, lease.saved)
+        if not failed or hosts_of(lease.saved) & self._plan.table.closed(self._plan.now, FOREVER):
+            return False
+        # Half a migration can leave more on a host than could run there.
+        return Load(NO_HOSTS, {}).admits(self._plan.site, lease.demand, lease.saved)
 
     def ready_time(self, lease: Lease) -> int:
         """About when the lease could start on any hosts, if the copying were booked now."""

@@ -37,7 +37,10 @@ class Hosts:
             return
         require_libvirt()
         for image_id, path in config.catalogue().items():
-            inspect_image(image_id, path)
+            try:
+                inspect_image(image_id, path)
+            except OSError as error:
+                log.warning("The image %s cannot be used: %s", image_id, error)
         self._discover()
 
     def driver(self, reactor: Any, site_id: str) -> Driver:

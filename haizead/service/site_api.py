@@ -20,7 +20,7 @@ HOSTS_PER_TURN = 1000
 
 _AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(values.instant)}, required=["duration"])
 _NAME = {"name": values.word}
-_DRAIN = _NAME | {"start": now_or(values.instant), "end": values.instant, "dry_run": values.boolean}
+_DRAIN = _NAME | {"start": now_or(values.instant), "end": now_or(values.instant), "dry_run": values.boolean}
 
 
 class SiteApi:
@@ -82,7 +82,7 @@ class SiteApi:
         engine.refresh()
         host, now = self._host(fields["name"]), engine.manager.now
         start = max(now, fields["start"]) if isinstance(fields.get("start"), int) else now
-        if (end := fields.get("end", FOREVER)) <= start:
+        if (end := fields.get("end", FOREVER)) == "now" or end <= start:
             raise InputError("end: must be after the start, and in the future")
         manager = engine.manager.rehearsal() if fields.get("dry_run") else engine.manager
         effects = manager.set_drain(host, Outage(host, start, end))

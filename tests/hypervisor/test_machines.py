@@ -1,7 +1,9 @@
 """Each call on a host, after an earlier one that was cut off or whose outcome was never heard."""
 
+import os
 import shutil
 import subprocess
+from random import Random
 from xml.etree.ElementTree import fromstring
 
 import pytest
@@ -116,9 +118,25 @@ def test_a_save_that_was_cut_off_is_not_taken_for_done(rig):
     import libvirt
 
     rig.start()
-    rig.node.domains()[rig.name].destroy()
+    rig.here.suspend(rig.vm)
+    os.truncate(rig.save_file, 10)
     with pytest.raises(libvirt.libvirtError):
         rig.here.suspend(rig.vm)
+
+
+def test_a_guest_that_crashed_does_not_hold_up_its_leases_suspend(rig):
+    rig.start()
+    rig.node.domains()[rig.name].destroy()
+    rig.here.suspend(rig.vm)
+    rig.there.fetch(rig.vm, rig.here)
+    assert (rig.there.resume(rig.vm), rig.there.survey().vms) == (False, {rig.vm: "gone"})
+
+
+def test_a_file_of_several_download_ranges_is_copied_whole(rig, nodes):
+    content = Random(1).randbytes(70 * 2**20 + 1)
+    rig.here.node.upload("big", [content[at : at + 2**16] for at in range(0, len(content), 2**16)], len(content))
+    rig.images.copy(rig.here.node, rig.there.node, "big")
+    assert (nodes[1].pool / "big").read_bytes() == content
 
 
 def test_a_qcow2_image(nodes, guests, tmp_path):

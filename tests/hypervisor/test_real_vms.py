@@ -1,6 +1,7 @@
 """Real guests, through `haizead serve` and the `haizea` command."""
 
 import json
+import os
 import re
 import signal
 import time
@@ -227,3 +228,27 @@ def test_check_config_says_what_is_missing(real_site, nodes, guests):
     problems = [line.split()[1:3] for line in sick.stdout.splitlines() if line.startswith("PROBLEM")]
     assert (sick.returncode, [words[0] for words in problems]) == (1, ["image", "node1:", "node2:"])
     assert "virsh net-start default" in sick.stdout
+
+
+def test_a_qemu_that_hangs_is_destroyed_all_the_same(real_site, nodes):
+    site = real_site.start()
+    name = site.machine(site.request("3s"), state="running")["name"]
+    os.kill(int((nodes[0].home / f"run/libvirt/qemu/run/{name}.pid").read_text()), signal.SIGSTOP)
+    site.wait(1, "done")
+    site.assert_nothing_is_left()
+
+
+def test_a_freeze_in_the_middle_of_a_resume_loses_no_work(real_site, nodes):
+    site, node2 = real_site.start("enactment.lost_after=2m"), nodes[1]
+    name = site.machine(site.request("1h"), state="running")["name"]
+    site.wait(1, "active")
+    site.haizea("drain", "node1")
+    until(lambda: list(node2.home.glob("run/libvirt/qemu/run/*.pid")), pause=0.001)
+    node2.signal(signal.SIGSTOP)
+    site.wait_for_host("node2", "unreachable")
+    node2.signal(signal.SIGCONT)
+    lease = until(lambda: (lease := site.client.get(1))["state"] == "active" and lease)
+    before = len(counts(node2, name))
+    until(lambda: len(counts(node2, name)) > before)
+    assert_unbroken(counts(node2, name))
+    assert not any(step.get("lost") for step in lease["reservations"])

@@ -117,10 +117,24 @@ def test_saved_vms_wait_for_a_drained_host_that_is_switched_off():
     drain(lab, "node1", end=500)
     lab.run_until(200)
     health(lab, "node1", "lost")
-    lab.run_until(400)
+    lab.run_until(600)
     health(lab, "node1", "up")
     lab.run_until(2000)
-    assert timeline(lab.view(1))[-1] == ("vm", 532, 1432, "node1")
+    assert timeline(lab.view(1))[-1] == ("vm", 632, 1532, "node1")
+
+
+def test_a_migration_off_a_drained_host_is_tried_again_after_a_blip():
+    lab = Lab(2)
+    lab.submit(duration=1000)
+    lab.holding = {"migrate"}
+    drain(lab, "node1")
+    lab.run_until(40)
+    lab.holding = set()
+    health(lab, "node2", "unreachable")
+    lab.finish_held("no answer")
+    health(lab, "node2", "up")
+    lab.run_until(2000)
+    assert (lab.view(1)["state"], timeline(lab.view(1))[-1][3]) == ("done", "node2")
 
 
 def test_a_host_holds_no_more_saved_memory_than_it_has_room_for():

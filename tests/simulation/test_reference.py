@@ -1,7 +1,7 @@
 """Real traces, judged by checkers that were written apart from this project."""
 
 import json
-import re
+import os
 import runpy
 import subprocess
 import sys
@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import paper
+from benchmarks import auction, paper
 from haizead.cli.main import main
 from tests.support.chaos import Chaos
-from tests.support.processes import ROOT, run
+from tests.support.processes import BIN, ROOT, run
 
 TRACES = {"blue-30days.swf": ["--hosts", 144], "KTH-SP2-1996-2.1-cln.swf.gz": ["--hosts", 100]}
 
@@ -83,8 +83,8 @@ SECONDS_BEHIND = {"reservation_prematureend--reuse": 82}
 
 def test_the_originals_scenarios_do_no_worse(reference_dir, independent_checker, tmp_path):
     folders = sorted((reference_dir / "data/haizea-scenarios").glob("*--*"))
-    folders = [each for each in folders if not re.search("deadline|price|annotated", each.name)]
-    assert len(folders) > 50
+    folders = [each for each in folders if not each.name.endswith("annotated")]
+    assert len(folders) > 90
     behind = {}
     for folder in folders:
         assert main(["simulate", "--config", str(folder / "haizea.conf"), "--out", str(tmp_path)]) == 0
@@ -93,7 +93,9 @@ def test_the_originals_scenarios_do_no_worse(reference_dir, independent_checker,
         for name, theirs in json.loads((folder / "expected.json").read_text())["leases"].items():
             if theirs["state"] == "Done":
                 assert ours[name]["state"] == "done", folder.name
-                if (late := ours[name]["reservations"][-1]["end"] - theirs["end"]) > 0:
+                surcharge = ours[name].get("surcharge", 0)  # which the original leaves off a deadline lease's price
+                assert ours[name].get("price", 0) - surcharge == pytest.approx(theirs.get("price", 0)), folder.name
+                if theirs["type"] != "deadline" and (late := ours[name]["reservations"][-1]["end"] - theirs["end"]) > 0:
                     behind[folder.name] = late
     assert behind == SECONDS_BEHIND
 
@@ -114,3 +116,18 @@ def test_the_published_result(reference_dir, tmp_path):
     assert figures["NOVM-SR"].finish < figures["NOVM-NOSR"].finish
     assert figures["NOVM-SR"].finish == pytest.approx(published.finish, abs=1.5)
     assert figures["NOVM-SR, shortest"].slowdown <= 2 / 3 * published.slowdown
+
+
+@pytest.mark.parametrize("name", ["07-shipped-load100", "08-shipped-load140"])
+def test_the_default_auction_beats_the_original_and_nears_the_bound(reference_dir, monkeypatch, name):
+    path = reference_dir / f"data/auction-cases/{name}.json"
+    case = json.loads(path.read_text())
+    monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+    ours = float(tool(reference_dir, "auction_case.py", path).split()[1].rstrip(";"))
+    assert ours > case["original"]["tsra"]["on_time_welfare"]
+    assert ours >= 0.97 * case["offline"]["on_time"]["welfare"]
+    assert auction.welfare(case, "lookahead") == ours
+
+
+def test_tsra_gives_the_hand_worked_result(reference_dir):
+    assert auction.welfare(json.loads((reference_dir / "data/auction-cases/01-tiny.json").read_text()), "tsra") == 42

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 from uuid import NAMESPACE_DNS, uuid5
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
@@ -13,20 +13,22 @@ NAMESPACE = "urn:haizea:vm:1"
 BUILT_IN_TEMPLATE = Path(__file__).with_name("domain.xml")
 _OURS_TO_SET = ("name", "uuid", "description", "memory", "currentMemory", "vcpu", "on_poweroff")
 
+Fate = Literal["", "off", "gone"]
+
 
 class Tag(NamedTuple):
     site: str
     boot: int  # the number of the run that booted it
     base: str
-    off: bool = False  # its guest has powered off; libvirt forgets that when it restarts
+    fate: Fate = ""  # why it will never run again, which libvirt forgets when it restarts
 
     def attributes(self) -> dict[str, str]:
-        return {"site": self.site, "boot": str(self.boot), "base": self.base, "off": str(int(self.off))}
+        return {"site": self.site, "boot": str(self.boot), "base": self.base, "fate": self.fate}
 
     @classmethod
     def parse(cls, xml: str) -> "Tag":
         found = fromstring(xml).attrib
-        return cls(found["site"], int(found["boot"]), found["base"], found["off"] == "1")
+        return cls(found["site"], int(found["boot"]), found["base"], cast(Fate, found["fate"]))
 
 
 class Spec(NamedTuple):

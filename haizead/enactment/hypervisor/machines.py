@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, tostring
 import libvirt
 
 from haizead.enactment.hypervisor import images
-from haizead.enactment.hypervisor.domain import NAMESPACE, Spec, Tag, domain_xml, relocated
+from haizead.enactment.hypervisor.domain import NAMESPACE, Fate, Spec, Tag, domain_xml, relocated
 from haizead.enactment.hypervisor.naming import CONSOLE, MEMORY, OVERLAY, SEED, Naming, VmId
 from haizead.enactment.hypervisor.node import HostError, Node, tolerating
 
@@ -48,14 +48,14 @@ class Machines:
                     survey.vms.pop(vm, None)
                     continue
                 idle: Condition = "saved" if domain.name() + MEMORY in volumes else "gone"
-                survey.vms[vm] = "running" if domain.isActive() else "off" if self._is_off(domain, tag) else idle
+                survey.vms[vm] = "running" if domain.isActive() else self._fate(domain, tag) or idle
                 survey.bases_in_use.add(tag.base)
         return survey
 
     def start(self, vm: VmId, spec: Spec, template: Element) -> None:
         node = self.node
         domain, tag = self._find(vm)
-        if tag and tag.boot == spec.tag.boot and (domain.isActive() or self._is_off(domain, tag)):
+        if tag and tag.boot == spec.tag.boot and (domain.isActive() or self._fate(domain, tag)):
             return
         self.remove(vm)
         node.create(spec.name + OVERLAY, spec.disk_bytes, (spec.tag.base, spec.base_format))
@@ -73,14 +73,18 @@ class Machines:
             except libvirt.libvirtError:
                 if domain.isActive():
                     raise
-        if not self._is_off(domain, tag):
+        if self._fate(domain, tag):
+            return was_active
+        if self._naming.vm(vm) + MEMORY in self.node.volumes():
             self._saved_xml(vm)
+        else:
+            self._seal(domain, tag, "gone")  # it crashed, which must not cost the lease's other VMs their work
         return was_active
 
     def resume(self, vm: VmId) -> bool:
         """A VM never runs while its save file exists, so old memory can never be restored over a newer disk."""
         domain, tag = self._require(vm)
-        restores = not domain.isActive() and not self._is_off(domain, tag)
+        restores = not domain.isActive() and not self._fate(domain, tag)
         if restores:
             xml = relocated(self._saved_xml(vm), self._naming.is_ours, self.node.path)
             self.node.connection.restoreFlags(self._memory_path(vm), xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
@@ -96,9 +100,9 @@ class Machines:
         """Copies a saved VM here, and returns its size. The original stays until the move is on record."""
         name = self._naming.vm(vm)
         domain, tag = source._require(vm)
-        is_off = source._is_off(domain, tag)
+        has_ended = source._fate(domain, tag)
         self.remove(vm)
-        files = [CONSOLE] if is_off else [OVERLAY, SEED, CONSOLE, MEMORY]
+        files = [CONSOLE] if has_ended else [OVERLAY, SEED, CONSOLE, MEMORY]
         size = sum(images.copy(source.node, self.node, name + suffix) for suffix in files)
         xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE)
         self.node.connection.defineXML(relocated(xml, self._naming.is_ours, self.node.path))
@@ -113,13 +117,18 @@ class Machines:
                 return bool(domain.state()[0] == libvirt.VIR_DOMAIN_RUNNING)
         return False
 
+    def destroy(self, vm: VmId) -> None:
+        domain, tag = self._find(vm)
+        if tag:
+            with tolerating(libvirt.VIR_ERR_NO_DOMAIN, libvirt.VIR_ERR_OPERATION_INVALID):
+                domain.destroy()
+
     def remove(self, vm: VmId) -> None:
         domain, tag = self._find(vm)
         if domain and not tag:
             raise HostError(f"a domain that Haizea did not make is named {self._naming.vm(vm)}")
         if domain:
-            with tolerating(libvirt.VIR_ERR_NO_DOMAIN, libvirt.VIR_ERR_OPERATION_INVALID):
-                domain.destroy()
+            self.destroy(vm)
             with tolerating(libvirt.VIR_ERR_NO_DOMAIN):
                 if domain.isActive():
                     raise HostError(f"{domain.name()} is still running")
@@ -161,13 +170,16 @@ class Machines:
             return tag if tag.site == self._naming.site_id else None
         return None
 
-    def _is_off(self, domain: Any, tag: Tag) -> bool:
-        if not tag.off and domain.state() == [libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN]:
-            xml = tostring(Element("vm", tag._replace(off=True).attributes()), "unicode")
-            kind, where = libvirt.VIR_DOMAIN_METADATA_ELEMENT, libvirt.VIR_DOMAIN_AFFECT_CONFIG
-            domain.setMetadata(kind, xml, "haizea", NAMESPACE, where)
-            return True
-        return tag.off
+    def _fate(self, domain: Any, tag: Tag) -> Fate:
+        if not tag.fate and domain.state() == [libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN]:
+            self._seal(domain, tag, "off")
+            return "off"
+        return tag.fate
+
+    def _seal(self, domain: Any, tag: Tag, fate: Fate) -> None:
+        xml = tostring(Element("vm", tag._replace(fate=fate).attributes()), "unicode")
+        kind, where = libvirt.VIR_DOMAIN_METADATA_ELEMENT, libvirt.VIR_DOMAIN_AFFECT_CONFIG
+        domain.setMetadata(kind, xml, "haizea", NAMESPACE, where)
 
     def _memory_path(self, vm: VmId) -> str:
         return self.node.path(self._naming.vm(vm) + MEMORY)

@@ -13,6 +13,7 @@ import libvirt
 from haizead.enactment.catalogue import MIB, digest
 
 CHUNK = 262120  # the most that libvirt's protocol carries in one message
+DOWNLOAD_RANGE = 32 * MIB
 KEEPALIVE_PROBES = 3
 IDLE_CONNECTIONS = 3
 
@@ -162,11 +163,13 @@ class Node:
             raise HostError(f"{arrived} of the {size} bytes of {name} arrived")
 
     def download(self, name: str) -> Iterator[bytes]:
+        """In ranges, because libvirt reads ahead without limit while the receiver is slow."""
         volume = self._volume(name)
-        with self._stream() as stream:
-            volume.download(stream, 0, 0)
-            while chunk := stream.recv(CHUNK):
-                yield chunk
+        for offset in range(0, self.size(name), DOWNLOAD_RANGE):
+            with self._stream() as stream:
+                volume.download(stream, offset, DOWNLOAD_RANGE)
+                while chunk := stream.recv(CHUNK):
+                    yield chunk
 
     def size(self, name: str) -> int:
         size: int = self._volume(name).infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2]

@@ -1,18 +1,20 @@
-"""Tests each host for what a first VM needs, and changes nothing there."""
+"""Tests each host for what a first VM needs, and makes its pool if need be."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+import libvirt
+
 from haizead.enactment.hypervisor.domain import read_template
 from haizead.enactment.hypervisor.node import Facts, Node
 from haizead.formats.config import Config
 from haizead.model.resources import in_user_units
-from haizead.service.hypervisor.discovery import ask_each, disk_set_aside, nodes_of, sized_hosts
+from haizead.service.hypervisor.discovery import ask_each, disk_set_aside, nodes_of, sized_hosts, with_pool
 
 _ADVICE = {
-    "No such file or directory": "is libvirt installed and running there (libvirt-daemon-system)?",
+    "Failed to connect socket": "is libvirt installed and running there (libvirt-daemon-system)?",
     "Permission denied": "this user needs a key for that host, and a place in its group libvirt",
     "Host key verification failed": "add the host's key to this user's known_hosts",
     "Connection refused": "is its libvirt daemon, or its SSH server, running?",
@@ -47,9 +49,7 @@ def check_hosts(config: Config) -> Iterator[Finding]:
         yield Finding(
             node.name, f"offers {', '.join(f'{name} {amount}' for name, amount in offered.items())}, with {speed}"
         )
-        if facts.free_disk_mib is None:
-            yield Finding(node.name, f"the daemon will make a pool at {node.pool_path}")
-        elif facts.free_disk_mib < (needed := disk_set_aside(config, int(offered["memory"]))):
+        if (facts.free_disk_mib or 0) < (needed := disk_set_aside(config, int(offered["memory"]))):
             text = f"{node.pool_path} has {facts.free_disk_mib} MiB free, and scheduling.save_space and images.cache"
             yield Finding(node.name, f"{text} may need {needed}", is_problem=True)
     if len({facts.has_kvm for facts, _ in answers.values()}) > 1 and not template.get("type"):
@@ -57,7 +57,12 @@ def check_hosts(config: Config) -> Iterator[Finding]:
 
 
 def _examine(template: Element, node: Node) -> tuple[Facts, list[str]]:
-    facts, lacks = node.facts(), []
+    facts, lacks = with_pool(node), []
+    if machine := next((each.get("machine") for each in template.findall("os/type")), None):
+        try:
+            node.connection.getDomainCapabilities(machine=machine)
+        except libvirt.libvirtError as error:
+            lacks.append(f"the domain template's machine {machine}: {error}")
     for source in template.findall("devices/interface[@type='network']/source"):
         if (name := source.get("network")) not in node.connection.listNetworks():
             lacks.append(f"the network {name} is not active: virsh net-start {name}; virsh net-autostart {name}")

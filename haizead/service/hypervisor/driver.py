@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -73,7 +74,7 @@ class LibvirtDriver:
         host, vm_id = self._hosts.get(vm.host), VmId(lease.id, vm.number)
         if not host or host.health != "up":
             return Sighting(self._naming.vm(vm_id))
-        is_fresh = host.surveyed_at > self._warden.last_acted.get(lease.id, 0)
+        is_fresh = lease.state == "active" and host.surveyed_at > self._warden.last_acted.get(lease.id, 0)
         state = host.survey.vms.get(vm_id, "gone" if is_fresh else None)
         return Sighting(self._naming.vm(vm_id), state, host.addresses.get(vm_id))
 
@@ -167,10 +168,13 @@ class LibvirtDriver:
         host, vm_id, timeout = self._hosts.get(vm.host), VmId(lease.id, vm.number), 4 * self._options.timeout
         if not host or not await host.usable(patient=False):
             return
-        try:
+        with suppress(ActionError):
             ask = partial(host.machines.ask_to_stop, vm_id)
-            while self._reactor.seconds() < force_at and await host.calls.make(vm_id, ask, timeout):
-                await after(self._reactor, min(STOP_POLL_S, max(0, force_at - self._reactor.seconds())))
+            while (left := force_at - self._reactor.seconds()) > 0 and await host.calls.make(vm_id, ask, left):
+                await after(self._reactor, min(STOP_POLL_S, left))
+        try:
+            # Out of turn: a QEMU that hangs blocks every other call on it.
+            await host.calls.make(("destroy", vm_id), partial(host.machines.destroy, vm_id), timeout, urgent=True)
             await host.calls.make(vm_id, partial(host.machines.remove, vm_id), timeout)
         except ActionError:
             await host.look()

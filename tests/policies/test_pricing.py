@@ -1,0 +1,68 @@
+import pytest
+
+from tests.support.lab import Lab, simulate, states
+
+HOUR = {"duration": 3600, "start": 1000, "vms": 4}
+FAIR = {"policy": "fair", "rate": 0.5}
+
+
+def test_the_fair_price_has_a_surcharge_for_each_victims_pauses():
+    victim, lease = simulate([{"duration": 7200, "vms": 2}, HOUR | {"arrival": 1}], pricing=FAIR)
+    surcharge = 64 / 3600 * 2 * 0.5
+    assert (victim["price"], "surcharge" in victim) == (2, False)
+    assert (lease["price"], lease["surcharge"]) == pytest.approx((2 + surcharge, surcharge), abs=1e-6)
+
+
+def test_a_price_above_the_bid_rejects_the_lease_and_preempts_nobody():
+    victim, lease = simulate([{"duration": 7200}, HOUR | {"arrival": 1, "bid": 2}], pricing=FAIR)
+    assert (
+        lease["reason"]
+        == "Its price of 2.008889, of which 0.008889 is for preempting other leases, is above its bid of 2."
+    )
+    assert (lease["reservations"], "suspended" in states(victim)) == ([], False)
+
+
+def test_a_deadline_lease_that_cannot_afford_to_preempt_waits():
+    _, lease = simulate([{"duration": 2000}, HOUR | {"arrival": 1, "bid": 2, "deadline": 6000}], pricing=FAIR)
+    assert (lease["start"], lease["price"]) == (2000, 2)
+
+
+@pytest.mark.parametrize("policy", ["fair", "random", "maximum", "adaptive"])
+def test_a_dry_run_quotes_the_price_that_is_then_charged_and_stored(policy):
+    lab = Lab(pricing={"policy": policy, "rate": 1})
+    for _ in range(3):
+        quotes = [lab.preview(duration=3600, bid=50)["price"] for _ in range(2)]
+        lab.restart()
+        lease = lab.submit(duration=3600, bid=50)
+        lab.restart()
+        assert quotes == [lab.view(lease["id"])["price"]] * 2
+
+
+def test_random_prices_are_seeded_multiples_of_the_fair_one():
+    def prices(seed):
+        policy = {"use": "random", "options": {"least": 2, "most": 3, "seed": seed}}
+        return [lease["price"] for lease in simulate([{"duration": 3600}] * 20, pricing={"policy": policy, "rate": 1})]
+
+    assert prices(1) == prices(1) != prices(2)
+    assert 2 <= min(prices(1)) < max(prices(1)) <= 3
+
+
+def test_the_maximum_is_the_bid():
+    leases = simulate([{"duration": 3600, "bid": 1 / 3}, {"duration": 3600}], pricing=FAIR | {"policy": "maximum"})
+    assert [(lease["state"], lease["price"]) for lease in leases] == [("done", 1 / 3), ("done", 0.5)]
+
+
+def test_the_adaptive_rate_closes_in_on_what_is_accepted_and_then_stays():
+    leases = simulate([{"duration": 3600, "bid": 2}] * 6, pricing={"policy": "adaptive", "rate": 1})
+    assert [lease["price"] for lease in leases] == [1, 1.5, 2.25, 1.875, 1.875, 1.875]
+
+
+def test_statistics_count_what_was_earned_and_what_was_missed():
+    lab = Lab(pricing=FAIR)
+    for bid, start in [(5, 1000), (7, 1000), (1, 9000)]:
+        lab.submit(**HOUR | {"bid": bid, "start": start})
+    lab.run_until(9000)
+    lab.manager.take_changes()
+    lab.restart()
+    missed = {"undercharging": 3, "rejections": 7, "refusals": 1}
+    assert lab.manager.statistics() == {"revenue": 2, "surcharge": 0, "welfare": 5, "missed_revenue": missed}
