@@ -22,22 +22,23 @@ from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.policies.door import Policies
-from haizead.scheduler.adjuster import Adjuster
-from haizead.scheduler.admission import Admission, why_impossible
-from haizead.scheduler.auction import Auction
-from haizead.scheduler.backfill import Backfiller
-from haizead.scheduler.booker import Booker
-from haizead.scheduler.deadlines import DeadlinePlanner
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.forecast import Forecast
-from haizead.scheduler.healing import Healer
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.preemption import Preemptor
-from haizead.scheduler.reasons import HOSTS_OUT, why_waiting
-from haizead.scheduler.recovery import Recovery
-from haizead.scheduler.runner import Runner
-from haizead.scheduler.staging import Stager
-from haizead.scheduler.starter import Starter
+from haizead.scheduler.admitting.admission import Admission
+from haizead.scheduler.admitting.auction import Auction
+from haizead.scheduler.planning.booker import Booker
+from haizead.scheduler.planning.deadlines import DeadlinePlanner
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.openings import Openings, why_impossible
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.reasons import HOSTS_OUT, why_waiting
+from haizead.scheduler.planning.staging import Stager
+from haizead.scheduler.queueing.adjuster import Adjuster
+from haizead.scheduler.queueing.backfill import Backfiller
+from haizead.scheduler.queueing.forecast import Forecast
+from haizead.scheduler.queueing.starter import Starter
+from haizead.scheduler.repairing.healing import Healer
+from haizead.scheduler.repairing.recovery import Recovery
+from haizead.scheduler.running.runner import Runner
 from haizead.slots.cache import Copies
 
 
@@ -70,9 +71,10 @@ class Manager:
         self._starter = Starter(plan, runner.occupancy, fitter, stager)
         self._auction = auction = Auction(plan, runner, booker, stager)
         auction.opened, auction.recent = memory.auction_opened, deque(memory.recent_bids)
-        self._admission = Admission(plan, runner, booker, stager, preemptor, deadlines, auction)
+        self._openings = openings = Openings(plan, runner.occupancy, booker, stager, preemptor)
+        self._admission = Admission(plan, runner, booker, openings, preemptor, deadlines, auction)
         self._backfiller = Backfiller(plan, runner, self._starter, Adjuster(plan, runner, fitter, booker, deadlines))
-        self._healer = Healer(plan, runner, self._admission, booker, fitter, preemptor, deadlines)
+        self._healer = Healer(plan, runner, self._admission, openings, booker, fitter, preemptor, deadlines)
         self._healer.drains = memory.drains
         self._recovery = Recovery(plan, runner, self._healer, fitter, stager, deadlines, auction)
         self._forecast: Forecast | None = None
@@ -230,7 +232,7 @@ class Manager:
     def earliest_start(self, request: Request, after: int) -> int | None:
         """When the request would first be accepted as a reservation, or None if never."""
         lease = self._new_lease(request._replace(kind="reservation", start=None, deadline=None, preemptible=False))
-        return self._admission.earliest_start(lease, after)
+        return self._openings.earliest_start(lease, after)
 
     def why_never(self, groups: tuple[Group, ...]) -> str:
         return why_impossible(self.site, self.site.demand(groups)) or HOSTS_OUT

@@ -9,7 +9,7 @@ from haizead.formats.validation import record
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.model.states import FINAL, MOVES
-from haizead.scheduler.forecast import Forecast
+from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.engine import LEASES_PER_TURN, Engine
 from haizead.service.images import Images
 from haizead.service.method import Fields, Method

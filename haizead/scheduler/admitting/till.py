@@ -3,7 +3,7 @@
 from haizead.model.lease import Lease
 from haizead.plugins import Quote
 from haizead.policies.door import describe
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.planning.plan import Plan
 
 HOUR_S = 3600
 

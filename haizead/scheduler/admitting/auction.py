@@ -8,11 +8,11 @@ from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease, Run
 from haizead.policies.door import amounts, describe
-from haizead.scheduler.booker import Booker
-from haizead.scheduler.deadlines import latest_start
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.runner import Runner
-from haizead.scheduler.staging import Stager
+from haizead.scheduler.planning.booker import Booker
+from haizead.scheduler.planning.deadlines import latest_start
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.staging import Stager
+from haizead.scheduler.running.runner import Runner
 
 ROUNDS_REMEMBERED = 20
 MAX_REPACKED = 200

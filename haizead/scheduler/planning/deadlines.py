@@ -6,9 +6,9 @@ from functools import partial
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease, Run
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.staging import Stager
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.staging import Stager
 
 MAX_PIECES = 8
 # A start that has room may yet have no turn on a link or a disk.

@@ -4,7 +4,7 @@ from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
 from haizead.model.outage import NO_LEASE
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.planning.plan import Plan
 from haizead.slots.table import SlotTable
 
 LEASES_NAMED = 3

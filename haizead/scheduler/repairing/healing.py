@@ -5,13 +5,14 @@ from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
 from haizead.model.outage import NO_LEASE, Effect, Health, Outage
 from haizead.model.states import FINAL
-from haizead.scheduler.admission import Admission
-from haizead.scheduler.booker import Booker
-from haizead.scheduler.deadlines import DeadlinePlanner
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.preemption import Preemptor
-from haizead.scheduler.runner import Runner
+from haizead.scheduler.admitting.admission import Admission
+from haizead.scheduler.planning.booker import Booker
+from haizead.scheduler.planning.deadlines import DeadlinePlanner
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.openings import Openings
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.running.runner import Runner
 
 AT_RISK = "At risk: the site no longer has room for it. It fails at its start unless room returns."
 IN_DOUBT = "Some of its VMs are on a host that is lost, and may be gone."
@@ -23,6 +24,7 @@ class Healer:
         plan: Plan,
         runner: Runner,
         admission: Admission,
+        openings: Openings,
         booker: Booker,
         fitter: Fitter,
         preemptor: Preemptor,
@@ -32,6 +34,7 @@ class Healer:
         self._exits = runner.exits
         self._deadlines = deadlines
         self._admission = admission
+        self._openings = openings
         self._booker = booker
         self._fitter = fitter
         self._preemptor = preemptor
@@ -157,7 +160,7 @@ class Healer:
         if run.booking.start >= plan.now and self._booker.book(lease, run):
             return True
         end = run.end if lease.request.kind == "reservation" else None
-        start = self._admission.soonest_start(lease, max(run.start, plan.now + plan.settings.boot_time), end)
+        start = self._openings.soonest_start(lease, max(run.start, plan.now + plan.settings.boot_time), end)
         if start is None or (end is not None and start >= end):
             return False
         later = self._booker.run_for(lease, start, end)

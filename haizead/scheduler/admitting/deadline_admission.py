@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from haizead.model.lease import Lease
-from haizead.scheduler.booker import Booker
-from haizead.scheduler.deadlines import DeadlinePlanner, is_begun, latest_start
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.planning.booker import Booker
+from haizead.scheduler.planning.deadlines import DeadlinePlanner, is_begun, latest_start
+from haizead.scheduler.planning.plan import Plan
 
 MAX_REORDERED = 64
 

@@ -7,10 +7,10 @@ from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
 from haizead.policies.door import describe
-from haizead.scheduler.adjuster import Adjuster
-from haizead.scheduler.plan import Plan, queue_key
-from haizead.scheduler.runner import Runner
-from haizead.scheduler.starter import Starter, Terms
+from haizead.scheduler.planning.plan import Plan, queue_key
+from haizead.scheduler.queueing.adjuster import Adjuster
+from haizead.scheduler.queueing.starter import Starter, Terms
+from haizead.scheduler.running.runner import Runner
 
 # A future booking goes by estimates. When its lease cannot start after all, it waits this long or for a change.
 RETRY_PAUSE_S = 30

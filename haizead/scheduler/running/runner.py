@@ -1,21 +1,21 @@
-"""Carries the plan out: takes each run through its phases, and replans when the hosts do not keep up."""
+"""Carries the plan out: takes each run through its phases."""
 
 from collections.abc import Callable
-from functools import partial
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER, hosts_of, moved
 from haizead.model.lease import Lease, Run, Step
 from haizead.model.states import State
-from haizead.scheduler import reasons
-from haizead.scheduler.agenda import ENDS, STARTS
-from haizead.scheduler.deadlines import DeadlinePlanner
-from haizead.scheduler.errands import ATTEMPTS, Errands, retry_pause
-from haizead.scheduler.exits import Exits
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.occupancy import Occupancy
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.staging import Stager
+from haizead.scheduler.planning import reasons
+from haizead.scheduler.planning.agenda import ENDS, STARTS
+from haizead.scheduler.planning.deadlines import DeadlinePlanner
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.occupancy import Occupancy
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.staging import Stager
+from haizead.scheduler.running.delays import Delays
+from haizead.scheduler.running.errands import ATTEMPTS, Errands, retry_pause
+from haizead.scheduler.running.exits import Exits
 
 _STATE_DURING: dict[str, State] = {
     "transfer": "preparing", "migrate": "migrating", "resume": "resuming", "suspend": "suspending"
@@ -24,7 +24,6 @@ _STATE_DURING: dict[str, State] = {
 
 class Runner:
     def __init__(self, plan: Plan, fitter: Fitter, stager: Stager, deadlines: DeadlinePlanner) -> None:
-        self._deadlines = deadlines
         self._plan = plan
         self._agenda = plan.agenda
         self._fitter = fitter
@@ -32,6 +31,7 @@ class Runner:
         self.errands = Errands()
         self.occupancy = Occupancy(plan.site)
         self.exits = Exits(plan, self.occupancy, self.errands, fitter, stager, deadlines)
+        self._delays = Delays(plan, self.occupancy, self.exits, fitter, deadlines)
         self.last_chance: Callable[[Lease], bool] = lambda _: False  # to find hosts for a promise that is due
         self.reprieve: Callable[[Lease, Run], bool] = lambda *_: False  # to put off a cut that is due
 
@@ -127,11 +127,11 @@ class Runner:
             self._wait_for_room(lease, run)
         elif step and step.kind in ("transfer", "migrate"):
             self._take_step(lease, run, step, run.end)
-        elif now >= run.end and (lease.id in self.exits.held_up or not self._postpone(lease, run)):
+        elif now >= run.end and (lease.id in self.exits.held_up or not self._delays.postpone(lease, run)):
             self.exits.give_up(lease, run, "Its hosts could not be had when it was ready for them.", lose_work=False)
         elif now < run.booking.start:
             self._agenda.set(lease.id, run.booking.start, STARTS)
-        elif self.occupancy.enter(run) or (self._move_to_empty_hosts(run) and self.occupancy.enter(run)):
+        elif self.occupancy.enter(run) or (self._delays.move_to_empty_hosts(run) and self.occupancy.enter(run)):
             self.exits.held_up.pop(lease.id, None)
             run.phase, run.occupied = "starting", now
             if run.booking.pinned and not run.resumes:
@@ -150,28 +150,6 @@ class Runner:
             self.exits.end(lease, "failed", "The site no longer had room for it at its start.")
         else:
             self._agenda.set(lease.id, run.booking.start if now < run.booking.start else run.start, STARTS)
-
-    def _postpone(self, lease: Lease, run: Run) -> bool:
-        """A run that has missed its whole period keeps its hosts, which may have its image or its saved VMs."""
-        late = self._plan.now - run.booking.start
-        if postponed := self._plan.outranking_queue(partial(self._fitter.restart_at, lease, run, self._plan.now, 0)):
-            lease.late_by += 0 if lease.request.kind == "deadline" else late
-            self._plan.register(lease, run)
-        return postponed
-
-    def _move_to_empty_hosts(self, run: Run) -> bool:
-        plan = self._plan
-        if run.booking.pinned or run.steps or self.occupancy.is_clearing(plan.now):
-            return False
-
-        def move() -> bool:
-            with plan.journal.trial() as trial:
-                plan.table.remove(run.booking)
-                if placed := plan.placer.place(run.booking, self.occupancy.overdue_hosts()):
-                    trial.keep()
-            return placed
-
-        return plan.outranking_queue(move)
 
     def _take_step(self, lease: Lease, run: Run, step: Step, look_again: int) -> None:
         """The first step of a kind waits for its turn; the turn lasts for the others, so they follow at once."""
@@ -239,35 +217,9 @@ class Runner:
             lease.late_by += late
         if (told := late if lease.request.kind == "best-effort" else lease.late_by) > 0:
             lease.reason = f"It started {told} s late."
-        if lease.request.kind != "reservation" and (
-            late or (run.booking not in self._plan.table and run.end > started)
-        ):
-            self._keep_work(lease, run)
-        else:
+        off_plan = late or (run.booking not in self._plan.table and run.end > started)
+        if not off_plan or lease.request.kind == "reservation" or self._delays.keep_work(lease, run):
             self._work(lease, run)
-
-    def _keep_work(self, lease: Lease, run: Run) -> None:
-        """Moves the end of a run that did not start as planned, as far as the hosts can be had."""
-        plan, fitter = self._plan, self._fitter
-        self._deadlines.drop_later_runs(lease)
-        finish = partial(fitter.stretch, lease, run, FOREVER)
-        may_be_cut = fitter.can_suspend(lease, run) or run.ending == "requeue"
-        if (run.ending == "finish" and plan.outranking_queue(finish)) or (
-            may_be_cut and fitter.stretch(lease, run, plan.now + 1)
-        ):
-            self.occupancy.overdue.pop(run, None)
-            plan.queue_may_move = True
-            plan.register(lease, run)
-        elif fitter.can_suspend(lease, run):
-            fitter.suspend_at_once(lease, run)
-        elif lease.request.kind == "immediate" and plan.now < run.end:
-            lease.remark("Its hosts are promised to another lease, so it keeps its end.")
-        else:
-            self.exits.give_up(lease, run, "It started too late to finish before its hosts were needed.")
-            return
-        if lease.request.kind == "deadline":
-            self._deadlines.mend(lease)
-        self._work(lease, run)
 
     def _work(self, lease: Lease, run: Run) -> None:
         now = self._plan.now

@@ -6,11 +6,11 @@ from functools import partial
 from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
-from haizead.scheduler.occupancy import Occupancy
-from haizead.scheduler.placer import MAX_REPACKED
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.preemption import Preemptor
-from haizead.scheduler.staging import Stager
+from haizead.scheduler.planning.occupancy import Occupancy
+from haizead.scheduler.planning.placer import MAX_REPACKED
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.staging import Stager
 
 Place = Callable[[Booking, HostSet], bool]
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from haizead.model.booking import Booking
 from haizead.model.lease import Lease
 from haizead.model.request import Image
-from haizead.scheduler.placer import Placer
-from haizead.scheduler.plan import Plan, queue_key
-from haizead.scheduler.starter import Starter
+from haizead.scheduler.planning.placer import Placer
+from haizead.scheduler.planning.plan import Plan, queue_key
+from haizead.scheduler.queueing.starter import Starter
 
 # Further down the queue a lease is not expected to pass the one before it, which keeps long queues cheap.
 GAP_SEEKERS = 200

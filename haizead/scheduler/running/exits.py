@@ -6,13 +6,13 @@ from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, State
-from haizead.scheduler.agenda import ENDS, STARTS
-from haizead.scheduler.deadlines import DeadlinePlanner, latest_start
-from haizead.scheduler.errands import Errands
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.occupancy import Occupancy
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.staging import Stager
+from haizead.scheduler.planning.agenda import ENDS, STARTS
+from haizead.scheduler.planning.deadlines import DeadlinePlanner, latest_start
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.occupancy import Occupancy
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.staging import Stager
+from haizead.scheduler.running.errands import Errands
 
 
 class Exits:

@@ -2,9 +2,9 @@
 
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Ending, Lease, Run, Step, StepKind
-from haizead.scheduler.overheads import Round
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.save_space import has_save_space
+from haizead.scheduler.planning.overheads import Round
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.save_space import has_save_space
 
 
 class Fitter:

@@ -10,7 +10,7 @@ from haizead.model.booking import FOREVER, hosts_of, restricted
 from haizead.model.hostset import EVERY_HOST, NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run, Step
 from haizead.model.request import Image
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.planning.plan import Plan
 from haizead.slots.cache import Copies, ImageCache
 from haizead.slots.turns import Turns
 

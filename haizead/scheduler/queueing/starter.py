@@ -9,10 +9,10 @@ from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
 from haizead.model.request import Image
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.occupancy import Occupancy
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.staging import Stager
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.occupancy import Occupancy
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.staging import Stager
 from haizead.slots.load import Load
 
 # How long the copying takes depends on the hosts, and which hosts are free on when it is over.

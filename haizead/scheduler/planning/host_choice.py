@@ -12,7 +12,7 @@ from haizead.policies.door import amounts, describe
 from haizead.slots.load import Load, Offer
 
 if TYPE_CHECKING:
-    from haizead.scheduler.plan import Plan
+    from haizead.scheduler.planning.plan import Plan
 
 
 def offers_in_order(plan: "Plan", lease: Lease, booking: Booking, load: Load, offers: list[Offer]) -> list[Offer]:

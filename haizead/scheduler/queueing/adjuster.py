@@ -6,11 +6,11 @@ from haizead.model.booking import hosts_of
 from haizead.model.lease import Lease, Run
 from haizead.model.outage import NO_LEASE
 from haizead.model.settings import UNLIMITED
-from haizead.scheduler.booker import Booker
-from haizead.scheduler.deadlines import DeadlinePlanner
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.runner import Runner
+from haizead.scheduler.planning.booker import Booker
+from haizead.scheduler.planning.deadlines import DeadlinePlanner
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.running.runner import Runner
 
 
 class Adjuster:

@@ -3,7 +3,7 @@
 from haizead.model.booking import Placement, hosts_of, shifted
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.planning.plan import Plan
 
 
 def has_save_space(plan: Plan, lease: Lease, placement: Placement) -> bool:

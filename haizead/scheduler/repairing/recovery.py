@@ -4,14 +4,14 @@ from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.states import FINAL
-from haizead.scheduler.admission import why_impossible
-from haizead.scheduler.auction import Auction
-from haizead.scheduler.deadlines import DeadlinePlanner
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.healing import Healer
-from haizead.scheduler.plan import Plan
-from haizead.scheduler.runner import Runner
-from haizead.scheduler.staging import Stager
+from haizead.scheduler.admitting.auction import Auction
+from haizead.scheduler.planning.deadlines import DeadlinePlanner
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.openings import why_impossible
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.staging import Stager
+from haizead.scheduler.repairing.healing import Healer
+from haizead.scheduler.running.runner import Runner
 from haizead.slots.load import Load
 
 HOSTS_LOST = "Hosts that its VMs were on have left the site or shrunk."

@@ -5,9 +5,9 @@ from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease, Run
 from haizead.plugins import Victim
 from haizead.policies.door import describe
-from haizead.scheduler.deadlines import DeadlinePlanner, is_begun, latest_start
-from haizead.scheduler.fitter import Fitter
-from haizead.scheduler.plan import Plan
+from haizead.scheduler.planning.deadlines import DeadlinePlanner, is_begun, latest_start
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.plan import Plan
 
 # Each try leaves out one more victim that found no turn to suspend in.
 MAX_TRIES = 8

@@ -12,10 +12,10 @@ from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.model.states import State
 from haizead.policies.door import Policies
-from haizead.scheduler.agenda import ENDS, Agenda
-from haizead.scheduler.host_choice import offers_in_order
-from haizead.scheduler.overheads import Overheads
-from haizead.scheduler.placer import Placer
+from haizead.scheduler.planning.agenda import ENDS, Agenda
+from haizead.scheduler.planning.host_choice import offers_in_order
+from haizead.scheduler.planning.overheads import Overheads
+from haizead.scheduler.planning.placer import Placer
 from haizead.slots.journal import Journal
 from haizead.slots.load import Load, Offer
 from haizead.slots.table import SlotTable

@@ -1,0 +1,146 @@
+"""Decides on a request: book it, queue it, or say why not."""
+
+from dataclasses import replace
+
+from haizead.model.lease import Lease, Run
+from haizead.plugins import Quote
+from haizead.scheduler.admitting.auction import TOO_LATE, Auction
+from haizead.scheduler.admitting.deadline_admission import DeadlineAdmission
+from haizead.scheduler.admitting.till import is_too_dear, quote_for
+from haizead.scheduler.planning import reasons
+from haizead.scheduler.planning.booker import Booker
+from haizead.scheduler.planning.deadlines import DeadlinePlanner, latest_start
+from haizead.scheduler.planning.openings import Openings, why_impossible
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.running.runner import Runner
+
+
+class Admission:
+    def __init__(
+        self,
+        plan: Plan,
+        runner: Runner,
+        booker: Booker,
+        openings: Openings,
+        preemptor: Preemptor,
+        deadlines: DeadlinePlanner,
+        auction: Auction,
+    ) -> None:
+        self._plan = plan
+        self._runner = runner
+        self._booker = booker
+        self._openings = openings
+        self._preemptor = preemptor
+        self._auction = auction
+        self._deadline_admission = DeadlineAdmission(plan, deadlines, booker, openings.first_room_once_cleared)
+
+    def admit(self, lease: Lease) -> None:
+        plan = self._plan
+        plan.touch(lease)
+        quote = self._decide(lease, for_real=True)
+        if quote and lease.price is not None and lease.request.bid is not None:
+            plan.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
+        if lease.state == "rejected":
+            return
+        plan.leases[lease.id] = lease
+        if lease.run:
+            self._runner.launch(lease, lease.run)
+        elif lease.request.kind == "best-effort":
+            plan.enqueue(lease)
+        else:
+            lease.become("queued", plan.now)
+            self._auction.note_arrival(lease)
+            self._auction.enter(lease)
+
+    def preview(self, lease: Lease) -> None:
+        """Leaves the lease as `admit` would, and everything else as it was."""
+        self._decide(lease, for_real=False)
+        if lease.state != "rejected":
+            lease.become("scheduled" if lease.runs else "queued", self._plan.now)
+
+    def readmit(self, lease: Lease) -> bool:
+        """Books a deadline lease that has lost its runs as if it were new."""
+        return not lease.run and not lease.saved and self._deadline_admission.book(lease, preempt=True)
+
+    def _decide(self, lease: Lease, for_real: bool) -> Quote | None:
+        """Rejects the lease, books it, or leaves it to wait."""
+        plan = self._plan
+        plan.newcomer = lease
+        lease.become("pending", plan.now)
+        if reason := self._objection(lease):
+            lease.become("rejected", plan.now, reason)
+            return None
+        if lease.request.kind == "best-effort" or self._auction.takes(lease):
+            quote = quote_for(plan, lease, 0)
+        else:
+            booked, quote = self._book_at_a_price(lease, for_real)
+            if not booked and not is_too_dear(lease):
+                self._reject(lease)
+        if is_too_dear(lease):
+            lease.outcome = "too dear"
+            lease.become("rejected", plan.now, reasons.too_dear(lease))
+        return quote
+
+    def _objection(self, lease: Lease) -> str:
+        plan = self._plan
+        reason = why_impossible(plan.site, lease.demand)
+        if not reason and "admission" in plan.policies:
+            reason = plan.policies.refusal(lease, plan.now)
+        if (
+            not reason
+            and self._auction.takes(lease)
+            and self._auction.is_too_late(lease, self._auction.first_round(lease))
+        ):
+            lease.outcome, reason = "missed", TOO_LATE
+        return reason
+
+    def _book_at_a_price(self, lease: Lease, for_real: bool) -> tuple[bool, Quote | None]:
+        """A deadline lease that cannot afford to preempt may yet afford to wait."""
+        plan, quote = self._plan, None
+        for preempt in (True, False):
+            self._preemptor.pause_vm_seconds = 0
+            with plan.journal.trial() as trial:
+                if not self._book(lease, preempt):
+                    break
+                quote = quote_for(plan, lease, self._preemptor.pause_vm_seconds)
+                if is_too_dear(lease):
+                    if lease.request.kind == "deadline" and lease.surcharge:
+                        continue
+                    break
+                if for_real:
+                    trial.keep()
+                    return True, quote
+                runs = [_copy(run) for run in (*lease.runs, *lease.later_runs)]
+            lease.runs = runs
+            return True, quote
+        return False, quote
+
+    def _book(self, lease: Lease, preempt: bool) -> bool:
+        if lease.request.kind == "deadline":
+            return self._deadline_admission.book(lease, preempt)
+        first = self._plan.now + self._plan.settings.boot_time
+        start = self._openings.soonest_start(lease, first) if lease.request.start is None else lease.request.start
+        if start is None or start < first:
+            return False
+        run = self._booker.run_for(lease, start)
+        if booked := self._booker.book(lease, run):
+            self._plan.journal.set(lease, "run", run)
+            self._plan.journal.set(lease, "runs", [run])
+        return booked
+
+    def _reject(self, lease: Lease) -> None:
+        plan = self._plan
+        start = plan.now + plan.settings.boot_time if lease.request.start is None else lease.request.start
+        if lease.request.kind == "deadline":
+            start = max(start, plan.now + plan.settings.boot_time)
+            reason = reasons.misses_deadline(lease, start)
+            start = max(start - 1, latest_start(lease))
+        else:
+            reason = self._openings.why_not(lease, start, self._booker.run_for(lease, start).booking)
+        lease.earliest_start = self._openings.earliest_start(lease, start + 1)
+        lease.become("rejected", plan.now, reason)
+
+
+def _copy(run: Run) -> Run:
+    return replace(run, booking=replace(run.booking), steps=tuple(map(replace, run.steps)))

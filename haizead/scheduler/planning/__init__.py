@@ -1,0 +1,1 @@
+"""Books runs, and changes them: hosts, overheads, images and victims."""

@@ -1,0 +1,1 @@
+"""Mends the plan after an outage or a restart."""

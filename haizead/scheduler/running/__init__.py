@@ -1,0 +1,1 @@
+"""Carries runs out on the hosts."""
