@@ -84,6 +84,7 @@ class Manager:
         """Goes on from the unsettled leases as they were stored. The next `advance` catches up."""
         manager = cls(site, settings, memory)
         manager._recovery.restore(sorted(leases, key=lambda lease: lease.id))
+        manager._healer.heal()
         return manager
 
     @property
@@ -165,12 +166,13 @@ class Manager:
         return effects
 
     def rehearsal(self) -> "Manager":
-        """A copy to try things on."""
+        """A copy to try a drain on."""
         leases = deepcopy(
             list(self.leases.values()), {id(lease.demand): lease.demand for lease in self.leases.values()}
         )
-        copy = Manager.restore(self.site, self._plan.settings, self.memory, leases)
-        copy.set_health(self._plan.unreachable, "unreachable")
+        copy = Manager(self.site, self._plan.settings, self.memory)
+        copy._plan.unreachable = self._plan.unreachable
+        copy._recovery.restore(sorted(leases, key=lambda lease: lease.id))
         return copy
 
     def health(self) -> dict[Health, HostSet]:

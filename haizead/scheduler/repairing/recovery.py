@@ -66,7 +66,6 @@ class Recovery:
             if lease.later_runs:
                 self._deadlines.mend(lease)
                 plan.touch(lease)
-        self._healer.heal()
 
     def _line_up(self, waiting: list[Lease]) -> None:
         for lease in waiting:
