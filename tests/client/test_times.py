@@ -81,3 +81,9 @@ def test_an_unknown_zone_is_not_taken_for_utc(local_zone):
     local_zone("Europe/Pariss")
     with pytest.raises(ValueError, match="TZ=Europe/Pariss"):
         parse_time("2040-01-05 09:00", 0)
+
+
+@pytest.mark.parametrize("text", ["5 Jan 2040 09:00", "January 5th, 2040 9am", "05-JAN-2040 at 9:00"])
+def test_a_month_may_be_named(local_zone, text):
+    local_zone("UTC")
+    assert parse_time(text, 0) == "2040-01-05T09:00:00+00:00"

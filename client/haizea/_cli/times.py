@@ -15,6 +15,9 @@ _DAY_AND_TIME = re.compile(
     r"(?: (?P<later_day>today|tomorrow))?"
     r" ?(?P<zone>z|utc|gmt|[+-][0-9]{2}(?::?[0-9]{2})?)?"
 )
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH, _DAY = rf"({'|'.join(_MONTHS)})[a-z]*\.?", r"([0-9]{1,2})(?:st|nd|rd|th|\.)?"
+_NAMED_MONTH = re.compile(rf"^(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY}),?[ -]([0-9]{{4}})")
 _EXAMPLES = "now, +2h, 14:00, tomorrow 9am, 2027-01-05 09:00 or 2027-01-05T09:00+01:00"
 
 
@@ -24,6 +27,7 @@ def parse_time(text: str, now: float) -> str:
     if spelled == "now":
         return spelled
     _require_known_zone()
+    spelled = _NAMED_MONTH.sub(_numeric_date, spelled)
     try:
         if relative := re.fullmatch(r"(?:(?:now ?)?\+ ?|in )(.+)", spelled):
             seconds = parse_duration(relative[1])
@@ -37,6 +41,10 @@ def parse_time(text: str, now: float) -> str:
 
 def show_time(iso: str | None) -> str:
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z") if iso else ""
+
+
+def _numeric_date(match: re.Match[str]) -> str:
+    return f"{match[5]}-{_MONTHS.index(match[2] or match[3]) + 1:02}-{match[1] or match[4]:0>2}"
 
 
 def _require_known_zone() -> None:
