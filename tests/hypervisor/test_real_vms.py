@@ -26,10 +26,11 @@ def push_to_the_other_node(site, disturb=lambda moment: None):
     name = site.machine(victim, host="node1", state="running")["name"]
     blocker = site.request("1h", "--no-preemptible")
     site.wait(blocker, "active")
-    site.request("1h", "--start", "+7s")
+    reservation = site.request("1h", "--start", "+7s")
     disturb("suspend")
     site.wait(victim, "suspended")
     before = len(counts(node1, name))
+    site.wait(reservation, "ready")  # until its image is there, it could still move to node2 itself
     site.haizea("cancel", blocker)
     disturb("migrate")
     disturb("resume")
