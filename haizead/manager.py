@@ -6,7 +6,7 @@ what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -16,8 +16,8 @@ from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease, Run
 from haizead.model.ledger import Ledger
 from haizead.model.outage import Effect, Health, Outage
+from haizead.model.past_use import PastUse
 from haizead.model.request import Image, InvalidRequestError, Request
-from haizead.model.resources import Group
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
@@ -30,6 +30,7 @@ from haizead.scheduler.planning.fitter import Fitter
 from haizead.scheduler.planning.openings import Openings, why_impossible
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.quotas import why_barred
 from haizead.scheduler.planning.reasons import HOSTS_OUT, why_waiting
 from haizead.scheduler.planning.staging import Stager
 from haizead.scheduler.queueing.adjuster import Adjuster
@@ -52,7 +53,9 @@ class Memory(NamedTuple):
     ledger: Mapping[str, float] = {}
     policy_states: Mapping[str, str] = {}
     auction_opened: int | None = None
+    last_round: int = -1
     recent_bids: tuple[tuple[int, float, float], ...] = ()
+    past_use: Mapping[str, Sequence[float]] = {}
 
 
 class Manager:
@@ -61,7 +64,8 @@ class Manager:
         self.site = site
         self.next_id = memory.next_id
         policies = Policies(settings.policies, memory.policy_states)
-        self._plan = plan = Plan(site, settings, memory.now, policies, Ledger(memory.ledger))
+        self._past_use = PastUse(settings.half_life, memory.past_use)
+        self._plan = plan = Plan(site, settings, memory.now, policies, Ledger(memory.ledger), self._past_use)
         fitter = Fitter(plan)
         self._stager = stager = Stager(plan, tuple((image, hosts & site.hosts) for image, hosts in memory.copies))
         deadlines = DeadlinePlanner(plan, fitter, stager)
@@ -71,7 +75,8 @@ class Manager:
         self._starter = Starter(plan, runner.occupancy, fitter, stager)
         self._auction = auction = Auction(plan, runner, booker, stager)
         auction.opened, auction.recent = memory.auction_opened, deque(memory.recent_bids)
-        self._openings = openings = Openings(plan, runner.occupancy, booker, stager, preemptor)
+        auction.last_round = memory.last_round
+        openings = Openings(plan, runner.occupancy, booker, stager, preemptor)
         self._admission = Admission(plan, runner, booker, openings, preemptor, deadlines, auction)
         self._backfiller = Backfiller(plan, runner, self._starter, Adjuster(plan, runner, fitter, booker, deadlines))
         self._healer = Healer(plan, runner, self._admission, openings, booker, fitter, preemptor, deadlines)
@@ -91,7 +96,8 @@ class Manager:
     def memory(self) -> Memory:
         plan, auction = self._plan, self._auction
         basics = plan.now, self.next_id, self._stager.cache.copies(), self._healer.drains
-        return Memory(*basics, dict(plan.ledger.totals), plan.policies.states(), auction.opened, tuple(auction.recent))
+        market = auction.opened, auction.last_round, tuple(auction.recent)
+        return Memory(*basics, dict(plan.ledger.totals), plan.policies.states(), *market, dict(self._past_use.accounts))
 
     @property
     def now(self) -> int:
@@ -234,10 +240,16 @@ class Manager:
     def earliest_start(self, request: Request, after: int) -> int | None:
         """When the request would first be accepted as a reservation, or None if never."""
         lease = self._new_lease(request._replace(kind="reservation", start=None, deadline=None, preemptible=False))
-        return self._openings.earliest_start(lease, after)
+        return self._admission.earliest_start(lease, after)
 
-    def why_never(self, groups: tuple[Group, ...]) -> str:
-        return why_impossible(self.site, self.site.demand(groups)) or HOSTS_OUT
+    def why_never(self, request: Request) -> str:
+        site, now = self.site, self.now
+        reason = why_barred(site, request, now) or why_impossible(site, site.demand_of(request))
+        return reason or why_barred(site, request._replace(start=FOREVER), now) or HOSTS_OUT
+
+    def io_shares(self, lease: Lease) -> dict[tuple[int, str], dict[str, float]]:
+        """The MiB/s that each of the lease's VMs has now, by its group and its host."""
+        return self._runner.pacer.shares_of(lease.run) if lease.run else {}
 
     def forecast(self, newcomer: Lease | None = None) -> Forecast:
         """Expected starts for the queue, or for the queue and a previewed lease behind it."""
@@ -266,5 +278,5 @@ class Manager:
             raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
         if request.deadline is not None and request.deadline < now:
             raise InvalidRequestError(f"deadline: it is {now - request.deadline} s in the past")
-        work = self._plan.overheads.work(request)
-        return Lease(self.next_id, request, self.site.demand(request.groups), now, [(now, "new")], work, work)
+        work, pace = self._plan.overheads.work(request)
+        return Lease(self.next_id, request, self.site.demand_of(request), now, [(now, "new")], work, work, pace=pace)

@@ -1,25 +1,26 @@
 """What a policy of your own is given, and must answer. This is the one public module of `haizead`.
 
 A policy is a class that is made with its `options` as keyword arguments. It need not inherit from anything. If it has
-an attribute `state` that JSON can hold, the daemon stores that and sets it again after a restart.
+an attribute `state`, the daemon stores that as JSON and sets it again after a restart, so its keys must be strings.
+An order answers with the very records that it was given.
 
 Times are seconds, CPU is in cores, and sizes are in MiB. Later releases may add fields to these records.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 __all__ = [
-    "Admission", "Bid", "Host", "HostSelection", "Lease", "Market", "Pricing", "QueueOrder", "Quote", "Ranking",
-    "Victim", "VictimSelection",
+    "Admission", "Bid", "Host", "HostSelection", "LearningPricing", "Lease", "Market", "PastBid", "Pricing", "Project",
+    "QueueOrder", "Quote", "Ranking", "Room", "Site", "Victim", "VictimSelection",
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Lease:
     id: int
-    kind: str
+    kind: Literal["reservation", "immediate", "best-effort", "deadline"]
     name: str
     project: str
     vms: int
@@ -31,9 +32,10 @@ class Lease:
     deadline: int | None
     bid: float | None
     preemptible: bool
+    image: str | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Host:
     """One that has room for some of a lease's VMs throughout the period in question."""
 
@@ -43,16 +45,43 @@ class Host:
     room: int  # for how many of the VMs
     preemptible_leases: int  # that were to be on it in the period
     steady_for: int  # how far into the period its load stays as it is
+    holds_input: bool
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Project:
+    """`held` and `use` are of its own leases, of every kind, without its children's."""
+
+    weight: float
+    parent: str | None
+    held: Mapping[str, float]  # now
+    use: float  # seconds of the whole site, past and booked, which count half for each half-life away from now
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Room:
+    """So many hosts, that each have this much free."""
+
+    hosts: int
+    free: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Site:
+    now: int
+    capacity: Mapping[str, float]
+    projects: Callable[[], Mapping[str, Project]]  # those that have leases or past use, and their ancestors
+    free: Callable[[], Sequence[Room]]  # now
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Victim:
     lease: Lease
     loss: int  # VM-seconds of work thrown away and of overhead added
     relief: float  # the share of what is lacking that it would free, from 0 to 1
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Quote:
     lease: Lease
     rate: float  # the configured price of a VM-hour
@@ -60,7 +89,7 @@ class Quote:
     surcharge_hours: float  # VM-hours that its victims will spend in suspending and resuming
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Bid:
     lease: Lease
     amount: float
@@ -70,21 +99,29 @@ class Bid:
     deadline: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class PastBid:
+    amount: float
+    use: float  # its share x its seconds
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Market:
     now: int
     window: int  # how far back `recent` goes, the present round included
-    recent: Sequence[tuple[float, float]]  # (amount, share x seconds) of every bid that arrived in the window
-    free: Callable[[], Sequence[tuple[int, Mapping[str, float]]]]  # (how many hosts, what each has free), as of now
+    recent: Sequence[PastBid]  # every bid that arrived in the window
+    free: Callable[[], Sequence[Room]]  # as of now
 
 
 class Admission(Protocol):
-    def refusal(self, lease: Lease, now: int) -> str | None:
+    def refusal(self, lease: Lease, site: Site) -> str | None:
         """The reason to reject the lease, or None to let the scheduler decide."""
 
 
 class QueueOrder(Protocol):
-    def order(self, leases: Sequence[Lease], now: int) -> Iterable[Lease]:
+    """If it has a number `depth`, it is given only that many of each project's leases, and the later ones follow."""
+
+    def order(self, leases: Sequence[Lease], site: Site) -> Iterable[Lease]:
         """The waiting leases, which come in order of arrival, in order of service."""
 
 
@@ -99,12 +136,17 @@ class VictimSelection(Protocol):
 
 
 class Pricing(Protocol):
-    """May also have `observe(quote, price, accepted)`, which is told of each real request that has a bid."""
-
     def price(self, quote: Quote) -> float:
         """Dry runs call this too, so it must change nothing."""
 
 
+class LearningPricing(Pricing, Protocol):
+    def observe(self, quote: Quote, price: float, accepted: bool) -> None:
+        """Is told of each real request that has a bid, and whether that covered the price."""
+
+
 class Ranking(Protocol):
+    """If it has `packs = True`, a round's winners are placed afresh when that lets one more in."""
+
     def order(self, bids: Sequence[Bid], market: Market) -> Iterable[Bid]:
         """The best first. Each is given room before the next is asked for, so a generator sees the effect."""

@@ -47,6 +47,7 @@ class Client:
         user_data: str | None = None,
         name: str | None = None,
         project: str | None = None,
+        input_hosts: str | Sequence[str] | None = None,
         bid: float | None = None,
         request_id: str | None = None,
         dry_run: bool = False,
@@ -55,7 +56,7 @@ class Client:
         fields = {
             "duration": _seconds(duration), "start": start, "vms": vms, "resources": resources, "groups": groups,
             "preemptible": preemptible, "image": image, "name": name, "project": project, "bid": bid,
-            "ssh_key": ssh_key, "user_data": user_data, "deadline": deadline,
+            "ssh_key": ssh_key, "user_data": user_data, "deadline": deadline, "input_hosts": input_hosts,
             "request_id": request_id or new_request_id(), "dry_run": dry_run,
         }  # fmt: skip
         return cast(Lease, self.call("lease.create", fields))
@@ -99,11 +100,16 @@ class Client:
         resources: Amounts | None = None,
         groups: Sequence[Mapping[str, object]] | None = None,
         image: str | Mapping[str, int | str] | None = None,
+        project: str | None = None,
+        input_hosts: str | Sequence[str] | None = None,
         after: datetime | str | None = None,
     ) -> Availability:
         """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""
         fields = {"duration": _seconds(duration), "vms": vms, "resources": resources, "groups": groups, "after": after}
-        return cast(Availability, self.call("site.availability", fields | {"image": image}))
+        return cast(
+            Availability,
+            self.call("site.availability", fields | {"image": image, "project": project, "input_hosts": input_hosts}),
+        )
 
     def wait(self, lease_id: int, *, state: str = "done", timeout: float | None = None) -> Lease:
         """Returns the lease once it has been in `state` or has finished, riding out a restart of the daemon.

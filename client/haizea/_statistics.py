@@ -15,7 +15,7 @@ def money_lines(figures: Mapping[str, Any]) -> dict[str, str]:
         lines["Welfare"] = f"{figures['welfare']:,.2f}"
     if auction := figures.get("auction"):
         lines["Auction"] = (
-            f"{auction['winners']:,} winners and {auction['misses']:,} misses in {auction['rounds']:,} rounds"
+            f"{auction['winners']:,} won, {auction['misses']:,} missed; rounds held: {auction['rounds']:,}"
         )
         if free := auction["mean_remaining_capacity"]:
             lines["Free after a round"] = ", ".join(f"{share:.1%} of {name}" for name, share in free.items())

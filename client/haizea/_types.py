@@ -22,6 +22,7 @@ class Reservation(TypedDict):
     group_hosts: NotRequired[list[dict[str, int]]]
     planned_start: NotRequired[str]
     planned_end: NotRequired[str]
+    reads_from: NotRequired[dict[str, int]]
     from_hosts: NotRequired[dict[str, int]]
     preempted_by: NotRequired[int]
     lost: NotRequired[bool]
@@ -34,6 +35,7 @@ class Machine(TypedDict):
     group: int
     state: NotRequired[str]
     address: NotRequired[str]
+    shares: NotRequired[dict[str, float]]
 
 
 class StateChange(TypedDict):
@@ -66,6 +68,8 @@ class Lease(TypedDict):
     late_by: NotRequired[int]
     image: NotRequired[Image]
     deadline: NotRequired[str]
+    input_hosts: NotRequired[str]
+    work_done: NotRequired[int]
     bid: NotRequired[float]
     price: NotRequired[float]
     surcharge: NotRequired[float]

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from haizead.plugins import Lease
+from haizead.plugins import Lease, Site
 
 
 class SmallFirst:
@@ -9,9 +9,9 @@ class SmallFirst:
     def __init__(self, patience: int = 3600) -> None:
         self.patience = patience
 
-    def order(self, leases: Sequence[Lease], now: int) -> list[Lease]:
+    def order(self, leases: Sequence[Lease], site: Site) -> list[Lease]:
         def rank(lease: Lease) -> int:
-            overdue = now - lease.submitted > self.patience
+            overdue = site.now - lease.submitted > self.patience
             return 0 if overdue else lease.vms * lease.work_left
 
         return sorted(leases, key=rank)

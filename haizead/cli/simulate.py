@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from haizea._durations import format_duration
 from haizea._statistics import money_lines
@@ -18,9 +18,13 @@ from haizead.formats.workloads import read_workloads
 from haizead.manager import Manager
 from haizead.model.hostnames import MAX_HOSTS
 from haizead.model.lease import Lease
+from haizead.model.site import Site
 from haizead.simulation.loop import Simulation
 from haizead.simulation.results import ResultFiles
 from haizead.simulation.summary import Summary
+
+if TYPE_CHECKING:
+    from haizead.simulation.projects import ProjectSummary
 
 
 def run(args: Namespace) -> int:
@@ -41,15 +45,18 @@ def run(args: Namespace) -> int:
         config.values["site"]["hosts"] = with_implied_resources(config.values["site"]["hosts"], workload)
     site = config.site()
     summary = Summary(site, workload.skipped)
+    by_project = _project_summary(site, workload)
     manager = Manager(site, config.settings())
     simulation = Simulation(manager, config.simulated_hosts())
     with ExitStack() as stack:
         files = stack.enter_context(closing(ResultFiles(args.out, site))) if args.out else None
         for lease in _with_progress(simulation.run(workload.arrivals), len(workload.arrivals)):
             summary.add(lease)
+            if by_project:
+                by_project.add(lease)
             if files:
                 files.add(lease)
-        figures = summary.figures() | manager.statistics()
+        figures = summary.figures() | manager.statistics() | (by_project.figures() if by_project else {})
         for complaint in manager.take_complaints():
             print(f"haizead: {complaint}", file=sys.stderr)
         if files:
@@ -58,6 +65,14 @@ def run(args: Namespace) -> int:
     if args.out:
         print(f"\nResults are in {args.out}.")
     return 0
+
+
+def _project_summary(site: Site, workload: Workload) -> "ProjectSummary | None":
+    if not site.projects.listed and all(request.project == "default" for _, request in workload.arrivals):
+        return None
+    from haizead.simulation.projects import ProjectSummary
+
+    return ProjectSummary(site)
 
 
 def _choose_site(config: Config, workload: Workload, hosts: str | None) -> None:
@@ -103,6 +118,8 @@ def _print_summary(figures: dict[str, Any]) -> None:
         lines["Mean bounded slowdown"] = f"{figures['mean_bounded_slowdown']:.2f}"
     if figures["preemptions"]:
         lines["Preemptions"] = f"{figures['preemptions']:,}"
+    if "fairness_index" in figures:
+        lines["Fairness index"] = f"{figures['fairness_index']:.3f} among {len(figures['projects']):,} projects"
     lines |= money_lines(figures)
     for label, value in lines.items():
         print(f"{label:<23}{value}")

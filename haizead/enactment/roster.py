@@ -55,7 +55,10 @@ def vms_of(vms: list[Vm], run: Run, step: Step, names: Names) -> list[Vm]:
 def _seats(placement: Placement, names: Names) -> list[tuple[int, str]]:
     """A (group, host) for each VM."""
     seats = [
-        (group, names[host]) for group, hosts, vms in placement for host in hostset.positions(hosts) for _ in range(vms)
+        (group, names[host])
+        for group, hosts, vms, _ in placement
+        for host in hostset.positions(hosts)
+        for _ in range(vms)
     ]
     # By name, because a host's position changes with the configuration.
     return sorted(seats)

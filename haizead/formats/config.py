@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from haizead.enactment.simulated import SimulatedHosts
 from haizead.formats.config_schema import check_configuration
 from haizead.formats.errors import InputError
-from haizead.formats.policies import load_policies
+from haizead.formats.policies import idle_settings, load_policies
+from haizead.formats.projects import projects_of, unknown_quotas
 from haizead.formats.validation import tidy_keys, validate
 from haizead.model import hostnames
 from haizead.model.resources import CORE, DEFAULT_VM, Resources, in_user_units, resources_of
@@ -59,7 +60,11 @@ class Config:
         self.values["site"]["hosts"] = [{"names": f"node[1-{count}]", "resources": DEFAULT_VM}]
 
     def site(self) -> Site:
-        return Site(HostGroup(hostnames.expand(group["names"]), group["resources"]) for group in self._hosts())
+        hosts = (HostGroup(hostnames.expand(group["names"]), group["resources"]) for group in self._hosts())
+        site = Site(hosts, projects_of(self.values["projects"]), self.values["scheduling"]["io_overbooking"])
+        if problems := unknown_quotas(site.projects, site.totals):
+            raise InputError("\n".join(problems[:20]))
+        return site
 
     def settings(self) -> Settings:
         chosen = self.values["scheduling"] | self.values["images"]
@@ -110,7 +115,8 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
         raise InputError(str(error)) from None
     source = " with ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
-    config = Config(validate(check_configuration, tree, source), workloads, warnings)
+    checked = validate(check_configuration, tree, source)
+    config = Config(checked, workloads, warnings + idle_settings(checked))
     config.folder = path.absolute().parent if path else None
     return config
 
@@ -120,5 +126,6 @@ def _with(tree: object, keys: list[str], value: object) -> object:
         return value
     if not isinstance(tree, dict):
         return tree  # validation will say what is wrong with it
-    tidied, (key,) = tidy_keys(tree), tidy_keys({keys[0]: ""})
-    return tidied | {key: _with(tidied.get(key, {}), keys[1:], value)}
+    # A key keeps the spelling that it has, which matters in the names of projects.
+    key = next((key for key in tree if tidy_keys({key: ""}) == tidy_keys({keys[0]: ""})), keys[0])
+    return tree | {key: _with(tree.get(key) or {}, keys[1:], value)}

@@ -8,9 +8,10 @@ from typing import Any, get_args
 
 from haizead.formats import values
 from haizead.formats.policies import policy_key
+from haizead.formats.projects import check_projects
 from haizead.formats.resources import resources
 from haizead.formats.validation import Check, list_of, quoted, record, suggestion, tidy_keys
-from haizead.formats.values import choice, duration, number, only
+from haizead.formats.values import choice, duration, number
 from haizead.model import hostnames
 from haizead.model.actions import Verb
 
@@ -29,10 +30,6 @@ def _section(keys: dict[str, Key]) -> Check:
     return record({name: check for name, (check, _) in keys.items()}, defaults, required)
 
 
-def _fixed(default: object, check: Check) -> Key:
-    return only(default, check), default
-
-
 def _backfilling(value: object) -> object:
     if values.is_number(value):
         return values.whole_number()(value)
@@ -42,14 +39,6 @@ def _backfilling(value: object) -> object:
     if chosen not in BACKFILLING:
         raise ValueError(f"{quoted(value)} is not a choice or a number; {suggestion(chosen, BACKFILLING)}")
     return chosen
-
-
-def _host_list(value: object) -> str:
-    names = ",".join(map(values.word, value)) if isinstance(value, list) else value
-    if not isinstance(names, str):
-        raise ValueError(f"must be a host list such as node[1-4], not {quoted(value)}")
-    hostnames.expand(names)
-    return names
 
 
 def _host_resources(value: object) -> object:
@@ -76,8 +65,8 @@ def _pool_path(value: object) -> str:
     return posixpath.normpath(path)
 
 
-_HOST_GROUP = {"names": _host_list, "resources": _host_resources}
-_REAL_HOST_GROUP = {"names": _host_list, "resources": resources(least=0), "uri": _template, "pool": _pool_path}
+_HOST_GROUP = {"names": values.host_list, "resources": _host_resources}
+_REAL_HOST_GROUP = {"names": values.host_list, "resources": resources(least=0), "uri": _template, "pool": _pool_path}
 
 
 def check_hosts(value: object, real: bool = False) -> Any:
@@ -163,7 +152,8 @@ _SIMULATED: dict[str, dict[str, Key]] = {
         "command_time": (_seconds, 0),
         "safety_margin": (number(0, 1000), 0),
         "save_space": (number(0, 1000), _NO_DEFAULT),
-        "io_overbooking": _fixed(1, number()),
+        "io_overbooking": (number(1, 1000), 1),
+        "half_life": (duration(), 7 * 86400),
         "runtime_overhead": (number(0, 1000), 0),
         "slack_threshold": (number(), 2),
         "admission": policy_key("admission"),
@@ -221,5 +211,5 @@ def check_configuration(tree: object) -> Any:
     def place_of(key: str) -> str | None:
         return next((f"{name}.{key}" for name, keys in sections.items() if key in keys), None)
 
-    checks = {name: _section(keys) for name, keys in sections.items()} | {"projects": only({}, lambda value: value)}
+    checks = {name: _section(keys) for name, keys in sections.items()} | {"projects": check_projects}
     return record(checks, defaults={name: {} for name in checks}, misplaced=place_of)(tree)

@@ -1,6 +1,6 @@
 """Hosts as users see them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,8 +9,10 @@ from haizead.model import hostset
 from haizead.model.booking import FOREVER, Placement
 from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
-from haizead.model.resources import Resources, in_user_units
+from haizead.model.quotas import countable
+from haizead.model.resources import BANDWIDTHS, in_user_units
 from haizead.model.site import Demand, Site
+from haizead.slots.load import needs_of
 
 
 def host_views(
@@ -29,21 +31,30 @@ def host_views(
                 "start": iso_time(start),
                 "end": None if end == FOREVER else iso_time(end),
             }
-    guests: dict[int, list[tuple[int, Resources]]] = {}
-    for demand, placement in occupants:
-        for group, hosts, vms in placement:
-            for host in hostset.positions(hosts & wanted):
-                guests.setdefault(host, []).append((vms, demand.groups[group].resources))
+    uses = _uses(site, wanted, occupants)
     spans = sorted((*span, kind.resources) for kind in site.classes for span in hostset.spans(kind.hosts & wanted))
     for first, stop, capacity in spans:
         for host in range(first, stop):
-            use: Counter[str] = Counter()
-            for vms, resources in guests.get(host, ()):
-                use.update({name: vms * amount for name, amount in resources})
+            use = uses.get(host, Counter())
             yield {
                 "name": site.names.names[host],
                 "state": "up",
                 "capacity": in_user_units(capacity),
                 "use": in_user_units(tuple((name, use[name]) for name, _ in capacity)),
-                "vms": sum(vms for vms, _ in guests.get(host, ())),
+                "vms": use["vms"],
             } | notes.get(host, {})
+
+
+def _uses(site: Site, wanted: HostSet, occupants: Iterable[tuple[Demand, Placement]]) -> dict[int, Counter[str]]:
+    uses: dict[int, Counter[str]] = defaultdict(Counter)
+    for demand, placement in occupants:
+        for group, hosts, vms, _ in placement:
+            use = countable([demand.groups[group]._replace(vms=vms)])
+            for host in hostset.positions(hosts & wanted):
+                uses[host].update({name: amount for name, amount in use.items() if name not in BANDWIDTHS})
+        # What VMs take of bandwidth depends on where they read.
+        for need, hosts in needs_of(demand, placement).items() if site.totals.keys() & BANDWIDTHS else ():
+            traffic = {name: amount for name, amount in site.packing.unpack(need) if name in BANDWIDTHS}
+            for host in hostset.positions(hosts & wanted):
+                uses[host].update(traffic)
+    return uses

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from haizead.model.booking import Placement, vms_by_host
+from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
 from haizead.model.lease import Lease, Run, Step
 from haizead.model.resources import in_user_units
@@ -62,6 +62,8 @@ class LeaseViewer:
                 view["cut_short"] = True
         if request.image:
             view["image"] = {"id": request.image.id, "size": request.image.size_mib}
+        if request.input_hosts:
+            view["input_hosts"] = request.input_hosts
         if request.bid is not None:
             view["bid"] = request.bid
         if request.request_id is not None:
@@ -70,6 +72,8 @@ class LeaseViewer:
     def _add_outcome(self, lease: Lease, view: View) -> None:
         if lease.late_by:
             view["late_by"] = lease.late_by
+        if lease.pace and lease.settled and lease.runs:
+            view["work_done"] = min(lease.pace.work, round(lease.pace.done))
         if lease.price is not None:
             view["price"] = lease.price
         if lease.surcharge:
@@ -114,6 +118,8 @@ class LeaseViewer:
         if grouped:
             groups, placement = range(len(run.booking.demand.groups)), run.booking.placement
             work["group_hosts"] = [self._hosts(tuple(s for s in placement if s.group == group)) for group in groups]
+        if run.booking.demand.readings and (sources := sources_of(run.booking.placement)):
+            work["reads_from"] = self._hosts(sources)
         if run.lost:
             work["lost"] = True
         if run.blocker:

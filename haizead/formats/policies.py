@@ -18,7 +18,6 @@ class Role(NamedTuple):
     key: str
     method: str
     built_in: Mapping[str, str | None]  # None for what the scheduler does with no policy at all
-    unsupported: tuple[str, ...] = ()
 
 
 def _in(module: str, **classes: str) -> dict[str, str | None]:
@@ -30,14 +29,16 @@ ROLES = {
         "scheduling", "admission", "refusal", {"accept-all": None} | _in("admission", no_reservations="NoReservations")
     ),
     "queue_order": Role(
-        "scheduling", "queue_order", "order", {"fifo": None, "auction": None}, ("fair", "drf", "packing")
+        "scheduling",
+        "queue_order",
+        "order",
+        {"fifo": None, "auction": None} | _in("sharing", fair="Fair", drf="Drf", packing="Packing"),
     ),
     "host_selection": Role(
         "scheduling",
         "host_selection",
         "order",
-        {"tight": None} | _in("hosts", first="First", greedy="Greedy"),
-        ("locality",),
+        {"tight": None} | _in("hosts", first="First", greedy="Greedy", locality="Locality"),
     ),
     "victim_selection": Role("scheduling", "victim_selection", "order", _in("victims", least_loss="LeastLoss")),
     "pricing": Role(
@@ -66,7 +67,7 @@ ROLES = {
 def policy_key(role_name: str) -> tuple[Check, object]:
     """The check and the default of the key that names a policy."""
     role = ROLES[role_name]
-    built_in = values.choice(role.built_in, role.unsupported)
+    built_in = values.choice(role.built_in)
 
     def name(value: object) -> object:
         if isinstance(value, str) and ":" in value:
@@ -90,15 +91,26 @@ def load_policies(config: Mapping[str, Any], folder: Path | None) -> dict[str, C
         chosen = config[role.section][role.key]
         name, options = policy_name(chosen), chosen["options"] if isinstance(chosen, dict) else {}
         where = f"{role.section}.{role.key}: {name}"
-        if role_name == "ranking" and policy_name(config["scheduling"]["queue_order"]) != "auction":
-            continue
         if path := role.built_in.get(name, name):
             if name not in role.built_in and folder and str(folder) not in sys.path:
                 sys.path.append(str(folder))
             makers[role_name] = _maker(path, options, role.method, where)
         elif options:
             raise InputError(f"{where} takes no options")
+    if policy_name(config["scheduling"]["queue_order"]) != "auction":
+        del makers["ranking"]
     return makers
+
+
+def idle_settings(config: Mapping[str, Any]) -> list[str]:
+    """Warnings of choices that another setting makes void."""
+    ranking, pricing = policy_name(config["auction"]["ranking"]), policy_name(config["pricing"]["policy"])
+    warnings = []
+    if ranking != "lookahead" and policy_name(config["scheduling"]["queue_order"]) != "auction":
+        warnings.append("auction.ranking has no effect without scheduling.queue_order: auction")
+    if pricing in ("fair", "random", "adaptive") and not config["pricing"]["rate"]:
+        warnings.append(f"pricing.rate is 0, so the {pricing} price is always 0")
+    return warnings
 
 
 def _maker(path: str, options: dict[str, Any], method: str, where: str) -> Callable[[], object]:
@@ -109,7 +121,7 @@ def _maker(path: str, options: dict[str, Any], method: str, where: str) -> Calla
 
     try:
         policy = make()
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         raise InputError(f"{where} cannot be loaded: {type(error).__name__}: {error}") from None
     if not callable(getattr(policy, method, None)):
         raise InputError(f"{where} has no method {method}")

@@ -7,18 +7,29 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.resources import resources
 from haizead.formats.validation import Check, list_of, record
+from haizead.model import hostnames
 from haizead.model.request import Image, Kind, Request
 from haizead.model.resources import DEFAULT_VM, Group, resources_of
 
 MAX_VMS = 1_000_000
 MAX_GROUPS = 64
+MAX_INPUT_HOSTS = 1000
 LONGEST_USER_DATA = 65536
+
+
+def _input_hosts(value: object) -> str:
+    if len(hostnames.expand(names := values.host_list(value))) > MAX_INPUT_HOSTS:
+        raise ValueError(f"must be at most {MAX_INPUT_HOSTS:,} hosts")
+    return names
+
 
 _IMAGE = record({"id": values.word, "size": values.size()}, required=["id"])
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
 SIZE_FIELDS = _GROUP_FIELDS | {
     "groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS),
     "duration": values.duration(),
+    "project": values.word,
+    "input_hosts": _input_hosts,
     "image": lambda value: _IMAGE({"id": value} if isinstance(value, str) else value),
 }
 
@@ -32,7 +43,6 @@ def request_fields(time: Check) -> dict[str, Check]:
         "ssh_key": _ssh_key,
         "user_data": _long_text,
         "name": values.text,
-        "project": values.word,
         "bid": values.number(),
         "request_id": values.word,
     }
@@ -94,5 +104,6 @@ def request_of(fields: dict[str, Any]) -> Request:
         request_id=fields.get("request_id"),
         ssh_key=fields.get("ssh_key"),
         user_data=fields.get("user_data"),
+        input_hosts=fields.get("input_hosts"),
         written_as_groups="groups" in fields,
     )

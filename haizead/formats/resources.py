@@ -4,18 +4,14 @@ import re
 
 from haizead.formats import values
 from haizead.formats.validation import Check, mapping_of, quoted
-from haizead.model.resources import CORE, Resources, resources_of
+from haizead.model.resources import BANDWIDTHS, CORE, Resources, resources_of
 
 MAX_RESOURCE_KINDS = 32
 
 
 def resources(least: int) -> Check:
     """`least` is the smallest amount allowed of anything but CPU and memory, which are always above zero."""
-    checks = {"cpu": _cpu, "memory": values.size(1), "disk": values.size(least)}
-    other = values.whole_number(least)
-    amounts = mapping_of(
-        lambda name: checks.get(name, other) if re.fullmatch(r"[a-z][a-z0-9_.]{0,63}", name) else _bad_name
-    )
+    amounts = mapping_of(lambda name: _bad_name if name == "vms" else amount_of(name, least))
 
     def check(value: object) -> Resources:
         if isinstance(value, dict) and len(value) > MAX_RESOURCE_KINDS:
@@ -23,6 +19,14 @@ def resources(least: int) -> Check:
         return resources_of({name: amount for name, amount in amounts(value).items() if amount})
 
     return check
+
+
+def amount_of(name: str, least: int) -> Check:
+    if not re.fullmatch(r"[a-z][a-z0-9_.]{0,63}", name):
+        return _bad_name
+    if name in BANDWIDTHS:
+        return values.bandwidth(least)
+    return {"cpu": _cpu, "memory": values.size(1), "disk": values.size(least)}.get(name) or values.whole_number(least)
 
 
 def _cpu(value: object) -> int:
@@ -35,4 +39,4 @@ def _cpu(value: object) -> int:
 
 
 def _bad_name(_: object) -> None:
-    raise ValueError("a resource's name is a letter followed by letters, digits, dots or underscores")
+    raise ValueError("a resource's name is a letter followed by letters, digits, dots or underscores, and not vms")

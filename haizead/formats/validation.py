@@ -56,6 +56,18 @@ def mapping_of(check_for: Callable[[str], Check]) -> Check:
     return check
 
 
+def named(check_item: Check, most: int) -> Check:
+    """A mapping whose keys are the user's own names, and are kept as they are spelled."""
+
+    def check(value: object) -> Any:
+        if not isinstance(value, dict) or len(value) > most:
+            raise ValueError(f"must be a mapping of at most {most:,} names to their settings, not {quoted(value)}")
+        given: dict[str, object] = {str(name): {} if member is None else member for name, member in value.items()}
+        return voluptuous.Schema(dict.fromkeys(given, _reported(check_item)))(given)
+
+    return check
+
+
 def list_of(check_item: Check, longest: int) -> Check:
     schema = voluptuous.Schema([_reported(check_item)])
 

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from haizea._durations import parse_duration
 from haizead.formats.validation import Check, quoted, suggestion
+from haizead.model import hostnames
 
 LARGEST = 2**53  # what JSON readers still hold exactly
 LONGEST_DURATION_S = 36525 * 86400
@@ -77,6 +78,20 @@ def size(least: int = 1) -> Check:
     return check
 
 
+def bandwidth(least: int) -> Check:
+    """MiB/s, which may be spelled as a size a second."""
+    amount = size(least)
+    return lambda value: amount(re.sub(r"B/s$", "B", value.strip()) if isinstance(value, str) else value)
+
+
+def host_list(value: object) -> str:
+    names = ",".join(map(word, value)) if isinstance(value, list) else value
+    if not isinstance(names, str):
+        raise ValueError(f"must be a host list such as node[1-4], not {quoted(value)}")
+    hostnames.expand(names)
+    return names
+
+
 def boolean(value: object) -> bool:
     if not isinstance(value, str | int) or (word := str(value).strip().lower()) not in _BOOLEANS:
         raise ValueError(f"must be true or false, not {quoted(value)}")
@@ -97,11 +112,9 @@ def word(value: object) -> str:
     return result
 
 
-def choice(choices: Collection[str], unsupported: Collection[str] = ()) -> Check:
+def choice(choices: Collection[str]) -> Check:
     def check(value: object) -> str:
         chosen = text(value).strip().lower()
-        if chosen in unsupported:
-            raise ValueError(f"{chosen!r} is not supported in this version; use {' or '.join(choices)}")
         if chosen not in choices:
             raise ValueError(f"{quoted(value)} is not a choice; {suggestion(chosen, choices)}")
         return chosen

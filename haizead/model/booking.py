@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from haizead.model import hostset
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand
 
@@ -15,6 +16,7 @@ class Share(NamedTuple):
     group: int
     hosts: HostSet
     vms: int
+    source: HostSet = NO_HOSTS  # the one host that they read their input from, if that is another
 
 
 Placement: TypeAlias = tuple[Share, ...]
@@ -30,20 +32,25 @@ def hosts_of(placement: Placement) -> HostSet:
 def vms_by_host(placement: Placement) -> dict[int, HostSet]:
     """The placement's hosts, by how many of its VMs they have in all."""
     counts: dict[int, HostSet] = {}
-    for _, hosts, vms in placement:
+    for _, hosts, vms, _ in placement:
         counts = shifted(counts, hosts, vms)
     return counts
 
 
+def sources_of(placement: Placement) -> Placement:
+    """The hosts that serve VMs elsewhere, with how many they serve."""
+    return tuple(Share(group, source, vms * hostset.size(hosts)) for group, hosts, vms, source in placement if source)
+
+
 def restricted(placement: Placement, hosts: HostSet) -> Placement:
-    return tuple(Share(group, members & hosts, vms) for group, members, vms in placement if members & hosts)
+    return tuple(share._replace(hosts=share.hosts & hosts) for share in placement if share.hosts & hosts)
 
 
 def levels_by_group(placement: Placement, less: Placement) -> dict[int, dict[int, HostSet]]:
     """For each group, the hosts by how many more of its VMs they have in `placement` than in `less`."""
     levels: dict[int, dict[int, HostSet]] = {}
     for sign, shares in ((1, placement), (-1, less)):
-        for group, hosts, vms in shares:
+        for group, hosts, vms, _ in shares:
             levels[group] = shifted(levels.get(group, {}), hosts, sign * vms)
     return levels
 

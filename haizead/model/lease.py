@@ -1,9 +1,10 @@
 """A lease, the runs of its VMs, and the steps that lead into and out of a run."""
 
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Literal, TypeAlias
 
-from haizead.model.booking import Booking, Placement
+from haizead.model.booking import FOREVER, Booking, Placement
 from haizead.model.request import Request
 from haizead.model.site import Demand
 from haizead.model.states import FINAL, MOVES, State
@@ -63,6 +64,24 @@ class Run:
         return tuple(step for step in self.steps if step.kind in kinds)
 
 
+@dataclass(slots=True)
+class Pace:
+    """The progress of a lease whose VMs may get less bandwidth than they ask for, in seconds at full speed."""
+
+    work: int
+    done: float = 0  # by `since`
+    since: int = 0
+    speed: float = 0
+
+    def change(self, time: int, speed: float) -> None:
+        self.done += self.speed * max(0, time - self.since)
+        self.since, self.speed = time, speed
+
+    def time_for(self, work: float) -> int:
+        """When that much of it will be done, if nothing changes."""
+        return self.since + ceil(round((work - self.done) / self.speed, 6)) if self.speed else FOREVER
+
+
 @dataclass(slots=True, eq=False)
 class Lease:
     id: int
@@ -70,7 +89,7 @@ class Lease:
     demand: Demand
     submitted: int
     history: list[tuple[int, State]]
-    work: int  # seconds: its duration, with the overhead of running in VMs
+    work: int  # seconds: its duration, with the overhead of running in VMs, at the least share of bandwidth
     work_left: int  # at the start of its present or next run
     state: State = "new"
     reason: str = ""
@@ -85,6 +104,7 @@ class Lease:
     price: float | None = None
     surcharge: float = 0  # the part of the price that is for its victims
     outcome: Literal["too dear", "won", "missed"] | None = None
+    pace: Pace | None = None
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
 
     def become(self, state: State, now: int, reason: str = "") -> None:
@@ -98,6 +118,8 @@ class Lease:
 
     def lose_work(self) -> None:
         self.work_left = self.work
+        if self.pace:
+            self.pace = Pace(self.pace.work)
         for run in self.runs:
             run.lost = True
 

@@ -28,6 +28,7 @@ class Request(NamedTuple):
     ssh_key: str | None = None
     user_data: str | None = None
     deadline: int | None = None
+    input_hosts: str | None = None  # a host list; each of them has all of its input
 
 
 class InvalidRequestError(ValueError):

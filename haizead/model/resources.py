@@ -1,6 +1,7 @@
 """Amounts of resources: by name at the edges, and packed into one integer for arithmetic."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 # (name, amount) in name order. CPU is in hundredths of a core, memory and disk in MiB.
@@ -9,6 +10,7 @@ Resources: TypeAlias = tuple[tuple[str, int], ...]
 Vector: TypeAlias = int
 
 CORE = 100
+BANDWIDTHS = DISK, NETWORK = "disk_bandwidth", "network_bandwidth"  # MiB/s
 DEFAULT_VM: Resources = (("cpu", CORE), ("memory", 1024))
 
 
@@ -29,6 +31,22 @@ def in_user_units(resources: Resources) -> dict[str, float]:
         name: (amount / CORE if amount % CORE else amount // CORE) if name == "cpu" else amount
         for name, amount in resources
     }
+
+
+def totals_of(groups: Iterable[Group]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for vms, resources in groups:
+        for name, amount in resources:
+            totals[name] += vms * amount
+    return totals
+
+
+def in_words(resources: Resources) -> str:
+    units = {"memory": "MiB of memory", "disk": "MiB of disk"} | {name: f"MiB/s of {name}" for name in BANDWIDTHS}
+    return " and ".join(
+        f"{amount} VM{'s' * (amount != 1)}" if name == "vms" else f"{amount} {units.get(name, name)}"
+        for name, amount in in_user_units(resources).items()
+    )
 
 
 class Packing:

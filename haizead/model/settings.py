@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     slack_threshold: float
     rate: float
     auction_round: int
+    half_life: int
     policies: Mapping[str, Callable[[], object]]  # makers, by role; the scheduler does without those that are left out
     suspend_time: int | None = None
     resume_time: int | None = None

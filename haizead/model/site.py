@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from haizead.model import hostset
+from haizead.model import hostnames, hostset
 from haizead.model.hostnames import HostNames
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.resources import Group, Packing, Resources, Vector, in_user_units
+from haizead.model.projects import Projects
+from haizead.model.quotas import Quotas
+from haizead.model.request import Request
+from haizead.model.resources import BANDWIDTHS, NETWORK, Group, Packing, Resources, Vector, in_words, totals_of
 
 
 class HostGroup(NamedTuple):
@@ -24,7 +28,14 @@ class HostClass(NamedTuple):
 
     hosts: HostSet
     resources: Resources
-    capacity: Vector
+    capacity: Vector  # what may be booked, which is more bandwidth than there is if that is overbooked
+
+
+class Reading(NamedTuple):
+    """What a VM of one group takes, beyond its shape, on a host that does not hold its input."""
+
+    here: Vector
+    at_source: Vector
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,15 +44,25 @@ class Demand:
 
     groups: tuple[Group, ...]
     vms: int
-    shapes: tuple[Vector, ...] = ()
-    total: Vector = 0
+    shapes: tuple[Vector, ...] = ()  # the least that a VM takes
+    total: Vector = 0  # with `quota` in it
     whole_hosts: bool = False  # the hosts are all alike and each VM fills one, so counting hosts is enough
     impossible: str = ""  # why not even the empty site could hold it; it has no vectors then
+    quota: Vector = 0
+    inputs: HostSet = NO_HOSTS
+    readings: tuple[Reading, ...] = ()  # empty unless it has input hosts and asks for bandwidth
+
+    def with_quota(self, quota: Vector) -> "Demand":
+        return replace(self, total=self.total - self.quota + quota, quota=quota)
 
 
 class Site:
-    def __init__(self, groups: Iterable[HostGroup]) -> None:
+    def __init__(
+        self, groups: Iterable[HostGroup], projects: Projects | None = None, io_overbooking: float = 1
+    ) -> None:
         self.names = HostNames()
+        self.projects = projects or Projects()
+        self.io_overbooking = Fraction(str(io_overbooking))
         members: dict[Resources, HostSet] = {}
         for names, resources in groups:
             members[resources] = members.get(resources, NO_HOSTS) | self.names.add(names)
@@ -49,55 +70,79 @@ class Site:
         self.totals: Counter[str] = Counter()
         for resources, hosts in members.items():
             self.hosts |= hosts
-            self.totals.update({name: amount * hostset.size(hosts) for name, amount in resources})
+            self.totals.update({name: amount * hostset.size(hosts) for name, amount in self._bookable(resources)})
         self.packing = Packing(self.totals)
-        self.capacity = self.packing.pack(tuple(self.totals.items()))
+        self.quotas = Quotas(self.projects, self.packing.guards.bit_length())
+        self.guards = self.packing.guards | self.quotas.guards
+        self.capacity = self.packing.pack(tuple(self.totals.items())) | self.quotas.limits
         # Plain and small hosts come first, so that the special ones stay free for the VMs that need them.
         self.classes = [
-            HostClass(members[resources], resources, self.packing.pack(resources))
+            HostClass(members[resources], resources, self.packing.pack(self._bookable(resources)))
             for resources in sorted(members, key=lambda resources: (len(resources), resources))
         ]
         self.demand = lru_cache(maxsize=4096)(self._demand)
         self.vms_fitting = lru_cache(maxsize=65536)(self.packing.times)
 
-    def _demand(self, groups: tuple[Group, ...]) -> Demand:
+    def demand_of(self, request: Request) -> Demand:
+        return self.demand(request.groups, request.project if self.quotas.guards else "", request.input_hosts)
+
+    def dominant_share(self, total: Vector) -> float:
+        return max(amount / self.totals[name] for name, amount in self.packing.unpack(total))
+
+    def _bookable(self, resources: Resources) -> Resources:
+        return tuple(
+            (name, int(amount * self.io_overbooking) if name in BANDWIDTHS else amount) for name, amount in resources
+        )
+
+    def _demand(self, groups: tuple[Group, ...], project: str = "", input_hosts: str | None = None) -> Demand:
         vms = sum(group.vms for group in groups)
-        if reason := self._why_impossible(groups):
+        names = hostnames.expand(input_hosts) if input_hosts else []
+        inputs = {name: self.names.find(name) & self.hosts for name in names}
+        if unknown := next((name for name, host in inputs.items() if not host), None):
+            return Demand(groups, vms, impossible=f"Its input is said to be on {unknown}, which is not in the site.")
+        least = tuple(Group(count, _without(NETWORK, amounts)) for count, amounts in groups) if inputs else groups
+        if reason := self._why_absent(groups) or self._why_impossible(least):
             return Demand(groups, vms, impossible=reason)
+        # Every VM needs some CPU, so one that takes all of a host's leaves nothing that another could use, unless
+        # VMs elsewhere may read from it.
         cpu = dict(self.classes[0].resources)["cpu"]
         whole_hosts = len(self.classes) == 1 and all(dict(group.resources)["cpu"] == cpu for group in groups)
-        # Every VM needs some CPU, so one that takes all of a host's leaves nothing there that another could use.
+        whole_hosts = whole_hosts and not self.totals.keys() & BANDWIDTHS
         shapes = tuple(
-            self.classes[0].capacity if whole_hosts else self.packing.pack(group.resources) for group in groups
+            self.classes[0].capacity if whole_hosts else self.packing.pack(group.resources) for group in least
         )
-        total = sum(group.vms * shape for group, shape in zip(groups, shapes, strict=True))
-        return Demand(groups, vms, shapes, total, whole_hosts)
+        quota = self.quotas.charge(project, groups) if project else 0
+        total = quota + sum(group.vms * shape for group, shape in zip(groups, shapes, strict=True))
+        readings = self._readings(groups) if inputs else ()
+        return Demand(groups, vms, shapes, total, whole_hosts, "", quota, sum(inputs.values()), readings)
+
+    def _readings(self, groups: tuple[Group, ...]) -> tuple[Reading, ...]:
+        def part(resources: Resources, *names: str) -> Vector:
+            return self.packing.pack(tuple((name, amount) for name, amount in resources if name in names))
+
+        readings = tuple(Reading(part(amounts, NETWORK), part(amounts, *BANDWIDTHS)) for _, amounts in groups)
+        return readings if any(reading.at_source for reading in readings) else ()
+
+    def _why_absent(self, groups: tuple[Group, ...]) -> str:
+        names = (name for _, resources in groups for name, _ in resources)
+        return next((f"No host has any {name}." for name in names if not self.totals[name]), "")
 
     def _why_impossible(self, groups: tuple[Group, ...]) -> str:
-        wanted: Counter[str] = Counter()
         for vms, resources in groups:
-            for name, amount in resources:
-                if not self.totals[name]:
-                    return f"No host has any {name}."
-                wanted[name] += vms * amount
-            most = sum(hostset.size(kind.hosts) * _vms_on(kind, resources) for kind in self.classes)
+            most = sum(hostset.size(kind.hosts) * self._vms_on(kind, resources) for kind in self.classes)
             if not most:
-                return f"No host is large enough for a VM with {_describe(resources)}."
+                return f"No host is large enough for a VM with {in_words(resources)}."
             if most < vms:
-                return f"The site holds at most {most} VM{'s' * (most > 1)} with {_describe(resources)}, not {vms}."
-        for name, amount in wanted.items():
+                return f"The site holds at most {most} VM{'s' * (most > 1)} with {in_words(resources)}, not {vms}."
+        for name, amount in totals_of(groups).items():
             if amount > self.totals[name]:
-                return f"The VMs need {_describe(((name, amount),))} in all, which is more than the site has."
+                return f"The VMs need {in_words(((name, amount),))} in all, which is more than the site has."
         return ""
 
+    def _vms_on(self, kind: HostClass, resources: Resources) -> int:
+        capacity = dict(self._bookable(kind.resources))
+        return min(capacity.get(name, 0) // amount for name, amount in resources)
 
-def _vms_on(kind: HostClass, resources: Resources) -> int:
-    capacity = dict(kind.resources)
-    return min(capacity.get(name, 0) // amount for name, amount in resources)
 
-
-def _describe(resources: Resources) -> str:
-    return " and ".join(
-        f"{amount} MiB of {name}" if name in ("memory", "disk") else f"{amount} {name}"
-        for name, amount in in_user_units(resources).items()
-    )
+def _without(unwanted: str, resources: Resources) -> Resources:
+    return tuple((name, amount) for name, amount in resources if name != unwanted)

@@ -1,8 +1,8 @@
 """Built-in admission policies."""
 
-from haizead.plugins import Lease
+from haizead.plugins import Lease, Site
 
 
 class NoReservations:
-    def refusal(self, lease: Lease, now: int) -> str | None:
+    def refusal(self, lease: Lease, site: Site) -> str | None:
         return "This site takes no reservations." if lease.kind == "reservation" else None

@@ -3,14 +3,15 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
-from types import MappingProxyType
+from traceback import walk_tb
 from typing import Any, TypeVar
 
 from haizead import plugins
 from haizead.model.lease import Lease
-from haizead.model.resources import Resources, in_user_units
+from haizead.model.resources import Group, Resources, in_user_units, totals_of
 from haizead.policies.pricing import Fair
 
 LONGEST_REASON = 500
@@ -22,20 +23,21 @@ T = TypeVar("T")
 def describe(lease: Lease) -> plugins.Lease:
     """Without its real runtime, which no policy may know."""
     request = lease.request
-    totals: dict[str, int] = {}
-    for vms, resources in request.groups:
-        for name, amount in resources:
-            totals[name] = totals.get(name, 0) + vms * amount
     return plugins.Lease(
         id=lease.id, kind=request.kind, name=request.name, project=request.project, vms=lease.demand.vms,
-        resources=amounts(tuple(totals.items())), duration=request.duration, work_left=lease.work_left,
+        resources=dict(_totals(request.groups)), duration=request.duration, work_left=lease.work_left,
         submitted=lease.submitted, start=request.start, deadline=request.deadline, bid=request.bid,
-        preemptible=request.preemptible,
+        preemptible=request.preemptible, image=request.image.id if request.image else None,
     )  # fmt: skip
 
 
+@lru_cache(maxsize=4096)
+def _totals(groups: tuple[Group, ...]) -> Mapping[str, float]:
+    return amounts(tuple(totals_of(groups).items()))
+
+
 def amounts(resources: Resources) -> Mapping[str, float]:
-    return MappingProxyType(in_user_units(resources))
+    return in_user_units(resources)
 
 
 class Policies:
@@ -58,6 +60,13 @@ class Policies:
             return getattr(self._policies[role], name, False) is True
         return False
 
+    def depth(self) -> int | None:
+        """How many of each project's waiting leases the queue order wants to see, if not all."""
+        with self._guard("queue_order"):
+            depth = getattr(self._policies["queue_order"], "depth", None)
+            return depth if type(depth) is int and depth > 0 else None
+        return None
+
     def states(self) -> dict[str, str]:
         states = {}
         for role, policy in self._policies.items():
@@ -66,10 +75,10 @@ class Policies:
                     states[self._key(role)] = json.dumps(policy.state)
         return states
 
-    def refusal(self, lease: Lease, now: int) -> str:
+    def refusal(self, lease: Lease, site: plugins.Site) -> str:
         """A policy that fails admits nobody."""
         with self._guard("admission"):
-            reason = self._policies["admission"].refusal(describe(lease), now)
+            reason = self._policies["admission"].refusal(describe(lease), site)
             if reason is not None and (type(reason) is not str or not reason.strip()):
                 raise TypeError(f"it answered {reason!r}, not a reason or None")
             return (reason or "")[:LONGEST_REASON]
@@ -78,18 +87,14 @@ class Policies:
     def order(self, role: str, items: Sequence[T], context: object) -> Iterator[int]:
         """The position of every item, once. Those that the policy leaves out follow in the order given."""
         left = {id(item): position for position, item in enumerate(items)}
-        answer: Iterator[object] = iter(())
+        # What the caller raises between two answers is not thrown in here, so the guard catches only the policy.
         with self._guard(role):
-            answer = islice(self._policies[role].order(tuple(items), context), len(items))
-        while left:
-            position = None
-            with self._guard(role):
-                position = left.pop(id(next(answer, None)), None)
-                if position is None:
-                    raise ValueError("it did not answer with each of the things that it was given, once")
-            if position is None:
-                break
-            yield position
+            for answer in islice(self._policies[role].order(tuple(items), context), len(items)):
+                if (position := left.pop(id(answer), None)) is None:
+                    break
+                yield position
+            if left:
+                raise ValueError("it did not answer with each of the things that it was given, once")
         yield from left.values()
 
     def price(self, quote: plugins.Quote) -> float:
@@ -108,13 +113,18 @@ class Policies:
 
     def _key(self, role: str) -> str:
         """A state is for the class that left it."""
-        return f"{role} {type(self._policies[role]).__qualname__}"
+        kind = type(self._policies[role])
+        return f"{role} {kind.__module__}:{kind.__qualname__}"
 
     @contextmanager
     def _guard(self, role: str) -> Iterator[None]:
         try:
             yield
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            if isinstance(error, GeneratorExit) and not _place_of(error):
+                raise  # the caller wants no more of an order
             if (kind := f"{role} {type(error).__name__}") not in self._complained:
                 self._complained.add(kind)
                 self.complaints.append(
@@ -123,9 +133,14 @@ class Policies:
 
 
 def _describe_error(error: BaseException) -> str:
-    innermost = error.__traceback__
-    while innermost and innermost.tb_next:
-        innermost = innermost.tb_next
-    where = innermost and innermost.tb_frame.f_code.co_filename
-    place = f" ({where}, line {innermost.tb_lineno})" if innermost and where != __file__ else ""
-    return f"{type(error).__name__}: {str(error)[:LONGEST_REASON]}{place}"
+    message = ""
+    with suppress(Exception):
+        message = str(error)[:LONGEST_REASON]
+    return f"{type(error).__name__}: {message}{_place_of(error)}"
+
+
+def _place_of(error: BaseException) -> str:
+    """The innermost line that is in the policy's own file."""
+    lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    lines = [each for each in lines if each[0] != __file__]
+    return next((f" ({path}, line {line})" for path, line in reversed(lines) if path == lines[0][0]), "")

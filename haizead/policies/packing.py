@@ -7,6 +7,7 @@ from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, Placement, Share
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand, Site
+from haizead.policies.readers import Order, place_readers
 from haizead.slots.load import Load, Offer
 from haizead.slots.table import SlotTable
 
@@ -17,6 +18,8 @@ Preferences = Callable[[], Iterable[HostSet]]
 
 def choose_hosts(site: Site, demand: Demand, load: Load, preferences: Preferences = tuple) -> Placement:
     """Packs the VMs tightly beside `load`, taking equally good hosts in the order preferred. Empty if it cannot."""
+    if demand.readings:
+        return _place_readers(site, demand, load, lambda _, offers: _tightest_first(site, offers))
     if len(demand.groups) > 1:
         return _pack_groups(site, demand, load, preferences, _fill) or _pack_groups(
             site, demand, load, preferences, _spread
@@ -27,10 +30,10 @@ def choose_hosts(site: Site, demand: Demand, load: Load, preferences: Preference
     return _fill(0, demand.vms, _tightest_first(site, load.offers(site, demand.shapes[0])), preferences)
 
 
-def fill_in_order(
-    site: Site, demand: Demand, load: Load, order: Callable[[Load, list[Offer]], list[Offer]]
-) -> Placement:
+def fill_in_order(site: Site, demand: Demand, load: Load, order: Order) -> Placement:
     """Like `choose_hosts`, but takes hosts in an order of the caller's, unless only tight packing fits the groups."""
+    if demand.readings:
+        return _place_readers(site, demand, load, order)
     filling, placement = Load(load.full, load.shared), list[Share]()
     for group in _hardest_first(site, demand):
         offers, vms = filling.offers(site, demand.shapes[group]), demand.groups[group].vms
@@ -40,6 +43,10 @@ def fill_in_order(
         filling.add(demand, shares)
         placement += shares
     return tuple(placement)
+
+
+def _place_readers(site: Site, demand: Demand, load: Load, order: Order) -> Placement:
+    return place_readers(site, demand, load, _hardest_first(site, demand), order)
 
 
 def _hardest_first(site: Site, demand: Demand) -> list[int]:
@@ -81,8 +88,8 @@ def _pick(hosts: HostSet, count: int, preferences: Preferences) -> HostSet:
 
 
 def _tightest_first(site: Site, offers: list[Offer]) -> list[Offer]:
-    """Hosts with special resources come last. Among the others, those in use come before the idle ones."""
-    return sorted(offers, key=lambda offer: (len(site.classes[offer.host_class].resources), not offer.used, offer.vms))
+    """Hosts with special resources come last. Among the others, those with the least room come first."""
+    return sorted(offers, key=lambda offer: (len(site.classes[offer.host_class].resources), offer.vms, not offer.used))
 
 
 def _fill(group: int, vms: int, offers: list[Offer], preferences: Preferences) -> Placement:

@@ -5,6 +5,7 @@ from statistics import median
 from typing import Any
 
 from haizead.plugins import Quote
+from haizead.policies.options import option
 
 
 class Fair:
@@ -14,9 +15,7 @@ class Fair:
 
 class RandomMultiple:
     def __init__(self, least: float = 0.5, most: float = 2, seed: int = 0) -> None:
-        if not 0 <= least <= most:
-            raise ValueError("least must be from 0 to most")
-        self._least, self._most, self._seed = least, most, seed
+        self._least, self._most, self._seed = option("least", least, 0), option("most", most, least), seed
 
     def price(self, quote: Quote) -> float:
         """Drawn from the lease's id, so that a dry run or a restart does not change what comes next."""
@@ -31,12 +30,13 @@ class Maximum:
 class Adaptive:
     """Closes in on the rate that each project will pay, and asks the median of those."""
 
-    def __init__(self) -> None:
+    def __init__(self, floor: float = 0.25) -> None:
+        self._floor = option("floor", floor, 0)  # refusing costs nothing, so anyone could talk the rate down
         self.state: dict[str, dict[str, Any]] = {}
 
     def price(self, quote: Quote) -> float:
         rate = median(_estimate(seen) for seen in self.state.values()) if self.state else quote.rate
-        return (quote.hours + quote.surcharge_hours) * rate
+        return (quote.hours + quote.surcharge_hours) * max(rate, self._floor * quote.rate)
 
     def observe(self, quote: Quote, price: float, accepted: bool) -> None:
         seen, rate = self.state.setdefault(quote.lease.project, {}), price / (quote.hours + quote.surcharge_hours)

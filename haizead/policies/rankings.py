@@ -2,11 +2,12 @@
 deadlines that come nearer as a bid waits."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from haizead.plugins import Bid, Market
+from haizead.plugins import Bid, Market, Room
+from haizead.policies.options import option
 
-Free = Sequence[tuple[int, Mapping[str, float]]]
+Free = Sequence[Room]
 
 
 class Tsra:
@@ -23,9 +24,7 @@ class KTsra:
     """The most urgent `percent` of the bids go first, by amount for their size."""
 
     def __init__(self, percent: float = 40) -> None:
-        if not 0 <= percent <= 100:
-            raise ValueError("percent must be from 0 to 100")
-        self._percent = percent
+        self._percent = option("percent", percent, 0, 100)
 
     def order(self, bids: Sequence[Bid], market: Market) -> Iterator[Bid]:
         by_deadline, free = Edf().order(bids, market), market.free()
@@ -69,10 +68,10 @@ class Lookahead:
 def _going_price(market: Market) -> float:
     """The density at which the recent bids, best first, would have filled the site."""
     filled = 0.0
-    for amount, use in sorted(market.recent, key=lambda bid: -bid[0] / bid[1]):
-        filled += use
+    for bid in sorted(market.recent, key=lambda bid: -bid.amount / bid.use):
+        filled += bid.use
         if filled > market.window:
-            return amount / use
+            return bid.amount / bid.use
     return 0
 
 
@@ -83,9 +82,9 @@ def _density(bid: Bid) -> float:
 def _sizes(bid: Bid, free: Free) -> list[tuple[int, float]]:
     needs = bid.lease.resources
     return [
-        (hosts, sum(amount / left[name] for name, amount in needs.items()))
-        for hosts, left in free
-        if all(left.get(name) for name in needs)
+        (room.hosts, sum(amount / room.free[name] for name, amount in needs.items()))
+        for room in free
+        if all(room.free.get(name) for name in needs)
     ]
 
 

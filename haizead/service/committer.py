@@ -1,6 +1,6 @@
 """Group commit: whatever changes while one commit is under way goes into the next."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from twisted.internet.defer import Deferred, succeed
@@ -22,7 +22,7 @@ class Batch:
 class Committer:
     def __init__(
         self,
-        write: Callable[[Iterable[Lease]], Deferred[None]],
+        write: Callable[[Collection[Lease]], Deferred[None]],
         on_saved: Callable[[Batch], None],
         on_failed: Callable[[list[Lease], Failure], None],
     ) -> None:

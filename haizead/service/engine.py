@@ -1,7 +1,7 @@
 """Runs the manager on the real clock. Replies and actions wait until what led to them is on disk."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +13,7 @@ from haizead.model.actions import Action
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
 from haizead.model.states import FINAL
+from haizead.model.usage import Totals, uses_of, within
 from haizead.service.clock import Clock, Timer, after
 from haizead.service.committer import Batch, Committer
 from haizead.service.driver import Driver
@@ -130,6 +131,14 @@ class Engine:
         ]
         return sorted(leases, key=lambda lease: lease.id)[:limit]
 
+    async def usage(self, start: int, end: int) -> list[tuple[str, Totals]]:
+        """Leases may settle while the store is read, so those counted from memory are left out there."""
+        manager, stored = self.manager, list[tuple[str, Totals]]()
+        live = manager.leases | self._committer.unsaved_leases()
+        uses = [use for lease in live.values() for use in uses_of(lease, manager.site, manager.now)]
+        await self._off_reactor(lambda: stored.extend(self.database.usage(start, end, {use.lease for use in uses})))
+        return stored + [(use.project, within(use, start, end)) for use in uses]
+
     def lease_for(self, request_id: str) -> Lease | None:
         lease_id = self._committer.unsaved_id_for(request_id) or self.database.lease_id_for(request_id)
         return self.lease(lease_id) if lease_id else None
@@ -166,7 +175,7 @@ class Engine:
             delay = max(0, time - self._clock.seconds()) if time > self.manager.now else 0
             self._timer = self._clock.callLater(min(delay, LONGEST_SLEEP_S), self._on_timer)
 
-    def _write(self, leases: Iterable[Lease]) -> Deferred[None]:
+    def _write(self, leases: Collection[Lease]) -> Deferred[None]:
         def write() -> Deferred[None]:
             return self._off_reactor(partial(self.database.write, self.database.snapshot(self.manager, leases)))
 

@@ -3,9 +3,10 @@
 from haizea import Fault, FaultCode
 from haizead.enactment.roster import has_vms, roster
 from haizead.formats import values
+from haizead.formats.errors import InputError
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.formats.request import request_fields, request_of
-from haizead.formats.validation import record
+from haizead.formats.validation import quoted, record, suggestion
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.model.states import FINAL, MOVES
@@ -39,7 +40,7 @@ class LeaseApi:
 
     async def _create(self, fields: Fields) -> View:
         """{duration, vms, resources, groups, start, deadline, preemptible, image, ssh_key, user_data, name, project,
-        bid, request_id, dry_run}
+        input_hosts, bid, request_id, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request, engine = request_of(self._images.completed(fields)), self._engine
         if not fields.get("dry_run"):
@@ -49,6 +50,10 @@ class LeaseApi:
         if lease and _as_asked(lease.request) != _as_asked(request):
             await engine.saved()
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
+        if not lease and not (projects := engine.manager.site.projects).allows(request.project):
+            raise InputError(
+                f"project: there is no {quoted(request.project)}; {suggestion(request.project, projects.listed)}"
+            )
         if not lease and fields.get("dry_run"):
             return await self._preview(request)
         lease = lease or engine.manager.submit(request)
@@ -122,8 +127,10 @@ class LeaseApi:
         if lease.waiting:
             view["reason"] = f"{lease.reason} {self._engine.manager.why_waiting(lease)}".strip()
         if has_vms(lease) and lease.demand.vms <= MOST_MACHINES_LISTED:
+            shares = self._engine.manager.io_shares(lease)
             view["machines"] = [
-                self._engine.driver.sighting(lease, vm)._asdict() | {"host": vm.host, "group": vm.group}
+                self._engine.driver.sighting(lease, vm)._asdict()
+                | {"host": vm.host, "group": vm.group, "shares": shares.get((vm.group, vm.host))}
                 for vm in roster(lease, self._engine.manager.site.names.names)
             ]
         return view

@@ -8,6 +8,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.host_view import host_views
 from haizead.formats.lease_view import View
 from haizead.formats.request import SIZE_FIELDS, now_or, request_of
+from haizead.formats.usage_view import usage_views
 from haizead.formats.validation import quoted, record
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
@@ -17,8 +18,10 @@ from haizead.service.images import Images
 from haizead.service.method import Fields, Method
 
 HOSTS_PER_TURN = 1000
+USAGE_PERIOD_S = 30 * 86400
 
 _AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(values.instant)}, required=["duration"])
+_USAGE = record({"start": now_or(values.instant), "end": now_or(values.instant)})
 _NAME = {"name": values.word}
 _DRAIN = _NAME | {"start": now_or(values.instant), "end": now_or(values.instant), "dry_run": values.boolean}
 
@@ -33,6 +36,7 @@ class SiteApi:
             "site.images": Method(record({}), self._list_images),
             "site.rates": Method(record({}), self._rates),
             "site.statistics": Method(record({}), self._statistics),
+            "site.usage": Method(_USAGE, self._usage),
             "host.drain": Method(record(_DRAIN, required=["name"]), self._drain),
             "host.enable": Method(record(_NAME, required=["name"]), self._enable),
         }
@@ -43,17 +47,13 @@ class SiteApi:
         return await self._views(self._engine.manager.site.hosts)
 
     async def _availability(self, fields: Fields) -> View:
-        """{duration, vms, resources, groups, image, after}
+        """{duration, vms, resources, groups, image, project, input_hosts, after}
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
         self._engine.refresh()
         manager, request = self._engine.manager, request_of(self._images.completed(fields))
         after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
         start = manager.earliest_start(request, after)
-        answer = (
-            {"reason": manager.why_never(request.groups)}
-            if start is None
-            else {"earliest_start": values.iso_time(start)}
-        )
+        answer = {"reason": manager.why_never(request)} if start is None else {"earliest_start": values.iso_time(start)}
         await self._engine.saved()
         return answer
 
@@ -71,6 +71,18 @@ class SiteApi:
         figures = self._engine.manager.statistics()
         await self._engine.saved()
         return figures
+
+    async def _usage(self, fields: Fields) -> View:
+        """{start, end}
+        Returns {start, end, projects}: the share, quota, use and charges of each, by default in the last 30 days."""
+        self._engine.refresh()
+        manager = self._engine.manager
+        times = {name: manager.now if time == "now" else time for name, time in fields.items()}
+        end = times.get("end", manager.now)
+        if (start := times.get("start", end - USAGE_PERIOD_S)) > end:
+            raise InputError("start: must not be after the end")
+        projects = usage_views(manager.site.projects, await self._engine.usage(start, end))
+        return {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}
 
     async def _drain(self, fields: Fields) -> View:
         """{name, start, end, dry_run}

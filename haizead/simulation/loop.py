@@ -38,7 +38,7 @@ class Simulation:
             exited = []
             while exits and exits[0][0] == now:
                 lease = manager.leases.get(heappop(exits)[1])
-                if lease and exit_time(lease) == now:
+                if lease and exit_time(lease) == now and lease not in exited:
                     exited.append(lease)
             manager.advance(now, exited)
             while reports and reports[0][0] == now:
@@ -52,6 +52,8 @@ class Simulation:
             for lease in manager.take_changes():
                 if lease.settled:
                     yield lease
+                elif lease.pace:
+                    self._expect_exit(lease)
 
     def _act(self, now: int) -> None:
         while actions := self._manager.take_actions():
@@ -64,8 +66,11 @@ class Simulation:
 
     def _report(self, action: Action, error: str) -> None:
         self._manager.report(action, error)
-        lease = self._manager.leases.get(action.lease_id)
-        if lease and (time := exit_time(lease)) is not None:
+        if lease := self._manager.leases.get(action.lease_id):
+            self._expect_exit(lease)
+
+    def _expect_exit(self, lease: Lease) -> None:
+        if (time := exit_time(lease)) is not None:
             heappush(self._exits, (time, lease.id))
 
 
@@ -74,5 +79,8 @@ def exit_time(lease: Lease) -> int | None:
     run, runtime = lease.run, lease.request.runtime
     if not run or run.phase != "running" or run.started is None or runtime is None:
         return None
+    if pace := lease.pace:
+        needed = pace.work * runtime / lease.request.duration
+        return max(pace.since, pace.time_for(needed)) if needed < pace.work and pace.speed else None
     spare = lease.work * (lease.request.duration - runtime) // lease.request.duration
     return run.started + lease.work_left - spare if spare > 0 else None

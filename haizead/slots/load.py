@@ -50,6 +50,7 @@ class Load:
         if demand.whole_hosts:
             return hostset.size(hosts) == demand.vms and not hosts & self.busy()
         needs = needs_of(demand, placement)
+        hosts |= demand.inputs
         levels = [(0, hosts), *((used, members) for used, members in self.shared.items() if members & hosts)]
         return all(
             site.packing.covers(kind.capacity - used, need)
@@ -86,6 +87,12 @@ class Load:
         shapes = zip(demand.groups, demand.shapes, strict=True)
         return all(load.room_for(site, shape) >= group.vms for group, shape in shapes)
 
+    def room_on(self, site: Site, host: HostSet, shape: Vector) -> int:
+        """How many times the shape fits on one host, even if that is closed to new VMs."""
+        capacity = next(kind.capacity for kind in site.classes if kind.hosts & host)
+        levels = [used for used, members in self.shared.items() if members & host] or [0]
+        return min(site.vms_fitting(capacity - used, shape) for used in levels)
+
     def room_for(self, site: Site, shape: Vector) -> int:
         return sum(offer.vms * hostset.size(offer.hosts) for offer in self.offers(site, shape))
 
@@ -93,9 +100,18 @@ class Load:
 def needs_of(demand: Demand, placement: Placement, sign: int = 1) -> dict[Vector, HostSet]:
     """The placement's hosts, by how much it takes of each."""
     needs: dict[Vector, HostSet] = {}
-    for group, hosts, vms in placement:
+    for group, hosts, vms, source in placement:
         needs = shifted(needs, hosts, sign * vms * demand.shapes[group])
+        if demand.readings and (remote := hosts & ~demand.inputs):
+            here, at_source = demand.readings[group]
+            needs = shifted(needs, remote, sign * vms * here)
+            needs = shifted(needs, source_of(demand, source), sign * vms * hostset.size(remote) * at_source)
     return needs
+
+
+def source_of(demand: Demand, chosen: HostSet) -> HostSet:
+    """VMs that lie where a broken migration left them have none chosen."""
+    return chosen & demand.inputs or hostset.lowest(demand.inputs, 1)
 
 
 def raised(levels: dict[Vector, HostSet], needs: dict[Vector, HostSet]) -> dict[Vector, HostSet]:

@@ -37,7 +37,7 @@ class SlotTable:
     def __init__(self, site: Site, now: int, journal: Journal) -> None:
         self.site = site
         self.journal = journal
-        self.guards = site.packing.guards
+        self.guards = site.guards
         self.present = Slot(now, site.capacity | self.guards, NO_HOSTS, {})
         self.present.next = Slot(FOREVER, self.present.free, NO_HOSTS, {})
         self.present.next.previous = self.present

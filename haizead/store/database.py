@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from haizead.model.lease import Lease
 from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
+from haizead.model.usage import Totals, Use, uses_of
 from haizead.store import schema
 from haizead.store.records import Codec
 
@@ -22,6 +23,13 @@ DATABASE_NAME = "haizea.db"
 _SAVE_LEASE = """
     INSERT INTO leases (id, state, project, settled, request_id, record) VALUES (?, ?, ?, ?, ?, ?)
     ON CONFLICT (id) DO UPDATE SET state = excluded.state, settled = excluded.settled, record = excluded.record
+"""
+_USAGE = """
+    SELECT project, total(vms * seconds), total(cpu * seconds), total(memory * seconds), total(share * seconds),
+        total(charge * (finish <= :end))
+    FROM (SELECT *, min(finish, :end) - max(start, :start) AS seconds FROM uses WHERE finish > :start AND start < :end)
+    WHERE lease NOT IN (SELECT value FROM json_each(:but_for))
+    GROUP BY project
 """
 
 
@@ -34,6 +42,7 @@ class Snapshot(NamedTuple):
 
     meta: list[tuple[str, str]]
     leases: list[tuple[object, ...]]
+    uses: list[Use]
 
 
 class Database:
@@ -74,7 +83,7 @@ class Database:
             self._writer.execute("INSERT OR IGNORE INTO meta VALUES ('site', ?)", [json.dumps(os.urandom(4).hex())])
         return str(json.loads(self._reader.execute("SELECT value FROM meta WHERE key = 'site'").fetchone()[0]))
 
-    def snapshot(self, manager: Manager, leases: Iterable[Lease]) -> Snapshot:
+    def snapshot(self, manager: Manager, leases: Collection[Lease]) -> Snapshot:
         encode = self._codec.encode
         return Snapshot(
             list(self._codec.encode_memory(manager.memory).items()),
@@ -82,6 +91,7 @@ class Database:
                 (lease.id, lease.state, lease.request.project, lease.settled, lease.request.request_id, encode(lease))
                 for lease in leases
             ],
+            [use for lease in leases if lease.settled for use in uses_of(lease, self._site, manager.now)],
         )
 
     def write(self, snapshot: Snapshot) -> None:
@@ -89,6 +99,13 @@ class Database:
         with self._writer:
             self._writer.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", snapshot.meta)
             self._writer.executemany(_SAVE_LEASE, snapshot.leases)
+            self._writer.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", snapshot.uses)
+
+    def usage(self, start: int, end: int, but_for: Collection[int]) -> list[tuple[str, Totals]]:
+        """Of the settled leases, by project. It may be called from any thread."""
+        with closing(sqlite3.connect(self._path)) as connection:
+            rows = connection.execute(_USAGE, {"start": start, "end": end, "but_for": json.dumps(list(but_for))})
+            return [(project, Totals(*totals)) for project, *totals in rows]
 
     def lease(self, lease_id: int) -> Lease | None:
         return next(iter(self._select("WHERE id = ?", lease_id)), None)

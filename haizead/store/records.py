@@ -4,13 +4,14 @@ These keys are a stored format. One that is added must be optional on reading, a
 """
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from haizead.manager import Memory
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.hostset import HostSet
-from haizead.model.lease import Lease, Run, Step
+from haizead.model.lease import Lease, Pace, Run, Step
 from haizead.model.outage import Outage
 from haizead.model.request import Image, Request
 from haizead.model.resources import Group, resources_of
@@ -39,6 +40,8 @@ class Codec:
         record["request"] = _fields(request, Request._fields) | {
             "groups": [{"vms": vms, "resources": dict(resources)} for vms, resources in request.groups]
         }
+        if lease.pace:
+            record["pace"] = asdict(lease.pace)
         record["history"] = lease.history
         record["runs"] = [self._run(run) for run in lease.runs]
         record["later_runs"] = [self._run(run) for run in lease.later_runs]
@@ -53,11 +56,13 @@ class Codec:
         asked["groups"] = tuple(Group(group["vms"], resources_of(group["resources"])) for group in asked["groups"])
         if "image" in asked:
             asked["image"] = Image(*asked["image"])
+        request = Request(**asked)
         lease = Lease(
-            request=Request(**asked),
-            demand=self._site.demand(asked["groups"]),
+            request=request,
+            demand=self._site.demand_of(request),
             history=[(time, state) for time, state in record["history"]],
             saved=self._read_placement(record["saved"]),
+            pace=Pace(**record["pace"]) if "pace" in record else None,
             **_present(record, _LEASE_FIELDS),
         )
         lease.runs = [self._read_run(run, lease) for run in record["runs"]]
@@ -104,11 +109,13 @@ class Codec:
         placement = self._read_placement(record["placement"])
         return Booking(lease.id, record["start"], record["end"], lease.demand, placement, record["pinned"])
 
-    def _placement(self, placement: Placement) -> list[tuple[int, str, int]]:
-        return [(group, self._site.names.format(hosts), vms) for group, hosts, vms in placement]
+    def _placement(self, placement: Placement) -> list[tuple[Any, ...]]:
+        name = self._site.names.format
+        return [(group, name(hosts), vms, *[name(source)] * bool(source)) for group, hosts, vms, source in placement]
 
-    def _read_placement(self, shares: list[tuple[int, str, int]]) -> Placement:
-        return tuple(Share(group, self._read_hosts(hosts), vms) for group, hosts, vms in shares)
+    def _read_placement(self, shares: list[tuple[Any, ...]]) -> Placement:
+        read = self._read_hosts
+        return tuple(Share(group, read(hosts), vms, *map(read, source)) for group, hosts, vms, *source in shares)
 
     def _read_hosts(self, hostlist: str) -> HostSet:
         return self._site.names.add(hostnames.expand(hostlist))

@@ -21,6 +21,18 @@ MIGRATIONS = [
     CREATE INDEX unsettled_leases ON leases (id) WHERE NOT settled;
     CREATE INDEX leases_by_state ON leases (state, id);
     CREATE UNIQUE INDEX leases_by_request ON leases (caller, request_id) WHERE request_id IS NOT NULL;
+    CREATE TABLE uses (
+        lease INTEGER NOT NULL,
+        project TEXT NOT NULL,
+        start INTEGER NOT NULL,
+        finish INTEGER NOT NULL,
+        vms INTEGER NOT NULL,
+        cpu REAL NOT NULL,
+        memory REAL NOT NULL,
+        share REAL NOT NULL,
+        charge REAL NOT NULL,
+        PRIMARY KEY (finish, lease, start)
+    ) WITHOUT ROWID;
     """,
 ]
 

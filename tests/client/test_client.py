@@ -1,3 +1,4 @@
+import csv
 import json
 import socket
 import subprocess
@@ -111,3 +112,23 @@ def test_help_has_examples(command, capsys):
 def test_the_command_starts_without_heavy_imports():
     code = "import sys, haizea._cli.main; print({'twisted', 'haizead', 'yaml'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_usage_as_a_tree_and_as_csv(haizea, client, daemon_process):
+    daemon_process.kill()
+    projects = "{lab: {weight: 3, quota: {memory: 2GiB}}, '=1+1': {parent: lab}, idle: {}}"
+    daemon_process.start("--set", f"projects={projects}", "--set", "pricing={policy: fair, rate: 1800}")
+    assert "project: there is no 'lba'; did you mean 'lab'?" in haizea(
+        "request", "-d", "1s", "--project", "lba", status=2
+    )
+    haizea("request", "-d", "2s", "-n", 2, "--project", "=1+1")
+    haizea("wait", 1)
+    assert [line.split() for line in haizea("usage", "--start", "1h ago").splitlines()[2:]] == [
+        ["idle", "25.0%", "0.0%", "0.0", "0.0", "0.00"],
+        ["lab", "75.0%", "100.0%", "0.0", "0.0", "2.00", "memory", "2GiB"],
+        ["=1+1", "75.0%", "100.0%", "0.0", "0.0", "2.00"],
+    ]
+    rows = list(csv.DictReader(haizea("usage", "--csv").splitlines()))
+    assert [(row["project"], row["quota_memory"]) for row in rows] == [("idle", ""), ("lab", "2048"), ("'=1+1", "")]
+    assert float(rows[2]["vm_hours"]) > 0
+    assert json.loads(haizea("usage", "--end", "2020-01-01", "--json"))["projects"][1]["charges"] == 0

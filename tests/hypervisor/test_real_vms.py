@@ -253,3 +253,21 @@ def test_a_freeze_in_the_middle_of_a_resume_loses_no_work(real_site, nodes):
     until(lambda: len(counts(node2, name)) > before)
     assert_unbroken(counts(node2, name))
     assert not any(step.get("lost") for step in lease["reservations"])
+
+
+def test_shares_of_a_disk_become_limits_that_follow_the_neighbours(real_site, nodes):
+    config = json.loads(real_site.daemon.config.read_text())
+    config["site"]["hosts"][0]["resources"] |= {"cpu": 2, "disk_bandwidth": 12}
+    real_site.daemon.config.write_text(json.dumps(config))
+    site = real_site.start()
+
+    def limit_of(lease_id):
+        machine = site.machine(lease_id, host="node1", state="running")
+        return nodes[0].domains()[machine["name"]].blockIoTune("vda")["total_bytes_sec"] / 2**20
+
+    first = site.request("1h", "--resource", "disk_bandwidth=2")
+    until(lambda: limit_of(first) == 12)
+    second = site.request("1h", "--resource", "disk_bandwidth=4MiB/s")
+    until(lambda: (limit_of(first), limit_of(second)) == (4, 8))
+    site.haizea("cancel", second)
+    until(lambda: limit_of(first) == 12)

@@ -53,7 +53,7 @@ def test_bids_wait_for_their_round_across_a_restart_and_nobody_wins_late():
     lab = Lab(1, queue_order="auction")
     lab.run_until(10)
     waiting, hopeless = (lab.submit(duration=300, deadline=deadline, bid=1) for deadline in (600, 599))
-    assert (waiting["state"], hopeless["reason"][:24]) == ("queued", "The auction's next round")
+    assert (waiting["state"], hopeless["reason"][:24]) == ("queued", "No round of the auction ")
     assert lab.manager.why_waiting(lab.leases[1]) == "It waits for the auction's next round, in 290 s."
     lab.restart()
     lab.run_until(600)
@@ -74,3 +74,12 @@ def test_a_winner_is_guaranteed():
 
 def test_a_bid_with_a_start_takes_part_from_then():
     assert spans(auction([bid(1, patience=5) | {"start": 400}])) == [(600, 900)]
+
+
+def test_a_round_is_held_once_however_many_bids_come_in_its_second():
+    lab = Lab(2, queue_order="auction")
+    lab.submit(duration=100, deadline=900, bid=1)
+    lab.restart()
+    assert lab.submit(duration=100, deadline=900, bid=1000)["state"] == "queued"
+    assert lab.manager.why_waiting(lab.leases[2]) == "It waits for the auction's next round, in 300 s."
+    assert lab.manager.statistics()["auction"]["rounds"] == 1

@@ -48,7 +48,19 @@ def test_an_admission_policy_gives_its_reason():
 
 
 @pytest.mark.parametrize(
-    "how", ["raises", "exits", "meddles", "nonsense", "repeats", "nothing", "nan", "stops halfway"]
+    "how",
+    [
+        "raises",
+        "exits",
+        "cancelled",
+        "unprintable",
+        "meddles",
+        "nonsense",
+        "repeats",
+        "nothing",
+        "nan",
+        "stops halfway",
+    ],
 )
 @pytest.mark.parametrize(
     "role", ["admission", "queue_order", "host_selection", "victim_selection", "pricing", "ranking"]
@@ -70,7 +82,7 @@ def test_a_broken_plugin_breaks_no_promise(role, how):
     assert {lease["state"] for lease in leases} == {"rejected" if role == "admission" else "done"}
     assert_sound(leases, plain_hosts(4), config_of().in_force())
     complaints += lab.manager.take_complaints()
-    assert f"The {role} policy Broken failed" in complaints[0]
+    assert f"The {role} policy tests.support.policies:Broken failed" in complaints[0]
 
 
 @pytest.mark.parametrize(

@@ -66,3 +66,8 @@ def test_statistics_count_what_was_earned_and_what_was_missed():
     lab.restart()
     missed = {"undercharging": 3, "rejections": 7, "refusals": 1}
     assert lab.manager.statistics() == {"revenue": 2, "surcharge": 0, "welfare": 5, "missed_revenue": missed}
+
+
+def test_refusals_do_not_talk_the_adaptive_rate_below_its_floor():
+    requests = [{"duration": "1h", "bid": 0}] * 6 + [{"duration": "1h", "project": "other"}]
+    assert simulate(requests, 1, pricing={"policy": "adaptive", "rate": 1})[-1]["price"] == 0.25

@@ -159,3 +159,14 @@ def test_a_queue_that_outlasts_the_calendar_can_still_be_listed(bench):
 def test_a_dry_run_minds_its_request_id(bench):
     bench.call("lease.create", duration=5, request_id="k")
     assert bench.call("lease.create", duration=6, request_id="k", dry_run=True) == 409
+
+
+def test_usage_counts_the_part_within_the_period_once_whether_stored_or_running(bench):
+    bench.call("lease.create", duration=36, project="a")
+    bench.call("lease.create", duration=900, project="b")
+    bench.wait(90)
+    report = bench.call("site.usage", start=iso_time(18))
+    assert [(each["project"], each["vm_hours"], each["used_share"]) for each in report["projects"]] == [
+        ("a", 0.005, 0.2),
+        ("b", 0.02, 0.8),
+    ]

@@ -23,6 +23,13 @@ MIXED_HOSTS = [
     {"names": "big[1-2]", "resources": {"cpu": 8, "memory": 8192}},
     {"names": "gpu", "resources": {"cpu": 4, "memory": 8192, "gpu": 2}},
 ]
+IO_HOSTS = plain_hosts(4, cpu=2, memory=4096, disk_bandwidth=12, network_bandwidth=12)
+PROJECTS = {
+    "lab": {"quota": {"vms": 5, "book_ahead": 350}},
+    "red": {"parent": "lab", "weight": 2, "quota": {"cpu": 4}},
+    "blue": {"parent": "lab", "quota": {"memory": 3072, "longest_lease": 400}},
+    "free": {},
+}
 SCHEDULING = {
     "backfilling": ["off", "aggressive", "aggressive", "conservative", 3],
     "backfill_order": ["arrival", "shortest"],
@@ -40,8 +47,18 @@ SCHEDULING = {
     "shutdown_time": [0, 0, 2, 15],
     "command_time": [0, 0, 1],
     "runtime_overhead": [0, 0, 5],
-    "host_selection": ["tight", "tight", "first", "greedy"],
-    "queue_order": ["fifo", "fifo", "auction", "tests.support.policies:Shuffle"],
+    "host_selection": ["tight", "tight", "first", "greedy", "locality"],
+    "queue_order": [
+        "fifo",
+        "fifo",
+        "auction",
+        "fair",
+        {"use": "drf", "options": {"depth": 2}},
+        "packing",
+        "tests.support.policies:Shuffle",
+    ],
+    "io_overbooking": [1, 1.5, 3],
+    "half_life": [100, 10_000],
     "slack_threshold": [2, 2, 0, 10],
     "safety_margin": [0, 0, 25],
     "save_space": [None, None, 1],
@@ -58,9 +75,12 @@ class Chaos:
     def __init__(self, seed, faulty):
         self.random = random = Random(seed)
         self.faulty = faulty
-        self.hosts = random.choice([plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096), MIXED_HOSTS])
-        self.capacity = checker.capacity_of(self.hosts)
-        self.config = config_of(self.hosts, **self.random_settings())
+        self.hosts = random.choice(
+            [plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096), MIXED_HOSTS, IO_HOSTS]
+        )
+        self.projects = random.choice([{}, PROJECTS])
+        self.config = config_of(self.hosts, projects=self.projects, **self.random_settings())
+        self.capacity = checker.capacity_of(self.hosts, self.config.in_force())
         self.manager = Manager(self.config.site(), self.config.settings())
         self.has_outages = faulty and random.random() < 0.5
         self.share_of_deadlines = random.choice([0, 0.3, 0.7])
@@ -100,13 +120,17 @@ class Chaos:
             fields["image"] = random.choice([{"id": name, "size": size} for name, size in IMAGE_SIZES.items()])
         if random.random() < 0.5:
             fields["runtime"] = random.randint(1, fields["duration"])
-        return ask(**fields)
+        if self.hosts is IO_HOSTS and random.random() < 0.5:
+            fields["input_hosts"] = random.choice(["node1", "node[2-3]", "node[1,4]"])
+        return ask(**fields, project=random.choice(list(PROJECTS)))
 
     def random_group(self):
         largest = self.hosts[0]["resources"]["cpu"]
         resources = {"cpu": self.random.choice([largest] * 4 + [1, 0.5]), "memory": self.random.choice([256, 1024])}
         if self.hosts is MIXED_HOSTS and self.random.random() < 0.2:
             resources["gpu"] = 1
+        for device in ("disk_bandwidth", "network_bandwidth") if self.hosts is IO_HOSTS else ():
+            resources |= self.random.choice([{}, {device: 3}, {device: 7}])
         return {"vms": self.random.choice([1, 1, 1, 2, 2, 3, 4, 6]), "resources": resources}
 
     def run(self):
@@ -250,7 +274,14 @@ class Chaos:
                     *(each.booking for each in lease.later_runs),
                 ],
             ):
-                claims.append((max(now, booking.start), booking.end, use_of(lease, vms_in(booking.placement), names)))
+                use = use_of(lease, vms_in(booking.placement), names)
+                claims.append(
+                    (
+                        max(now, booking.start),
+                        booking.end,
+                        checker.with_quotas(use, lease.request.project, self.projects),
+                    )
+                )
             if run and run.phase == "planned" and run.booking in table:
                 closed = table.closed(run.booking.start, run.booking.end)
                 assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"

@@ -5,6 +5,8 @@ from itertools import pairwise
 
 from haizead.model.hostnames import expand
 
+BANDWIDTHS = ("disk_bandwidth", "network_bandwidth")
+
 
 def vms_on(hosts):
     return Counter({host: vms for hostlist, vms in hosts.items() for host in expand(hostlist)})
@@ -18,13 +20,36 @@ def use_of(lease, run):
         assert vms_on(hosts).total() == group["vms"], f"lease {lease['id']} is not placed whole"
         for host, vms in vms_on(hosts).items():
             use.update({(host, name): vms * round(100 * amount) for name, amount in group["resources"].items()})
+            use[host, "vms"] += 100 * vms
+            if host in expand(lease.get("input_hosts", "none")):
+                use[host, "network_bandwidth"] -= 100 * vms * group["resources"].get("network_bandwidth", 0)
+    for host, vms in vms_on(run.get("reads_from", {})).items() if "groups" not in lease else ():
+        use.update({(host, name): 100 * vms * lease["resources"].get(name, 0) for name in BANDWIDTHS})
     return use
 
 
-def capacity_of(host_groups):
+def with_quotas(use, project, projects):
+    """Adds what the use takes of the project's quotas and its ancestors', as if each project were a host."""
+    charged = use.copy()
+    while project in projects:
+        for (_, name), amount in use.items():
+            if name in projects[project].get("quota", ()):
+                charged[project, f"quota of {name}"] += amount
+        project = projects[project].get("parent")
+    return charged
+
+
+def capacity_of(host_groups, config=None):
+    factor = config["scheduling"]["io_overbooking"] if config else 1
+    quotas = {
+        (project, f"quota of {name}"): round(100 * limit)
+        for project, fields in (config["projects"] if config else {}).items()
+        for name, limit in fields["quota"].items()
+    }
     return Counter(
-        {
-            (host, name): round(100 * amount)
+        quotas
+        | {
+            (host, name): round(100 * amount * (factor if name in BANDWIDTHS else 1))
             for group in host_groups
             for host in expand(group["names"])
             for name, amount in group["resources"].items()
@@ -42,7 +67,7 @@ def assert_within_capacity(claims, capacity):
     in_use = Counter()
     for time in sorted(changes):
         in_use.update(changes[time])
-        over = [key for key in changes[time] if in_use[key] > capacity[key]]
+        over = [key for key in changes[time] if key[1] != "vms" and in_use[key] > capacity[key]]
         assert not over, f"{over} over capacity at {time}"
 
 
@@ -72,6 +97,9 @@ def assert_promise_kept(lease, faulty, overhead=0):
         assert lease["end"] <= lease["deadline"] + lease.get("late_by", 0), label
     if lease["kind"] in ("best-effort", "deadline") or "late_by" not in lease:
         assert needed <= work_of(lease), label
+        if "work_done" in lease:
+            assert faulty or lease["kind"] in ("immediate", "reservation") or lease["work_done"] >= needed, label
+            return
         assert faulty or work_of(lease) <= needed * (1 + overhead / 100) + 2, label
         assert faulty or overhead or work_of(lease) == needed, label
     else:
@@ -131,6 +159,7 @@ def assert_sound(leases, host_groups, config=None):
         for before, run, after in stays(lease):
             assert run["state"] == "done"
             opening = [step for step in before if step["type"] in ("boot", "resume")][-1:]
-            claims.append(((opening or [run])[0]["start"], (after or [run])[-1]["end"], use_of(lease, run)))
-    assert_within_capacity(claims, capacity_of(host_groups))
+            use = with_quotas(use_of(lease, run), lease["project"], config["projects"] if config else {})
+            claims.append(((opening or [run])[0]["start"], (after or [run])[-1]["end"], use))
+    assert_within_capacity(claims, capacity_of(host_groups, config))
     assert_turns_are_taken(leases, scheduling)

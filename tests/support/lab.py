@@ -17,10 +17,10 @@ def plain_hosts(count, **resources):
     return [{"names": f"node[1-{count}]", "resources": {"cpu": 1, "memory": 1024} | resources}]
 
 
-def config_of(hosts=4, enactment=None, images=None, pricing=None, auction=None, **scheduling):
+def config_of(hosts=4, enactment=None, images=None, pricing=None, auction=None, projects=None, **scheduling):
     site = {"hosts": plain_hosts(hosts) if isinstance(hosts, int) else hosts}
     tree = {"site": site, "scheduling": scheduling, "enactment": enactment, "images": images}
-    tree |= {"pricing": pricing, "auction": auction}
+    tree |= {"pricing": pricing, "auction": auction, "projects": projects}
     return Config(validate(check_configuration, tree))
 
 

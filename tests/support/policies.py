@@ -1,13 +1,22 @@
 """Policies of a user's own, good and bad."""
 
+from asyncio import CancelledError
 from random import Random
+
+
+class UnprintableError(Exception):
+    def __str__(self):
+        return 1 / 0
+
+
+ERRORS = {"exits": SystemExit, "cancelled": CancelledError, "unprintable": UnprintableError}
 
 
 class Shuffle:
     """A queue order that keeps changing its mind."""
 
-    def order(self, leases, now):
-        return sorted(leases, key=lambda lease: Random(f"{lease.id} {now // 100}").random())
+    def order(self, leases, site):
+        return sorted(leases, key=lambda lease: Random(f"{lease.id} {site.now // 100}").random())
 
 
 class Broken:
@@ -20,7 +29,7 @@ class Broken:
     def order(self, items, context):
         return self.answer(items)
 
-    def refusal(self, lease, now):
+    def refusal(self, lease, site):
         return self.answer([lease])
 
     def price(self, quote):
@@ -29,8 +38,8 @@ class Broken:
     def answer(self, items):
         if self.how == "raises":
             return 1 / 0
-        if self.how == "exits":
-            raise SystemExit(1)
+        if self.how in ERRORS:
+            raise ERRORS[self.how]
         if self.how == "meddles":
             items[0].vms = 0
         if self.how == "stops halfway":

@@ -8,7 +8,7 @@ from haizead.model import hostset
 
 def vms_in(placement):
     counts = Counter()
-    for group, hosts, vms in placement:
+    for group, hosts, vms, _ in placement:
         counts.update({(group, host): vms for host in hostset.positions(hosts)})
     return counts
 
@@ -43,7 +43,7 @@ class World:
         used = self.used(manager.site.names.names)
         if action.verb == "resume":
             used += use_of(lease, vms, manager.site.names.names)
-        assert not used - self.capacity, "a host is really over capacity"
+        assert all(name == "vms" for _, name in used - self.capacity), "a host is really over capacity"
 
     def check_roster(self, action, lease, names):
         """The VMs that a real driver would act on are where they really are."""
@@ -81,9 +81,11 @@ class World:
 
 
 def use_of(lease, vms, names):
-    """By (host name, resource), in hundredths."""
+    """By (host name, resource), in hundredths. What remote reads take is left to the check of the finished run."""
     use = Counter()
     for (group, host), count in vms.items():
         for name, amount in lease.request.groups[group].resources:
-            use[names[host], name] += count * amount * (1 if name == "cpu" else 100)
+            if name != "network_bandwidth" or not lease.request.input_hosts:
+                use[names[host], name] += count * amount * (1 if name == "cpu" else 100)
+        use[names[host], "vms"] += 100 * count
     return use

@@ -32,6 +32,8 @@ def add_size_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--image", metavar="ID", help="the disk image; see 'haizea images'")
     parser.add_argument("--image-size", metavar="SIZE", help="on a site with no catalogue of images")
+    parser.add_argument("--project", help="whose quota and share it counts against")
+    parser.add_argument("--input-hosts", metavar="HOSTS", help="those that hold its input, such as 'node[1,5]'")
 
 
 def add_request_arguments(parser: ArgumentParser) -> None:
@@ -43,7 +45,6 @@ def add_request_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--ssh-key", metavar="FILE", help="public keys to let in, such as ~/.ssh/id_ed25519.pub")
     parser.add_argument("--user-data", metavar="FILE", help="for cloud-init")
     parser.add_argument("--name", help="a label of your own")
-    parser.add_argument("--project")
     parser.add_argument(
         "--preemptible", action="store_const", const=True, help="the default for queued and deadline leases"
     )
@@ -62,7 +63,7 @@ def request(client: Client, args: Namespace) -> int:
     path = args.file or args.named_file
     from_file = _read_request(path) if path else {}
     fields = _with_flags(dict(from_file), args)
-    for name in ("name", "project", "preemptible", "bid", "request_id"):
+    for name in ("name", "preemptible", "bid", "request_id"):
         if getattr(args, name) is not None:
             fields[name] = getattr(args, name)
     for name, flag in (("ssh_key", "--ssh-key"), ("user_data", "--user-data")):
@@ -148,11 +149,12 @@ def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
     if isinstance(fields.get("image"), str) and (args.image or args.image_size):
         fields["image"] = {"id": fields["image"]}
     _overlay(fields, "image", {"id": args.image, "size": args.image_size})
-    if args.vms is not None:
-        fields["vms"] = args.vms
+    fields |= {
+        name: getattr(args, name) for name in ("vms", "project", "input_hosts") if getattr(args, name) is not None
+    }
     if args.duration is not None:
         fields["duration"] = _parse("--duration", parse_duration, args.duration)
-    elif not fields.keys() - {"vms", "resources", "image"}:
+    elif not fields.keys() - {"vms", "resources", "image", "project", "input_hosts"}:
         raise ValueError("say for how long, as in --duration 2h")
     return fields
 
@@ -163,8 +165,8 @@ def _overlay(fields: dict[str, Any], key: str, flags: dict[str, Any]) -> None:
         fields[key] = {name.lower(): value for name, value in present.items()} | given
 
 
-def moment(where: str, text: str) -> str:
-    return _parse(where, lambda text: parse_time(text, time.time()), text)
+def moment(where: str, text: str, past: bool = False) -> str:
+    return _parse(where, lambda text: parse_time(text, time.time(), past), text)
 
 
 def _read_text(flag: str, path: str) -> str:

@@ -8,7 +8,7 @@ from io import TextIOWrapper
 from typing import NamedTuple
 
 from haizea import __version__
-from haizea._cli import asking, looking, one_lease, operating
+from haizea._cli import asking, looking, one_lease, operating, usage
 from haizea._cli.output import printable
 from haizea._client import DEFAULT_SERVER, Client
 from haizea._errors import Fault, FaultCode, Unreachable
@@ -66,6 +66,12 @@ now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00
         "haizea drain node3 --dry-run\nhaizea drain node3 --start 'friday 18:00' --end 'monday 8am'",
     ),
     "enable": Command("end a host's drain", operating.enable, operating.add_host_argument, "haizea enable node3"),
+    "usage": Command(
+        "show each project's share, quota, use and charges",
+        usage.usage,
+        usage.add_arguments,
+        "haizea usage\nhaizea usage --start '7d ago'\nhaizea usage --start 2027-01-01 --end 2027-02-01 --csv",
+    ),
     "statistics": Command("show revenue and the auction's results", looking.statistics, None, "haizea statistics"),
     "rates": Command(
         "compare the hosts' measured speeds with the configured ones", looking.rates, None, "haizea rates"

@@ -6,7 +6,7 @@ from haizea._cli.output import print_facts, print_json, print_table, printable, 
 from haizea._cli.times import show_time
 from haizea._client import FINAL_STATES, Client, has_been
 from haizea._durations import parse_duration
-from haizea._types import Lease, Reservation
+from haizea._types import Lease, Machine, Reservation
 
 _AWAITABLE_STATES = (
     "scheduled",
@@ -43,9 +43,10 @@ def show(client: Client, args: Namespace) -> int:
     if machines := lease.get("machines"):
         print("\nMachines")
         found = [
-            (each["name"], each["host"], each.get("state", "unknown"), each.get("address", "")) for each in machines
+            (each["name"], each["host"], each.get("state", "unknown"), each.get("address", ""), _shares(each))
+            for each in machines
         ]
-        print_table([("NAME", "HOST", "STATE", "ADDRESS"), *found], "  ")
+        print_table([("NAME", "HOST", "STATE", "ADDRESS", ""), *found], "  ")
     if lease["reservations"]:
         print("\nTimeline")
         rows = [
@@ -59,6 +60,10 @@ def show(client: Client, args: Namespace) -> int:
     print("\nHistory")
     print_table(((show_time(change["time"]), change["state"]) for change in lease["history"]), "  ")
     return 0
+
+
+def _shares(machine: Machine) -> str:
+    return ", ".join(f"{device} {share:.4g} MiB/s" for device, share in machine.get("shares", {}).items())
 
 
 def cancel(client: Client, args: Namespace) -> int:

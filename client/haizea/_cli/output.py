@@ -65,6 +65,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Price": _show_price(lease),
         "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
+        "Input on": lease.get("input_hosts", ""),
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
         "Reason": lease["reason"],
         "Expected start": show_time(lease.get("expected_start")),

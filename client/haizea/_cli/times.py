@@ -21,19 +21,26 @@ _NAMED_MONTH = re.compile(rf"^(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY}),?[ -]([0-9]
 _EXAMPLES = "now, +2h, 14:00, tomorrow 9am, 2027-01-05 09:00 or 2027-01-05T09:00+01:00"
 
 
-def parse_time(text: str, now: float) -> str:
-    """`now` as it is, and any other moment in ISO 8601 with its offset."""
+def parse_time(text: str, now: float, past: bool = False) -> str:
+    """`now` as it is, and any other moment in ISO 8601 with its offset.
+
+    In looking at the `past`, a date means its midnight, and 14:00 or a weekday the last one and not the next.
+    """
     spelled = " ".join(text.lower().split())
     if spelled == "now":
         return spelled
     _require_known_zone()
     spelled = _NAMED_MONTH.sub(_numeric_date, spelled)
+    if past and re.fullmatch(r"today|[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}", spelled):
+        spelled += " 00:00"
     try:
+        if ago := re.fullmatch(r"- ?(.+)|(.+) ago", spelled):
+            return datetime.fromtimestamp(int(now) - parse_duration(ago[1] or ago[2]), UTC).isoformat()
         if relative := re.fullmatch(r"(?:(?:now ?)?\+ ?|in )(.+)", spelled):
             seconds = parse_duration(relative[1])
             return datetime.fromtimestamp(math.ceil(now) + seconds, UTC).isoformat() if seconds else "now"
         if match := _DAY_AND_TIME.fullmatch(spelled):
-            return _with_zone(_day_and_time(match, now), text).isoformat()
+            return _with_zone(_day_and_time(match, now, past), text).isoformat()
         return _with_zone(_iso(spelled, text), text).isoformat()
     except (OverflowError, OSError):
         raise ValueError(f"{text!r} is too far away") from None
@@ -70,7 +77,7 @@ def _iso(spelled: str, text: str) -> datetime:
         raise ValueError(f"{text!r} is not a time such as {_EXAMPLES}") from None
 
 
-def _day_and_time(match: re.Match[str], now: float) -> datetime:
+def _day_and_time(match: re.Match[str], now: float, past: bool) -> datetime:
     zone = match["zone"] and time.fromisoformat(f"00:00{'Z' if match['zone'].isalpha() else match['zone']}").tzinfo
     present = datetime.fromtimestamp(now, zone or None)
     clock, day = _clock(match["time"]).replace(tzinfo=present.tzinfo), match["day"] or match["later_day"]
@@ -83,12 +90,12 @@ def _day_and_time(match: re.Match[str], now: float) -> datetime:
     if day in ("today", "tomorrow"):
         return moment + timedelta(days=day == "tomorrow")
     if not day:
-        return moment + timedelta(days=moment <= present)
+        return moment + timedelta(days=(moment <= present) - past)
     weekday = next((number for number, name in enumerate(_WEEKDAYS) if name.startswith(day)), None)
     if weekday is None:
         raise ValueError(f"{day!r} is not a day of the week")
     moment += timedelta(days=(weekday - present.weekday()) % 7)
-    return moment + timedelta(weeks=moment <= present)
+    return moment + timedelta(weeks=(moment <= present) - past)
 
 
 def _clock(text: str) -> time:

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, t
 from haizead.enactment.hypervisor.naming import CONSOLE, OVERLAY, SEED
 
 NAMESPACE = "urn:haizea:vm:1"
+SYSTEM_DISK = "vda"
 BUILT_IN_TEMPLATE = Path(__file__).with_name("domain.xml")
 _OURS_TO_SET = ("name", "uuid", "description", "memory", "currentMemory", "vcpu", "on_poweroff")
 
@@ -65,7 +66,7 @@ def domain_xml(template: Element, spec: Spec, has_kvm: bool, path_of: Callable[[
     SubElement(_child(root, "metadata"), f"{{{NAMESPACE}}}vm", spec.tag.attributes())
     if root.get("type") == "kvm" and root.find("cpu") is None:
         SubElement(root, "cpu", mode="host-model")
-    system = _disk("vda", "qcow2", path_of(spec.name + OVERLAY))
+    system = _disk(SYSTEM_DISK, "qcow2", path_of(spec.name + OVERLAY))
     # Spelled out, because an overlay that has moved still names the base on the host that made it.
     backing = SubElement(system, "backingStore", type="file")
     SubElement(backing, "format", type=spec.base_format)

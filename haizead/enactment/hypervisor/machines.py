@@ -4,17 +4,20 @@ A VM is a persistent domain from its first boot to its removal, so that it can b
 Nothing trusts that an earlier call failed or worked: each looks at the host first.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address
+from math import ceil
 from typing import Any, Literal, NamedTuple
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element, fromstring, tostring
 
 import libvirt
 
 from haizead.enactment.hypervisor import images
-from haizead.enactment.hypervisor.domain import NAMESPACE, Fate, Spec, Tag, domain_xml, relocated
+from haizead.enactment.hypervisor.domain import NAMESPACE, SYSTEM_DISK, Fate, Spec, Tag, domain_xml, relocated
 from haizead.enactment.hypervisor.naming import CONSOLE, MEMORY, OVERLAY, SEED, Naming, VmId
 from haizead.enactment.hypervisor.node import HostError, Node, tolerating
+from haizead.model.resources import DISK, NETWORK
 
 Condition = Literal["running", "saved", "off", "gone"]
 AGENT_TIMEOUT_S = 2
@@ -92,6 +95,15 @@ class Machines:
         if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
             domain.resume()
         return restores
+
+    def limit(self, vm: VmId, shares: Mapping[str, float]) -> None:
+        """Holds a running VM to so many MiB/s on its system disk, and each way on each of its interfaces."""
+        domain, live = self._require(vm)[0], libvirt.VIR_DOMAIN_AFFECT_LIVE
+        domain.setBlockIoTune(SYSTEM_DISK, {"total_bytes_sec": ceil(shares.get(DISK, 0) * 2**20)}, live)
+        if NETWORK in shares:
+            rates = dict.fromkeys(("inbound.average", "outbound.average"), ceil(shares[NETWORK] * 2**10))
+            for mac in fromstring(domain.XMLDesc()).iterfind("devices/interface/mac"):
+                domain.setInterfaceParameters(mac.get("address"), rates, live)
 
     def base_of(self, vm: VmId) -> str:
         return self._require(vm)[1].base

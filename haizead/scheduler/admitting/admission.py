@@ -13,6 +13,8 @@ from haizead.scheduler.planning.deadlines import DeadlinePlanner, latest_start
 from haizead.scheduler.planning.openings import Openings, why_impossible
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.quotas import why_barred, why_over_quota
+from haizead.scheduler.planning.site_view import site_for_policies
 from haizead.scheduler.running.runner import Runner
 
 
@@ -63,6 +65,11 @@ class Admission:
         """Books a deadline lease that has lost its runs as if it were new."""
         return not lease.run and not lease.saved and self._deadline_admission.book(lease, preempt=True)
 
+    def earliest_start(self, lease: Lease, after: int) -> int | None:
+        """When the lease would first be accepted as a reservation, if its project may book that."""
+        start = self._openings.earliest_start(lease, after)
+        return None if why_barred(self._plan.site, lease.request._replace(start=start), self._plan.now) else start
+
     def _decide(self, lease: Lease, for_real: bool) -> Quote | None:
         """Rejects the lease, books it, or leaves it to wait."""
         plan = self._plan
@@ -84,9 +91,9 @@ class Admission:
 
     def _objection(self, lease: Lease) -> str:
         plan = self._plan
-        reason = why_impossible(plan.site, lease.demand)
+        reason = why_barred(plan.site, lease.request, plan.now) or why_impossible(plan.site, lease.demand)
         if not reason and "admission" in plan.policies:
-            reason = plan.policies.refusal(lease, plan.now)
+            reason = plan.policies.refusal(lease, site_for_policies(plan, [lease]))
         if (
             not reason
             and self._auction.takes(lease)
@@ -105,7 +112,7 @@ class Admission:
                     break
                 quote = quote_for(plan, lease, self._preemptor.pause_vm_seconds)
                 if is_too_dear(lease):
-                    if lease.request.kind == "deadline" and lease.surcharge:
+                    if lease.request.kind == "deadline" and self._preemptor.pause_vm_seconds:
                         continue
                     break
                 if for_real:
@@ -134,11 +141,12 @@ class Admission:
         start = plan.now + plan.settings.boot_time if lease.request.start is None else lease.request.start
         if lease.request.kind == "deadline":
             start = max(start, plan.now + plan.settings.boot_time)
-            reason = reasons.misses_deadline(lease, start)
+            over_quota = why_over_quota(plan.table, lease, start, lease.request.deadline or start)
+            reason = f"{reasons.misses_deadline(lease, start)} {over_quota}".rstrip()
             start = max(start - 1, latest_start(lease))
         else:
             reason = self._openings.why_not(lease, start, self._booker.run_for(lease, start).booking)
-        lease.earliest_start = self._openings.earliest_start(lease, start + 1)
+        lease.earliest_start = self.earliest_start(lease, start + 1)
         lease.become("rejected", plan.now, reason)
 
 

@@ -1,23 +1,23 @@
 """Leases with a bid and a deadline compete in rounds. A winner starts at once, as an accepted deadline lease."""
 
 from collections import deque
-from collections.abc import Mapping
+from functools import partial
 
 from haizead import plugins
-from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease, Run
-from haizead.policies.door import amounts, describe
+from haizead.policies.door import describe
 from haizead.scheduler.planning.booker import Booker
 from haizead.scheduler.planning.deadlines import latest_start
 from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.site_view import free_now
 from haizead.scheduler.planning.staging import Stager
 from haizead.scheduler.running.runner import Runner
 
 ROUNDS_REMEMBERED = 20
 MAX_REPACKED = 200
 MISSED = "It won no round of the auction in time to finish by its deadline."
-TOO_LATE = "The auction's next round comes too late for it to finish by its deadline."
+TOO_LATE = "No round of the auction falls between its earliest start and the last that would meet its deadline."
 
 
 class Auction:
@@ -29,6 +29,7 @@ class Auction:
         self._interval = plan.settings.auction_round
         self._bids: dict[int, plugins.Bid] = {}
         self._next_round = FOREVER
+        self.last_round = -1
         self.opened: int | None = None
         self.recent: deque[tuple[int, float, float]] = deque()  # (round, amount, share x seconds)
 
@@ -37,7 +38,7 @@ class Auction:
 
     def first_round(self, lease: Lease) -> int:
         """The first in which it may start."""
-        after = max(self._plan.now, (lease.request.start or 0) - self._plan.settings.boot_time)
+        after = max(self._plan.now, self.last_round + 1, (lease.request.start or 0) - self._plan.settings.boot_time)
         return -(-after // self._interval) * self._interval
 
     def is_too_late(self, lease: Lease, round_time: int) -> bool:
@@ -59,7 +60,8 @@ class Auction:
         plan = self._plan
         if not plan.bidders or self._next_round > plan.now:
             return
-        entrants = [lease for lease in plan.bidders.values() if self._first_start(lease) >= (lease.request.start or 0)]
+        self.last_round = plan.now
+        entrants = [lease for lease in plan.bidders.values() if self._first_start() >= (lease.request.start or 0)]
         entrants = [lease for lease in entrants if not self.is_too_late(lease, plan.now)]
         self._bids = {lease.id: self._bids.get(lease.id) or self._bid(lease) for lease in entrants}
         winners: list[tuple[Lease, Run]] = []
@@ -87,11 +89,11 @@ class Auction:
             else:
                 self._next_round = min(self._next_round, chance)
 
-    def _first_start(self, lease: Lease) -> int:
+    def _first_start(self) -> int:
         return self._plan.now + self._plan.settings.boot_time
 
     def _try(self, lease: Lease, winners: list[tuple[Lease, Run]]) -> None:
-        plan, start = self._plan, self._first_start(lease)
+        plan, start = self._plan, self._first_start()
         starts = [start]
         if image := self._stager.image_of(lease):
             # Not the link's whole backlog: a later round may have better bids for it.
@@ -135,7 +137,7 @@ class Auction:
         site, request = self._plan.site, lease.request
         assert request.bid is not None
         assert request.deadline is not None
-        share = max(amount / site.totals[name] for name, amount in site.packing.unpack(lease.demand.total) if amount)
+        share = site.dominant_share(lease.demand.total)
         seconds = self._plan.overheads.hold_lengths(lease)[0]
         return plugins.Bid(
             lease=describe(lease), amount=request.bid, seconds=seconds, share=share,
@@ -147,18 +149,8 @@ class Auction:
         while self.recent and self.recent[0][0] <= now - memory:
             self.recent.popleft()
         window = min(memory, now - min(now, now if self.opened is None else self.opened) + self._interval)
-        recent = tuple((amount, use) for _, amount, use in self.recent)
-        return plugins.Market(now=now, window=window, recent=recent, free=self._free)
-
-    def _free(self) -> list[tuple[int, Mapping[str, float]]]:
-        plan, site = self._plan, self._plan.site
-        load = plan.table.load(plan.now, plan.now + 1)
-        return [
-            (hostset.size(hosts), amounts(site.packing.unpack(kind.capacity - used)))
-            for kind in site.classes
-            for used, members in [(0, ~load.busy()), *load.shared.items()]
-            if (hosts := kind.hosts & members & ~load.full)
-        ]
+        recent = tuple(plugins.PastBid(amount=amount, use=use) for _, amount, use in self.recent)
+        return plugins.Market(now=now, window=window, recent=recent, free=partial(free_now, self._plan))
 
     def _free_shares(self) -> dict[str, float]:
         site = self._plan.site

@@ -31,7 +31,9 @@ class DeadlineAdmission:
             return True
         if plan.outranking_queue(lambda: planner.book_tail(lease)):
             return True
-        if self._running_leases_leave_room(lease) and plan.outranking_queue(lambda: self._reorder(lease, first), True):
+        if self._running_leases_leave_room(lease) and plan.outranking_queue(
+            lambda: self._reorder(lease, first), at_once=True
+        ):
             return True
         if preempt:
             # At its latest start the fewest of the leases that are running now are still in the way.
@@ -53,7 +55,8 @@ class DeadlineAdmission:
         """If they do not by its latest start, no new order of the others can help."""
         plan, last = self._plan, latest_start(lease) - self._plan.settings.boot_time
         held = sum(booking.demand.total for booking in plan.table.begun if booking.end > last)
-        return plan.site.packing.covers(plan.site.capacity - held, lease.demand.total)
+        guards = plan.site.guards
+        return ((plan.site.capacity | guards) - held - lease.demand.total) & guards == guards
 
     def _reorder(self, lease: Lease, first: int) -> bool:
         """Books the newcomer and the leases in its window afresh, the most urgent first."""

@@ -15,7 +15,8 @@ def quote_for(plan: Plan, lease: Lease, pause_vm_seconds: int) -> Quote | None:
     hours, extra = lease.request.duration * lease.demand.vms / HOUR_S, pause_vm_seconds / HOUR_S
     quote = Quote(lease=describe(lease), rate=plan.settings.rate, hours=hours, surcharge_hours=extra)
     lease.price = plan.policies.price(quote)
-    lease.surcharge = round(lease.price * extra / (hours + extra), 6)
+    # A price that is just the bid has had nothing added.
+    lease.surcharge = 0 if lease.price == lease.request.bid else round(lease.price * extra / (hours + extra), 6)
     return quote
 
 

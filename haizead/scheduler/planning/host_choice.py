@@ -26,7 +26,8 @@ def offers_in_order(plan: "Plan", lease: Lease, booking: Booking, load: Load, of
     singles = sorted((host, offer) for offer in offers for host in hostset.positions(offer.hosts))
     hosts = []
     for host, offer in singles:
-        capacity, peak = site.classes[offer.host_class].resources, peaks.get(host, Counter())
+        bookable = site.packing.unpack(site.classes[offer.host_class].capacity)
+        capacity, peak = tuple(each for each in bookable if each[1]), peaks.get(host, Counter())
         hosts.append(
             plugins.Host(
                 name=site.names.names[host],
@@ -34,6 +35,7 @@ def offers_in_order(plan: "Plan", lease: Lease, booking: Booking, load: Load, of
                 free=amounts(tuple((name, amount - peak[name]) for name, amount in capacity)),
                 room=offer.vms,
                 preemptible_leases=crowds[host],
+                holds_input=bool(lease.demand.inputs & hostset.span(host, host + 1)),
                 steady_for=steady.get(host, booking.end - booking.start),
             )
         )

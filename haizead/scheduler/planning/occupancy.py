@@ -10,23 +10,23 @@ from haizead.slots.load import Load
 class Occupancy:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._load = Load(NO_HOSTS, {})
+        self.load = Load(NO_HOSTS, {})
         self.runs: set[Run] = set()
         self.overdue: dict[Run, int] = {}  # runs that are still there though their booking is gone, and since when
 
     def enter(self, run: Run) -> bool:
         """The gate of every start: refuses VMs for which the hosts have no room right now."""
         demand, placement = run.booking.demand, run.booking.placement
-        if not self._load.admits(self._site, demand, placement):
+        if not self.load.admits(self._site, demand, placement):
             return False
-        self._load.add(demand, placement)
+        self.load.add(demand, placement)
         self.runs.add(run)
         return True
 
     def leave(self, run: Run) -> None:
         if run in self.runs:
             self.runs.remove(run)
-            self._load.add(run.booking.demand, run.booking.placement, -1)
+            self.load.add(run.booking.demand, run.booking.placement, -1)
         self.overdue.pop(run, None)
 
     def overdue_hosts(self, failing_only: bool = False) -> HostSet:

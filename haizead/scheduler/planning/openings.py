@@ -13,6 +13,7 @@ from haizead.scheduler.planning.booker import Booker
 from haizead.scheduler.planning.occupancy import Occupancy
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.quotas import why_over_quota
 from haizead.scheduler.planning.staging import Stager
 from haizead.slots.load import Load
 
@@ -78,7 +79,9 @@ class Openings:
             with plan.journal.trial():
                 plan.lift_future_bookings()
                 self._preemptor.lift_all(self._preemptor.preemptible(booking.start, booking.end))
-                return reasons.why_no_room(plan.table, booking, self._booker.stuck_hosts(booking))
+                return why_over_quota(plan.table, lease, booking.start, booking.end) or reasons.why_no_room(
+                    plan.table, booking, self._booker.stuck_hosts(booking)
+                )
         image = self._stager.image_of(lease)
         imageless = replace(lease, request=lease.request._replace(image=None))
         if image and (not self._preemptor.yielding(booking.start, booking.end) or self._would_book(imageless, start)):
@@ -119,8 +122,11 @@ class Openings:
 
 
 def why_impossible(site: Site, demand: Demand) -> str:
-    if demand.impossible or len(demand.groups) == 1 or choose_hosts(site, demand, Load(NO_HOSTS, {})):
+    is_plain = len(demand.groups) == 1 and not demand.readings
+    if demand.impossible or is_plain or choose_hosts(site, demand, Load(NO_HOSTS, {})):
         return demand.impossible
+    if demand.readings:
+        return "No way was found to give these VMs the bandwidth to read their input, even when the site is empty."
     return "No way was found to fit these groups of VMs on the site together, even when it is empty."
 
 

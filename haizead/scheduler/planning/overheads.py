@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from haizead.model import hostset
 from haizead.model.booking import Placement, Share, hosts_of, levels_by_group, shifted, vms_by_host
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.lease import Lease
+from haizead.model.lease import Lease, Pace
 from haizead.model.request import Image, Request
-from haizead.model.resources import Resources
+from haizead.model.resources import BANDWIDTHS, Resources, totals_of
 from haizead.model.settings import Settings
 from haizead.model.site import Demand, Site
 from haizead.policies.packing import choose_hosts
@@ -41,14 +41,19 @@ class Overheads:
         self._site = site
         self._settings = settings
         self._slowdown = 1 + Fraction(str(settings.runtime_overhead)) / 100
+        self._overbooks = site.io_overbooking > 1
         self._vm_seconds = lru_cache(maxsize=4096)(self._seconds_for_a_vm)
         self.move_seconds = lru_cache(maxsize=4096)(self._move_estimates)
         self.typical = lru_cache(maxsize=4096)(self._typical)
 
-    def work(self, request: Request) -> int:
+    def work(self, request: Request) -> tuple[int, Pace | None]:
+        """The seconds to book, which allow for the worst contention unless the lease is for a fixed time."""
+        work, factor = request.duration, self._site.io_overbooking
         if self._settings.runtime_overhead and request.kind == "best-effort":
-            return ceil(request.duration * self._slowdown)
-        return request.duration
+            work = ceil(work * self._slowdown)
+        if not self._overbooks or not totals_of(request.groups).keys() & BANDWIDTHS:
+            return work, None
+        return ceil(work * factor) if request.kind in ("best-effort", "deadline") else work, Pace(work)
 
     def shutdown(self, demand: Demand) -> int:
         return self._settings.shutdown_time + self._settings.command_time * demand.vms
@@ -85,7 +90,7 @@ class Overheads:
         if self._settings.exclusion == "global":
             return [
                 Round(seconds[group] + command, (Share(group, hostset.span(host, host + 1), 1),))
-                for group, hosts, vms in placement
+                for group, hosts, vms, _ in placement
                 for host in hostset.positions(hosts)
                 for _ in range(vms)
             ]
@@ -168,7 +173,7 @@ def _layers(placement: Placement, seconds: list[int]) -> list[Placement]:
     """Peels one VM at a time off each host, the slowest first."""
     layers: list[Placement] = []
     depths: dict[int, HostSet] = {}
-    for group, hosts, vms in sorted(placement, key=lambda share: -seconds[share.group]):
+    for group, hosts, vms, _ in sorted(placement, key=lambda share: -seconds[share.group]):
         for depth, members in [(0, ~sum(depths.values())), *depths.items()]:
             if members & hosts:
                 layers += [()] * (depth + vms - len(layers))

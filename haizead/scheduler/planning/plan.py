@@ -8,6 +8,7 @@ from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.ledger import Ledger
+from haizead.model.past_use import PastUse
 from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.model.states import State
@@ -23,12 +24,15 @@ from haizead.slots.turns import Turns
 
 
 class Plan:
-    def __init__(self, site: Site, settings: Settings, now: int, policies: Policies, ledger: Ledger) -> None:
+    def __init__(
+        self, site: Site, settings: Settings, now: int, policies: Policies, ledger: Ledger, past_use: PastUse
+    ) -> None:
         self.site = site
         self.settings = settings
         self.now = now
         self.policies = policies
         self.ledger = ledger
+        self.past_use = past_use if "queue_order" in policies or "admission" in policies else None
         self.overheads = Overheads(site, settings)
         self.journal = Journal()
         self.table = SlotTable(site, now, self.journal)

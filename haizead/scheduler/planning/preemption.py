@@ -8,6 +8,7 @@ from haizead.policies.door import describe
 from haizead.scheduler.planning.deadlines import DeadlinePlanner, is_begun, latest_start
 from haizead.scheduler.planning.fitter import Fitter
 from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.quotas import short_quotas
 
 # Each try leaves out one more victim that found no turn to suspend in.
 MAX_TRIES = 8
@@ -96,7 +97,13 @@ class Preemptor:
             )
             for other, run in candidates
         ]
-        return [candidates[position] for position in plan.policies.order("victim_selection", victims, describe(lease))]
+        order = plan.policies.order("victim_selection", victims, describe(lease))
+        # While a quota is short, only the leases that count against it are of any use.
+        short = set(short_quotas(plan.table, lease, booking.start, booking.end))
+        return sorted(
+            (candidates[position] for position in order),
+            key=lambda pair: not any(quota.amount_in(pair[0].demand.quota) for quota in short),
+        )
 
     def _settle(self, lifted: list[tuple[Lease, Run, int]], preemptor: Booking) -> Lease | None:
         """Plans what becomes of each lifted run. Returns a lease that cannot give way after all, if there is one."""

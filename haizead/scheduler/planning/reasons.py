@@ -5,6 +5,7 @@ from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
 from haizead.model.outage import NO_LEASE
 from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.quotas import why_over_quota
 from haizead.slots.table import SlotTable
 
 LEASES_NAMED = 3
@@ -62,6 +63,8 @@ def gave_way(run: Run) -> str:
 
 def why_waiting(plan: Plan, lease: Lease, ready: int, needs_link: bool) -> str:
     """`ready` is when its image or its saved VMs could be on hosts."""
+    if over_quota := why_over_quota(plan.table, lease, ready, ready + plan.overheads.hold_lengths(lease)[1]):
+        return over_quota
     ahead = plan.queue[: plan.place_in_queue(lease)]
     if ahead and not plan.settings.future_bookings:
         return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."
@@ -96,6 +99,8 @@ def name_leases(ids: list[int]) -> str:
 
 def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
     demand = booking.demand
+    if demand.readings:
+        return "There is not the room, or the bandwidth to read the input, for the whole period"
     if len(demand.groups) > 1:
         return f"The {demand.vms} VMs do not fit together for the whole period"
     if demand.vms == 1:

@@ -25,6 +25,6 @@ def has_save_space(plan: Plan, lease: Lease, placement: Placement) -> bool:
 
 
 def _added(booked: dict[int, HostSet], lease: Lease, placement: Placement) -> dict[int, HostSet]:
-    for group, hosts, vms in placement:
+    for group, hosts, vms, _ in placement:
         booked = shifted(booked, hosts, vms * dict(lease.demand.groups[group].resources)["memory"])
     return booked

@@ -6,9 +6,9 @@ from operator import attrgetter
 from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease, Run
 from haizead.model.settings import UNLIMITED
-from haizead.policies.door import describe
 from haizead.scheduler.planning.plan import Plan, queue_key
 from haizead.scheduler.queueing.adjuster import Adjuster
+from haizead.scheduler.queueing.order import reorder_queue
 from haizead.scheduler.queueing.starter import Starter, Terms
 from haizead.scheduler.running.runner import Runner
 
@@ -28,7 +28,9 @@ class Backfiller:
         self._untried: deque[Lease] = deque()
         self._unsorted = False
         self._unadjusted: list[Lease] = []  # leases with a run that could be better, the oldest last
-        self._bookings_left = plan.settings.future_bookings
+        self._bookings_left = self._first_allowance = plan.settings.future_bookings
+        self._starts_left = UNLIMITED  # until the part of the queue that a policy has ordered may be used up
+        self._at_quota: set[str] = set()  # projects with a lease that waits for their quota
         self._blocked = False  # without backfilling, nobody passes a lease that does not fit
         self._next_due = FOREVER
         self._terms = Terms()
@@ -55,7 +57,7 @@ class Backfiller:
             self._start_over()
         may_pass = plan.settings.future_bookings
         while self._untried and most_leases and not self._blocked and (self._bookings_left or not may_pass):
-            if self._unsorted and self._conservative and self._bookings_left < UNLIMITED:
+            if self._unsorted and self._conservative and self._bookings_left < self._first_allowance:
                 self._sort_untried()
             lease = self._untried.popleft()
             if lease.waiting:
@@ -66,6 +68,8 @@ class Backfiller:
             self._untried.clear()
         if most_leases or not self._untried:
             self._adjust_those_before((FOREVER, 0))
+            if plan.site.quotas.guards and self._untried:
+                self._serve_the_booked()
             self._backfill(most_leases)
 
     def waits_for_hosts(self, lease: Lease) -> bool:
@@ -74,6 +78,13 @@ class Backfiller:
             return False
         with self._plan.journal.trial():
             return not lease.future_booking and not self._keep_room(lease, self._plan.now)
+
+    def _serve_the_booked(self) -> None:
+        """Room that was kept for a lease at its quota can lie beyond the usual number of bookings."""
+        for lease in [lease for lease in self._untried if lease.future_booking]:
+            if self._untried:
+                self._untried.remove(lease)
+                self._start_or_book(lease)
 
     def _backfill(self, most_leases: int) -> None:
         if self._unsorted:
@@ -102,8 +113,12 @@ class Backfiller:
             # A booked start has slipped, so those behind it slip too rather than overtake it.
             for lease in list(plan.future_booked.values()):
                 plan.drop_future_booking(lease)
+        self._bookings_left = plan.settings.future_bookings
         if "queue_order" in plan.policies:
-            self._reorder_queue()
+            self._bookings_left = min(self._bookings_left, max(1, reorder_queue(plan)))
+            self._starts_left = plan.policies.depth() or UNLIMITED
+        self._first_allowance = self._bookings_left
+        self._at_quota.clear()
         plan.queue_may_move = self._blocked = False
         self._untried = deque(plan.queue)
         self._unsorted = plan.settings.backfill_order == "shortest"
@@ -111,45 +126,41 @@ class Backfiller:
             each for each in plan.adjustable.values() if plan.room_came_early or each.request.kind != "deadline"
         ]
         self._unadjusted, plan.room_came_early = sorted(adjustable, key=queue_key, reverse=True), False
-        self._bookings_left = plan.settings.future_bookings
         self._next_due = FOREVER
         if self._terms.link_until != FOREVER:
             self._terms = Terms()
-
-    def _reorder_queue(self) -> None:
-        """A lease that the policy has put back loses its future booking, unless nobody may be delayed."""
-        plan = self._plan
-        running = [lease for lease in plan.adjustable.values() if lease.request.kind == "best-effort"]
-        leases = sorted(plan.queue + running, key=attrgetter("id"))
-        for rank, position in enumerate(plan.policies.order("queue_order", list(map(describe, leases)), plan.now), 1):
-            leases[position].rank = rank
-        plan.queue.sort(key=queue_key)
-        in_order = 0
-        while in_order < len(plan.queue) and plan.queue[in_order].future_booking:
-            in_order += 1
-        for lease in () if self._conservative else plan.queue[in_order:]:
-            if lease.future_booking:
-                plan.drop_future_booking(lease)
 
     def _adjust_those_before(self, key: tuple[int, int]) -> None:
         while self._unadjusted and self._unadjusted[-1].queue_key < key:
             self._adjuster.adjust(self._unadjusted.pop())
 
     def _start_or_book(self, lease: Lease) -> None:
+        at_quota = bool(lease.demand.quota) and self._is_at_quota(lease)
         if booking := lease.future_booking:
             self._move_up(lease, booking)
+        elif lease.request.project in self._at_quota and (at_quota or not self._plan.settings.future_bookings):
+            return
         elif not self._start(lease, self._terms._replace(repack=lease is self._plan.queue[0])):
-            self._blocked = not self._bookings_left and not self.waits_for_hosts(lease)
+            self._blocked = not self._bookings_left and not at_quota and not self.waits_for_hosts(lease)
             if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
                 self._plan.give_future_booking(lease, booking)
                 if self._starter.needs_link(lease):
                     self._move_up(lease, booking)
+        if at_quota and not self._conservative:
+            self._at_quota.add(lease.request.project)
         if booking := lease.future_booking:
-            self._bookings_left -= 1
+            self._bookings_left -= bool(self._bookings_left) and not at_quota
             now, due = self._plan.now, self._starter.due_time(lease, booking.start)
             self._next_due = min(self._next_due, due if due > now else min(booking.start, now + RETRY_PAUSE_S))
             if self._starter.needs_link(lease) and due < self._terms.link_until:
                 self._terms = Terms(link_until=due)
+
+    def _is_at_quota(self, lease: Lease) -> bool:
+        """Then it holds up its own project alone: it blocks nobody else, and uses up no future booking."""
+        start = self._starter.ready_time(lease)
+        end = start + self._plan.overheads.hold_lengths(lease)[1]
+        end = min(end, lease.future_booking.start) if lease.future_booking else end
+        return self._plan.table.totals_fit_until(lease.demand.quota, start, end) < end
 
     def _start(self, lease: Lease, terms: Terms) -> bool:
         if run := self._starter.start(lease, terms):
@@ -162,6 +173,10 @@ class Backfiller:
             del self._plan.future_booked[lease.id]
         self._plan.dequeue(lease)
         self._runner.launch(lease, run)
+        self._starts_left -= 1
+        if not self._starts_left:
+            self._untried.clear()
+            self._plan.queue_may_move = True
 
     def _not_before(self, lease: Lease) -> int:
         return max(self._plan.now + 1, self._starter.ready_time(lease))

@@ -9,6 +9,7 @@ from haizead.scheduler.planning.deadlines import DeadlinePlanner
 from haizead.scheduler.planning.fitter import Fitter
 from haizead.scheduler.planning.openings import why_impossible
 from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.quotas import fit_to_quota
 from haizead.scheduler.planning.staging import Stager
 from haizead.scheduler.repairing.healing import Healer
 from haizead.scheduler.running.runner import Runner
@@ -66,6 +67,7 @@ class Recovery:
             if lease.later_runs:
                 self._deadlines.mend(lease)
                 plan.touch(lease)
+        self._runner.pacer.review()
 
     def _line_up(self, waiting: list[Lease]) -> None:
         for lease in waiting:
@@ -81,6 +83,8 @@ class Recovery:
 
     def _rebook(self, run: Run) -> bool:
         table, booking = self._plan.table, run.booking
+        if booking.demand.quota:
+            fit_to_quota(table, self._plan.leases[booking.lease_id], booking)
         fits = not booking.demand.impossible and bool(booking.placement)
         if fits := fits and table.admits(booking.demand, booking.placement, booking.start, booking.end):
             table.add(booking)
@@ -89,6 +93,8 @@ class Recovery:
     def _restore_future_bookings(self) -> None:
         plan = self._plan
         bookings_left = plan.settings.future_bookings
+        if bookings_left and plan.site.quotas.guards:
+            bookings_left += len(plan.site.projects.listed)
         unplaced_allowed = not plan.table.irregular
         for lease in plan.queue:
             booking, lease.future_booking = lease.future_booking, None

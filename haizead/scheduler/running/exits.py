@@ -13,6 +13,7 @@ from haizead.scheduler.planning.occupancy import Occupancy
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.staging import Stager
 from haizead.scheduler.running.errands import Errands
+from haizead.scheduler.running.pacer import Pacer
 
 
 class Exits:
@@ -21,6 +22,7 @@ class Exits:
         plan: Plan,
         occupancy: Occupancy,
         errands: Errands,
+        pacer: Pacer,
         fitter: Fitter,
         stager: Stager,
         deadlines: DeadlinePlanner,
@@ -29,6 +31,7 @@ class Exits:
         self._plan = plan
         self._occupancy = occupancy
         self._errands = errands
+        self._pacer = pacer
         self._fitter = fitter
         self._stager = stager
         self.held_up: dict[int, Lease] = {}  # due to start, but their hosts are not empty yet
@@ -72,6 +75,8 @@ class Exits:
         if run.occupied is not None and run.ended is None:
             run.ended = now
         run.phase, run.failures = "stopping", 0
+        if lease.pace:
+            lease.pace.change(now, 0)
         if lease.later_runs and not (run.ending == "requeue" and lease.state not in FINAL):
             self._deadlines.drop_later_runs(lease)
         if run.steps:
@@ -125,6 +130,11 @@ class Exits:
         plan.unregister(lease)
         self._occupancy.leave(run)
         run.phase, run.vacated, lease.run = "over", time, None
+        if lease.pace:
+            lease.pace.change(plan.now, 0)
+            self._pacer.review()
+        if plan.past_use and run.occupied is not None and lease.demand.total:
+            plan.past_use.add(lease.request.project, plan.site.dominant_share(lease.demand.total), run.occupied, time)
         if run.steps:
             self._drop_unbegun_steps(run)
         if lease.request.image and not lease.saved:

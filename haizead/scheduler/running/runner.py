@@ -16,6 +16,7 @@ from haizead.scheduler.planning.staging import Stager
 from haizead.scheduler.running.delays import Delays
 from haizead.scheduler.running.errands import ATTEMPTS, Errands, retry_pause
 from haizead.scheduler.running.exits import Exits
+from haizead.scheduler.running.pacer import Pacer
 
 _STATE_DURING: dict[str, State] = {
     "transfer": "preparing", "migrate": "migrating", "resume": "resuming", "suspend": "suspending"
@@ -30,7 +31,8 @@ class Runner:
         self._stager = stager
         self.errands = Errands()
         self.occupancy = Occupancy(plan.site)
-        self.exits = Exits(plan, self.occupancy, self.errands, fitter, stager, deadlines)
+        self.pacer = Pacer(plan, self.occupancy)
+        self.exits = Exits(plan, self.occupancy, self.errands, self.pacer, fitter, stager, deadlines)
         self._delays = Delays(plan, self.occupancy, self.exits, fitter, deadlines)
         self.last_chance: Callable[[Lease], bool] = lambda _: False  # to find hosts for a promise that is due
         self.reprieve: Callable[[Lease, Run], bool] = lambda *_: False  # to put off a cut that is due
@@ -56,7 +58,7 @@ class Runner:
             step = run.next_step
             self._agenda.set(lease.id, min(run.booking.start, step.start if step else FOREVER), STARTS)
         else:
-            self._agenda.set(lease.id, run.end if run.phase == "running" else 0, ENDS)
+            self._agenda.set(lease.id, _work_end(lease, run) if run.phase == "running" else 0, ENDS)
 
     def run_due(self) -> None:
         while (lease_id := self._agenda.pop_due(self._plan.now)) is not None:
@@ -134,6 +136,8 @@ class Runner:
         elif self.occupancy.enter(run) or (self._delays.move_to_empty_hosts(run) and self.occupancy.enter(run)):
             self.exits.held_up.pop(lease.id, None)
             run.phase, run.occupied = "starting", now
+            if lease.pace:
+                self.pacer.review()
             if run.booking.pinned and not run.resumes:
                 self._stager.note_use(lease, hosts_of(run.booking.placement))
             self._pursue_start(lease, run)
@@ -213,6 +217,8 @@ class Runner:
             return
         run.phase, run.started = "running", started
         lease.become("active", started)
+        if lease.pace:
+            lease.pace.change(started, self.pacer.speed_of(run))
         if (late := started - run.start) > 0 and lease.request.kind != "deadline":
             lease.late_by += late
         if (told := late if lease.request.kind == "best-effort" else lease.late_by) > 0:
@@ -223,11 +229,12 @@ class Runner:
 
     def _work(self, lease: Lease, run: Run) -> None:
         now = self._plan.now
-        if now < run.end:
-            self._agenda.set(lease.id, run.end, ENDS)
+        if now < (end := _work_end(lease, run) if lease.pace else run.end):
+            self._agenda.set(lease.id, end, ENDS)
             return
         assert run.started is not None
-        if run.ending == "finish" or now - run.started >= lease.work_left:
+        is_through = lease.pace and now >= lease.pace.time_for(lease.pace.work)
+        if run.ending == "finish" or now - run.started >= lease.work_left or is_through:
             if run.ending == "finish" and now > run.end + 1:
                 lease.remark(f"It was stopped {now - run.end} s after its end.")
             run.ending, run.blocker = "finish", None
@@ -241,6 +248,8 @@ class Runner:
             return
         run.phase, run.ended, lease.reason = "suspending", now, reasons.gave_way(run)
         lease.work_left -= now - run.started
+        if lease.pace:
+            self.pacer.pause(lease)
         self._pursue_suspend(lease, run)
 
     def _pursue_suspend(self, lease: Lease, run: Run) -> None:
@@ -269,3 +278,7 @@ class Runner:
             self.exits.end(lease, "failed", reason)
         else:
             self.exits.give_up(lease, run, reason, lose_work=verb != "migrate")
+
+
+def _work_end(lease: Lease, run: Run) -> int:
+    return min(run.end, lease.pace.time_for(lease.pace.work)) if lease.pace else run.end

@@ -26,6 +26,7 @@ from haizead.model.resources import CORE
 from haizead.service.clock import after
 from haizead.service.driver import ActionError, Sighting, Supervisor
 from haizead.service.hypervisor.host import Host
+from haizead.service.hypervisor.throttle import Throttle
 from haizead.service.hypervisor.warden import Warden
 from haizead.service.rates import Rates
 
@@ -52,6 +53,7 @@ class LibvirtDriver:
             node.name: Host(reactor, Machines(node, self._naming), options, self._on_health, self._on_survey)
             for node in nodes
         }
+        self._throttle = Throttle(options.timeout)
         self.rates = Rates()
 
     def start(self, supervisor: Supervisor) -> None:
@@ -209,4 +211,5 @@ class LibvirtDriver:
         )
 
     def _on_survey(self, host: Host) -> Awaitable[bool]:
+        self._throttle.adjust(self._supervisor.manager, host)
         return self._warden.inspect(host)

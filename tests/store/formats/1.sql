@@ -26,10 +26,22 @@ INSERT INTO "meta" VALUES('next_id','10');
 INSERT INTO "meta" VALUES('copies','[["solver", 1024, "node[1-2]"]]');
 INSERT INTO "meta" VALUES('drains','[["node4", 30000, 31000]]');
 INSERT INTO "meta" VALUES('ledger','{"revenue": 0.013889, "surcharge": 0.0, "welfare": 1, "undercharging": 0.986111, "winners": 0, "misses": 0}');
-INSERT INTO "meta" VALUES('policy_states','{"pricing Adaptive": "{\"default\": {\"accepted\": 1.5000120000000001}}"}');
+INSERT INTO "meta" VALUES('policy_states','{"pricing haizead.policies.pricing:Adaptive": "{\"default\": {\"accepted\": 1.5000120000000001}}"}');
 INSERT INTO "meta" VALUES('auction_opened','600');
 INSERT INTO "meta" VALUES('recent_bids','[[600, 3, 75.0]]');
 CREATE INDEX unsettled_leases ON leases (id) WHERE NOT settled;
 CREATE INDEX leases_by_state ON leases (state, id);
 CREATE UNIQUE INDEX leases_by_request ON leases (caller, request_id) WHERE request_id IS NOT NULL;
+CREATE TABLE uses (
+        lease INTEGER NOT NULL,
+        project TEXT NOT NULL,
+        start INTEGER NOT NULL,
+        finish INTEGER NOT NULL,
+        vms INTEGER NOT NULL,
+        cpu REAL NOT NULL,
+        memory REAL NOT NULL,
+        share REAL NOT NULL,
+        charge REAL NOT NULL,
+        PRIMARY KEY (finish, lease, start)
+    ) WITHOUT ROWID;
 COMMIT;

@@ -1,0 +1,46 @@
+"""The projects that share a site: a tree with weights and quotas."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from haizead.model.resources import Resources
+
+# A project that has leases as well as children competes with them as one more child.
+OWN_WEIGHT = 1
+
+
+class Project(NamedTuple):
+    name: str
+    weight: float = 1
+    parent: str | None = None
+    quota: Resources = ()  # held at any moment, with its children; "vms" counts VMs
+    longest_lease: int | None = None
+    book_ahead: int | None = None
+
+
+class Projects:
+    def __init__(self, listed: Iterable[Project] = ()) -> None:
+        self.listed = {project.name: project for project in listed}
+
+    def allows(self, name: str) -> bool:
+        return not self.listed or name in self.listed
+
+    def lineage(self, name: str | None) -> Iterator[Project]:
+        """The project and its ancestors. One that is not listed stands at the top, with no limits."""
+        while name is not None:
+            project = self.listed.get(name) or Project(name)
+            yield project
+            name = project.parent
+
+    def shares(self, competing: Collection[str]) -> Mapping[str, float]:
+        """What the weights give each of these projects' own leases, if no other project wants any."""
+        weights: dict[str | None, float] = defaultdict(float, dict.fromkeys(competing, OWN_WEIGHT))  # of children
+        for project in dict.fromkeys(each for name in competing for each in self.lineage(name)):
+            weights[project.parent] += project.weight
+        shares = {}
+        for name in competing:
+            shares[name] = OWN_WEIGHT / weights[name]
+            for project in self.lineage(name):
+                shares[name] *= project.weight / weights[project.parent]
+        return shares

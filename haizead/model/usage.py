@@ -1,0 +1,52 @@
+"""What a lease has had of the site, for accounts that outlive its record."""
+
+from typing import NamedTuple
+
+from haizead.model.lease import Lease
+from haizead.model.resources import totals_of
+from haizead.model.site import Site
+
+
+class Use(NamedTuple):
+    """One period of work. The charge for a lease falls at the end of its last."""
+
+    lease: int
+    project: str
+    start: int
+    end: int
+    vms: int
+    cpu: int
+    memory: int
+    share: float  # the largest of any of the site's resources
+    charge: float
+
+
+class Totals(NamedTuple):
+    """Amounts times seconds, and money."""
+
+    vms: float = 0
+    cpu: float = 0
+    memory: float = 0
+    share: float = 0
+    charges: float = 0
+
+    def plus(self, other: "Totals") -> "Totals":
+        return Totals(*map(sum, zip(self, other, strict=True)))
+
+
+def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
+    periods = [(run.started, now if run.ended is None else run.ended) for run in lease.runs if run.started is not None]
+    if not periods:
+        return []
+    held = totals_of(lease.request.groups)
+    amounts = lease.demand.vms, held["cpu"], held["memory"], site.dominant_share(lease.demand.total)
+    uses = [Use(lease.id, lease.request.project, start, end, *amounts, 0) for start, end in periods]
+    if lease.state == "done" and lease.price:
+        uses[-1] = uses[-1]._replace(charge=lease.price)
+    return uses
+
+
+def within(use: Use, start: int, end: int) -> Totals:
+    seconds = max(0, min(end, use.end) - max(start, use.start))
+    charge = use.charge if start < use.end <= end else 0
+    return Totals(use.vms * seconds, use.cpu * seconds, use.memory * seconds, use.share * seconds, charge)

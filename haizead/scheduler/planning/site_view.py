@@ -1,0 +1,52 @@
+"""The site and its projects, as policies see them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+
+from haizead import plugins
+from haizead.model import hostset
+from haizead.model.lease import Lease
+from haizead.policies.door import amounts
+from haizead.scheduler.planning.plan import Plan
+
+
+def site_for_policies(plan: Plan, waiting: list[Lease]) -> plugins.Site:
+    capacity = amounts(tuple(plan.site.totals.items()))
+    return plugins.Site(
+        now=plan.now, capacity=capacity, projects=partial(_projects, plan, waiting), free=partial(free_now, plan)
+    )
+
+
+def free_now(plan: Plan) -> list[plugins.Room]:
+    site, load = plan.site, plan.table.load(plan.now, plan.now + 1)
+    return [
+        plugins.Room(hosts=hostset.size(hosts), free=amounts(site.packing.unpack(kind.capacity - used)))
+        for kind in site.classes
+        for used, members in [(0, ~load.busy()), *load.shared.items()]
+        if (hosts := kind.hosts & members & ~load.full)
+    ]
+
+
+def _projects(plan: Plan, waiting: list[Lease]) -> Mapping[str, plugins.Project]:
+    """The runs of `waiting` leases are left out, as the policy counts those leases when it gives them their turn."""
+    site, past, now = plan.site, plan.past_use, plan.now
+    assert past
+    use = {name: past.of(name, now) for name in past.accounts}
+    held: Counter[str] = Counter()
+    uncounted = {lease.id for lease in waiting}
+    for booking in plan.table.overlapping(now, now + past.half_life):
+        if (lease := plan.leases.get(booking.lease_id)) and not lease.waiting:
+            name, is_counted = lease.request.project, lease.id not in uncounted
+            seconds = past.seconds(booking.start, booking.end if is_counted else min(now, booking.end), now)
+            use[name] = use.get(name, 0) + site.dominant_share(booking.demand.total) * max(0, seconds)
+            if is_counted and (booking.start <= now or lease.request.kind == "best-effort"):
+                held[name] += booking.demand.total - booking.demand.quota
+    names = dict.fromkeys([*use, *(lease.request.project for lease in waiting)])
+    return {
+        name: plugins.Project(
+            weight=weight, parent=parent, held=amounts(site.packing.unpack(held[name])), use=use.get(name, 0)
+        )
+        for each in names
+        for name, weight, parent, *_ in site.projects.lineage(each)
+    }

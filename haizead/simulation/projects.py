@@ -1,0 +1,41 @@
+"""The figures of a run for each project."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from haizead.formats.usage_view import usage_views
+from haizead.model.booking import FOREVER
+from haizead.model.lease import Lease
+from haizead.model.site import Site
+from haizead.model.usage import Totals, uses_of, within
+from haizead.simulation.fairness import Fairness
+from haizead.simulation.summary import Summary
+
+_OUTCOMES = ("leases", "done", "rejected", "failed", "mean_wait", "max_wait", "mean_bounded_slowdown")
+
+
+class ProjectSummary:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._totals: dict[str, Totals] = defaultdict(Totals)
+        self._summaries: dict[str, Summary] = defaultdict(lambda: Summary(site, Counter()))
+        self._fairness = Fairness(site)
+
+    def add(self, lease: Lease) -> None:
+        name = lease.request.project
+        for project in self._site.projects.lineage(name):
+            self._summaries[project.name].add(lease)
+        totals = self._totals[name]
+        for use in uses_of(lease, self._site, FOREVER):
+            totals = totals.plus(within(use, -1, FOREVER))
+        self._totals[name] = totals
+        self._fairness.add(lease)
+
+    def figures(self) -> dict[str, Any]:
+        projects = {}
+        for view in usage_views(self._site.projects, self._totals.items()):
+            name = view.pop("project")
+            outcomes = self._summaries[name].figures()
+            projects[name] = view | {key: outcomes[key] for key in _OUTCOMES if key in outcomes}
+        index = self._fairness.index()
+        return {"projects": projects} | ({} if index is None else {"fairness_index": index})
