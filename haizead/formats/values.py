@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from haizea._durations import parse_duration
 from haizead.formats.validation import Check, quoted, suggestion
@@ -81,7 +81,13 @@ def size(least: int = 1) -> Check:
 def bandwidth(least: int) -> Check:
     """MiB/s, which may be spelled as a size a second."""
     amount = size(least)
-    return lambda value: amount(re.sub(r"B/s$", "B", value.strip()) if isinstance(value, str) else value)
+
+    def check(value: object) -> Any:
+        if isinstance(value, str) and re.search(r"(?:b/s|bps|bit(?:/s)?)$", value.strip()):
+            raise ValueError(f"must be in bytes, such as 125MiB/s; {quoted(value)} may mean bits")
+        return amount(value.strip().removesuffix("/s") if isinstance(value, str) else value)
+
+    return check
 
 
 def host_list(value: object) -> str:

@@ -139,7 +139,8 @@ def _read_request(path: str) -> dict[str, Any]:
 def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
     amounts = {"cpu": args.cpu, "memory": args.memory}
     for pair in args.resource:
-        name, equals, amount = pair.lower().partition("=")
+        name, equals, amount = pair.partition("=")
+        name = name.lower()
         if not equals:
             raise ValueError(f"--resource: {pair!r} is not NAME=AMOUNT, such as gpu=1")
         if amounts.get(name) is not None:
