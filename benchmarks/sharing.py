@@ -26,10 +26,10 @@ def unlike_projects(random: Random) -> Requests:
 
 
 def readers(random: Random) -> Requests:
-    """800 VMs, one every 25 s on average, each of which reads input that three hosts hold."""
+    """800 VMs, one every 10 s on average, each of which reads input that three hosts hold."""
     arrival = 0.0
     for _ in range(800):
-        arrival += random.expovariate(1 / 25)
+        arrival += random.expovariate(1 / 10)
         rate, hosts = random.randint(40, 120), [f"node{number}" for number in random.sample(range(1, HOSTS + 1), 3)]
         resources = {"cpu": 2, "memory": 4096, "disk_bandwidth": rate, "network_bandwidth": rate}
         duration = random.randint(600, 1800)
@@ -66,10 +66,14 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="the figures are means over this many workloads")
     seeds = parser.parse_args().seeds
-    orders: dict[str, dict[str, Any]] = {name: {"queue_order": name} for name in ("drf", "fifo", "fair")}
-    for fairness in (0.75, 0.5, 0):
+    orders: dict[str, dict[str, Any]] = {"drf": {"queue_order": "drf"}}
+    for fairness in (0.5, 0):
         orders[f"packing, fairness {fairness}"] = {"queue_order": {"use": "packing", "options": {"fairness": fairness}}}
-    compare(unlike_projects, HOST, orders, "fairness_index", seeds)
+    for backfilling in ("off", "aggressive"):
+        rows = {
+            f"{name}; backfilling {backfilling}": row | {"backfilling": backfilling} for name, row in orders.items()
+        }
+        compare(unlike_projects, HOST, rows, "fairness_index", seeds)
     for factor in (1, 2):
         choices = {
             f"{name}, io_overbooking {factor}": {"host_selection": name, "io_overbooking": factor}

@@ -23,7 +23,9 @@ from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.policies.door import Policies
 from haizead.scheduler.admitting.admission import Admission
+from haizead.scheduler.admitting.amender import Amender, ChangeRefusedError
 from haizead.scheduler.admitting.auction import Auction
+from haizead.scheduler.admitting.series import admit_series
 from haizead.scheduler.planning.booker import Booker
 from haizead.scheduler.planning.deadlines import DeadlinePlanner
 from haizead.scheduler.planning.fitter import Fitter
@@ -78,6 +80,7 @@ class Manager:
         auction.last_round = memory.last_round
         openings = Openings(plan, runner.occupancy, booker, stager, preemptor)
         self._admission = Admission(plan, runner, booker, openings, preemptor, deadlines, auction)
+        self._amender = Amender(plan, runner.exits, self._admission, booker, fitter, preemptor, deadlines)
         self._backfiller = Backfiller(plan, runner, self._starter, Adjuster(plan, runner, fitter, booker, deadlines))
         self._healer = Healer(plan, runner, self._admission, openings, booker, fitter, preemptor, deadlines)
         self._healer.drains = memory.drains
@@ -144,6 +147,40 @@ class Manager:
         self._admission.preview(lease)
         return lease
 
+    def submit_series(self, request: Request, starts: Sequence[int], dry_run: bool = False) -> list[Lease]:
+        """Returns a reservation for each start, or one rejected lease."""
+        leases = [self._new_lease(request._replace(start=start, request_id=None)) for start in starts]
+        leases[0].request, leases[0].original = request._replace(start=starts[0]), request
+        for lease_id, lease in enumerate(leases, self.next_id):
+            lease.id = lease_id
+        leases = admit_series(self._plan, self._admission, leases, for_real=not dry_run)
+        self.next_id += 0 if dry_run else len(leases)
+        return leases
+
+    def amend(self, lease: Lease, wanted: Request) -> None:
+        """Gives an unfinished lease another duration, start, size or bid, or raises ChangeRefusedError."""
+        if wanted.start != lease.request.start:
+            self._new_lease(wanted)
+        self._amender.amend(lease, wanted)
+        self._auction.note_change(lease)
+        self._runner.run_due()
+
+    def refusal_of(self, lease: Lease, wanted: Request) -> ChangeRefusedError | None:
+        """What `amend` would raise for a longer duration. Nothing changes."""
+        return self._amender.refusal_of(lease, wanted)
+
+    def is_at_risk(self, lease: Lease) -> bool:
+        return lease.id in self._healer.at_risk and lease.state not in FINAL
+
+    def release(self, lease: Lease) -> None:
+        """For a lease that may go to `done` from its state."""
+        self._runner.exits.end(lease, "done", "It was released early.")
+        self._runner.run_due()
+
+    def touch(self, lease: Lease) -> None:
+        """Has the lease stored again, for a note that the caller has put on it."""
+        self._plan.touch(lease)
+
     def cancel(self, lease: Lease) -> None:
         if lease.state not in FINAL:
             self._runner.exits.end(lease, "cancelled")
@@ -195,6 +232,8 @@ class Manager:
 
     def serve_queue(self, most_leases: int = UNLIMITED) -> None:
         """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""
+        if self._plan.overdraft.credits:
+            self._plan.overdraft.review()
         if self._healer.at_risk and self._plan.queue_may_move:
             self._healer.rescue()
         if self._plan.bidders:
@@ -274,6 +313,8 @@ class Manager:
 
     def _new_lease(self, request: Request) -> Lease:
         now = self._plan.now
+        if self._plan.overdraft.credits:
+            self._plan.overdraft.review()
         if request.start is not None and request.start < now:
             raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
         if request.deadline is not None and request.deadline < now:

@@ -23,6 +23,7 @@ class Lease:
     kind: Literal["reservation", "immediate", "best-effort", "deadline"]
     name: str
     project: str
+    user: str
     vms: int
     resources: Mapping[str, float]  # of all its VMs together
     duration: int

@@ -2,16 +2,18 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, cast
 
 from haizea._errors import Unreachable
-from haizea._types import Availability, Host, Lease
+from haizea._types import Availability, Event, Host, Lease
 
 DEFAULT_SERVER = "http://127.0.0.1:42493"
 FINAL_STATES = ("done", "cancelled", "rejected", "failed")
-_POLL_INTERVAL_S = 0.25
+SYSTEM_SOCKET = "/run/haizea/haizea.sock"
+_LONGEST_POLL_S = 30
+_RETRY_PAUSE_S = 0.25
 _RESTART_PATIENCE_S = 30
 
 Amounts = Mapping[str, float | str]
@@ -20,13 +22,23 @@ Amounts = Mapping[str, float | str]
 class Client:
     """Talks to one daemon. Calls raise `Fault` when refused and `Unreachable` when unanswered."""
 
-    def __init__(self, server: str | None = None, *, token: str | None = None, timeout: float = 30) -> None:
-        """`server` and `token` default to HAIZEA_SERVER and HAIZEA_TOKEN. `timeout` is in seconds a call."""
+    def __init__(
+        self, server: str | None = None, *, token: str | None = None, timeout: float = 30, ca_file: str | None = None
+    ) -> None:
+        """`server`, `token` and `ca_file` default to HAIZEA_SERVER, HAIZEA_TOKEN and HAIZEA_CA_FILE.
+
+        `timeout` is in seconds a call.
+        """
         # Imported here, so that the simulator can share this package's parsers without loading an HTTP stack.
         from haizea._transport import Transport
 
-        server = server or os.environ.get("HAIZEA_SERVER") or DEFAULT_SERVER
-        self._transport = Transport(server, token or os.environ.get("HAIZEA_TOKEN"), timeout)
+        server = (
+            server
+            or os.environ.get("HAIZEA_SERVER")
+            or (SYSTEM_SOCKET if os.access(SYSTEM_SOCKET, os.W_OK) else DEFAULT_SERVER)
+        )
+        ca_file = ca_file or os.environ.get("HAIZEA_CA_FILE")
+        self._transport = Transport(server, token or os.environ.get("HAIZEA_TOKEN"), timeout, ca_file)
 
     def call(self, method: str, fields: Mapping[str, object] | None = None) -> Any:
         """Calls any method of the API. Fields that are None are left out."""
@@ -38,6 +50,7 @@ class Client:
         duration: int | str | timedelta,
         start: datetime | Literal["now"] | str | None = None,
         deadline: datetime | str | None = None,
+        repeat: Mapping[str, str] | None = None,
         vms: int | None = None,
         resources: Amounts | None = None,
         groups: Sequence[Mapping[str, object]] | None = None,
@@ -57,6 +70,7 @@ class Client:
             "duration": _seconds(duration), "start": start, "vms": vms, "resources": resources, "groups": groups,
             "preemptible": preemptible, "image": image, "name": name, "project": project, "bid": bid,
             "ssh_key": ssh_key, "user_data": user_data, "deadline": deadline, "input_hosts": input_hosts,
+            "repeat": repeat,
             "request_id": request_id or new_request_id(), "dry_run": dry_run,
         }  # fmt: skip
         return cast(Lease, self.call("lease.create", fields))
@@ -64,12 +78,45 @@ class Client:
     def get(self, lease_id: int) -> Lease:
         return cast(Lease, self.call("lease.get", {"id": lease_id}))
 
-    def cancel(self, lease_id: int) -> Lease:
-        return cast(Lease, self.call("lease.cancel", {"id": lease_id}))
+    def cancel(self, lease_id: int, *, series: bool = False) -> Lease:
+        return cast(Lease, self.call("lease.cancel", {"id": lease_id, "series": series or None}))
 
-    def leases(self, *, state: str | None = None, project: str | None = None) -> Iterator[Lease]:
+    def release(self, lease_id: int) -> Lease:
+        """Ends a lease that has started, as done."""
+        return cast(Lease, self.call("lease.release", {"id": lease_id}))
+
+    def update(
+        self,
+        lease_id: int,
+        *,
+        duration: int | str | timedelta | None = None,
+        start: datetime | str | None = None,
+        vms: int | None = None,
+        bid: float | None = None,
+        longest: bool = False,
+    ) -> Lease:
+        """Changes the lease whole, or raises fault 409. With `longest`, it takes what fits of `duration`."""
+        fields = {"id": lease_id, "duration": duration and _seconds(duration), "start": start, "vms": vms, "bid": bid}
+        return cast(Lease, self.call("lease.update", fields | {"max": longest}))
+
+    def events(self, *, after: int = 0, lease: int | None = None, follow: bool = False) -> Iterator[Event]:
+        """Those that come after that id. With `follow` it never ends, and rides out a restart of the daemon."""
+        while True:
+            page = (
+                self._poll({"after": after, "lease": lease}, _LONGEST_POLL_S)
+                if follow
+                else self.call("events.since", {"after": after, "lease": lease})
+            )
+            yield from page["events"]
+            if not follow and not page["events"]:
+                return
+            after = page["next"]
+
+    def leases(
+        self, *, state: str | None = None, project: str | None = None, series: int | None = None
+    ) -> Iterator[Lease]:
         """The unfinished leases, those in one state, or with `state="all"` every one, in id order."""
-        return self._pages("lease.list", {"state": state, "project": project})
+        return self._pages("lease.list", {"state": state, "project": project, "series": series})
 
     def queue(self) -> Iterator[Lease]:
         """The queued leases in order of service, each with its `reason` and `expected_start`."""
@@ -116,18 +163,19 @@ class Client:
 
         Raises TimeoutError after `timeout` seconds.
         """
-        lease = self.get(lease_id)
-        began = last_answer = time.monotonic()
+        lease, after, began = self.get(lease_id), 0, time.monotonic()
         while not (lease["state"] in FINAL_STATES or has_been(lease, state)):
-            if timeout is not None and time.monotonic() - began >= timeout:
+            left = _LONGEST_POLL_S if timeout is None else began + timeout - time.monotonic()
+            if left <= 0:
                 raise TimeoutError(f"lease {lease_id} is still {lease['state']} after {timeout:g} s")
-            time.sleep(_POLL_INTERVAL_S)
-            try:
-                lease, last_answer = self.get(lease_id), time.monotonic()
-            except Unreachable:
-                if time.monotonic() - last_answer > _RESTART_PATIENCE_S:
-                    raise
+            page = self._poll({"after": after, "lease": lease_id}, min(left, _LONGEST_POLL_S))
+            after = page["next"]
+            if page["events"]:
+                lease = _patiently(lambda: self.get(lease_id))
         return lease
+
+    def _poll(self, fields: Mapping[str, object], seconds: float) -> Any:
+        return _patiently(lambda: self._transport.call("events.since", {**fields, "wait": seconds}, patience=seconds))
 
     def _pages(self, method: str, fields: dict[str, object]) -> Iterator[Lease]:
         while True:
@@ -136,6 +184,18 @@ class Client:
             if "next" not in page:
                 return
             fields["after"] = page["next"]
+
+
+def _patiently(call: Callable[[], Any]) -> Any:
+    give_up_at = None
+    while True:
+        try:
+            return call()
+        except Unreachable:
+            give_up_at = give_up_at or time.monotonic() + _RESTART_PATIENCE_S
+            if time.monotonic() > give_up_at:
+                raise
+        time.sleep(_RETRY_PAUSE_S)
 
 
 def new_request_id() -> str:

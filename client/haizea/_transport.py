@@ -1,9 +1,13 @@
 """One XML-RPC call over HTTP."""
 
 import http.client
+import re
+import socket
+import ssl
 import xmlrpc.client
 from collections.abc import Mapping
 from contextlib import closing
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 from xml.parsers.expat import ExpatError
@@ -13,7 +17,11 @@ from haizea._errors import Fault, FaultCode, Unreachable
 
 
 class Transport:
-    def __init__(self, server: str, token: str | None, timeout: float) -> None:
+    def __init__(self, server: str, token: str | None, timeout: float, ca_file: str | None) -> None:
+        is_local = server.startswith(("unix:", "/"))
+        self._socket_path = re.sub("^unix:(?://)?", "", server) if is_local else None
+        server = "localhost" if is_local else server
+        self._ca_file = ca_file
         self._url = urlsplit(server if "://" in server else f"http://{server}")
         try:
             self._port = self._url.port
@@ -21,28 +29,49 @@ class Transport:
                 raise ValueError(server)
         except ValueError:
             raise ValueError(f"the server {server!r} is not a URL such as http://127.0.0.1:42493") from None
+        if (token := (token or self._url.password or "").strip()) and not re.fullmatch("[!-~]+", token):
+            raise ValueError("the token has a space, or a character that no token has")
         self._headers = {"Content-Type": "text/xml"} | ({"Authorization": f"Bearer {token}"} if token else {})
         self._timeout = timeout
 
-    def call(self, method: str, fields: Mapping[str, object]) -> Any:
+    def call(self, method: str, fields: Mapping[str, object], patience: float = 0) -> Any:
+        """`patience` is added to the time-out."""
         try:
             body = _wire.call(method, fields)
         except ValueError as error:
             raise Fault(FaultCode.INVALID, str(error)) from None
-        where = f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
+        where = self._socket_path or f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
         try:
-            return xmlrpc.client.loads(self._post(body))[0][0]
+            return xmlrpc.client.loads(self._post(body, self._timeout + patience))[0][0]
         except xmlrpc.client.Fault as fault:
             raise Fault(fault.faultCode, fault.faultString) from None
         except TimeoutError:
             raise Unreachable(f"the daemon at {where} did not answer within {self._timeout:g} s") from None
+        except ssl.SSLCertVerificationError as error:
+            advice = "name its authority's file in HAIZEA_CA_FILE"
+            raise Unreachable(f"the certificate of {where} is not trusted ({error.verify_message}); {advice}") from None
         except OSError as error:
             raise Unreachable(f"no daemon answers at {where} ({error.strerror or error})") from None
         except (http.client.HTTPException, ExpatError, xmlrpc.client.Error, IndexError):
             raise Unreachable(f"what answers at {where} is not a Haizea daemon, or it was cut off") from None
 
-    def _post(self, body: bytes) -> bytes:
-        connect = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
-        with closing(connect(self._url.hostname or "", self._port, timeout=self._timeout)) as connection:
+    def _post(self, body: bytes, timeout: float) -> bytes:
+        with closing(self._connection(timeout)) as connection:
+            if self._socket_path:
+                connection.sock = socket.socket(socket.AF_UNIX)
+                connection.sock.settimeout(timeout)
+                connection.sock.connect(self._socket_path)
             connection.request("POST", self._url.path or "/RPC2", body, self._headers)
             return connection.getresponse().read()
+
+    def _connection(self, timeout: float) -> http.client.HTTPConnection:
+        if self._url.scheme == "http":
+            return http.client.HTTPConnection(self._url.hostname or "", self._port, timeout=timeout)
+        return http.client.HTTPSConnection(self._url.hostname or "", self._port, timeout=timeout, context=self._tls)
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cafile=self._ca_file)
+        except OSError:
+            raise ValueError(f"{self._ca_file} cannot be read as certificates in PEM") from None

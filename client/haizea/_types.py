@@ -43,6 +43,28 @@ class StateChange(TypedDict):
     state: str
 
 
+class Change(TypedDict):
+    time: str
+    what: str
+    by: NotRequired[str]
+
+
+class Event(TypedDict):
+    id: int
+    time: str
+    type: str
+    lease: NotRequired[int]
+    project: NotRequired[str]
+    state: NotRequired[str]
+    reason: NotRequired[str]
+    what: NotRequired[str]
+    by: NotRequired[str]
+    at: NotRequired[str]
+    host: NotRequired[str]
+    start: NotRequired[str]
+    end: NotRequired[str]
+
+
 class Lease(TypedDict):
     id: NotRequired[int]  # a dry run has none
     name: str
@@ -58,6 +80,12 @@ class Lease(TypedDict):
     preemptible: bool
     reservations: list[Reservation]
     history: NotRequired[list[StateChange]]
+    changes: NotRequired[list[Change]]
+    user: NotRequired[str]
+    repeat: NotRequired[dict[str, str]]
+    series: NotRequired[int]
+    occurrences: NotRequired[list[str]]  # in the reply to a request that repeats
+    cancelled: NotRequired[list[int]]  # in the reply to cancelling a series
     machines: NotRequired[list[Machine]]
     start: NotRequired[str]
     end: NotRequired[str]

@@ -1,17 +1,25 @@
 """`haizead check-config`."""
 
 from argparse import Namespace
+from shutil import which
 
 from haizead.cli.places import default_config
 from haizead.enactment.catalogue import inspect_image
 from haizead.formats.config import load_config
 from haizead.model import hostset
+from haizead.service.web import listeners
 
 
 def run(args: Namespace) -> int:
     path = args.config or default_config()
     config = load_config(path, args.set)
     config.settings()
+    tls = config.tls_files()
+    listeners.require_safe(config.values["daemon"]["listen"], bool(config.values["users"]), bool(tls))
+    if tls:
+        listeners.tls_context(*tls)
+    if config.is_simulated:
+        config.site()
     print(f"ok       {path or 'the built-in configuration'} is valid")
     for warning in config.warnings:
         print(f"ok       {warning}")
@@ -24,6 +32,8 @@ def run(args: Namespace) -> int:
             findings.append(
                 (f"image {image_id}", f"{image_path}: {error.strerror}" if error.strerror else str(error), True)
             )
+    if hook := config.values["daemon"].get("hook"):
+        findings.append(("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
     if config.is_simulated:
         findings.append(("site", f"{hostset.size(config.site().hosts)} simulated hosts", False))
     else:

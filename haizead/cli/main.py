@@ -46,13 +46,7 @@ def _parser() -> ArgumentParser:
         "haizead serve",
         "haizead serve --config etc/haizea.yaml --state /tmp/haizea --listen 127.0.0.1:8000",
     )
-    serve.add_argument("--listen", metavar="HOST:PORT", help="a loopback address (default: 127.0.0.1:42493)")
-    serve.add_argument(
-        "--state",
-        metavar="DIR",
-        type=Path,
-        help="where leases are kept (default: ~/.local/state/haizea, or /var/lib/haizea for root)",
-    )
+    serve.add_argument("--listen", metavar="HOST:PORT", help="(default: 127.0.0.1:42493)")
 
     simulate = _add_command(
         commands,
@@ -73,6 +67,32 @@ def _parser() -> ArgumentParser:
         "check the configuration, its images and each real host",
         "haizead check-config --config etc/libvirt.yaml",
     )
+
+    token = _add_command(
+        commands,
+        "token",
+        "add, list or revoke access tokens, at once for a running daemon too",
+        "haizead token add alice --label laptop",
+        "haizead token list",
+        "haizead token revoke 3",
+    )
+    token.add_argument("action", choices=("add", "list", "revoke"))
+    token.add_argument("subject", nargs="?", metavar="USER|ID")
+    token.add_argument("--label", default="", help="a note of what it is for")
+
+    backup = _add_command(
+        commands,
+        "backup",
+        "copy the daemon's state to a file while it runs, or restore it",
+        "haizead backup /var/backups/haizea.db",
+        "haizead backup --restore /var/backups/haizea.db",
+    )
+    backup.add_argument("file", metavar="FILE", type=Path)
+    backup.add_argument("--restore", action="store_true", help="into a state directory that has no database")
+
+    for command in (serve, token, backup):
+        where = "where leases are kept (default: ~/.local/state/haizea, or /var/lib/haizea for root)"
+        command.add_argument("--state", metavar="DIR", type=Path, help=where)
     return parser
 
 

@@ -1,7 +1,10 @@
 """Where the daemon's configuration and state are, unless it is told."""
 
 import os
+from argparse import Namespace
 from pathlib import Path
+
+from haizead.formats.config import Config, load_config
 
 SYSTEM_CONFIG = Path("/etc/haizea/haizea.yaml")
 SYSTEM_STATE = Path("/var/lib/haizea")
@@ -16,3 +19,9 @@ def default_state() -> Path:
     if base := os.environ.get("XDG_STATE_HOME"):
         return Path(base) / "haizea"
     return SYSTEM_STATE if os.geteuid() == 0 else Path.home() / ".local/state/haizea"
+
+
+def config_and_state(args: Namespace) -> tuple[Config, Path]:
+    config = load_config(args.config or default_config(), args.set)
+    configured = config.values["daemon"].get("state")
+    return config, args.state or (Path(configured).expanduser() if configured else default_state())

@@ -3,19 +3,19 @@
 import faulthandler
 import json
 import logging
-import os
+import signal
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from haizea._client import DEFAULT_SERVER
-from haizead.cli.places import default_config, default_state
-from haizead.formats.config import load_config
+from haizead.cli.places import config_and_state, default_config
 from haizead.model import hostset
 from haizead.service.daemon import Daemon
+from haizead.service.systemd import JournalFormatter, Notifier, logs_to_journal
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +24,35 @@ def run(args: Namespace) -> int:
     from twisted.internet import reactor as installed_reactor
 
     reactor: Any = installed_reactor
-    path = args.config or default_config()
-    config = load_config(path, [*args.set, *([f"daemon.listen={json.dumps(args.listen)}"] if args.listen else [])])
-    configured_state = config.values["daemon"].get("state")
-    state = args.state or (Path(configured_state).expanduser() if configured_state else default_state())
+    reloads, notifier = DeferredLock(), Notifier()
+
+    async def reload() -> None:
+        notifier.send("RELOADING=1")
+        trouble = "an error; see the log"
+        try:
+            trouble = await daemon.reload(lambda: config_and_state(args)[0])
+        finally:
+            notifier.send("READY=1", f"STATUS=Listening on {daemon.url}" + f"; not reloaded: {trouble}" * bool(trouble))
+
+    async def stop() -> None:
+        notifier.send("STOPPING=1")
+        await reloads.acquire()
+        await daemon.stop()
+
+    signal.signal(signal.SIGHUP, lambda *_: reactor.callFromThread(reloads.run, reload))
+    args.config = args.config or default_config()
+    args.set += [f"daemon.listen={json.dumps(args.listen)}"] if args.listen else []
+    config, state = config_and_state(args)
     _start_logging()
     faulthandler.enable()  # a crash in libvirt's library would otherwise leave no trace
     for warning in config.warnings:
         log.warning("%s", warning)
     daemon = Daemon(reactor, config, state)
-    reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(daemon.stop()))
+    reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(stop()))
     # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.
-    reactor.callWhenRunning(_announce, daemon, path, state, config.values["enactment"]["driver"])
+    reactor.callWhenRunning(_announce, daemon, args.config, state, config.values["enactment"]["driver"])
+    reactor.callWhenRunning(notifier.send, "READY=1", f"STATUS=Listening on {daemon.url}")
+    notifier.keep_watchdog_fed(reactor)
     reactor.run()
     log.info("Stopped")
     return 0
@@ -43,21 +60,24 @@ def run(args: Namespace) -> int:
 
 def _announce(daemon: Daemon, config: Path | None, state: Path, driver: str) -> None:
     manager = daemon.engine.manager
-    option = "" if daemon.url == DEFAULT_SERVER else f" --server {daemon.url}"
+    url = f"unix:{daemon.socket_path}" if daemon.socket_path else daemon.url
     print(
         f"haizead is listening on {daemon.url}",
         f"  configuration: {config or 'built in'}",
         f"  state:         {state} ({len(manager.leases)} unfinished leases)",
         f"  hosts:         {hostset.size(manager.site.hosts)}, {driver}",
-        f"  try:           haizea{option} hosts",
+        f"  try:           haizea{f' --server {url}' * (url != DEFAULT_SERVER)} hosts",
         sep="\n",
         flush=True,
     )
 
 
 def _start_logging() -> None:
-    stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
-    logging.basicConfig(level=logging.INFO, format=f"{stamp}%(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(JournalFormatter() if logs_to_journal() else plain)
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.raiseExceptions = False  # a log on a full disk is no reason for more output
     logging.getLogger("twisted").setLevel(logging.WARNING)
     observer: Any = STDLibLogObserver()
     globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)

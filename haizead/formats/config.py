@@ -9,13 +9,17 @@ from haizead.formats.config_schema import check_configuration
 from haizead.formats.errors import InputError
 from haizead.formats.policies import idle_settings, load_policies
 from haizead.formats.projects import projects_of, unknown_quotas
+from haizead.formats.users import require_their_projects
 from haizead.formats.validation import tidy_keys, validate
 from haizead.model import hostnames
+from haizead.model.hostnames import HostNames
 from haizead.model.resources import CORE, DEFAULT_VM, Resources, in_user_units, resources_of
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
 
 _DEFAULT_HOSTS = [{"names": "node[1-4]", "resources": (("cpu", 8 * CORE), ("memory", 32 * 1024))}]
+_OF_THE_SERVICE = ("daemon", "users", "limits")
+_FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "pricing", "auction")
 _INI_SUFFIXES = (".conf", ".ini", ".cfg")
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
 
@@ -55,13 +59,35 @@ class Config:
     def catalogue(self) -> dict[str, Path]:
         return {each["id"]: self._beside_the_file(each["path"]) for each in self.values["images"].get("catalogue", ())}
 
+    def tls_files(self) -> tuple[Path, Path] | None:
+        tls = self.values["daemon"].get("tls")
+        return (self._beside_the_file(tls["certificate"]), self._beside_the_file(tls["key"])) if tls else None
+
+    def socket_path(self) -> Path | None:
+        path = self.values["daemon"].get("socket")
+        return self._beside_the_file(path) if path else None
+
+    def keep_what_needs_a_restart(self, running: "Config") -> list[str]:
+        """Puts back the running daemon's values of the keys that a reload cannot change, and returns those keys."""
+        if self.is_simulated != running.is_simulated or bool(self.tls_files()) != bool(running.tls_files()):
+            raise InputError("changing enactment.driver, or turning daemon.tls on or off, takes a restart")
+        kept = []
+        for name in ("daemon", *_FIXED_WHILE_RUNNING):
+            old, new = running.values[name], self.values[name]
+            for key in ("listen", "socket", "state") if name == "daemon" else sorted(old.keys() | new.keys()):
+                if old.get(key) != new.get(key):
+                    kept.append(f"{name}.{key}")
+                    new.pop(key, None)
+                    new.update({key: old[key]} if key in old else {})
+        return kept
+
     def use_plain_hosts(self, count: int) -> None:
         """Replaces the site with hosts that hold one default VM each."""
         self.values["site"]["hosts"] = [{"names": f"node[1-{count}]", "resources": DEFAULT_VM}]
 
-    def site(self) -> Site:
+    def site(self, names: HostNames | None = None) -> Site:
         hosts = (HostGroup(hostnames.expand(group["names"]), group["resources"]) for group in self._hosts())
-        site = Site(hosts, projects_of(self.values["projects"]), self.values["scheduling"]["io_overbooking"])
+        site = Site(hosts, projects_of(self.values["projects"]), self.values["scheduling"]["io_overbooking"], names)
         if problems := unknown_quotas(site.projects, site.totals):
             raise InputError("\n".join(problems[:20]))
         return site
@@ -80,7 +106,9 @@ class Config:
     def in_force(self) -> dict[str, Any]:
         """What decides a schedule, in a form that can be read back as a configuration."""
         hosts = [{"names": group["names"], "resources": in_user_units(group["resources"])} for group in self._hosts()]
-        return {name: section for name, section in self.values.items() if name != "daemon"} | {"site": {"hosts": hosts}}
+        return {name: section for name, section in self.values.items() if name not in _OF_THE_SERVICE} | {
+            "site": {"hosts": hosts}
+        }
 
     def _beside_the_file(self, path: str) -> Path:
         return (self.folder or Path()) / Path(path).expanduser()
@@ -116,6 +144,10 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     source = " with ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
     checked = validate(check_configuration, tree, source)
+    require_their_projects(checked["users"], checked["projects"], source)
+    if checked["enactment"].get("trust_local_users") is False and not checked["users"]:
+        advice = "must be true on a site with no users, as every local user could then run VMs on the hosts"
+        raise InputError(f"{source}: enactment.trust_local_users: {advice}")
     config = Config(checked, workloads, warnings + idle_settings(checked))
     config.folder = path.absolute().parent if path else None
     return config

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from collections import Counter
 from functools import partial
 from typing import Any, get_args
@@ -10,6 +11,7 @@ from haizead.formats import values
 from haizead.formats.policies import policy_key
 from haizead.formats.projects import check_projects
 from haizead.formats.resources import resources
+from haizead.formats.users import check_users
 from haizead.formats.validation import Check, list_of, quoted, record, suggestion, tidy_keys
 from haizead.formats.values import choice, duration, number
 from haizead.model import hostnames
@@ -20,6 +22,7 @@ _NO_DEFAULT, _REQUIRED = object(), object()
 _RESERVE = {"cpu": 1, "memory": 2048, "disk": 10240}
 _rate = number(0.01)
 _seconds = duration(least=0)
+_count = values.whole_number(1)
 
 Key = tuple[Check, object]  # with its default
 
@@ -109,10 +112,9 @@ def _catalogue(value: object) -> Any:
     return images
 
 
-def _trust(value: object) -> bool:
-    if not values.boolean(value):
-        raise ValueError("must be true: callers are not authenticated, so every local user could run VMs on the hosts")
-    return True
+def _command(value: object) -> Any:
+    """No shell sees it."""
+    return list_of(_path, longest=1000)(shlex.split(value) if isinstance(value, str) else value)
 
 
 def _choice_for_real(*usable: str, of: Key) -> Check:
@@ -127,7 +129,24 @@ def _choice_for_real(*usable: str, of: Key) -> Check:
 _DRIVER = choice(["simulated", "libvirt"])
 _SIMULATED: dict[str, dict[str, Key]] = {
     "site": {"hosts": (check_hosts, _NO_DEFAULT)},
-    "daemon": {"listen": (_address, "127.0.0.1:42493"), "state": (_path, _NO_DEFAULT)},
+    "daemon": {
+        "listen": (_address, "127.0.0.1:42493"),
+        "socket": (_path, _NO_DEFAULT),
+        "tls": (record({"certificate": _path, "key": _path}, required=("certificate", "key")), _NO_DEFAULT),
+        "state": (_path, _NO_DEFAULT),
+        "retention": (duration(), _NO_DEFAULT),
+        "warning": (_seconds, 300),
+        "hook": (_command, _NO_DEFAULT),
+        "hook_timeout": (duration(most=86400), 30),
+    },
+    "limits": {
+        "vms": (_count, 1_000_000),
+        "leases": (_count, 20_000),
+        "calls_per_second": (_count, 500),
+        "waits": (_count, 200),
+        "connections": (_count, 900),
+        "idle_time": (duration(most=86400), 60),
+    },
     "enactment": {
         "driver": (_DRIVER, "simulated"),
         "delays": _for_each_verb(duration(least=0)),
@@ -175,7 +194,7 @@ _REAL: dict[str, dict[str, Key]] = _SIMULATED | {
     "site": {"hosts": (partial(check_hosts, real=True), _REQUIRED)},
     "enactment": {
         "driver": (_DRIVER, "libvirt"),
-        "trust_local_users": (_trust, False),
+        "trust_local_users": (values.boolean, False),
         "uri": (_template, "qemu+ssh://{name}/system"),
         "pool": (_pool_path, "/var/lib/libvirt/images/haizea"),
         "template": (_path, _NO_DEFAULT),
@@ -211,5 +230,8 @@ def check_configuration(tree: object) -> Any:
     def place_of(key: str) -> str | None:
         return next((f"{name}.{key}" for name, keys in sections.items() if key in keys), None)
 
-    checks = {name: _section(keys) for name, keys in sections.items()} | {"projects": check_projects}
+    checks = {name: _section(keys) for name, keys in sections.items()} | {
+        "projects": check_projects,
+        "users": check_users,
+    }
     return record(checks, defaults={name: {} for name in checks}, misplaced=place_of)(tree)

@@ -48,7 +48,12 @@ class LeaseViewer:
         return view
 
     def view_with_history(self, lease: Lease) -> View:
-        return self.view(lease) | {"history": [{"time": self._time(at), "state": state} for at, state in lease.history]}
+        view = self.view(lease) | {"history": [{"time": self._time(at), "state": state} for at, state in lease.history]}
+        if lease.changes:
+            view["changes"] = [
+                {"time": self._time(at), "by": by or None, "what": what} for at, by, what in lease.changes
+            ]
+        return view
 
     def _add_request_details(self, lease: Lease, view: View) -> None:
         request = lease.request
@@ -62,6 +67,10 @@ class LeaseViewer:
                 view["cut_short"] = True
         if request.image:
             view["image"] = {"id": request.image.id, "size": request.image.size_mib}
+        if request.user:
+            view["user"] = request.user
+        if request.repeat:
+            view |= {"repeat": request.repeat._asdict(), "series": lease.series}
         if request.input_hosts:
             view["input_hosts"] = request.input_hosts
         if request.bid is not None:

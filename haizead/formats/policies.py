@@ -122,6 +122,8 @@ def _maker(path: str, options: dict[str, Any], method: str, where: str) -> Calla
     try:
         policy = make()
     except BaseException as error:
+        if unknown := re.search("unexpected keyword argument (.*)", str(error)):
+            raise InputError(f"{where} has no option {unknown[1]}") from None
         raise InputError(f"{where} cannot be loaded: {type(error).__name__}: {error}") from None
     if not callable(getattr(policy, method, None)):
         raise InputError(f"{where} has no method {method}")

@@ -163,6 +163,8 @@ def iso_time(seconds: int) -> str:
 
 def _require_range(amount: Decimal | int, least: float, most: float, given: object) -> None:
     if amount < least:
-        raise ValueError(f"must be {'more than zero' if least == 1 else f'at least {least}'}, not {given}")
+        raise ValueError(
+            f"must be {'more than zero' if least == 1 and amount <= 0 else f'at least {least}'}, not {given}"
+        )
     if amount > most:
         raise ValueError(f"must be at most {most:,}, not {quoted(given)}")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from haizead.model.booking import FOREVER, Booking, Placement
 from haizead.model.request import Request
@@ -64,6 +64,12 @@ class Run:
         return tuple(step for step in self.steps if step.kind in kinds)
 
 
+class Change(NamedTuple):
+    time: int
+    by: str
+    what: str
+
+
 @dataclass(slots=True)
 class Pace:
     """The progress of a lease whose VMs may get less bandwidth than they ask for, in seconds at full speed."""
@@ -105,6 +111,10 @@ class Lease:
     surcharge: float = 0  # the part of the price that is for its victims
     outcome: Literal["too dear", "won", "missed"] | None = None
     pace: Pace | None = None
+    series: int | None = None  # the id of the first occurrence
+    original: Request | None = None  # if it has been changed since
+    changes: tuple[Change, ...] = ()
+    warned_of: int | None = None  # the end that the last warning gave
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
 
     def become(self, state: State, now: int, reason: str = "") -> None:
@@ -127,6 +137,12 @@ class Lease:
     def waiting(self) -> bool:
         """It is in the queue or the auction, to start or to resume."""
         return self.run is None and self.state in ("queued", "suspended")
+
+    @property
+    def work_end(self) -> int:
+        """When the work of its present run will stop, if nothing changes."""
+        assert self.run
+        return min(self.run.end, self.pace.time_for(self.pace.work)) if self.pace else self.run.end
 
     @property
     def queue_key(self) -> tuple[int, int]:

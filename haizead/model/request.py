@@ -12,6 +12,11 @@ class Image(NamedTuple):
     size_mib: int
 
 
+class Repeat(NamedTuple):
+    rule: str  # an iCalendar RRULE
+    zone: str
+
+
 class Request(NamedTuple):
     kind: Kind
     groups: tuple[Group, ...]
@@ -29,6 +34,8 @@ class Request(NamedTuple):
     user_data: str | None = None
     deadline: int | None = None
     input_hosts: str | None = None  # a host list; each of them has all of its input
+    user: str = ""
+    repeat: Repeat | None = None
 
 
 class InvalidRequestError(ValueError):

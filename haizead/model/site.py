@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
@@ -52,27 +52,29 @@ class Demand:
     inputs: HostSet = NO_HOSTS
     readings: tuple[Reading, ...] = ()  # empty unless it has input hosts and asks for bandwidth
 
-    def with_quota(self, quota: Vector) -> "Demand":
-        return replace(self, total=self.total - self.quota + quota, quota=quota)
-
 
 class Site:
     def __init__(
-        self, groups: Iterable[HostGroup], projects: Projects | None = None, io_overbooking: float = 1
+        self,
+        groups: Iterable[HostGroup],
+        projects: Projects | None = None,
+        io_overbooking: float = 1,
+        names: HostNames | None = None,
     ) -> None:
-        self.names = HostNames()
+        """With the `names` of an earlier site, hosts keep their positions."""
+        self.names = names or HostNames()
         self.projects = projects or Projects()
         self.io_overbooking = Fraction(str(io_overbooking))
         members: dict[Resources, HostSet] = {}
-        for names, resources in groups:
-            members[resources] = members.get(resources, NO_HOSTS) | self.names.add(names)
+        for hosts_named, resources in groups:
+            members[resources] = members.get(resources, NO_HOSTS) | self.names.add(hosts_named)
         self.hosts = NO_HOSTS
         self.totals: Counter[str] = Counter()
         for resources, hosts in members.items():
             self.hosts |= hosts
             self.totals.update({name: amount * hostset.size(hosts) for name, amount in self._bookable(resources)})
         self.packing = Packing(self.totals)
-        self.quotas = Quotas(self.projects, self.packing.guards.bit_length())
+        self.quotas = Quotas(self.projects, self.totals, self.packing.guards.bit_length())
         self.guards = self.packing.guards | self.quotas.guards
         self.capacity = self.packing.pack(tuple(self.totals.items())) | self.quotas.limits
         # Plain and small hosts come first, so that the special ones stay free for the VMs that need them.
@@ -140,8 +142,8 @@ class Site:
         return ""
 
     def _vms_on(self, kind: HostClass, resources: Resources) -> int:
-        capacity = dict(self._bookable(kind.resources))
-        return min(capacity.get(name, 0) // amount for name, amount in resources)
+        real, bookable = dict(kind.resources), dict(self._bookable(kind.resources))
+        return min(bookable[name] // amount if amount <= real.get(name, 0) else 0 for name, amount in resources)
 
 
 def _without(unwanted: str, resources: Resources) -> Resources:

@@ -1,9 +1,11 @@
 """What the daemon needs of a reactor's clock, which tests replace with Twisted's `task.Clock`."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from twisted.internet.defer import Deferred
+
+T = TypeVar("T")
 
 
 class Timer(Protocol):
@@ -14,6 +16,10 @@ class Clock(Protocol):
     def seconds(self) -> float: ...
 
     def callLater(self, delay: float, call: Callable[[], object], /) -> Timer: ...
+
+
+class OffReactor(Protocol):
+    def __call__(self, work: Callable[[], T], /) -> Deferred[T]: ...
 
 
 def after(clock: Clock, seconds: float) -> Deferred[None]:

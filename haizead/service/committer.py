@@ -1,6 +1,6 @@
 """Group commit: whatever changes while one commit is under way goes into the next."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from twisted.internet.defer import Deferred, succeed
@@ -9,12 +9,14 @@ from twisted.python.failure import Failure
 from haizea import Fault, FaultCode
 from haizead.model.actions import Action
 from haizead.model.lease import Lease
+from haizead.store.events import Event
 
 
 @dataclass
 class Batch:
     leases: dict[int, Lease] = field(default_factory=dict)
-    request_ids: dict[str, int] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    request_ids: dict[tuple[str, str], int] = field(default_factory=dict)
     actions: list[Action] = field(default_factory=list)
     waiters: list[Deferred[None]] = field(default_factory=list)
 
@@ -22,9 +24,9 @@ class Batch:
 class Committer:
     def __init__(
         self,
-        write: Callable[[Collection[Lease]], Deferred[None]],
+        write: Callable[[Batch], Deferred[None]],
         on_saved: Callable[[Batch], None],
-        on_failed: Callable[[list[Lease], Failure], None],
+        on_failed: Callable[[list[Lease], list[Event], Failure], None],
     ) -> None:
         self._write = write
         self._on_saved = on_saved
@@ -33,20 +35,21 @@ class Committer:
         self._saving: Batch | None = None
         self._wanted = False
 
-    def add(self, leases: list[Lease], actions: list[Action]) -> None:
+    def add(self, leases: list[Lease], events: list[Event], actions: list[Action]) -> None:
         for lease in leases:
             self._open.leases[lease.id] = lease
             if lease.request.request_id is not None:
-                self._open.request_ids[lease.request.request_id] = lease.id
+                self._open.request_ids[lease.request.user, lease.request.request_id] = lease.id
+        self._open.events += events
         self._open.actions += actions
 
     def commit(self, even_if_empty: bool = False) -> None:
-        if self._open.leases or self._open.actions or even_if_empty:
+        if self._open.leases or self._open.actions or self._open.events or even_if_empty:
             self._wanted = True
         if self._wanted and not self._saving:
             self._wanted = False
             self._saving, self._open = self._open, Batch()
-            self._write(self._saving.leases.values()).addCallbacks(self._saved, self._failed)
+            self._write(self._saving).addCallbacks(self._saved, self._failed)
 
     def saved(self) -> Deferred[None]:
         """Fires once every commit asked for so far is on disk, or fails with fault 503."""
@@ -62,10 +65,8 @@ class Committer:
     def unsaved_leases(self) -> dict[int, Lease]:
         return {key: lease for batch in self._batches() for key, lease in batch.leases.items()}
 
-    def unsaved_id_for(self, request_id: str) -> int | None:
-        return next(
-            (batch.request_ids[request_id] for batch in self._batches() if request_id in batch.request_ids), None
-        )
+    def unsaved_id_for(self, key: tuple[str, str]) -> int | None:
+        return next((batch.request_ids[key] for batch in self._batches() if key in batch.request_ids), None)
 
     def _batches(self) -> list[Batch]:
         return [self._open, self._saving] if self._saving else [self._open]
@@ -86,7 +87,8 @@ class Committer:
         batches = self._batches()
         self._open, self._saving, self._wanted = Batch(), None, False
         try:
-            self._on_failed([lease for batch in batches for lease in batch.leases.values()], failure)
+            leases = [lease for batch in reversed(batches) for lease in batch.leases.values()]
+            self._on_failed(leases, [event for batch in reversed(batches) for event in batch.events], failure)
         finally:
             for waiter in (waiter for batch in batches for waiter in batch.waiters):
                 waiter.errback(Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {failure.value}"))

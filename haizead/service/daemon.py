@@ -1,24 +1,41 @@
 """Puts the daemon together on a reactor."""
 
-import socket
+import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.threads import deferToThreadPool
 from twisted.python.threadpool import ThreadPool
 
+from haizea import Fault
 from haizead.formats.config import Config
 from haizead.formats.errors import InputError
-from haizead.service.dispatch import Dispatcher
+from haizead.service.api.access import Gate
+from haizead.service.api.changing import ChangeApi
+from haizead.service.api.creating import CreateApi
+from haizead.service.api.dispatch import Dispatcher
+from haizead.service.api.events import EventApi
+from haizead.service.api.images import Images
+from haizead.service.api.leases import LeaseApi
+from haizead.service.api.site import SiteApi
+from haizead.service.api.views import LiveViews
 from haizead.service.engine import Engine
+from haizead.service.hook import Hook
 from haizead.service.hosts import Hosts
-from haizead.service.http import Site, is_loopback
-from haizead.service.images import Images
-from haizead.service.lease_api import LeaseApi
-from haizead.service.site_api import SiteApi
+from haizead.service.janitor import Janitor
+from haizead.service.reloading import manager_on
+from haizead.service.web import listeners
+from haizead.service.web.monitoring import Monitoring
+from haizead.service.web.rpc import rpc_routes
+from haizead.service.web.server import Server
 from haizead.store.database import Database
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class Daemon:
@@ -26,50 +43,118 @@ class Daemon:
 
     def __init__(self, reactor: Any, config: Config, state: Path) -> None:
         self._reactor = reactor
+        self._config = config
+        self._state = state
         self._writer = ThreadPool(minthreads=1, maxthreads=1, name="store")
+        options, tls = config.values["daemon"], config.tls_files()
+        listeners.require_safe(options["listen"], bool(config.values["users"]), bool(tls))
+        self._certificate = listeners.Certificate(listeners.tls_context(*tls)) if tls else None
+        self.socket_path = config.socket_path()
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
-        with _listen(config.values["daemon"]["listen"]) as listener:
+        with listeners.listen(options["listen"]) as listener, ExitStack() as unless_it_fails:
             hosts = Hosts(config, state)
             self._database = Database(state, config.site())
-            try:
-                driver = hosts.driver(reactor, self._database.site_id())
-                self.engine = Engine(reactor, self._database, config.settings(), driver, self._in_writer_thread)
-            except BaseException:
-                self._database.close()
-                raise
-            site = Site(dispatcher_for(self.engine, Images(config.catalogue())))
-            self._port = reactor.adoptStreamPort(listener.fileno(), listener.family, site)
+            unless_it_fails.callback(self._database.close)
+            _hold_overbooking(config, self._database)
+            driver = hosts.driver(reactor, self._database.site_id())
+            self.engine = Engine(
+                reactor, self._database, config.settings(), driver, self._in_writer, self._in_background
+            )
+            self._gate = Gate(self._database.tokens.user_of, reactor.seconds)
+            self._hook, self._janitor = Hook(reactor, self.engine), Janitor(self.engine)
+            dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._gate)
+            self.routes = rpc_routes(dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
+            self._server = Server(reactor, self._gate, self.routes)
+            self._ports = []
+            if self.socket_path:
+                with listeners.listen_locally(self.socket_path) as local:
+                    self._ports.append(reactor.adoptStreamPort(local.fileno(), local.family, self._server))
+            self._ports.append(reactor.adoptStreamPort(listener.fileno(), listener.family, self._front()))
             host, port = listener.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            unless_it_fails.pop_all()
+        self.url = f"http{'s' * bool(tls)}://{f'[{host}]' if ':' in host else host}:{port}"
         self._writer.start()
+        self._apply(config)
         self.engine.start()
+
+    async def reload(self, load: Callable[[], Config]) -> str:
+        """Returns why the old configuration is kept, if it is."""
+        try:
+            await self._reload(load)
+        except (InputError, OSError, Fault) as error:
+            trouble = "; ".join(str(error).splitlines())
+            log.error("The configuration stays as it was: %s", trouble)
+            return trouble
+        log.info("The configuration is reloaded")
+        return ""
 
     async def stop(self) -> None:
         """Finishes the commits under way. Leases, and their VMs, are left as they are."""
-        await maybeDeferred(self._port.stopListening)
+        for port in self._ports:
+            await maybeDeferred(port.stopListening)
+        self._janitor.configure(None)
+        await self._hook.stop()
         await self.engine.stop()
+        self._server.close_connections()
         self._writer.stop()
         self._database.close()
 
-    def _in_writer_thread(self, write: Callable[[], None]) -> Deferred[None]:
-        return deferToThreadPool(self._reactor, self._writer, write)
+    async def _reload(self, load: Callable[[], Config]) -> None:
+        engine, old = self.engine, self._config
+        config = await self._in_background(load)
+        waiting = config.keep_what_needs_a_restart(old)
+        listeners.require_safe(old.values["daemon"]["listen"], bool(config.values["users"]), bool(self._certificate))
+        if old.values["users"] and not config.values["users"]:
+            raise InputError("users: with none, everyone would be an admin; restart the daemon if you mean that")
+        context = listeners.tls_context(*tls) if (tls := config.tls_files()) else None
+        hosts = await self._in_background(lambda: Hosts(config, self._state))
+        await engine.writable()
+        engine.refresh()
+        manager = manager_on(config.site(engine.manager.site.names), engine.settings, engine.manager)
+        engine.replace_manager(manager, lambda: hosts.update(engine.driver))
+        if self._certificate:
+            self._certificate.context = context
+        self._config = config
+        self._apply(config)
+        engine.announce("reload")
+        if waiting:
+            log.warning("Changes to these take a restart: %s", ", ".join(waiting))
+
+    def _apply(self, config: Config) -> None:
+        options = config.values["daemon"]
+        self._gate.configure(config.values["users"], self.engine.manager.site.projects, config.values["limits"])
+        self._hook.configure(options.get("hook", ()), options["hook_timeout"])
+        self._janitor.configure(options.get("retention"))
+        self.engine.chronicle.notice = options["warning"]
+
+    def _front(self) -> Any:
+        if not self._certificate:
+            return self._server
+        from twisted.protocols.tls import TLSMemoryBIOFactory
+
+        return TLSMemoryBIOFactory(cast(Any, self._certificate), False, cast(Any, self._server))
+
+    def _in_writer(self, work: Callable[[], T]) -> Deferred[T]:
+        return deferToThreadPool(self._reactor, self._writer, work)
+
+    def _in_background(self, work: Callable[[], T]) -> Deferred[T]:
+        return deferToThreadPool(self._reactor, self._reactor.getThreadPool(), work)
 
 
-def dispatcher_for(engine: Engine, images: Images) -> Dispatcher:
-    return Dispatcher(LeaseApi(engine, images).methods | SiteApi(engine, images).methods, engine.pause)
+def _hold_overbooking(config: Config, database: Database) -> None:
+    """What a lease with bandwidth was promised depends on the factor."""
+    scheduling, before = config.values["scheduling"], database.recall("io_overbooking")
+    if before in (None, scheduling["io_overbooking"]) or not database.has_live_bandwidth():
+        if before != scheduling["io_overbooking"]:
+            database.remember("io_overbooking", scheduling["io_overbooking"])
+        return
+    log.warning("scheduling.io_overbooking stays %s until a start with no unfinished lease that has bandwidth", before)
+    scheduling["io_overbooking"] = before
+    database.use_site(config.site())
 
 
-def _listen(address: str) -> socket.socket:
-    host, _, port = address.rpartition(":")
-    host = host.strip("[]")
-    if not is_loopback(host):
-        raise InputError(f"cannot listen on {address}: without authentication, only a loopback address is allowed")
-    try:
-        listener = socket.create_server(
-            (host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=socket.SOMAXCONN
-        )
-    except OSError as error:
-        cause = (error.strerror or "").partition(" (")[0].lower()
-        raise OSError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
-    listener.setblocking(False)
-    return listener
+def dispatcher_for(engine: Engine, images: Images, gate: Gate) -> Dispatcher:
+    views = LiveViews(engine)
+    methods = CreateApi(engine, views, images, gate).methods | ChangeApi(engine, views, gate).methods
+    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images).methods | EventApi(engine, gate).methods
+    return Dispatcher(methods, gate, engine.pause)

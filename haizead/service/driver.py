@@ -34,6 +34,8 @@ class Supervisor(Protocol):
     def tell(self, event: Callable[[], None]) -> None:
         """Runs `event`, which tells the manager something, at the present time."""
 
+    def announce(self, kind: str, **details: object) -> None: ...
+
     async def on_record(self) -> bool:
         """Waits until the manager's state is all on disk. False if the store is down."""
 

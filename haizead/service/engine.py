@@ -1,7 +1,8 @@
 """Runs the manager on the real clock. Replies and actions wait until what led to them is on disk."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -9,18 +10,23 @@ from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
 
 from haizea import Fault
+from haizead.manager import Manager
 from haizead.model.actions import Action
+from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
-from haizead.model.states import FINAL
 from haizead.model.usage import Totals, uses_of, within
-from haizead.service.clock import Clock, Timer, after
+from haizead.service.chronicle import Chronicle
+from haizead.service.clock import Clock, OffReactor, Timer, after
 from haizead.service.committer import Batch, Committer
 from haizead.service.driver import Driver
-from haizead.store.database import Database
+from haizead.service.news import News
+from haizead.store.database import Database, Selection
+from haizead.store.events import Event
 
 LEASES_PER_TURN = 100  # of the queue, before the reactor gets to answer calls
-LONGEST_SLEEP_S = 3600  # epoll takes no longer time-out than about 24 days
+LONGEST_SLEEP_S = 5  # the reactor does not notice a step of the clock while it sleeps
+ERROR_SHOWN_FOR_S = 60
 CLOCK_TOLERANCE_S = 5
 
 log = logging.getLogger(__name__)
@@ -33,23 +39,38 @@ class Engine:
         database: Database,
         settings: Settings,
         driver: Driver,
-        off_reactor: Callable[[Callable[[], None]], Deferred[None]],
+        in_store_thread: OffReactor,
+        in_background: OffReactor,
     ) -> None:
-        self._clock = clock
+        self.clock = clock
         self.settings = settings
         self.driver = driver
-        self._off_reactor = off_reactor
+        self.in_store_thread = in_store_thread
+        self.in_background = in_background
+        self.chronicle = Chronicle(notice=0)
+        self.news = News(clock)
+        self.transitions: Counter[str] = Counter()
+        self.failed_actions: Counter[str] = Counter()
+        self._failed_at = -ERROR_SHOWN_FOR_S
         self._committer = Committer(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
         self._timer_set_for: int | None = None
         self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
         self._under_way: set[Action] = set()
-        self._logged: dict[int, str] = {}
         self._stopped = self._clock_is_behind = False
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self._store_is_down = False
         self.database = database
-        self.manager = database.restore(settings)
+        self.manager = database.restore(settings, self.chronicle.begin)
+
+    @property
+    def trouble(self) -> str:
+        if self._store_is_down:
+            return "the store cannot be written to"
+        if self.clock.seconds() < self.manager.now - CLOCK_TOLERANCE_S:
+            return "the clock has gone back, and leases stand still"
+        is_failing = 0 <= self.clock.seconds() - self._failed_at < ERROR_SHOWN_FOR_S
+        return "the scheduler has met an error; see the log" * is_failing
 
     def start(self) -> None:
         self.driver.start(self)
@@ -59,12 +80,13 @@ class Engine:
         self._stopped = True
         self.driver.stop()
         self._set_timer(None)
+        self.news.tell(is_news=False)
         with suppress(Fault):
             await self._committer.saved()
 
     def catch_up(self) -> None:
         """Brings the manager to the present. Follow it, and any change made to the manager, with `settle`."""
-        now = int(self._clock.seconds())
+        now = int(self.clock.seconds())
         behind = self.manager.now - now > CLOCK_TOLERANCE_S
         if behind and not self._clock_is_behind:
             log.warning("The clock has gone back %d s. Leases stand still until it catches up.", self.manager.now - now)
@@ -75,7 +97,18 @@ class Engine:
         self.catch_up()
         self.settle()
 
-    def settle(self, even_if_no_lease_changed: bool = False) -> None:
+    def announce(self, kind: str, **details: object) -> None:
+        """Logs an event that is not a lease's, and settles."""
+        self._committer.add([], [Event(self.manager.now, kind, details)], [])
+        self.settle()
+
+    def replace_manager(self, manager: Manager, update_driver: Callable[[], None]) -> None:
+        """By one that has the same leases on a changed site."""
+        self.manager = manager
+        self.database.use_site(manager.site)
+        update_driver()
+
+    def settle(self) -> None:
         """Lets the queue move, sends the changes on their way to disk, and sets the timer."""
         manager = self.manager
         try:
@@ -85,13 +118,16 @@ class Engine:
             for complaint in manager.take_complaints():
                 log.error("%s", complaint)
             actions = manager.take_actions()
-            self._decided |= dict.fromkeys(actions, (manager.now, self._clock.seconds()))
-            self._committer.add(manager.take_changes(), [] if self._store_is_down else actions)
-            self._set_timer(manager.now + 1 if self._store_is_down else manager.next_wakeup())
+            self._decided |= dict.fromkeys(actions, (manager.now, self.clock.seconds()))
+            self.chronicle.touch_those_due(manager)
+            changed = manager.take_changes()
+            events = self.chronicle.events(changed, manager.now)
+            self._committer.add(changed, events, [] if self._store_is_down else actions)
+            self._set_timer(manager.now + 1 if self._store_is_down else self._next_wakeup())
             if self._store_is_down:
                 self._dispatch(actions)
             else:
-                self._committer.commit(even_if_no_lease_changed)
+                self._committer.commit()
 
     async def saved(self) -> None:
         """Waits until all that has been settled is on disk. While the store is down, that is only plans that ran."""
@@ -112,35 +148,31 @@ class Engine:
 
     async def pause(self) -> None:
         """Gives the reactor a turn in the middle of long work."""
-        await after(self._clock, 0)
+        await after(self.clock, 0)
 
     def lease(self, lease_id: int) -> Lease | None:
         live = self.manager.leases.get(lease_id)
         return live or self._committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
 
-    def page(self, state: str | None, project: str | None, after: int, limit: int) -> list[Lease]:
+    def page(self, wanted: Selection, after: int, limit: int) -> list[Lease]:
         """While the store is down, the leases that have moved on since are shown as they are now."""
         unsaved = self._committer.unsaved_leases() if self._store_is_down else {}
-        stored = self.database.page(state, project, after, limit + len(unsaved))
+        stored = self.database.page(wanted, after, limit + len(unsaved))
         leases = [lease for lease in stored if lease.id not in unsaved] + [
-            lease
-            for lease in unsaved.values()
-            if lease.id > after
-            and project in (None, lease.request.project)
-            and (state in ("all", lease.state) if state else lease.state not in FINAL)
+            lease for lease in unsaved.values() if lease.id > after and wanted.has(lease)
         ]
         return sorted(leases, key=lambda lease: lease.id)[:limit]
 
     async def usage(self, start: int, end: int) -> list[tuple[str, Totals]]:
         """Leases may settle while the store is read, so those counted from memory are left out there."""
-        manager, stored = self.manager, list[tuple[str, Totals]]()
+        manager = self.manager
         live = manager.leases | self._committer.unsaved_leases()
         uses = [use for lease in live.values() for use in uses_of(lease, manager.site, manager.now)]
-        await self._off_reactor(lambda: stored.extend(self.database.usage(start, end, {use.lease for use in uses})))
+        stored = await self.in_background(partial(self.database.usage, start, end, {use.lease for use in uses}))
         return stored + [(use.project, within(use, start, end)) for use in uses]
 
-    def lease_for(self, request_id: str) -> Lease | None:
-        lease_id = self._committer.unsaved_id_for(request_id) or self.database.lease_id_for(request_id)
+    def lease_for(self, user: str, request_id: str) -> Lease | None:
+        lease_id = self._committer.unsaved_id_for((user, request_id)) or self.database.lease_id_for(user, request_id)
         return self.lease(lease_id) if lease_id else None
 
     def tell(self, event: Callable[[], None] = lambda: None) -> None:
@@ -154,8 +186,13 @@ class Engine:
                 self.settle()
         except Exception:
             log.exception("The scheduler met an error, and goes on in a second")
+            self._failed_at = int(self.clock.seconds())
             # The error may have kept the manager in the past, where a timer would fire at once, for ever.
-            self._set_timer(max(self.manager.now, int(self._clock.seconds())) + 1)
+            self._set_timer(max(self.manager.now, int(self.clock.seconds())) + 1)
+
+    def _next_wakeup(self) -> int | None:
+        time, warning = self.manager.next_wakeup(), self.chronicle.next_warning()
+        return time if warning == FOREVER else warning if time is None else min(time, warning)
 
     def _on_timer(self) -> None:
         self._timer = self._timer_set_for = None
@@ -172,33 +209,36 @@ class Engine:
             self._timer.cancel()
         self._timer, self._timer_set_for = None, time
         if time is not None:
-            delay = max(0, time - self._clock.seconds()) if time > self.manager.now else 0
-            self._timer = self._clock.callLater(min(delay, LONGEST_SLEEP_S), self._on_timer)
+            delay = max(0, time - self.clock.seconds()) if time > self.manager.now else 0
+            self._timer = self.clock.callLater(min(delay, LONGEST_SLEEP_S), self._on_timer)
 
-    def _write(self, leases: Collection[Lease]) -> Deferred[None]:
+    def _write(self, batch: Batch) -> Deferred[None]:
         def write() -> Deferred[None]:
-            return self._off_reactor(partial(self.database.write, self.database.snapshot(self.manager, leases)))
+            snapshot = self.database.snapshot(self.manager, batch.leases.values(), batch.events)
+            return self.in_store_thread(partial(self.database.write, snapshot))
 
         return maybeDeferred(write)
 
     def _saved(self, batch: Batch) -> None:
-        for lease in batch.leases.values():
-            self._log_state(lease)
+        for event in batch.events:
+            self._log(event)
         self._dispatch(batch.actions)
         if self._store_is_down:
             log.info("The store works again")
             self._store_is_down = False
             self._set_timer(self.manager.now)
+        if batch.events:
+            self.news.tell()
 
-    def _save_failed(self, leases: list[Lease], failure: Failure) -> None:
+    def _save_failed(self, leases: list[Lease], events: list[Event], failure: Failure) -> None:
         if self._store_is_down:
-            self._committer.add(leases, [])
+            self._committer.add(leases, events, [])
             return
         log.error("Cannot store changes, so refusing them until that works again: %s", failure.value)
         self._store_is_down = True
         self._decided = {action: self._decided[action] for action in self._under_way}
         health = self.manager.health()
-        self.manager = self.database.restore(self.settings)
+        self.manager = self.database.restore(self.settings, self.chronicle.begin)
         for state, hosts in health.items():
             self.manager.set_health(hosts, state)
         self.tell()
@@ -218,16 +258,21 @@ class Engine:
         self._under_way.remove(action)
         error = (outcome.getErrorMessage() or repr(outcome.value)) if outcome else ""
         if error:
+            self.failed_actions[action.verb] += 1
             log.warning("Lease %d: %s failed: %r", action.lease_id, action.verb, error)
         # An action that takes a few milliseconds is not a second late for happening to cross the turn of one.
-        second, moment = self._decided.pop(action, (self.manager.now, self._clock.seconds()))
-        now = self._clock.seconds()
+        second, moment = self._decided.pop(action, (self.manager.now, self.clock.seconds()))
+        now = self.clock.seconds()
         finished = max(second + max(0, int(now - moment)), min(action.until, int(now)))
         self.tell(lambda: self.manager.report(action, error, finished))
 
-    def _log_state(self, lease: Lease) -> None:
-        if self._logged.get(lease.id) != lease.state:
-            self._logged[lease.id] = lease.state
-            log.info("Lease %d is %s%s", lease.id, lease.state, f": {lease.reason!r}" if lease.reason else "")
-        if lease.settled:
-            del self._logged[lease.id]
+    def _log(self, event: Event) -> None:
+        details = event.details
+        if event.type == "state":
+            self.transitions[details["state"]] += 1
+            reason = f": {details['reason']!r}" if "reason" in details else ""
+            log.info("Lease %d is %s%s", event.lease, details["state"], reason)
+        elif event.type == "notice":
+            log.info("Lease %d: %r", event.lease, details["reason"])
+        elif details.get("by"):
+            log.info("%s: %s by %r", details.get("host") or f"Lease {event.lease}", details["what"], details["by"])

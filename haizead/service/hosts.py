@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,10 +50,24 @@ class Hosts:
             return SimulatedDriver(reactor, self._config.simulated_hosts())
         from haizead.service.hypervisor.driver import LibvirtDriver
 
+        self._keep_sizes()
+        return LibvirtDriver(reactor, self._config, site_id, self._nodes, self._silent)
+
+    def update(self, driver: Driver) -> None:
+        """Gives these hosts to the driver that an earlier configuration made."""
+        if self._config.is_simulated:
+            return
+        from haizead.service.hypervisor.driver import LibvirtDriver
+
+        assert isinstance(driver, LibvirtDriver)
+        driver.use_hosts(self._nodes, self._silent)
+        with suppress(OSError):
+            self._keep_sizes()
+
+    def _keep_sizes(self) -> None:
         draft = self._sizes_path.with_suffix(".partial")
         draft.write_text(json.dumps({name: facts._asdict() for name, facts in self._facts.items()}))
         draft.replace(self._sizes_path)
-        return LibvirtDriver(reactor, self._config, site_id, self._nodes, self._silent)
 
     def _discover(self) -> None:
         from haizead.service.hypervisor.discovery import ask_each, nodes_of, remembered, sized_hosts, with_pool
@@ -70,7 +85,7 @@ class Hosts:
         self._nodes = [node for node in nodes if node.name in sized]
         for name in (node.name for node in nodes if node.name not in sized):
             cause = self._silent.get(name, "enactment.reserve leaves nothing of it")
-            log.warning("%s is left out until the next start, as its size is unknown: %s", name, cause)
+            log.warning("%s is left out until the next start or reload, as its size is unknown: %s", name, cause)
         if not hosts:
             raise OSError("no host can be used; haizead check-config says what is missing")
         config.values["site"]["hosts"] = hosts

@@ -12,8 +12,6 @@ from haizead.model.site import Demand, Site
 from haizead.slots.journal import Journal
 from haizead.slots.load import Load, needs_of, raised
 
-_NOTHING = Demand((), 0, whole_hosts=True)
-
 
 class Slot(Load):
     """The load from `start` until the next slot's. `free` is the site's total, with its guard bits set."""
@@ -136,16 +134,13 @@ class SlotTable:
 
     def close(self, outages: list[Outage]) -> None:
         """No booking is placed on these hosts at these times. Those that are there already are left alone."""
-        for mark in self._outage_marks:
-            self.remove(mark)
+        for each in self._outage_marks:
+            self.remove(each)
         self.outages = outages
-        # Bookings of nothing, which give the table change points where an outage begins and ends.
-        self._outage_marks = [
-            Booking(NO_LEASE, start, start + 1 if end == FOREVER else end, _NOTHING, (Share(0, NO_HOSTS, 0),), True)
-            for _, start, end in outages
-        ]
-        for mark in self._outage_marks:
-            self.add(mark)
+        # They give the table change points where an outage begins and ends.
+        self._outage_marks = [mark(start, start + 1 if end == FOREVER else end) for _, start, end in outages]
+        for each in self._outage_marks:
+            self.add(each)
 
     def closed(self, start: int, end: int) -> HostSet:
         hosts = NO_HOSTS
@@ -272,6 +267,11 @@ class SlotTable:
         if not slot.edges:
             slot.previous.next, slot.next.previous = slot.next, slot.previous
             del self._future[slot.start]
+
+
+def mark(start: int, end: int, total: Vector = 0) -> Booking:
+    """A booking of no hosts, for no lease."""
+    return Booking(NO_LEASE, start, end, Demand((), 0, total=total, whole_hosts=True), (Share(0, NO_HOSTS, 0),), True)
 
 
 def by_start(booking: Booking) -> tuple[int, int]:

@@ -1,13 +1,12 @@
-"""The state directory: one SQLite database, and a lock that keeps a second daemon out."""
+"""The daemon's own use of its database."""
 
-import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from haizead.manager import Manager
 from haizead.model.lease import Lease
@@ -15,13 +14,15 @@ from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.model.usage import Totals, Use, uses_of
-from haizead.store import schema
+from haizead.store import access
+from haizead.store.events import Event, EventLog, append_events
 from haizead.store.records import Codec
+from haizead.store.tokens import Tokens
 
-DATABASE_NAME = "haizea.db"
+PURGED_AT_ONCE = 2000
 
 _SAVE_LEASE = """
-    INSERT INTO leases (id, state, project, settled, request_id, record) VALUES (?, ?, ?, ?, ?, ?)
+    INSERT INTO leases (id, state, project, settled, caller, request_id, series, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (id) DO UPDATE SET state = excluded.state, settled = excluded.settled, record = excluded.record
 """
 _USAGE = """
@@ -33,114 +34,139 @@ _USAGE = """
 """
 
 
-class StoreError(OSError):
-    """The state directory cannot be used."""
-
-
 class Snapshot(NamedTuple):
     """Changes in a form that another thread can write while the manager moves on."""
 
     meta: list[tuple[str, str]]
     leases: list[tuple[object, ...]]
     uses: list[Use]
+    events: Sequence[Event]
+
+
+class Selection(NamedTuple):
+    state: str | None = None  # the unfinished leases, those in a state, or "all"
+    projects: Collection[str] | None = None
+    series: int | None = None
+
+    def has(self, lease: Lease) -> bool:
+        return (
+            (self.state in ("all", lease.state) if self.state else lease.state not in FINAL)
+            and (self.projects is None or lease.request.project in self.projects)
+            and self.series in (None, lease.series)
+        )
 
 
 class Database:
-    """`write` may be called from one other thread. Everything else belongs to the thread that opened it."""
+    """`write`, `remember` and `purge` may be called from one other thread, and `usage` from any."""
 
     def __init__(self, folder: Path, site: Site) -> None:
-        self._site = site
-        self._codec = Codec(site)
-        path = folder / DATABASE_NAME
-        if folder.exists() and not folder.is_dir():
-            raise StoreError(f"{folder}: the place for the state must be a directory")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.use_site(site)
+        self._path = access.prepare(folder)
         with ExitStack() as stack:
-            _lock(folder, stack)
-            try:
-                self._writer = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
-                version = schema.require_ours(self._writer)
-                self._writer.execute("PRAGMA journal_mode = WAL")
-                self._writer.execute("PRAGMA synchronous = FULL")
-                schema.migrate(self._writer, version)
-                self._reader = stack.enter_context(closing(sqlite3.connect(path)))
-            except sqlite3.Error as error:
-                raise StoreError(f"{path}: {error}") from None
+            access.lock(folder, stack)
+            self._writer = access.connect(self._path, stack)
+            self._reader = stack.enter_context(closing(sqlite3.connect(self._path)))
             self.close = stack.pop_all().close
-        self._path = path
+        self.events = EventLog(self._reader)
+        self.tokens = Tokens(self._reader)
+        self._written_meta: dict[str, str] = {}
 
-    def restore(self, settings: Settings) -> Manager:
+    def use_site(self, site: Site) -> None:
+        self._site, self._codec = site, Codec(site)
+
+    def restore(self, settings: Settings, look: Callable[[list[Lease]], None] = lambda _: None) -> Manager:
+        """`look` is given the leases as they were stored, before a changed site has had its effects on them."""
         try:
             memory = self._codec.decode_memory(dict(self._reader.execute("SELECT key, value FROM meta")))
             leases = self._select("INDEXED BY unsettled_leases WHERE NOT settled")
         except (sqlite3.Error, ValueError) as error:
-            raise StoreError(f"{self._path}: cannot be read: {error}") from None
+            raise access.StoreError(f"{self._path}: cannot be read: {error}") from None
+        look(leases)
         return Manager.restore(self._site, settings, memory, leases)
 
     def site_id(self) -> str:
         """Random, and kept for good: it marks this site's VMs and files on the hosts."""
-        with self._writer:
-            self._writer.execute("INSERT OR IGNORE INTO meta VALUES ('site', ?)", [json.dumps(os.urandom(4).hex())])
-        return str(json.loads(self._reader.execute("SELECT value FROM meta WHERE key = 'site'").fetchone()[0]))
+        if self.recall("site") is None:
+            self.remember("site", os.urandom(4).hex())
+        return str(self.recall("site"))
 
-    def snapshot(self, manager: Manager, leases: Collection[Lease]) -> Snapshot:
-        encode = self._codec.encode
+    def recall(self, key: str) -> Any:
+        rows = self._reader.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchall()
+        return json.loads(rows[0][0]) if rows else None
+
+    def remember(self, key: str, value: object) -> None:
+        with access.explained(self._path), self._writer:
+            self._writer.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+
+    def snapshot(self, manager: Manager, leases: Collection[Lease], events: Sequence[Event] = ()) -> Snapshot:
         return Snapshot(
             list(self._codec.encode_memory(manager.memory).items()),
-            [
-                (lease.id, lease.state, lease.request.project, lease.settled, lease.request.request_id, encode(lease))
-                for lease in leases
-            ],
+            [self._row(lease, manager.now) for lease in leases],
             [use for lease in leases if lease.settled for use in uses_of(lease, self._site, manager.now)],
+            events,
         )
 
     def write(self, snapshot: Snapshot) -> None:
         """Returns once all of it is on disk. If it raises, none of it is."""
+        # Something is always written, so that it shows whether the disk works.
+        meta = [(key, value) for key, value in snapshot.meta if key == "now" or self._written_meta.get(key) != value]
         with self._writer:
-            self._writer.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", snapshot.meta)
+            self._writer.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", meta)
             self._writer.executemany(_SAVE_LEASE, snapshot.leases)
             self._writer.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", snapshot.uses)
+            append_events(self._writer, snapshot.events)
+        self._written_meta.update(meta)
+
+    def purge(self, before: int) -> bool:
+        """Deletes some of the leases that settled before then, and of the events. Returns whether more are left."""
+        queries = (
+            "DELETE FROM leases WHERE id IN (SELECT id FROM leases WHERE settled AND settled < ? LIMIT ?)",
+            "DELETE FROM events WHERE time < ? AND id IN (SELECT id FROM events ORDER BY id LIMIT ?)",
+        )
+        with access.explained(self._path), self._writer:
+            counts = [self._writer.execute(query, [before, PURGED_AT_ONCE]).rowcount for query in queries]
+        return PURGED_AT_ONCE in counts
 
     def usage(self, start: int, end: int, but_for: Collection[int]) -> list[tuple[str, Totals]]:
-        """Of the settled leases, by project. It may be called from any thread."""
+        """Of the settled leases, by project."""
         with closing(sqlite3.connect(self._path)) as connection:
             rows = connection.execute(_USAGE, {"start": start, "end": end, "but_for": json.dumps(list(but_for))})
             return [(project, Totals(*totals)) for project, *totals in rows]
 
+    def has_live_bandwidth(self) -> bool:
+        query = (
+            """SELECT 1 FROM leases INDEXED BY unsettled_leases WHERE NOT settled AND instr(record, '_bandwidth":')"""
+        )
+        return bool(self._reader.execute(f"{query} LIMIT 1").fetchall())
+
     def lease(self, lease_id: int) -> Lease | None:
         return next(iter(self._select("WHERE id = ?", lease_id)), None)
 
-    def lease_id_for(self, request_id: str) -> int | None:
-        row = self._reader.execute(
-            "SELECT id FROM leases WHERE caller = '' AND request_id = ?", [request_id]
-        ).fetchone()
-        return row[0] if row else None
+    def lease_id_for(self, caller: str, request_id: str) -> int | None:
+        query = "SELECT id FROM leases WHERE caller = ? AND request_id = ?"
+        rows = self._reader.execute(query, [caller, request_id]).fetchall()
+        return rows[0][0] if rows else None
 
-    def page(self, state: str | None, project: str | None, after: int, limit: int) -> list[Lease]:
-        """With no state, the unfinished leases."""
+    def page(self, wanted: Selection, after: int, limit: int) -> list[Lease]:
         values: list[object]
-        if state is None:
+        if wanted.state is None:
             source = f"INDEXED BY unsettled_leases WHERE NOT settled AND state NOT IN ({', '.join('?' * len(FINAL))})"
             values = [*FINAL]
         else:
-            source, values = ("WHERE 1", []) if state == "all" else ("WHERE state = ?", [state])
-        if project is not None:
-            source += " AND project = ?"
-            values.append(project)
+            source, values = ("WHERE 1", []) if wanted.state == "all" else ("WHERE state = ?", [wanted.state])
+        if wanted.projects is not None:
+            source += " AND project IN (SELECT value FROM json_each(?))"
+            values.append(json.dumps(list(wanted.projects)))
+        if wanted.series is not None:
+            source += " AND series = ?"
+            values.append(wanted.series)
         return self._select(f"{source} AND id > ? ORDER BY id LIMIT ?", *values, after, limit)
+
+    def _row(self, lease: Lease, now: int) -> tuple[object, ...]:
+        request, settled = lease.request, max(1, now) if lease.settled else 0
+        keys = request.user, request.request_id, lease.series
+        return lease.id, lease.state, request.project, settled, *keys, self._codec.encode(lease)
 
     def _select(self, clauses: str, *values: object) -> list[Lease]:
         rows = self._reader.execute(f"SELECT record FROM leases {clauses}", values).fetchall()
         return [self._codec.decode(record) for (record,) in rows]
-
-
-def _lock(folder: Path, stack: ExitStack) -> None:
-    """The kernel drops the lock with the process, however that ends."""
-    file = stack.enter_context((folder / "lock").open("a+"))
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.seek(0)
-        raise StoreError(f"{folder} is in use by another haizead (process {file.read().strip()})") from None
-    file.truncate(0)
-    print(os.getpid(), file=file, flush=True)

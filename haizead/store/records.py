@@ -11,9 +11,9 @@ from haizead.manager import Memory
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.hostset import HostSet
-from haizead.model.lease import Lease, Pace, Run, Step
+from haizead.model.lease import Change, Lease, Pace, Run, Step
 from haizead.model.outage import Outage
-from haizead.model.request import Image, Request
+from haizead.model.request import Image, Repeat, Request
 from haizead.model.resources import Group, resources_of
 from haizead.model.site import Site
 
@@ -21,7 +21,7 @@ Record = dict[str, Any]
 
 _LEASE_FIELDS = (
     "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
-    "price", "surcharge", "outcome",
+    "price", "surcharge", "outcome", "series", "warned_of",
 )  # fmt: skip
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
@@ -35,11 +35,12 @@ class Codec:
         self._site = site
 
     def encode(self, lease: Lease) -> str:
-        request = lease.request
         record = _fields(lease, _LEASE_FIELDS)
-        record["request"] = _fields(request, Request._fields) | {
-            "groups": [{"vms": vms, "resources": dict(resources)} for vms, resources in request.groups]
-        }
+        record["request"] = _request(lease.request)
+        if lease.original:
+            record["original"] = _request(lease.original)
+        if lease.changes:
+            record["changes"] = lease.changes
         if lease.pace:
             record["pace"] = asdict(lease.pace)
         record["history"] = lease.history
@@ -52,16 +53,14 @@ class Codec:
 
     def decode(self, text: str) -> Lease:
         record = json.loads(text)
-        asked = record["request"]
-        asked["groups"] = tuple(Group(group["vms"], resources_of(group["resources"])) for group in asked["groups"])
-        if "image" in asked:
-            asked["image"] = Image(*asked["image"])
-        request = Request(**asked)
+        request = _read_request(record["request"])
         lease = Lease(
             request=request,
             demand=self._site.demand_of(request),
             history=[(time, state) for time, state in record["history"]],
             saved=self._read_placement(record["saved"]),
+            original=_read_request(record["original"]) if "original" in record else None,
+            changes=tuple(Change(*change) for change in record.get("changes", ())),
             pace=Pace(**record["pace"]) if "pace" in record else None,
             **_present(record, _LEASE_FIELDS),
         )
@@ -119,6 +118,19 @@ class Codec:
 
     def _read_hosts(self, hostlist: str) -> HostSet:
         return self._site.names.add(hostnames.expand(hostlist))
+
+
+def _request(request: Request) -> Record:
+    groups = [{"vms": vms, "resources": dict(resources)} for vms, resources in request.groups]
+    return _fields(request, Request._fields) | {"groups": groups}
+
+
+def _read_request(asked: Record) -> Request:
+    asked["groups"] = tuple(Group(group["vms"], resources_of(group["resources"])) for group in asked["groups"])
+    for name, kind in (("image", Image), ("repeat", Repeat)):
+        if name in asked:
+            asked[name] = kind(*asked[name])
+    return Request(**asked)
 
 
 def _fields(source: object, names: tuple[str, ...]) -> Record:

@@ -13,12 +13,15 @@ MIGRATIONS = [
         id INTEGER PRIMARY KEY,
         state TEXT NOT NULL,
         project TEXT NOT NULL,
-        settled INTEGER NOT NULL,
+        settled INTEGER NOT NULL, -- when, or 0
         caller TEXT NOT NULL DEFAULT '',
         request_id TEXT,
+        series INTEGER,
         record TEXT NOT NULL
     );
     CREATE INDEX unsettled_leases ON leases (id) WHERE NOT settled;
+    CREATE INDEX settled_leases ON leases (settled) WHERE settled;
+    CREATE INDEX leases_by_series ON leases (series, id) WHERE series IS NOT NULL;
     CREATE INDEX leases_by_state ON leases (state, id);
     CREATE UNIQUE INDEX leases_by_request ON leases (caller, request_id) WHERE request_id IS NOT NULL;
     CREATE TABLE uses (
@@ -33,6 +36,22 @@ MIGRATIONS = [
         charge REAL NOT NULL,
         PRIMARY KEY (finish, lease, start)
     ) WITHOUT ROWID;
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        time INTEGER NOT NULL,
+        type TEXT NOT NULL,
+        details TEXT NOT NULL,
+        lease INTEGER,
+        project TEXT
+    );
+    CREATE INDEX events_by_lease ON events (lease, id);
+    CREATE TABLE tokens (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        hash TEXT NOT NULL UNIQUE,
+        user TEXT NOT NULL,
+        label TEXT NOT NULL,
+        created INTEGER NOT NULL
+    );
     """,
 ]
 
@@ -43,9 +62,13 @@ def require_ours(connection: sqlite3.Connection) -> int:
     has_tables = connection.execute("SELECT 1 FROM sqlite_master").fetchone()
     if has_tables and connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise sqlite3.DatabaseError("not a Haizea database")
+    require_known(version)
+    return version
+
+
+def require_known(version: int) -> None:
     if version > len(MIGRATIONS):
         raise sqlite3.DatabaseError(f"written by a newer Haizea (format {version}; this one reads {len(MIGRATIONS)})")
-    return version
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:

@@ -1,70 +1,8 @@
 """Durability, on a fake clock and a disk that the test holds back or breaks."""
 
-import sqlite3
-
 import pytest
-from twisted.internet.defer import Deferred, succeed
-from twisted.internet.task import Clock
 
 from haizead.formats.values import iso_time
-from haizead.service.daemon import dispatcher_for
-from haizead.service.driver import SimulatedDriver
-from haizead.service.engine import Engine
-from haizead.service.images import Images
-from haizead.store.database import Database
-from tests.support.lab import config_of
-
-
-class Bench(SimulatedDriver):
-    def __init__(self, folder):
-        self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
-        self.commits = 0
-        config = config_of(2)
-        self.database = Database(folder, config.site())
-        self.engine = Engine(self.clock, self.database, config.settings(), self, self.hold_write)
-        self.dispatcher = dispatcher_for(self.engine, Images({}))
-        self.engine.start()
-
-    def perform(self, action, lease):
-        self.performed.append((self.clock.seconds(), action.verb, action.lease_id))
-        return succeed(None)
-
-    def hold_write(self, write):
-        self.writes.append((write, Deferred()))
-        return self.writes[-1][1]
-
-    def flush(self):
-        while self.writes:
-            write, done = self.writes.pop(0)
-            self.commits += 1
-            if self.broken:
-                done.errback(sqlite3.OperationalError("database or disk is full"))
-            else:
-                done.callback(write())
-
-    def send(self, method, **fields):
-        """Returns a list that the reply, or the fault's code, is added to."""
-        replies = []
-        call = Deferred.fromCoroutine(self.dispatcher.call(method, [fields]))
-        call.addErrback(lambda failure: failure.value.code).addCallback(replies.append)
-        return replies
-
-    def call(self, method, **fields):
-        replies = self.send(method, **fields)
-        self.wait(0)
-        return replies[0]
-
-    def wait(self, seconds):
-        for step in [0] + [1] * seconds:
-            self.clock.advance(step)
-            self.flush()
-
-
-@pytest.fixture
-def bench(tmp_path):
-    bench = Bench(tmp_path)
-    yield bench
-    bench.database.close()
 
 
 def test_neither_reply_nor_action_comes_before_the_commit(bench):
@@ -121,15 +59,15 @@ def test_one_exception_does_not_stop_the_clock(bench, monkeypatch, caplog):
         bench.wait(10)
     bench.wait(10)
     assert "ZeroDivisionError" in caplog.text
-    assert failures == [10]
+    assert failures == [5, 6, 7, 8, 9, 10]
     assert bench.performed == [(11, "start", 1), (15, "stop", 1), (20, "start", 2)]
 
 
 def test_there_is_one_timer_and_it_is_for_the_next_event(bench):
     assert bench.clock.getDelayedCalls() == []
-    for start in (900, 300, 600):
-        bench.call("lease.create", duration=5, start=iso_time(start))
-    assert [call.getTime() for call in bench.clock.getDelayedCalls()] == [300]
+    for start in (9, 3, 6):
+        bench.call("lease.create", duration=1, start=iso_time(start))
+    assert [call.getTime() for call in bench.clock.getDelayedCalls()] == [3]
 
 
 def test_a_long_queue_is_served_and_estimated_in_turns(bench):

@@ -1,6 +1,5 @@
 """The daemon as programs meet it: real sockets, the real clock, and nothing but `xmlrpc.client`."""
 
-import http.client
 import signal
 import time
 import xmlrpc.client
@@ -10,35 +9,15 @@ import pytest
 import pytest_twisted
 from twisted.internet import reactor
 from twisted.internet.task import deferLater
-from twisted.internet.threads import deferToThread
 
 from haizead.service.daemon import Daemon
 from tests.support.lab import config_of, plain_hosts, states
 from tests.support.processes import run
+from tests.support.served import call, post
 
 
 def iso(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
-
-
-def call(url, method, *params):
-    def blocking():
-        with xmlrpc.client.ServerProxy(url) as proxy:
-            return getattr(proxy, method)(*params)
-
-    return deferToThread(blocking)
-
-
-def post(url, body, method="POST", path="/RPC2", **headers):
-    def blocking():
-        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=20)
-        connection.request(method, path, body, {"Content-Type": "text/xml"} | headers)
-        with connection.getresponse() as response:
-            answer = response.status, response.read()
-        connection.close()
-        return answer
-
-    return deferToThread(blocking)
 
 
 def until(moment):

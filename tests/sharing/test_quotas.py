@@ -96,3 +96,23 @@ def test_names_are_kept_as_spelled_and_a_misspelt_quota_is_refused():
     assert list(config_of(projects={"ML-Lab": {"Quota": {"CPU": 0.5}}}).site().projects.listed) == ["ML-Lab"]
     with pytest.raises(InputError, match=r"projects\.a\.quota\.cpus: no host has that resource; did you mean 'cpu'"):
         config_of(projects={"a": {"quota": {"cpus": 4}}}).site()
+
+
+def test_what_exceeds_a_lowered_quota_counts_in_full_once_others_have_ended(lab):
+    for duration in (6, 3600):
+        lab.submit(project="blue", vms=2, start="now", duration=duration)
+    lab.restart(projects={"blue": {"quota": {"vms": 3}}})
+    outcomes = [
+        lab.submit(project="blue", vms=vms, start=start, duration=5)["state"]
+        for vms, start in ((1, 2), (2, 99), (1, 99))
+    ]
+    assert outcomes == ["rejected", "rejected", "scheduled"]
+    lab.cancel(1)
+    assert [lab.submit(project="blue", start="now", duration=5)["state"] for _ in range(2)] == ["active", "rejected"]
+
+
+@pytest.mark.parametrize("backfilling", ["off", "aggressive"])
+def test_a_sibling_does_not_starve_a_lease_that_waits_for_their_parents_quota(backfilling):
+    stream = [{"project": "red", "duration": 700, "arrival": 250 * turn} for turn in range(40)]
+    stream.insert(5, {"project": "blue", "vms": 4, "duration": 100, "arrival": 1001})
+    assert simulate(stream, 8, projects=TREE, backfilling=backfilling, suspension="none")[5]["start"] == 1700

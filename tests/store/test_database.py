@@ -3,7 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from haizead.store.database import Database, StoreError
+from haizead.store.access import StoreError
+from haizead.store.database import Database
 from tests.support.lab import config_of
 
 

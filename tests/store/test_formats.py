@@ -9,7 +9,8 @@ import pytest
 
 from haizead.formats.lease_view import LeaseViewer
 from haizead.simulation.loop import Simulation
-from haizead.store.database import DATABASE_NAME, Database
+from haizead.store.access import DATABASE_NAME
+from haizead.store.database import Database, Selection
 from haizead.store.schema import MIGRATIONS
 from tests.support.checker import assert_sound
 from tests.support.lab import config_of, plain_hosts
@@ -30,8 +31,8 @@ def test_a_stored_site_opens_whole_and_keeps_its_promises(tmp_path, version):
     site = config.site()
     view = LeaseViewer(site.names, int).view_with_history
     with closing(Database(tmp_path, site)) as database:
-        stored, manager = database.page("all", None, 0, 100), database.restore(config.settings())
-        assert database.lease_id_for("first") == 1
+        stored, manager = database.page(Selection("all"), 0, 100), database.restore(config.settings())
+        assert database.lease_id_for("", "first") == 1
     for lease, then in zip(stored, expected, strict=True):
         assert view(lease).items() >= then.items()
     assert all([manager.memory.copies, manager.drains, manager.statistics()["revenue"], manager.memory.policy_states])

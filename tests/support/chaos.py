@@ -10,6 +10,7 @@ from haizead.model import hostset
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.outage import Outage
 from haizead.model.states import FINAL
+from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
 from haizead.simulation.loop import exit_time
 from haizead.store.records import Codec
 from tests.support import checker
@@ -118,7 +119,7 @@ class Chaos:
             fields["bid"] = random.choice([0, 0.1, 5, 100])
         if random.random() < 0.7:
             fields["image"] = random.choice([{"id": name, "size": size} for name, size in IMAGE_SIZES.items()])
-        if random.random() < 0.5:
+        if random.random() < 0.3:
             fields["runtime"] = random.randint(1, fields["duration"])
         if self.hosts is IO_HOSTS and random.random() < 0.5:
             fields["input_hosts"] = random.choice(["node1", "node[2-3]", "node[1,4]"])
@@ -176,8 +177,34 @@ class Chaos:
             self.check_forecast()
         elif dice < 0.45 and self.has_outages:
             self.make_an_outage()
+        elif dice > 0.8 and (unfinished := [lease for lease in manager.leases.values() if lease.state not in FINAL]):
+            state = self.random.choice(sorted({lease.state for lease in unfinished}))
+            self.change(self.random.choice([lease for lease in unfinished if lease.state == state]))
         else:
             self.submit(self.random_request())
+
+    def change(self, lease):
+        random, wanted, before = self.random, lease.request, self.records()
+        if random.random() < 0.7:
+            wanted = wanted._replace(duration=max(1, int(wanted.duration * random.choice([0.5, 0.9, 1.1, 2, 5]))))
+        if random.random() < 0.3 and wanted.kind in ("reservation", "deadline"):
+            wanted = wanted._replace(start=self.manager.now + random.randint(0, 200))
+        if random.random() < 0.2 and not wanted.written_as_groups:
+            wanted = resized(wanted, random.randint(1, 4))
+        try:
+            self.manager.amend(lease, wanted)
+        except ChangeRefusedError as error:
+            longest = error.longest
+        else:
+            longest = None
+        if lease.request is not wanted:
+            assert self.records() == before, "a refused change changed something"
+        if longest:
+            self.manager.amend(lease, wanted._replace(duration=longest))
+        if lease.id in self.promised:
+            self.promised[lease.id] = lease.request.start, lease.request.start + lease.request.duration
+        if lease.state == "done":
+            self.promised.pop(lease.id, None)
 
     def make_an_outage(self):
         random, manager = self.random, self.manager

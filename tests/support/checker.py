@@ -85,7 +85,7 @@ def assert_promise_kept(lease, faulty, overhead=0):
     assert lease["state"] in ("done", "rejected", "cancelled", *["failed"] * faulty), label
     if lease["state"] in ("rejected", "failed"):
         assert lease["reason"], label
-    if lease["state"] != "done":
+    if lease["state"] != "done" or "shortened to less" in lease["reason"]:
         return
     needed = lease.get("runtime", lease["duration"])
     assert lease["start"] >= lease.get("requested_start", lease["submitted"]), label

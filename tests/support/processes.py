@@ -13,6 +13,17 @@ def run(command, *args, **options):
     return subprocess.run([BIN / command, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
 
 
+def make_certificate(folder):
+    """Returns the value of `daemon.tls`."""
+    folder.mkdir()
+    files = {"certificate": str(folder / "certificate.pem"), "key": str(folder / "key.pem")}
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [*command.split(), "-out", files["certificate"], "-keyout", files["key"]], check=True, capture_output=True
+    )
+    return files
+
+
 class DaemonProcess:
     """`haizead serve` on two one-VM hosts and a free port, which it keeps across restarts."""
 

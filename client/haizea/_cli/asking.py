@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from haizea._cli.output import print_facts, print_json
+from haizea._cli.repeating import add_repeat_arguments, take_repeat
 from haizea._cli.times import parse_time, show_time
 from haizea._client import Client, new_request_id
 from haizea._durations import parse_duration
@@ -42,6 +43,7 @@ def add_request_arguments(parser: ArgumentParser) -> None:
     add_size_arguments(parser)
     parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
     parser.add_argument("--deadline", metavar="TIME", help="finish by then; --start is then the earliest start")
+    add_repeat_arguments(parser)
     parser.add_argument("--ssh-key", metavar="FILE", help="public keys to let in, such as ~/.ssh/id_ed25519.pub")
     parser.add_argument("--user-data", metavar="FILE", help="for cloud-init")
     parser.add_argument("--name", help="a label of your own")
@@ -62,6 +64,10 @@ def add_availability_arguments(parser: ArgumentParser) -> None:
 def request(client: Client, args: Namespace) -> int:
     path = args.file or args.named_file
     from_file = _read_request(path) if path else {}
+    take_repeat(from_file, args)
+    for name in _TIMES:
+        if isinstance(from_file.get(name), str):
+            from_file[name] = moment(f"{path}: {name}", from_file[name])
     fields = _with_flags(dict(from_file), args)
     for name in ("name", "preemptible", "bid", "request_id"):
         if getattr(args, name) is not None:
@@ -82,12 +88,19 @@ def request(client: Client, args: Namespace) -> int:
     if lease["state"] == "queued" and "id" in lease:
         with suppress(HaizeaError):  # the lease is made, and only its estimate would be missing
             lease = client.get(lease["id"])
-    if args.json:
-        print_json(lease)
-    else:
-        print(f"Lease {lease['id']} is {lease['state']}." if "id" in lease else f"It would be {lease['state']}.")
-        print_facts(lease, "  ")
+    _print_outcome(lease, args.json)
     return int(lease["state"] in ("rejected", "failed"))
+
+
+def _print_outcome(lease: Lease, as_json: bool) -> None:
+    if as_json:
+        print_json(lease)
+        return
+    print(f"Lease {lease['id']} is {lease['state']}." if "id" in lease else f"It would be {lease['state']}.")
+    print_facts(lease, "  ")
+    if starts := lease.get("occurrences"):
+        ids = f", leases {lease['id']} to {lease['id'] + len(starts) - 1}," if "id" in lease else ""
+        print(f"Its {len(starts)} occurrences{ids} start at:", *map(show_time, starts), sep="\n  ")
 
 
 def availability(client: Client, args: Namespace) -> int:
@@ -130,9 +143,6 @@ def _read_request(path: str) -> dict[str, Any]:
     fields = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
     if len(fields) < len(content):
         raise ValueError(f"{path}: a field is given twice")
-    for name in _TIMES:
-        if isinstance(fields.get(name), str):
-            fields[name] = moment(f"{path}: {name}", fields[name])
     return {key: value for key, value in fields.items() if value is not None}
 
 
@@ -154,8 +164,8 @@ def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
         name: getattr(args, name) for name in ("vms", "project", "input_hosts") if getattr(args, name) is not None
     }
     if args.duration is not None:
-        fields["duration"] = _parse("--duration", parse_duration, args.duration)
-    elif not fields.keys() - {"vms", "resources", "image", "project", "input_hosts"}:
+        fields["duration"] = span("--duration", args.duration)
+    elif not fields.keys() - {"vms", "resources", "image", "project", "input_hosts", "repeat"}:
         raise ValueError("say for how long, as in --duration 2h")
     return fields
 
@@ -168,6 +178,10 @@ def _overlay(fields: dict[str, Any], key: str, flags: dict[str, Any]) -> None:
 
 def moment(where: str, text: str, past: bool = False) -> str:
     return _parse(where, lambda text: parse_time(text, time.time(), past), text)
+
+
+def span(where: str, text: str) -> int:
+    return _parse(where, parse_duration, text)
 
 
 def _read_text(flag: str, path: str) -> str:

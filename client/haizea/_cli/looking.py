@@ -14,10 +14,11 @@ def add_list_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-a", "--all", dest="state", action="store_const", const="all", help="finished leases too")
     parser.add_argument("--state", help="only leases in this state, such as active or done")
     parser.add_argument("--project", help="only this project's leases")
+    parser.add_argument("--series", type=int, metavar="ID", help="only the occurrences of this series")
 
 
 def list_leases(client: Client, args: Namespace) -> int:
-    leases = list(client.leases(state=args.state, project=args.project))
+    leases = list(client.leases(state=args.state, project=args.project, series=args.series))
     rows = [
         (
             *(lease["id"], lease["name"], lease["project"], lease["kind"], lease["state"], lease["vms"]),

@@ -8,7 +8,7 @@ from io import TextIOWrapper
 from typing import NamedTuple
 
 from haizea import __version__
-from haizea._cli import asking, looking, one_lease, operating, usage
+from haizea._cli import asking, changing, events, looking, one_lease, operating, usage
 from haizea._cli.output import printable
 from haizea._client import DEFAULT_SERVER, Client
 from haizea._errors import Fault, FaultCode, Unreachable
@@ -30,6 +30,7 @@ COMMANDS = {
 haizea request --duration 30m --start now                 right now, or not at all
 haizea request --vms 2 --duration 1h --start 'tomorrow 9am' --cpu 4 --memory 8GiB
 haizea request --duration 6h --deadline 'monday 8am' --bid 20
+haizea request --vms 20 --duration 2h --start 'tuesday 9am' --repeat weekly --count 12
 haizea request lease.yaml --dry-run
 
 times, in your zone:
@@ -41,8 +42,29 @@ now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00
     "show": Command(
         "show a lease, its timeline and its history", one_lease.show, one_lease.add_id_argument, "haizea show 7"
     ),
+    "extend": Command(
+        "lengthen, shorten, move or resize a lease",
+        changing.extend,
+        changing.add_extend_arguments,
+        """haizea extend 7 30m
+haizea extend 7 2h --max         or as much of that as fits
+haizea extend 7 --duration 25m   shorter
+haizea extend 7 --start 'friday 9am' --vms 6""",
+    ),
+    "release": Command(
+        "end a running lease early, as done", changing.release, one_lease.add_id_argument, "haizea release 7"
+    ),
     "cancel": Command(
-        "cancel a lease, stopping its VMs", one_lease.cancel, one_lease.add_id_argument, "haizea cancel 7"
+        "cancel a lease, stopping its VMs",
+        changing.cancel,
+        changing.add_cancel_arguments,
+        "haizea cancel 7\nhaizea cancel 7 --series",
+    ),
+    "events": Command(
+        "show what has happened",
+        events.events,
+        events.add_arguments,
+        "haizea events\nhaizea events --follow --lease 7 --json",
     ),
     "wait": Command(
         "wait for a lease to reach a state",
@@ -138,6 +160,6 @@ def _parser() -> ArgumentParser:
 
 
 def _add_common_arguments(parser: ArgumentParser) -> None:
-    where = f"the daemon (default: $HAIZEA_SERVER, else {DEFAULT_SERVER})"
+    where = f"the daemon (default: $HAIZEA_SERVER, else the system service's socket, else {DEFAULT_SERVER})"
     parser.add_argument("--server", metavar="URL", default=SUPPRESS, help=where)
     parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")

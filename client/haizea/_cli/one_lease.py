@@ -1,4 +1,4 @@
-"""`haizea show`, `cancel` and `wait`."""
+"""`haizea show` and `wait`."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -46,7 +46,7 @@ def show(client: Client, args: Namespace) -> int:
             (each["name"], each["host"], each.get("state", "unknown"), each.get("address", ""), _shares(each))
             for each in machines
         ]
-        print_table([("NAME", "HOST", "STATE", "ADDRESS", ""), *found], "  ")
+        print_table([("NAME", "HOST", "STATE", "ADDRESS", "SHARES" * any(row[-1] for row in found)), *found], "  ")
     if lease["reservations"]:
         print("\nTimeline")
         rows = [
@@ -58,17 +58,16 @@ def show(client: Client, args: Namespace) -> int:
         ]
         print_table([("STEP", "STATE", "START", "END", "HOSTS", ""), *rows], "  ")
     print("\nHistory")
-    print_table(((show_time(change["time"]), change["state"]) for change in lease["history"]), "  ")
+    story = [
+        (each["time"], each["what"] + f" by {each.get('by')}" * ("by" in each)) for each in lease.get("changes", ())
+    ]
+    story += [(each["time"], each["state"]) for each in lease["history"]]
+    print_table(((show_time(time), what) for time, what in sorted(story, key=lambda each: each[0])), "  ")
     return 0
 
 
 def _shares(machine: Machine) -> str:
     return ", ".join(f"{device} {share:.4g} MiB/s" for device, share in machine.get("shares", {}).items())
-
-
-def cancel(client: Client, args: Namespace) -> int:
-    _print_state(client.cancel(args.id), args)
-    return 0
 
 
 def wait(client: Client, args: Namespace) -> int:
@@ -77,7 +76,7 @@ def wait(client: Client, args: Namespace) -> int:
     except ValueError as error:
         raise ValueError(f"--timeout: {error}") from None
     lease = client.wait(args.id, state=args.state, timeout=timeout)
-    _print_state(lease, args)
+    print_state(lease, args)
     return int(not has_been(lease, args.state))
 
 
@@ -91,7 +90,7 @@ def _note(step: Reservation) -> str:
     return "; ".join(note for note in notes if note)
 
 
-def _print_state(lease: Lease, args: Namespace) -> None:
+def print_state(lease: Lease, args: Namespace) -> None:
     if args.json:
         print_json(lease)
     else:

@@ -51,6 +51,9 @@ def print_facts(lease: Lease, indent: str = "") -> None:
     facts = {
         "Name": lease["name"],
         "Project": lease["project"] if lease["project"] != "default" else "",
+        "User": lease.get("user", ""),
+        "Repeats": "{rule} in {zone}".format(**lease["repeat"]) if "repeat" in lease else "",
+        "Series": lease.get("series", ""),
         "Kind": lease["kind"] + ", preemptible" * lease["preemptible"],
         "VMs": show_vms(lease),
         "Image": lease["image"]["id"] if "image" in lease else "",
@@ -66,6 +69,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
         "Input on": lease.get("input_hosts", ""),
+        "Reads from": show_hosts(runs[-1].get("reads_from", {})) if runs else "",
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
         "Reason": lease["reason"],
         "Expected start": show_time(lease.get("expected_start")),

@@ -38,28 +38,39 @@ class Admission:
         self._deadline_admission = DeadlineAdmission(plan, deadlines, booker, openings.first_room_once_cleared)
 
     def admit(self, lease: Lease) -> None:
-        plan = self._plan
-        plan.touch(lease)
-        quote = self._decide(lease, for_real=True)
+        quote = self.decide(lease, for_real=True)
         if quote and lease.price is not None and lease.request.bid is not None:
-            plan.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
-        if lease.state == "rejected":
-            return
-        plan.leases[lease.id] = lease
-        if lease.run:
-            self._runner.launch(lease, lease.run)
-        elif lease.request.kind == "best-effort":
-            plan.enqueue(lease)
-        else:
-            lease.become("queued", plan.now)
-            self._auction.note_arrival(lease)
-            self._auction.enter(lease)
+            self._plan.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
+        self.enter([lease])
+
+    def enter(self, decided: list[Lease]) -> None:
+        plan = self._plan
+        for lease in decided:
+            plan.touch(lease)
+            if lease.state == "rejected":
+                continue
+            plan.leases[lease.id] = lease
+            if lease.run:
+                self._runner.launch(lease, lease.run)
+            elif lease.request.kind == "best-effort":
+                plan.enqueue(lease)
+            else:
+                lease.become("queued", plan.now)
+                self._auction.note_arrival(lease)
+                self._auction.enter(lease)
 
     def preview(self, lease: Lease) -> None:
         """Leaves the lease as `admit` would, and everything else as it was."""
-        self._decide(lease, for_real=False)
+        self.decide(lease, for_real=False)
         if lease.state != "rejected":
             lease.become("scheduled" if lease.runs else "queued", self._plan.now)
+
+    def book_afresh(self, lease: Lease) -> str:
+        """For a promise that has been changed, and has no run. Returns why it does not fit, if it does not."""
+        lease.price = None
+        if self._book_at_a_price(lease, for_real=True)[0]:
+            return ""
+        return reasons.too_dear(lease) if is_too_dear(lease) else self._why_not(lease)[0]
 
     def readmit(self, lease: Lease) -> bool:
         """Books a deadline lease that has lost its runs as if it were new."""
@@ -70,12 +81,12 @@ class Admission:
         start = self._openings.earliest_start(lease, after)
         return None if why_barred(self._plan.site, lease.request._replace(start=start), self._plan.now) else start
 
-    def _decide(self, lease: Lease, for_real: bool) -> Quote | None:
+    def decide(self, lease: Lease, for_real: bool) -> Quote | None:
         """Rejects the lease, books it, or leaves it to wait."""
         plan = self._plan
         plan.newcomer = lease
         lease.become("pending", plan.now)
-        if reason := self._objection(lease):
+        if reason := self.objection(lease):
             lease.become("rejected", plan.now, reason)
             return None
         if lease.request.kind == "best-effort" or self._auction.takes(lease):
@@ -83,19 +94,22 @@ class Admission:
         else:
             booked, quote = self._book_at_a_price(lease, for_real)
             if not booked and not is_too_dear(lease):
-                self._reject(lease)
+                reason, last_tried = self._why_not(lease)
+                lease.earliest_start = self.earliest_start(lease, last_tried + 1)
+                lease.become("rejected", plan.now, reason)
         if is_too_dear(lease):
             lease.outcome = "too dear"
             lease.become("rejected", plan.now, reasons.too_dear(lease))
         return quote
 
-    def _objection(self, lease: Lease) -> str:
+    def objection(self, lease: Lease) -> str:
         plan = self._plan
         reason = why_barred(plan.site, lease.request, plan.now) or why_impossible(plan.site, lease.demand)
         if not reason and "admission" in plan.policies:
             reason = plan.policies.refusal(lease, site_for_policies(plan, [lease]))
         if (
             not reason
+            and not lease.run
             and self._auction.takes(lease)
             and self._auction.is_too_late(lease, self._auction.first_round(lease))
         ):
@@ -136,18 +150,22 @@ class Admission:
             self._plan.journal.set(lease, "runs", [run])
         return booked
 
-    def _reject(self, lease: Lease) -> None:
+    def _why_not(self, lease: Lease) -> tuple[str, int]:
+        """With the last start that is known not to fit."""
         plan = self._plan
         start = plan.now + plan.settings.boot_time if lease.request.start is None else lease.request.start
-        if lease.request.kind == "deadline":
-            start = max(start, plan.now + plan.settings.boot_time)
-            over_quota = why_over_quota(plan.table, lease, start, lease.request.deadline or start)
-            reason = f"{reasons.misses_deadline(lease, start)} {over_quota}".rstrip()
-            start = max(start - 1, latest_start(lease))
-        else:
-            reason = self._openings.why_not(lease, start, self._booker.run_for(lease, start).booking)
-        lease.earliest_start = self.earliest_start(lease, start + 1)
-        lease.become("rejected", plan.now, reason)
+        if lease.request.kind != "deadline":
+            return self._openings.why_not(lease, start, self._booker.run_for(lease, start).booking), start
+        start = max(start, plan.now + plan.settings.boot_time)
+        over_quota = why_over_quota(plan.table, lease, start, lease.request.deadline or start)
+        return f"{reasons.misses_deadline(lease, start)} {over_quota}".rstrip(), max(start - 1, latest_start(lease))
+
+
+def as_previewed(lease: Lease, now: int) -> Lease:
+    """A copy that outlasts the trial in which the lease was booked."""
+    copy = replace(lease, run=None, runs=[_copy(run) for run in lease.runs])
+    copy.become("scheduled", now)
+    return copy
 
 
 def _copy(run: Run) -> Run:

@@ -48,6 +48,10 @@ class Auction:
         self._plan.bidders[lease.id] = lease
         self._next_round = min(self._next_round, self.first_round(lease))
 
+    def note_change(self, lease: Lease) -> None:
+        if lease.id in self._plan.bidders:
+            self.enter(lease)
+
     def note_arrival(self, lease: Lease) -> None:
         bid, round_time = self._bid(lease), -(-self._plan.now // self._interval) * self._interval
         self.recent.append((round_time, bid.amount, bid.share * bid.seconds))
@@ -63,7 +67,7 @@ class Auction:
         self.last_round = plan.now
         entrants = [lease for lease in plan.bidders.values() if self._first_start() >= (lease.request.start or 0)]
         entrants = [lease for lease in entrants if not self.is_too_late(lease, plan.now)]
-        self._bids = {lease.id: self._bids.get(lease.id) or self._bid(lease) for lease in entrants}
+        self._bids = {lease.id: self._bid(lease) for lease in entrants}
         winners: list[tuple[Lease, Run]] = []
         if "ranking" in plan.policies:
             order = plan.policies.order("ranking", list(self._bids.values()), self._market())

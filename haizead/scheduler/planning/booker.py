@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from haizead.model.booking import Booking
+from haizead.model.booking import Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
 from haizead.scheduler.planning.occupancy import Occupancy
@@ -42,6 +42,32 @@ class Booker:
             if booked:
                 trial.keep()
         return booked
+
+    def prolong(self, lease: Lease, booking: Booking, end: int) -> bool:
+        """Keeps a promise on its hosts until `end`, at the cost of whatever a new one could displace."""
+        plan = self._plan
+
+        def extend() -> bool:
+            with plan.journal.trial() as trial:
+                held = booking.placement
+                # Moving other bookings may move this one too, if it has not begun.
+                if extended := plan.placer.extend(booking, end, end, repack=True) and booking.placement == held:
+                    trial.keep()
+            return extended
+
+        def preempt() -> bool:
+            more = Booking(lease.id, booking.end, end, booking.demand, booking.placement, pinned=True)
+            with plan.journal.trial() as trial:
+                if not self._preemptor.make_room(lease, True, more, ~hosts_of(booking.placement)):
+                    return False
+                plan.table.remove(more)
+                if extended := extend():
+                    trial.keep()
+            return extended
+
+        if plan.outranking_queue(partial(self.loosening, booking.end, end, extend)):
+            return True
+        return booking.start <= plan.now and plan.outranking_queue(preempt, at_once=True)
 
     def loosening(self, start: int, end: int, change: Callable[[], bool]) -> bool:
         """Makes a change, if need be by moving reservations of that period off the hosts that have their image."""

@@ -19,6 +19,7 @@ from haizead.scheduler.planning.overheads import Overheads
 from haizead.scheduler.planning.placer import Placer
 from haizead.slots.journal import Journal
 from haizead.slots.load import Load, Offer
+from haizead.slots.overdraft import Overdraft
 from haizead.slots.table import SlotTable
 from haizead.slots.turns import Turns
 
@@ -36,6 +37,7 @@ class Plan:
         self.overheads = Overheads(site, settings)
         self.journal = Journal()
         self.table = SlotTable(site, now, self.journal)
+        self.overdraft = Overdraft(self.table)
         self.disks: Turns[tuple[Run, str]] = Turns(self.journal)  # suspends and resumes
         self.network: Turns[Run] = Turns(self.journal)  # migrations
         self.placer = Placer(self.table, self._moved, self._offers_in_order if "host_selection" in policies else None)

@@ -1,6 +1,5 @@
 """Holds leases against their projects' limits, and names the one that is in the way."""
 
-from haizead.model.booking import Booking
 from haizead.model.lease import Lease
 from haizead.model.quotas import Quota, countable
 from haizead.model.request import Request
@@ -32,8 +31,9 @@ def why_over_quota(table: SlotTable, lease: Lease, start: int, end: int) -> str:
     if lease.future_booking:
         end = min(end, lease.future_booking.start)
     for quota, left in short_quotas(table, lease, start, end).items():
-        return f"It needs {_amount(quota, quota.amount_in(lease.demand.quota))}, and {_spelled(quota)}, " + (
-            f"of which its other leases leave {_amount(quota, left)}." if left else "all taken by its other leases."
+        return (
+            f"It needs {_amount(quota, countable(lease.request.groups)[quota.resource])}, and {_spelled(quota)}, "
+            + (f"of which its other leases leave {_amount(quota, left)}." if left else "all taken by its other leases.")
         )
     return ""
 
@@ -46,16 +46,6 @@ def short_quotas(table: SlotTable, lease: Lease, start: int, end: int) -> dict[Q
         if left < quota.amount_in(lease.demand.quota):
             short[quota] = left
     return short
-
-
-def fit_to_quota(table: SlotTable, lease: Lease, booking: Booking) -> None:
-    """A promise made before a quota was lowered is kept: it is charged only what the quota has left."""
-    charge = lease.demand.quota
-    for quota, left in short_quotas(table, lease, booking.start, booking.end).items():
-        charge -= (quota.amount_in(charge) - left) << quota.shift
-    if charge != lease.demand.quota:
-        lease.demand = lease.demand.with_quota(charge)
-    booking.demand = lease.demand
 
 
 def _spelled(quota: Quota) -> str:

@@ -42,9 +42,9 @@ def deadlines_in_the_way(ids: list[int]) -> str:
 def misses_deadline(lease: Lease, first_start: int) -> str:
     window = (lease.request.deadline or 0) - first_start
     if window < lease.work:
-        return (
-            f"It needs {lease.work} s, and has only {max(0, window)} s from its first possible start to its deadline."
-        )
+        worst = " at its least share of bandwidth" * bool(lease.pace)
+        needs = f"It needs {lease.work} s{worst}"
+        return f"{needs}, and has only {max(0, window)} s from its first possible start to its deadline."
     return "No room was found for it to finish by its deadline without breaking a promise to another lease."
 
 

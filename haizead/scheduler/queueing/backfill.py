@@ -9,6 +9,7 @@ from haizead.model.settings import UNLIMITED
 from haizead.scheduler.planning.plan import Plan, queue_key
 from haizead.scheduler.queueing.adjuster import Adjuster
 from haizead.scheduler.queueing.order import reorder_queue
+from haizead.scheduler.queueing.quota_line import QuotaLine
 from haizead.scheduler.queueing.starter import Starter, Terms
 from haizead.scheduler.running.runner import Runner
 
@@ -30,7 +31,7 @@ class Backfiller:
         self._unadjusted: list[Lease] = []  # leases with a run that could be better, the oldest last
         self._bookings_left = self._first_allowance = plan.settings.future_bookings
         self._starts_left = UNLIMITED  # until the part of the queue that a policy has ordered may be used up
-        self._at_quota: set[str] = set()  # projects with a lease that waits for their quota
+        self._quota_line = QuotaLine(plan)
         self._blocked = False  # without backfilling, nobody passes a lease that does not fit
         self._next_due = FOREVER
         self._terms = Terms()
@@ -118,7 +119,8 @@ class Backfiller:
             self._bookings_left = min(self._bookings_left, max(1, reorder_queue(plan)))
             self._starts_left = plan.policies.depth() or UNLIMITED
         self._first_allowance = self._bookings_left
-        self._at_quota.clear()
+        if plan.site.quotas.guards:
+            self._quota_line = QuotaLine(plan)
         plan.queue_may_move = self._blocked = False
         self._untried = deque(plan.queue)
         self._unsorted = plan.settings.backfill_order == "shortest"
@@ -135,32 +137,27 @@ class Backfiller:
             self._adjuster.adjust(self._unadjusted.pop())
 
     def _start_or_book(self, lease: Lease) -> None:
-        at_quota = bool(lease.demand.quota) and self._is_at_quota(lease)
+        """The first lease that waits for a quota blocks nobody, and has a future booking beyond the usual number."""
+        line = self._quota_line if lease.demand.quota and not self._conservative else None
+        lacking = line.lacking(lease, self._starter.ready_time(lease)) if line else None
         if booking := lease.future_booking:
             self._move_up(lease, booking)
-        elif lease.request.project in self._at_quota and (at_quota or not self._plan.settings.future_bookings):
+        elif line and line.must_yield(lease, lacking or set()):
             return
         elif not self._start(lease, self._terms._replace(repack=lease is self._plan.queue[0])):
-            self._blocked = not self._bookings_left and not at_quota and not self.waits_for_hosts(lease)
+            self._blocked = not self._bookings_left and not lacking and not self.waits_for_hosts(lease)
             if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
                 self._plan.give_future_booking(lease, booking)
                 if self._starter.needs_link(lease):
                     self._move_up(lease, booking)
-        if at_quota and not self._conservative:
-            self._at_quota.add(lease.request.project)
+        if line and lacking and lease.waiting:
+            line.join(lacking)
         if booking := lease.future_booking:
-            self._bookings_left -= bool(self._bookings_left) and not at_quota
+            self._bookings_left = max(0, self._bookings_left - (not lacking))
             now, due = self._plan.now, self._starter.due_time(lease, booking.start)
             self._next_due = min(self._next_due, due if due > now else min(booking.start, now + RETRY_PAUSE_S))
             if self._starter.needs_link(lease) and due < self._terms.link_until:
                 self._terms = Terms(link_until=due)
-
-    def _is_at_quota(self, lease: Lease) -> bool:
-        """Then it holds up its own project alone: it blocks nobody else, and uses up no future booking."""
-        start = self._starter.ready_time(lease)
-        end = start + self._plan.overheads.hold_lengths(lease)[1]
-        end = min(end, lease.future_booking.start) if lease.future_booking else end
-        return self._plan.table.totals_fit_until(lease.demand.quota, start, end) < end
 
     def _start(self, lease: Lease, terms: Terms) -> bool:
         if run := self._starter.start(lease, terms):

@@ -9,9 +9,8 @@ from haizead.scheduler.planning.deadlines import DeadlinePlanner
 from haizead.scheduler.planning.fitter import Fitter
 from haizead.scheduler.planning.openings import why_impossible
 from haizead.scheduler.planning.plan import Plan
-from haizead.scheduler.planning.quotas import fit_to_quota
 from haizead.scheduler.planning.staging import Stager
-from haizead.scheduler.repairing.healing import Healer
+from haizead.scheduler.repairing.healing import AT_RISK, Healer
 from haizead.scheduler.running.runner import Runner
 from haizead.slots.load import Load
 
@@ -44,11 +43,13 @@ class Recovery:
         self._line_up([lease for lease in leases if lease.waiting])
         plan.queue_may_move = True
         runs = [(lease, lease.run) for lease in leases if lease.run]
-        stranded = [lease for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
         planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
         planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
-        unbooked = [(lease, run) for lease, run in planned if not self._rebook(run)]
-        torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run)]]
+        with plan.overdraft.unlimited():
+            stranded = [lease for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
+            unbooked = [(lease, run) for lease, run in planned if lease.reason != AT_RISK and not self._rebook(run)]
+            torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run)]]
+        unbooked += [(lease, run) for lease, run in planned if lease.reason == AT_RISK and not self._rebook(run)]
         self._stager.restore(leases)
         for lease, run in runs:
             if not lease.demand.impossible:
@@ -83,8 +84,6 @@ class Recovery:
 
     def _rebook(self, run: Run) -> bool:
         table, booking = self._plan.table, run.booking
-        if booking.demand.quota:
-            fit_to_quota(table, self._plan.leases[booking.lease_id], booking)
         fits = not booking.demand.impossible and bool(booking.placement)
         if fits := fits and table.admits(booking.demand, booking.placement, booking.start, booking.end):
             table.add(booking)
@@ -93,8 +92,8 @@ class Recovery:
     def _restore_future_bookings(self) -> None:
         plan = self._plan
         bookings_left = plan.settings.future_bookings
-        if bookings_left and plan.site.quotas.guards:
-            bookings_left += len(plan.site.projects.listed)
+        if bookings_left:
+            bookings_left += plan.site.quotas.guards.bit_count()  # one for the first lease that waits for each quota
         unplaced_allowed = not plan.table.irregular
         for lease in plan.queue:
             booking, lease.future_booking = lease.future_booking, None

@@ -58,7 +58,7 @@ class Runner:
             step = run.next_step
             self._agenda.set(lease.id, min(run.booking.start, step.start if step else FOREVER), STARTS)
         else:
-            self._agenda.set(lease.id, _work_end(lease, run) if run.phase == "running" else 0, ENDS)
+            self._agenda.set(lease.id, lease.work_end if run.phase == "running" else 0, ENDS)
 
     def run_due(self) -> None:
         while (lease_id := self._agenda.pop_due(self._plan.now)) is not None:
@@ -229,7 +229,7 @@ class Runner:
 
     def _work(self, lease: Lease, run: Run) -> None:
         now = self._plan.now
-        if now < (end := _work_end(lease, run) if lease.pace else run.end):
+        if now < (end := lease.work_end if lease.pace else run.end):
             self._agenda.set(lease.id, end, ENDS)
             return
         assert run.started is not None
@@ -278,7 +278,3 @@ class Runner:
             self.exits.end(lease, "failed", reason)
         else:
             self.exits.give_up(lease, run, reason, lose_work=verb != "migrate")
-
-
-def _work_end(lease: Lease, run: Run) -> int:
-    return min(run.end, lease.pace.time_for(lease.pace.work)) if lease.pace else run.end

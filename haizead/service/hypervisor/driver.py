@@ -48,21 +48,30 @@ class LibvirtDriver:
         self._catalogue = config.catalogue()
         self._template = read_template(options.template)
         self._naming = Naming(site_id)
-        self._silent = silent
-        self._hosts = {
-            node.name: Host(reactor, Machines(node, self._naming), options, self._on_health, self._on_survey)
-            for node in nodes
-        }
+        self._first_hosts = nodes, silent
+        self._hosts: dict[str, Host] = {}
         self._throttle = Throttle(options.timeout)
         self.rates = Rates()
 
     def start(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._warden = Warden(supervisor, self._hosts, self._naming, self._image_file, self._options.timeout)
-        for name, host in self._hosts.items():
-            if name in self._silent:
-                host.note_silence(self._silent[name])
-        for host in self._hosts.values():
+        self.use_hosts(*self._first_hosts)
+
+    def use_hosts(self, nodes: list[Node], silent: Mapping[str, str]) -> None:
+        """A host that it has already is left as it is, with its calls under way."""
+        for name in self._hosts.keys() - {node.name for node in nodes}:
+            self._hosts.pop(name).stop()
+        added = [
+            Host(self._reactor, Machines(node, self._naming), self._options, self._on_health, self._on_survey)
+            for node in nodes
+            if node.name not in self._hosts
+        ]
+        self._hosts.update({host.name: host for host in added})
+        for host in added:
+            if host.name in silent:
+                host.note_silence(silent[host.name])
+        for host in added:
             host.look()
 
     def stop(self) -> None:
@@ -206,9 +215,12 @@ class LibvirtDriver:
 
     def _on_health(self, host: Host) -> None:
         supervisor = self._supervisor
-        supervisor.tell(
-            lambda: supervisor.manager.set_health(supervisor.manager.site.names.find(host.name), host.health)
-        )
+
+        def tell() -> None:
+            supervisor.manager.set_health(supervisor.manager.site.names.find(host.name), host.health)
+            supervisor.announce("host", host=host.name, what=host.health)
+
+        supervisor.tell(tell)
 
     def _on_survey(self, host: Host) -> Awaitable[bool]:
         self._throttle.adjust(self._supervisor.manager, host)

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from twisted.internet.defer import Deferred
@@ -10,7 +11,8 @@ from haizea import Fault, FaultCode, _wire
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
-from haizead.service.method import Method
+from haizead.service.api.access import Caller, Gate
+from haizead.service.api.method import Method
 
 LONGEST_MULTICALL = 1000
 CALLS_PER_TURN = 25
@@ -19,28 +21,42 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, methods: Mapping[str, Method], pause: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, methods: Mapping[str, Method], gate: Gate, pause: Callable[[], Awaitable[None]]) -> None:
+        self.gate = gate
+        self.outcomes: Counter[str] = Counter()
         self._pause = pause
         self._methods = methods
-        self._system: dict[str, Callable[[object], Awaitable[object]]] = {
+        self._system: dict[str, Callable[[object, Caller], Awaitable[object]]] = {
             "system.listMethods": self._list_methods,
             "system.methodHelp": self._method_help,
             "system.multicall": self._multicall,
         }
 
-    async def call(self, name: object, params: Sequence[object]) -> object:
+    async def call(self, name: object, params: Sequence[object], caller: Caller) -> object:
         """Raises nothing but `Fault`."""
         try:
+            result = await self._call(name, params, caller)
+        except Fault as fault:
+            self.outcomes[str(int(fault.code))] += 1
+            raise
+        self.outcomes["200"] += 1
+        return result
+
+    async def _call(self, name: object, params: Sequence[object], caller: Caller) -> object:
+        try:
+            self.gate.count_call(caller)
             name = self._known(name)
             if len(params) > 1:
                 raise InputError(f"{name} takes one argument, not {len(params)}; see system.methodHelp")
             argument = params[0] if params and params[0] is not None else {}
             if name in self._system:
-                return await self._system[name](argument)
+                return await self._system[name](argument, caller)
             if not isinstance(argument, dict):
                 raise InputError(f"{name} takes a struct of fields, not {quoted(argument)}; see system.methodHelp")
             method = self._methods[name]
-            return await method.run(validate(method.check, argument))
+            if method.for_admins and not caller.is_admin:
+                raise Fault(FaultCode.NOT_ALLOWED, f"{name} is for admins")
+            return await method.run(validate(method.check, argument), caller)
         except (InputError, InvalidRequestError) as error:
             raise Fault(FaultCode.INVALID, "; ".join(str(error).splitlines())) from None
         except Fault:
@@ -54,17 +70,17 @@ class Dispatcher:
             return name
         raise InputError(f"there is no method {quoted(name)}; {suggestion(str(name), [*self._methods, *self._system])}")
 
-    async def _list_methods(self, _: object) -> list[str]:
+    async def _list_methods(self, _: object, __: Caller) -> list[str]:
         """Returns the names of the methods."""
         return sorted([*self._methods, *self._system])
 
-    async def _method_help(self, argument: object) -> str:
+    async def _method_help(self, argument: object, _: Caller) -> str:
         """name
         Returns the fields that the method takes, and what it does."""
         name = self._known(argument.get("name") if isinstance(argument, dict) else argument)
         return inspect.getdoc(self._system.get(name) or self._methods[name].run) or ""
 
-    async def _multicall(self, calls: object) -> list[object]:
+    async def _multicall(self, calls: object, caller: Caller) -> list[object]:
         """[{methodName, params}, ...]
         Makes the calls in order, and returns [result] or {faultCode, faultString} for each."""
         if not isinstance(calls, list):
@@ -74,17 +90,17 @@ class Dispatcher:
         # They are begun without waiting for one another, so that they share commits.
         pending = []
         for number, call in enumerate(calls, 1):
-            pending.append(Deferred.fromCoroutine(self._one_of_many(call)))
+            pending.append(Deferred.fromCoroutine(self._one_of_many(call, caller)))
             if not number % CALLS_PER_TURN:
                 await self._pause()
         return [await outcome for outcome in pending]
 
-    async def _one_of_many(self, call: object) -> object:
+    async def _one_of_many(self, call: object, caller: Caller) -> object:
         if not isinstance(call, dict) or not isinstance(call.get("params", []), list):
             return _wire.fault_struct(FaultCode.INVALID, "a call is a struct of methodName and an array of params")
         if call.get("methodName") == "system.multicall":
             return _wire.fault_struct(FaultCode.INVALID, "system.multicall cannot be nested")
         try:
-            return [await self.call(call.get("methodName"), call.get("params", []))]
+            return [await self.call(call.get("methodName"), call.get("params", []), caller)]
         except Fault as fault:
             return _wire.fault_struct(fault.code, fault.message)

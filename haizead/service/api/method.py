@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from haizead.formats.validation import Check
+from haizead.service.api.access import Caller
 
 Fields = dict[str, Any]
 
 
 class Method(NamedTuple):
     check: Check
-    run: Callable[[Fields], Awaitable[object]]
+    run: Callable[[Fields, Caller], Awaitable[object]]
+    for_admins: bool = False

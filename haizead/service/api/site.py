@@ -7,15 +7,17 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.host_view import host_views
 from haizead.formats.lease_view import View
-from haizead.formats.request import SIZE_FIELDS, now_or, request_of
+from haizead.formats.request import SIZE_FIELDS, now_or
 from haizead.formats.usage_view import usage_views
 from haizead.formats.validation import quoted, record
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
+from haizead.service.api.access import Caller
+from haizead.service.api.creating import request_for
+from haizead.service.api.images import Images
+from haizead.service.api.method import Fields, Method
 from haizead.service.engine import Engine
-from haizead.service.images import Images
-from haizead.service.method import Fields, Method
 
 HOSTS_PER_TURN = 1000
 USAGE_PERIOD_S = 30 * 86400
@@ -34,45 +36,45 @@ class SiteApi:
             "site.hosts": Method(record({}), self._hosts),
             "site.availability": Method(_AVAILABILITY, self._availability),
             "site.images": Method(record({}), self._list_images),
-            "site.rates": Method(record({}), self._rates),
-            "site.statistics": Method(record({}), self._statistics),
+            "site.rates": Method(record({}), self._rates, for_admins=True),
+            "site.statistics": Method(record({}), self._statistics, for_admins=True),
             "site.usage": Method(_USAGE, self._usage),
-            "host.drain": Method(record(_DRAIN, required=["name"]), self._drain),
-            "host.enable": Method(record(_NAME, required=["name"]), self._enable),
+            "host.drain": Method(record(_DRAIN, required=["name"]), self._drain, for_admins=True),
+            "host.enable": Method(record(_NAME, required=["name"]), self._enable, for_admins=True),
         }
 
-    async def _hosts(self, _: Fields) -> list[View]:
+    async def _hosts(self, _: Fields, __: Caller) -> list[View]:
         """Returns each host as {name, state, capacity, use, vms}, with any reason and drain."""
         self._engine.refresh()
         return await self._views(self._engine.manager.site.hosts)
 
-    async def _availability(self, fields: Fields) -> View:
+    async def _availability(self, fields: Fields, caller: Caller) -> View:
         """{duration, vms, resources, groups, image, project, input_hosts, after}
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
         self._engine.refresh()
-        manager, request = self._engine.manager, request_of(self._images.completed(fields))
+        manager, request = self._engine.manager, request_for(caller, self._images.completed(fields))
         after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
         start = manager.earliest_start(request, after)
         answer = {"reason": manager.why_never(request)} if start is None else {"earliest_start": values.iso_time(start)}
         await self._engine.saved()
         return answer
 
-    async def _list_images(self, _: Fields) -> list[View]:
+    async def _list_images(self, _: Fields, __: Caller) -> list[View]:
         """Returns the images that a lease may name, as {id, size}."""
         return [{"id": image.id, "size": image.size_mib} for image in self._images.on_offer()]
 
-    async def _rates(self, _: Fields) -> list[View]:
+    async def _rates(self, _: Fields, __: Caller) -> list[View]:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
         return self._engine.driver.rates.views(self._engine.settings)
 
-    async def _statistics(self, _: Fields) -> View:
+    async def _statistics(self, _: Fields, __: Caller) -> View:
         """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
         self._engine.refresh()
         figures = self._engine.manager.statistics()
         await self._engine.saved()
         return figures
 
-    async def _usage(self, fields: Fields) -> View:
+    async def _usage(self, fields: Fields, caller: Caller) -> View:
         """{start, end}
         Returns {start, end, projects}: the share, quota, use and charges of each, by default in the last 30 days."""
         self._engine.refresh()
@@ -82,9 +84,10 @@ class SiteApi:
         if (start := times.get("start", end - USAGE_PERIOD_S)) > end:
             raise InputError("start: must not be after the end")
         projects = usage_views(manager.site.projects, await self._engine.usage(start, end))
+        projects = [view for view in projects if caller.may_use(view["project"])]
         return {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}
 
-    async def _drain(self, fields: Fields) -> View:
+    async def _drain(self, fields: Fields, caller: Caller) -> View:
         """{name, start, end, dry_run}
         Takes the host out of use from start (default: now) to end (default: until host.enable). Returns the host,
         with leases: the {id, effect} of each lease that was to use it. A dry run changes nothing."""
@@ -98,18 +101,20 @@ class SiteApi:
             raise InputError("end: must be after the start, and in the future")
         manager = engine.manager.rehearsal() if fields.get("dry_run") else engine.manager
         effects = manager.set_drain(host, Outage(host, start, end))
-        engine.settle(even_if_no_lease_changed=not fields.get("dry_run"))
+        if not fields.get("dry_run"):
+            period = {"start": values.iso_time(start), "end": None if end == FOREVER else values.iso_time(end)}
+            engine.announce("host", host=fields["name"], what="drained", by=caller.name, **period)
         (view,) = await self._views(host)
         return view | {"leases": [{"id": key, "effect": effect} for key, effect in sorted(effects.items())]}
 
-    async def _enable(self, fields: Fields) -> View:
+    async def _enable(self, fields: Fields, caller: Caller) -> View:
         """{name}
         Ends or calls off the host's drain, and returns the host."""
         await self._engine.writable()
         self._engine.refresh()
         host = self._host(fields["name"])
         self._engine.manager.set_drain(host, None)
-        self._engine.settle(even_if_no_lease_changed=True)
+        self._engine.announce("host", host=fields["name"], what="enabled", by=caller.name)
         (view,) = await self._views(host)
         return view
 

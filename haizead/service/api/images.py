@@ -9,7 +9,7 @@ from haizead.enactment.catalogue import inspect_image
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion
 from haizead.model.request import Image
-from haizead.service.method import Fields
+from haizead.service.api.method import Fields
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,69 @@
+"""`haizea extend`, `release` and `cancel`."""
+
+from argparse import ArgumentParser, Namespace
+from datetime import datetime
+
+from haizea._cli.asking import moment, span
+from haizea._cli.one_lease import add_id_argument, print_state
+from haizea._cli.output import print_facts
+from haizea._client import Client
+
+
+def add_extend_arguments(parser: ArgumentParser) -> None:
+    add_id_argument(parser)
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("more", nargs="?", metavar="DURATION", help="how much longer")
+    length.add_argument("--by", metavar="DURATION", help="the same")
+    length.add_argument("-d", "--duration", help="its whole new duration, longer or shorter")
+    length.add_argument("--until", metavar="TIME", help="its new end")
+    parser.add_argument("--max", action="store_true", help="take as much as fits, up to any length that is given")
+    parser.add_argument("--start", metavar="TIME", help="move a lease that has not started")
+    parser.add_argument("-n", "--vms", metavar="N", help="resize a lease that has not started")
+    parser.add_argument("--bid", metavar="AMOUNT", help="the most that you will now pay")
+
+
+def add_cancel_arguments(parser: ArgumentParser) -> None:
+    add_id_argument(parser)
+    parser.add_argument("--series", action="store_true", help="with every unfinished occurrence of its series")
+
+
+def extend(client: Client, args: Namespace) -> int:
+    start = args.start and moment("--start", args.start)
+    duration = _new_duration(client, args, start)
+    if duration is None and not (args.max or start or args.vms or args.bid):
+        raise ValueError(f"say by how much, as in 'haizea extend {args.id} 30m'")
+    lease = client.update(args.id, duration=duration, start=start, vms=args.vms, bid=args.bid, longest=args.max)
+    print_state(lease, args)
+    if not args.json:
+        print_facts(lease, "  ")
+    return 0
+
+
+def release(client: Client, args: Namespace) -> int:
+    print_state(client.release(args.id), args)
+    return 0
+
+
+def cancel(client: Client, args: Namespace) -> int:
+    lease = client.cancel(args.id, series=args.series)
+    if args.series and not args.json:
+        print(f"Series {lease['series']} is cancelled; occurrences that were left: {len(lease['cancelled'])}.")
+    else:
+        print_state(lease, args)
+    return 0
+
+
+def _new_duration(client: Client, args: Namespace, start: str | None) -> int | None:
+    if args.duration:
+        return span("--duration", args.duration)
+    if more := args.more or args.by:
+        return span("the extension", more) + client.get(args.id)["duration"]
+    if not args.until:
+        return None
+    lease, until = client.get(args.id), moment("--until", args.until)
+    if lease["kind"] not in ("reservation", "immediate") or "end" not in lease or until == "now":
+        raise ValueError(
+            "--until: takes a later time, for a reservation or an immediate lease; give a duration instead"
+        )
+    reference, length = (start, 0) if start else (lease["end"], lease["duration"])
+    return length + int((datetime.fromisoformat(until) - datetime.fromisoformat(reference)).total_seconds())

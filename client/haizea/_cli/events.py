@@ -1,0 +1,47 @@
+"""`haizea events`."""
+
+from argparse import ArgumentParser, Namespace
+from itertools import chain
+
+from haizea._cli.output import printable
+from haizea._cli.times import show_time
+from haizea._client import Client
+from haizea._types import Event
+
+SHOWN_AT_FIRST = 20
+_FATES = {"end": "ends", "suspend": "is to be suspended", "requeue": "is to be stopped and queued again"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-f", "--follow", action="store_true", help="go on printing them as they happen")
+    parser.add_argument(
+        "--after", type=int, metavar="ID", help=f"all since that event (default: the last {SHOWN_AT_FIRST})"
+    )
+    parser.add_argument("--lease", type=int, metavar="ID", help="only this lease's")
+
+
+def events(client: Client, args: Namespace) -> int:
+    import json
+
+    first = client.call(
+        "events.since",
+        {"lease": args.lease} | ({"last": SHOWN_AT_FIRST} if args.after is None else {"after": args.after}),
+    )
+    for event in chain(first["events"], client.events(after=first["next"], lease=args.lease, follow=args.follow)):
+        line = f"{event['id']:>6}  {show_time(event['time'])}  {_sentence(event)}"
+        print(json.dumps(event) if args.json else printable(line), flush=True)
+    return 0
+
+
+def _sentence(event: Event) -> str:
+    subject, what = f"lease {event['lease']}" if "lease" in event else event.get("host", ""), event.get("what", "")
+    match event["type"]:
+        case "state":
+            return f"{subject} is {event['state']}. {event.get('reason', '')}".rstrip()
+        case "notice":
+            return f"{subject}: {event['reason']}"
+        case "warning":
+            return f"warning: {subject} {_FATES.get(what, what)} at {show_time(event['at'])}"
+        case "reload":
+            return "the configuration is reloaded"
+    return f"{subject}: {what or event['type']}" + (f" by {event['by']}" if "by" in event else "")

@@ -1,0 +1,27 @@
+"""`haizead backup`."""
+
+from argparse import Namespace
+from contextlib import ExitStack
+
+from haizead.cli.places import config_and_state
+from haizead.formats.errors import InputError
+from haizead.store import access
+
+
+def run(args: Namespace) -> int:
+    _, state = config_and_state(args)
+    database = state / access.DATABASE_NAME
+    if args.file.is_dir() or args.file.resolve().parent == state.resolve():
+        raise InputError(f"{args.file}: name a file outside the state directory")
+    if not args.restore:
+        access.copy_database(database, args.file)
+        print(f"{state} is backed up in {args.file}.")
+        return 0
+    if any(state.glob(f"{access.DATABASE_NAME}*")):
+        raise OSError(f"{state} has a database already; stop the daemon, and move the directory aside")
+    access.prepare(state)
+    with ExitStack() as stack:
+        access.lock(state, stack)
+        access.copy_database(args.file, database)
+    print(f"{state} is restored from {args.file}.")
+    return 0

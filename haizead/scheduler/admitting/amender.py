@@ -1,0 +1,248 @@
+"""Changes a lease's duration, start or size: whole, or not at all."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import partial
+
+from haizead.model.booking import hosts_of
+from haizead.model.lease import Lease, Run, Step
+from haizead.model.request import Request
+from haizead.scheduler.admitting.admission import Admission
+from haizead.scheduler.admitting.till import is_too_dear, quote_for
+from haizead.scheduler.planning import reasons
+from haizead.scheduler.planning.booker import Booker
+from haizead.scheduler.planning.deadlines import DeadlinePlanner
+from haizead.scheduler.planning.fitter import Fitter
+from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.quotas import why_over_quota
+from haizead.scheduler.running.exits import Exits
+
+
+class ChangeRefusedError(Exception):
+    """Nothing has changed. The rest of the change would fit with any one of these that is set."""
+
+    moves = False
+    longest: int | None = None
+    most_vms: int | None = None
+    earliest_start: int | None = None
+
+
+class Amender:
+    def __init__(
+        self,
+        plan: Plan,
+        exits: Exits,
+        admission: Admission,
+        booker: Booker,
+        fitter: Fitter,
+        preemptor: Preemptor,
+        deadlines: DeadlinePlanner,
+    ) -> None:
+        self._plan = plan
+        self._exits = exits
+        self._admission = admission
+        self._booker = booker
+        self._fitter = fitter
+        self._preemptor = preemptor
+        self._deadlines = deadlines
+
+    def amend(self, lease: Lease, wanted: Request) -> None:
+        plan, old = self._plan, lease.request
+        if reason := _why_fixed(lease, wanted):
+            raise ChangeRefusedError(reason)
+        if self._has_had_enough(lease, wanted):
+            lease.request, lease.original = wanted, lease.original or old
+            self._exits.end(lease, "done", "It was shortened to less than it had had.")
+            return
+        with plan.journal.trial() as trial:
+            if not (reason := self._change(lease, wanted)):
+                trial.keep()
+        if reason:
+            raise self._refusal(lease, wanted, reason)
+        lease.original = lease.original or old
+        plan.touch(lease)
+        plan.queue_may_move = plan.room_came_early = True
+        if run := lease.run:
+            if lease.state == "ready" and run.next_step:
+                lease.become("scheduled", plan.now)
+            plan.register(lease, run)
+            plan.rouse(lease)
+
+    def refusal_of(self, lease: Lease, wanted: Request) -> ChangeRefusedError | None:
+        if wanted.duration <= lease.request.duration:
+            return None
+        with self._plan.journal.trial():
+            reason = _why_fixed(lease, wanted) or self._change(lease, wanted)
+        return self._refusal(lease, wanted, reason) if reason else None
+
+    def _refusal(self, lease: Lease, wanted: Request, reason: str) -> ChangeRefusedError:
+        refusal, old = ChangeRefusedError(reason), lease.request
+        refusal.moves = wanted.start != old.start
+        if _why_fixed(lease, wanted):
+            return refusal
+
+        def most(least: int, asked: int, variant: Callable[[int], Request]) -> int | None:
+            def fails(amount: int) -> bool:
+                with self._plan.journal.trial():
+                    return bool(self._change(lease, variant(amount)))
+
+            found = least + bisect_left(range(least, asked), True, key=fails) - 1
+            return found if found >= least else None
+
+        if wanted.duration > old.duration:
+            refusal.longest = most(old.duration, wanted.duration, lambda seconds: wanted._replace(duration=seconds))
+        if wanted.groups != old.groups:
+            refusal.most_vms = most(1, wanted.groups[0].vms, partial(resized, wanted))
+        if wanted.kind == "reservation" and _is_unbegun(lease):
+            with self._plan.journal.trial():
+                self._take_on(lease, wanted)
+                self._unbook(lease)
+                refusal.earliest_start = self._admission.earliest_start(lease, (wanted.start or 0) + 1)
+        return refusal
+
+    def _has_had_enough(self, lease: Lease, wanted: Request) -> bool:
+        run, cut = lease.run, lease.work - self._plan.overheads.work(wanted)[0]
+        if run and run.phase != "planned" and wanted.kind in ("reservation", "immediate"):
+            return run.end - cut <= (self._plan.now if run.phase == "running" else max(self._plan.now, run.start))
+        worked = self._plan.now - run.started if run and run.phase == "running" and run.started is not None else 0
+        return lease.work_left - cut <= worked and lease.state != "queued"
+
+    def _change(self, lease: Lease, wanted: Request) -> str:
+        """Within a trial. Returns why it cannot be done, if it cannot."""
+        plan, old, work = self._plan, lease.request, lease.work
+        self._take_on(lease, wanted)
+        only_shorter = wanted == old._replace(duration=wanted.duration) and wanted.duration <= old.duration
+        if not only_shorter and (reason := self._admission.objection(lease)):
+            return reason
+        if lease.waiting:
+            if lease.future_booking:
+                plan.drop_future_booking(lease)
+            return self._reprice(lease, only_shorter)
+        assert lease.run
+        if (wanted.start, wanted.groups) == (old.start, old.groups) and lease.run.booking in plan.table:
+            with plan.journal.trial() as trial:
+                if self._move_end(lease, lease.run, lease.work - work):
+                    trial.keep()
+                    return self._reprice(lease, only_shorter)
+        if not _is_unbegun(lease) or wanted.kind in ("best-effort", "immediate"):
+            return self._why_no_longer(lease, lease.run, lease.work - work)
+        arrived = self._unbook(lease)
+        if reason := self._admission.book_afresh(lease):
+            return reason
+        lease.run.steps = arrived + lease.run.steps
+        lease.late_by, lease.reason = 0, ""
+        return ""
+
+    def _take_on(self, lease: Lease, wanted: Request) -> None:
+        """Until the trial ends, any field of the lease may be set."""
+        plan, before = self._plan, replace(lease)
+
+        def restore() -> None:
+            for field in fields(Lease):
+                setattr(lease, field.name, getattr(before, field.name))
+
+        plan.journal.on_undo(restore)
+        plan.journal.set(self._preemptor, "pause_vm_seconds", 0)
+        plan.newcomer = lease
+        work, pace = plan.overheads.work(wanted)
+        if wanted.groups != lease.request.groups or lease.waiting:
+            lease.demand = plan.site.demand_of(wanted)
+        if lease.pace and pace:
+            lease.pace = replace(lease.pace, work=pace.work)
+        lease.request, lease.work, lease.work_left = wanted, work, lease.work_left + work - lease.work
+
+    def _unbook(self, lease: Lease) -> tuple[Step, ...]:
+        """Returns the transfers that are over."""
+        run = lease.run
+        assert run
+        self._deadlines.drop_later_runs(lease)
+        self._plan.release(run.booking)
+        self._booker.unstage(run)
+        lease.run, lease.runs = None, lease.runs[:-1]
+        return run.steps
+
+    def _move_end(self, lease: Lease, run: Run, by: int) -> bool:
+        plan, kind = self._plan, lease.request.kind
+        if kind == "deadline":
+            return plan.outranking_queue(partial(self._refit_for_deadline, lease, run))
+        if kind == "best-effort":
+            ending = run.ending
+            if run.phase == "suspending" or ending == "withdraw":
+                return True
+            refitted = self._fitter.stretch(lease, run, run.booking.end)
+            return refitted and (run.ending != "requeue" or ending == "requeue")
+        end = run.booking.end + by
+        plan.journal.set(run, "end", run.end + by)
+        if by <= 0:
+            plan.table.shorten(run.booking, end)
+            return run.end > max(run.start, plan.now)
+        return self._booker.prolong(lease, run.booking, end)
+
+    def _refit_for_deadline(self, lease: Lease, run: Run) -> bool:
+        with self._plan.journal.trial() as trial:
+            self._deadlines.lift(lease)
+            if lease.run and run.phase != "suspending":
+                ending = run.ending
+                if not self._fitter.stretch(lease, run, run.booking.end) or run.ending == "requeue" != ending:
+                    return False
+            if not lease.run and not lease.saved:
+                return False  # it is booked as if it were new
+            fits = run.end <= (lease.request.deadline or 0) and self._deadlines.book_tail_somehow(lease)
+            if fits:
+                trial.keep()
+        return fits
+
+    def _why_no_longer(self, lease: Lease, run: Run, by: int) -> str:
+        table, booking = self._plan.table, run.booking
+        end = booking.end + max(1, by)
+        if lease.request.deadline is not None:
+            return "No room was found for it to finish by its deadline."
+        there = table.overlapping(booking.end, end)
+        hosts = hosts_of(booking.placement)
+        holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
+        if not holders and table.closed(booking.end, end) & hosts:
+            return "Its hosts are to be drained."
+        cause = f"Its hosts are needed for {reasons.name_leases(holders)}." if holders else "There is no room for that."
+        return why_over_quota(table, lease, booking.end, end) or cause
+
+    def _reprice(self, lease: Lease, only_shorter: bool) -> str:
+        """What it owes for its victims so far is still owed, and a shorter lease never costs more."""
+        price, surcharge = lease.price, lease.surcharge
+        if not quote_for(self._plan, lease, self._preemptor.pause_vm_seconds):
+            return ""
+        assert lease.price is not None
+        lease.price, lease.surcharge = round(lease.price + surcharge, 6), lease.surcharge + surcharge
+        if only_shorter:
+            lease.price = min(price or 0, lease.price)
+        return reasons.too_dear(lease) if is_too_dear(lease) else ""
+
+
+def resized(request: Request, vms: int) -> Request:
+    return request._replace(groups=(request.groups[0]._replace(vms=vms),))
+
+
+def _is_unbegun(lease: Lease) -> bool:
+    run = lease.run
+    if not run or lease.saved:
+        return not lease.saved
+    is_copying = (step := run.next_step) and step.began is not None
+    return run.phase == "planned" and not is_copying
+
+
+def _why_fixed(lease: Lease, wanted: Request) -> str:
+    old, run = lease.request, lease.run
+    if run and run.phase == "stopping":
+        return "Its VMs are being stopped."
+    if (wanted.start, wanted.groups) == (old.start, old.groups):
+        return ""
+    if wanted.start != old.start and any(each.occupied is not None for each in lease.runs):
+        return "It has started already."
+    if lease.saved or (run and run.phase != "planned"):
+        return "Its VMs exist already, so only its duration can change."
+    if run and old.kind in ("best-effort", "immediate"):
+        return "It is about to start, so only its duration can change."
+    return (
+        "" if _is_unbegun(lease) else "Its image is on the way. Until that has arrived, only its duration can change."
+    )

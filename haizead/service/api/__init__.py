@@ -1,0 +1,1 @@
+"""The XML-RPC methods, and who may call them."""

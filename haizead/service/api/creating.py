@@ -1,0 +1,103 @@
+"""`lease.create`."""
+
+from functools import partial
+
+from haizea import Fault, FaultCode
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.lease_view import View
+from haizead.formats.recurrence import check_repeat, occurrences
+from haizead.formats.request import request_fields, request_of
+from haizead.formats.validation import quoted, record, suggestion
+from haizead.model.lease import Change, Lease
+from haizead.model.request import Request
+from haizead.service.api.access import Caller, Gate
+from haizead.service.api.images import Images
+from haizead.service.api.method import Fields, Method
+from haizead.service.api.views import LiveViews
+from haizead.service.engine import Engine
+
+_CREATE = record(
+    request_fields(values.instant) | {"repeat": check_repeat, "dry_run": values.boolean}, required=["duration"]
+)
+
+
+class CreateApi:
+    def __init__(self, engine: Engine, views: LiveViews, images: Images, gate: Gate) -> None:
+        self._engine = engine
+        self._views = views
+        self._images = images
+        self._gate = gate
+        self.methods = {"lease.create": Method(_CREATE, self._create)}
+
+    async def _create(self, fields: Fields, caller: Caller) -> View:
+        """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image, ssh_key, user_data, name,
+        project, input_hosts, bid, request_id, dry_run}
+        Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
+        request = request_for(caller, self._images.completed(fields))
+        engine, is_dry = self._engine, fields.get("dry_run")
+        starts = await self._starts(request) if request.repeat else []
+        if not is_dry:
+            await engine.writable()
+        engine.refresh()
+        lease = None if request.request_id is None else engine.lease_for(caller.name, request.request_id)
+        if lease and _as_asked(lease.original or lease.request) != _as_asked(request):
+            await engine.saved()
+            raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
+        if not lease:
+            self._check_limits(request, caller, len(starts) or 1)
+            if is_dry:
+                return await self._preview(request, starts)
+            leases = engine.manager.submit_series(request, starts) if starts else [engine.manager.submit(request)]
+            for lease in leases:
+                lease.changes = (Change(engine.manager.now, caller.name, "created"),)
+            lease = leases[0]
+            engine.settle()
+        return await self._views.once_saved(self._views.view(lease) | _occurrences(lease, starts))
+
+    async def _starts(self, request: Request) -> list[int]:
+        if request.kind != "reservation" or request.start is None or not request.repeat:
+            raise InputError("repeat: is for a reservation, so give a start that is a time, and no deadline")
+        return await self._engine.in_background(partial(occurrences, request.repeat, request.start))
+
+    def _check_limits(self, request: Request, caller: Caller, leases: int) -> None:
+        projects, limits = self._engine.manager.site.projects, self._gate.limits
+        if not projects.allows(request.project):
+            fault = "is required here" if request.project == "default" else f"there is no {quoted(request.project)}"
+            raise InputError(f"project: {fault}; {suggestion(request.project, projects.listed)}")
+        require_size(request, limits["vms"])
+        if not caller.is_admin and self._engine.chronicle.unfinished[caller.name] + leases > limits["leases"]:
+            most = f"{limits['leases']:,} leases queued, booked or running"
+            raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
+
+    async def _preview(self, request: Request, starts: list[int]) -> View:
+        manager = self._engine.manager
+        lease = manager.submit_series(request, starts, dry_run=True)[0] if starts else manager.preview(request)
+        view = self._views.stored.view_with_history(lease) | _occurrences(lease, starts)
+        if lease.state == "queued":
+            reason, now = manager.why_waiting(lease), manager.now
+            view = await self._views.with_estimate(view, manager.forecast(newcomer=lease))
+            if view.get("expected_start") != values.iso_time(now):
+                view["reason"] = reason
+        return await self._views.once_saved(view | {"id": None, "series": None})
+
+
+def request_for(caller: Caller, fields: Fields) -> Request:
+    request = request_of({"project": caller.home} | fields)._replace(user=caller.name, repeat=fields.get("repeat"))
+    if not caller.may_use(request.project):
+        raise Fault(FaultCode.NOT_ALLOWED, f"project: {caller.name} is not in {quoted(request.project)}")
+    return request
+
+
+def require_size(request: Request, most_vms: int) -> None:
+    if sum(group.vms for group in request.groups) > most_vms:
+        raise Fault(FaultCode.OVER_LIMIT, f"vms: a lease has at most {most_vms:,} here (limits.vms)")
+
+
+def _occurrences(lease: Lease, starts: list[int]) -> View:
+    return {"occurrences": list(map(values.iso_time, starts))} if lease.series else {}
+
+
+def _as_asked(request: Request) -> Request:
+    """The size of a catalogue's image may change between a request and its retry."""
+    return request._replace(image=request.image and request.image._replace(size_mib=0))

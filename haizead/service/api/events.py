@@ -1,0 +1,54 @@
+"""`events.since`."""
+
+from collections import Counter
+
+from haizea import Fault, FaultCode
+from haizead.formats import values
+from haizead.formats.lease_view import View
+from haizead.formats.validation import record
+from haizead.service.api.access import Caller, Gate
+from haizead.service.api.leases import LARGEST_PAGE, PAGE, page_size
+from haizead.service.api.method import Fields, Method
+from haizead.service.chronicle import event_view
+from haizead.service.engine import Engine
+
+LONGEST_WAIT_S = 300
+
+_SINCE = record(
+    PAGE | {"wait": values.number(), "lease": values.whole_number(), "last": values.whole_number(0, LARGEST_PAGE)}
+)
+
+
+class EventApi:
+    def __init__(self, engine: Engine, gate: Gate) -> None:
+        self._engine = engine
+        self._gate = gate
+        self._waiting: Counter[str] = Counter()
+        self.methods = {"events.since": Method(_SINCE, self._since)}
+
+    async def _since(self, fields: Fields, caller: Caller) -> View:
+        """{after, wait, lease, limit, last}
+        Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for
+        one. Pass next as after to go on."""
+        engine, log = self._engine, self._engine.database.events
+        engine.refresh()
+        await engine.saved()
+        after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
+        if after > log.last_id():
+            raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}; was a backup restored?")
+        give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)
+        while True:
+            found = log.read(after, limit, fields.get("lease"), caller.visible, latest="last" in fields)
+            after = found[-1][0] if found and len(found) == limit else log.last_id()
+            if found or (left := give_up_at - engine.clock.seconds()) <= 0 or not await self._news(caller, left):
+                return {"events": [event_view(*each) for each in found], "next": after}
+            limit = limit or page_size(fields)
+
+    async def _news(self, caller: Caller, seconds: float) -> bool:
+        if not caller.is_admin and self._waiting[caller.name] >= (most := self._gate.limits["waits"]):
+            raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most:,} calls waiting for events (limits.waits)")
+        self._waiting[caller.name] += 1
+        try:
+            return await self._engine.news.wait(seconds)
+        finally:
+            self._waiting[caller.name] -= 1

@@ -1,0 +1,48 @@
+"""Finds leases for a caller, and shows them with what only a live daemon knows."""
+
+from haizea import Fault, FaultCode
+from haizead.enactment.roster import has_vms, roster
+from haizead.formats import values
+from haizead.formats.lease_view import LeaseViewer, View
+from haizead.model.lease import Lease
+from haizead.scheduler.queueing.forecast import Forecast
+from haizead.service.api.access import Caller
+from haizead.service.engine import LEASES_PER_TURN, Engine
+
+MOST_MACHINES_LISTED = 1000
+
+
+class LiveViews:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.stored = LeaseViewer(engine.manager.site.names, values.iso_time)
+
+    def find(self, lease_id: int, caller: Caller) -> Lease:
+        if lease := self._engine.lease(lease_id):
+            return caller.require(lease)
+        is_past = 0 < lease_id < self._engine.manager.next_id
+        raise Fault(FaultCode.UNKNOWN_ID, f"there is no lease {lease_id}" + " any more" * is_past)
+
+    def view(self, lease: Lease) -> View:
+        manager = self._engine.manager
+        view = self.stored.view_with_history(lease)
+        if lease.waiting:
+            view["reason"] = f"{lease.reason} {manager.why_waiting(lease)}".strip()
+        if has_vms(lease) and lease.demand.vms <= MOST_MACHINES_LISTED:
+            shares = manager.io_shares(lease)
+            view["machines"] = [
+                self._engine.driver.sighting(lease, vm)._asdict()
+                | {"host": vm.host, "group": vm.group, "shares": shares.get((vm.group, vm.host))}
+                for vm in roster(lease, manager.site.names.names)
+            ]
+        return view
+
+    async def with_estimate(self, view: View, forecast: Forecast) -> View:
+        while not forecast.work_towards(view["id"], LEASES_PER_TURN):
+            await self._engine.pause()
+        start = forecast.starts.get(view["id"])
+        return view if start is None else view | {"expected_start": values.iso_time(start)}
+
+    async def once_saved(self, reply: View) -> View:
+        await self._engine.saved()
+        return reply

@@ -1,0 +1,99 @@
+"""Turns what happens to leases into events."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from haizead.formats.values import iso_time
+from haizead.manager import Manager
+from haizead.model.lease import Lease
+from haizead.model.states import FINAL
+from haizead.scheduler.planning.agenda import ENDS, Agenda
+from haizead.store.events import Event
+
+_Happening = tuple[int, str, dict[str, Any]]
+_FATES = {"finish": "end", "suspend": "suspend", "requeue": "requeue", "withdraw": "requeue"}
+
+
+class _Told(NamedTuple):
+    """How much of a lease's story is in the log."""
+
+    states: int = 2  # every lease is new and then pending, for no time at all
+    changes: int = 0
+    reason: str = ""
+    is_counted: bool = False
+
+
+class Chronicle:
+    def __init__(self, notice: int) -> None:
+        self.notice = notice  # how long before an end its warning comes
+        self.unfinished: Counter[str] = Counter()  # by user
+        self._told: dict[int, _Told] = {}
+        self._warnings = Agenda()
+
+    def begin(self, stored: Iterable[Lease]) -> None:
+        """A lease's events are stored with it, so these are told of already."""
+        self.unfinished.clear()
+        self._told.clear()
+        self._warnings = Agenda()
+        for lease in stored:
+            self._mark(lease, _Told())
+            if lease.state == "active":
+                self._warnings.set(lease.id, 0, ENDS)
+
+    def next_warning(self) -> int:
+        return self._warnings.next_time()
+
+    def touch_those_due(self, manager: Manager) -> None:
+        while (lease_id := self._warnings.pop_due(manager.now)) is not None:
+            if lease := manager.leases.get(lease_id):
+                manager.touch(lease)
+
+    def events(self, changed: list[Lease], now: int) -> list[Event]:
+        events = []
+        for lease in changed:
+            told = self._told.get(lease.id) or _Told()
+            found: list[_Happening] = [
+                (time, "change", {"by": by, "what": what}) for time, by, what in lease.changes[told.changes :]
+            ]
+            states: list[_Happening] = [
+                (time, "state", {"state": state}) for time, state in lease.history[told.states :]
+            ]
+            if states and lease.reason:
+                states[-1][2]["reason"] = lease.reason
+            elif lease.reason != told.reason:
+                found.append((now, "notice", {"reason": lease.reason or "It is back on plan."}))
+            found += [*states, *self._warning(lease, now)]
+            events += [Event(*each, lease.id, lease.request.project) for each in found]
+            self._mark(lease, told)
+        return sorted(events, key=lambda event: event.time)
+
+    def _mark(self, lease: Lease, before: _Told) -> None:
+        counts = lease.state not in FINAL
+        self.unfinished[lease.request.user] += counts - before.is_counted
+        if lease.settled:
+            self._told.pop(lease.id, None)
+        else:
+            self._told[lease.id] = _Told(len(lease.history), len(lease.changes), lease.reason, counts)
+
+    def _warning(self, lease: Lease, now: int) -> list[_Happening]:
+        """It is given again if the end comes much nearer, or recedes and comes near anew."""
+        run = lease.run
+        if not run or run.phase != "running":
+            return []
+        end = lease.work_end
+        if end - self.notice > now:
+            lease.warned_of = None
+            self._warnings.set(lease.id, end - self.notice, ENDS)
+            return []
+        warned = lease.warned_of
+        if warned is not None and now < warned and 2 * (end - now) > warned - now:
+            return []
+        lease.warned_of = end
+        fate = _FATES[run.ending] if end == run.end else "end"
+        return [(now, "warning", {"what": fate, "at": iso_time(end)})]
+
+
+def event_view(event_id: int, event: Event) -> dict[str, Any]:
+    view = {"id": event_id, "time": iso_time(event.time), "type": event.type, "lease": event.lease}
+    return {key: value for key, value in (view | {"project": event.project} | event.details).items() if value}

@@ -1,0 +1,28 @@
+"""Wakes those who wait for the next event."""
+
+from twisted.internet.defer import Deferred
+
+from haizead.service.clock import Clock, Timer
+
+
+class News:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._waiters: dict[Deferred[bool], Timer] = {}
+
+    def wait(self, seconds: float) -> Deferred[bool]:
+        """Fires with whether there is news."""
+        waiter: Deferred[bool] = Deferred()
+
+        def time_out() -> None:
+            del self._waiters[waiter]
+            waiter.callback(False)
+
+        self._waiters[waiter] = self._clock.callLater(seconds, time_out)
+        return waiter
+
+    def tell(self, is_news: bool = True) -> None:
+        waiters, self._waiters = self._waiters, {}
+        for waiter, timer in waiters.items():
+            timer.cancel()
+            waiter.callback(is_news)

@@ -1,0 +1,1 @@
+"""HTTP: the listeners, and what is served on them."""

@@ -1,0 +1,66 @@
+"""`/healthz` and `/metrics`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from haizead.model import hostset
+from haizead.model.resources import in_user_units, totals_of
+from haizead.model.states import FINAL, MOVES
+from haizead.service.api.dispatch import Dispatcher
+from haizead.service.engine import Engine
+from haizead.service.hook import Hook
+from haizead.service.web.server import Reply, Route, Visit
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+
+class Monitoring:
+    def __init__(self, engine: Engine, dispatcher: Dispatcher, hook: Hook) -> None:
+        self._engine = engine
+        self._dispatcher = dispatcher
+        self._hook = hook
+        self.routes = {b"/healthz": Route(b"GET", self._health), b"/metrics": Route(b"GET", self._metrics)}
+
+    def collect(self) -> "Iterator[Metric]":
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        def family(name: str, meaning: str, label: str, figures: dict[str, float] | Counter[str]) -> "Metric":
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            metric = kind(f"haizea_{name}", meaning, labels=[label] if label else [])
+            for key, figure in figures.items():
+                metric.add_metric([key] if label else [], figure)
+            return metric
+
+        engine, manager = self._engine, self._engine.manager
+        leases = Counter(dict.fromkeys((str(state) for state in MOVES if state not in (*FINAL, "new", "pending")), 0))
+        leases.update(lease.state for lease in manager.leases.values() if lease.state not in FINAL)
+        hosts = Counter({state: hostset.size(members) for state, members in manager.host_states().items()})
+        hosts["up"] = hostset.size(manager.site.hosts) - hosts.total()
+        used = totals_of(group for run in manager.runs_on_hosts() for group in run.booking.demand.groups)
+        capacity = tuple(manager.site.totals.items())
+        oldest = min((lease.submitted for lease in manager.queue), default=manager.now)
+        yield family("leases", "Unfinished leases.", "state", leases)
+        yield family("hosts", "Hosts.", "state", hosts)
+        yield family("capacity", "What may be booked, in cores and MiB.", "resource", in_user_units(capacity))
+        yield family("used", "What VMs hold now.", "resource", in_user_units(tuple((n, used[n]) for n, _ in capacity)))
+        at_risk = sum(map(manager.is_at_risk, manager.leases.values()))
+        yield family("leases_at_risk", "Promises that have lost their room.", "", {"": at_risk})
+        yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
+        yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.trouble})
+        yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
+        yield family("transitions_total", "Leases that have entered a state.", "state", engine.transitions)
+        yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.failed_actions)
+        yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._dispatcher.outcomes)
+
+    async def _health(self, _: Visit) -> Reply:
+        trouble = self._engine.trouble
+        return Reply(f"{trouble or 'ok'}\n".encode(), 503 if trouble else 200)
+
+    async def _metrics(self, visit: Visit) -> Reply:
+        from prometheus_client import generate_latest
+
+        self._dispatcher.gate.count_call(visit.identify())
+        self._engine.refresh()
+        return Reply(generate_latest(self), content_type="text/plain; version=0.0.4; charset=utf-8")

@@ -1,0 +1,172 @@
+"""Takes HTTP requests within limits, finds out who sent them, and keeps web pages from forging them."""
+
+import logging
+import socket
+import struct
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from twisted.internet.defer import Deferred
+from twisted.web import server
+from twisted.web.http import HTTPChannel
+from twisted.web.resource import Resource
+
+from haizea import Fault, FaultCode
+from haizead.service.api.access import Caller, Gate
+from haizead.service.web.listeners import is_loopback
+
+LARGEST_BODY = 2**20
+
+log = logging.getLogger(__name__)
+
+
+class Reply(NamedTuple):
+    body: bytes
+    status: int = 200
+    content_type: str = "text/plain; charset=utf-8"
+    headers: Mapping[str, str] = {}
+
+
+class Visit(NamedTuple):
+    body: bytes | None  # None if it was too large
+    query: Mapping[bytes, list[bytes]]
+    content_type: str
+    identify: Callable[[], Caller]  # raises fault 401
+
+
+class Route(NamedTuple):
+    method: bytes
+    answer: Callable[[Visit], Awaitable[Reply]]
+
+
+class _Channel(HTTPChannel):
+    site: "Server"
+    is_being_answered = False
+
+    def connectionLost(self, reason: Any = None) -> None:
+        self.site.channels.pop(self, None)
+        super().connectionLost(reason)
+
+
+class Server(server.Site):
+    protocol: Any = _Channel
+
+    def __init__(self, reactor: Any, gate: Gate, routes: Mapping[bytes, Route]) -> None:
+        super().__init__(_Root(gate, routes), _LimitedRequest, reactor=reactor, parsePOSTFormSubmission=False)
+        self._gate = gate
+        self.channels: dict[Any, None] = {}  # the oldest first
+
+    def buildProtocol(self, addr: Any) -> Any:
+        """When there are too many connections, the oldest one that is not being answered makes way."""
+        if len(self.channels) >= self._gate.limits["connections"]:
+            idle = next((channel for channel in self.channels if not channel.is_being_answered), None)
+            if not idle:
+                return None
+            del self.channels[idle]
+            idle.transport.abortConnection()
+        self.timeOut = self._gate.limits["idle_time"]
+        channel = super().buildProtocol(addr)
+        self.channels[channel] = None
+        return channel
+
+    def close_connections(self) -> None:
+        for channel in list(self.channels):
+            channel.transport.loseConnection()
+
+    def log(self, request: object) -> None:
+        """Changes are logged, and calls are not."""
+
+
+class _LimitedRequest(server.Request):
+    """Twisted keeps a whole body before anything looks at it, so what is past the limit is dropped as it comes."""
+
+    body_size = 0
+
+    def gotLength(self, length: int | None) -> None:
+        super().gotLength(0)  # in memory, so that a full disk cannot get in the way
+
+    def handleContentChunk(self, data: bytes) -> None:
+        self.body_size += len(data)
+        if self.body_size <= LARGEST_BODY:
+            super().handleContentChunk(data)
+        elif self.body_size > 64 * LARGEST_BODY:
+            self.loseConnection()
+
+
+class _Root(Resource):
+    isLeaf = True
+
+    def __init__(self, gate: Gate, routes: Mapping[bytes, Route]) -> None:
+        super().__init__()
+        self._gate = gate
+        self._routes = routes
+
+    def render(self, request: Any) -> Any:
+        finished = request.notifyFinish().addErrback(lambda _: None)
+        Deferred.fromCoroutine(self._respond(request, finished))
+        return server.NOT_DONE_YET
+
+    async def _respond(self, request: Any, finished: Deferred[None]) -> None:
+        channel = request.channel
+        channel.is_being_answered = True
+        try:
+            reply = await self._reply(request)
+        except Fault as fault:
+            challenge = (
+                {"WWW-Authenticate": 'Basic realm="Haizea"'} if fault.code == FaultCode.NOT_AUTHENTICATED else {}
+            )
+            reply = Reply(f"{fault.message}\n".encode(), fault.code, headers=challenge)
+        except Exception:
+            log.exception("Error in answering %r", request.path)
+            reply = Reply(b"The daemon met an error of its own; its log has the details.\n", 500)
+        channel.is_being_answered = False
+        if not finished.called:  # else the caller has hung up
+            request.setResponseCode(reply.status)
+            basics = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
+            for name, value in (basics | {"X-Content-Type-Options": "nosniff", **reply.headers}).items():
+                request.setHeader(name, value)
+            request.write(reply.body)
+            request.finish()
+
+    async def _reply(self, request: Any) -> Reply:
+        uid = _peer_uid(request)
+        if _header(request, b"Origin") or (uid is None and not self._gate.has_users and not _is_for_loopback(request)):
+            return Reply(b"This daemon answers no web pages and, with no users, only its own machine.\n", 403)
+        route = self._routes.get(request.path)
+        if not route:
+            return Reply(b"The XML-RPC API is at / and /RPC2.\n", 404)
+        if request.method.replace(b"HEAD", b"GET") != route.method:
+            advice = b"This is a Haizea daemon. Use the haizea command, or POST XML-RPC calls.\n"
+            return Reply(advice, 405, headers={"Allow": route.method.decode()})
+        body = request.content.read() if request.body_size <= LARGEST_BODY else None
+        content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()
+        token = _token(request)
+        return await route.answer(Visit(body, request.args, content_type, lambda: self._gate.identify(token, uid)))
+
+
+def _header(request: Any, name: bytes) -> str:
+    return str((request.getHeader(name) or b"").decode("latin-1"))
+
+
+def _token(request: Any) -> str | None:
+    scheme, _, credentials = _header(request, b"Authorization").partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip()
+    return str(request.getPassword().decode("latin-1")) or None if scheme else None
+
+
+def _is_for_loopback(request: Any) -> bool:
+    """A page whose own name has been pointed at 127.0.0.1 still sends that name."""
+    try:
+        return is_loopback(urlsplit(f"//{_header(request, b'Host') or 'localhost'}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _peer_uid(request: Any) -> int | None:
+    handle = request.channel.transport.getHandle()
+    if not isinstance(handle, socket.socket) or handle.family != socket.AF_UNIX:
+        return None
+    layout = struct.Struct("iII")
+    return int(layout.unpack(handle.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))[1])

@@ -1,0 +1,36 @@
+"""Lets promises that were made before a quota was lowered stand, while nothing new gets past it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from haizead.model.booking import FOREVER, Booking
+from haizead.model.resources import Vector
+from haizead.slots.table import SlotTable, mark
+
+
+class Overdraft:
+    """A total may never be below zero, so wherever a quota is exceeded, a credit brings it back to just full."""
+
+    def __init__(self, table: SlotTable) -> None:
+        self._table = table
+        self.credits: list[Booking] = []
+
+    @contextmanager
+    def unlimited(self) -> Iterator[None]:
+        if headroom := self._table.site.quotas.headroom():
+            self._grant([(self._table.present.start, FOREVER - 1, headroom)])
+        yield
+        self.review()
+
+    def review(self) -> None:
+        """Takes back the credit that is no longer needed."""
+        table, granted, self.credits = self._table, self.credits, []
+        for credit in granted:
+            table.remove(credit)
+        slots = list(table.slots(table.present.start, FOREVER)) if granted else []
+        self._grant([(slot.start, slot.next.start, table.site.quotas.deficit(slot.free)) for slot in slots])
+
+    def _grant(self, periods: list[tuple[int, int, Vector]]) -> None:
+        self.credits = [mark(start, end, -amounts) for start, end, amounts in periods if amounts]
+        for credit in self.credits:
+            self._table.add(credit)

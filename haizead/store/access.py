@@ -1,0 +1,86 @@
+"""Opens a state directory's database, with or without a daemon on it."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from haizead.store import schema
+
+DATABASE_NAME = "haizea.db"
+
+
+class StoreError(OSError):
+    """The state directory cannot be used."""
+
+
+def prepare(folder: Path) -> Path:
+    """Returns the database's path. Nothing is made or changed beside one that is newer than we are."""
+    path = folder / DATABASE_NAME
+    if folder.exists() and not folder.is_dir():
+        raise StoreError(f"{folder}: the place for the state must be a directory")
+    version = 0
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as peek:
+        version = peek.execute("PRAGMA user_version").fetchone()[0]
+    with explained(path):
+        schema.require_known(version)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def connect(path: Path, stack: ExitStack) -> sqlite3.Connection:
+    """For writing, in this release's format."""
+    with explained(path):
+        with suppress(FileExistsError):
+            path.touch(mode=0o600, exist_ok=False)
+        connection = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+        version = schema.require_ours(connection)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        schema.migrate(connection, version)
+    return connection
+
+
+def lock(folder: Path, stack: ExitStack) -> None:
+    """The kernel drops the lock with the process, however that ends."""
+    file = stack.enter_context((folder / "lock").open("a+"))
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.seek(0)
+        raise StoreError(f"{folder} is in use by another haizead (process {file.read().strip()})") from None
+    file.truncate(0)
+    print(os.getpid(), file=file, flush=True)
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """As it was at one moment, even if a daemon is writing to it. `target` appears whole or not at all."""
+    if not source.is_file():
+        raise StoreError(f"{source}: there is no such file")
+    draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        draft.touch(mode=0o600)
+    except OSError as error:
+        raise StoreError(f"{target}: {error.strerror}") from None
+    try:
+        with explained(source), closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as original:
+            if not schema.require_ours(original):
+                raise sqlite3.DatabaseError("not a Haizea database")
+            with closing(sqlite3.connect(draft)) as copy:
+                original.backup(copy)
+                copy.execute("PRAGMA journal_mode = DELETE")
+                if (verdict := copy.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
+                    raise sqlite3.DatabaseError(f"damaged: {verdict}")
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise StoreError(f"{path}: {error}") from None

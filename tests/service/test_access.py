@@ -1,0 +1,164 @@
+"""Who may do what."""
+
+import os
+import pwd
+import xmlrpc.client
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet.threads import deferToThread
+
+from haizea import Client, Fault, Unreachable
+from haizead.model.projects import Projects
+from haizead.service.api.access import Gate
+from tests.support.processes import make_certificate, run
+from tests.support.served import PROJECTS, USERS, call
+
+STRANGERS = {None, "haizea_wrong", "gone"}
+ADMINS = {"boss"}
+MEMBERS = ADMINS | {"head", "owner", "peer"}
+EVERYONE = MEMBERS | {"other"}
+LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
+# Who may call each method; "id" stands for a running lease of the owner's.
+METHODS = {
+    "lease.create": (MEMBERS, LATER | {"project": "red"}),
+    "lease.get": (MEMBERS, {"id": None}),
+    "lease.update": (MEMBERS, {"id": None, "duration": 700}),
+    "lease.release": (MEMBERS, {"id": None}),
+    "lease.cancel": (MEMBERS, {"id": None}),
+    "lease.list": (EVERYONE, {}),
+    "lease.queue": (EVERYONE, {}),
+    "events.since": (EVERYONE, {}),
+    "site.hosts": (EVERYONE, {}),
+    "site.images": (EVERYONE, {}),
+    "site.usage": (EVERYONE, {}),
+    "site.availability": (MEMBERS, {"duration": 60, "project": "red"}),
+    "site.rates": (ADMINS, {}),
+    "site.statistics": (ADMINS, {}),
+    "host.drain": (ADMINS, {"name": "node1", "start": "2098-01-01T00:00Z"}),
+    "host.enable": (ADMINS, {"name": "node1"}),
+    "system.listMethods": (EVERYONE, {}),
+    "system.methodHelp": (EVERYONE, {"name": "lease.get"}),
+}
+PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE}
+
+
+@pytest.fixture
+def site(serve):
+    site = serve(hosts=100, projects=PROJECTS, users=USERS)
+    site.tokens["gone"] = site.add_token("gone")[1]
+    return site
+
+
+def expected(role, allowed):
+    return 200 if role in allowed else 401 if role in STRANGERS else 403
+
+
+async def code_within_a_multicall(site, role, method, fields):
+    url = site.url.replace("//", f"//x:{site.tokens.get(role, role)}@") if role else site.url
+    try:
+        (answer,) = await call(url, "system.multicall", [{"methodName": method, "params": [fields]}])
+    except xmlrpc.client.Fault as fault:
+        return fault.faultCode
+    return answer["faultCode"] if isinstance(answer, dict) else 200
+
+
+@pytest.mark.parametrize("role", sorted(EVERYONE | STRANGERS, key=str))
+@ensureDeferred
+async def test_every_method_and_page_with_every_role(site, role):
+    async def aimed(fields):
+        lease = "id" in fields and await site.call("lease.create", "owner", duration=600, start="now")
+        return fields | {"id": lease["id"]} if lease else fields
+
+    assert set(await site.call("system.listMethods", "boss")) == {*METHODS, "system.multicall"}
+    assert {path.decode() for path in site.daemon.routes} == {*PAGES, "/", "/RPC2"}
+    for method, (allowed, fields) in METHODS.items():
+        direct = await site.code(method, role, **await aimed(fields))
+        nested = await code_within_a_multicall(site, role, method, await aimed(fields))
+        assert (method, direct, nested) == (method, *[expected(role, allowed)] * 2)
+    for path, allowed in PAGES.items():
+        assert (path, (await site.get(path, role))[0]) == (path, expected(role, allowed))
+    changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}
+    assert changers == {"owner"} | ({role} & MEMBERS)
+
+
+@ensureDeferred
+async def test_nobody_sees_another_project_or_any_user_data(site):
+    for start in ("now", None):
+        await site.call("lease.create", "owner", vms=100, duration=600, start=start, name="secret", user_data="hush")
+    await site.call("lease.create", "other", duration=600)
+    views = [
+        *[("lease.list", fields) for fields in ({}, {"state": "all"}, {"project": "red"})],
+        *[("events.since", fields) for fields in ({}, {"lease": 1})],
+        *[(method, {}) for method in ("lease.queue", "site.hosts", "site.usage")],
+        ("lease.get", {"id": 3}),
+    ]
+    seen = {user: str([await site.call(name, user, **fields) for name, fields in views]) for user in ("other", "boss")}
+    seen["other"] += (await site.get("/metrics", "other"))[1].decode()
+    words = ("secret", "'red'", "owner", "hush")
+    assert [[word in text for word in words] for text in seen.values()] == [[False] * 4, [True, True, True, False]]
+
+
+@ensureDeferred
+async def test_request_ids_are_each_users_own_and_changes_say_who_made_them(site):
+    first, second = [await site.call("lease.create", user, **LATER, request_id="k") for user in ("owner", "peer")]
+    assert [(lease["id"], lease["project"]) for lease in (first, second)] == [(1, "red"), (2, "blue")]
+    await site.call("lease.update", "head", id=1, duration=90)
+    changes = (await site.call("lease.cancel", "boss", id=1))["changes"]
+    assert [(each["by"], each["what"]) for each in changes] == [
+        ("owner", "created"),
+        ("head", "changed duration to 1m30s"),
+        ("boss", "cancelled"),
+    ]
+
+
+@ensureDeferred
+async def test_tokens_are_added_listed_and_revoked_while_it_runs_and_only_hashes_are_kept(serve):
+    site = serve(users={"alice": {}})
+
+    def token(*args):
+        return run("haizead", "token", *args, "--config", site.path, "--state", site.state)
+
+    secret = token("add", "alice", "--label", "laptop").stdout.strip()
+    assert (await site.call("lease.create", secret, duration=60))["project"] == "alice"
+    assert token("list").stdout.splitlines()[2].split()[::3] == ["2", "laptop"]
+    assert not any(secret.encode() in path.read_bytes() for path in site.state.iterdir())
+    assert [token("revoke", 2).returncode, token("revoke", 2).returncode] == [0, 1]
+    assert [await site.code("lease.list", user) for user in (secret, "alice")] == [401, 200]
+    assert "did you mean 'alice'" in token("add", "alise").stderr
+
+
+@ensureDeferred
+async def test_on_the_unix_socket_the_caller_is_their_unix_user(serve, tmp_path_factory):
+    me, path = pwd.getpwuid(os.geteuid()).pw_name, tmp_path_factory.mktemp("s") / "s"
+    serve(users={me: {"projects": "red"}}, daemon={"socket": str(path)})
+    client = Client(f"unix:{path}")
+    lease = await deferToThread(client.request, duration=60)
+    assert (lease["project"], lease["changes"][0]["by"]) == ("red", me)
+    with pytest.raises(Fault, match="for admins"):
+        await deferToThread(client.drain, "node1")
+
+
+def test_a_unix_user_who_is_not_listed_is_refused_unless_root():
+    gate = Gate(lambda _: None, lambda: 0)
+    gate.configure({"alice": {"admin": False}}, Projects(), {})
+    assert gate.identify(None, 0).is_admin
+    with pytest.raises(Fault, match="uid 54321 is not one of this site's users"):
+        gate.identify(None, 54321)
+
+
+@ensureDeferred
+async def test_tls_is_verified_and_a_reload_takes_a_new_certificate(serve, tmp_path):
+    old, new = make_certificate(tmp_path / "old"), make_certificate(tmp_path / "new")
+    site = serve(users={"alice": {}}, daemon={"tls": old})
+
+    def hosts(trusted):
+        return deferToThread(Client(site.url, token=site.tokens["alice"], ca_file=trusted["certificate"]).hosts)
+
+    assert len(await hosts(old)) == 2
+    with pytest.raises(Unreachable, match="is not trusted"):
+        await hosts(new)
+    mismatched = site.tree["daemon"] | {"tls": new | {"key": old["key"]}}
+    assert "is not the certificate's key" in await site.reload(daemon=mismatched)
+    assert not await site.reload(daemon=site.tree["daemon"] | {"tls": new})
+    assert len(await hosts(new)) == 2

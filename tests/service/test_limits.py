@@ -1,0 +1,178 @@
+"""Crowds, floods and nonsense."""
+
+import socket
+import threading
+import xmlrpc.client
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pytest_twisted import ensureDeferred
+from twisted.internet.defer import DeferredList
+from twisted.internet.threads import deferToThread
+
+from haizea import Client, Fault
+from haizead.model.projects import Projects
+from haizead.service.api.access import Caller, Gate
+from tests.support.served import call
+
+LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
+FIELDS = ["id", "duration", "start", "vms", "bid", "max", "series", "state", "project", "after", "limit", "name", "end", "dry_run", "lease", "last", "resources", "groups", "deadline", "preemptible", "image", "input_hosts", "repeat", "request_id", "ssh_key", "user_data", "cpu", "memory", "size", "rule", "zone", "methodName", "params"]
+PLAUSIBLE = [0, 1, 2, -1, 2**31 - 1, "9" * 30, "1h", "now", "all", "node1", "node[1-99999999]", "", "UTC", 1e308]
+PLAUSIBLE += ["2099-01-01T00:00:30Z", "0001-01-01T00:00+14:00", "9999-12-31T23:59-12:00", "FREQ=DAILY;COUNT=2"]
+LEAVES = st.one_of(
+    st.sampled_from(PLAUSIBLE),
+    st.one_of(st.none(), st.booleans(), st.integers(-(2**31), 2**31 - 1), st.floats(), st.binary(max_size=5)),
+    st.one_of(st.text(st.characters(exclude_categories=["Cs"]), max_size=8), st.datetimes()),
+)
+VALUES = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(FIELDS), inner, max_size=3)
+)
+VALID = {
+    "lease.create": LATER,
+    "lease.update": {"id": 1, "duration": 90},
+    "site.availability": {"duration": 60},
+    "host.drain": {"name": "node2", "start": "2098-01-01T00:00Z", "dry_run": True},
+    **{name: {"id": 2} for name in ("lease.get", "lease.cancel", "lease.release")},
+    **{name: {} for name in ("lease.list", "lease.queue", "site.usage", "events.since", "host.enable")},
+    **{name: {} for name in ("site.hosts", "system.multicall", "system.methodHelp")},
+}
+MAY_CHANGE = ("lease.create", "lease.update", "lease.cancel", "lease.release", "host.drain", "host.enable")
+ON_ONE_DAEMON = settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@pytest.fixture
+def booked(daemon_process):
+    proxy = daemon_process.start()
+    proxy.lease.create(LATER)
+    proxy.lease.create({"duration": "100d", "start": "now"})
+    yield daemon_process
+    assert "Traceback" not in daemon_process.log.read_text()
+
+
+def schedule(process):
+    client = Client(process.url)
+    return client.call("events.since", {"last": 1}), client.get(1), client.get(2)
+
+
+def exchange(process, data):
+    """Sends the bytes, and returns all that comes back."""
+    with socket.create_connection(process.address.split(":"), timeout=20) as connection:
+        connection.sendall(data)
+        if b"Connection: close" not in data or not data.endswith(b"<!---->"):
+            connection.shutdown(socket.SHUT_WR)
+        with suppress(ConnectionResetError), connection.makefile("rb") as answer:
+            return answer.read()
+    return b""
+
+
+def posted(body):
+    head = b"POST / HTTP/1.1\r\nConnection: close\r\nContent-Type: text/xml\r\nContent-Length: %d\r\n\r\n"
+    return head % (len(body) + 7) + body + b"<!---->"
+
+
+def fault_code(process, body):
+    try:
+        xmlrpc.client.loads(exchange(process, posted(body)).partition(b"\r\n\r\n")[2])
+    except xmlrpc.client.Fault as fault:
+        return fault.faultCode
+    return None
+
+
+@st.composite
+def mangled(draw, data):
+    for _ in range(draw(st.integers(1, 3))):
+        at, length = draw(st.integers(0, len(data))), draw(st.integers(0, 12))
+        pieces = st.sampled_from([b"", data[at : at + 40], b"<value>", b"</struct>", b"<nil/>", b"&#0;", b"\r\n"])
+        data = data[:at] + draw(pieces | st.binary(max_size=4)) + data[at + length :]
+    return data
+
+
+@ON_ONE_DAEMON
+@given(st.sampled_from(sorted(VALID)), st.dictionaries(st.sampled_from(FIELDS), LEAVES | VALUES, max_size=2), st.data())
+def test_a_generated_call_is_answered_and_a_fault_changes_nothing(booked, method, noise, data):
+    own = {name: data.draw(LEAVES) for name in VALID[method] if data.draw(st.booleans())}
+    before = schedule(booked)
+    code = fault_code(booked, xmlrpc.client.dumps((VALID[method] | own | noise,), method, allow_none=True).encode())
+    assert code in (None, 400, 404, 409, 429)
+    assert (code is None and method in MAY_CHANGE) or schedule(booked) == before
+
+
+@ON_ONE_DAEMON
+@given(mangled(xmlrpc.client.dumps(({"vms": 1, "resources": {"cpu": 0.5}, "duration": 60},), "lease.create").encode()))
+def test_a_mangled_body_is_answered_and_a_fault_changes_nothing(booked, body):
+    before = schedule(booked)
+    code = fault_code(booked, body)
+    assert code is None or (code, schedule(booked)) == (400, before)
+
+
+@ON_ONE_DAEMON
+@given(mangled(posted(xmlrpc.client.dumps(({"id": 1},), "lease.get").encode())))
+def test_mangled_http_does_no_harm(booked, data):
+    before = schedule(booked)
+    assert not exchange(booked, data + b" ").startswith(b"HTTP/1.1 500")
+    assert schedule(booked) == before
+
+
+@pytest.mark.parametrize("start", ["now", LATER["start"]])
+def test_of_fifty_who_race_for_the_last_host_one_gets_it(daemon_process, start):
+    daemon_process.start().lease.create({"duration": 600, "start": start})
+    gun = threading.Barrier(50)
+
+    def race(_):
+        gun.wait(20)
+        return Client(daemon_process.url).request(duration=600, start=start)["state"]
+
+    with ThreadPoolExecutor(50) as pool:
+        assert list(pool.map(race, range(50))).count("rejected") == 49
+    assert len(list(Client(daemon_process.url).leases())) == 2
+
+
+@ensureDeferred
+async def test_a_user_is_held_to_the_limits_and_others_are_not_affected(serve):
+    site = serve(users={"alice": {}, "bob": {}}, limits={"vms": 2, "leases": 2, "waits": 1})
+    series = LATER | {"repeat": {"rule": "FREQ=DAILY;COUNT=3", "zone": "UTC"}}
+    requests = [{"vms": 3}, series, {}, {}, {}]
+    assert [await site.code("lease.create", "alice", **LATER | each) for each in requests] == [429, 429, 200, 200, 429]
+    assert await site.code("lease.update", "alice", id=1, vms=3) == 429
+    await site.call("lease.cancel", "alice", id=1)
+    assert [await site.code("lease.create", user, duration=60) for user in ("alice", "bob")] == [200, 200]
+    polls = [site.call("events.since", "alice", lease=99, wait=2) for _ in range(2)]
+    outcomes = await DeferredList(polls, consumeErrors=True)
+    assert [outcome.value.code for worked, outcome in outcomes if not worked] == [429]
+
+
+def test_a_burst_is_allowed_and_then_the_rate():
+    def allowed(caller):
+        for count in range(1000):
+            try:
+                gate.count_call(caller)
+            except Fault:
+                return count
+        return "all"
+
+    now = 100
+    gate = Gate(lambda _: None, lambda: now)
+    gate.configure({}, Projects(), {"calls_per_second": 5})
+    alice = Caller("alice", False)
+    assert [allowed(each) for each in (alice, Caller("bob", False), Caller("boss", True))] == [50, 50, "all"]
+    now += 2
+    assert allowed(alice) == 10
+
+
+@ensureDeferred
+async def test_a_long_multicall_is_refused(serve):
+    with pytest.raises(xmlrpc.client.Fault, match=r"429.*at most 1000"):
+        await call(serve().url, "system.multicall", [{"methodName": "site.images"}] * 1001)
+
+
+@ensureDeferred
+async def test_idle_connections_make_way_and_time_out_but_a_long_poll_does_not(serve):
+    site = serve(limits={"connections": 5, "idle_time": 1})
+    address = site.url.removeprefix("http://").split(":")
+    with ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection(address, timeout=20)) for _ in range(8)]
+        assert (await site.call("events.since", wait=2))["events"] == []
+        assert await deferToThread(idle[-1].recv, 1) == b""

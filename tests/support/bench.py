@@ -1,0 +1,69 @@
+"""The daemon on a fake clock, and a disk that the test holds back or breaks."""
+
+import sqlite3
+
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.task import Clock
+
+from haizead.service.api.access import ANYONE, Gate
+from haizead.service.api.images import Images
+from haizead.service.daemon import dispatcher_for
+from haizead.service.driver import SimulatedDriver
+from haizead.service.engine import Engine
+from haizead.store.database import Database
+from tests.support.lab import config_of
+
+
+class Bench(SimulatedDriver):
+    def __init__(self, folder, hosts=2, now=0, warning=0, **settings):
+        self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
+        self.commits = 0
+        self.clock.advance(now)
+        config = config_of(hosts, **settings)
+        self.database = Database(folder, config.site())
+        self.engine = Engine(
+            self.clock, self.database, config.settings(), self, self.hold_write, lambda work: succeed(work())
+        )
+        self.engine.chronicle.notice = warning
+        gate = Gate(self.database.tokens.user_of, self.clock.seconds)
+        gate.configure({}, self.engine.manager.site.projects, config.values["limits"])
+        self.dispatcher = dispatcher_for(self.engine, Images({}), gate)
+        self.engine.start()
+
+    def perform(self, action, lease):
+        self.performed.append((self.clock.seconds(), action.verb, action.lease_id))
+        return succeed(None)
+
+    def hold_write(self, write):
+        self.writes.append((write, Deferred()))
+        return self.writes[-1][1]
+
+    def flush(self):
+        while self.writes:
+            write, done = self.writes.pop(0)
+            self.commits += 1
+            if self.broken:
+                done.errback(sqlite3.OperationalError("database or disk is full"))
+            else:
+                done.callback(write())
+
+    def send(self, method, **fields):
+        """Returns a list that the reply, or the fault's code, is added to."""
+        replies = []
+        call = Deferred.fromCoroutine(self.dispatcher.call(method, [fields], ANYONE))
+        call.addErrback(self.note_fault).addCallback(replies.append)
+        return replies
+
+    def note_fault(self, failure):
+        self.complaint = failure.value.message
+        return failure.value.code
+
+    def call(self, method, **fields):
+        replies = self.send(method, **fields)
+        self.wait(0)
+        return replies[0]
+
+    def wait(self, seconds):
+        for step in [0] + [1] * seconds:
+            self.clock.advance(step)
+            self.flush()

@@ -1,0 +1,98 @@
+"""The daemon in the test's own process, on real sockets and the real clock."""
+
+import http.client
+import xmlrpc.client
+from contextlib import ExitStack
+
+import yaml
+from twisted.internet import reactor
+from twisted.internet.task import deferLater
+from twisted.internet.threads import deferToThread
+
+from haizea import Client, Fault
+from haizead.formats.config import load_config
+from haizead.service.daemon import Daemon
+from haizead.store import access
+from haizead.store.tokens import Tokens
+from tests.support.lab import plain_hosts
+
+PROJECTS = {"lab": {}, "red": {"parent": "lab"}, "blue": {}}
+USERS = {
+    "boss": {"admin": True},
+    "head": {"projects": "lab"},
+    "owner": {"projects": "red"},
+    "peer": {"projects": ["blue", "red"]},
+    "other": {"projects": "blue"},
+}
+
+
+class Served:
+    def __init__(self, folder, hosts=2, daemon=(), **tree):
+        self.state, self.path = folder / "state", folder / "haizea.yaml"
+        self.tree = {"site": {"hosts": plain_hosts(hosts)}, "daemon": {"listen": "127.0.0.1:0", **dict(daemon)}} | tree
+        self.start()
+        self.tokens = {user: self.add_token(user)[1] for user in tree.get("users", ())}
+
+    def start(self):
+        self.daemon = Daemon(reactor, self.load(), self.state)
+        self.url = self.daemon.url
+
+    def load(self):
+        self.path.write_text(yaml.safe_dump(self.tree))
+        return load_config(self.path, [])
+
+    def add_token(self, user):
+        with ExitStack() as stack:
+            return Tokens(access.connect(self.state / access.DATABASE_NAME, stack)).add(user, "", 0)
+
+    async def reload(self, **changes):
+        old = self.tree
+        self.tree = old | changes
+        if trouble := await self.daemon.reload(self.load):
+            self.tree = old
+        return trouble
+
+    def call(self, method, user=None, **fields):
+        return deferToThread(Client(self.url, token=self.tokens.get(user, user)).call, method, fields)
+
+    async def code(self, method, user=None, **fields):
+        try:
+            await self.call(method, user, **fields)
+        except Fault as fault:
+            return fault.code
+        return 200
+
+    def hook_is_idle(self):
+        return not self.daemon._hook.backlog
+
+    def get(self, path, user=None):
+        headers = {"Authorization": f"Bearer {self.tokens.get(user, user)}"} if user else {}
+        return post(self.url, None, "GET", path, **headers)
+
+
+def call(url, method, *params):
+    def blocking():
+        with xmlrpc.client.ServerProxy(url) as proxy:
+            return getattr(proxy, method)(*params)
+
+    return deferToThread(blocking)
+
+
+def post(url, body, method="POST", path="/RPC2", **headers):
+    def blocking():
+        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=20)
+        connection.request(method, path, body, {"Content-Type": "text/xml"} | headers)
+        with connection.getresponse() as response:
+            answer = response.status, response.read()
+        connection.close()
+        return answer
+
+    return deferToThread(blocking)
+
+
+async def eventually(condition):
+    for _ in range(1500):
+        if condition():
+            return
+        await deferLater(reactor, 0.02)
+    raise AssertionError("it never happened")
