@@ -7,6 +7,7 @@ from haizead.cli.places import default_config
 from haizead.enactment.catalogue import inspect_image
 from haizead.formats.config import load_config
 from haizead.model import hostset
+from haizead.service.daemon import certificate_of
 from haizead.service.web import listeners
 
 
@@ -14,10 +15,8 @@ def run(args: Namespace) -> int:
     path = args.config or default_config()
     config = load_config(path, args.set)
     config.settings()
-    tls = config.tls_files()
+    tls = certificate_of(config)
     listeners.require_safe(config.values["daemon"]["listen"], bool(config.values["users"]), bool(tls))
-    if tls:
-        listeners.tls_context(*tls)
     if config.is_simulated:
         config.site()
     print(f"ok       {path or 'the built-in configuration'} is valid")

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.threads import deferToThreadPool
@@ -33,6 +33,9 @@ from haizead.service.web.rpc import rpc_routes
 from haizead.service.web.server import Server
 from haizead.store.database import Database
 
+if TYPE_CHECKING:
+    from haizead.service.web.tls import Certificate
+
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
@@ -48,7 +51,7 @@ class Daemon:
         self._writer = ThreadPool(minthreads=1, maxthreads=1, name="store")
         options, tls = config.values["daemon"], config.tls_files()
         listeners.require_safe(options["listen"], bool(config.values["users"]), bool(tls))
-        self._certificate = listeners.Certificate(listeners.tls_context(*tls)) if tls else None
+        self._certificate = certificate_of(config)
         self.socket_path = config.socket_path()
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
         with listeners.listen(options["listen"]) as listener, ExitStack() as unless_it_fails:
@@ -65,11 +68,12 @@ class Daemon:
             dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._gate)
             self.routes = rpc_routes(dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
             self._server = Server(reactor, self._gate, self.routes)
+            front = self._certificate.wrap(self._server) if self._certificate else self._server
             self._ports = []
             if self.socket_path:
                 with listeners.listen_locally(self.socket_path) as local:
                     self._ports.append(reactor.adoptStreamPort(local.fileno(), local.family, self._server))
-            self._ports.append(reactor.adoptStreamPort(listener.fileno(), listener.family, self._front()))
+            self._ports.append(reactor.adoptStreamPort(listener.fileno(), listener.family, front))
             host, port = listener.getsockname()[:2]
             unless_it_fails.pop_all()
         self.url = f"http{'s' * bool(tls)}://{f'[{host}]' if ':' in host else host}:{port}"
@@ -106,14 +110,14 @@ class Daemon:
         listeners.require_safe(old.values["daemon"]["listen"], bool(config.values["users"]), bool(self._certificate))
         if old.values["users"] and not config.values["users"]:
             raise InputError("users: with none, everyone would be an admin; restart the daemon if you mean that")
-        context = listeners.tls_context(*tls) if (tls := config.tls_files()) else None
+        renewed = certificate_of(config)
         hosts = await self._in_background(lambda: Hosts(config, self._state))
         await engine.writable()
         engine.refresh()
         manager = manager_on(config.site(engine.manager.site.names), engine.settings, engine.manager)
         engine.replace_manager(manager, lambda: hosts.update(engine.driver))
-        if self._certificate:
-            self._certificate.context = context
+        if self._certificate and renewed:
+            self._certificate.context = renewed.context
         self._config = config
         self._apply(config)
         engine.announce("reload")
@@ -127,18 +131,19 @@ class Daemon:
         self._janitor.configure(options.get("retention"))
         self.engine.chronicle.notice = options["warning"]
 
-    def _front(self) -> Any:
-        if not self._certificate:
-            return self._server
-        from twisted.protocols.tls import TLSMemoryBIOFactory
-
-        return TLSMemoryBIOFactory(cast(Any, self._certificate), False, cast(Any, self._server))
-
     def _in_writer(self, work: Callable[[], T]) -> Deferred[T]:
         return deferToThreadPool(self._reactor, self._writer, work)
 
     def _in_background(self, work: Callable[[], T]) -> Deferred[T]:
         return deferToThreadPool(self._reactor, self._reactor.getThreadPool(), work)
+
+
+def certificate_of(config: Config) -> "Certificate | None":
+    if not (files := config.tls_files()):
+        return None
+    from haizead.service.web.tls import Certificate
+
+    return Certificate(*files)
 
 
 def _hold_overbooking(config: Config, database: Database) -> None:

@@ -21,13 +21,17 @@ def prepare(folder: Path) -> Path:
     path = folder / DATABASE_NAME
     if folder.exists() and not folder.is_dir():
         raise StoreError(f"{folder}: the place for the state must be a directory")
+    _refuse_if_newer(path)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def _refuse_if_newer(path: Path) -> None:
     version = 0
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as peek:
         version = peek.execute("PRAGMA user_version").fetchone()[0]
     with explained(path):
         schema.require_known(version)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return path
 
 
 def connect(path: Path, stack: ExitStack) -> sqlite3.Connection:
@@ -59,6 +63,7 @@ def copy_database(source: Path, target: Path) -> None:
     """As it was at one moment, even if a daemon is writing to it. `target` appears whole or not at all."""
     if not source.is_file():
         raise StoreError(f"{source}: there is no such file")
+    _refuse_if_newer(source)
     draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         draft.touch(mode=0o600)

@@ -132,3 +132,39 @@ def test_usage_as_a_tree_and_as_csv(haizea, client, daemon_process):
     assert [(row["project"], row["quota_memory"]) for row in rows] == [("idle", ""), ("lab", "2048"), ("'=1+1", "")]
     assert float(rows[2]["vm_hours"]) > 0
     assert json.loads(haizea("usage", "--end", "2020-01-01", "--json"))["projects"][1]["charges"] == 0
+
+
+def test_changes_series_and_events_at_the_command_line(haizea):
+    haizea(
+        "request",
+        "-n",
+        2,
+        "-d",
+        "1h",
+        "--start",
+        "2099-03-23 09:00",
+        "--repeat",
+        "weekly",
+        "--count",
+        2,
+        "--zone",
+        "CET",
+    )
+    assert [each["start"][5:16] for each in json.loads(haizea("list", "--series", 1, "--json"))] == [
+        "03-23T08:00",
+        "03-30T07:00",
+    ]
+    haizea("request", "-d", "1h", "--start", "2099-03-23T06:00Z")
+    assert "The longest that fits is 2h" in haizea("extend", 3, "90m", status=1)
+    changes = [
+        ["30m"],
+        ["--until", "2099-03-23T06:10Z"],
+        ["--max"],
+        ["--duration", "5s", "--start", "2099-01-01T00:00Z"],
+    ]
+    assert [json.loads(haizea("extend", 3, *each, "--json"))["duration"] for each in changes] == [5400, 600, 7200, 5]
+    assert "say by how much" in haizea("extend", 3, status=2)
+    assert "cancel it instead" in haizea("release", 3, status=1)
+    assert "left: 2" in haizea("cancel", 2, "--series")
+    assert "lease 3: changed duration to 10m" in haizea("events", "--lease", 3)
+    assert json.loads(haizea("events", "--after", 1, "--json").splitlines()[0])["id"] == 2

@@ -1,7 +1,10 @@
 """What every driver does, on the real clock."""
 
+import signal
+
 from tests.support.checker import steps
 from tests.support.lab import states
+from tests.support.nodes import until
 
 
 def test_a_reservation_is_staged_booted_run_and_cleared(any_site):
@@ -45,3 +48,19 @@ def test_users_name_an_image_and_never_a_path(any_site):
     result = any_site.haizea("request", "--duration", "1m", "--image", "/etc/passwd")
     assert (result.returncode, "there is no image '/etc/passwd'" in result.stderr) == (2, True)
     assert "counter" in any_site.haizea("images").stdout
+
+
+def test_a_reload_takes_a_host_away_and_gives_it_back_under_a_running_lease(any_site):
+    def reload(text, hosts):
+        any_site.daemon.config.write_text(text)
+        any_site.daemon.process.send_signal(signal.SIGHUP)
+        until(lambda: len(any_site.client.hosts()) == hosts)
+
+    both, first = any_site.daemon.config.read_text(), any_site.request("5m")
+    reload(both.replace("node[1-2]", any_site.machine(first, state="running")["host"]), 1)
+    second = any_site.request("5m")
+    reload(both, 2)
+    assert any_site.machine(second, state="running")["host"] != any_site.machine(first, state="running")["host"]
+    for lease_id in (first, second):
+        any_site.client.release(any_site.wait(lease_id, "active")["id"])
+    any_site.assert_nothing_is_left()

@@ -90,7 +90,7 @@ def test_a_broken_plugin_breaks_no_promise(role, how):
     [
         ("scheduling.queue_order=nowhere:Thing", "queue_order: nowhere:Thing cannot be loaded: ModuleNotFoundError"),
         ("pricing.policy=tests.support.policies:Shuffle", "has no method price"),
-        ("pricing.policy={use: random, options: {lest: 1}}", "unexpected keyword argument 'lest'"),
+        ("pricing.policy={use: random, options: {lest: 1}}", "random has no option 'lest'"),
         ("scheduling.host_selection={use: tight, options: {a: 1}}", "takes no options"),
         ("scheduling.admission=a b:c", "named module:Class"),
         ("auction.ranking=tsar", "did you mean 'tsra'"),

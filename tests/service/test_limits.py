@@ -19,7 +19,9 @@ from haizead.service.api.access import Caller, Gate
 from tests.support.served import call
 
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
-FIELDS = ["id", "duration", "start", "vms", "bid", "max", "series", "state", "project", "after", "limit", "name", "end", "dry_run", "lease", "last", "resources", "groups", "deadline", "preemptible", "image", "input_hosts", "repeat", "request_id", "ssh_key", "user_data", "cpu", "memory", "size", "rule", "zone", "methodName", "params"]
+FIELDS = ["id", "duration", "start", "vms", "bid", "max", "series", "state", "project", "after", "limit", "name", "end"]
+FIELDS += ["dry_run", "lease", "last", "resources", "groups", "deadline", "preemptible", "image", "input_hosts", "size"]
+FIELDS += ["repeat", "request_id", "ssh_key", "user_data", "cpu", "memory", "rule", "zone", "methodName", "params"]
 PLAUSIBLE = [0, 1, 2, -1, 2**31 - 1, "9" * 30, "1h", "now", "all", "node1", "node[1-99999999]", "", "UTC", 1e308]
 PLAUSIBLE += ["2099-01-01T00:00:30Z", "0001-01-01T00:00+14:00", "9999-12-31T23:59-12:00", "FREQ=DAILY;COUNT=2"]
 LEAVES = st.one_of(

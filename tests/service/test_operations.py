@@ -15,7 +15,9 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pytest_twisted import ensureDeferred
+from twisted.internet.threads import deferToThread
 
+from haizea import Client
 from haizead.store.access import DATABASE_NAME
 from tests.support.lab import plain_hosts
 from tests.support.processes import BIN, ROOT, run
@@ -33,6 +35,7 @@ async def test_a_reload_adds_hosts_and_moves_plans_off_those_that_go(serve):
     for request in ({"start": "now"}, LATER | {"vms": 2}, {"vms": 2}):
         await site.call("lease.create", **{"duration": 600} | request)
     assert not await site.reload(site=hosts("a,b,node1"))
+    await deferToThread(Client(site.url).wait, 3, state="active", timeout=20)
     leases = (await site.call("lease.list"))["leases"]
     assert [lease["state"] for lease in leases] == ["active", "scheduled", "active"]
     assert "node2" not in str(leases)

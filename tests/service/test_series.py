@@ -6,6 +6,7 @@ import pytest
 
 from haizead.formats.errors import InputError
 from haizead.formats.recurrence import check_repeat, occurrences
+from haizead.formats.validation import validate
 from haizead.formats.values import iso_time
 
 DAILY = {"rule": "FREQ=DAILY;COUNT=4", "zone": "Europe/Paris"}
@@ -13,7 +14,9 @@ CLASS = {"vms": 2, "duration": "1h", "start": "2027-03-27T09:00+01:00", "repeat"
 
 
 def starts(rule, first, zone="Europe/Paris"):
-    found = occurrences(check_repeat({"rule": rule, "zone": zone}), int(datetime.fromisoformat(first).timestamp()))
+    found = occurrences(
+        validate(check_repeat, {"rule": rule, "zone": zone}), int(datetime.fromisoformat(first).timestamp())
+    )
     return [iso_time(time)[5:16] for time in found]
 
 
@@ -45,7 +48,7 @@ def test_occurrences_follow_the_clocks_of_the_zone(rule, first, expected):
     ],
 )
 def test_a_bad_rule_is_explained(rule, message):
-    with pytest.raises((ValueError, InputError), match=message):
+    with pytest.raises(InputError, match=message):
         starts(rule, "2027-01-01T09:00Z")
 
 

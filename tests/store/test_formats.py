@@ -33,9 +33,15 @@ def test_a_stored_site_opens_whole_and_keeps_its_promises(tmp_path, version):
     with closing(Database(tmp_path, site)) as database:
         stored, manager = database.page(Selection("all"), 0, 100), database.restore(config.settings())
         assert database.lease_id_for("", "first") == 1
+        assert (database.tokens.user_of("example"), database.lease_id_for("alice", "class")) == ("alice", 10)
+        assert database.events.read(0, 9, lease=11)[-1][1].details == {
+            "by": "alice",
+            "what": "changed duration to 1m30s",
+        }
+        assert [project for project, _ in database.usage(0, 600, [])] == ["default"]
     for lease, then in zip(stored, expected, strict=True):
         assert view(lease).items() >= then.items()
     assert all([manager.memory.copies, manager.drains, manager.statistics()["revenue"], manager.memory.policy_states])
     finished = [view(lease) for lease in Simulation(manager, config.simulated_hosts()).run([])]
-    assert sorted(lease["id"] for lease in finished if lease["state"] == "done") == [2, 3, 6, 7, 8, 9]
+    assert sorted(lease["id"] for lease in finished if lease["state"] == "done") == [2, 3, 6, 7, 8, 9, 10, 11]
     assert_sound(finished, plain_hosts(4), config.in_force())

@@ -73,11 +73,13 @@ IMAGES = {
 
 
 class Chaos:
-    def __init__(self, seed, faulty):
+    def __init__(self, seed, faulty, plain=False):
+        """A `plain` life has neither bandwidth nor changes to leases."""
+        self.plain = plain
         self.random = random = Random(seed)
         self.faulty = faulty
         self.hosts = random.choice(
-            [plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096), MIXED_HOSTS, IO_HOSTS]
+            [plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096), MIXED_HOSTS, *[IO_HOSTS] * (not plain)]
         )
         self.projects = random.choice([{}, PROJECTS])
         self.config = config_of(self.hosts, projects=self.projects, **self.random_settings())
@@ -177,7 +179,11 @@ class Chaos:
             self.check_forecast()
         elif dice < 0.45 and self.has_outages:
             self.make_an_outage()
-        elif dice > 0.8 and (unfinished := [lease for lease in manager.leases.values() if lease.state not in FINAL]):
+        elif (
+            dice > 0.8
+            and not self.plain
+            and (unfinished := [lease for lease in manager.leases.values() if lease.state not in FINAL])
+        ):
             state = self.random.choice(sorted({lease.state for lease in unfinished}))
             self.change(self.random.choice([lease for lease in unfinished if lease.state == state]))
         else:

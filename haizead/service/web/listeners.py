@@ -1,11 +1,10 @@
-"""The sockets that the daemon listens on, and its certificate."""
+"""The sockets that the daemon listens on."""
 
 import socket
 import stat
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
 
 from haizead.formats.errors import InputError
 
@@ -50,37 +49,6 @@ def listen_locally(path: Path) -> socket.socket:
     path.chmod(0o666)
     listener.setblocking(False)
     return listener
-
-
-def tls_context(certificate: Path, key: Path) -> Any:
-    from OpenSSL import SSL
-
-    context = SSL.Context(SSL.TLS_SERVER_METHOD)
-    context.set_min_proto_version(SSL.TLS1_2_VERSION)
-    context.set_passwd_cb(lambda *_: b"")  # or OpenSSL would ask at the terminal
-    for name, path, use in (
-        ("certificate", certificate, context.use_certificate_chain_file),
-        ("key", key, context.use_privatekey_file),
-    ):
-        try:
-            path.open().close()
-            use(str(path))
-        except OSError as error:
-            raise InputError(f"daemon.tls.{name}: {path}: {error.strerror}") from None
-        except SSL.Error:
-            wanted = "a certificate" if name == "certificate" else "the certificate's key, with no passphrase,"
-            raise InputError(f"daemon.tls.{name}: {path} is not {wanted} in PEM") from None
-    return context
-
-
-class Certificate:
-    """A context factory whose context can be replaced while the daemon runs."""
-
-    def __init__(self, context: Any) -> None:
-        self.context = context
-
-    def getContext(self) -> Any:
-        return self.context
 
 
 def _host_of(address: str) -> str:
