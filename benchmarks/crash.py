@@ -9,6 +9,7 @@ from argparse import ArgumentParser
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,11 @@ from typing import Any
 
 from benchmarks.timing import BIN
 from haizea import Client, Fault, FaultCode, Lease, Unreachable
+from haizead.formats.config import load_config
+from haizead.formats.lease_view import LeaseViewer
+from haizead.formats.values import LARGEST, iso_time
 from haizead.model.hostnames import expand
+from haizead.store.database import Database, Selection
 
 CORES = 4
 CONFIG = {
@@ -96,6 +101,13 @@ class Writer:
                 return None
 
 
+def stored_leases(folder: Path) -> list[Any]:
+    """From the store, since the plan would move between the pages of a listing."""
+    site = load_config(folder / "haizea.yaml").site()
+    with closing(Database(folder / "state", site)) as database:
+        return list(map(LeaseViewer(site.names, iso_time).view, database.page(Selection("all"), 0, LARGEST)))
+
+
 def broken_promises(promised: dict[str, dict[str, object]], leases: list[Lease]) -> Iterator[str]:
     stored: dict[str, dict[str, Any]] = {lease["name"]: dict(lease) for lease in leases}
     yield from (f"{key} is doubled" for key, count in Counter(lease["name"] for lease in leases).items() if count > 1)
@@ -142,10 +154,10 @@ def main() -> None:
                         each.result()
                 daemon.kill()
                 daemon.start()
-            leases = list(Client(daemon.url).leases(state="all"))
         finally:
             is_over.set()
             daemon.kill()
+        leases = stored_leases(Path(scratch))
         errors = [line for line in daemon.log.read_text().splitlines() if " ERROR " in line]
     promised = {key: facts for writer in writers for key, facts in writer.promised.items()}
     faults = [*broken_promises(promised, leases), *overbooked_hosts(leases), *errors]

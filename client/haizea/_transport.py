@@ -48,10 +48,12 @@ class Transport:
         except TimeoutError:
             raise Unreachable(f"the daemon at {where} did not answer within {self._timeout:g} s") from None
         except ssl.SSLCertVerificationError as error:
-            advice = "name its authority's file in HAIZEA_CA_FILE"
+            is_misnamed = "mismatch" in error.verify_message
+            advice = "use a name that it has" if is_misnamed else "name its authority's file in HAIZEA_CA_FILE"
             raise Unreachable(f"the certificate of {where} is not trusted ({error.verify_message}); {advice}") from None
         except OSError as error:
-            raise Unreachable(f"no daemon answers at {where} ({error.strerror or error})") from None
+            hint = "; does it expect https?" * (isinstance(error, ConnectionResetError) and where.startswith("http:"))
+            raise Unreachable(f"no daemon answers at {where} ({error.strerror or error}{hint})") from None
         except (http.client.HTTPException, ExpatError, xmlrpc.client.Error, IndexError):
             raise Unreachable(f"what answers at {where} is not a Haizea daemon, or it was cut off") from None
 

@@ -1,5 +1,6 @@
 """`haizead backup`."""
 
+import os
 from argparse import Namespace
 from contextlib import ExitStack
 
@@ -23,5 +24,8 @@ def run(args: Namespace) -> int:
     with ExitStack() as stack:
         access.lock(state, stack)
         access.copy_database(args.file, database)
+    if os.geteuid() == 0:  # the daemon runs as the directory's owner
+        for path in (database, state / "lock"):
+            os.chown(path, state.stat().st_uid, state.stat().st_gid, follow_symlinks=False)
     print(f"{state} is restored from {args.file}.")
     return 0

@@ -3,7 +3,7 @@
 import signal
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter, _SubParsersAction
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -13,8 +13,13 @@ from haizead.formats.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    return guarded(lambda: import_module(f"haizead.cli.{args.command.replace('-', '_')}").run(args))
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """Turns errors into messages and exit statuses."""
     try:
-        status: int = import_module(f"haizead.cli.{args.command.replace('-', '_')}").run(args)
+        status = command()
         sys.stdout.flush()
     except InputError as error:
         return _fail(str(error), 2)
@@ -55,11 +60,21 @@ def _parser() -> ArgumentParser:
         "haizead simulate etc/workloads/week.swf --out results",
         "haizead simulate trace.swf.gz classes.jsonl --hosts 144 --set scheduling.backfilling=conservative",
     )
-    simulate.add_argument(
-        "workloads", metavar="WORKLOAD", type=Path, nargs="*", help=".swf, .jsonl or .lwf, perhaps gzipped"
-    )
+    _add_workload_arguments(simulate, "WORKLOAD", "a trace or a list of requests, perhaps gzipped")
     simulate.add_argument("--hosts", metavar="N", help="a site of N hosts with 1 CPU and 1024 MiB each")
     simulate.add_argument("--out", metavar="DIR", type=Path, help="write leases.jsonl, site.json and summary.json here")
+
+    convert = _add_command(
+        commands,
+        "convert",
+        "write workloads, results or an old configuration in another format",
+        "haizead convert trace.swf --start 30d --end 60d --out month.csv",
+        "haizead convert results --out jobs.csv",
+        "haizead convert haizea.conf --out haizea.yaml",
+    )
+    _add_workload_arguments(convert, "INPUT", "workloads, a directory of results, or the original Haizea's .conf")
+    convert.add_argument("-o", "--out", metavar="FILE", type=Path, help="(default: standard output)")
+    convert.add_argument("--to", choices=("jsonl", "csv", "swf", "lwf"), help="(default: by the name in --out)")
 
     _add_command(
         commands,
@@ -94,6 +109,20 @@ def _parser() -> ArgumentParser:
         where = "where leases are kept (default: ~/.local/state/haizea, or /var/lib/haizea for root)"
         command.add_argument("--state", metavar="DIR", type=Path, help=where)
     return parser
+
+
+def _add_workload_arguments(parser: ArgumentParser, name: str, meaning: str) -> None:
+    parser.add_argument("workloads", metavar=name, type=Path, nargs="*", help=meaning)
+    add = parser.add_argument_group("reading workloads").add_argument
+    add("--format", help="swf, gwf, sacct, csv, jsonl or lwf (default: by the file's name)")
+    add("--columns", metavar="NAMES", help="of a table with no header line, such as JobID,Submit,Elapsed,NNodes")
+    add("--processors-per-vm", metavar="N", help="a job's processors are grouped into VMs of N cores")
+    add("--memory", metavar="SIZE", help="of every VM, or 'trace' for what each job asked for")
+    add("--projects", metavar="users|groups", help="what a job's project is")
+    add("--queues", metavar="NAMES", help="only the jobs of these queues or partitions")
+    add("--start", metavar="DURATION", help="only what arrives at least this long after the first; that becomes time 0")
+    add("--end", metavar="DURATION", help="only what arrives less than this long after the first")
+    add("--load", metavar="FACTOR", help="arrivals come this many times as fast")
 
 
 def _add_command(

@@ -18,7 +18,8 @@ def default_config() -> Path | None:
 def default_state() -> Path:
     if base := os.environ.get("XDG_STATE_HOME"):
         return Path(base) / "haizea"
-    return SYSTEM_STATE if os.geteuid() == 0 else Path.home() / ".local/state/haizea"
+    is_service = os.geteuid() == 0 or (SYSTEM_STATE.exists() and SYSTEM_STATE.stat().st_uid == os.geteuid())
+    return SYSTEM_STATE if is_service else Path.home() / ".local/state/haizea"
 
 
 def config_and_state(args: Namespace) -> tuple[Config, Path]:

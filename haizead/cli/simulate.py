@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from haizea._durations import format_duration
 from haizea._statistics import money_lines
-from haizead.formats.config import Config, load_config
+from haizead.cli.output import warn
+from haizead.cli.workloads import config_for, workload_for
+from haizead.formats.config import Config
 from haizead.formats.errors import InputError
 from haizead.formats.validation import validate
 from haizead.formats.values import whole_number
-from haizead.formats.workload import Workload
-from haizead.formats.workloads import read_workloads
+from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
 from haizead.model.hostnames import MAX_HOSTS
 from haizead.model.lease import Lease
@@ -30,17 +31,13 @@ if TYPE_CHECKING:
 def run(args: Namespace) -> int:
     # The workload is millions of long-lived objects, which the collector would otherwise go through again and again.
     gc.set_threshold(100_000, 50, 100)
-    config = load_config(args.config, args.set)
+    config = config_for(args)
     if config.values["enactment"].get("failure_rates", {}).get("stop") == 1:
         raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
-    if not (paths := args.workloads or config.workloads):
-        raise InputError("name a workload to simulate, such as etc/workloads/week.swf")
-    for warning in config.warnings:
-        print(f"haizead: {warning}", file=sys.stderr)
-    workload = read_workloads(paths)
+    workload = workload_for(args.workloads, config)
     _choose_site(config, workload, args.hosts)
-    if config.has_site and (workload.site or config.workloads):
-        from haizead.formats.lwf import with_implied_resources
+    if config.has_site and (workload.site or config.workload_files()):
+        from haizead.formats.original.lwf import with_implied_resources
 
         config.values["site"]["hosts"] = with_implied_resources(config.values["site"]["hosts"], workload)
     site = config.site()
@@ -57,8 +54,7 @@ def run(args: Namespace) -> int:
             if files:
                 files.add(lease)
         figures = summary.figures() | manager.statistics() | (by_project.figures() if by_project else {})
-        for complaint in manager.take_complaints():
-            print(f"haizead: {complaint}", file=sys.stderr)
+        warn(manager.take_complaints())
         if files:
             files.finish(figures | {"config": config.in_force()})
     _print_summary(figures)
@@ -78,7 +74,7 @@ def _project_summary(site: Site, workload: Workload) -> "ProjectSummary | None":
 def _choose_site(config: Config, workload: Workload, hosts: str | None) -> None:
     host_count = whole_number(1, MAX_HOSTS)
     if hosts is not None:
-        config.use_plain_hosts(validate(host_count, hosts, "--hosts"))
+        config.use_plain_hosts(validate(host_count, hosts, "--hosts"), workload.plain_host)
     elif config.has_site:
         if not all(
             {"cpu", "memory"} <= dict(each.get("resources", ())).keys() for each in config.values["site"]["hosts"]
@@ -87,7 +83,9 @@ def _choose_site(config: Config, workload: Workload, hosts: str | None) -> None:
     elif workload.site:
         config.values["site"]["hosts"] = workload.site
     elif workload.hosts:
-        config.use_plain_hosts(validate(host_count, workload.hosts, "the size of site in the trace's header"))
+        config.use_plain_hosts(
+            validate(host_count, workload.hosts, "the size of site in the trace's header"), workload.plain_host
+        )
     elif workload.needs_site:
         raise InputError(
             "the workload names no site (in SWF, MaxProcs or MaxNodes): give --hosts N, or a site in --config"
@@ -109,7 +107,7 @@ def _print_summary(figures: dict[str, Any]) -> None:
     outcomes = ", ".join(f"{figures[state]:,} {state}" for state in ("done", "rejected", "failed") if figures[state])
     lines = {"Leases": f"{figures['leases']:,}" + f" ({outcomes})" * bool(outcomes)}
     if figures["skipped"]:
-        lines["Skipped"] = ", ".join(f"{count:,} with {why}" for why, count in figures["skipped_by_reason"].items())
+        lines["Skipped"] = ", ".join(f"{count:,} ({why})" for why, count in figures["skipped_by_reason"].items())
     lines["Makespan"] = span(figures["makespan"])
     lines["Utilization"] = f"{figures['utilization']:.1%}"
     if "mean_wait" in figures:

@@ -11,16 +11,18 @@ from haizead.formats.policies import idle_settings, load_policies
 from haizead.formats.projects import projects_of, unknown_quotas
 from haizead.formats.users import require_their_projects
 from haizead.formats.validation import tidy_keys, validate
+from haizead.formats.workloads.options import Options
 from haizead.model import hostnames
 from haizead.model.hostnames import HostNames
-from haizead.model.resources import CORE, DEFAULT_VM, Resources, in_user_units, resources_of
+from haizead.model.resources import CORE, Resources, in_user_units, resources_of
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
 
 _DEFAULT_HOSTS = [{"names": "node[1-4]", "resources": (("cpu", 8 * CORE), ("memory", 32 * 1024))}]
 _OF_THE_SERVICE = ("daemon", "users", "limits")
+_FILE_OPTIONS = ("files", "annotations", "images")
 _FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "pricing", "auction")
-_INI_SUFFIXES = (".conf", ".ini", ".cfg")
+INI_SUFFIXES = (".conf", ".ini", ".cfg")
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
 
 
@@ -35,9 +37,8 @@ class Libvirt(NamedTuple):
 
 
 class Config:
-    def __init__(self, values: dict[str, Any], workloads: Sequence[Path] = (), warnings: Sequence[str] = ()) -> None:
+    def __init__(self, values: dict[str, Any], warnings: Sequence[str] = ()) -> None:
         self.values = values  # checked, with defaults filled in
-        self.workloads = workloads  # that the file names
         self.warnings = warnings
         self.folder: Path | None = None
 
@@ -58,6 +59,14 @@ class Config:
 
     def catalogue(self) -> dict[str, Path]:
         return {each["id"]: self._beside_the_file(each["path"]) for each in self.values["images"].get("catalogue", ())}
+
+    def workload_files(self) -> list[Path]:
+        return [self._beside_the_file(name) for name in self.values["workload"].get("files", ())]
+
+    def workload_options(self) -> Options:
+        given = {key: value for key, value in self.values["workload"].items() if key != "files"}
+        given |= {key: self._beside_the_file(given[key]) for key in given.keys() & _FILE_OPTIONS}
+        return Options(**given)
 
     def tls_files(self) -> tuple[Path, Path] | None:
         tls = self.values["daemon"].get("tls")
@@ -81,9 +90,8 @@ class Config:
                     new.update({key: old[key]} if key in old else {})
         return kept
 
-    def use_plain_hosts(self, count: int) -> None:
-        """Replaces the site with hosts that hold one default VM each."""
-        self.values["site"]["hosts"] = [{"names": f"node[1-{count}]", "resources": DEFAULT_VM}]
+    def use_plain_hosts(self, count: int, resources: Resources) -> None:
+        self.values["site"]["hosts"] = [{"names": f"node[1-{count}]", "resources": resources}]
 
     def site(self, names: HostNames | None = None) -> Site:
         hosts = (HostGroup(hostnames.expand(group["names"]), group["resources"]) for group in self._hosts())
@@ -106,9 +114,9 @@ class Config:
     def in_force(self) -> dict[str, Any]:
         """What decides a schedule, in a form that can be read back as a configuration."""
         hosts = [{"names": group["names"], "resources": in_user_units(group["resources"])} for group in self._hosts()]
-        return {name: section for name, section in self.values.items() if name not in _OF_THE_SERVICE} | {
-            "site": {"hosts": hosts}
-        }
+        sections = {name: section for name, section in self.values.items() if name not in _OF_THE_SERVICE}
+        reading = {key: value for key, value in self.values["workload"].items() if key not in _FILE_OPTIONS}
+        return sections | {"site": {"hosts": hosts}, "workload": reading}
 
     def _beside_the_file(self, path: str) -> Path:
         return (self.folder or Path()) / Path(path).expanduser()
@@ -124,14 +132,13 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
         return Config(validate(check_configuration, {}))
     from haizea import _yaml
 
-    workloads: list[Path] = []
     unused: list[str] = []
     tree: object
     try:
-        if path and path.suffix.lower() in _INI_SUFFIXES:
-            from haizead.formats.ini import translate_ini
+        if path and path.suffix.lower() in INI_SUFFIXES:
+            from haizead.formats.original.ini import translate_ini
 
-            tree, workloads, unused = translate_ini(path)
+            tree, unused, _ = translate_ini(path)
         else:
             tree = (_yaml.read_file(path) if path else None) or {}
         for override in overrides:
@@ -141,14 +148,14 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
             tree = _with(tree, key.split("."), _yaml.parse(value, f"--set {key}"))
     except ValueError as error:
         raise InputError(str(error)) from None
-    source = " with ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
+    source = " or ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
     checked = validate(check_configuration, tree, source)
     require_their_projects(checked["users"], checked["projects"], source)
     if checked["enactment"].get("trust_local_users") is False and not checked["users"]:
         advice = "must be true on a site with no users, as every local user could then run VMs on the hosts"
         raise InputError(f"{source}: enactment.trust_local_users: {advice}")
-    config = Config(checked, workloads, warnings + idle_settings(checked))
+    config = Config(checked, warnings + idle_settings(checked))
     config.folder = path.absolute().parent if path else None
     return config
 

@@ -14,6 +14,7 @@ from haizead.formats.resources import resources
 from haizead.formats.users import check_users
 from haizead.formats.validation import Check, list_of, quoted, record, suggestion, tidy_keys
 from haizead.formats.values import choice, duration, number
+from haizead.formats.workloads import options
 from haizead.model import hostnames
 from haizead.model.actions import Verb
 
@@ -94,18 +95,12 @@ def _address(value: object) -> str:
     return match[0]
 
 
-def _path(value: object) -> str:
-    if not isinstance(value, str) or not value or "\0" in value:
-        raise ValueError(f"must be a path, not {quoted(value)}")
-    return value
-
-
 def _for_each_verb(check: Check) -> tuple[Check, object]:
     return record(dict.fromkeys(get_args(Verb), check)), {}
 
 
 def _catalogue(value: object) -> Any:
-    images = list_of(record({"id": values.word, "path": _path}, required=("id", "path")), longest=10_000)(value)
+    images = list_of(record({"id": values.word, "path": values.path}, required=("id", "path")), longest=10_000)(value)
     name, times = Counter(image["id"] for image in images).most_common(1)[0]
     if times > 1:
         raise ValueError(f"the image {name} is listed {times} times")
@@ -114,7 +109,7 @@ def _catalogue(value: object) -> Any:
 
 def _command(value: object) -> Any:
     """No shell sees it."""
-    return list_of(_path, longest=1000)(shlex.split(value) if isinstance(value, str) else value)
+    return list_of(values.path, longest=1000)(shlex.split(value) if isinstance(value, str) else value)
 
 
 def _choice_for_real(*usable: str, of: Key) -> Check:
@@ -131,9 +126,9 @@ _SIMULATED: dict[str, dict[str, Key]] = {
     "site": {"hosts": (check_hosts, _NO_DEFAULT)},
     "daemon": {
         "listen": (_address, "127.0.0.1:42493"),
-        "socket": (_path, _NO_DEFAULT),
-        "tls": (record({"certificate": _path, "key": _path}, required=("certificate", "key")), _NO_DEFAULT),
-        "state": (_path, _NO_DEFAULT),
+        "socket": (values.path, _NO_DEFAULT),
+        "tls": (record({"certificate": values.path, "key": values.path}, required=("certificate", "key")), _NO_DEFAULT),
+        "state": (values.path, _NO_DEFAULT),
         "retention": (duration(), _NO_DEFAULT),
         "warning": (_seconds, 300),
         "hook": (_command, _NO_DEFAULT),
@@ -188,6 +183,7 @@ _SIMULATED: dict[str, dict[str, Key]] = {
         "catalogue": (_catalogue, _NO_DEFAULT),
     },
     "pricing": {"policy": policy_key("pricing"), "rate": (number(0, 10**9), 0)},
+    "workload": {name: (check, _NO_DEFAULT) for name, check in options.KEYS.items()},
     "auction": {"ranking": policy_key("ranking"), "round": (duration(), 300)},
 }
 _REAL: dict[str, dict[str, Key]] = _SIMULATED | {
@@ -197,7 +193,7 @@ _REAL: dict[str, dict[str, Key]] = _SIMULATED | {
         "trust_local_users": (values.boolean, False),
         "uri": (_template, "qemu+ssh://{name}/system"),
         "pool": (_pool_path, "/var/lib/libvirt/images/haizea"),
-        "template": (_path, _NO_DEFAULT),
+        "template": (values.path, _NO_DEFAULT),
         "reserve": (record({"cpu": number(), "memory": values.size(0), "disk": values.size(0)}, _RESERVE), {}),
         "timeout": (duration(most=3600), 20),
         "lost_after": (_seconds, 120),

@@ -10,7 +10,13 @@ from haizead.formats.validation import list_of, named, quoted, record, suggestio
 MAX_USERS = 100_000
 
 _PROJECTS = list_of(values.word, longest=10_000)
-_FIELDS = {"admin": values.boolean, "projects": lambda value: _PROJECTS([value] if isinstance(value, str) else value)}
+
+
+def _projects(value: object) -> Any:
+    return [] if value == [] else _PROJECTS([value] if isinstance(value, str) else value)
+
+
+_FIELDS = {"admin": values.boolean, "projects": _projects}
 check_users = named(record(_FIELDS, {"admin": False}), MAX_USERS)
 
 

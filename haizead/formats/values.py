@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import Any
 
 from haizea._durations import parse_duration
 from haizead.formats.validation import Check, quoted, suggestion
@@ -128,19 +128,10 @@ def choice(choices: Collection[str]) -> Check:
     return check
 
 
-def only(default: object, check_value: Check) -> Check:
-    """For a setting of a feature that this version lacks: another value would be silently without effect."""
-
-    def check(value: object) -> object:
-        if check_value(value) != default:
-            raise ValueError(f"only {default} is supported in this version, not {quoted(value)}")
-        return default
-
-    return check
-
-
-def unsupported(_: object) -> NoReturn:
-    raise ValueError("is not supported in this version")
+def path(value: object) -> str:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError(f"must be a path, not {quoted(value)}")
+    return value
 
 
 def instant(value: object) -> int:

@@ -37,6 +37,9 @@ class Request(NamedTuple):
     user: str = ""
     repeat: Repeat | None = None
 
+    def without_secrets(self) -> "Request":
+        return self._replace(ssh_key=None, user_data=None)
+
 
 class InvalidRequestError(ValueError):
     """The request is wrong in itself. The message names the field."""

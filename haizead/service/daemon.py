@@ -20,6 +20,7 @@ from haizead.service.api.dispatch import Dispatcher
 from haizead.service.api.events import EventApi
 from haizead.service.api.images import Images
 from haizead.service.api.leases import LeaseApi
+from haizead.service.api.original import OriginalApi
 from haizead.service.api.site import SiteApi
 from haizead.service.api.views import LiveViews
 from haizead.service.engine import Engine
@@ -162,4 +163,5 @@ def dispatcher_for(engine: Engine, images: Images, gate: Gate) -> Dispatcher:
     views = LiveViews(engine)
     methods = CreateApi(engine, views, images, gate).methods | ChangeApi(engine, views, gate).methods
     methods |= LeaseApi(engine, views).methods | SiteApi(engine, images).methods | EventApi(engine, gate).methods
+    methods |= OriginalApi(dict(methods), engine.pause).methods
     return Dispatcher(methods, gate, engine.pause)

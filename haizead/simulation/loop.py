@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from haizead.enactment.simulated import SimulatedHosts
-from haizead.formats.workload import Arrival
+from haizead.formats.workloads.workload import Arrival
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER

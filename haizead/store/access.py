@@ -59,6 +59,16 @@ def lock(folder: Path, stack: ExitStack) -> None:
     print(os.getpid(), file=file, flush=True)
 
 
+def holder_of_lock(folder: Path) -> int | None:
+    """The id of the daemon's process, if one is running."""
+    with suppress(FileNotFoundError), (folder / "lock").open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(file.read() or 0)
+    return None
+
+
 def copy_database(source: Path, target: Path) -> None:
     """As it was at one moment, even if a daemon is writing to it. `target` appears whole or not at all."""
     if not source.is_file():

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -164,6 +165,9 @@ class Database:
 
     def _row(self, lease: Lease, now: int) -> tuple[object, ...]:
         request, settled = lease.request, max(1, now) if lease.settled else 0
+        if settled and (request.user_data or request.ssh_key):
+            original = lease.original and lease.original.without_secrets()
+            lease = replace(lease, request=request.without_secrets(), original=original)
         keys = request.user, request.request_id, lease.series
         return lease.id, lease.state, request.project, settled, *keys, self._codec.encode(lease)
 

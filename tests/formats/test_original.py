@@ -6,7 +6,7 @@ import pytest
 
 from haizead.formats.config import load_config
 from haizead.formats.errors import InputError
-from haizead.formats.workloads import read_workloads
+from haizead.formats.workloads.reading import read_workloads
 from tests.support.lab import ask
 from tests.support.processes import ROOT, run
 
@@ -114,7 +114,7 @@ def test_ini_settings(load):
     expected = {"future_bookings": 2, "preemption": "reservations", "migration": "memory+disk", "suspend_rate": 64}
     expected |= {"resume_rate": 7, "shutdown_time": 10, "staging": "multicast", "bandwidth": 1000, "cache": 8192}
     assert config.settings()._asdict().items() >= expected.items()
-    assert config.warnings[0].endswith("no effect here: [general] loglevel, [simulation] clock")
+    assert config.warnings[0].endswith("no effect here: [general] loglevel")
 
 
 @pytest.mark.parametrize("resources", ["3 CPU:150 Memory:512", "3 CPU:150,Memory:512", "3  cpu: 150, memory: 512"])
@@ -128,7 +128,7 @@ def test_both_spellings_of_a_site(load, resources):
     [
         ("suspension: all", "suspension: al", r"\[scheduling\] suspension: 'al' is not a choice; did you mean 'all'"),
         ("backfilling-reservations: 2", "", "backfilling-reservations: is required"),
-        ("mode: simulated", "mode: opennebula", r"\[general\] mode: only simulated"),
+        ("mode: simulated", "mode: opennebula", r"\[general\] mode: there is no OpenNebula driver"),
         ("in-tracefile", "four", "must be in-tracefile"),
         ("[general]", "", "not an INI file"),
     ],
@@ -141,3 +141,39 @@ def test_mistakes_in_a_configuration_are_named(load, old, new, message):
 def test_a_configuration_is_enough_to_simulate():
     result = run("haizead", "simulate", "--config", EXAMPLE / "lab.conf")
     assert "3 (3 done)" in result.stdout
+
+
+def test_a_converted_configuration_gives_the_same_run(tmp_path):
+    assert run("haizead", "convert", EXAMPLE / "lab.conf", "--out", tmp_path / "lab.yaml").returncode == 0
+    old, new = (load_config(path) for path in (EXAMPLE / "lab.conf", tmp_path / "lab.yaml"))
+    assert (new.in_force(), new.workload_files()) == (old.in_force(), [EXAMPLE / "lab.lwf"])
+
+
+def changed_by(load, tmp_path, option, content):
+    (tmp_path / "changes").write_text(content)
+    config = load("[tracefile]", f"[tracefile]\n{option}: changes\noverride-memory: 64")
+    return [request for _, request in read_workloads([EXAMPLE / "lab.lwf"], config.workload_options()).arrivals]
+
+
+def test_annotations_count_from_the_arrival_and_go_by_id_or_in_order(load, tmp_path):
+    def annotated(*ids):
+        terms = '<start><exact time="+00:01:00"/></start><deadline time="+09:00:00"/><software><none/></software>'
+        notes = "".join(f"<lease-annotation {each}>{terms}</lease-annotation>" for each in ids)
+        requests = changed_by(load, tmp_path, "annotationfile", f"<lease-annotations>{notes}</lease-annotations>")
+        return [(each.kind, each.start, each.deadline, bool(each.image)) for each in requests[:2]]
+
+    assert annotated('id="2"') == [("best-effort", None, None, True), ("deadline", 1260, 33600, False)]
+    assert annotated("", "", "")[0] == ("deadline", 60, 32400, False)
+    for ids, message in ((("", ""), "entries for 2 leases"), (("", 'id="1"'), "every annotation has an id")):
+        with pytest.raises(InputError, match=message):
+            annotated(*ids)
+
+
+def test_a_list_of_images_and_an_override_of_memory(load, tmp_path):
+    requests = changed_by(load, tmp_path, "imagefile", "a 10\nb 20\n#\nb\na\nb\n")
+    assert [tuple(each.image) for each in requests] == [("b", 20), ("a", 10), ("b", 20)]
+    assert {dict(group.resources)["memory"] for each in requests for group in each.groups} == {64}
+
+
+def test_an_ini_value_may_have_quotes_and_a_comment(load):
+    assert load("suspension: all", 'Suspension = "all"  # the default').values == load().values

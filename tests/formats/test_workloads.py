@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from haizead.formats.errors import InputError
-from haizead.formats.workloads import read_workloads
+from haizead.formats.workloads.reading import read_workloads
 
 
 def job(number, arrival, runtime, allocated, requested, duration):
@@ -57,10 +57,10 @@ def test_workloads_merge_by_arrival_with_the_earlier_file_first(read):
         ({"t_swf_gz": gzip.compress(TRACE.encode())[:-12]}, "cut short"),
         ({"t_swf_gz": TRACE}, "Not a gzipped file"),
         ({"t_swf": job(1, 0, "x", 1, 1, 1)}, r"line 1: field 4 \(run time\) must be a number"),
-        ({"t_swf": job(1, -5, 1, 1, 1, 1)}, "field 2"),
+        ({"t_swf": job(1, -5, 1, 1, 1, 1)}, "submit time must be from 0"),
         ({"t_swf": "id,time\n1,2\n"}, "line 1: not SWF"),
         ({"t_swf": "1" * 70_000}, "longer than the limit"),
-        ({"t_txt": TRACE}, r"ends in one of \.swf"),
+        ({"t_txt": TRACE}, "give --format"),
         ({"t_jsonl": '{"duration": 5}\n{"durat'}, "line 2: not a whole JSON object"),
         ({"t_jsonl": '{"duration": 5, "vm": 2}'}, "line 1: vm: unknown name; did you mean 'vms'"),
         ({"t_jsonl": '{"duration": 5, "duration": 6}'}, "duration: is given twice"),

@@ -159,6 +159,14 @@ def test_a_guest_that_is_killed_is_not_taken_for_finished(real_site, nodes):
     site.assert_nothing_is_left()
 
 
+def test_a_lease_ends_cleanly_although_one_of_its_vms_has_gone(real_site, nodes):
+    site = real_site.start()
+    site.wait(site.request("6s", "--vms", 2, "--start", "now"), "active")
+    nodes[0].domains()[site.machine(1, host="node1")["name"]].destroy()
+    site.wait(1, "done")
+    site.assert_nothing_is_left()
+
+
 def test_a_guest_is_asked_to_stop_and_then_made_to(real_site, nodes):
     site = real_site.start("scheduling.shutdown_time=8")
     polite, stubborn = (site.request("1s", "--image", image) for image in ("counter", "stubborn"))

@@ -19,13 +19,14 @@ ADMINS = {"boss"}
 MEMBERS = ADMINS | {"head", "owner", "peer"}
 EVERYONE = MEMBERS | {"other"}
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
-# Who may call each method; "id" stands for a running lease of the owner's.
+ID = "the id of a running lease of the owner's"
+OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration time="00:01:00"/></lease>"""
 METHODS = {
     "lease.create": (MEMBERS, LATER | {"project": "red"}),
-    "lease.get": (MEMBERS, {"id": None}),
-    "lease.update": (MEMBERS, {"id": None, "duration": 700}),
-    "lease.release": (MEMBERS, {"id": None}),
-    "lease.cancel": (MEMBERS, {"id": None}),
+    "lease.get": (MEMBERS, {"id": ID}),
+    "lease.update": (MEMBERS, {"id": ID, "duration": 700}),
+    "lease.release": (MEMBERS, {"id": ID}),
+    "lease.cancel": (MEMBERS, {"id": ID}),
     "lease.list": (EVERYONE, {}),
     "lease.queue": (EVERYONE, {}),
     "events.since": (EVERYONE, {}),
@@ -37,7 +38,10 @@ METHODS = {
     "site.statistics": (ADMINS, {}),
     "host.drain": (ADMINS, {"name": "node1", "start": "2098-01-01T00:00Z"}),
     "host.enable": (ADMINS, {"name": "node1"}),
-    "system.listMethods": (EVERYONE, {}),
+    "create_lease": (EVERYONE, OLD_LEASE),
+    "get_lease": (MEMBERS, ID),
+    "cancel_lease": (MEMBERS, ID),
+    **{name: (EVERYONE, {}) for name in ("test_func", "get_leases", "get_queue", "get_hosts", "system.listMethods")},
     "system.methodHelp": (EVERYONE, {"name": "lease.get"}),
 }
 PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE}
@@ -54,32 +58,36 @@ def expected(role, allowed):
     return 200 if role in allowed else 401 if role in STRANGERS else 403
 
 
-async def code_within_a_multicall(site, role, method, fields):
+async def code_of(site, role, method, argument):
     url = site.url.replace("//", f"//x:{site.tokens.get(role, role)}@") if role else site.url
     try:
-        (answer,) = await call(url, "system.multicall", [{"methodName": method, "params": [fields]}])
+        answer = await call(url, method, argument)
     except xmlrpc.client.Fault as fault:
         return fault.faultCode
-    return answer["faultCode"] if isinstance(answer, dict) else 200
+    return answer[0]["faultCode"] if method == "system.multicall" and isinstance(answer[0], dict) else 200
 
 
 @pytest.mark.parametrize("role", sorted(EVERYONE | STRANGERS, key=str))
 @ensureDeferred
 async def test_every_method_and_page_with_every_role(site, role):
     async def aimed(fields):
-        lease = "id" in fields and await site.call("lease.create", "owner", duration=600, start="now")
-        return fields | {"id": lease["id"]} if lease else fields
+        if ID not in str(fields):
+            return fields
+        lease_id = (await site.call("lease.create", "owner", duration=600, start="now"))["id"]
+        return lease_id if fields == ID else fields | {"id": lease_id}
 
     assert set(await site.call("system.listMethods", "boss")) == {*METHODS, "system.multicall"}
     assert {path.decode() for path in site.daemon.routes} == {*PAGES, "/", "/RPC2"}
     for method, (allowed, fields) in METHODS.items():
-        direct = await site.code(method, role, **await aimed(fields))
-        nested = await code_within_a_multicall(site, role, method, await aimed(fields))
+        direct = await code_of(site, role, method, await aimed(fields))
+        nested = await code_of(
+            site, role, "system.multicall", [{"methodName": method, "params": [await aimed(fields)]}]
+        )
         assert (method, direct, nested) == (method, *[expected(role, allowed)] * 2)
     for path, allowed in PAGES.items():
         assert (path, (await site.get(path, role))[0]) == (path, expected(role, allowed))
     changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}
-    assert changers == {"owner"} | ({role} & MEMBERS)
+    assert changers == {"owner"} | ({role} & EVERYONE)
 
 
 @ensureDeferred
@@ -90,7 +98,7 @@ async def test_nobody_sees_another_project_or_any_user_data(site):
     views = [
         *[("lease.list", fields) for fields in ({}, {"state": "all"}, {"project": "red"})],
         *[("events.since", fields) for fields in ({}, {"lease": 1})],
-        *[(method, {}) for method in ("lease.queue", "site.hosts", "site.usage")],
+        *[(method, {}) for method in ("lease.queue", "site.hosts", "site.usage", "get_leases")],
         ("lease.get", {"id": 3}),
     ]
     seen = {user: str([await site.call(name, user, **fields) for name, fields in views]) for user in ("other", "boss")}

@@ -120,3 +120,9 @@ def test_a_change_that_cannot_be_stored_is_undone(bench):
     bench.broken = True
     assert bench.call("lease.update", id=1, duration=200) == 503
     assert bench.call("lease.get", id=1)["duration"] == 100
+
+
+def test_a_change_that_ends_a_lease_may_be_repeated(bench):
+    bench.call("lease.create", duration=100, **NOW)
+    bench.wait(10)
+    assert [bench.call("lease.update", id=1, duration=5)["state"] for _ in range(2)] == ["done"] * 2

@@ -7,6 +7,7 @@ from pytest_twisted import ensureDeferred
 
 from haizead.formats.values import iso_time
 from haizead.service.janitor import Janitor
+from haizead.store.events import Event
 from tests.support.served import eventually
 
 
@@ -121,3 +122,21 @@ async def test_a_hook_that_hangs_stalls_nothing_and_is_ended_with_its_children(s
     await eventually(lambda: "The hook failed on event 1: it was killed after 1 s" in caplog.text)
     command_line = Path("/proc", pids.read_text().split()[0], "cmdline")
     await eventually(lambda: not command_line.exists() or not command_line.read_text())
+
+
+def test_an_event_that_is_stored_in_the_middle_of_a_poll_is_not_passed_over(bench, monkeypatch):
+    def read_and_then_store(*args, **options):
+        found = read(*args, **options)
+        bench.database.write(bench.database.snapshot(bench.engine.manager, [], [Event(0, "reload", {})]))
+        return found
+
+    read = bench.database.events.read
+    monkeypatch.setattr(bench.database.events, "read", read_and_then_store)
+    assert bench.call("events.since") == {"events": [], "next": 0}
+
+
+def test_a_series_is_cancelled_by_its_id_after_its_first_lease_is_deleted(bench):
+    bench.call("lease.create", duration=5, start=iso_time(1), repeat={"rule": "FREQ=DAILY;COUNT=3", "zone": "UTC"})
+    Janitor(bench.engine).configure(5)
+    bench.wait(20)
+    assert (bench.call("lease.get", id=1), bench.call("lease.cancel", id=1, series=True)["cancelled"]) == (404, [2, 3])

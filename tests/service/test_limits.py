@@ -178,3 +178,17 @@ async def test_idle_connections_make_way_and_time_out_but_a_long_poll_does_not(s
         idle = [stack.enter_context(socket.create_connection(address, timeout=20)) for _ in range(8)]
         assert (await site.call("events.since", wait=2))["events"] == []
         assert await deferToThread(idle[-1].recv, 1) == b""
+
+
+@ensureDeferred
+async def test_the_results_of_a_multicall_are_limited(serve, monkeypatch):
+    monkeypatch.setattr("haizead.service.api.dispatch.LARGEST_MULTICALL_REPLY", 300)
+    answers = await call(serve().url, "system.multicall", [{"methodName": "site.hosts"}] * 3)
+    assert [isinstance(answer, list) or answer["faultCode"] for answer in answers] == [True, True, 429]
+
+
+def test_user_data_is_limited_over_a_series_and_forgotten_once_a_lease_is_over(bench):
+    request = LATER | {"user_data": "x" * 50_000, "request_id": "k"}
+    assert bench.call("lease.create", **request, repeat={"rule": "FREQ=DAILY;COUNT=50", "zone": "UTC"}) == 429
+    bench.call("lease.cancel", id=bench.call("lease.create", **request)["id"])
+    assert (bench.database.lease(1).request.user_data, bench.call("lease.create", **request)["id"]) == (None, 1)

@@ -12,6 +12,8 @@ import pytest
 
 from benchmarks import auction, paper
 from haizead.cli.main import main
+from haizead.formats.workloads.options import Options
+from haizead.formats.workloads.reading import read_workloads
 from tests.support.chaos import Chaos
 from tests.support.processes import BIN, ROOT, run
 
@@ -83,7 +85,6 @@ SECONDS_BEHIND = {"reservation_prematureend--reuse": 82}
 
 def test_the_originals_scenarios_do_no_worse(reference_dir, independent_checker, tmp_path):
     folders = sorted((reference_dir / "data/haizea-scenarios").glob("*--*"))
-    folders = [each for each in folders if not each.name.endswith("annotated")]
     assert len(folders) > 90
     behind = {}
     for folder in folders:
@@ -131,3 +132,42 @@ def test_the_default_auction_beats_the_original_and_nears_the_bound(reference_di
 
 def test_tsra_gives_the_hand_worked_result(reference_dir):
     assert auction.welfare(json.loads((reference_dir / "data/auction-cases/01-tiny.json").read_text()), "tsra") == 42
+
+
+SACCT_COLUMNS = (
+    "JobID JobIDRaw Cluster Partition QOS Account Group GID User UID Submit Eligible Start End Elapsed ExitCode State "
+    "NNodes NCPUS ReqCPUS ReqMem ReqTRES AllocTRES Timelimit NodeList JobName"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "usable", "skipped", "widest", "overran", "work"),
+    [
+        ("KTH-SP2-1996-2.1-cln.swf.gz", 28_467, 9, 100, 475, 2_011_271_357),
+        ("NASA-iPSC-1993-3.1-cln.swf.gz", 18_066, 173, 128, 0, 474_238_015),
+        ("HPC2N-2002-2.2-cln.swf.gz", 202_871, 0, 200, 14_817, 15_615_724_524),
+        ("blue-30days.swf", 5_108, 437, 140, 512, 262_702_034),
+        ("blue-1000requests.swf", 951, 49, None, 35, None),
+        ("metacentrum-wagap-2013.swf.gz", 17_898, 2, 256, 702, None),
+        ("sacct-xdmod-phillips.log.gz", 4_024, 261, 8, 1, 4_841_527),
+        ("sacct-slurm2sql-steps.psv", 2, 3, 1, 0, None),
+        ("opendc-workflow.gwf", 63, 7, 1, 0, None),
+    ],
+)
+def test_each_trace_gives_the_counts_in_its_credits(reference_dir, name, usable, skipped, widest, overran, work):
+    options = Options(columns=SACCT_COLUMNS.split() if "xdmod" in name else None)
+    workload = read_workloads([reference_dir / "data/traces" / name], options)
+    jobs = [(request.groups[0].vms, request.runtime, request.duration) for _, request in workload.arrivals]
+    assert (len(jobs), workload.skipped.total(), sum(ran > asked for _, ran, asked in jobs)) == (
+        usable,
+        skipped,
+        overran,
+    )
+    assert widest in (None, max(jobs)[0])
+    assert work in (None, sum(vms * ran for vms, ran, _ in jobs))
+
+
+def test_a_trace_with_no_requested_times_and_empty_jobs_is_replayed_to_its_end(reference_dir, tmp_path):
+    simulate(tmp_path, reference_dir / "data/traces/NASA-iPSC-1993-3.1-cln.swf.gz")
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["done"], summary["skipped_by_reason"]) == (18_066, {"no run time": 173})

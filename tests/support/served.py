@@ -18,7 +18,7 @@ from tests.support.lab import plain_hosts
 
 PROJECTS = {"lab": {}, "red": {"parent": "lab"}, "blue": {}}
 USERS = {
-    "boss": {"admin": True},
+    "boss": {"admin": True, "projects": "blue"},
     "head": {"projects": "lab"},
     "owner": {"projects": "red"},
     "peer": {"projects": ["blue", "red"]},

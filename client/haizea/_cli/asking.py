@@ -74,7 +74,7 @@ def request(client: Client, args: Namespace) -> int:
             fields[name] = getattr(args, name)
     for name, flag in (("ssh_key", "--ssh-key"), ("user_data", "--user-data")):
         if getattr(args, name) is not None:
-            fields[name] = _read_text(flag, getattr(args, name))
+            fields[name] = read_text(flag, getattr(args, name))
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
     for name in _TIMES:
@@ -184,7 +184,7 @@ def span(where: str, text: str) -> int:
     return _parse(where, parse_duration, text)
 
 
-def _read_text(flag: str, path: str) -> str:
+def read_text(flag: str, path: str) -> str:
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:
             return file.read(LONGEST_FILE)

@@ -28,7 +28,7 @@ def add_cancel_arguments(parser: ArgumentParser) -> None:
 
 
 def extend(client: Client, args: Namespace) -> int:
-    start = args.start and moment("--start", args.start)
+    start = args.start and moment("--start", "+1s" if args.start.strip().lower() == "now" else args.start)
     duration = _new_duration(client, args, start)
     if duration is None and not (args.max or start or args.vms or args.bid):
         raise ValueError(f"say by how much, as in 'haizea extend {args.id} 30m'")
@@ -66,4 +66,8 @@ def _new_duration(client: Client, args: Namespace, start: str | None) -> int | N
             "--until: takes a later time, for a reservation or an immediate lease; give a duration instead"
         )
     reference, length = (start, 0) if start else (lease["end"], lease["duration"])
-    return length + int((datetime.fromisoformat(until) - datetime.fromisoformat(reference)).total_seconds())
+    if (
+        length := length + int((datetime.fromisoformat(until) - datetime.fromisoformat(reference)).total_seconds())
+    ) < 1:
+        raise ValueError("--until: must be after the lease's start")
+    return length

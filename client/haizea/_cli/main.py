@@ -1,5 +1,6 @@
 """Reads the command line, runs one command, and turns errors into messages and exit statuses."""
 
+import os
 import signal
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -12,6 +13,8 @@ from haizea._cli import asking, changing, events, looking, one_lease, operating,
 from haizea._cli.output import printable
 from haizea._client import DEFAULT_SERVER, Client
 from haizea._errors import Fault, FaultCode, Unreachable
+
+_ORIGINAL_FLAGS = ("-c", "--conf", "-f", "--fg", "--stop", "-D", "--debug")  # with which it runs the daemon
 
 
 class Command(NamedTuple):
@@ -102,11 +105,18 @@ haizea extend 7 --start 'friday 9am' --vms 6""",
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    if words and words[0].startswith(_ORIGINAL_FLAGS):
+        os.execv(sys.executable, [sys.executable, "-Pm", "haizead.cli.original", *words])
+    args = _parser().parse_args(words)
+    return run_command(COMMANDS[args.command].run, args)
+
+
+def run_command(run: Callable[[Client, Namespace], int], args: Namespace) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = COMMANDS[args.command].run(Client(args.server), args)
+        status = run(Client(args.server), args)
         sys.stdout.flush()
     except Fault as fault:
         return _fail(fault.message, 2 if fault.code == FaultCode.INVALID else 1)

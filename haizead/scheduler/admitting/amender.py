@@ -54,7 +54,7 @@ class Amender:
             raise ChangeRefusedError(reason)
         if self._has_had_enough(lease, wanted):
             lease.request, lease.original = wanted, lease.original or old
-            self._exits.end(lease, "done", "It was shortened to less than it had had.")
+            self._exits.end(lease, "done", "It was shortened to less than the time that it had used.")
             return
         with plan.journal.trial() as trial:
             if not (reason := self._change(lease, wanted)):

@@ -47,9 +47,9 @@ class ChangeApi:
         if not fields.keys() & _NEW and not fields.get("max"):
             raise InputError("say what is to change: duration, start, vms or bid")
         lease = await self._to_change(fields["id"], caller)
-        if lease.state in FINAL:
-            raise await self._conflict(f"lease {lease.id} has already finished, as {lease.state}")
         old, wanted = lease.request, _wanted(lease, fields)
+        if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
+            raise await self._conflict(f"lease {lease.id} has already finished, as {lease.state}")
         require_size(wanted, max(self._gate.limits["vms"], lease.demand.vms))
         if len(lease.changes) >= MOST_CHANGES:
             raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
@@ -79,17 +79,21 @@ class ChangeApi:
         """{id, series}
         Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way. With series,
         cancels every unfinished occurrence of its series, and adds their ids as cancelled."""
-        lease, manager = await self._to_change(fields["id"], caller), self._engine.manager
-        if not fields.get("series"):
+        is_whole = fields.get("series")
+        lease = await self._to_change(fields["id"], caller, or_series=bool(is_whole))
+        if not is_whole:
             if lease.state in FINAL and lease.state != "cancelled":
                 raise await self._conflict(f"lease {lease.id} has already finished, as {lease.state}")
             self._cancel_all([lease], caller)
             return await self._reply(lease)
         if lease.series is None:
             raise await self._conflict(f"lease {lease.id} is not part of a series")
-        near = map(manager.leases.get, range(lease.series, lease.series + MAX_OCCURRENCES))
-        cancelled = self._cancel_all([each for each in near if each and each.series == lease.series], caller)
+        cancelled = self._cancel_all(self._occurrences(lease.series), caller)
         return await self._reply(lease) | {"cancelled": cancelled}
+
+    def _occurrences(self, series: int) -> list[Lease]:
+        near = map(self._engine.manager.leases.get, range(series, series + MAX_OCCURRENCES))
+        return [each for each in near if each and each.series == series]
 
     def _cancel_all(self, leases: list[Lease], caller: Caller) -> list[int]:
         unfinished = [lease for lease in leases if lease.state not in FINAL]
@@ -106,9 +110,11 @@ class ChangeApi:
             raise refusal
         return wanted._replace(duration=refusal.longest) if refusal and refusal.longest else wanted
 
-    async def _to_change(self, lease_id: int, caller: Caller) -> Lease:
+    async def _to_change(self, lease_id: int, caller: Caller, or_series: bool = False) -> Lease:
         await self._engine.writable()
         self._engine.refresh()
+        if or_series and not self._engine.lease(lease_id) and (rest := self._occurrences(lease_id)):
+            lease_id = rest[0].id  # the first has outlived its retention
         return self._views.find(lease_id, caller)
 
     def _record(self, lease: Lease, caller: Caller, what: str) -> None:

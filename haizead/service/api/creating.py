@@ -17,6 +17,8 @@ from haizead.service.api.method import Fields, Method
 from haizead.service.api.views import LiveViews
 from haizead.service.engine import Engine
 
+MOST_TEXT_IN_A_SERIES = 2_000_000
+
 _CREATE = record(
     request_fields(values.instant) | {"repeat": check_repeat, "dry_run": values.boolean}, required=["duration"]
 )
@@ -41,7 +43,7 @@ class CreateApi:
             await engine.writable()
         engine.refresh()
         lease = None if request.request_id is None else engine.lease_for(caller.name, request.request_id)
-        if lease and _as_asked(lease.original or lease.request) != _as_asked(request):
+        if lease and _as_asked(lease.original or lease.request, lease) != _as_asked(request, lease):
             await engine.saved()
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
         if not lease:
@@ -66,6 +68,9 @@ class CreateApi:
             fault = "is required here" if request.project == "default" else f"there is no {quoted(request.project)}"
             raise InputError(f"project: {fault}; {suggestion(request.project, projects.listed)}")
         require_size(request, limits["vms"])
+        if leases * len(f"{request.user_data}{request.ssh_key}") > MOST_TEXT_IN_A_SERIES:
+            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data and ssh_key"
+            raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
         if not caller.is_admin and self._engine.chronicle.unfinished[caller.name] + leases > limits["leases"]:
             most = f"{limits['leases']:,} leases queued, booked or running"
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
@@ -98,6 +103,7 @@ def _occurrences(lease: Lease, starts: list[int]) -> View:
     return {"occurrences": list(map(values.iso_time, starts))} if lease.series else {}
 
 
-def _as_asked(request: Request) -> Request:
+def _as_asked(request: Request, lease: Lease) -> Request:
     """The size of a catalogue's image may change between a request and its retry."""
+    request = request.without_secrets() if lease.settled else request
     return request._replace(image=request.image and request.image._replace(size_mib=0))

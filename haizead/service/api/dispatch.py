@@ -2,10 +2,12 @@
 
 import inspect
 import logging
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, succeed
 
 from haizea import Fault, FaultCode, _wire
 from haizead.formats.errors import InputError
@@ -15,7 +17,9 @@ from haizead.service.api.access import Caller, Gate
 from haizead.service.api.method import Method
 
 LONGEST_MULTICALL = 1000
-CALLS_PER_TURN = 25
+LARGEST_MULTICALL_REPLY = 8_000_000  # characters
+LONGEST_TURN_S = 0.02
+_SHARING_A_COMMIT = ("lease.create", "lease.cancel", "lease.release")  # so they do not wait for one another
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +55,11 @@ class Dispatcher:
             argument = params[0] if params and params[0] is not None else {}
             if name in self._system:
                 return await self._system[name](argument, caller)
+            method = self._methods[name]
+            if method.positional and params:
+                argument = {method.positional: params[0]}
             if not isinstance(argument, dict):
                 raise InputError(f"{name} takes a struct of fields, not {quoted(argument)}; see system.methodHelp")
-            method = self._methods[name]
             if method.for_admins and not caller.is_admin:
                 raise Fault(FaultCode.NOT_ALLOWED, f"{name} is for admins")
             return await method.run(validate(method.check, argument), caller)
@@ -87,12 +93,21 @@ class Dispatcher:
             raise InputError("system.multicall takes an array of {methodName, params}")
         if len(calls) > LONGEST_MULTICALL:
             raise Fault(FaultCode.OVER_LIMIT, f"system.multicall takes at most {LONGEST_MULTICALL} calls")
-        # They are begun without waiting for one another, so that they share commits.
-        pending = []
-        for number, call in enumerate(calls, 1):
-            pending.append(Deferred.fromCoroutine(self._one_of_many(call, caller)))
-            if not number % CALLS_PER_TURN:
+        pending: list[Deferred[Any]] = []
+        turn_began, size = time.monotonic(), 0
+        for call in calls:
+            if size > LARGEST_MULTICALL_REPLY:
+                trouble = "the reply to this multicall is full, so this call was not made"
+                pending.append(succeed(_wire.fault_struct(FaultCode.OVER_LIMIT, trouble)))
+            elif isinstance(call, dict) and call.get("methodName") in _SHARING_A_COMMIT:
+                pending.append(Deferred.fromCoroutine(self._one_of_many(call, caller)))
+            else:
+                outcome = await self._one_of_many(call, caller)
+                size += len(repr(outcome))
+                pending.append(succeed(outcome))
+            if time.monotonic() - turn_began > LONGEST_TURN_S:
                 await self._pause()
+                turn_began = time.monotonic()
         return [await outcome for outcome in pending]
 
     async def _one_of_many(self, call: object, caller: Caller) -> object:

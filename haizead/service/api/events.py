@@ -38,8 +38,11 @@ class EventApi:
             raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}; was a backup restored?")
         give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)
         while True:
+            # The last id is read first, since another thread may add to the log at any moment.
+            known = log.last_id()
             found = log.read(after, limit, fields.get("lease"), caller.visible, latest="last" in fields)
-            after = found[-1][0] if found and len(found) == limit else log.last_id()
+            newest = found[-1][0] if found else 0
+            after = newest if found and len(found) == limit else max(known, newest)
             if found or (left := give_up_at - engine.clock.seconds()) <= 0 or not await self._news(caller, left):
                 return {"events": [event_view(*each) for each in found], "next": after}
             limit = limit or page_size(fields)

@@ -13,3 +13,4 @@ class Method(NamedTuple):
     check: Check
     run: Callable[[Fields, Caller], Awaitable[object]]
     for_admins: bool = False
+    positional: str | None = None  # the one field that it takes, in place of a struct

@@ -12,7 +12,6 @@ from haizead.service.api.dispatch import Dispatcher
 from haizead.service.web.server import LARGEST_BODY, Reply, Route, Visit
 
 DEEPEST_NESTING = 16
-LONGEST_LIST_ON_THE_REACTOR = 1000
 
 
 def rpc_routes(dispatcher: Dispatcher) -> dict[bytes, Route]:
@@ -25,7 +24,7 @@ def rpc_routes(dispatcher: Dispatcher) -> dict[bytes, Route]:
             if visit.body is None:
                 raise Fault(FaultCode.OVER_LIMIT, f"a call is at most {LARGEST_BODY // 2**20} MiB")
             result = await dispatcher.call(*_parse_call(visit.body), caller)
-            is_long = isinstance(result, list) and len(result) > LONGEST_LIST_ON_THE_REACTOR
+            is_long = isinstance(result, list)  # of hosts, or of a multicall's results
             body = await deferToThread(_wire.response, result) if is_long else _wire.response(result)
         except Fault as fault:
             body = _wire.fault(fault.code, fault.message)

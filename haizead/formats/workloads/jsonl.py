@@ -5,11 +5,12 @@ from pathlib import Path
 
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line, numbered_lines
-from haizead.formats.workload import Arrival, Workload, arrival_of
+from haizead.formats.workloads.options import Options
+from haizead.formats.workloads.workload import Arrival, Workload, arrival_of
 from haizead.model.request import Request
 
 
-def read_jsonl(path: Path) -> Workload:
+def read_jsonl(path: Path, _: Options) -> Workload:
     workload = Workload()
     first_with_id: dict[str, Request] = {}
     for number, line in numbered_lines(path):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import numbered_lines
-from haizead.formats.lwf import numbered_hosts, read_site
+from haizead.formats.original.lwf import IMPLIED_AMOUNT, IMPLIED_RESOURCES, numbered_hosts, read_site
 from haizead.formats.validation import Check, quoted, validate
 from haizead.model.resources import in_user_units
 
@@ -40,37 +40,65 @@ _RENAMED: dict[tuple[str, str], tuple[str, str, Check]] = {
     ("simulation", "imagetransfer-bandwidth"): ("images", "bandwidth", values.number(0.01)),
     ("deploy-imagetransfer", "force-imagetransfer-time"): ("images", "transfer_time", values.duration()),
 }
-# Options with one value that we have too. Another would change what is scheduled, so it is refused.
-_FIXED = {
-    ("general", "mode"): "simulated",
-    ("tracefile", "override-memory"): "-1",
-}
+
+
+class Launch(NamedTuple):
+    """What only `haizea -c` goes by."""
+
+    is_simulation: bool
+    log: Path | None
+    results: Path | None
 
 
 class Translation(NamedTuple):
     tree: dict[str, Any]
-    workloads: list[Path]
     unused: list[str]  # options that have no effect here
+    launch: Launch
 
 
 def translate_ini(path: Path) -> Translation:
     options = _Options(path)
+    if options.take("general", "mode", values.choice(["simulated", "opennebula"])) == "opennebula":
+        raise InputError(f"{path}: [general] mode: there is no OpenNebula driver; real hosts are driven with libvirt")
     tree: dict[str, Any] = {"scheduling": {}, "images": {}}
     for (section, option), (our_section, key, check) in _RENAMED.items():
         tree[our_section][key] = options.take(section, option, check)
-    for (section, option), only in _FIXED.items():
-        options.take(section, option, values.only(only, lambda value: value.lower()))
-    options.take("tracefile", "annotationfile", values.unsupported)
     _translate_scheduling(options, tree["scheduling"])
-    tree["pricing"] = _pricing(options)
+    tree["pricing"], tree["workload"] = _pricing(options), _workload(options)
     if options.take("general", "lease-preparation", values.choice(["unmanaged", "imagetransfer"])) == "imagetransfer":
         tree["images"] |= _staging(options)
         if tree["scheduling"]["migration"] == "memory":
             tree["scheduling"]["migration"] = "memory+disk"
+    is_simulation = options.take("simulation", "clock", values.choice(["real", "simulated"])) == "simulated"
     if hosts := options.take("simulation", "resources", options.site):
-        tree["site"] = {"hosts": [group | {"resources": in_user_units(group["resources"])} for group in hosts]}
-    files = [options.take("tracefile", name, options.file) for name in ("tracefile", "injectionfile")]
-    return Translation(tree, [file for file in files if file], options.unused())
+        # A simulation adds those that its workload asks for.
+        implied = {} if is_simulation else dict.fromkeys(IMPLIED_RESOURCES, IMPLIED_AMOUNT)
+        tree["site"] = {"hosts": [each | {"resources": in_user_units(each["resources"])} for each in hosts]}
+        for group in tree["site"]["hosts"]:
+            group["resources"] = implied | group["resources"]
+    log, data = (options.take(*key, _home_path) for key in (("general", "logfile"), ("accounting", "datafile")))
+    launch = Launch(is_simulation, log, data and data.with_name(data.stem if data.suffix else f"{data.name}.results"))
+    given = {name: {key: value for key, value in keys.items() if value is not None} for name, keys in tree.items()}
+    return Translation({name: keys for name, keys in given.items() if keys}, options.unused(), launch)
+
+
+def _home_path(name: str) -> Path:
+    if not (path := Path(name).expanduser()).name:
+        raise ValueError(f"must name a file, not {quoted(name)}")
+    return path
+
+
+def _workload(options: "_Options") -> dict[str, object]:
+    def file(option: str) -> Any:
+        return options.take("tracefile", option, lambda name: str(options.file(name).absolute()))
+
+    memory = options.take("tracefile", "override-memory", values.whole_number(-1), -1)
+    return {
+        "files": list(filter(None, map(file, ("tracefile", "injectionfile")))) or None,
+        "annotations": file("annotationfile"),
+        "images": file("imagefile"),
+        "memory": memory if memory > 0 else None,
+    }
 
 
 def _translate_scheduling(options: "_Options", scheduling: dict[str, Any]) -> None:
@@ -119,11 +147,11 @@ class _Options:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._asked_for: set[str] = set()
-        parser = configparser.ConfigParser(inline_comment_prefixes=(";",))
+        parser = configparser.ConfigParser(inline_comment_prefixes=(";", "#"))
         try:
             parser.read_file((line for _, line in numbered_lines(path)), path.name)
             self._left = {
-                (section.strip().lower(), option): value
+                (section.strip().lower(), option): value.strip("\"'")
                 for section in parser.sections()
                 for option, value in parser.items(section)
                 if value

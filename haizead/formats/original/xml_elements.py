@@ -1,6 +1,6 @@
 """Streams chosen elements out of an XML file, with their line numbers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,23 +18,27 @@ MAX_ELEMENTS = 100_000  # within one of those chosen
 
 def xml_elements(path: Path, roots: Collection[str], tags: Collection[str]) -> Iterator[tuple[int, Element]]:
     """Names come in lower case. Text is dropped: these formats keep everything in attributes."""
-    collector = _Collector(roots, tags)
+    with opened(path, "rb") as file:
+        yield from elements_in(iter(partial(file.read, 2**16), b""), str(path), roots, tags)
+
+
+def elements_in(
+    chunks: Iterable[bytes | str], path: str, roots: Collection[str], tags: Collection[str]
+) -> Iterator[tuple[int, Element]]:
+    collector, size = _Collector(roots, tags), 0
     parser: Any = DefusedXMLParser(target=collector)
     collector.expat = expat = parser.parser
     try:
-        with opened(path, "rb") as file:
-            for chunk in iter(partial(file.read, 2**16), b""):
-                if file.tell() > MAX_CHARACTERS:
-                    raise ValueError(f"larger than the limit of {MAX_CHARACTERS // 2**30} GiB")
-                parser.feed(chunk)
-                yield from collector.take()
-            parser.close()
+        for chunk in chunks:
+            if (size := size + len(chunk)) > MAX_CHARACTERS:
+                raise ValueError(f"larger than the limit of {MAX_CHARACTERS // 2**30} GiB")
+            parser.feed(chunk)
+            yield from collector.take()
+        parser.close()
     except ParseError as error:
         raise InputError(f"{path}, line {error.position[0]}: not whole XML: {str(error).partition(':')[0]}") from None
     except DefusedXmlException:
         raise InputError(f"{path}, line {expat.CurrentLineNumber}: XML entities are not allowed") from None
-    except InputError:
-        raise
     except (ValueError, LookupError) as error:
         raise InputError(f"{path}, line {expat.CurrentLineNumber}: {error}") from None
     yield from collector.take()

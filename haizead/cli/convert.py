@@ -1,0 +1,60 @@
+"""`haizead convert`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import yaml
+
+from haizead.cli.output import output, warn
+from haizead.cli.workloads import config_for, workload_for
+from haizead.formats.config import INI_SUFFIXES, load_config
+from haizead.formats.errors import InputError
+from haizead.formats.original.ini import translate_ini
+from haizead.formats.results import Results, write_results_as_batsim, write_results_as_swf
+from haizead.formats.workloads.reading import format_by_name
+from haizead.formats.workloads.writing import WRITABLE, write_workload
+
+
+def run(args: Namespace) -> int:
+    inputs: list[Path] = args.workloads
+    kind = args.to or (args.out and format_by_name(args.out))
+    if len(inputs) > 1 and not args.out and not inputs[-1].exists():
+        raise InputError(f"{inputs[-1]}: there is no such file; name the one to write with --out")
+    if args.out and args.out.resolve() in [path.resolve() for path in [*inputs, *filter(None, [args.config])]]:
+        raise InputError(f"{args.out}: is also read, so write to another file")
+    if len(inputs) == 1 and inputs[0].suffix.lower() in INI_SUFFIXES:
+        _convert_configuration(inputs[0], args.out)
+    elif not inputs and not kind and args.config and args.config.suffix.lower() in INI_SUFFIXES:
+        _convert_configuration(args.config, args.out)
+    elif len(inputs) == 1 and inputs[0].is_dir():
+        if kind not in ("swf", "csv"):
+            raise InputError("results are written as swf or csv; say which with --to, or by the name in --out")
+        results = Results(inputs[0])
+        with output(args.out) as file:
+            (write_results_as_swf if kind == "swf" else write_results_as_batsim)(results, file)
+    else:
+        _convert_workloads(args, kind or (None if args.out else "jsonl"))
+    return 0
+
+
+def _convert_configuration(path: Path, out: Path | None) -> None:
+    warn(load_config(path).warnings)
+    with output(out) as file:
+        yaml.safe_dump(translate_ini(path).tree, file, sort_keys=False)
+
+
+def _convert_workloads(args: Namespace, kind: str | None) -> None:
+    if kind not in WRITABLE:
+        raise InputError(
+            f"workloads are written as {', '.join(WRITABLE)}; say which with --to, or by the name in --out"
+        )
+    workload = workload_for(args.workloads, config_for(args))
+    with output(args.out) as file:
+        lost = write_workload(workload, kind, file)
+    warn(
+        f"{kind} cannot hold the field {name}, which {count:,} of the leases have"
+        for name, count in sorted(lost.items())
+    )
+    skipped = "".join(f"; {count:,} skipped ({why})" for why, count in workload.skipped.items())
+    print(f"Leases written: {len(workload.arrivals):,}{skipped}.", file=sys.stderr)

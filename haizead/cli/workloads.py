@@ -1,0 +1,30 @@
+"""The workloads that a command is given."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from haizead.cli.output import warn
+from haizead.formats.config import Config, load_config
+from haizead.formats.errors import InputError
+from haizead.formats.validation import validate
+from haizead.formats.workloads.options import KEYS
+from haizead.formats.workloads.reading import read_workloads
+from haizead.formats.workloads.workload import Workload
+
+
+def config_for(args: Namespace) -> Config:
+    config = load_config(args.config, args.set)
+    for key, check in KEYS.items():
+        if (value := getattr(args, key, None)) is not None:
+            config.values["workload"][key] = validate(check, value, f"--{key.replace('_', '-')}")
+    warn(config.warnings)
+    return config
+
+
+def workload_for(paths: Sequence[Path], config: Config) -> Workload:
+    if not (paths := paths or config.workload_files()):
+        raise InputError("name a workload, such as etc/workloads/week.swf")
+    workload = read_workloads(paths, config.workload_options())
+    warn(workload.warnings)
+    return workload

@@ -1,0 +1,1 @@
+"""Workload files: reading them, reshaping them and writing them."""

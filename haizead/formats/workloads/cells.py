@@ -1,0 +1,84 @@
+"""Numbers and moments in the cells of a table."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.validation import quoted
+from haizead.formats.workloads.workload import Workload, moved
+
+_UNKNOWN = re.compile(r"-1(?:[.,]0*)?|-|unknown|none|null|n/?a|nan|unlimited|partition_limit|invalid", re.IGNORECASE)
+_SERIAL_DATES = range(36526, 54789)  # the years 2000 to 2049
+_offset = values.duration(least=0, most=values.LATEST_TIME)
+
+
+def is_unknown(cell: str) -> bool:
+    return bool(_UNKNOWN.fullmatch(cell))
+
+
+class Cells:
+    """Reads one file's. Its moments are all seconds from its start, or all dates."""
+
+    def __init__(self, path: Path, separator: str) -> None:
+        self._path = path
+        self._has_decimal_points = separator == ","
+        self._may_be_serial, self._has_fraction = True, False
+        self.has_dates: bool | None = None
+
+    def number(self, cell: str) -> str:
+        """With a decimal point, and no marks between thousands. Anything but a number is left as it is."""
+        if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", cell):
+            if not self._has_decimal_points and not cell.endswith(".000"):
+                raise ValueError(f"{quoted(cell)} may have a decimal mark or one between thousands; write it without")
+            return cell.replace(",", "")
+        if grouped := re.fullmatch(r"([0-9]{1,3}([ ,.'\u00a0\u202f])[0-9]{3}(?:\2[0-9]{3})*)([.,][0-9]{1,2})?", cell):
+            cell = cell if cell.startswith("0") else grouped[1].replace(grouped[2], "") + (grouped[3] or "")
+        return cell.replace(",", ".") if re.fullmatch(r"[0-9]+,[0-9]+", cell) else cell
+
+    def seconds(self, cell: str) -> int:
+        """A fraction is dropped."""
+        number = self.number(cell)
+        return int(_offset(int(values.decimal(number)) if values.is_number(number) else number))
+
+    def moment(self, cell: str) -> int:
+        is_date = bool(re.search(r"[0-9]{4}[-/.][0-9]+[-/.]|[0-9][-/.][0-9]+[-/.][0-9]|[A-Za-z]{3}.*[0-9]{4}", cell))
+        if self.has_dates not in (None, is_date):
+            raise ValueError(f"{quoted(cell)}: the times of a file are all dates, or all from its start")
+        self.has_dates = is_date
+        if is_date:
+            moment = _date(cell)
+            return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+        seconds = self.seconds(cell)
+        self._may_be_serial &= seconds in _SERIAL_DATES and values.is_number(self.number(cell))
+        self._has_fraction |= bool(re.search("[.,][0-9]*[1-9]", cell))
+        return seconds
+
+    def finish(self, workload: Workload) -> None:
+        """Dates count from the first arrival."""
+        if self._may_be_serial and self._has_fraction:
+            raise InputError(
+                f"{self._path}: its times look like a spreadsheet's numbers for dates; format them as dates"
+            )
+        if self.has_dates and workload.arrivals:
+            first = min(time for time, _ in workload.arrivals)
+            workload.arrivals = [moved(each, each[0] - first) for each in workload.arrivals]
+
+
+def _date(cell: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(cell.upper())
+    from dateutil.parser import parse
+
+    is_dotted, is_slashed = (bool(re.match(rf"[0-9]{{1,2}}[{marks}][0-9]", cell)) for marks in (".", "-/"))
+    try:
+        readings: list[Any] = [parse(cell, dayfirst=order) for order in (is_dotted, is_dotted or is_slashed)]
+    except (ValueError, OverflowError):
+        raise ValueError(f"{quoted(cell)} is not a date such as 2027-01-05 09:00") from None
+    if readings[0] != readings[1]:
+        raise ValueError(f"{quoted(cell)} may have its day or its month first; write it as 2027-01-05 09:00")
+    moment: datetime = readings[0]
+    return moment

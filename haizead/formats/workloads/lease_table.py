@@ -1,0 +1,92 @@
+"""CSV with named columns: a request in each row or, if the columns say so, a log of jobs."""
+
+from pathlib import Path
+from typing import Any
+
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.lines import at_line
+from haizead.formats.validation import suggestion
+from haizead.formats.workloads import job_log
+from haizead.formats.workloads.cells import Cells, is_unknown
+from haizead.formats.workloads.options import Options
+from haizead.formats.workloads.table import Header, Row, header_for, plain_name, rows
+from haizead.formats.workloads.workload import Workload, arrival_of
+from haizead.model.resources import BANDWIDTHS
+
+FIELDS = ("name", "arrival", "start", "deadline", "duration", "runtime", "vms", "preemptible", "project", "bid")
+FIELDS_OF_INPUT = ("input_hosts", "image", "image_size")
+RESOURCES = ("cpu", "memory", "disk", "gpu", *BANDWIDTHS)
+OTHER_RESOURCE = "resources."
+
+_TEXTS = ("name", "project", "image", "input_hosts")
+_MEANINGS = (
+    dict.fromkeys(job_log.SOURCES["id"], "name")
+    | dict.fromkeys(job_log.SOURCES["submit"], "arrival")
+    | dict.fromkeys((*job_log.SOURCES["nodes"], "processors", "nprocs"), "vms")
+    | {"starttime": "start", "cpus": "cpu", "cores": "cpu", "mem": "memory", "gpus": "gpu"}
+    | {plain_name(name): name for name in (*FIELDS, *FIELDS_OF_INPUT, *RESOURCES)}
+)
+
+
+def read_csv(path: Path, options: Options) -> Workload:
+    header = header_for(path, _MEANINGS.keys() | job_log.COLUMNS, options.columns, "name,arrival,vms,duration")
+    names = set(header.names)
+    if names & {*job_log.SOURCES["end"], *job_log.SOURCES["limit"]} or (
+        "duration" not in names and names & {*job_log.SOURCES["run time"]}
+    ):
+        return job_log.read_jobs(path, options, header)
+    workload, cells = Workload(), Cells(path, header.separator)
+    meanings = _meanings(path, header, workload.warnings)
+    for number, row in rows(path, header, meanings):
+        with at_line(path, number):
+            fields = _fields({meanings[name]: cell for name, cell in row.items()}, cells)
+            if 0 in (fields.get("runtime"), fields.get("vms")):
+                workload.skipped["no run time" if fields.get("runtime") == 0 else "no processors"] += 1
+            else:
+                workload.arrivals.append(arrival_of(fields))
+    cells.finish(workload)
+    return workload
+
+
+def _meanings(path: Path, header: Header, warnings: list[str]) -> dict[str, str]:
+    meanings: dict[str, str] = {}
+    for name, label in zip(header.names, header.labels, strict=True):
+        meaning = label.lower() if label.lower().startswith(OTHER_RESOURCE) else _MEANINGS.get(name)
+        if meaning in meanings.values():
+            raise InputError(f"{path}, line {header.line}: two columns give the {meaning}")
+        if meaning:
+            meanings[name] = meaning
+        elif name:
+            advice = suggestion(label.lower(), (*FIELDS, *FIELDS_OF_INPUT, *RESOURCES))
+            warnings.append(f"{path}: the column {label[:40]!r} is ignored; {advice}")
+    if "duration" not in meanings.values():
+        raise InputError(f"{path}, line {header.line}: no column is named duration")
+    return meanings
+
+
+def _fields(row: Row, cells: Cells) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, cell in row.items():
+        try:
+            if name in _TEXTS or not is_unknown(cell):
+                fields[name] = _value(name, cell, cells)
+        except ValueError as error:
+            raise InputError(f"{name}: {error}") from None
+    amounts = [name for name in fields if name in RESOURCES or name.startswith(OTHER_RESOURCE)]
+    fields["resources"] = {name.removeprefix(OTHER_RESOURCE): fields.pop(name) for name in amounts}
+    if fields.keys() & {"image", "image_size"}:
+        fields["image"] = {"id": fields.get("image"), "size": fields.pop("image_size", None)}
+    if "arrival" not in fields and cells.has_dates:
+        raise InputError("arrival: is required where times are dates")
+    return fields
+
+
+def _value(name: str, cell: str, cells: Cells) -> object:
+    if name in _TEXTS:  # we write text that a spreadsheet would take for a formula behind an apostrophe
+        return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+    if name in ("arrival", "start", "deadline"):
+        return "now" if cell.lower() == "now" else cells.moment(cell)
+    if name in ("duration", "runtime"):
+        return cells.seconds(cell)
+    return values.whole_number()(cells.number(cell)) if name == "vms" else cells.number(cell)

@@ -1,0 +1,68 @@
+"""Reads workload files of any format, and merges them."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from operator import itemgetter
+from pathlib import Path
+
+from haizead.formats.errors import InputError
+from haizead.formats.workloads.options import FORMATS, Options
+from haizead.formats.workloads.workload import Workload, moved
+from haizead.model.resources import Group, Resources, resources_of
+
+_SUFFIXES = {f".{name}": name for name in FORMATS} | {".xml": "lwf", ".tsv": "csv", ".psv": "csv"}
+# A reader is loaded only when it is needed, since a short run is mostly imports.
+_MODULES = {"lwf": "original.lwf", "gwf": "workloads.swf", "sacct": "workloads.job_log", "csv": "workloads.lease_table"}
+
+
+def format_by_name(path: Path) -> str | None:
+    name = path.name.lower().removesuffix(".gz")
+    return _SUFFIXES.get(Path(name).suffix) or ("sacct" if "sacct" in name else None)
+
+
+def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Workload:
+    """In order of arrival, with the earlier file and line first on ties."""
+    merged, options = Workload(), options or Options()
+    for number, path in enumerate(paths):
+        kind = (options.format if len(paths) == 1 else None) or format_by_name(path) or options.format
+        if not kind:
+            choices = ", ".join(FORMATS)
+            raise InputError(f"{path}: its name does not tell its format, so give --format: one of {choices}")
+        module = import_module(f"haizead.formats.{_MODULES.get(kind, f'workloads.{kind}')}")
+        workload: Workload = getattr(module, f"read_{kind}")(path, options)
+        if not number and (options.annotations or options.images):
+            from haizead.formats.original.annotations import annotate
+
+            annotate(workload, options)
+        merged.add(workload)
+    merged.arrivals.sort(key=itemgetter(0))
+    if merged.arrivals and (options.start is not None or options.end is not None or options.load != 1):
+        _retime(merged, options)
+    if isinstance(options.memory, int):
+        _give_memory(merged, options.memory)
+    return merged
+
+
+def _retime(workload: Workload, options: Options) -> None:
+    first, start = workload.arrivals[0][0], options.start or 0
+    if options.end is not None and options.end <= start:
+        raise InputError("the window must end after it starts")
+    end = float("inf") if options.end is None else options.end
+    kept = [each for each in workload.arrivals if start <= each[0] - first < end]
+    workload.skipped["outside the window"] += len(workload.arrivals) - len(kept)
+    workload.skipped = +workload.skipped
+    origin = first if options.start is None else 0
+    workload.arrivals = [moved(each, origin + int((each[0] - first - start) / options.load)) for each in kept]
+
+
+def _give_memory(workload: Workload, mib: int) -> None:
+    @cache
+    def changed(amounts: Resources) -> Resources:
+        return resources_of(dict(amounts) | {"memory": mib})
+
+    workload.arrivals = [
+        (time, request._replace(groups=tuple(Group(vms, changed(amounts)) for vms, amounts in request.groups)))
+        for time, request in workload.arrivals
+    ]
+    workload.plain_host = changed(workload.plain_host)

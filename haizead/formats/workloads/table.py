@@ -1,0 +1,92 @@
+"""Rows under a header line, with any usual separator and any title above it."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from haizead.formats.errors import InputError
+from haizead.formats.lines import numbered_lines
+
+LINES_SEARCHED = 100  # for the header
+_SEPARATORS = "|\t;, "
+
+Row = dict[str, str]
+
+
+class Header(NamedTuple):
+    line: int  # 0 if the user has named the columns
+    separator: str
+    labels: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(plain_name, self.labels))
+
+
+def plain_name(label: str) -> str:
+    """Without case, punctuation, a remark that it is in seconds or MiB, or the width in sacct's `JobName%30`."""
+    return re.sub(r"[\W_]+", "", re.sub(r"%.*|[(\[](?:s|secs?|seconds|mi?b)[)\]]", "", label.lower()))
+
+
+def find_header(path: Path, known: Collection[str]) -> Header | None:
+    """The first line that is mostly known names, or else the one that has most of them."""
+    best, most = None, 1
+    for number, line in islice(numbered_lines(path), LINES_SEARCHED):
+        for separator in () if line.lstrip().startswith(("#", "; ")) else _SEPARATORS:
+            header = Header(number, separator, _split(line, separator))
+            count = sum(name in known for name in header.names)
+            if count > most or (count and not best and len(header.labels) == 1 and separator == ","):
+                best, most = header, max(count, 1)
+        if best and most > 2:
+            break
+    return best
+
+
+def header_for(path: Path, known: Collection[str], columns: list[str] | None, example: str) -> Header:
+    found = find_header(path, known)
+    if found and (not columns or len(columns) == len(found.labels)):
+        return found._replace(labels=columns or found.labels)
+    if not columns:
+        raise InputError(f"{path}: no line names its columns, so name them all with --columns, as in {example}")
+    lines = [line for _, line in islice(numbered_lines(path), LINES_SEARCHED)]
+    separator = max(_SEPARATORS, key=lambda each: sum(len(_split(line, each)) == len(columns) for line in lines))
+    return Header(0, separator, columns)
+
+
+def rows(path: Path, header: Header, wanted: Collection[str]) -> Iterator[tuple[int, Row]]:
+    """Each has the `wanted` cells that are not empty, by plain name."""
+    names = header.names
+    if repeated := [name for name in wanted if names.count(name) > 1]:
+        raise InputError(f"{path}, line {header.line}: the column {repeated[0]} is there twice")
+    while not names[-1]:
+        names.pop()
+    places = [(name, place) for place, name in enumerate(names) if name in wanted]
+    for number, cells in _records(path, header):
+        if not "".join(cells).strip(" -") or cells[0].lstrip().startswith(("#", "```")) or cells == header.labels:
+            continue
+        if len(cells) > len(header.labels) and "jobname" in names:  # sacct does not quote a separator in it
+            place = names.index("jobname")
+            cells[place : place + len(cells) - len(header.labels)] = []
+        if len(cells) < len(names) or any(map(str.strip, cells[len(header.labels) :])):
+            advice = "export with sacct --parsable2" if header.separator == " " else "is the file cut short?"
+            raise InputError(f"{path}, line {number}: {len(cells)} cells under {len(names)} columns; {advice}")
+        yield number, {name: cell for name, place in places if (cell := cells[place].strip())}
+
+
+def _records(path: Path, header: Header) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(numbered_lines(path), header.line, None)
+    if header.separator in " |":
+        yield from ((number, _split(line, header.separator)) for number, line in lines)
+        return
+    reader = csv.reader((line for _, line in lines), delimiter=header.separator, skipinitialspace=True, strict=True)
+    try:
+        yield from ((header.line + reader.line_num, cells) for cells in reader)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {header.line + reader.line_num}: a quote is out of place ({error})") from None
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return [cell.strip().strip('"') for cell in line.split(None if separator == " " else separator)]

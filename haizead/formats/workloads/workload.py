@@ -1,0 +1,76 @@
+"""What every workload reader produces."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.request import request_fields, request_of
+from haizead.formats.validation import record, validate
+from haizead.model.request import Request
+from haizead.model.resources import DEFAULT_VM, Resources, in_user_units, resources_of
+
+Arrival: TypeAlias = tuple[int, Request]
+
+_time = values.duration(least=0, most=values.LATEST_TIME)
+_ENTRY = record(request_fields(_time) | {"arrival": _time, "runtime": values.duration()}, required=["duration"])
+_AS_THEY_ARE = ("duration", "runtime", "deadline", "bid", "input_hosts", "request_id", "ssh_key", "user_data")
+
+
+@dataclass
+class Workload:
+    arrivals: list[Arrival] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    hosts: int | None = None  # the size of site that the file names
+    site: list[dict[str, Any]] | None = None  # or the site itself, as the configuration lists hosts
+    needs_site: bool = False  # its sizes only make sense on the site that it was recorded on
+    plain_host: Resources = DEFAULT_VM  # holds any one VM of a job
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, other: "Workload") -> None:
+        self.arrivals += other.arrivals
+        self.skipped += other.skipped
+        self.warnings += other.warnings
+        if not self.hosts and not self.site:
+            self.hosts, self.site = other.hosts, other.site
+        self.needs_site |= other.needs_site and bool(other.arrivals)
+        self.plain_host = resources_of(Counter(dict(self.plain_host)) | Counter(dict(other.plain_host)))
+
+
+def arrival_of(content: object) -> Arrival:
+    """From a request's fields with its `arrival` and `runtime`."""
+    fields = validate(_ENTRY, content)
+    arrival, request = fields.get("arrival", 0), request_of(fields)
+    if request.start is not None and request.start < arrival:
+        raise InputError(f"start: {request.start} is in the past at the arrival, {arrival}")
+    if request.deadline is not None and request.deadline < arrival:
+        raise InputError(f"deadline: {request.deadline} is in the past at the arrival, {arrival}")
+    return arrival, request
+
+
+def entry_of(arrival: Arrival) -> dict[str, Any]:
+    """What `arrival_of` would make it from, without defaults."""
+    time, request = arrival
+    groups = [
+        {"vms": vms} | ({} if amounts == DEFAULT_VM else {"resources": in_user_units(amounts)})
+        for vms, amounts in request.groups
+    ]
+    entry: dict[str, Any] = {"name": request.name or None, "arrival": time}
+    entry |= {"groups": groups} if request.written_as_groups else groups[0]
+    entry |= {
+        "start": "now" if request.kind == "immediate" else request.start,
+        "preemptible": False if request.kind in ("best-effort", "deadline") and not request.preemptible else None,
+        "project": None if request.project == "default" else request.project,
+        "image": request.image and {"id": request.image.id, "size": request.image.size_mib},
+    }
+    entry |= {name: getattr(request, name) for name in _AS_THEY_ARE}
+    return {name: value for name, value in entry.items() if value is not None}
+
+
+def moved(arrival: Arrival, time: int) -> Arrival:
+    """Its start and deadline move with it."""
+    by, request = time - arrival[0], arrival[1]
+    if request.start is not None:
+        request = request._replace(start=request.start + by)
+    return time, request if request.deadline is None else request._replace(deadline=request.deadline + by)

@@ -1,0 +1,75 @@
+"""Writes a workload in another format."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from haizea._csv import write_csv
+from haizead.formats.original.writing import write_lwf
+from haizead.formats.workloads.lease_table import FIELDS, FIELDS_OF_INPUT, OTHER_RESOURCE, RESOURCES
+from haizead.formats.workloads.workload import Workload, entry_of
+
+# The fields that each format cannot hold.
+_NOT_IN_TABLES = {"groups", "request_id", "ssh_key", "user_data"}
+WRITABLE = {
+    "jsonl": set[str](),
+    "csv": _NOT_IN_TABLES,
+    "lwf": {"request_id", "ssh_key", "user_data", "input_hosts"},
+    "swf": _NOT_IN_TABLES | {"start", "deadline", "preemptible", "image", "bid", "input_hosts", "resources"},
+}
+
+
+def write_workload(workload: Workload, kind: str, file: TextIO) -> Counter[str]:
+    """Returns how many leases have lost each field."""
+    lost: Counter[str] = Counter()
+
+    def entries() -> Iterator[dict[str, Any]]:
+        for entry in map(entry_of, workload.arrivals):
+            lost.update(entry.keys() & WRITABLE[kind])
+            yield entry
+
+    if kind == "jsonl":
+        file.writelines(json.dumps(entry) + "\n" for entry in entries())
+    elif kind == "csv":
+        table = list(map(_row, entries()))
+        used = {name for row in table for name in row} | {"duration"}
+        columns = [name for name in (*FIELDS, *FIELDS_OF_INPUT) if name in used]
+        columns += sorted(used - set(columns) - _NOT_IN_TABLES)
+        write_csv(file, [columns, *([row.get(name, "") for name in columns] for row in table)])
+    elif kind == "swf":
+        swf = SwfWriter(file, workload.hosts)
+        for entry in entries():
+            swf.add(entry, entry["arrival"], -1, entry.get("runtime", entry["duration"]), status=-1)
+    else:
+        write_lwf(file, entries(), workload)
+    return lost
+
+
+class SwfWriter:
+    def __init__(self, file: TextIO, hosts: int | None) -> None:
+        self._file = file
+        self._count = 0
+        self._users: dict[str, int] = {"default": -1}
+        file.write("; Version: 2.2\n; Note: a processor is a VM, and a user is a project\n")
+        file.write(f"; MaxProcs: {hosts}\n" * bool(hosts))
+
+    def add(self, lease: dict[str, Any], arrival: int, wait: int, runtime: int, status: int) -> None:
+        self._count += 1
+        name, vms = lease.get("name", ""), lease["vms"] if "vms" in lease else _total_vms(lease)
+        user = self._users.setdefault(lease.get("project", "default"), len(self._users))
+        number = name if name.isascii() and name.isdigit() else self._count
+        fields = number, arrival, wait, runtime, vms, -1, -1, vms, lease["duration"], -1, status, user, *[-1] * 6
+        print(*fields, file=self._file)
+
+
+def _total_vms(entry: dict[str, Any]) -> int:
+    return sum(group["vms"] for group in entry["groups"])
+
+
+def _row(entry: dict[str, Any]) -> dict[str, Any]:
+    row: dict[str, Any] = entry | ({"vms": _total_vms(entry)} if "groups" in entry else {})
+    if "image" in row:
+        row["image"], row["image_size"] = entry["image"]["id"], entry["image"]["size"]
+    amounts = row.pop("resources", {})
+    return row | {OTHER_RESOURCE * (name not in RESOURCES) + name: amount for name, amount in amounts.items()}
