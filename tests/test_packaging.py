@@ -13,7 +13,12 @@ def test_the_wheel_holds_both_packages_and_nothing_else(tmp_path):
     subprocess.run(command, check=True, capture_output=True, timeout=300)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    modules = [*source.glob("haizead/**/*.py"), *source.glob("haizead/**/*.xml"), *source.glob("client/haizea/**/*.py")]
+    modules = [
+        *source.glob("haizead/**/*.py"),
+        *source.glob("haizead/**/*.xml"),
+        *source.glob("haizead/pages/*.*"),
+        *source.glob("client/haizea/**/*.py"),
+    ]
     assert packed == {str(path.relative_to(source)).removeprefix("client/") for path in modules} | {
         "haizea/py.typed",
         "haizead/py.typed",

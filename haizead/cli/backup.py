@@ -15,7 +15,7 @@ def run(args: Namespace) -> int:
     if args.file.is_dir() or args.file.resolve().parent == state.resolve():
         raise InputError(f"{args.file}: name a file outside the state directory")
     if not args.restore:
-        access.copy_database(database, args.file)
+        access.copy_database(database, args.file, is_live=True)
         print(f"{state} is backed up in {args.file}.")
         return 0
     if any(state.glob(f"{access.DATABASE_NAME}*")):

@@ -8,11 +8,13 @@ import yaml
 
 from haizead.cli.output import output, warn
 from haizead.cli.workloads import config_for, workload_for
-from haizead.formats.config import INI_SUFFIXES, load_config
+from haizead.formats.config import is_ini, load_config
 from haizead.formats.errors import InputError
 from haizead.formats.original.ini import translate_ini
 from haizead.formats.results import Results, write_results_as_batsim, write_results_as_swf
+from haizead.formats.workloads.options import KEYS
 from haizead.formats.workloads.reading import format_by_name
+from haizead.formats.workloads.workload import Workload
 from haizead.formats.workloads.writing import WRITABLE, write_workload
 
 
@@ -23,9 +25,11 @@ def run(args: Namespace) -> int:
         raise InputError(f"{inputs[-1]}: there is no such file; name the one to write with --out")
     if args.out and args.out.resolve() in [path.resolve() for path in [*inputs, *filter(None, [args.config])]]:
         raise InputError(f"{args.out}: is also read, so write to another file")
-    if len(inputs) == 1 and inputs[0].suffix.lower() in INI_SUFFIXES:
-        _convert_configuration(inputs[0], args.out)
-    elif not inputs and not kind and args.config and args.config.suffix.lower() in INI_SUFFIXES:
+    if len(inputs) == 1 and is_ini(inputs[0]):
+        args.config, inputs = inputs[0], []
+    if not inputs and not kind and args.config and is_ini(args.config):
+        if args.set or any(getattr(args, key, None) for key in KEYS):
+            raise InputError("a configuration is converted as it is, without --set or the options of workloads")
         _convert_configuration(args.config, args.out)
     elif len(inputs) == 1 and inputs[0].is_dir():
         if kind not in ("swf", "csv"):
@@ -34,7 +38,7 @@ def run(args: Namespace) -> int:
         with output(args.out) as file:
             (write_results_as_swf if kind == "swf" else write_results_as_batsim)(results, file)
     else:
-        _convert_workloads(args, kind or (None if args.out else "jsonl"))
+        write_as(workload_for(inputs, config_for(args)), args.to, args.out)
     return 0
 
 
@@ -44,17 +48,21 @@ def _convert_configuration(path: Path, out: Path | None) -> None:
         yaml.safe_dump(translate_ini(path).tree, file, sort_keys=False)
 
 
-def _convert_workloads(args: Namespace, kind: str | None) -> None:
-    if kind not in WRITABLE:
+def write_as(workload: Workload, kind: str | None, out: Path | None) -> None:
+    if (kind := kind or (format_by_name(out) if out else "jsonl")) not in WRITABLE:
         raise InputError(
             f"workloads are written as {', '.join(WRITABLE)}; say which with --to, or by the name in --out"
         )
-    workload = workload_for(args.workloads, config_for(args))
-    with output(args.out) as file:
+    if out and {".tsv", ".psv"} & set(out.suffixes):
+        raise InputError(f"{out}: a table is written with commas, so name it .csv")
+    with output(out) as file:
         lost = write_workload(workload, kind, file)
     warn(
         f"{kind} cannot hold the field {name}, which {count:,} of the leases have"
         for name, count in sorted(lost.items())
     )
+    if kind in ("jsonl", "csv") and (workload.hosts or workload.site):
+        where = f"--hosts {workload.hosts}" if workload.hosts else "a site in --config"
+        warn([f"{kind} cannot name a site, so simulate it with {where}"])
     skipped = "".join(f"; {count:,} skipped ({why})" for why, count in workload.skipped.items())
     print(f"Leases written: {len(workload.arrivals):,}{skipped}.", file=sys.stderr)

@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from os.path import expanduser
 from pathlib import Path
 
 from haizead.cli.main import guarded, main
 from haizead.cli.places import config_and_state
-from haizead.formats.config import INI_SUFFIXES
+from haizead.formats.config import is_ini
 from haizead.formats.errors import InputError
 from haizead.formats.original.ini import Launch, translate_ini
 from haizead.store import access
@@ -20,16 +21,14 @@ PATIENCE_S = 60
 
 
 def run(args: Namespace) -> int:
-    usual = (path for name in USUAL_FILES if (path := Path(name).expanduser()).exists())
+    usual = (path for name in USUAL_FILES if (path := Path(expanduser(name))).exists())
     args.config, args.state = args.config or next(usual, None), None
     if args.stop:
         return _stop(config_and_state(args)[1])
     if not args.config:
         raise InputError(f"name a configuration with -c, or put one in {' or '.join(USUAL_FILES)}")
     state = config_and_state(args)[1]
-    launch = (
-        translate_ini(args.config).launch if args.config.suffix.lower() in INI_SUFFIXES else Launch(False, None, None)
-    )
+    launch = translate_ini(args.config).launch if is_ini(args.config) else Launch(False, None, None)
     flags = ["--config", str(args.config), *(word for setting in args.set for word in ("--set", setting))]
     if launch.is_simulation:
         return main(["simulate", *flags, *(["--out", str(launch.results)] if launch.results else [])])

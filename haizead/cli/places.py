@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from os.path import expanduser
 from pathlib import Path
 
 from haizead.formats.config import Config, load_config
@@ -25,4 +26,4 @@ def default_state() -> Path:
 def config_and_state(args: Namespace) -> tuple[Config, Path]:
     config = load_config(args.config or default_config(), args.set)
     configured = config.values["daemon"].get("state")
-    return config, args.state or (Path(configured).expanduser() if configured else default_state())
+    return config, args.state or (Path(expanduser(configured)) if configured else default_state())

@@ -1,7 +1,7 @@
 """The workloads that a command is given."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from haizead.cli.output import warn
@@ -13,8 +13,8 @@ from haizead.formats.workloads.reading import read_workloads
 from haizead.formats.workloads.workload import Workload
 
 
-def config_for(args: Namespace) -> Config:
-    config = load_config(args.config, args.set)
+def config_for(args: Namespace, load: Callable[[Path | None, Sequence[str]], Config] = load_config) -> Config:
+    config = load(args.config, args.set)
     for key, check in KEYS.items():
         if (value := getattr(args, key, None)) is not None:
             config.values["workload"][key] = validate(check, value, f"--{key.replace('_', '-')}")
@@ -23,7 +23,7 @@ def config_for(args: Namespace) -> Config:
 
 
 def workload_for(paths: Sequence[Path], config: Config) -> Workload:
-    if not (paths := paths or config.workload_files()):
+    if not (paths := paths or config.workload_files()) and "generate" not in config.values["workload"]:
         raise InputError("name a workload, such as etc/workloads/week.swf")
     workload = read_workloads(paths, config.workload_options())
     warn(workload.warnings)

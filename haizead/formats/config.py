@@ -1,6 +1,7 @@
 """Loads the configuration: YAML or the original Haizea's INI, with settings from the command line laid over it."""
 
 from collections.abc import Sequence
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ _DEFAULT_HOSTS = [{"names": "node[1-4]", "resources": (("cpu", 8 * CORE), ("memo
 _OF_THE_SERVICE = ("daemon", "users", "limits")
 _FILE_OPTIONS = ("files", "annotations", "images")
 _FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "pricing", "auction")
-INI_SUFFIXES = (".conf", ".ini", ".cfg")
+_INI_SUFFIXES = {".conf", ".ini", ".cfg"}
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
 
 
@@ -37,10 +38,10 @@ class Libvirt(NamedTuple):
 
 
 class Config:
-    def __init__(self, values: dict[str, Any], warnings: Sequence[str] = ()) -> None:
+    def __init__(self, values: dict[str, Any], warnings: Sequence[str] = (), folder: Path | None = None) -> None:
         self.values = values  # checked, with defaults filled in
-        self.warnings = warnings
-        self.folder: Path | None = None
+        self.warnings = list(warnings)
+        self.folder = folder
 
     @property
     def has_site(self) -> bool:
@@ -64,7 +65,7 @@ class Config:
         return [self._beside_the_file(name) for name in self.values["workload"].get("files", ())]
 
     def workload_options(self) -> Options:
-        given = {key: value for key, value in self.values["workload"].items() if key != "files"}
+        given = {key: value for key, value in self.values["workload"].items() if key in Options._fields}
         given |= {key: self._beside_the_file(given[key]) for key in given.keys() & _FILE_OPTIONS}
         return Options(**given)
 
@@ -118,12 +119,27 @@ class Config:
         reading = {key: value for key, value in self.values["workload"].items() if key not in _FILE_OPTIONS}
         return sections | {"site": {"hosts": hosts}, "workload": reading}
 
+    def for_simulations(self) -> dict[str, Any]:
+        """What the daemon keeps with its state, so that a backup is enough to simulate it."""
+        settings: dict[str, Any] = self.in_force() | {
+            "workload": {},
+            "enactment": self.values["enactment"] if self.is_simulated else {},
+        }
+        return {"settings": settings, "folder": self.folder and str(self.folder)}
+
     def _beside_the_file(self, path: str) -> Path:
-        return (self.folder or Path()) / Path(path).expanduser()
+        return (self.folder or Path()) / Path(expanduser(path))
 
     def _hosts(self) -> list[dict[str, Any]]:
         hosts: list[dict[str, Any]] = self.values["site"].get("hosts", _DEFAULT_HOSTS)
         return hosts
+
+
+def is_ini(path: Path) -> bool:
+    return not _INI_SUFFIXES.isdisjoint(suffix.lower() for suffix in path.suffixes) and path.suffix not in (
+        ".yaml",
+        ".yml",
+    )
 
 
 def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
@@ -135,29 +151,37 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     unused: list[str] = []
     tree: object
     try:
-        if path and path.suffix.lower() in INI_SUFFIXES:
+        if path and is_ini(path):
             from haizead.formats.original.ini import translate_ini
 
             tree, unused, _ = translate_ini(path)
         else:
             tree = (_yaml.read_file(path) if path else None) or {}
-        for override in overrides:
-            key, equals, value = override.partition("=")
-            if not equals or not value.strip():
-                raise ValueError(f"--set {override}: expected KEY=VALUE, such as scheduling.backfilling=off")
-            tree = _with(tree, key.split("."), _yaml.parse(value, f"--set {key}"))
     except ValueError as error:
         raise InputError(str(error)) from None
-    source = " or ".join([str(path)] * bool(path) + ["--set"] * bool(overrides))
-    warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
+    config = config_from(tree, overrides, str(path or ""), path and path.absolute().parent)
+    config.warnings[:0] = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
+    return config
+
+
+def config_from(tree: object, overrides: Sequence[str], source: str, folder: Path | None) -> Config:
+    from haizea import _yaml
+
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals or not value.strip():
+            raise InputError(f"--set {override}: expected KEY=VALUE, such as scheduling.backfilling=off")
+        try:
+            tree = _with(tree, key.split("."), _yaml.parse(value, f"--set {key}"))
+        except ValueError as error:
+            raise InputError(str(error)) from None
+    source = " or ".join(filter(None, (source, "--set" * bool(overrides))))
     checked = validate(check_configuration, tree, source)
     require_their_projects(checked["users"], checked["projects"], source)
     if checked["enactment"].get("trust_local_users") is False and not checked["users"]:
         advice = "must be true on a site with no users, as every local user could then run VMs on the hosts"
         raise InputError(f"{source}: enactment.trust_local_users: {advice}")
-    config = Config(checked, warnings + idle_settings(checked))
-    config.folder = path.absolute().parent if path else None
-    return config
+    return Config(checked, idle_settings(checked), folder)
 
 
 def _with(tree: object, keys: list[str], value: object) -> object:

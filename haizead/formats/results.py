@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
 from haizea._csv import write_csv
+from haizead.formats.bars import Layout
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.lines import opened
 from haizead.formats.workloads.writing import SwfWriter
-from haizead.model import hostset
-from haizead.model.hostnames import HostNames, expand
+from haizead.model.hostnames import expand
 
 BATSIM_COLUMNS = (
     *("job_id", "workload_name", "submission_time", "requested_number_of_resources", "requested_time", "success"),
@@ -27,10 +27,10 @@ class Results:
         if not (folder / "leases.jsonl").is_file():
             raise InputError(f"{folder}: not a directory that 'haizead simulate --out' has written")
         self.folder = folder
-        self.host_groups: dict[str, dict[str, float]] = self._read("site.json")["hosts"]
-        self.names = HostNames()
-        self.hosts = self.names.add(name for hosts in self.host_groups for name in expand(hosts))
-        self.spans_of = lru_cache(maxsize=2**16)(self._spans_of)
+        self._host_groups: dict[str, dict[str, float]] = self._read("site.json")["hosts"]
+
+    def layout(self) -> Layout:
+        return Layout((expand(names), size) for names, size in self._host_groups.items())
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -41,10 +41,6 @@ class Results:
             for number, line in enumerate(file, 1):
                 yield _parsed(line, f"{self.folder / 'leases.jsonl'}, line {number}")
 
-    def _spans_of(self, host_list: str) -> list[tuple[int, int]]:
-        """Half-open ranges of the hosts' places in the site."""
-        return list(hostset.spans(sum(map(self.names.find, expand(host_list)))))
-
     def _read(self, name: str) -> Any:
         with opened(self.folder / name, "rt", encoding="utf-8") as file:
             return _parsed(file.read(), str(self.folder / name))
@@ -52,7 +48,7 @@ class Results:
 
 def write_results_as_swf(results: Results, file: TextIO) -> None:
     """The wait is up to the first start, and the run time is the work that was kept."""
-    swf = SwfWriter(file, hostset.size(results.hosts))
+    swf = SwfWriter(file, len(results.layout().hosts))
     for lease in results.leases():
         work = sum(step["end"] - step["start"] for step in _runs(lease) if not step.get("lost"))
         wait = lease["start"] - lease["submitted"] if "start" in lease else -1
@@ -64,10 +60,11 @@ def write_results_as_batsim(results: Results, file: TextIO) -> None:
 
     def job_rows() -> Iterator[tuple[object, ...]]:
         yield BATSIM_COLUMNS
+        layout = results.layout()
         for lease in results.leases():
             for number, run in enumerate(_runs(lease), 1):
                 submitted, start, end = lease["submitted"], run["start"], run["end"]
-                spans = sorted(span for hosts in run["hosts"] for span in results.spans_of(hosts))
+                spans = sorted(span for hosts in run["hosts"] for span in layout.spans_of(hosts))
                 yield (
                     *(f"{lease['name'] or lease['id']}" + f"#{number}" * (number > 1), lease["project"], submitted),
                     *(lease["vms"], lease["duration"], int(lease["state"] == "done" and not run.get("lost"))),

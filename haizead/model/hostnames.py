@@ -28,6 +28,12 @@ def expand(hostlist: str) -> list[str]:
     return names
 
 
+def natural_order(name: str) -> tuple[str, str, int]:
+    """A key by which node2 comes before node10."""
+    match = _LAST_NUMBER.fullmatch(name)
+    return (match[1], match[3], int(match[2])) if match else (name, "", -1)
+
+
 def _numbers(ranges: str, most: int) -> list[str]:
     numbers: list[str] = []
     for first, _, last in (part.partition("-") for part in ranges.split(",")):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +14,7 @@ from haizea import Fault
 from haizead.formats.config import Config
 from haizead.formats.errors import InputError
 from haizead.service.api.access import Gate
+from haizead.service.api.calendar import CalendarApi
 from haizead.service.api.changing import ChangeApi
 from haizead.service.api.creating import CreateApi
 from haizead.service.api.dispatch import Dispatcher
@@ -29,6 +30,7 @@ from haizead.service.hosts import Hosts
 from haizead.service.janitor import Janitor
 from haizead.service.reloading import manager_on
 from haizead.service.web import listeners
+from haizead.service.web.calendar import calendar_routes
 from haizead.service.web.monitoring import Monitoring
 from haizead.service.web.rpc import rpc_routes
 from haizead.service.web.server import Server
@@ -60,6 +62,7 @@ class Daemon:
             self._database = Database(state, config.site())
             unless_it_fails.callback(self._database.close)
             _hold_overbooking(config, self._database)
+            self._database.remember("config", config.for_simulations())
             driver = hosts.driver(reactor, self._database.site_id())
             self.engine = Engine(
                 reactor, self._database, config.settings(), driver, self._in_writer, self._in_background
@@ -68,6 +71,7 @@ class Daemon:
             self._hook, self._janitor = Hook(reactor, self.engine), Janitor(self.engine)
             dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._gate)
             self.routes = rpc_routes(dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
+            self.routes |= calendar_routes(self.engine, dispatcher)
             self._server = Server(reactor, self._gate, self.routes)
             front = self._certificate.wrap(self._server) if self._certificate else self._server
             self._ports = []
@@ -122,6 +126,8 @@ class Daemon:
         self._config = config
         self._apply(config)
         engine.announce("reload")
+        with suppress(OSError):  # the engine tells of a failing disk
+            await self._in_writer(lambda: self._database.remember("config", config.for_simulations()))
         if waiting:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
 
@@ -163,5 +169,6 @@ def dispatcher_for(engine: Engine, images: Images, gate: Gate) -> Dispatcher:
     views = LiveViews(engine)
     methods = CreateApi(engine, views, images, gate).methods | ChangeApi(engine, views, gate).methods
     methods |= LeaseApi(engine, views).methods | SiteApi(engine, images).methods | EventApi(engine, gate).methods
+    methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine.pause).methods
     return Dispatcher(methods, gate, engine.pause)

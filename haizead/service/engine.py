@@ -163,6 +163,9 @@ class Engine:
         ]
         return sorted(leases, key=lambda lease: lease.id)[:limit]
 
+    def settled_since(self, time: int, limit: int) -> list[Lease]:
+        return [*self.database.settled_since(time, limit), *self._committer.unsaved_leases().values()]
+
     async def usage(self, start: int, end: int) -> list[tuple[str, Totals]]:
         """Leases may settle while the store is read, so those counted from memory are left out there."""
         manager = self.manager

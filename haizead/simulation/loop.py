@@ -21,20 +21,11 @@ class Simulation:
         self._exits: list[tuple[int, int]] = []  # heap of (when its guests will be through, lease id)
 
     def run(self, arrivals: Sequence[Arrival]) -> Iterator[Lease]:
-        """Yields each lease as it settles."""
+        """Yields each lease as it settles, and then any that would wait for ever."""
         manager, reports, exits = self._manager, self._reports, self._exits
-        coming = iter(arrivals)
+        coming, now = iter(arrivals), manager.now
         arrival, request = next(coming, (FOREVER, None))
-        while True:
-            wakeup = manager.next_wakeup()
-            now = min(
-                arrival,
-                FOREVER if wakeup is None else wakeup,
-                reports[0][0] if reports else FOREVER,
-                exits[0][0] if exits else FOREVER,
-            )
-            if now == FOREVER:
-                return
+        while now != FOREVER:
             exited = []
             while exits and exits[0][0] == now:
                 lease = manager.leases.get(heappop(exits)[1])
@@ -54,6 +45,14 @@ class Simulation:
                     yield lease
                 elif lease.pace:
                     self._expect_exit(lease)
+            wakeup = manager.next_wakeup()
+            now = min(
+                arrival,
+                FOREVER if wakeup is None else max(wakeup, now),
+                reports[0][0] if reports else FOREVER,
+                exits[0][0] if exits else FOREVER,
+            )
+        yield from list(manager.leases.values())
 
     def _act(self, now: int) -> None:
         while actions := self._manager.take_actions():

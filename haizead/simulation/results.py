@@ -1,6 +1,7 @@
 """Writes a run's result files. An earlier run's files are replaced only when this one is complete."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ _NAMES = ("leases.jsonl", "site.json", "summary.json")
 
 
 class ResultFiles:
-    def __init__(self, folder: Path, site: Site) -> None:
+    def __init__(self, folder: Path, site: Site, origin: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._site = site
-        self._drafts = {name: folder / f".{name}.partial" for name in _NAMES}
-        self._viewer = LeaseViewer(site.names, int)
+        self._drafts = {name: folder / f".{name}.{os.getpid()}.partial" for name in _NAMES}
+        self._viewer = LeaseViewer(site.names, (lambda time: time - origin) if origin else int)
         self._encode = json.JSONEncoder(check_circular=False).encode
         self._leases = self._drafts["leases.jsonl"].open("w")
         self._next_id = 1
@@ -30,7 +31,7 @@ class ResultFiles:
             self._next_id += 1
 
     def finish(self, summary: dict[str, Any]) -> None:
-        assert not self._early, f"lease {self._next_id} never finished"
+        self._leases.writelines(line for _, line in sorted(self._early.items()))  # a backup's ids have gaps
         self._leases.close()
         hosts = {self._site.names.format(kind.hosts): in_user_units(kind.resources) for kind in self._site.classes}
         self._drafts["site.json"].write_text(json.dumps({"hosts": hosts}, indent=2) + "\n")

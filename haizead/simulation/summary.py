@@ -10,12 +10,14 @@ SLOWDOWN_FLOOR_S = 10
 
 
 class Summary:
-    def __init__(self, site: Site, skipped: Counter[str]) -> None:
+    def __init__(self, site: Site, skipped: Counter[str], origin: int = 0) -> None:
+        self._origin = origin
         self._site_cpu = site.totals["cpu"]
         self._skipped = skipped
         self._states: Counter[str] = Counter()
         self._first_arrival: int | None = None
-        self._makespan = self._best_effort_end = self._cpu_seconds = 0
+        self._makespan = self._best_effort_end = origin
+        self._cpu_seconds = 0
         self._best_effort = self._total_wait = self._longest_wait = self._preemptions = 0
         self._total_slowdown = 0.0
 
@@ -27,10 +29,10 @@ class Summary:
         if not spans:
             return
         self._preemptions += sum(run.started is not None and run.ending != "finish" for run in lease.runs)
-        request, start, end = lease.request, spans[0][0], spans[-1][1]
+        request, origin, start, end = lease.request, self._origin, spans[0][0], spans[-1][1]
         # Resources are in name order, so CPU need not come first.
         cpu = sum(vms * dict(resources)["cpu"] for vms, resources in request.groups)
-        self._cpu_seconds += cpu * sum(ended - started for started, ended in spans)
+        self._cpu_seconds += cpu * sum(ended - max(started, origin) for started, ended in spans if ended > origin)
         self._makespan = max(self._makespan, end)
         if lease.state != "done":
             return
@@ -43,18 +45,18 @@ class Summary:
             self._total_slowdown += max(1, (end - lease.submitted) / max(runtime, SLOWDOWN_FLOOR_S))
 
     def figures(self) -> dict[str, Any]:
-        period = self._makespan - (self._first_arrival or 0)
+        period = self._makespan - max(self._first_arrival or 0, self._origin)
         figures: dict[str, Any] = {
             "leases": self._states.total(),
             **{state: self._states[state] for state in ("done", "rejected", "failed")},
             "skipped": self._skipped.total(),
             "skipped_by_reason": dict(self._skipped),
-            "makespan": self._makespan,
+            "makespan": self._makespan - self._origin,
             "utilization": self._cpu_seconds / (self._site_cpu * period) if self._cpu_seconds else 0,
             "preemptions": self._preemptions,
         }
         if self._best_effort:
-            figures["best_effort_end"] = self._best_effort_end
+            figures["best_effort_end"] = self._best_effort_end - self._origin
             figures["mean_wait"] = self._total_wait / self._best_effort
             figures["max_wait"] = self._longest_wait
             figures["mean_bounded_slowdown"] = self._total_slowdown / self._best_effort

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from haizead.store import schema
 
 DATABASE_NAME = "haizea.db"
+BACKED_UP = "backed_up"  # the key of the time at which a copy was made
 
 
 class StoreError(OSError):
@@ -69,7 +71,7 @@ def holder_of_lock(folder: Path) -> int | None:
     return None
 
 
-def copy_database(source: Path, target: Path) -> None:
+def copy_database(source: Path, target: Path, is_live: bool = False) -> None:
     """As it was at one moment, even if a daemon is writing to it. `target` appears whole or not at all."""
     if not source.is_file():
         raise StoreError(f"{source}: there is no such file")
@@ -85,6 +87,10 @@ def copy_database(source: Path, target: Path) -> None:
                 raise sqlite3.DatabaseError("not a Haizea database")
             with closing(sqlite3.connect(draft)) as copy:
                 original.backup(copy)
+                with copy:
+                    copy.executemany(
+                        "INSERT OR REPLACE INTO meta VALUES (?, ?)", [(BACKED_UP, int(time.time()))] * is_live
+                    )
                 copy.execute("PRAGMA journal_mode = DELETE")
                 if (verdict := copy.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
                     raise sqlite3.DatabaseError(f"damaged: {verdict}")

@@ -143,6 +143,12 @@ class Database:
     def lease(self, lease_id: int) -> Lease | None:
         return next(iter(self._select("WHERE id = ?", lease_id)), None)
 
+    def settled_since(self, time: int, limit: int) -> list[Lease]:
+        """The earliest of them, but for those that were rejected."""
+        return self._select(
+            "WHERE settled AND settled >= ? AND state != 'rejected' ORDER BY settled LIMIT ?", time, limit
+        )
+
     def lease_id_for(self, caller: str, request_id: str) -> int | None:
         query = "SELECT id FROM leases WHERE caller = ? AND request_id = ?"
         rows = self._reader.execute(query, [caller, request_id]).fetchall()

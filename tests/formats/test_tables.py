@@ -63,10 +63,13 @@ def test_csv_as_people_save_it(read, content):
         ("arrival,duration\n46401.375,5\n46402.5,5\n", "a spreadsheet's numbers for dates"),
         (CSV.replace("duration", "length"), "no column is named duration"),
         (CSV.replace("start", "submit"), "two columns give the arrival"),
+        ("arrival,duration\n2027-01-05 09:00 EST,5\n", "a zone that may be misread"),
+        ("arrival,duration\n5 Jan 2027 09:00 UTC+2,5\n", "a zone that may be misread"),
+        ("arrival,runtime,vms\n0,01:30,8\n", "is ambiguous"),
         ("1,2,3\n", "name them all with --columns"),
         ("JobID,Elapsed,NNodes\n1,5,1\n", "needs a column for the submit"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_what_is_ambiguous_or_cut_short_is_named(read, content, message):
     with pytest.raises(InputError, match=message):
@@ -105,7 +108,7 @@ def test_gwf_of_the_archive_and_with_a_header(read):
     )
     expected = [(7, ask(name="1", vms=3, duration=200, runtime=100, project="U5"))]
     assert read(archive.replace(" ", "\t"), "w.gwf", projects="users").arrivals == named.arrivals == expected
-    assert "dependencies are ignored" in named.warnings[0]
+    assert "without the columns Dependencies" in named.warnings[0]
 
 
 def test_options_of_swf(read):
@@ -168,3 +171,21 @@ def test_results_as_swf_and_for_evalys(tmp_path, capsys):
     main(["convert", str(tmp_path), "--to", "swf"])
     jobs = [line.split() for line in capsys.readouterr().out.splitlines() if line[0] != ";"]
     assert [" ".join([*each[:5], each[10]]) for each in jobs] == ["7 0 0 1000 3 1", "2 5 127 68 2 1", "3 9 -1 -1 4 5"]
+
+
+def test_dated_files_keep_their_distance(tmp_path):
+    for month in (2, 1):
+        (tmp_path / f"{month}.sacct").write_text(
+            f"JobID|Submit|Elapsed|NNodes\n{month}|2027-0{month}-01T00:00:00|01:00|1"
+        )
+    assert facts(read_workloads([tmp_path / "2.sacct", tmp_path / "1.sacct"]), "arrival") == [(0,), (31 * 86400,)]
+
+
+def test_a_start_and_an_end_make_a_reservation(read):
+    assert read("arrival,start,end,project\n5,60,90,n/a\n").arrivals == [(5, ask(start=60, duration=30))]
+
+
+def test_no_row_is_taken_for_a_header_and_no_step_for_a_job(read):
+    rows = [f"{name}|2027-01-01T00:00:00|01:00|2|project|job\n" for name in ("1.0", "1", "2.ba+", "2")]
+    columns = ["JobID", "Submit", "Elapsed", "NNodes", "Account", "JobName"]
+    assert facts(read("".join(rows), "w.sacct", columns=columns), "name") == [("1",), ("2",)]

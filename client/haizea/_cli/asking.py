@@ -5,6 +5,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import suppress
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -186,7 +187,7 @@ def span(where: str, text: str) -> int:
 
 def read_text(flag: str, path: str) -> str:
     try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+        with Path(expanduser(path)).open(encoding="utf-8-sig") as file:
             return file.read(LONGEST_FILE)
     except OSError as error:
         raise ValueError(f"{flag}: {path}: {error.strerror}") from None

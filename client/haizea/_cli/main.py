@@ -9,7 +9,7 @@ from io import TextIOWrapper
 from typing import NamedTuple
 
 from haizea import __version__
-from haizea._cli import asking, changing, events, looking, one_lease, operating, usage
+from haizea._cli import asking, calendar, changing, events, looking, one_lease, operating, usage
 from haizea._cli.output import printable
 from haizea._client import DEFAULT_SERVER, Client
 from haizea._errors import Fault, FaultCode, Unreachable
@@ -76,6 +76,12 @@ haizea extend 7 --start 'friday 9am' --vms 6""",
         "haizea wait 7\nhaizea wait 7 --state active --timeout 10m && ./experiment",
     ),
     "queue": Command("list the waiting leases, with why and until when", looking.queue, None, "haizea queue"),
+    "calendar": Command(
+        "draw the hosts over time, or export your leases to a calendar program",
+        calendar.calendar,
+        calendar.add_arguments,
+        "haizea calendar\nhaizea calendar --start 'mon 8am' --end 'sat 8am'\nhaizea calendar --ical > leases.ics",
+    ),
     "hosts": Command("list the hosts and their use", looking.hosts, None, "haizea hosts"),
     "availability": Command(
         "find the earliest time that a reservation would fit",

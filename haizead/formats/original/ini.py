@@ -4,6 +4,7 @@ import configparser
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.lines import numbered_lines
 from haizead.formats.original.lwf import IMPLIED_AMOUNT, IMPLIED_RESOURCES, numbered_hosts, read_site
 from haizead.formats.validation import Check, quoted, validate
+from haizead.formats.workloads.reading import format_by_name
 from haizead.model.resources import in_user_units
 
 _seconds = values.whole_number(0, values.LONGEST_DURATION_S)
@@ -83,7 +85,7 @@ def translate_ini(path: Path) -> Translation:
 
 
 def _home_path(name: str) -> Path:
-    if not (path := Path(name).expanduser()).name:
+    if not (path := Path(expanduser(name))).name:
         raise ValueError(f"must name a file, not {quoted(name)}")
     return path
 
@@ -93,8 +95,10 @@ def _workload(options: "_Options") -> dict[str, object]:
         return options.take("tracefile", option, lambda name: str(options.file(name).absolute()))
 
     memory = options.take("tracefile", "override-memory", values.whole_number(-1), -1)
+    files = list(filter(None, map(file, ("tracefile", "injectionfile"))))
     return {
-        "files": list(filter(None, map(file, ("tracefile", "injectionfile")))) or None,
+        "files": files or None,
+        "format": None if all(format_by_name(Path(name)) for name in files) else "lwf",
         "annotations": file("annotationfile"),
         "images": file("imagefile"),
         "memory": memory if memory > 0 else None,
@@ -141,28 +145,42 @@ def _one_of(meanings: Mapping[str, str]) -> Check:
     return lambda value: meanings[values.choice(meanings)(value)]
 
 
+def read_sections(path: Path) -> dict[str, dict[str, str]]:
+    """The options that have a value."""
+    parser = configparser.ConfigParser(inline_comment_prefixes=(";", "#"), strict=False)
+    try:
+        parser.read_file((line for _, line in numbered_lines(path, errors="replace")), path.name)
+        return {
+            name.strip(): {option: value.strip("\"'") for option, value in section.items() if value}
+            for name, section in parser.items()
+        }
+    except configparser.InterpolationError as error:
+        raise InputError(
+            f"{path}: [{error.section}] {error.option}: write %% for %, or %(name)s for an option"
+        ) from None
+    except configparser.Error as error:
+        raise InputError(f"{path}: not an INI file: {' '.join(str(error).split())[:300]}") from None
+
+
+def find_file(name: str, named_in: Path) -> Path:
+    """The original looks in the working directory; beside the configuration is where people keep them."""
+    path = Path(expanduser(name))
+    return path if path.exists() and name != "." else named_in.parent / path
+
+
 class _Options:
     """Hands each option out once, so that those left over can be named."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._asked_for: set[str] = set()
-        parser = configparser.ConfigParser(inline_comment_prefixes=(";", "#"))
-        try:
-            parser.read_file((line for _, line in numbered_lines(path)), path.name)
-            self._left = {
-                (section.strip().lower(), option): value.strip("\"'")
-                for section in parser.sections()
-                for option, value in parser.items(section)
-                if value
-            }
-        except configparser.InterpolationError as error:
-            raise InputError(
-                f"{path}: [{error.section}] {error.option}: write %% for %, or %(name)s for an option"
-            ) from None
-        except configparser.Error as error:
-            raise InputError(f"{path}: not an INI file: {' '.join(str(error).split())[:300]}") from None
-        self._shared = set(parser.defaults())
+        sections = read_sections(path)
+        if "multi" in sections:
+            raise InputError(f"{path}: a multi-configuration file is for 'haizead sweep'")
+        self._shared = set(sections.pop(configparser.DEFAULTSECT, ()))
+        self._left = {
+            (name.lower(), option): value for name, each in sections.items() for option, value in each.items()
+        }
 
     def take(self, section: str, option: str, check: Check, default: object = None) -> Any:
         self._asked_for.add(option)
@@ -182,9 +200,7 @@ class _Options:
         return names
 
     def file(self, name: str) -> Path:
-        """The original looks in the working directory; beside the configuration is where people keep them."""
-        path = Path(name).expanduser()
-        return path if path.exists() else self._path.parent / path
+        return find_file(name, self._path)
 
     def site(self, text: str) -> list[dict[str, Any]]:
         if text.lower() == "in-tracefile":

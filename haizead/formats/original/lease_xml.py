@@ -45,6 +45,7 @@ def read_terms(parent: Element, time: ReadTime, vm_seconds: int) -> dict[str, An
     if (rate := parent.find("extra/attr[@name='simul_userrate']")) is not None:
         fields["bid"] = round(validate(values.number(), rate.get("value"), "simul_userrate") * vm_seconds / 3600, 6)
     if (software := parent.find("software")) is not None:
+        require_only(software, ("disk-image", "none"))
         image = software.find("disk-image")
         fields["image"] = None if image is None else {"id": image.get("id"), "size": image.get("size")}
     return fields

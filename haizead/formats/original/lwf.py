@@ -60,7 +60,7 @@ def with_implied_resources(hosts: list[dict[str, Any]], workload: Workload) -> l
 
 
 def _read_xml(path: Path) -> Workload:
-    workload = Workload()
+    workload = Workload(is_original=True)
     for line, element in xml_elements(path, ["lease-workload"], ["site", "lease-request", "lease"]):
         with at_line(path, line):
             if element.tag == "site":

@@ -9,7 +9,7 @@ from typing import Any
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted
-from haizead.formats.workloads.workload import Workload, moved
+from haizead.formats.workloads.workload import Workload
 
 _UNKNOWN = re.compile(r"-1(?:[.,]0*)?|-|unknown|none|null|n/?a|nan|unlimited|partition_limit|invalid", re.IGNORECASE)
 _SERIAL_DATES = range(36526, 54789)  # the years 2000 to 2049
@@ -58,14 +58,11 @@ class Cells:
         return seconds
 
     def finish(self, workload: Workload) -> None:
-        """Dates count from the first arrival."""
         if self._may_be_serial and self._has_fraction:
             raise InputError(
                 f"{self._path}: its times look like a spreadsheet's numbers for dates; format them as dates"
             )
-        if self.has_dates and workload.arrivals:
-            first = min(time for time, _ in workload.arrivals)
-            workload.arrivals = [moved(each, each[0] - first) for each in workload.arrivals]
+        workload.has_dates = bool(self.has_dates)
 
 
 def _date(cell: str) -> datetime:
@@ -73,6 +70,8 @@ def _date(cell: str) -> datetime:
         return datetime.fromisoformat(cell.upper())
     from dateutil.parser import parse
 
+    if re.search(r"(?i)(?:UTC|GMT) ?[-+]|[0-9:]{4} ?(?:[AP]M )?(?!UTC|GMT)[A-Z]{3,5}$", cell):
+        raise ValueError(f"{quoted(cell)} has a zone that may be misread; write it as 2027-01-05 09:00+02:00")
     is_dotted, is_slashed = (bool(re.match(rf"[0-9]{{1,2}}[{marks}][0-9]", cell)) for marks in (".", "-/"))
     try:
         readings: list[Any] = [parse(cell, dayfirst=order) for order in (is_dotted, is_dotted or is_slashed)]

@@ -35,6 +35,10 @@ SOURCES = {
 COLUMNS = frozenset(name for names in SOURCES.values() for name in names)
 
 
+def is_slurms(header: Header) -> bool:
+    return "submit" in header.names and not {"jobid", "jobidraw", "elapsed", "nnodes"}.isdisjoint(header.names)
+
+
 def read_sacct(path: Path, options: Options) -> Workload:
     return read_jobs(path, options, header_for(path, COLUMNS, options.columns, "JobID,Submit,Elapsed,NNodes"))
 
@@ -49,8 +53,11 @@ def read_jobs(path: Path, options: Options, header: Header) -> Workload:
             log.add({name: cell for name, cell in row.items() if not is_unknown(cell)})
     workload = log.jobs.finish()
     log.cells.finish(workload)
-    if "dependencies" in header.names:
-        workload.warnings.append(f"{path}: dependencies are ignored, so each job may start once it is submitted")
+    unused = [
+        label[:40] for label, name in zip(header.labels, header.names, strict=True) if name and name not in COLUMNS
+    ]
+    if unused and not is_slurms(header):
+        workload.warnings.append(f"{path}: read as a log of jobs, without the columns {', '.join(unused[:30])}")
     return workload
 
 
@@ -61,6 +68,7 @@ class _Log:
         self._labels = dict(zip(header.names, header.labels, strict=True))
         self._sources = {fact: [name for name in names if name in self._labels] for fact, names in SOURCES.items()}
         self._by_node = bool(self._sources["nodes"]) and not options.processors_per_vm
+        self._is_slurms = is_slurms(header)
         self._ids: set[str] = set()
 
     def missing(self) -> str | None:
@@ -73,7 +81,7 @@ class _Log:
     def add(self, row: Row) -> None:
         name, skipped = self._text(row, "id") or str(len(self._ids) + 1), self.jobs.workload.skipped
         job, _, step = name.partition(".")
-        if step and (job in self._ids or step in ("batch", "extern", "interactive")):
+        if step and (self._is_slurms or (job in self._ids and step.isdigit())):
             skipped["a step of a job"] += 1
             return
         self._ids.add(name := re.sub(r"\.0+$", "", name))
@@ -115,7 +123,8 @@ class _Log:
 
     def _span(self, cell: str) -> int:
         """Slurm leaves out hours that are zero."""
-        return self.cells.seconds(re.sub(r"^([0-9]+-)?([0-9]{2}:[0-9]{2})$", r"\g<1>00:\2", cell))
+        is_short = self._is_slurms and re.fullmatch(r"([0-9]+-)?([0-9]{2}:[0-9]{2})", cell)
+        return self.cells.seconds(f"{is_short[1] or ''}00:{is_short[2]}" if is_short else cell)
 
     def _count(self, cell: str) -> int:
         """Slurm writes 2048 as 2K."""

@@ -29,7 +29,7 @@ class Jobs:
         self._shape = cache(lambda memory: resources_of({"cpu": cores * CORE, "memory": memory}))
         self._groups = cache(lambda vms, memory: (Group(vms, self._shape(memory)),))
         self._most_memory = _DEFAULT_MEMORY
-        self.workload = Workload(needs_site=True)
+        self.workload = Workload(needs_site=True, is_log=True)
         self.needs_details = bool(options.projects or options.queues or options.memory == "trace")
 
     def add(self, name: str, arrival: int, runtime: int, processors: int, limit: int, details: Details | None) -> None:

@@ -24,17 +24,24 @@ _MEANINGS = (
     dict.fromkeys(job_log.SOURCES["id"], "name")
     | dict.fromkeys(job_log.SOURCES["submit"], "arrival")
     | dict.fromkeys((*job_log.SOURCES["nodes"], "processors", "nprocs"), "vms")
-    | {"starttime": "start", "cpus": "cpu", "cores": "cpu", "mem": "memory", "gpus": "gpu"}
+    | {
+        "starttime": "start",
+        "end": "end",
+        "endtime": "end",
+        "cpus": "cpu",
+        "cores": "cpu",
+        "mem": "memory",
+        "gpus": "gpu",
+    }
     | {plain_name(name): name for name in (*FIELDS, *FIELDS_OF_INPUT, *RESOURCES)}
 )
 
 
 def read_csv(path: Path, options: Options) -> Workload:
     header = header_for(path, _MEANINGS.keys() | job_log.COLUMNS, options.columns, "name,arrival,vms,duration")
-    names = set(header.names)
-    if names & {*job_log.SOURCES["end"], *job_log.SOURCES["limit"]} or (
-        "duration" not in names and names & {*job_log.SOURCES["run time"]}
-    ):
+    names, sources = set(header.names), job_log.SOURCES
+    has_run = names & {*sources["limit"]} or ("duration" not in names and names & {*sources["run time"]})
+    if has_run or (names & {*sources["end"]} and names & {"jobid", "jobidraw"}):
         return job_log.read_jobs(path, options, header)
     workload, cells = Workload(), Cells(path, header.separator)
     meanings = _meanings(path, header, workload.warnings)
@@ -60,7 +67,7 @@ def _meanings(path: Path, header: Header, warnings: list[str]) -> dict[str, str]
         elif name:
             advice = suggestion(label.lower(), (*FIELDS, *FIELDS_OF_INPUT, *RESOURCES))
             warnings.append(f"{path}: the column {label[:40]!r} is ignored; {advice}")
-    if "duration" not in meanings.values():
+    if {"duration", "end"}.isdisjoint(meanings.values()):
         raise InputError(f"{path}, line {header.line}: no column is named duration")
     return meanings
 
@@ -69,10 +76,15 @@ def _fields(row: Row, cells: Cells) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, cell in row.items():
         try:
-            if name in _TEXTS or not is_unknown(cell):
+            if name in ("name", "vms") or not is_unknown(cell):
                 fields[name] = _value(name, cell, cells)
         except ValueError as error:
             raise InputError(f"{name}: {error}") from None
+    if "end" in fields:
+        if not isinstance(fields.get("start"), int) or fields["end"] <= fields["start"]:
+            raise InputError("end: must follow a start that is a time")
+        if fields.setdefault("duration", length := fields.pop("end") - fields["start"]) != length:
+            raise InputError("end: does not agree with the start and the duration")
     amounts = [name for name in fields if name in RESOURCES or name.startswith(OTHER_RESOURCE)]
     fields["resources"] = {name.removeprefix(OTHER_RESOURCE): fields.pop(name) for name in amounts}
     if fields.keys() & {"image", "image_size"}:
@@ -85,8 +97,10 @@ def _fields(row: Row, cells: Cells) -> dict[str, Any]:
 def _value(name: str, cell: str, cells: Cells) -> object:
     if name in _TEXTS:  # we write text that a spreadsheet would take for a formula behind an apostrophe
         return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
-    if name in ("arrival", "start", "deadline"):
+    if name in ("arrival", "start", "end", "deadline"):
         return "now" if cell.lower() == "now" else cells.moment(cell)
     if name in ("duration", "runtime"):
         return cells.seconds(cell)
-    return values.whole_number()(cells.number(cell)) if name == "vms" else cells.number(cell)
+    if name == "vms":
+        return 0 if is_unknown(cell) else values.whole_number()(cells.number(cell))
+    return cells.number(cell)

@@ -24,24 +24,35 @@ def format_by_name(path: Path) -> str | None:
 def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Workload:
     """In order of arrival, with the earlier file and line first on ties."""
     merged, options = Workload(), options or Options()
-    for number, path in enumerate(paths):
-        kind = (options.format if len(paths) == 1 else None) or format_by_name(path) or options.format
-        if not kind:
-            choices = ", ".join(FORMATS)
-            raise InputError(f"{path}: its name does not tell its format, so give --format: one of {choices}")
-        module = import_module(f"haizead.formats.{_MODULES.get(kind, f'workloads.{kind}')}")
-        workload: Workload = getattr(module, f"read_{kind}")(path, options)
-        if not number and (options.annotations or options.images):
+    workloads = [
+        _read(path, (options.format if len(paths) == 1 else None) or format_by_name(path) or options.format, options)
+        for path in paths
+    ]
+    first_date = min((time for each in workloads if each.has_dates for time, _ in each.arrivals), default=0)
+    for workload in workloads:
+        if workload.has_dates:
+            workload.arrivals = [moved(each, each[0] - first_date) for each in workload.arrivals]
+        if workload is workloads[0] and (options.annotations or options.images):
             from haizead.formats.original.annotations import annotate
 
             annotate(workload, options)
         merged.add(workload)
+    if options.are_for_jobs and not any(workload.is_log for workload in workloads):
+        merged.warnings.append("--processors-per-vm, --projects, --queues and --memory trace act on logs of jobs alone")
     merged.arrivals.sort(key=itemgetter(0))
     if merged.arrivals and (options.start is not None or options.end is not None or options.load != 1):
         _retime(merged, options)
     if isinstance(options.memory, int):
         _give_memory(merged, options.memory)
     return merged
+
+
+def _read(path: Path, kind: str | None, options: Options) -> Workload:
+    if not kind:
+        raise InputError(f"{path}: its name does not tell its format, so give --format: one of {', '.join(FORMATS)}")
+    module = import_module(f"haizead.formats.{_MODULES.get(kind, f'workloads.{kind}')}")
+    workload: Workload = getattr(module, f"read_{kind}")(path, options)
+    return workload
 
 
 def _retime(workload: Workload, options: Options) -> None:

@@ -47,7 +47,7 @@ def find_header(path: Path, known: Collection[str]) -> Header | None:
 
 def header_for(path: Path, known: Collection[str], columns: list[str] | None, example: str) -> Header:
     found = find_header(path, known)
-    if found and (not columns or len(columns) == len(found.labels)):
+    if found and (not columns or 2 * sum(name in known for name in found.names) > len(columns) == len(found.labels)):
         return found._replace(labels=columns or found.labels)
     if not columns:
         raise InputError(f"{path}: no line names its columns, so name them all with --columns, as in {example}")

@@ -25,6 +25,9 @@ class Workload:
     hosts: int | None = None  # the size of site that the file names
     site: list[dict[str, Any]] | None = None  # or the site itself, as the configuration lists hosts
     needs_site: bool = False  # its sizes only make sense on the site that it was recorded on
+    is_log: bool = False  # of a batch system's jobs
+    is_original: bool = False  # in LWF
+    has_dates: bool = False  # its times are seconds since 1970
     plain_host: Resources = DEFAULT_VM  # holds any one VM of a job
     warnings: list[str] = field(default_factory=list)
 
@@ -35,6 +38,7 @@ class Workload:
         if not self.hosts and not self.site:
             self.hosts, self.site = other.hosts, other.site
         self.needs_site |= other.needs_site and bool(other.arrivals)
+        self.is_original |= other.is_original
         self.plain_host = resources_of(Counter(dict(self.plain_host)) | Counter(dict(other.plain_host)))
 
 

@@ -32,7 +32,7 @@ def listen(address: str) -> socket.socket:
         )
     except OSError as error:
         cause = (error.strerror or "").partition(" (")[0].lower()
-        raise OSError(f"cannot listen on {address}: {cause}; choose another with --listen") from None
+        raise OSError(f"cannot listen on {address}: {cause}; choose another with --listen or daemon.listen") from None
     listener.setblocking(False)
     return listener
 

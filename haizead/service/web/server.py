@@ -135,9 +135,9 @@ class _Root(Resource):
             return Reply(b"This daemon answers no web pages and, with no users, only its own machine.\n", 403)
         route = self._routes.get(request.path)
         if not route:
-            return Reply(b"The XML-RPC API is at / and /RPC2.\n", 404)
+            return Reply(b"The calendar is at /calendar, and the XML-RPC API at / and /RPC2.\n", 404)
         if request.method.replace(b"HEAD", b"GET") != route.method:
-            advice = b"This is a Haizea daemon. Use the haizea command, or POST XML-RPC calls.\n"
+            advice = b"This is a Haizea daemon. Open /calendar, use the haizea command, or POST XML-RPC calls.\n"
             return Reply(advice, 405, headers={"Allow": route.method.decode()})
         body = request.content.read() if request.body_size <= LARGEST_BODY else None
         content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()

@@ -1,0 +1,39 @@
+"""A site's calendar as iCalendar."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from icalendar import Calendar, Event
+
+from haizea._cli.output import printable, show_hosts, show_vms
+
+
+def as_icalendar(plan: dict[str, Any]) -> bytes:
+    """A lease keeps its UID, so that importing again updates it."""
+    calendar: Any = Calendar(prodid="-//Haizea//Leases//EN", version="2.0")
+
+    def add(uid: str, summary: str, start: datetime, end: datetime, **more: str) -> None:
+        event: Any = Event()
+        basics = {"uid": f"{uid}@haizea", "summary": printable(summary), "dtstart": start, "dtend": end}
+        for name, value in (basics | more | {"dtstamp": _moment(plan["now"])}).items():
+            event.add(name, value)
+        calendar.add_component(event)
+
+    for lease in (lease for lease in plan["leases"] if "project" in lease and "start" in lease):
+        first_run = next(step for step in lease["reservations"] if step["type"] == "vm")
+        add(
+            f"lease-{lease['id']}-{_moment(lease['submitted']):%Y%m%d%H%M%S}",
+            lease["name"] or f"Lease {lease['id']}",
+            *map(_moment, (lease["start"], lease["end"])),
+            description=f"Lease {lease['id']}, {lease['kind']}: {show_vms(lease)}",
+            location=show_hosts(first_run["hosts"]),
+            status="TENTATIVE" if lease["preemptible"] else "CONFIRMED",
+        )
+    for _, _, start, end, top, bottom in (bar for bar in plan["bars"] if bar[1] == "out"):
+        hosts = "..".join(dict.fromkeys((plan["hosts"][top], plan["hosts"][bottom - 1])))
+        add(f"out-{hosts}", f"{hosts} out of use", *(datetime.fromtimestamp(time, UTC) for time in (start, end)))
+    return bytes(calendar.to_ical())
+
+
+def _moment(iso: str) -> datetime:
+    return datetime.fromisoformat(iso).astimezone(UTC)

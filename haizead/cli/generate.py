@@ -1,0 +1,26 @@
+"""`haizead generate`."""
+
+from argparse import Namespace
+
+from haizead.cli.convert import write_as
+from haizead.cli.workloads import config_for, workload_for
+from haizead.formats.errors import InputError
+from haizead.formats.validation import validate
+from haizead.formats.workloads.options import RECIPE
+from haizead.formats.workloads.workload import Workload
+from haizead.simulation.setup import choose_site, generated
+
+
+def run(args: Namespace) -> int:
+    config = config_for(Namespace(config=args.config, set=args.set))
+    recipe = config.values["workload"].setdefault("generate", {})
+    for key, check in RECIPE.items():
+        if (value := getattr(args, key)) is not None:
+            recipe[key] = validate(check, value, f"--{key.replace('_', '-')}")
+    trace = workload_for([args.into], config) if args.into else Workload()
+    if args.into and (args.leases or not trace.arrivals):
+        raise InputError("--into: takes a trace with leases in it, whose period and --load decide how many are made")
+    choose_site(config, trace, args.hosts)
+    workload = Workload(generated(config, trace.arrivals), hosts=args.hosts and int(float(args.hosts)))
+    write_as(workload, args.to, args.out)
+    return 0

@@ -1,0 +1,87 @@
+"""`haizead simulate --backup`."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from haizea._cli.output import print_table
+from haizea._cli.times import show_time
+from haizead.cli.simulate import simulate, with_progress
+from haizead.cli.workloads import config_for, workload_for
+from haizead.formats.values import iso_time
+from haizead.formats.workloads.workload import Workload, moved
+from haizead.manager import Manager
+from haizead.model.lease import Lease
+from haizead.simulation.backup import Backup, opened_backup
+from haizead.simulation.loop import Simulation
+from haizead.simulation.setup import add_generated, choose_site
+
+ROWS_SHOWN = 30
+
+
+class _Fate(NamedTuple):
+    state: str
+    start: int | None
+    end: int | None
+
+    def __str__(self) -> str:
+        span = " to ".join(show_time(iso_time(time)) for time in (self.start, self.end) if time is not None)
+        return span if self.state == "done" else "never runs" if self.state == "queued" else self.state
+
+
+def what_if(args: Namespace) -> dict[str, Any]:
+    with opened_backup(args.backup) as backup:
+        config = config_for(args, backup.config)
+        added = workload_for(args.workloads, config) if args.workloads else Workload()
+        choose_site(config, added, args.hosts)
+        add_generated(config, added)
+        if args.replay:
+            workload = backup.history()
+            manager = Manager(config.site(), config.settings())
+            manager.advance(workload.arrivals[0][0] if workload.arrivals else 0)
+        else:
+            workload, manager, before = Workload(), backup.manager(config), _fates_unchanged(backup)
+    added.arrivals = [moved(each, each[0] + manager.now) for each in added.arrivals]
+    workload.add(added)
+    workload.arrivals.sort(key=itemgetter(0))
+    if args.replay:
+        return simulate(args, manager, config, workload, lambda leases: with_progress(leases, len(workload.arrivals)))
+    after: dict[int, tuple[Lease, _Fate]] = {}
+
+    def noting(leases: Iterable[Lease]) -> Iterator[Lease]:
+        for lease in leases:
+            after[lease.id] = lease, _fate(lease)
+            yield lease
+
+    now = manager.now
+    figures = simulate(args, manager, config, workload, noting)
+    _print_comparison(before, after, now)
+    return figures
+
+
+def _fates_unchanged(backup: Backup) -> dict[int, _Fate]:
+    config = backup.config()
+    return {lease.id: _fate(lease) for lease in Simulation(backup.manager(config), config.simulated_hosts()).run([])}
+
+
+def _fate(lease: Lease) -> _Fate:
+    runs = [run for run in lease.runs if run.started is not None]
+    return _Fate(lease.state, runs[0].started, runs[-1].ended) if runs else _Fate(lease.state, None, None)
+
+
+def _print_comparison(before: dict[int, _Fate], after: dict[int, tuple[Lease, _Fate]], now: int) -> None:
+    known = sorted(before.keys() & after.keys(), key=lambda key: (before[key].start or 0, key))
+    changed = [key for key in known if before[key] != after[key][1]]
+    print(
+        f"Of the {len(known):,} leases unfinished at {show_time(iso_time(now))}, {len(changed):,} would fare otherwise."
+    )
+    shown = changed or known
+    rows = [
+        (key, lease.request.name, lease.request.kind, before[key], *([fate] if changed else []))
+        for key in shown[:ROWS_SHOWN]
+        for lease, fate in [after[key]]
+    ]
+    if rows:
+        print_table([("ID", "NAME", "KIND", "AS THINGS ARE", *["WITH THE CHANGE"] * bool(changed)), *rows], "  ")
+    print(f"  and {len(shown) - ROWS_SHOWN:,} more\n" * (len(shown) > ROWS_SHOWN))

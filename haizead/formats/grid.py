@@ -1,0 +1,102 @@
+"""A sweep's runs, from a YAML grid."""
+
+import json
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from os.path import expanduser
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from haizea import _yaml
+from haizead.formats import values
+from haizead.formats.config import load_config
+from haizead.formats.errors import InputError
+from haizead.formats.validation import Check, list_of, quoted, record, validate
+
+MOST_RUNS = 100_000
+
+
+class Trial(NamedTuple):
+    """One run of a sweep."""
+
+    labels: dict[str, str]  # what tells it from the others
+    arguments: list[str]  # of `haizead simulate`
+    inputs: list[Path]  # it is run again if these change
+    ini: str = ""  # the text of its configuration, if it has one of its own
+
+
+def _one_or_more(check: Check) -> Check:
+    return lambda value: list_of(check, MOST_RUNS)(value if isinstance(value, list) else [value])
+
+
+def _axes(tree: object, above: str = "") -> dict[str, list[object]]:
+    """Keys may be dotted or nested."""
+    if not isinstance(tree, dict):
+        raise ValueError(f"must map settings to lists of values, not {quoted(tree)}")
+    axes: dict[str, list[object]] = {}
+    for key, value in tree.items():
+        if value in (None, []):
+            raise ValueError(f"{above}{key} has no value")
+        given = value if isinstance(value, list) else [value]
+        axes |= _axes(value, f"{above}{key}.") if isinstance(value, dict) else {f"{above}{key}": given}
+    return axes
+
+
+_GRID = record(
+    {
+        "config": values.path,
+        "hosts": _one_or_more(values.whole_number(1)),
+        "workloads": _one_or_more(_one_or_more(values.path)),
+        "settings": _axes,
+        "seeds": _one_or_more(values.whole_number()),
+    }
+)
+
+
+def read_grid(path: Path) -> list[Trial]:
+    try:
+        grid = validate(_GRID, _yaml.read_file(path) or {}, str(path))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    axes = {name: grid[f"{name}s"] for name in ("workload", "host") if f"{name}s" in grid}
+    axes |= grid.get("settings", {}) | ({"seed": grid["seeds"]} if "seeds" in grid else {})
+    if prod(map(len, axes.values())) > MOST_RUNS:
+        raise InputError(f"{path}: a sweep has at most {MOST_RUNS:,} runs")
+    folder = path.absolute().parent
+    try:
+        return [_trial(folder, grid, dict(zip(axes, choice, strict=True))) for choice in product(*axes.values())]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _trial(folder: Path, grid: dict[str, Any], choice: dict[str, Any]) -> Trial:
+    labels = {"hosts" if key == "host" else key: _label(key, value) for key, value in choice.items()}
+    files, hosts, seed = (choice.pop(key, None) for key in ("workload", "host", "seed"))
+    base = folder / Path(expanduser(grid["config"])) if "config" in grid else None
+    settings = [f"{key}={json.dumps(value)}" for key, value in choice.items()]
+    config = load_config(base, settings)
+    settings += [] if seed is None else _seeding(config.values, seed)
+    paths = [folder / Path(expanduser(name)) for name in files or ()]
+    arguments = [*map(str, paths), *(f"--set={each}" for each in settings)]
+    arguments += [f"--config={base}"] * bool(base) + [f"--hosts={hosts}"] * bool(hosts)
+    options = config.workload_options()
+    others = [base, options.annotations, options.images, *(base.parent.glob("*.py") if base else ())]
+    return Trial(labels, arguments, [*(paths or config.workload_files()), *sorted(filter(None, others))])
+
+
+def _seeding(config: dict[str, Any], seed: int) -> Iterator[str]:
+    if "seed" in config["enactment"]:
+        yield f"enactment.seed={seed}"
+    if "generate" in config["workload"]:
+        yield f"workload.generate.seed={seed}"
+    policy = config["pricing"]["policy"]
+    policy = policy if isinstance(policy, dict) else {"use": policy}
+    if policy["use"] == "random":
+        yield f"pricing.policy={json.dumps(policy | {'options': policy.get('options', {}) | {'seed': seed}})}"
+
+
+def _label(key: str, value: Any) -> str:
+    if key == "workload":
+        return "+".join(value)
+    return json.dumps(value) if isinstance(value, dict | list) else str(value)

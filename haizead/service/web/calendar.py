@@ -1,0 +1,35 @@
+"""The calendar's page, and the data that it keeps asking for."""
+
+import json
+from functools import cache, partial
+
+from haizead.pages import page
+from haizead.service.api.dispatch import Dispatcher
+from haizead.service.engine import Engine
+from haizead.service.web.server import Reply, Route, Visit
+
+FRESH_FOR_S = 30  # while no event comes
+
+_PRIVATE = {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
+
+
+def calendar_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route]:
+    text = cache(partial(page, "calendar"))
+
+    async def show_page(visit: Visit) -> Reply:
+        dispatcher.gate.count_call(visit.identify())
+        return Reply(text().encode(), content_type="text/html; charset=utf-8", headers=_PRIVATE)
+
+    async def give_data(visit: Visit) -> Reply:
+        caller = visit.identify()
+        fields = {name.decode("latin-1"): given[0].decode("latin-1") for name, given in visit.query.items()}
+        version = f"{engine.database.events.last_id()}.{int(engine.clock.seconds() // FRESH_FOR_S)}"
+        answer: object = None
+        if fields.pop("version", None) == version:
+            dispatcher.gate.count_call(caller)
+        else:
+            answer = await dispatcher.call("site.calendar", [fields], caller)
+        body = await engine.in_background(lambda: json.dumps({"version": version, "plan": answer}).encode())
+        return Reply(body, content_type="application/json", headers=_PRIVATE)
+
+    return {b"/calendar": Route(b"GET", show_page), b"/calendar.json": Route(b"GET", give_data)}

@@ -1,0 +1,69 @@
+"""A backup of the daemon's state, as the start of a simulation or as a workload."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from haizead.formats.config import Config, config_from, load_config
+from haizead.formats.errors import InputError
+from haizead.formats.workloads.workload import Workload
+from haizead.manager import Manager
+from haizead.model.lease import Lease
+from haizead.model.site import Site
+from haizead.model.states import FINAL
+from haizead.store import access
+from haizead.store.database import Database, Selection
+
+LEASES_AT_ONCE = 10_000
+
+
+class Backup:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def config(self, path: Path | None = None, overrides: Sequence[str] = ()) -> Config:
+        """The daemon's own, unless a file is named."""
+        if path:
+            return load_config(path, overrides)
+        if not (stored := self._database.recall("config")):
+            raise InputError("no daemon has run on the state in that backup")
+        return config_from(stored["settings"], overrides, "the backup", stored["folder"] and Path(stored["folder"]))
+
+    def manager(self, config: Config) -> Manager:
+        """As the daemon would be if it were restarted with this configuration, at the time of the backup."""
+        self._database.use_site(config.site())
+        manager = self._database.restore(config.settings())
+        manager.advance(self._database.recall(access.BACKED_UP) or 0)
+        return manager
+
+    def history(self) -> Workload:
+        """Every lease as it was last asked for, with the work that it really did."""
+        workload, after = Workload(), 0
+        while leases := self._database.page(Selection("all"), after, LEASES_AT_ONCE):
+            for lease in leases:
+                if (work := _work_done(lease)) == 0:
+                    workload.skipped["called off before it ran"] += 1
+                else:
+                    workload.arrivals.append((lease.submitted, lease.request._replace(runtime=work)))
+            after = leases[-1].id
+        return workload
+
+
+@contextmanager
+def opened_backup(path: Path) -> Iterator[Backup]:
+    """Of a file or a state directory. A copy is read, so that it may be migrated."""
+    with TemporaryDirectory() as scratch:
+        source = path / access.DATABASE_NAME if path.is_dir() else path
+        access.copy_database(source, Path(scratch, access.DATABASE_NAME), is_live=path.is_dir())
+        with closing(Database(Path(scratch), Site([]))) as database:
+            yield Backup(database)
+
+
+def _work_done(lease: Lease) -> int | None:
+    """None if it needed, or may need, all that it asked for."""
+    if lease.state not in FINAL or lease.state in ("rejected", "failed"):
+        return None
+    work = sum(run.ended - run.started for run in lease.runs if run.started and run.ended and not run.lost)
+    share = lease.pace.done / lease.pace.work if lease.pace else work / lease.work
+    return None if share >= 1 else round(share * lease.request.duration)

@@ -1,0 +1,53 @@
+"""Runs a simulation to its end, and gathers its figures and files."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from haizead.formats.config import Config
+from haizead.formats.errors import InputError
+from haizead.formats.values import iso_time
+from haizead.formats.workloads.workload import Workload
+from haizead.manager import Manager
+from haizead.model.lease import Lease
+from haizead.model.site import Site
+from haizead.simulation.loop import Simulation
+from haizead.simulation.results import ResultFiles
+from haizead.simulation.summary import Summary
+
+if TYPE_CHECKING:
+    from haizead.simulation.projects import ProjectSummary
+
+Watch = Callable[[Iterable[Lease]], Iterable[Lease]]
+
+
+def record(manager: Manager, config: Config, workload: Workload, out: Path | None, watch: Watch) -> dict[str, Any]:
+    """Times are given from the manager's present."""
+    if config.values["enactment"].get("failure_rates", {}).get("stop") == 1:
+        raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
+    site, origin = manager.site, manager.now
+    summary, by_project = Summary(site, workload.skipped, origin), _project_summary(site, manager, workload)
+    with ExitStack() as stack:
+        files = stack.enter_context(closing(ResultFiles(out, site, origin))) if out else None
+        for lease in watch(Simulation(manager, config.simulated_hosts()).run(workload.arrivals)):
+            summary.add(lease)
+            if by_project:
+                by_project.add(lease)
+            if files:
+                files.add(lease)
+        figures = summary.figures() | manager.statistics() | (by_project.figures() if by_project else {})
+        figures |= {"origin": iso_time(origin)} if origin else {}
+        if files:
+            files.finish(figures | {"config": config.in_force()})
+    return figures
+
+
+def _project_summary(site: Site, manager: Manager, workload: Workload) -> "ProjectSummary | None":
+    requests = chain((lease.request for lease in manager.leases.values()), (each for _, each in workload.arrivals))
+    if not site.projects.listed and all(request.project == "default" for request in requests):
+        return None
+    from haizead.simulation.projects import ProjectSummary
+
+    return ProjectSummary(site)
