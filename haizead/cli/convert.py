@@ -38,7 +38,10 @@ def run(args: Namespace) -> int:
         with output(args.out) as file:
             (write_results_as_swf if kind == "swf" else write_results_as_batsim)(results, file)
     else:
-        write_as(workload_for(inputs, config_for(args)), args.to, args.out)
+        write_as(workload := workload_for(inputs, config_for(args)), args.to, args.out)
+        if kind in (None, "jsonl", "csv") and (workload.hosts or workload.site):
+            where = f"--hosts {workload.hosts}" if workload.hosts else "a site in --config"
+            warn([f"this format cannot name a site, so simulate it with {where}"])
     return 0
 
 
@@ -61,8 +64,5 @@ def write_as(workload: Workload, kind: str | None, out: Path | None) -> None:
         f"{kind} cannot hold the field {name}, which {count:,} of the leases have"
         for name, count in sorted(lost.items())
     )
-    if kind in ("jsonl", "csv") and (workload.hosts or workload.site):
-        where = f"--hosts {workload.hosts}" if workload.hosts else "a site in --config"
-        warn([f"{kind} cannot name a site, so simulate it with {where}"])
     skipped = "".join(f"; {count:,} skipped ({why})" for why, count in workload.skipped.items())
     print(f"Leases written: {len(workload.arrivals):,}{skipped}.", file=sys.stderr)

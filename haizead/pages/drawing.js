@@ -19,7 +19,7 @@ const TICK_STEPS = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 7200, 10800, 21600, 
   [1, 2, 5, 7, 14, 30, 60, 180, 365, 1825, 7300].map((days) => days * 86400),
 );
 const MOST_SHAPES = 4000; // beyond which bars are painted as pixels
-const INK = "#1c2430", QUIET = "#5b6675", GRID = "#e8ecf1", LETTER_WIDTH = 6.6, FREE_HEIGHT = 64;
+const INK = "#1c2430", QUIET = "#5b6675", GRID = "#e8ecf1", LETTER_WIDTH = 6.9, FREE_HEIGHT = 64;
 
 const colourOf = ([lease, what]) => LOOKS[what][lease % LOOKS[what].length];
 const text = (x, y, words, more) => svgElement("text", { x, y, fill: QUIET, ...more }, words);
@@ -32,7 +32,7 @@ class Frame {
     const longestName = hosts.reduce((most, name) => Math.max(most, name.length), 6);
     this.left = Math.round(Math.min(width / 4, 12 + LETTER_WIDTH * longestName));
     this.width = Math.max(50, width - this.left - 6);
-    this.height = Math.max(120, Math.min(440, 44 * hosts.length));
+    this.height = Math.max(120, Math.min(440, 72 * hosts.length));
   }
 
   x(time) { return this.left + (this.width * (time - this.view.start)) / (this.view.end - this.view.start); }
@@ -121,7 +121,7 @@ function freeCapacity(frame, free, top) {
   const ending = { "text-anchor": "end" };
   return [
     svgElement("path", { d: `M${frame.left} ${bottom}${steps.join("")}H${right}V${bottom}Z`, fill: "#cdebd9", stroke: "#1b9e77" }),
-    text(frame.left, top - 6, "Free cores", { fill: INK }),
+    text(right, top - 6, "Free cores", { fill: INK, ...ending }),
     text(frame.left - 6, top + 9, most.toLocaleString("en"), ending),
     text(frame.left - 6, bottom, "0", ending),
   ];

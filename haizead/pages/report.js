@@ -57,7 +57,7 @@ function showGantts(runs) {
       describe(bar) {
         const { id, name, project, state, vms, duration, submitted, reason } = leaseOf(bar);
         const asked = `${count(vms, "VM")} for ${span(duration)}, submitted at ${span(submitted, 4)}`;
-        return [[`Lease ${id}`, name, project !== "default" && project, state].filter(Boolean).join(" · "), asked, reason];
+        return [[`Lease ${id}`, name !== String(id) && name, project !== "default" && project, state].filter(Boolean).join(" · "), asked, reason];
       },
       onView: ({ start, end }) => charts.forEach((other) => other !== chart && other.look({ start, end }, false)),
     });
@@ -69,8 +69,8 @@ function showGantts(runs) {
 function plot(title, traces, xaxis, yaxis, ...controls) {
   const area = element("div", { className: "plot" });
   const save = () => Plotly.downloadImage(area, { format: "svg", filename: title.toLowerCase().replaceAll(" ", "-"), width: 640, height: 360 });
-  const tools = element("div", { className: "tools" }, ...controls, element("button", { onclick: save }, "Save SVG"));
-  byId("plots").append(element("section", {}, element("h2", {}, title), tools, area));
+  const tools = element("div", { className: "tools" }, element("h2", {}, title), ...controls, element("button", { onclick: save }, "Save SVG"));
+  byId("plots").append(element("section", {}, tools, area));
   const axis = ({ title, ...rest }) => ({ title: { text: title }, gridcolor: GRID, zeroline: false, automargin: true, ...rest });
   const draw = (data, x, y) =>
     Plotly.react(

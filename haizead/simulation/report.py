@@ -19,18 +19,22 @@ from haizead.simulation.summary import SLOWDOWN_FLOOR_S
 NEEDS_PLOTLY = "a report needs Plotly: in a clone of Haizea, run pip install '.[report]'"
 MOST_GANTT_CHARTS = 6
 POINTS = 400  # on a curve
+FEWEST_PERIODS = 30  # over which a level is averaged; many curves need to be smooth to be told apart
 
 _FACTS = ("id", "name", "project", "kind", "state", "submitted", "vms", "duration", "reason")
 
 
 def report_page(runs: list[tuple[str, Results]]) -> str:
-    data = [_describe(results, len(runs) <= MOST_GANTT_CHARTS) | {"name": name} for name, results in runs]
+    data = [
+        _describe(results, len(runs) <= MOST_GANTT_CHARTS, max(FEWEST_PERIODS, POINTS // len(runs))) | {"name": name}
+        for name, results in runs
+    ]
     packed = b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 4, mtime=0)).decode()
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
     return page("report", plotly, f'const PACKED = "{packed}";')
 
 
-def _describe(results: Results, with_gantt: bool) -> dict[str, Any]:
+def _describe(results: Results, with_gantt: bool, periods: int) -> dict[str, Any]:
     curves, layout, facts = _Curves(), results.layout(), []
     try:
         for lease in results.leases():
@@ -41,7 +45,7 @@ def _describe(results: Results, with_gantt: bool) -> dict[str, Any]:
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{results.folder}: leases.jsonl is not as a simulation writes it ({error!r})") from None
     gantt = {"hosts": layout.hosts, "bars": layout.bars(), "facts": _FACTS, "leases": facts} if with_gantt else None
-    return {"summary": results.summary, "gantt": gantt} | curves.figures(layout)
+    return {"summary": results.summary, "gantt": gantt} | curves.figures(layout, periods)
 
 
 class _Curves:
@@ -69,9 +73,9 @@ class _Curves:
                 self._waits.append(lease["start"] - lease["submitted"])
                 self._slowdowns.append(round(max(1, (lease["end"] - lease["submitted"]) / runtime), 3))
 
-    def figures(self, layout: Layout) -> dict[str, Any]:
+    def figures(self, layout: Layout, periods: int) -> dict[str, Any]:
         first, last = min(self._queued, default=0), max(self._cores, default=0)
-        edges = sorted({first + (last - first) * point // POINTS for point in range(POINTS + 1)})
+        edges = sorted({first + (last - first) * point // periods for point in range(periods + 1)})
         site_cores = layout.total("cpu")
         return {
             "times": edges,

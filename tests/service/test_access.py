@@ -32,6 +32,7 @@ METHODS = {
     "events.since": (EVERYONE, {}),
     "site.hosts": (EVERYONE, {}),
     "site.images": (EVERYONE, {}),
+    "site.calendar": (EVERYONE, {}),
     "site.usage": (EVERYONE, {}),
     "site.availability": (MEMBERS, {"duration": 60, "project": "red"}),
     "site.rates": (ADMINS, {}),
@@ -44,7 +45,7 @@ METHODS = {
     **{name: (EVERYONE, {}) for name in ("test_func", "get_leases", "get_queue", "get_hosts", "system.listMethods")},
     "system.methodHelp": (EVERYONE, {"name": "lease.get"}),
 }
-PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE}
+PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE, "/calendar": EVERYONE, "/calendar.json": EVERYONE}
 
 
 @pytest.fixture
@@ -98,7 +99,7 @@ async def test_nobody_sees_another_project_or_any_user_data(site):
     views = [
         *[("lease.list", fields) for fields in ({}, {"state": "all"}, {"project": "red"})],
         *[("events.since", fields) for fields in ({}, {"lease": 1})],
-        *[(method, {}) for method in ("lease.queue", "site.hosts", "site.usage", "get_leases")],
+        *[(method, {}) for method in ("lease.queue", "site.hosts", "site.usage", "get_leases", "site.calendar")],
         ("lease.get", {"id": 3}),
     ]
     seen = {user: str([await site.call(name, user, **fields) for name, fields in views]) for user in ("other", "boss")}

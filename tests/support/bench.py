@@ -20,7 +20,10 @@ class Bench(SimulatedDriver):
         self.commits = 0
         self.clock.advance(now)
         config = config_of(hosts, **settings)
+        super().__init__(self.clock, config.simulated_hosts())
+        self.is_instant = True
         self.database = Database(folder, config.site())
+        self.database.remember("config", config.for_simulations())
         self.engine = Engine(
             self.clock, self.database, config.settings(), self, self.hold_write, lambda work: succeed(work())
         )
@@ -32,7 +35,7 @@ class Bench(SimulatedDriver):
 
     def perform(self, action, lease):
         self.performed.append((self.clock.seconds(), action.verb, action.lease_id))
-        return succeed(None)
+        return succeed(None) if self.is_instant else super().perform(action, lease)
 
     def hold_write(self, write):
         self.writes.append((write, Deferred()))
@@ -66,4 +69,6 @@ class Bench(SimulatedDriver):
     def wait(self, seconds):
         for step in [0] + [1] * seconds:
             self.clock.advance(step)
-            self.flush()
+            while self.writes:
+                self.flush()
+                self.clock.advance(0)

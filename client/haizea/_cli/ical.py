@@ -5,7 +5,7 @@ from typing import Any
 
 from icalendar import Calendar, Event
 
-from haizea._cli.output import printable, show_hosts, show_vms
+from haizea._cli.output import show_hosts, show_vms
 
 
 def as_icalendar(plan: dict[str, Any]) -> bytes:
@@ -14,7 +14,7 @@ def as_icalendar(plan: dict[str, Any]) -> bytes:
 
     def add(uid: str, summary: str, start: datetime, end: datetime, **more: str) -> None:
         event: Any = Event()
-        basics = {"uid": f"{uid}@haizea", "summary": printable(summary), "dtstart": start, "dtend": end}
+        basics = {"uid": f"{uid}@haizea", "summary": summary, "dtstart": start, "dtend": end}
         for name, value in (basics | more | {"dtstamp": _moment(plan["now"])}).items():
             event.add(name, value)
         calendar.add_component(event)

@@ -1,0 +1,100 @@
+"""The report and the calendar, in a browser."""
+
+import json
+import time
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from defusedxml import ElementTree
+from playwright.sync_api import expect
+
+from haizea import Client
+from haizead.cli.main import main
+from tests.support.processes import run
+
+SCRIPT = "<script>alert(1)</script>"
+LINK = "<a href='x'>=1+1</a>"
+WORKLOAD = [
+    {"name": SCRIPT, "project": LINK, "vms": 2, "duration": 1000},
+    {"name": "=1+1", "project": "b", "start": 400, "duration": 300},
+]
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return ElementTree.parse(download.value.path()).getroot()
+
+
+@pytest.fixture
+def report(tmp_path, open_page):
+    def report(workload, runs=("run",)):
+        (tmp_path / "w.jsonl").write_text("\n".join(map(json.dumps, workload)))
+        for name in runs:
+            pricing = "--set=pricing={policy: fair, rate: 1}"
+            assert main(["simulate", str(tmp_path / "w.jsonl"), "--hosts=2", pricing, f"--out={tmp_path / name}"]) == 0
+        assert main(["report", *(str(tmp_path / name) for name in runs), "--out", str(tmp_path / "r.html")]) == 0
+        return open_page((tmp_path / "r.html").as_uri())
+
+    return report
+
+
+def test_a_report_is_pointed_at_zoomed_and_saved(report):
+    page = report(WORKLOAD, ["first", "<img src=x onerror=alert(1)>"])
+    titles = ["Runs compared", "Utilization", "Queue length", "Waiting time", "Bounded slowdown", "Revenue"]
+    expect(page.locator("#plots h2")).to_have_text([*titles, "Project shares"])
+    assert page.locator("#plots a[*|href], img").count() == 0
+    expect(page.locator(".xtick", has_text=LINK)).to_have_count(1)
+    first, second = (page.locator(".gantt").nth(place).locator("rect[data-lease='2']") for place in (0, 1))
+    page.locator("rect[data-lease='1']").first.hover()
+    expect(page.locator(".tip").first).to_contain_text(f"{SCRIPT} · {LINK} · done")
+    width = first.bounding_box()["width"]
+    page.get_by_role("button", name="Zoom in").first.click()
+    assert second.bounding_box()["width"] == first.bounding_box()["width"] > 1.5 * width
+    words = set(saved(page, page.get_by_role("button", name="Save as SVG").first).itertext())
+    assert {SCRIPT, "=1+1", "suspend", "resume", "node2"} <= words
+    assert "% of cores at work" in saved(page, page.get_by_role("button", name="Save SVG").nth(1)).itertext()
+
+
+def test_a_report_of_nothing(report):
+    expect(report([]).locator("main")).to_contain_text("Nothing is booked here.")
+
+
+def test_a_crowded_schedule_is_painted_until_it_is_zoomed(report):
+    page = report([{"arrival": 10 * number, "duration": 15} for number in range(6000)])
+    assert page.locator("rect[data-lease]").count() == 0
+    assert page.evaluate(
+        "document.querySelector('canvas').getContext('2d').getImageData(0, 9, 99, 1).data.some(Boolean)"
+    )
+    box = page.locator("canvas").bounding_box()
+    page.mouse.move(box["x"] + 100, box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 100 + box["width"] / 10, box["y"] + 20)
+    page.mouse.up()
+    assert page.locator("rect[data-lease]").count() == pytest.approx(600, abs=10)
+
+
+def test_a_new_lease_appears_in_the_calendar_and_is_clicked(daemon_process, open_page):
+    with daemon_process.config.open("a") as config:
+        config.write("\nusers: {alice: {}, bob: {}}")
+    where = "--config", daemon_process.config, "--state", daemon_process.state
+    tokens = [run("haizead", "token", "add", user, *where).stdout.strip() for user in ("alice", "bob")]
+    daemon_process.start()
+    alice, bob = (Client(daemon_process.url, token=token) for token in tokens)
+    page = open_page(f"{daemon_process.url}/calendar", http_credentials={"username": "", "password": tokens[0]})
+    expect(page.locator("#chart")).to_contain_text("Nothing is booked here.")
+    start = datetime.fromtimestamp(int(time.time()), UTC) + timedelta(hours=2)
+    alice.request(name=SCRIPT, start=start, duration="6h")
+    bob.request(name="private", start="now", duration="9h")
+    alice.request(name="=1+1", vms=2, duration="1h")
+    page.locator("rect[data-lease='1']").click()
+    expect(page.locator("#lease h2")).to_have_text(SCRIPT)
+    expect(page.locator("#lease")).to_contain_text(f"{start.astimezone(ZoneInfo('Asia/Kolkata')):%H:%M:%S}")
+    expect(page.locator("#queue")).to_contain_text("=1+1")
+    page.locator("rect[data-lease='2']").click()
+    expect(page.locator("#lease")).to_contain_text("another project's")
+    assert "private" not in page.content()
+    page.set_viewport_size({"width": 360, "height": 700})
+    expect(page.locator(".gantt svg")).to_have_attribute("width", "326")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
