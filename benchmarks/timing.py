@@ -1,22 +1,57 @@
 """Times whole processes, in turns, so that a busy moment on the machine hits all of them alike."""
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple
 
 BIN = Path(sys.executable).parent
 
 
+class Figure(NamedTuple):
+    work: str
+    measured: str
+    ratio: float
+    target: float
+    is_floor: bool = False
+
+    def __str__(self) -> str:
+        is_met = self.ratio >= self.target if self.is_floor else self.ratio <= self.target
+        target = f"{'≥' if self.is_floor else '≤'} {self.target:g}" + ", **missed**" * (not is_met)
+        return f"| {self.work} | {self.measured} | {self.ratio:.{2 if self.ratio < 2 else 1}f} | {target} |"
+
+
+def compared(work: str, seconds: float, yardstick: float, target: float) -> Figure:
+    unit, scale = ("s", 1) if seconds >= 0.1 else ("ms", 1000)
+    return Figure(work, f"{scale * seconds:.3g} / {scale * yardstick:.3g} {unit}", seconds / yardstick, target)
+
+
+def run_measured(command: Sequence[object]) -> tuple[float, float]:
+    """Returns the seconds that it took, and its peak memory in MB."""
+    with TemporaryFile("w+") as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=errors)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        if process.returncode:
+            errors.seek(0)
+            sys.exit(errors.read().strip() or f"{command[0]} has failed")
+    return seconds, usage.ru_maxrss * 1024 / 1e6
+
+
 def seconds_for(command: Sequence[object]) -> float:
-    began = time.perf_counter()
-    finished = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    if finished.returncode:
-        sys.exit(finished.stderr.strip() or f"{command[0]} ended with status {finished.returncode}")
-    return time.perf_counter() - began
+    return run_measured(command)[0]
 
 
 def best_times(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, float]:
     times = [{name: seconds_for(command) for name, command in commands.items()} for _ in range(rounds)]
     return {name: min(one_round[name] for one_round in times) for name in commands}
+
+
+def race(work: str, ours: Sequence[object], yardstick: Sequence[object], target: float, rounds: int) -> Figure:
+    times = best_times({"ours": ours, "yardstick": yardstick}, rounds)
+    return compared(work, times["ours"], times["yardstick"], target)

@@ -1,0 +1,24 @@
+"""Measures Haizea against its targets for speed and memory. Each figure is a ratio within this run."""
+
+import shlex
+from argparse import ArgumentParser
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import scheduling, serving, simulating
+
+PARTS = simulating.PARTS | scheduling.PARTS | serving.PARTS
+
+parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
+parser.add_argument("--yardstick", type=shlex.split, metavar="COMMAND", help="a simulator that takes TRACE HOSTS")
+parser.add_argument("--traces", type=Path, metavar="DIR", help="with blue-30days.swf, KTH*.swf.gz and HPC2N*.swf.gz")
+parser.add_argument("--reservations", type=Path, metavar="FILE", help="that take 20 %% of BLUE's time")
+args = parser.parse_args()
+if unknown := set(args.parts) - PARTS.keys():
+    parser.error(f"there is no part {unknown.pop()}")
+print("| Work | Measured | Ratio | Target |\n|---|--:|--:|---|")
+for name in args.parts or PARTS:
+    with TemporaryDirectory() as scratch:
+        figures = list(map(str, PARTS[name](args, Path(scratch))))
+    print(*figures or [f"| {name} | needs --yardstick, --traces or --reservations | | |"], sep="\n", flush=True)
