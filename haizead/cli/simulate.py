@@ -76,6 +76,8 @@ def _drain(args: Namespace, manager: Manager) -> None:
     end = manager.now + validate(after, args.drain_end, "--drain-end") if args.drain_end else FOREVER
     if end <= start:
         raise InputError("--drain-end: must be after the drain's start")
+    if replaced := hosts & sum(drain.hosts for drain in manager.drains):
+        warn([f"a host has one drain at a time, so this replaces that of {site.names.format(replaced)}"])
     manager.set_drain(hosts, Outage(hosts, start, end))
 
 

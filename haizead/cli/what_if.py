@@ -31,6 +31,8 @@ class _Fate(NamedTuple):
 
 
 def what_if(args: Namespace) -> dict[str, Any]:
+    if args.hosts and not args.replay:
+        raise InputError("--hosts would take away the hosts that the leases are on; change site.hosts with --set")
     with opened_backup(args.backup) as backup:
         config = config_for(args, backup.config)
         added = workload_for(args.workloads, config) if args.workloads else Workload()

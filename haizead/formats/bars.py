@@ -46,12 +46,16 @@ class Layout:
 
     def add(self, lease: View) -> None:
         shapes = [group["resources"] for group in lease.get("groups", [lease])]
-        for step in lease["reservations"]:
+        steps = lease["reservations"]
+        for place, step in enumerate(steps):
             if step["end"] <= step["start"]:
                 continue
             what = step["type"] if step["type"] != "vm" else "lost" if step.get("lost") else lease["kind"]
             bar = Bar(lease["id"], what, step["start"], step["end"], 0, 0)
-            for shape, hosts in zip(shapes, step.get("group_hosts", [step["hosts"]]), strict=False):
+            # While VMs take turns to suspend or resume, all of them hold their room.
+            near = steps[place::-1] if what in ("suspend", "shutdown") else steps[place:]
+            run = step if what in ON_THE_WAY else next((each for each in near if each["type"] == "vm"), step)
+            for shape, hosts in zip(shapes, run.get("group_hosts", [run["hosts"]]), strict=False):
                 for host_list, vms in hosts.items():
                     self._add(bar, host_list, vms * shape["cpu"], vms * shape["memory"])
 

@@ -60,10 +60,15 @@ def read_grid(path: Path) -> list[Trial]:
     except ValueError as error:
         raise InputError(str(error)) from None
     axes = {name: grid[f"{name}s"] for name in ("workload", "host") if f"{name}s" in grid}
+    for key in grid.get("settings", ()):
+        if key in ("workload", "host", "seed") or ("seeds" in grid and key.endswith(".seed")):
+            raise InputError(
+                f"{path}: settings.{key}: give it under {key.rpartition('.')[2]}s alone, not under settings"
+            )
     axes |= grid.get("settings", {}) | ({"seed": grid["seeds"]} if "seeds" in grid else {})
     if prod(map(len, axes.values())) > MOST_RUNS:
         raise InputError(f"{path}: a sweep has at most {MOST_RUNS:,} runs")
-    folder = path.absolute().parent
+    folder = path.resolve().parent
     try:
         return [_trial(folder, grid, dict(zip(axes, choice, strict=True))) for choice in product(*axes.values())]
     except InputError as error:

@@ -27,23 +27,26 @@ class Results:
         if not (folder / "leases.jsonl").is_file():
             raise InputError(f"{folder}: not a directory that 'haizead simulate --out' has written")
         self.folder = folder
-        self._host_groups: dict[str, dict[str, float]] = self._read("site.json")["hosts"]
+        self._host_groups: dict[str, dict[str, float]] = self._read("site.json", "hosts")["hosts"]
 
     def layout(self) -> Layout:
         return Layout((expand(names), size) for names, size in self._host_groups.items())
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return dict(self._read("summary.json"))
+        return dict(self._read("summary.json", "leases"))
 
     def leases(self) -> Iterator[View]:
         with opened(self.folder / "leases.jsonl", "rt", encoding="utf-8") as file:
             for number, line in enumerate(file, 1):
                 yield _parsed(line, f"{self.folder / 'leases.jsonl'}, line {number}")
 
-    def _read(self, name: str) -> Any:
+    def _read(self, name: str, key: str) -> Any:
         with opened(self.folder / name, "rt", encoding="utf-8") as file:
-            return _parsed(file.read(), str(self.folder / name))
+            content = _parsed(file.read(), str(self.folder / name))
+        if not isinstance(content, dict) or key not in content:
+            raise InputError(f"{self.folder / name}: has no {key}")
+        return content
 
 
 def write_results_as_swf(results: Results, file: TextIO) -> None:

@@ -3,6 +3,8 @@
 const POLL_MS = 2000, MOST_LISTED = 100;
 const seconds = (iso) => Date.parse(iso) / 1000;
 const titleOf = (lease) => lease.name || `Lease ${lease.id}`;
+const lastRun = (lease) => lease.reservations?.findLast((step) => step.type === "vm");
+const goesOn = (lease) => lastRun(lease)?.preempted_by && !["done", "cancelled", "failed"].includes(lease.state);
 let plan = null, leases = new Map(), chosen = null, version = "", latestCall = 0, timer = null, followsNow = true;
 
 const chart = new Gantt(byId("chart"), {
@@ -64,7 +66,7 @@ function take(fresh) {
   byId("period").textContent = `${count(plan.hosts.length, "host")}, ${when(plan.start)} to ${when(plan.end)}`;
   const link = (lease) => element("button", { className: "link", onclick: () => choose(lease.id) }, titleOf(lease));
   const own = plan.leases.filter((lease) => lease.project);
-  const listed = own.slice(0, MOST_LISTED).map((each) => [link(each), each.kind, each.state, each.vms, when(each.start), when(each.end)]);
+  const listed = own.slice(0, MOST_LISTED).map((each) => [link(each), each.kind, each.state, each.vms, when(each.start), goesOn(each) ? "open" : when(each.end)]);
   byId("leases").replaceChildren(
     table(["Lease", "Kind", "State", "VMs", "Start", "End"], listed, "None of yours. Ask for one with “haizea request”."),
     own.length > MOST_LISTED ? element("p", { className: "quiet" }, `and ${own.length - MOST_LISTED} more`) : "",
@@ -96,6 +98,7 @@ function showChosen() {
     element("h2", {}, titleOf(lease)),
     element("p", { className: "quiet" }, factsOf(lease)),
     element("p", {}, lease.reason ?? ""),
+    element("p", {}, goesOn(lease) ? `It gives way to lease ${lastRun(lease).preempted_by}, and goes on when there is room.` : ""),
     element("div", { className: "scrolls" }, table(["Step", "State", "Start", "Length", "Hosts"], steps, ifEmpty)),
   );
 }

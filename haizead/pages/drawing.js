@@ -55,7 +55,7 @@ class Frame {
 // `origin` is the moment that times count from, if they are to be shown as dates.
 function timeAxis(frame, origin, bottom) {
   const { start, end } = frame.view, nodes = [];
-  const least = ((end - start) * 85) / frame.width;
+  const least = ((end - start) * (frame.width < 500 ? 60 : 85)) / frame.width;
   const step = TICK_STEPS.find((each) => each >= least) ?? Math.ceil(least / 86400) * 86400;
   const offset = (time) => (origin === undefined ? 0 : origin - 60 * new Date((origin + time) * 1000).getTimezoneOffset());
   for (let clock = Math.floor((start + offset(start)) / step) * step; clock - offset(end) < end; clock += step) {

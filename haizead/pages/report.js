@@ -10,6 +10,7 @@ const FIGURES = {
   done: ["Done", whole, true],
   rejected: ["Rejected", whole],
   failed: ["Failed", whole],
+  unfinished: ["Never finished", whole],
   skipped: ["Skipped", whole],
   makespan: ["Makespan", span, true],
   utilization: ["Utilization", (share) => `${(100 * share).toFixed(1)} %`, true],
@@ -101,7 +102,7 @@ function showCurves(runs) {
   const overTime = (title, key, yTitle) =>
     plot(title, runs.map((run) => line(run, run.times.map((time) => time / size), run[key], "hv")), { title: unit }, { title: yTitle });
   const spread = (title, key, scale, xaxis) =>
-    plot(title, runs.map((run) => line(run, run[key].map(([amount]) => scale(amount)), run[key].map(([, share]) => share), "vh")), xaxis, { title: "% of best-effort leases" });
+    plot(title, runs.map((run) => line(run, run[key].map(([amount]) => scale(amount)), run[key].map(([, share]) => share), "hv")), xaxis, { title: "% of best-effort leases" });
   const plots = [];
   if (runs.some((run) => run.times.length > 1)) plots.push(overTime("Utilization", "utilization", "% of cores at work"));
   if (runs.some((run) => run.waits.length)) {
@@ -146,6 +147,8 @@ function showComparison(runs) {
 
 unpack().then(async (runs) => {
   runs.forEach((run, place) => {
+    const { leases, done, rejected, failed } = run.summary;
+    run.summary.unfinished = leases - done - rejected - failed;
     run.colour = COLOURS[place % COLOURS.length];
     run.dash = DASHES[Math.floor(place / COLOURS.length) % DASHES.length];
   });

@@ -66,6 +66,8 @@ class _Curves:
                 self._queued.update({waits_since: is_queued})
                 self._queued.subtract({step["start"]: is_queued})
                 waits_since = step["end"]
+        if lease["state"] in ("queued", "suspended"):
+            self._queued[waits_since] += 1
         if lease["state"] == "done" and "start" in lease:
             self._revenue[lease["end"]] += lease.get("price", 0)
             if is_queued:

@@ -15,6 +15,7 @@ from haizea import __version__
 from haizea._csv import write_csv
 from haizead.formats.errors import InputError
 from haizead.formats.grid import Trial
+from haizead.formats.results import Results
 
 PATIENCE_S = 20  # with a Dask scheduler that does not answer
 
@@ -72,7 +73,7 @@ def run_on_dask(trials: dict[Path, Trial], address: str) -> Iterator[tuple[Path,
 def write_table(file: TextIO, trials: dict[Path, Trial], troubles: dict[Path, str]) -> None:
     table = []
     for folder, trial in trials.items():
-        figures = {} if folder in troubles else json.loads((folder / "summary.json").read_text())
+        figures = {} if folder in troubles else Results(folder).summary
         numbers = {name: value for name, value in figures.items() if isinstance(value, int | float)}
         table.append({"run": folder.name, **trial.labels, "error": troubles.get(folder, ""), **numbers})
     columns = list(dict.fromkeys(name for row in table for name in row))

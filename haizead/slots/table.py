@@ -1,6 +1,6 @@
 """The slot table: what is booked on the site from now on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sortedcontainers import SortedDict
 
@@ -216,7 +216,7 @@ class SlotTable:
         candidates = sorted(self.begun, key=by_start) + self.starting_within(start - self._longest, end)
         return [booking for booking in candidates if booking.end > start and booking.lease_id != NO_LEASE]
 
-    def outline(self) -> "SlotTable":
+    def outline(self, without: Iterable[Booking] = ()) -> "SlotTable":
         """A table with the same load but no bookings to move or remove, to try things on."""
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.irregular, copy.outages = self.irregular, self.outages
@@ -224,6 +224,8 @@ class SlotTable:
         for slot in self.slots(self.present.start, FOREVER):
             last = copy._split(last, slot.start)
             last.free, last.full, last.shared = slot.free, slot.full, slot.shared
+        for booking in without:
+            copy._apply(booking, copy.slot_at(booking.start), booking.end, -1)
         return copy
 
     def _put_back(self, booking: Booking, start: int, end: int, placement: Placement) -> None:

@@ -46,6 +46,8 @@ def test_a_report_is_pointed_at_zoomed_and_saved(report):
     expect(page.locator("#plots h2")).to_have_text([*titles, "Project shares"])
     assert page.locator("#plots a[*|href], img").count() == 0
     expect(page.locator(".xtick", has_text=LINK)).to_have_count(1)
+    curve = page.locator(".plot").nth(3).evaluate("plot => plot.data[0]")
+    assert (curve["x"], curve["y"], curve["line"]["shape"]) == ([1], [100], "hv")
     first, second = (page.locator(".gantt").nth(place).locator("rect[data-lease='2']") for place in (0, 1))
     page.locator("rect[data-lease='1']").first.hover()
     expect(page.locator(".tip").first).to_contain_text(f"{SCRIPT} · {LINK} · done")

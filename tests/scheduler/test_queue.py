@@ -90,3 +90,13 @@ def test_conservative_backfilling_starts_nobody_later_than_first_told(hosts, see
     assert waited
     assert all(lease["start"] <= lease["first_expected_start"] for lease in waited)
     assert_sound(leases, hosts)
+
+
+def test_an_estimate_allows_for_a_lease_that_will_be_preempted_and_come_back():
+    lab = Lab()
+    lab.submit(vms=4, duration=6000)
+    lab.submit(vms=2, start=2000, duration=2000)
+    lab.submit(vms=3, duration=3000)
+    expected = lab.expected_start(3)
+    lab.run_until(20_000)
+    assert expected == lab.view(3)["start"] > 8000

@@ -51,3 +51,10 @@ def test_in_a_terminal_and_as_icalendar(bench_of, capsysbinary, monkeypatch):
         ("Lease 3", 30, 50),
         ("node1 out of use", 50, 90),
     ]
+
+
+def test_no_core_is_free_while_vms_take_turns_to_suspend(bench_of):
+    bench = bench_of(plain_hosts(1, cpu=4, memory=4096))
+    bench.call("lease.create", vms=4, duration=900)
+    bench.call("lease.create", duration=100, start=iso_time(500))
+    assert [cores for time, cores in bench.call("site.calendar")["free"] if time < 500] == [0] * 5

@@ -4,7 +4,7 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from bisect import bisect_left, bisect_right
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from itertools import groupby, pairwise
 from math import ceil
 from typing import Any
@@ -26,13 +26,15 @@ _LEVELS = " ▁▂▃▄▅▆▇█"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--start", metavar="TIME", help="such as 'monday 8am' or '2h ago' (default: now)")
-    parser.add_argument("--end", metavar="TIME", help="(default: a day after the start; with --ical, in a year)")
+    parser.add_argument("--end", metavar="TIME", help="(default: a day after the start; with --ical, a year)")
     parser.add_argument("--ical", action="store_true", help="print your leases and the drains as iCalendar")
 
 
 def calendar(client: Client, args: Namespace) -> int:
-    end = args.end or ("+366d" if args.ical else None)
-    period = {name: text and moment(f"--{name}", text) for name, text in (("start", args.start), ("end", end))}
+    period = {name: moment(f"--{name}", text) for name, text in (("start", args.start), ("end", args.end)) if text}
+    if args.ical and not args.end:
+        start = datetime.now(UTC) if period.get("start", "now") == "now" else datetime.fromisoformat(period["start"])
+        period["end"] = (start + timedelta(days=366)).isoformat()
     plan = client.call("site.calendar", period)
     if args.json:
         print_json(plan)

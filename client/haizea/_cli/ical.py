@@ -20,18 +20,19 @@ def as_icalendar(plan: dict[str, Any]) -> bytes:
         calendar.add_component(event)
 
     for lease in (lease for lease in plan["leases"] if "project" in lease and "start" in lease):
-        first_run = next(step for step in lease["reservations"] if step["type"] == "vm")
+        runs = [step for step in lease["reservations"] if step["type"] == "vm"]
+        rest = ". It is then preempted, and goes on when there is room." * ("preempted_by" in runs[-1])
         add(
             f"lease-{lease['id']}-{_moment(lease['submitted']):%Y%m%d%H%M%S}",
             lease["name"] or f"Lease {lease['id']}",
             *map(_moment, (lease["start"], lease["end"])),
-            description=f"Lease {lease['id']}, {lease['kind']}: {show_vms(lease)}",
-            location=show_hosts(first_run["hosts"]),
+            description=f"Lease {lease['id']}, {lease['kind']}: {show_vms(lease)}{rest}",
+            location=show_hosts(runs[0]["hosts"]),
             status="TENTATIVE" if lease["preemptible"] else "CONFIRMED",
         )
     for _, _, start, end, top, bottom in (bar for bar in plan["bars"] if bar[1] == "out"):
         hosts = "..".join(dict.fromkeys((plan["hosts"][top], plan["hosts"][bottom - 1])))
-        add(f"out-{hosts}", f"{hosts} out of use", *(datetime.fromtimestamp(time, UTC) for time in (start, end)))
+        add(f"out-{hosts}-{end}", f"{hosts} out of use", *(datetime.fromtimestamp(time, UTC) for time in (start, end)))
     return bytes(calendar.to_ical())
 
 

@@ -1,11 +1,13 @@
 """Expected starts of queued leases, if every lease takes all the time that it asked for and no other arrives."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from haizead.model.booking import Booking
+from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease
 from haizead.model.request import Image
+from haizead.model.settings import UNLIMITED
 from haizead.scheduler.planning.placer import Placer
 from haizead.scheduler.planning.plan import Plan, queue_key
 from haizead.scheduler.queueing.starter import Starter
@@ -28,14 +30,16 @@ class Forecast:
         self.starts: dict[int, int] = {}
         self._plan = plan
         self._starter = starter
-        self._table = plan.table.outline()
+        leases = sorted([*plan.queue, *plan.preemptible.values()], key=queue_key)
+        self._displaced = set(_displaced_bookings(plan, leases))
+        self._table = plan.table.outline(without=self._displaced)
         self._placer = Placer(self._table, lambda _: None)
         self._gap_seekers = GAP_SEEKERS if plan.settings.future_bookings else 0
         self._previous_start = plan.now
         self._link_free = plan.now
         self._sent: set[Image] = set()
         self._waiting: deque[_Need] = deque()
-        for lease in sorted([*plan.queue, *plan.preemptible.values()], key=queue_key):
+        for lease in leases:
             self.include(lease)
 
     def include(self, lease: Lease) -> None:
@@ -45,7 +49,7 @@ class Forecast:
             elif run.ending in ("suspend", "requeue") and run.phase != "stopping":
                 left = lease.work if run.ending == "requeue" else lease.work_left - (run.end - run.start)
                 self._waiting.append(_Need(lease, run.booking.end, max(1, left)))
-        elif booking := lease.future_booking:
+        elif (booking := lease.future_booking) and booking not in self._displaced:
             self.starts[lease.id] = max(booking.start, self._plan.now) + self._opening(lease)
             self._ready_time(lease)
             if left := self._left_after(lease, booking, None):
@@ -98,3 +102,13 @@ class Forecast:
         overheads = self._plan.overheads
         shortfall = overheads.hold_lengths(lease, work)[0] - (booking.end - booking.start)
         return shortfall + overheads.typical(lease.demand).suspend if shortfall > 0 else 0
+
+
+def _displaced_bookings(plan: Plan, leases: list[Lease]) -> Iterator[Booking]:
+    """A preempted lease goes back to its place in the queue, ahead of the room that is kept for those behind it."""
+    first_return = FOREVER
+    for lease in leases if plan.settings.future_bookings != UNLIMITED else ():
+        if lease.run and lease.run.ending in ("suspend", "requeue"):
+            first_return = min(first_return, lease.run.booking.end)
+        elif lease.future_booking and lease.future_booking.start >= first_return:
+            yield lease.future_booking
