@@ -1,6 +1,8 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
+# As pip does for an installation that is not editable.
+COMPILE := $(BIN)/python -m compileall -q haizead client
 
 .PHONY: run test lint
 
@@ -28,8 +30,10 @@ $(BIN)/pip:
 
 .venv/.installed: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@$(COMPILE)
 	@touch $@
 
 .venv/.installed-$(EXTRAS): setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	@$(COMPILE)
 	@touch $@ .venv/.installed

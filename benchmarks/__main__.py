@@ -2,9 +2,12 @@
 
 import shlex
 from argparse import ArgumentParser
+from compileall import compile_dir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import haizea
+import haizead
 from benchmarks import scheduling, serving, simulating
 
 PARTS = simulating.PARTS | scheduling.PARTS | serving.PARTS
@@ -17,6 +20,8 @@ parser.add_argument("--reservations", type=Path, metavar="FILE", help="that take
 args = parser.parse_args()
 if unknown := set(args.parts) - PARTS.keys():
     parser.error(f"there is no part {unknown.pop()}")
+for package in (haizea, haizead):  # as pip does on installing them
+    compile_dir(package.__path__[0], quiet=1)
 print("| Work | Measured | Ratio | Target |\n|---|--:|--:|---|")
 for name in args.parts or PARTS:
     with TemporaryDirectory() as scratch:

@@ -9,6 +9,7 @@ from haizea._cli.output import print_table
 from haizea._cli.times import show_time
 from haizead.cli.simulate import simulate, with_progress
 from haizead.cli.workloads import config_for, workload_for
+from haizead.formats.errors import InputError
 from haizead.formats.values import iso_time
 from haizead.formats.workloads.workload import Workload, moved
 from haizead.manager import Manager
