@@ -16,7 +16,7 @@ run: .venv/.installed
 	@$(BIN)/haizead serve --config etc/haizea.yaml --state .state $(ARGS)
 
 test: .venv/.installed-$(EXTRAS)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
 
 lint: .venv/.installed-$(EXTRAS)
 	$(BIN)/ruff check .

@@ -18,3 +18,10 @@ def test_invariants_hold(seed, faulty):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_same_input_gives_the_same_schedule(seed):
     assert Chaos(seed, faulty=True).run() == Chaos(seed, faulty=True).run()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_lazy_table_gives_the_same_schedule(seed, monkeypatch):
+    eager = Chaos(seed, faulty=seed % 2).run()
+    monkeypatch.setattr("haizead.slots.table.LAZY_FROM", seed % 4)
+    assert Chaos(seed, faulty=seed % 2).run() == eager

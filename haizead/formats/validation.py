@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Callable, Collection, Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Any
 
 import voluptuous
@@ -49,9 +50,13 @@ def record(
 def mapping_of(check_for: Callable[[str], Check]) -> Check:
     """A mapping with any keys."""
 
+    @lru_cache(maxsize=64)
+    def record_of(*keys: str) -> Check:
+        return record({key: check_for(key) for key in keys})
+
     def check(value: object) -> Any:
         given = tidy_keys(value)
-        return record({key: check_for(key) for key in given})(given)
+        return record_of(*given)(given)
 
     return check
 

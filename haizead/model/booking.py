@@ -23,6 +23,8 @@ Placement: TypeAlias = tuple[Share, ...]
 
 
 def hosts_of(placement: Placement) -> HostSet:
+    if len(placement) == 1:
+        return placement[0].hosts
     hosts = NO_HOSTS
     for share in placement:
         hosts |= share.hosts

@@ -12,6 +12,11 @@ NO_HOSTS: HostSet = 0
 EVERY_HOST: HostSet = -1
 size = int.bit_count
 
+# Every operation copies a whole set, so one of more bits than this is gone through in other ways.
+_LONG = 4096
+_IS_SET = bytes([0, *[1] * 255])
+_BITS = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
+
 
 def span(first: int, stop: int) -> HostSet:
     return ((1 << (stop - first)) - 1) << first
@@ -19,6 +24,10 @@ def span(first: int, stop: int) -> HostSet:
 
 def spans(hosts: HostSet) -> Iterator[tuple[int, int]]:
     """Yields each run of consecutive positions as (first, stop)."""
+    if hosts.bit_length() > _LONG:
+        edges = _set_bits(hosts ^ hosts << 1)
+        yield from zip(edges, edges, strict=True)
+        return
     while hosts:
         lowest_bit = hosts & -hosts
         carried = hosts + lowest_bit
@@ -33,6 +42,8 @@ def positions(hosts: HostSet) -> Iterator[int]:
 
 def lowest(hosts: HostSet, count: int) -> HostSet:
     """The first `count` hosts of the set, or all of a smaller one."""
+    if hosts.bit_length() > _LONG:
+        return hosts & ((1 << _place_after(hosts, count)) - 1)
     if hosts.bit_count() <= count:
         return hosts
     rest = hosts
@@ -44,3 +55,22 @@ def lowest(hosts: HostSet, count: int) -> HostSet:
             return hosts & ((lowest_bit << count) - 1)
         count -= run_length
         rest = beyond_run
+
+
+def _set_bits(number: int) -> Iterator[int]:
+    octets = number.to_bytes(number.bit_length() // 8 + 1, "little")
+    marks, place = octets.translate(_IS_SET), -1
+    while (place := marks.find(1, place + 1)) >= 0:
+        yield from (8 * place + bit for bit in _BITS[octets[place]])
+
+
+def _place_after(hosts: HostSet, count: int) -> int:
+    """A position below which are the first `count` hosts, found by halving."""
+    place = 0
+    while count and (half := hosts.bit_length() // 2):
+        lower = hosts & ((1 << half) - 1)
+        if (found := lower.bit_count()) > count:
+            hosts = lower
+        else:
+            hosts, place, count = hosts >> half, place + half, count - found
+    return place + bool(count)

@@ -1,9 +1,11 @@
 """The figures of a run, gathered lease by lease."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 from haizead.model.lease import Lease
+from haizead.model.resources import Group, totals_of
 from haizead.model.site import Site
 
 SLOWDOWN_FLOOR_S = 10
@@ -25,14 +27,15 @@ class Summary:
         self._states[lease.state] += 1
         if self._first_arrival is None or lease.submitted < self._first_arrival:
             self._first_arrival = lease.submitted
-        spans = [(run.started, run.ended) for run in lease.runs if run.started is not None and run.ended is not None]
-        if not spans:
+        request, start, end, seconds = lease.request, None, 0, 0
+        for run in lease.runs:
+            if run.started is not None and run.ended is not None:
+                start, end = run.started if start is None else start, run.ended
+                seconds += max(0, end - max(run.started, self._origin))
+                self._preemptions += run.ending != "finish"
+        if start is None:
             return
-        self._preemptions += sum(run.started is not None and run.ending != "finish" for run in lease.runs)
-        request, origin, start, end = lease.request, self._origin, spans[0][0], spans[-1][1]
-        # Resources are in name order, so CPU need not come first.
-        cpu = sum(vms * dict(resources)["cpu"] for vms, resources in request.groups)
-        self._cpu_seconds += cpu * sum(ended - max(started, origin) for started, ended in spans if ended > origin)
+        self._cpu_seconds += _cpu_of(request.groups) * seconds
         self._makespan = max(self._makespan, end)
         if lease.state != "done":
             return
@@ -61,3 +64,8 @@ class Summary:
             figures["max_wait"] = self._longest_wait
             figures["mean_bounded_slowdown"] = self._total_slowdown / self._best_effort
         return figures
+
+
+@lru_cache(maxsize=4096)
+def _cpu_of(groups: tuple[Group, ...]) -> int:
+    return totals_of(groups)["cpu"]

@@ -1,5 +1,6 @@
 """What is on each host, kept by sets of hosts rather than host by host."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -94,7 +95,18 @@ class Load:
         return min(site.vms_fitting(capacity - used, shape) for used in levels)
 
     def room_for(self, site: Site, shape: Vector) -> int:
-        return sum(offer.vms * hostset.size(offer.hosts) for offer in self.offers(site, shape))
+        """What its offers add up to."""
+        room, fitting = 0, site.vms_fitting
+        for kind in site.classes:
+            left, by_room = kind.hosts & ~self.full, defaultdict[int, HostSet](HostSet)
+            by_room[fitting(kind.capacity, shape)] = left
+            for used, members in self.shared.items():
+                if members & left:
+                    by_room[fitting(kind.capacity - used, shape)] |= members
+            for vms in sorted(by_room):
+                room += vms * hostset.size(by_room[vms] & left)
+                left &= ~by_room[vms]
+        return room
 
 
 def needs_of(demand: Demand, placement: Placement, sign: int = 1) -> dict[Vector, HostSet]:

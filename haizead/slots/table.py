@@ -1,5 +1,6 @@
 """The slot table: what is booked on the site from now on."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sortedcontainers import SortedDict
@@ -11,6 +12,8 @@ from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
 from haizead.slots.journal import Journal
 from haizead.slots.load import Load, needs_of, raised
+
+LAZY_FROM = 32  # bookings that have begun
 
 
 class Slot(Load):
@@ -30,7 +33,11 @@ class Slot(Load):
 
 
 class SlotTable:
-    """A sorted index of change points finds where a period begins, and a chain of slots runs through it."""
+    """A sorted index of change points finds where a period begins, and a chain of slots runs through it.
+
+    While no booking that is still to begin has hosts, the present is the fullest moment, and few questions are about
+    later hosts. A large table is then lazy: it keeps only the totals of later slots, until it is asked for a slot.
+    """
 
     def __init__(self, site: Site, now: int, journal: Journal) -> None:
         self.site = site
@@ -47,6 +54,7 @@ class SlotTable:
         self.outages: list[Outage] = []
         self._outage_marks: list[Booking] = []
         self.irregular = 0  # bookings that make one host differ from another
+        self._is_lazy = self._is_outline = False
         self._longest = 0  # bounds how far back a booking that covers some moment may start
 
     def __contains__(self, booking: Booking) -> bool:
@@ -55,6 +63,8 @@ class SlotTable:
     def advance(self, now: int) -> None:
         """Forgets the past. A booking stays in the table, holding nothing once it is over, until it is removed."""
         slot = self.present
+        if self._is_lazy and slot.next.start <= now:
+            self._work_out_hosts()
         while slot.next.start <= now:
             slot = slot.next
             del self._future[slot.start], slot.previous
@@ -64,6 +74,7 @@ class SlotTable:
             slot.starting = ()
         slot.start = now
         self.present = slot
+        self._is_lazy = self._is_lazy or (len(self.begun) >= LAZY_FROM and self._only_empties())
 
     def add(self, booking: Booking) -> None:
         """The caller has made sure that it fits."""
@@ -71,7 +82,9 @@ class SlotTable:
             self.journal.on_undo(lambda: self.remove(booking))
         first = self.present
         if booking.start > first.start:
-            first = self._split(self.slot_at(booking.start), booking.start)
+            if self._is_lazy and booking.placement:
+                self._work_out_hosts()
+            first = self._split(self._find(booking.start), booking.start)
             first.starting += (booking,)
             self.upcoming.add(booking)
             if booking.pinned:
@@ -114,6 +127,8 @@ class SlotTable:
     def move_end(self, booking: Booking, end: int) -> None:
         """Touches only the slots between the two ends. The caller has made sure that a later one fits."""
         old, now = booking.end, self.present.start
+        if self._is_lazy:
+            self._work_out_hosts()
         self.journal.on_undo(lambda: self.move_end(booking, old))
         booking.end = end
         if end > now:
@@ -157,10 +172,14 @@ class SlotTable:
     def slot_at(self, time: int) -> Slot:
         if time < self.present.next.start:
             return self.present
-        return self._future.get(time) or self._future.peekitem(self._future.bisect_right(time) - 1)[1]
+        if self._is_lazy:
+            self._work_out_hosts()
+        return self._find(time)
 
     def slots(self, start: int, end: int) -> Iterator[Slot]:
-        slot = self.slot_at(start)
+        if self._is_lazy:
+            self._work_out_hosts()
+        slot = self._find(start)
         while slot.start < end:
             yield slot
             slot = slot.next
@@ -168,7 +187,7 @@ class SlotTable:
     def totals_fit_until(self, total: Vector, start: int, end: int) -> int:
         """The first moment from `start` at which the site as a whole lacks `total`, or `end`."""
         guards = self.guards
-        slot = self.slot_at(start)
+        slot = self._find(start)
         while slot.start < end:
             if (slot.free - total) & guards != guards:
                 return max(start, slot.start)
@@ -178,7 +197,7 @@ class SlotTable:
     def earliest_by_totals(self, total: Vector, duration: int, after: int, horizon: int = FOREVER) -> int:
         """The first start from which the site as a whole has `total` free for `duration`, or up to `horizon`."""
         guards = self.guards
-        slot = self.slot_at(after)
+        slot = self._find(after)
         start, end = after, min(after + duration, horizon)
         while slot.start < end:
             short = (slot.free - total) & guards != guards
@@ -189,16 +208,22 @@ class SlotTable:
         return start
 
     def load(self, start: int, end: int) -> Load:
-        full, last_seen = self.closed(start, end) if self.outages else NO_HOSTS, None
-        shared: dict[Vector, HostSet] = {}
+        """Hosts are at their fullest at the start, or when a booking begins."""
+        full = self.closed(start, end) if self.outages else NO_HOSTS
         slot = self.slot_at(start)
-        while slot.start < end:
-            full |= slot.full
-            if slot.shared and slot.shared is not last_seen:
-                last_seen = slot.shared
-                for used, members in last_seen.items():
-                    shared[used] = shared.get(used, NO_HOSTS) | members
-            slot = slot.next
+        if slot.start >= end:
+            return Load(full, {})
+        full, shared = full | slot.full if full else slot.full, slot.shared
+        if self._only_empties():
+            return Load(full, shared)
+        last_seen, shared, is_outline = shared, shared.copy(), self._is_outline
+        while (slot := slot.next).start < end:
+            if slot.starting or is_outline:
+                full |= slot.full
+                if slot.shared and slot.shared is not last_seen:
+                    last_seen = slot.shared
+                    for used, members in last_seen.items():
+                        shared[used] = shared.get(used, NO_HOSTS) | members
         return Load(full, shared)
 
     def admits(self, demand: Demand, placement: Placement, start: int, end: int) -> bool:
@@ -219,7 +244,7 @@ class SlotTable:
     def outline(self, without: Iterable[Booking] = ()) -> "SlotTable":
         """A table with the same load but no bookings to move or remove, to try things on."""
         copy = SlotTable(self.site, self.present.start, Journal())
-        copy.irregular, copy.outages = self.irregular, self.outages
+        copy.irregular, copy.outages, copy._is_outline = self.irregular, self.outages, True
         last = copy.present
         for slot in self.slots(self.present.start, FOREVER):
             last = copy._split(last, slot.start)
@@ -227,6 +252,26 @@ class SlotTable:
         for booking in without:
             copy._apply(booking, copy.slot_at(booking.start), booking.end, -1)
         return copy
+
+    def _find(self, time: int) -> Slot:
+        if time < self.present.next.start:
+            return self.present
+        return self._future.get(time) or self._future.peekitem(self._future.bisect_right(time) - 1)[1]
+
+    def _only_empties(self) -> bool:
+        """Whether no host will hold more than it does now."""
+        return self.upcoming <= self.unplaced and not self._is_outline
+
+    def _work_out_hosts(self) -> None:
+        self._is_lazy, slot = False, self.present
+        ending: defaultdict[int, list[Booking]] = defaultdict(list)
+        for booking in self.begun:
+            ending[booking.end].append(booking)
+        while slot.next.start != FOREVER:
+            earlier, slot = slot, slot.next
+            slot.full, slot.shared = earlier.full, earlier.shared
+            for booking in ending.get(slot.start, ()):
+                slot.add(booking.demand, booking.placement, -1)
 
     def _put_back(self, booking: Booking, start: int, end: int, placement: Placement) -> None:
         booking.start, booking.end, booking.placement = start, end, placement
@@ -236,7 +281,14 @@ class SlotTable:
         """Adds or removes the booking's load from `slot` up to `end`, and returns the slot there."""
         demand = booking.demand
         total = sign * demand.total
-        if demand.whole_hosts or not booking.placement:
+        if self._is_lazy or not booking.placement:
+            if booking.placement:
+                slot.add(demand, booking.placement, sign)
+            while slot.start < end:
+                slot.free -= total
+                slot = slot.next
+            return slot
+        if demand.whole_hosts:
             hosts = hosts_of(booking.placement)
             while slot.start < end:
                 slot.free -= total

@@ -54,3 +54,10 @@ def test_packed_vectors_compare_like_their_parts(free, need):
     packing = Packing({"cpu": 7, "memory": 2**40})
     packed_free, packed_need = (packing.pack((("cpu", cpu), ("memory", memory))) for cpu, memory in (free, need))
     assert packing.covers(packed_free, packed_need) == (free[0] >= need[0] and free[1] >= need[1])
+
+
+@given(st.sets(st.integers(0, 40) | st.integers(4090, 4110) | st.integers(0, 9000)), st.integers(0, 12))
+def test_long_sets_are_read_like_short_ones(members, count):
+    hosts = sum(1 << member for member in members)
+    assert list(hostset.positions(hosts)) == sorted(members)
+    assert list(hostset.positions(hostset.lowest(hosts, count))) == sorted(members)[:count]

@@ -40,8 +40,10 @@ class Agenda:
         return FOREVER
 
     def pop_due(self, now: int) -> int | None:
-        if self.next_time() > now:
-            return None
-        lease_id = heappop(self._heap)[2]
-        del self._entries[lease_id]
-        return lease_id
+        heap = self._heap
+        while heap and heap[0][0] <= now:
+            entry = heappop(heap)
+            if self._entries.get(entry[2]) is entry:
+                del self._entries[entry[2]]
+                return entry[2]
+        return None

@@ -41,6 +41,7 @@ class Overheads:
         self._site = site
         self._settings = settings
         self._slowdown = 1 + Fraction(str(settings.runtime_overhead)) / 100
+        self._shutdown_time, self._command_time = settings.shutdown_time, settings.command_time
         self._overbooks = site.io_overbooking > 1
         self._vm_seconds = lru_cache(maxsize=4096)(self._seconds_for_a_vm)
         self.move_seconds = lru_cache(maxsize=4096)(self._move_estimates)
@@ -56,7 +57,7 @@ class Overheads:
         return ceil(work * factor) if request.kind in ("best-effort", "deadline") else work, Pace(work)
 
     def shutdown(self, demand: Demand) -> int:
-        return self._settings.shutdown_time + self._settings.command_time * demand.vms
+        return self._shutdown_time + self._command_time * demand.vms
 
     def suspendable(self, lease: Lease) -> bool:
         suspension = self._settings.suspension

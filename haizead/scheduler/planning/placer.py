@@ -6,7 +6,8 @@ from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain
 
-from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model import hostset
+from haizead.model.booking import FOREVER, Booking, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand
 from haizead.policies.packing import choose_hosts, fill_in_order, tight_in_time
@@ -39,6 +40,8 @@ class Placer:
         table, demand = self._table, booking.demand
         if table.totals_fit_until(demand.total, booking.start, booking.end) < booking.end:
             return False
+        if demand.whole_hosts and self._place_plainly(booking, avoid):
+            return True
         if table.unplaced and not demand.whole_hosts:
             self.place_the_unplaced()
         shunned = avoid | table.closed(booking.start, booking.end) if table.outages else avoid
@@ -210,6 +213,21 @@ class Placer:
             and not table.outages
             and not (table.pinned and any(booking.start < other.start < booking.end for other in table.pinned))
         )
+
+    def _place_plainly(self, booking: Booking, avoid: HostSet) -> bool:
+        """A short cut for the commonest case: whole hosts from now on, with nothing to prefer or to make way for."""
+        table, present = self._table, self._table.present
+        if avoid or booking.placement or booking.favourites or booking.start > present.start:
+            return False
+        if self._order or table.irregular or table.outages or len(booking.demand.groups) > 1:
+            return False
+        if len(table.upcoming) != len(table.unplaced) or not table.upcoming <= table.unplaced:
+            return False
+        hosts = hostset.lowest(self._site.hosts ^ (self._site.hosts & present.full), booking.demand.vms)
+        if is_enough := hostset.size(hosts) == booking.demand.vms:
+            booking.placement = (Share(0, hosts, 1),)
+            table.add(booking)
+        return is_enough
 
     def _place_beside_others(self, booking: Booking, avoid: HostSet, favourite: HostSet = NO_HOSTS) -> bool:
         table = self._table

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease, Run
+from haizead.model.resources import Vector
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.planning.plan import Plan, queue_key
 from haizead.scheduler.queueing.adjuster import Adjuster
@@ -35,6 +36,7 @@ class Backfiller:
         self._blocked = False  # without backfilling, nobody passes a lease that does not fit
         self._next_due = FOREVER
         self._terms = Terms()
+        self._least = plan.site.packing.pack((("cpu", 1), ("memory", 1)))  # that any lease needs
 
     def notice(self, lease: Lease) -> None:
         """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
@@ -56,13 +58,16 @@ class Backfiller:
             return
         if plan.queue_may_move or self._next_due <= plan.now:
             self._start_over()
+        if not self._untried and not self._unadjusted:
+            return
         may_pass = plan.settings.future_bookings
         while self._untried and most_leases and not self._blocked and (self._bookings_left or not may_pass):
             if self._unsorted and self._conservative and self._bookings_left < self._first_allowance:
                 self._sort_untried()
             lease = self._untried.popleft()
             if lease.waiting:
-                self._adjust_those_before(lease.queue_key)
+                if self._unadjusted:
+                    self._adjust_those_before(lease.queue_key)
                 self._start_or_book(lease)
                 most_leases -= 1
         if self._blocked:
@@ -91,18 +96,32 @@ class Backfiller:
         if self._unsorted:
             self._sort_untried()
         untried, table = self._untried, self._plan.table
-        guards, has_chance = table.guards, None
-        while untried and most_leases:
+        guards, has_chance, now = table.guards, None, self._plan.now
+        free, in_one_piece = table.present.free, self._plan.settings.suspension == "none"
+        gaps: dict[Vector, int] = {}  # how long the site has each total free, where that has been too short
+        while untried and most_leases and (free - self._least) & guards == guards:
             lease = untried.popleft()
-            if (table.present.free - lease.demand.total) & guards != guards or not lease.waiting:
+            total = lease.demand.total
+            if (free - total) & guards != guards or not lease.waiting:
                 continue
             if lease.saved or lease.request.image or not lease.demand.whole_hosts:
                 has_chance = has_chance or self._starter.sieve()
                 if not has_chance(lease):
                     continue
+            elif lease.work_left > gaps.get(total, FOREVER):
+                continue
+            elif (
+                in_one_piece
+                and (gap := table.totals_fit_until(total, now, now + lease.work_left) - now) < lease.work_left
+            ):
+                gaps[total] = gap
+                continue
             if self._start(lease, self._terms):
-                has_chance = None
+                free, has_chance = table.present.free, None
+                gaps.clear()
             most_leases -= 1
+        if most_leases:
+            untried.clear()
 
     def _sort_untried(self) -> None:
         self._untried = deque(sorted(self._untried, key=attrgetter("work_left")))
@@ -110,7 +129,9 @@ class Backfiller:
 
     def _start_over(self) -> None:
         plan = self._plan
-        if any(lease.future_booking and lease.future_booking.start < plan.now for lease in plan.future_booked.values()):
+        if plan.future_booked and any(
+            lease.future_booking and lease.future_booking.start < plan.now for lease in plan.future_booked.values()
+        ):
             # A booked start has slipped, so those behind it slip too rather than overtake it.
             for lease in list(plan.future_booked.values()):
                 plan.drop_future_booking(lease)
@@ -124,10 +145,12 @@ class Backfiller:
         plan.queue_may_move = self._blocked = False
         self._untried = deque(plan.queue)
         self._unsorted = plan.settings.backfill_order == "shortest"
-        adjustable = [
-            each for each in plan.adjustable.values() if plan.room_came_early or each.request.kind != "deadline"
-        ]
-        self._unadjusted, plan.room_came_early = sorted(adjustable, key=queue_key, reverse=True), False
+        if plan.adjustable or self._unadjusted:
+            adjustable = (
+                each for each in plan.adjustable.values() if plan.room_came_early or each.request.kind != "deadline"
+            )
+            self._unadjusted = sorted(adjustable, key=queue_key, reverse=True)
+        plan.room_came_early = False
         self._next_due = FOREVER
         if self._terms.link_until != FOREVER:
             self._terms = Terms()
@@ -144,7 +167,7 @@ class Backfiller:
             self._move_up(lease, booking)
         elif line and line.must_yield(lease, lacking or set()):
             return
-        elif not self._start(lease, self._terms._replace(repack=lease is self._plan.queue[0])):
+        elif not self._start(lease, Terms(None, 0, lease is self._plan.queue[0], self._terms.link_until)):
             self._blocked = not self._bookings_left and not lacking and not self.waits_for_hosts(lease)
             if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
                 self._plan.give_future_booking(lease, booking)
