@@ -241,7 +241,7 @@ def test_check_config_says_what_is_missing(real_site, nodes, guests):
 
 def test_a_qemu_that_hangs_is_destroyed_all_the_same(real_site, nodes):
     site = real_site.start()
-    name = site.machine(site.request("3s"), state="running")["name"]
+    name = site.machine(site.wait(site.request("3s"), "active")["id"])["name"]
     os.kill(int((nodes[0].home / f"run/libvirt/qemu/run/{name}.pid").read_text()), signal.SIGSTOP)
     site.wait(1, "done")
     site.assert_nothing_is_left()
