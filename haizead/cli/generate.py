@@ -3,9 +3,8 @@
 from argparse import Namespace
 
 from haizead.cli.convert import write_as
-from haizead.cli.workloads import config_for, workload_for
+from haizead.cli.workloads import config_for, given_flags, workload_for
 from haizead.formats.errors import InputError
-from haizead.formats.validation import validate
 from haizead.formats.workloads.options import RECIPE
 from haizead.formats.workloads.workload import Workload
 from haizead.simulation.setup import choose_site, generated
@@ -13,10 +12,7 @@ from haizead.simulation.setup import choose_site, generated
 
 def run(args: Namespace) -> int:
     config = config_for(Namespace(config=args.config, set=args.set))
-    recipe = config.values["workload"].setdefault("generate", {})
-    for key, check in RECIPE.items():
-        if (value := getattr(args, key)) is not None:
-            recipe[key] = validate(check, value, f"--{key.replace('_', '-')}")
+    config.values["workload"].setdefault("generate", {}).update(given_flags(args, RECIPE))
     trace = workload_for([args.into], config) if args.into else Workload()
     if args.into and (args.leases or not trace.arrivals):
         raise InputError("--into: takes a trace with leases in it, whose period and --load decide how many are made")

@@ -4,6 +4,7 @@ import gc
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from haizea._durations import format_duration
@@ -39,26 +40,29 @@ def run(args: Namespace) -> int:
         choose_site(config, workload, args.hosts)
         add_generated(config, workload)
         manager = Manager(config.site(), config.settings())
-        figures = simulate(
-            args, manager, config, workload, lambda leases: with_progress(leases, len(workload.arrivals))
-        )
+        figures = simulate(args, manager, config, workload)
     _print_summary(figures)
     if args.out:
         print(f"\nResults are in {args.out}.")
     return 0
 
 
-def simulate(args: Namespace, manager: Manager, config: Config, workload: Workload, watch: Watch) -> dict[str, Any]:
+def simulate(
+    args: Namespace, manager: Manager, config: Config, workload: Workload, watch: Watch | None = None
+) -> dict[str, Any]:
+    """Unless the caller watches the leases, a terminal gets a progress bar."""
     if args.drain:
         _drain(args, manager)
     elif args.drain_start or args.drain_end:
         raise InputError("--drain-start and --drain-end go with --drain")
-    figures = record(manager, config, workload, args.out, watch)
+    figures = record(
+        manager, config, workload, args.out, watch or partial(_with_progress, total=len(workload.arrivals))
+    )
     warn(manager.take_complaints())
     return figures
 
 
-def with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:
+def _with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:
     if not sys.stderr.isatty():
         return leases
     from tqdm import tqdm

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from haizea._cli.output import print_table
 from haizea._cli.times import show_time
-from haizead.cli.simulate import simulate, with_progress
+from haizead.cli.simulate import simulate
 from haizead.cli.workloads import config_for, workload_for
 from haizead.formats.errors import InputError
 from haizead.formats.values import iso_time
@@ -49,7 +49,7 @@ def what_if(args: Namespace) -> dict[str, Any]:
     workload.add(added)
     workload.arrivals.sort(key=itemgetter(0))
     if args.replay:
-        return simulate(args, manager, config, workload, lambda leases: with_progress(leases, len(workload.arrivals)))
+        return simulate(args, manager, config, workload)
     after: dict[int, tuple[Lease, _Fate]] = {}
 
     def noting(leases: Iterable[Lease]) -> Iterator[Lease]:

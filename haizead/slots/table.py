@@ -74,7 +74,7 @@ class SlotTable:
             slot.starting = ()
         slot.start = now
         self.present = slot
-        self._is_lazy = self._is_lazy or (len(self.begun) >= LAZY_FROM and self._only_empties())
+        self._is_lazy = self._is_lazy or (len(self.begun) >= LAZY_FROM and self.only_empties())
 
     def add(self, booking: Booking) -> None:
         """The caller has made sure that it fits."""
@@ -207,6 +207,10 @@ class SlotTable:
                 end = start + duration if start + duration < horizon else horizon
         return start
 
+    def only_empties(self) -> bool:
+        """Whether no host will hold more than it does now."""
+        return self.upcoming <= self.unplaced and not self._is_outline
+
     def load(self, start: int, end: int) -> Load:
         """Hosts are at their fullest at the start, or when a booking begins."""
         full = self.closed(start, end) if self.outages else NO_HOSTS
@@ -214,7 +218,7 @@ class SlotTable:
         if slot.start >= end:
             return Load(full, {})
         full, shared = full | slot.full if full else slot.full, slot.shared
-        if self._only_empties():
+        if self.only_empties():
             return Load(full, shared)
         last_seen, shared, is_outline = shared, shared.copy(), self._is_outline
         while (slot := slot.next).start < end:
@@ -257,10 +261,6 @@ class SlotTable:
         if time < self.present.next.start:
             return self.present
         return self._future.get(time) or self._future.peekitem(self._future.bisect_right(time) - 1)[1]
-
-    def _only_empties(self) -> bool:
-        """Whether no host will hold more than it does now."""
-        return self.upcoming <= self.unplaced and not self._is_outline
 
     def _work_out_hosts(self) -> None:
         self._is_lazy, slot = False, self.present

@@ -221,7 +221,7 @@ class Placer:
             return False
         if self._order or table.irregular or table.outages or len(booking.demand.groups) > 1:
             return False
-        if len(table.upcoming) != len(table.unplaced) or not table.upcoming <= table.unplaced:
+        if len(table.upcoming) != len(table.unplaced) or not table.only_empties():
             return False
         hosts = hostset.lowest(self._site.hosts ^ (self._site.hosts & present.full), booking.demand.vms)
         if is_enough := hostset.size(hosts) == booking.demand.vms:
