@@ -105,7 +105,12 @@ def stored_leases(folder: Path) -> list[Any]:
     """From the store, since the plan would move between the pages of a listing."""
     site = load_config(folder / "haizea.yaml").site()
     with closing(Database(folder / "state", site)) as database:
-        return list(map(LeaseViewer(site.names, iso_time).view, database.page(Selection("all"), 0, LARGEST)))
+        leases = list(map(LeaseViewer(site.names, iso_time).view, database.page(Selection("all"), 0, LARGEST)))
+        now = iso_time(database.recall("now"))
+    # A step that waits for its hosts after an outage still shows its planned start, but has held nothing so far.
+    for step in (step for lease in leases for step in lease["reservations"] if step["state"] == "scheduled"):
+        step["start"], step["end"] = max(now, step["start"]), max(now, step["end"])
+    return leases
 
 
 def broken_promises(promised: dict[str, dict[str, object]], leases: list[Lease]) -> Iterator[str]:
