@@ -23,5 +23,5 @@ def test_the_same_input_gives_the_same_schedule(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_lazy_table_gives_the_same_schedule(seed, monkeypatch):
     eager = Chaos(seed, faulty=seed % 2).run()
-    monkeypatch.setattr("haizead.slots.table.LAZY_FROM", seed % 4)
+    monkeypatch.setattr("haizead.slots.timeline.MILESTONE_GAP", seed % 4 * 2)
     assert Chaos(seed, faulty=seed % 2).run() == eager

@@ -1,10 +1,10 @@
 """Packs a lease's VMs on the hosts that have room."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import chain
 
 from haizead.model import hostset
-from haizead.model.booking import FOREVER, Booking, Placement, Share
+from haizead.model.booking import Booking, Placement, Share
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand, Site
 from haizead.policies.readers import Order, place_readers
@@ -57,17 +57,10 @@ def _hardest_first(site: Site, demand: Demand) -> list[int]:
 def tight_in_time(table: SlotTable, booking: Booking, favourites: Iterable[HostSet] = ()) -> Preferences:
     """Prefers `favourites`, then hosts whose free gap is shortest, which leaves the long gaps for long leases."""
 
-    def neighbours() -> Iterator[HostSet]:
+    def neighbours() -> Iterable[HostSet]:
         if booking.start <= table.present.start and len(table.upcoming) == len(table.unplaced):
-            return
-        earlier, later = table.slot_at(booking.start), table.slot_at(booking.end)
-        for _ in range(NEIGHBOURING_SLOTS):
-            if earlier is not table.present:
-                earlier = earlier.previous
-                yield earlier.busy()
-            if later.start != FOREVER:
-                yield later.busy()
-                later = later.next
+            return ()
+        return table.busy_around(booking.start, booking.end, NEIGHBOURING_SLOTS)
 
     return lambda: chain(favourites, neighbours())
 

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from haizead.model import hostset
 from haizead.model.booking import Placement, hosts_of, shifted
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
+
+# Hosts by an amount that each of them has. Those that have none are left out.
+Levels: TypeAlias = dict[Vector, HostSet]
 
 
 class Offer(NamedTuple):
@@ -29,7 +32,7 @@ class Load:
     """
 
     full: HostSet
-    shared: dict[Vector, HostSet]
+    shared: Levels
 
     def busy(self) -> HostSet:
         hosts = self.full
@@ -109,9 +112,9 @@ class Load:
         return room
 
 
-def needs_of(demand: Demand, placement: Placement, sign: int = 1) -> dict[Vector, HostSet]:
+def needs_of(demand: Demand, placement: Placement, sign: int = 1) -> Levels:
     """The placement's hosts, by how much it takes of each."""
-    needs: dict[Vector, HostSet] = {}
+    needs: Levels = {}
     for group, hosts, vms, source in placement:
         needs = shifted(needs, hosts, sign * vms * demand.shapes[group])
         if demand.readings and (remote := hosts & ~demand.inputs):
@@ -126,7 +129,7 @@ def source_of(demand: Demand, chosen: HostSet) -> HostSet:
     return chosen & demand.inputs or hostset.lowest(demand.inputs, 1)
 
 
-def raised(levels: dict[Vector, HostSet], needs: dict[Vector, HostSet]) -> dict[Vector, HostSet]:
+def raised(levels: Levels, needs: Levels) -> Levels:
     """Like `shifted` for each of `needs`, in one pass: this is the inner loop on shared hosts."""
     idle = touched = sum(needs.values())
     result = levels.copy()

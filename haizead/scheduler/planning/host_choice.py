@@ -1,6 +1,7 @@
 """Puts the hosts that have room before a host selection policy, one by one."""
 
 from collections import Counter
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from haizead import plugins
@@ -46,13 +47,10 @@ def offers_in_order(plan: "Plan", lease: Lease, booking: Booking, load: Load, of
 
 
 def _steady_for(plan: "Plan", booking: Booking) -> dict[int, int]:
-    first = plan.table.slot_at(booking.start)
     changed = NO_HOSTS
     steady: dict[int, int] = {}
-    for slot in plan.table.slots(first.next.start, booking.end) if first.next.start < booking.end else ():
-        differing = slot.full ^ first.full
-        for used in slot.shared.keys() | first.shared.keys():
-            differing |= slot.shared.get(used, NO_HOSTS) ^ first.shared.get(used, NO_HOSTS)
+    for slot in islice(plan.table.slots(booking.start, booking.end), 1, None):
+        differing = slot.flips | sum((slot.rises or {}).values())
         steady |= dict.fromkeys(hostset.positions(differing & ~changed), slot.start - booking.start)
         changed |= differing
     return steady

@@ -12,7 +12,8 @@ from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand
 from haizead.policies.packing import choose_hosts, fill_in_order, tight_in_time
 from haizead.slots.load import Load, Offer
-from haizead.slots.table import Slot, SlotTable, by_start
+from haizead.slots.table import SlotTable, by_start
+from haizead.slots.timeline import Slot
 
 # With shared or unlike hosts this is bin packing, so the effort is bounded.
 MAX_MOVES = 200
@@ -45,7 +46,7 @@ class Placer:
         if table.unplaced and not demand.whole_hosts:
             self.place_the_unplaced()
         shunned = avoid | table.closed(booking.start, booking.end) if table.outages else avoid
-        if (shunned or not demand.whole_hosts) and not table.slot_at(booking.start).has_room(
+        if (shunned or not demand.whole_hosts) and not table.load_at(booking.start).has_room(
             self._site, demand, shunned
         ):
             return False
@@ -223,7 +224,7 @@ class Placer:
             return False
         if len(table.upcoming) != len(table.unplaced) or not table.only_empties():
             return False
-        hosts = hostset.lowest(self._site.hosts ^ (self._site.hosts & present.full), booking.demand.vms)
+        hosts = hostset.lowest(self._site.hosts ^ (self._site.hosts & table.full_in(present)), booking.demand.vms)
         if is_enough := hostset.size(hosts) == booking.demand.vms:
             booking.placement = (Share(0, hosts, 1),)
             table.add(booking)
@@ -258,7 +259,7 @@ class Placer:
         while waiting:
             booking = heappop(waiting)[-1]
             shunned = avoid if booking is newcomer else NO_HOSTS
-            moves += len(self._site.classes) > 1 or bool(self._table.slot_at(booking.start).shared)
+            moves += len(self._site.classes) > 1 or bool(self._table.shared_in(self._table.slot_at(booking.start)))
             if moves > MAX_MOVES:
                 return False
             if booking is not newcomer:
@@ -267,7 +268,7 @@ class Placer:
                 continue
             untouched = ~self._table.load(booking.start, booking.end).busy()
             later = self._table.starting_within(booking.start, booking.end)
-            lifted = self._lift(later, ~self._table.slot_at(booking.start).full)
+            lifted = self._lift(later, ~self._table.load_at(booking.start).full)
             if not lifted or not self._place_beside_others(booking, shunned, untouched):
                 return False
             for evicted in self._put_back(lifted):
@@ -318,7 +319,9 @@ class Placer:
         if demand.whole_hosts and not table.irregular and not table.outages:
             return None
         for slot in table.slots(start, end):
-            if not slot.has_room(self._site, demand, table.closed(max(start, slot.start), max(start, slot.start) + 1)):
+            time = max(start, slot.start)
+            may_be_fuller = time == start or slot.starting or table.is_outline
+            if may_be_fuller and not table.load_at(time).has_room(self._site, demand, table.closed(time, time + 1)):
                 return slot
         return None
 

@@ -57,7 +57,7 @@ class Starter:
     def sieve(self) -> Callable[[Lease], bool]:
         """A quick test that most leases with no chance to pass the queue fail. It holds until something is booked."""
         plan, stager = self._plan, self._stager
-        table, now, present = plan.table, plan.now, plan.table.present
+        table, now, present = plan.table, plan.now, plan.table.load_at(plan.now)
         coming, engaged = stager.images_on_the_link(), plan.network.hosts_within(now, now + 1)
 
         room_for = cache(partial(present.room_for, plan.site))
@@ -136,8 +136,8 @@ class Starter:
         # One that would pass the queue waits there for its hosts' turn on the network, as it would for the link.
         engaged = NO_HOSTS if terms.booked_start else plan.network.hosts_within(now, now + typical)
         for start in sorted({now + least, now + typical, max(now + least, terms.booked_start or now)}):
-            for slot in list(plan.table.slots(homecoming, start + 1)):
-                free = not home & slot.full and slot.admits(plan.site, lease.demand, lease.saved)
+            for slot, load in list(plan.table.loads(homecoming, start + 1)):
+                free = not home & load.full and load.admits(plan.site, lease.demand, lease.saved)
                 if free and (run := self._attempt(lease, max(homecoming, slot.start), terms, at_home=True)):
                     return run
             if not home & engaged and (run := self._attempt(lease, start, terms, avoid=engaged, favourites=home)):
@@ -151,7 +151,7 @@ class Starter:
         cached, hosts = stager.cache.holders(image), plan.overheads.typical(lease.demand).hosts
         ready = stager.soonest_end(image, hosts)
         for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
-            free = plan.table.slot_at(start).has_room(plan.site, lease.demand, avoid=~reach)
+            free = plan.table.load_at(start).has_room(plan.site, lease.demand, avoid=~reach)
             if free and (run := self._attempt(lease, start, terms, avoid=~reach, favourites=cached)):
                 return run
         fewest = max(1, hosts - hostset.size(cached))
