@@ -242,8 +242,11 @@ class Manager:
         self._runner.run_due()
 
     def next_wakeup(self) -> int | None:
-        time = min(self._plan.agenda.next_time(), self._backfiller.next_wakeup())
-        if self._plan.bidders:
+        plan = self._plan
+        time = plan.agenda.next_time()
+        if plan.queue or plan.adjustable:
+            time = min(time, self._backfiller.next_wakeup())
+        if plan.bidders:
             time = min(time, self._auction.next_round())
         if self._healer.drains:
             time = min(time, self._healer.next_expiry())
@@ -251,10 +254,8 @@ class Manager:
 
     def take_actions(self) -> list[Action]:
         errands = self._runner.errands
-        actions = errands.untaken
-        if actions:
-            errands.untaken = []
-        return actions or []
+        actions, errands.untaken = errands.untaken, []
+        return actions
 
     def take_changes(self) -> list[Lease]:
         changed = self._plan.changed

@@ -2,14 +2,8 @@
 
 from collections.abc import Mapping
 from random import Random
-from typing import NamedTuple
 
 from haizead.model.actions import Action
-
-
-class Outcome(NamedTuple):
-    end: int
-    error: str
 
 
 class SimulatedHosts:
@@ -18,8 +12,8 @@ class SimulatedHosts:
         self._failure_rates = failure_rates
         self._random = Random(seed)
 
-    def perform(self, action: Action, now: int) -> Outcome:
+    def perform(self, action: Action, now: int) -> tuple[int, str]:
+        """When it will be over, and its error if it fails."""
+        end = (action.until if action.until > now else now) + self._delays.get(action.verb, 0)
         rate = self._failure_rates.get(action.verb)
-        failed = rate and self._random.random() < rate
-        end = max(now, action.until) + self._delays.get(action.verb, 0)
-        return Outcome(end, f"simulated failure to {action.verb}" if failed else "")
+        return end, f"simulated failure to {action.verb}" if rate and self._random.random() < rate else ""

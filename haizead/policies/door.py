@@ -45,15 +45,13 @@ class Policies:
 
     def __init__(self, makers: Mapping[str, Callable[[], object]], states: Mapping[str, str]) -> None:
         self._policies: dict[str, Any] = {role: make() for role, make in makers.items()}
+        self.roles = frozenset(makers)
         self._complained: set[str] = set()
         self.complaints: list[str] = []
         for role, policy in self._policies.items():
             if (key := self._key(role)) in states:
                 with self._guard(role):
                     policy.state = json.loads(states[key])
-
-    def __contains__(self, role: str) -> bool:
-        return role in self._policies
 
     def has_flag(self, role: str, name: str) -> bool:
         with self._guard(role):

@@ -11,10 +11,13 @@ from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 
+_NO_MORE = FOREVER, None
+
 
 class Simulation:
     def __init__(self, manager: Manager, hosts: SimulatedHosts) -> None:
         self._manager = manager
+        self._leases = manager.leases
         self._hosts = hosts
         self._order = count()
         self._reports: list[tuple[int, int, Action, str]] = []  # heap of actions under way
@@ -22,50 +25,57 @@ class Simulation:
 
     def run(self, arrivals: Sequence[Arrival]) -> Iterator[Lease]:
         """Yields each lease as it settles, and then any that would wait for ever."""
-        manager, reports, exits = self._manager, self._reports, self._exits
+        manager, reports, exits, leases = self._manager, self._reports, self._exits, self._leases
         coming, now = iter(arrivals), manager.now
-        arrival, request = next(coming, (FOREVER, None))
+        arrival, request = next(coming, _NO_MORE)
         while now != FOREVER:
-            exited = []
-            while exits and exits[0][0] == now:
-                lease = manager.leases.get(heappop(exits)[1])
-                if lease and exit_time(lease) == now and lease not in exited:
-                    exited.append(lease)
-            manager.advance(now, exited)
+            manager.advance(now, self._exited(now) if exits and exits[0][0] == now else ())
             while reports and reports[0][0] == now:
                 self._report(*heappop(reports)[2:])
-            self._act(now)
-            while request and arrival == now:
+            if actions := manager.take_actions():
+                self._act(actions, now)
+            while arrival == now and request:
                 manager.submit(request)
-                arrival, request = next(coming, (FOREVER, None))
+                arrival, request = next(coming, _NO_MORE)
             manager.serve_queue()
-            self._act(now)
+            if actions := manager.take_actions():
+                self._act(actions, now)
             for lease in manager.take_changes():
-                if lease.settled:
+                if lease.id not in leases:
                     yield lease
                 elif lease.pace:
                     self._expect_exit(lease)
-            wakeup = manager.next_wakeup()
-            now = min(
-                arrival,
-                FOREVER if wakeup is None else max(wakeup, now),
-                reports[0][0] if reports else FOREVER,
-                exits[0][0] if exits else FOREVER,
-            )
-        yield from list(manager.leases.values())
+            now = self._next_event(now, arrival)
+        yield from list(leases.values())
 
-    def _act(self, now: int) -> None:
-        while actions := self._manager.take_actions():
+    def _next_event(self, now: int, time: int) -> int:
+        if (wakeup := self._manager.next_wakeup()) is not None and wakeup < time:
+            time = wakeup if wakeup > now else now
+        if self._reports and self._reports[0][0] < time:
+            time = self._reports[0][0]
+        return self._exits[0][0] if self._exits and self._exits[0][0] < time else time
+
+    def _exited(self, now: int) -> list[Lease]:
+        exits, exited = self._exits, []
+        while exits and exits[0][0] == now:
+            lease = self._leases.get(heappop(exits)[1])
+            if lease and exit_time(lease) == now and lease not in exited:
+                exited.append(lease)
+        return exited
+
+    def _act(self, actions: list[Action], now: int) -> None:
+        while actions:
             for action in actions:
                 end, error = self._hosts.perform(action, now)
                 if end > now:
                     heappush(self._reports, (end, next(self._order), action, error))
                 else:
                     self._report(action, error)
+            actions = self._manager.take_actions()
 
     def _report(self, action: Action, error: str) -> None:
         self._manager.report(action, error)
-        if lease := self._manager.leases.get(action.lease_id):
+        if lease := self._leases.get(action.lease_id):
             self._expect_exit(lease)
 
     def _expect_exit(self, lease: Lease) -> None:

@@ -1,12 +1,13 @@
 """The figures of a run, gathered lease by lease."""
 
 from collections import Counter
-from functools import lru_cache
 from typing import Any
 
+from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
-from haizead.model.resources import Group, totals_of
+from haizead.model.request import Request
 from haizead.model.site import Site
+from haizead.model.states import MOVES
 
 SLOWDOWN_FLOOR_S = 10
 
@@ -16,41 +17,49 @@ class Summary:
         self._origin = origin
         self._site_cpu = site.totals["cpu"]
         self._skipped = skipped
-        self._states: Counter[str] = Counter()
-        self._first_arrival: int | None = None
+        self._states = dict.fromkeys(MOVES, 0)
+        self._first_arrival = FOREVER
         self._makespan = self._best_effort_end = origin
         self._cpu_seconds = 0
         self._best_effort = self._total_wait = self._longest_wait = self._preemptions = 0
         self._total_slowdown = 0.0
 
     def add(self, lease: Lease) -> None:
+        """This is done for millions of leases, and comparing is quicker than calling `max`."""
         self._states[lease.state] += 1
-        if self._first_arrival is None or lease.submitted < self._first_arrival:
-            self._first_arrival = lease.submitted
-        request, start, end, seconds = lease.request, None, 0, 0
+        request, submitted, start, end, seconds = lease.request, lease.submitted, None, 0, 0
+        if submitted < self._first_arrival:
+            self._first_arrival = submitted
         for run in lease.runs:
             if run.started is not None and run.ended is not None:
                 start, end = run.started if start is None else start, run.ended
-                seconds += max(0, end - max(run.started, self._origin))
+                counted_from = run.started if run.started > self._origin else self._origin
+                seconds += end - counted_from if end > counted_from else 0
                 self._preemptions += run.ending != "finish"
         if start is None:
             return
-        self._cpu_seconds += _cpu_of(request.groups) * seconds
-        self._makespan = max(self._makespan, end)
-        if lease.state != "done":
-            return
-        if request.kind == "best-effort":
-            runtime = min(request.runtime or request.duration, request.duration)
-            self._best_effort += 1
-            self._best_effort_end = max(self._best_effort_end, end)
-            self._total_wait += start - lease.submitted
-            self._longest_wait = max(self._longest_wait, start - lease.submitted)
-            self._total_slowdown += max(1, (end - lease.submitted) / max(runtime, SLOWDOWN_FLOOR_S))
+        for vms, resources in request.groups:
+            self._cpu_seconds += vms * dict(resources)["cpu"] * seconds
+        if end > self._makespan:
+            self._makespan = end
+        if lease.state == "done" and request.kind == "best-effort":
+            self._add_best_effort(request, start - submitted, end - submitted)
+            if end > self._best_effort_end:
+                self._best_effort_end = end
+
+    def _add_best_effort(self, request: Request, wait: int, response: int) -> None:
+        runtime = request.runtime if request.runtime and request.runtime < request.duration else request.duration
+        slowdown = response / (runtime if runtime > SLOWDOWN_FLOOR_S else SLOWDOWN_FLOOR_S)
+        self._best_effort += 1
+        self._total_slowdown += slowdown if slowdown > 1 else 1
+        self._total_wait += wait
+        if wait > self._longest_wait:
+            self._longest_wait = wait
 
     def figures(self) -> dict[str, Any]:
-        period = self._makespan - max(self._first_arrival or 0, self._origin)
+        period = self._makespan - max(self._first_arrival, self._origin)
         figures: dict[str, Any] = {
-            "leases": self._states.total(),
+            "leases": sum(self._states.values()),
             **{state: self._states[state] for state in ("done", "rejected", "failed")},
             "skipped": self._skipped.total(),
             "skipped_by_reason": dict(self._skipped),
@@ -64,8 +73,3 @@ class Summary:
             figures["max_wait"] = self._longest_wait
             figures["mean_bounded_slowdown"] = self._total_slowdown / self._best_effort
         return figures
-
-
-@lru_cache(maxsize=4096)
-def _cpu_of(groups: tuple[Group, ...]) -> int:
-    return totals_of(groups)["cpu"]

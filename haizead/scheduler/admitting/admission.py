@@ -105,7 +105,7 @@ class Admission:
     def objection(self, lease: Lease) -> str:
         plan = self._plan
         reason = why_barred(plan.site, lease.request, plan.now) or why_impossible(plan.site, lease.demand)
-        if not reason and "admission" in plan.policies:
+        if not reason and "admission" in plan.policies.roles:
             reason = plan.policies.refusal(lease, site_for_policies(plan, [lease]))
         if (
             not reason

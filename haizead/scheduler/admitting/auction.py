@@ -34,7 +34,11 @@ class Auction:
         self.recent: deque[tuple[int, float, float]] = deque()  # (round, amount, share x seconds)
 
     def takes(self, lease: Lease) -> bool:
-        return "ranking" in self._plan.policies and lease.request.kind == "deadline" and lease.request.bid is not None
+        return (
+            "ranking" in self._plan.policies.roles
+            and lease.request.kind == "deadline"
+            and lease.request.bid is not None
+        )
 
     def first_round(self, lease: Lease) -> int:
         """The first in which it may start."""
@@ -69,7 +73,7 @@ class Auction:
         entrants = [lease for lease in entrants if not self.is_too_late(lease, plan.now)]
         self._bids = {lease.id: self._bid(lease) for lease in entrants}
         winners: list[tuple[Lease, Run]] = []
-        if "ranking" in plan.policies:
+        if "ranking" in plan.policies.roles:
             order = plan.policies.order("ranking", list(self._bids.values()), self._market())
         else:
             order = iter(range(len(entrants)))  # bidders outlive the setting
@@ -119,7 +123,7 @@ class Auction:
             or table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end
         ):
             return False
-        if "ranking" not in plan.policies or not plan.policies.has_flag("ranking", "packs"):
+        if "ranking" not in plan.policies.roles or not plan.policies.has_flag("ranking", "packs"):
             return False
         others = [
             (other, placed.booking) for other, placed in winners[-MAX_REPACKED:] if not self._stager.image_of(other)

@@ -10,7 +10,7 @@ HOUR_S = 3600
 
 def quote_for(plan: Plan, lease: Lease, pause_vm_seconds: int) -> Quote | None:
     """Sets the lease's price. `pause_vm_seconds` is what its victims will spend in suspending and resuming."""
-    if "pricing" not in plan.policies:
+    if "pricing" not in plan.policies.roles:
         return None
     hours, extra = lease.request.duration * lease.demand.vms / HOUR_S, pause_vm_seconds / HOUR_S
     quote = Quote(lease=describe(lease), rate=plan.settings.rate, hours=hours, surcharge_hours=extra)

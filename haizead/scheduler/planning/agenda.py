@@ -10,15 +10,18 @@ ENDS, STARTS = 0, 1  # their order within one second
 
 class Agenda:
     def __init__(self) -> None:
+        self.soonest = FOREVER  # nothing is due before then
         self._heap: list[tuple[int, int, int]] = []
         self._entries: dict[int, tuple[int, int, int]] = {}  # heap items that are not in here are stale
 
     def set(self, lease_id: int, time: int, rank: int) -> None:
         if time == FOREVER:
-            self.clear(lease_id)
+            self._entries.pop(lease_id, None)
             return
         entry = self._entries[lease_id] = time, rank, lease_id
         heappush(self._heap, entry)
+        if time < self.soonest:
+            self.soonest = time
         if len(self._heap) > 2 * len(self._entries) + 1000:
             self._heap = list(self._entries.values())
             heapify(self._heap)
@@ -33,17 +36,12 @@ class Agenda:
 
     def next_time(self) -> int:
         heap = self._heap
-        while heap:
-            if self._entries.get(heap[0][2]) is heap[0]:
-                return heap[0][0]
+        while heap and self._entries.get(heap[0][2]) is not heap[0]:
             heappop(heap)
-        return FOREVER
+        self.soonest = heap[0][0] if heap else FOREVER
+        return self.soonest
 
     def pop_due(self, now: int) -> int | None:
-        heap = self._heap
-        while heap and heap[0][0] <= now:
-            entry = heappop(heap)
-            if self._entries.get(entry[2]) is entry:
-                del self._entries[entry[2]]
-                return entry[2]
-        return None
+        if self.next_time() > now:
+            return None
+        return self._entries.pop(heappop(self._heap)[2])[2]

@@ -68,7 +68,7 @@ class Overheads:
         demand = lease.demand
         opening = self.typical(demand).resume if lease.saved or work else self._settings.boot_time
         full = opening + (work or lease.work_left) + self.shutdown(demand)
-        if not self.suspendable(lease):
+        if self._settings.suspension == "none" or not self.suspendable(lease):
             return full, full
         overhead = opening + self.typical(demand).suspend
         return full, min(full, overhead + self.least_work(overhead))

@@ -33,14 +33,16 @@ class Plan:
         self.now = now
         self.policies = policies
         self.ledger = ledger
-        self.past_use = past_use if "queue_order" in policies or "admission" in policies else None
+        self.past_use = past_use if "queue_order" in policies.roles or "admission" in policies.roles else None
         self.overheads = Overheads(site, settings)
         self.journal = Journal()
         self.table = SlotTable(site, now, self.journal)
         self.overdraft = Overdraft(self.table)
         self.disks: Turns[tuple[Run, str]] = Turns(self.journal)  # suspends and resumes
         self.network: Turns[Run] = Turns(self.journal)  # migrations
-        self.placer = Placer(self.table, self._moved, self._offers_in_order if "host_selection" in policies else None)
+        self.placer = Placer(
+            self.table, self._moved, self._offers_in_order if "host_selection" in policies.roles else None
+        )
         self.agenda = Agenda()
         self.leases: dict[int, Lease] = {}
         self.changed: dict[int, Lease] = {}
@@ -91,6 +93,10 @@ class Plan:
                 self.journal.set(self, "queue_may_move", True)
 
     def place_in_queue(self, lease: Lease) -> int:
+        if self.queue and self.queue[0] is lease:
+            return 0
+        if self.queue and self.queue[-1] is lease:
+            return len(self.queue) - 1
         return bisect_left(self.queue, lease.queue_key, key=queue_key)
 
     def enqueue(self, lease: Lease, reason: str = "", displace: bool = True) -> None:
@@ -98,7 +104,7 @@ class Plan:
         state: State = "suspended" if lease.saved else "queued"
         if lease.state != state:
             lease.become(state, self.now, reason)
-        if "queue_order" in self.policies:
+        if "queue_order" in self.policies.roles:
             self.queue_may_move, displace = True, False  # the next pass puts it in its place
         if not self.queue or self.queue[-1].queue_key < lease.queue_key:
             self.queue.append(lease)

@@ -1,6 +1,7 @@
 """Goes through the queue: starts what fits, and keeps room for the first leases that do not."""
 
 from collections import deque
+from collections.abc import Iterator
 from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking
@@ -72,9 +73,10 @@ class Backfiller:
                 most_leases -= 1
         if self._blocked:
             self._untried.clear()
-        if most_leases or not self._untried:
+        if self._unadjusted and (most_leases or not self._untried):
             self._adjust_those_before((FOREVER, 0))
-            if plan.site.quotas.guards and self._untried:
+        if most_leases and self._untried:
+            if plan.site.quotas.guards:
                 self._serve_the_booked()
             self._backfill(most_leases)
 
@@ -95,33 +97,39 @@ class Backfiller:
     def _backfill(self, most_leases: int) -> None:
         if self._unsorted:
             self._sort_untried()
-        untried, table = self._untried, self._plan.table
-        guards, has_chance, now = table.guards, None, self._plan.now
-        free, in_one_piece = table.present.free, self._plan.settings.suspension == "none"
+        waiting = iter(self._untried)
+        while most_leases and self._untried and (tried := self._start_one_of(waiting, most_leases)):
+            most_leases -= tried
+        self._untried = deque(waiting if self._untried and not most_leases else ())
+
+    def _start_one_of(self, waiting: Iterator[Lease], most_leases: int) -> int:
+        """Goes on until one starts, passing over those with no chance. Returns how many it has tried."""
+        table, now = self._plan.table, self._plan.now
+        guards, free, has_chance, tried = table.guards, table.present.free, None, 0
+        if (free - self._least) & guards != guards:
+            return 0
+        in_one_piece = self._plan.settings.suspension == "none"
         gaps: dict[Vector, int] = {}  # how long the site has each total free, where that has been too short
-        while untried and most_leases and (free - self._least) & guards == guards:
-            lease = untried.popleft()
+        for lease in waiting:
             total = lease.demand.total
-            if (free - total) & guards != guards or not lease.waiting:
+            if (free - total) & guards != guards:
                 continue
             if lease.saved or lease.request.image or not lease.demand.whole_hosts:
                 has_chance = has_chance or self._starter.sieve()
-                if not has_chance(lease):
+                if not lease.waiting or not has_chance(lease):
                     continue
-            elif lease.work_left > gaps.get(total, FOREVER):
+            elif (total in gaps and lease.work_left > gaps[total]) or not lease.waiting:
                 continue
             elif (
                 in_one_piece
-                and (gap := table.totals_fit_until(total, now, now + lease.work_left) - now) < lease.work_left
+                and (end := table.totals_fit_until(total, now, now + lease.work_left)) < now + lease.work_left
             ):
-                gaps[total] = gap
+                gaps[total] = end - now
                 continue
-            if self._start(lease, self._terms):
-                free, has_chance = table.present.free, None
-                gaps.clear()
-            most_leases -= 1
-        if most_leases:
-            untried.clear()
+            tried += 1
+            if self._start(lease, self._terms) or tried == most_leases:
+                break
+        return tried
 
     def _sort_untried(self) -> None:
         self._untried = deque(sorted(self._untried, key=attrgetter("work_left")))
@@ -129,14 +137,14 @@ class Backfiller:
 
     def _start_over(self) -> None:
         plan = self._plan
-        if plan.future_booked and any(
-            lease.future_booking and lease.future_booking.start < plan.now for lease in plan.future_booked.values()
-        ):
-            # A booked start has slipped, so those behind it slip too rather than overtake it.
-            for lease in list(plan.future_booked.values()):
-                plan.drop_future_booking(lease)
+        for booked in plan.future_booked.values():
+            if booked.future_booking and booked.future_booking.start < plan.now:
+                # A booked start has slipped, so those behind it slip too rather than overtake it.
+                for lease in list(plan.future_booked.values()):
+                    plan.drop_future_booking(lease)
+                break
         self._bookings_left = plan.settings.future_bookings
-        if "queue_order" in plan.policies:
+        if "queue_order" in plan.policies.roles:
             self._bookings_left = min(self._bookings_left, max(1, reorder_queue(plan)))
             self._starts_left = plan.policies.depth() or UNLIMITED
         self._first_allowance = self._bookings_left
@@ -185,7 +193,7 @@ class Backfiller:
     def _start(self, lease: Lease, terms: Terms) -> bool:
         if run := self._starter.start(lease, terms):
             self._launch(lease, run)
-        return bool(run)
+        return run is not None
 
     def _launch(self, lease: Lease, run: Run) -> None:
         if lease.future_booking:
@@ -195,7 +203,7 @@ class Backfiller:
         self._runner.launch(lease, run)
         self._starts_left -= 1
         if not self._starts_left:
-            self._untried.clear()
+            self._untried = deque()
             self._plan.queue_may_move = True
 
     def _not_before(self, lease: Lease) -> int:

@@ -39,7 +39,7 @@ class Starter:
         """Books a run, or fails and changes nothing."""
         if lease.saved:
             return None if self.is_cut_off(lease) else self._resume(lease, terms)
-        if image := self._stager.image_of(lease):
+        if lease.request.image and (image := self._stager.image_of(lease)):
             return self._stage(lease, image, terms)
         plan = self._plan
         full, least = plan.overheads.hold_lengths(lease)
@@ -117,6 +117,8 @@ class Starter:
 
     def due_time(self, lease: Lease, start: int) -> int:
         """When the copying must begin for the lease to have its hosts from `start`."""
+        if not lease.saved and not lease.request.image:
+            return start
         plan = self._plan
         if not lease.saved and (image := self._stager.image_of(lease)):
             latest = self._stager.latest_start(image, plan.overheads.typical(lease.demand).hosts, start)
@@ -124,7 +126,7 @@ class Starter:
         return start - (self.ready_time(lease) - plan.now)
 
     def needs_link(self, lease: Lease) -> bool:
-        return not lease.saved and bool(self._stager.image_of(lease))
+        return lease.request.image is not None and not lease.saved and bool(self._stager.image_of(lease))
 
     def _resume(self, lease: Lease, terms: Terms) -> Run | None:
         """It stays put unless moving starts it sooner."""

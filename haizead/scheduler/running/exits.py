@@ -123,8 +123,8 @@ class Exits:
     def vacate(self, lease: Lease, run: Run, time: int) -> None:
         plan = self._plan
         plan.room_came_early |= run.booking.end > plan.now or run.ended is None or run.ended < run.end
-        plan.release(run.booking)
         plan.queue_may_move = True
+        plan.release(run.booking)
         plan.touch(lease)
         plan.agenda.clear(lease.id)
         plan.unregister(lease)
@@ -142,7 +142,7 @@ class Exits:
         if run.occupied is None and not run.steps:
             lease.runs.pop()
         self._send_on(lease, run, time)
-        if run.occupied is not None:
+        if self.held_up and run.occupied is not None:
             for waiting in self.held_up.values():
                 plan.agenda.set(waiting.id, plan.now, STARTS)
 
@@ -163,7 +163,8 @@ class Exits:
         if lease.state not in FINAL and lease.request.kind == "deadline" and (run.lost or run.ending != "finish"):
             self._go_on_to_deadline(lease)
             return
-        self._deadlines.drop_later_runs(lease)
+        if lease.later_runs:
+            self._deadlines.drop_later_runs(lease)
         if lease.state not in FINAL:
             if run.ending == "withdraw" and lease.request.kind != "best-effort":
                 lease.run = Run(

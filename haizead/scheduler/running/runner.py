@@ -61,8 +61,9 @@ class Runner:
             self._agenda.set(lease.id, lease.work_end if run.phase == "running" else 0, ENDS)
 
     def run_due(self) -> None:
-        while (lease_id := self._agenda.pop_due(self._plan.now)) is not None:
-            self.attend(self._plan.leases[lease_id])
+        plan = self._plan
+        while plan.agenda.soonest <= plan.now and (lease_id := plan.agenda.pop_due(plan.now)) is not None:
+            self.attend(plan.leases[lease_id])
 
     def attend(self, lease: Lease) -> None:
         """Does whatever the lease's run needs now, and arranges the next look. Safe to call at any time."""
@@ -211,7 +212,7 @@ class Runner:
 
     def _start_work(self, lease: Lease, run: Run, up: int) -> None:
         # A guest goes on booting after its host has started it.
-        started = up if run.resumes else max(up, run.start)
+        started = up if run.resumes or up > run.start else run.start
         if started > self._plan.now:
             self._agenda.set(lease.id, started, STARTS)
             return
@@ -219,7 +220,8 @@ class Runner:
         lease.become("active", started)
         if lease.pace:
             lease.pace.change(started, self.pacer.speed_of(run))
-        if (late := started - run.start) > 0 and lease.request.kind != "deadline":
+        late = started - run.start
+        if late > 0 and lease.request.kind != "deadline":
             lease.late_by += late
         if (told := late if lease.request.kind == "best-effort" else lease.late_by) > 0:
             lease.reason = f"It started {told} s late."
