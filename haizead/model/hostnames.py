@@ -85,6 +85,22 @@ class HostNames:
         return NO_HOSTS if position is None else hostset.span(position, position + 1)
 
     def format(self, hosts: HostSet) -> str:
+        """Hosts of one series with no leading zeros are the usual case, and take a short cut."""
+        if not (edges := hostset.edges(hosts)):
+            return ""
+        following = bisect_right(self._series_starts, edges[0])
+        (prefix, suffix), width, offset = self._series[following - 1]
+        if width != 1 or (following < len(self._series) and self._series_starts[following] < edges[-1]):
+            return self._format_any(hosts)
+        if len(edges) == 2 and edges[1] - edges[0] == 1:
+            return self.names[edges[0]]
+        ranges = [
+            f"{first + offset}-{stop + offset - 1}" if stop - first > 1 else f"{first + offset}"
+            for first, stop in zip(edges[::2], edges[1::2], strict=True)
+        ]
+        return f"{prefix}[{','.join(ranges)}]{suffix}"
+
+    def _format_any(self, hosts: HostSet) -> str:
         ranges: dict[tuple[str, str], list[str]] = {}
         entries = []
         starts = self._series_starts

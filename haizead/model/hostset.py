@@ -18,21 +18,34 @@ _IS_SET = bytes([0, *[1] * 255])
 _BITS = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
 
 
+class Outlined(int):
+    """A set whose maker knew its `edges`, which take long to find in a large one."""
+
+    edges: list[int]
+
+
 def span(first: int, stop: int) -> HostSet:
     return ((1 << (stop - first)) - 1) << first
 
 
+def edges(hosts: HostSet) -> list[int]:
+    """The first position of each run of consecutive ones, and the position after its last. Not to be changed."""
+    if isinstance(hosts, Outlined):
+        return hosts.edges
+    changes, found = hosts ^ hosts << 1, []
+    if changes.bit_length() > _LONG:
+        return _set_bits(changes)
+    while changes:
+        found.append(top := changes.bit_length() - 1)
+        changes ^= 1 << top
+    found.reverse()
+    return found
+
+
 def spans(hosts: HostSet) -> Iterator[tuple[int, int]]:
-    """Yields each run of consecutive positions as (first, stop)."""
-    if hosts.bit_length() > _LONG:
-        edges = _set_bits(hosts ^ hosts << 1)
-        yield from zip(edges, edges, strict=True)
-        return
-    while hosts:
-        lowest_bit = hosts & -hosts
-        carried = hosts + lowest_bit
-        yield lowest_bit.bit_length() - 1, (carried & -carried).bit_length() - 1
-        hosts &= carried
+    """Each run of consecutive positions, as (first, stop)."""
+    each = iter(edges(hosts))
+    return zip(each, each, strict=True)
 
 
 def positions(hosts: HostSet) -> Iterator[int]:
@@ -57,11 +70,13 @@ def lowest(hosts: HostSet, count: int) -> HostSet:
         rest = beyond_run
 
 
-def _set_bits(number: int) -> Iterator[int]:
+def _set_bits(number: int) -> list[int]:
     octets = number.to_bytes(number.bit_length() // 8 + 1, "little")
-    marks, place = octets.translate(_IS_SET), -1
+    marks, place, found = octets.translate(_IS_SET), -1, []
     while (place := marks.find(1, place + 1)) >= 0:
-        yield from (8 * place + bit for bit in _BITS[octets[place]])
+        for bit in _BITS[octets[place]]:
+            found.append(8 * place + bit)
+    return found
 
 
 def _place_after(hosts: HostSet, count: int) -> int:

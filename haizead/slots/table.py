@@ -37,6 +37,7 @@ class SlotTable(Timeline):
         while slot.next.start <= now:
             slot = self._step()
             if slot.starting:
+                self._dips -= len(slot.starting)
                 self.upcoming.difference_update(slot.starting)
                 self.pinned.difference_update(slot.starting)
                 self.begun.update(slot.starting)
@@ -53,6 +54,7 @@ class SlotTable(Timeline):
             first.edges += 1
             first.starting += (booking,)
             self.upcoming.add(booking)
+            self._dips += 1
             if booking.pinned:
                 self.pinned.add(booking)
             self._longest = max(self._longest, booking.end - booking.start)
@@ -75,6 +77,7 @@ class SlotTable(Timeline):
             self.irregular -= 1
         if booking.start > self.present.start:
             self.upcoming.remove(booking)
+            self._dips -= 1
             self.pinned.discard(booking)
             first = self._by_start[booking.start]
             place = first.starting.index(booking)
@@ -175,7 +178,7 @@ class SlotTable(Timeline):
         """A table with the same load but no bookings to move or remove, to try things on."""
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.irregular, copy.outages, copy.is_outline = self.irregular, self.outages, True
-        last = copy.present
+        copy._dips, last = 1, copy.present
         last.free, last.full, last.shared = self.present.free, self.present.full, self.present.shared
         for slot in self.slots(self.present.next.start, FOREVER) if self._by_start else ():
             last = copy._insert(last, slot.start)

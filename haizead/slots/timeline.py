@@ -8,6 +8,7 @@ from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.resources import Vector
 from haizead.model.site import Site
+from haizead.slots.idle import IdleHosts
 from haizead.slots.load import Levels, Load, needs_of, raised
 
 MILESTONE_GAP = 24  # slots
@@ -48,6 +49,9 @@ class Timeline:
         self.present.next = Slot(FOREVER, self.present.free)
         self.present.next.previous = self.present
         self.irregular = 0  # bookings that make one host differ from another
+        # Reasons why a slot may have less than the one before. With quotas there is always one, as a credit may end.
+        self._dips = int(bool(site.quotas.guards))
+        self._idle = IdleHosts()
         self._by_start: dict[int, Slot] = {}
         self._milestones: SortedDict[int, Slot] = SortedDict()
 
@@ -81,6 +85,8 @@ class Timeline:
         while slot.start < end:
             if (slot.free - total) & guards != guards:
                 return start if start > slot.start else slot.start
+            if not self._dips:
+                break
             slot = slot.next
         return end
 
@@ -103,6 +109,10 @@ class Timeline:
         if steps > MILESTONE_GAP:
             self._put_milestones(slot, steps)
         return full ^ flips if flips else full
+
+    def first_idle(self, count: int) -> HostSet:
+        """That many of the hosts that nothing has taken whole at present, or none."""
+        return self._idle.lowest(self.site.hosts ^ (self.present.full or NO_HOSTS), count)
 
     def shared_in(self, slot: Slot) -> Levels:
         if not self.irregular:
@@ -146,6 +156,8 @@ class Timeline:
             slot.full = self.full_in(slot)
         else:
             del self._milestones[slot.start]
+        if slot.flips:
+            self._idle.flip(slot.flips)
         slot.shared = self.shared_in(slot)
         del self._by_start[slot.start], slot.previous
         self.present = slot
@@ -167,7 +179,9 @@ class Timeline:
         if hosts:
             # Sharing the set where it can saves a copy, which is large on a large site.
             slot.flips = slot.flips ^ hosts if slot.flips else hosts
-            if first is not self.present:
+            if first is self.present:
+                self._idle.flip(hosts)
+            else:
                 first.flips = first.flips ^ hosts if first.flips else hosts
         elif placement and not demand.whole_hosts:
             self._raise_levels(needs_of(demand, placement, sign), first, slot)

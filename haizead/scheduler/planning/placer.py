@@ -6,7 +6,6 @@ from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain
 
-from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand
@@ -41,7 +40,7 @@ class Placer:
         table, demand = self._table, booking.demand
         if table.totals_fit_until(demand.total, booking.start, booking.end) < booking.end:
             return False
-        if demand.whole_hosts and self._place_plainly(booking, avoid):
+        if demand.whole_hosts and not avoid and self._place_plainly(booking):
             return True
         if table.unplaced and not demand.whole_hosts:
             self.place_the_unplaced()
@@ -215,20 +214,18 @@ class Placer:
             and not (table.pinned and any(booking.start < other.start < booking.end for other in table.pinned))
         )
 
-    def _place_plainly(self, booking: Booking, avoid: HostSet) -> bool:
+    def _place_plainly(self, booking: Booking) -> bool:
         """A short cut for the commonest case: whole hosts from now on, with nothing to prefer or to make way for."""
-        table, present = self._table, self._table.present
-        if avoid or booking.placement or booking.favourites or booking.start > present.start:
+        table = self._table
+        if booking.placement or booking.favourites or booking.start > table.present.start:
             return False
         if self._order or table.irregular or table.outages or len(booking.demand.groups) > 1:
             return False
-        if len(table.upcoming) != len(table.unplaced) or not table.only_empties():
+        if table.is_outline or table.upcoming != table.unplaced or not (hosts := table.first_idle(booking.demand.vms)):
             return False
-        hosts = hostset.lowest(self._site.hosts ^ (self._site.hosts & table.full_in(present)), booking.demand.vms)
-        if is_enough := hostset.size(hosts) == booking.demand.vms:
-            booking.placement = (Share(0, hosts, 1),)
-            table.add(booking)
-        return is_enough
+        booking.placement = (Share(0, hosts, 1),)
+        table.add(booking)
+        return True
 
     def _place_beside_others(self, booking: Booking, avoid: HostSet, favourite: HostSet = NO_HOSTS) -> bool:
         table = self._table
