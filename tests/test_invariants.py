@@ -21,7 +21,7 @@ def test_the_same_input_gives_the_same_schedule(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_lazy_table_gives_the_same_schedule(seed, monkeypatch):
+def test_a_table_in_short_stretches_gives_the_same_schedule(seed, monkeypatch):
     eager = Chaos(seed, faulty=seed % 2).run()
-    monkeypatch.setattr("haizead.slots.timeline.MILESTONE_GAP", seed % 4 * 2)
+    monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
     assert Chaos(seed, faulty=seed % 2).run() == eager

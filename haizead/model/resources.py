@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 # (name, amount) in name order. CPU is in hundredths of a core, memory and disk in MiB.
@@ -47,6 +48,12 @@ def in_words(resources: Resources) -> str:
         f"{amount} VM{'s' * (amount != 1)}" if name == "vms" else f"{amount} {units.get(name, name)}"
         for name, amount in in_user_units(resources).items()
     )
+
+
+def fields_of(guards: int) -> list[int]:
+    """A mask for each resource in a vector, with its guard bit."""
+    stops = [bit + 1 for bit in range(guards.bit_length()) if guards >> bit & 1]
+    return [(1 << stop) - (1 << first) for first, stop in pairwise([0, *stops])]
 
 
 class Packing:

@@ -149,14 +149,13 @@ class SlotTable(Timeline):
         full, shared = self.full_in(slot) | full if full else self.full_in(slot), self.shared_in(slot)
         if self.only_empties():
             return Load(full, shared)
-        last_seen, shared, is_outline = shared, shared.copy(), self.is_outline
-        while (slot := slot.next).start < end:
-            if slot.starting or is_outline:
-                full |= slot.flips
-                if self.irregular and (levels := self.shared_in(slot)) is not last_seen:
-                    last_seen = levels
-                    for used, members in levels.items():
-                        shared[used] = shared.get(used, NO_HOSTS) | members
+        full |= self.flips_after(slot, end)
+        last_seen, shared = shared, shared.copy()
+        while self.irregular and (slot := slot.next).start < end:
+            if (slot.starting or self.is_outline) and (levels := self.shared_in(slot)) is not last_seen:
+                last_seen = levels
+                for used, members in levels.items():
+                    shared[used] = shared.get(used, NO_HOSTS) | members
         return Load(full, shared)
 
     def admits(self, demand: Demand, placement: Placement, start: int, end: int) -> bool:
@@ -179,7 +178,7 @@ class SlotTable(Timeline):
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.irregular, copy.outages, copy.is_outline = self.irregular, self.outages, True
         copy._dips, last = 1, copy.present
-        last.free, last.full, last.shared = self.present.free, self.present.full, self.present.shared
+        last.free, last.shared, last.stretch.full = self.present.free, self.present.shared, self.present.stretch.full
         for slot in self.slots(self.present.next.start, FOREVER) if self._by_start else ():
             last = copy._insert(last, slot.start)
             last.free, last.flips, last.rises, last.shared = slot.free, slot.flips, slot.rises, slot.shared

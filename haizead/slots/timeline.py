@@ -6,74 +6,60 @@ from sortedcontainers import SortedDict
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.resources import Vector
+from haizead.model.resources import Vector, fields_of
 from haizead.model.site import Site
+from haizead.slots.chain import Slot, Stretch
 from haizead.slots.idle import IdleHosts
 from haizead.slots.load import Levels, Load, needs_of, raised
 
-MILESTONE_GAP = 24  # slots
-
-
-class Slot:
-    """From `start` until the next slot's. `free` is the site's total, with its guard bits set."""
-
-    __slots__ = ("edges", "flips", "free", "full", "next", "previous", "rises", "shared", "start", "starting")
-    next: "Slot"
-    previous: "Slot"
-
-    def __init__(self, start: int, free: Vector) -> None:
-        self.start = start
-        self.free = free
-        self.edges = 0  # bookings that start or end here; at 0 the slot merges with the one before
-        self.starting: tuple[Booking, ...] = ()
-        # How its hosts differ from those of the slot before.
-        self.flips = NO_HOSTS
-        self.rises: Levels | None = None
-        # The parts of its `Load`, if they are known. Ask the timeline for them.
-        self.full: HostSet | None = None
-        self.shared: Levels | None = None
+STRETCH_LENGTH = 24  # slots, when it is new
 
 
 class Timeline:
-    """Every slot has its totals, but only the change in its hosts, so a booking's hosts are not copied into each.
+    """A slot has only the change in its hosts, so a booking's hosts are not copied into each one that it covers.
 
-    Hosts that are taken whole are known in the present and at milestones, which are put wherever a search has had to
-    walk far. The levels of shared hosts are worked out when asked for, and kept until a booking changes them.
+    The chain is one stretch at first, which is divided when a search has had to walk far in it. The levels of shared
+    hosts are worked out when asked for, and kept until a booking changes them.
     """
 
     def __init__(self, site: Site, now: int) -> None:
         self.site = site
         self.guards = site.guards
-        self.present = Slot(now, site.capacity | self.guards)
-        self.present.full, self.present.shared = NO_HOSTS, {}
-        self.present.next = Slot(FOREVER, self.present.free)
-        self.present.next.previous = self.present
+        self.present, never = Slot(now, site.capacity | self.guards), Slot(FOREVER, site.capacity | self.guards)
+        self.present.next, never.previous, self.present.shared = never, self.present, {}
+        self.present.stretch, never.stretch = Stretch(self.present, never, NO_HOSTS), Stretch(never, never, NO_HOSTS)
         self.irregular = 0  # bookings that make one host differ from another
         # Reasons why a slot may have less than the one before. With quotas there is always one, as a credit may end.
         self._dips = int(bool(site.quotas.guards))
+        self._fields = fields_of(self.guards)
         self._idle = IdleHosts()
         self._by_start: dict[int, Slot] = {}
-        self._milestones: SortedDict[int, Slot] = SortedDict()
+        self._stretches: SortedDict[int, Stretch] = SortedDict()  # but for the present one
 
     def slot_at(self, time: int) -> Slot:
         slot = self.present
         if time < slot.next.start:
             return slot
         if time in self._by_start:
-            return self._by_start[time]
-        if self._milestones and (place := self._milestones.bisect_right(time)):
-            slot = self._milestones.peekitem(place - 1)[1]
-        milestone, steps = slot, 0
-        while slot.next.start <= time and slot.next.start != FOREVER:
-            slot = slot.next
-            steps += 1
-        if steps > MILESTONE_GAP:
-            self._put_milestones(milestone, steps)
+            slot = self._by_start[time]
+        else:
+            if time >= slot.stretch.stop.start and (place := self._stretches.bisect_right(time)):
+                slot = self._stretches.peekitem(place - 1)[1].first
+            steps, stop = 0, slot.stretch.stop
+            while slot.next.start <= time and slot.next is not stop:
+                slot = slot.next
+                steps += 1
+            if steps > 2 * STRETCH_LENGTH:
+                self._divide(slot.stretch)
+        if slot.stretch.owed:
+            slot.stretch.settle()
         return slot
 
     def slots(self, start: int, end: int) -> Iterator[Slot]:
         slot = self.slot_at(start)
         while slot.start < end:
+            if slot.stretch.owed:
+                slot.stretch.settle()
             yield slot
             slot = slot.next
 
@@ -82,37 +68,58 @@ class Timeline:
         guards, slot = self.guards, self.present
         if start >= slot.next.start:
             slot = self.slot_at(start)
+        if not self._dips:
+            return end if slot.start >= end or (slot.free - total) & guards == guards else max(start, slot.start)
         while slot.start < end:
-            if (slot.free - total) & guards != guards:
-                return start if start > slot.start else slot.start
-            if not self._dips:
-                break
-            slot = slot.next
+            limit = slot.stretch.stop.start if slot.stretch.stop.start < end else end
+            while slot.start < limit:
+                if (slot.free - total) & guards != guards:
+                    return start if start > slot.start else slot.start
+                slot = slot.next
+            if limit != end:
+                slot = self._past_room_for(total, slot, end)
         return end
 
     def earliest_by_totals(self, total: Vector, duration: int, after: int, horizon: int = FOREVER) -> int:
         """The first start from which the site as a whole has `total` free for `duration`, or up to `horizon`."""
         guards, slot = self.guards, self.slot_at(after)
-        start = after
+        start, stop = after, slot.stretch.stop
         while slot.start < horizon and slot.start - start < duration:
+            if slot is stop:
+                stop = slot.stretch.stop
+                if slot.stretch.owed:
+                    slot.stretch.settle()
             if (slot.free - total) & guards != guards:
                 start = slot.next.start
             slot = slot.next
         return start
 
     def full_in(self, slot: Slot) -> HostSet:
-        flips, steps = NO_HOSTS, 0
-        while (full := slot.full) is None:
-            flips ^= slot.flips
+        stretch, steps = slot.stretch, 0
+        full = stretch.full
+        while slot is not stretch.first:
+            full ^= slot.flips
             slot = slot.previous
             steps += 1
-        if steps > MILESTONE_GAP:
-            self._put_milestones(slot, steps)
-        return full ^ flips if flips else full
+        if steps > 2 * STRETCH_LENGTH:
+            self._divide(stretch)
+        return full
+
+    def flips_after(self, slot: Slot, end: int) -> HostSet:
+        """The whole hosts that are taken or given back in later slots, before `end`."""
+        flips, stop, slot = NO_HOSTS, slot.stretch.stop, slot.next
+        while slot.start < end:
+            if slot is stop and (stop := (stretch := slot.stretch).stop).start <= end:
+                if stretch.least is None:
+                    stretch.sum_up(self._fields)
+                flips, slot = flips | stretch.flips, stop
+            else:
+                flips, slot = flips | slot.flips, slot.next
+        return flips
 
     def first_idle(self, count: int) -> HostSet:
         """That many of the hosts that nothing has taken whole at present, or none."""
-        return self._idle.lowest(self.site.hosts ^ (self.present.full or NO_HOSTS), count)
+        return self._idle.lowest(self.site.hosts ^ self.present.stretch.full, count)
 
     def shared_in(self, slot: Slot) -> Levels:
         if not self.irregular:
@@ -149,13 +156,27 @@ class Timeline:
                 yield after | sum(self.shared_in(later).values()) if self.irregular else after
                 later = later.next
 
+    def _past_room_for(self, total: Vector, slot: Slot, end: int) -> Slot:
+        """Skips the stretches from `slot` on that have `total` free throughout, and are over by `end`."""
+        guards, stretch = self.guards, slot.stretch
+        while slot.start < end and stretch.stop.start <= end:
+            least = stretch.sum_up(self._fields) if stretch.least is None else stretch.least
+            if (least - stretch.owed - total) & guards != guards:
+                break
+            slot, stretch = stretch.stop, stretch.stop.stretch
+        if stretch.owed:
+            stretch.settle()
+        return slot
+
     def _step(self) -> Slot:
         """Makes the next slot the present."""
         slot = self.present.next
-        if slot.full is None:
-            slot.full = self.full_in(slot)
+        stretch = slot.stretch
+        if slot is stretch.first:
+            stretch.settle()
+            del self._stretches[slot.start]
         else:
-            del self._milestones[slot.start]
+            stretch.first, stretch.full = slot, stretch.full ^ slot.flips
         if slot.flips:
             self._idle.flip(slot.flips)
         slot.shared = self.shared_in(slot)
@@ -169,13 +190,22 @@ class Timeline:
         total = demand.total * sign
         hosts = hosts_of(placement) if placement and demand.whole_hosts else NO_HOSTS
         while slot.start < end:
-            slot.free -= total
-            if slot.full is not None:
-                slot.full ^= hosts
-            slot = slot.next
+            stretch = slot.stretch
+            limit = stretch.stop.start
+            if hosts and slot is stretch.first:
+                stretch.full ^= hosts
+            if limit <= end and slot is not first:
+                stretch.owed += total
+                slot = stretch.stop
+                continue
+            stretch.least, limit = None, limit if limit < end else end
+            while slot.start < limit:
+                slot.free -= total
+                slot = slot.next
         if slot.start != end:
             slot = self._insert(slot.previous, end)
             slot.free += total
+        slot.stretch.least = None
         if hosts:
             # Sharing the set where it can saves a copy, which is large on a large site.
             slot.flips = slot.flips ^ hosts if slot.flips else hosts
@@ -203,23 +233,18 @@ class Timeline:
 
     def _insert(self, earlier: Slot, time: int) -> Slot:
         slot = self._by_start[time] = Slot(time, earlier.free)
-        slot.previous, slot.next = earlier, earlier.next
+        slot.previous, slot.next, slot.stretch = earlier, earlier.next, earlier.stretch
         earlier.next.previous = earlier.next = slot
         return slot
 
     def _merge(self, slot: Slot) -> None:
         slot.edges -= 1
         if not slot.edges:
+            if slot is slot.stretch.first:
+                slot.previous.stretch.absorb(self._stretches.pop(slot.start))
             slot.previous.next, slot.next.previous = slot.next, slot.previous
             del self._by_start[slot.start]
-            if slot.full is not None:
-                del self._milestones[slot.start]
 
-    def _put_milestones(self, slot: Slot, steps: int) -> None:
-        """Among that many slots after a milestone or the present, of which none is one."""
-        full = self.full_in(slot)
-        for step in range(1, steps + 1):
-            slot = slot.next
-            full ^= slot.flips
-            if not step % (MILESTONE_GAP // 2 + 1):
-                slot.full, self._milestones[slot.start] = full, slot
+    def _divide(self, stretch: Stretch) -> None:
+        for part in stretch.divide(STRETCH_LENGTH):
+            self._stretches[part.first.start] = part

@@ -10,9 +10,9 @@ from haizead.model.booking import FOREVER, Booking, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand
 from haizead.policies.packing import choose_hosts, fill_in_order, tight_in_time
+from haizead.slots.chain import Slot
 from haizead.slots.load import Load, Offer
 from haizead.slots.table import SlotTable, by_start
-from haizead.slots.timeline import Slot
 
 # With shared or unlike hosts this is bin packing, so the effort is bounded.
 MAX_MOVES = 200
