@@ -1,7 +1,7 @@
 """Packs a lease's VMs on the hosts that have room."""
 
 from collections.abc import Callable, Iterable
-from itertools import chain
+from itertools import accumulate, chain
 
 from haizead.model import hostset
 from haizead.model.booking import Booking, Placement, Share
@@ -66,6 +66,8 @@ def tight_in_time(table: SlotTable, booking: Booking, favourites: Iterable[HostS
 
 
 def _pick(hosts: HostSet, count: int, preferences: Preferences) -> HostSet:
+    if hostset.size(hosts) == count:
+        return hosts
     chosen = NO_HOSTS
     for preferred in preferences():
         found = hostset.size(preferred := preferred & hosts)
@@ -86,7 +88,7 @@ def _tightest_first(site: Site, offers: list[Offer]) -> list[Offer]:
 
 
 def _fill(group: int, vms: int, offers: list[Offer], preferences: Preferences) -> Placement:
-    if sum(offer.vms * hostset.size(offer.hosts) for offer in offers) < vms:
+    if not any(room >= vms for room in accumulate(offer.vms * hostset.size(offer.hosts) for offer in offers)):
         return ()
     shares: dict[int, HostSet] = {}
     for _, room, _, hosts in offers:
@@ -96,6 +98,8 @@ def _fill(group: int, vms: int, offers: list[Offer], preferences: Preferences) -
             shares[each] = shares.get(each, NO_HOSTS) | taken
             hosts ^= taken
             vms -= each * hostset.size(taken)
+        if not vms:
+            break
     return tuple(Share(group, hosts, each) for each, hosts in shares.items())
 
 

@@ -85,11 +85,14 @@ class Load:
 
     def has_room(self, site: Site, demand: Demand, avoid: HostSet = NO_HOSTS) -> bool:
         """Whether each group of VMs would fit, if it were the only one."""
+        unusable = self.busy() | avoid
         if demand.whole_hosts:
-            return hostset.size(site.hosts & ~(self.busy() | avoid)) >= demand.vms
-        load = Load(self.full | avoid, self.shared) if avoid else self
-        shapes = zip(demand.groups, demand.shapes, strict=True)
-        return all(load.room_for(site, shape) >= group.vms for group, shape in shapes)
+            return hostset.size(site.hosts & ~unusable) >= demand.vms
+        idle_only, load = Load(unusable, {}), Load(self.full | avoid, self.shared)  # the first is quicker to count
+        return all(
+            idle_only.room_for(site, shape) >= group.vms or load.room_for(site, shape) >= group.vms
+            for group, shape in zip(demand.groups, demand.shapes, strict=True)
+        )
 
     def room_on(self, site: Site, host: HostSet, shape: Vector) -> int:
         """How many times the shape fits on one host, even if that is closed to new VMs."""
@@ -101,7 +104,8 @@ class Load:
         """What its offers add up to."""
         room, fitting = 0, site.vms_fitting
         for kind in site.classes:
-            left, by_room = kind.hosts & ~self.full, defaultdict[int, HostSet](HostSet)
+            left = kind.hosts & ~self.full
+            by_room: dict[int, HostSet] = defaultdict(HostSet)
             by_room[fitting(kind.capacity, shape)] = left
             for used, members in self.shared.items():
                 if members & left:
@@ -114,6 +118,8 @@ class Load:
 
 def needs_of(demand: Demand, placement: Placement, sign: int = 1) -> Levels:
     """The placement's hosts, by how much it takes of each."""
+    if len(placement) == 1 and not demand.readings:
+        return {sign * placement[0].vms * demand.shapes[placement[0].group]: placement[0].hosts}
     needs: Levels = {}
     for group, hosts, vms, source in placement:
         needs = shifted(needs, hosts, sign * vms * demand.shapes[group])

@@ -12,7 +12,7 @@ from haizead.slots.chain import Slot, Stretch
 from haizead.slots.idle import IdleHosts
 from haizead.slots.load import Levels, Load, needs_of, raised
 
-STRETCH_LENGTH = 24  # slots, when it is new
+STRETCH_LENGTH = 16  # slots, when it is new
 
 
 class Timeline:
