@@ -84,6 +84,8 @@ def _pick(hosts: HostSet, count: int, preferences: Preferences) -> HostSet:
 
 def _tightest_first(site: Site, offers: list[Offer]) -> list[Offer]:
     """Hosts with special resources come last. Among the others, those with the least room come first."""
+    if len(site.classes) == 1:
+        return offers  # they come in that order
     return sorted(offers, key=lambda offer: (len(site.classes[offer.host_class].resources), offer.vms, not offer.used))
 
 

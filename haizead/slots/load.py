@@ -69,13 +69,14 @@ class Load:
         offers = []
         for number, kind in enumerate(site.classes):
             left = kind.hosts & ~self.full
+            fitting, capacity = site.vms_fitting, kind.capacity
             levels = [
-                (site.vms_fitting(kind.capacity - used, shape), -used, members)
+                (fitting(capacity - used, shape), -used, members)
                 for used, members in self.shared.items()
                 if members & left
             ]
             levels.sort()
-            levels.append((site.vms_fitting(kind.capacity, shape), 0, left))
+            levels.append((fitting(capacity, shape), 0, left))
             for vms, negated_use, members in levels:
                 if hosts := members & left:
                     left ^= hosts

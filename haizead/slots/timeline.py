@@ -218,11 +218,12 @@ class Timeline:
         return slot
 
     def _raise_levels(self, needs: Levels, first: Slot, stop: Slot) -> None:
-        stop.rises = raised(stop.rises or {}, {-amount: hosts for amount, hosts in needs.items()})
+        falls = {-amount: hosts for amount, hosts in needs.items()}
+        stop.rises = raised(stop.rises, falls) if stop.rises else falls
         if first is self.present:
             first.shared, first = raised(first.shared or {}, needs), first.next
         else:
-            first.rises = raised(first.rises or {}, needs)
+            first.rises = raised(first.rises, needs) if first.rises else needs
         while first is not stop:
             first.shared, first = None, first.next
 

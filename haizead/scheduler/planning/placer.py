@@ -44,14 +44,12 @@ class Placer:
             return True
         if table.unplaced and not demand.whole_hosts:
             self.place_the_unplaced()
-        shunned = avoid | table.closed(booking.start, booking.end) if table.outages else avoid
-        if (shunned or not demand.whole_hosts) and not table.load_at(booking.start).has_room(
-            self._site, demand, shunned
-        ):
-            return False
         if self._place_beside_others(booking, avoid):
             return True
         if not table.upcoming or not self._may_move_others(booking, repack):
+            return False
+        shunned = avoid | table.closed(booking.start, booking.end)
+        if shunned and not table.load_at(booking.start).has_room(self._site, demand, shunned):
             return False
         if self._crowded_slot(demand, booking.start, booking.end):
             return False
