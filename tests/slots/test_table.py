@@ -20,7 +20,7 @@ def book(table, start, end, hosts):
 
 
 def steps(table):
-    return [(slot.start, slot.full) for slot in table.slots(0, FOREVER)]
+    return [(slot.start, load.full) for slot, load in table.loads(0, FOREVER)]
 
 
 def test_adjacent_bookings_do_not_overlap(table):
@@ -65,12 +65,3 @@ def test_earliest_fit_skips_gaps_that_are_too_short(table):
 def test_overlapping_finds_bookings_that_straddle_the_period(table):
     long, _, inside = book(table, 5, 100, 0b0001), book(table, 10, 50, 0b0010), book(table, 55, 56, 0b0100)
     assert table.overlapping(50, 60) == [long, inside]
-
-
-def test_a_lazy_table_that_has_shrunk_still_knows_its_later_hosts(table, monkeypatch):
-    monkeypatch.setattr("haizead.slots.table.LAZY_FROM", 2)
-    first, _ = book(table, 0, 50, 0b0001), book(table, 0, 20, 0b0010)
-    table.advance(1)
-    table.remove(first)
-    table.advance(2)
-    assert steps(table) == [(2, 0b0010), (20, 0)]

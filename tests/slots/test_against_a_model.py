@@ -1,0 +1,94 @@
+"""The slot table beside a plain list of bookings, through seeded random changes."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+
+from haizead.model import hostset
+from haizead.model.booking import FOREVER, Booking, Share
+from haizead.model.resources import Group
+from haizead.slots.journal import Journal
+from haizead.slots.table import SlotTable
+from tests.support.lab import config_of, plain_hosts
+
+HOSTS, CORES, HORIZON = 24, 4, 120
+SHAPES = [(("cpu", 100 * cores), ("memory", mib)) for cores, mib in ((CORES, 1024), (1, 2048), (2, 512))]
+
+
+class Model:
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.shapes = SHAPES[: 1 + seed % 2 * 2]
+        self.site = config_of(plain_hosts(HOSTS, cpu=CORES, memory=4096)).site()
+        self.table = SlotTable(self.site, 0, Journal())
+        self.bookings, self.now = [], 0
+
+    def at(self, time):
+        return [each for each in self.bookings if each.start <= time < each.end]
+
+    def use_at(self, time):
+        use = Counter()
+        for each in self.at(time):
+            use.update(dict.fromkeys(hostset.positions(each.placement[0].hosts), each.demand.shapes[0]))
+        return use
+
+    def hosts_for(self, shape, start, end):
+        uses = [self.use_at(time) for time in {start, *(b.start for b in self.bookings if start < b.start < end)}]
+        capacity, covers = self.site.classes[0].capacity, self.site.packing.covers
+        return [host for host in range(HOSTS) if all(covers(capacity - use[host], shape) for use in uses)]
+
+    def change(self):
+        random, dice = self.random, self.random.random()
+        start = self.now + random.choice([0, random.randint(1, HORIZON)])
+        end = start + random.randint(1, HORIZON)
+        if dice < 0.6:
+            demand = self.site.demand((Group(random.randint(1, 3), random.choice(self.shapes)),))
+            if len(hosts := self.hosts_for(demand.shapes[0], start, end)) >= demand.vms:
+                placement = (Share(0, sum(1 << host for host in random.sample(hosts, demand.vms)), 1),)
+                self.bookings.append(Booking(1, start, end, demand, placement))
+                self.table.add(self.bookings[-1])
+        elif dice < 0.8 and self.bookings:
+            self.table.remove(self.bookings.pop(random.randrange(len(self.bookings))))
+        elif self.bookings and (booking := random.choice(self.bookings)).end > booking.start + 1:
+            self.table.shorten(booking, random.randint(booking.start + 1, booking.end))
+
+    def compare(self):
+        table, site, random = self.table, self.site, self.random
+        start = self.now + random.randint(0, HORIZON)
+        end = start + random.randint(1, 2 * HORIZON)
+        times = sorted({start, *(time for b in self.bookings for time in (b.start, b.end) if start < time < end)})
+        free = {time: site.capacity - sum(each.demand.total for each in self.at(time)) for time in times}
+        total = site.demand((Group(random.randint(1, HOSTS), random.choice(self.shapes)),)).total
+        short = [time for time in times if not site.packing.covers(free[time], total)]
+        assert table.totals_fit_until(total, start, end) == min(short, default=end)
+        assert set(hostset.positions(table.load(start, end).busy())) == {h for t in times for h in self.use_at(t)}
+        time = random.choice(times)
+        load = table.load_at(time)
+        levels = [(site.classes[0].capacity, load.full), *load.shared.items()]
+        assert {host: used for used, hosts in levels for host in hostset.positions(hosts)} == self.use_at(time)
+        if random.random() < 0.2:
+            assert [slot.free ^ site.guards for slot in table.slots(start, end)] == list(free.values())
+        idle, count = site.hosts & ~table.load_at(self.now).full, random.randint(1, 6)
+        found = table.first_idle(count)
+        assert found == (hostset.lowest(idle, count) if hostset.size(idle) >= count else 0)
+        assert hostset.edges(found) == hostset.edges(int(found))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_table_agrees_with_a_list_of_its_bookings(seed, monkeypatch):
+    monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
+    model = Model(seed)
+    for step in range(250):
+        if step % 10 == 9:
+            model.now += model.random.randint(1, 15)
+            model.table.advance(model.now)
+        if step % 7 == 6:
+            before = list(model.bookings)
+            with model.table.journal.trial():
+                model.change()
+                model.compare()
+            model.bookings = before
+        model.change()
+        model.compare()
+    assert len({slot.stretch for slot in model.table.slots(model.now, FOREVER)}) > 1
