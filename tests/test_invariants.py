@@ -15,6 +15,11 @@ def test_invariants_hold(seed, faulty):
     assert Chaos(seed, faulty).run()
 
 
+@pytest.mark.parametrize(("seed", "faulty"), [(241, True), (255, False), (333, True), (626, True)])
+def test_invariants_hold_through_rare_changes(seed, faulty):
+    assert Chaos(seed, faulty).run()
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_the_same_input_gives_the_same_schedule(seed):
     assert Chaos(seed, faulty=True).run() == Chaos(seed, faulty=True).run()
@@ -22,6 +27,6 @@ def test_the_same_input_gives_the_same_schedule(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_table_in_short_stretches_gives_the_same_schedule(seed, monkeypatch):
-    eager = Chaos(seed, faulty=seed % 2).run()
+    whole = Chaos(seed, faulty=seed % 2).run()
     monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
-    assert Chaos(seed, faulty=seed % 2).run() == eager
+    assert Chaos(seed, faulty=seed % 2).run() == whole

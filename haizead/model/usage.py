@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from haizead.model import hostset
 from haizead.model.lease import Lease
 from haizead.model.resources import totals_of
 from haizead.model.site import Site
@@ -35,13 +36,16 @@ class Totals(NamedTuple):
 
 
 def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
-    periods = [(run.started, now if run.ended is None else run.ended) for run in lease.runs if run.started is not None]
-    if not periods:
-        return []
-    held = totals_of(lease.request.groups)
-    amounts = lease.demand.vms, held["cpu"], held["memory"], site.dominant_share(lease.demand.total)
-    uses = [Use(lease.id, lease.request.project, start, end, *amounts, 0) for start, end in periods]
-    if lease.state == "done" and lease.price:
+    uses = []
+    for run in lease.runs:
+        if run.started is not None:
+            # It may have been resized since, while it was back in the queue.
+            vms, now_vms = sum(each.vms * hostset.size(each.hosts) for each in run.booking.placement), lease.demand.vms
+            held, end = totals_of(lease.request.groups), now if run.ended is None else run.ended
+            cpu, memory = (held[name] * vms // now_vms for name in ("cpu", "memory"))
+            share = site.dominant_share(lease.demand.total) * (vms / now_vms)
+            uses.append(Use(lease.id, lease.request.project, run.started, end, vms, cpu, memory, share, 0))
+    if uses and lease.state == "done" and lease.price:
         uses[-1] = uses[-1]._replace(charge=lease.price)
     return uses
 

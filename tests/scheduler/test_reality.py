@@ -1,5 +1,8 @@
 """Slow and failing hosts, outages, and a site that changes under its leases."""
 
+import pytest
+
+from haizead.scheduler.admitting.amender import ChangeRefusedError
 from tests.support.lab import Lab, plain_hosts, simulate, spans, timeline
 
 
@@ -118,3 +121,14 @@ def test_running_leases_on_a_removed_host_fail_or_start_again():
     lab.run_until(200)
     assert timeline(lab.view(1)) == [("vm", 0, 10, "node1"), ("vm", 10, 110, "node3")]
     assert lab.view(2)["state"] == "failed"
+
+
+def test_a_promise_that_is_still_booting_cannot_be_shortened_into_the_past():
+    lab = Lab()
+    lab.holding = {"start"}
+    lab.submit(duration=100, start="now")
+    lab.run_until(50)
+    before, lease = lab.view(1), lab.leases[1]
+    with pytest.raises(ChangeRefusedError, match="have not started"):
+        lab.manager.amend(lease, lease.request._replace(duration=20))
+    assert lab.view(1) == before

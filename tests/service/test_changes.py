@@ -126,3 +126,14 @@ def test_a_change_that_ends_a_lease_may_be_repeated(bench):
     bench.call("lease.create", duration=100, **NOW)
     bench.wait(10)
     assert [bench.call("lease.update", id=1, duration=5)["state"] for _ in range(2)] == ["done"] * 2
+
+
+def test_use_before_a_resize_is_counted_at_the_old_size(bench_of):
+    bench = bench_of(suspension="none")
+    bench.call("lease.create", vms=2, duration=100)
+    bench.call("lease.create", vms=2, duration=50, start=iso_time(30), project="other")
+    bench.wait(40)
+    assert bench.call("lease.update", id=1, vms=1)["state"] == "queued"
+    bench.wait(200)
+    hours = {each["project"]: each["vm_hours"] for each in bench.call("site.usage")["projects"]}
+    assert round(3600 * hours["default"]) == 2 * 30 + 100

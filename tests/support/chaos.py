@@ -9,6 +9,7 @@ from haizead.manager import Manager
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.outage import Outage
+from haizead.model.request import InvalidRequestError
 from haizead.model.states import FINAL
 from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
 from haizead.simulation.loop import exit_time
@@ -200,7 +201,10 @@ class Chaos:
         try:
             self.manager.amend(lease, wanted)
         except ChangeRefusedError as error:
-            longest = error.longest
+            longest = error.longest if error.longest != lease.request.duration else None
+        except InvalidRequestError:
+            assert wanted.deadline < self.manager.now
+            longest = None
         else:
             longest = None
         if lease.request is not wanted:

@@ -17,7 +17,8 @@ def use_of(lease, run):
     groups = zip(lease["groups"], run["group_hosts"], strict=True) if "groups" in lease else [(lease, run["hosts"])]
     use = Counter()
     for group, hosts in groups:
-        assert vms_on(hosts).total() == group["vms"], f"lease {lease['id']} is not placed whole"
+        may_be_resized_since = run.get("lost")
+        assert vms_on(hosts).total() == group["vms"] or may_be_resized_since, f"lease {lease['id']} is not placed whole"
         for host, vms in vms_on(hosts).items():
             use.update({(host, name): vms * round(100 * amount) for name, amount in group["resources"].items()})
             use[host, "vms"] += 100 * vms

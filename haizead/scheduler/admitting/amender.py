@@ -8,6 +8,7 @@ from functools import partial
 from haizead.model.booking import hosts_of
 from haizead.model.lease import Lease, Run, Step
 from haizead.model.request import Request
+from haizead.model.states import MOVES
 from haizead.scheduler.admitting.admission import Admission
 from haizead.scheduler.admitting.till import is_too_dear, quote_for
 from haizead.scheduler.planning import reasons
@@ -53,6 +54,10 @@ class Amender:
         if reason := _why_fixed(lease, wanted):
             raise ChangeRefusedError(reason)
         if self._has_had_enough(lease, wanted):
+            if "done" not in MOVES[lease.state]:
+                raise ChangeRefusedError(
+                    "Its VMs have not started yet, and it would be over by now; cancel it instead."
+                )
             lease.request, lease.original = wanted, lease.original or old
             self._exits.end(lease, "done", "It was shortened to less than the time that it had used.")
             return
