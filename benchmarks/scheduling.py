@@ -10,7 +10,8 @@ from random import Random
 from statistics import median, quantiles
 
 from benchmarks.timing import Figure, compared
-from haizead.formats.config import Config, load_config
+from haizead.formats.config import Config
+from haizead.formats.config_files import load_config
 from haizead.manager import Manager
 from haizead.model.request import Request
 from haizead.model.resources import DEFAULT_VM, Group

@@ -15,6 +15,12 @@ from xml.parsers.expat import ExpatError
 from haizea import _wire
 from haizea._errors import Fault, FaultCode, Unreachable
 
+LONGEST_REFUSAL = 500  # bytes that are quoted
+
+
+class _RefusedError(Exception):
+    """A reply in plain text."""
+
 
 class Transport:
     def __init__(self, server: str, token: str | None, timeout: float, ca_file: str | None) -> None:
@@ -45,6 +51,8 @@ class Transport:
             return xmlrpc.client.loads(self._post(body, self._timeout + patience))[0][0]
         except xmlrpc.client.Fault as fault:
             raise Fault(fault.faultCode, fault.faultString) from None
+        except _RefusedError as refusal:
+            raise Unreachable(f"the server at {where} answered {refusal}") from None
         except TimeoutError:
             raise Unreachable(f"the daemon at {where} did not answer within {self._timeout:g} s") from None
         except ssl.SSLCertVerificationError as error:
@@ -64,7 +72,10 @@ class Transport:
                 connection.sock.settimeout(timeout)
                 connection.sock.connect(self._socket_path)
             connection.request("POST", self._url.path or "/RPC2", body, self._headers)
-            return connection.getresponse().read()
+            reply = connection.getresponse()
+            if reply.status != http.client.OK and reply.headers.get_content_type() == "text/plain":
+                raise _RefusedError(f"{reply.status}: {reply.read(LONGEST_REFUSAL).decode(errors='replace').strip()}")
+            return reply.read()
 
     def _connection(self, timeout: float) -> http.client.HTTPConnection:
         if self._url.scheme == "http":

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from contextlib import ExitStack
+from pathlib import Path
 
 from haizead.cli.places import config_and_state
 from haizead.formats.errors import InputError
@@ -15,6 +16,8 @@ def run(args: Namespace) -> int:
     if args.file.is_dir() or args.file.resolve().parent == state.resolve():
         raise InputError(f"{args.file}: name a file outside the state directory")
     if not args.restore:
+        if args.file.exists() and not _may_be_replaced(args.file):
+            raise InputError(f"{args.file}: is there already, and is not a backup; name another file")
         access.copy_database(database, args.file, is_live=True)
         print(f"{state} is backed up in {args.file}.")
         return 0
@@ -29,3 +32,7 @@ def run(args: Namespace) -> int:
             os.chown(path, state.stat().st_uid, state.stat().st_gid, follow_symlinks=False)
     print(f"{state} is restored from {args.file}.")
     return 0
+
+
+def _may_be_replaced(path: Path) -> bool:
+    return path.is_file() and (not path.stat().st_size or access.is_ours(path))

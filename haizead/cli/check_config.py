@@ -5,7 +5,7 @@ from shutil import which
 
 from haizead.cli.places import default_config
 from haizead.enactment.catalogue import inspect_image
-from haizead.formats.config import load_config
+from haizead.formats.config_files import load_config
 from haizead.model import hostset
 from haizead.service.daemon import certificate_of
 from haizead.service.web import listeners
@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
         config.site()
     print(f"ok       {path or 'the built-in configuration'} is valid")
     for warning in config.warnings:
-        print(f"ok       {warning}")
+        print(f"ok       note: {warning}")
     findings: list[tuple[str, str, bool]] = []
     for image_id, image_path in config.catalogue().items():
         try:

@@ -1,26 +1,24 @@
 """`haizead convert`."""
 
-import sys
 from argparse import Namespace
 from pathlib import Path
 
 import yaml
 
 from haizead.cli.output import output, warn
-from haizead.cli.workloads import config_for, workload_for
-from haizead.formats.config import is_ini, load_config
+from haizead.cli.workloads import config_for, workload_for, write_as
+from haizead.formats.config_files import is_ini, load_config
 from haizead.formats.errors import InputError
 from haizead.formats.original.ini import translate_ini
 from haizead.formats.results import Results, write_results_as_batsim, write_results_as_swf
 from haizead.formats.workloads.options import KEYS
 from haizead.formats.workloads.reading import format_by_name
-from haizead.formats.workloads.workload import Workload
-from haizead.formats.workloads.writing import WRITABLE, write_workload
 
 
 def run(args: Namespace) -> int:
     inputs: list[Path] = args.workloads
     kind = args.to or (args.out and format_by_name(args.out))
+    has_options = args.set or any(getattr(args, key, None) for key in KEYS)
     if len(inputs) > 1 and not args.out and not inputs[-1].exists():
         raise InputError(f"{inputs[-1]}: there is no such file; name the one to write with --out")
     if args.out and args.out.resolve() in [path.resolve() for path in [*inputs, *filter(None, [args.config])]]:
@@ -28,13 +26,15 @@ def run(args: Namespace) -> int:
     if len(inputs) == 1 and is_ini(inputs[0]):
         args.config, inputs = inputs[0], []
     if not inputs and not kind and args.config and is_ini(args.config):
-        if args.set or any(getattr(args, key, None) for key in KEYS):
+        if has_options:
             raise InputError("a configuration is converted as it is, without --set or the options of workloads")
         _convert_configuration(args.config, args.out)
     elif len(inputs) == 1 and inputs[0].is_dir():
         if kind not in ("swf", "csv"):
             raise InputError("results are written as swf or csv; say which with --to, or by the name in --out")
         results = Results(inputs[0])
+        if has_options:
+            warn(["results are converted whole, so --set and the options of workloads have no effect"])
         with output(args.out) as file:
             (write_results_as_swf if kind == "swf" else write_results_as_batsim)(results, file)
     else:
@@ -49,20 +49,3 @@ def _convert_configuration(path: Path, out: Path | None) -> None:
     warn(load_config(path).warnings)
     with output(out) as file:
         yaml.safe_dump(translate_ini(path).tree, file, sort_keys=False)
-
-
-def write_as(workload: Workload, kind: str | None, out: Path | None) -> None:
-    if (kind := kind or (format_by_name(out) if out else "jsonl")) not in WRITABLE:
-        raise InputError(
-            f"workloads are written as {', '.join(WRITABLE)}; say which with --to, or by the name in --out"
-        )
-    if out and {".tsv", ".psv"} & set(out.suffixes):
-        raise InputError(f"{out}: a table is written with commas, so name it .csv")
-    with output(out) as file:
-        lost = write_workload(workload, kind, file)
-    warn(
-        f"{kind} cannot hold the field {name}, which {count:,} of the leases have"
-        for name, count in sorted(lost.items())
-    )
-    skipped = "".join(f"; {count:,} skipped ({why})" for why, count in workload.skipped.items())
-    print(f"Leases written: {len(workload.arrivals):,}{skipped}.", file=sys.stderr)

@@ -2,8 +2,7 @@
 
 from argparse import Namespace
 
-from haizead.cli.convert import write_as
-from haizead.cli.workloads import config_for, given_flags, workload_for
+from haizead.cli.workloads import config_for, given_flags, workload_for, write_as
 from haizead.formats.errors import InputError
 from haizead.formats.workloads.options import RECIPE
 from haizead.formats.workloads.workload import Workload

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from haizead.cli.main import guarded, main
 from haizead.cli.places import config_and_state
-from haizead.formats.config import is_ini
+from haizead.formats.config_files import is_ini
 from haizead.formats.errors import InputError
 from haizead.formats.original.ini import Launch, translate_ini
 from haizead.store import access

@@ -1,6 +1,7 @@
 """Where commands write."""
 
 import gzip
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,12 +22,13 @@ def output(path: Path | None) -> Iterator[TextIO]:
         return
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     is_special = path.exists() and not path.is_file()
-    draft = path if is_special else path.with_name(f".{path.name}.partial")
+    target = path if is_special else path.resolve()  # a link stays one
+    draft = path if is_special else target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         with opener(draft, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
             yield file
         if not is_special:
-            draft.replace(path)
+            draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:

@@ -5,7 +5,8 @@ from argparse import Namespace
 from os.path import expanduser
 from pathlib import Path
 
-from haizead.formats.config import Config, load_config
+from haizead.formats.config import Config
+from haizead.formats.config_files import load_config
 
 SYSTEM_CONFIG = Path("/etc/haizea/haizea.yaml")
 SYSTEM_STATE = Path("/var/lib/haizea")

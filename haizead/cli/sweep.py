@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from haizead.cli.output import output, warn
 from haizead.formats import values
-from haizead.formats.config import is_ini
+from haizead.formats.config_files import is_ini
 from haizead.formats.errors import InputError
 from haizead.formats.grid import Trial, read_grid
 from haizead.formats.original.multi import read_multi

@@ -5,7 +5,7 @@ import time
 from argparse import Namespace
 from contextlib import ExitStack
 
-from haizea._cli.output import print_table
+from haizea._terminal import print_table
 from haizead.cli.places import config_and_state
 from haizead.formats import values
 from haizead.formats.errors import InputError

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from haizea._cli.output import print_table
-from haizea._cli.times import show_time
+from haizea._terminal import print_table
+from haizea._times import show_time
 from haizead.cli.simulate import simulate
 from haizead.cli.workloads import config_for, workload_for
 from haizead.formats.errors import InputError

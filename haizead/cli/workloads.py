@@ -1,16 +1,18 @@
-"""The workloads that a command is given."""
+"""The workloads that a command is given, and those that it writes."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from haizead.cli.output import warn
-from haizead.formats.config import Config, load_config
+from haizead.cli.output import output, warn
+from haizead.formats.config import Config
+from haizead.formats.config_files import load_config
 from haizead.formats.errors import InputError
 from haizead.formats.validation import Check, validate
 from haizead.formats.workloads.options import KEYS
-from haizead.formats.workloads.reading import read_workloads
+from haizead.formats.workloads.reading import format_by_name, read_workloads
 from haizead.formats.workloads.workload import Workload
 
 
@@ -35,3 +37,22 @@ def workload_for(paths: Sequence[Path], config: Config) -> Workload:
     workload = read_workloads(paths, config.workload_options())
     warn(workload.warnings)
     return workload
+
+
+def write_as(workload: Workload, kind: str | None, out: Path | None) -> None:
+    from haizead.formats.workloads.writing import CANNOT_HOLD, write_workload
+
+    if (kind := kind or (format_by_name(out) if out else "jsonl")) not in CANNOT_HOLD:
+        raise InputError(
+            f"workloads are written as {', '.join(CANNOT_HOLD)}; say which with --to, or by the name in --out"
+        )
+    if out and {".tsv", ".psv"} & set(out.suffixes):
+        raise InputError(f"{out}: a table is written with commas, so name it .csv")
+    with output(out) as file:
+        lost = write_workload(workload, kind, file)
+    warn(
+        f"{kind} cannot hold the field {name}, which {count:,} of the leases have"
+        for name, count in sorted(lost.items())
+    )
+    skipped = "".join(f"; {count:,} skipped ({why})" for why, count in workload.skipped.items())
+    print(f"Leases written: {len(workload.arrivals):,}{skipped}.", file=sys.stderr)

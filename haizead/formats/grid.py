@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from haizea import _yaml
 from haizead.formats import values
-from haizead.formats.config import load_config
+from haizead.formats.config_files import load_config
 from haizead.formats.errors import InputError
 from haizead.formats.validation import Check, list_of, quoted, record, validate
 

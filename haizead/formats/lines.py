@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from haizead.formats.errors import InputError
+from haizead.formats.errors import InputError, in_one_line
 
 MAX_LINE_LENGTH = 65536
 MAX_CHARACTERS = 4 * 2**30
@@ -46,4 +46,4 @@ def at_line(path: Path, number: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}, line {number}: {'; '.join(str(error).splitlines())}") from None
+        raise InputError(f"{path}, line {number}: {in_one_line(error)}") from None

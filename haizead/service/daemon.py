@@ -12,7 +12,7 @@ from twisted.python.threadpool import ThreadPool
 
 from haizea import Fault
 from haizead.formats.config import Config
-from haizead.formats.errors import InputError
+from haizead.formats.errors import InputError, in_one_line
 from haizead.service.api.access import Gate
 from haizead.service.api.calendar import CalendarApi
 from haizead.service.api.changing import ChangeApi
@@ -91,7 +91,7 @@ class Daemon:
         try:
             await self._reload(load)
         except (InputError, OSError, Fault) as error:
-            trouble = "; ".join(str(error).splitlines())
+            trouble = in_one_line(error)
             log.error("The configuration stays as it was: %s", trouble)
             return trouble
         log.info("The configuration is reloaded")
@@ -168,7 +168,7 @@ def _hold_overbooking(config: Config, database: Database) -> None:
 def dispatcher_for(engine: Engine, images: Images, gate: Gate) -> Dispatcher:
     views = LiveViews(engine)
     methods = CreateApi(engine, views, images, gate).methods | ChangeApi(engine, views, gate).methods
-    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images).methods | EventApi(engine, gate).methods
+    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, gate).methods | EventApi(engine, gate).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine.pause).methods
     return Dispatcher(methods, gate, engine.pause)

@@ -15,13 +15,12 @@ from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
-from haizead.model.usage import Totals, uses_of, within
 from haizead.service.chronicle import Chronicle
 from haizead.service.clock import Clock, OffReactor, Timer, after
 from haizead.service.committer import Batch, Committer
 from haizead.service.driver import Driver
 from haizead.service.news import News
-from haizead.store.database import Database, Selection
+from haizead.store.database import Database
 from haizead.store.events import Event
 
 LEASES_PER_TURN = 100  # of the queue, before the reactor gets to answer calls
@@ -52,20 +51,20 @@ class Engine:
         self.transitions: Counter[str] = Counter()
         self.failed_actions: Counter[str] = Counter()
         self._failed_at = -ERROR_SHOWN_FOR_S
-        self._committer = Committer(self._write, self._saved, self._save_failed)
+        self.committer = Committer(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
         self._timer_set_for: int | None = None
         self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
         self._under_way: set[Action] = set()
         self._stopped = self._clock_is_behind = False
         # While the store fails, plans that it already holds still run, and no new ones are made.
-        self._store_is_down = False
+        self.store_is_down = False
         self.database = database
         self.manager = database.restore(settings, self.chronicle.begin)
 
     @property
     def trouble(self) -> str:
-        if self._store_is_down:
+        if self.store_is_down:
             return "the store cannot be written to"
         if self.clock.seconds() < self.manager.now - CLOCK_TOLERANCE_S:
             return "the clock has gone back, and leases stand still"
@@ -82,7 +81,7 @@ class Engine:
         self._set_timer(None)
         self.news.tell(is_news=False)
         with suppress(Fault):
-            await self._committer.saved()
+            await self.committer.saved()
 
     def catch_up(self) -> None:
         """Brings the manager to the present. Follow it, and any change made to the manager, with `settle`."""
@@ -99,7 +98,7 @@ class Engine:
 
     def announce(self, kind: str, **details: object) -> None:
         """Logs an event that is not a lease's, and settles."""
-        self._committer.add([], [Event(self.manager.now, kind, details)], [])
+        self.committer.add([], [Event(self.manager.now, kind, details)], [])
         self.settle()
 
     def replace_manager(self, manager: Manager, update_driver: Callable[[], None]) -> None:
@@ -112,7 +111,7 @@ class Engine:
         """Lets the queue move, sends the changes on their way to disk, and sets the timer."""
         manager = self.manager
         try:
-            if not self._store_is_down:
+            if not self.store_is_down:
                 manager.serve_queue(LEASES_PER_TURN)
         finally:
             for complaint in manager.take_complaints():
@@ -122,29 +121,29 @@ class Engine:
             self.chronicle.touch_those_due(manager)
             changed = manager.take_changes()
             events = self.chronicle.events(changed, manager.now)
-            self._committer.add(changed, events, [] if self._store_is_down else actions)
-            self._set_timer(manager.now + 1 if self._store_is_down else self._next_wakeup())
-            if self._store_is_down:
+            self.committer.add(changed, events, [] if self.store_is_down else actions)
+            self._set_timer(manager.now + 1 if self.store_is_down else self._next_wakeup())
+            if self.store_is_down:
                 self._dispatch(actions)
             else:
-                self._committer.commit()
+                self.committer.commit()
 
     async def saved(self) -> None:
         """Waits until all that has been settled is on disk. While the store is down, that is only plans that ran."""
-        if not self._store_is_down:
-            await self._committer.saved()
+        if not self.store_is_down:
+            await self.committer.saved()
 
     async def on_record(self) -> bool:
         with suppress(Fault):
             await self.saved()
-            return not self._store_is_down and not self._stopped
+            return not self.store_is_down and not self._stopped
         return False
 
     async def writable(self) -> None:
         """Raises fault 503 if the store is still down."""
-        while self._store_is_down:
-            self._committer.commit(even_if_empty=True)
-            await self._committer.saved()
+        while self.store_is_down:
+            self.committer.commit(even_if_empty=True)
+            await self.committer.saved()
 
     async def pause(self) -> None:
         """Gives the reactor a turn in the middle of long work."""
@@ -152,31 +151,7 @@ class Engine:
 
     def lease(self, lease_id: int) -> Lease | None:
         live = self.manager.leases.get(lease_id)
-        return live or self._committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
-
-    def page(self, wanted: Selection, after: int, limit: int) -> list[Lease]:
-        """While the store is down, the leases that have moved on since are shown as they are now."""
-        unsaved = self._committer.unsaved_leases() if self._store_is_down else {}
-        stored = self.database.page(wanted, after, limit + len(unsaved))
-        leases = [lease for lease in stored if lease.id not in unsaved] + [
-            lease for lease in unsaved.values() if lease.id > after and wanted.has(lease)
-        ]
-        return sorted(leases, key=lambda lease: lease.id)[:limit]
-
-    def settled_since(self, time: int, limit: int) -> list[Lease]:
-        return [*self.database.settled_since(time, limit), *self._committer.unsaved_leases().values()]
-
-    async def usage(self, start: int, end: int) -> list[tuple[str, Totals]]:
-        """Leases may settle while the store is read, so those counted from memory are left out there."""
-        manager = self.manager
-        live = manager.leases | self._committer.unsaved_leases()
-        uses = [use for lease in live.values() for use in uses_of(lease, manager.site, manager.now)]
-        stored = await self.in_background(partial(self.database.usage, start, end, {use.lease for use in uses}))
-        return stored + [(use.project, within(use, start, end)) for use in uses]
-
-    def lease_for(self, user: str, request_id: str) -> Lease | None:
-        lease_id = self._committer.unsaved_id_for((user, request_id)) or self.database.lease_id_for(user, request_id)
-        return self.lease(lease_id) if lease_id else None
+        return live or self.committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
 
     def tell(self, event: Callable[[], None] = lambda: None) -> None:
         if self._stopped:
@@ -200,8 +175,8 @@ class Engine:
     def _on_timer(self) -> None:
         self._timer = self._timer_set_for = None
         self.tell()
-        if self._store_is_down:
-            self._committer.commit(even_if_empty=True)
+        if self.store_is_down:
+            self.committer.commit(even_if_empty=True)
 
     def _set_timer(self, time: int | None) -> None:
         if self._stopped:
@@ -226,19 +201,19 @@ class Engine:
         for event in batch.events:
             self._log(event)
         self._dispatch(batch.actions)
-        if self._store_is_down:
+        if self.store_is_down:
             log.info("The store works again")
-            self._store_is_down = False
+            self.store_is_down = False
             self._set_timer(self.manager.now)
         if batch.events:
             self.news.tell()
 
     def _save_failed(self, leases: list[Lease], events: list[Event], failure: Failure) -> None:
-        if self._store_is_down:
-            self._committer.add(leases, events, [])
+        if self.store_is_down:
+            self.committer.add(leases, events, [])
             return
         log.error("Cannot store changes, so refusing them until that works again: %s", failure.value)
-        self._store_is_down = True
+        self.store_is_down = True
         self._decided = {action: self._decided[action] for action in self._under_way}
         health = self.manager.health()
         self.manager = self.database.restore(self.settings, self.chronicle.begin)

@@ -85,7 +85,7 @@ class Hook:
         if not timer.active():
             return f"it was killed after {self._timeout} s"
         timer.cancel()
-        return "" if status == 0 else f"it ended with status {status}"
+        return "" if status == 0 else "a signal ended it" if status is None else f"it ended with status {status}"
 
     async def _leave_bookmark(self) -> None:
         with suppress(OSError):  # the engine tells of a failing disk

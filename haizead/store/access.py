@@ -71,6 +71,12 @@ def holder_of_lock(folder: Path) -> int | None:
     return None
 
 
+def is_ours(path: Path) -> bool:
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as peek:
+        return bool(peek.execute("PRAGMA application_id").fetchone()[0] == schema.APPLICATION_ID)
+    return False
+
+
 def copy_database(source: Path, target: Path, is_live: bool = False) -> None:
     """As it was at one moment, even if a daemon is writing to it. `target` appears whole or not at all."""
     if not source.is_file():

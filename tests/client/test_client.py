@@ -168,3 +168,9 @@ def test_changes_series_and_events_at_the_command_line(haizea):
     assert "left: 2" in haizea("cancel", 2, "--series")
     assert "lease 3: changed duration to 10m" in haizea("events", "--lease", 3)
     assert json.loads(haizea("events", "--after", 1, "--json").splitlines()[0])["id"] == 2
+
+
+def test_a_refusal_in_plain_text_is_quoted(daemon_process):
+    daemon_process.start()
+    with pytest.raises(Unreachable, match="answered 40"):
+        Client(f"{daemon_process.url}/calendar").hosts()

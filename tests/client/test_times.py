@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from haizea._cli.times import parse_time, show_time
 from haizea._durations import format_duration, parse_duration
+from haizea._times import parse_time, show_time
 
 PARIS = "CET-1CEST,M3.5.0,M10.5.0/3"
 FRIDAY_NOON = datetime.fromisoformat("2027-03-26T12:00+01:00").timestamp()
@@ -79,7 +79,7 @@ def test_doubtful_durations_are_refused(typed, message):
 
 def test_an_unknown_zone_is_not_taken_for_utc(local_zone):
     local_zone("Europe/Pariss")
-    with pytest.raises(ValueError, match="TZ=Europe/Pariss"):
+    with pytest.raises(ValueError, match="zone Europe/Pariss, from TZ"):
         parse_time("2040-01-05 09:00", 0)
 
 
@@ -87,3 +87,17 @@ def test_an_unknown_zone_is_not_taken_for_utc(local_zone):
 def test_a_month_may_be_named(local_zone, text):
     local_zone("UTC")
     assert parse_time(text, 0) == "2040-01-05T09:00:00+00:00"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("friday 18:00", "2027-04-02 18:00:00 CEST"),
+        ("17:00", "2027-03-29 17:00:00 CEST"),
+        ("tomorrow 9am", "2027-03-27 09:00:00 CET"),
+        ("+2h", "2027-03-26 14:00:00 CET"),
+    ],
+)
+def test_a_weekday_or_a_time_of_day_at_the_end_of_a_period_follows_its_start(typed, meant):
+    monday_noon = FRIDAY_NOON + 3 * 86400
+    assert show_time(parse_time(typed, FRIDAY_NOON, after=monday_noon)) == meant

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from haizead.formats.config import load_config
+from haizead.formats.config_files import load_config
 from haizead.formats.errors import InputError
 from tests.support.processes import ROOT
 

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from haizead.formats.config import load_config
+from haizead.formats.config_files import load_config
 from haizead.formats.errors import InputError
 from haizead.formats.workloads.reading import read_workloads
 from tests.support.lab import ask

@@ -189,3 +189,13 @@ def test_no_row_is_taken_for_a_header_and_no_step_for_a_job(read):
     rows = [f"{name}|2027-01-01T00:00:00|01:00|2|project|job\n" for name in ("1.0", "1", "2.ba+", "2")]
     columns = ["JobID", "Submit", "Elapsed", "NNodes", "Account", "JobName"]
     assert facts(read("".join(rows), "w.sacct", columns=columns), "name") == [("1",), ("2",)]
+
+
+def test_a_workload_is_written_through_a_link_and_says_what_swf_loses(tmp_path, capsys):
+    (tmp_path / "w.jsonl").write_text('{"duration": 60, "name": "render", "project": "physics"}\n')
+    (tmp_path / "link.swf").symlink_to("real.swf")
+    assert main(["convert", str(tmp_path / "w.jsonl"), "--out", str(tmp_path / "link.swf")]) == 0
+    assert "Version" in (tmp_path / "real.swf").read_text()
+    warnings = capsys.readouterr().err
+    assert "field name" in warnings
+    assert "field project" in warnings

@@ -4,7 +4,7 @@ import socket
 import xmlrpc.client
 
 from haizea import Client
-from haizea._cli.times import parse_time, show_time
+from haizea._times import parse_time, show_time
 from haizead.formats.values import instant, iso_time
 from haizead.service.clock import after
 from tests.support.lab import states

@@ -192,3 +192,10 @@ def test_user_data_is_limited_over_a_series_and_forgotten_once_a_lease_is_over(b
     assert bench.call("lease.create", **request, repeat={"rule": "FREQ=DAILY;COUNT=50", "zone": "UTC"}) == 429
     bench.call("lease.cancel", id=bench.call("lease.create", **request)["id"])
     assert (bench.database.lease(1).request.user_data, bench.call("lease.create", **request)["id"]) == (None, 1)
+
+
+@ensureDeferred
+async def test_availability_knows_the_limit_of_size(serve):
+    site = serve(limits={"vms": 1})
+    assert "limits.vms" in (await site.call("site.availability", vms=2, duration=60))["reason"]
+    assert "earliest_start" in await site.call("site.availability", vms=1, duration=60)

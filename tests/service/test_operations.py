@@ -213,3 +213,13 @@ def test_the_guides_configurations_are_valid(tmp_path):
         (tmp_path / "etc/haizea.yaml").write_text(block + "users: {alice: {}}" * ("users" not in block))
         result = run("haizead", "check-config", "--config", tmp_path / "etc/haizea.yaml")
         assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_backup_replaces_only_a_backup(daemon_process, tmp_path):
+    daemon_process.start()
+    notes, copy = tmp_path / "notes", tmp_path / "copy"
+    notes.write_text("mine")
+    copy.touch()
+    assert "is not a backup" in run("haizead", "backup", notes, "--state", daemon_process.state).stderr
+    assert notes.read_text() == "mine"
+    assert [run("haizead", "backup", copy, "--state", daemon_process.state).returncode for _ in range(2)] == [0, 0]

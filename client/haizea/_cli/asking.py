@@ -1,30 +1,22 @@
 """`haizea request` and `haizea availability`."""
 
 import sys
-import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from contextlib import suppress
-from os.path import expanduser
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from haizea._cli.flags import moment, read_text, span
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.repeating import add_repeat_arguments, take_repeat
-from haizea._cli.times import parse_time, show_time
 from haizea._client import Client, new_request_id
-from haizea._durations import parse_duration
 from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
+from haizea._times import show_time
 from haizea._types import Lease
-
-LONGEST_FILE = 2**17  # twice what the daemon takes, so that it refuses a longer one
 
 _TIMES = ("start", "deadline")
 
-T = TypeVar("T")
 
-
-def add_size_arguments(parser: ArgumentParser) -> None:
+def _add_size_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-n", "--vms", metavar="N", help="how many VMs (default: 1)")
     parser.add_argument("-d", "--duration", help="such as 90m, 1h30m, 2d or 01:30:00")
     parser.add_argument("--cpu", metavar="CORES", help="for each VM, such as 2 or 0.5 (default: 1)")
@@ -41,7 +33,7 @@ def add_size_arguments(parser: ArgumentParser) -> None:
 def add_request_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", help="a YAML file with the request's fields, which flags override")
     parser.add_argument("-f", "--file", dest="named_file", metavar="FILE", help="the same")
-    add_size_arguments(parser)
+    _add_size_arguments(parser)
     parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
     parser.add_argument("--deadline", metavar="TIME", help="finish by then; --start is then the earliest start")
     add_repeat_arguments(parser)
@@ -58,18 +50,18 @@ def add_request_arguments(parser: ArgumentParser) -> None:
 
 
 def add_availability_arguments(parser: ArgumentParser) -> None:
-    add_size_arguments(parser)
+    _add_size_arguments(parser)
     parser.add_argument("--after", metavar="TIME", help="look no earlier than this")
 
 
 def request(client: Client, args: Namespace) -> int:
     path = args.file or args.named_file
+    if args.named_file not in (None, path):
+        raise ValueError(f"a request is in one file, not in both {path} and {args.named_file}")
     from_file = _read_request(path) if path else {}
     take_repeat(from_file, args)
-    for name in _TIMES:
-        if isinstance(from_file.get(name), str):
-            from_file[name] = moment(f"{path}: {name}", from_file[name])
-    fields = _with_flags(dict(from_file), args)
+    times = _read_times(from_file, path, args)
+    fields = _with_flags(dict(from_file), args) | times
     for name in ("name", "preemptible", "bid", "request_id"):
         if getattr(args, name) is not None:
             fields[name] = getattr(args, name)
@@ -78,9 +70,6 @@ def request(client: Client, args: Namespace) -> int:
             fields[name] = read_text(flag, getattr(args, name))
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
-    for name in _TIMES:
-        if getattr(args, name) is not None:
-            fields[name] = moment(f"--{name}", getattr(args, name))
     source = path and (path if fields == from_file else f"{path} with the flags")
     fields.setdefault("request_id", new_request_id())
     if args.dry_run:
@@ -91,6 +80,18 @@ def request(client: Client, args: Namespace) -> int:
             lease = client.get(lease["id"])
     _print_outcome(lease, args.json)
     return int(lease["state"] in ("rejected", "failed"))
+
+
+def _read_times(from_file: dict[str, Any], path: str | None, args: Namespace) -> dict[str, str]:
+    """Spells out those in the file, and returns them with those of the flags laid over them."""
+    times: dict[str, str] = {}
+    for name in _TIMES:
+        start = times.get("start")
+        if isinstance(from_file.get(name), str):
+            times[name] = from_file[name] = moment(f"{path}: {name}", from_file[name], after=start)
+        if getattr(args, name) is not None:
+            times[name] = moment(f"--{name}", getattr(args, name), after=start)
+    return times
 
 
 def _print_outcome(lease: Lease, as_json: bool) -> None:
@@ -175,28 +176,3 @@ def _overlay(fields: dict[str, Any], key: str, flags: dict[str, Any]) -> None:
     given = {name: value for name, value in flags.items() if value is not None}
     if given and isinstance(present := fields.get(key, {}), dict):
         fields[key] = {name.lower(): value for name, value in present.items()} | given
-
-
-def moment(where: str, text: str, past: bool = False) -> str:
-    return _parse(where, lambda text: parse_time(text, time.time(), past), text)
-
-
-def span(where: str, text: str) -> int:
-    return _parse(where, parse_duration, text)
-
-
-def read_text(flag: str, path: str) -> str:
-    try:
-        with Path(expanduser(path)).open(encoding="utf-8-sig") as file:
-            return file.read(LONGEST_FILE)
-    except OSError as error:
-        raise ValueError(f"{flag}: {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{flag}: {path}: not text in UTF-8") from None
-
-
-def _parse(where: str, parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise ValueError(f"{where}: {error}") from None

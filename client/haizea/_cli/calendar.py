@@ -4,16 +4,17 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from bisect import bisect_left, bisect_right
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, UTC, datetime, timedelta
 from itertools import groupby, pairwise
 from math import ceil
 from typing import Any
 
-from haizea._cli.asking import moment
-from haizea._cli.output import print_json, print_table
-from haizea._cli.times import show_time
+from haizea._cli.flags import moment
+from haizea._cli.output import print_json
 from haizea._client import Client
 from haizea._durations import format_duration
+from haizea._terminal import print_table
+from haizea._times import show_time
 
 MOST_ROWS = 64
 TICK_EVERY = 12  # columns
@@ -31,9 +32,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def calendar(client: Client, args: Namespace) -> int:
-    period = {name: moment(f"--{name}", text) for name, text in (("start", args.start), ("end", args.end)) if text}
-    if args.ical and not args.end:
+    period = {"start": moment("--start", args.start)} if args.start else {}
+    if args.end:
+        period["end"] = moment("--end", args.end, after=period.get("start"))
+    elif args.ical:
         start = datetime.now(UTC) if period.get("start", "now") == "now" else datetime.fromisoformat(period["start"])
+        if start.year >= MAXYEAR - 1:
+            raise ValueError(f"--start: {args.start!r} is too far away")
         period["end"] = (start + timedelta(days=366)).isoformat()
     plan = client.call("site.calendar", period)
     if args.json:

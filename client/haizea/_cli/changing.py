@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
-from haizea._cli.asking import moment, span
+from haizea._cli.flags import moment, span
 from haizea._cli.one_lease import add_id_argument, print_state
 from haizea._cli.output import print_facts
 from haizea._client import Client
@@ -60,7 +60,7 @@ def _new_duration(client: Client, args: Namespace, start: str | None) -> int | N
         return span("the extension", more) + client.get(args.id)["duration"]
     if not args.until:
         return None
-    lease, until = client.get(args.id), moment("--until", args.until)
+    lease, until = client.get(args.id), moment("--until", args.until, after=start)
     if lease["kind"] not in ("reservation", "immediate") or "end" not in lease or until == "now":
         raise ValueError(
             "--until: takes a later time, for a reservation or an immediate lease; give a duration instead"

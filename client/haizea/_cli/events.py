@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from itertools import chain
 
-from haizea._cli.output import printable
-from haizea._cli.times import show_time
 from haizea._client import Client
+from haizea._terminal import printable
+from haizea._times import show_time
 from haizea._types import Event
 
 SHOWN_AT_FIRST = 20

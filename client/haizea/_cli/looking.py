@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from haizea._cli.output import print_json, print_table, show_amount, show_drain
-from haizea._cli.times import show_time
+from haizea._cli.output import print_json, show_amount, show_drain
 from haizea._client import Client
 from haizea._durations import format_duration
 from haizea._statistics import money_lines
+from haizea._terminal import print_table
+from haizea._times import show_time
 
 
 def add_list_arguments(parser: ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from haizea import __version__
 from haizea._cli import asking, calendar, changing, events, looking, one_lease, operating, usage
-from haizea._cli.output import printable
 from haizea._client import DEFAULT_SERVER, Client
 from haizea._errors import Fault, FaultCode, Unreachable
+from haizea._terminal import printable
 
 _ORIGINAL_FLAGS = ("-c", "--conf", "-f", "--fg", "--stop", "-D", "--debug")  # with which it runs the daemon
 

@@ -2,10 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from haizea._cli.output import print_facts, print_json, print_table, printable, show_hosts
-from haizea._cli.times import show_time
+from haizea._cli.flags import span
+from haizea._cli.output import print_facts, print_json, show_hosts
 from haizea._client import FINAL_STATES, Client, has_been
-from haizea._durations import parse_duration
+from haizea._terminal import print_table, printable
+from haizea._times import show_time
 from haizea._types import Lease, Machine, Reservation
 
 _AWAITABLE_STATES = (
@@ -40,13 +41,6 @@ def show(client: Client, args: Namespace) -> int:
         return 0
     print(f"Lease {lease['id']} is {lease['state']}.")
     print_facts(lease, "  ")
-    if machines := lease.get("machines"):
-        print("\nMachines")
-        found = [
-            (each["name"], each["host"], each.get("state", "unknown"), each.get("address", ""), _shares(each))
-            for each in machines
-        ]
-        print_table([("NAME", "HOST", "STATE", "ADDRESS", "SHARES" * any(row[-1] for row in found)), *found], "  ")
     if lease["reservations"]:
         print("\nTimeline")
         rows = [
@@ -57,6 +51,13 @@ def show(client: Client, args: Namespace) -> int:
             for step in lease["reservations"]
         ]
         print_table([("STEP", "STATE", "START", "END", "HOSTS", ""), *rows], "  ")
+    if machines := lease.get("machines"):
+        print("\nMachines")
+        found = [
+            (each["name"], each["host"], each.get("state", "unknown"), each.get("address", ""), _shares(each))
+            for each in machines
+        ]
+        print_table([("NAME", "HOST", "STATE", "ADDRESS", "SHARES" * any(row[-1] for row in found)), *found], "  ")
     print("\nHistory")
     story = [
         (each["time"], each["what"] + f" by {each.get('by')}" * ("by" in each)) for each in lease.get("changes", ())
@@ -71,10 +72,7 @@ def _shares(machine: Machine) -> str:
 
 
 def wait(client: Client, args: Namespace) -> int:
-    try:
-        timeout = None if args.timeout is None else parse_duration(args.timeout)
-    except ValueError as error:
-        raise ValueError(f"--timeout: {error}") from None
+    timeout = None if args.timeout is None else span("--timeout", args.timeout)
     lease = client.wait(args.id, state=args.state, timeout=timeout)
     print_state(lease, args)
     return int(not has_been(lease, args.state))

@@ -2,9 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from haizea._cli.asking import moment
-from haizea._cli.output import print_json, print_table, show_drain
+from haizea._cli.flags import moment
+from haizea._cli.output import print_json, show_drain
 from haizea._client import Client
+from haizea._terminal import print_table
 
 _EFFECTS = {
     "moved": "moves to other hosts",
@@ -29,7 +30,8 @@ def add_drain_arguments(parser: ArgumentParser) -> None:
 
 
 def drain(client: Client, args: Namespace) -> int:
-    start, end = (text and moment(flag, text) for flag, text in (("--start", args.start), ("--end", args.end)))
+    start = args.start and moment("--start", args.start)
+    end = args.end and moment("--end", args.end, after=start)
     host = client.drain(args.host, start=start, end=end, dry_run=args.dry_run)
     if args.json:
         print_json(host)

@@ -5,11 +5,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
-from haizea._cli.asking import moment, read_text, span
+from haizea._cli.flags import moment, read_text, span
 from haizea._cli.main import run_command
-from haizea._cli.output import printable
 from haizea._client import Client, new_request_id
 from haizea._original import format_local_time, format_span, state_name
+from haizea._terminal import printable
 from haizea._types import Lease
 
 UNLIMITED_S = 36500 * 86400

@@ -1,9 +1,10 @@
-"""Tables, JSON and leases on a terminal."""
+"""JSON and leases on a terminal."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
-from haizea._cli.times import show_time
 from haizea._durations import format_duration
+from haizea._terminal import print_table
+from haizea._times import show_time
 from haizea._types import Host, Lease
 
 
@@ -11,18 +12,6 @@ def print_json(value: object) -> None:
     import json
 
     print(json.dumps(value, indent=2))
-
-
-def printable(text: str) -> str:
-    """Spells out what would break a line or drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def show_amount(name: str, amount: float) -> str:

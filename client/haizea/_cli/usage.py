@@ -4,11 +4,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from haizea._cli.asking import moment
-from haizea._cli.output import print_json, print_table, show_amount
-from haizea._cli.times import show_time
+from haizea._cli.flags import moment
+from haizea._cli.output import print_json, show_amount
 from haizea._client import Client
 from haizea._durations import format_duration
+from haizea._terminal import print_table
+from haizea._times import show_time
 
 _COLUMNS = (
     "project",

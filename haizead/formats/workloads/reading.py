@@ -13,7 +13,14 @@ from haizead.model.resources import Group, Resources, resources_of
 
 _SUFFIXES = {f".{name}": name for name in FORMATS} | {".xml": "lwf", ".tsv": "csv", ".psv": "csv"}
 # A reader is loaded only when it is needed, since a short run is mostly imports.
-_MODULES = {"lwf": "original.lwf", "gwf": "workloads.swf", "sacct": "workloads.job_log", "csv": "workloads.lease_table"}
+_READERS = {
+    "csv": "workloads.lease_table:read_csv",
+    "gwf": "workloads.swf:read_gwf",
+    "jsonl": "workloads.jsonl:read_jsonl",
+    "lwf": "original.lwf:read_lwf",
+    "sacct": "workloads.job_log:read_sacct",
+    "swf": "workloads.swf:read_swf",
+}
 
 
 def format_by_name(path: Path) -> str | None:
@@ -50,8 +57,8 @@ def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Wor
 def _read(path: Path, kind: str | None, options: Options) -> Workload:
     if not kind:
         raise InputError(f"{path}: its name does not tell its format, so give --format: one of {', '.join(FORMATS)}")
-    module = import_module(f"haizead.formats.{_MODULES.get(kind, f'workloads.{kind}')}")
-    workload: Workload = getattr(module, f"read_{kind}")(path, options)
+    module, function = _READERS[kind].split(":")
+    workload: Workload = getattr(import_module(f"haizead.formats.{module}"), function)(path, options)
     return workload
 
 

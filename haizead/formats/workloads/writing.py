@@ -10,9 +10,8 @@ from haizead.formats.original.writing import write_lwf
 from haizead.formats.workloads.lease_table import FIELDS, FIELDS_OF_INPUT, OTHER_RESOURCE, RESOURCES
 from haizead.formats.workloads.workload import Workload, entry_of
 
-# The fields that each format cannot hold.
 _NOT_IN_TABLES = {"groups", "request_id", "ssh_key", "user_data"}
-WRITABLE = {
+CANNOT_HOLD = {
     "jsonl": set[str](),
     "csv": _NOT_IN_TABLES,
     "lwf": {"request_id", "ssh_key", "user_data", "input_hosts"},
@@ -26,7 +25,9 @@ def write_workload(workload: Workload, kind: str, file: TextIO) -> Counter[str]:
 
     def entries() -> Iterator[dict[str, Any]]:
         for entry in map(entry_of, workload.arrivals):
-            lost.update(entry.keys() & WRITABLE[kind])
+            lost.update(entry.keys() & CANNOT_HOLD[kind])
+            if kind == "swf":  # it has numbers for both
+                lost.update(name for name in ("name", "project") if not entry.get(name, "0").isdigit())
             yield entry
 
     if kind == "jsonl":

@@ -20,6 +20,7 @@ from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.resources import in_user_units
 from haizead.model.site import Site
+from haizead.service import lookup
 from haizead.service.api.access import Caller
 from haizead.service.api.method import Fields, Method
 from haizead.service.engine import Engine
@@ -50,7 +51,10 @@ class CalendarApi:
             end = now
         if not 0 <= start < end:
             raise InputError("end: must be after the start, which is not before 1970")
-        leases = {lease.id: lease for lease in chain(engine.settled_since(start, MOST_LEASES), manager.leases.values())}
+        leases = {
+            lease.id: lease
+            for lease in chain(lookup.settled_since(engine, start, MOST_LEASES), manager.leases.values())
+        }
         timed = ((_first_moment(lease, start, end), key) for key, lease in leases.items())
         chosen = nsmallest(MOST_LEASES + 1, (each for each in timed if each[0] < end))
         closed, views, shown = _closed(manager, start, end), [], []

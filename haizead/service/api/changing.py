@@ -13,8 +13,8 @@ from haizead.model.request import Request
 from haizead.model.states import FINAL, MOVES
 from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
 from haizead.service.api.access import Caller, Gate
-from haizead.service.api.creating import require_size
 from haizead.service.api.method import Fields, Method
+from haizead.service.api.requests import require_size
 from haizead.service.api.views import LiveViews
 from haizead.service.engine import Engine
 

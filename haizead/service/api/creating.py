@@ -7,13 +7,15 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.recurrence import check_repeat, occurrences
-from haizead.formats.request import request_fields, request_of
+from haizead.formats.request import request_fields
 from haizead.formats.validation import quoted, record, suggestion
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
+from haizead.service import lookup
 from haizead.service.api.access import Caller, Gate
 from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method
+from haizead.service.api.requests import request_for, require_size
 from haizead.service.api.views import LiveViews
 from haizead.service.engine import Engine
 
@@ -42,7 +44,7 @@ class CreateApi:
         if not is_dry:
             await engine.writable()
         engine.refresh()
-        lease = None if request.request_id is None else engine.lease_for(caller.name, request.request_id)
+        lease = None if request.request_id is None else lookup.lease_for(engine, caller.name, request.request_id)
         if lease and _as_asked(lease.original or lease.request, lease) != _as_asked(request, lease):
             await engine.saved()
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
@@ -85,18 +87,6 @@ class CreateApi:
             if view.get("expected_start") != values.iso_time(now):
                 view["reason"] = reason
         return await self._views.once_saved(view | {"id": None, "series": None})
-
-
-def request_for(caller: Caller, fields: Fields) -> Request:
-    request = request_of({"project": caller.home} | fields)._replace(user=caller.name, repeat=fields.get("repeat"))
-    if not caller.may_use(request.project):
-        raise Fault(FaultCode.NOT_ALLOWED, f"project: {caller.name} is not in {quoted(request.project)}")
-    return request
-
-
-def require_size(request: Request, most_vms: int) -> None:
-    if sum(group.vms for group in request.groups) > most_vms:
-        raise Fault(FaultCode.OVER_LIMIT, f"vms: a lease has at most {most_vms:,} here (limits.vms)")
 
 
 def _occurrences(lease: Lease, starts: list[int]) -> View:

@@ -10,7 +10,7 @@ from typing import Any
 from twisted.internet.defer import Deferred, succeed
 
 from haizea import Fault, FaultCode, _wire
-from haizead.formats.errors import InputError
+from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
 from haizead.service.api.access import Caller, Gate
@@ -64,7 +64,7 @@ class Dispatcher:
                 raise Fault(FaultCode.NOT_ALLOWED, f"{name} is for admins")
             return await method.run(validate(method.check, argument), caller)
         except (InputError, InvalidRequestError) as error:
-            raise Fault(FaultCode.INVALID, "; ".join(str(error).splitlines())) from None
+            raise Fault(FaultCode.INVALID, in_one_line(error)) from None
         except Fault:
             raise
         except Exception:

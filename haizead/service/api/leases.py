@@ -4,6 +4,7 @@ from haizead.formats import values
 from haizead.formats.lease_view import View
 from haizead.formats.validation import record
 from haizead.model.states import MOVES
+from haizead.service import lookup
 from haizead.service.api.access import Caller
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.views import LiveViews
@@ -47,7 +48,7 @@ class LeaseApi:
         await self._engine.saved()
         projects = list(filter(caller.may_use, [fields["project"]])) if "project" in fields else caller.visible
         limit, wanted = page_size(fields), Selection(fields.get("state"), projects, fields.get("series"))
-        leases = self._engine.page(wanted, fields.get("after", 0), limit + 1)
+        leases = lookup.page(self._engine, wanted, fields.get("after", 0), limit + 1)
         page: View = {"leases": [self._views.stored.view(lease) for lease in leases[:limit]]}
         return page | {"next": leases[limit - 1].id} if len(leases) > limit else page
 

@@ -6,10 +6,10 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from haizea import Fault, FaultCode
-from haizea._cli.times import parse_time
 from haizea._original import STATE_NAMES, format_local_time, state_name
+from haizea._times import parse_time
 from haizead.formats import values
-from haizead.formats.errors import InputError
+from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.lease_view import View
 from haizead.formats.original.lease_xml import attribute, read_lease
 from haizead.formats.original.writing import as_text, lease_element
@@ -93,7 +93,7 @@ class OriginalApi:
         try:
             return await method.run(validate(method.check, fields), caller)
         except (InputError, InvalidRequestError) as error:
-            raise Fault(ANY_ERROR, "; ".join(str(error).splitlines())) from None
+            raise Fault(ANY_ERROR, in_one_line(error)) from None
         except Fault as fault:
             if fault.code in (FaultCode.UNKNOWN_ID, FaultCode.CONFLICT):
                 raise Fault(ANY_ERROR, fault.message) from None

@@ -13,10 +13,11 @@ from haizead.formats.validation import quoted, record
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
-from haizead.service.api.access import Caller
-from haizead.service.api.creating import request_for
+from haizead.service import lookup
+from haizead.service.api.access import Caller, Gate
 from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method
+from haizead.service.api.requests import is_too_large, request_for
 from haizead.service.engine import Engine
 
 HOSTS_PER_TURN = 1000
@@ -29,7 +30,8 @@ _DRAIN = _NAME | {"start": now_or(values.instant), "end": now_or(values.instant)
 
 
 class SiteApi:
-    def __init__(self, engine: Engine, images: Images) -> None:
+    def __init__(self, engine: Engine, images: Images, gate: Gate) -> None:
+        self._gate = gate
         self._engine = engine
         self._images = images
         self.methods = {
@@ -53,6 +55,8 @@ class SiteApi:
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
         self._engine.refresh()
         manager, request = self._engine.manager, request_for(caller, self._images.completed(fields))
+        if is_too_large(request, most := self._gate.limits["vms"]):
+            return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
         after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
         start = manager.earliest_start(request, after)
         answer = {"reason": manager.why_never(request)} if start is None else {"earliest_start": values.iso_time(start)}
@@ -83,7 +87,7 @@ class SiteApi:
         end = times.get("end", manager.now)
         if (start := times.get("start", end - USAGE_PERIOD_S)) > end:
             raise InputError("start: must not be after the end")
-        projects = usage_views(manager.site.projects, await self._engine.usage(start, end))
+        projects = usage_views(manager.site.projects, await lookup.usage(self._engine, start, end))
         projects = [view for view in projects if caller.may_use(view["project"])]
         return {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}
 

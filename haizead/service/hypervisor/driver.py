@@ -1,5 +1,6 @@
 """Turns the manager's actions into calls on libvirt hosts, one for each VM, side by side."""
 
+import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping
@@ -36,6 +37,8 @@ STOP_POLL_S = 0.5
 
 Job = Coroutine[Deferred[Any], Any, None]
 
+log = logging.getLogger(__name__)
+
 
 class LibvirtDriver:
     def __init__(
@@ -62,6 +65,10 @@ class LibvirtDriver:
         """A host that it has already is left as it is, with its calls under way."""
         for name in self._hosts.keys() - {node.name for node in nodes}:
             self._hosts.pop(name).stop()
+        for node in nodes:
+            old = self._hosts[node.name].machines.node if node.name in self._hosts else node
+            if (old.uri, old.pool_path) != (node.uri, node.pool_path):
+                log.warning("Changing the uri or pool of %s takes a restart", node.name)
         added = [
             Host(self._reactor, Machines(node, self._naming), self._options, self._on_health, self._on_survey)
             for node in nodes

@@ -21,10 +21,11 @@ _NAMED_MONTH = re.compile(rf"^(?:{_DAY}[ -]{_MONTH}|{_MONTH} {_DAY}),?[ -]([0-9]
 _EXAMPLES = "now, +2h, 14:00, tomorrow 9am, 2027-01-05 09:00 or 2027-01-05T09:00+01:00"
 
 
-def parse_time(text: str, now: float, past: bool = False) -> str:
+def parse_time(text: str, now: float, past: bool = False, after: float | None = None) -> str:
     """`now` as it is, and any other moment in ISO 8601 with its offset.
 
     In looking at the `past`, a date means its midnight, and 14:00 or a weekday the last one and not the next.
+    With `after`, they are the next one from then.
     """
     spelled = " ".join(text.lower().split())
     if spelled == "now":
@@ -40,7 +41,8 @@ def parse_time(text: str, now: float, past: bool = False) -> str:
             seconds = parse_duration(relative[1])
             return datetime.fromtimestamp(math.ceil(now) + seconds, UTC).isoformat() if seconds else "now"
         if match := _DAY_AND_TIME.fullmatch(spelled):
-            return _with_zone(_day_and_time(match, now, past), text).isoformat()
+            origin = now if after is None or re.search("today|tomorrow", spelled) else max(now, after)
+            return _with_zone(_day_and_time(match, origin, past), text).isoformat()
         return _with_zone(_iso(spelled, text), text).isoformat()
     except (OverflowError, OSError):
         raise ValueError(f"{text!r} is too far away") from None
@@ -63,7 +65,7 @@ def _require_known_zone() -> None:
         try:
             ZoneInfo(name)
         except (KeyError, ValueError, OSError):
-            raise ValueError(f"your time zone, TZ={name}, is not one that this machine knows") from None
+            raise ValueError(f"the time zone {name}, from TZ or --zone, is not one that this machine knows") from None
 
 
 def _iso(spelled: str, text: str) -> datetime:
