@@ -27,7 +27,10 @@ class Slot:
 
 
 class Stretch:
-    """The slots from `first` up to `stop`. A booking that covers them all changes only `full` and `owed`."""
+    """The slots from `first` up to `stop`. A booking that passes through them all changes only `full` and `owed`.
+
+    The present stretch is never owed anything.
+    """
 
     __slots__ = ("first", "flips", "full", "least", "owed", "stop")
 

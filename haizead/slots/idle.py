@@ -34,12 +34,13 @@ class IdleHosts:
         stop = edges[place] + left
         hosts = hostset.Outlined(idle & ((1 << stop) - 1))
         hosts.edges = [*edges[: place + 1], stop]
-        # They are nearly always taken next, and that flip then cancels this one.
+        # They are nearly always taken next. So they leave the runs now, with a flip to put them back if they are not.
         edges[: place + 2] = () if length == left else (stop, edges[place + 1])
         self._unseen.append(hosts)
         return hosts
 
     def _edges_of(self, idle: HostSet) -> list[int]:
+        """Brings them up to date from the flips, or else from the set."""
         edges = self._edges
         if edges is None:
             edges = self._edges = hostset.edges(idle).copy()

@@ -29,7 +29,8 @@ class Timeline:
         self.present.next, never.previous, self.present.shared = never, self.present, {}
         self.present.stretch, never.stretch = Stretch(self.present, never, NO_HOSTS), Stretch(never, never, NO_HOSTS)
         self.irregular = 0  # bookings that make one host differ from another
-        # Reasons why a slot may have less than the one before. With quotas there is always one, as a credit may end.
+        # At 0, totals only grow, and a period is judged by its first slot. Each upcoming booking counts, and so does
+        # being an outline, or having quotas, whose credits may end.
         self._dips = int(bool(site.quotas.guards))
         self._fields = fields_of(self.guards)
         self._idle = IdleHosts()
@@ -107,18 +108,19 @@ class Timeline:
 
     def flips_after(self, slot: Slot, end: int) -> HostSet:
         """The whole hosts that are taken or given back in later slots, before `end`."""
-        flips, stop, slot = NO_HOSTS, slot.stretch.stop, slot.next
+        flips, slot = NO_HOSTS, slot.next
         while slot.start < end:
-            if slot is stop and (stop := (stretch := slot.stretch).stop).start <= end:
+            stretch = slot.stretch
+            if slot is stretch.first and stretch.stop.start <= end:
                 if stretch.least is None:
                     stretch.sum_up(self._fields)
-                flips, slot = flips | stretch.flips, stop
+                flips, slot = flips | stretch.flips, stretch.stop
             else:
                 flips, slot = flips | slot.flips, slot.next
         return flips
 
     def first_idle(self, count: int) -> HostSet:
-        """That many of the hosts that nothing has taken whole at present, or none."""
+        """That many of the hosts that nothing has taken whole at present, or none. Only the site's can be taken."""
         return self._idle.lowest(self.site.hosts ^ self.present.stretch.full, count)
 
     def shared_in(self, slot: Slot) -> Levels:
@@ -144,7 +146,10 @@ class Timeline:
             yield slot, Load(full, self.shared_in(slot))
 
     def busy_around(self, start: int, end: int, reach: int) -> Iterator[HostSet]:
-        """The busy hosts of the slots before `start` and from `end` on, by turns and the nearest first."""
+        """The busy hosts of the slots before `start` and from `end` on, by turns and the nearest first.
+
+        A slot has each host at one level, so the sum of its levels is their union.
+        """
         earlier, later = self.slot_at(start), self.slot_at(end)
         before, after = self.full_in(earlier), None
         for _ in range(reach):
@@ -180,7 +185,7 @@ class Timeline:
         if slot.flips:
             self._idle.flip(slot.flips)
         slot.shared = self.shared_in(slot)
-        del self._by_start[slot.start], slot.previous
+        del self._by_start[slot.start], slot.previous, self.present.stretch  # no cycle is to keep the past alive
         self.present = slot
         return slot
 
@@ -194,7 +199,7 @@ class Timeline:
             limit = stretch.stop.start
             if hosts and slot is stretch.first:
                 stretch.full ^= hosts
-            if limit <= end and slot is not first:
+            if limit <= end and slot is not first:  # the first may be the present, or begin halfway
                 stretch.owed += total
                 slot = stretch.stop
                 continue

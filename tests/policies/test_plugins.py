@@ -99,3 +99,15 @@ def test_a_broken_plugin_breaks_no_promise(role, how):
 def test_a_policy_that_cannot_be_loaded_is_named_at_the_start(setting, message):
     with pytest.raises(InputError, match=message):
         load_config(None, [setting]).settings()
+
+
+def test_a_host_policy_is_not_asked_about_a_lease_that_cannot_fit(monkeypatch):
+    asked = []
+    monkeypatch.setattr("haizead.policies.hosts.First.order", lambda _, hosts, lease: asked.append(lease.id) or hosts)
+    lab = Lab(plain_hosts(2, cpu=3, memory=4096), host_selection="first", backfilling="off")
+    lab.submit(duration=100, resources={"cpu": 2})
+    lab.submit(duration=100, resources={"cpu": 2})
+    waiting = lab.submit(
+        duration=100, groups=[{"resources": {"cpu": 0.5, "memory": 2560}}, {"resources": {"cpu": 1.5}}]
+    )
+    assert (waiting["state"], asked) == ("queued", [1, 2])

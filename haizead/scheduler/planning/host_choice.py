@@ -50,7 +50,7 @@ def _steady_for(plan: "Plan", booking: Booking) -> dict[int, int]:
     changed = NO_HOSTS
     steady: dict[int, int] = {}
     for slot in islice(plan.table.slots(booking.start, booking.end), 1, None):
-        differing = slot.flips | sum((slot.rises or {}).values())
+        differing = slot.flips | sum((slot.rises or {}).values())  # no host is in two of them
         steady |= dict.fromkeys(hostset.positions(differing & ~changed), slot.start - booking.start)
         changed |= differing
     return steady

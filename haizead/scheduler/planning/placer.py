@@ -44,14 +44,14 @@ class Placer:
             return True
         if table.unplaced and not demand.whole_hosts:
             self.place_the_unplaced()
+        # A policy may keep state, so it is not asked when there is no hope.
+        if self._order and not self._has_room_at_first(booking, avoid):
+            return False
         if self._place_beside_others(booking, avoid):
             return True
         if not table.upcoming or not self._may_move_others(booking, repack):
             return False
-        shunned = avoid | table.closed(booking.start, booking.end)
-        if shunned and not table.load_at(booking.start).has_room(self._site, demand, shunned):
-            return False
-        if self._crowded_slot(demand, booking.start, booking.end):
+        if not self._has_room_at_first(booking, avoid) or self._crowded_slot(demand, booking.start, booking.end):
             return False
         with self._journal.trial() as trial:
             if self._settle([booking], booking, avoid):
@@ -198,6 +198,12 @@ class Placer:
         fixed = chain(self._table.begun, self._table.pinned) if hosts else ()
         meeting = (other for other in fixed if other.end > booking.start and other.start < end)
         return max((other.end for other in meeting if hosts_of(other.placement) & hosts), default=0)
+
+    def _has_room_at_first(self, booking: Booking, avoid: HostSet) -> bool:
+        table, demand = self._table, booking.demand
+        shunned = avoid | table.closed(booking.start, booking.end)
+        is_counted = demand.whole_hosts and not shunned
+        return is_counted or table.load_at(booking.start).has_room(self._site, demand, shunned)
 
     def _may_move_others(self, booking: Booking, repack: bool) -> bool:
         return repack or (booking.demand.whole_hosts and not self._table.irregular)

@@ -23,7 +23,7 @@ def free_now(plan: Plan) -> list[plugins.Room]:
     return [
         plugins.Room(hosts=hostset.size(hosts), free=amounts(site.packing.unpack(kind.capacity - used)))
         for kind in site.classes
-        for used, members in [(0, ~load.busy()), *load.shared.items()]
+        for used, members in [(0, ~load.busy()), *sorted(load.shared.items())]
         if (hosts := kind.hosts & members & ~load.full)
     ]
 

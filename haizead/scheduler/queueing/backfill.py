@@ -97,7 +97,7 @@ class Backfiller:
     def _backfill(self, most_leases: int) -> None:
         if self._unsorted:
             self._sort_untried()
-        waiting = iter(self._untried)
+        waiting = iter(self._untried)  # `_launch` ends a pass by replacing `_untried` with an empty one
         while most_leases and self._untried and (tried := self._start_one_of(waiting, most_leases)):
             most_leases -= tried
         self._untried = deque(waiting if self._untried and not most_leases else ())

@@ -93,12 +93,13 @@ class Runner:
         elif action.verb == "stop":
             lease.saved = ()
             self.exits.vacate(lease, run, time)
+        elif action.verb == "start" and run.phase == "starting":
+            run.failures, run.up = 0, time
+            self._start_work(lease, run, time)
         else:
             run.failures = 0
             if action.verb != "start":
                 self._step_ended(lease, run, run.steps[action.step], time, failed=bool(error))
-            elif run.phase == "starting":
-                run.up = time
             self.attend(lease)
 
     def guests_exited(self, lease: Lease) -> None:
