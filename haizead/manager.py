@@ -244,8 +244,8 @@ class Manager:
     def next_wakeup(self) -> int | None:
         plan = self._plan
         time = plan.agenda.next_time()
-        if plan.queue or plan.adjustable:
-            time = min(time, self._backfiller.next_wakeup())
+        if (plan.queue or plan.adjustable) and (due := self._backfiller.next_wakeup()) < time:
+            time = due
         if plan.bidders:
             time = min(time, self._auction.next_round())
         if self._healer.drains:
@@ -259,10 +259,10 @@ class Manager:
 
     def take_changes(self) -> list[Lease]:
         changed = self._plan.changed
-        leases = list(changed.values())
-        if leases:
-            changed.clear()
-            self._forecast = None
+        if not changed:
+            return []
+        leases, self._forecast = [*changed.values()], None
+        changed.clear()
         for lease in leases:
             if (lease.price is not None or lease.request.bid is not None) and lease.settled:
                 self._plan.ledger.note_settled(lease)

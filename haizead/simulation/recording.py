@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,8 @@ from haizead.simulation.summary import Summary
 if TYPE_CHECKING:
     from haizead.simulation.projects import ProjectSummary
 
+BATCH = 256  # leases; doing one thing to many is kinder to the processor's caches than many things to one
+
 Watch = Callable[[Iterable[Lease]], Iterable[Lease]]
 
 
@@ -31,12 +33,12 @@ def record(manager: Manager, config: Config, workload: Workload, out: Path | Non
     summary, by_project = Summary(site, workload.skipped, origin), _project_summary(site, manager, workload)
     with ExitStack() as stack:
         files = stack.enter_context(closing(ResultFiles(out, site, origin))) if out else None
-        for lease in watch(Simulation(manager, config.simulated_hosts()).run(workload.arrivals)):
-            summary.add(lease)
-            if by_project:
-                by_project.add(lease)
-            if files:
-                files.add(lease)
+        leases = iter(watch(Simulation(manager, config.simulated_hosts()).run(workload.arrivals)))
+        recorders = [each.add for each in (summary, by_project, files) if each]
+        while batch := list(islice(leases, BATCH)):
+            for add in recorders:
+                for lease in batch:
+                    add(lease)
         figures = summary.figures() | manager.statistics() | (by_project.figures() if by_project else {})
         figures |= {"origin": iso_time(origin)} if origin else {}
         if files:

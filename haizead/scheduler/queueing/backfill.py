@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking
@@ -175,7 +176,7 @@ class Backfiller:
             self._move_up(lease, booking)
         elif line and line.must_yield(lease, lacking or set()):
             return
-        elif not self._start(lease, Terms(None, 0, lease is self._plan.queue[0], self._terms.link_until)):
+        elif not self._start(lease, _terms(lease is self._plan.queue[0], self._terms.link_until)):
             self._blocked = not self._bookings_left and not lacking and not self.waits_for_hosts(lease)
             if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
                 self._plan.give_future_booking(lease, booking)
@@ -265,3 +266,8 @@ class Backfiller:
             trial.keep()
         if run:
             self._launch(lease, run)
+
+
+@lru_cache(maxsize=4)
+def _terms(repack: bool, link_until: int) -> Terms:
+    return Terms(repack=repack, link_until=link_until)
