@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,8 +47,9 @@ def record(manager: Manager, config: Config, workload: Workload, out: Path | Non
 
 
 def _project_summary(site: Site, manager: Manager, workload: Workload) -> "ProjectSummary | None":
-    requests = chain((lease.request for lease in manager.leases.values()), (each for _, each in workload.arrivals))
-    if not site.projects.listed and all(request.project == "default" for request in requests):
+    named = {request.project for _, request in workload.arrivals}
+    named.update(lease.request.project for lease in manager.leases.values())
+    if not site.projects.listed and named <= {"default"}:
         return None
     from haizead.simulation.projects import ProjectSummary
 

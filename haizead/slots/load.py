@@ -52,7 +52,7 @@ class Load:
         if hosts & self.full or hosts & site.hosts != hosts:
             return False
         if demand.whole_hosts:
-            return hostset.size(hosts) == demand.vms and not hosts & self.busy()
+            return hostset.size(hosts) == demand.vms and not (self.shared and hosts & self.busy())
         needs = needs_of(demand, placement)
         hosts |= demand.inputs
         levels = [(0, hosts), *((used, members) for used, members in self.shared.items() if members & hosts)]

@@ -101,7 +101,10 @@ class Backfiller:
         waiting = iter(self._untried)  # `_launch` ends a pass by replacing `_untried` with an empty one
         while most_leases and self._untried and (tried := self._start_one_of(waiting, most_leases)):
             most_leases -= tried
-        self._untried = deque(waiting if self._untried and not most_leases else ())
+        if most_leases:
+            self._untried.clear()
+        elif self._untried:
+            self._untried = deque(waiting)
 
     def _start_one_of(self, waiting: Iterator[Lease], most_leases: int) -> int:
         """Goes on until one starts, passing over those with no chance. Returns how many it has tried."""
