@@ -22,7 +22,7 @@ def output(path: Path | None) -> Iterator[TextIO]:
         return
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     is_special = path.exists() and not path.is_file()
-    target = path if is_special else path.resolve()  # a link stays one
+    target = path if is_special else Path(os.path.realpath(path))  # a link stays one
     draft = path if is_special else target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         with opener(draft, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
