@@ -52,7 +52,7 @@ class Transport:
         except xmlrpc.client.Fault as fault:
             raise Fault(fault.faultCode, fault.faultString) from None
         except _RefusedError as refusal:
-            raise Unreachable(f"the server at {where} answered {refusal}") from None
+            raise Unreachable(f"the server at {where} answered {refusal}".rstrip(".")) from None
         except TimeoutError:
             raise Unreachable(f"the daemon at {where} did not answer within {self._timeout:g} s") from None
         except ssl.SSLCertVerificationError as error:
