@@ -110,10 +110,8 @@ class HostNames:
                 series = self._series[following - 1]
                 last = (stop if following == len(starts) else min(stop, starts[following])) - 1
                 if series.width:
-                    affixes, width, offset = series
-                    text = str(first + offset).zfill(width)
-                    text = text if first == last else f"{text}-{str(last + offset).zfill(width)}"
-                    ranges.setdefault(affixes, []).append(text)
+                    text = series.digits(first) if first == last else f"{series.digits(first)}-{series.digits(last)}"
+                    ranges.setdefault(series.affixes, []).append(text)
                 else:
                     entries.append(self.names[first])
                 first = last + 1

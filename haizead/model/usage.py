@@ -36,16 +36,22 @@ class Totals(NamedTuple):
 
 
 def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
+    if all(run.started is None for run in lease.runs):
+        return []
+    held, share, present_vms = (
+        totals_of(lease.request.groups),
+        site.dominant_share(lease.demand.total),
+        lease.demand.vms,
+    )
     uses = []
     for run in lease.runs:
         if run.started is not None:
             # It may have been resized since, while it was back in the queue.
-            vms, now_vms = sum(each.vms * hostset.size(each.hosts) for each in run.booking.placement), lease.demand.vms
-            held, end = totals_of(lease.request.groups), now if run.ended is None else run.ended
-            cpu, memory = (held[name] * vms // now_vms for name in ("cpu", "memory"))
-            share = site.dominant_share(lease.demand.total) * (vms / now_vms)
-            uses.append(Use(lease.id, lease.request.project, run.started, end, vms, cpu, memory, share, 0))
-    if uses and lease.state == "done" and lease.price:
+            vms = sum(each.vms * hostset.size(each.hosts) for each in run.booking.placement)
+            cpu, memory = (held[name] * vms // present_vms for name in ("cpu", "memory"))
+            period = run.started, now if run.ended is None else run.ended
+            uses.append(Use(lease.id, lease.request.project, *period, vms, cpu, memory, share * (vms / present_vms), 0))
+    if lease.state == "done" and lease.price:
         uses[-1] = uses[-1]._replace(charge=lease.price)
     return uses
 

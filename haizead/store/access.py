@@ -28,12 +28,20 @@ def prepare(folder: Path) -> Path:
     return path
 
 
+def is_ours(path: Path) -> bool:
+    return _peek(path, "application_id") == schema.APPLICATION_ID
+
+
 def _refuse_if_newer(path: Path) -> None:
-    version = 0
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as peek:
-        version = peek.execute("PRAGMA user_version").fetchone()[0]
     with explained(path):
-        schema.require_known(version)
+        schema.require_known(_peek(path, "user_version"))
+
+
+def _peek(path: Path, pragma: str) -> int:
+    """Touches nothing, and gives 0 for what is no database."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as peek:
+        return int(peek.execute(f"PRAGMA {pragma}").fetchone()[0])
+    return 0
 
 
 def connect(path: Path, stack: ExitStack) -> sqlite3.Connection:
@@ -69,12 +77,6 @@ def holder_of_lock(folder: Path) -> int | None:
         except BlockingIOError:
             return int(file.read() or 0)
     return None
-
-
-def is_ours(path: Path) -> bool:
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as peek:
-        return bool(peek.execute("PRAGMA application_id").fetchone()[0] == schema.APPLICATION_ID)
-    return False
 
 
 def copy_database(source: Path, target: Path, is_live: bool = False) -> None:

@@ -16,7 +16,7 @@ class Agenda:
 
     def set(self, lease_id: int, time: int, rank: int) -> None:
         if time == FOREVER:
-            self._entries.pop(lease_id, None)
+            self.clear(lease_id)
             return
         entry = self._entries[lease_id] = time, rank, lease_id
         heappush(self._heap, entry)
