@@ -6,7 +6,8 @@ what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -119,6 +120,13 @@ class Manager:
     def queue(self) -> list[Lease]:
         """The waiting leases: the queue in order of service, and then the auction's bidders."""
         return [*self._plan.queue, *self._plan.bidders.values()]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """If the block raises, the manager is left as it was."""
+        with self._plan.journal.trial() as trial:
+            yield
+            trial.keep()
 
     def advance(self, now: int, exited: Iterable[Lease] = ()) -> None:
         """Ends and starts what is due, after the leases whose guests have `exited`. Time never goes back."""
