@@ -4,7 +4,7 @@ BIN := .venv/bin
 # As pip does for an installation that is not editable.
 COMPILE := $(BIN)/python -m compileall -q haizead client
 
-.PHONY: run test lint
+.PHONY: run test test-slow lint
 
 run: .venv/.installed
 	@echo "In another terminal, in this directory:"
@@ -16,7 +16,10 @@ run: .venv/.installed
 	@$(BIN)/haizead serve --config etc/haizea.yaml --state .state $(ARGS)
 
 test: .venv/.installed-$(EXTRAS)
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m 'not slow' $(ARGS)
+
+test-slow: .venv/.installed-$(EXTRAS)
+	$(BIN)/pytest --numprocesses=auto --timeout=3600 -m slow $(ARGS)
 
 lint: .venv/.installed-$(EXTRAS)
 	$(BIN)/ruff check .
