@@ -79,11 +79,16 @@ class Database:
         """`look` is given the leases as they were stored, before a changed site has had its effects on them."""
         try:
             memory = self._codec.decode_memory(dict(self._reader.execute("SELECT key, value FROM meta")))
-            leases = self._select("INDEXED BY unsettled_leases WHERE NOT settled")
+            leases = [self._codec.decode(record) for record in self.unsettled_records().values()]
         except (sqlite3.Error, ValueError) as error:
             raise access.StoreError(f"{self._path}: cannot be read: {error}") from None
         look(leases)
         return Manager.restore(self._site, settings, memory, leases)
+
+    def unsettled_records(self) -> dict[int, str]:
+        """The text of each record, by the lease's id and in that order."""
+        query = "SELECT id, record FROM leases INDEXED BY unsettled_leases WHERE NOT settled ORDER BY id"
+        return dict(self._reader.execute(query))
 
     def site_id(self) -> str:
         """Random, and kept for good: it marks this site's VMs and files on the hosts."""
