@@ -6,8 +6,8 @@ what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -43,7 +43,7 @@ from haizead.scheduler.queueing.starter import Starter
 from haizead.scheduler.repairing.healing import Healer
 from haizead.scheduler.repairing.recovery import Recovery
 from haizead.scheduler.running.runner import Runner
-from haizead.slots.cache import Copies
+from haizead.slots.cache import Copies, ImageCache
 
 
 class Memory(NamedTuple):
@@ -121,12 +121,20 @@ class Manager:
         """The waiting leases: the queue in order of service, and then the auction's bidders."""
         return [*self._plan.queue, *self._plan.bidders.values()]
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """If the block raises, the manager is left as it was."""
-        with self._plan.journal.trial() as trial:
-            yield
-            trial.keep()
+    def transaction(self) -> AbstractContextManager[None]:
+        """If the block raises, the manager is left as it was, or RollbackError is raised. Time may not pass in it."""
+        plan, runner = self._plan, self._runner
+        copies, states = self._stager.cache.copies(), plan.policies.states()
+
+        def restore_the_rest() -> None:
+            self._stager.cache = ImageCache(plan.settings.cache, copies)
+            plan.policies.set_states(states)
+            runner.occupancy.recount()
+
+        accounts = plan.ledger, self._past_use, plan.overdraft
+        on_hosts = runner.errands, runner.occupancy, runner.exits
+        deciders = self._auction, self._healer, *self._backfiller.parts()
+        return plan.checkpoint.transaction((self, plan, *accounts, *on_hosts, *deciders), restore_the_rest)
 
     def advance(self, now: int, exited: Iterable[Lease] = ()) -> None:
         """Ends and starts what is due, after the leases whose guests have `exited`. Time never goes back."""

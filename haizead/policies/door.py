@@ -48,6 +48,9 @@ class Policies:
         self.roles = frozenset(makers)
         self._complained: set[str] = set()
         self.complaints: list[str] = []
+        self.set_states(states)
+
+    def set_states(self, states: Mapping[str, str]) -> None:
         for role, policy in self._policies.items():
             if (key := self._key(role)) in states:
                 with self._guard(role):

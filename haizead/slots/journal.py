@@ -7,6 +7,10 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
+class RollbackError(Exception):
+    """Undoing has failed, so what was being changed is in no known state."""
+
+
 class Journal:
     """While a trial is open, whatever changes something notes here how to change it back."""
 
@@ -32,7 +36,7 @@ class Journal:
         """Adds an entry, unless the key has one."""
         if key not in mapping:
             mapping[key] = value
-            self.on_undo(lambda: mapping.pop(key))
+            self.on_undo(lambda: mapping.pop(key, None))
 
     def delete(self, mapping: dict[Key, Value], key: Key) -> None:
         value = mapping.pop(key)

@@ -118,10 +118,11 @@ class SlotTable(Timeline):
         """No booking is placed on these hosts at these times. Those that are there already are left alone."""
         for each in self._outage_marks:
             self.remove(each)
-        self.outages = outages
+        self.journal.set(self, "outages", outages)
         # They give the table change points where an outage begins and ends.
-        self._outage_marks = [mark(start, start + 1 if end == FOREVER else end) for _, start, end in outages]
-        for each in self._outage_marks:
+        marks = [mark(start, start + 1 if end == FOREVER else end) for _, start, end in outages]
+        self.journal.set(self, "_outage_marks", marks)
+        for each in marks:
             self.add(each)
 
     def closed(self, start: int, end: int) -> HostSet:

@@ -53,6 +53,7 @@ class Amender:
         plan, old = self._plan, lease.request
         if reason := _why_fixed(lease, wanted):
             raise ChangeRefusedError(reason)
+        plan.checkpoint.back_up(lease)  # it needs storing only if the change is made
         if self._has_had_enough(lease, wanted):
             if "done" not in MOVES[lease.state]:
                 raise ChangeRefusedError(

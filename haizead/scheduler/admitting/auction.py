@@ -81,6 +81,7 @@ class Auction:
             self._try(entrants[position], winners)
         plan.ledger.note_round(self._free_shares())
         for lease, run in winners:
+            plan.touch(lease)
             del plan.bidders[lease.id]
             lease.outcome = "won"
             self._runner.launch(lease, run)
@@ -92,6 +93,7 @@ class Auction:
         for lease in list(plan.bidders.values()):
             chance = max(following, self.first_round(lease))
             if self.is_too_late(lease, chance):
+                plan.touch(lease)
                 lease.outcome = "missed"
                 self._runner.exits.end(lease, "rejected", MISSED)
             else:

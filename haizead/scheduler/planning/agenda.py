@@ -1,15 +1,17 @@
 """When each lease next needs attention."""
 
-from collections.abc import Callable
+from functools import partial
 from heapq import heapify, heappop, heappush
 
 from haizead.model.booking import FOREVER
+from haizead.slots.journal import Journal
 
 ENDS, STARTS = 0, 1  # their order within one second
 
 
 class Agenda:
-    def __init__(self) -> None:
+    def __init__(self, journal: Journal | None = None) -> None:
+        self._journal = journal or Journal()
         self.soonest = FOREVER  # nothing is due before then
         self._heap: list[tuple[int, int, int]] = []
         self._entries: dict[int, tuple[int, int, int]] = {}  # heap items that are not in here are stale
@@ -18,6 +20,8 @@ class Agenda:
         if time == FOREVER:
             self.clear(lease_id)
             return
+        if self._journal.open_trials:
+            self._note_undo(lease_id)
         entry = self._entries[lease_id] = time, rank, lease_id
         heappush(self._heap, entry)
         if time < self.soonest:
@@ -27,12 +31,9 @@ class Agenda:
             heapify(self._heap)
 
     def clear(self, lease_id: int) -> None:
+        if self._journal.open_trials:
+            self._note_undo(lease_id)
         self._entries.pop(lease_id, None)
-
-    def restorer(self, lease_id: int) -> Callable[[], None]:
-        """A function that sets the lease's entry back to what it is now."""
-        entry = self._entries.get(lease_id)
-        return lambda: self.set(lease_id, entry[0], entry[1]) if entry else self.clear(lease_id)
 
     def next_time(self) -> int:
         heap = self._heap
@@ -44,4 +45,12 @@ class Agenda:
     def pop_due(self, now: int) -> int | None:
         if self.next_time() > now:
             return None
-        return self._entries.pop(heappop(self._heap)[2])[2]
+        lease_id = heappop(self._heap)[2]
+        if self._journal.open_trials:
+            self._note_undo(lease_id)
+        del self._entries[lease_id]
+        return lease_id
+
+    def _note_undo(self, lease_id: int) -> None:
+        time, rank, _ = self._entries.get(lease_id, (FOREVER, ENDS, lease_id))
+        self._journal.on_undo(partial(self.set, lease_id, time, rank))

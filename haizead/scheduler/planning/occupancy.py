@@ -29,6 +29,12 @@ class Occupancy:
             self.load.add(run.booking.demand, run.booking.placement, -1)
         self.overdue.pop(run, None)
 
+    def recount(self) -> None:
+        """After `runs` has been put back."""
+        self.load = Load(NO_HOSTS, {})
+        for run in self.runs:
+            self.load.add(run.booking.demand, run.booking.placement)
+
     def overdue_hosts(self, failing_only: bool = False) -> HostSet:
         hosts = NO_HOSTS
         for run in self.overdue:

@@ -14,6 +14,7 @@ from haizead.model.site import Site
 from haizead.model.states import State
 from haizead.policies.door import Policies
 from haizead.scheduler.planning.agenda import ENDS, Agenda
+from haizead.scheduler.planning.checkpoint import Checkpoint
 from haizead.scheduler.planning.host_choice import offers_in_order
 from haizead.scheduler.planning.overheads import Overheads
 from haizead.scheduler.planning.placer import Placer
@@ -43,8 +44,9 @@ class Plan:
         self.placer = Placer(
             self.table, self._moved, self._offers_in_order if "host_selection" in policies.roles else None
         )
-        self.agenda = Agenda()
+        self.agenda = Agenda(self.journal)
         self.leases: dict[int, Lease] = {}
+        self.checkpoint = Checkpoint(self.journal, self.leases)
         self.changed: dict[int, Lease] = {}
         self.preemptible: dict[int, Lease] = {}  # the best-effort ones that have a run
         self.has_deadline_leases = False  # or has had
@@ -59,7 +61,9 @@ class Plan:
         self.queue_may_move = False  # room was freed, or a lease came back, since the queue was last gone through
 
     def touch(self, lease: Lease) -> None:
-        """Notes that the lease needs storing."""
+        """Notes that the lease needs storing. Call it before any change that is not in the journal."""
+        if self.checkpoint.is_open:
+            self.checkpoint.back_up(lease)
         if lease.id not in self.changed:
             self.changed[lease.id] = lease
             if self.journal.open_trials:
@@ -68,7 +72,6 @@ class Plan:
     def rouse(self, lease: Lease) -> None:
         """The times of the lease's run have changed, so the runner must look at it again."""
         self.touch(lease)
-        self.journal.on_undo(self.agenda.restorer(lease.id))
         self.agenda.set(lease.id, self.now, ENDS)
 
     def register(self, lease: Lease, run: Run) -> None:
@@ -122,11 +125,11 @@ class Plan:
             self.drop_future_booking(lease)
 
     def give_future_booking(self, lease: Lease, booking: Booking) -> None:
+        self.touch(lease)
         lease.future_booking = booking
         self.future_booked[lease.id] = lease
         if lease.first_expected_start is None and not lease.runs:
             lease.first_expected_start = booking.start + self.settings.boot_time
-        self.touch(lease)
 
     def drop_future_booking(self, lease: Lease) -> None:
         assert lease.future_booking

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from haizead.model import hostset
@@ -148,6 +149,7 @@ class Stager:
                 shares = lease.run.booking.placement + lease.saved
             elif not (shares := lease.saved):
                 users.remove(lease)
+                self._journal.on_undo(partial(users.add, lease))
             for share in shares:
                 hosts |= share.hosts
         return hosts

@@ -40,6 +40,10 @@ class Backfiller:
         self._terms = Terms()
         self._least = plan.site.packing.pack((("cpu", 1), ("memory", 1)))  # that any lease needs
 
+    def parts(self) -> list[object]:
+        """All that a pass over the queue keeps its place in."""
+        return [self, self._quota_line]
+
     def notice(self, lease: Lease) -> None:
         """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
         self._untried.append(lease)
@@ -200,6 +204,7 @@ class Backfiller:
         return run is not None
 
     def _launch(self, lease: Lease, run: Run) -> None:
+        self._plan.touch(lease)
         if lease.future_booking:
             lease.future_booking = None
             del self._plan.future_booked[lease.id]

@@ -120,6 +120,7 @@ class Healer:
         self.at_risk.pop(lease.id, None)
         if not run or run.phase != "planned" or run.booking in plan.table:
             return False
+        plan.checkpoint.back_up(lease)  # it needs storing only if something comes of this
         if lease.request.kind == "deadline":
             return self._rebook_for_deadline(lease)
         self._exits.call_off_transfer(lease, run)
@@ -202,8 +203,8 @@ class Healer:
         elif run and run.phase == "starting":
             self._exits.start_over(lease, run, reason)
         elif IN_DOUBT not in lease.reason:
-            lease.remark(IN_DOUBT)
             self._plan.touch(lease)
+            lease.remark(IN_DOUBT)
         return "requeued" if starts_again else "stays"
 
     def _clear(self, lease: Lease, run: Run, by: int) -> Effect:

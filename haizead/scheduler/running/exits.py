@@ -39,9 +39,9 @@ class Exits:
     def end(self, lease: Lease, state: State, reason: str = "") -> None:
         """Ends the lease ahead of its plan. Its room is free as soon as its VMs can be gone."""
         plan = self._plan
+        plan.touch(lease)
         run = lease.run or self._leave_queue(lease)
         lease.become(state, plan.now, reason)
-        plan.touch(lease)
         if run:
             self.stop(lease, run)
         else:
@@ -52,10 +52,10 @@ class Exits:
         if lease.request.kind not in ("best-effort", "deadline"):
             self.end(lease, "failed", reason)
             return
+        self._plan.touch(lease)
         run = run or self._leave_queue(lease)
         assert run
         lease.reason = reason
-        self._plan.touch(lease)
         if lose_work:
             lease.lose_work()
         else:
@@ -64,8 +64,8 @@ class Exits:
 
     def start_over(self, lease: Lease, run: Run, reason: str) -> None:
         """Clears away a boot that cannot be finished, so that the lease can try other hosts."""
-        lease.reason, run.ending = reason, "withdraw"
         self._plan.touch(lease)
+        lease.reason, run.ending = reason, "withdraw"
         self.stop(lease, run)
 
     def stop(self, lease: Lease, run: Run) -> None:
@@ -125,7 +125,6 @@ class Exits:
         plan.room_came_early |= run.booking.end > plan.now or run.ended is None or run.ended < run.end
         plan.queue_may_move = True
         plan.release(run.booking)
-        plan.touch(lease)
         plan.agenda.clear(lease.id)
         plan.unregister(lease)
         self._occupancy.leave(run)

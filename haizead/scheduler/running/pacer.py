@@ -26,8 +26,8 @@ class Pacer:
         for run in self._occupancy.runs:
             lease = plan.leases[run.booking.lease_id]
             if lease.pace and lease.pace.speed and (speed := self.speed_of(run)) != lease.pace.speed:
-                lease.pace.change(plan.now, speed)
                 plan.rouse(lease)
+                lease.pace.change(plan.now, speed)
 
     def pause(self, lease: Lease) -> None:
         """What a lease has gained on the worst case need not be booked when it resumes."""

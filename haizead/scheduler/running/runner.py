@@ -40,6 +40,7 @@ class Runner:
     def launch(self, lease: Lease, run: Run) -> None:
         """Gives the lease a run whose booking is in the table."""
         plan = self._plan
+        plan.touch(lease)
         if lease.run is not run:
             lease.run = run
             lease.runs.append(run)
@@ -105,6 +106,7 @@ class Runner:
     def guests_exited(self, lease: Lease) -> None:
         run = lease.run
         if run and run.phase == "running":
+            self._plan.touch(lease)
             run.ended, run.ending, run.blocker = self._plan.now, "finish", None
             self.exits.vacate(lease, run, self._plan.now)
         elif lease.state in ("suspending", "suspended", "migrating", "resuming"):

@@ -1,0 +1,70 @@
+"""A command that raises leaves nothing behind."""
+
+import pytest
+
+from haizead.model.booking import FOREVER
+from haizead.model.outage import Outage
+from haizead.slots.journal import RollbackError
+from haizead.store.records import Codec
+from tests.support.lab import Lab, ask
+
+IMAGE = {"id": "web", "size": 10}
+COMMANDS = {
+    "preempt": lambda manager: manager.submit(ask(vms=3, duration=100, start="now", bid=50)),
+    "queue": lambda manager: (manager.submit(ask(duration=5, image=IMAGE)), manager.serve_queue()),
+    "series": lambda manager: manager.submit_series(ask(duration=50, start=600), [600, 700]),
+    "cancel": lambda manager: [manager.cancel(lease) for lease in list(manager.leases.values())],
+    "release": lambda manager: manager.release(manager.leases[1]),
+    "extend": lambda manager: manager.amend(manager.leases[2], manager.leases[2].request._replace(duration=300)),
+    "drain": lambda manager: manager.set_drain(0b11, Outage(0b11, manager.now, FOREVER)),
+}
+
+
+def busy_lab():
+    images, pricing = {"staging": "multicast", "cache": 100}, {"policy": "adaptive", "rate": 1}
+    lab = Lab(4, images=images, pricing=pricing, queue_order="fair")
+    lab.submit(vms=2, duration=1000, image=IMAGE)
+    lab.submit(vms=3, duration=100, start=400)
+    lab.submit(vms=4, duration=200)
+    lab.submit(vms=1, duration=200, deadline=3000)
+    lab.run_until(20)
+    lab.manager.take_changes()
+    return lab
+
+
+def state_of(manager):
+    records = [Codec(manager.site).encode(lease) for lease in manager.leases.values()]
+    return records, manager.memory, [lease.id for lease in manager.queue], manager.next_wakeup()
+
+
+def run_and_raise(manager, command):
+    with manager.transaction():
+        command(manager)
+        raise ZeroDivisionError
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+def test_a_command_that_raises_has_never_been(command):
+    lab, undisturbed = busy_lab(), busy_lab()
+    with pytest.raises(ZeroDivisionError):
+        run_and_raise(lab.manager, command)
+    assert state_of(lab.manager) == state_of(undisturbed.manager)
+    assert (lab.manager.take_actions(), lab.manager.take_changes()) == ([], [])
+    for each in (lab, undisturbed):
+        each.run_until(5000)
+    assert lab.performed == undisturbed.performed
+    assert list(map(lab.view, lab.leases)) == list(map(undisturbed.view, lab.leases))
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+def test_a_transaction_that_ends_well_changes_no_decision(command):
+    inside, outside = busy_lab(), busy_lab()
+    with inside.manager.transaction():
+        command(inside.manager)
+    command(outside.manager)
+    assert state_of(inside.manager) == state_of(outside.manager) != state_of(busy_lab().manager)
+
+
+def test_a_rollback_that_fails_says_so():
+    with pytest.raises(RollbackError):
+        run_and_raise(Lab().manager, lambda manager: manager._plan.journal.on_undo(lambda: [][0]))
