@@ -38,26 +38,29 @@ class Admission:
         self._deadline_admission = DeadlineAdmission(plan, deadlines, booker, openings.first_room_once_cleared)
 
     def admit(self, lease: Lease) -> None:
-        quote = self.decide(lease, for_real=True)
-        if quote and lease.price is not None and lease.request.bid is not None:
-            self._plan.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
-        self.enter([lease])
+        self.enter([(lease, self.decide(lease, for_real=True))])
 
-    def enter(self, decided: list[Lease]) -> None:
-        plan = self._plan
-        for lease in decided:
+    def enter(self, decided: list[tuple[Lease, Quote | None]]) -> None:
+        """All are in the plan before any is attended to, since booking one may have roused another."""
+        plan, booked = self._plan, []
+        for lease, quote in decided:
             plan.touch(lease)
+            if quote and lease.price is not None and lease.request.bid is not None:
+                plan.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
             if lease.state == "rejected":
                 continue
             plan.leases[lease.id] = lease
             if lease.run:
-                self._runner.launch(lease, lease.run)
+                self._runner.take_on(lease, lease.run)
+                booked.append(lease)
             elif lease.request.kind == "best-effort":
                 plan.enqueue(lease)
             else:
                 lease.become("queued", plan.now)
                 self._auction.note_arrival(lease)
                 self._auction.enter(lease)
+        for lease in booked:
+            self._runner.set_off(lease)
 
     def preview(self, lease: Lease) -> None:
         """Leaves the lease as `admit` would, and everything else as it was."""
@@ -67,7 +70,8 @@ class Admission:
 
     def book_afresh(self, lease: Lease) -> str:
         """For a promise that has been changed, and has no run. Returns why it does not fit, if it does not."""
-        lease.price = None
+        if lease.outcome != "won":
+            lease.price = None
         if self._book_at_a_price(lease, for_real=True)[0]:
             return ""
         return reasons.too_dear(lease) if is_too_dear(lease) else self._why_not(lease)[0]
@@ -119,7 +123,7 @@ class Admission:
     def _book_at_a_price(self, lease: Lease, for_real: bool) -> tuple[bool, Quote | None]:
         """A deadline lease that cannot afford to preempt may yet afford to wait."""
         plan, quote = self._plan, None
-        for preempt in (True, False):
+        for preempt in (False,) if lease.outcome == "won" else (True, False):
             self._preemptor.pause_vm_seconds = 0
             with plan.journal.trial() as trial:
                 if not self._book(lease, preempt):

@@ -7,16 +7,16 @@ from haizead.scheduler.planning.plan import Plan
 
 def admit_series(plan: Plan, admission: Admission, leases: list[Lease], for_real: bool) -> list[Lease]:
     """Returns them booked, or only the one that did not fit: rejected, and with the first one's id."""
-    first = leases[0]
+    first, decided = leases[0], []
     with plan.journal.trial() as trial:
         for number, lease in enumerate(leases, 1):
             lease.series = first.id
-            admission.decide(lease, for_real=True)
+            decided.append((lease, admission.decide(lease, for_real=True)))
             if lease.state == "rejected":
                 lease.id, lease.series, lease.original = first.id, None, first.request
                 lease.request = first.request._replace(start=lease.request.start)
                 lease.reason = f"Occurrence {number} of {len(leases)} does not fit, so none is booked. {lease.reason}"
-                leases = [lease]
+                leases, decided = [lease], decided[-1:]
                 break
         else:
             if for_real:
@@ -24,5 +24,5 @@ def admit_series(plan: Plan, admission: Admission, leases: list[Lease], for_real
             else:
                 leases = [as_previewed(lease, plan.now) for lease in leases]
     if for_real:
-        admission.enter(leases)
+        admission.enter(decided)
     return leases

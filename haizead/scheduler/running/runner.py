@@ -38,6 +38,10 @@ class Runner:
         self.reprieve: Callable[[Lease, Run], bool] = lambda *_: False  # to put off a cut that is due
 
     def launch(self, lease: Lease, run: Run) -> None:
+        self.take_on(lease, run)
+        self.set_off(lease)
+
+    def take_on(self, lease: Lease, run: Run) -> None:
         """Gives the lease a run whose booking is in the table."""
         plan = self._plan
         plan.touch(lease)
@@ -47,8 +51,11 @@ class Runner:
         if not run.resumes:
             lease.become("scheduled", plan.now)
         plan.register(lease, run)
+
+    def set_off(self, lease: Lease) -> None:
         self.run_due()  # its victims go first
-        self.attend(lease)
+        if lease.run:
+            self.attend(lease)
 
     def watch(self, lease: Lease) -> None:
         """Picks up a restored run. Whatever action it had in hand is made again."""
