@@ -10,7 +10,7 @@ from haizead.model.lease import Lease, Run, Step
 from haizead.model.request import Request
 from haizead.model.states import MOVES
 from haizead.scheduler.admitting.admission import Admission
-from haizead.scheduler.admitting.till import is_too_dear, quote_for
+from haizead.scheduler.admitting.till import is_too_dear, quote_for, why_terms_stand
 from haizead.scheduler.planning import reasons
 from haizead.scheduler.planning.booker import Booker
 from haizead.scheduler.planning.deadlines import DeadlinePlanner
@@ -241,6 +241,8 @@ def _why_fixed(lease: Lease, wanted: Request) -> str:
     old, run = lease.request, lease.run
     if run and run.phase == "stopping":
         return "Its VMs are being stopped."
+    if reason := why_terms_stand(lease, wanted):
+        return reason
     if (wanted.start, wanted.groups) == (old.start, old.groups):
         return ""
     if wanted.start != old.start and any(each.occupied is not None for each in lease.runs):
