@@ -12,6 +12,8 @@ from haizead.model.states import FINAL, MOVES, State
 Phase: TypeAlias = Literal["planned", "starting", "running", "suspending", "stopping", "over"]
 # How a run ends: with the lease's work done, saved or thrown away, or before it began.
 Ending: TypeAlias = Literal["finish", "suspend", "requeue", "withdraw"]
+# What keeps a lease's next run from starting as planned.
+Hindrance: TypeAlias = Literal["no room", "occupied hosts", "slow copy", "slow start", "slow stop"]
 StepKind: TypeAlias = Literal["transfer", "migrate", "resume", "suspend"]
 
 
@@ -115,6 +117,7 @@ class Lease:
     original: Request | None = None  # if it has been changed since
     changes: tuple[Change, ...] = ()
     warned_of: int | None = None  # the end that the last warning gave
+    hindrance: Hindrance | None = None
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
 
     def become(self, state: State, now: int, reason: str = "") -> None:

@@ -21,7 +21,7 @@ Record = dict[str, Any]
 
 _LEASE_FIELDS = (
     "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
-    "price", "surcharge", "outcome", "series", "warned_of",
+    "price", "surcharge", "outcome", "series", "warned_of", "hindrance",
 )  # fmt: skip
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
