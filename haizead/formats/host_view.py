@@ -15,10 +15,32 @@ from haizead.model.site import Demand, Site
 from haizead.slots.load import needs_of
 
 
+class HostUses:
+    """What VMs take of each of the `wanted` hosts."""
+
+    def __init__(self, site: Site, wanted: HostSet) -> None:
+        self._site = site
+        self._wanted = wanted
+        self.by_host: dict[int, Counter[str]] = defaultdict(Counter)
+
+    def add(self, demand: Demand, placement: Placement) -> None:
+        site = self._site
+        for group, hosts, vms, _ in placement:
+            use = countable([demand.groups[group]._replace(vms=vms)])
+            self._add(hosts, {name: amount for name, amount in use.items() if name not in BANDWIDTHS})
+        # What VMs take of bandwidth depends on where they read.
+        for need, hosts in needs_of(demand, placement).items() if site.totals.keys() & BANDWIDTHS else ():
+            self._add(hosts, {name: amount for name, amount in site.packing.unpack(need) if name in BANDWIDTHS})
+
+    def _add(self, hosts: HostSet, amounts: Mapping[str, int]) -> None:
+        for host in hostset.positions(hosts & self._wanted):
+            self.by_host[host].update(amounts)
+
+
 def host_views(
     site: Site,
     wanted: HostSet,
-    occupants: Iterable[tuple[Demand, Placement]],
+    uses: HostUses,
     states: Mapping[str, HostSet],
     drains: Iterable[Outage],
 ) -> Iterator[dict[str, Any]]:
@@ -31,11 +53,10 @@ def host_views(
                 "start": iso_time(start),
                 "end": None if end == FOREVER else iso_time(end),
             }
-    uses = _uses(site, wanted, occupants)
     spans = sorted((*span, kind.resources) for kind in site.classes for span in hostset.spans(kind.hosts & wanted))
     for first, stop, capacity in spans:
         for host in range(first, stop):
-            use = uses.get(host, Counter())
+            use = uses.by_host.get(host, Counter())
             yield {
                 "name": site.names.names[host],
                 "state": "up",
@@ -43,18 +64,3 @@ def host_views(
                 "use": in_user_units(tuple((name, use[name]) for name, _ in capacity)),
                 "vms": use["vms"],
             } | notes.get(host, {})
-
-
-def _uses(site: Site, wanted: HostSet, occupants: Iterable[tuple[Demand, Placement]]) -> dict[int, Counter[str]]:
-    uses: dict[int, Counter[str]] = defaultdict(Counter)
-    for demand, placement in occupants:
-        for group, hosts, vms, _ in placement:
-            use = countable([demand.groups[group]._replace(vms=vms)])
-            for host in hostset.positions(hosts & wanted):
-                uses[host].update({name: amount for name, amount in use.items() if name not in BANDWIDTHS})
-        # What VMs take of bandwidth depends on where they read.
-        for need, hosts in needs_of(demand, placement).items() if site.totals.keys() & BANDWIDTHS else ():
-            traffic = {name: amount for name, amount in site.packing.unpack(need) if name in BANDWIDTHS}
-            for host in hostset.positions(hosts & wanted):
-                uses[host].update(traffic)
-    return uses

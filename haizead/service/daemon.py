@@ -170,5 +170,5 @@ def dispatcher_for(engine: Engine, images: Images, gate: Gate) -> Dispatcher:
     methods = CreateApi(engine, views, images, gate).methods | ChangeApi(engine, views, gate).methods
     methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, gate).methods | EventApi(engine, gate).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
-    methods |= OriginalApi(dict(methods), engine.pause).methods
-    return Dispatcher(methods, gate, engine.pause)
+    methods |= OriginalApi(dict(methods), engine).methods
+    return Dispatcher(methods, gate, engine.turn)

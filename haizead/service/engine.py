@@ -1,32 +1,41 @@
 """Runs the manager on the real clock. Replies and actions wait until what led to them is on disk."""
 
 import logging
+import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import TypeVar
 
-from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.defer import Deferred, maybeDeferred, succeed
 from twisted.python.failure import Failure
 
-from haizea import Fault
+from haizea import Fault, FaultCode
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
+from haizead.service.caller import Caller
 from haizead.service.chronicle import Chronicle
-from haizead.service.clock import Clock, OffReactor, Timer, after
+from haizead.service.clock import Clock, OffReactor, Timer
 from haizead.service.committer import Batch, Committer
 from haizead.service.driver import Driver
 from haizead.service.news import News
+from haizead.service.pending_actions import PendingActions
+from haizead.service.turns import Turns
+from haizead.slots.journal import RollbackError
 from haizead.store.database import Database
 from haizead.store.events import Event
 
-LEASES_PER_TURN = 100  # of the queue, before the reactor gets to answer calls
+LEASES_PER_STEP = 4  # of the queue or a forecast, between two looks at the time
+QUEUE_SLICE_S = 0.005
 LONGEST_SLEEP_S = 5  # the reactor does not notice a step of the clock while it sleeps
 ERROR_SHOWN_FOR_S = 60
 CLOCK_TOLERANCE_S = 5
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +49,10 @@ class Engine:
         driver: Driver,
         in_store_thread: OffReactor,
         in_background: OffReactor,
+        stopwatch: Callable[[], float] = time.monotonic,
     ) -> None:
         self.clock = clock
+        self.stopwatch = stopwatch
         self.settings = settings
         self.driver = driver
         self.in_store_thread = in_store_thread
@@ -49,14 +60,16 @@ class Engine:
         self.chronicle = Chronicle(notice=0)
         self.news = News(clock)
         self.transitions: Counter[str] = Counter()
-        self.failed_actions: Counter[str] = Counter()
+        self.turns = Turns(clock, stopwatch, self._send_due_actions)
+        self.actions = PendingActions(clock, self._perform, self._report)
         self._failed_at = -ERROR_SHOWN_FOR_S
         self.committer = Committer(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
         self._timer_set_for: int | None = None
-        self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
-        self._under_way: set[Action] = set()
-        self._stopped = self._clock_is_behind = False
+        self._announced: list[Event] | None = None  # by the command in hand
+        self._damage: RollbackError | None = None  # the manager is not to be trusted, and is about to be restored
+        self._stopped = self._clock_is_behind = self._queue_awaits_turn = False
+        self._queue_failed_at: int | None = None
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self.store_is_down = False
         self.database = database
@@ -78,28 +91,84 @@ class Engine:
     async def stop(self) -> None:
         self._stopped = True
         self.driver.stop()
+        self.turns.stop()
         self._set_timer(None)
         self.news.tell(is_news=False)
         with suppress(Fault):
             await self.committer.saved()
 
-    def catch_up(self) -> None:
-        """Brings the manager to the present. Follow it, and any change made to the manager, with `settle`."""
-        now = int(self.clock.seconds())
-        behind = self.manager.now - now > CLOCK_TOLERANCE_S
-        if behind and not self._clock_is_behind:
-            log.warning("The clock has gone back %d s. Leases stand still until it catches up.", self.manager.now - now)
-        self._clock_is_behind = behind
-        self.manager.advance(now)
+    @asynccontextmanager
+    async def command(self, caller: Caller, *, changes: bool = False, searches: bool = False) -> AsyncIterator[None]:
+        """The one way in for a call. Its block runs at the present time, after what is due, and must not await.
+
+        If the block raises, nothing of it stays. It `searches` if it may be slow, or tries things out on the plan.
+        """
+        await self.turn(caller, searches)
+        while changes and self.store_is_down:
+            self.committer.commit(even_if_empty=True)
+            await self.committer.saved()
+            await self.turn(caller, searches)
+        caller.confirm()
+        self.refresh()
+        if not changes and not searches:
+            yield
+            return
+        self._announced = announced = list[Event]()
+        try:
+            try:
+                with self.manager.transaction():
+                    yield
+            finally:
+                self._announced = None
+        except RollbackError as error:
+            self._start_from_the_store(error)
+            raise
+        except Fault as fault:
+            if fault.code == FaultCode.CONFLICT:  # with something that may not be on disk yet
+                await self.saved()
+            raise
+        self.committer.add([], announced, [])
+        if changes:
+            self._serve_queue()
+        self._publish()
+
+    async def turn(self, caller: Caller, searches: bool = False) -> None:
+        """A caller's quick calls do not wait behind its own slow ones."""
+        await self.turns.take((caller.name, searches))
+
+    async def in_slices(self, caller: Caller, work: Iterable[T]) -> list[T]:
+        """Goes through long work that is made of short steps, and lets others in whenever its time is up."""
+        results = []
+        await self.turn(caller)
+        for result in work:
+            results.append(result)
+            if self.turns.is_time_up:
+                await self.turn(caller)
+        return results
+
+    async def pause(self) -> None:
+        """Lets others in, in the middle of long work, if its time is up."""
+        await self.turns.take(self.pause)
 
     def refresh(self) -> None:
-        self.catch_up()
-        self.settle()
+        """Does what is due."""
+        wakeup = self._next_wakeup()
+        try:
+            self._catch_up()
+        finally:
+            if self._is_due(wakeup):
+                self._settle()
+            else:
+                self._publish()
 
     def announce(self, kind: str, **details: object) -> None:
-        """Logs an event that is not a lease's, and settles."""
-        self.committer.add([], [Event(self.manager.now, kind, details)], [])
-        self.settle()
+        """Logs an event that is not a lease's. Within a command, it is part of that."""
+        event = Event(self.manager.now, kind, details)
+        if self._announced is None:
+            self.committer.add([], [event], [])
+            self._settle()
+        else:
+            self._announced.append(event)
 
     def replace_manager(self, manager: Manager, update_driver: Callable[[], None]) -> None:
         """By one that has the same leases on a changed site."""
@@ -107,31 +176,9 @@ class Engine:
         self.database.use_site(manager.site)
         update_driver()
 
-    def settle(self) -> None:
-        """Lets the queue move, sends the changes on their way to disk, and sets the timer."""
-        manager = self.manager
-        try:
-            if not self.store_is_down:
-                manager.serve_queue(LEASES_PER_TURN)
-        finally:
-            for complaint in manager.take_complaints():
-                log.error("%s", complaint)
-            actions = manager.take_actions()
-            self._decided |= dict.fromkeys(actions, (manager.now, self.clock.seconds()))
-            self.chronicle.touch_those_due(manager)
-            changed = manager.take_changes()
-            events = self.chronicle.events(changed, manager.now)
-            self.committer.add(changed, events, [] if self.store_is_down else actions)
-            self._set_timer(manager.now + 1 if self.store_is_down else self._next_wakeup())
-            if self.store_is_down:
-                self._dispatch(actions)
-            else:
-                self.committer.commit()
-
-    async def saved(self) -> None:
-        """Waits until all that has been settled is on disk. While the store is down, that is only plans that ran."""
-        if not self.store_is_down:
-            await self.committer.saved()
+    def saved(self) -> Deferred[None]:
+        """Fires when all that has been done so far is on disk. While the store is down, that is only plans that ran."""
+        return succeed(None) if self.store_is_down else self.committer.saved()
 
     async def on_record(self) -> bool:
         with suppress(Fault):
@@ -145,10 +192,6 @@ class Engine:
             self.committer.commit(even_if_empty=True)
             await self.committer.saved()
 
-    async def pause(self) -> None:
-        """Gives the reactor a turn in the middle of long work."""
-        await after(self.clock, 0)
-
     def lease(self, lease_id: int) -> Lease | None:
         live = self.manager.leases.get(lease_id)
         return live or self.committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
@@ -156,17 +199,97 @@ class Engine:
     def tell(self, event: Callable[[], None] = lambda: None) -> None:
         if self._stopped:
             return
+        self.turns.note_work()
         try:
             try:
-                self.catch_up()
+                self._catch_up()
             finally:
-                event()
-                self.settle()
+                try:
+                    event()
+                finally:
+                    self._settle()
         except Exception:
-            log.exception("The scheduler met an error, and goes on in a second")
-            self._failed_at = int(self.clock.seconds())
+            self._note_error()
             # The error may have kept the manager in the past, where a timer would fire at once, for ever.
             self._set_timer(max(self.manager.now, int(self.clock.seconds())) + 1)
+
+    def _catch_up(self) -> None:
+        now = int(self.clock.seconds())
+        behind = self.manager.now - now > CLOCK_TOLERANCE_S
+        if behind and not self._clock_is_behind:
+            log.warning("The clock has gone back %d s. Leases stand still until it catches up.", self.manager.now - now)
+        self._clock_is_behind = behind
+        self.manager.advance(now)
+
+    def _settle(self) -> None:
+        """Lets the queue move, now or when its turn comes, and publishes."""
+        if not self.turns.is_time_up:
+            self._serve_queue()
+        elif not self._queue_awaits_turn:
+            Deferred.fromCoroutine(self._serve_queue_in_turn())
+        self._publish()
+
+    async def _serve_queue_in_turn(self) -> None:
+        self._queue_awaits_turn = True
+        await self.turns.take(self._serve_queue)
+        self._queue_awaits_turn = False
+        self.tell()
+
+    @property
+    def _queue_stands_still(self) -> bool:
+        return self.store_is_down or self._queue_failed_at == self.manager.now
+
+    def _serve_queue(self) -> None:
+        """For a short while; the timer brings us back for the rest. An error here is no caller's fault."""
+        if self._queue_stands_still:
+            return
+        manager, stop = self.manager, self.stopwatch() + QUEUE_SLICE_S
+        try:
+            with manager.transaction():
+                manager.serve_queue(LEASES_PER_STEP)
+                while self._is_due(manager.next_wakeup()) and self.stopwatch() < stop:
+                    manager.serve_queue(LEASES_PER_STEP)
+        except Exception as error:
+            self._note_error()
+            self._queue_failed_at = manager.now
+            if isinstance(error, RollbackError):
+                self._damage = error
+
+    def _is_due(self, time: int | None) -> bool:
+        return time is not None and time <= self.manager.now
+
+    def _publish(self) -> None:
+        """Sends the changes on their way to disk, and sets the timer."""
+        manager = self.manager
+        for complaint in manager.take_complaints():
+            log.error("%s", complaint)
+        actions = manager.take_actions()
+        self.actions.add(actions, manager.now)
+        self.chronicle.touch_those_due(manager)
+        changed = manager.take_changes()
+        events = self.chronicle.events(changed, manager.now)
+        self.committer.add(changed, events, [] if self.store_is_down else actions)
+        wakeup = self._next_wakeup()
+        waits = self._is_due(wakeup) and (self._queue_stands_still or self._queue_awaits_turn)
+        self._set_timer(manager.now + 1 if waits or self.store_is_down else wakeup)
+        if self.store_is_down and not self._damage:
+            self._send(actions)
+        else:
+            self.committer.commit(even_if_empty=bool(self._damage))
+
+    async def _send_due_actions(self) -> None:
+        """The thread that commits is slow while the reactor is busy, and actions wait for it."""
+        if not self.actions.are_all_sent:
+            await self.on_record()
+
+    def _note_error(self) -> None:
+        log.exception("The scheduler met an error, and goes on in a second")
+        self._failed_at = int(self.clock.seconds())
+
+    def _start_from_the_store(self, damage: RollbackError) -> None:
+        """The next commit fails, and so all that is not on disk is refused and undone."""
+        self._damage, self._failed_at = damage, int(self.clock.seconds())
+        self.committer.commit(even_if_empty=True)
 
     def _next_wakeup(self) -> int | None:
         time, warning = self.manager.next_wakeup(), self.chronicle.next_warning()
@@ -192,6 +315,8 @@ class Engine:
 
     def _write(self, batch: Batch) -> Deferred[None]:
         def write() -> Deferred[None]:
+            if self._damage:
+                raise self._damage
             snapshot = self.database.snapshot(self.manager, batch.leases.values(), batch.events)
             return self.in_store_thread(partial(self.database.write, snapshot))
 
@@ -200,7 +325,7 @@ class Engine:
     def _saved(self, batch: Batch) -> None:
         for event in batch.events:
             self._log(event)
-        self._dispatch(batch.actions)
+        self._send(batch.actions)
         if self.store_is_down:
             log.info("The store works again")
             self.store_is_down = False
@@ -209,40 +334,29 @@ class Engine:
             self.news.tell()
 
     def _save_failed(self, leases: list[Lease], events: list[Event], failure: Failure) -> None:
-        if self.store_is_down:
+        if self.store_is_down and not self._damage:
             self.committer.add(leases, events, [])
             return
         log.error("Cannot store changes, so refusing them until that works again: %s", failure.value)
-        self.store_is_down = True
-        self._decided = {action: self._decided[action] for action in self._under_way}
+        self.store_is_down, self._damage = True, None
+        self.actions.forget_the_unsent()
         health = self.manager.health()
         self.manager = self.database.restore(self.settings, self.chronicle.begin)
         for state, hosts in health.items():
             self.manager.set_health(hosts, state)
         self.tell()
 
-    def _dispatch(self, actions: list[Action]) -> None:
-        for action in actions:
-            if action not in self._under_way and not self._stopped:
-                self._under_way.add(action)
-                maybeDeferred(self._perform, action).addBoth(self._concluded, action)
+    def _send(self, actions: list[Action]) -> None:
+        if not self._stopped:
+            self.actions.send(actions)
 
     def _perform(self, action: Action) -> Deferred[None]:
         lease = self.lease(action.lease_id)
         assert lease
         return self.driver.perform(action, lease)
 
-    def _concluded(self, outcome: Failure | None, action: Action) -> None:
-        self._under_way.remove(action)
-        error = (outcome.getErrorMessage() or repr(outcome.value)) if outcome else ""
-        if error:
-            self.failed_actions[action.verb] += 1
-            log.warning("Lease %d: %s failed: %r", action.lease_id, action.verb, error)
-        # An action that takes a few milliseconds is not a second late for happening to cross the turn of one.
-        second, moment = self._decided.pop(action, (self.manager.now, self.clock.seconds()))
-        now = self.clock.seconds()
-        finished = max(second + max(0, int(now - moment)), min(action.until, int(now)))
-        self.tell(lambda: self.manager.report(action, error, finished))
+    def _report(self, action: Action, error: str, time: int) -> None:
+        self.tell(lambda: self.manager.report(action, error, time))
 
     def _log(self, event: Event) -> None:
         details = event.details

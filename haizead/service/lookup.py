@@ -1,11 +1,16 @@
 """Finds leases wherever they are: with the manager, on their way to disk, or in the store."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from haizead.model.lease import Lease
 from haizead.model.usage import Totals, uses_of, within
+from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.store.database import Selection
+
+READ_AT_ONCE = 25
 
 
 def lease_for(engine: Engine, user: str, request_id: str) -> Lease | None:
@@ -13,7 +18,17 @@ def lease_for(engine: Engine, user: str, request_id: str) -> Lease | None:
     return engine.lease(lease_id) if lease_id else None
 
 
-def page(engine: Engine, wanted: Selection, after: int, limit: int) -> list[Lease]:
+def page(engine: Engine, wanted: Selection, after: int, limit: int) -> Iterator[Lease]:
+    """Reads a few at a time, so that it can be gone through in slices."""
+    while limit:
+        leases = _page(engine, wanted, after, size := min(limit, READ_AT_ONCE))
+        yield from leases
+        if len(leases) < size:
+            return
+        after, limit = leases[-1].id, limit - size
+
+
+def _page(engine: Engine, wanted: Selection, after: int, limit: int) -> list[Lease]:
     """While the store is down, the leases that have moved on since are shown as they are now."""
     unsaved = engine.committer.unsaved_leases() if engine.store_is_down else {}
     stored = engine.database.page(wanted, after, limit + len(unsaved))
@@ -27,10 +42,17 @@ def settled_since(engine: Engine, time: int, limit: int) -> list[Lease]:
     return [*engine.database.settled_since(time, limit), *engine.committer.unsaved_leases().values()]
 
 
-async def usage(engine: Engine, start: int, end: int) -> list[tuple[str, Totals]]:
+async def usage(engine: Engine, caller: Caller, start: int, end: int) -> list[tuple[str, Totals]]:
     """Leases may settle while the store is read, so those counted from memory are left out there."""
     manager = engine.manager
     live = manager.leases | engine.committer.unsaved_leases()
-    uses = [use for lease in live.values() for use in uses_of(lease, manager.site, manager.now)]
-    stored = await engine.in_background(partial(engine.database.usage, start, end, {use.lease for use in uses}))
-    return stored + [(use.project, within(use, start, end)) for use in uses]
+    counted: set[int] = set()
+
+    def totals_of(lease: Lease) -> list[tuple[str, Totals]]:
+        if uses := uses_of(lease, manager.site, manager.now):
+            counted.add(lease.id)
+        return [(use.project, within(use, start, end)) for use in uses]
+
+    totals = await engine.in_slices(caller, map(totals_of, live.values()))
+    stored = await engine.in_background(partial(engine.database.usage, start, end, counted))
+    return [*stored, *chain.from_iterable(totals)]

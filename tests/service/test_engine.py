@@ -64,6 +64,7 @@ def test_one_exception_does_not_stop_the_clock(bench, monkeypatch, caplog):
 
 
 def test_there_is_one_timer_and_it_is_for_the_next_event(bench):
+    bench.wait(0)
     assert bench.clock.getDelayedCalls() == []
     for start in (9, 3, 6):
         bench.call("lease.create", duration=1, start=iso_time(start))

@@ -15,7 +15,8 @@ from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault
 from haizead.model.projects import Projects
-from haizead.service.api.access import Caller, Gate
+from haizead.service.api.access import Gate
+from haizead.service.caller import Caller
 from tests.support.served import call
 
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}

@@ -1,6 +1,6 @@
 import pytest
 
-from haizead.formats.host_view import host_views
+from haizead.formats.host_view import HostUses, host_views
 from tests.support.lab import Lab, plain_hosts, simulate, spans
 
 NAMES = ("memory", "cpu", "disk_bandwidth", "network_bandwidth")
@@ -19,7 +19,10 @@ def reader(disk, **fields):
 def free(lab):
     manager = lab.manager
     occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
-    views = host_views(manager.site, manager.site.hosts, occupants, {}, ())
+    uses = HostUses(manager.site, manager.site.hosts)
+    for occupant in occupants:
+        uses.add(*occupant)
+    views = host_views(manager.site, manager.site.hosts, uses, {}, ())
     return [tuple(view["capacity"][name] - view["use"][name] for name in NAMES) for view in views]
 
 

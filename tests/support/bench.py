@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from twisted.internet.defer import Deferred, succeed
+from twisted.internet.defer import Deferred, execute, succeed
 from twisted.internet.task import Clock
 
 from haizead.service.api.access import ANYONE, Gate
@@ -18,6 +18,8 @@ class Bench(SimulatedDriver):
     def __init__(self, folder, hosts=2, now=0, warning=0, **settings):
         self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
         self.commits = 0
+        self.spent = 0  # seconds of work, as the stopwatch has them
+        self.jobs = None  # a list, to hold back what is done in the background
         self.clock.advance(now)
         config = config_of(hosts, **settings)
         super().__init__(self.clock, config.simulated_hosts())
@@ -25,7 +27,7 @@ class Bench(SimulatedDriver):
         self.database = Database(folder, config.site())
         self.database.remember("config", config.for_simulations())
         self.engine = Engine(
-            self.clock, self.database, config.settings(), self, self.hold_write, lambda work: succeed(work())
+            self.clock, self.database, config.settings(), self, self.hold_write, self.in_background, lambda: self.spent
         )
         self.engine.chronicle.notice = warning
         gate = Gate(self.database.tokens.user_of, self.clock.seconds)
@@ -41,6 +43,29 @@ class Bench(SimulatedDriver):
         self.writes.append((write, Deferred()))
         return self.writes[-1][1]
 
+    def in_background(self, work):
+        if self.jobs is None:
+            return execute(work)
+        self.jobs.append((work, Deferred()))
+        return self.jobs[-1][1]
+
+    def finish_job(self):
+        work, done = self.jobs.pop(0)
+        execute(work).chainDeferred(done)
+
+    def slow_down(self, owner, name, seconds):
+        """Returns a list of the times at which it is called."""
+        real, times = getattr(owner, name), []
+
+        def slow(*args, **options):
+            times.append(round(self.clock.seconds(), 3))
+            self.spent += seconds
+            self.clock.rightNow += seconds
+            return real(*args, **options)
+
+        setattr(owner, name, slow)
+        return times
+
     def flush(self):
         while self.writes:
             write, done = self.writes.pop(0)
@@ -50,10 +75,10 @@ class Bench(SimulatedDriver):
             else:
                 done.callback(write())
 
-    def send(self, method, **fields):
+    def send(self, method, caller=ANYONE, /, **fields):
         """Returns a list that the reply, or the fault's code, is added to."""
         replies = []
-        call = Deferred.fromCoroutine(self.dispatcher.call(method, [fields], ANYONE))
+        call = Deferred.fromCoroutine(self.dispatcher.call(method, [fields.get("calls", fields)], caller))
         call.addErrback(self.note_fault).addCallback(replies.append)
         return replies
 
@@ -61,8 +86,8 @@ class Bench(SimulatedDriver):
         self.complaint = failure.value.message
         return failure.value.code
 
-    def call(self, method, **fields):
-        replies = self.send(method, **fields)
+    def call(self, method, caller=ANYONE, /, **fields):
+        replies = self.send(method, caller, **fields)
         self.wait(0)
         return replies[0]
 

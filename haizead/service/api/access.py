@@ -3,36 +3,14 @@
 import os
 import pwd
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from haizea import Fault, FaultCode
 from haizead.formats.users import projects_of_user
-from haizead.model.lease import Lease
 from haizead.model.projects import Projects
+from haizead.service.caller import Caller as Caller
 
 BURST_S = 10
-
-
-class Caller(NamedTuple):
-    name: str  # empty for whoever calls a daemon that has no users
-    is_admin: bool
-    projects: frozenset[str] = frozenset()  # with their descendants
-    home: str = "default"  # the project of a request that names none
-
-    @property
-    def visible(self) -> frozenset[str] | None:
-        """The projects whose leases it sees, or None for all."""
-        return None if self.is_admin else self.projects
-
-    def may_use(self, project: str) -> bool:
-        return self.is_admin or project in self.projects
-
-    def require(self, lease: Lease) -> Lease:
-        if not self.may_use(lease.request.project):
-            raise Fault(FaultCode.NOT_ALLOWED, f"lease {lease.id} belongs to a project that {self.name} is not in")
-        return lease
-
-
 ANYONE = Caller("", is_admin=True)
 
 

@@ -4,7 +4,6 @@ from haizea import Fault, FaultCode
 from haizea._durations import format_duration
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
 from haizead.formats.recurrence import MAX_OCCURRENCES
 from haizead.formats.request import MAX_VMS
 from haizead.formats.validation import record
@@ -12,13 +11,15 @@ from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
 from haizead.model.states import FINAL, MOVES
 from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
-from haizead.service.api.access import Caller, Gate
-from haizead.service.api.method import Fields, Method
+from haizead.service.api.access import Gate
+from haizead.service.api.method import Fields, Method, Unsaved
 from haizead.service.api.requests import require_size
 from haizead.service.api.views import LiveViews
+from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
 MOST_CHANGES = 1000
+CANCELLED_AT_ONCE = 25
 
 _ID = {"id": values.whole_number()}
 _NEW = {
@@ -40,16 +41,21 @@ class ChangeApi:
             "lease.cancel": Method(record(_ID | {"series": values.boolean}, required=["id"]), self._cancel),
         }
 
-    async def _update(self, fields: Fields, caller: Caller) -> View:
+    async def _update(self, fields: Fields, caller: Caller) -> Unsaved:
         """{id, duration, start, vms, bid, max}
         Changes the lease and returns it. With max, it lasts as long as fits, up to duration. Fault 409 says how much
         would fit, and leaves the lease as it was."""
         if not fields.keys() & _NEW and not fields.get("max"):
             raise InputError("say what is to change: duration, start, vms or bid")
-        lease = await self._to_change(fields["id"], caller)
+        async with self._engine.command(caller, changes=True, searches=True):
+            lease = self._views.find(fields["id"], caller)
+            self._amend(lease, fields, caller)
+        return self._views.reply(lease)
+
+    def _amend(self, lease: Lease, fields: Fields, caller: Caller) -> None:
         old, wanted = lease.request, _wanted(lease, fields)
         if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
-            raise await self._conflict(f"lease {lease.id} has already finished, as {lease.state}")
+            raise _finished(lease)
         require_size(wanted, max(self._gate.limits["vms"], lease.demand.vms))
         if len(lease.changes) >= MOST_CHANGES:
             raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
@@ -60,36 +66,58 @@ class ChangeApi:
                 self._engine.manager.amend(lease, wanted)
                 self._record(lease, caller, _describe(old, wanted))
         except ChangeRefusedError as refusal:
-            raise await self._conflict(_explain(lease, refusal)) from None
-        return await self._reply(lease)
+            raise Fault(FaultCode.CONFLICT, _explain(lease, refusal)) from None
 
-    async def _release(self, fields: Fields, caller: Caller) -> View:
+    async def _release(self, fields: Fields, caller: Caller) -> Unsaved:
         """{id}
         Ends a lease that has started, as done, and returns it."""
-        lease = await self._to_change(fields["id"], caller)
-        if "done" in MOVES[lease.state]:
-            self._engine.manager.release(lease)
-            self._record(lease, caller, "released")
-        elif lease.state != "done":
-            advice = "" if lease.state in FINAL else "; cancel it instead"
-            raise await self._conflict(f"lease {lease.id} is {lease.state}, not active{advice}")
-        return await self._reply(lease)
+        async with self._engine.command(caller, changes=True):
+            lease = self._views.find(fields["id"], caller)
+            if "done" in MOVES[lease.state]:
+                self._engine.manager.release(lease)
+                self._record(lease, caller, "released")
+            elif lease.state != "done":
+                advice = "" if lease.state in FINAL else "; cancel it instead"
+                raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, not active{advice}")
+        return self._views.reply(lease)
 
-    async def _cancel(self, fields: Fields, caller: Caller) -> View:
+    async def _cancel(self, fields: Fields, caller: Caller) -> Unsaved:
         """{id, series}
         Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way. With series,
         cancels every unfinished occurrence of its series, and adds their ids as cancelled."""
-        is_whole = fields.get("series")
-        lease = await self._to_change(fields["id"], caller, or_series=bool(is_whole))
-        if not is_whole:
+        if fields.get("series"):
+            return await self._cancel_series(fields["id"], caller)
+        async with self._engine.command(caller, changes=True):
+            lease = self._views.find(fields["id"], caller)
             if lease.state in FINAL and lease.state != "cancelled":
-                raise await self._conflict(f"lease {lease.id} has already finished, as {lease.state}")
+                raise _finished(lease)
             self._cancel_all([lease], caller)
-            return await self._reply(lease)
+        return self._views.reply(lease)
+
+    async def _cancel_series(self, lease_id: int, caller: Caller) -> Unsaved:
+        """A long one goes in several commands, the earliest occurrences first."""
+        engine, cancelled, lease = self._engine, [], None
+        while True:
+            async with engine.command(caller, changes=True):
+                lease = (engine.lease(lease.id) or lease) if lease else self._in_series(lease_id, caller)
+                assert lease.series
+                left = [each for each in self._occurrences(lease.series) if each.state not in FINAL]
+                while left:
+                    cancelled += self._cancel_all(left[:CANCELLED_AT_ONCE], caller)
+                    del left[:CANCELLED_AT_ONCE]
+                    if engine.turns.is_time_up:
+                        break
+            if not left:
+                return self._views.reply(lease, cancelled=cancelled)
+            await engine.saved()
+
+    def _in_series(self, lease_id: int, caller: Caller) -> Lease:
+        if not self._engine.lease(lease_id) and (rest := self._occurrences(lease_id)):
+            lease_id = rest[0].id  # the first has outlived its retention
+        lease = self._views.find(lease_id, caller)
         if lease.series is None:
-            raise await self._conflict(f"lease {lease.id} is not part of a series")
-        cancelled = self._cancel_all(self._occurrences(lease.series), caller)
-        return await self._reply(lease) | {"cancelled": cancelled}
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is not part of a series")
+        return lease
 
     def _occurrences(self, series: int) -> list[Lease]:
         near = map(self._engine.manager.leases.get, range(series, series + MAX_OCCURRENCES))
@@ -110,23 +138,12 @@ class ChangeApi:
             raise refusal
         return wanted._replace(duration=refusal.longest) if refusal and refusal.longest else wanted
 
-    async def _to_change(self, lease_id: int, caller: Caller, or_series: bool = False) -> Lease:
-        await self._engine.writable()
-        self._engine.refresh()
-        if or_series and not self._engine.lease(lease_id) and (rest := self._occurrences(lease_id)):
-            lease_id = rest[0].id  # the first has outlived its retention
-        return self._views.find(lease_id, caller)
-
     def _record(self, lease: Lease, caller: Caller, what: str) -> None:
         lease.changes += (Change(self._engine.manager.now, caller.name, what),)
 
-    async def _reply(self, lease: Lease) -> View:
-        self._engine.settle()
-        return await self._views.once_saved(self._views.view(lease))
 
-    async def _conflict(self, message: str) -> Fault:
-        await self._engine.saved()
-        return Fault(FaultCode.CONFLICT, message)
+def _finished(lease: Lease) -> Fault:
+    return Fault(FaultCode.CONFLICT, f"lease {lease.id} has already finished, as {lease.state}")
 
 
 def _wanted(lease: Lease, fields: Fields) -> Request:

@@ -12,11 +12,12 @@ from haizead.formats.validation import quoted, record, suggestion
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
 from haizead.service import lookup
-from haizead.service.api.access import Caller, Gate
+from haizead.service.api.access import Gate
 from haizead.service.api.images import Images
-from haizead.service.api.method import Fields, Method
+from haizead.service.api.method import Fields, Method, Unsaved
 from haizead.service.api.requests import request_for, require_size
 from haizead.service.api.views import LiveViews
+from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
 MOST_TEXT_IN_A_SERIES = 2_000_000
@@ -34,30 +35,33 @@ class CreateApi:
         self._gate = gate
         self.methods = {"lease.create": Method(_CREATE, self._create)}
 
-    async def _create(self, fields: Fields, caller: Caller) -> View:
+    async def _create(self, fields: Fields, caller: Caller) -> View | Unsaved:
         """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image, ssh_key, user_data, name,
         project, input_hosts, bid, request_id, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request = request_for(caller, self._images.completed(fields))
         engine, is_dry = self._engine, fields.get("dry_run")
         starts = await self._starts(request) if request.repeat else []
-        if not is_dry:
-            await engine.writable()
-        engine.refresh()
-        lease = None if request.request_id is None else lookup.lease_for(engine, caller.name, request.request_id)
+        async with engine.command(caller, changes=not is_dry, searches=True):
+            manager = engine.manager
+            if not (lease := self._made_before(request, caller)):
+                self._check_limits(request, caller, len(starts) or 1)
+                if is_dry:
+                    lease = manager.submit_series(request, starts, True)[0] if starts else manager.preview(request)
+                else:
+                    leases = manager.submit_series(request, starts) if starts else [manager.submit(request)]
+                    lease = _signed(leases, caller, manager.now)
+            else:
+                is_dry = False
+        if is_dry:
+            return await self._preview(lease, starts, caller)
+        return self._views.reply(lease, **_occurrences(lease, starts))
+
+    def _made_before(self, request: Request, caller: Caller) -> Lease | None:
+        lease = None if request.request_id is None else lookup.lease_for(self._engine, caller.name, request.request_id)
         if lease and _as_asked(lease.original or lease.request, lease) != _as_asked(request, lease):
-            await engine.saved()
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
-        if not lease:
-            self._check_limits(request, caller, len(starts) or 1)
-            if is_dry:
-                return await self._preview(request, starts)
-            leases = engine.manager.submit_series(request, starts) if starts else [engine.manager.submit(request)]
-            for lease in leases:
-                lease.changes = (Change(engine.manager.now, caller.name, "created"),)
-            lease = leases[0]
-            engine.settle()
-        return await self._views.once_saved(self._views.view(lease) | _occurrences(lease, starts))
+        return lease
 
     async def _starts(self, request: Request) -> list[int]:
         if request.kind != "reservation" or request.start is None or not request.repeat:
@@ -77,16 +81,23 @@ class CreateApi:
             most = f"{limits['leases']:,} leases queued, booked or running"
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
 
-    async def _preview(self, request: Request, starts: list[int]) -> View:
+    async def _preview(self, lease: Lease, starts: list[int], caller: Caller) -> View:
         manager = self._engine.manager
-        lease = manager.submit_series(request, starts, dry_run=True)[0] if starts else manager.preview(request)
         view = self._views.stored.view_with_history(lease) | _occurrences(lease, starts)
         if lease.state == "queued":
             reason, now = manager.why_waiting(lease), manager.now
-            view = await self._views.with_estimate(view, manager.forecast(newcomer=lease))
+            await self._views.add_estimates([view], manager.forecast(newcomer=lease), caller)
             if view.get("expected_start") != values.iso_time(now):
                 view["reason"] = reason
-        return await self._views.once_saved(view | {"id": None, "series": None})
+        await self._engine.saved()
+        return view | {"id": None, "series": None}
+
+
+def _signed(leases: list[Lease], caller: Caller, now: int) -> Lease:
+    """Returns the first."""
+    for lease in leases:
+        lease.changes = (Change(now, caller.name, "created"),)
+    return leases[0]
 
 
 def _occurrences(lease: Lease, starts: list[int]) -> View:

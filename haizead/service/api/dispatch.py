@@ -2,33 +2,31 @@
 
 import inspect
 import logging
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
 
-from twisted.internet.defer import Deferred, succeed
+from twisted.internet.defer import Deferred
 
 from haizea import Fault, FaultCode, _wire
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
-from haizead.service.api.access import Caller, Gate
-from haizead.service.api.method import Method
+from haizead.service.api.access import Gate
+from haizead.service.api.method import Method, Unsaved, once_saved
+from haizead.service.caller import Caller
 
 LONGEST_MULTICALL = 1000
 LARGEST_MULTICALL_REPLY = 8_000_000  # characters
-LONGEST_TURN_S = 0.02
-_SHARING_A_COMMIT = ("lease.create", "lease.cancel", "lease.release")  # so they do not wait for one another
+_NOT_MADE = _wire.fault_struct(FaultCode.OVER_LIMIT, "the reply to this multicall is full, so this call was not made")
 
 log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, methods: Mapping[str, Method], gate: Gate, pause: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, methods: Mapping[str, Method], gate: Gate, turn: Callable[[Caller], Awaitable[None]]) -> None:
         self.gate = gate
         self.outcomes: Counter[str] = Counter()
-        self._pause = pause
+        self._turn = turn
         self._methods = methods
         self._system: dict[str, Callable[[object, Caller], Awaitable[object]]] = {
             "system.listMethods": self._list_methods,
@@ -38,8 +36,19 @@ class Dispatcher:
 
     async def call(self, name: object, params: Sequence[object], caller: Caller) -> object:
         """Raises nothing but `Fault`."""
+        return await self._finish(await self._begin(name, params, caller))
+
+    async def _begin(self, name: object, params: Sequence[object], caller: Caller) -> object:
+        """The call has taken effect when this returns, but may still have to be saved."""
         try:
-            result = await self._call(name, params, caller)
+            return await self._call(name, params, caller)
+        except Fault as fault:
+            self.outcomes[str(int(fault.code))] += 1
+            raise
+
+    async def _finish(self, result: object) -> object:
+        try:
+            result = await once_saved(result)
         except Fault as fault:
             self.outcomes[str(int(fault.code))] += 1
             raise
@@ -93,29 +102,32 @@ class Dispatcher:
             raise InputError("system.multicall takes an array of {methodName, params}")
         if len(calls) > LONGEST_MULTICALL:
             raise Fault(FaultCode.OVER_LIMIT, f"system.multicall takes at most {LONGEST_MULTICALL} calls")
-        pending: list[Deferred[Any]] = []
-        turn_began, size = time.monotonic(), 0
+        entries: list[Deferred[object] | dict[str, object]] = []
+        size = 0
         for call in calls:
             if size > LARGEST_MULTICALL_REPLY:
-                trouble = "the reply to this multicall is full, so this call was not made"
-                pending.append(succeed(_wire.fault_struct(FaultCode.OVER_LIMIT, trouble)))
-            elif isinstance(call, dict) and call.get("methodName") in _SHARING_A_COMMIT:
-                pending.append(Deferred.fromCoroutine(self._one_of_many(call, caller)))
+                entries.append(_NOT_MADE)
+                continue
+            try:
+                result = await self._one_of_many(call, caller)
+            except Fault as fault:
+                entries.append(_wire.fault_struct(fault.code, fault.message))
+                size += len(fault.message)
             else:
-                outcome = await self._one_of_many(call, caller)
-                size += len(repr(outcome))
-                pending.append(succeed(outcome))
-            if time.monotonic() - turn_began > LONGEST_TURN_S:
-                await self._pause()
-                turn_began = time.monotonic()
-        return [await outcome for outcome in pending]
+                entries.append(Deferred.fromCoroutine(self._entry(result)))
+                size += len(repr(result.reply if isinstance(result, Unsaved) else result))
+        return [await entry if isinstance(entry, Deferred) else entry for entry in entries]
 
     async def _one_of_many(self, call: object, caller: Caller) -> object:
+        await self._turn(caller)
         if not isinstance(call, dict) or not isinstance(call.get("params", []), list):
-            return _wire.fault_struct(FaultCode.INVALID, "a call is a struct of methodName and an array of params")
+            raise Fault(FaultCode.INVALID, "a call is a struct of methodName and an array of params")
         if call.get("methodName") == "system.multicall":
-            return _wire.fault_struct(FaultCode.INVALID, "system.multicall cannot be nested")
+            raise Fault(FaultCode.INVALID, "system.multicall cannot be nested")
+        return await self._begin(call.get("methodName"), call.get("params", []), caller.afresh())
+
+    async def _entry(self, result: object) -> object:
         try:
-            return [await self.call(call.get("methodName"), call.get("params", []), caller)]
+            return [await self._finish(result)]
         except Fault as fault:
             return _wire.fault_struct(fault.code, fault.message)

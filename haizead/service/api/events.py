@@ -6,9 +6,10 @@ from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.lease_view import View
 from haizead.formats.validation import record
-from haizead.service.api.access import Caller, Gate
+from haizead.service.api.access import Gate
 from haizead.service.api.leases import LARGEST_PAGE, PAGE, page_size
 from haizead.service.api.method import Fields, Method
+from haizead.service.caller import Caller
 from haizead.service.chronicle import event_view
 from haizead.service.engine import Engine
 
@@ -31,9 +32,9 @@ class EventApi:
         Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for
         one. Pass next as after to go on."""
         engine, log = self._engine, self._engine.database.events
-        engine.refresh()
+        async with engine.command(caller):
+            after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
         await engine.saved()
-        after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
         if after > log.last_id():
             raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}; was a backup restored?")
         give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)

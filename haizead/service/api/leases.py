@@ -5,9 +5,9 @@ from haizead.formats.lease_view import View
 from haizead.formats.validation import record
 from haizead.model.states import MOVES
 from haizead.service import lookup
-from haizead.service.api.access import Caller
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.views import LiveViews
+from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.store.database import Selection
 
@@ -33,36 +33,42 @@ class LeaseApi:
     async def _get(self, fields: Fields, caller: Caller) -> View:
         """{id}
         Returns the lease. A queued one has a reason and an expected_start."""
-        self._engine.refresh()
-        lease = self._views.find(fields["id"], caller)
-        view = self._views.view(lease)
-        forecast = self._engine.manager.forecast() if lease.waiting else None
+        async with self._engine.command(caller):
+            lease = self._views.find(fields["id"], caller)
+            view = self._views.view(lease)
+            forecast = self._engine.manager.forecast() if lease.waiting else None
         await self._engine.saved()
-        return await self._views.with_estimate(view, forecast) if forecast else view
+        if forecast:
+            await self._views.add_estimates([view], forecast, caller)
+        return view
 
     async def _list(self, fields: Fields, caller: Caller) -> View:
         """{state, project, series, after, limit}
         Returns {leases, next} in id order: the unfinished ones, those in a state, or with state 'all' every one.
         While there are more, pass next as after."""
-        self._engine.refresh()
-        await self._engine.saved()
-        projects = list(filter(caller.may_use, [fields["project"]])) if "project" in fields else caller.visible
+        engine = self._engine
+        async with engine.command(caller):
+            projects = list(filter(caller.may_use, [fields["project"]])) if "project" in fields else caller.visible
+        await engine.saved()
         limit, wanted = page_size(fields), Selection(fields.get("state"), projects, fields.get("series"))
-        leases = lookup.page(self._engine, wanted, fields.get("after", 0), limit + 1)
-        page: View = {"leases": [self._views.stored.view(lease) for lease in leases[:limit]]}
-        return page | {"next": leases[limit - 1].id} if len(leases) > limit else page
+        leases = lookup.page(engine, wanted, fields.get("after", 0), limit + 1)
+        views = await engine.in_slices(caller, map(self._views.stored.view, leases))
+        return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})
 
     async def _queue(self, fields: Fields, caller: Caller) -> View:
         """{after, limit}
         Returns {leases, next}: the queued leases in order of service, each with a reason and an expected_start."""
-        self._engine.refresh()
-        manager, first = self._engine.manager, fields.get("after", 0)
-        queue = [lease for lease in manager.queue if caller.may_use(lease.request.project)]
+        engine, first = self._engine, fields.get("after", 0)
         stop = first + page_size(fields)
-        views, forecast = [self._views.view(lease) for lease in queue[first:stop]], manager.forecast()
-        more = {"next": stop} if len(queue) > stop else {}
-        await self._engine.saved()
-        return {"leases": [await self._views.with_estimate(view, forecast) for view in views]} | more
+        async with engine.command(caller):
+            queue = [lease.id for lease in engine.manager.queue if caller.may_use(lease.request.project)]
+            forecast = engine.manager.forecast()
+        await engine.saved()
+        leases = (engine.manager.leases.get(lease_id) for lease_id in queue[first:stop])
+        views = await engine.in_slices(caller, (self._views.view(each) for each in leases if each and each.waiting))
+        await engine.saved()
+        await self._views.add_estimates(views, forecast, caller)
+        return {"leases": views} | ({"next": stop} if len(queue) > stop else {})
 
 
 def page_size(fields: Fields) -> int:

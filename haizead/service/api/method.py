@@ -3,8 +3,10 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
+from twisted.internet.defer import Deferred
+
 from haizead.formats.validation import Check
-from haizead.service.api.access import Caller
+from haizead.service.caller import Caller
 
 Fields = dict[str, Any]
 
@@ -14,3 +16,17 @@ class Method(NamedTuple):
     run: Callable[[Fields, Caller], Awaitable[object]]
     for_admins: bool = False
     positional: str | None = None  # the one field that it takes, in place of a struct
+
+
+class Unsaved(NamedTuple):
+    """What a method may return, so that the calls of a multicall share a commit: a reply that has to wait for one."""
+
+    reply: object
+    saved: Deferred[None]
+
+
+async def once_saved(result: object) -> Any:
+    if isinstance(result, Unsaved):
+        await result.saved
+        return result.reply
+    return result

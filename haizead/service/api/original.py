@@ -1,7 +1,7 @@
 """The original Haizea's XML-RPC methods, on top of ours."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -16,17 +16,18 @@ from haizead.formats.original.writing import as_text, lease_element
 from haizead.formats.original.xml_elements import elements_in
 from haizead.formats.validation import record, validate
 from haizead.model.request import InvalidRequestError
-from haizead.service.api.access import Caller
-from haizead.service.api.method import Fields, Method
+from haizead.service.api.method import Fields, Method, once_saved
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
 
 ANY_ERROR = 1  # its only fault code
 PAGE = 250
 
 
 class OriginalApi:
-    def __init__(self, ours: Mapping[str, Method], pause: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, ours: Mapping[str, Method], engine: Engine) -> None:
         self._ours = ours
-        self._pause = pause
+        self._engine = engine
         plain, by_id = record({}), record({"id": values.whole_number()}, required=["id"])
         self.methods = {
             "test_func": Method(plain, self._test),
@@ -84,14 +85,13 @@ class OriginalApi:
         page: View = {"next": 0}
         while "next" in page:
             page = await self._call(name, {"after": page["next"], "limit": PAGE}, caller)
-            found += map(_as_xml, page["leases"])
-            await self._pause()
+            found += await self._engine.in_slices(caller, map(_as_xml, page["leases"]))
         return found
 
     async def _call(self, name: str, fields: Fields, caller: Caller) -> Any:
         method = self._ours[name]
         try:
-            return await method.run(validate(method.check, fields), caller)
+            return await once_saved(await method.run(validate(method.check, fields), caller))
         except (InputError, InvalidRequestError) as error:
             raise Fault(ANY_ERROR, in_one_line(error)) from None
         except Fault as fault:

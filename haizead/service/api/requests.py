@@ -4,8 +4,8 @@ from haizea import Fault, FaultCode
 from haizead.formats.request import request_of
 from haizead.formats.validation import quoted
 from haizead.model.request import Request
-from haizead.service.api.access import Caller
 from haizead.service.api.method import Fields
+from haizead.service.caller import Caller
 
 
 def request_for(caller: Caller, fields: Fields) -> Request:

@@ -1,11 +1,11 @@
 """The `site.*` and `host.*` methods of the XML-RPC API."""
 
-from itertools import islice
+from itertools import starmap
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.host_view import host_views
+from haizead.formats.host_view import HostUses, host_views
 from haizead.formats.lease_view import View
 from haizead.formats.request import SIZE_FIELDS, now_or
 from haizead.formats.usage_view import usage_views
@@ -14,13 +14,13 @@ from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
 from haizead.service import lookup
-from haizead.service.api.access import Caller, Gate
+from haizead.service.api.access import Gate
 from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import is_too_large, request_for
+from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
-HOSTS_PER_TURN = 1000
 USAGE_PERIOD_S = 30 * 86400
 
 _AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(values.instant)}, required=["duration"])
@@ -45,23 +45,25 @@ class SiteApi:
             "host.enable": Method(record(_NAME, required=["name"]), self._enable, for_admins=True),
         }
 
-    async def _hosts(self, _: Fields, __: Caller) -> list[View]:
+    async def _hosts(self, _: Fields, caller: Caller) -> list[View]:
         """Returns each host as {name, state, capacity, use, vms}, with any reason and drain."""
-        self._engine.refresh()
-        return await self._views(self._engine.manager.site.hosts)
+        async with self._engine.command(caller):
+            hosts = self._engine.manager.site.hosts
+        return await self._views(hosts, caller)
 
     async def _availability(self, fields: Fields, caller: Caller) -> View:
         """{duration, vms, resources, groups, image, project, input_hosts, after}
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
-        self._engine.refresh()
-        manager, request = self._engine.manager, request_for(caller, self._images.completed(fields))
+        request = request_for(caller, self._images.completed(fields))
         if is_too_large(request, most := self._gate.limits["vms"]):
             return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
-        after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
-        start = manager.earliest_start(request, after)
-        answer = {"reason": manager.why_never(request)} if start is None else {"earliest_start": values.iso_time(start)}
+        async with self._engine.command(caller, searches=True):
+            manager = self._engine.manager
+            after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
+            start = manager.earliest_start(request, after)
+            reason = manager.why_never(request) if start is None else ""
         await self._engine.saved()
-        return answer
+        return {"reason": reason} if start is None else {"earliest_start": values.iso_time(start)}
 
     async def _list_images(self, _: Fields, __: Caller) -> list[View]:
         """Returns the images that a lease may name, as {id, size}."""
@@ -71,23 +73,23 @@ class SiteApi:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
         return self._engine.driver.rates.views(self._engine.settings)
 
-    async def _statistics(self, _: Fields, __: Caller) -> View:
+    async def _statistics(self, _: Fields, caller: Caller) -> View:
         """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
-        self._engine.refresh()
-        figures = self._engine.manager.statistics()
+        async with self._engine.command(caller):
+            figures = self._engine.manager.statistics()
         await self._engine.saved()
         return figures
 
     async def _usage(self, fields: Fields, caller: Caller) -> View:
         """{start, end}
         Returns {start, end, projects}: the share, quota, use and charges of each, by default in the last 30 days."""
-        self._engine.refresh()
-        manager = self._engine.manager
+        async with self._engine.command(caller):
+            manager = self._engine.manager
         times = {name: manager.now if time == "now" else time for name, time in fields.items()}
         end = times.get("end", manager.now)
         if (start := times.get("start", end - USAGE_PERIOD_S)) > end:
             raise InputError("start: must not be after the end")
-        projects = usage_views(manager.site.projects, await lookup.usage(self._engine, start, end))
+        projects = usage_views(manager.site.projects, await lookup.usage(self._engine, caller, start, end))
         projects = [view for view in projects if caller.may_use(view["project"])]
         return {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}
 
@@ -95,31 +97,28 @@ class SiteApi:
         """{name, start, end, dry_run}
         Takes the host out of use from start (default: now) to end (default: until host.enable). Returns the host,
         with leases: the {id, effect} of each lease that was to use it. A dry run changes nothing."""
-        engine = self._engine
-        if not fields.get("dry_run"):
-            await engine.writable()
-        engine.refresh()
-        host, now = self._host(fields["name"]), engine.manager.now
-        start = max(now, fields["start"]) if isinstance(fields.get("start"), int) else now
-        if (end := fields.get("end", FOREVER)) == "now" or end <= start:
-            raise InputError("end: must be after the start, and in the future")
-        manager = engine.manager.rehearsal() if fields.get("dry_run") else engine.manager
-        effects = manager.set_drain(host, Outage(host, start, end))
-        if not fields.get("dry_run"):
-            period = {"start": values.iso_time(start), "end": None if end == FOREVER else values.iso_time(end)}
-            engine.announce("host", host=fields["name"], what="drained", by=caller.name, **period)
-        (view,) = await self._views(host)
+        engine, is_dry = self._engine, bool(fields.get("dry_run"))
+        async with engine.command(caller, changes=not is_dry, searches=True):
+            host, now = self._host(fields["name"]), engine.manager.now
+            start = max(now, fields["start"]) if isinstance(fields.get("start"), int) else now
+            if (end := fields.get("end", FOREVER)) == "now" or end <= start:
+                raise InputError("end: must be after the start, and in the future")
+            manager = engine.manager.rehearsal() if is_dry else engine.manager
+            effects = manager.set_drain(host, Outage(host, start, end))
+            if not is_dry:
+                period = {"start": values.iso_time(start), "end": None if end == FOREVER else values.iso_time(end)}
+                engine.announce("host", host=fields["name"], what="drained", by=caller.name, **period)
+        (view,) = await self._views(host, caller)
         return view | {"leases": [{"id": key, "effect": effect} for key, effect in sorted(effects.items())]}
 
     async def _enable(self, fields: Fields, caller: Caller) -> View:
         """{name}
         Ends or calls off the host's drain, and returns the host."""
-        await self._engine.writable()
-        self._engine.refresh()
-        host = self._host(fields["name"])
-        self._engine.manager.set_drain(host, None)
-        self._engine.announce("host", host=fields["name"], what="enabled", by=caller.name)
-        (view,) = await self._views(host)
+        async with self._engine.command(caller, changes=True, searches=True):
+            host = self._host(fields["name"])
+            self._engine.manager.set_drain(host, None)
+            self._engine.announce("host", host=fields["name"], what="enabled", by=caller.name)
+        (view,) = await self._views(host, caller)
         return view
 
     def _host(self, name: str) -> HostSet:
@@ -128,15 +127,13 @@ class SiteApi:
             return host
         raise Fault(FaultCode.UNKNOWN_ID, f"there is no host {quoted(name)}")
 
-    async def _views(self, hosts: HostSet) -> list[View]:
+    async def _views(self, hosts: HostSet, caller: Caller) -> list[View]:
         engine, manager = self._engine, self._engine.manager
         occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
-        views = host_views(manager.site, hosts, occupants, manager.host_states(), manager.drains)
+        uses, states, drains = HostUses(manager.site, hosts), manager.host_states(), manager.drains
         await engine.saved()
-        found: list[View] = []
-        while batch := list(islice(views, HOSTS_PER_TURN)):
-            found += batch
-            await engine.pause()
+        await engine.in_slices(caller, starmap(uses.add, occupants))
+        found = await engine.in_slices(caller, host_views(manager.site, hosts, uses, states, drains))
         for view in found:
             if view["state"] in ("unreachable", "lost"):
                 view["reason"] = engine.driver.trouble(view["name"])

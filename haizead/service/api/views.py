@@ -1,13 +1,16 @@
 """Finds leases for a caller, and shows them with what only a live daemon knows."""
 
+from collections.abc import Iterator
+
 from haizea import Fault, FaultCode
 from haizead.enactment.roster import has_vms, roster
 from haizead.formats import values
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.model.lease import Lease
 from haizead.scheduler.queueing.forecast import Forecast
-from haizead.service.api.access import Caller
-from haizead.service.engine import LEASES_PER_TURN, Engine
+from haizead.service.api.method import Unsaved
+from haizead.service.caller import Caller
+from haizead.service.engine import LEASES_PER_STEP, Engine
 
 MOST_MACHINES_LISTED = 1000
 
@@ -37,12 +40,18 @@ class LiveViews:
             ]
         return view
 
-    async def with_estimate(self, view: View, forecast: Forecast) -> View:
-        while not forecast.work_towards(view["id"], LEASES_PER_TURN):
-            await self._engine.pause()
-        start = forecast.starts.get(view["id"])
-        return view if start is None else view | {"expected_start": values.iso_time(start)}
+    def reply(self, lease: Lease, **extras: object) -> Unsaved:
+        """Call it straight after the command, whose commit it then waits for."""
+        return Unsaved(self.view(lease) | extras, self._engine.saved())
 
-    async def once_saved(self, reply: View) -> View:
-        await self._engine.saved()
-        return reply
+    async def add_estimates(self, views: list[View], forecast: Forecast, caller: Caller) -> None:
+        await self._engine.in_slices(caller, _steps_of_estimating(views, forecast))
+
+
+def _steps_of_estimating(views: list[View], forecast: Forecast) -> Iterator[None]:
+    for view in views:
+        while not forecast.work_towards(view["id"], LEASES_PER_STEP):
+            yield
+        if (start := forecast.starts.get(view["id"])) is not None:
+            view["expected_start"] = values.iso_time(start)
+        yield

@@ -51,7 +51,7 @@ class Monitoring:
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.trouble})
         yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
         yield family("transitions_total", "Leases that have entered a state.", "state", engine.transitions)
-        yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.failed_actions)
+        yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.actions.failures)
         yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._dispatcher.outcomes)
 
     async def _health(self, _: Visit) -> Reply:
@@ -61,6 +61,6 @@ class Monitoring:
     async def _metrics(self, visit: Visit) -> Reply:
         from prometheus_client import generate_latest
 
-        self._dispatcher.gate.count_call(visit.identify())
-        self._engine.refresh()
-        return Reply(generate_latest(self), content_type="text/plain; version=0.0.4; charset=utf-8")
+        self._dispatcher.gate.count_call(caller := visit.identify())
+        async with self._engine.command(caller):
+            return Reply(generate_latest(self), content_type="text/plain; version=0.0.4; charset=utf-8")

@@ -13,7 +13,8 @@ from twisted.web.http import HTTPChannel
 from twisted.web.resource import Resource
 
 from haizea import Fault, FaultCode
-from haizead.service.api.access import Caller, Gate
+from haizead.service.api.access import Gate
+from haizead.service.caller import Caller
 from haizead.service.web.listeners import is_loopback
 
 LARGEST_BODY = 2**20

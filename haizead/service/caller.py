@@ -1,0 +1,45 @@
+"""Who is calling, and over which connection."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from twisted.internet.defer import Deferred
+
+from haizea import Fault, FaultCode
+from haizead.model.lease import Lease
+
+
+class Connection(NamedTuple):
+    identify: Callable[[], "Caller"]  # raises fault 401
+    closed: Deferred[None]  # fires if the caller hangs up
+
+
+class Caller(NamedTuple):
+    name: str  # empty for whoever calls a daemon that has no users
+    is_admin: bool
+    projects: frozenset[str] = frozenset()  # with their descendants
+    home: str = "default"  # the project of a request that names none
+    connection: Connection | None = None
+
+    @property
+    def visible(self) -> frozenset[str] | None:
+        """The projects whose leases it sees, or None for all."""
+        return None if self.is_admin else self.projects
+
+    def may_use(self, project: str) -> bool:
+        return self.is_admin or project in self.projects
+
+    def require(self, lease: Lease) -> Lease:
+        if not self.may_use(lease.request.project):
+            raise Fault(FaultCode.NOT_ALLOWED, f"lease {lease.id} belongs to a project that {self.name} is not in")
+        return lease
+
+    def afresh(self) -> "Caller":
+        """With the rights that it has now, or fault 401: while a call waits, tokens are revoked and users change."""
+        return self.connection.identify()._replace(connection=self.connection) if self.connection else self
+
+    def confirm(self) -> None:
+        """Raises unless it still has the rights that its call was checked against."""
+        now = self.afresh()
+        if not now.is_admin and (self.is_admin or not self.projects <= now.projects):
+            raise Fault(FaultCode.NOT_ALLOWED, f"the rights of {now.name} were cut while this call waited")

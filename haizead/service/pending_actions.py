@@ -1,0 +1,53 @@
+"""The actions that the manager has asked for, from then until the driver says how they went."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+
+from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.python.failure import Failure
+
+from haizead.model.actions import Action
+from haizead.service.clock import Clock
+
+log = logging.getLogger(__name__)
+
+
+class PendingActions:
+    def __init__(
+        self, clock: Clock, perform: Callable[[Action], Deferred[None]], report: Callable[[Action, str, int], None]
+    ) -> None:
+        self._clock = clock
+        self._perform = perform
+        self._report = report
+        self.failures: Counter[str] = Counter()  # by verb
+        self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
+        self._under_way: set[Action] = set()
+
+    @property
+    def are_all_sent(self) -> bool:
+        return len(self._decided) <= len(self._under_way)
+
+    def add(self, actions: list[Action], now: int) -> None:
+        self._decided |= dict.fromkeys(actions, (now, self._clock.seconds()))
+
+    def forget_the_unsent(self) -> None:
+        self._decided = {action: self._decided[action] for action in self._under_way}
+
+    def send(self, actions: list[Action]) -> None:
+        for action in actions:
+            # A manager that has just been restored asks again for what is under way, which may be over by now.
+            if action in self._decided and action not in self._under_way:
+                self._under_way.add(action)
+                maybeDeferred(self._perform, action).addBoth(self._concluded, action)
+
+    def _concluded(self, outcome: Failure | None, action: Action) -> None:
+        self._under_way.remove(action)
+        error = (outcome.getErrorMessage() or repr(outcome.value)) if outcome else ""
+        if error:
+            self.failures[action.verb] += 1
+            log.warning("Lease %d: %s failed: %r", action.lease_id, action.verb, error)
+        # An action that takes a few milliseconds is not a second late for happening to cross the turn of one.
+        second, moment = self._decided.pop(action)
+        now = self._clock.seconds()
+        self._report(action, error, max(second + max(0, int(now - moment)), min(action.until, int(now))))

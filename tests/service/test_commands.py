@@ -1,0 +1,68 @@
+"""A command is all or nothing, also when it raises."""
+
+import pytest
+
+from haizead.formats.values import iso_time
+
+DAILY = {"rule": "FREQ=DAILY;COUNT=3", "zone": "UTC"}
+
+
+def fail_after(patch, owner, name):
+    real = getattr(owner, name)
+
+    def failing(*args, **options):
+        real(*args, **options)
+        raise ZeroDivisionError
+
+    patch.setattr(owner, name, failing)
+
+
+def everything(bench):
+    leases = [bench.call("lease.get", id=key) for key in range(1, 7)]
+    return leases, bench.call("events.since"), bench.call("site.hosts"), list(bench.performed)
+
+
+@pytest.mark.parametrize(
+    ("method", "fields", "last_step"),
+    [
+        ("lease.create", {"duration": 50, "start": "now", "request_id": "k"}, "submit"),
+        ("lease.create", {"duration": 50, "start": iso_time(500), "repeat": DAILY}, "submit_series"),
+        ("lease.update", {"id": 1, "duration": 200}, "amend"),
+        ("lease.cancel", {"id": 1}, "cancel"),
+        ("lease.release", {"id": 1}, "release"),
+        ("host.drain", {"name": "node2"}, "announce"),
+    ],
+)
+def test_nothing_is_left_of_a_command_that_raises(bench_of, monkeypatch, method, fields, last_step):
+    bench = bench_of()
+    bench.call("lease.create", duration=100, start="now")
+    bench.call("lease.create", duration=100, vms=2)
+    before = everything(bench)
+    with monkeypatch.context() as patch:
+        fail_after(patch, bench.engine if last_step == "announce" else bench.engine.manager, last_step)
+        assert bench.call(method, **fields) == 500
+    assert everything(bench) == before
+    assert bench.call("lease.create", duration=5, vms=3, request_id="k")["id"] == 3
+    assert everything(bench_of())[0][:2] == before[0][:2]
+
+
+def test_an_error_in_the_queue_is_undone_and_is_no_fault_of_the_command(bench, monkeypatch):
+    with monkeypatch.context() as patch:
+        fail_after(patch, bench.engine.manager, "serve_queue")
+        assert bench.call("lease.create", duration=100)["state"] == "queued"
+        assert (bench.performed, bench.database.lease(1).state) == ([], "queued")
+        assert "error" in bench.engine.trouble
+    bench.wait(2)
+    assert bench.performed == [(1, "start", 1)]
+
+
+def test_if_undoing_fails_the_daemon_goes_on_from_the_store(bench, monkeypatch):
+    first, unsaved = (bench.send("lease.create", duration=10, start=iso_time(start)) for start in (5, 20))
+    fail_after(monkeypatch, bench.engine.manager, "submit")
+    fail_after(monkeypatch, bench.engine.manager._runner.occupancy, "recount")
+    assert bench.send("lease.create", duration=5, start="now") == [500]
+    bench.wait(0)
+    assert (first[0]["id"], unsaved) == (1, [503])
+    assert bench.call("lease.create", duration=10, start=iso_time(60))["id"] == 2
+    bench.wait(6)
+    assert bench.performed == [(5, "start", 1)]
