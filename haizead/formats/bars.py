@@ -1,11 +1,13 @@
 """Lays leases out as the bars of a chart of hosts over time."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from heapq import heappop, heappush
+from itertools import accumulate
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from haizead.formats.lease_view import View
 from haizead.model import hostnames
@@ -14,6 +16,8 @@ ON_THE_WAY = ("transfer", "migrate")
 STRIP = 0.3  # of a host's row, for what is on its way there
 MOST_STRIPS = 16  # for a range of hosts
 _UNITS = 10_000  # of a shared host's CPU
+
+Span = tuple[int, int]  # half-open
 
 
 class Bar(NamedTuple):
@@ -27,85 +31,185 @@ class Bar(NamedTuple):
     bottom: float
 
 
+class Stay(NamedTuple):
+    """A lease has the same share of each of some like hosts, for a time."""
+
+    lease: int
+    what: str
+    start: int
+    end: int
+    rows: list[Span]  # in order
+    hosts: int
+    cores: float  # on each host; all of them if it leaves no room for another VM
+    units: int
+
+
 class Layout:
-    """Takes leases whose times are numbers."""
+    """Gives each host a row."""
 
     def __init__(self, host_groups: Iterable[tuple[Iterable[str], Mapping[str, float]]]) -> None:
-        self._sizes = {name: size for names, size in host_groups for name in names}
-        self.hosts = sorted(self._sizes, key=hostnames.natural_order)
+        groups = list(host_groups)
+        self._sizes = [size for _, size in groups]
+        group_of = {name: group for group, (names, _) in enumerate(groups) for name in names}
+        self.hosts = sorted(group_of, key=hostnames.natural_order)
+        self._groups = [group_of[name] for name in self.hosts]
         self._rows = {name: row for row, name in enumerate(self.hosts)}
-        self.spans_of = lru_cache(maxsize=2**16)(self._spans_of)
-        self._bars: list[Bar] = []
-        self._parts: defaultdict[int, list[tuple[Bar, int]]] = defaultdict(list)  # of shared hosts, with their units
+        self._rows_by_group = lru_cache(maxsize=4096)(self._find_rows)
+        self._stays: list[Stay] = []
 
     def total(self, resource: str) -> float:
-        return sum(size.get(resource, 0) for size in self._sizes.values())
+        return sum(self._sizes[group].get(resource, 0) for group in self._groups)
 
-    def cores_in(self, bar: Bar) -> float:
-        return (bar.bottom - bar.top) * self._sizes[self.hosts[int(bar.top)]]["cpu"]
+    def spans_of(self, host_list: str) -> list[Span]:
+        return [(first, stop) for first, stop, _ in self.rows_of(host_list)]
+
+    def rows_of(self, host_list: str) -> list[tuple[int, int, float]]:
+        """Half-open ranges of rows, in order, each with the cores of one of its hosts."""
+        groups = self._rows_by_group(host_list)
+        return sorted((*span, self._sizes[group]["cpu"]) for group, spans, _ in groups for span in spans)
+
+    def stays_of(self, lease: View, seconds: Callable[[Any], int] = int) -> Iterator[Stay]:
+        """`seconds` reads the times of its steps."""
+        shapes = [group["resources"] for group in lease.get("groups", [lease])]
+        for what, start, end, step in _periods(lease, seconds):
+            for shape, hosts in zip(shapes, step.get("group_hosts", [step["hosts"]]), strict=False):
+                for host_list, vms in hosts.items():
+                    for group, rows, count in self._rows_by_group(host_list):
+                        size, cores = self._sizes[group], vms * shape["cpu"]
+                        if cores >= size["cpu"] or vms * shape["memory"] >= size["memory"]:
+                            cores, units = size["cpu"], _UNITS
+                        else:
+                            units = max(1, int(_UNITS * cores / size["cpu"]))
+                        yield Stay(lease["id"], what, start, end, rows, count, cores, units)
 
     def add(self, lease: View) -> None:
-        shapes = [group["resources"] for group in lease.get("groups", [lease])]
-        steps = lease["reservations"]
-        for place, step in enumerate(steps):
-            if step["end"] <= step["start"]:
-                continue
-            what = step["type"] if step["type"] != "vm" else "lost" if step.get("lost") else lease["kind"]
-            bar = Bar(lease["id"], what, step["start"], step["end"], 0, 0)
-            # While VMs take turns to suspend or resume, all of them hold their room.
-            near = steps[place::-1] if what in ("suspend", "shutdown") else steps[place:]
-            run = step if what in ON_THE_WAY else next((each for each in near if each["type"] == "vm"), step)
-            for shape, hosts in zip(shapes, run.get("group_hosts", [run["hosts"]]), strict=False):
-                for host_list, vms in hosts.items():
-                    self._add(bar, host_list, vms * shape["cpu"], vms * shape["memory"])
+        self._stays += self.stays_of(lease)
 
     def bars(self) -> list[Bar]:
+        """Of the leases that have been added, in the order of drawing."""
+        stacks = Stacks(len(self.hosts))
+        for stay in self._stays:
+            stacks.add(stay)
+        return list(stacks.bars())
+
+    def _find_rows(self, host_list: str) -> list[tuple[int, list[Span], int]]:
+        """Each group, with its rows and their number. A host that has left the site is left out."""
+        found: defaultdict[int, list[Span]] = defaultdict(list)
+        rows = sorted(row for row in map(self._rows.get, hostnames.expand(host_list)) if row is not None)
+        groups, first = self._groups, 0
+        for stop, row in enumerate(rows, 1):
+            if stop == len(rows) or rows[stop] != row + 1 or groups[row + 1] != groups[row]:
+                found[groups[row]].append((rows[first], row + 1))
+                first = stop
+        return [(group, spans, sum(stop - first for first, stop in spans)) for group, spans in found.items()]
+
+
+def _periods(lease: View, seconds: Callable[[Any], int]) -> list[tuple[str, int, int, View]]:
+    """What the lease does from when to when, and the step that has its hosts then.
+
+    While VMs take turns to suspend or resume, all of them hold their room, so turns without a break are one period.
+    """
+    steps = lease["reservations"]
+    earlier_work, later_work = list(accumulate(steps, _keep_work)), list(accumulate(reversed(steps), _keep_work))[::-1]
+    periods: list[tuple[str, int, int, View]] = []
+    for step, earlier, later in zip(steps, earlier_work, later_work, strict=True):
+        what, start, end = step["type"], seconds(step["start"]), seconds(step["end"])
+        if end <= start:
+            continue
+        work = earlier if what in ("suspend", "shutdown") else later
+        holder = step if what in ON_THE_WAY or work["type"] != "vm" else work
+        if what == "vm":
+            what = "lost" if step.get("lost") else lease["kind"]
+        elif periods and (last := periods[-1])[0] == what and last[3] is holder and last[1] <= start <= last[2]:
+            start, end = last[1], max(end, periods.pop()[2])
+        periods.append((what, start, end, holder))
+    return periods
+
+
+def _keep_work(kept: View, step: View) -> View:
+    return step if step["type"] == "vm" else kept
+
+
+def bars_needed(stay: Stay, band: int) -> int:
+    """About how many, with `band` hosts stacked as one."""
+    spans, is_whole = len(stay.rows), stay.units == _UNITS and stay.what not in ON_THE_WAY
+    if band == 1:
+        return (
+            spans if is_whole else stay.hosts if stay.what not in ON_THE_WAY else min(stay.hosts, spans * MOST_STRIPS)
+        )
+    reach = (stay.rows[-1][1] - 1) // band - stay.rows[0][0] // band + 1
+    return min(reach, 3 * spans if is_whole else stay.hosts // band + spans)
+
+
+class Stacks:
+    """Divides each host's row among its VMs or, for fewer bars, the rows of each `band` hosts among all of theirs."""
+
+    def __init__(self, hosts: int, band: int = 1) -> None:
+        self._hosts, self._band = hosts, band
+        self._whole: list[Bar] = []
+        self._strips: list[Bar] = []
+        self._parts: defaultdict[int, list[tuple[int, int, Stay]]] = defaultdict(list)  # by band: start, units
+
+    def add(self, stay: Stay) -> None:
+        band, look = self._band, stay[:4]
+        if stay.what in ON_THE_WAY:
+            for first, stop in _widened(stay.rows, band, self._hosts):
+                rows = range(first, stop, max(band, (stop - first) // MOST_STRIPS))
+                self._strips += (Bar(*look, row, min(stop, row + STRIP * rows.step)) for row in rows)
+            return
+        hosts_in: defaultdict[int, int] = defaultdict(int)
+        for first, stop in stay.rows:
+            while first < stop:
+                place, offset = divmod(first, band)
+                if stay.units == _UNITS and not offset and stop - first >= band:
+                    self._whole.append(Bar(*look, first, reached := stop - stop % band))
+                else:
+                    reached = min(stop, first - offset + band)
+                    hosts_in[place] += reached - first
+                first = reached
+        for place, hosts in hosts_in.items():
+            self._parts[place].append((stay.start, hosts * stay.units, stay))
+
+    def bars(self) -> Iterator[Bar]:
         """In the order of drawing."""
-        shared = (bar for row, parts in self._parts.items() for bar in _stacked(row, parts))
-        return sorted([*self._bars, *shared], key=lambda bar: bar.what in ON_THE_WAY)
-
-    def _add(self, bar: Bar, host_list: str, cpu: float, memory: float) -> None:
-        for first, stop in self.spans_of(host_list):
-            size = self._sizes[self.hosts[first]]
-            if bar.what in ON_THE_WAY:
-                rows = range(first, stop, max(1, (stop - first) // MOST_STRIPS))
-                self._bars += (Bar(*bar[:4], row, min(stop, row + STRIP * rows.step)) for row in rows)
-            elif cpu >= size["cpu"] or memory >= size["memory"]:
-                self._bars.append(Bar(*bar[:4], first, stop))
-            else:
-                for row in range(first, stop):
-                    self._parts[row].append((bar, max(1, int(_UNITS * cpu / size["cpu"]))))
-
-    def _spans_of(self, host_list: str) -> list[tuple[int, int]]:
-        """Half-open ranges of rows, each of like hosts. A host that has left the site is left out."""
-        spans: list[tuple[int, int]] = []
-        for row in sorted(self._rows[name] for name in hostnames.expand(host_list) if name in self._rows):
-            if spans and spans[-1][1] == row and self._sizes[self.hosts[row]] is self._sizes[self.hosts[row - 1]]:
-                spans[-1] = spans[-1][0], row + 1
-            else:
-                spans.append((row, row + 1))
-        return spans
+        yield from self._whole
+        for place, parts in self._parts.items():
+            first = place * self._band
+            yield from _stacked(parts, first * _UNITS, min(self._hosts, first + self._band) * _UNITS)
+        yield from self._strips
 
 
-def _stacked(row: int, parts: list[tuple[Bar, int]]) -> Iterator[Bar]:
-    """Gives each the lowest free units, in several pieces if need be."""
-    free, taken = [(0, _UNITS)], list[tuple[int, int, int]]()
-    for bar, units in sorted(parts, key=lambda part: part[0].start):
-        while taken and taken[0][0] <= bar.start:
-            free.append(heappop(taken)[1:])
-        free, left = _merged(free), units
-        while left and free:
-            low, high = free.pop(0)
-            if high - low > left:
-                free.insert(0, (low + left, high))
-                high = low + left
-            left -= high - low
-            heappush(taken, (bar.end, low, high))
-            yield Bar(*bar[:4], round(row + low / _UNITS, 4), round(row + high / _UNITS, 4))
+def _widened(spans: list[Span], band: int, hosts: int) -> list[Span]:
+    """To whole bands."""
+    widened: list[Span] = []
+    for first, stop in spans:
+        top = widened.pop()[0] if widened and first - first % band <= widened[-1][1] else first - first % band
+        widened.append((top, min(hosts, stop + -stop % band)))
+    return widened
 
 
-def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for low, high in sorted(ranges, key=itemgetter(0)):
-        merged.append((merged.pop()[0] if merged and merged[-1][1] == low else low, high))
-    return merged
+def _stacked(parts: list[tuple[int, int, Stay]], top: int, bottom: int) -> Iterator[Bar]:
+    """Gives each the first gap that holds it, or else pieces of the widest gaps."""
+    gaps, taken = [(top, bottom)], list[tuple[int, int, int]]()
+    for start, units, stay in sorted(parts, key=itemgetter(0)):
+        while taken and taken[0][0] <= start:
+            _reopen(gaps, *heappop(taken)[1:])
+        while units and gaps:
+            widths = [high - low for low, high in gaps]
+            wanted = min(units, max(widths))
+            place = next(place for place, width in enumerate(widths) if width >= wanted)
+            low, high = gaps[place]
+            gaps[place : place + 1] = [(low + wanted, high)] * (low + wanted < high)
+            units -= wanted
+            heappush(taken, (stay.end, low, low + wanted))
+            yield Bar(stay.lease, stay.what, start, stay.end, low / _UNITS, (low + wanted) / _UNITS)
+
+
+def _reopen(gaps: list[Span], low: int, high: int) -> None:
+    place = bisect_left(gaps, (low, high))
+    if place < len(gaps) and gaps[place][0] == high:
+        high = gaps.pop(place)[1]
+    if place and gaps[place - 1][1] == low:
+        gaps[place - 1] = gaps[place - 1][0], high
+    else:
+        gaps.insert(place, (low, high))

@@ -1,11 +1,12 @@
 // The live calendar.
 
 const POLL_MS = 2000, MOST_LISTED = 100;
+const REST_FACTOR = 4; // a calendar that is slow to draw is asked for less often
 const seconds = (iso) => Date.parse(iso) / 1000;
 const titleOf = (lease) => lease.name || `Lease ${lease.id}`;
 const lastRun = (lease) => lease.reservations?.findLast((step) => step.type === "vm");
 const goesOn = (lease) => lastRun(lease)?.preempted_by && !["done", "cancelled", "failed"].includes(lease.state);
-let plan = null, leases = new Map(), chosen = null, version = "", latestCall = 0, timer = null, followsNow = true;
+let plan = null, leases = new Map(), chosen = null, version = "", isAsking = false, timer = null, followsNow = true;
 
 const chart = new Gantt(byId("chart"), {
   origin: 0,
@@ -21,7 +22,7 @@ const chart = new Gantt(byId("chart"), {
     const home = this.home();
     followsNow = view.start === home.start && view.end === home.end;
     version = "";
-    refresh();
+    if (!isAsking) refresh();
   },
 });
 
@@ -31,37 +32,40 @@ function factsOf(lease) {
     .join(" · ");
 }
 
+// One question at a time: a view that has changed meanwhile is asked for next.
 async function refresh() {
-  const call = ++latestCall, iso = (time) => new Date(1000 * Math.max(0, Math.round(time))).toISOString();
+  const began = performance.now(), iso = (time) => new Date(1000 * Math.max(0, Math.round(time))).toISOString();
   clearTimeout(timer);
   const home = chart.options.home();
   if (followsNow && home.start !== chart.view.start) {
     chart.look(home, false);
     version = "";
   }
-  const query = new URLSearchParams({ start: iso(chart.view.start), end: iso(Math.max(1, chart.view.end)), version });
+  const { start, end } = chart.view, hasMoved = () => start !== chart.view.start || end !== chart.view.end;
+  const query = new URLSearchParams({ start: iso(start), end: iso(Math.max(1, end)), version });
+  isAsking = true;
   let status = `Live, in ${Intl.DateTimeFormat().resolvedOptions().timeZone} time`, isTrouble = false;
   try {
     // Named in full, since fetch refuses an address that has a password in it.
     const response = await fetch(`${location.origin}${location.pathname}.json?${query}`);
     if (!response.ok) throw new Error(await response.text());
     const answer = await response.json();
-    if (call !== latestCall) return;
-    version = answer.version;
+    version = hasMoved() ? "" : answer.version;
     if (answer.plan) take(answer.plan);
+    if (plan.band > 1) status += `; hosts are drawn ${plan.band} to a row until you zoom in on a shorter time`;
     if (plan.is_cut) status += `; only the first ${count(plan.leases.length, "lease")} are shown`;
   } catch (error) {
-    if (call !== latestCall) return;
     [status, isTrouble] = [`Not up to date: ${error instanceof TypeError ? "the daemon does not answer" : error.message}`, true];
   }
   Object.assign(byId("status"), { textContent: status, className: isTrouble ? "trouble" : "quiet" });
-  timer = setTimeout(refresh, POLL_MS);
+  isAsking = false;
+  timer = setTimeout(refresh, hasMoved() ? 0 : Math.max(POLL_MS, REST_FACTOR * (performance.now() - began)));
 }
 
 function take(fresh) {
   plan = fresh;
   leases = new Map([...plan.leases, ...plan.queue].map((lease) => [lease.id, lease]));
-  chart.show({ hosts: plan.hosts, bars: plan.bars, free: plan.free, now: seconds(plan.now) });
+  chart.show({ hosts: plan.hosts, band: plan.band, bars: plan.bars, free: plan.free, now: seconds(plan.now) });
   const when = (iso) => (iso ? localTime(seconds(iso)) : "");
   byId("period").textContent = `${count(plan.hosts.length, "host")}, ${when(plan.start)} to ${when(plan.end)}`;
   const link = (lease) => element("button", { className: "link", onclick: () => choose(lease.id) }, titleOf(lease));

@@ -27,7 +27,7 @@ class Gantt {
     new ResizeObserver(() => this.frame?.fullWidth !== this.area.clientWidth && this.draw()).observe(tools);
   }
 
-  // The data: hosts, bars, and perhaps free and now.
+  // The data: hosts, bars, and perhaps free, now and band.
   show(data) {
     if (data.hosts.length !== this.data.hosts.length) Object.assign(this.view, { top: 0, bottom: data.hosts.length });
     const present = new Set(data.bars.map((bar) => bar[1]));
@@ -137,8 +137,10 @@ class Gantt {
     this.area.style.cursor = bar && this.options.onClick ? "pointer" : "crosshair";
     if (!bar) return;
     const { origin, describe } = this.options, when = (time) => (origin === undefined ? span(time, 4) : exactTime(origin + time));
-    const hosts = new Set([this.data.hosts[Math.floor(bar[4])], this.data.hosts[Math.ceil(bar[5]) - 1]]);
-    const step = `${CAPTIONS[bar[1]] ?? bar[1]} on ${[...hosts].join(" to ")}`;
+    const { hosts } = this.data, band = bar[1] === "out" ? 1 : (this.data.band ?? 1);
+    const [first, stop] = [band * Math.floor(bar[4] / band), Math.min(hosts.length, band * Math.ceil(bar[5] / band))];
+    const ends = [...new Set([hosts[first], hosts[stop - 1]])];
+    const step = `${CAPTIONS[bar[1]] ?? bar[1]} ${band > 1 ? "among" : "on"} ${ends.join(" to ")}`;
     this.tip.textContent = [...describe(bar), step, `${when(bar[2])} to ${when(bar[3])} (${span(bar[3] - bar[2])})`].filter(Boolean).join("\n");
     const left = Math.min(event.clientX + 14, document.documentElement.clientWidth - this.tip.offsetWidth - 6);
     const top = event.clientY + (event.clientY + this.tip.offsetHeight + 22 > innerHeight ? -this.tip.offsetHeight - 12 : 16);

@@ -1,13 +1,27 @@
 """What the calendar is drawn from, and its forms in a terminal."""
 
 from argparse import Namespace
+from collections import Counter
+from itertools import pairwise
+from math import ceil
+from random import Random
 from types import SimpleNamespace
 
+import pytest
 from icalendar import Calendar
+from twisted.internet.defer import Deferred
 
 from haizea._cli.calendar import calendar
+from haizead.formats import calendar_view
+from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.values import iso_time
+from haizead.model.hostnames import expand
+from haizead.service.api.access import ANYONE
+from haizead.service.caller import Caller, Connection
 from tests.support.lab import plain_hosts
+
+HOSTS = {"c[1-29]": 6, "a[1-45]": 3, "b[1-27]": 7}  # and their cores
+CORES = {host: cores for names, cores in HOSTS.items() for host in expand(names)}
 
 
 def busy_site(bench_of):
@@ -57,4 +71,105 @@ def test_no_core_is_free_while_vms_take_turns_to_suspend(bench_of):
     bench = bench_of(plain_hosts(1, cpu=4, memory=4096))
     bench.call("lease.create", vms=4, duration=900)
     bench.call("lease.create", duration=100, start=iso_time(500))
-    assert [cores for time, cores in bench.call("site.calendar")["free"] if time < 500] == [0] * 5
+    plan = bench.call("site.calendar")
+    assert [step["type"] for step in plan["leases"][0]["reservations"]] == ["vm", *["suspend"] * 4]
+    assert plan["bars"][:2] == [(1, "best-effort", 0, 372, 0, 1), (1, "suspend", 372, 500, 0, 1)]
+    assert plan["free"][:3] == [(0, 0), (372, 0), (500, 3)]
+
+
+def crowd(bench, random):
+    """Returns the drains. All times are multiples of 10."""
+    for _ in range(30):
+        shape = {"cpu": random.choice((0.5, 1, 2, 3, 6)), "memory": 20000}
+        start, duration = iso_time(10 * random.randint(1, 9)), 10 * random.randint(1, 3)
+        bench.call("lease.create", vms=random.randint(1, 40), resources=shape, start=start, duration=duration)
+    bench.call("lease.create", vms=30, resources={"cpu": 3, "memory": 512}, start="now", duration=10)
+    drains = {name: sorted(random.sample(range(0, 130, 10), 2)) for name in random.sample(sorted(CORES), 8)}
+    drains |= dict.fromkeys(("a1", "a2", "c1"), (0, 20))  # some with VMs that stay
+    for name, (start, end) in drains.items():
+        bench.call("host.drain", name=name, start=iso_time(start), end=iso_time(end))
+    return drains
+
+
+def cores_held(plan, time):
+    """By lease and host, as the timelines have it."""
+    return {
+        (lease["id"], host): vms * lease["resources"]["cpu"]
+        for lease in plan["leases"]
+        for step in lease["reservations"]
+        if step["start"] <= iso_time(time) < step["end"]
+        for hosts, vms in step["hosts"].items()
+        for host in expand(hosts)
+    }
+
+
+@pytest.mark.parametrize("most_bars", [1000, 90, 40, 0])
+@pytest.mark.parametrize("seed", range(2))
+def test_bars_and_free_cores_agree_with_the_timelines(bench_of, monkeypatch, seed, most_bars):
+    monkeypatch.setattr(calendar_view, "MOST_EXTRA_BARS", most_bars)
+    bench = bench_of([{"names": names, "resources": {"cpu": cpu, "memory": 65536}} for names, cpu in HOSTS.items()])
+    drains = crowd(bench, Random(seed))
+    plan = bench.call("site.calendar")
+    band, hosts = plan["band"], plan["hosts"]
+    assert (band > 1) == (most_bars < 1000)
+    for time in range(0, 130, 10):
+        held, out = cores_held(plan, time), {name for name, (start, end) in drains.items() if start <= time < end}
+        free = sum(CORES[host] for host in CORES.keys() - out) - sum(n for (_, at), n in held.items() if at not in out)
+        assert [cores for since, cores in plan["free"] if since <= time][-1] == free
+
+        bars = sorted((bar for bar in plan["bars"] if bar.start <= time < bar.end), key=lambda bar: bar.top)
+        assert {host for bar in bars if not bar.lease for host in hosts[bar.top : bar.bottom]} == out
+        bars, drawn, expected = [bar for bar in bars if bar.lease], Counter(), Counter()
+        assert all(upper.bottom <= lower.top for upper, lower in pairwise(bars))
+        for bar in bars:
+            for row in range(int(bar.top), ceil(bar.bottom)):
+                drawn[bar.lease, row // band] += min(bar.bottom, row + 1) - max(bar.top, row)
+        for (lease, host), cores in held.items():
+            expected[lease, hosts.index(host) // band] += cores / CORES[host]
+        assert drawn == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("limit", ["MOST_LEASES", "MOST_STEPS"])
+def test_a_view_is_cut_after_its_earliest_leases(bench, monkeypatch, limit):
+    monkeypatch.setattr(calendar_view, limit, 2)
+    seen = []
+    for start in (30, 20, 10):
+        bench.call("lease.create", duration=5, start=iso_time(start))
+        plan = bench.call("site.calendar")
+        seen.append(([lease["id"] for lease in plan["leases"]], plan["is_cut"]))
+    assert seen == [([1], False), ([2, 1], False), ([3, 2], True)]
+
+
+def test_a_reservation_starts_on_its_second_while_a_slow_calendar_is_drawn(bench, monkeypatch):
+    for start in range(2, 42):
+        bench.call("lease.create", duration=1, start=iso_time(start))
+    monkeypatch.setattr(LeaseViewer, "view", LeaseViewer.view)  # to be put back
+    viewed = bench.slow_down(LeaseViewer, "view", 0.1)
+    assert len(bench.call("site.calendar")["leases"]) == 40
+    assert viewed[-1] > 3
+    assert [lease["start"] for lease in bench.call("lease.list", state="done")["leases"][:2]] == [
+        iso_time(2),
+        iso_time(3),
+    ]
+
+
+def test_viewers_share_a_drawing_but_none_that_began_before_they_asked(bench):
+    bench.jobs = []
+    first = bench.send("site.calendar")
+    bench.wait(0)
+    bench.call("lease.create", duration=60, start="now", project="red")
+    stranger = Caller("bob", is_admin=False)
+    gone = stranger._replace(connection=Connection(lambda: stranger, closed=Deferred()))
+    later = [bench.send("site.calendar", caller) for caller in (ANYONE, stranger) * 3]
+    backwards, unwanted = bench.send("site.calendar", end="now"), bench.send("site.calendar", gone, end=iso_time(9))
+    bench.wait(0)
+    gone.connection.closed.callback(None)
+    drawings = 0
+    while bench.jobs:
+        assert len(bench.jobs) == 1
+        bench.finish_job()
+        bench.wait(0)
+        drawings += 1
+    assert (len(first), backwards, unwanted, drawings) == (1, [400], [400], 4)
+    assert [plan["leases"][0].get("project") for [plan] in later] == ["red", None] * 3
+    assert len({id(plan["bars"]) for [plan] in [first, *later]}) == 3

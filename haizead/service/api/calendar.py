@@ -1,122 +1,126 @@
 """`site.calendar`."""
 
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from heapq import nsmallest
-from itertools import accumulate, chain
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
+from twisted.internet.defer import Deferred
+
+from haizea import Fault, FaultCode
 from haizead.formats import values
-from haizead.formats.bars import ON_THE_WAY, Bar, Layout
+from haizead.formats.calendar_view import MOST_LEASES, CalendarView, layout_of
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import LeaseViewer, View
+from haizead.formats.lease_view import View
 from haizead.formats.request import now_or
 from haizead.formats.validation import record
 from haizead.manager import Manager
-from haizead.model import hostset
 from haizead.model.booking import FOREVER
-from haizead.model.hostset import HostSet
-from haizead.model.lease import Lease
-from haizead.model.resources import in_user_units
-from haizead.model.site import Site
+from haizead.model.outage import Outage
 from haizead.service import lookup
-from haizead.service.api.access import Caller
 from haizead.service.api.method import Fields, Method
+from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
-MOST_LEASES = 5000
-LEASES_PER_TURN = 250
 USUAL_PERIOD_S = 86400
+VIEWERS_AT_ONCE = 4  # each of whom has a large reply written, while the next calendar is drawn
 
 _PUBLIC = ("id", "kind", "state", "vms", "start", "end")
 _PERIOD = record({"start": now_or(values.instant), "end": now_or(values.instant)})
 
 
+class _Period(NamedTuple):
+    """As it was asked for."""
+
+    start: int | str = "now"
+    end: int | str | None = None
+
+    def at(self, now: int) -> tuple[int, int]:
+        start = now if isinstance(self.start, str) else self.start
+        end = start + USUAL_PERIOD_S if self.end is None else now if isinstance(self.end, str) else self.end
+        if not 0 <= start < end:
+            raise InputError("end: must be after the start, which is not before 1970")
+        return start, end
+
+
+class _Viewer(NamedTuple):
+    caller: Caller
+    drawn: Deferred[View]
+
+
 class CalendarApi:
+    """Draws one calendar at a time, for several who were waiting for its period when the drawing began."""
+
     def __init__(self, engine: Engine, queue: Callable[[Fields, Caller], Awaitable[Any]]) -> None:
         self._engine = engine
         self._queue = queue
+        self._waiting: dict[_Period, list[_Viewer]] = {}
+        self._is_drawing = False
         self.methods = {"site.calendar": Method(_PERIOD, self._calendar)}
 
     async def _calendar(self, fields: Fields, caller: Caller) -> View:
         """{start, end}
-        Returns {now, start, end, hosts, bars, free, leases, queue, is_cut}: what is on which hosts when, by default
-        for the next day. Other projects' leases have only their id, kind, state, size and times."""
-        engine = self._engine
-        engine.refresh()
-        manager, site, now = engine.manager, engine.manager.site, engine.manager.now
-        start = now if fields.get("start", "now") == "now" else fields["start"]
-        if (end := fields.get("end", start + USUAL_PERIOD_S)) == "now":
-            end = now
-        if not 0 <= start < end:
-            raise InputError("end: must be after the start, which is not before 1970")
-        leases = {
-            lease.id: lease
-            for lease in chain(lookup.settled_since(engine, start, MOST_LEASES), manager.leases.values())
-        }
-        timed = ((_first_moment(lease, start, end), key) for key, lease in leases.items())
-        chosen = nsmallest(MOST_LEASES + 1, (each for each in timed if each[0] < end))
-        closed, views, shown = _closed(manager, start, end), [], []
-        in_seconds, in_iso = LeaseViewer(site.names, int), LeaseViewer(site.names, values.iso_time)
-        for count, (_, key) in enumerate(chosen[:MOST_LEASES], 1):
-            views.append(in_seconds.view(leases[key]))
-            view = in_iso.view(leases[key])
-            shown.append(view if caller.may_use(view["project"]) else {name: view.get(name) for name in _PUBLIC})
-            if not count % LEASES_PER_TURN:
-                await engine.pause()
-        chart = await engine.in_background(partial(_chart, site, views, closed, start, end))
+        Returns {now, start, end, hosts, bars, band, free, leases, queue, is_cut}: what is on which hosts when, by
+        default for the next day. Other projects' leases have only their id, kind, state, size and times."""
         queue = await self._queue({}, caller)
-        period = {name: values.iso_time(time) for name, time in (("now", now), ("start", start), ("end", end))}
-        return period | chart | {"leases": shown, "queue": queue["leases"], "is_cut": len(chosen) > MOST_LEASES}
+        drawn: Deferred[View] = Deferred()
+        self._waiting.setdefault(_Period(**fields), []).append(_Viewer(caller, drawn))
+        if not self._is_drawing:
+            Deferred.fromCoroutine(self._draw_for_those_waiting())
+        plan = await drawn
+        leases = await self._engine.in_slices(caller, (_as_seen_by(caller, lease) for lease in plan["leases"]))
+        await self._engine.saved()
+        caller.confirm()
+        return plan | {"leases": leases, "queue": queue["leases"]}
+
+    async def _draw_for_those_waiting(self) -> None:
+        self._is_drawing = True
+        while self._waiting:
+            waiting = self._waiting.pop(period := next(iter(self._waiting)))
+            if later := waiting[VIEWERS_AT_ONCE:]:
+                self._waiting[period] = later
+            await self._draw_for(waiting[:VIEWERS_AT_ONCE], period)
+        self._is_drawing = False
+
+    async def _draw_for(self, viewers: list[_Viewer], period: _Period) -> None:
+        try:
+            plan = await self._draw(period, _still_there(viewers))
+        except Exception as error:
+            for viewer in viewers:
+                viewer.drawn.errback(error)
+        else:
+            for viewer in viewers:
+                viewer.drawn.callback(plan)
+
+    async def _draw(self, period: _Period, caller: Caller) -> View:
+        engine = self._engine
+        site = engine.manager.site
+        layout = await engine.in_background(partial(layout_of, site))
+        await engine.turn(caller)
+        engine.refresh()
+        manager, now = engine.manager, engine.manager.now
+        start, end = period.at(now)
+        leases = chain(lookup.settled_since(engine, start, MOST_LEASES), list(manager.leases.values()))
+        view = CalendarView(site, layout, start, end)
+        await engine.in_slices(caller, view.draw(leases, _outages(manager)))
+        times = {name: values.iso_time(time) for name, time in (("now", now), ("start", start), ("end", end))}
+        return times | {name: getattr(view, name) for name in ("hosts", "bars", "band", "free", "leases", "is_cut")}
 
 
-def _closed(manager: Manager, start: int, end: int) -> list[tuple[str, int, int]]:
+def _still_there(viewers: list[_Viewer]) -> Caller:
+    for caller, _ in viewers:
+        if not (caller.connection and caller.connection.closed.called):
+            return caller
+    raise Fault(FaultCode.INVALID, "the caller has hung up")
+
+
+def _as_seen_by(caller: Caller, lease: View) -> View:
+    return lease if caller.may_use(lease["project"]) else {name: lease.get(name) for name in _PUBLIC}
+
+
+def _outages(manager: Manager) -> Iterator[Outage]:
     """A host that does not answer is shown as out of use for good."""
-    periods: defaultdict[tuple[int, int], HostSet] = defaultdict(HostSet)
-    silent = periods[max(manager.now, start), end] = sum(manager.health().values())
-    for hosts, first, last in manager.drains:
-        periods[max(first, start), min(last, end)] |= hosts & ~silent
-    return [(manager.site.names.format(hosts), *span) for span, hosts in periods.items() if hosts and span[0] < span[1]]
-
-
-def _first_moment(lease: Lease, start: int, end: int) -> int:
-    """At which it has something to show in the period."""
-    spans = (
-        (min([run.booking.start, *(step.start for step in run.steps)]), max(run.booking.end, run.vacated or 0))
-        for run in (*lease.runs, *lease.later_runs)
-    )
-    return min((first for first, last in spans if first < end and last > start), default=FOREVER)
-
-
-def _chart(site: Site, views: list[View], closed: list[tuple[str, int, int]], start: int, end: int) -> View:
-    name_at = site.names.names.__getitem__
-    layout = Layout(
-        (map(name_at, hostset.positions(kind.hosts)), in_user_units(kind.resources)) for kind in site.classes
-    )
-    for view in views:
-        layout.add(view)
-    outs = [Bar(0, "out", first, last, *rows) for hosts, first, last in closed for rows in layout.spans_of(hosts)]
-    bars = [bar for bar in layout.bars() if bar.start < end and bar.end > start]
-    free = [(time, cores) for time, cores in _free(layout, outs, bars, start) if time < end]
-    return {"hosts": layout.hosts, "bars": outs + bars, "free": free}
-
-
-def _free(layout: Layout, outs: list[Bar], bars: list[Bar], start: int) -> Iterator[tuple[int, float]]:
-    """From each time on, how many cores are neither booked nor out of use."""
-    changes: defaultdict[int, float] = defaultdict(float, {start: layout.total("cpu")})
-
-    def take(bar: Bar, sign: int) -> None:
-        if max(start, bar.start) < bar.end and bar.top < bar.bottom:
-            changes[max(start, bar.start)] -= sign * layout.cores_in(bar)
-            changes[bar.end] += sign * layout.cores_in(bar)
-
-    for out in outs:
-        take(out, 1)
-    for bar in (bar for bar in bars if bar.what not in ON_THE_WAY):
-        take(bar, 1)
-        for out in outs:  # a lease may stay on a host that is drained
-            shared = max(bar.start, out.start), min(bar.end, out.end)
-            take(Bar(0, "", *shared, max(bar.top, out.top), min(bar.bottom, out.bottom)), -1)
-    times = sorted(changes)
-    return zip(times, (max(0.0, round(level, 1)) for level in accumulate(map(changes.__getitem__, times))), strict=True)
+    silent = sum(manager.health().values())
+    yield Outage(silent, manager.now, FOREVER)
+    for hosts, start, end in manager.drains:
+        yield Outage(hosts & ~silent, start, end)
