@@ -90,14 +90,21 @@ class Client:
         lease_id: int,
         *,
         duration: int | str | timedelta | None = None,
+        extend_by: int | str | timedelta | None = None,
         start: datetime | str | None = None,
         vms: int | None = None,
         bid: float | None = None,
         longest: bool = False,
+        request_id: str | None = None,
     ) -> Lease:
-        """Changes the lease whole, or raises fault 409. With `longest`, it takes what fits of `duration`."""
+        """Changes the lease whole, or raises fault 409. With `longest`, it takes what fits of the new length.
+
+        Sent again with the same `request_id`, the change is made only once.
+        """
         fields = {"id": lease_id, "duration": duration and _seconds(duration), "start": start, "vms": vms, "bid": bid}
-        return cast(Lease, self.call("lease.update", fields | {"max": longest}))
+        if extend_by is not None:
+            fields["extend_by"], request_id = _seconds(extend_by), request_id or new_request_id()
+        return cast(Lease, self.call("lease.update", fields | {"max": longest, "request_id": request_id}))
 
     def events(self, *, after: int = 0, lease: int | None = None, follow: bool = False) -> Iterator[Event]:
         """Those that come after that id. With `follow` it never ends, and rides out a restart of the daemon."""

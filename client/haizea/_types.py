@@ -72,6 +72,7 @@ class Lease(TypedDict):
     kind: str
     state: str
     reason: str
+    at_risk: NotRequired[bool]
     submitted: str
     vms: int
     resources: NotRequired[dict[str, float]]

@@ -1,12 +1,15 @@
 """Writes XML-RPC. The standard library's writer refuses 64-bit integers, and garbles or breaks on some characters."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 # What XML 1.0 has no way to carry.
 UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+_PROLOGUE = "<?xml version='1.0'?>\n"
+_CONTAINERS = dict, list, tuple
+_SHORT_LIST = 16
 
 
 def call(method: str, fields: Mapping[str, object]) -> bytes:
@@ -21,6 +24,20 @@ def response(result: object) -> bytes:
     return _document(f"<methodResponse><params><param>{_value(result)}</param></params></methodResponse>")
 
 
+def is_long(value: object) -> bool:
+    """Whether it is worth writing in pieces."""
+    if isinstance(value, dict):
+        return any(is_long(member) for member in value.values() if isinstance(member, _CONTAINERS))
+    return isinstance(value, list | tuple) and (len(value) > _SHORT_LIST or any(map(is_long, value)))
+
+
+def response_in_pieces(result: object) -> Iterator[bytes]:
+    """Each is quick to make."""
+    yield f"{_PROLOGUE}<methodResponse><params><param>".encode()
+    yield from map(_encoded, _pieces(result))
+    yield b"</param></params></methodResponse>\n"
+
+
 def fault(code: int, message: str) -> bytes:
     return _document(f"<methodResponse><fault>{_value(fault_struct(code, message))}</fault></methodResponse>")
 
@@ -30,8 +47,29 @@ def fault_struct(code: int, message: str) -> dict[str, object]:
 
 
 def _document(body: str) -> bytes:
-    spelled_out = UNWRITABLE.sub(lambda match: ascii(match[0])[1:-1], body)
-    return f"<?xml version='1.0'?>\n{spelled_out}\n".encode()
+    return _encoded(f"{_PROLOGUE}{body}\n")
+
+
+def _encoded(text: str) -> bytes:
+    return UNWRITABLE.sub(lambda match: ascii(match[0])[1:-1], text).encode()
+
+
+def _pieces(value: object) -> Iterator[str]:
+    if isinstance(value, list | tuple) and is_long(value):
+        yield "<value><array><data>"
+        for item in value:
+            yield from _pieces(item)
+        yield "</data></array></value>"
+    elif isinstance(value, dict) and is_long(value):
+        yield "<value><struct>"
+        for name, member in value.items():
+            if member is not None:
+                yield f"<member><name>{str(name).translate(_ESCAPES)}</name>"
+                yield from _pieces(member)
+                yield "</member>"
+        yield "</struct></value>"
+    else:
+        yield _value(value)
 
 
 def _value(value: object) -> str:

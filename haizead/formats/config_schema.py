@@ -138,6 +138,7 @@ _SIMULATED: dict[str, dict[str, Key]] = {
         "vms": (_count, 1_000_000),
         "leases": (_count, 20_000),
         "calls_per_second": (_count, 500),
+        "effort": (duration(), 20),
         "waits": (_count, 200),
         "connections": (_count, 900),
         "idle_time": (duration(most=86400), 60),

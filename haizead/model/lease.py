@@ -72,6 +72,14 @@ class Change(NamedTuple):
     what: str
 
 
+class Receipt(NamedTuple):
+    """For a change that came with a request id, so that it is not made twice."""
+
+    user: str
+    request_id: str
+    digest: str  # of what was asked
+
+
 @dataclass(slots=True)
 class Pace:
     """The progress of a lease whose VMs may get less bandwidth than they ask for, in seconds at full speed."""
@@ -116,6 +124,7 @@ class Lease:
     series: int | None = None  # the id of the first occurrence
     original: Request | None = None  # if it has been changed since
     changes: tuple[Change, ...] = ()
+    receipts: tuple[Receipt, ...] = ()
     warned_of: int | None = None  # the end that the last warning gave
     hindrance: Hindrance | None = None
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored

@@ -1,17 +1,23 @@
 """Who is calling, and over which connection."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
-
-from twisted.internet.defer import Deferred
 
 from haizea import Fault, FaultCode
 from haizead.model.lease import Lease
 
 
-class Connection(NamedTuple):
+@dataclass
+class Connection:
     identify: Callable[[], "Caller"]  # raises fault 401
-    closed: Deferred[None]  # fires if the caller hangs up
+    is_closed: bool = False
+    on_close: Callable[[], object] | None = None
+
+    def close(self) -> None:
+        self.is_closed = True
+        if self.on_close:
+            self.on_close()
 
 
 class Caller(NamedTuple):

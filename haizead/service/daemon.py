@@ -70,7 +70,7 @@ class Daemon:
             self._gate = Gate(self._database.tokens.user_of, reactor.seconds)
             self._hook, self._janitor = Hook(reactor, self.engine), Janitor(self.engine)
             dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._gate)
-            self.routes = rpc_routes(dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
+            self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= calendar_routes(self.engine, dispatcher)
             self._server = Server(reactor, self._gate, self.routes)
             front = self._certificate.wrap(self._server) if self._certificate else self._server

@@ -13,16 +13,21 @@ class News:
     def wait(self, seconds: float) -> Deferred[bool]:
         """Fires with whether there is news."""
         waiter: Deferred[bool] = Deferred()
-
-        def time_out() -> None:
-            del self._waiters[waiter]
-            waiter.callback(False)
-
-        self._waiters[waiter] = self._clock.callLater(seconds, time_out)
+        self._waiters[waiter] = self._clock.callLater(seconds, lambda: self._time_out(waiter))
         return waiter
+
+    def give_up(self, waiter: Deferred[bool]) -> None:
+        """It fires now, with no news."""
+        if timer := self._waiters.get(waiter):
+            timer.cancel()
+            self._time_out(waiter)
 
     def tell(self, is_news: bool = True) -> None:
         waiters, self._waiters = self._waiters, {}
         for waiter, timer in waiters.items():
             timer.cancel()
             waiter.callback(is_news)
+
+    def _time_out(self, waiter: Deferred[bool]) -> None:
+        del self._waiters[waiter]
+        waiter.callback(False)

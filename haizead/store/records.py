@@ -11,7 +11,7 @@ from haizead.manager import Memory
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.hostset import HostSet
-from haizead.model.lease import Change, Lease, Pace, Run, Step
+from haizead.model.lease import Change, Lease, Pace, Receipt, Run, Step
 from haizead.model.outage import Outage
 from haizead.model.request import Image, Repeat, Request
 from haizead.model.resources import Group, resources_of
@@ -41,6 +41,8 @@ class Codec:
             record["original"] = _request(lease.original)
         if lease.changes:
             record["changes"] = lease.changes
+        if lease.receipts:
+            record["receipts"] = lease.receipts
         if lease.pace:
             record["pace"] = asdict(lease.pace)
         record["history"] = lease.history
@@ -61,6 +63,7 @@ class Codec:
             saved=self._read_placement(record["saved"]),
             original=_read_request(record["original"]) if "original" in record else None,
             changes=tuple(Change(*change) for change in record.get("changes", ())),
+            receipts=tuple(Receipt(*receipt) for receipt in record.get("receipts", ())),
             pace=Pace(**record["pace"]) if "pace" in record else None,
             **_present(record, _LEASE_FIELDS),
         )

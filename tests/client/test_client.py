@@ -4,13 +4,14 @@ import socket
 import subprocess
 import sys
 import xmlrpc.client
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from haizea import Client, Fault, FaultCode, Unreachable, _wire
 from haizea._cli.main import COMMANDS, main
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, run
 
 
 @pytest.fixture
@@ -174,3 +175,12 @@ def test_a_refusal_in_plain_text_is_quoted(daemon_process):
     daemon_process.start()
     with pytest.raises(Unreachable, match="answered 40"):
         Client(f"{daemon_process.url}/calendar").hosts()
+
+
+def test_extensions_that_are_made_at_once_all_count(daemon_process):
+    daemon_process.start().lease.create({"duration": 600, "start": "now"})
+    client = Client(daemon_process.url)
+    with ThreadPoolExecutor(6) as pool:
+        done = pool.map(lambda _: run("haizea", "--server", daemon_process.url, "extend", 1, "10m"), range(6))
+    assert [each.returncode for each in done] == [0] * 6
+    assert [client.update(1, extend_by="1m", request_id="k")["duration"] for _ in range(2)] == [4260, 4260]

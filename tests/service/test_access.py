@@ -25,6 +25,7 @@ METHODS = {
     "lease.create": (MEMBERS, LATER | {"project": "red"}),
     "lease.get": (MEMBERS, {"id": ID}),
     "lease.update": (MEMBERS, {"id": ID, "duration": 700}),
+    "lease.update extending": (MEMBERS, {"id": ID, "extend_by": 60, "request_id": "k"}),
     "lease.release": (MEMBERS, {"id": ID}),
     "lease.cancel": (MEMBERS, {"id": ID}),
     "lease.list": (EVERYONE, {}),
@@ -77,14 +78,18 @@ async def test_every_method_and_page_with_every_role(site, role):
         lease_id = (await site.call("lease.create", "owner", duration=600, start="now"))["id"]
         return lease_id if fields == ID else fields | {"id": lease_id}
 
-    assert set(await site.call("system.listMethods", "boss")) == {*METHODS, "system.multicall"}
+    assert set(await site.call("system.listMethods", "boss")) == {
+        *(row.split()[0] for row in METHODS),
+        "system.multicall",
+    }
     assert {path.decode() for path in site.daemon.routes} == {*PAGES, "/", "/RPC2"}
-    for method, (allowed, fields) in METHODS.items():
+    for row, (allowed, fields) in METHODS.items():
+        method = row.split()[0]
         direct = await code_of(site, role, method, await aimed(fields))
         nested = await code_of(
             site, role, "system.multicall", [{"methodName": method, "params": [await aimed(fields)]}]
         )
-        assert (method, direct, nested) == (method, *[expected(role, allowed)] * 2)
+        assert (row, direct, nested) == (row, *[expected(role, allowed)] * 2)
     for path, allowed in PAGES.items():
         assert (path, (await site.get(path, role))[0]) == (path, expected(role, allowed))
     changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}

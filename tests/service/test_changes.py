@@ -1,6 +1,7 @@
 """Lengthening, shortening, moving, resizing and releasing, on a fake clock."""
 
 from haizead.formats.values import iso_time
+from haizead.service.caller import Caller
 
 NOW = {"start": "now"}
 
@@ -137,3 +138,29 @@ def test_use_before_a_resize_is_counted_at_the_old_size(bench_of):
     bench.wait(200)
     hours = {each["project"]: each["vm_hours"] for each in bench.call("site.usage")["projects"]}
     assert round(3600 * hours["default"]) == 2 * 30 + 100
+
+
+def test_extensions_add_up_and_each_is_made_once_even_across_a_restart(bench_of):
+    bench = bench_of()
+    bench.call("lease.create", duration=600, start="now")
+    for key in "abcdefab":
+        bench.send("lease.update", id=1, extend_by="10m", request_id=key)
+    assert bench.call("lease.get", id=1)["duration"] == 4200
+    bench = bench_of()
+    assert bench.call("lease.update", id=1, extend_by=600, request_id="c")["duration"] == 4200
+    assert bench.call("lease.update", id=1, extend_by=60, request_id="c") == 409
+    assert bench.call("lease.update", Caller("bob", True), id=1, extend_by=60, request_id="c")["duration"] == 4260
+    bench.call("lease.release", id=1)
+    assert bench.call("lease.update", id=1, extend_by=600, request_id="c")["state"] == "done"
+    assert bench.call("lease.update", id=1, extend_by=600, request_id="new") == 409
+
+
+def test_an_extension_takes_what_fits_with_max_and_a_refused_one_leaves_its_request_id_free(bench):
+    bench.call("lease.create", duration=600, start="now", vms=2)
+    bench.call("lease.create", duration=600, start=iso_time(1000))
+    assert bench.call("lease.update", id=1, extend_by=900, request_id="k") == 409
+    assert bench.call("lease.update", id=1, extend_by=100, max=True)["duration"] == 700
+    for _ in range(2):
+        assert bench.call("lease.update", id=1, extend_by=900, max=True, request_id="k")["duration"] == 1000
+    for fields in ({"extend_by": 5, "duration": 5}, {"extend_by": "36525d"}, {"extend_by": -1}):
+        assert bench.call("lease.update", id=2, **fields) == 400

@@ -5,6 +5,7 @@ import threading
 import xmlrpc.client
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from itertools import product
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,7 +14,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.defer import DeferredList
 from twisted.internet.threads import deferToThread
 
-from haizea import Client, Fault
+from haizea import Client, Fault, _wire
 from haizead.model.projects import Projects
 from haizead.service.api.access import Gate
 from haizead.service.caller import Caller
@@ -23,6 +24,7 @@ LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
 FIELDS = ["id", "duration", "start", "vms", "bid", "max", "series", "state", "project", "after", "limit", "name", "end"]
 FIELDS += ["dry_run", "lease", "last", "resources", "groups", "deadline", "preemptible", "image", "input_hosts", "size"]
 FIELDS += ["repeat", "request_id", "ssh_key", "user_data", "cpu", "memory", "rule", "zone", "methodName", "params"]
+FIELDS += ["extend_by"]
 PLAUSIBLE = [0, 1, 2, -1, 2**31 - 1, "9" * 30, "1h", "now", "all", "node1", "node[1-99999999]", "", "UTC", 1e308]
 PLAUSIBLE += ["2099-01-01T00:00:30Z", "0001-01-01T00:00+14:00", "9999-12-31T23:59-12:00", "FREQ=DAILY;COUNT=2"]
 LEAVES = st.one_of(
@@ -200,3 +202,81 @@ async def test_availability_knows_the_limit_of_size(serve):
     site = serve(limits={"vms": 1})
     assert "limits.vms" in (await site.call("site.availability", vms=2, duration=60))["reason"]
     assert "earliest_start" in await site.call("site.availability", vms=1, duration=60)
+
+
+@pytest.mark.parametrize("method", ["lease.create", "lease.cancel"])
+def test_a_full_multicall_says_exactly_which_changes_were_made(bench_of, monkeypatch, method):
+    monkeypatch.setattr("haizead.service.api.dispatch.LARGEST_MULTICALL_REPLY", 2000)
+    bench = bench_of(20)
+    for _ in range(10):
+        bench.call("lease.create", **LATER)
+    calls = [{"methodName": method, "params": [{"id": key} if "cancel" in method else LATER]} for key in range(1, 11)]
+    answers = bench.call("system.multicall", calls=calls)
+    made = [answer[0]["id"] for answer in answers if isinstance(answer, list)]
+    events = bench.call("events.since", after=20)["events"]
+    assert made == [event["lease"] for event in events if event["type"] == "change"]
+    assert 0 < len(made) < 10
+    assert ["was not made" in answer["faultString"] for answer in answers[len(made) :]] == [True] * (10 - len(made))
+
+
+def test_slow_searches_are_limited_for_each_user_and_the_other_calls_go_on(bench):
+    alice, bob = (Caller(name, False, frozenset([name]), name) for name in ("alice", "bob"))
+    for start in ("now", LATER["start"]):
+        bench.call("lease.create", alice, duration=600, start=start)
+    searches = bench.slow_down(bench.engine.manager, "earliest_start", 9)
+    replies = [bench.send("site.availability", alice, duration=60) for _ in range(6)]
+    bench.wait(0)
+    assert (len(searches), replies[3:]) == (3, [[429]] * 3)
+    assert bench.complaint.endswith("may take 20 s a minute (limits.effort); try again in 4 s")
+    assert [bench.call("lease.create", alice, **LATER), bench.call("lease.update", alice, id=1, duration=9)] == [
+        429
+    ] * 2
+    ends = [("lease.get", 1), ("lease.release", 1), ("lease.cancel", 2)]
+    assert [bench.call(name, alice, id=key)["state"] for name, key in ends] == ["active", "done", "cancelled"]
+    assert bench.call("lease.create", bob, **LATER)["id"] == 3
+    bench.wait(4)
+    assert bench.call("lease.create", alice, **LATER)["id"] == 4
+
+
+@pytest.mark.parametrize(("is_admin", "seconds"), [(True, 9), (False, 0.09)])
+def test_neither_admins_nor_quick_searches_meet_the_limit_on_effort(bench, is_admin, seconds):
+    searches = bench.slow_down(bench.engine.manager, "earliest_start", seconds)
+    for _ in range(500):
+        bench.call("site.availability", Caller("a", is_admin, frozenset("a"), "a"), duration=60)
+    assert len(searches) == 500
+
+
+EXTREMES = ["0001-01-01T00:00+14:00", "0001-01-01T00:00Z", "0001-01-02T00:00:00Z", "1969-12-31T23:59:59Z"]
+EXTREMES += ["9000-01-01T00:00Z", "9999-12-31T23:59-12:00", None]
+REPEAT = {"repeat": {"rule": "FREQ=YEARLY;INTERVAL=999;COUNT=2", "zone": "Pacific/Honolulu"}}
+
+
+@pytest.mark.parametrize(
+    ("method", "fields", "times"),
+    [
+        ("site.usage", {}, ("start", "end")),
+        ("site.calendar", {}, ("start", "end")),
+        ("host.drain", {"name": "node1"}, ("start", "end")),
+        ("lease.create", {"duration": "36525d"}, ("start", "deadline")),
+        ("lease.create", {"duration": 60} | REPEAT, ("start",)),
+        ("lease.update", {"id": 1}, ("start",)),
+        ("site.availability", {"duration": "36525d"}, ("after",)),
+    ],
+)
+def test_extreme_times_get_an_answer_or_a_refusal(bench, method, fields, times):
+    bench.call("lease.create", **LATER)
+    for chosen in product(EXTREMES, repeat=len(times)):
+        reply = bench.call(method, **fields, **dict(zip(times, chosen, strict=True)))
+        assert isinstance(reply, dict) or reply in (400, 409), chosen
+    assert bench.call("site.usage", end=EXTREMES[2])["start"] == "0001-01-01T00:00:00+00:00"
+
+
+@ensureDeferred
+async def test_a_long_call_and_its_long_reply_arrive_intact(serve):
+    site, name = serve(hosts=40), "<é>&\r" * 40
+    create = {"methodName": "lease.create", "params": [LATER | {"name": name.replace("\r", "")}]}
+    await site.call("lease.create", **LATER, name=name)
+    answers = await call(site.url, "system.multicall", [create] * 39 + [{"methodName": "lease.list"}])
+    assert [lease["name"] for lease in answers[-1][0]["leases"]] == [name] + [name.replace("\r", "")] * 39
+    assert _wire.is_long(answers)
+    assert b"".join(_wire.response_in_pieces([answers, {"a": None}])) == _wire.response([answers, {"a": None}])

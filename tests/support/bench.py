@@ -30,7 +30,7 @@ class Bench(SimulatedDriver):
             self.clock, self.database, config.settings(), self, self.hold_write, self.in_background, lambda: self.spent
         )
         self.engine.chronicle.notice = warning
-        gate = Gate(self.database.tokens.user_of, self.clock.seconds)
+        self.gate = gate = Gate(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
         gate.configure({}, self.engine.manager.site.projects, config.values["limits"])
         self.dispatcher = dispatcher_for(self.engine, Images({}), gate)
         self.engine.start()

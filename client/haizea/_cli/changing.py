@@ -30,9 +30,12 @@ def add_cancel_arguments(parser: ArgumentParser) -> None:
 def extend(client: Client, args: Namespace) -> int:
     start = args.start and moment("--start", "+1s" if args.start.strip().lower() == "now" else args.start)
     duration = _new_duration(client, args, start)
-    if duration is None and not (args.max or start or args.vms or args.bid):
+    more = span("the extension", args.more or args.by) if args.more or args.by else None
+    if duration is None and more is None and not (args.max or start or args.vms or args.bid):
         raise ValueError(f"say by how much, as in 'haizea extend {args.id} 30m'")
-    lease = client.update(args.id, duration=duration, start=start, vms=args.vms, bid=args.bid, longest=args.max)
+    lease = client.update(
+        args.id, duration=duration, extend_by=more, start=start, vms=args.vms, bid=args.bid, longest=args.max
+    )
     print_state(lease, args)
     if not args.json:
         print_facts(lease, "  ")
@@ -56,8 +59,6 @@ def cancel(client: Client, args: Namespace) -> int:
 def _new_duration(client: Client, args: Namespace, start: str | None) -> int | None:
     if args.duration:
         return span("--duration", args.duration)
-    if more := args.more or args.by:
-        return span("the extension", more) + client.get(args.id)["duration"]
     if not args.until:
         return None
     lease, until = client.get(args.id), moment("--until", args.until, after=start)

@@ -1,8 +1,12 @@
-"""Who is calling, and what they may do."""
+"""Finds out who is calling, and holds them to the limits."""
 
 import os
 import pwd
-from collections.abc import Callable, Mapping
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from math import floor
 from typing import Any
 
 from haizea import Fault, FaultCode
@@ -11,15 +15,26 @@ from haizead.model.projects import Projects
 from haizead.service.caller import Caller as Caller
 
 BURST_S = 10
+SLOW_SEARCH_S = 0.1  # quicker ones take no effort to speak of
+EFFORT_PERIOD_S = 60
+KEPT_CONNECTIONS = 20  # one in so many
 ANYONE = Caller("", is_admin=True)
 
 
 class Gate:
-    def __init__(self, user_of_token: Callable[[str], str | None], seconds: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        user_of_token: Callable[[str], str | None],
+        seconds: Callable[[], float],
+        stopwatch: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._stopwatch = stopwatch
         self._user_of_token = user_of_token
         self._seconds = seconds
         self._callers: dict[str, Caller] = {}
         self._allowances: dict[str, tuple[float, float]] = {}  # calls left, and when
+        self._efforts: dict[str, tuple[float, float]] = {}  # seconds left, and when
+        self._waiting: Counter[str] = Counter()
         self.limits: Mapping[str, int] = {}
 
     @property
@@ -63,6 +78,51 @@ class Gate:
         self._allowances[caller.name] = left - (left >= 1), now
         if left < 1:
             raise Fault(FaultCode.OVER_LIMIT, f"a user may make {rate:,} calls a second (limits.calls_per_second)")
+
+    @contextmanager
+    def searching(self, caller: Caller) -> Iterator[None]:
+        """Counts the block against the caller's effort if it is slow, and refuses it if that is used up."""
+        if caller.is_admin:
+            yield
+            return
+        if (left := self._effort_left(caller)) <= 0:
+            most = self.limits["effort"]
+            pause = floor(-left * EFFORT_PERIOD_S / most) + 1
+            limit = f"a user's slow calls may take {most:,} s a minute (limits.effort)"
+            raise Fault(FaultCode.OVER_LIMIT, f"{limit}; try again in {pause:,} s")
+        began = self._stopwatch()
+        try:
+            yield
+        finally:
+            if (spent := self._stopwatch() - began) > SLOW_SEARCH_S:
+                self._efforts[caller.name] = self._effort_left(caller) - spent, self._stopwatch()
+
+    @contextmanager
+    def waiting(self, caller: Caller) -> Iterator[None]:
+        """For events. Long polls leave connections for other calls, as those do for admins and /healthz."""
+        if not caller.is_admin and self._waiting[caller.name] >= (most := self.limits["waits"]):
+            raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most:,} calls waiting for events (limits.waits)")
+        if self._waiting.total() >= self._connections_less(1 if caller.is_admin else 2):
+            raise Fault(FaultCode.OVER_LIMIT, "too many calls are waiting for events (limits.connections)")
+        self._waiting[caller.name] += 1
+        try:
+            yield
+        finally:
+            self._waiting[caller.name] -= 1
+
+    def require_room(self, caller: Caller, calls_in_hand: int) -> None:
+        """The count includes this call."""
+        if calls_in_hand > (max(1, self.limits["connections"] - 1) if caller.is_admin else self._connections_less(1)):
+            raise Fault(FaultCode.OVER_LIMIT, "the daemon has too many calls in hand (limits.connections)")
+
+    def _connections_less(self, reserves: int) -> int:
+        most = self.limits["connections"]
+        return max(1, most - reserves * max(2, most // KEPT_CONNECTIONS))
+
+    def _effort_left(self, caller: Caller) -> float:
+        most, now = self.limits["effort"], self._stopwatch()
+        left, then = self._efforts.get(caller.name, (most, now))
+        return min(most, left + (now - then) * most / EFFORT_PERIOD_S)
 
 
 def _login_name(uid: int) -> str:

@@ -1,5 +1,8 @@
 """The methods that change or end a lease."""
 
+import json
+from hashlib import sha256
+
 from haizea import Fault, FaultCode
 from haizea._durations import format_duration
 from haizead.formats import values
@@ -7,13 +10,13 @@ from haizead.formats.errors import InputError
 from haizead.formats.recurrence import MAX_OCCURRENCES
 from haizead.formats.request import MAX_VMS
 from haizead.formats.validation import record
-from haizead.model.lease import Change, Lease
+from haizead.model.lease import Change, Lease, Receipt
 from haizead.model.request import Request
 from haizead.model.states import FINAL, MOVES
 from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
 from haizead.service.api.access import Gate
 from haizead.service.api.method import Fields, Method, Unsaved
-from haizead.service.api.requests import require_size
+from haizead.service.api.requests import moment, require_size
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
@@ -24,10 +27,12 @@ CANCELLED_AT_ONCE = 25
 _ID = {"id": values.whole_number()}
 _NEW = {
     "duration": values.duration(),
-    "start": values.instant,
+    "extend_by": values.duration(least=0),
+    "start": moment,
     "vms": values.whole_number(1, MAX_VMS),
     "bid": values.number(),
 }
+_UPDATE = record(_ID | _NEW | {"max": values.boolean, "request_id": values.word}, required=["id"])
 
 
 class ChangeApi:
@@ -36,20 +41,28 @@ class ChangeApi:
         self._views = views
         self._gate = gate
         self.methods = {
-            "lease.update": Method(record(_ID | _NEW | {"max": values.boolean}, required=["id"]), self._update),
+            "lease.update": Method(_UPDATE, self._update),
             "lease.release": Method(record(_ID, required=["id"]), self._release),
             "lease.cancel": Method(record(_ID | {"series": values.boolean}, required=["id"]), self._cancel),
         }
 
     async def _update(self, fields: Fields, caller: Caller) -> Unsaved:
-        """{id, duration, start, vms, bid, max}
-        Changes the lease and returns it. With max, it lasts as long as fits, up to duration. Fault 409 says how much
-        would fit, and leaves the lease as it was."""
+        """{id, duration, extend_by, start, vms, bid, max, request_id}
+        Changes the lease and returns it. With max, it lasts as long as fits, up to duration or extend_by. Fault 409
+        says how much would fit, and leaves the lease as it was. With a request_id it is safe to send again."""
         if not fields.keys() & _NEW and not fields.get("max"):
             raise InputError("say what is to change: duration, start, vms or bid")
+        if "duration" in fields and "extend_by" in fields:
+            raise InputError("extend_by: give either this or duration")
+        receipt = _receipt(fields, caller)
         async with self._engine.command(caller, changes=True, searches=True):
             lease = self._views.find(fields["id"], caller)
-            self._amend(lease, fields, caller)
+            if not receipt or not _was_made(lease, receipt):
+                with self._gate.searching(caller):
+                    self._amend(lease, fields, caller)
+                if receipt and not lease.settled:  # one that is over is not stored again
+                    self._engine.manager.touch(lease)
+                    lease.receipts += (receipt,)
         return self._views.reply(lease)
 
     def _amend(self, lease: Lease, fields: Fields, caller: Caller) -> None:
@@ -57,11 +70,11 @@ class ChangeApi:
         if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
             raise _finished(lease)
         require_size(wanted, max(self._gate.limits["vms"], lease.demand.vms))
-        if len(lease.changes) >= MOST_CHANGES:
+        if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
             raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
         try:
             if fields.get("max"):
-                wanted = self._at_its_longest(lease, wanted, has_bound="duration" in fields)
+                wanted = self._at_its_longest(lease, wanted, has_bound="duration" in fields or "extend_by" in fields)
             if wanted != old:
                 self._engine.manager.amend(lease, wanted)
                 self._record(lease, caller, _describe(old, wanted))
@@ -142,6 +155,20 @@ class ChangeApi:
         lease.changes += (Change(self._engine.manager.now, caller.name, what),)
 
 
+def _receipt(fields: Fields, caller: Caller) -> Receipt | None:
+    if "request_id" not in fields:
+        return None
+    asked = sorted((name, value) for name, value in fields.items() if value is not False)
+    return Receipt(caller.name, fields["request_id"], sha256(json.dumps(asked).encode()).hexdigest()[:16])
+
+
+def _was_made(lease: Lease, receipt: Receipt) -> bool:
+    earlier = next((each for each in lease.receipts if each[:2] == receipt[:2]), None)
+    if earlier and earlier != receipt:
+        raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was changed with it, by a different request")
+    return bool(earlier)
+
+
 def _finished(lease: Lease) -> Fault:
     return Fault(FaultCode.CONFLICT, f"lease {lease.id} has already finished, as {lease.state}")
 
@@ -153,6 +180,11 @@ def _wanted(lease: Lease, fields: Fields) -> Request:
     if "vms" in fields and len(old.groups) > 1:
         raise Fault(FaultCode.CONFLICT, f"vms: lease {lease.id} has several groups, and cannot be resized")
     duration = fields.get("duration", values.LONGEST_DURATION_S if fields.get("max") else old.duration)
+    if "extend_by" in fields:
+        duration = old.duration + fields["extend_by"]
+        if duration > values.LONGEST_DURATION_S and not fields.get("max"):
+            raise InputError(f"extend_by: a lease lasts at most {format_duration(values.LONGEST_DURATION_S)}")
+        duration = min(duration, values.LONGEST_DURATION_S)
     wanted = old._replace(duration=duration, start=fields.get("start", old.start), bid=fields.get("bid", old.bid))
     return resized(wanted, fields["vms"]) if "vms" in fields else wanted
 

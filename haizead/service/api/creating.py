@@ -9,22 +9,21 @@ from haizead.formats.lease_view import View
 from haizead.formats.recurrence import check_repeat, occurrences
 from haizead.formats.request import request_fields
 from haizead.formats.validation import quoted, record, suggestion
+from haizead.manager import Manager
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
 from haizead.service import lookup
 from haizead.service.api.access import Gate
 from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method, Unsaved
-from haizead.service.api.requests import request_for, require_size
+from haizead.service.api.requests import moment, request_for, require_size
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
 MOST_TEXT_IN_A_SERIES = 2_000_000
 
-_CREATE = record(
-    request_fields(values.instant) | {"repeat": check_repeat, "dry_run": values.boolean}, required=["duration"]
-)
+_CREATE = record(request_fields(moment) | {"repeat": check_repeat, "dry_run": values.boolean}, required=["duration"])
 
 
 class CreateApi:
@@ -46,11 +45,8 @@ class CreateApi:
             manager = engine.manager
             if not (lease := self._made_before(request, caller)):
                 self._check_limits(request, caller, len(starts) or 1)
-                if is_dry:
-                    lease = manager.submit_series(request, starts, True)[0] if starts else manager.preview(request)
-                else:
-                    leases = manager.submit_series(request, starts) if starts else [manager.submit(request)]
-                    lease = _signed(leases, caller, manager.now)
+                with self._gate.searching(caller):
+                    lease = _book(manager, request, starts, bool(is_dry))
             else:
                 is_dry = False
         if is_dry:
@@ -66,6 +62,8 @@ class CreateApi:
     async def _starts(self, request: Request) -> list[int]:
         if request.kind != "reservation" or request.start is None or not request.repeat:
             raise InputError("repeat: is for a reservation, so give a start that is a time, and no deadline")
+        if request.start < 0:
+            raise InputError("start: it is in the past")
         return await self._engine.in_background(partial(occurrences, request.repeat, request.start))
 
     def _check_limits(self, request: Request, caller: Caller, leases: int) -> None:
@@ -93,10 +91,13 @@ class CreateApi:
         return view | {"id": None, "series": None}
 
 
-def _signed(leases: list[Lease], caller: Caller, now: int) -> Lease:
-    """Returns the first."""
+def _book(manager: Manager, request: Request, starts: list[int], is_dry: bool) -> Lease:
+    """Returns the first lease of a series."""
+    if is_dry:
+        return manager.submit_series(request, starts, dry_run=True)[0] if starts else manager.preview(request)
+    leases = manager.submit_series(request, starts) if starts else [manager.submit(request)]
     for lease in leases:
-        lease.changes = (Change(now, caller.name, "created"),)
+        lease.changes = (Change(manager.now, request.user, "created"),)
     return leases[0]
 
 

@@ -57,6 +57,7 @@ class Dispatcher:
 
     async def _call(self, name: object, params: Sequence[object], caller: Caller) -> object:
         try:
+            caller = caller.afresh()  # it may have waited to be read, or for earlier calls of its multicall
             self.gate.count_call(caller)
             name = self._known(name)
             if len(params) > 1:
@@ -124,7 +125,7 @@ class Dispatcher:
             raise Fault(FaultCode.INVALID, "a call is a struct of methodName and an array of params")
         if call.get("methodName") == "system.multicall":
             raise Fault(FaultCode.INVALID, "system.multicall cannot be nested")
-        return await self._begin(call.get("methodName"), call.get("params", []), caller.afresh())
+        return await self._begin(call.get("methodName"), call.get("params", []), caller)
 
     async def _entry(self, result: object) -> object:
         try:

@@ -1,6 +1,7 @@
 """`events.since`."""
 
-from collections import Counter
+from contextlib import ExitStack
+from functools import partial
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
@@ -24,7 +25,6 @@ class EventApi:
     def __init__(self, engine: Engine, gate: Gate) -> None:
         self._engine = engine
         self._gate = gate
-        self._waiting: Counter[str] = Counter()
         self.methods = {"events.since": Method(_SINCE, self._since)}
 
     async def _since(self, fields: Fields, caller: Caller) -> View:
@@ -38,21 +38,31 @@ class EventApi:
         if after > log.last_id():
             raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}; was a backup restored?")
         give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)
-        while True:
-            # The last id is read first, since another thread may add to the log at any moment.
-            known = log.last_id()
-            found = log.read(after, limit, fields.get("lease"), caller.visible, latest="last" in fields)
-            newest = found[-1][0] if found else 0
-            after = newest if found and len(found) == limit else max(known, newest)
-            if found or (left := give_up_at - engine.clock.seconds()) <= 0 or not await self._news(caller, left):
-                return {"events": [event_view(*each) for each in found], "next": after}
-            limit = limit or page_size(fields)
+        with ExitStack() as stack:
+            is_counted = False
+            while True:
+                caller = caller.afresh()
+                # The last id is read first, since another thread may add to the log at any moment.
+                known = log.last_id()
+                found = log.read(after, limit, fields.get("lease"), caller.visible, latest="last" in fields)
+                newest = found[-1][0] if found else 0
+                after = newest if found and len(found) == limit else max(known, newest)
+                if found or (left := give_up_at - engine.clock.seconds()) <= 0:
+                    return {"events": [event_view(*each) for each in found], "next": after}
+                if not is_counted:
+                    stack.enter_context(self._gate.waiting(caller))
+                    is_counted = True
+                if not await self._news(caller, left):
+                    caller.afresh()
+                    return {"events": [], "next": after}
+                await engine.turn(caller)
+                limit = limit or page_size(fields)
 
     async def _news(self, caller: Caller, seconds: float) -> bool:
-        if not caller.is_admin and self._waiting[caller.name] >= (most := self._gate.limits["waits"]):
-            raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most:,} calls waiting for events (limits.waits)")
-        self._waiting[caller.name] += 1
-        try:
-            return await self._engine.news.wait(seconds)
-        finally:
-            self._waiting[caller.name] -= 1
+        news, connection = self._engine.news, caller.connection
+        if connection and connection.is_closed:
+            return False
+        waiter = news.wait(seconds)
+        if connection:
+            connection.on_close = partial(news.give_up, waiter)
+        return await waiter

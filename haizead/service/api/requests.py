@@ -1,11 +1,21 @@
 """What a caller may ask for, whichever method it is asked with."""
 
+from datetime import UTC, datetime
+
 from haizea import Fault, FaultCode
+from haizead.formats import values
 from haizead.formats.request import request_of
 from haizead.formats.validation import quoted
 from haizead.model.request import Request
 from haizead.service.api.method import Fields
 from haizead.service.caller import Caller
+
+EARLIEST_TIME = int(datetime.min.replace(tzinfo=UTC).timestamp())
+
+
+def moment(value: object) -> int:
+    """A time in the east of the year 1 is before any that can be written in UTC."""
+    return max(EARLIEST_TIME, values.instant(value))
 
 
 def request_for(caller: Caller, fields: Fields) -> Request:

@@ -17,16 +17,16 @@ from haizead.service import lookup
 from haizead.service.api.access import Gate
 from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method
-from haizead.service.api.requests import is_too_large, request_for
+from haizead.service.api.requests import EARLIEST_TIME, is_too_large, moment, request_for
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
 USAGE_PERIOD_S = 30 * 86400
 
-_AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(values.instant)}, required=["duration"])
-_USAGE = record({"start": now_or(values.instant), "end": now_or(values.instant)})
+_AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(moment)}, required=["duration"])
+_USAGE = record({"start": now_or(moment), "end": now_or(moment)})
 _NAME = {"name": values.word}
-_DRAIN = _NAME | {"start": now_or(values.instant), "end": now_or(values.instant), "dry_run": values.boolean}
+_DRAIN = _NAME | {"start": now_or(moment), "end": now_or(moment), "dry_run": values.boolean}
 
 
 class SiteApi:
@@ -60,7 +60,8 @@ class SiteApi:
         async with self._engine.command(caller, searches=True):
             manager = self._engine.manager
             after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
-            start = manager.earliest_start(request, after)
+            with self._gate.searching(caller):
+                start = manager.earliest_start(request, after)
             reason = manager.why_never(request) if start is None else ""
         await self._engine.saved()
         return {"reason": reason} if start is None else {"earliest_start": values.iso_time(start)}
@@ -87,7 +88,7 @@ class SiteApi:
             manager = self._engine.manager
         times = {name: manager.now if time == "now" else time for name, time in fields.items()}
         end = times.get("end", manager.now)
-        if (start := times.get("start", end - USAGE_PERIOD_S)) > end:
+        if (start := times.get("start", max(EARLIEST_TIME, end - USAGE_PERIOD_S))) > end:
             raise InputError("start: must not be after the end")
         projects = usage_views(manager.site.projects, await lookup.usage(self._engine, caller, start, end))
         projects = [view for view in projects if caller.may_use(view["project"])]

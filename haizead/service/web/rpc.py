@@ -5,16 +5,18 @@ from xml.parsers.expat import ExpatError
 
 from defusedxml import DefusedXmlException
 from defusedxml.xmlrpc import DefusedExpatParser
-from twisted.internet.threads import deferToThread
 
 from haizea import Fault, FaultCode, _wire
 from haizead.service.api.dispatch import Dispatcher
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
 from haizead.service.web.server import LARGEST_BODY, Reply, Route, Visit
 
 DEEPEST_NESTING = 16
+PARSED_AT_ONCE = 8192  # bytes
 
 
-def rpc_routes(dispatcher: Dispatcher) -> dict[bytes, Route]:
+def rpc_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route]:
     async def answer(visit: Visit) -> Reply:
         # A web page can send a form or plain text to another site unasked, but not XML.
         if visit.content_type not in ("text/xml", "application/xml"):
@@ -23,9 +25,11 @@ def rpc_routes(dispatcher: Dispatcher) -> dict[bytes, Route]:
             caller = visit.identify()
             if visit.body is None:
                 raise Fault(FaultCode.OVER_LIMIT, f"a call is at most {LARGEST_BODY // 2**20} MiB")
-            result = await dispatcher.call(*_parse_call(visit.body), caller)
-            is_long = isinstance(result, list)  # of hosts, or of a multicall's results
-            body = await deferToThread(_wire.response, result) if is_long else _wire.response(result)
+            result = await dispatcher.call(*await _parse_call(engine, visit.body, caller), caller)
+            if _wire.is_long(result):
+                body = b"".join(await engine.in_slices(caller, _wire.response_in_pieces(result)))
+            else:
+                body = _wire.response(result)
         except Fault as fault:
             body = _wire.fault(fault.code, fault.message)
         return Reply(body, content_type="text/xml; charset=utf-8")
@@ -40,11 +44,12 @@ class _ShallowUnmarshaller(xmlrpc.client.Unmarshaller):
         super().start(tag, attrs)
 
 
-def _parse_call(body: bytes) -> tuple[str, tuple[object, ...]]:
+async def _parse_call(engine: Engine, body: bytes, caller: Caller) -> tuple[str, tuple[object, ...]]:
     unmarshaller = _ShallowUnmarshaller(use_builtin_types=True)
     parser = DefusedExpatParser(unmarshaller, forbid_dtd=True)
     try:
-        parser.feed(body)
+        pieces = (body[first : first + PARSED_AT_ONCE] for first in range(0, len(body), PARSED_AT_ONCE))
+        await engine.in_slices(caller, map(parser.feed, pieces))
         parser.close()
         params, name = unmarshaller.close(), unmarshaller.getmethodname()
     except ExpatError as error:

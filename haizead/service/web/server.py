@@ -4,6 +4,7 @@ import logging
 import socket
 import struct
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from twisted.web.resource import Resource
 
 from haizea import Fault, FaultCode
 from haizead.service.api.access import Gate
-from haizead.service.caller import Caller
+from haizead.service.caller import Caller, Connection
 from haizead.service.web.listeners import is_loopback
 
 LARGEST_BODY = 2**20
@@ -33,7 +34,7 @@ class Visit(NamedTuple):
     body: bytes | None  # None if it was too large
     query: Mapping[bytes, list[bytes]]
     content_type: str
-    identify: Callable[[], Caller]  # raises fault 401
+    identify: Callable[[], Caller]  # raises fault 401, or 429 if there is no room for the caller
 
 
 class Route(NamedTuple):
@@ -102,6 +103,7 @@ class _Root(Resource):
         super().__init__()
         self._gate = gate
         self._routes = routes
+        self._calls_in_hand = 0
 
     def render(self, request: Any) -> Any:
         finished = request.notifyFinish().addErrback(lambda _: None)
@@ -111,8 +113,9 @@ class _Root(Resource):
     async def _respond(self, request: Any, finished: Deferred[None]) -> None:
         channel = request.channel
         channel.is_being_answered = True
+        self._calls_in_hand += 1
         try:
-            reply = await self._reply(request)
+            reply = await self._reply(request, finished)
         except Fault as fault:
             challenge = (
                 {"WWW-Authenticate": 'Basic realm="Haizea"'} if fault.code == FaultCode.NOT_AUTHENTICATED else {}
@@ -122,6 +125,7 @@ class _Root(Resource):
             log.exception("Error in answering %r", request.path)
             reply = Reply(b"The daemon met an error of its own; its log has the details.\n", 500)
         channel.is_being_answered = False
+        self._calls_in_hand -= 1
         if not finished.called:  # else the caller has hung up
             request.setResponseCode(reply.status)
             basics = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
@@ -130,7 +134,7 @@ class _Root(Resource):
             request.write(reply.body)
             request.finish()
 
-    async def _reply(self, request: Any) -> Reply:
+    async def _reply(self, request: Any, finished: Deferred[None]) -> Reply:
         uid = _peer_uid(request)
         if _header(request, b"Origin") or (uid is None and not self._gate.has_users and not _is_for_loopback(request)):
             return Reply(b"This daemon answers no web pages and, with no users, only its own machine.\n", 403)
@@ -142,8 +146,14 @@ class _Root(Resource):
             return Reply(advice, 405, headers={"Allow": route.method.decode()})
         body = request.content.read() if request.body_size <= LARGEST_BODY else None
         content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()
-        token = _token(request)
-        return await route.answer(Visit(body, request.args, content_type, lambda: self._gate.identify(token, uid)))
+        connection = Connection(partial(self._gate.identify, _token(request), uid))
+        finished.addCallback(lambda _: connection.close())
+        return await route.answer(Visit(body, request.args, content_type, partial(self._admit, connection)))
+
+    def _admit(self, connection: Connection) -> Caller:
+        caller = connection.identify()._replace(connection=connection)
+        self._gate.require_room(caller, self._calls_in_hand)
+        return caller
 
 
 def _header(request: Any, name: bytes) -> str:
