@@ -8,15 +8,29 @@ from tempfile import TemporaryDirectory
 
 import haizea
 import haizead
-from benchmarks import scheduling, serving, simulating
+from benchmarks import crowded, packing, scheduling, serving, simulating
+from benchmarks.lab import OWN_MAKER
 
-PARTS = simulating.PARTS | scheduling.PARTS | serving.PARTS
+PARTS = simulating.PARTS | scheduling.PARTS | serving.PARTS | packing.PARTS | crowded.PARTS
 
 parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
 parser.add_argument("--yardstick", type=shlex.split, metavar="COMMAND", help="a simulator that takes TRACE HOSTS")
 parser.add_argument("--traces", type=Path, metavar="DIR", help="with blue-30days.swf, KTH*.swf.gz and HPC2N*.swf.gz")
 parser.add_argument("--reservations", type=Path, metavar="FILE", help="that take 20 %% of BLUE's time")
+parser.add_argument(
+    "--packing-yardstick",
+    type=shlex.split,
+    metavar="COMMAND",
+    help="a best fit that takes a lab's folder and prints 'N of M accepted, X core-hours'",
+)
+parser.add_argument(
+    "--lab-maker",
+    type=shlex.split,
+    default=OWN_MAKER,
+    metavar="COMMAND",
+    help="in place of benchmarks/lab.py, and with its arguments",
+)
 args = parser.parse_args()
 if unknown := set(args.parts) - PARTS.keys():
     parser.error(f"there is no part {unknown.pop()}")
@@ -26,4 +40,4 @@ print("| Work | Measured | Ratio | Target |\n|---|--:|--:|---|")
 for name in args.parts or PARTS:
     with TemporaryDirectory() as scratch:
         figures = list(map(str, PARTS[name](args, Path(scratch))))
-    print(*figures or [f"| {name} | needs --yardstick, --traces or --reservations | | |"], sep="\n", flush=True)
+    print(*figures or [f"| {name} | needs a yardstick or data; see --help | | |"], sep="\n", flush=True)

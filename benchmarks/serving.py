@@ -47,6 +47,11 @@ def started(command: Sequence[object]) -> Iterator[Served]:
             process.kill()
 
 
+def peak_memory(pid: int) -> float:
+    """In MB."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+
+
 def daemon(state: Path, hosts: int) -> list[object]:
     site = json.dumps(site_of(hosts).in_force()["site"])
     return [
@@ -119,8 +124,7 @@ def restart(_: Namespace, scratch: Path) -> Iterator[Figure]:
         found = []
         for _ in range(2):
             with started(daemon(state, 10_000)) as served:
-                peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{served.pid}/status").read_text())[0]
-                found.append((served.seconds_to_start, int(peak) * 1024 / 1e6))
+                found.append((served.seconds_to_start, peak_memory(served.pid)))
         return min(found)
 
     _store_leases(scratch / "new", scratch / "old", live=100_000, finished=1_000_000)

@@ -1,9 +1,11 @@
 """Times whole processes, in turns, so that a busy moment on the machine hits all of them alike."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
+from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -45,6 +47,33 @@ def run_measured(command: Sequence[object]) -> tuple[float, float]:
 
 def seconds_for(command: Sequence[object]) -> float:
     return run_measured(command)[0]
+
+
+class CpuRun(NamedTuple):
+    seconds: float
+    output: str | None  # None if it was stopped
+
+
+def cpu_time(command: Sequence[object], longest_s: float) -> CpuRun:
+    def spent() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = spent()
+    try:
+        run = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=longest_s, check=False)
+    except subprocess.TimeoutExpired:
+        return CpuRun(spent() - before, None)
+    if run.returncode:
+        sys.exit(run.stderr.strip() or f"{command[0]} has failed")
+    return CpuRun(spent() - before, run.stdout)
+
+
+def unit_of(args: Namespace) -> float:
+    """The yardstick's CPU time on BLUE, or 0 if either is not given."""
+    if not (args.yardstick and args.traces):
+        return 0
+    return min(cpu_time([*args.yardstick, args.traces / "blue-30days.swf", 144], 60).seconds for _ in range(5))
 
 
 def best_times(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, float]:

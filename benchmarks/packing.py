@@ -1,0 +1,54 @@
+"""Whole runs of `haizead simulate` on a crowded lab."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.lab import Lab
+from benchmarks.simulating import simulate
+from benchmarks.timing import Figure, compared, cpu_time, unit_of
+from haizead.formats.results import Results
+
+LABS = {"100 hosts for a day": Lab(100), "100 hosts for a week": Lab(100, 168), "1,000 hosts for a day": Lab(1000)}
+MIXED_LAB = Lab(100, mixed=True)
+ROUNDS = 3
+LONGEST_RUN_S = 120
+
+
+def packing(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    for name, lab in LABS.items() if args.packing_yardstick else ():
+        folder, ours, theirs = lab.write(scratch / "lab", args.lab_maker), [], []
+        for _ in range(ROUNDS):
+            theirs.append(cpu_time([*args.packing_yardstick, folder], LONGEST_RUN_S))
+            ours.append(cpu_time(_simulate(folder, scratch), LONGEST_RUN_S))
+            if ours[-1].output is None:
+                break
+        work = f"{name}, CPU{', stopped unfinished' * (ours[-1].output is None)} / best fit"
+        yield compared(work, min(run.seconds for run in ours), min(run.seconds for run in theirs), 10)
+        if ours[-1].output is not None:
+            found = re.search(r"(\d+) core-hours", theirs[-1].output or "")
+            if not found:
+                raise SystemExit("--packing-yardstick did not print 'N of M accepted, X core-hours'")
+            accepted, yardstick = _core_hours(scratch / "out"), int(found[1])
+            measured = f"{accepted:,.0f} / {yardstick:,}"
+            yield Figure("its core-hours accepted / best fit's", measured, accepted / yardstick, 1, is_floor=True)
+
+
+def mixed(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    if unit := unit_of(args):
+        run = cpu_time(_simulate(MIXED_LAB.write(scratch / "lab", args.lab_maker), scratch), LONGEST_RUN_S)
+        work = f"{MIXED_LAB.hosts} hosts with all kinds of lease, images and quotas, CPU"
+        yield compared(f"{work}{', stopped unfinished' * (run.output is None)} / the unit", run.seconds, unit, 200)
+
+
+def _simulate(lab: Path, scratch: Path) -> list[object]:
+    return simulate(scratch, lab / "requests.jsonl", "--config", lab / "site.yaml")
+
+
+def _core_hours(results: Path) -> float:
+    done = (lease for lease in Results(results).leases() if lease["state"] == "done")
+    return float(sum(lease["vms"] * lease["resources"]["cpu"] * lease["duration"] for lease in done) / 3600)
+
+
+PARTS = {part.__name__: part for part in (packing, mixed)}
