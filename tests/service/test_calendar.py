@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 from icalendar import Calendar
-from twisted.internet.defer import Deferred
 
 from haizea._cli.calendar import calendar
 from haizead.formats import calendar_view
@@ -159,11 +158,11 @@ def test_viewers_share_a_drawing_but_none_that_began_before_they_asked(bench):
     bench.wait(0)
     bench.call("lease.create", duration=60, start="now", project="red")
     stranger = Caller("bob", is_admin=False)
-    gone = stranger._replace(connection=Connection(lambda: stranger, closed=Deferred()))
+    gone = stranger._replace(connection=Connection(lambda: stranger))
     later = [bench.send("site.calendar", caller) for caller in (ANYONE, stranger) * 3]
     backwards, unwanted = bench.send("site.calendar", end="now"), bench.send("site.calendar", gone, end=iso_time(9))
     bench.wait(0)
-    gone.connection.closed.callback(None)
+    gone.connection.close()
     drawings = 0
     while bench.jobs:
         assert len(bench.jobs) == 1

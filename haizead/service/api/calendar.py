@@ -109,7 +109,7 @@ class CalendarApi:
 
 def _still_there(viewers: list[_Viewer]) -> Caller:
     for caller, _ in viewers:
-        if not (caller.connection and caller.connection.closed.called):
+        if not (caller.connection and caller.connection.is_closed):
             return caller
     raise Fault(FaultCode.INVALID, "the caller has hung up")
 
