@@ -1,7 +1,6 @@
 """`events.since`."""
 
 from contextlib import ExitStack
-from functools import partial
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
@@ -64,5 +63,5 @@ class EventApi:
             return False
         waiter = news.wait(seconds)
         if connection:
-            connection.on_close = partial(news.give_up, waiter)
+            connection.closed.addCallback(lambda _: news.give_up(waiter))
         return await waiter
