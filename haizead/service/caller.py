@@ -1,22 +1,23 @@
 """Who is calling, and over which connection."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
-
-from twisted.internet.defer import Deferred
 
 from haizea import Fault, FaultCode
 from haizead.model.lease import Lease
 
 
+@dataclass
 class Connection:
-    def __init__(self, identify: Callable[[], "Caller"]) -> None:
-        self.identify = identify  # raises fault 401
-        self.closed: Deferred[None] = Deferred()
+    identify: Callable[[], "Caller"]  # raises fault 401
+    is_closed: bool = False
+    on_close: Callable[[], object] | None = None
 
-    @property
-    def is_closed(self) -> bool:
-        return self.closed.called
+    def close(self) -> None:
+        self.is_closed = True
+        if self.on_close:
+            self.on_close()
 
 
 class Caller(NamedTuple):

@@ -1,6 +1,7 @@
 """`events.since`."""
 
 from contextlib import ExitStack
+from functools import partial
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
@@ -63,5 +64,5 @@ class EventApi:
             return False
         waiter = news.wait(seconds)
         if connection:
-            connection.closed.addCallback(lambda _: news.give_up(waiter))
+            connection.on_close = partial(news.give_up, waiter)
         return await waiter

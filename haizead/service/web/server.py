@@ -147,7 +147,7 @@ class _Root(Resource):
         body = request.content.read() if request.body_size <= LARGEST_BODY else None
         content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()
         connection = Connection(partial(self._gate.identify, _token(request), uid))
-        finished.chainDeferred(connection.closed)
+        finished.addCallback(lambda _: connection.close())
         return await route.answer(Visit(body, request.args, content_type, partial(self._admit, connection)))
 
     def _admit(self, connection: Connection) -> Caller:
