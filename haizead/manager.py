@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+from haizead.model import risk
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
@@ -186,7 +187,7 @@ class Manager:
         return self._amender.refusal_of(lease, wanted)
 
     def is_at_risk(self, lease: Lease) -> bool:
-        return lease.id in self._healer.at_risk and lease.state not in FINAL
+        return risk.is_at_risk(lease)
 
     def release(self, lease: Lease) -> None:
         """For a lease that may go to `done` from its state."""

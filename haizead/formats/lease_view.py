@@ -8,6 +8,7 @@ from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
 from haizead.model.lease import Lease, Run, Step
 from haizead.model.resources import in_user_units
+from haizead.model.risk import full_reason, is_at_risk, overrun
 
 View = dict[str, Any]
 
@@ -27,7 +28,8 @@ class LeaseViewer:
             "project": request.project,
             "kind": request.kind,
             "state": lease.state,
-            "reason": lease.reason,
+            "reason": full_reason(lease),
+            "at_risk": is_at_risk(lease),
             "submitted": time(lease.submitted),
             "vms": lease.demand.vms,
         }
@@ -87,10 +89,8 @@ class LeaseViewer:
             view["price"] = lease.price
         if lease.surcharge:
             view["surcharge"] = lease.surcharge
-        if lease.request.deadline is not None and lease.runs and lease.state not in ("cancelled", "failed"):
-            last = (lease.later_runs or lease.runs)[-1]
-            if (late := (last.end if last.ended is None else last.ended) - lease.request.deadline) > 0:
-                view["late_by"], view["reason"] = late, f"{lease.reason} It is {late} s late for its deadline.".lstrip()
+        if late := overrun(lease):
+            view["late_by"] = late
         if lease.earliest_start is not None:
             view["earliest_start"] = self._time(lease.earliest_start)
         if lease.first_expected_start is not None:

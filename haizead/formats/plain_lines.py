@@ -38,8 +38,8 @@ class PlainLines:
             rest += f', "first_expected_start": {lease.first_expected_start - origin}'
         return (
             f'{{"id": {lease.id}, "name": {quoted(name)}, "project": {quoted(project)}, "kind": "{kind}", '
-            f'"state": "done", "reason": "", "submitted": {lease.submitted - origin}, "vms": {lease.demand.vms}, '
-            f'"resources": {_resources(groups[0][1])}, "duration": {duration}, '
+            f'"state": "done", "reason": "", "at_risk": false, "submitted": {lease.submitted - origin}, '
+            f'"vms": {lease.demand.vms}, "resources": {_resources(groups[0][1])}, "duration": {duration}, '
             f'"preemptible": {"true" if preemptible else "false"}, {period}, "reservations": [{{"type": "vm", '
             f'"state": "done", {period}, "hosts": {{"{self._host_list(hosts)}": {vms_each}}}{planned}}}]{rest}}}\n'
         )

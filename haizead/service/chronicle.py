@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
 from haizead.model.lease import Lease
+from haizead.model.risk import full_reason, is_at_risk
 from haizead.model.states import FINAL
 from haizead.scheduler.planning.agenda import ENDS, Agenda
 from haizead.store.events import Event
@@ -59,10 +60,14 @@ class Chronicle:
             states: list[_Happening] = [
                 (time, "state", {"state": state}) for time, state in lease.history[told.states :]
             ]
-            if states and lease.reason:
-                states[-1][2]["reason"] = lease.reason
-            elif lease.reason != told.reason:
-                found.append((now, "notice", {"reason": lease.reason or "It is back on plan."}))
+            reason = full_reason(lease)
+            why = {"reason": reason} | ({"at_risk": True} if is_at_risk(lease) else {})
+            if states and reason:
+                states[-1][2].update(why)
+            elif reason and reason != told.reason:
+                found.append((now, "notice", why))
+            elif told.reason and not reason and not lease.late_by and lease.state not in FINAL:
+                found.append((now, "notice", {"reason": "It is back on plan."}))
             found += [*states, *self._warning(lease, now)]
             events += [Event(*each, lease.id, lease.request.project) for each in found]
             self._mark(lease, told)
@@ -74,7 +79,7 @@ class Chronicle:
         if lease.settled:
             self._told.pop(lease.id, None)
         else:
-            self._told[lease.id] = _Told(len(lease.history), len(lease.changes), lease.reason, counts)
+            self._told[lease.id] = _Told(len(lease.history), len(lease.changes), full_reason(lease), counts)
 
     def _warning(self, lease: Lease, now: int) -> list[_Happening]:
         """It is given again if the end comes much nearer, or recedes and comes near anew."""

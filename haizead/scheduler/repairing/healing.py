@@ -4,6 +4,7 @@ from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Run
 from haizead.model.outage import NO_LEASE, Effect, Health, Outage
+from haizead.model.risk import overrun
 from haizead.model.states import FINAL
 from haizead.scheduler.admitting.admission import Admission
 from haizead.scheduler.planning.booker import Booker
@@ -132,10 +133,10 @@ class Healer:
         if not placed:
             run.booking.placement = ()
             self.at_risk[lease.id] = lease
-        if placed or lease.reason != AT_RISK:
-            late = f"It had to move to other hosts, and starts {lease.late_by} s late." if lease.late_by else ""
-            lease.reason = late if placed else AT_RISK
+        if placed or lease.hindrance != "no room":
             plan.rouse(lease)
+            late = f"It had to move to other hosts, and starts {lease.late_by} s late." if lease.late_by else ""
+            lease.hindrance, lease.reason = (None, late) if placed else ("no room", AT_RISK)
         return placed
 
     def _rebook_for_deadline(self, lease: Lease) -> bool:
@@ -146,13 +147,14 @@ class Healer:
                 self._admission.readmit(lease) or self._deadlines.mend(lease)
             ):
                 trial.keep()
+        plan.touch(lease)
         if not placed:
             self.at_risk[lease.id] = lease
-        if placed == (lease.reason == AT_RISK):
-            lease.reason = "" if placed else AT_RISK
-        plan.touch(lease)
-        if placed:
+            lease.hindrance, lease.reason = "no room", AT_RISK
+        else:
             plan.rouse(lease)
+            if lease.hindrance == "no room":
+                lease.hindrance, lease.reason = None, ""
         return placed
 
     def _book_again(self, lease: Lease, run: Run) -> bool:
@@ -173,8 +175,7 @@ class Healer:
         return True
 
     def _outcome(self, lease: Lease) -> Effect:
-        end = (lease.later_runs or lease.runs)[-1].end
-        is_late = lease.late_by or end > (lease.request.deadline or end)
+        is_late = lease.late_by or overrun(lease)
         return "at risk" if lease.id in self.at_risk else "late" if is_late else "moved"
 
     def _displace(self, lease: Lease, outages: list[Outage], written_off: HostSet) -> Effect | None:

@@ -3,6 +3,7 @@
 from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
+from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
 from haizead.scheduler.admitting.auction import Auction
 from haizead.scheduler.planning.deadlines import DeadlinePlanner
@@ -10,7 +11,7 @@ from haizead.scheduler.planning.fitter import Fitter
 from haizead.scheduler.planning.openings import why_impossible
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.staging import Stager
-from haizead.scheduler.repairing.healing import AT_RISK, Healer
+from haizead.scheduler.repairing.healing import Healer
 from haizead.scheduler.running.runner import Runner
 from haizead.slots.load import Load
 
@@ -47,9 +48,9 @@ class Recovery:
         planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
         with plan.overdraft.unlimited():
             stranded = [lease for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
-            unbooked = [(lease, run) for lease, run in planned if lease.reason != AT_RISK and not self._rebook(run)]
+            unbooked = [(lease, run) for lease, run in planned if not self._rebook(run)]
             torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run)]]
-        unbooked += [(lease, run) for lease, run in planned if lease.reason == AT_RISK and not self._rebook(run)]
+        unbooked.sort(key=lambda pair: pair[0].hindrance == "no room")
         self._stager.restore(leases)
         for lease, run in runs:
             if not lease.demand.impossible:
@@ -66,8 +67,10 @@ class Recovery:
                 self._healer.rehouse(lease, run)
         for lease in torn:
             if lease.later_runs:
-                self._deadlines.mend(lease)
                 plan.touch(lease)
+                self._deadlines.mend(lease)
+                if is_at_risk(lease):
+                    lease.remark("Hosts that it was to have are gone.")
         self._runner.pacer.review()
 
     def _line_up(self, waiting: list[Lease]) -> None:

@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from haizead.model.booking import FOREVER
+from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Lease, Run
 from haizead.scheduler.planning.deadlines import DeadlinePlanner
 from haizead.scheduler.planning.fitter import Fitter
 from haizead.scheduler.planning.occupancy import Occupancy
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.running.exits import Exits
+from haizead.scheduler.running.knock_on import KnockOn, was_delayed_before
 
 
 class Delays:
@@ -20,18 +21,29 @@ class Delays:
         self._exits = exits
         self._fitter = fitter
         self._deadlines = deadlines
+        self._knock_on = KnockOn(plan, deadlines)
 
-    def postpone(self, lease: Lease, run: Run) -> bool:
+    def postpone(self, lease: Lease, run: Run, is_held_up: bool) -> bool:
         """A run that has missed its whole period keeps its hosts, which may have its image or its saved VMs."""
-        late = self._plan.now - run.booking.start
-        if postponed := self._plan.outranking_queue(partial(self._fitter.restart_at, lease, run, self._plan.now, 0)):
-            lease.late_by += 0 if lease.request.kind == "deadline" else late
-            self._plan.register(lease, run)
-        return postponed
+        plan, late = self._plan, self._plan.now - run.booking.start
+        is_stuck = self._occupancy.overdue_hosts(failing_only=True) & hosts_of(run.booking.placement)
+        if is_held_up and (is_stuck or not was_delayed_before(lease)):
+            return False  # other hosts may be had sooner
+        self._deadlines.drop_later_runs(lease)
+        restart = partial(self._fitter.restart_at, lease, run, plan.now, 0)
+        end = plan.now + plan.overheads.hold_lengths(lease)[0]
+        if not plan.outranking_queue(restart) and not self._knock_on.making_way(lease, run, end, restart):
+            return False
+        plan.register(lease, run)
+        if lease.request.kind == "deadline":
+            self._deadlines.mend(lease)
+        else:
+            lease.late_by += late
+        return True
 
     def move_to_empty_hosts(self, run: Run) -> bool:
         plan = self._plan
-        if run.booking.pinned or run.steps or self._occupancy.is_clearing(plan.now):
+        if run.booking.pinned or run.steps or self._exits.lateness.may_clear_at_once():
             return False
 
         def move() -> bool:
@@ -47,9 +59,10 @@ class Delays:
         """Moves the end of a run that did not start as planned, as far as it can. False if the run is given up."""
         plan, fitter = self._plan, self._fitter
         self._deadlines.drop_later_runs(lease)
-        finish = partial(fitter.stretch, lease, run, FOREVER)
         may_be_cut = fitter.can_suspend(lease, run) or run.ending == "requeue"
-        if (run.ending == "finish" and plan.outranking_queue(finish)) or (
+        # A deadline lease that is too late for any of a piece's work goes for the whole instead.
+        is_spoilt = lease.request.kind == "deadline" and run.ending != "finish" and plan.now >= run.end
+        if ((run.ending == "finish" or is_spoilt) and self._finish(lease, run)) or (
             may_be_cut and fitter.stretch(lease, run, plan.now + 1)
         ):
             self._occupancy.overdue.pop(run, None)
@@ -65,3 +78,7 @@ class Delays:
         if lease.request.kind == "deadline":
             self._deadlines.mend(lease)
         return True
+
+    def _finish(self, lease: Lease, run: Run) -> bool:
+        finish, end = partial(self._fitter.stretch, lease, run, FOREVER), self._fitter.finishing_time(lease, run)
+        return self._plan.outranking_queue(finish) or self._knock_on.making_way(lease, run, end, finish)

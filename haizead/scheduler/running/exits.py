@@ -13,6 +13,7 @@ from haizead.scheduler.planning.occupancy import Occupancy
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.staging import Stager
 from haizead.scheduler.running.errands import Errands
+from haizead.scheduler.running.lateness import Lateness
 from haizead.scheduler.running.pacer import Pacer
 
 
@@ -35,6 +36,7 @@ class Exits:
         self._fitter = fitter
         self._stager = stager
         self.held_up: dict[int, Lease] = {}  # due to start, but their hosts are not empty yet
+        self.lateness = Lateness(plan, occupancy, self.held_up)
 
     def end(self, lease: Lease, state: State, reason: str = "") -> None:
         """Ends the lease ahead of its plan. Its room is free as soon as its VMs can be gone."""
@@ -70,6 +72,7 @@ class Exits:
 
     def stop(self, lease: Lease, run: Run) -> None:
         if run.phase == "stopping":
+            self.lateness.review(lease)
             return
         plan, now = self._plan, self._plan.now
         if run.occupied is not None and run.ended is None:
@@ -94,6 +97,7 @@ class Exits:
             plan.queue_may_move |= gone < run.booking.end
             plan.table.shorten(run.booking, gone)
         self.pursue_stop(lease, run)
+        self.lateness.review(lease)
 
     def pursue_stop(self, lease: Lease, run: Run) -> None:
         """A step that is under way is seen through first, so that it is known where the VMs are."""
@@ -142,8 +146,11 @@ class Exits:
             lease.runs.pop()
         self._send_on(lease, run, time)
         if self.held_up and run.occupied is not None:
-            for waiting in self.held_up.values():
-                plan.agenda.set(waiting.id, plan.now, STARTS)
+            self.wake_the_held_up()
+
+    def wake_the_held_up(self) -> None:
+        for lease_id in self.held_up:
+            self._plan.agenda.set(lease_id, self._plan.now, STARTS)
 
     def call_off_transfer(self, lease: Lease, run: Run) -> None:
         """For a run that has lost its hosts. The outcome of a transfer that is under way will be ignored."""

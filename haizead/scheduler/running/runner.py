@@ -33,6 +33,7 @@ class Runner:
         self.occupancy = Occupancy(plan.site)
         self.pacer = Pacer(plan, self.occupancy)
         self.exits = Exits(plan, self.occupancy, self.errands, self.pacer, fitter, stager, deadlines)
+        self._lateness = self.exits.lateness
         self._delays = Delays(plan, self.occupancy, self.exits, fitter, deadlines)
         self.last_chance: Callable[[Lease], bool] = lambda _: False  # to find hosts for a promise that is due
         self.reprieve: Callable[[Lease, Run], bool] = lambda *_: False  # to put off a cut that is due
@@ -71,7 +72,10 @@ class Runner:
     def run_due(self) -> None:
         plan = self._plan
         while plan.agenda.soonest <= plan.now and (lease_id := plan.agenda.pop_due(plan.now)) is not None:
-            self.attend(plan.leases[lease_id])
+            if lease_id > 0:
+                self.attend(plan.leases[lease_id])
+            else:
+                self._lateness.review(plan.leases[-lease_id])
 
     def attend(self, lease: Lease) -> None:
         """Does whatever the lease's run needs now, and arranges the next look. Safe to call at any time."""
@@ -88,6 +92,7 @@ class Runner:
             self._pursue_suspend(lease, run)
         else:
             self.exits.pursue_stop(lease, run)
+        self._lateness.review(lease)
 
     def report(self, action: Action, error: str, time: int) -> None:
         if not self.errands.conclude(action):
@@ -109,6 +114,7 @@ class Runner:
             if action.verb != "start":
                 self._step_ended(lease, run, run.steps[action.step], time, failed=bool(error))
             self.attend(lease)
+        self._lateness.review(lease)
 
     def guests_exited(self, lease: Lease) -> None:
         run = lease.run
@@ -130,22 +136,22 @@ class Runner:
 
     def _approach(self, lease: Lease, run: Run) -> None:
         plan, now, step = self._plan, self._plan.now, run.next_step if run.steps else None
+        was_held_up = bool(self.exits.held_up.pop(lease.id, None))
         if run.ending == "withdraw":
             self.exits.give_up(lease, run, reasons.gave_way(run), lose_work=False)
         elif now >= run.end and lease.request.kind == "reservation":
             cause = "its image was on its way" if step else "the daemon was not running"
-            cause = "its hosts were still occupied" if lease.id in self.exits.held_up else cause
+            cause = "its hosts were still occupied" if was_held_up else cause
             self.exits.end(lease, "failed", f"Its whole period passed while {cause}.")
         elif run.booking not in plan.table:
             self._wait_for_room(lease, run)
         elif step and step.kind in ("transfer", "migrate"):
             self._take_step(lease, run, step, run.end)
-        elif now >= run.end and (lease.id in self.exits.held_up or not self._delays.postpone(lease, run)):
+        elif now >= run.end and not self._delays.postpone(lease, run, was_held_up):
             self.exits.give_up(lease, run, "Its hosts could not be had when it was ready for them.", lose_work=False)
         elif now < run.booking.start:
             self._agenda.set(lease.id, run.booking.start, STARTS)
         elif self.occupancy.enter(run) or (self._delays.move_to_empty_hosts(run) and self.occupancy.enter(run)):
-            self.exits.held_up.pop(lease.id, None)
             run.phase, run.occupied = "starting", now
             if lease.pace:
                 self.pacer.review()
@@ -154,7 +160,7 @@ class Runner:
             self._pursue_start(lease, run)
         else:
             self.exits.held_up[lease.id] = lease
-            self._agenda.set(lease.id, now + 1 if self.occupancy.is_clearing(now) else run.end, STARTS)
+            self._agenda.set(lease.id, now + 1 if self._lateness.may_clear_at_once() else run.end, STARTS)
 
     def _wait_for_room(self, lease: Lease, run: Run) -> None:
         """A promise that is at risk fails only at its start."""
@@ -169,6 +175,8 @@ class Runner:
     def _take_step(self, lease: Lease, run: Run, step: Step, look_again: int) -> None:
         """The first step of a kind waits for its turn; the turn lasts for the others, so they follow at once."""
         now, state = self._plan.now, _STATE_DURING[step.kind]
+        if lease.state == "ready":
+            lease.become("scheduled", now, lease.reason)  # it has been moved from hosts that had its image
         if now < step.start and lease.state != state:
             self._agenda.set(lease.id, min(step.start, look_again if look_again > now else FOREVER), STARTS)
             return
@@ -281,6 +289,7 @@ class Runner:
             self._agenda.set(lease.id, min([now + retry_pause(run.failures), *limits]), ENDS)
             if run.occupied is not None:
                 self.exits.watch_hold(run)
+                self.exits.wake_the_held_up()
             return
         if verb != "start":
             self._step_ended(lease, run, run.steps[action.step], now, failed=True)

@@ -1,0 +1,46 @@
+"""Whether a promise is in danger, and how that is put to users."""
+
+from haizead.model.lease import Hindrance, Lease
+from haizead.model.states import FINAL
+
+# A lease that has no room says so in its own reason.
+_DELAYS: dict[Hindrance | None, str] = {
+    "occupied hosts": "It cannot start, since earlier VMs have not left its hosts.",
+    "slow copy": "It is late: its image or its saved VMs have not reached its hosts.",
+    "slow start": "It is late: its VMs are not up yet.",
+    "slow stop": "It is late: its VMs have not left the hosts of its last run.",
+}
+
+
+def is_at_risk(lease: Lease) -> bool:
+    """An unfinished promise that cannot start as planned, or is not planned to meet its deadline."""
+    if lease.request.kind == "best-effort" or lease.state in FINAL:
+        return False
+    return bool(lease.hindrance) or overrun(lease) > 0 or _is_partly_booked(lease)
+
+
+def overrun(lease: Lease) -> int:
+    """By how much its last run misses its deadline."""
+    if lease.request.deadline is None or not lease.runs or lease.state in ("cancelled", "failed"):
+        return 0
+    last = (lease.later_runs or lease.runs)[-1]
+    return max(0, (last.end if last.ended is None else last.ended) - lease.request.deadline)
+
+
+def full_reason(lease: Lease) -> str:
+    """Its reason, with what delays it at present and by how much."""
+    if not lease.hindrance and lease.request.deadline is None:
+        return lease.reason
+    sentences = [lease.reason, _DELAYS.get(lease.hindrance)]
+    if _is_partly_booked(lease):
+        sentences.append("The rest of its work has not been booked again yet.")
+    if late := overrun(lease):
+        sentences.append(f"It is {late} s late for its deadline.")
+    return " ".join(filter(None, sentences))
+
+
+def _is_partly_booked(lease: Lease) -> bool:
+    run = lease.run
+    if lease.request.deadline is None or not run or lease.later_runs or lease.state in FINAL:
+        return False
+    return run.lost or run.ending != "finish"

@@ -1,0 +1,39 @@
+"""A promise that is in danger shows in the lease, the list and the events."""
+
+from haizead.formats.values import iso_time
+
+
+def notices(bench, lease):
+    events = bench.call("events.since", lease=lease)["events"]
+    return [(each["time"], each["reason"], each.get("at_risk")) for each in events if each["type"] == "notice"]
+
+
+def test_a_reservation_behind_a_stop_that_fails_is_told_of_at_once(bench_of):
+    settings = {"hosts": 1, "enactment": {"failure_rates": {"stop": 1}}}
+    bench = bench_of(**settings)
+    bench.is_instant = False
+    for start in (10, 20):
+        bench.call("lease.create", start=iso_time(start), duration=10)
+    bench.wait(20)
+    waiting = bench.call("lease.get", id=2)
+    assert (waiting["state"], waiting["at_risk"]) == ("scheduled", True)
+    assert notices(bench, 2) == [(iso_time(20), waiting["reason"], True)]
+    assert [lease["at_risk"] for lease in bench.call("lease.list")["leases"]] == [False, True]
+
+
+def test_a_deadline_lease_is_back_on_plan_only_once_it_is_in_time(bench_of):
+    bench = bench_of(hosts=1)
+    bench.call("lease.create", start=iso_time(100), duration=100, deadline=iso_time(250))
+    bench.call("host.drain", name="node1")
+    bench.call("host.drain", name="node1", end=iso_time(200))
+    assert notices(bench, 1)[-1][1:] == ("It is 50 s late for its deadline.", True)
+    bench.call("host.enable", name="node1")
+    assert notices(bench, 1)[-1][1:] == ("It is back on plan.", None)
+
+
+def test_a_lease_that_is_cancelled_is_not_back_on_plan(bench_of):
+    bench = bench_of(hosts=1)
+    bench.call("lease.create", start=iso_time(100), duration=100)
+    bench.call("host.drain", name="node1")
+    bench.call("lease.cancel", id=1)
+    assert [reason[:7] for _, reason, _ in notices(bench, 1)] == ["At risk"]
