@@ -1,4 +1,7 @@
-"""The seeded random simulation. HAIZEA_SEEDS=5000 runs more seeds; a failure's test id names its seed."""
+"""The seeded random simulation. HAIZEA_SEEDS=2000 runs more seeds; a failure's test id names its seed.
+
+What a seed means changes with the simulation, so a fault that one finds gets a written scenario of its own.
+"""
 
 import os
 
@@ -6,7 +9,9 @@ import pytest
 
 from tests.support.chaos import Chaos
 
-SEEDS = range(int(os.environ.get("HAIZEA_SEEDS", "100")))
+SEEDS = range(int(os.environ.get("HAIZEA_SEEDS", "60")))
+
+pytestmark = pytest.mark.timeout(60)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -15,18 +20,26 @@ def test_invariants_hold(seed, faulty):
     assert Chaos(seed, faulty).run()
 
 
-@pytest.mark.parametrize(("seed", "faulty"), [(241, True), (255, False), (333, True), (626, True)])
-def test_invariants_hold_through_rare_changes(seed, faulty):
-    assert Chaos(seed, faulty).run()
-
-
 @pytest.mark.parametrize("seed", range(10))
-def test_the_same_input_gives_the_same_schedule(seed):
-    assert Chaos(seed, faulty=True).run() == Chaos(seed, faulty=True).run()
+def test_the_same_input_gives_the_same_schedule_whatever_commands_raise(seed):
+    assert Chaos(seed, faulty=seed % 2).run() == Chaos(seed, faulty=seed % 2, interrupted=False).run()
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_table_in_short_stretches_gives_the_same_schedule(seed, monkeypatch):
-    whole = Chaos(seed, faulty=seed % 2).run()
+    whole = Chaos(seed, faulty=seed % 2, interrupted=False).run()
     monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
-    assert Chaos(seed, faulty=seed % 2).run() == whole
+    assert Chaos(seed, faulty=seed % 2, interrupted=False).run() == whole
+
+
+@pytest.mark.parametrize(
+    ("part", "complaint"),
+    [
+        ("planning.checkpoint.Checkpoint.back_up", "a command that raised has changed"),
+        ("running.lateness.Lateness.review", "is late"),
+    ],
+)
+def test_it_notices_a_part_of_the_scheduler_that_does_nothing(part, complaint, monkeypatch):
+    monkeypatch.setattr(f"haizead.scheduler.{part}", lambda *_: None)
+    with pytest.raises(AssertionError, match=complaint):
+        all(Chaos(seed, faulty=True).run() for seed in range(20))

@@ -86,7 +86,7 @@ def assert_promise_kept(lease, faulty, overhead=0):
     assert lease["state"] in ("done", "rejected", "cancelled", *["failed"] * faulty), label
     if lease["state"] in ("rejected", "failed"):
         assert lease["reason"], label
-    if lease["state"] != "done" or "shortened to less" in lease["reason"]:
+    if lease["state"] != "done" or "shortened to less" in lease["reason"] or "released early" in lease["reason"]:
         return
     needed = lease.get("runtime", lease["duration"])
     assert lease["start"] >= lease.get("requested_start", lease["submitted"]), label
@@ -122,6 +122,7 @@ def stays(lease):
 
 
 def assert_pauses_are_whole(lease, scheduling):
+    """Between two runs whose work counts, every VM is saved and restored, and moved if its host changes."""
     kept = [stay for stay in stays(lease) if not stay[1].get("lost")]
     for (_, run, after), (before, following, _) in pairwise(kept):
         assert sum((vms_on(s["hosts"]) for s in after if s["type"] == "suspend"), Counter()) == vms_on(run["hosts"])
@@ -129,14 +130,25 @@ def assert_pauses_are_whole(lease, scheduling):
         assert sum((vms_on(step["hosts"]) for step in resumes), Counter()) == vms_on(following["hosts"])
         if following["hosts"] != run["hosts"] and scheduling["migration"] != "free":
             assert any(step["type"] == "migrate" for step in before), f"lease {lease['id']} moved by magic"
-    times = [(step["start"], step["end"]) for step in lease["reservations"]]
+    # A lease may join a transfer that began while it was busy with another.
+    times = [(step["end" if step["type"] == "transfer" else "start"], step["end"]) for step in lease["reservations"]]
     assert all(end <= start for (_, end), (start, _) in pairwise(times)), f"steps out of order in {lease}"
 
 
-def assert_turns_are_taken(leases, scheduling):
+def steps_on_plan(lease):
+    """Those that kept their times. A run that starts late may suspend out of turn."""
+    is_late = False
+    for step in lease["reservations"]:
+        if step["type"] == "vm":
+            is_late = "planned_start" in step
+        if not step.keys() & {"planned_start", "planned_end", "failed"} and not (is_late and step["type"] == "suspend"):
+            yield step
+
+
+def assert_turns_are_taken(leases, scheduling, faulty):
     turns = defaultdict(set)
     for lease in leases:
-        for step in lease["reservations"]:
+        for step in steps_on_plan(lease) if faulty else lease["reservations"]:
             span = step["start"], step["end"]
             if step["type"] == "transfer":
                 turns["link"].add((*span, lease["image"]["id"]))
@@ -150,17 +162,19 @@ def assert_turns_are_taken(leases, scheduling):
         assert all(one[1] <= other[0] for one, other in pairwise(sorted(spans))), f"{place} does two things at once"
 
 
-def assert_sound(leases, host_groups, config=None):
-    """For a finished run in which nothing was slow or failed."""
+def assert_sound(leases, host_groups, config=None, faulty=False):
+    """For a finished run. It is `faulty` if anything was slow or failed."""
     scheduling = config["scheduling"] if config else {"migration": "memory", "exclusion": "local"}
     claims = []
     for lease in leases:
-        assert_promise_kept(lease, faulty=False, overhead=scheduling.get("runtime_overhead", 0))
+        assert_promise_kept(lease, faulty, overhead=scheduling.get("runtime_overhead", 0))
         assert_pauses_are_whole(lease, scheduling)
         for before, run, after in stays(lease):
             assert run["state"] == "done"
             opening = [step for step in before if step["type"] in ("boot", "resume")][-1:]
             use = with_quotas(use_of(lease, run), lease["project"], config["projects"] if config else {})
-            claims.append(((opening or [run])[0]["start"], (after or [run])[-1]["end"], use))
+            # VMs that are slow to go hold their hosts, but no longer count against a quota.
+            first, last = (run, run) if faulty else ((opening or [run])[0], (after or [run])[-1])
+            claims.append((first["start"], last["end"], use))
     assert_within_capacity(claims, capacity_of(host_groups, config))
-    assert_turns_are_taken(leases, scheduling)
+    assert_turns_are_taken(leases, scheduling, faulty)

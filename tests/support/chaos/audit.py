@@ -1,0 +1,116 @@
+"""What must hold at every step of a random life, and at its end."""
+
+from haizead.formats.lease_view import LeaseViewer
+from haizead.model.booking import hosts_of
+from haizead.model.states import FINAL
+from haizead.service.chronicle import Chronicle
+from haizead.store.records import Codec
+from tests.support import checker
+from tests.support.world import use_of, vms_in
+
+
+class Audit:
+    def __init__(self, life):
+        self.life = life
+        self.promised = {}  # the periods of reservations
+        self.chronicle = Chronicle(notice=10)
+        self.last_told = {}  # the last reason in each lease's events
+        self.has_news = False
+
+    def view(self, lease):
+        return LeaseViewer(self.life.manager.site.names, int).view_with_history(lease)
+
+    def note_promise(self, lease):
+        request = lease.request
+        if request.kind == "reservation" and lease.state != "done":
+            self.promised[lease.id] = request.start, request.start + request.duration
+        else:
+            self.promised.pop(lease.id, None)
+
+    def note(self, changed):
+        self.has_news = True
+        leases = {lease.id: lease for lease in changed}
+        for event in self.chronicle.events(changed, self.life.manager.now):
+            if reason := event.details.get("reason"):
+                self.last_told[event.lease] = reason
+                if "back on plan" in reason:
+                    view = self.view(leases[event.lease])
+                    assert "late_by" not in view, "a late lease is back on plan"
+                    assert not self.life.manager.is_at_risk(leases[event.lease]), "a lease at risk is back on plan"
+
+    def check_lateness_is_told(self, until):
+        """The manager has nothing to do up to that second, so what will be late by then must be known now."""
+        manager = self.life.manager
+        for lease in manager.leases.values():
+            if not self.life.faulty:
+                assert not manager.is_at_risk(lease), "a lease is at risk though nothing has gone wrong"
+            elif (is_late := _is_late(lease, until)) or manager.is_at_risk(lease):
+                view = self.view(lease)
+                assert view["reason"], f"a {lease.state} lease is late and gives no reason"
+                assert self.last_told.get(lease.id) == view["reason"], "no event says that a lease is late"
+                assert not is_late or manager.is_at_risk(lease), f"a {lease.state} lease is late and not at risk"
+                assert view["at_risk"]
+
+    def check_plan(self):
+        life, manager = self.life, self.life.manager
+        life.assert_unchanged("something that was not reported")
+        if not self.has_news:
+            return
+        self.has_news, claims, table = False, [], manager._plan.table
+        for lease in manager.leases.values():
+            run = lease.run
+            bookings = [run and run.booking in table and run.booking, lease.future_booking]
+            for booking in filter(None, bookings + [each.booking for each in lease.later_runs]):
+                use = use_of(lease, vms_in(booking.placement), manager.site.names.names)
+                use = checker.with_quotas(use, lease.request.project, life.draws.projects)
+                claims.append((max(manager.now, booking.start), booking.end, use))
+            if run:
+                self.check_run(lease, run, table)
+        checker.assert_within_capacity(claims, life.capacity)
+
+    def check_run(self, lease, run, table):
+        life = self.life
+        if run.phase == "planned" and run.booking in table:
+            closed = table.closed(run.booking.start, run.booking.end)
+            assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
+        elif run.phase == "planned":
+            assert life.faults.has_outages, "a planned run has no room"
+            assert life.manager.is_at_risk(lease), "a planned run has no room, and is not at risk"
+        if lease.request.deadline and lease.state not in FINAL and not life.faulty:
+            last = (lease.later_runs or [run])[-1]
+            assert (last.ending, last.end <= lease.request.deadline) == ("finish", True), "a deadline is not secure"
+        if lease.id in self.promised:
+            start, end = self.promised[lease.id]
+            assert run.end == end, "a reservation's end was moved"
+            assert run.start == start or lease.late_by, "a reservation was moved in time"
+
+    def check_the_end(self):
+        life, site = self.life, self.life.manager.site
+        assert not life.manager.leases, "a lease never finished"
+        assert life.world.is_empty(), "VMs were left behind"
+        assert sorted(life.stored) == list(range(1, life.manager.next_id)), "a lease was lost"
+        leases = [Codec(site).decode(life.stored[key]) for key in sorted(life.stored)]
+        # This takes in the runs that never got to work, which a view does not tell apart.
+        stays = [
+            (run.occupied, run.vacated, use_of(lease, vms_in(run.booking.placement), site.names.names))
+            for lease in leases
+            for run in lease.runs
+            if run.occupied is not None
+        ]
+        checker.assert_within_capacity(stays, life.capacity)
+        views = list(map(self.view, leases))
+        assert not any(view.get("at_risk") for view in views), "a lease that is over is at risk"
+        checker.assert_sound(views, life.hosts, life.config.in_force(), life.faulty)
+        return views
+
+
+def _is_late(lease, time):
+    """Whether a promise is broken by then, or is sure to be."""
+    run, kind = lease.run, lease.request.kind
+    if not run or lease.state in FINAL or kind == "best-effort":
+        return False
+    if kind != "deadline":
+        return run.started is None and time > run.start
+    if run.phase == "stopping" and run.ending == "finish" and not run.lost:
+        return False
+    return (run.started if run.phase == "running" else time) + lease.work_left > lease.request.deadline

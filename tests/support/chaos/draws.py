@@ -1,0 +1,178 @@
+"""Draws a site, its settings, and what its users ask for."""
+
+from math import ceil
+
+from haizead.model.booking import FOREVER
+from haizead.model.outage import Outage
+from haizead.model.request import Repeat
+from haizead.scheduler.admitting.amender import resized
+from tests.support.lab import ask, config_of, plain_hosts
+
+IMAGE_SIZES = {"tiny": 100, "web": 500, "science": 1000}
+MIXED_HOSTS = [
+    {"names": "small[1-3]", "resources": {"cpu": 2, "memory": 4096}},
+    {"names": "big[1-2]", "resources": {"cpu": 8, "memory": 8192}},
+    {"names": "gpu", "resources": {"cpu": 4, "memory": 8192, "gpu": 2}},
+]
+ONE_ODD_HOST = [*plain_hosts(5), {"names": "odd", "resources": {"cpu": 3, "memory": 2048}}]
+GENERATIONS = [
+    {"names": "old[1-3]", "resources": {"cpu": 4, "memory": 4096}},
+    {"names": "mid[1-2]", "resources": {"cpu": 8, "memory": 6144}},
+    {"names": "new[1-2]", "resources": {"cpu": 12, "memory": 16384}},
+]
+SHAPES = [(1, 512), (1, 2048), (2, 1024), (3, 3072), (4, 2048), (6, 4096)]
+SITES = [plain_hosts(1), plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096)]
+SITES += [MIXED_HOSTS, ONE_ODD_HOST, GENERATIONS]
+IO_HOSTS = plain_hosts(4, cpu=2, memory=4096, disk_bandwidth=12, network_bandwidth=12)
+PROJECTS = {
+    "lab": {"quota": {"vms": 5, "book_ahead": 350}},
+    "red": {"parent": "lab", "weight": 2, "quota": {"cpu": 4}},
+    "blue": {"parent": "lab", "quota": {"memory": 3072, "longest_lease": 400}},
+    "free": {},
+}
+SCHEDULING = {
+    "backfilling": ["off", "aggressive", "aggressive", "conservative", 3],
+    "backfill_order": ["arrival", "shortest"],
+    "preemption": ["none", "reservations", "reservations", "reservations"],
+    "suspension": ["none", "serial-only", "all", "all"],
+    "migration": ["none", "free", "memory", "memory+disk"],
+    "exclusion": ["local", "local", "global"],
+    "suspend_rate": [64, 256],
+    "resume_rate": [128, 512],
+    "threshold_factor": [0, 1, 2.5],
+    "suspend_time": [None] * 6 + [0, 3],
+    "resume_time": [None] * 6 + [0, 3],
+    "threshold": [None] * 4 + [0, 30],
+    "boot_time": [0, 0, 4],
+    "shutdown_time": [0, 0, 2, 15],
+    "command_time": [0, 0, 1],
+    "runtime_overhead": [0, 0, 5],
+    "host_selection": ["tight", "tight", "first", "greedy", "locality"],
+    "queue_order": [
+        "fifo",
+        "fifo",
+        "auction",
+        "fair",
+        {"use": "drf", "options": {"depth": 2}},
+        "packing",
+        "tests.support.policies:Shuffle",
+    ],
+    "io_overbooking": [1, 1.5, 3],
+    "half_life": [100, 10_000],
+    "slack_threshold": [2, 2, 0, 10],
+    "safety_margin": [0, 0, 25],
+    "save_space": [None, None, 1],
+}
+IMAGES = {
+    "staging": ["none", "unicast", "multicast"],
+    "bandwidth": [400, 2000],
+    "cache": [0, 600, 4096],
+    "transfer_time": [None] * 4 + [6],
+}
+PRICING = ["free", "fair", "random", "maximum", "adaptive"]
+RANKINGS = ["lookahead", "tsra", "k-tsra", "gvmpac"]
+BIDS = [0, 0.1, 5, 100]
+
+
+class Draws:
+    def __init__(self, random, plain):
+        self.random = random
+        self.hosts = random.choice(SITES + [IO_HOSTS] * (not plain))
+        self.projects = random.choice([{}, PROJECTS])
+        self.config = config_of(self.hosts, projects=self.projects, **self.settings())
+        self.share_of_deadlines = random.choice([0, 0.3, 0.7])
+        self.share_of_starts = random.choice([0.35, 0.35, 0.8])
+        self.share_of_bids = random.choice([0.3, 0.3, 0.8])
+        self.is_crowded = random.random() < 0.3
+
+    def settings(self):
+        choice = self.random.choice
+        settings = {name: choice(values) for name, values in SCHEDULING.items()}
+        self.pricing = choice(PRICING)
+        settings["pricing"] = {"policy": self.pricing, "rate": 1}
+        settings["auction"] = {"ranking": choice(RANKINGS), "round": 20}
+        return settings | {"images": {name: choice(values) for name, values in IMAGES.items()}}
+
+    def pause(self):
+        """Between two moves."""
+        return self.random.choice([0, 0, 0, 1, 3, 10] if self.is_crowded else [0, 0, 1, 3, 10, 40, 90])
+
+    def request(self, now):
+        random, fields = self.random, self.fields()
+        if random.random() < self.share_of_starts:
+            fields["start"] = random.choice(["now", now, now + random.randint(1, 400), now + random.randint(1, 60)])
+        elif random.random() < 0.15:
+            fields["preemptible"] = False
+        if random.random() < self.share_of_deadlines:
+            first = now if fields.get("start", "now") == "now" else fields["start"]
+            window = int(fields["duration"] * random.choice([1, 1.5, 3, 8]))
+            fields["deadline"] = first + window + random.choice([0, 50, 900])
+        return ask(**fields)
+
+    def series(self, now):
+        """A request and its starts, which may be so close that the occurrences overlap."""
+        random, fields = self.random, self.fields()
+        notice, interval = random.choice([0, 10, 30, 145, 300]), random.choice([1, 10, 60, 400])
+        if "image" in fields and random.random() < 0.6:
+            # Their transfers compete for the link.
+            copying = fields["image"]["size"] * 8 / self.config.values["images"]["bandwidth"]
+            notice, interval = ceil(copying * random.uniform(1.5, 2)), ceil(copying * random.uniform(0.6, 0.9))
+            fields = {key: fields[key] for key in fields if key != "groups"} | self.group() | {"vms": 1}
+        starts = [now + notice + interval * number for number in range(random.randint(2, 4))]
+        return ask(**fields, start=starts[0])._replace(repeat=Repeat("FREQ=SECONDLY", "UTC")), starts
+
+    def change(self, request, now):
+        random = self.random
+        if random.random() < 0.6:
+            request = request._replace(duration=max(1, int(request.duration * random.choice([0.5, 0.9, 1.1, 2, 5]))))
+        if random.random() < 0.3 and request.kind in ("reservation", "deadline"):
+            request = request._replace(start=now + random.randint(0, 200))
+        if random.random() < 0.2 and not request.written_as_groups:
+            request = resized(request, random.choice([1, 2, 3, 4, 12]))
+        if random.random() < 0.25:
+            request = request._replace(bid=random.choice(BIDS))
+        return request
+
+    def host(self, manager):
+        return 1 << self.random.randrange(manager.site.hosts.bit_count())
+
+    def drain(self, manager):
+        """A host, and its drain or None."""
+        host, start = self.host(manager), manager.now + self.random.choice([0, 0, 20, 200])
+        return host, self.random.choice([None, Outage(host, start, FOREVER), Outage(host, start, start + 300)])
+
+    def lease_among(self, leases):
+        """By state first, or the brief ones would hardly ever be hit."""
+        state = self.random.choice(sorted({lease.state for lease in leases}))
+        return self.random.choice(sorted((each for each in leases if each.state == state), key=lambda each: each.id))
+
+    def fields(self):
+        random = self.random
+        fields = {"duration": random.choice([1, 5, 20, 60, 150, 400, 400, 900])}
+        if random.random() < 0.15:
+            fields["groups"] = [self.group() for _ in range(random.randint(1, 3))]
+        else:
+            fields |= self.group()
+        if random.random() < self.share_of_bids:
+            fields["bid"] = random.choice(BIDS)
+        if random.random() < 0.7:
+            fields["image"] = random.choice([{"id": name, "size": size} for name, size in IMAGE_SIZES.items()])
+        if random.random() < 0.3:
+            fields["runtime"] = random.randint(1, fields["duration"])
+        if self.hosts is IO_HOSTS and random.random() < 0.5:
+            fields["input_hosts"] = random.choice(["node1", "node[2-3]", "node[1,4]"])
+        return fields | {"project": random.choice(list(PROJECTS))}
+
+    def group(self):
+        random, largest = self.random, self.hosts[0]["resources"]["cpu"]
+        if self.hosts is GENERATIONS:
+            cpu, memory = random.choice(SHAPES)
+        else:
+            cpu, memory = random.choice([largest] * 4 + [1, 0.5]), random.choice([256, 1024])
+        resources = {"cpu": cpu, "memory": memory}
+        if self.hosts is MIXED_HOSTS and random.random() < 0.2:
+            resources["gpu"] = 1
+        for device in ("disk_bandwidth", "network_bandwidth") if self.hosts is IO_HOSTS else ():
+            resources |= random.choice([{}, {device: 3}, {device: 7}])
+        sizes = [1, 1, 1, 1, 2] if self.hosts is SITES[0] else [1, 1, 1, 2, 2, 3, 4, 6]
+        return {"vms": random.choice(sizes), "resources": resources}

@@ -1,0 +1,95 @@
+"""Commands that raise, at their end or on their way, and must leave no trace."""
+
+import sys
+from contextlib import contextmanager, suppress
+from copy import copy
+from functools import partial
+from inspect import CO_GENERATOR
+from traceback import walk_stack
+
+from haizead.model.request import InvalidRequestError
+from haizead.model.states import FINAL, MOVES
+from haizead.scheduler.admitting.amender import ChangeRefusedError
+
+
+class InterruptionError(Exception):
+    pass
+
+
+@contextmanager
+def raising_at(calls):
+    """Raises on entering a function of the scheduler after that many, or else at the end of the block."""
+
+    def trace(frame, *_):
+        nonlocal calls
+        if "/haizead/scheduler/" in frame.f_code.co_filename and (calls := calls - 1) < 0 and _may_raise(frame):
+            raise InterruptionError(frame.f_code.co_qualname)
+
+    tracer = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
+    raise InterruptionError("the end")
+
+
+def _may_raise(frame):
+    """Not in the journal's own undoing, nor where the error would be taken for a policy's or lost with a generator."""
+    files = (each.f_code.co_filename for each, _ in walk_stack(frame))
+    is_sheltered = any("/haizead/slots/" in name or "/haizead/policies/" in name for name in files)
+    return not is_sheltered and not frame.f_code.co_flags & CO_GENERATOR
+
+
+class Interruptions:
+    """It has dice of its own, so a life is the same with them and without."""
+
+    def __init__(self, life, random):
+        self.life, self.random = life, random
+        self.draws = copy(life.draws)
+        self.draws.random = random
+
+    def perhaps(self):
+        if self.random.random() > (0.2 if self.life.to_submit else 0.02):
+            return
+        command, before = self.command(), self.state()
+        try:
+            with (
+                self.life.manager.transaction(),
+                raising_at(int(2 ** self.random.uniform(1, 11))),
+                suppress(ChangeRefusedError, InvalidRequestError),
+            ):
+                command()
+        except InterruptionError as error:
+            place = error
+        changed = [part for part, value in self.state().items() if value != before[part]]
+        assert not changed, f"a command that raised has changed {changed}: {command.func.__name__}, at {place}"
+
+    def command(self):
+        manager, draws, dice = self.life.manager, self.draws, self.random.random()
+        unfinished = [lease for lease in manager.leases.values() if lease.state not in FINAL]
+        if dice < 0.15:
+            return partial(manager.submit_series, *draws.series(manager.now))
+        if dice < 0.3:
+            return partial(manager.set_drain, *draws.drain(manager))
+        if dice < 0.5:
+            return partial(manager.serve_queue)
+        if dice < 0.65 or not unfinished:
+            return partial(manager.submit, draws.request(manager.now))
+        lease = draws.lease_among(unfinished)
+        if dice < 0.8:
+            return partial(manager.amend, lease, draws.change(lease.request, manager.now))
+        return partial(manager.release if dice < 0.92 and "done" in MOVES[lease.state] else manager.cancel, lease)
+
+    def state(self):
+        manager = self.life.manager
+        return {
+            "records": self.life.records(),
+            "memory": manager.memory,
+            "queue": [lease.id for lease in manager.queue],
+            "next wake-up": manager.next_wakeup(),
+            "at risk": {lease.id for lease in manager.leases.values() if manager.is_at_risk(lease)},
+            "runs on hosts": set(manager.runs_on_hosts()),
+            "actions": list(manager._runner.errands.untaken),
+            "changes": set(manager._plan.changed),
+        }

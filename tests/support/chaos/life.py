@@ -1,0 +1,139 @@
+"""The clock, the hosts and the store of one random life."""
+
+from heapq import heappop, heappush
+from itertools import count
+from random import Random
+
+from haizead.manager import Manager
+from haizead.simulation.loop import exit_time
+from haizead.store.records import Codec
+from tests.support import checker
+from tests.support.chaos.audit import Audit
+from tests.support.chaos.draws import Draws
+from tests.support.chaos.faults import Faults
+from tests.support.chaos.interruptions import Interruptions
+from tests.support.chaos.moves import Moves
+from tests.support.world import World
+
+REQUESTS = 32
+MOST_IDLE_ACTIONS = 150
+MOST_IDLE_STEPS = 1500
+
+
+class Chaos:
+    def __init__(self, seed, faulty, plain=False, interrupted=True):
+        """An `interrupted` life has commands that raise. A `plain` one has none, nor bandwidth, nor changed leases."""
+        self.faulty, self.plain = faulty, plain
+        self.random = random = Random(seed)
+        self.draws = Draws(random, plain)
+        self.hosts, self.config = self.draws.hosts, self.draws.config
+        self.faults = Faults(random, faulty)
+        self.capacity = checker.capacity_of(self.hosts, self.config.in_force())
+        self.manager = Manager(self.config.site(), self.config.settings())
+        self.world = World(self.capacity, self.config.settings())
+        self.audit = Audit(self)
+        self.moves = Moves(self)
+        self.interruptions = Interruptions(self, Random(f"interruptions {seed}")) if interrupted and not plain else None
+        self.stored = {}
+        self.under_way = []
+        self.order = count()
+        self.to_submit = REQUESTS
+        self.least_work = None
+        self.idle_steps = self.idle_actions = 0
+
+    def run(self):
+        """Returns every lease as it ended."""
+        next_move = 0
+        while True:
+            times = [self.manager.next_wakeup(), *(entry[0] for entry in self.under_way[:1]), *self.exits().values()]
+            times = [time for time in times if time is not None] + [next_move] * bool(self.to_submit)
+            if not times:
+                return self.audit.check_the_end()
+            if min(times) > self.manager.now:
+                self.audit.check_lateness_is_told(until=min(times) - 1)
+            self.catch_up(max(min(times), self.manager.now))
+            if self.to_submit and self.manager.now >= next_move:
+                self.moves.make_one()
+                next_move = self.manager.now + self.draws.pause()
+                if not self.to_submit:
+                    self.faults.is_erratic = False
+                    self.moves.end_outages()
+            if self.interruptions:
+                self.interruptions.perhaps()
+            self.manager.serve_queue(self.random.choice([2, 1000]))
+            self.act()
+            self.audit.check_plan()
+            self.check_progress()
+
+    def check_progress(self):
+        """Once all is asked for, the work that is left must keep reaching new lows."""
+        work = len(self.manager.leases), sum(lease.work_left for lease in self.manager.leases.values())
+        self.idle_steps += 1
+        if self.to_submit or self.least_work is None or work < self.least_work:
+            self.least_work = None if self.to_submit else work
+            self.idle_steps = self.idle_actions = 0
+        assert self.idle_steps < MOST_IDLE_STEPS, "it has stopped making progress"
+
+    def catch_up(self, now):
+        exited = [self.manager.leases[lease_id] for lease_id, time in self.exits().items() if time <= now]
+        for lease in exited:
+            self.world.exit(lease.id)
+        self.manager.advance(now, exited)
+        while self.under_way and self.under_way[0][0] <= now:
+            self.conclude(*heappop(self.under_way)[2:])
+        self.act()
+
+    def exits(self):
+        leases = self.manager.leases
+        return {key: time for key in sorted(leases) if (time := exit_time(leases[key])) is not None}
+
+    def restart(self):
+        self.save()
+        old, site = self.manager, self.config.site()
+        leases = [Codec(site).decode(self.stored[lease_id]) for lease_id in old.leases]
+        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.memory))
+        at_risk = {lease.id for lease in old.leases.values() if old.is_at_risk(lease)}
+        self.manager = Manager.restore(site, self.config.settings(), memory, leases)
+        assert self.manager.memory == old.memory
+        if not self.faults.has_outages:
+            self.assert_unchanged("a restart")
+            assert at_risk == {lease.id for lease in leases if self.manager.is_at_risk(lease)}
+        for host, health in self.moves.health.items():
+            self.manager.set_health(1 << host, health)
+        self.under_way = []
+        self.catch_up(old.now + (self.random.choice([0, 2, 100]) if self.faulty else 0))
+
+    def act(self):
+        while actions := self.manager.take_actions():
+            for action in actions:
+                self.begin(action)
+        self.save()
+
+    def begin(self, action):
+        self.world.begin(action, self.manager)
+        self.idle_actions += action.verb in ("start", "stop") or action.step == 0
+        assert self.idle_actions < MOST_IDLE_ACTIONS, "it has stopped making progress"
+        end, error = self.faults.outcome(action, self.manager.now)
+        if end > self.manager.now:
+            heappush(self.under_way, (end, next(self.order), action, error))
+        else:
+            self.conclude(action, error)
+
+    def conclude(self, action, error):
+        if not error:
+            self.world.finish(action)
+        self.manager.report(action, error)
+
+    def save(self):
+        if changed := self.manager.take_changes():
+            self.audit.note(changed)
+            codec = Codec(self.manager.site)
+            self.stored |= {lease.id: codec.encode(lease) for lease in changed}
+
+    def records(self):
+        codec = Codec(self.manager.site)
+        return {lease.id: codec.encode(lease) for lease in self.manager.leases.values()}
+
+    def assert_unchanged(self, by):
+        """Since the last `save`."""
+        assert self.records().items() <= self.stored.items(), f"{by} changed a lease"

@@ -1,0 +1,183 @@
+"""What users, operators and guests do in a random life, and what each of them may expect."""
+
+from haizead.model import hostset
+from haizead.model.booking import FOREVER
+from haizead.model.states import FINAL, MOVES
+from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
+
+
+class Moves:
+    """Commands run in a transaction, as the daemon's do."""
+
+    def __init__(self, life):
+        self.life, self.random, self.draws = life, life.random, life.draws
+        self.health = {}
+        self.weights = {self.submit: 36, self.submit_series: 6, self.cancel: 6, self.restart: 6}
+        self.weights |= {self.ask_forecast: 5, self.ask_availability: 4}
+        if not life.plain:
+            self.weights |= {self.change: 18, self.release: 3}
+        if life.faults.is_erratic:
+            self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
+        if life.faults.has_outages:
+            self.weights |= {self.drain: 6, self.change_health: 6}
+
+    @property
+    def manager(self):
+        return self.life.manager
+
+    def make_one(self):
+        self.random.choices(list(self.weights), self.weights.values())[0]()
+
+    def some_lease(self, suits=lambda lease: lease.state not in FINAL):
+        leases = list(filter(suits, self.manager.leases.values()))
+        return self.draws.lease_among(leases) if leases else None
+
+    def submit(self):
+        manager, request = self.manager, self.draws.request(self.manager.now)
+        self.book(lambda: [manager.preview(request)], lambda: [manager.submit(request)], 1)
+
+    def submit_series(self):
+        manager, (request, starts) = self.manager, self.draws.series(self.manager.now)
+        self.book(
+            lambda: manager.submit_series(request, starts, dry_run=True),
+            lambda: manager.submit_series(request, starts),
+            len(starts),
+        )
+
+    def book(self, dry_run, for_real, count):
+        life, manager, memory = self.life, self.manager, self.manager.memory
+        life.to_submit -= 1
+        previews = dry_run()
+        life.assert_unchanged("a dry run")
+        assert (manager.take_changes(), manager.take_actions(), manager.memory) == ([], [], memory)
+        with manager.transaction():
+            leases = for_real()
+        assert list(map(_answer, leases)) == list(map(_answer, previews)), "a dry run gave another answer"
+        assert [lease.id for lease in leases] == list(range(memory.next_id, manager.next_id))
+        first, request = leases[0], leases[0].request
+        if first.state == "rejected":
+            assert len(leases) == 1
+            life.assert_unchanged("a rejected request")
+            self.check_start_fits(request, first.earliest_start)
+        else:
+            assert len(leases) == count, "a series is not booked whole"
+            for lease in leases:
+                life.audit.note_promise(lease)
+        if self.draws.pricing == "adaptive" and request.bid is not None and first.price is not None:
+            is_answered = first.state != "rejected" or first.outcome == "too dear"
+            known = "".join(manager.memory.policy_states.values())
+            assert not is_answered or f'"{request.project}"' in known, "the pricing policy has not seen a bid"
+
+    def check_start_fits(self, request, start):
+        if start is not None:
+            again = request._replace(kind="reservation", start=start, deadline=None, bid=None, preemptible=False)
+            assert self.manager.preview(again).state != "rejected", "the earliest start does not fit"
+
+    def ask_availability(self):
+        manager, request = self.manager, self.draws.request(self.manager.now)
+        after = manager.now + self.random.choice([0, 0, 50, 300])
+        start = manager.earliest_start(request, after)
+        self.life.assert_unchanged("a question")
+        assert manager.why_never(request).endswith(".") if start is None else start >= after
+        self.check_start_fits(request, start)
+
+    def ask_forecast(self):
+        manager, has_outages = self.manager, self.life.faults.has_outages
+        forecast = manager.forecast()
+        for lease in (lease for lease in manager.queue if lease.request.kind == "best-effort"):
+            assert forecast.work_towards(lease.id, 1000)
+            assert forecast.starts.get(lease.id, FOREVER if has_outages else -1) >= manager.now
+            assert manager.why_waiting(lease).endswith(".")
+
+    def change(self):
+        if not (lease := self.some_lease()):
+            return
+        old, price, has_won = lease.request, lease.price, lease.outcome == "won"
+        wanted = self.draws.change(old, self.manager.now)
+        if wanted.start != old.start and (wanted.deadline or FOREVER) < self.manager.now:
+            return
+        if refusal := self.amend(lease, wanted):
+            self.life.assert_unchanged("a refused change")
+            self.take_an_offer(lease, wanted, refusal)
+        if has_won:
+            new = lease.request
+            assert new.bid >= old.bid, "a winner has lowered its bid"
+            assert price is None or lease.price >= price, "a winner pays less than was agreed"
+            assert (new.groups, new.duration <= old.duration) == (old.groups, True), "a winner has more than it won"
+        if lease.request is not old:
+            self.life.audit.note_promise(lease)
+
+    def amend(self, lease, wanted):
+        """Returns any refusal."""
+        try:
+            with self.manager.transaction():
+                self.manager.amend(lease, wanted)
+        except ChangeRefusedError as refusal:
+            return refusal
+        assert lease.request == wanted
+        return None
+
+    def take_an_offer(self, lease, wanted, refusal):
+        offers = {}
+        if refusal.longest:
+            offers["longest"] = wanted._replace(duration=refusal.longest)
+        if refusal.most_vms:
+            offers["most_vms"] = resized(wanted, refusal.most_vms)
+        if refusal.earliest_start is not None:
+            offers["earliest_start"] = wanted._replace(start=refusal.earliest_start)
+        if names := [name for name, request in offers.items() if request != lease.request]:
+            name = self.random.choice(names)
+            again = self.amend(lease, offers[name])
+            is_for_the_price = name == "earliest_start" and "above its bid" in str(again)
+            assert not again or is_for_the_price, f"the offer of {name} is not true: {again}"
+
+    def cancel(self):
+        # The independent checker would take the shutdown after an abandoned boot for that of the run before.
+        if lease := self.some_lease(lambda lease: not (self.life.plain and _boots_again(lease))):
+            with self.manager.transaction():
+                self.manager.cancel(lease)
+
+    def release(self):
+        if lease := self.some_lease(lambda lease: "done" in MOVES[lease.state]):
+            with self.manager.transaction():
+                self.manager.release(lease)
+            assert lease.state == "done"
+
+    def restart(self):
+        self.life.restart()
+
+    def lose_guests(self):
+        if lease := self.some_lease(lambda lease: lease.run and lease.run.phase == "running"):
+            self.life.world.exit(lease.id)
+            self.manager.guests_vanished(lease)
+            assert "gone from their hosts" in lease.reason
+
+    def hang_stops(self):
+        self.life.faults.stops_fail_until = self.manager.now + self.random.choice([10, 60, 200])
+
+    def drain(self):
+        manager, drain = self.manager, self.draws.drain(self.manager)
+        foreseen = manager.rehearsal().set_drain(*drain)
+        self.life.assert_unchanged("a drain's preview")
+        with manager.transaction():
+            assert manager.set_drain(*drain).keys() == foreseen.keys()
+
+    def change_health(self):
+        self.set_health(self.draws.host(self.manager), self.random.choice(["up", "up", "unreachable", "lost"]))
+
+    def set_health(self, hosts, health):
+        self.health |= dict.fromkeys(hostset.positions(hosts), health)
+        self.manager.set_health(hosts, health)
+
+    def end_outages(self):
+        if self.life.faults.has_outages:
+            self.set_health(self.manager.site.hosts, "up")
+            self.manager.set_drain(self.manager.site.hosts, None)
+
+
+def _boots_again(lease):
+    return len(lease.runs) > 1 and lease.runs[-1].phase == "starting"
+
+
+def _answer(lease):
+    return lease.history[2], lease.earliest_start, lease.price
