@@ -47,7 +47,12 @@ class Stay(NamedTuple):
 class Layout:
     """Gives each host a row."""
 
-    def __init__(self, host_groups: Iterable[tuple[Iterable[str], Mapping[str, float]]]) -> None:
+    def __init__(
+        self,
+        host_groups: Iterable[tuple[Iterable[str], Mapping[str, float]]],
+        expand: Callable[[str], Iterable[str]] = hostnames.expand,
+    ) -> None:
+        self._expand = expand
         groups = list(host_groups)
         self._sizes = [size for _, size in groups]
         group_of = {name: group for group, (names, _) in enumerate(groups) for name in names}
@@ -95,7 +100,7 @@ class Layout:
     def _find_rows(self, host_list: str) -> list[tuple[int, list[Span], int]]:
         """Each group, with its rows and their number. A host that has left the site is left out."""
         found: defaultdict[int, list[Span]] = defaultdict(list)
-        rows = sorted(row for row in map(self._rows.get, hostnames.expand(host_list)) if row is not None)
+        rows = sorted([row for row in map(self._rows.get, self._expand(host_list)) if row is not None])
         groups, first = self._groups, 0
         for stop, row in enumerate(rows, 1):
             if stop == len(rows) or rows[stop] != row + 1 or groups[row + 1] != groups[row]:

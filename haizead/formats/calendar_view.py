@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
 from heapq import heapify, heappop
+from itertools import chain
 
 from haizead.formats import values
 from haizead.formats.bars import Bar, Layout, Stacks, Stay, bars_needed
@@ -12,6 +13,7 @@ from haizead.formats.free_cores import FreeCores
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
+from haizead.model.hostnames import HostNames
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import Outage
@@ -23,28 +25,45 @@ MOST_STEPS = 50_000  # in their timelines
 MOST_EXTRA_BARS = 30_000  # after each stay's first; for more, hosts are stacked in bands
 
 
-def layout_of(site: Site) -> Layout:
-    name_at = site.names.names.__getitem__
-    return Layout((map(name_at, hostset.positions(kind.hosts)), in_user_units(kind.resources)) for kind in site.classes)
+class _HostLists(HostNames):
+    """Remembers what each list that it writes stands for, which is much quicker than parsing it."""
+
+    def __init__(self, names: HostNames) -> None:
+        super().__init__()
+        self._site_names = names
+        self._written: dict[str, HostSet] = {}
+
+    def format(self, hosts: HostSet) -> str:
+        self._written[host_list := self._site_names.format(hosts)] = hosts
+        return host_list
+
+    def expand(self, host_list: str) -> Iterator[str]:
+        return self.names_in(self._written[host_list])
+
+    def names_in(self, hosts: HostSet) -> Iterator[str]:
+        return chain.from_iterable(self._site_names.names[first:stop] for first, stop in hostset.spans(hosts))
 
 
 class CalendarView:
     """It is empty until all the steps of `draw` have been taken."""
 
-    def __init__(self, site: Site, layout: Layout, start: int, end: int) -> None:
-        self._names, self._layout, self._start, self._end = site.names, layout, start, end
-        self.hosts = layout.hosts
+    def __init__(self, site: Site) -> None:
+        """Sorts the site's hosts, and may be called on any thread."""
+        self._names = names = _HostLists(site.names)
+        classes = ((names.names_in(kind.hosts), in_user_units(kind.resources)) for kind in site.classes)
+        self._layout = Layout(classes, names.expand)
+        self.hosts = self._layout.hosts
         self.leases: list[View] = []
         self.bars: list[Bar] = []
         self.free: list[tuple[int, float]] = []
         self.band = 1
         self.is_cut = False
 
-    def draw(self, leases: Iterable[Lease], outages: Iterable[Outage]) -> Iterator[None]:
+    def draw(self, leases: Iterable[Lease], outages: Iterable[Outage], start: int, end: int) -> Iterator[None]:
         """Yields after each short step. Leases may change in between: each is shown as it was at one moment."""
-        stays, free = list[Stay](), FreeCores(self._layout.total("cpu"), self._start, self._end)
-        yield from self._draw_outages(outages, free)
-        yield from self._view_leases(leases, stays)
+        stays, free = list[Stay](), FreeCores(self._layout.total("cpu"), start, end)
+        yield from self._draw_outages(outages, free, start, end)
+        yield from self._view_leases(leases, stays, start, end)
         for stay in stays:
             free.hold(stay)
             yield
@@ -53,11 +72,11 @@ class CalendarView:
             yield
         yield from self._draw_stays(stays)
 
-    def _draw_outages(self, outages: Iterable[Outage], free: FreeCores) -> Iterator[None]:
+    def _draw_outages(self, outages: Iterable[Outage], free: FreeCores, start: int, end: int) -> Iterator[None]:
         periods: defaultdict[tuple[int, int], HostSet] = defaultdict(HostSet)
-        for hosts, start, end in outages:
-            if hosts and (start := max(start, self._start)) < (end := min(end, self._end)):
-                periods[start, end] |= hosts
+        for outage in outages:
+            if outage.hosts and (first := max(outage.start, start)) < (last := min(outage.end, end)):
+                periods[first, last] |= outage.hosts
             yield
         for period, hosts in periods.items():
             for first, stop, cores in self._layout.rows_of(self._names.format(hosts)):
@@ -65,9 +84,9 @@ class CalendarView:
                 free.close(self.bars[-1], cores)
                 yield
 
-    def _view_leases(self, leases: Iterable[Lease], stays: list[Stay]) -> Iterator[None]:
+    def _view_leases(self, leases: Iterable[Lease], stays: list[Stay], start: int, end: int) -> Iterator[None]:
         """The earliest first, and each once."""
-        start, end, steps = self._start, self._end, 0
+        steps = 0
         found: dict[int, tuple[int, int, Lease]] = {}
         for lease in leases:
             if (moment := _first_moment(lease, start, end)) < end:
@@ -90,7 +109,8 @@ class CalendarView:
             for stay in stays:
                 extra += bars_needed(stay, self.band) - 1
                 yield
-            if extra <= MOST_EXTRA_BARS:
+            # Once bars cannot name their hosts, fewer of them show as much.
+            if extra <= (MOST_EXTRA_BARS if self.band == 1 else MOST_EXTRA_BARS // 3):
                 break
             self.band *= 2
         stacks = Stacks(len(self.hosts), self.band)

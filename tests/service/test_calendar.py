@@ -102,7 +102,7 @@ def cores_held(plan, time):
     }
 
 
-@pytest.mark.parametrize("most_bars", [1000, 90, 40, 0])
+@pytest.mark.parametrize("most_bars", [1000, 90, 45, 0])
 @pytest.mark.parametrize("seed", range(2))
 def test_bars_and_free_cores_agree_with_the_timelines(bench_of, monkeypatch, seed, most_bars):
     monkeypatch.setattr(calendar_view, "MOST_EXTRA_BARS", most_bars)

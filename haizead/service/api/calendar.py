@@ -9,7 +9,7 @@ from twisted.internet.defer import Deferred
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
-from haizead.formats.calendar_view import MOST_LEASES, CalendarView, layout_of
+from haizead.formats.calendar_view import MOST_LEASES, CalendarView
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.request import now_or
@@ -94,15 +94,13 @@ class CalendarApi:
 
     async def _draw(self, period: _Period, caller: Caller) -> View:
         engine = self._engine
-        site = engine.manager.site
-        layout = await engine.in_background(partial(layout_of, site))
+        view = await engine.in_background(partial(CalendarView, engine.manager.site))
         await engine.turn(caller)
         engine.refresh()
         manager, now = engine.manager, engine.manager.now
         start, end = period.at(now)
         leases = chain(lookup.settled_since(engine, start, MOST_LEASES), list(manager.leases.values()))
-        view = CalendarView(site, layout, start, end)
-        await engine.in_slices(caller, view.draw(leases, _outages(manager)))
+        await engine.in_slices(caller, view.draw(leases, _outages(manager), start, end))
         times = {name: values.iso_time(time) for name, time in (("now", now), ("start", start), ("end", end))}
         return times | {name: getattr(view, name) for name in ("hosts", "bars", "band", "free", "leases", "is_cut")}
 
