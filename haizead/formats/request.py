@@ -6,24 +6,32 @@ from typing import Any
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.resources import resources
-from haizead.formats.validation import Check, list_of, record
-from haizead.model import hostnames
+from haizead.formats.validation import Check, list_of, quoted, record
 from haizead.model.request import Image, Kind, Request
 from haizead.model.resources import DEFAULT_VM, Group, resources_of
 
 MAX_VMS = 1_000_000
 MAX_GROUPS = 64
 MAX_INPUT_HOSTS = 1000
+LARGEST_IMAGE_TIB = 4
 LONGEST_USER_DATA = 65536
 
 
 def _input_hosts(value: object) -> str:
-    if len(hostnames.expand(names := values.host_list(value))) > MAX_INPUT_HOSTS:
+    if isinstance(value, list) and len(value) > MAX_INPUT_HOSTS:
         raise ValueError(f"must be at most {MAX_INPUT_HOSTS:,} hosts")
-    return names
+    return values.host_list(_long_text(value) if isinstance(value, str) else value, MAX_INPUT_HOSTS)
 
 
-_IMAGE = record({"id": values.word, "size": values.size()}, required=["id"])
+def image_size(value: object) -> int:
+    """The link is booked for as long as the copy takes, and nobody else has it meanwhile."""
+    size: int = values.size()(value)
+    if size > LARGEST_IMAGE_TIB * 2**20:
+        raise ValueError(f"must be at most {LARGEST_IMAGE_TIB}TiB, not {quoted(value)}")
+    return size
+
+
+_IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
 SIZE_FIELDS = _GROUP_FIELDS | {
     "groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS),

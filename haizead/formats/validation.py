@@ -10,6 +10,8 @@ import voluptuous
 
 from haizead.formats.errors import InputError
 
+MOST_PROBLEMS = 20
+
 Check = Callable[[Any], Any]  # returns the value in plain form, or raises ValueError saying what is wrong
 
 
@@ -24,7 +26,7 @@ def validate(check: Check, value: object, source: str = "") -> Any:
     except voluptuous.Invalid as invalid:
         errors = invalid.errors if isinstance(invalid, voluptuous.MultipleInvalid) else [invalid]
         problems = sorted(": ".join(filter(None, (source, _dotted(error.path), error.msg))) for error in errors)
-        raise InputError("\n".join(problems[:20])) from None
+        raise InputError("\n".join(problems[:MOST_PROBLEMS])) from None
 
 
 def record(
@@ -44,7 +46,15 @@ def record(
 
     keys = {name: voluptuous.Required(name, "is required") if name in required else name for name in fields}
     schema = voluptuous.Schema({keys[name]: _reported(check) for name, check in fields.items()} | {unknown: object})
-    return lambda value: schema({**defaults, **tidy_keys(value)})
+
+    def check(value: object) -> Any:
+        given = tidy_keys(value)
+        if len(given) > MOST_PROBLEMS:  # a suggestion takes long to find
+            for key in [key for key in given if key not in fields][MOST_PROBLEMS:]:
+                del given[key]
+        return schema({**defaults, **given})
+
+    return check
 
 
 def mapping_of(check_for: Callable[[str], Check]) -> Check:

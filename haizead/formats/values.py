@@ -56,7 +56,8 @@ def duration(least: int = 1, most: int = LONGEST_DURATION_S) -> Check:
     in_seconds = whole_number(least, most)
 
     def check(value: object) -> int:
-        seconds: int = in_seconds(parse_duration(value) if isinstance(value, str) and not is_number(value) else value)
+        has_units = isinstance(value, str) and not is_number(value)
+        seconds: int = in_seconds(parse_duration(text(value)) if has_units else value)
         return seconds
 
     return check
@@ -90,11 +91,11 @@ def bandwidth(least: int) -> Check:
     return check
 
 
-def host_list(value: object) -> str:
+def host_list(value: object, most_hosts: int = hostnames.MAX_HOSTS) -> str:
     names = ",".join(map(word, value)) if isinstance(value, list) else value
     if not isinstance(names, str):
         raise ValueError(f"must be a host list such as node[1-4], not {quoted(value)}")
-    hostnames.expand(names)
+    hostnames.require_within(names, most_hosts)
     return names
 
 

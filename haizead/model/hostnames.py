@@ -1,31 +1,54 @@
 """Host names, and the Slurm-style lists (`node[1-4,9],gpu01`) that stand for many of them."""
 
 import re
+import reprlib
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from haizead.model import hostset
 from haizead.model.hostset import NO_HOSTS, HostSet
 
 MAX_HOSTS = 1_000_000
+LONGEST_NAME = 255
 
-_ENTRY = r"(?:[A-Za-z0-9_.-]|\[[0-9]{1,18}(?:-[0-9]{1,18})?(?:,[0-9]{1,18}(?:-[0-9]{1,18})?)*\])+"
+# Some text, and then either numbers in brackets or the end of an entry.
+_PIECE = re.compile(r"([A-Za-z0-9_.-]*)(?:\[([0-9,-]+)\]|,)")
+_RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 
 
+class _Piece(NamedTuple):
+    text: str
+    ranges: list[tuple[range, int]]  # each with the width of its numbers; none at the end of an entry
+
+
 def expand(hostlist: str) -> list[str]:
-    hostlist = re.sub(r"\s*,\s*", ",", hostlist.strip())
-    if not re.fullmatch(f"{_ENTRY}(?:,{_ENTRY})*", hostlist):
-        raise ValueError(f"{hostlist!r} is not a host list such as node[1-4,9] or alpha,beta")
+    """What a user wrote must have passed `require_within`, since a few characters can stand for gigabytes."""
     names: list[str] = []
-    for entry in re.findall(_ENTRY, hostlist):
-        stems = [""]
-        for text, ranges in re.findall(r"([^\[]*)(?:\[([^\]]*)\])?", entry):
-            numbers = _numbers(ranges, (MAX_HOSTS - len(names)) // len(stems)) if ranges else [""]
-            stems = [f"{stem}{text}{number}" for stem in stems for number in numbers]
-        names += stems
+    stems = [""]
+    for text, ranges in _pieces(hostlist):
+        if not ranges:
+            names += [stem + text for stem in stems] if text else stems
+            stems = [""]
+            continue
+        _require_at_most(MAX_HOSTS, len(names) + len(stems) * sum(len(numbers) for numbers, _ in ranges))
+        digits = [str(number).zfill(width) for numbers, width in ranges for number in numbers]
+        stems = [f"{stem}{text}{number}" for stem in stems for number in digits]
     return names
+
+
+def require_within(hostlist: str, most_hosts: int) -> None:
+    """Raises ValueError for a list that is malformed or stands for too much, and makes none of its names."""
+    earlier, count, length = 0, 1, 0
+    for text, ranges in _pieces(hostlist):
+        length += len(text) + max((max(width, len(str(numbers[-1]))) for numbers, width in ranges), default=0)
+        if length > LONGEST_NAME:
+            raise ValueError(f"a host's name has at most {LONGEST_NAME} characters")
+        count *= sum(len(numbers) for numbers, _ in ranges) or 1
+        _require_at_most(most_hosts, earlier + count)
+        if not ranges:
+            earlier, count, length = earlier + count, 1, 0
 
 
 def natural_order(name: str) -> tuple[str, str, int]:
@@ -34,16 +57,33 @@ def natural_order(name: str) -> tuple[str, str, int]:
     return (match[1], match[3], int(match[2])) if match else (name, "", -1)
 
 
-def _numbers(ranges: str, most: int) -> list[str]:
-    numbers: list[str] = []
-    for first, _, last in (part.partition("-") for part in ranges.split(",")):
-        wanted = range(int(first), int(last or first) + 1)
-        if not wanted:
-            raise ValueError(f"the range {first}-{last} runs backwards")
-        if len(numbers) + len(wanted) > most:
-            raise ValueError(f"a site has at most {MAX_HOSTS:,} hosts")
-        numbers += (str(number).zfill(len(first)) for number in wanted)
-    return numbers
+def _pieces(hostlist: str) -> Iterator[_Piece]:
+    entries = ",".join(map(str.strip, hostlist.split(","))) + ","
+    place, is_new_entry = 0, True
+    while place < len(entries):
+        match = _PIECE.match(entries, place)
+        if not match or (is_new_entry and match[0] == ","):
+            raise _malformed(hostlist)
+        yield _Piece(match[1], [_range(part, hostlist) for part in match[2].split(",")] if match[2] else [])
+        place, is_new_entry = match.end(), not match[2]
+
+
+def _range(text: str, hostlist: str) -> tuple[range, int]:
+    if not (match := _RANGE.fullmatch(text)):
+        raise _malformed(hostlist)
+    first, last = match.groups()
+    if not (numbers := range(int(first), int(last or first) + 1)):
+        raise ValueError(f"the range {text} runs backwards")
+    return numbers, len(first)
+
+
+def _malformed(hostlist: str) -> ValueError:
+    return ValueError(f"{reprlib.repr(hostlist)} is not a host list such as node[1-4,9] or alpha,beta")
+
+
+def _require_at_most(most: int, count: int) -> None:
+    if count > most:
+        raise ValueError(f"must be at most {most:,} hosts")
 
 
 class _Series(NamedTuple):

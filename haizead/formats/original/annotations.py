@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line, numbered_lines
 from haizead.formats.original.lease_xml import read_terms, seconds_in
 from haizead.formats.original.xml_elements import xml_elements
+from haizead.formats.request import image_size
 from haizead.formats.validation import quoted, validate
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.workload import Arrival, Workload, arrival_of, entry_of
@@ -51,7 +51,7 @@ def _images(path: Path) -> list[Image]:
         name, *size = line.partition("#")[0].split() or [""]
         with at_line(path, number):
             if size:
-                known[name] = Image(name, validate(values.size(), " ".join(size), "the size"))
+                known[name] = Image(name, validate(image_size, " ".join(size), "the size"))
             elif name and name not in known:
                 raise InputError(f"no line above gives the size of {quoted(name)}")
             elif name:

@@ -207,7 +207,7 @@ class _Options:
             return []
         if text.lower().startswith("file:"):
             return read_site(self.file(text[5:].strip()))
-        count, *pairs = re.split(r"[\s,]+", re.sub(r"\s*:\s*", ":", text))
+        count, *pairs = re.split(r"[\s,]+", ":".join(map(str.strip, text.split(":"))))
         if not pairs or not all(":" in pair for pair in pairs):
             raise ValueError(f"must be in-tracefile, file:PATH or like '4 CPU:100,Memory:1024', not {quoted(text)}")
         return numbered_hosts([(count, dict(pair.partition(":")[::2] for pair in pairs))])

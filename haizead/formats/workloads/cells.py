@@ -45,6 +45,7 @@ class Cells:
         return int(_offset(int(values.decimal(number)) if values.is_number(number) else number))
 
     def moment(self, cell: str) -> int:
+        cell = values.text(cell)
         is_date = bool(re.search(r"[0-9]{4}[-/.][0-9]+[-/.]|[0-9][-/.][0-9]+[-/.][0-9]|[A-Za-z]{3}.*[0-9]{4}", cell))
         if self.has_dates not in (None, is_date):
             raise ValueError(f"{quoted(cell)}: the times of a file are all dates, or all from its start")
