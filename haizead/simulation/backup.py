@@ -57,8 +57,11 @@ def opened_backup(path: Path) -> Iterator[Backup]:
     with TemporaryDirectory() as scratch:
         source = path / access.DATABASE_NAME if path.is_dir() else path
         access.copy_database(source, Path(scratch, access.DATABASE_NAME), is_live=path.is_dir())
-        with closing(Database(Path(scratch), Site([]))) as database:
-            yield Backup(database)
+        try:
+            with closing(Database(Path(scratch), Site([]))) as database, database.damage_explained():
+                yield Backup(database)
+        except access.DamageError as error:
+            raise access.StoreError(f"{source}: {error.trouble}") from None
 
 
 def _work_done(lease: Lease) -> int | None:

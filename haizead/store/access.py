@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from haizead.store import schema
+from haizead.store.damage import damage_to
 
 DATABASE_NAME = "haizea.db"
 BACKED_UP = "backed_up"  # the key of the time at which a copy was made
@@ -18,12 +20,20 @@ class StoreError(OSError):
     """The state directory cannot be used."""
 
 
+class DamageError(StoreError):
+    def __init__(self, path: Path, trouble: object) -> None:
+        self.trouble = str(trouble).rstrip(".")
+        advice = f"Move {path.parent} aside, and then: haizead backup --restore FILE --state {path.parent}"
+        super().__init__(f"{path}: {self.trouble}. {advice}")
+
+
 def prepare(folder: Path) -> Path:
-    """Returns the database's path. Nothing is made or changed beside one that is newer than we are."""
+    """Returns the database's path. Nothing is made or changed beside one that is damaged, or newer than we are."""
     path = folder / DATABASE_NAME
     if folder.exists() and not folder.is_dir():
         raise StoreError(f"{folder}: the place for the state must be a directory")
     _refuse_if_newer(path)
+    _refuse_if_damaged(path)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
@@ -37,9 +47,16 @@ def _refuse_if_newer(path: Path) -> None:
         schema.require_known(_peek(path, "user_version"))
 
 
+def _refuse_if_damaged(path: Path, is_live: bool = True) -> None:
+    with explained(path):
+        if trouble := damage_to(path):
+            raise DamageError(path, trouble) if is_live else StoreError(f"{path}: {trouble}")
+
+
 def _peek(path: Path, pragma: str) -> int:
     """Touches nothing, and gives 0 for what is no database."""
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as peek:
+    uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as peek:
         return int(peek.execute(f"PRAGMA {pragma}").fetchone()[0])
     return 0
 
@@ -47,14 +64,24 @@ def _peek(path: Path, pragma: str) -> int:
 def connect(path: Path, stack: ExitStack) -> sqlite3.Connection:
     """For writing, in this release's format."""
     with explained(path):
-        with suppress(FileExistsError):
-            path.touch(mode=0o600, exist_ok=False)
+        if not path.exists():
+            _create(path)
         connection = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
         version = schema.require_ours(connection)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         schema.migrate(connection, version)
     return connection
+
+
+def _create(path: Path) -> None:
+    """It appears whole, so that an empty one is always a damaged one."""
+    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:
+        with closing(sqlite3.connect(draft.name)) as connection:
+            schema.migrate(connection, 0)
+            connection.execute("PRAGMA journal_mode = WAL")
+        with suppress(FileExistsError):  # another command has got there first
+            os.link(draft.name, path)
 
 
 def lock(folder: Path, stack: ExitStack) -> None:
@@ -84,6 +111,7 @@ def copy_database(source: Path, target: Path, is_live: bool = False) -> None:
     if not source.is_file():
         raise StoreError(f"{source}: there is no such file")
     _refuse_if_newer(source)
+    _refuse_if_damaged(source, is_live)
     draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         draft.touch(mode=0o600)

@@ -3,21 +3,23 @@
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from haizead.manager import Manager
+from haizead.manager import Manager, Memory
 from haizead.model.lease import Lease
+from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.model.usage import Totals, Use, uses_of
-from haizead.store import access
+from haizead.store import access, shapes
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.records import Codec
+from haizead.store.shapes import DamagedRecordError
 from haizead.store.tokens import Tokens
 
 PURGED_AT_ONCE = 2000
@@ -77,13 +79,19 @@ class Database:
 
     def restore(self, settings: Settings, look: Callable[[list[Lease]], None] = lambda _: None) -> Manager:
         """`look` is given the leases as they were stored, before a changed site has had its effects on them."""
-        try:
-            memory = self._codec.decode_memory(dict(self._reader.execute("SELECT key, value FROM meta")))
-            leases = [self._codec.decode(record) for record in self.unsettled_records().values()]
-        except (sqlite3.Error, ValueError) as error:
-            raise access.StoreError(f"{self._path}: cannot be read: {error}") from None
+        with self.damage_explained():
+            memory = self._memory()
+            leases = [self._decode(*row) for row in self.unsettled_records().items()]
         look(leases)
         return Manager.restore(self._site, settings, memory, leases)
+
+    @contextmanager
+    def damage_explained(self) -> Iterator[None]:
+        """For the operator, where there is no caller to give a fault to."""
+        try:
+            yield
+        except (sqlite3.Error, DamagedRecordError) as error:
+            raise access.DamageError(self._path, error) from None
 
     def unsettled_records(self) -> dict[int, str]:
         """The text of each record, by the lease's id and in that order."""
@@ -98,7 +106,8 @@ class Database:
 
     def recall(self, key: str) -> Any:
         rows = self._reader.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchall()
-        return json.loads(rows[0][0]) if rows else None
+        with self.damage_explained():
+            return shapes.remembered(key, rows[0][0]) if rows else None
 
     def remember(self, key: str, value: object) -> None:
         with access.explained(self._path), self._writer:
@@ -140,10 +149,9 @@ class Database:
             return [(project, Totals(*totals)) for project, *totals in rows]
 
     def has_live_bandwidth(self) -> bool:
-        query = (
-            """SELECT 1 FROM leases INDEXED BY unsettled_leases WHERE NOT settled AND instr(record, '_bandwidth":')"""
-        )
-        return bool(self._reader.execute(f"{query} LIMIT 1").fetchall())
+        with self.damage_explained():
+            requests = (shapes.lease_record(*row)["request"] for row in self.unsettled_records().items())
+            return any(group["resources"].keys() & BANDWIDTHS for request in requests for group in request["groups"])
 
     def lease(self, lease_id: int) -> Lease | None:
         return next(iter(self._select("WHERE id = ?", lease_id)), None)
@@ -183,5 +191,20 @@ class Database:
         return lease.id, lease.state, request.project, settled, *keys, self._codec.encode(lease)
 
     def _select(self, clauses: str, *values: object) -> list[Lease]:
-        rows = self._reader.execute(f"SELECT record FROM leases {clauses}", values).fetchall()
-        return [self._codec.decode(record) for (record,) in rows]
+        rows = self._reader.execute(f"SELECT id, record FROM leases {clauses}", values).fetchall()
+        return [self._decode(*row) for row in rows]
+
+    def _decode(self, lease_id: int, text: str) -> Lease:
+        shapes.lease_record(lease_id, text)
+        with shapes.reading(f"record of lease {lease_id}"):
+            return self._codec.decode(text)
+
+    def _memory(self) -> Memory:
+        texts = dict(self._reader.execute("SELECT key, value FROM meta"))
+        for key, text in texts.items():
+            shapes.remembered(key, text)
+        with shapes.reading("state of the site"):
+            memory = self._codec.decode_memory(texts)
+            if memory.next_id <= (last := self._reader.execute("SELECT max(id) FROM leases").fetchone()[0] or 0):
+                raise ValueError(f"next_id is {memory.next_id}, and there is a lease {last}")
+        return memory

@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
+from haizead.store.shapes import event_details
+
 
 class Event(NamedTuple):
     time: int
@@ -46,5 +48,6 @@ class EventLog:
         query = f"SELECT id, time, type, details, lease, project FROM events WHERE {' AND '.join(clauses)}"
         rows = self._connection.execute(f"{query} ORDER BY id {'DESC' * latest} LIMIT ?", [*values, limit])
         return [
-            (key, Event(time, kind, json.loads(details), *rest)) for key, time, kind, details, *rest in sorted(rows)
+            (key, Event(time, kind, event_details(key, details), *rest))
+            for key, time, kind, details, *rest in sorted(rows)
         ]

@@ -14,6 +14,12 @@ def test_one_daemon_to_a_state_directory(tmp_path):
     Database(tmp_path, config_of().site()).close()
 
 
+def test_a_new_database_is_for_its_owner_alone(tmp_path):
+    Database(tmp_path, config_of().site()).close()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["haizea.db", "lock"]
+    assert (tmp_path / "haizea.db").stat().st_mode & 0o777 == 0o600
+
+
 def test_commits_are_synced_to_a_write_ahead_log(tmp_path):
     with closing(Database(tmp_path, config_of().site())) as database:
         pragmas = [database._writer.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous")]
