@@ -52,7 +52,7 @@ async function refresh() {
     const answer = await response.json();
     version = hasMoved() ? "" : answer.version;
     if (answer.plan) take(answer.plan);
-    if (plan.band > 1) status += `; hosts are drawn ${plan.band} to a row until you zoom in on a shorter time`;
+    if (plan.band > 1) status += `; hosts are drawn ${plan.band} to a row`;
     if (plan.is_cut) status += `; only the first ${count(plan.leases.length, "lease")} are shown`;
   } catch (error) {
     [status, isTrouble] = [`Not up to date: ${error instanceof TypeError ? "the daemon does not answer" : error.message}`, true];
