@@ -105,6 +105,57 @@ def test_a_guest_that_powered_off_stays_off_through_a_restart_and_a_move(rig, no
     assert (rig.there.resume(rig.vm), rig.there.survey().vms) == (False, {rig.vm: "off"})
 
 
+class BrokenSave:
+    """A domain whose save fails. If its guest ends meanwhile, libvirt still shows it active for the next few looks."""
+
+    def __init__(self, domain, end_guest, state):
+        self._domain, self._end_guest, self._state, self._stale_looks = domain, end_guest, state, 0
+
+    def __getattr__(self, name):
+        return getattr(self._domain, name)
+
+    def save(self, path):
+        import libvirt
+
+        self._end_guest()
+        self._stale_looks = 3
+        raise libvirt.libvirtError("internal error: End of file from qemu monitor")
+
+    def isActive(self):  # noqa: N802
+        self._stale_looks -= 1
+        return self._stale_looks >= 0 or self._domain.isActive()
+
+    def state(self):
+        return [self._state, 0] if self._stale_looks > 0 else self._domain.state()
+
+
+def suspend_with_a_broken_save(rig, monkeypatch, end_guest, state):
+    domain, tag = rig.here._require(rig.vm)
+    monkeypatch.setattr(rig.here, "_require", lambda _: (BrokenSave(domain, lambda: end_guest(domain), state), tag))
+    rig.here.suspend(rig.vm)
+    return rig.here.survey().vms[rig.vm]
+
+
+def test_a_guest_that_ends_during_its_save_is_off_or_gone_and_one_that_lives_is_an_error(rig, monkeypatch):
+    import libvirt
+
+    def power_off(domain):
+        domain.shutdown()
+        until(lambda: not domain.isActive())
+
+    rig.start()
+    with monkeypatch.context() as patch, pytest.raises(libvirt.libvirtError, match="End of file"):
+        suspend_with_a_broken_save(rig, patch, lambda _: None, libvirt.VIR_DOMAIN_RUNNING)
+    with monkeypatch.context() as patch:
+        assert suspend_with_a_broken_save(rig, patch, power_off, libvirt.VIR_DOMAIN_SHUTDOWN) == "off"
+    rig.here.remove(rig.vm)
+    rig.start()
+    assert (
+        suspend_with_a_broken_save(rig, monkeypatch, lambda domain: domain.destroy(), libvirt.VIR_DOMAIN_PAUSED)
+        == "gone"
+    )
+
+
 def test_a_short_upload_is_noticed_and_made_again(rig):
     from haizead.enactment.hypervisor.node import HostError
 

@@ -4,6 +4,7 @@ A VM is a persistent domain from its first boot to its removal, so that it can b
 Nothing trusts that an earlier call failed or worked: each looks at the host first.
 """
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address
@@ -21,6 +22,9 @@ from haizead.model.resources import DISK, NETWORK
 
 Condition = Literal["running", "saved", "off", "gone"]
 AGENT_TIMEOUT_S = 2
+EXIT_NOTICED_S = 1  # for libvirt to see that a QEMU process has gone
+SHUTDOWN_OVER_S = 20  # for it to see off the process of a guest that has powered off
+EXIT_POLL_S = 0.05
 
 
 class Survey(NamedTuple):
@@ -74,7 +78,7 @@ class Machines:
             try:
                 domain.save(self._memory_path(vm))
             except libvirt.libvirtError:
-                if domain.isActive():
+                if not _comes_to_an_end(domain):
                     raise
         if self._fate(domain, tag):
             return was_active
@@ -202,3 +206,16 @@ class Machines:
             self._memory_path(vm), libvirt.VIR_DOMAIN_SAVE_IMAGE_XML_SECURE
         )
         return xml
+
+
+def _comes_to_an_end(domain: Any) -> bool:
+    """A call fails as soon as QEMU goes away, and the domain looks active until libvirt has cleaned up after it."""
+    began = time.monotonic()
+    while True:
+        # In this order, since the state moves on when the clean-up is over.
+        patience = SHUTDOWN_OVER_S if domain.state()[0] == libvirt.VIR_DOMAIN_SHUTDOWN else EXIT_NOTICED_S
+        if not domain.isActive():
+            return True
+        if time.monotonic() - began > patience:
+            return False
+        time.sleep(EXIT_POLL_S)
