@@ -166,3 +166,20 @@ def test_a_lease_that_is_moved_from_hosts_that_had_its_image_fetches_it():
     lab.submit(start=100, duration=5000)
     lab.run_until(600)
     assert timeline(lab.view(1)) == [("transfer", 492, 500, "node2"), ("vm", 500, 600, "node2")]
+
+
+def test_a_lease_from_the_queue_says_what_holds_it_up_but_is_no_promise():
+    lab = Lab(1, images={"staging": "unicast"})
+    lab.submit(start=0, duration=100)
+    lab.submit(**job(100, image="web"))
+    lab.holding = {"stop"}
+    lab.run_until(101)
+    assert told(lab, 2) == (False, OCCUPIED)
+
+
+def test_a_running_promise_tells_of_a_lost_host_once():
+    lab = Lab(2)
+    lab.submit(start=0, duration=100, vms=2)
+    for hosts in (0b01, 0b10):
+        lab.manager.set_health(hosts, "lost")
+    assert lab.view(1)["reason"] == "Some of its VMs are on a host that is lost, and may be gone."

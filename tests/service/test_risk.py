@@ -19,6 +19,10 @@ def test_a_reservation_behind_a_stop_that_fails_is_told_of_at_once(bench_of):
     assert (waiting["state"], waiting["at_risk"]) == ("scheduled", True)
     assert notices(bench, 2) == [(iso_time(20), waiting["reason"], True)]
     assert [lease["at_risk"] for lease in bench.call("lease.list")["leases"]] == [False, True]
+    bench = bench_of(now=22, **settings)
+    bench.is_instant = False
+    assert [lease["at_risk"] for lease in bench.call("lease.list")["leases"]] == [False, True]
+    assert len(notices(bench, 2)) == 1
 
 
 def test_a_deadline_lease_is_back_on_plan_only_once_it_is_in_time(bench_of):

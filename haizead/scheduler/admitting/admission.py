@@ -60,7 +60,8 @@ class Admission:
                 self._auction.note_arrival(lease)
                 self._auction.enter(lease)
         for lease in booked:
-            self._runner.set_off(lease)
+            self._runner.run_due()  # its victims go first
+            self._runner.attend(lease)
 
     def preview(self, lease: Lease) -> None:
         """Leaves the lease as `admit` would, and everything else as it was."""

@@ -203,8 +203,9 @@ class Healer:
             self._exits.give_up(lease, run, reason)
         elif run and run.phase == "starting":
             self._exits.start_over(lease, run, reason)
-        elif IN_DOUBT not in lease.reason:
+        else:
             self._plan.touch(lease)
+            lease.reason = f"It started {lease.late_by} s late." if lease.late_by else ""
             lease.remark(IN_DOUBT)
         return "requeued" if starts_again else "stays"
 

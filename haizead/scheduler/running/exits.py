@@ -45,7 +45,7 @@ class Exits:
         run = lease.run or self._leave_queue(lease)
         lease.become(state, plan.now, reason)
         if run:
-            self.stop(lease, run)
+            self._cut_off(lease, run)
         else:
             del plan.leases[lease.id]
 
@@ -62,17 +62,16 @@ class Exits:
             lease.lose_work()
         else:
             run.ending = "withdraw"
-        self.stop(lease, run)
+        self._cut_off(lease, run)
 
     def start_over(self, lease: Lease, run: Run, reason: str) -> None:
         """Clears away a boot that cannot be finished, so that the lease can try other hosts."""
         self._plan.touch(lease)
         lease.reason, run.ending = reason, "withdraw"
-        self.stop(lease, run)
+        self._cut_off(lease, run)
 
     def stop(self, lease: Lease, run: Run) -> None:
         if run.phase == "stopping":
-            self.lateness.review(lease)
             return
         plan, now = self._plan, self._plan.now
         if run.occupied is not None and run.ended is None:
@@ -97,7 +96,6 @@ class Exits:
             plan.queue_may_move |= gone < run.booking.end
             plan.table.shorten(run.booking, gone)
         self.pursue_stop(lease, run)
-        self.lateness.review(lease)
 
     def pursue_stop(self, lease: Lease, run: Run) -> None:
         """A step that is under way is seen through first, so that it is known where the VMs are."""
@@ -157,6 +155,10 @@ class Exits:
         if (step := run.next_step) and step.began is not None:
             step.ended, step.failed, run.failures = self._plan.now, True, 0
             self._errands.in_hand.pop(lease.id, None)
+
+    def _cut_off(self, lease: Lease, run: Run) -> None:
+        self.stop(lease, run)
+        self.lateness.review(lease)
 
     def _drop_unbegun_steps(self, run: Run) -> None:
         run.steps = tuple(step for step in run.steps if step.began is not None)

@@ -20,8 +20,7 @@ class Lateness:
         self._held_up = held_up
 
     def review(self, lease: Lease) -> None:
-        if lease.request.kind == "best-effort" and not lease.hindrance and not self._held_up:
-            return
+        """It matters for a best-effort lease only while that is held up."""
         plan, run = self._plan, None if lease.state in FINAL else lease.run
         late_from = _late_from(lease, run) if run else FOREVER
         hindrance = self._hindrance(lease, run, plan.now >= late_from) if run else None

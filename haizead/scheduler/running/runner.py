@@ -40,7 +40,8 @@ class Runner:
 
     def launch(self, lease: Lease, run: Run) -> None:
         self.take_on(lease, run)
-        self.set_off(lease)
+        self.run_due()  # its victims go first
+        self.attend(lease)
 
     def take_on(self, lease: Lease, run: Run) -> None:
         """Gives the lease a run whose booking is in the table."""
@@ -52,11 +53,6 @@ class Runner:
         if not run.resumes:
             lease.become("scheduled", plan.now)
         plan.register(lease, run)
-
-    def set_off(self, lease: Lease) -> None:
-        self.run_due()  # its victims go first
-        if lease.run:
-            self.attend(lease)
 
     def watch(self, lease: Lease) -> None:
         """Picks up a restored run. Whatever action it had in hand is made again."""
@@ -92,7 +88,8 @@ class Runner:
             self._pursue_suspend(lease, run)
         else:
             self.exits.pursue_stop(lease, run)
-        self._lateness.review(lease)
+        if lease.hindrance or lease.request.kind != "best-effort":
+            self._lateness.review(lease)
 
     def report(self, action: Action, error: str, time: int) -> None:
         if not self.errands.conclude(action):
@@ -114,7 +111,8 @@ class Runner:
             if action.verb != "start":
                 self._step_ended(lease, run, run.steps[action.step], time, failed=bool(error))
             self.attend(lease)
-        self._lateness.review(lease)
+        if lease.hindrance or lease.request.kind != "best-effort":
+            self._lateness.review(lease)
 
     def guests_exited(self, lease: Lease) -> None:
         run = lease.run
@@ -136,7 +134,9 @@ class Runner:
 
     def _approach(self, lease: Lease, run: Run) -> None:
         plan, now, step = self._plan, self._plan.now, run.next_step if run.steps else None
-        was_held_up = bool(self.exits.held_up.pop(lease.id, None))
+        was_held_up = lease.id in self.exits.held_up
+        if was_held_up:
+            del self.exits.held_up[lease.id]
         if run.ending == "withdraw":
             self.exits.give_up(lease, run, reasons.gave_way(run), lose_work=False)
         elif now >= run.end and lease.request.kind == "reservation":
@@ -161,6 +161,7 @@ class Runner:
         else:
             self.exits.held_up[lease.id] = lease
             self._agenda.set(lease.id, now + 1 if self._lateness.may_clear_at_once() else run.end, STARTS)
+            self._lateness.review(lease)
 
     def _wait_for_room(self, lease: Lease, run: Run) -> None:
         """A promise that is at risk fails only at its start."""
