@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +14,7 @@ from twisted.python.threadpool import ThreadPool
 from haizea import Fault
 from haizead.formats.config import Config
 from haizead.formats.errors import InputError, in_one_line
-from haizead.service.api.access import Gate
+from haizead.service.api.access import ANYONE, Gate
 from haizead.service.api.calendar import CalendarApi
 from haizead.service.api.changing import ChangeApi
 from haizead.service.api.creating import CreateApi
@@ -24,6 +25,7 @@ from haizead.service.api.leases import LeaseApi
 from haizead.service.api.original import OriginalApi
 from haizead.service.api.site import SiteApi
 from haizead.service.api.views import LiveViews
+from haizead.service.copying import Copier
 from haizead.service.engine import Engine
 from haizead.service.hook import Hook
 from haizead.service.hosts import Hosts
@@ -69,7 +71,8 @@ class Daemon:
             )
             self._gate = Gate(self._database.tokens.user_of, reactor.seconds)
             self._hook, self._janitor = Hook(reactor, self.engine), Janitor(self.engine)
-            dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._gate)
+            self._copier = Copier(self.engine)
+            dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._gate, self._copier)
             self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= calendar_routes(self.engine, dispatcher)
             self._server = Server(reactor, self._gate, self.routes)
@@ -117,15 +120,14 @@ class Daemon:
             raise InputError("users: with none, everyone would be an admin; restart the daemon if you mean that")
         renewed = certificate_of(config)
         hosts = await self._in_background(lambda: Hosts(config, self._state))
-        await engine.writable()
-        engine.refresh()
-        manager = manager_on(config.site(engine.manager.site.names), engine.settings, engine.manager)
-        engine.replace_manager(manager, lambda: hosts.update(engine.driver))
-        if self._certificate and renewed:
-            self._certificate.context = renewed.context
-        self._config = config
-        self._apply(config)
-        engine.announce("reload")
+        async with self._copier.reserved(changes=True):
+            await self._copier.change(partial(manager_on, config.site(engine.manager.site.names)), ANYONE)
+            hosts.update(engine.driver)
+            if self._certificate and renewed:
+                self._certificate.context = renewed.context
+            self._config = config
+            self._apply(config)
+            engine.announce("reload")
         with suppress(OSError):  # the engine tells of a failing disk
             await self._in_writer(lambda: self._database.remember("config", config.for_simulations()))
         if waiting:
@@ -165,10 +167,11 @@ def _hold_overbooking(config: Config, database: Database) -> None:
     database.use_site(config.site())
 
 
-def dispatcher_for(engine: Engine, images: Images, gate: Gate) -> Dispatcher:
+def dispatcher_for(engine: Engine, images: Images, gate: Gate, copier: Copier) -> Dispatcher:
     views = LiveViews(engine)
-    methods = CreateApi(engine, views, images, gate).methods | ChangeApi(engine, views, gate).methods
-    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, gate).methods | EventApi(engine, gate).methods
+    methods = CreateApi(engine, views, images, gate, copier).methods | ChangeApi(engine, views, gate).methods
+    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, gate, copier).methods
+    methods |= EventApi(engine, gate).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine).methods
     return Dispatcher(methods, gate, engine.turn)

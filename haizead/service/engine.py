@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from twisted.internet.defer import Deferred, maybeDeferred, succeed
+from twisted.internet.defer import Deferred, DeferredLock, maybeDeferred, succeed
 from twisted.python.failure import Failure
 
 from haizea import Fault, FaultCode
@@ -69,6 +69,7 @@ class Engine:
         self._announced: list[Event] | None = None  # by the command in hand
         self._damage: RollbackError | None = None  # the manager is not to be trusted, and is about to be restored
         self._stopped = self._clock_is_behind = self._queue_awaits_turn = False
+        self._change_lock, self._changes_are_held = DeferredLock(), False
         self._queue_failed_at: int | None = None
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self.store_is_down = False
@@ -104,10 +105,13 @@ class Engine:
         If the block raises, nothing of it stays. It `searches` if it may be slow, or tries things out on the plan.
         """
         await self.turn(caller, searches)
-        while changes and self.store_is_down:
-            self.committer.commit(even_if_empty=True)
-            await self.committer.saved()
-            await self.turn(caller, searches)
+        while changes and (self.store_is_down or self._changes_are_held):
+            await self._change_lock.acquire()
+            try:
+                await self.writable()
+                await self.turn(caller, searches)
+            finally:
+                self.clock.callLater(0, self._change_lock.release)  # once the block has run
         caller.confirm()
         self.refresh()
         if not changes and not searches:
@@ -131,6 +135,17 @@ class Engine:
         if changes:
             self._serve_queue()
         self._publish()
+
+    @asynccontextmanager
+    async def holding_changes(self) -> AsyncIterator[None]:
+        """Commands that change things wait, and so does the queue. What is due goes on."""
+        async with self._change_lock:
+            self._changes_are_held = True
+            try:
+                yield
+            finally:
+                self._changes_are_held = False
+                self._set_timer(self.manager.now)
 
     async def turn(self, caller: Caller, searches: bool = False) -> None:
         """A caller's quick calls do not wait behind its own slow ones."""
@@ -170,11 +185,12 @@ class Engine:
         else:
             self._announced.append(event)
 
-    def replace_manager(self, manager: Manager, update_driver: Callable[[], None]) -> None:
-        """By one that has the same leases on a changed site."""
-        self.manager = manager
-        self.database.use_site(manager.site)
-        update_driver()
+    def replace_manager(self, copy: Manager, changed: list[Lease], actions: list[Action]) -> None:
+        """The leases and actions are those that have been taken from the copy, and are news."""
+        self.manager = copy
+        self.database.use_site(copy.site)
+        self.actions.keep_in_order(actions)
+        self._publish(changed, actions)
 
     def saved(self) -> Deferred[None]:
         """Fires when all that has been done so far is on disk. While the store is down, that is only plans that ran."""
@@ -237,7 +253,7 @@ class Engine:
 
     @property
     def _queue_stands_still(self) -> bool:
-        return self.store_is_down or self._queue_failed_at == self.manager.now
+        return self.store_is_down or self._changes_are_held or self._queue_failed_at == self.manager.now
 
     def _serve_queue(self) -> None:
         """For a short while; the timer brings us back for the rest. An error here is no caller's fault."""
@@ -258,15 +274,15 @@ class Engine:
     def _is_due(self, time: int | None) -> bool:
         return time is not None and time <= self.manager.now
 
-    def _publish(self) -> None:
+    def _publish(self, earlier_changes: Iterable[Lease] = (), earlier_actions: Iterable[Action] = ()) -> None:
         """Sends the changes on their way to disk, and sets the timer."""
         manager = self.manager
         for complaint in manager.take_complaints():
             log.error("%s", complaint)
-        actions = manager.take_actions()
+        actions = [*earlier_actions, *manager.take_actions()]
         self.actions.add(actions, manager.now)
         self.chronicle.touch_those_due(manager)
-        changed = manager.take_changes()
+        changed = list(dict.fromkeys([*earlier_changes, *manager.take_changes()]))
         events = self.chronicle.events(changed, manager.now)
         self.committer.add(changed, events, [] if self.store_is_down else actions)
         wakeup = self._next_wakeup()

@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
 from haizead.model.actions import Action
@@ -23,6 +23,12 @@ class PendingActions:
         self.failures: Counter[str] = Counter()  # by verb
         self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
         self._under_way: set[Action] = set()
+        self._awaited: dict[Action, Deferred[None]] = {}  # each fires when that action is over
+        self._gates: dict[Action, Deferred[None]] = {}  # by the action that waits for it
+
+    @property
+    def pending(self) -> Collection[Action]:
+        return self._decided.keys()
 
     @property
     def are_all_sent(self) -> bool:
@@ -31,15 +37,24 @@ class PendingActions:
     def add(self, actions: list[Action], now: int) -> None:
         self._decided |= dict.fromkeys(actions, (now, self._clock.seconds()))
 
+    def keep_in_order(self, actions: list[Action]) -> None:
+        """A new manager does not know that a lease's start is still under way when it asks for its stop."""
+        earlier = {each.lease_id: each for each in self._decided}
+        for action in actions:
+            if action.verb == "stop" and (first := earlier.get(action.lease_id)):
+                self._gates[action] = self._awaited.setdefault(first, Deferred())
+
     def forget_the_unsent(self) -> None:
         self._decided = {action: self._decided[action] for action in self._under_way}
+        self._gates.clear()
 
     def send(self, actions: list[Action]) -> None:
         for action in actions:
             # A manager that has just been restored asks again for what is under way, which may be over by now.
             if action in self._decided and action not in self._under_way:
                 self._under_way.add(action)
-                maybeDeferred(self._perform, action).addBoth(self._concluded, action)
+                gate = self._gates.pop(action, None) or succeed(None)
+                gate.addCallback(lambda _, action: self._perform(action), action).addBoth(self._concluded, action)
 
     def _concluded(self, outcome: Failure | None, action: Action) -> None:
         self._under_way.remove(action)
@@ -51,3 +66,5 @@ class PendingActions:
         second, moment = self._decided.pop(action)
         now = self._clock.seconds()
         self._report(action, error, max(second + max(0, int(now - moment)), min(action.until, int(now))))
+        if gate := self._awaited.pop(action, None):
+            gate.callback(None)

@@ -7,6 +7,7 @@ from twisted.internet.task import Clock
 
 from haizead.service.api.access import ANYONE, Gate
 from haizead.service.api.images import Images
+from haizead.service.copying import Copier
 from haizead.service.daemon import dispatcher_for
 from haizead.service.driver import SimulatedDriver
 from haizead.service.engine import Engine
@@ -32,7 +33,8 @@ class Bench(SimulatedDriver):
         self.engine.chronicle.notice = warning
         self.gate = gate = Gate(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
         gate.configure({}, self.engine.manager.site.projects, config.values["limits"])
-        self.dispatcher = dispatcher_for(self.engine, Images({}), gate)
+        self.copier = Copier(self.engine)
+        self.dispatcher = dispatcher_for(self.engine, Images({}), gate, self.copier)
         self.engine.start()
 
     def perform(self, action, lease):

@@ -1,5 +1,6 @@
 """`lease.create`."""
 
+from collections.abc import Callable
 from functools import partial
 
 from haizea import Fault, FaultCode
@@ -19,15 +20,18 @@ from haizead.service.api.method import Fields, Method, Unsaved
 from haizead.service.api.requests import moment, request_for, require_size
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
+from haizead.service.copying import Copier, Snapshot
 from haizead.service.engine import Engine
 
 MOST_TEXT_IN_A_SERIES = 2_000_000
+LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one is booked on a copy
 
 _CREATE = record(request_fields(moment) | {"repeat": check_repeat, "dry_run": values.boolean}, required=["duration"])
 
 
 class CreateApi:
-    def __init__(self, engine: Engine, views: LiveViews, images: Images, gate: Gate) -> None:
+    def __init__(self, engine: Engine, views: LiveViews, images: Images, gate: Gate, copier: Copier) -> None:
+        self._copier = copier
         self._engine = engine
         self._views = views
         self._images = images
@@ -39,24 +43,36 @@ class CreateApi:
         project, input_hosts, bid, request_id, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request = request_for(caller, self._images.completed(fields))
-        engine, is_dry = self._engine, fields.get("dry_run")
+        engine, is_dry = self._engine, bool(fields.get("dry_run"))
         starts = await self._starts(request) if request.repeat else []
-        async with engine.command(caller, changes=not is_dry, searches=True):
-            manager = engine.manager
-            if not (lease := self._made_before(request, caller)):
-                self._check_limits(request, caller, len(starts) or 1)
+        book = partial(_book, request=request, starts=starts, is_dry=is_dry)
+        if len(starts) * len(request.groups) <= LONGEST_DIRECT_SERIES:
+            async with engine.command(caller, changes=not is_dry, searches=True):
+                if not (lease := (earlier := self._earlier_or_check(request, caller, starts))):
+                    with self._gate.searching(caller):
+                        lease = book(engine.manager)
+            return await self._reply(lease, starts, caller, is_dry and not earlier)
+        async with self._copier.reserved(changes=not is_dry):
+            async with engine.command(caller):
+                earlier = self._earlier_or_check(request, caller, starts)
+            if not (lease := earlier):
                 with self._gate.searching(caller):
-                    lease = _book(manager, request, starts, bool(is_dry))
-            else:
-                is_dry = False
-        if is_dry:
-            return await self._preview(lease, starts, caller)
-        return self._views.reply(lease, **_occurrences(lease, starts))
+                    lease = await (self._copier.try_out(book) if is_dry else self._book_on_a_copy(book, caller))
+            return await self._reply(lease, starts, caller, is_dry and not earlier)
 
-    def _made_before(self, request: Request, caller: Caller) -> Lease | None:
+    async def _book_on_a_copy(self, book: Callable[[Manager], Lease], caller: Caller) -> Lease:
+        def work(snapshot: Snapshot) -> tuple[Manager, Lease]:
+            return (copy := snapshot.manager()), book(copy)
+
+        return await self._copier.change(work, caller)
+
+    def _earlier_or_check(self, request: Request, caller: Caller, starts: list[int]) -> Lease | None:
+        """The lease that was made with its request id or, if it is new and within the limits, None."""
         lease = None if request.request_id is None else lookup.lease_for(self._engine, caller.name, request.request_id)
         if lease and _as_asked(lease.original or lease.request, lease) != _as_asked(request, lease):
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
+        if not lease:
+            self._check_limits(request, caller, len(starts) or 1)
         return lease
 
     async def _starts(self, request: Request) -> list[int]:
@@ -79,7 +95,9 @@ class CreateApi:
             most = f"{limits['leases']:,} leases queued, booked or running"
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
 
-    async def _preview(self, lease: Lease, starts: list[int], caller: Caller) -> View:
+    async def _reply(self, lease: Lease, starts: list[int], caller: Caller, is_preview: bool) -> View | Unsaved:
+        if not is_preview:
+            return self._views.reply(lease, **_occurrences(lease, starts))
         manager = self._engine.manager
         view = self._views.stored.view_with_history(lease) | _occurrences(lease, starts)
         if lease.state == "queued":

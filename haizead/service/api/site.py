@@ -19,6 +19,7 @@ from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import EARLIEST_TIME, is_too_large, moment, request_for
 from haizead.service.caller import Caller
+from haizead.service.copying import Copier
 from haizead.service.engine import Engine
 
 USAGE_PERIOD_S = 30 * 86400
@@ -30,7 +31,8 @@ _DRAIN = _NAME | {"start": now_or(moment), "end": now_or(moment), "dry_run": val
 
 
 class SiteApi:
-    def __init__(self, engine: Engine, images: Images, gate: Gate) -> None:
+    def __init__(self, engine: Engine, images: Images, gate: Gate, copier: Copier) -> None:
+        self._copier = copier
         self._gate = gate
         self._engine = engine
         self._images = images
@@ -98,18 +100,19 @@ class SiteApi:
         """{name, start, end, dry_run}
         Takes the host out of use from start (default: now) to end (default: until host.enable). Returns the host,
         with leases: the {id, effect} of each lease that was to use it. A dry run changes nothing."""
-        engine, is_dry = self._engine, bool(fields.get("dry_run"))
-        async with engine.command(caller, changes=not is_dry, searches=True):
-            host, now = self._host(fields["name"]), engine.manager.now
-            start = max(now, fields["start"]) if isinstance(fields.get("start"), int) else now
-            if (end := fields.get("end", FOREVER)) == "now" or end <= start:
-                raise InputError("end: must be after the start, and in the future")
-            manager = engine.manager.rehearsal() if is_dry else engine.manager
-            effects = manager.set_drain(host, Outage(host, start, end))
-            if not is_dry:
+        engine = self._engine
+        if fields.get("dry_run"):
+            async with self._copier.reserved(changes=False):
+                async with engine.command(caller):
+                    drain = self._outage(fields)
+                effects = await self._copier.try_out(lambda copy: copy.set_drain(drain.hosts, drain))
+        else:
+            async with engine.command(caller, changes=True, searches=True):
+                _, start, end = drain = self._outage(fields)
+                effects = engine.manager.set_drain(drain.hosts, drain)
                 period = {"start": values.iso_time(start), "end": None if end == FOREVER else values.iso_time(end)}
                 engine.announce("host", host=fields["name"], what="drained", by=caller.name, **period)
-        (view,) = await self._views(host, caller)
+        (view,) = await self._views(drain.hosts, caller)
         return view | {"leases": [{"id": key, "effect": effect} for key, effect in sorted(effects.items())]}
 
     async def _enable(self, fields: Fields, caller: Caller) -> View:
@@ -121,6 +124,13 @@ class SiteApi:
             self._engine.announce("host", host=fields["name"], what="enabled", by=caller.name)
         (view,) = await self._views(host, caller)
         return view
+
+    def _outage(self, fields: Fields) -> Outage:
+        host, now = self._host(fields["name"]), self._engine.manager.now
+        start = max(now, fields["start"]) if isinstance(fields.get("start"), int) else now
+        if (end := fields.get("end", FOREVER)) == "now" or end <= start:
+            raise InputError("end: must be after the start, and in the future")
+        return Outage(host, start, end)
 
     def _host(self, name: str) -> HostSet:
         site = self._engine.manager.site

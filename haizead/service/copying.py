@@ -1,0 +1,102 @@
+"""Long work on a copy of the manager, in another thread, while the manager itself goes on with what is due."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import NamedTuple, TypeVar, cast
+
+from twisted.internet.defer import DeferredLock
+
+from haizea import Fault, FaultCode
+from haizead.manager import Manager, Memory
+from haizead.model.hostset import HostSet
+from haizead.model.lease import Lease
+from haizead.model.outage import Health
+from haizead.model.settings import Settings
+from haizead.model.site import Site
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
+from haizead.service.replaying import Recorder
+from haizead.store.records import Codec
+
+ATTEMPTS = 3
+
+T = TypeVar("T")
+
+
+class Snapshot(NamedTuple):
+    """A manager at one moment, in a form that another thread can make a copy from."""
+
+    site: Site
+    settings: Settings
+    memory: Memory
+    health: dict[Health, HostSet]
+    records: dict[int, str]
+    at_risk: set[int]
+
+    def leases(self) -> list[Lease]:
+        return list(map(Codec(self.site).decode, self.records.values()))
+
+    def manager(self, leases: list[Lease] | None = None) -> Manager:
+        manager = Manager.restore(self.site, self.settings, self.memory, leases or self.leases())
+        # Every silent host is closed in the first step, so that nothing starts on one in between.
+        if silent := sum(self.health.values()) & self.site.hosts:
+            manager.set_health(silent, "unreachable")
+        if lost := self.health["lost"] & self.site.hosts:
+            manager.set_health(lost, "lost")
+        return manager
+
+
+class Copier:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._lock = DeferredLock()
+
+    @asynccontextmanager
+    async def reserved(self, changes: bool) -> AsyncIterator[None]:
+        """There is one copy at a time. While one is made that `changes` things, nothing else does, but what is due."""
+        async with self._lock:
+            if changes:
+                async with self._engine.holding_changes():
+                    yield
+            else:
+                yield
+
+    async def try_out(self, work: Callable[[Manager], T]) -> T:
+        """Within `reserved`. Nothing changes."""
+        snapshot = self._snapshot()
+        return await self._engine.in_background(lambda: work(snapshot.manager()))
+
+    async def change(self, work: Callable[[Snapshot], tuple[Manager, T]], caller: Caller) -> T:
+        """Within `reserved`. The copy that `work` makes takes the manager's place, unless something raises."""
+        engine = self._engine
+        for _ in range(ATTEMPTS):
+            await engine.writable()
+            await engine.turns.take(self)
+            engine.refresh()
+            snapshot, recorder = self._snapshot(), Recorder(engine.manager)
+            engine.manager = stand_in = cast(Manager, recorder)
+            try:
+                copy, result = await engine.in_background(partial(work, snapshot))
+                await engine.turns.take(self)
+                engine.refresh()
+            finally:
+                # A failing store has the manager replaced, and then the copy may have leases that were refused.
+                if is_current := engine.manager is stand_in:
+                    engine.manager = recorder.manager
+            if is_current and (news := recorder.replay_on(copy, engine.actions.pending)):
+                caller.confirm()
+                engine.replace_manager(copy, *news)
+                return result
+        raise Fault(FaultCode.CONFLICT, "leases that this concerns kept starting or ending meanwhile; try again")
+
+    def _snapshot(self) -> Snapshot:
+        engine, manager = self._engine, self._engine.manager
+        records, codec = engine.database.unsettled_records(), Codec(manager.site)
+        for lease in engine.committer.unsaved_leases().values():
+            if lease.settled:
+                records.pop(lease.id, None)
+            else:
+                records[lease.id] = codec.encode(lease)
+        at_risk = {lease.id for lease in filter(manager.is_at_risk, manager.leases.values())}
+        return Snapshot(manager.site, engine.settings, manager.memory, manager.health(), records, at_risk)
