@@ -1,6 +1,7 @@
 """`haizead serve`."""
 
 import faulthandler
+import gc
 import json
 import logging
 import signal
@@ -14,6 +15,7 @@ from twisted.logger import STDLibLogObserver, globalLogBeginner
 from haizea._client import DEFAULT_SERVER
 from haizead.cli.places import config_and_state, default_config
 from haizead.model import hostset
+from haizead.service.collector import Collector
 from haizead.service.daemon import Daemon
 from haizead.service.systemd import JournalFormatter, Notifier, logs_to_journal
 
@@ -47,7 +49,9 @@ def run(args: Namespace) -> int:
     faulthandler.enable()  # a crash in libvirt's library would otherwise leave no trace
     for warning in config.warnings:
         log.warning("%s", warning)
+    gc.freeze()  # the modules are here to stay
     daemon = Daemon(reactor, config, state)
+    Collector(daemon.engine).start()
     reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(stop()))
     # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.
     reactor.callWhenRunning(_announce, daemon, args.config, state, config.values["enactment"]["driver"])

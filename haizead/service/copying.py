@@ -1,5 +1,6 @@
 """Long work on a copy of the manager, in another thread, while the manager itself goes on with what is due."""
 
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -20,6 +21,8 @@ from haizead.service.replaying import Recorder
 from haizead.store.records import Codec
 
 ATTEMPTS = 3
+# The other threads wait this long for the interpreter after each call on a socket and each row of a commit.
+SWITCH_INTERVAL_S = 0.0002
 
 T = TypeVar("T")
 
@@ -65,7 +68,13 @@ class Copier:
     async def try_out(self, work: Callable[[Manager], T]) -> T:
         """Within `reserved`. Nothing changes."""
         snapshot = self._snapshot()
-        return await self._engine.in_background(lambda: work(snapshot.manager()))
+
+        def on_a_copy() -> T:
+            result = work(copy := snapshot.manager())
+            _discard(copy)
+            return result
+
+        return await self._in_background(on_a_copy)
 
     async def change(self, work: Callable[[Snapshot], tuple[Manager, T]], caller: Caller) -> T:
         """Within `reserved`. The copy that `work` makes takes the manager's place, unless something raises."""
@@ -77,7 +86,7 @@ class Copier:
             snapshot, recorder = self._snapshot(), Recorder(engine.manager)
             engine.manager = stand_in = cast(Manager, recorder)
             try:
-                copy, result = await engine.in_background(partial(work, snapshot))
+                copy, result = await self._in_background(partial(work, snapshot))
                 await engine.turns.take(self)
                 engine.refresh()
             finally:
@@ -87,8 +96,18 @@ class Copier:
             if is_current and (news := recorder.replay_on(copy, engine.actions.pending)):
                 caller.confirm()
                 engine.replace_manager(copy, *news)
+                _discard(recorder.manager)
                 return result
+            _discard(copy)
         raise Fault(FaultCode.CONFLICT, "leases that this concerns kept starting or ending meanwhile; try again")
+
+    async def _in_background(self, work: Callable[[], T]) -> T:
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        try:
+            return await self._engine.in_background(work)
+        finally:
+            sys.setswitchinterval(usual)
 
     def _snapshot(self) -> Snapshot:
         engine, manager = self._engine, self._engine.manager
@@ -100,3 +119,8 @@ class Copier:
                 records[lease.id] = codec.encode(lease)
         at_risk = {lease.id for lease in filter(manager.is_at_risk, manager.leases.values())}
         return Snapshot(manager.site, engine.settings, manager.memory, manager.health(), records, at_risk)
+
+
+def _discard(manager: Manager) -> None:
+    """Its parts refer to one another, so its leases would be left to the garbage collector, which stops everything."""
+    manager.leases.clear()
