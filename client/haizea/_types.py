@@ -57,6 +57,7 @@ class Event(TypedDict):
     project: NotRequired[str]
     state: NotRequired[str]
     reason: NotRequired[str]
+    at_risk: NotRequired[bool]
     what: NotRequired[str]
     by: NotRequired[str]
     at: NotRequired[str]
@@ -72,7 +73,7 @@ class Lease(TypedDict):
     kind: str
     state: str
     reason: str
-    at_risk: NotRequired[bool]
+    at_risk: bool
     submitted: str
     vms: int
     resources: NotRequired[dict[str, float]]

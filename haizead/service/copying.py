@@ -35,7 +35,6 @@ class Snapshot(NamedTuple):
     memory: Memory
     health: dict[Health, HostSet]
     records: dict[int, str]
-    at_risk: set[int]
 
     def leases(self) -> list[Lease]:
         return list(map(Codec(self.site).decode, self.records.values()))
@@ -117,8 +116,7 @@ class Copier:
                 records.pop(lease.id, None)
             else:
                 records[lease.id] = codec.encode(lease)
-        at_risk = {lease.id for lease in filter(manager.is_at_risk, manager.leases.values())}
-        return Snapshot(manager.site, engine.settings, manager.memory, manager.health(), records, at_risk)
+        return Snapshot(manager.site, engine.settings, manager.memory, manager.health(), records)
 
 
 def _discard(manager: Manager) -> None:

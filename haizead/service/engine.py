@@ -161,10 +161,6 @@ class Engine:
                 await self.turn(caller)
         return results
 
-    async def pause(self) -> None:
-        """Lets others in, in the middle of long work, if its time is up."""
-        await self.turns.take(self.pause)
-
     def refresh(self) -> None:
         """Does what is due."""
         wakeup = self._next_wakeup()

@@ -12,7 +12,7 @@ from typing import Any
 from haizea import Fault, FaultCode
 from haizead.formats.users import projects_of_user
 from haizead.model.projects import Projects
-from haizead.service.caller import Caller as Caller
+from haizead.service.caller import Caller
 
 BURST_S = 10
 SLOW_SEARCH_S = 0.1  # quicker ones take no effort to speak of
