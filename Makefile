@@ -4,7 +4,7 @@ BIN := .venv/bin
 # As pip does for an installation that is not editable.
 COMPILE := $(BIN)/python -m compileall -q haizead client
 
-.PHONY: run test test-slow lint
+.PHONY: run test test-slow test-lowest lint
 
 run: .venv/.installed
 	@echo "In another terminal, in this directory:"
@@ -20,6 +20,18 @@ test: .venv/.installed-$(EXTRAS)
 
 test-slow: .venv/.installed-$(EXTRAS)
 	$(BIN)/pytest --numprocesses=auto --timeout=3600 -m slow $(ARGS)
+
+# Something of what each dependency is used for.
+LOWEST_TESTS := tests/formats/test_original.py tests/formats/test_tables.py tests/service/test_series.py \
+	tests/released/test_interface.py tests/simulation/test_simulate.py \
+	tests/service/test_access.py::test_tls_is_verified_and_a_reload_takes_a_new_certificate \
+	tests/service/test_calendar.py::test_in_a_terminal_and_as_icalendar \
+	tests/service/test_operations.py::test_metrics_and_health \
+	tests/simulation/test_sweep.py::test_dask_gives_the_same_table_although_a_worker_is_killed \
+	tests/hypervisor/test_contract.py::test_a_reservation_is_staged_booted_run_and_cleared
+
+test-lowest: .venv/lowest/.installed-$(EXTRAS)
+	.venv/lowest/bin/pytest --numprocesses=2 $(LOWEST_TESTS) $(ARGS)
 
 lint: .venv/.installed-$(EXTRAS)
 	$(BIN)/ruff check .
@@ -40,3 +52,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
 	@$(COMPILE)
 	@touch $@ .venv/.installed
+
+.venv/lowest/.installed-$(EXTRAS): setup.cfg | .venv/.installed-$(EXTRAS)
+	$(PYTHON) -m venv --clear --without-pip .venv/lowest
+	sed -En 's/^ +([a-z.-]+)(\[.*\])?>=/\1==/p' setup.cfg > .venv/lowest/bounds.txt
+	$(BIN)/uv pip install --quiet --python .venv/lowest/bin/python --constraint .venv/lowest/bounds.txt \
+		--editable '.[$(subst dev,report,$(EXTRAS)),dask]' hypothesis pytest pytest-timeout pytest-twisted pytest-xdist
+	@touch $@
