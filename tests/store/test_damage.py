@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -107,11 +108,21 @@ def test_no_other_command_throws_the_log_of_an_emptied_database_away(killed, com
     assert files_in(killed) == before
 
 
-@pytest.mark.parametrize("index_is_kept", [True, False])
-def test_what_a_killed_daemon_left_opens_whole(killed, index_is_kept):
-    if not index_is_kept:
-        (killed / "haizea.db-shm").unlink()
+@pytest.mark.parametrize(
+    "befall",
+    [Path.touch, Path.unlink, lambda index: os.truncate(index, 0), zero_the_middle, DAMAGE["overwritten"]],
+    ids=["kept", "deleted", "emptied", "zeroed", "overwritten"],
+)
+def test_what_a_killed_daemon_left_opens_whole_whatever_befell_the_logs_index(killed, befall):
+    befall(killed / "haizea.db-shm")
     assert sorted(open_and_restore(killed).leases) == list(range(2, 18))
+
+
+def test_a_daemon_that_was_killed_before_it_wrote_leaves_no_damage(stopped):
+    with closing(Database(stopped, config_of(2).site())):
+        early = shutil.copytree(stopped, stopped.with_name("early"))
+    assert (early / "haizea.db-wal").stat().st_size == 0
+    assert sorted(open_and_restore(early).leases) == list(range(2, 17))
 
 
 def test_a_checkpoint_that_was_cut_off_is_no_damage(tmp_path):
