@@ -12,7 +12,7 @@ from haizead.model.outage import Outage
 from haizead.model.quotas import countable
 from haizead.model.resources import BANDWIDTHS, in_user_units
 from haizead.model.site import Demand, Site
-from haizead.slots.load import needs_of
+from haizead.slots.needs import needs_of
 
 
 class HostUses:

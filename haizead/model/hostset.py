@@ -3,7 +3,7 @@
 Other modules combine sets with `&`, `|`, `^` and `~`, and leave everything that depends on the layout to this one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 HostSet: TypeAlias = int
@@ -26,6 +26,15 @@ class Outlined(int):
 
 def span(first: int, stop: int) -> HostSet:
     return ((1 << (stop - first)) - 1) << first
+
+
+def of(positions: Iterable[int]) -> HostSet:
+    octets = bytearray()
+    for position in positions:
+        if position >> 3 >= len(octets):
+            octets.extend(bytes((position >> 3) + 1 - len(octets)))
+        octets[position >> 3] |= 1 << (position & 7)
+    return int.from_bytes(octets, "little")
 
 
 def edges(hosts: HostSet) -> list[int]:

@@ -82,14 +82,19 @@ class Site:
             HostClass(members[resources], resources, self.packing.pack(self._bookable(resources)))
             for resources in sorted(members, key=lambda resources: (len(resources), resources))
         ]
+        # Only then can VMs be said to take whole hosts. One that reads from another host would take a part of that.
+        self.has_like_hosts = len(self.classes) == 1 and not self.totals.keys() & BANDWIDTHS
         self.demand = lru_cache(maxsize=4096)(self._demand)
-        self.vms_fitting = lru_cache(maxsize=65536)(self.packing.times)
+        self.room_when_empty = lru_cache(maxsize=4096)(self._room_when_empty)
 
     def demand_of(self, request: Request) -> Demand:
         return self.demand(request.groups, request.project if self.quotas.guards else "", request.input_hosts)
 
     def dominant_share(self, total: Vector) -> float:
         return max(amount / self.totals[name] for name, amount in self.packing.unpack(total))
+
+    def _room_when_empty(self, shape: Vector) -> int:
+        return sum(hostset.size(kind.hosts) * self.packing.times(kind.capacity, shape) for kind in self.classes)
 
     def _bookable(self, resources: Resources) -> Resources:
         return tuple(
@@ -105,11 +110,9 @@ class Site:
         least = tuple(Group(count, _without(NETWORK, amounts)) for count, amounts in groups) if inputs else groups
         if reason := self._why_absent(groups) or self._why_impossible(least):
             return Demand(groups, vms, impossible=reason)
-        # Every VM needs some CPU, so one that takes all of a host's leaves nothing that another could use, unless
-        # VMs elsewhere may read from it.
+        # Every VM needs some CPU, so one that takes all of a host's leaves nothing that another could use.
         cpu = dict(self.classes[0].resources)["cpu"]
-        whole_hosts = len(self.classes) == 1 and all(dict(group.resources)["cpu"] == cpu for group in groups)
-        whole_hosts = whole_hosts and not self.totals.keys() & BANDWIDTHS
+        whole_hosts = self.has_like_hosts and all(dict(group.resources)["cpu"] == cpu for group in groups)
         shapes = tuple(
             self.classes[0].capacity if whole_hosts else self.packing.pack(group.resources) for group in least
         )

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.resources import Vector
-from haizead.slots.load import Levels
 
 
 class Slot:
     """From `start` until the next slot's. `free` is the site's total, with its guard bits set."""
 
-    __slots__ = ("edges", "flips", "free", "next", "previous", "rises", "shared", "start", "starting", "stretch")
+    __slots__ = ("edges", "flips", "free", "next", "previous", "start", "starting", "stretch")
     next: "Slot"
     previous: "Slot"
     stretch: "Stretch"
@@ -22,8 +21,6 @@ class Slot:
         self.edges = 0  # bookings that start or end here; at 0 the slot merges with the one before
         self.starting: tuple[Booking, ...] = ()
         self.flips = NO_HOSTS  # the whole hosts that are taken or given back here
-        self.rises: Levels | None = None  # and the shared ones, by how much more they have than before
-        self.shared: Levels | None = None  # their levels, if those have been worked out
 
 
 class Stretch:

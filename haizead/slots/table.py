@@ -2,15 +2,23 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from haizead.model.booking import FOREVER, Booking, Placement, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.outage import NO_LEASE, Outage
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
+from haizead.slots.effort import Effort
 from haizead.slots.journal import Journal
-from haizead.slots.load import Load
+from haizead.slots.load import Load, arrays_of
 from haizead.slots.timeline import Timeline
+
+if TYPE_CHECKING:
+    from haizead.slots.shared_hosts import SharedHosts
+    from haizead.slots.sweep import Sweep
+
+_STEPS_PER_CHANGE = 12
 
 
 class SlotTable(Timeline):
@@ -19,6 +27,9 @@ class SlotTable(Timeline):
     def __init__(self, site: Site, now: int, journal: Journal) -> None:
         super().__init__(site, now)
         self.journal = journal
+        self.effort = Effort()
+        self.irregular = 0  # bookings that make one host differ from another
+        self._shared: SharedHosts | None = None
         self.begun: set[Booking] = set()
         self.upcoming: set[Booking] = set()
         self.unplaced: set[Booking] = set()
@@ -64,6 +75,9 @@ class SlotTable(Timeline):
             self.unplaced.add(booking)
         if not booking.demand.whole_hosts:
             self.irregular += 1
+            if booking.placement:
+                self.shared_hosts().add(booking, self.present.start)
+        self.effort.spent += _STEPS_PER_CHANGE
         if booking.end > first.start:
             self._apply(booking, first, booking.end, 1).edges += 1
 
@@ -75,6 +89,9 @@ class SlotTable(Timeline):
         self.unplaced.discard(booking)
         if not booking.demand.whole_hosts:
             self.irregular -= 1
+            if booking.placement:
+                self.shared_hosts().remove(booking)
+        self.effort.spent += _STEPS_PER_CHANGE
         if booking.start > self.present.start:
             self.upcoming.remove(booking)
             self._dips -= 1
@@ -98,6 +115,9 @@ class SlotTable(Timeline):
         old, now = booking.end, self.present.start
         self.journal.on_undo(lambda: self.move_end(booking, old))
         booking.end = end
+        self.effort.spent += _STEPS_PER_CHANGE
+        if booking.placement and not booking.demand.whole_hosts:
+            self.shared_hosts().move_end(booking, old)
         if end > now:
             self._split(end).edges += 1
         if max(old, end) > now:
@@ -141,50 +161,109 @@ class SlotTable(Timeline):
         """Whether no host will hold more than it does now."""
         return self.upcoming <= self.unplaced and not self.is_outline
 
+    def load_at(self, time: int) -> Load:
+        free = self.shared_hosts().free_at(max(time, self.present.start)) if self.irregular else None
+        return Load(self.site, self.full_in(self.slot_at(time)), free)
+
     def load(self, start: int, end: int) -> Load:
         """Hosts are at their fullest at the start, or when a booking begins."""
-        slot = self.slot_at(start)
+        slot, start = self.slot_at(start), max(start, self.present.start)
         full = self.closed(start, end) if self.outages else NO_HOSTS
         if slot.start >= end:
-            return Load(full, {})
-        full, shared = self.full_in(slot) | full if full else self.full_in(slot), self.shared_in(slot)
-        if self.only_empties():
-            return Load(full, shared)
-        full |= self.flips_after(slot, end)
-        last_seen, shared = shared, shared.copy()
-        while self.irregular and (slot := slot.next).start < end:
-            if (slot.starting or self.is_outline) and (levels := self.shared_in(slot)) is not last_seen:
-                last_seen = levels
-                for used, members in levels.items():
-                    shared[used] = shared.get(used, NO_HOSTS) | members
-        return Load(full, shared)
+            return Load(self.site, full)
+        self.effort.spent += _STEPS_PER_CHANGE
+        if self.site.has_like_hosts:
+            full = self.full_in(slot) | full if full else self.full_in(slot)
+            full = full if self.only_empties() else full | self.flips_after(slot, end)
+        if not self.irregular:
+            return Load(self.site, full)
+        shared = self.shared_hosts()
+        return Load(self.site, full, shared.free_at(start) if self.only_empties() else shared.least_free(start, end))
 
     def admits(self, demand: Demand, placement: Placement, start: int, end: int) -> bool:
         """Whether this placement fits with every other booking left where it is."""
         return self.totals_fit_until(demand.total, start, end) == end and (
-            not placement or self.load(start, end).admits(self.site, demand, placement)
+            not placement or self.load(start, end).admits(demand, placement)
         )
+
+    def admits_until(self, demand: Demand, placement: Placement, start: int, end: int) -> int:
+        """The first moment from `start` at which it does not, or `end`."""
+        end, hosts = self.totals_fit_until(demand.total, start, end), hosts_of(placement)
+        closings = (each.start for each in self.outages if each.hosts & hosts and each.end > start)
+        end = max(start, min([end, *closings]))
+        if end == start or not self.admits(demand, placement, start, start + 1):
+            return start
+        if self.site.has_like_hosts:
+            end = next(
+                (slot.start for slot in self.slots(start, end) if slot.start > start and slot.flips & hosts), end
+            )
+        if not self.irregular:
+            return end
+        return self.shared_hosts().fits_until(arrays_of(self.site).footprint(demand, placement), start, end)
 
     def starting_within(self, start: int, end: int) -> list[Booking]:
         """The bookings that start after `start` and before `end`, in a reproducible order."""
         found = [booking for slot in self.slots(start, end) if slot.start > start for booking in slot.starting]
+        self.effort.spent += len(found)
         return sorted(found, key=by_start)
 
     def overlapping(self, start: int, end: int) -> list[Booking]:
+        self.effort.spent += len(self.begun)
         candidates = sorted(self.begun, key=by_start) + self.starting_within(start - self._longest, end)
         return [booking for booking in candidates if booking.end > start and booking.lease_id != NO_LEASE]
+
+    def whole_bookings(self, start: int, end: int) -> list[Booking]:
+        """Those that have whole hosts in the period."""
+        if len(self.begun) + len(self.upcoming) == self.irregular + len(self._outage_marks):
+            return []
+        return [booking for booking in self.overlapping(start, end) if booking.demand.whole_hosts]
+
+    def is_movable(self, booking: Booking) -> bool:
+        return booking.start > self.present.start and bool(booking.placement) and not booking.pinned
+
+    def shared_hosts(self) -> "SharedHosts":
+        if not self._shared:
+            from haizead.slots.shared_hosts import SharedHosts
+
+            self._shared = SharedHosts(arrays_of(self.site), self.effort)
+        return self._shared
+
+    def sweep(self, booking: Booking) -> "Sweep":
+        from haizead.slots.sweep import Sweep
+
+        return Sweep(self.shared_hosts(), self.effort, booking, self._taken_whole)
+
+    def _taken_whole(self, start: int, end: int) -> list[Outage]:
+        """When which hosts are closed, or have VMs that fill them. A host may be listed in both ways."""
+        taken = [Outage(each.hosts & self.site.hosts, *each[1:]) for each in self.outages]
+        taken = [each for each in taken if each.start < end and each.end > start]
+        if self.site.has_like_hosts:
+            since, full = start, self.full_in(self.slot_at(start))
+            began: list[tuple[HostSet, int]] = [(full, since)]
+            for slot in self.slots(self.slot_at(start).next.start, end):
+                self.effort.spent += 1
+                if freed := slot.flips & full:
+                    taken += (Outage(hosts & freed, since, slot.start) for hosts, since in began if hosts & freed)
+                    began = [(hosts & ~freed, since) for hosts, since in began if hosts & ~freed]
+                if claimed := slot.flips & ~full:
+                    began.append((claimed, slot.start))
+                full ^= slot.flips
+            taken += (Outage(hosts, since, end) for hosts, since in began if hosts)
+        return taken
 
     def outline(self, without: Iterable[Booking] = ()) -> "SlotTable":
         """A table with the same load but no bookings to move or remove, to try things on."""
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.irregular, copy.outages, copy.is_outline = self.irregular, self.outages, True
         copy._dips, last = 1, copy.present
-        last.free, last.shared, last.stretch.full = self.present.free, self.present.shared, self.present.stretch.full
+        copy._shared = self._shared and self._shared.copy(copy.effort)
+        last.free, last.stretch.full = self.present.free, self.present.stretch.full
         for slot in self.slots(self.present.next.start, FOREVER) if self._by_start else ():
             last = copy._insert(last, slot.start)
-            last.free, last.flips, last.rises, last.shared = slot.free, slot.flips, slot.rises, slot.shared
-            last.edges = 1
+            last.free, last.flips, last.edges = slot.free, slot.flips, 1
         for booking in without:
+            if booking.placement and not booking.demand.whole_hosts:
+                copy.shared_hosts().remove(booking)
             if booking.end > self.present.start:
                 copy._apply(booking, copy.slot_at(booking.start), booking.end, -1)
         return copy

@@ -10,7 +10,6 @@ from haizead.model.resources import Vector, fields_of
 from haizead.model.site import Site
 from haizead.slots.chain import Slot, Stretch
 from haizead.slots.idle import IdleHosts
-from haizead.slots.load import Levels, Load, needs_of, raised
 
 STRETCH_LENGTH = 16  # slots, when it is new
 
@@ -18,17 +17,16 @@ STRETCH_LENGTH = 16  # slots, when it is new
 class Timeline:
     """A slot has only the change in its hosts, so a booking's hosts are not copied into each one that it covers.
 
-    The chain is one stretch at first, which is divided when a search has had to walk far in it. The levels of shared
-    hosts are worked out when asked for, and kept until a booking changes them.
+    The chain is one stretch at first, which is divided when a search has had to walk far in it. Of bookings on shared
+    hosts it has only the totals.
     """
 
     def __init__(self, site: Site, now: int) -> None:
         self.site = site
         self.guards = site.guards
         self.present, never = Slot(now, site.capacity | self.guards), Slot(FOREVER, site.capacity | self.guards)
-        self.present.next, never.previous, self.present.shared = never, self.present, {}
+        self.present.next, never.previous = never, self.present
         self.present.stretch, never.stretch = Stretch(self.present, never, NO_HOSTS), Stretch(never, never, NO_HOSTS)
-        self.irregular = 0  # bookings that make one host differ from another
         # At 0, totals only grow, and a period is judged by its first slot. Each upcoming booking counts, and so does
         # being an outline, or having quotas, whose credits may end.
         self._dips = int(bool(site.quotas.guards))
@@ -123,42 +121,17 @@ class Timeline:
         """That many of the hosts that nothing has taken whole at present, or none. Only the site's can be taken."""
         return self._idle.lowest(self.site.hosts ^ self.present.stretch.full, count)
 
-    def shared_in(self, slot: Slot) -> Levels:
-        if not self.irregular:
-            return {}
-        wanted = slot
-        while (levels := slot.shared) is None:
-            slot = slot.previous
-        while slot is not wanted:
-            slot = slot.next
-            levels = slot.shared = raised(levels, slot.rises) if slot.rises else levels
-        return levels
-
-    def load_at(self, time: int) -> Load:
-        slot = self.slot_at(time)
-        return Load(self.full_in(slot), self.shared_in(slot))
-
-    def loads(self, start: int, end: int) -> Iterator[tuple[Slot, Load]]:
-        """The timeline must not change meanwhile."""
-        full = None
-        for slot in self.slots(start, end):
-            full = self.full_in(slot) if full is None else full ^ slot.flips
-            yield slot, Load(full, self.shared_in(slot))
-
     def busy_around(self, start: int, end: int, reach: int) -> Iterator[HostSet]:
-        """The busy hosts of the slots before `start` and from `end` on, by turns and the nearest first.
-
-        A slot has each host at one level, so the sum of its levels is their union.
-        """
+        """The whole hosts that are taken before `start` and from `end` on, by turns and the nearest first."""
         earlier, later = self.slot_at(start), self.slot_at(end)
         before, after = self.full_in(earlier), None
         for _ in range(reach):
             if earlier is not self.present:
                 before, earlier = before ^ earlier.flips, earlier.previous
-                yield before | sum(self.shared_in(earlier).values()) if self.irregular else before
+                yield before
             if later.start != FOREVER:
                 after = self.full_in(later) if after is None else after ^ later.flips
-                yield after | sum(self.shared_in(later).values()) if self.irregular else after
+                yield after
                 later = later.next
 
     def _past_room_for(self, total: Vector, slot: Slot, end: int) -> Slot:
@@ -184,7 +157,6 @@ class Timeline:
             stretch.first, stretch.full = slot, stretch.full ^ slot.flips
         if slot.flips:
             self._idle.flip(slot.flips)
-        slot.shared = self.shared_in(slot)
         del self._by_start[slot.start], slot.previous, self.present.stretch  # no cycle is to keep the past alive
         self.present = slot
         return slot
@@ -218,19 +190,7 @@ class Timeline:
                 self._idle.flip(hosts)
             else:
                 first.flips = first.flips ^ hosts if first.flips else hosts
-        elif placement and not demand.whole_hosts:
-            self._raise_levels(needs_of(demand, placement, sign), first, slot)
         return slot
-
-    def _raise_levels(self, needs: Levels, first: Slot, stop: Slot) -> None:
-        falls = {-amount: hosts for amount, hosts in needs.items()}
-        stop.rises = raised(stop.rises, falls) if stop.rises else falls
-        if first is self.present:
-            first.shared, first = raised(first.shared or {}, needs), first.next
-        else:
-            first.rises = raised(first.rises, needs) if first.rises else needs
-        while first is not stop:
-            first.shared, first = None, first.next
 
     def _split(self, time: int) -> Slot:
         """The slot that starts at that time, which is not in the past."""

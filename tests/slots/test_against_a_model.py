@@ -34,9 +34,7 @@ class Model:
         return use
 
     def hosts_for(self, shape, start, end):
-        uses = [self.use_at(time) for time in {start, *(b.start for b in self.bookings if start < b.start < end)}]
-        capacity, covers = self.site.classes[0].capacity, self.site.packing.covers
-        return [host for host in range(HOSTS) if all(covers(capacity - use[host], shape) for use in uses)]
+        return [host for host, room in enumerate(self.rooms(start, end, shape)) if room]
 
     def change(self):
         random, dice = self.random, self.random.random()
@@ -65,8 +63,11 @@ class Model:
         assert set(hostset.positions(table.load(start, end).busy())) == {h for t in times for h in self.use_at(t)}
         time = random.choice(times)
         load = table.load_at(time)
-        levels = [(site.classes[0].capacity, load.full), *load.shared.items()]
-        assert {host: used for used, hosts in levels for host in hostset.positions(hosts)} == self.use_at(time)
+        frees = [site.packing.pack(zip(("cpu", "memory"), free, strict=True)) for free in load.amounts().T.tolist()]
+        use = [site.classes[0].capacity - free * (not load.full >> host & 1) for host, free in enumerate(frees)]
+        assert +Counter(dict(enumerate(use))) == self.use_at(time)
+        if random.random() < 0.1:
+            self.compare_searches(start, end)
         if random.random() < 0.2:
             assert [slot.free ^ site.guards for slot in table.slots(start, end)] == list(free.values())
         idle, count = site.hosts & ~table.load_at(self.now).full, random.randint(1, 6)
@@ -74,10 +75,35 @@ class Model:
         assert found == (hostset.lowest(idle, count) if hostset.size(idle) >= count else 0)
         assert hostset.edges(found) == hostset.edges(int(found))
 
+    def compare_searches(self, start, end):
+        table, random, length = self.table, self.random, end - start
+        demand = self.site.demand((Group(random.randint(1, HOSTS), random.choice(self.shapes)),))
+        rooms = self.rooms(start, end, demand.shapes[0])
+        assert min(table.load(start, end).room_for(demand), demand.vms) == min(sum(rooms), demand.vms)
+        hosts = random.sample(range(HOSTS), demand.vms)
+        placement = (Share(0, hostset.of(hosts), 1),)
+        moments = sorted({start, *(time for b in self.bookings for time in (b.start, b.end) if time > start)})
+        room_at = {time: self.rooms(time, time + 1, demand.shapes[0]) for time in moments}
+        short = [time for time in moments if time < end and not all(room_at[time][host] for host in hosts)]
+        assert table.admits_until(demand, placement, start, end) == min(short, default=end)
+        booking = Booking(1, start, end, demand, placement, pinned=random.random() < 0.3)
+
+        def fits(time):
+            least = [min(each) for each in zip(*(room_at[t] for t in moments if time <= t < time + length), strict=True)]
+            return all(least[host] for host in hosts) if booking.pinned else sum(least) >= demand.vms
+
+        assert table.sweep(booking).first_from(start, FOREVER) == next(filter(fits, moments))
+
+    def rooms(self, start, end, shape):
+        uses = [self.use_at(time) for time in {start, *(b.start for b in self.bookings if start < b.start < end)}]
+        capacity, times = self.site.classes[0].capacity, self.site.packing.times
+        return [min(times(capacity - use[host], shape) for use in uses) for host in range(HOSTS)]
+
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_table_agrees_with_a_list_of_its_bookings(seed, monkeypatch):
     monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
+    monkeypatch.setattr("haizead.slots.sweep._STAYS_PER_SWEEP", (5, 1000)[seed % 4 // 2])
     model = Model(seed)
     for step in range(250):
         if step % 10 == 9:

@@ -20,7 +20,7 @@ def book(table, start, end, hosts):
 
 
 def steps(table):
-    return [(slot.start, load.full) for slot, load in table.loads(0, FOREVER)]
+    return [(slot.start, table.load_at(slot.start).full) for slot in table.slots(0, FOREVER)]
 
 
 def test_adjacent_bookings_do_not_overlap(table):

@@ -10,49 +10,55 @@ from haizead.model.booking import Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.policies.door import amounts, describe
-from haizead.slots.load import Load, Offer
+from haizead.slots.load import Load
 
 if TYPE_CHECKING:
     from haizead.scheduler.planning.plan import Plan
 
+STEPS_PER_HOST = 8
 
-def offers_in_order(plan: "Plan", lease: Lease, booking: Booking, load: Load, offers: list[Offer]) -> list[Offer]:
+
+def hosts_in_order(plan: "Plan", lease: Lease, booking: Booking, load: Load, rooms: dict[int, int]) -> list[int]:
     """Hosts that have the lease's image or saved VMs, or that it has been told of, stay ahead of the others."""
     site, steady, crowds = plan.site, _steady_for(plan, booking), _preemptible_leases(plan, booking)
-    peaks: dict[int, Counter[str]] = {}
-    for used, members in load.shared.items():
-        use = Counter(dict(site.packing.unpack(used)))
-        for host in hostset.positions(members):
-            peaks[host] = peaks.get(host, use) | use
-    singles = sorted((host, offer) for offer in offers for host in hostset.positions(offer.hosts))
-    hosts = []
-    for host, offer in singles:
-        bookable = site.packing.unpack(site.classes[offer.host_class].capacity)
-        capacity, peak = tuple(each for each in bookable if each[1]), peaks.get(host, Counter())
+    plan.table.effort.spent += STEPS_PER_HOST * len(rooms)
+    capacities = {
+        host: capacity
+        for kind in site.classes
+        for capacity in [site.packing.unpack(kind.capacity)]
+        for host in hostset.positions(kind.hosts)
+    }
+    positions, frees, hosts = list(rooms), None if load.free is None else load.free.T.tolist(), []
+    for host, room in rooms.items():
+        capacity = capacities[host]
+        least = frees[host] if frees else [amount for _, amount in capacity]
         hosts.append(
             plugins.Host(
                 name=site.names.names[host],
-                capacity=amounts(capacity),
-                free=amounts(tuple((name, amount - peak[name]) for name, amount in capacity)),
-                room=offer.vms,
+                capacity=amounts(tuple(each for each in capacity if each[1])),
+                free=amounts(tuple((name, left) for (name, whole), left in zip(capacity, least, strict=True) if whole)),
+                room=room,
                 preemptible_leases=crowds[host],
-                holds_input=bool(lease.demand.inputs & hostset.span(host, host + 1)),
+                holds_input=bool(lease.demand.inputs >> host & 1),
                 steady_for=steady.get(host, booking.end - booking.start),
             )
         )
-    ranked = [singles[position] for position in plan.policies.order("host_selection", hosts, describe(lease))]
-    ordered = [offer._replace(hosts=hostset.span(host, host + 1)) for host, offer in ranked]
+    ranked = [positions[place] for place in plan.policies.order("host_selection", hosts, describe(lease))]
     favourites = booking.favourites | hosts_of(booking.placement)
-    return sorted(ordered, key=lambda offer: not offer.hosts & favourites)
+    return sorted(ranked, key=lambda host: not favourites >> host & 1)
 
 
 def _steady_for(plan: "Plan", booking: Booking) -> dict[int, int]:
+    table, start, end = plan.table, booking.start, booking.end
     changed = NO_HOSTS
     steady: dict[int, int] = {}
-    for slot in islice(plan.table.slots(booking.start, booking.end), 1, None):
-        differing = slot.flips | sum((slot.rises or {}).values())  # no host is in two of them
-        steady |= dict.fromkeys(hostset.positions(differing & ~changed), slot.start - booking.start)
-        changed |= differing
+    for slot in islice(table.slots(start, end), 1, None):
+        steady |= dict.fromkeys(hostset.positions(slot.flips & ~changed), slot.start - start)
+        changed |= slot.flips
+    if table.irregular:
+        for host, *times in zip(*(each.tolist() for each in table.shared_hosts().stays(start, end)[:3]), strict=True):
+            first = next(time for time in times if time > start)
+            steady[host] = min(first - start, steady.get(host, end - start))
     return steady
 
 

@@ -10,14 +10,14 @@ from haizead.slots.load import Load
 class Occupancy:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self.load = Load(NO_HOSTS, {})
+        self.load = Load(site)
         self.runs: set[Run] = set()
         self.overdue: dict[Run, int] = {}  # runs that are still there though their booking is gone, and since when
 
     def enter(self, run: Run) -> bool:
         """The gate of every start: refuses VMs for which the hosts have no room right now."""
         demand, placement = run.booking.demand, run.booking.placement
-        if not self.load.admits(self._site, demand, placement):
+        if not self.load.admits(demand, placement):
             return False
         self.load.add(demand, placement)
         self.runs.add(run)
@@ -31,7 +31,7 @@ class Occupancy:
 
     def recount(self) -> None:
         """After `runs` has been put back."""
-        self.load = Load(NO_HOSTS, {})
+        self.load = Load(self._site)
         for run in self.runs:
             self.load.add(run.booking.demand, run.booking.placement)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 from haizead.model.booking import FOREVER, Booking
-from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.site import Demand, Site
 from haizead.policies.packing import choose_hosts
@@ -121,9 +121,10 @@ class Openings:
             return plan.placer.place_thoroughly(booking, self._booker.stuck_hosts(booking))
 
 
+@lru_cache(maxsize=256)
 def why_impossible(site: Site, demand: Demand) -> str:
     is_plain = len(demand.groups) == 1 and not demand.readings
-    if demand.impossible or is_plain or choose_hosts(site, demand, Load(NO_HOSTS, {})):
+    if demand.impossible or is_plain or choose_hosts(demand, Load(site)):
         return demand.impossible
     if demand.readings:
         return "No way was found to give these VMs the bandwidth to read their input, even when the site is empty."

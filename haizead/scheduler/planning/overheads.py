@@ -161,7 +161,7 @@ class Overheads:
         return self._with_margin(dict(resources)["memory"] / rate) if forced is None else forced
 
     def _typical(self, demand: Demand) -> Typical:
-        placement = choose_hosts(self._site, demand, Load(NO_HOSTS, {}))
+        placement = choose_hosts(demand, Load(self._site))
         return Typical(
             self.pause_seconds("suspend", demand, placement),
             self.pause_seconds("resume", demand, placement),

@@ -5,21 +5,27 @@ from collections.abc import Callable
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
+from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.site import Demand
-from haizead.policies.packing import choose_hosts, fill_in_order, tight_in_time
+from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
 from haizead.slots.chain import Slot
-from haizead.slots.load import Load, Offer
+from haizead.slots.load import Load
 from haizead.slots.table import SlotTable, by_start
 
-# With shared or unlike hosts this is bin packing, so the effort is bounded.
-MAX_MOVES = 200
+if TYPE_CHECKING:
+    from haizead.scheduler.planning.repacking import Repacking
+
 MAX_REPACKED = 64
 MAX_REPACKED_STARTS = 16
+STEPS_PER_GROUP = 30
+# For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
+REPACKING_STEPS, MOST_REPACKING_STEPS, REPACKING_STEPS_BY_HOSTS = 2000, 20_000, 300_000
 
-HostOrder = Callable[[Booking, Load, list[Offer]], list[Offer]]
+HostOrder = Callable[[Booking, Load, dict[int, int]], list[int]]
 
 
 class Placer:
@@ -32,7 +38,9 @@ class Placer:
         self._journal = table.journal
         self._on_move = on_move
 
-    def place(self, booking: Booking, avoid: HostSet = NO_HOSTS, repack: bool = True) -> bool:
+    def place(
+        self, booking: Booking, avoid: HostSet = NO_HOSTS, repack: bool = True, steps: int = REPACKING_STEPS
+    ) -> bool:
         """Any placement that the booking comes with is taken as a preference.
 
         Without `repack`, others are moved only if no host is shared, which makes it cheap and sure to work.
@@ -51,24 +59,29 @@ class Placer:
             return True
         if not table.upcoming or not self._may_move_others(booking, repack):
             return False
-        if not self._has_room_at_first(booking, avoid) or self._crowded_slot(demand, booking.start, booking.end):
-            return False
         with self._journal.trial() as trial:
-            if self._settle([booking], booking, avoid):
+            if self._shares_hosts(booking):
+                placed = self._could_fit(booking, avoid) and self._repacking(steps).place(booking, avoid)
+            else:
+                has_hope = self._has_room_at_first(booking, avoid) and not self._crowded_slot(booking, booking.end)
+                placed = has_hope and self._settle([booking], booking, avoid)
+            if placed:
                 trial.keep()
-                return True
-        return False
+        return placed
 
     def place_thoroughly(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
-        """Like `place`, but as a last resort gives the booking first pick and packs its neighbours anew."""
+        """Like `place`, but goes to more trouble."""
         table = self._table
+        if self._shares_hosts(booking):
+            steps = REPACKING_STEPS_BY_HOSTS // hostset.size(self._site.hosts)
+            return self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
         if self.place(booking, avoid):
             return True
         if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
             return False
-        neighbours = [other for other in table.overlapping(booking.start, booking.end) if self._is_movable(other)]
-        neighbours = neighbours[:MAX_REPACKED]
-        for order in (self._largest_first, by_start) if neighbours else ():
+        # Something pinned is in the way. The booking gets first pick, and its neighbours are placed anew.
+        neighbours = [*filter(table.is_movable, table.overlapping(booking.start, booking.end))][:MAX_REPACKED]
+        for order in (attrgetter("lease_id"), by_start) if neighbours and table.effort.allows_more() else ():
             with self._journal.trial() as trial:
                 for other in neighbours:
                     table.remove(other)
@@ -90,6 +103,10 @@ class Placer:
             if not self._fits_as_placed(booking):
                 if not self._may_move_others(booking, repack):
                     return False
+                if self._shares_hosts(booking):
+                    if placed := bool(table.upcoming) and self._repacking(REPACKING_STEPS).place_exactly(booking):
+                        trial.keep()
+                    return placed
                 lifted = self._lift(self._rivals(booking), hosts_of(booking.placement))
                 if not lifted or not self._fits_as_placed(booking):
                     return False
@@ -118,7 +135,7 @@ class Placer:
                     return not place()
             if exactly:
                 return not self._fits_as_placed(booking)
-            return not table.load(booking.start, end).has_room(self._site, booking.demand, avoid)
+            return not table.load(booking.start, end).has_room(booking.demand, avoid)
 
         if not self._may_move_others(booking, repack) and fails(least_end):
             return False
@@ -166,6 +183,8 @@ class Placer:
         Where there is room for more, it is made up to `longest` long. Unless it must be `placed`, it may be left to
         count against the totals alone.
         """
+        if self._shares_hosts(booking):
+            return self._book_earliest_on_shared_hosts(booking, before, longest, thoroughly)
         table, demand = self._table, booking.demand
         start, least = booking.start, booking.end - booking.start
         repacks_left = MAX_REPACKED_STARTS if thoroughly else 0
@@ -185,11 +204,34 @@ class Placer:
                 repacks_left -= 1
                 fits = self.place_thoroughly(booking)
             else:
-                crowded = self._crowded_slot(demand, start, start + least)
+                crowded = self._crowded_slot(booking, start + least)
                 fits = not crowded and self.place_longest(booking, start + least, booking.pinned, thoroughly)
             if fits:
                 return True
             start = (crowded or table.slot_at(start)).next.start
+        return False
+
+    def _book_earliest_on_shared_hosts(self, booking: Booking, before: int, longest: int, thoroughly: bool) -> bool:
+        """What fits with nothing moved is found first. Repacking only improves on that."""
+        table, total = self._table, booking.demand.total
+        first, least = booking.start, booking.end - booking.start
+        sweep, start, stride = table.sweep(booking), table.earliest_by_totals(total, least, first), 1
+        soonest = start
+        while start < before:
+            if (later := sweep.first_from(start, before)) > start:
+                start = later if later >= before else table.earliest_by_totals(total, least, later)
+                continue
+            booking.start, booking.end = soonest, soonest + least
+            if thoroughly and soonest < start and self.place_thoroughly(booking):
+                return True
+            thoroughly, booking.start, booking.end = False, start, start + max(least, longest)
+            if self.place_longest(booking, start + least, booking.pinned, repack=False):
+                return True
+            # Only groups, or VMs that read, come here. With no effort left it looks ever further ahead.
+            following = table.slot_at(start).next.start
+            stride = 1 if table.effort.allows_more() else 2 * max(stride, following - start)
+            start = following if following == FOREVER else max(following, start + stride)
+            start = start if start >= before else table.earliest_by_totals(total, least, start)
         return False
 
     def _taken_until(self, booking: Booking, end: int) -> int:
@@ -203,10 +245,22 @@ class Placer:
         table, demand = self._table, booking.demand
         shunned = avoid | table.closed(booking.start, booking.end)
         is_counted = demand.whole_hosts and not shunned
-        return is_counted or table.load_at(booking.start).has_room(self._site, demand, shunned)
+        return is_counted or table.load_at(booking.start).has_room(demand, shunned)
+
+    def _could_fit(self, booking: Booking, avoid: HostSet) -> bool:
+        """What has begun cannot be moved, and is all that there is at present."""
+        return booking.start > self._table.present.start or self._has_room_at_first(booking, avoid)
+
+    def _shares_hosts(self, booking: Booking) -> bool:
+        return not booking.demand.whole_hosts or bool(self._table.irregular)
 
     def _may_move_others(self, booking: Booking, repack: bool) -> bool:
-        return repack or (booking.demand.whole_hosts and not self._table.irregular)
+        return repack or not self._shares_hosts(booking)
+
+    def _repacking(self, steps: int) -> "Repacking":
+        from haizead.scheduler.planning.repacking import Repacking
+
+        return Repacking(self._table, self._place_beside_others, self._on_move, steps)
 
     def _counting_suffices(self, booking: Booking) -> bool:
         """Hosts that are alike differ only by what is pinned to them later on."""
@@ -237,9 +291,10 @@ class Placer:
         load.full |= avoid
         favourites = [hosts for hosts in (favourite, booking.favourites, hosts_of(booking.placement)) if hosts]
         if self._order and not favourite:
-            placement = fill_in_order(self._site, booking.demand, load, partial(self._order, booking))
+            placement = fill_in_order(booking.demand, load, partial(self._order, booking))
         else:
-            placement = choose_hosts(self._site, booking.demand, load, tight_in_time(table, booking, favourites))
+            placement = choose_hosts(booking.demand, load, favourites, partial(neighbours_in_time, table, booking))
+        table.effort.spent += 0 if booking.demand.whole_hosts else STEPS_PER_GROUP * len(booking.demand.groups)
         if placement:
             booking.placement = placement
             table.add(booking)
@@ -256,12 +311,10 @@ class Placer:
         """
         waiting = [(*by_start(booking), booking) for booking in homeless]
         heapify(waiting)
-        moves = 0
         while waiting:
             booking = heappop(waiting)[-1]
             shunned = avoid if booking is newcomer else NO_HOSTS
-            moves += len(self._site.classes) > 1 or bool(self._table.shared_in(self._table.slot_at(booking.start)))
-            if moves > MAX_MOVES:
+            if self._table.irregular and not self._table.effort.allows_more():
                 return False
             if booking is not newcomer:
                 self._on_move(booking.lease_id)
@@ -283,7 +336,7 @@ class Placer:
         return self._table.starting_within(booking.start, booking.end)
 
     def _lift(self, bookings: list[Booking], hosts: HostSet) -> list[Booking]:
-        lifted = [other for other in bookings if self._is_movable(other) and hosts_of(other.placement) & hosts]
+        lifted = [other for other in bookings if self._table.is_movable(other) and hosts_of(other.placement) & hosts]
         for other in lifted:
             self._table.remove(other)
         return lifted
@@ -311,21 +364,12 @@ class Placer:
     def _fits_as_placed(self, booking: Booking) -> bool:
         return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)
 
-    def _is_movable(self, booking: Booking) -> bool:
-        return booking.start > self._table.present.start and bool(booking.placement) and not booking.pinned
-
-    def _crowded_slot(self, demand: Demand, start: int, end: int) -> Slot | None:
-        """A slot whose free room is too scattered for the demand."""
-        table = self._table
-        if demand.whole_hosts and not table.irregular and not table.outages:
-            return None
-        for slot in table.slots(start, end):
+    def _crowded_slot(self, booking: Booking, end: int) -> Slot | None:
+        """A slot in which too few whole hosts are free and in use."""
+        table, start = self._table, booking.start
+        for slot in table.slots(start, end) if table.outages else ():
             time = max(start, slot.start)
             may_be_fuller = time == start or slot.starting or table.is_outline
-            if may_be_fuller and not table.load_at(time).has_room(self._site, demand, table.closed(time, time + 1)):
+            if may_be_fuller and not table.load_at(time).has_room(booking.demand, table.closed(time, time + 1)):
                 return slot
         return None
-
-    def _largest_first(self, booking: Booking) -> tuple[int, int]:
-        empty = Load(NO_HOSTS, {})
-        return min(empty.room_for(self._site, shape) for shape in booking.demand.shapes), booking.lease_id

@@ -15,11 +15,11 @@ from haizead.model.states import State
 from haizead.policies.door import Policies
 from haizead.scheduler.planning.agenda import ENDS, Agenda
 from haizead.scheduler.planning.checkpoint import Checkpoint
-from haizead.scheduler.planning.host_choice import offers_in_order
+from haizead.scheduler.planning.host_choice import hosts_in_order
 from haizead.scheduler.planning.overheads import Overheads
 from haizead.scheduler.planning.placer import Placer
 from haizead.slots.journal import Journal
-from haizead.slots.load import Load, Offer
+from haizead.slots.load import Load
 from haizead.slots.overdraft import Overdraft
 from haizead.slots.table import SlotTable
 from haizead.slots.turns import Turns
@@ -38,11 +38,12 @@ class Plan:
         self.overheads = Overheads(site, settings)
         self.journal = Journal()
         self.table = SlotTable(site, now, self.journal)
+        self.effort = self.table.effort
         self.overdraft = Overdraft(self.table)
         self.disks: Turns[tuple[Run, str]] = Turns(self.journal)  # suspends and resumes
         self.network: Turns[Run] = Turns(self.journal)  # migrations
         self.placer = Placer(
-            self.table, self._moved, self._offers_in_order if "host_selection" in policies.roles else None
+            self.table, self._moved, self._hosts_in_order if "host_selection" in policies.roles else None
         )
         self.agenda = Agenda(self.journal)
         self.leases: dict[int, Lease] = {}
@@ -169,9 +170,9 @@ class Plan:
             trial.keep()
         return True
 
-    def _offers_in_order(self, booking: Booking, load: Load, offers: list[Offer]) -> list[Offer]:
+    def _hosts_in_order(self, booking: Booking, load: Load, rooms: dict[int, int]) -> list[int]:
         lease = self.leases.get(booking.lease_id) or self.newcomer
-        return offers_in_order(self, lease, booking, load, offers) if lease else offers
+        return hosts_in_order(self, lease, booking, load, rooms) if lease else list(rooms)
 
     def _moved(self, lease_id: int) -> None:
         if lease := self.leases.get(lease_id):

@@ -105,13 +105,11 @@ def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
         return f"The {demand.vms} VMs do not fit together for the whole period"
     if demand.vms == 1:
         return "No host has room for the VM for the whole period"
-    load = table.load(booking.start, booking.end)
-    load.full |= stuck_hosts
-    fitting = load.room_for(table.site, demand.shapes[0])
+    fitting = table.load(booking.start, booking.end).without(stuck_hosts).room_for(demand)
     if demand.whole_hosts and not table.irregular and not stuck_hosts and not table.outages:
         # Bookings would be moved, so it is the count that matters and not the hosts that they happen to have.
         slots = table.slots(booking.start, booking.end)
-        fitting = min(table.site.vms_fitting(slot.free, demand.shapes[0]) for slot in slots)
+        fitting = min(table.site.packing.times(slot.free, demand.shapes[0]) for slot in slots)
     if not fitting:
         return f"None of the {demand.vms} VMs fits for the whole period"
     return f"Only {fitting} of the {demand.vms} VMs fit{'s' * (fitting == 1)} for the whole period"

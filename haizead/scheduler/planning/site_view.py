@@ -20,12 +20,14 @@ def site_for_policies(plan: Plan, waiting: list[Lease]) -> plugins.Site:
 
 def free_now(plan: Plan) -> list[plugins.Room]:
     site, load = plan.site, plan.table.load(plan.now, plan.now + 1)
-    return [
-        plugins.Room(hosts=hostset.size(hosts), free=amounts(site.packing.unpack(kind.capacity - used)))
-        for kind in site.classes
-        for used, members in [(0, ~load.busy()), *sorted(load.shared.items())]
-        if (hosts := kind.hosts & members & ~load.full)
-    ]
+    names, busy, rooms = sorted(site.totals), load.busy(), []
+    for kind in site.classes:
+        if idle := hostset.size(kind.hosts & ~busy):
+            rooms.append(plugins.Room(hosts=idle, free=amounts(site.packing.unpack(kind.capacity))))
+        frees = load.free_on(shared) if (shared := kind.hosts & busy & ~load.full) else Counter()
+        for free in sorted(frees, key=lambda free: free[::-1], reverse=True):
+            rooms.append(plugins.Room(hosts=frees[free], free=amounts(tuple(zip(names, free, strict=True)))))
+    return rooms
 
 
 def _projects(plan: Plan, waiting: list[Lease]) -> Mapping[str, plugins.Project]:

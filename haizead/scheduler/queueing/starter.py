@@ -1,7 +1,7 @@
 """Turns a lease from the queue into a run: now, or as soon as its image or its saved VMs can be on the hosts."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from haizead.model import hostset
@@ -60,11 +60,11 @@ class Starter:
         table, now, present = plan.table, plan.now, plan.table.load_at(plan.now)
         coming, engaged = stager.images_on_the_link(), plan.network.hosts_within(now, now + 1)
 
-        room_for = cache(partial(present.room_for, plan.site))
+        room_for = cache(present.room_for)
 
         def has_chance(lease: Lease) -> bool:
             demand, image = lease.demand, lease.request.image
-            if not demand.whole_hosts and room_for(demand.shapes[0]) < demand.groups[0].vms:
+            if not demand.whole_hosts and room_for(demand) < demand.groups[0].vms:
                 return False
             if lease.saved:
                 home = hosts_of(lease.saved)
@@ -73,7 +73,7 @@ class Starter:
                 start = now + plan.overheads.move_seconds(demand, image)[0]
                 return not home & engaged and table.totals_fit_until(demand.total, now, start + 1) > start
             if image and coming and image not in coming:
-                return present.has_room(plan.site, demand, avoid=~stager.cache.holders(image))
+                return present.has_room(demand, avoid=~stager.cache.holders(image))
             return True
 
         return has_chance
@@ -103,7 +103,7 @@ class Starter:
         if not failed or hosts_of(lease.saved) & self._plan.table.closed(self._plan.now, FOREVER):
             return False
         # Half a migration can leave more on a host than could run there.
-        return Load(NO_HOSTS, {}).admits(self._plan.site, lease.demand, lease.saved)
+        return Load(self._plan.site).admits(lease.demand, lease.saved)
 
     def ready_time(self, lease: Lease) -> int:
         """About when the lease could start on any hosts, if the copying were booked now."""
@@ -138,9 +138,9 @@ class Starter:
         # One that would pass the queue waits there for its hosts' turn on the network, as it would for the link.
         engaged = NO_HOSTS if terms.booked_start else plan.network.hosts_within(now, now + typical)
         for start in sorted({now + least, now + typical, max(now + least, terms.booked_start or now)}):
-            for slot, load in list(plan.table.loads(homecoming, start + 1)):
-                free = not home & load.full and load.admits(plan.site, lease.demand, lease.saved)
-                if free and (run := self._attempt(lease, max(homecoming, slot.start), terms, at_home=True)):
+            for time in [max(homecoming, slot.start) for slot in plan.table.slots(homecoming, start + 1)]:
+                free = plan.table.load_at(time).admits(lease.demand, lease.saved)
+                if free and (run := self._attempt(lease, time, terms, at_home=True)):
                     return run
             if not home & engaged and (run := self._attempt(lease, start, terms, avoid=engaged, favourites=home)):
                 return run
@@ -153,7 +153,7 @@ class Starter:
         cached, hosts = stager.cache.holders(image), plan.overheads.typical(lease.demand).hosts
         ready = stager.soonest_end(image, hosts)
         for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
-            free = plan.table.load_at(start).has_room(plan.site, lease.demand, avoid=~reach)
+            free = plan.table.load_at(start).has_room(lease.demand, avoid=~reach)
             if free and (run := self._attempt(lease, start, terms, avoid=~reach, favourites=cached)):
                 return run
         fewest = max(1, hosts - hostset.size(cached))

@@ -1,7 +1,6 @@
 """Rebuilds the slot tables and the occupancy from stored leases, on a site that may have changed."""
 
 from haizead.model.booking import hosts_of
-from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Run
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
@@ -128,7 +127,7 @@ class Recovery:
     def _can_resume(self, lease: Lease) -> bool:
         site = self._plan.site
         if self._plan.settings.migration == "none":
-            return Load(NO_HOSTS, {}).admits(site, lease.demand, lease.saved)
+            return Load(site).admits(lease.demand, lease.saved)
         return self._plan.settings.migration == "free" or not hosts_of(lease.saved) & ~site.hosts
 
     def _strand(self, lease: Lease) -> None:

@@ -9,7 +9,7 @@ from haizead.model.lease import Lease, Run
 from haizead.model.resources import BANDWIDTHS, DISK
 from haizead.scheduler.planning.occupancy import Occupancy
 from haizead.scheduler.planning.plan import Plan
-from haizead.slots.load import needs_of, source_of
+from haizead.slots.needs import needs_of, source_of
 
 
 class Pacer:
@@ -63,7 +63,10 @@ class Pacer:
 
     def _supply(self, device: str, hosts: HostSet) -> Iterator[float]:
         """Capacity over demand, for each load that one of the hosts has."""
-        for used, members in self._occupancy.load.shared.items():
-            for kind in self._site.classes:
-                if members & hosts & kind.hosts:
-                    yield dict(kind.resources)[device] / dict(self._site.packing.unpack(used))[device]
+        site = self._site
+        place = sorted(site.totals).index(device)
+        for kind in site.classes:
+            bookable = dict(site.packing.unpack(kind.capacity))[device]
+            for free in self._occupancy.load.free_on(hosts & kind.hosts):
+                if used := bookable - free[place]:
+                    yield dict(kind.resources)[device] / used

@@ -1,0 +1,82 @@
+"""Amounts as arrays over a site's hosts. Only sites whose hosts are shared or unlike load this, and numpy with it."""
+
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from haizead.model import hostset
+from haizead.model.booking import Placement
+from haizead.model.hostset import HostSet
+from haizead.model.resources import Vector
+from haizead.model.site import Demand, Site
+from haizead.slots.needs import needs_of
+
+Numbers: TypeAlias = NDArray[np.int64]
+Amounts: TypeAlias = NDArray[np.int64]  # [resource, host]
+Flags: TypeAlias = NDArray[np.bool_]
+
+_FEW_HOSTS = 24  # are quicker to list one by one
+
+
+class Shape(NamedTuple):
+    """What one VM needs."""
+
+    resources: slice | Numbers  # the rows that it needs any of
+    amounts: Amounts  # one column, of those rows
+    usual: NDArray[np.float64]  # what an average host has of them
+
+    def room_in(self, free: Amounts, most: int) -> Numbers:
+        """How many such VMs fit in each column, up to `most`."""
+        room: Numbers = np.minimum.reduce(free[self.resources] // self.amounts, initial=most)
+        return room
+
+
+class Footprint(NamedTuple):
+    """What a placement takes of each of its hosts."""
+
+    hosts: Numbers
+    amounts: Amounts
+
+
+class HostArrays:
+    def __init__(self, site: Site) -> None:
+        self._packing = site.packing
+        self.width = site.hosts.bit_length()
+        self.capacity: Amounts = np.zeros((len(site.totals), self.width), np.int64)
+        self.specialness: Numbers = np.zeros(self.width, np.int64)  # how many kinds of resource a host has
+        for kind in site.classes:
+            hosts = self.positions(kind.hosts)
+            self.capacity[:, hosts], self.specialness[hosts] = self.column(kind.capacity), len(kind.resources)
+        self._usual = self.capacity.mean(axis=1, keepdims=True)
+        self.shape = lru_cache(maxsize=4096)(self._shape)
+        self.footprint = lru_cache(maxsize=256)(self._footprint)
+
+    def flags(self, hosts: HostSet) -> Flags:
+        octets = (hosts & hostset.span(0, self.width)).to_bytes(self.width // 8 + 1, "little")
+        return np.unpackbits(np.frombuffer(octets, np.uint8), count=self.width, bitorder="little").view(np.bool_)
+
+    def positions(self, hosts: HostSet) -> Numbers:
+        if hostset.size(hosts) <= _FEW_HOSTS:
+            return np.array([*hostset.positions(hosts)], np.int64)
+        return self.flags(hosts).nonzero()[0]
+
+    def host_set(self, flags: Flags) -> HostSet:
+        return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+    def column(self, vector: Vector) -> Amounts:
+        return np.array([[amount] for _, amount in self._packing.unpack(vector)], np.int64)
+
+    def _shape(self, vector: Vector) -> Shape:
+        column = self.column(vector)
+        rows = slice(None) if column.all() else column.nonzero()[0]
+        return Shape(rows, column[rows], self._usual[rows])
+
+    def _footprint(self, demand: Demand, placement: Placement) -> Footprint:
+        hosts, amounts, counts = [], [], []
+        for need, members in needs_of(demand, placement).items():
+            hosts.append(self.positions(members))
+            amounts.append([amount for _, amount in self._packing.unpack(need)])
+            counts.append(len(hosts[-1]))
+        return Footprint(np.concatenate(hosts), np.array(amounts, np.int64).T.repeat(counts, axis=1))

@@ -1,0 +1,118 @@
+"""The starts at which VMs fit on shared hosts with nothing moved, found in one sweep along the change points."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+
+import numpy as np
+
+from haizead.model.booking import FOREVER, Booking
+from haizead.model.outage import Outage
+from haizead.slots.effort import Effort
+from haizead.slots.host_arrays import Amounts, Numbers
+from haizead.slots.shared_hosts import SharedHosts
+
+# A host and a time are sorted as one number, so a sweep looks no further than this. That is 70,000 years.
+_TIME_BITS = 43
+_LONGEST_SWEEP = 1 << 41
+_STAYS_PER_SWEEP = 20_000
+_STEPS_PER_SWEEP, _STAYS_PER_STEP = 120, 6
+
+
+class Sweep:
+    """For a booking's length and, if it is pinned, its very hosts. The slot table must not change meanwhile.
+
+    With several groups of VMs it goes by the largest, so a start that it gives may yet fail. It skips none that works.
+    """
+
+    def __init__(
+        self, shared: SharedHosts, effort: Effort, booking: Booking, taken: Callable[[int, int], list[Outage]]
+    ) -> None:
+        """`taken` gives the hosts that are wholly out of reach for some of a period, and when."""
+        self._shared = shared
+        self._arrays = shared.arrays
+        self._effort = effort
+        self._taken = taken
+        self._length = min(booking.end - booking.start, _LONGEST_SWEEP)
+        self._turns: list[int] = []  # the starts at which it begins to fit and ceases to, by turns
+        self._known_until = -1
+        demand = booking.demand
+        self._footprint = self._arrays.footprint(demand, booking.placement) if booking.pinned else None
+        group = max(range(len(demand.groups)), key=lambda group: demand.groups[group].vms * demand.shapes[group])
+        self._shape = self._arrays.shape(demand.shapes[group])
+        self._wanted = len(self._footprint.hosts) if self._footprint else demand.groups[group].vms
+
+    def first_from(self, start: int, before: int) -> int:
+        """Asked for ever later starts. Gives one that is not `before` then, if there is none."""
+        while start < before:
+            if start >= self._known_until:
+                self._sweep(start, before)
+            place = bisect_right(self._turns, start)
+            if place % 2:
+                break
+            start = min([*self._turns[place : place + 1], self._known_until])
+            if start < self._known_until:
+                break
+        return start
+
+    def _sweep(self, first: int, before: int) -> None:
+        horizon = self._shared.horizon(first + self._length, _STAYS_PER_SWEEP) or FOREVER
+        self._known_until = min(before, horizon - self._length + 1, first + _LONGEST_SWEEP)
+        keys, room = self._room_over_time(first, self._known_until + self._length)
+        # A host's least room in a period changes when a fall comes into the period, and when a rise leaves it behind.
+        hosts_first = keys >> _TIME_BITS << _TIME_BITS
+        is_fall = (np.diff(room, prepend=0) < 0) & (keys != hosts_first)
+        points = np.sort(np.where(is_fall, np.maximum(keys - self._length + 1, hosts_first), keys))
+        bounds = np.empty(2 * len(points), np.int64)
+        bounds[::2], bounds[1::2] = keys.searchsorted(points, "right") - 1, keys.searchsorted(points + self._length)
+        least = np.minimum.reduceat(np.append(room, 0), bounds)[::2]
+        changes = np.diff(least, prepend=0)
+        hosts_firsts = np.diff(points >> _TIME_BITS, prepend=-1).nonzero()[0]
+        changes[hosts_firsts] = least[hosts_firsts]
+        times, totals = _running_totals(points & (1 << _TIME_BITS) - 1, changes)
+        self._turns = (times[np.diff(totals >= self._wanted, prepend=False)] + first).tolist()
+        if self._known_until == first + _LONGEST_SWEEP and not self._turns:
+            self._known_until = FOREVER if self._is_settled_by(self._known_until) else self._known_until
+
+    def _is_settled_by(self, time: int) -> bool:
+        """Whether nothing gives any room back after then."""
+        ends = (end for _, _, end in self._taken(time, FOREVER))
+        return all(end == FOREVER for end in ends) and not len(self._shared.stays(time, FOREVER)[0])
+
+    def _room_over_time(self, first: int, stop: int) -> tuple[Numbers, Numbers]:
+        """Each host's room at `first` and wherever it changes, by a key of the host and the time since `first`."""
+        capacity, every_host = self._arrays.capacity, np.arange(self._arrays.width)
+        hosts, starts, ends, amounts = self._stays(first, stop)
+        self._effort.spent += _STEPS_PER_SWEEP + (len(hosts) + len(every_host)) // _STAYS_PER_STEP
+        times = np.maximum(starts, first) - first, np.minimum(ends, stop) - first
+        keys = np.concatenate((every_host << _TIME_BITS, *(hosts << _TIME_BITS | each for each in times)))
+        # Each host's stays add up to nothing, so one running total serves them all.
+        keys, used = _running_totals(keys, np.concatenate((np.zeros_like(capacity), amounts, -amounts), axis=1))
+        hosts = keys >> _TIME_BITS
+        room = np.maximum(0, self._room(hosts, capacity.take(hosts, axis=1) - used))
+        differs = ((np.diff(room, prepend=-1) != 0) | (keys == hosts << _TIME_BITS)).nonzero()[0]
+        return keys[differs], room[differs]
+
+    def _stays(self, first: int, stop: int) -> tuple[Numbers, ...]:
+        parts = [self._shared.stays(first, stop)]
+        for members, start, end in self._taken(first, stop):
+            hosts = self._arrays.positions(members)
+            starts, ends = np.full_like(hosts, start), np.full_like(hosts, end)
+            parts.append((hosts, starts, ends, self._arrays.capacity[:, hosts]))
+        self._effort.spent += 10 * len(parts)
+        return tuple(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+
+    def _room(self, hosts: Numbers, free: Amounts) -> Numbers:
+        if not self._footprint:
+            return self._shape.room_in(free, self._wanted)
+        needs = self._arrays.capacity + 1
+        needs[:, self._footprint.hosts] = self._footprint.amounts
+        fits: Numbers = (free >= needs.take(hosts, axis=1)).all(axis=0).astype(np.int64)
+        return fits
+
+
+def _running_totals(keys: Numbers, changes: Numbers) -> tuple[Numbers, Numbers]:
+    """Each key once and in order, with the sum of the changes up to and including its own."""
+    order = keys.argsort()
+    keys = keys[order]
+    lasts = np.append(keys[1:] != keys[:-1], True).nonzero()[0]
+    return keys[lasts], changes.take(order, axis=-1).cumsum(axis=-1).take(lasts, axis=-1)
