@@ -35,7 +35,7 @@ from haizead.scheduler.planning.openings import Openings, why_impossible
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.quotas import why_barred
-from haizead.scheduler.planning.reasons import HOSTS_OUT, why_waiting
+from haizead.scheduler.planning.reasons import CUT_SHORT, HOSTS_OUT, why_waiting
 from haizead.scheduler.planning.staging import Stager
 from haizead.scheduler.queueing.adjuster import Adjuster
 from haizead.scheduler.queueing.backfill import Backfiller
@@ -45,6 +45,8 @@ from haizead.scheduler.repairing.healing import Healer
 from haizead.scheduler.repairing.recovery import Recovery
 from haizead.scheduler.running.runner import Runner
 from haizead.slots.cache import Copies, ImageCache
+
+STEPS_PER_OCCURRENCE = 1000  # so that merely booking a long series does not use up its effort
 
 
 class Memory(NamedTuple):
@@ -140,6 +142,7 @@ class Manager:
     def advance(self, now: int, exited: Iterable[Lease] = ()) -> None:
         """Ends and starts what is due, after the leases whose guests have `exited`. Time never goes back."""
         plan = self._plan
+        plan.effort.renew()
         if now > plan.now:
             plan.now = now
             plan.table.advance(now)
@@ -154,6 +157,7 @@ class Manager:
         lease = self._new_lease(request)
         self.next_id += 1
         self._admission.admit(lease)
+        self._qualify(lease)
         if lease.state == "queued" and request.kind == "best-effort":
             self._backfiller.notice(lease)
         return lease
@@ -162,6 +166,7 @@ class Manager:
         """The lease that `submit` would give. Nothing changes."""
         lease = self._new_lease(request)
         self._admission.preview(lease)
+        self._qualify(lease)
         return lease
 
     def submit_series(self, request: Request, starts: Sequence[int], dry_run: bool = False) -> list[Lease]:
@@ -170,12 +175,15 @@ class Manager:
         leases[0].request, leases[0].original = request._replace(start=starts[0]), request
         for lease_id, lease in enumerate(leases, self.next_id):
             lease.id = lease_id
+        self._plan.effort.renew(STEPS_PER_OCCURRENCE * len(leases))
         leases = admit_series(self._plan, self._admission, leases, for_real=not dry_run)
+        self._qualify(leases[0])
         self.next_id += 0 if dry_run else len(leases)
         return leases
 
     def amend(self, lease: Lease, wanted: Request) -> None:
         """Gives an unfinished lease another duration, start, size or bid, or raises ChangeRefusedError."""
+        self._plan.effort.renew()
         if wanted.start != lease.request.start:
             self._new_lease(wanted)
         self._amender.amend(lease, wanted)
@@ -184,7 +192,13 @@ class Manager:
 
     def refusal_of(self, lease: Lease, wanted: Request) -> ChangeRefusedError | None:
         """What `amend` would raise for a longer duration. Nothing changes."""
+        self._plan.effort.renew()
         return self._amender.refusal_of(lease, wanted)
+
+    @property
+    def search_was_cut_short(self) -> bool:
+        """Whether the last command ran out of effort. Its answer is safe then, but there may be a better one."""
+        return bool(self._plan.effort.denials)
 
     def is_at_risk(self, lease: Lease) -> bool:
         return risk.is_at_risk(lease)
@@ -215,12 +229,14 @@ class Manager:
 
     def set_health(self, hosts: HostSet, health: Health) -> None:
         self._forecast = None
+        self._plan.effort.renew()
         self._healer.set_health(hosts, health)
         self._runner.run_due()
 
     def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
         """Drains the hosts or, with None, enables them. Returns what becomes of the leases that were to use them."""
         self._forecast = None
+        self._plan.effort.renew()
         effects = self._healer.set_drain(hosts, drain)
         self._runner.run_due()
         return effects
@@ -252,6 +268,7 @@ class Manager:
         if self._plan.overdraft.credits:
             self._plan.overdraft.review()
         if self._healer.at_risk and self._plan.queue_may_move:
+            self._plan.effort.renew()
             self._healer.rescue()
         if self._plan.bidders:
             self._auction.hold_round_if_due()
@@ -329,8 +346,13 @@ class Manager:
             return HOSTS_OUT
         return why_waiting(self._plan, lease, self._starter.ready_time(lease), self._starter.needs_link(lease))
 
+    def _qualify(self, lease: Lease) -> None:
+        if lease.state == "rejected" and self.search_was_cut_short:
+            lease.remark(CUT_SHORT)
+
     def _new_lease(self, request: Request) -> Lease:
         now = self._plan.now
+        self._plan.effort.renew()
         if self._plan.overdraft.credits:
             self._plan.overdraft.review()
         if request.start is not None and request.start < now:

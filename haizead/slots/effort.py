@@ -1,8 +1,8 @@
 """Bounds the searching that one command may do, in steps of work, so that the same input gives the same schedule."""
 
 # A step is about as much work as looking at one booking.
-COMMAND_STEPS = 120_000
-OFFER_STEPS = 60_000
+COMMAND_STEPS = 100_000
+OFFER_STEPS = 40_000
 
 
 class Effort:
@@ -13,12 +13,20 @@ class Effort:
         self.denials = 0  # a search during which this stays the same would go the same way with any larger budget
         self._limit = COMMAND_STEPS
 
-    def renew(self) -> None:
-        self._limit = self.spent + COMMAND_STEPS
+    @property
+    def left(self) -> int:
+        return self._limit - self.spent
+
+    def renew(self, extra_steps: int = 0) -> None:
+        self._limit, self.denials = self.spent + COMMAND_STEPS + extra_steps, 0
 
     def top_up(self) -> None:
         """For working out what to offer instead, after a search that may have used up everything."""
-        self._limit = max(self._limit, self.spent + OFFER_STEPS)
+        self.leave(max(self.left, OFFER_STEPS))
+
+    def leave(self, steps: int) -> None:
+        """With as much left as there was for a trial, doing it again goes the same way."""
+        self._limit = self.spent + steps
 
     def allows_more(self) -> bool:
         if self.spent < self._limit:

@@ -47,11 +47,9 @@ class Sweep:
             if start >= self._known_until:
                 self._sweep(start, before)
             place = bisect_right(self._turns, start)
-            if place % 2:
-                break
-            start = min([*self._turns[place : place + 1], self._known_until])
-            if start < self._known_until:
-                break
+            if place % 2 or place < len(self._turns):
+                return start if place % 2 else self._turns[place]
+            start = self._known_until
         return start
 
     def _sweep(self, first: int, before: int) -> None:
@@ -69,9 +67,10 @@ class Sweep:
         hosts_firsts = np.diff(points >> _TIME_BITS, prepend=-1).nonzero()[0]
         changes[hosts_firsts] = least[hosts_firsts]
         times, totals = _running_totals(points & (1 << _TIME_BITS) - 1, changes)
-        self._turns = (times[np.diff(totals >= self._wanted, prepend=False)] + first).tolist()
-        if self._known_until == first + _LONGEST_SWEEP and not self._turns:
-            self._known_until = FOREVER if self._is_settled_by(self._known_until) else self._known_until
+        is_turn = np.diff(totals >= self._wanted, prepend=False) & (times < self._known_until - first)
+        self._turns = (times[is_turn] + first).tolist()
+        if self._known_until == first + _LONGEST_SWEEP and self._is_settled_by(self._known_until):
+            self._known_until = FOREVER
 
     def _is_settled_by(self, time: int) -> bool:
         """Whether nothing gives any room back after then."""
@@ -106,8 +105,7 @@ class Sweep:
             return self._shape.room_in(free, self._wanted)
         needs = self._arrays.capacity + 1
         needs[:, self._footprint.hosts] = self._footprint.amounts
-        fits: Numbers = (free >= needs.take(hosts, axis=1)).all(axis=0).astype(np.int64)
-        return fits
+        return np.where((free >= needs.take(hosts, axis=1)).all(axis=0), 1, 0)
 
 
 def _running_totals(keys: Numbers, changes: Numbers) -> tuple[Numbers, Numbers]:

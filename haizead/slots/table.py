@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from haizead.model.booking import FOREVER, Booking, Placement, Share, hosts_of
@@ -204,13 +205,13 @@ class SlotTable(Timeline):
     def starting_within(self, start: int, end: int) -> list[Booking]:
         """The bookings that start after `start` and before `end`, in a reproducible order."""
         found = [booking for slot in self.slots(start, end) if slot.start > start for booking in slot.starting]
-        self.effort.spent += len(found)
         return sorted(found, key=by_start)
 
     def overlapping(self, start: int, end: int) -> list[Booking]:
-        self.effort.spent += len(self.begun)
         candidates = sorted(self.begun, key=by_start) + self.starting_within(start - self._longest, end)
-        return [booking for booking in candidates if booking.end > start and booking.lease_id != NO_LEASE]
+        found = [booking for booking in candidates if booking.end > start and booking.lease_id != NO_LEASE]
+        self.effort.spent += len(self.begun) + 2 * len(found)
+        return found
 
     def whole_bookings(self, start: int, end: int) -> list[Booking]:
         """Those that have whole hosts in the period."""
@@ -240,7 +241,7 @@ class SlotTable(Timeline):
         if self.site.has_like_hosts:
             since, full = start, self.full_in(self.slot_at(start))
             began: list[tuple[HostSet, int]] = [(full, since)]
-            for slot in self.slots(self.slot_at(start).next.start, end):
+            for slot in islice(self.slots(start, end), 1, None):
                 self.effort.spent += 1
                 if freed := slot.flips & full:
                     taken += (Outage(hosts & freed, since, slot.start) for hosts, since in began if hosts & freed)

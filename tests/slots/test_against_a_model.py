@@ -89,7 +89,9 @@ class Model:
         booking = Booking(1, start, end, demand, placement, pinned=random.random() < 0.3)
 
         def fits(time):
-            least = [min(each) for each in zip(*(room_at[t] for t in moments if time <= t < time + length), strict=True)]
+            least = [
+                min(each) for each in zip(*(room_at[t] for t in moments if time <= t < time + length), strict=True)
+            ]
             return all(least[host] for host in hosts) if booking.pinned else sum(least) >= demand.vms
 
         assert table.sweep(booking).first_from(start, FOREVER) == next(filter(fits, moments))

@@ -1,15 +1,15 @@
 """Changes a lease's duration, start or size: whole, or not at all."""
 
-from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
+from itertools import islice
 
-from haizead.model.booking import hosts_of
+from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Lease, Run, Step
 from haizead.model.request import Request
 from haizead.model.states import MOVES
 from haizead.scheduler.admitting.admission import Admission
+from haizead.scheduler.admitting.offers import most_that_fits
 from haizead.scheduler.admitting.till import is_too_dear, quote_for, why_terms_stand
 from haizead.scheduler.planning import reasons
 from haizead.scheduler.planning.booker import Booker
@@ -20,11 +20,14 @@ from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.quotas import why_over_quota
 from haizead.scheduler.running.exits import Exits
 
+MOST_LIKELY = 1000  # change points that an extension may end at
+
 
 class ChangeRefusedError(Exception):
     """Nothing has changed. The rest of the change would fit with any one of these that is set."""
 
     moves = False
+    was_cut_short = False  # so more may fit than is offered
     longest: int | None = None
     most_vms: int | None = None
     earliest_start: int | None = None
@@ -89,24 +92,52 @@ class Amender:
         if _why_fixed(lease, wanted):
             return refusal
 
-        def most(least: int, asked: int, variant: Callable[[int], Request]) -> int | None:
-            def fails(amount: int) -> bool:
-                with self._plan.journal.trial():
-                    return bool(self._change(lease, variant(amount)))
-
-            found = least + bisect_left(range(least, asked), True, key=fails) - 1
-            return found if found >= least else None
-
         if wanted.duration > old.duration:
-            refusal.longest = most(old.duration, wanted.duration, lambda seconds: wanted._replace(duration=seconds))
+            refusal.longest = self._longest(lease, wanted)
         if wanted.groups != old.groups:
-            refusal.most_vms = most(1, wanted.groups[0].vms, partial(resized, wanted))
+            refusal.most_vms = self._most_vms(lease, wanted)
         if wanted.kind == "reservation" and _is_unbegun(lease):
             with self._plan.journal.trial():
                 self._take_on(lease, wanted)
                 self._unbook(lease)
                 refusal.earliest_start = self._admission.earliest_start(lease, (wanted.start or 0) + 1)
+        refusal.was_cut_short = bool(self._plan.effort.denials)
         return refusal
+
+    def _longest(self, lease: Lease, wanted: Request) -> int | None:
+        """The answer is nearly always where some other booking begins."""
+        table, old, run = self._plan.table, lease.request, (lease.later_runs or (lease.run,))[-1]
+        is_only_longer, sure, likely = wanted == old._replace(duration=wanted.duration), old.duration, []
+        if run and wanted.kind != "best-effort" and run.booking in table:
+            end = run.booking.end + (wanted.start or 0) - (old.start or 0)
+            limit = end + min(wanted.duration - old.duration, (wanted.deadline or FOREVER) - run.end)
+            if is_only_longer:
+                sure += table.admits_until(lease.demand, run.booking.placement, end, limit) - end
+            starts = (slot.start for slot in table.slots(end, limit) if slot.starting)
+            likely = [old.duration + time - end for time in (*islice(starts, MOST_LIKELY), limit)]
+
+        def fits(seconds: int) -> bool:
+            is_as_it_was = is_only_longer and seconds == old.duration
+            return is_as_it_was or self._fits(lease, wanted._replace(duration=seconds))
+
+        return most_that_fits(fits, self._plan.effort, range(old.duration, wanted.duration), sure, likely)
+
+    def _most_vms(self, lease: Lease, wanted: Request) -> int | None:
+        table, sure = self._plan.table, 1
+        with self._plan.journal.trial():
+            self._take_on(lease, wanted)
+            if (run := lease.run) and not lease.demand.impossible:
+                self._unbook(lease)
+                booking = self._booker.run_for(lease, max(run.start, wanted.start or 0)).booking
+                sure = table.load(booking.start, booking.end).room_for(lease.demand)
+        sizes = range(1, wanted.groups[0].vms)
+        return most_that_fits(lambda vms: self._fits(lease, resized(wanted, vms)), self._plan.effort, sizes, sure)
+
+    def _fits(self, lease: Lease, wanted: Request) -> bool:
+        """Whether the change is sure to be made, if it is asked for."""
+        denials = self._plan.effort.denials
+        with self._plan.journal.trial():
+            return not self._change(lease, wanted) and self._plan.effort.denials == denials
 
     def _has_had_enough(self, lease: Lease, wanted: Request) -> bool:
         run, cut = lease.run, lease.work - self._plan.overheads.work(wanted)[0]

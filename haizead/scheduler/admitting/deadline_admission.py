@@ -72,12 +72,16 @@ class DeadlineAdmission:
             and other.run.booking in plan.table
         }
         movable = sorted(others.values(), key=latest_start)[-MAX_REORDERED:]
-        if not movable:
+        if not movable or not plan.effort.allows_more():
             return False
+
+        def book(other: Lease) -> bool:
+            return plan.effort.allows_more() and self._planner.book_tail(other)
+
         with plan.journal.trial() as trial:
             for other in movable:
                 self._planner.lift(other)
-            if self._planner.book_tails(sorted([lease, *movable], key=_by_latest_start), self._planner.book_tail):
+            if self._planner.book_tails(sorted([lease, *movable], key=_by_latest_start), book):
                 return False
             plan.journal.set(plan, "queue_may_move", True)
             trial.keep()

@@ -103,6 +103,8 @@ class Booker:
                 return True
         # The link has no time for it, so only hosts that get the image anyway will do.
         for _, hosts in stager.offers(image, booking.start)[:MAX_REPACKED]:
+            if not self._plan.effort.allows_more():
+                break
             with journal.trial() as trial:
                 journal.set(booking, "pinned", True)
                 if place(booking, avoid | ~hosts) and stager.book_in_time(lease, run, image):
@@ -125,6 +127,8 @@ class Booker:
 
     def _restaging(self, staged: list[tuple[Lease, Run]], hold: Callable[[], bool]) -> bool:
         plan = self._plan
+        if not plan.effort.allows_more():
+            return False
         with plan.journal.trial() as trial:
             for lease, run in staged:
                 plan.table.remove(run.booking)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease
@@ -32,38 +32,55 @@ class Openings:
         plan.newcomer = lease
         if why_impossible(plan.site, lease.demand):
             return None
+        plan.effort.top_up()
         after = max(after, plan.now + plan.settings.boot_time)
+        first = self._first_room(lease, after)
         hindered = self._stager.image_of(lease) or self._occupancy.overdue
-        if not hindered and not self._preemptor.preemptible(plan.now, FOREVER):
-            return self._first_room(lease, after)
+        if first is None or not (hindered or self._preemptor.preemptible(plan.now, FOREVER)):
+            return first
+        # Where there is room, it may yet be too soon to clear it or to bring the image.
+        offers: dict[int, int | None] = {}
 
         def accepted_from(time: int) -> bool:
-            start = self._first_room(lease, time)
-            return start is None or self._would_book(lease, start)
+            denials = plan.effort.denials
+            if plan.effort.allows_more():
+                start = first if time == first else self._first_room(lease, time)
+                is_true = start is None or (self._would_book(lease, start) and plan.effort.denials == denials)
+            else:
+                start = self._first_room(lease, time, preempting=False)
+                is_true = start is None or self._would_book(lease, start, preempt=False, move=False)
+            offers[time] = start
+            return is_true
 
-        # Where there is room, it may yet be too soon to clear it or to bring the image.
-        first = self._first_room(lease, after)
-        time = None if first is None else _first_second(accepted_from, first, FOREVER)
-        return None if time is None else self._first_room(lease, time)
+        time = self._first_second(accepted_from, first, self._when_ready(lease, first), FOREVER)
+        return None if time is None else offers[time]
 
     def soonest_start(self, lease: Lease, first: int, end: int | None = None) -> int | None:
-        """For a promise that is due at `first`: it waits for its image and its victims, and for nothing else."""
+        """For a promise that is due at `first`: it waits for its image and its victims, and for nothing else.
+
+        As much effort is left as booking it then will take.
+        """
         plan, staged = self._plan, first
         if image := self._stager.image_of(lease):
             staged = max(first, self._stager.soonest_end(image, lease.demand.vms) + plan.settings.boot_time)
         victims = self._preemptor.yielding(plan.now, staged + lease.work)
         if not image and not victims:
             return first
-        last = FOREVER if end is None else end - 1
-        start = _first_second(lambda time: self._would_book(lease, time, False, end), first, min(staged, last))
-        if start is not None or not any(
-            self._fits_at_best(lease, time, end) for time in {first, staged} if time <= last
-        ):
-            return start
-        # At worst they all take turns, after the suspends and resumes that are planned already.
-        clearing = sum(self._preemptor.seconds_to_clear(*victim) for victim in victims)
-        latest = max(staged, plan.now + plan.settings.boot_time + 2 * clearing)
-        return _first_second(lambda time: self._would_book(lease, time, True, end), first, min(latest, last))
+        last, efforts = FOREVER if end is None else end - 1, dict[int, int]()
+
+        def works(preempt: bool, time: int) -> bool:
+            efforts[time] = plan.effort.left
+            return self._would_book(lease, time, preempt, end)
+
+        start = self._first_second(partial(works, False), first, staged, min(staged, last))
+        if start is None and any(self._fits_at_best(lease, time, end) for time in {first, staged} if time <= last):
+            # At worst they all take turns, after the suspends and resumes that are planned already.
+            clearing = sum(self._preemptor.seconds_to_clear(*victim) for victim in victims)
+            latest = max(staged, plan.now + plan.settings.boot_time + 2 * clearing)
+            start = self._first_second(partial(works, True), first, self._when_ready(lease, first), min(latest, last))
+        if start is not None:
+            plan.effort.leave(efforts[start])
+        return start
 
     def why_not(self, lease: Lease, start: int, booking: Booking) -> str:
         plan = self._plan
@@ -94,24 +111,54 @@ class Openings:
         return reasons.victims_too_slow([victim.id for victim, _ in victims])
 
     def first_room_once_cleared(self, lease: Lease, after: int) -> int | None:
+        return self._first_room(lease, self._when_cleared(after))
+
+    def _when_cleared(self, after: int) -> int:
+        """The first start from `after` by which each lease that may be preempted could be out, if it were alone."""
         plan, preemptor = self._plan, self._preemptor
         clearing = max((preemptor.seconds_to_clear(*each) for each in preemptor.preemptible(after, FOREVER)), default=0)
-        return self._first_room(lease, max(after, plan.now + clearing + plan.settings.boot_time))
+        return max(after, plan.now + clearing + plan.settings.boot_time)
 
-    def _would_book(self, lease: Lease, start: int, preempt: bool = True, end: int | None = None) -> bool:
+    def _when_ready(self, lease: Lease, after: int) -> int:
+        """And by which its image could be there too."""
+        image, boot_time = self._stager.image_of(lease), self._plan.settings.boot_time
+        staged = self._stager.soonest_end(image, lease.demand.vms) + boot_time if image else after
+        return max(staged, self._when_cleared(after))
+
+    def _would_book(
+        self, lease: Lease, start: int, preempt: bool = True, end: int | None = None, move: bool = True
+    ) -> bool:
         if end is not None and start >= end:
             return False
         with self._plan.journal.trial():
-            return self._booker.book(lease, self._booker.run_for(lease, start, end), preempt)
+            return self._booker.book(lease, self._booker.run_for(lease, start, end), preempt, move)
 
-    def _first_room(self, lease: Lease, after: int) -> int | None:
-        """The first start that has room if everything that may give way does."""
+    def _first_room(self, lease: Lease, after: int, preempting: bool = True) -> int | None:
+        """The first start that has room if the queue's bookings give way, and with `preempting` everything that may."""
         plan, booking = self._plan, self._booker.run_for(lease, after).booking
         with plan.journal.trial():
             plan.lift_future_bookings()
-            self._preemptor.lift_all(self._preemptor.preemptible(booking.start, FOREVER))
-            found = plan.placer.book_earliest(booking, thoroughly=True)
+            self._preemptor.lift_all(self._preemptor.preemptible(booking.start, FOREVER) if preempting else [])
+            found = plan.placer.book_earliest(booking, thoroughly=preempting)
             return booking.start + plan.settings.boot_time if found else None
+
+    def _first_second(self, works: Callable[[int], bool], first: int, likely: int, last: int) -> int | None:
+        """Finds a second that works, the `likely` one or ever further ahead, and halves its way back to a failure.
+
+        With no effort left it takes long strides, and the first that works.
+        """
+        effort, failed = self._plan.effort, first
+        if works(first):
+            return first
+        time = likely if first < likely <= last and works(likely) else None
+        while time is None and failed < last:
+            stride = failed - first + 1 if effort.allows_more() else max(likely - first, 8 * (failed - first + 1))
+            ahead = last if effort.left <= 0 and last < FOREVER else min(last, failed + stride)
+            failed, time = (failed, ahead) if works(ahead) else (ahead, None)
+        while time is not None and time - failed > 1 and effort.allows_more():
+            middle = (failed + time) // 2
+            failed, time = (failed, middle) if works(middle) else (middle, time)
+        return time
 
     def _fits_at_best(self, lease: Lease, start: int, end: int | None = None) -> bool:
         plan, booking = self._plan, self._booker.run_for(lease, start, end).booking
@@ -129,16 +176,3 @@ def why_impossible(site: Site, demand: Demand) -> str:
     if demand.readings:
         return "No way was found to give these VMs the bandwidth to read their input, even when the site is empty."
     return "No way was found to fit these groups of VMs on the site together, even when it is empty."
-
-
-def _first_second(works: Callable[[int], bool], first: int, last: int) -> int | None:
-    """Looks ever further ahead for a second that works, then halves its way back to one that follows a failure."""
-    failed, time = first - 1, first
-    while not works(time):
-        if time >= last:
-            return None
-        failed, time = time, min(last, 2 * time - first + 1)
-    while time - failed > 1:
-        middle = (failed + time) // 2
-        failed, time = (failed, middle) if works(middle) else (middle, time)
-    return time

@@ -69,6 +69,12 @@ class Preemptor:
         plan = self._plan
         candidates = self._in_order(lease, booking, preempt)
         for _ in range(MAX_TRIES):
+            # Best-effort leases give way however little effort is left, as that needs no search.
+            is_last_try = not plan.effort.allows_more()
+            if is_last_try:
+                candidates = [candidate for candidate in candidates if candidate[0].request.kind != "deadline"]
+            if not self._would_free_enough(booking, candidates):
+                return False
             with plan.journal.trial() as trial:
                 lifted = self._lift_until_it_fits(booking, avoid, candidates)
                 if not lifted:
@@ -76,8 +82,23 @@ class Preemptor:
                 if not (stuck := self._settle(lifted, booking)):
                     trial.keep()
                     return True
+            if is_last_try:
+                break
             candidates = [candidate for candidate in candidates if candidate[0] is not stuck]
         return False
+
+    def _would_free_enough(self, booking: Booking, candidates: list[tuple[Lease, Run]]) -> bool:
+        """By the totals, if they all gave way."""
+        table, held = self._plan.table, [run.booking for _, run in candidates]
+        changes = [(each.start, each.demand.total) for each in held] + [(each.end, -each.demand.total) for each in held]
+        changes.sort(reverse=True)
+        wanted = booking.demand.total
+        for slot in table.slots(booking.start, booking.end):
+            while changes and changes[-1][0] <= slot.start:
+                wanted -= changes.pop()[1]
+            if (slot.free - wanted) & table.guards != table.guards:
+                return False
+        return True
 
     def _in_order(self, lease: Lease, booking: Booking, preempt: bool) -> list[tuple[Lease, Run]]:
         plan = self._plan
@@ -121,7 +142,9 @@ class Preemptor:
         for lease in displaced.values():
             self._deadlines.lift(lease)
         urgent_first = sorted(displaced.values(), key=latest_start)
-        return self._deadlines.book_tails(urgent_first, self._deadlines.book_tail_somehow)
+        return self._deadlines.book_tails(
+            urgent_first, lambda lease: self._plan.effort.allows_more() and self._deadlines.book_tail_somehow(lease)
+        )
 
     def _shortfall(self, booking: Booking) -> dict[str, int]:
         """The most that is lacking of each resource, or all that is asked for if the room is only scattered."""

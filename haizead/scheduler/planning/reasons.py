@@ -9,6 +9,7 @@ from haizead.scheduler.planning.quotas import why_over_quota
 from haizead.slots.table import SlotTable
 
 LEASES_NAMED = 3
+CUT_SHORT = "The search for room was cut short, so there may be more than it found."
 HOSTS_OUT = "It does not fit while hosts are drained or down."
 
 

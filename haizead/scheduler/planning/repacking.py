@@ -132,7 +132,7 @@ class Repacking:
         return load.amounts() * ~self._arrays.flags(load.full) if load.full else load.amounts()
 
     def _tenants(self, hosts: list[int], during: Booking) -> dict[int, list[_Tenant]]:
-        """The easiest to move first."""
+        """The hardest to move first."""
         table, tenants = self._table, defaultdict[int, list[_Tenant]](list, {host: [] for host in hosts})
         stays = table.shared_hosts().bookings_on(np.array(hosts, np.int64), during.start, during.end)
         for booking in table.whole_bookings(during.start, during.end):
@@ -141,7 +141,7 @@ class Repacking:
         for host, booking in stays:
             nuisance = self._nuisance(booking) * (1 if booking.start > during.start else EARLIER_NUISANCE)
             tenants[host].append(_Tenant(nuisance, booking.lease_id, booking.start, _need_on(host, booking), booking))
-        return {host: sorted(each, key=lambda tenant: tenant[:3]) for host, each in tenants.items()}
+        return {host: sorted(each, key=lambda tenant: tenant[:3], reverse=True) for host, each in tenants.items()}
 
     def _victims(self, host: int, tenants: list[_Tenant], during: Booking, wanted: Vector) -> list[_Tenant]:
         """Tenants whose leaving gives the host `wanted` throughout, and none to spare. Empty if there are no such."""
@@ -150,7 +150,7 @@ class Repacking:
         free = dict.fromkeys({max(during.start, tenant.start) for tenant in tenants}, (capacity | guards) - wanted)
         victims = []
         # Those that cannot move take their room first, and then those that would be the most trouble.
-        for tenant in sorted(tenants[::-1], key=lambda tenant: self._is_movable(tenant.booking)):
+        for tenant in sorted(tenants, key=lambda tenant: self._is_movable(tenant.booking)):
             moments = [time for time in free if tenant.start <= time < tenant.booking.end]
             if all((free[time] - tenant.need) & guards == guards for time in moments):
                 for time in moments:

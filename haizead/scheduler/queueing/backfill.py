@@ -173,10 +173,12 @@ class Backfiller:
 
     def _adjust_those_before(self, key: tuple[int, int]) -> None:
         while self._unadjusted and self._unadjusted[-1].queue_key < key:
+            self._plan.effort.renew()
             self._adjuster.adjust(self._unadjusted.pop())
 
     def _start_or_book(self, lease: Lease) -> None:
         """The first lease that waits for a quota blocks nobody, and has a future booking beyond the usual number."""
+        self._plan.effort.renew()
         line = self._quota_line if lease.demand.quota and not self._conservative else None
         lacking = line.lacking(lease, self._starter.ready_time(lease)) if line else None
         if booking := lease.future_booking:
