@@ -267,12 +267,12 @@ class Manager:
         """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""
         if self._plan.overdraft.credits:
             self._plan.overdraft.review()
-        if self._healer.at_risk and self._plan.queue_may_move:
-            self._plan.effort.renew()
+        if self._healer.awaiting_rescue or (self._healer.at_risk and self._plan.queue_may_move):
             self._healer.rescue()
         if self._plan.bidders:
             self._auction.hold_round_if_due()
-        self._backfiller.serve(most_leases)
+        if not self._healer.awaiting_rescue:
+            self._backfiller.serve(most_leases)
         self._runner.run_due()
 
     def next_wakeup(self) -> int | None:
@@ -282,6 +282,8 @@ class Manager:
             time = due
         if plan.bidders:
             time = min(time, self._auction.next_round())
+        if self._healer.awaiting_rescue:
+            return plan.now
         if self._healer.drains:
             time = min(time, self._healer.next_expiry())
         return None if time == FOREVER else time

@@ -130,3 +130,4 @@ class Host(TypedDict):
 class Availability(TypedDict):
     earliest_start: NotRequired[str]
     reason: NotRequired[str]  # why they never fit
+    inexact: NotRequired[bool]  # the search was cut short, so there may be an earlier start

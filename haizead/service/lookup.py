@@ -38,8 +38,8 @@ def _page(engine: Engine, wanted: Selection, after: int, limit: int) -> list[Lea
     return sorted(leases, key=lambda lease: lease.id)[:limit]
 
 
-def settled_since(engine: Engine, time: int, limit: int) -> list[Lease]:
-    return [*engine.database.settled_since(time, limit), *engine.committer.unsaved_leases().values()]
+def settled_since(engine: Engine, time: int, limit: int) -> Iterator[Lease]:
+    return chain(engine.database.settled_since(time, limit), list(engine.committer.unsaved_leases().values()))
 
 
 async def usage(engine: Engine, caller: Caller, start: int, end: int) -> list[tuple[str, Totals]]:

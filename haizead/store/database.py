@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -156,11 +157,11 @@ class Database:
     def lease(self, lease_id: int) -> Lease | None:
         return next(iter(self._select("WHERE id = ?", lease_id)), None)
 
-    def settled_since(self, time: int, limit: int) -> list[Lease]:
-        """The earliest of them, but for those that were rejected."""
-        return self._select(
-            "WHERE settled AND settled >= ? AND state != 'rejected' ORDER BY settled LIMIT ?", time, limit
-        )
+    def settled_since(self, time: int, limit: int) -> Iterator[Lease]:
+        """The earliest of them, but for those that were rejected. Each is decoded only when it is asked for."""
+        query = "SELECT id, record FROM leases WHERE settled AND settled >= ? AND state != 'rejected'"
+        rows = self._reader.execute(f"{query} ORDER BY settled LIMIT ?", [time, limit]).fetchall()
+        return starmap(self._decode, rows)
 
     def lease_id_for(self, caller: str, request_id: str) -> int | None:
         query = "SELECT id FROM leases WHERE caller = ? AND request_id = ?"

@@ -114,6 +114,8 @@ def availability(client: Client, args: Namespace) -> int:
         print_json(answer)
     elif "earliest_start" in answer:
         print(f"Earliest start: {show_time(answer['earliest_start'])}")
+        if answer.get("inexact"):
+            print("The search was cut short, so there may be an earlier one.")
     else:
         print(f"Never. {answer['reason']}")
     return int("earliest_start" not in answer)

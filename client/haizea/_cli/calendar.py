@@ -70,7 +70,8 @@ def _draw(plan: dict[str, Any]) -> None:
     spelling = "%H:%M:%S" if step < 5 else "%a %H:%M" if end - start <= 7 * 86400 else "%b %d"
     ticks = (f"|{datetime.fromtimestamp(time).strftime(spelling)}" for time in edges[:-TICK_EVERY:TICK_EVERY])
     print(" " * margin + "".join(tick.ljust(TICK_EVERY) for tick in ticks).rstrip())
-    per_row = ceil(len(hosts) / MOST_ROWS)
+    band = plan.get("band", 1)
+    per_row = band * ceil(len(hosts) / band / MOST_ROWS)
     for line, alike in groupby(enumerate(_rows(plan["bars"], edges, len(hosts), per_row)), key=lambda row: row[1]):
         rows = [row for row, _ in alike]
         first, last = hosts[rows[0] * per_row], hosts[min(len(hosts), (rows[-1] + 1) * per_row) - 1]

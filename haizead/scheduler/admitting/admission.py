@@ -69,12 +69,13 @@ class Admission:
         if lease.state != "rejected":
             lease.become("scheduled" if lease.runs else "queued", self._plan.now)
 
-    def book_afresh(self, lease: Lease) -> str:
-        """For a promise that has been changed, and has no run. Returns why it does not fit, if it does not."""
+    def book_afresh(self, lease: Lease) -> bool:
+        """For a promise that has been changed, and has no run."""
         if lease.outcome != "won":
             lease.price = None
-        if self._book_at_a_price(lease, for_real=True)[0]:
-            return ""
+        return self._book_at_a_price(lease, for_real=True)[0]
+
+    def why_not_afresh(self, lease: Lease) -> str:
         return reasons.too_dear(lease) if is_too_dear(lease) else self._why_not(lease)[0]
 
     def readmit(self, lease: Lease) -> bool:

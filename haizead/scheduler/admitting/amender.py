@@ -21,6 +21,7 @@ from haizead.scheduler.planning.quotas import why_over_quota
 from haizead.scheduler.running.exits import Exits
 
 MOST_LIKELY = 1000  # change points that an extension may end at
+NO_ROOM = "There is no room for that."
 
 
 class ChangeRefusedError(Exception):
@@ -137,7 +138,7 @@ class Amender:
         """Whether the change is sure to be made, if it is asked for."""
         denials = self._plan.effort.denials
         with self._plan.journal.trial():
-            return not self._change(lease, wanted) and self._plan.effort.denials == denials
+            return not self._change(lease, wanted, explain=False) and self._plan.effort.denials == denials
 
     def _has_had_enough(self, lease: Lease, wanted: Request) -> bool:
         run, cut = lease.run, lease.work - self._plan.overheads.work(wanted)[0]
@@ -146,8 +147,8 @@ class Amender:
         worked = self._plan.now - run.started if run and run.phase == "running" and run.started is not None else 0
         return lease.work_left - cut <= worked and lease.state != "queued"
 
-    def _change(self, lease: Lease, wanted: Request) -> str:
-        """Within a trial. Returns why it cannot be done, if it cannot."""
+    def _change(self, lease: Lease, wanted: Request, explain: bool = True) -> str:
+        """Within a trial. Returns why it cannot be done, if it cannot. To `explain` that in full takes a search."""
         plan, old, work = self._plan, lease.request, lease.work
         self._take_on(lease, wanted)
         only_shorter = wanted == old._replace(duration=wanted.duration) and wanted.duration <= old.duration
@@ -166,8 +167,8 @@ class Amender:
         if not _is_unbegun(lease) or wanted.kind in ("best-effort", "immediate"):
             return self._why_no_longer(lease, lease.run, lease.work - work)
         arrived = self._unbook(lease)
-        if reason := self._admission.book_afresh(lease):
-            return reason
+        if not self._admission.book_afresh(lease):
+            return self._admission.why_not_afresh(lease) if explain else NO_ROOM
         lease.run.steps = arrived + lease.run.steps
         lease.late_by, lease.reason = 0, ""
         return ""
@@ -241,7 +242,7 @@ class Amender:
         holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
         if not holders and table.closed(booking.end, end) & hosts:
             return "Its hosts are to be drained."
-        cause = f"Its hosts are needed for {reasons.name_leases(holders)}." if holders else "There is no room for that."
+        cause = f"Its hosts are needed for {reasons.name_leases(holders)}." if holders else NO_ROOM
         return why_over_quota(table, lease, booking.end, end) or cause
 
     def _reprice(self, lease: Lease, only_shorter: bool) -> str:

@@ -14,7 +14,9 @@ from haizead.scheduler.planning.openings import Openings
 from haizead.scheduler.planning.plan import Plan
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.running.runner import Runner
+from haizead.slots.effort import COMMAND_STEPS
 
+STEPS_PER_RESCUE = 100  # even where the totals alone refuse it
 AT_RISK = "At risk: the site no longer has room for it. It fails at its start unless room returns."
 IN_DOUBT = "Some of its VMs are on a host that is lost, and may be gone."
 
@@ -42,6 +44,7 @@ class Healer:
         self.drains: tuple[Outage, ...] = ()  # one for a host at most
         self.lost = NO_HOSTS
         self.at_risk: dict[int, Lease] = {}
+        self.awaiting_rescue: list[int] = []  # of those, the ids still to be tried since room came free, last first
         runner.last_chance = self.rebook
 
     def set_health(self, hosts: HostSet, health: Health) -> None:
@@ -92,7 +95,8 @@ class Healer:
             if any(_meets(run, outage, plan.now) for run in lease.later_runs for outage in outages):
                 self._mend_tail(lease)
                 effects.setdefault(lease.id, "moved")
-        self.rescue()
+        for lease in sorted(self.at_risk.values(), key=lambda lease: lease.id):
+            self.rebook(lease)
         return {
             key: self._outcome(plan.leases[key]) if effect == "moved" else effect for key, effect in effects.items()
         }
@@ -112,8 +116,15 @@ class Healer:
         return "moved"
 
     def rescue(self) -> None:
-        for lease in sorted(self.at_risk.values(), key=lambda lease: lease.id):
-            self.rebook(lease)
+        """Tries the leases at risk again, for one command's effort. The next call goes on from there."""
+        effort = self._plan.effort
+        self.awaiting_rescue = self.awaiting_rescue or sorted(self.at_risk, reverse=True)
+        pause_at = effort.spent + COMMAND_STEPS
+        while self.awaiting_rescue and effort.spent < pause_at:
+            if lease := self.at_risk.get(self.awaiting_rescue.pop()):
+                effort.renew()
+                effort.spent += STEPS_PER_RESCUE
+                self.rebook(lease)
 
     def rebook(self, lease: Lease) -> bool:
         """Finds other hosts for a promise that has lost its own, or flags it as at risk."""

@@ -14,6 +14,7 @@ from haizead.model.lease import Change, Lease, Receipt
 from haizead.model.request import Request
 from haizead.model.states import FINAL, MOVES
 from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
+from haizead.scheduler.planning.reasons import CUT_SHORT
 from haizead.service.api.access import Gate
 from haizead.service.api.method import Fields, Method, Unsaved
 from haizead.service.api.requests import moment, require_size
@@ -217,4 +218,4 @@ def _explain(lease: Lease, refusal: ChangeRefusedError) -> str:
         sentences.append(f"At most {refusal.most_vms} VM{'s' * (refusal.most_vms > 1)} would fit.")
     if refusal.earliest_start is not None:
         sentences.append(f"As asked, it would fit from {values.iso_time(refusal.earliest_start)}.")
-    return " ".join(sentences)
+    return " ".join(sentences + [CUT_SHORT] * refusal.was_cut_short)

@@ -88,8 +88,9 @@ class CreateApi:
             fault = "is required here" if request.project == "default" else f"there is no {quoted(request.project)}"
             raise InputError(f"project: {fault}; {suggestion(request.project, projects.listed)}")
         require_size(request, limits["vms"])
-        if leases * len(f"{request.user_data}{request.ssh_key}") > MOST_TEXT_IN_A_SERIES:
-            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data and ssh_key"
+        texts = request.user_data, request.ssh_key, request.input_hosts
+        if leases * sum(len(text or "") for text in texts) > MOST_TEXT_IN_A_SERIES:
+            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key and input_hosts"
             raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
         if not caller.is_admin and self._engine.chronicle.unfinished[caller.name] + leases > limits["leases"]:
             most = f"{limits['leases']:,} leases queued, booked or running"

@@ -55,7 +55,8 @@ class SiteApi:
 
     async def _availability(self, fields: Fields, caller: Caller) -> View:
         """{duration, vms, resources, groups, image, project, input_hosts, after}
-        Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would."""
+        Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
+        It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
         request = request_for(caller, self._images.completed(fields))
         if is_too_large(request, most := self._gate.limits["vms"]):
             return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
@@ -64,9 +65,13 @@ class SiteApi:
             after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
             with self._gate.searching(caller):
                 start = manager.earliest_start(request, after)
-            reason = manager.why_never(request) if start is None else ""
+            answer: View = {"inexact": True} if manager.search_was_cut_short else {}
+            if start is None:
+                answer["reason"] = manager.why_never(request)
+            else:
+                answer["earliest_start"] = values.iso_time(start)
         await self._engine.saved()
-        return {"reason": reason} if start is None else {"earliest_start": values.iso_time(start)}
+        return answer
 
     async def _list_images(self, _: Fields, __: Caller) -> list[View]:
         """Returns the images that a lease may name, as {id, size}."""
