@@ -37,3 +37,14 @@ def daemon_process(tmp_path):
     process = DaemonProcess(tmp_path)
     yield process
     process.kill()
+
+
+@pytest.fixture
+def little_effort(monkeypatch):
+    """Gives each command, and each offer, that many steps."""
+
+    def allow(steps):
+        for budget in ("COMMAND_STEPS", "OFFER_STEPS", "WHOLE_HOST_OFFER_STEPS"):
+            monkeypatch.setattr(f"haizead.slots.effort.{budget}", steps)
+
+    return allow

@@ -1,4 +1,4 @@
-"""The seeded random simulation. HAIZEA_SEEDS=2000 runs more seeds; a failure's test id names its seed.
+"""The seeded random simulation. `make test-slow` runs 2,000 seeds, and HAIZEA_SEEDS any number.
 
 What a seed means changes with the simulation, so a fault that one finds gets a written scenario of its own.
 """
@@ -18,6 +18,22 @@ pytestmark = pytest.mark.timeout(60)
 @pytest.mark.parametrize("faulty", [False, True], ids=["sound", "faulty"])
 def test_invariants_hold(seed, faulty):
     assert Chaos(seed, faulty).run()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("first", range(0, 2000, 100))
+@pytest.mark.parametrize("faulty", [False, True], ids=["sound", "faulty"])
+def test_invariants_hold_for_many_more(first, faulty):
+    for seed in range(first, first + 100):
+        print("seed", seed)
+        assert Chaos(seed, faulty).run()
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_invariants_hold_when_effort_runs_out(seed, little_effort):
+    little_effort([0, 100, 500, 2000][seed % 4])
+    assert Chaos(seed, faulty=seed % 5 < 2).run()
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -3,6 +3,7 @@
 # A step is about as much work as looking at one booking.
 COMMAND_STEPS = 100_000
 OFFER_STEPS = 40_000
+WHOLE_HOST_OFFER_STEPS = 200_000  # each of which is quicker
 
 
 class Effort:
@@ -20,9 +21,9 @@ class Effort:
     def renew(self, extra_steps: int = 0) -> None:
         self._limit, self.denials = self.spent + COMMAND_STEPS + extra_steps, 0
 
-    def top_up(self) -> None:
+    def top_up(self, shares_hosts: bool) -> None:
         """For working out what to offer instead, after a search that may have used up everything."""
-        self.leave(max(self.left, OFFER_STEPS))
+        self.leave(max(self.left, OFFER_STEPS if shares_hosts else WHOLE_HOST_OFFER_STEPS))
 
     def leave(self, steps: int) -> None:
         """With as much left as there was for a trial, doing it again goes the same way."""

@@ -219,6 +219,10 @@ class SlotTable(Timeline):
             return []
         return [booking for booking in self.overlapping(start, end) if booking.demand.whole_hosts]
 
+    def shares_hosts(self, demand: Demand) -> bool:
+        """If not, the totals alone say whether it fits, unless bookings are pinned or hosts are closed."""
+        return not demand.whole_hosts or bool(self.irregular)
+
     def is_movable(self, booking: Booking) -> bool:
         return booking.start > self.present.start and bool(booking.placement) and not booking.pinned
 

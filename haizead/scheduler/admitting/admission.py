@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from haizead.model.booking import Placement
 from haizead.model.lease import Lease, Run
 from haizead.plugins import Quote
 from haizead.scheduler.admitting.auction import TOO_LATE, Auction
@@ -87,7 +88,7 @@ class Admission:
         start = self._openings.earliest_start(lease, after)
         return None if why_barred(self._plan.site, lease.request._replace(start=start), self._plan.now) else start
 
-    def decide(self, lease: Lease, for_real: bool) -> Quote | None:
+    def decide(self, lease: Lease, for_real: bool, preferred: Placement = ()) -> Quote | None:
         """Rejects the lease, books it, or leaves it to wait."""
         plan = self._plan
         plan.newcomer = lease
@@ -98,7 +99,7 @@ class Admission:
         if lease.request.kind == "best-effort" or self._auction.takes(lease):
             quote = quote_for(plan, lease, 0)
         else:
-            booked, quote = self._book_at_a_price(lease, for_real)
+            booked, quote = self._book_at_a_price(lease, for_real, preferred)
             if not booked and not is_too_dear(lease):
                 reason, last_tried = self._why_not(lease)
                 lease.earliest_start = self.earliest_start(lease, last_tried + 1)
@@ -122,13 +123,13 @@ class Admission:
             lease.outcome, reason = "missed", TOO_LATE
         return reason
 
-    def _book_at_a_price(self, lease: Lease, for_real: bool) -> tuple[bool, Quote | None]:
+    def _book_at_a_price(self, lease: Lease, for_real: bool, preferred: Placement = ()) -> tuple[bool, Quote | None]:
         """A deadline lease that cannot afford to preempt may yet afford to wait."""
         plan, quote = self._plan, None
         for preempt in (False,) if lease.outcome == "won" else (True, False):
             self._preemptor.pause_vm_seconds = 0
             with plan.journal.trial() as trial:
-                if not self._book(lease, preempt):
+                if not self._book(lease, preempt, preferred):
                     break
                 quote = quote_for(plan, lease, self._preemptor.pause_vm_seconds)
                 if is_too_dear(lease):
@@ -143,7 +144,7 @@ class Admission:
             return True, quote
         return False, quote
 
-    def _book(self, lease: Lease, preempt: bool) -> bool:
+    def _book(self, lease: Lease, preempt: bool, preferred: Placement) -> bool:
         if lease.request.kind == "deadline":
             return self._deadline_admission.book(lease, preempt)
         first = self._plan.now + self._plan.settings.boot_time
@@ -151,6 +152,7 @@ class Admission:
         if start is None or start < first:
             return False
         run = self._booker.run_for(lease, start)
+        run.booking.placement = preferred
         if booked := self._booker.book(lease, run):
             self._plan.journal.set(lease, "run", run)
             self._plan.journal.set(lease, "runs", [run])

@@ -1,10 +1,11 @@
 """Changes a lease's duration, start or size: whole, or not at all."""
 
+from bisect import bisect_left
 from dataclasses import fields, replace
 from functools import partial
 from itertools import islice
 
-from haizead.model.booking import FOREVER, hosts_of
+from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease, Run, Step
 from haizead.model.request import Request
 from haizead.model.states import MOVES
@@ -107,13 +108,19 @@ class Amender:
 
     def _longest(self, lease: Lease, wanted: Request) -> int | None:
         """The answer is nearly always where some other booking begins."""
-        table, old, run = self._plan.table, lease.request, (lease.later_runs or (lease.run,))[-1]
-        is_only_longer, sure, likely = wanted == old._replace(duration=wanted.duration), old.duration, []
+        plan, table, old = self._plan, self._plan.table, lease.request
+        run = (lease.later_runs or (lease.run,))[-1]
+        is_only_longer, guesses, likely = wanted == old._replace(duration=wanted.duration), [old.duration], []
         if run and wanted.kind != "best-effort" and run.booking in table:
             end = run.booking.end + (wanted.start or 0) - (old.start or 0)
             limit = end + min(wanted.duration - old.duration, (wanted.deadline or FOREVER) - run.end)
             if is_only_longer:
-                sure += table.admits_until(lease.demand, run.booking.placement, end, limit) - end
+                guesses[0] += table.admits_until(lease.demand, run.booking.placement, end, limit) - end
+            if is_only_longer and not table.shares_hosts(lease.demand):
+                with plan.journal.trial():
+                    self._preemptor.clear_the_way(end, limit)
+                    by_count = old.duration + table.totals_fit_until(lease.demand.total, end, limit) - end
+                guesses[:0] = by_count, by_count + 1
             starts = (slot.start for slot in table.slots(end, limit) if slot.starting)
             likely = [old.duration + time - end for time in (*islice(starts, MOST_LIKELY), limit)]
 
@@ -121,18 +128,30 @@ class Amender:
             is_as_it_was = is_only_longer and seconds == old.duration
             return is_as_it_was or self._fits(lease, wanted._replace(duration=seconds))
 
-        return most_that_fits(fits, self._plan.effort, range(old.duration, wanted.duration), sure, likely)
+        plan.effort.top_up(table.shares_hosts(lease.demand))
+        return most_that_fits(fits, plan.effort, range(old.duration, wanted.duration), guesses, likely)
 
     def _most_vms(self, lease: Lease, wanted: Request) -> int | None:
-        table, sure = self._plan.table, 1
-        with self._plan.journal.trial():
-            self._take_on(lease, wanted)
+        plan, table, guesses = self._plan, self._plan.table, [1]
+        sizes = range(1, wanted.groups[0].vms)
+        with plan.journal.trial():
+            self._take_on(lease, resized(wanted, 1))
             if (run := lease.run) and not lease.demand.impossible:
                 self._unbook(lease)
                 booking = self._booker.run_for(lease, max(run.start, wanted.start or 0)).booking
-                sure = table.load(booking.start, booking.end).room_for(lease.demand)
-        sizes = range(1, wanted.groups[0].vms)
-        return most_that_fits(lambda vms: self._fits(lease, resized(wanted, vms)), self._plan.effort, sizes, sure)
+                load = table.load(booking.start, booking.end)
+                if table.shares_hosts(lease.demand):
+                    guesses = [int(load.room(lease.demand.shapes[0], wanted.groups[0].vms).sum())]
+                else:
+                    self._preemptor.clear_the_way(booking.start, booking.end)
+                    by_count = bisect_left(sizes, True, key=partial(self._exceeds_the_totals, wanted, booking))
+                    guesses = [by_count, by_count + 1, load.room_for(lease.demand)]
+        plan.effort.top_up(table.shares_hosts(lease.demand))
+        return most_that_fits(lambda vms: self._fits(lease, resized(wanted, vms)), plan.effort, sizes, guesses)
+
+    def _exceeds_the_totals(self, wanted: Request, booking: Booking, vms: int) -> bool:
+        demand = self._plan.site.demand_of(resized(wanted, vms))
+        return bool(demand.impossible) or not self._plan.table.admits(demand, (), booking.start, booking.end)
 
     def _fits(self, lease: Lease, wanted: Request) -> bool:
         """Whether the change is sure to be made, if it is asked for."""

@@ -7,10 +7,9 @@ from haizead.slots.effort import Effort
 
 
 def most_that_fits(
-    fits: Callable[[int], bool], effort: Effort, amounts: range, sure: int, likely: Sequence[int] = ()
+    fits: Callable[[int], bool], effort: Effort, amounts: range, guesses: Sequence[int], likely: Sequence[int] = ()
 ) -> int | None:
-    """Tries what is all but `sure` first, then the `likely` answers, in order, and then any, while effort is left."""
-    effort.top_up()
+    """Tries the `guesses` whatever they cost. Then, while effort is left, it bisects the `likely` answers, then all."""
     most, too_much = amounts.start - 1, amounts.stop
 
     def attempt(amount: int) -> None:
@@ -18,7 +17,8 @@ def most_that_fits(
         if most < amount < too_much:
             most, too_much = (amount, too_much) if fits(amount) else (most, amount)
 
-    attempt(max(amounts.start, min(sure, amounts.stop - 1)))
+    for guess in guesses:
+        attempt(max(amounts.start, min(guess, amounts.stop - 1)))
     for candidates in (likely, amounts):
         if too_much - most > 1 and effort.allows_more():
             attempt(most + 1)

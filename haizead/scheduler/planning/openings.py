@@ -32,7 +32,7 @@ class Openings:
         plan.newcomer = lease
         if why_impossible(plan.site, lease.demand):
             return None
-        plan.effort.top_up()
+        plan.effort.top_up(plan.table.shares_hosts(lease.demand))
         after = max(after, plan.now + plan.settings.boot_time)
         first = self._first_room(lease, after)
         hindered = self._stager.image_of(lease) or self._occupancy.overdue
@@ -94,8 +94,7 @@ class Openings:
                 start, booking = cleared, self._booker.run_for(lease, cleared).booking
         if not self._fits_at_best(lease, start):
             with plan.journal.trial():
-                plan.lift_future_bookings()
-                self._preemptor.lift_all(self._preemptor.preemptible(booking.start, booking.end))
+                self._preemptor.clear_the_way(booking.start, booking.end)
                 return why_over_quota(plan.table, lease, booking.start, booking.end) or reasons.why_no_room(
                     plan.table, booking, self._booker.stuck_hosts(booking)
                 )

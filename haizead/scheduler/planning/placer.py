@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MAX_REPACKED = 64
 MAX_REPACKED_STARTS = 16
-STEPS_PER_GROUP = 30
+STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP = 30, 100
 # For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
 REPACKING_STEPS, MOST_REPACKING_STEPS, REPACKING_STEPS_BY_HOSTS = 2000, 20_000, 300_000
 
@@ -60,7 +60,7 @@ class Placer:
         if not table.upcoming or not self._may_move_others(booking, repack):
             return False
         with self._journal.trial() as trial:
-            if self._shares_hosts(booking):
+            if self._table.shares_hosts(booking.demand):
                 placed = self._could_fit(booking, avoid) and self._repacking(steps).place(booking, avoid)
             else:
                 has_hope = self._has_room_at_first(booking, avoid) and not self._crowded_slot(booking, booking.end)
@@ -72,7 +72,7 @@ class Placer:
     def place_thoroughly(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
         """Like `place`, but goes to more trouble."""
         table = self._table
-        if self._shares_hosts(booking):
+        if self._table.shares_hosts(booking.demand):
             steps = REPACKING_STEPS_BY_HOSTS // hostset.size(self._site.hosts)
             return self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
         if self.place(booking, avoid):
@@ -103,7 +103,7 @@ class Placer:
             if not self._fits_as_placed(booking):
                 if not self._may_move_others(booking, repack):
                     return False
-                if self._shares_hosts(booking):
+                if self._table.shares_hosts(booking.demand):
                     if placed := bool(table.upcoming) and self._repacking(REPACKING_STEPS).place_exactly(booking):
                         trial.keep()
                     return placed
@@ -183,7 +183,7 @@ class Placer:
         Where there is room for more, it is made up to `longest` long. Unless it must be `placed`, it may be left to
         count against the totals alone.
         """
-        if self._shares_hosts(booking):
+        if self._table.shares_hosts(booking.demand):
             return self._book_earliest_on_shared_hosts(booking, before, longest, thoroughly)
         table, demand = self._table, booking.demand
         start, least = booking.start, booking.end - booking.start
@@ -251,11 +251,8 @@ class Placer:
         """What has begun cannot be moved, and is all that there is at present."""
         return booking.start > self._table.present.start or self._has_room_at_first(booking, avoid)
 
-    def _shares_hosts(self, booking: Booking) -> bool:
-        return not booking.demand.whole_hosts or bool(self._table.irregular)
-
     def _may_move_others(self, booking: Booking, repack: bool) -> bool:
-        return repack or not self._shares_hosts(booking)
+        return repack or not self._table.shares_hosts(booking.demand)
 
     def _repacking(self, steps: int) -> "Repacking":
         from haizead.scheduler.planning.repacking import Repacking
@@ -290,15 +287,24 @@ class Placer:
         load = table.load(booking.start, booking.end)
         load.full |= avoid
         favourites = [hosts for hosts in (favourite, booking.favourites, hosts_of(booking.placement)) if hosts]
+        if self._keeps_its_groups(booking, load) and not favourite:
+            table.add(booking)
+            return True
         if self._order and not favourite:
             placement = fill_in_order(booking.demand, load, partial(self._order, booking))
         else:
             placement = choose_hosts(booking.demand, load, favourites, partial(neighbours_in_time, table, booking))
-        table.effort.spent += 0 if booking.demand.whole_hosts else STEPS_PER_GROUP * len(booking.demand.groups)
+        if not booking.demand.whole_hosts:
+            table.effort.spent += STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(booking.demand.groups) - 1)
         if placement:
             booking.placement = placement
             table.add(booking)
         return bool(placement)
+
+    def _keeps_its_groups(self, booking: Booking, load: Load) -> bool:
+        """Packing several groups is slow, so where they still fit as they were, they stay so."""
+        demand, placement = booking.demand, booking.placement
+        return len(demand.groups) > 1 and bool(placement) and not self._order and load.admits(demand, placement)
 
     def _place_afresh(self, booking: Booking) -> bool:
         booking.placement = ()

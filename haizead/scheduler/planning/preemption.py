@@ -50,6 +50,11 @@ class Preemptor:
         for _, run in runs:
             self._plan.table.remove(run.booking)
 
+    def clear_the_way(self, start: int, end: int) -> None:
+        """Likewise, for the queue's future bookings and the best-effort runs of the period."""
+        self._plan.lift_future_bookings()
+        self.lift_all(self.preemptible(start, end))
+
     def seconds_to_clear(self, lease: Lease, run: Run) -> int:
         """How long it takes at least, from now, to get the run off its hosts."""
         plan = self._plan
@@ -68,9 +73,10 @@ class Preemptor:
         """Adds the lease's booking at the cost of as little as it can, or fails and changes nothing."""
         plan = self._plan
         candidates = self._in_order(lease, booking, preempt)
-        for _ in range(MAX_TRIES):
+        for tries in range(MAX_TRIES):
             # Best-effort leases give way however little effort is left, as that needs no search.
-            is_last_try = not plan.effort.allows_more()
+            needs_effort = tries or any(other.request.kind == "deadline" for other, _ in candidates)
+            is_last_try = needs_effort and not plan.effort.allows_more()
             if is_last_try:
                 candidates = [candidate for candidate in candidates if candidate[0].request.kind != "deadline"]
             if not self._would_free_enough(booking, candidates):
