@@ -19,7 +19,7 @@ SPARE_HOST = {"names": "spare", "resources": {"cpu": 0.5, "memory": 256}}
 PATIENCE_S = 120
 
 _VM = {"cpu": 0.05, "memory": 16}
-_NOTICE_S = 5
+_NOTICE_S = 20
 
 
 class Watch:

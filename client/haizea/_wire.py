@@ -9,6 +9,7 @@ UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 _PROLOGUE = "<?xml version='1.0'?>\n"
 _CONTAINERS = dict, list, tuple
+_SCALARS = frozenset((str, int, float, bool))
 _SHORT_LIST = 16
 
 
@@ -28,7 +29,9 @@ def is_long(value: object) -> bool:
     """Whether it is worth writing in pieces."""
     if isinstance(value, dict):
         return any(is_long(member) for member in value.values() if isinstance(member, _CONTAINERS))
-    return isinstance(value, list | tuple) and (len(value) > _SHORT_LIST or any(map(is_long, value)))
+    if not isinstance(value, _CONTAINERS):
+        return False
+    return len(value) > _SHORT_LIST or (not _SCALARS.issuperset(map(type, value)) and any(map(is_long, value)))
 
 
 def response_in_pieces(result: object) -> Iterator[bytes]:
@@ -55,12 +58,14 @@ def _encoded(text: str) -> bytes:
 
 
 def _pieces(value: object) -> Iterator[str]:
-    if isinstance(value, list | tuple) and is_long(value):
+    if not is_long(value):
+        yield _value(value)
+    elif isinstance(value, list | tuple):
         yield "<value><array><data>"
         for item in value:
             yield from _pieces(item)
         yield "</data></array></value>"
-    elif isinstance(value, dict) and is_long(value):
+    elif isinstance(value, dict):
         yield "<value><struct>"
         for name, member in value.items():
             if member is not None:
@@ -68,8 +73,6 @@ def _pieces(value: object) -> Iterator[str]:
                 yield from _pieces(member)
                 yield "</member>"
         yield "</struct></value>"
-    else:
-        yield _value(value)
 
 
 def _value(value: object) -> str:

@@ -46,7 +46,7 @@ class Demand:
     vms: int
     shapes: tuple[Vector, ...] = ()  # the least that a VM takes
     total: Vector = 0  # with `quota` in it
-    whole_hosts: bool = False  # the hosts are all alike and each VM fills one, so counting hosts is enough
+    whole_hosts: bool = False  # each VM fits on any host and takes all its cores, so counting hosts is enough
     impossible: str = ""  # why not even the empty site could hold it; it has no vectors then
     quota: Vector = 0
     inputs: HostSet = NO_HOSTS
@@ -83,7 +83,9 @@ class Site:
             for resources in sorted(members, key=lambda resources: (len(resources), resources))
         ]
         # Only then can VMs be said to take whole hosts. One that reads from another host would take a part of that.
-        self.has_like_hosts = len(self.classes) == 1 and not self.totals.keys() & BANDWIDTHS
+        cores = {dict(kind.resources)["cpu"] for kind in self.classes}
+        self.has_like_hosts = len(cores) == 1 and not self.totals.keys() & BANDWIDTHS
+        self._least_host = {name: min(dict(each).get(name, 0) for each in members) for name in self.totals}
         self.demand = lru_cache(maxsize=4096)(self._demand)
         self.room_when_empty = lru_cache(maxsize=4096)(self._room_when_empty)
 
@@ -111,15 +113,17 @@ class Site:
         if reason := self._why_absent(groups) or self._why_impossible(least):
             return Demand(groups, vms, impossible=reason)
         # Every VM needs some CPU, so one that takes all of a host's leaves nothing that another could use.
-        cpu = dict(self.classes[0].resources)["cpu"]
-        whole_hosts = self.has_like_hosts and all(dict(group.resources)["cpu"] == cpu for group in groups)
-        shapes = tuple(
-            self.classes[0].capacity if whole_hosts else self.packing.pack(group.resources) for group in least
-        )
+        whole_hosts = self.has_like_hosts and all(self._fills_any_host(group.resources) for group in groups)
+        least_host = tuple(self._least_host.items())
+        shapes = tuple(self.packing.pack(least_host if whole_hosts else group.resources) for group in least)
         quota = self.quotas.charge(project, groups) if project else 0
         total = quota + sum(group.vms * shape for group, shape in zip(groups, shapes, strict=True))
         readings = self._readings(groups) if inputs else ()
         return Demand(groups, vms, shapes, total, whole_hosts, "", quota, sum(inputs.values()), readings)
+
+    def _fills_any_host(self, resources: Resources) -> bool:
+        least = self._least_host
+        return dict(resources)["cpu"] == least["cpu"] and all(amount <= least[name] for name, amount in resources)
 
     def _readings(self, groups: tuple[Group, ...]) -> tuple[Reading, ...]:
         def part(resources: Resources, *names: str) -> Vector:

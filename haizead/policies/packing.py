@@ -22,7 +22,7 @@ def choose_hosts(
 ) -> Placement:
     """Packs the VMs tightly beside `load`, on `favourites` if it can. Empty if they do not fit.
 
-    Whole hosts differ only in time, so there the `neighbours` come next.
+    Among whole hosts the plainest come next, and then the `neighbours` in time.
     """
     if not demand.whole_hosts:
         from haizead.policies.best_fit import best_fit
@@ -31,7 +31,8 @@ def choose_hosts(
     idle = load.site.hosts & ~load.busy()
     if hostset.size(idle) < demand.vms:
         return ()
-    hosts = _pick(idle, demand.vms, lambda: chain(favourites, neighbours()))
+    plainest = (kind.hosts for kind in load.site.classes[:-1])
+    hosts = _pick(idle, demand.vms, lambda: chain(favourites, plainest, neighbours()))
     if len(demand.groups) == 1:
         return (Share(0, hosts, 1),)
     shares = []

@@ -1,8 +1,8 @@
 """Bounds the searching that one command may do, in steps of work, so that the same input gives the same schedule."""
 
 # A step is about as much work as looking at one booking.
-COMMAND_STEPS = 100_000
-OFFER_STEPS = 40_000
+COMMAND_STEPS = 60_000
+OFFER_STEPS = 30_000
 WHOLE_HOST_OFFER_STEPS = 200_000  # each of which is quicker
 
 

@@ -5,12 +5,12 @@ These keys are a stored format. One that is added must be optional on reading, a
 
 import json
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 from haizead.manager import Memory
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
-from haizead.model.hostset import HostSet
 from haizead.model.lease import Change, Lease, Pace, Receipt, Run, Step
 from haizead.model.outage import Outage
 from haizead.model.request import Image, Repeat, Request
@@ -33,6 +33,9 @@ _STEP_FIELDS = ("kind", "start", "end", "began", "ended", "failed")
 class Codec:
     def __init__(self, site: Site) -> None:
         self._site = site
+        # The occurrences of a series have most of their hosts in common.
+        self._read_hosts = lru_cache(maxsize=256)(lambda hostlist: site.names.add(hostnames.expand(hostlist)))
+        self._host_list = lru_cache(maxsize=256)(site.names.format)
 
     def encode(self, lease: Lease) -> str:
         record = _fields(lease, _LEASE_FIELDS)
@@ -112,15 +115,12 @@ class Codec:
         return Booking(lease.id, record["start"], record["end"], lease.demand, placement, record["pinned"])
 
     def _placement(self, placement: Placement) -> list[tuple[Any, ...]]:
-        name = self._site.names.format
+        name = self._host_list
         return [(group, name(hosts), vms, *[name(source)] * bool(source)) for group, hosts, vms, source in placement]
 
     def _read_placement(self, shares: list[tuple[Any, ...]]) -> Placement:
         read = self._read_hosts
         return tuple(Share(group, read(hosts), vms, *map(read, source)) for group, hosts, vms, *source in shares)
-
-    def _read_hosts(self, hostlist: str) -> HostSet:
-        return self._site.names.add(hostnames.expand(hostlist))
 
 
 def _request(request: Request) -> Record:

@@ -10,7 +10,7 @@ import pytest
 from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
 from haizead.scheduler.planning.reasons import CUT_SHORT
 from haizead.slots import effort
-from tests.support.lab import Lab, ask
+from tests.support.lab import Lab, ask, plain_hosts
 
 UNLIKE_HOSTS = [
     {"names": "small[1-8]", "resources": {"cpu": 8, "memory": 32768}},
@@ -173,3 +173,14 @@ def test_the_budget_counts_what_it_denies():
     assert (meter.allows_more(), meter.denials) == (False, 1)
     meter.renew()
     assert (meter.allows_more(), meter.denials) == (True, 0)
+
+
+def test_a_host_with_more_memory_keeps_vms_whole_and_is_taken_last():
+    hosts = [{"names": "fat", "resources": {"cpu": 1, "memory": 4096}}, *plain_hosts(2)]
+    lab = Lab(hosts)
+    plain = lab.submit(vms=2, start="now", duration=100)
+    assert lab.leases[plain["id"]].demand.whole_hosts
+    assert plain["reservations"][0]["hosts"] == {"node[1-2]": 1}
+    large = lab.submit(resources={"memory": 4096}, start=50, duration=100)
+    assert large["reservations"][0]["hosts"] == {"fat": 1}
+    assert lab.submit(start="now", duration=100)["earliest_start"] == 100

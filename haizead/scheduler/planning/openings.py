@@ -161,9 +161,13 @@ class Openings:
 
     def _fits_at_best(self, lease: Lease, start: int, end: int | None = None) -> bool:
         plan, booking = self._plan, self._booker.run_for(lease, start, end).booking
+        yielding = self._preemptor.yielding(booking.start, booking.end)
+        kept = [other.future_booking for other in plan.future_booked.values() if other.future_booking]
+        if not self._preemptor.would_free_enough(booking, [*kept, *(run.booking for _, run in yielding)]):
+            return False
         with plan.journal.trial():
             plan.lift_future_bookings()
-            self._preemptor.lift_all(self._preemptor.yielding(booking.start, booking.end))
+            self._preemptor.lift_all(yielding)
             return plan.placer.place_thoroughly(booking, self._booker.stuck_hosts(booking))
 
 

@@ -276,6 +276,8 @@ class Placer:
             return False
         if self._order or table.irregular or table.outages or len(booking.demand.groups) > 1:
             return False
+        if len(self._site.classes) > 1:
+            return False
         if table.is_outline or table.upcoming != table.unplaced or not (hosts := table.first_idle(booking.demand.vms)):
             return False
         booking.placement = (Share(0, hosts, 1),)

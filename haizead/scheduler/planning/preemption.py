@@ -79,7 +79,7 @@ class Preemptor:
             is_last_try = needs_effort and not plan.effort.allows_more()
             if is_last_try:
                 candidates = [candidate for candidate in candidates if candidate[0].request.kind != "deadline"]
-            if not self._would_free_enough(booking, candidates):
+            if not self.would_free_enough(booking, [run.booking for _, run in candidates]):
                 return False
             with plan.journal.trial() as trial:
                 lifted = self._lift_until_it_fits(booking, avoid, candidates)
@@ -93,9 +93,9 @@ class Preemptor:
             candidates = [candidate for candidate in candidates if candidate[0] is not stuck]
         return False
 
-    def _would_free_enough(self, booking: Booking, candidates: list[tuple[Lease, Run]]) -> bool:
-        """By the totals, if they all gave way."""
-        table, held = self._plan.table, [run.booking for _, run in candidates]
+    def would_free_enough(self, booking: Booking, held: list[Booking]) -> bool:
+        """By the totals, if all that is `held` gave way. That is much quicker than taking it out of the table."""
+        table = self._plan.table
         changes = [(each.start, each.demand.total) for each in held] + [(each.end, -each.demand.total) for each in held]
         changes.sort(reverse=True)
         wanted = booking.demand.total

@@ -15,6 +15,7 @@ MIXED_HOSTS = [
     {"names": "gpu", "resources": {"cpu": 4, "memory": 8192, "gpu": 2}},
 ]
 ONE_ODD_HOST = [*plain_hosts(5), {"names": "odd", "resources": {"cpu": 3, "memory": 2048}}]
+SAME_CORES = [{"names": "fat", "resources": {"cpu": 2, "memory": 8192}}, *plain_hosts(4, cpu=2, memory=2048)]
 GENERATIONS = [
     {"names": "old[1-3]", "resources": {"cpu": 4, "memory": 4096}},
     {"names": "mid[1-2]", "resources": {"cpu": 8, "memory": 6144}},
@@ -22,7 +23,7 @@ GENERATIONS = [
 ]
 SHAPES = [(1, 512), (1, 2048), (2, 1024), (3, 3072), (4, 2048), (6, 4096)]
 SITES = [plain_hosts(1), plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096)]
-SITES += [MIXED_HOSTS, ONE_ODD_HOST, GENERATIONS]
+SITES += [SAME_CORES, MIXED_HOSTS, ONE_ODD_HOST, GENERATIONS]
 IO_HOSTS = plain_hosts(4, cpu=2, memory=4096, disk_bandwidth=12, network_bandwidth=12)
 PROJECTS = {
     "lab": {"quota": {"vms": 5, "book_ahead": 350}},
