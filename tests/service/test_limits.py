@@ -15,6 +15,7 @@ from twisted.internet.defer import DeferredList
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault, _wire
+from haizead.formats.values import iso_time
 from haizead.model.projects import Projects
 from haizead.service.api.access import Gate
 from haizead.service.caller import Caller
@@ -280,3 +281,16 @@ async def test_a_long_call_and_its_long_reply_arrive_intact(serve):
     assert [lease["name"] for lease in answers[-1][0]["leases"]] == [name] + [name.replace("\r", "")] * 39
     assert _wire.is_long(answers)
     assert b"".join(_wire.response_in_pieces([answers, {"a": None}])) == _wire.response([answers, {"a": None}])
+
+
+def test_availability_and_a_refused_change_say_when_the_search_was_cut_short(bench_of, little_effort):
+    bench = bench_of([{"names": "node[1-2]", "resources": {"cpu": 4, "memory": 4096}}])
+    for cpu, start, duration in [(3, 100, 150), (1, 200, 100), (1, 200, 100), (4, 100, 100)]:
+        bench.call("lease.create", resources={"cpu": cpu}, start=iso_time(start), duration=duration)
+    bench.call("lease.cancel", id=1)
+    question = {"resources": {"cpu": 4}, "duration": 100, "after": iso_time(200)}
+    assert bench.call("site.availability", **question) == {"earliest_start": iso_time(200)}
+    little_effort(0)
+    assert bench.call("site.availability", **question) == {"earliest_start": iso_time(300), "inexact": True}
+    assert bench.call("lease.update", id=4, duration=200) == 409
+    assert bench.complaint.endswith("The search for room was cut short, so there may be more than it found.")
