@@ -14,7 +14,7 @@ from haizead.slots.shared_hosts import SharedHosts
 # A host and a time are sorted as one number, so a sweep looks no further than this. That is 70,000 years.
 _TIME_BITS = 43
 _LONGEST_SWEEP = 1 << 41
-_STAYS_PER_SWEEP = 20_000
+_STAYS_AT_FIRST, _MOST_STAYS = 1000, 20_000  # that begin within one sweep; the answer is usually near
 _STEPS_PER_SWEEP, _STAYS_PER_STEP = 120, 6
 
 
@@ -35,6 +35,7 @@ class Sweep:
         self._length = min(booking.end - booking.start, _LONGEST_SWEEP)
         self._turns: list[int] = []  # the starts at which it begins to fit and ceases to, by turns
         self._known_until = -1
+        self._stays_ahead = _STAYS_AT_FIRST
         demand = booking.demand
         self._footprint = self._arrays.footprint(demand, booking.placement) if booking.pinned else None
         group = max(range(len(demand.groups)), key=lambda group: demand.groups[group].vms * demand.shapes[group])
@@ -53,7 +54,8 @@ class Sweep:
         return start
 
     def _sweep(self, first: int, before: int) -> None:
-        horizon = self._shared.horizon(first + self._length, _STAYS_PER_SWEEP) or FOREVER
+        horizon = self._shared.horizon(first + self._length, self._stays_ahead) or FOREVER
+        self._stays_ahead = min(4 * self._stays_ahead, _MOST_STAYS)
         self._known_until = min(before, horizon - self._length + 1, first + _LONGEST_SWEEP)
         keys, room = self._room_over_time(first, self._known_until + self._length)
         # A host's least room in a period changes when a fall comes into the period, and when a rise leaves it behind.

@@ -83,9 +83,9 @@ class Admission:
         """Books a deadline lease that has lost its runs as if it were new."""
         return not lease.run and not lease.saved and self._deadline_admission.book(lease, preempt=True)
 
-    def earliest_start(self, lease: Lease, after: int) -> int | None:
+    def earliest_start(self, lease: Lease, after: int, was_refused: bool = False) -> int | None:
         """When the lease would first be accepted as a reservation, if its project may book that."""
-        start = self._openings.earliest_start(lease, after)
+        start = self._openings.earliest_start(lease, after, was_refused)
         return None if why_barred(self._plan.site, lease.request._replace(start=start), self._plan.now) else start
 
     def decide(self, lease: Lease, for_real: bool, preferred: Placement = ()) -> Quote | None:
@@ -102,7 +102,7 @@ class Admission:
             booked, quote = self._book_at_a_price(lease, for_real, preferred)
             if not booked and not is_too_dear(lease):
                 reason, last_tried = self._why_not(lease)
-                lease.earliest_start = self.earliest_start(lease, last_tried + 1)
+                lease.earliest_start = self.earliest_start(lease, last_tried + 1, was_refused=True)
                 lease.become("rejected", plan.now, reason)
         if is_too_dear(lease):
             lease.outcome = "too dear"

@@ -26,15 +26,21 @@ class Openings:
         self._stager = stager
         self._preemptor = preemptor
 
-    def earliest_start(self, lease: Lease, after: int) -> int | None:
-        """When the lease would first be accepted as a reservation."""
+    def earliest_start(self, lease: Lease, after: int, was_refused: bool = False) -> int | None:
+        """When the lease would first be accepted as a reservation.
+
+        If it `was_refused` just before `after` though the totals fit, repacking has failed, and is not tried again.
+        """
         plan = self._plan
         plan.newcomer = lease
         if why_impossible(plan.site, lease.demand):
             return None
         plan.effort.top_up(plan.table.shares_hosts(lease.demand))
         after = max(after, plan.now + plan.settings.boot_time)
-        first = self._first_room(lease, after)
+        table, refused = plan.table, self._booker.run_for(lease, after - 1).booking
+        was_repacked = was_refused and table.shares_hosts(lease.demand)
+        was_repacked = was_repacked and table.admits(lease.demand, (), refused.start, refused.end)
+        first = self._first_room(lease, after, repack=not was_repacked)
         hindered = self._stager.image_of(lease) or self._occupancy.overdue
         if first is None or not (hindered or self._preemptor.preemptible(plan.now, FOREVER)):
             return first
@@ -47,7 +53,7 @@ class Openings:
                 start = first if time == first else self._first_room(lease, time)
                 is_true = start is None or (self._would_book(lease, start) and plan.effort.denials == denials)
             else:
-                start = self._first_room(lease, time, preempting=False)
+                start = self._first_room(lease, time, preempting=False, repack=False)
                 is_true = start is None or self._would_book(lease, start, preempt=False, move=False)
             offers[time] = start
             return is_true
@@ -92,20 +98,19 @@ class Openings:
             cleared = start + max(self._preemptor.seconds_to_clear(*victim) for victim in victims)
             if not self._fits_at_best(lease, cleared):
                 start, booking = cleared, self._booker.run_for(lease, cleared).booking
-        if not self._fits_at_best(lease, start):
+        image, yielding = self._stager.image_of(lease), self._preemptor.yielding(booking.start, booking.end)
+        # With no image to wait for and nothing to give way, the search that has just failed was the best case.
+        if not (image or yielding) or not self._fits_at_best(lease, start):
             with plan.journal.trial():
                 self._preemptor.clear_the_way(booking.start, booking.end)
                 return why_over_quota(plan.table, lease, booking.start, booking.end) or reasons.why_no_room(
                     plan.table, booking, self._booker.stuck_hosts(booking)
                 )
-        image = self._stager.image_of(lease)
         imageless = replace(lease, request=lease.request._replace(image=None))
-        if image and (not self._preemptor.yielding(booking.start, booking.end) or self._would_book(imageless, start)):
+        if image and (not yielding or self._would_book(imageless, start)):
             length = plan.overheads.transfer_seconds(image, plan.overheads.typical(lease.demand).hosts)
             return reasons.image_too_late(length, booking.start - plan.now)
-        if bound := [
-            other.id for other, _ in self._preemptor.yielding(booking.start, booking.end) if other.request.deadline
-        ]:
+        if bound := [other.id for other, _ in yielding if other.request.deadline]:
             return reasons.deadlines_in_the_way(bound)
         return reasons.victims_too_slow([victim.id for victim, _ in victims])
 
@@ -132,13 +137,13 @@ class Openings:
         with self._plan.journal.trial():
             return self._booker.book(lease, self._booker.run_for(lease, start, end), preempt, move)
 
-    def _first_room(self, lease: Lease, after: int, preempting: bool = True) -> int | None:
+    def _first_room(self, lease: Lease, after: int, preempting: bool = True, repack: bool = True) -> int | None:
         """The first start that has room if the queue's bookings give way, and with `preempting` everything that may."""
         plan, booking = self._plan, self._booker.run_for(lease, after).booking
         with plan.journal.trial():
             plan.lift_future_bookings()
             self._preemptor.lift_all(self._preemptor.preemptible(booking.start, FOREVER) if preempting else [])
-            found = plan.placer.book_earliest(booking, thoroughly=preempting)
+            found = plan.placer.book_earliest(booking, thoroughly=repack)
             return booking.start + plan.settings.boot_time if found else None
 
     def _first_second(self, works: Callable[[int], bool], first: int, likely: int, last: int) -> int | None:

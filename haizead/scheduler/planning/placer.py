@@ -23,7 +23,7 @@ MAX_REPACKED = 64
 MAX_REPACKED_STARTS = 16
 STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP = 30, 100
 # For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
-REPACKING_STEPS, MOST_REPACKING_STEPS, REPACKING_STEPS_BY_HOSTS = 2000, 20_000, 300_000
+REPACKING_STEPS, MOST_REPACKING_STEPS, STEPS_TIMES_HOSTS_SQUARED = 1000, 20_000, 8_000_000
 
 HostOrder = Callable[[Booking, Load, dict[int, int]], list[int]]
 
@@ -73,7 +73,7 @@ class Placer:
         """Like `place`, but goes to more trouble."""
         table = self._table
         if self._table.shares_hosts(booking.demand):
-            steps = REPACKING_STEPS_BY_HOSTS // hostset.size(self._site.hosts)
+            steps = STEPS_TIMES_HOSTS_SQUARED // hostset.size(self._site.hosts) ** 2
             return self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
         if self.place(booking, avoid):
             return True

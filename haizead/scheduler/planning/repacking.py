@@ -17,6 +17,7 @@ from haizead.slots.table import SlotTable
 
 SPARE_HOSTS = 6  # that are looked at, beyond those that are needed
 MOST_HOSTS = 64  # that are cleared in one go
+STEPS_PER_LACKING_VM = 150  # at least, so a search that is far from fitting gives up at once
 # Evicting only what starts later sends a chain of evictions one way, which always works out for VMs of one shape.
 EARLIER_NUISANCE = 3
 
@@ -105,6 +106,8 @@ class Repacking:
         rooms = [load.without(avoid).room(demand.shapes[n], group.vms) for n, group in enumerate(demand.groups)]
         lacks = [group.vms - int(room.sum()) for group, room in zip(demand.groups, rooms, strict=True)]
         group = lacks.index(max(lacks))
+        if lacks[group] * STEPS_PER_LACKING_VM > self._last_step - self._table.effort.spent:
+            return []
         lacking, room = min(max(1, lacks[group]), MOST_HOSTS), rooms[group]
         shunned = avoid | self._table.closed(booking.start, booking.end)
         options: list[list[_Tenant]] = []
