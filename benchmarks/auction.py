@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.timing import BIN, seconds_for
-from haizead.formats.policies import ROLES
+from haizead.config.policies import ROLES
 
 TICK_S = 300
 

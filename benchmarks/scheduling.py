@@ -10,8 +10,9 @@ from random import Random
 from statistics import median, quantiles
 
 from benchmarks.timing import Figure, compared
-from haizead.formats.config import Config
-from haizead.formats.config_files import load_config
+from haizead.config.configuration import Config
+from haizead.config.files import load_config
+from haizead.formats.workloads.options import Recipe
 from haizead.manager import Manager
 from haizead.model.request import Request
 from haizead.model.resources import DEFAULT_VM, Group
@@ -23,9 +24,7 @@ HORIZON_S = 90 * 86400
 
 
 def site_of(hosts: int) -> Config:
-    config = load_config(None)
-    config.use_plain_hosts(hosts, DEFAULT_VM)
-    return config
+    return load_config(None).with_identical_hosts(hosts, DEFAULT_VM)
 
 
 def reservation(random: Random, after: int) -> Request:
@@ -37,7 +36,7 @@ def reservation(random: Random, after: int) -> Request:
 def queue(_: Namespace, __: Path) -> Iterator[Figure]:
     def seconds_an_end(waiting: int) -> float:
         config = site_of(256)
-        requests = generate({"leases": waiting + ENDS_TIMED, "mix": {"best_effort": 1}}, 256, [])
+        requests = generate(Recipe(leases=waiting + ENDS_TIMED, mix={"best_effort": 1}), 256, [])
         simulation = Simulation(Manager(config.site(), config.settings()), config.simulated_hosts())
         ends = simulation.run([(0, request) for _, request in requests])
         next(ends)

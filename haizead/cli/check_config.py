@@ -4,8 +4,8 @@ from argparse import Namespace
 from shutil import which
 
 from haizead.cli.places import default_config
+from haizead.config.files import load_config
 from haizead.enactment.catalogue import inspect_image
-from haizead.formats.config_files import load_config
 from haizead.model import hostset
 from haizead.service.daemon import certificate_of
 from haizead.service.web import listeners
@@ -16,7 +16,7 @@ def run(args: Namespace) -> int:
     config = load_config(path, args.set)
     config.settings()
     tls = certificate_of(config)
-    listeners.require_safe(config.values["daemon"]["listen"], bool(config.values["users"]), bool(tls))
+    listeners.require_safe(config.daemon.listen, bool(config.users), bool(tls))
     if config.is_simulated:
         config.site()
     print(f"ok       {path or 'the built-in configuration'} is valid")
@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
             findings.append(
                 (f"image {image_id}", f"{image_path}: {error.strerror}" if error.strerror else str(error), True)
             )
-    if hook := config.values["daemon"].get("hook"):
+    if hook := config.daemon.hook:
         findings.append(("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
     if config.is_simulated:
         findings.append(("site", f"{hostset.size(config.site().hosts)} simulated hosts", False))

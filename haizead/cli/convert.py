@@ -7,18 +7,18 @@ import yaml
 
 from haizead.cli.output import output, warn
 from haizead.cli.workloads import config_for, workload_for, write_as
-from haizead.formats.config_files import is_ini, load_config
+from haizead.config.files import is_ini, load_config
+from haizead.config.original_ini import translate_ini
 from haizead.formats.errors import InputError
-from haizead.formats.original.ini import translate_ini
 from haizead.formats.results import Results, write_results_as_batsim, write_results_as_swf
-from haizead.formats.workloads.options import KEYS
+from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.reading import format_by_name
 
 
 def run(args: Namespace) -> int:
     inputs: list[Path] = args.workloads
     kind = args.to or (args.out and format_by_name(args.out))
-    has_options = args.set or any(getattr(args, key, None) for key in KEYS)
+    has_options = args.set or any(getattr(args, key, None) for key in Options._fields)
     if len(inputs) > 1 and not args.out and not inputs[-1].exists():
         raise InputError(f"{inputs[-1]}: there is no such file; name the one to write with --out")
     if args.out and args.out.resolve() in [path.resolve() for path in [*inputs, *filter(None, [args.config])]]:

@@ -4,18 +4,18 @@ from argparse import Namespace
 
 from haizead.cli.workloads import config_for, given_flags, workload_for, write_as
 from haizead.formats.errors import InputError
-from haizead.formats.workloads.options import RECIPE
+from haizead.formats.workloads.options import Recipe
 from haizead.formats.workloads.workload import Workload
-from haizead.simulation.setup import choose_site, generated
+from haizead.simulation.setup import generated, with_site
 
 
 def run(args: Namespace) -> int:
     config = config_for(Namespace(config=args.config, set=args.set))
-    config.values["workload"].setdefault("generate", {}).update(given_flags(args, RECIPE))
+    config = config.with_keys("workload", generate=given_flags(args, Recipe))
     trace = workload_for([args.into], config) if args.into else Workload()
     if args.into and (args.leases or not trace.arrivals):
         raise InputError("--into: takes a trace with leases in it, whose period and --load decide how many are made")
-    choose_site(config, trace, args.hosts)
+    config = with_site(config, trace, args.hosts)
     workload = Workload(generated(config, trace.arrivals), hosts=args.hosts and int(float(args.hosts)))
     write_as(workload, args.to, args.out)
     return 0

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from haizead.cli.main import guarded, main
 from haizead.cli.places import config_and_state
-from haizead.formats.config_files import is_ini
+from haizead.config.files import is_ini
+from haizead.config.original_ini import Launch, translate_ini
 from haizead.formats.errors import InputError
-from haizead.formats.original.ini import Launch, translate_ini
 from haizead.store import access
 
 USUAL_FILES = ("/etc/haizea.conf", "~/.haizea/haizea.conf")

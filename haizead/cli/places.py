@@ -5,8 +5,8 @@ from argparse import Namespace
 from os.path import expanduser
 from pathlib import Path
 
-from haizead.formats.config import Config
-from haizead.formats.config_files import load_config
+from haizead.config.configuration import Config
+from haizead.config.files import load_config
 
 SYSTEM_CONFIG = Path("/etc/haizea/haizea.yaml")
 SYSTEM_STATE = Path("/var/lib/haizea")
@@ -26,5 +26,5 @@ def default_state() -> Path:
 
 def config_and_state(args: Namespace) -> tuple[Config, Path]:
     config = load_config(args.config or default_config(), args.set)
-    configured = config.values["daemon"].get("state")
+    configured = config.daemon.state
     return config, args.state or (Path(expanduser(configured)) if configured else default_state())

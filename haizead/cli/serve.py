@@ -54,7 +54,7 @@ def run(args: Namespace) -> int:
     Collector(daemon.engine).start()
     reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(stop()))
     # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.
-    reactor.callWhenRunning(_announce, daemon, args.config, state, config.values["enactment"]["driver"])
+    reactor.callWhenRunning(_announce, daemon, args.config, state, config.enactment.driver)
     reactor.callWhenRunning(notifier.send, "READY=1", f"STATUS=Listening on {daemon.url}")
     notifier.keep_watchdog_fed(reactor)
     reactor.run()

@@ -11,8 +11,8 @@ from haizea._durations import format_duration
 from haizea._statistics import money_lines
 from haizead.cli.output import warn
 from haizead.cli.workloads import config_for, workload_for
+from haizead.config.configuration import Config
 from haizead.formats import values
-from haizead.formats.config import Config
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, validate
 from haizead.formats.workloads.workload import Workload
@@ -22,7 +22,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.outage import Outage
 from haizead.simulation.recording import Watch, record
-from haizead.simulation.setup import add_generated, choose_site
+from haizead.simulation.setup import add_generated, with_site
 
 
 def run(args: Namespace) -> int:
@@ -37,7 +37,7 @@ def run(args: Namespace) -> int:
     else:
         config = config_for(args)
         workload = workload_for(args.workloads, config)
-        choose_site(config, workload, args.hosts)
+        config = with_site(config, workload, args.hosts)
         add_generated(config, workload)
         manager = Manager(config.site(), config.settings())
         figures = simulate(args, manager, config, workload)

@@ -8,11 +8,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from haizead.cli.output import output, warn
+from haizead.config.files import is_ini
+from haizead.config.grid import Trial, read_grid
+from haizead.config.original_multi import read_multi
 from haizead.formats import values
-from haizead.formats.config_files import is_ini
 from haizead.formats.errors import InputError
-from haizead.formats.grid import Trial, read_grid
-from haizead.formats.original.multi import read_multi
 from haizead.formats.results import Results
 from haizead.formats.validation import validate
 from haizead.simulation import sweep

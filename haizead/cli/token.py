@@ -16,7 +16,7 @@ from haizead.store.tokens import Tokens
 
 def run(args: Namespace) -> int:
     config, state = config_and_state(args)
-    users = config.values["users"]
+    users = config.users
     if (args.action == "list") != (args.subject is None):
         raise InputError("expected 'token add USER', 'token list' or 'token revoke ID'")
     if args.action == "add" and args.subject not in users:

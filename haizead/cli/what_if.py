@@ -16,7 +16,7 @@ from haizead.manager import Manager
 from haizead.model.lease import Lease
 from haizead.simulation.backup import Backup, opened_backup
 from haizead.simulation.loop import Simulation
-from haizead.simulation.setup import add_generated, choose_site
+from haizead.simulation.setup import add_generated, with_site
 
 ROWS_SHOWN = 30
 
@@ -37,7 +37,7 @@ def what_if(args: Namespace) -> dict[str, Any]:
     with opened_backup(args.backup) as backup:
         config = config_for(args, backup.config)
         added = workload_for(args.workloads, config) if args.workloads else Workload()
-        choose_site(config, added, args.hosts)
+        config = with_site(config, added, args.hosts)
         add_generated(config, added)
         if args.replay:
             workload = backup.history()

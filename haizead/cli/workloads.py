@@ -2,39 +2,39 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from haizead.cli.output import output, warn
-from haizead.formats.config import Config
-from haizead.formats.config_files import load_config
+from haizead.config.configuration import Config
+from haizead.config.files import load_config
 from haizead.formats.errors import InputError
-from haizead.formats.validation import Check, validate
-from haizead.formats.workloads.options import KEYS
+from haizead.formats.sections import checks_of
+from haizead.formats.validation import validate
+from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.reading import format_by_name, read_workloads
 from haizead.formats.workloads.workload import Workload
 
 
 def config_for(args: Namespace, load: Callable[[Path | None, Sequence[str]], Config] = load_config) -> Config:
-    config = load(args.config, args.set)
-    config.values["workload"] |= given_flags(args, KEYS)
+    config = load(args.config, args.set).with_keys("workload", **given_flags(args, Options))
     warn(config.warnings)
     return config
 
 
-def given_flags(args: Namespace, checks: Mapping[str, Check]) -> dict[str, Any]:
+def given_flags(args: Namespace, section: type) -> dict[str, Any]:
     return {
         key: validate(check, value, f"--{key.replace('_', '-')}")
-        for key, check in checks.items()
+        for key, check in checks_of(section).items()
         if (value := getattr(args, key, None)) is not None
     }
 
 
 def workload_for(paths: Sequence[Path], config: Config) -> Workload:
-    if not (paths := paths or config.workload_files()) and "generate" not in config.values["workload"]:
+    if not (paths := paths or config.workload.files) and not config.workload.generate:
         raise InputError("name a workload, such as etc/workloads/week.swf")
-    workload = read_workloads(paths, config.workload_options())
+    workload = read_workloads(paths, config.workload)
     warn(workload.warnings)
     return workload
 

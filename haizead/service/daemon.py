@@ -12,7 +12,7 @@ from twisted.internet.threads import deferToThreadPool
 from twisted.python.threadpool import ThreadPool
 
 from haizea import Fault
-from haizead.formats.config import Config
+from haizead.config.configuration import Config
 from haizead.formats.errors import InputError, in_one_line
 from haizead.service.api.access import ANYONE, Gate
 from haizead.service.api.calendar import CalendarApi
@@ -51,19 +51,18 @@ class Daemon:
 
     def __init__(self, reactor: Any, config: Config, state: Path) -> None:
         self._reactor = reactor
-        self._config = config
         self._state = state
         self._writer = ThreadPool(minthreads=1, maxthreads=1, name="store")
-        options, tls = config.values["daemon"], config.tls_files()
-        listeners.require_safe(options["listen"], bool(config.values["users"]), bool(tls))
+        tls = config.daemon.tls
+        listeners.require_safe(config.daemon.listen, bool(config.users), bool(tls))
         self._certificate = certificate_of(config)
-        self.socket_path = config.socket_path()
+        self.socket_path = config.daemon.socket
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
-        with listeners.listen(options["listen"]) as listener, ExitStack() as unless_it_fails:
+        with listeners.listen(config.daemon.listen) as listener, ExitStack() as unless_it_fails:
             hosts = Hosts(config, state)
-            self._database = Database(state, config.site())
+            self._database = Database(state, hosts.config.site())
             unless_it_fails.callback(self._database.close)
-            _hold_overbooking(config, self._database)
+            self._config = config = _with_promised_overbooking(hosts.config, self._database)
             self._database.remember("config", config.for_simulations())
             driver = hosts.driver(reactor, self._database.site_id())
             self.engine = Engine(
@@ -113,13 +112,13 @@ class Daemon:
 
     async def _reload(self, load: Callable[[], Config]) -> None:
         engine, old = self.engine, self._config
-        config = await self._in_background(load)
-        waiting = config.keep_what_needs_a_restart(old)
-        listeners.require_safe(old.values["daemon"]["listen"], bool(config.values["users"]), bool(self._certificate))
-        if old.values["users"] and not config.values["users"]:
+        config, waiting = (await self._in_background(load)).with_fixed_keys_of(old)
+        listeners.require_safe(old.daemon.listen, bool(config.users), bool(self._certificate))
+        if old.users and not config.users:
             raise InputError("users: with none, everyone would be an admin; restart the daemon if you mean that")
         renewed = certificate_of(config)
         hosts = await self._in_background(lambda: Hosts(config, self._state))
+        config = hosts.config
         async with self._copier.reserved(changes=True):
             await self._copier.change(partial(manager_on, config.site(engine.manager.site.names)), ANYONE)
             hosts.update(engine.driver)
@@ -134,11 +133,10 @@ class Daemon:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
 
     def _apply(self, config: Config) -> None:
-        options = config.values["daemon"]
-        self._gate.configure(config.values["users"], self.engine.manager.site.projects, config.values["limits"])
-        self._hook.configure(options.get("hook", ()), options["hook_timeout"])
-        self._janitor.configure(options.get("retention"))
-        self.engine.chronicle.notice = options["warning"]
+        self._gate.configure(config.users, self.engine.manager.site.projects, config.limits)
+        self._hook.configure(config.daemon.hook, config.daemon.hook_timeout)
+        self._janitor.configure(config.daemon.retention)
+        self.engine.chronicle.notice = config.daemon.warning
 
     def _in_writer(self, work: Callable[[], T]) -> Deferred[T]:
         return deferToThreadPool(self._reactor, self._writer, work)
@@ -148,23 +146,24 @@ class Daemon:
 
 
 def certificate_of(config: Config) -> "Certificate | None":
-    if not (files := config.tls_files()):
+    if not config.daemon.tls:
         return None
     from haizead.service.web.tls import Certificate
 
-    return Certificate(*files)
+    return Certificate(*config.daemon.tls)
 
 
-def _hold_overbooking(config: Config, database: Database) -> None:
+def _with_promised_overbooking(config: Config, database: Database) -> Config:
     """What a lease with bandwidth was promised depends on the factor."""
-    scheduling, before = config.values["scheduling"], database.recall("io_overbooking")
-    if before in (None, scheduling["io_overbooking"]) or not database.has_live_bandwidth():
-        if before != scheduling["io_overbooking"]:
-            database.remember("io_overbooking", scheduling["io_overbooking"])
-        return
+    factor, before = config.scheduling.io_overbooking, database.recall("io_overbooking")
+    if before in (None, factor) or not database.has_live_bandwidth():
+        if before != factor:
+            database.remember("io_overbooking", factor)
+        return config
     log.warning("scheduling.io_overbooking stays %s until a start with no unfinished lease that has bandwidth", before)
-    scheduling["io_overbooking"] = before
+    config = config.with_keys("scheduling", io_overbooking=before)
     database.use_site(config.site())
+    return config
 
 
 def dispatcher_for(engine: Engine, images: Images, gate: Gate, copier: Copier) -> Dispatcher:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from haizead.config.configuration import Config
 from haizead.enactment.catalogue import inspect_image
-from haizead.formats.config import Config
 from haizead.formats.errors import InputError
 from haizead.service.driver import Driver, SimulatedDriver
 
@@ -32,7 +32,7 @@ class Hosts:
     """Completes the configuration's site with what real hosts report."""
 
     def __init__(self, config: Config, state: Path) -> None:
-        self._config = config
+        self.config = config
         self._sizes_path = state / SIZES_FILE
         if config.is_simulated:
             return
@@ -46,16 +46,16 @@ class Hosts:
 
     def driver(self, reactor: Any, site_id: str) -> Driver:
         """Call it with the state directory locked."""
-        if self._config.is_simulated:
-            return SimulatedDriver(reactor, self._config.simulated_hosts())
+        if self.config.is_simulated:
+            return SimulatedDriver(reactor, self.config.simulated_hosts())
         from haizead.service.hypervisor.driver import LibvirtDriver
 
         self._keep_sizes()
-        return LibvirtDriver(reactor, self._config, site_id, self._nodes, self._silent)
+        return LibvirtDriver(reactor, self.config, site_id, self._nodes, self._silent)
 
     def update(self, driver: Driver) -> None:
         """Gives these hosts to the driver that an earlier configuration made."""
-        if self._config.is_simulated:
+        if self.config.is_simulated:
             return
         from haizead.service.hypervisor.driver import LibvirtDriver
 
@@ -72,7 +72,7 @@ class Hosts:
     def _discover(self) -> None:
         from haizead.service.hypervisor.discovery import ask_each, nodes_of, remembered, sized_hosts, with_pool
 
-        config, known = self._config, self._known_sizes()
+        config, known = self.config, self._known_sizes()
         nodes = nodes_of(config)
         # Leases wait meanwhile, so a host that hangs is waited for only if its size is still to be learnt.
         all_known = all(node.name in known for node in nodes)
@@ -81,14 +81,14 @@ class Hosts:
         )
         self._facts = remembered(known, found)
         hosts = sized_hosts(config, self._facts)
-        sized = {host["names"] for host in hosts}
+        sized = {host.names for host in hosts}
         self._nodes = [node for node in nodes if node.name in sized]
         for name in (node.name for node in nodes if node.name not in sized):
             cause = self._silent.get(name, "enactment.reserve leaves nothing of it")
             log.warning("%s is left out until the next start or reload, as its size is unknown: %s", name, cause)
         if not hosts:
             raise OSError("no host can be used; haizead check-config says what is missing")
-        config.values["site"]["hosts"] = hosts
+        self.config = config.with_hosts(hosts)
 
     def _known_sizes(self) -> "dict[str, Facts]":
         from haizead.enactment.hypervisor.node import Facts

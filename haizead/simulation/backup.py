@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from haizead.formats.config import Config
-from haizead.formats.config_files import config_from, load_config
+from haizead.config.configuration import Config
+from haizead.config.files import config_from, load_config
 from haizead.formats.errors import InputError
 from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager

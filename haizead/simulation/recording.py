@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from haizead.formats.config import Config
+from haizead.config.configuration import Config
 from haizead.formats.errors import InputError
 from haizead.formats.values import iso_time
 from haizead.formats.workloads.workload import Workload
@@ -27,7 +27,7 @@ Watch = Callable[[Iterable[Lease]], Iterable[Lease]]
 
 def record(manager: Manager, config: Config, workload: Workload, out: Path | None, watch: Watch) -> dict[str, Any]:
     """Times are given from the manager's present."""
-    if config.values["enactment"].get("failure_rates", {}).get("stop") == 1:
+    if config.simulated().failure_rates.get("stop") == 1:
         raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
     site, origin = manager.site, manager.now
     summary, by_project = Summary(site, workload.skipped, origin), _project_summary(site, manager, workload)

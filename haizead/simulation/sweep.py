@@ -13,8 +13,8 @@ from typing import Any, TextIO
 
 from haizea import __version__
 from haizea._csv import write_csv
+from haizead.config.grid import Trial
 from haizead.formats.errors import InputError
-from haizead.formats.grid import Trial
 from haizead.formats.results import Results
 
 PATIENCE_S = 20  # with a Dask scheduler that does not answer

@@ -4,8 +4,9 @@ import gzip
 
 import pytest
 
-from haizead.formats.config_files import load_config
+from haizead.config.files import load_config
 from haizead.formats.errors import InputError
+from haizead.formats.hosts import HostEntry
 from haizead.formats.workloads.reading import read_workloads
 from tests.support.lab import ask
 from tests.support.processes import ROOT, run
@@ -50,7 +51,7 @@ def test_xml(read):
         ),
         (90000, ask(name="3", start="now", duration=600)),
     ]
-    assert workload.site == [{"names": "simul-[1-4]", "resources": (("cpu", 200), ("memory", 4096))}]
+    assert workload.site == (HostEntry("simul-[1-4]", (("cpu", 200), ("memory", 4096))),)
 
 
 def test_xml_as_it_is_saved(read):
@@ -146,13 +147,13 @@ def test_a_configuration_is_enough_to_simulate():
 def test_a_converted_configuration_gives_the_same_run(tmp_path):
     assert run("haizead", "convert", EXAMPLE / "lab.conf", "--out", tmp_path / "lab.yaml").returncode == 0
     old, new = (load_config(path) for path in (EXAMPLE / "lab.conf", tmp_path / "lab.yaml"))
-    assert (new.in_force(), new.workload_files()) == (old.in_force(), [EXAMPLE / "lab.lwf"])
+    assert (new.in_force(), new.workload.files) == (old.in_force(), (EXAMPLE / "lab.lwf",))
 
 
 def changed_by(load, tmp_path, option, content):
     (tmp_path / "changes").write_text(content)
     config = load("[tracefile]", f"[tracefile]\n{option}: changes\noverride-memory: 64")
-    return [request for _, request in read_workloads([EXAMPLE / "lab.lwf"], config.workload_options()).arrivals]
+    return [request for _, request in read_workloads([EXAMPLE / "lab.lwf"], config.workload).arrivals]
 
 
 def test_annotations_count_from_the_arrival_and_go_by_id_or_in_order(load, tmp_path):
@@ -176,4 +177,4 @@ def test_a_list_of_images_and_an_override_of_memory(load, tmp_path):
 
 
 def test_an_ini_value_may_have_quotes_and_a_comment(load):
-    assert load("suspension: all", 'Suspension = "all"  # the default').values == load().values
+    assert load("suspension: all", 'Suspension = "all"  # the default').in_force() == load().in_force()

@@ -4,6 +4,7 @@ import pytest
 
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.plain_lines import PlainLines
+from haizead.formats.workloads.options import Recipe
 from haizead.manager import Manager
 from haizead.model.request import Image, Repeat
 from haizead.simulation.generator import generate
@@ -40,7 +41,7 @@ def count_plain(arrivals, origin=0, **settings):
     ],
 )
 def test_a_plain_line_is_what_the_view_would_be(settings, are_any_plain):
-    assert bool(count_plain(generate({"leases": 150, "projects": 2}, 4, []), **settings)) == are_any_plain
+    assert bool(count_plain(generate(Recipe(leases=150, projects=2), 4, []), **settings)) == are_any_plain
 
 
 def test_odd_but_plain_requests_are_written_alike():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from haizead.formats.config_files import load_config
+from haizead.config.files import load_config
 from haizead.formats.errors import InputError
 from tests.support.checker import assert_sound
 from tests.support.lab import Lab, config_of, plain_hosts, simulate, timeline

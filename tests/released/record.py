@@ -20,7 +20,7 @@ import yaml
 from player import Player
 
 import haizea
-from haizead.formats import config_schema
+from haizead.config.schema import REAL, SIMULATED
 
 RELEASE = Path(__file__).with_name(haizea.__version__)
 LOOK_EVERY_S = 5
@@ -98,8 +98,7 @@ def record_simulations(scratch):
 def require_every_key():
     trees = [yaml.safe_load(path.read_text()) for path in RELEASE.glob("site/*.yaml")]
     used = {(section, key) for tree in trees for section, keys in tree.items() for key in keys}
-    schemas = config_schema._SIMULATED, config_schema._REAL
-    known = {(section, key) for schema in schemas for section, keys in schema.items() for key in keys}
+    known = {(section, key) for schema in (SIMULATED, REAL) for section, keys in schema.items() for key in keys}
     assert not known - used, f"no file in site/ has {known - used}"
 
 

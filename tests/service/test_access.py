@@ -9,6 +9,8 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault, Unreachable
+from haizead.config.sections import Limits
+from haizead.config.users import User
 from haizead.model.projects import Projects
 from haizead.service.api.access import Gate
 from tests.support.processes import make_certificate, run
@@ -155,7 +157,7 @@ async def test_on_the_unix_socket_the_caller_is_their_unix_user(serve, tmp_path_
 
 def test_a_unix_user_who_is_not_listed_is_refused_unless_root():
     gate = Gate(lambda _: None, lambda: 0)
-    gate.configure({"alice": {"admin": False}}, Projects(), {})
+    gate.configure({"alice": User()}, Projects(), Limits())
     assert gate.identify(None, 0).is_admin
     with pytest.raises(Fault, match="uid 54321 is not one of this site's users"):
         gate.identify(None, 54321)

@@ -15,6 +15,7 @@ from twisted.internet.defer import DeferredList
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault, _wire
+from haizead.config.sections import Limits
 from haizead.formats.values import iso_time
 from haizead.model.projects import Projects
 from haizead.service.api.access import Gate
@@ -161,7 +162,7 @@ def test_a_burst_is_allowed_and_then_the_rate():
 
     now = 100
     gate = Gate(lambda _: None, lambda: now)
-    gate.configure({}, Projects(), {"calls_per_second": 5})
+    gate.configure({}, Projects(), Limits(calls_per_second=5))
     alice = Caller("alice", False)
     assert [allowed(each) for each in (alice, Caller("bob", False), Caller("boss", True))] == [50, 50, "all"]
     now += 2

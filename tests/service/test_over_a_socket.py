@@ -26,8 +26,7 @@ def until(moment):
 
 @pytest_twisted.async_yield_fixture()
 async def url(tmp_path):
-    config = config_of(plain_hosts(2, disk="8PiB"))
-    config.values["daemon"]["listen"] = "127.0.0.1:0"
+    config = config_of(plain_hosts(2, disk="8PiB")).with_keys("daemon", listen="127.0.0.1:0")
     daemon = Daemon(reactor, config, tmp_path)
     yield daemon.url
     await daemon.stop()

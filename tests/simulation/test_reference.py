@@ -155,7 +155,7 @@ SACCT_COLUMNS = (
     ],
 )
 def test_each_trace_gives_the_counts_in_its_credits(reference_dir, name, usable, skipped, widest, overran, work):
-    options = Options(columns=SACCT_COLUMNS.split() if "xdmod" in name else None)
+    options = Options(columns=SACCT_COLUMNS.split() if "xdmod" in name else ())
     workload = read_workloads([reference_dir / "data/traces" / name], options)
     jobs = [(request.groups[0].vms, request.runtime, request.duration) for _, request in workload.arrivals]
     assert (len(jobs), workload.skipped.total(), sum(ran > asked for _, ran, asked in jobs)) == (

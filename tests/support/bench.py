@@ -32,7 +32,7 @@ class Bench(SimulatedDriver):
         )
         self.engine.chronicle.notice = warning
         self.gate = gate = Gate(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
-        gate.configure({}, self.engine.manager.site.projects, config.values["limits"])
+        gate.configure({}, self.engine.manager.site.projects, config.limits)
         self.copier = Copier(self.engine)
         self.dispatcher = dispatcher_for(self.engine, Images({}), gate, self.copier)
         self.engine.start()

@@ -1,7 +1,7 @@
 """Short ways to set up a site, ask for leases and see what happens."""
 
-from haizead.formats.config import Config
-from haizead.formats.config_schema import check_configuration
+from haizead.config.configuration import Config
+from haizead.config.schema import check_configuration
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.request import request_fields, request_of
 from haizead.formats.validation import record, validate

@@ -10,7 +10,7 @@ from twisted.internet.task import deferLater
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault
-from haizead.formats.config_files import load_config
+from haizead.config.files import load_config
 from haizead.service.daemon import Daemon
 from haizead.store import access
 from haizead.store.tokens import Tokens

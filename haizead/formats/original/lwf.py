@@ -2,12 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element
 
 from haizead.formats import values
-from haizead.formats.config_schema import check_hosts
 from haizead.formats.errors import InputError
+from haizead.formats.hosts import HostEntry, check_hosts
 from haizead.formats.lines import at_line, numbered_lines, opened
 from haizead.formats.original.lease_xml import (
     amounts_of,
@@ -35,28 +34,28 @@ def read_lwf(path: Path, _: Options) -> Workload:
     return _read_xml(path) if is_xml else _read_text(path)
 
 
-def read_site(path: Path) -> list[dict[str, Any]]:
+def read_site(path: Path) -> tuple[HostEntry, ...]:
     """From a file that is a `<site>` alone."""
     ((line, site),) = xml_elements(path, ["site"], ["site"])
     with at_line(path, line):
         return _site(site)
 
 
-def numbered_hosts(counts: list[tuple[object, dict[str, object]]]) -> list[dict[str, Any]]:
+def numbered_hosts(counts: list[tuple[object, dict[str, object]]]) -> tuple[HostEntry, ...]:
     """Names hosts as the original does, from (count, resources) pairs in its units."""
     hosts, last = [], 0
     for count, amounts in counts:
         first, last = last + 1, last + validate(values.whole_number(1), count, "the number of hosts")
         hosts.append({"names": f"simul-[{first}-{last}]", "resources": in_cores(amounts)})
-    checked: list[dict[str, Any]] = validate(check_hosts, hosts, "site")
+    checked: tuple[HostEntry, ...] = validate(check_hosts, hosts, "site")
     return checked
 
 
-def with_implied_resources(hosts: list[dict[str, Any]], workload: Workload) -> list[dict[str, Any]]:
+def with_implied_resources(hosts: tuple[HostEntry, ...], workload: Workload) -> tuple[HostEntry, ...]:
     """Only those that some lease asks for are added."""
     shapes = {group.resources for _, request in workload.arrivals for group in request.groups}
     implied = {name: IMPLIED_AMOUNT for shape in shapes for name, _ in shape if name in IMPLIED_RESOURCES}
-    return [group | {"resources": tuple(sorted((implied | dict(group["resources"])).items()))} for group in hosts]
+    return tuple(entry._replace(resources=tuple(sorted((implied | dict(entry.resources)).items()))) for entry in hosts)
 
 
 def _read_xml(path: Path) -> Workload:
@@ -72,7 +71,7 @@ def _read_xml(path: Path) -> Workload:
     return workload
 
 
-def _site(site: Element) -> list[dict[str, Any]]:
+def _site(site: Element) -> tuple[HostEntry, ...]:
     return numbered_hosts([(each.get("numnodes"), amounts_of(each)) for each in node_sets(site)])
 
 

@@ -38,7 +38,7 @@ def as_text(element: Element) -> str:
 
 def write_lwf(file: TextIO, entries: Iterable[dict[str, Any]], workload: Workload) -> None:
     file.write('<?xml version="1.0"?>\n<lease-workload name="workload">\n')
-    sets = [(len(hostnames.expand(each["names"])), in_user_units(each["resources"])) for each in workload.site or ()]
+    sets = [(len(hostnames.expand(each.names)), in_user_units(each.resources)) for each in workload.site]
     if sets := sets or ([(workload.hosts, in_user_units(workload.plain_host))] if workload.hosts else []):
         site = Element("site")
         names = dict.fromkeys(_NAMES.get(name, name) for _, amounts in sets for name in amounts)

@@ -1,30 +1,17 @@
 """The `workload` section of the configuration: which files, and how they are read."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from haizead.formats import values
-from haizead.formats.validation import Check, list_of, record
+from haizead.formats.sections import checks_of
+from haizead.formats.validation import list_of, record
 
 FORMATS = ("swf", "gwf", "sacct", "csv", "jsonl", "lwf")
 
-
-class Options(NamedTuple):
-    format: str | None = None
-    columns: list[str] | None = None  # of a table with no header line
-    processors_per_vm: int | None = None
-    memory: int | str | None = None  # of every VM, or "trace"
-    projects: str | None = None  # "users" or "groups"
-    queues: list[str] | None = None
-    start: int | None = None  # of the window, from the first arrival
-    end: int | None = None
-    load: float = 1
-    annotations: Path | None = None
-    images: Path | None = None
-
-    @property
-    def are_for_jobs(self) -> bool:
-        return bool(self.processors_per_vm or self.projects or self.queues or self.memory == "trace")
+_SHARES = record(dict.fromkeys(("best_effort", "reservation", "immediate", "deadline"), values.number()))
+_seconds = values.duration(least=0, most=values.LATEST_TIME)
 
 
 def _names(value: object) -> list[str]:
@@ -37,31 +24,43 @@ def _mix(value: object) -> object:
     return _SHARES(value if isinstance(value, dict) else {kind: share or 1 for kind, _, share in pairs})
 
 
-_SHARES = record(dict.fromkeys(("best_effort", "reservation", "immediate", "deadline"), values.number()))
-RECIPE: dict[str, Check] = {
-    "leases": values.whole_number(1, 10_000_000),
-    "load": values.number(0.001, 1000),
-    "mix": _mix,
-    "duration": values.duration(most=365 * 86400),
-    "most_vms": values.whole_number(1, 1_000_000),
-    "notice": values.duration(least=0),
-    "projects": values.whole_number(1, 10_000),
-    "bid": values.number(0, 1_000_000),
-    "seed": values.whole_number(),
-}
-_seconds = values.duration(least=0, most=values.LATEST_TIME)
-KEYS: dict[str, Check] = {
-    "files": lambda value: list_of(values.path, longest=1000)([value] if isinstance(value, str) else value),
-    "format": values.choice(FORMATS),
-    "columns": _names,
-    "processors_per_vm": values.whole_number(1, 1_000_000),
-    "memory": lambda value: "trace" if str(value).strip().lower() == "trace" else values.size()(value),
-    "projects": values.choice(["users", "groups"]),
-    "queues": _names,
-    "start": _seconds,
-    "end": _seconds,
-    "load": values.number(0.001, 1000),
-    "annotations": values.path,
-    "images": values.path,
-    "generate": record(RECIPE),
-}
+def _files(value: object) -> object:
+    return list_of(values.path, longest=1000)([value] if isinstance(value, str) else value)
+
+
+def _memory(value: object) -> object:
+    return "trace" if str(value).strip().lower() == "trace" else values.size()(value)
+
+
+class Recipe(NamedTuple):
+    """For a synthetic workload. What is None depends on the site, or on the trace that it goes with."""
+
+    leases: Annotated[int, values.whole_number(1, 10_000_000)] = 1000
+    load: Annotated[float | None, values.number(0.001, 1000)] = None
+    mix: Annotated[Mapping[str, float] | None, _mix] = None
+    duration: Annotated[int, values.duration(most=365 * 86400)] = 3600
+    most_vms: Annotated[int | None, values.whole_number(1, 1_000_000)] = None
+    notice: Annotated[int, values.duration(least=0)] = 86400
+    projects: Annotated[int | None, values.whole_number(1, 10_000)] = None
+    bid: Annotated[float | None, values.number(0, 1_000_000)] = None
+    seed: Annotated[int, values.whole_number()] = 0
+
+
+class Options(NamedTuple):
+    files: Annotated[tuple[Path, ...], _files] = ()
+    format: Annotated[str | None, values.choice(FORMATS)] = None
+    columns: Annotated[Sequence[str], _names] = ()  # of a table with no header line
+    processors_per_vm: Annotated[int | None, values.whole_number(1, 1_000_000)] = None
+    memory: Annotated[int | str | None, _memory] = None  # of every VM, or "trace"
+    projects: Annotated[str | None, values.choice(["users", "groups"])] = None
+    queues: Annotated[Sequence[str], _names] = ()
+    start: Annotated[int | None, _seconds] = None  # of the window, from the first arrival
+    end: Annotated[int | None, _seconds] = None
+    load: Annotated[float, values.number(0.001, 1000)] = 1
+    annotations: Annotated[Path | None, values.path] = None
+    images: Annotated[Path | None, values.path] = None
+    generate: Annotated[Recipe | None, record(checks_of(Recipe))] = None
+
+    @property
+    def are_for_jobs(self) -> bool:
+        return bool(self.processors_per_vm or self.projects or self.queues or self.memory == "trace")

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -45,15 +45,15 @@ def find_header(path: Path, known: Collection[str]) -> Header | None:
     return best
 
 
-def header_for(path: Path, known: Collection[str], columns: list[str] | None, example: str) -> Header:
+def header_for(path: Path, known: Collection[str], columns: Sequence[str], example: str) -> Header:
     found = find_header(path, known)
     if found and (not columns or 2 * sum(name in known for name in found.names) > len(columns) == len(found.labels)):
-        return found._replace(labels=columns or found.labels)
+        return found._replace(labels=list(columns) or found.labels)
     if not columns:
         raise InputError(f"{path}: no line names its columns, so name them all with --columns, as in {example}")
     lines = [line for _, line in islice(numbered_lines(path), LINES_SEARCHED)]
     separator = max(_SEPARATORS, key=lambda each: sum(len(_split(line, each)) == len(columns) for line in lines))
-    return Header(0, separator, columns)
+    return Header(0, separator, list(columns))
 
 
 def rows(path: Path, header: Header, wanted: Collection[str]) -> Iterator[tuple[int, Row]]:

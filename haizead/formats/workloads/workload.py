@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from haizead.formats import values
 from haizead.formats.errors import InputError
+from haizead.formats.hosts import HostEntry
 from haizead.formats.request import request_fields, request_of
 from haizead.formats.validation import record, validate
 from haizead.model.request import Request
@@ -23,7 +24,7 @@ class Workload:
     arrivals: list[Arrival] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
     hosts: int | None = None  # the size of site that the file names
-    site: list[dict[str, Any]] | None = None  # or the site itself, as the configuration lists hosts
+    site: tuple[HostEntry, ...] = ()  # or the site itself
     needs_site: bool = False  # its sizes only make sense on the site that it was recorded on
     is_log: bool = False  # of a batch system's jobs
     is_original: bool = False  # in LWF

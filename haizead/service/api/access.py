@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import floor
-from typing import Any
 
 from haizea import Fault, FaultCode
-from haizead.formats.users import projects_of_user
+from haizead.config.sections import Limits
+from haizead.config.users import User, projects_of_user
 from haizead.model.projects import Projects
 from haizead.service.caller import Caller
 
@@ -35,13 +35,13 @@ class Gate:
         self._allowances: dict[str, tuple[float, float]] = {}  # calls left, and when
         self._efforts: dict[str, tuple[float, float]] = {}  # seconds left, and when
         self._waiting: Counter[str] = Counter()
-        self.limits: Mapping[str, int] = {}
+        self.limits = Limits()
 
     @property
     def has_users(self) -> bool:
         return bool(self._callers)
 
-    def configure(self, users: Mapping[str, Any], projects: Projects, limits: Mapping[str, int]) -> None:
+    def configure(self, users: Mapping[str, User], projects: Projects, limits: Limits) -> None:
         below: dict[str, set[str]] = {}
         for name in projects.listed:
             for project in projects.lineage(name):
@@ -50,7 +50,7 @@ class Gate:
         for name, user in users.items():
             own = projects_of_user(name, user)
             reach = frozenset(own).union(*(below.get(project, ()) for project in own))
-            self._callers[name] = Caller(name, user["admin"], reach, own[0] if own else "default")
+            self._callers[name] = Caller(name, user.admin, reach, own[0] if own else "default")
 
     def identify(self, token: str | None, uid: int | None) -> Caller:
         """`uid` is known on the Unix socket. Root and the daemon's own user could change its state anyway."""
@@ -72,7 +72,7 @@ class Gate:
     def count_call(self, caller: Caller) -> None:
         if caller.is_admin:
             return
-        rate, now = self.limits["calls_per_second"], self._seconds()
+        rate, now = self.limits.calls_per_second, self._seconds()
         left, then = self._allowances.get(caller.name, (rate * BURST_S, now))
         left = min(rate * BURST_S, left + rate * max(0, now - then))
         self._allowances[caller.name] = left - (left >= 1), now
@@ -86,7 +86,7 @@ class Gate:
             yield
             return
         if (left := self._effort_left(caller)) <= 0:
-            most = self.limits["effort"]
+            most = self.limits.effort
             pause = floor(-left * EFFORT_PERIOD_S / most) + 1
             limit = f"a user's slow calls may take {most:,} s a minute (limits.effort)"
             raise Fault(FaultCode.OVER_LIMIT, f"{limit}; try again in {pause:,} s")
@@ -100,7 +100,7 @@ class Gate:
     @contextmanager
     def waiting(self, caller: Caller) -> Iterator[None]:
         """For events. Long polls leave connections for other calls, as those do for admins and /healthz."""
-        if not caller.is_admin and self._waiting[caller.name] >= (most := self.limits["waits"]):
+        if not caller.is_admin and self._waiting[caller.name] >= (most := self.limits.waits):
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most:,} calls waiting for events (limits.waits)")
         if self._waiting.total() >= self._connections_less(1 if caller.is_admin else 2):
             raise Fault(FaultCode.OVER_LIMIT, "too many calls are waiting for events (limits.connections)")
@@ -112,15 +112,15 @@ class Gate:
 
     def require_room(self, caller: Caller, calls_in_hand: int) -> None:
         """The count includes this call."""
-        if calls_in_hand > (max(1, self.limits["connections"] - 1) if caller.is_admin else self._connections_less(1)):
+        if calls_in_hand > (max(1, self.limits.connections - 1) if caller.is_admin else self._connections_less(1)):
             raise Fault(FaultCode.OVER_LIMIT, "the daemon has too many calls in hand (limits.connections)")
 
     def _connections_less(self, reserves: int) -> int:
-        most = self.limits["connections"]
+        most = self.limits.connections
         return max(1, most - reserves * max(2, most // KEPT_CONNECTIONS))
 
     def _effort_left(self, caller: Caller) -> float:
-        most, now = self.limits["effort"], self._stopwatch()
+        most, now = self.limits.effort, self._stopwatch()
         left, then = self._efforts.get(caller.name, (most, now))
         return min(most, left + (now - then) * most / EFFORT_PERIOD_S)
 

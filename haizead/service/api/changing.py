@@ -70,7 +70,7 @@ class ChangeApi:
         old, wanted = lease.request, _wanted(lease, fields)
         if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
             raise _finished(lease)
-        require_size(wanted, max(self._gate.limits["vms"], lease.demand.vms))
+        require_size(wanted, max(self._gate.limits.vms, lease.demand.vms))
         if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
             raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
         try:

@@ -87,13 +87,13 @@ class CreateApi:
         if not projects.allows(request.project):
             fault = "is required here" if request.project == "default" else f"there is no {quoted(request.project)}"
             raise InputError(f"project: {fault}; {suggestion(request.project, projects.listed)}")
-        require_size(request, limits["vms"])
+        require_size(request, limits.vms)
         texts = request.user_data, request.ssh_key, request.input_hosts
         if leases * sum(len(text or "") for text in texts) > MOST_TEXT_IN_A_SERIES:
             most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key and input_hosts"
             raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
-        if not caller.is_admin and self._engine.chronicle.unfinished[caller.name] + leases > limits["leases"]:
-            most = f"{limits['leases']:,} leases queued, booked or running"
+        if not caller.is_admin and self._engine.chronicle.unfinished[caller.name] + leases > limits.leases:
+            most = f"{limits.leases:,} leases queued, booked or running"
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
 
     async def _reply(self, lease: Lease, starts: list[int], caller: Caller, is_preview: bool) -> View | Unsaved:

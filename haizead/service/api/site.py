@@ -58,7 +58,7 @@ class SiteApi:
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
         It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
         request = request_for(caller, self._images.completed(fields))
-        if is_too_large(request, most := self._gate.limits["vms"]):
+        if is_too_large(request, most := self._gate.limits.vms):
             return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
         async with self._engine.command(caller, searches=True):
             manager = self._engine.manager

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 
 import libvirt
 
+from haizead.config.configuration import Config
 from haizead.enactment.hypervisor.domain import read_template
 from haizead.enactment.hypervisor.node import Facts, Node
-from haizead.formats.config import Config
 from haizead.model.resources import in_user_units
 from haizead.service.hypervisor.discovery import ask_each, disk_set_aside, nodes_of, sized_hosts, with_pool
 
@@ -31,8 +31,7 @@ def check_hosts(config: Config) -> Iterator[Finding]:
     nodes, template = nodes_of(config), read_template(config.libvirt().template)
     answers, errors = ask_each(nodes, partial(_examine, template), config.libvirt().timeout)
     sizes = {
-        host["names"]: host["resources"]
-        for host in sized_hosts(config, {name: each[0] for name, each in answers.items()})
+        host.names: host.resources for host in sized_hosts(config, {name: each[0] for name, each in answers.items()})
     }
     for node in nodes:
         if error := errors.get(node.name):

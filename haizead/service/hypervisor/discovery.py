@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from haizead.config.configuration import Config
 from haizead.enactment.hypervisor.node import Facts, Node
-from haizead.formats.config import Config
+from haizead.formats.hosts import HostEntry
 from haizead.model import hostnames
 from haizead.model.resources import CORE, resources_of
 
@@ -18,12 +19,12 @@ def nodes_of(config: Config) -> list[Node]:
     return [
         Node(
             name,
-            group.get("uri", options.uri).replace("{name}", name),
-            group.get("pool", options.pool).replace("{name}", name),
+            (group.uri or options.uri).replace("{name}", name),
+            (group.pool or options.pool).replace("{name}", name),
             options.timeout,
         )
-        for group in config.values["site"]["hosts"]
-        for name in hostnames.expand(group["names"])
+        for group in config.hosts
+        for name in hostnames.expand(group.names)
     ]
 
 
@@ -63,15 +64,15 @@ def remembered(known: Mapping[str, Facts], found: Mapping[str, Facts]) -> dict[s
     }
 
 
-def sized_hosts(config: Config, facts: Mapping[str, Facts]) -> list[dict[str, Any]]:
+def sized_hosts(config: Config, facts: Mapping[str, Facts]) -> list[HostEntry]:
     """The site's hosts with their resources filled in. One whose size is neither known nor given is left out."""
     hosts = []
-    for group in config.values["site"]["hosts"]:
-        for name in hostnames.expand(group["names"]):
-            given = dict(group.get("resources", ()))
+    for group in config.hosts:
+        for name in hostnames.expand(group.names):
+            given = dict(group.resources)
             amounts = (_offered(config, facts[name], given) if name in facts else {}) | given
             if amounts.get("cpu", 0) > 0 and amounts.get("memory", 0) > 0:
-                hosts.append(group | {"names": name, "resources": resources_of(amounts)})
+                hosts.append(group._replace(names=name, resources=resources_of(amounts)))
     return hosts
 
 
@@ -83,12 +84,12 @@ def disk_set_aside(config: Config, memory_mib: int) -> int:
 
 
 def _offered(config: Config, facts: Facts, given: dict[str, int]) -> dict[str, int]:
-    reserve = dict(config.libvirt().reserve)
+    reserve = config.libvirt().reserve
     amounts = {
-        "cpu": max(CORE, facts.cpus * CORE - reserve.get("cpu", 0)),
-        "memory": facts.memory_mib - reserve.get("memory", 0),
+        "cpu": max(CORE, facts.cpus * CORE - round(reserve.cpu * CORE)),
+        "memory": facts.memory_mib - reserve.memory,
     }
     memory = given.get("memory", amounts["memory"])
-    disk = (facts.free_disk_mib or 0) - reserve.get("disk", 0) - disk_set_aside(config, memory)
+    disk = (facts.free_disk_mib or 0) - reserve.disk - disk_set_aside(config, memory)
     # In whole GiB, so that like hosts stay alike.
     return amounts | ({"disk": disk // 1024 * 1024} if disk >= 1024 else {})

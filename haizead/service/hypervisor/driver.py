@@ -10,6 +10,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
 
+from haizead.config.configuration import Config
 from haizead.enactment.catalogue import MIB, ImageFile, inspect_image
 from haizead.enactment.hypervisor import images
 from haizead.enactment.hypervisor.domain import Spec, Tag, read_template
@@ -18,7 +19,6 @@ from haizead.enactment.hypervisor.naming import Naming, VmId
 from haizead.enactment.hypervisor.node import Node
 from haizead.enactment.hypervisor.seed import seed_disk
 from haizead.enactment.roster import Vm, moves, roster, vms_of
-from haizead.formats.config import Config
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of

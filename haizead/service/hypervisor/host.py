@@ -8,9 +8,9 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 
+from haizead.config.sections import Libvirt
 from haizead.enactment.hypervisor.machines import Machines, Survey
 from haizead.enactment.hypervisor.naming import VmId
-from haizead.formats.config import Libvirt
 from haizead.model.outage import Health
 from haizead.service.clock import Timer
 from haizead.service.driver import ActionError

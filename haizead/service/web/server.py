@@ -61,13 +61,13 @@ class Server(server.Site):
 
     def buildProtocol(self, addr: Any) -> Any:
         """When there are too many connections, the oldest one that is not being answered makes way."""
-        if len(self.channels) >= self._gate.limits["connections"]:
+        if len(self.channels) >= self._gate.limits.connections:
             idle = next((channel for channel in self.channels if not channel.is_being_answered), None)
             if not idle:
                 return None
             del self.channels[idle]
             idle.transport.abortConnection()
-        self.timeOut = self._gate.limits["idle_time"]
+        self.timeOut = self._gate.limits.idle_time
         channel = super().buildProtocol(addr)
         self.channels[channel] = None
         return channel

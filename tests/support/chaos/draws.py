@@ -116,7 +116,7 @@ class Draws:
         notice, interval = random.choice([0, 10, 30, 145, 300]), random.choice([1, 10, 60, 400])
         if "image" in fields and random.random() < 0.6:
             # Their transfers compete for the link.
-            copying = fields["image"]["size"] * 8 / self.config.values["images"]["bandwidth"]
+            copying = fields["image"]["size"] * 8 / self.config.images.bandwidth
             notice, interval = ceil(copying * random.uniform(1.5, 2)), ceil(copying * random.uniform(0.6, 0.9))
             fields = {key: fields[key] for key in fields if key != "groups"} | self.group() | {"vms": 1}
         starts = [now + notice + interval * number for number in range(random.randint(2, 4))]

@@ -13,6 +13,14 @@ from haizead.formats.errors import InputError
 from haizead.formats.validation import Check, record
 
 
+class Policy(NamedTuple):
+    use: str
+    options: Any  # its class's keyword arguments
+
+
+PolicyChoice = Policy | str  # the name alone, if it has no options
+
+
 class Role(NamedTuple):
     section: str
     key: str
@@ -64,10 +72,8 @@ ROLES = {
 }
 
 
-def policy_key(role_name: str) -> tuple[Check, object]:
-    """The check and the default of the key that names a policy."""
-    role = ROLES[role_name]
-    built_in = values.choice(role.built_in)
+def policy_check(role_name: str) -> Check:
+    built_in = values.choice(ROLES[role_name].built_in)
 
     def name(value: object) -> object:
         if isinstance(value, str) and ":" in value:
@@ -77,19 +83,18 @@ def policy_key(role_name: str) -> tuple[Check, object]:
         return built_in(value)
 
     with_options = record({"use": name, "options": _options}, {"options": {}}, required=["use"])
-    return lambda value: with_options(value) if isinstance(value, dict) else name(value), next(iter(role.built_in))
+    return lambda value: with_options(value) if isinstance(value, dict) else name(value)
 
 
-def policy_name(chosen: Any) -> str:
-    return str(chosen["use"] if isinstance(chosen, dict) else chosen)
+def policy_name(chosen: PolicyChoice) -> str:
+    return chosen.use if isinstance(chosen, Policy) else chosen
 
 
-def load_policies(config: Mapping[str, Any], folder: Path | None) -> dict[str, Callable[[], object]]:
+def load_policies(choices: Mapping[str, PolicyChoice], folder: Path | None) -> dict[str, Callable[[], object]]:
     """Makes each once, so that a mistake shows at the start."""
     makers = {}
     for role_name, role in ROLES.items():
-        chosen = config[role.section][role.key]
-        name, options = policy_name(chosen), chosen["options"] if isinstance(chosen, dict) else {}
+        name, options = chosen if isinstance(chosen := choices[role_name], Policy) else (chosen, {})
         where = f"{role.section}.{role.key}: {name}"
         if path := role.built_in.get(name, name):
             if name not in role.built_in and folder and str(folder) not in sys.path:
@@ -97,20 +102,9 @@ def load_policies(config: Mapping[str, Any], folder: Path | None) -> dict[str, C
             makers[role_name] = _maker(path, options, role.method, where)
         elif options:
             raise InputError(f"{where} takes no options")
-    if policy_name(config["scheduling"]["queue_order"]) != "auction":
+    if policy_name(choices["queue_order"]) != "auction":
         del makers["ranking"]
     return makers
-
-
-def idle_settings(config: Mapping[str, Any]) -> list[str]:
-    """Warnings of choices that another setting makes void."""
-    ranking, pricing = policy_name(config["auction"]["ranking"]), policy_name(config["pricing"]["policy"])
-    warnings = []
-    if ranking != "lookahead" and policy_name(config["scheduling"]["queue_order"]) != "auction":
-        warnings.append("auction.ranking has no effect without scheduling.queue_order: auction")
-    if pricing in ("fair", "random", "adaptive") and not config["pricing"]["rate"]:
-        warnings.append(f"pricing.rate is 0, so the {pricing} price is always 0")
-    return warnings
 
 
 def _maker(path: str, options: dict[str, Any], method: str, where: str) -> Callable[[], object]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from haizead.formats import values
 from haizead.formats.errors import InputError
+from haizead.formats.hosts import HostEntry
 from haizead.formats.lines import numbered_lines
 from haizead.formats.original.lwf import IMPLIED_AMOUNT, IMPLIED_RESOURCES, numbered_hosts, read_site
 from haizead.formats.validation import Check, quoted, validate
@@ -75,7 +76,7 @@ def translate_ini(path: Path) -> Translation:
     if hosts := options.take("simulation", "resources", options.site):
         # A simulation adds those that its workload asks for.
         implied = {} if is_simulation else dict.fromkeys(IMPLIED_RESOURCES, IMPLIED_AMOUNT)
-        tree["site"] = {"hosts": [each | {"resources": in_user_units(each["resources"])} for each in hosts]}
+        tree["site"] = {"hosts": [{"names": each.names, "resources": in_user_units(each.resources)} for each in hosts]}
         for group in tree["site"]["hosts"]:
             group["resources"] = implied | group["resources"]
     log, data = (options.take(*key, _home_path) for key in (("general", "logfile"), ("accounting", "datafile")))
@@ -202,9 +203,9 @@ class _Options:
     def file(self, name: str) -> Path:
         return find_file(name, self._path)
 
-    def site(self, text: str) -> list[dict[str, Any]]:
+    def site(self, text: str) -> tuple[HostEntry, ...]:
         if text.lower() == "in-tracefile":
-            return []
+            return ()
         if text.lower().startswith("file:"):
             return read_site(self.file(text[5:].strip()))
         count, *pairs = re.split(r"[\s,]+", ":".join(map(str.strip, text.split(":"))))

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from haizea import _yaml
+from haizead.config.configuration import Config
+from haizead.config.files import load_config
+from haizead.config.policies import Policy, policy_name
 from haizead.formats import values
-from haizead.formats.config_files import load_config
 from haizead.formats.errors import InputError
 from haizead.formats.validation import Check, list_of, quoted, record, validate
 
@@ -81,24 +83,23 @@ def _trial(folder: Path, grid: dict[str, Any], choice: dict[str, Any]) -> Trial:
     base = folder / Path(expanduser(grid["config"])) if "config" in grid else None
     settings = [f"{key}={json.dumps(value)}" for key, value in choice.items()]
     config = load_config(base, settings)
-    settings += [] if seed is None else _seeding(config.values, seed)
+    settings += [] if seed is None else _seeding(config, seed)
     paths = [folder / Path(expanduser(name)) for name in files or ()]
     arguments = [*map(str, paths), *(f"--set={each}" for each in settings)]
     arguments += [f"--config={base}"] * bool(base) + [f"--hosts={hosts}"] * bool(hosts)
-    options = config.workload_options()
+    options = config.workload
     others = [base, options.annotations, options.images, *(base.parent.glob("*.py") if base else ())]
-    return Trial(labels, arguments, [*(paths or config.workload_files()), *sorted(filter(None, others))])
+    return Trial(labels, arguments, [*(paths or options.files), *sorted(filter(None, others))])
 
 
-def _seeding(config: dict[str, Any], seed: int) -> Iterator[str]:
-    if "seed" in config["enactment"]:
+def _seeding(config: Config, seed: int) -> Iterator[str]:
+    if config.is_simulated:
         yield f"enactment.seed={seed}"
-    if "generate" in config["workload"]:
+    if config.workload.generate:
         yield f"workload.generate.seed={seed}"
-    policy = config["pricing"]["policy"]
-    policy = policy if isinstance(policy, dict) else {"use": policy}
-    if policy["use"] == "random":
-        yield f"pricing.policy={json.dumps(policy | {'options': policy.get('options', {}) | {'seed': seed}})}"
+    if policy_name(policy := config.pricing.policy) == "random":
+        policy = Policy("random", (policy.options if isinstance(policy, Policy) else {}) | {"seed": seed})
+        yield f"pricing.policy={json.dumps(policy._asdict())}"
 
 
 def _label(key: str, value: Any) -> str:

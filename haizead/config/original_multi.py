@@ -4,9 +4,9 @@ from itertools import product
 from os.path import expanduser
 from pathlib import Path
 
+from haizead.config.grid import MOST_RUNS, Trial
+from haizead.config.original_ini import find_file, read_sections
 from haizead.formats.errors import InputError
-from haizead.formats.grid import MOST_RUNS, Trial
-from haizead.formats.original.ini import find_file, read_sections
 from haizead.formats.validation import validate
 from haizead.formats.values import boolean
 

@@ -3,21 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from haizead.formats.config import Config
-from haizead.formats.config_schema import check_configuration
+from haizead.config.configuration import Config
+from haizead.config.schema import check_configuration
+from haizead.config.users import require_their_projects
 from haizead.formats.errors import InputError
-from haizead.formats.policies import idle_settings
-from haizead.formats.users import require_their_projects
 from haizead.formats.validation import tidy_keys, validate
 
 _INI_SUFFIXES = {".conf", ".ini", ".cfg"}
 
 
 def is_ini(path: Path) -> bool:
-    return not _INI_SUFFIXES.isdisjoint(suffix.lower() for suffix in path.suffixes) and path.suffix not in (
-        ".yaml",
-        ".yml",
-    )
+    return path.suffix not in (".yaml", ".yml") and any(suffix.lower() in _INI_SUFFIXES for suffix in path.suffixes)
 
 
 def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
@@ -30,19 +26,18 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     tree: object
     try:
         if path and is_ini(path):
-            from haizead.formats.original.ini import translate_ini
+            from haizead.config.original_ini import translate_ini
 
             tree, unused, _ = translate_ini(path)
         else:
             tree = (_yaml.read_file(path) if path else None) or {}
     except ValueError as error:
         raise InputError(str(error)) from None
-    config = config_from(tree, overrides, str(path or ""), path and path.absolute().parent)
-    config.warnings[:0] = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
-    return config
+    warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
+    return config_from(tree, overrides, str(path or ""), path and path.absolute().parent, *warnings)
 
 
-def config_from(tree: object, overrides: Sequence[str], source: str, folder: Path | None) -> Config:
+def config_from(tree: object, overrides: Sequence[str], source: str, folder: Path | None, *warnings: str) -> Config:
     from haizea import _yaml
 
     for override in overrides:
@@ -54,12 +49,12 @@ def config_from(tree: object, overrides: Sequence[str], source: str, folder: Pat
         except ValueError as error:
             raise InputError(str(error)) from None
     source = " or ".join(filter(None, (source, "--set" * bool(overrides))))
-    checked = validate(check_configuration, tree, source)
-    require_their_projects(checked["users"], checked["projects"], source)
-    if checked["enactment"].get("trust_local_users") is False and not checked["users"]:
+    config = Config(validate(check_configuration, tree, source), folder, warnings)
+    require_their_projects(config.users, config.projects.listed, source)
+    if not config.is_simulated and not config.libvirt().trust_local_users and not config.users:
         advice = "must be true on a site with no users, as every local user could then run VMs on the hosts"
         raise InputError(f"{source}: enactment.trust_local_users: {advice}")
-    return Config(checked, idle_settings(checked), folder)
+    return config
 
 
 def _with(tree: object, keys: list[str], value: object) -> object:

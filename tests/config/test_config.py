@@ -1,9 +1,14 @@
 import json
+from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
-from haizead.formats.config_files import load_config
+from haizead.config.files import load_config
+from haizead.config.sections import ImagesSection, Scheduling
+from haizead.config.users import User
 from haizead.formats.errors import InputError
+from haizead.model.settings import Settings
 from tests.support.processes import ROOT
 
 
@@ -109,3 +114,27 @@ def test_real_hosts_bring_safe_defaults():
 def test_what_is_unsafe_on_real_hosts_is_refused(setting, message):
     with pytest.raises(InputError, match=message):
         load_config(ROOT / "etc/libvirt.yaml", [setting])
+
+
+def test_settings_are_typed_and_paths_lie_beside_the_file(load, tmp_path):
+    config = load("daemon: {hook: notify --all, tls: {certificate: c.pem, key: /k.pem}}\nusers: {al: {projects: lab}}")
+    assert config.daemon.hook == ("notify", "--all")
+    assert (config.daemon.tls.certificate, config.daemon.tls.key) == (tmp_path / "c.pem", Path("/k.pem"))
+    assert config.users["al"] == User(admin=False, projects=("lab",))
+    with pytest.raises(TypeError):
+        config.users["eve"] = User(admin=True)
+
+
+def test_making_a_changed_configuration_leaves_the_first_alone(load):
+    running, edited = load("images: {cache: 5}"), load("images: {cache: 6}\nlimits: {vms: 7}")
+    reloaded, kept = edited.with_fixed_keys_of(running)
+    assert (kept, reloaded.images.cache, reloaded.limits.vms) == (["images.cache"], 5, 7)
+    assert edited.with_keys("images", cache=8).images.cache == 8
+    assert edited.images.cache == edited.in_force()["images"]["cache"] == 6
+
+
+def test_the_scheduler_has_each_key_with_the_type_that_it_is_declared_with():
+    declared = get_type_hints(Scheduling) | get_type_hints(ImagesSection)
+    used = {name: kind for name, kind in get_type_hints(Settings).items() if name in declared}
+    assert used == {name: declared[name] for name in used}
+    assert Settings._fields - used.keys() == {"future_bookings", "rate", "auction_round", "policies"}

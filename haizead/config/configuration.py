@@ -1,0 +1,135 @@
+"""A checked configuration, and what is made from it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from haizead.config import sections
+from haizead.config.policies import ROLES, load_policies, policy_name
+from haizead.config.projects import projects_of, unknown_quotas
+from haizead.config.users import User
+from haizead.enactment.simulated import SimulatedHosts
+from haizead.formats.errors import InputError
+from haizead.formats.hosts import HostEntry
+from haizead.formats.sections import frozen
+from haizead.formats.workloads.options import Options
+from haizead.model import hostnames
+from haizead.model.hostnames import HostNames
+from haizead.model.resources import CORE, Resources, in_user_units
+from haizead.model.settings import UNLIMITED, Settings
+from haizead.model.site import HostGroup, Site
+
+_DEFAULT_HOSTS = (HostEntry("node[1-4]", (("cpu", 8 * CORE), ("memory", 32 * 1024))),)
+_OF_THE_SERVICE = ("daemon", "users", "limits")
+_FILE_OPTIONS = ("files", "annotations", "images")
+_FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "pricing", "auction")
+_FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
+
+
+class Config:
+    """It never changes: the `with_` methods make another."""
+
+    def __init__(self, checked: dict[str, Any], folder: Path | None = None, warnings: Sequence[str] = ()) -> None:
+        self._tree = checked  # with its defaults, and as it is written to results and to the store
+        self._folder = folder
+        self._warnings = warnings
+        self.is_simulated: bool = checked["enactment"]["driver"] == "simulated"
+        self.hosts: tuple[HostEntry, ...] = self._section("site", sections.SiteSection).hosts
+        self.daemon: sections.DaemonSection = self._section("daemon", sections.DaemonSection)
+        self.limits: sections.Limits = self._section("limits", sections.Limits)
+        driver = sections.Simulated if self.is_simulated else sections.Libvirt
+        self.enactment: sections.Simulated | sections.Libvirt = self._section("enactment", driver)
+        self.scheduling: sections.Scheduling = self._section("scheduling", sections.Scheduling)
+        self.images: sections.ImagesSection = self._section("images", sections.ImagesSection)
+        self.pricing: sections.PricingSection = self._section("pricing", sections.PricingSection)
+        self.auction: sections.AuctionSection = self._section("auction", sections.AuctionSection)
+        self.workload: Options = self._section("workload", Options)
+        self.users: Mapping[str, User] = self._section("users", Mapping[str, User])
+        self.projects = projects_of(checked["projects"])
+
+    @property
+    def warnings(self) -> list[str]:
+        """Of what was ignored in the file, and of choices that another setting makes void."""
+        warnings, pricing = list(self._warnings), policy_name(self.pricing.policy)
+        if policy_name(self.auction.ranking) != "lookahead" and policy_name(self.scheduling.queue_order) != "auction":
+            warnings.append("auction.ranking has no effect without scheduling.queue_order: auction")
+        if pricing in ("fair", "random", "adaptive") and not self.pricing.rate:
+            warnings.append(f"pricing.rate is 0, so the {pricing} price is always 0")
+        return warnings
+
+    def with_keys(self, section: str, **checked: object) -> "Config":
+        return Config(_overlaid(self._tree, {section: checked}), self._folder, self._warnings)
+
+    def with_hosts(self, hosts: Sequence[HostEntry]) -> "Config":
+        return self.with_keys("site", hosts=tuple(hosts))
+
+    def with_identical_hosts(self, count: int, resources: Resources) -> "Config":
+        return self.with_hosts([HostEntry(f"node[1-{count}]", resources)])
+
+    def with_fixed_keys_of(self, running: "Config") -> tuple["Config", list[str]]:
+        """With the running daemon's values of the keys that a reload cannot change. Also returns those that differ."""
+        if self.is_simulated != running.is_simulated or bool(self.daemon.tls) != bool(running.daemon.tls):
+            raise InputError("changing enactment.driver, or turning daemon.tls on or off, takes a restart")
+        tree, kept = dict(self._tree), []
+        for name in ("daemon", *_FIXED_WHILE_RUNNING):
+            old = running._tree[name]
+            tree[name] = new = dict(tree[name])
+            for key in ("listen", "socket", "state") if name == "daemon" else sorted(old.keys() | new.keys()):
+                if old.get(key) != new.get(key):
+                    kept.append(f"{name}.{key}")
+                    new.pop(key, None)
+                    new.update({key: old[key]} if key in old else {})
+        return Config(tree, self._folder, self._warnings), kept
+
+    def libvirt(self) -> sections.Libvirt:
+        assert isinstance(self.enactment, sections.Libvirt)
+        return self.enactment
+
+    def simulated(self) -> sections.Simulated:
+        """A simulation of real hosts has no delays and no failures."""
+        return self.enactment if isinstance(self.enactment, sections.Simulated) else sections.Simulated()
+
+    def simulated_hosts(self) -> SimulatedHosts:
+        options = self.simulated()
+        return SimulatedHosts(options.delays, options.failure_rates, options.seed)
+
+    def catalogue(self) -> dict[str, Path]:
+        return dict(self.images.catalogue)
+
+    def site(self, names: HostNames | None = None) -> Site:
+        hosts = (HostGroup(hostnames.expand(entry.names), entry.resources) for entry in self.hosts or _DEFAULT_HOSTS)
+        site = Site(hosts, self.projects, self.scheduling.io_overbooking, names)
+        if problems := unknown_quotas(site.projects, site.totals):
+            raise InputError("\n".join(problems[:20]))
+        return site
+
+    def settings(self) -> Settings:
+        """The part that the scheduler acts on."""
+        chosen = self.scheduling._asdict() | self.images._asdict()
+        chosen["future_bookings"] = _FUTURE_BOOKINGS.get(chosen["backfilling"], chosen["backfilling"])
+        chosen |= {"rate": self.pricing.rate, "auction_round": self.auction.round}
+        policies = {name: getattr(getattr(self, role.section), role.key) for name, role in ROLES.items()}
+        chosen["policies"] = load_policies(policies, self._folder)
+        return Settings(*(chosen[name] for name in Settings._fields))
+
+    def in_force(self) -> dict[str, Any]:
+        """What decides a schedule, in a form that can be read back as a configuration."""
+        hosts = [{"names": names, "resources": in_user_units(size)} for names, size, *_ in self.hosts or _DEFAULT_HOSTS]
+        decisive = {name: section for name, section in self._tree.items() if name not in _OF_THE_SERVICE}
+        reading = {key: value for key, value in self._tree["workload"].items() if key not in _FILE_OPTIONS}
+        return decisive | {"site": {"hosts": hosts}, "workload": reading}
+
+    def for_simulations(self) -> dict[str, Any]:
+        """What the daemon keeps with its state, so that a backup is enough to simulate it."""
+        enactment = self._tree["enactment"] if self.is_simulated else {}
+        settings: dict[str, Any] = self.in_force() | {"workload": {}, "enactment": enactment}
+        return {"settings": settings, "folder": self._folder and str(self._folder)}
+
+    def _section(self, name: str, kind: Any) -> Any:
+        return frozen(kind, self._tree[name], self._folder or Path())
+
+
+def _overlaid(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _overlaid(old.get(key), member) for key, member in new.items()}
+    return new

@@ -1,0 +1,70 @@
+"""Checks a whole configuration. Its keys and their defaults depend on the driver."""
+
+from functools import partial
+from typing import Any
+
+from haizead.config import sections
+from haizead.config.projects import check_projects
+from haizead.config.users import check_users
+from haizead.formats.hosts import check_hosts
+from haizead.formats.sections import REQUIRED, Keys, check_of, checks_of, keys_of
+from haizead.formats.validation import Check, record, tidy_keys
+from haizead.formats.workloads.options import Options
+
+SIMULATED: dict[str, Keys] = {
+    "site": keys_of(sections.SiteSection),
+    "daemon": keys_of(sections.DaemonSection),
+    "limits": keys_of(sections.Limits),
+    "enactment": keys_of(sections.Simulated),
+    "scheduling": keys_of(sections.Scheduling),
+    "images": keys_of(sections.ImagesSection),
+    "pricing": keys_of(sections.PricingSection),
+    "workload": {name: (check, None) for name, check in checks_of(Options).items()},
+    "auction": keys_of(sections.AuctionSection),
+}
+_REAL_CHOICES = {"migration": ("none", "memory+disk"), "staging": ("unicast",)}
+
+
+def _for_real_hosts(section: str, **defaults: object) -> Keys:
+    return {
+        name: (_one_of(_REAL_CHOICES[name], check) if name in _REAL_CHOICES else check, defaults.get(name, default))
+        for name, (check, default) in SIMULATED[section].items()
+    }
+
+
+def _one_of(usable: tuple[str, ...], usual_check: Check) -> Check:
+    def check(value: object) -> object:
+        if (chosen := usual_check(value)) not in usable:
+            raise ValueError(f"the libvirt driver takes {' or '.join(usable)}, not {chosen}")
+        return chosen
+
+    return check
+
+
+REAL: dict[str, Keys] = SIMULATED | {
+    "site": {"hosts": (partial(check_hosts, real=True), REQUIRED)},
+    "enactment": keys_of(sections.Libvirt),
+    "scheduling": _for_real_hosts(
+        "scheduling",
+        migration="memory+disk",
+        boot_time=60,
+        shutdown_time=30,
+        command_time=2,
+        safety_margin=25,
+        save_space=2,
+    ),
+    "images": _for_real_hosts("images", staging="unicast", cache=10240, catalogue=REQUIRED),
+}
+
+
+def check_configuration(tree: object) -> Any:
+    enactment = tidy_keys(tree).get("enactment")
+    driver = tidy_keys(enactment).get("driver") if isinstance(enactment, dict) else None
+    schema = REAL if str(driver).strip().lower() == "libvirt" else SIMULATED
+
+    def place_of(key: str) -> str | None:
+        return next((f"{name}.{key}" for name, keys in schema.items() if key in keys), None)
+
+    checks = {name: check_of(keys) for name, keys in schema.items()}
+    checks |= {"projects": check_projects, "users": check_users}
+    return record(checks, defaults={name: {} for name in checks}, misplaced=place_of)(tree)

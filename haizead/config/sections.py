@@ -1,0 +1,165 @@
+"""Every key of the configuration, with its type, its check and its default. `schema` has those for real hosts."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from haizead.config.policies import PolicyChoice, policy_check
+from haizead.formats import values
+from haizead.formats.hosts import HostEntry, check_hosts, host_template, pool_path
+from haizead.formats.sections import check_of, keys_of
+from haizead.formats.validation import list_of, quoted, record, suggestion
+from haizead.formats.values import choice, duration, number
+from haizead.model.actions import Verb
+
+BACKFILLING = ("off", "aggressive", "conservative")
+_rate = number(0.01)
+_seconds = duration(least=0)
+_count = values.whole_number(1)
+_driver = choice(["simulated", "libvirt"])
+
+
+def _backfilling(value: object) -> object:
+    if values.is_number(value):
+        return values.whole_number()(value)
+    chosen = values.text(value).strip().lower()
+    if chosen in ("no", "false", "none"):
+        return "off"
+    if chosen not in BACKFILLING:
+        raise ValueError(f"{quoted(value)} is not a choice or a number; {suggestion(chosen, BACKFILLING)}")
+    return chosen
+
+
+def _address(value: object) -> str:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[^:\s]+):([0-9]{1,5})", values.text(value).strip())
+    if not match or int(match[2]) > 65535:
+        raise ValueError(f"must be HOST:PORT, such as 127.0.0.1:42493, not {quoted(value)}")
+    return match[0]
+
+
+def _catalogue(value: object) -> Any:
+    images = list_of(check_of(keys_of(CatalogueEntry)), longest=10_000)(value)
+    name, times = Counter(image["id"] for image in images).most_common(1)[0]
+    if times > 1:
+        raise ValueError(f"the image {name} is listed {times} times")
+    return images
+
+
+def _command(value: object) -> Any:
+    """No shell sees it."""
+    return list_of(values.path, longest=1000)(shlex.split(value) if isinstance(value, str) else value)
+
+
+class SiteSection(NamedTuple):
+    hosts: Annotated[tuple[HostEntry, ...], check_hosts] = ()
+
+
+class Tls(NamedTuple):
+    certificate: Annotated[Path, values.path]
+    key: Annotated[Path, values.path]
+
+
+class DaemonSection(NamedTuple):
+    listen: Annotated[str, _address] = "127.0.0.1:42493"
+    socket: Annotated[Path | None, values.path] = None
+    tls: Annotated[Tls | None, check_of(keys_of(Tls))] = None
+    state: Annotated[str | None, values.path] = None  # relative to the working directory
+    retention: Annotated[int | None, duration()] = None
+    warning: Annotated[int, _seconds] = 300
+    hook: Annotated[tuple[str, ...], _command] = ()
+    hook_timeout: Annotated[int, duration(most=86400)] = 30
+
+
+class Limits(NamedTuple):
+    vms: Annotated[int, _count] = 1_000_000
+    leases: Annotated[int, _count] = 20_000
+    calls_per_second: Annotated[int, _count] = 500
+    effort: Annotated[int, duration()] = 20
+    waits: Annotated[int, _count] = 200
+    connections: Annotated[int, _count] = 900
+    idle_time: Annotated[int, duration(most=86400)] = 60
+
+
+class Simulated(NamedTuple):
+    """The `enactment` section for the simulated driver."""
+
+    driver: Annotated[str, _driver] = "simulated"
+    delays: Annotated[Mapping[str, int], record(dict.fromkeys(get_args(Verb), _seconds))] = {}
+    failure_rates: Annotated[Mapping[str, float], record(dict.fromkeys(get_args(Verb), number(0, 1)))] = {}
+    seed: Annotated[int, values.whole_number()] = 0
+
+
+class Reserve(NamedTuple):
+    """Of each host, for the host itself."""
+
+    cpu: Annotated[float, number()] = 1  # cores
+    memory: Annotated[int, values.size(0)] = 2048
+    disk: Annotated[int, values.size(0)] = 10240
+
+
+class Libvirt(NamedTuple):
+    """The `enactment` section for the libvirt driver."""
+
+    driver: Annotated[str, _driver] = "libvirt"
+    trust_local_users: Annotated[bool, values.boolean] = False
+    uri: Annotated[str, host_template] = "qemu+ssh://{name}/system"
+    pool: Annotated[str, pool_path] = "/var/lib/libvirt/images/haizea"
+    template: Annotated[Path | None, values.path] = None
+    reserve: Annotated[Reserve, check_of(keys_of(Reserve))] = Reserve()
+    timeout: Annotated[int, duration(most=3600)] = 20
+    lost_after: Annotated[int, _seconds] = 120
+    poll_interval: Annotated[int, duration(most=3600)] = 5
+
+
+class Scheduling(NamedTuple):
+    backfilling: Annotated[str | int, _backfilling] = "aggressive"
+    backfill_order: Literal["arrival", "shortest"] = "arrival"
+    preemption: Literal["none", "reservations"] = "reservations"
+    suspension: Literal["none", "serial-only", "all"] = "all"
+    migration: Literal["none", "free", "memory", "memory+disk"] = "memory"
+    suspend_rate: Annotated[float, _rate] = 32
+    resume_rate: Annotated[float, _rate] = 32
+    exclusion: Literal["local", "global"] = "local"
+    threshold_factor: Annotated[float, number(0, 1_000_000)] = 1
+    suspend_time: Annotated[int | None, _seconds] = None
+    resume_time: Annotated[int | None, _seconds] = None
+    threshold: Annotated[int | None, _seconds] = None
+    boot_time: Annotated[int, _seconds] = 0
+    shutdown_time: Annotated[int, _seconds] = 0
+    command_time: Annotated[int, _seconds] = 0
+    safety_margin: Annotated[float, number(0, 1000)] = 0
+    save_space: Annotated[float | None, number(0, 1000)] = None
+    io_overbooking: Annotated[float, number(1, 1000)] = 1
+    half_life: Annotated[int, duration()] = 7 * 86400
+    runtime_overhead: Annotated[float, number(0, 1000)] = 0
+    slack_threshold: Annotated[float, number()] = 2
+    admission: Annotated[PolicyChoice, policy_check("admission")] = "accept-all"
+    queue_order: Annotated[PolicyChoice, policy_check("queue_order")] = "fifo"
+    host_selection: Annotated[PolicyChoice, policy_check("host_selection")] = "tight"
+    victim_selection: Annotated[PolicyChoice, policy_check("victim_selection")] = "least-loss"
+
+
+class CatalogueEntry(NamedTuple):
+    id: Annotated[str, values.word]
+    path: Annotated[Path, values.path]
+
+
+class ImagesSection(NamedTuple):
+    staging: Literal["none", "unicast", "multicast"] = "none"
+    bandwidth: Annotated[float, _rate] = 100
+    cache: Annotated[int, values.size(least=0)] = 0
+    transfer_time: Annotated[int | None, duration()] = None
+    catalogue: Annotated[tuple[CatalogueEntry, ...], _catalogue] = ()
+
+
+class PricingSection(NamedTuple):
+    policy: Annotated[PolicyChoice, policy_check("pricing")] = "free"
+    rate: Annotated[float, number(0, 10**9)] = 0
+
+
+class AuctionSection(NamedTuple):
+    ranking: Annotated[PolicyChoice, policy_check("ranking")] = "lookahead"
+    round: Annotated[int, duration()] = 300

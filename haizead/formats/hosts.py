@@ -1,0 +1,62 @@
+"""A site's hosts, as a configuration or a workload lists them."""
+
+import posixpath
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from haizead.formats import values
+from haizead.formats.resources import resources
+from haizead.formats.validation import list_of, quoted, record
+from haizead.model import hostnames
+from haizead.model.resources import Resources
+
+
+class HostEntry(NamedTuple):
+    names: str  # a host list
+    resources: Resources = ()  # of each
+    uri: str | None = None
+    pool: str | None = None
+
+
+def _host_resources(value: object) -> object:
+    amounts = resources(least=0)(value)
+    if missing := [name for name in ("cpu", "memory") if name not in dict(amounts)]:
+        raise ValueError(f"a host needs an amount of {' and '.join(missing)}")
+    return amounts
+
+
+def host_template(value: object) -> str:
+    if (
+        not isinstance(value, str)
+        or not value.strip()
+        or not value.isprintable()
+        or re.search("[{}]", value.replace("{name}", ""))
+    ):
+        raise ValueError(f"must be text in which only {{name}} stands for the host, not {quoted(value)}")
+    return value.strip()
+
+
+def pool_path(value: object) -> str:
+    if not (path := host_template(value)).startswith("/"):
+        raise ValueError(f"must be an absolute path on the host, not {quoted(value)}")
+    return posixpath.normpath(path)
+
+
+_HOST_GROUP = {"names": values.host_list, "resources": _host_resources}
+_REAL_HOST_GROUP = {"names": values.host_list, "resources": resources(least=0), "uri": host_template, "pool": pool_path}
+
+
+def check_hosts(value: object, real: bool = False) -> tuple[HostEntry, ...]:
+    """What real hosts have can be discovered."""
+    group = record(_REAL_HOST_GROUP, required=["names"]) if real else record(_HOST_GROUP, required=_HOST_GROUP)
+    groups = list_of(group, longest=100_000)(value)
+    counts: Counter[str] = Counter()
+    for group in groups:
+        counts.update(hostnames.expand(group["names"]))
+        if len(counts) > hostnames.MAX_HOSTS:
+            raise ValueError(f"a site has at most {hostnames.MAX_HOSTS:,} hosts")
+    name, times = counts.most_common(1)[0]
+    if times > 1:
+        raise ValueError(f"the host {name} is listed {times} times")
+    return tuple(HostEntry(**group) for group in groups)
