@@ -4,9 +4,11 @@ import gzip
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
+
+from haizead.atomic_files import replacing
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -22,15 +24,11 @@ def output(path: Path | None) -> Iterator[TextIO]:
         return
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     is_special = path.exists() and not path.is_file()
-    target = path if is_special else Path(os.path.realpath(path))  # a link stays one
-    draft = path if is_special else target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        with opener(draft, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with (
+            nullcontext(path) if is_special else replacing(Path(os.path.realpath(path))) as draft,  # a link stays one
+            opener(draft, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
             yield file
-        if not is_special:
-            draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        if not is_special:
-            draft.unlink(missing_ok=True)

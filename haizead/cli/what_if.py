@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from haizea._terminal import print_table
 from haizea._times import show_time
-from haizead.cli.simulate import simulate
+from haizead.cli.simulation_run import run_simulation
 from haizead.cli.workloads import config_for, workload_for
 from haizead.formats.errors import InputError
 from haizead.formats.values import iso_time
@@ -49,7 +49,7 @@ def what_if(args: Namespace) -> dict[str, Any]:
     workload.add(added)
     workload.arrivals.sort(key=itemgetter(0))
     if args.replay:
-        return simulate(args, manager, config, workload)
+        return run_simulation(args, manager, config, workload)
     after: dict[int, tuple[Lease, _Fate]] = {}
 
     def noting(leases: Iterable[Lease]) -> Iterator[Lease]:
@@ -58,7 +58,7 @@ def what_if(args: Namespace) -> dict[str, Any]:
             yield lease
 
     now = manager.now
-    figures = simulate(args, manager, config, workload, noting)
+    figures = run_simulation(args, manager, config, workload, noting)
     _print_comparison(before, after, now)
     return figures
 

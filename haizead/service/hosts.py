@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from haizead.atomic_files import replacing
 from haizead.config.configuration import Config
 from haizead.enactment.catalogue import inspect_image
 from haizead.formats.errors import InputError
@@ -65,9 +66,8 @@ class Hosts:
             self._keep_sizes()
 
     def _keep_sizes(self) -> None:
-        draft = self._sizes_path.with_suffix(".partial")
-        draft.write_text(json.dumps({name: facts._asdict() for name, facts in self._facts.items()}))
-        draft.replace(self._sizes_path)
+        with replacing(self._sizes_path) as draft:
+            draft.write_text(json.dumps({name: facts._asdict() for name, facts in self._facts.items()}))
 
     def _discover(self) -> None:
         from haizead.service.hypervisor.discovery import ask_each, nodes_of, remembered, sized_hosts, with_pool

@@ -1,7 +1,7 @@
 """Runs a simulation to its end, and gathers its figures and files."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ def record(manager: Manager, config: Config, workload: Workload, out: Path | Non
     site, origin = manager.site, manager.now
     summary, by_project = Summary(site, workload.skipped, origin), _project_summary(site, manager, workload)
     with ExitStack() as stack:
-        files = stack.enter_context(closing(ResultFiles(out, site, origin))) if out else None
+        files = ResultFiles(out, site, origin, stack) if out else None
         leases = iter(watch(Simulation(manager, config.simulated_hosts()).run(workload.arrivals)))
         recorders = [each.add for each in (summary, by_project, files) if each]
         while batch := list(islice(leases, BATCH)):

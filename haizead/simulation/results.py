@@ -1,28 +1,30 @@
 """Writes a run's result files. An earlier run's files are replaced only when this one is complete."""
 
 import json
-import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from haizead.atomic_files import replacing
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.plain_lines import PlainLines
 from haizead.model.lease import Lease
 from haizead.model.resources import in_user_units
 from haizead.model.site import Site
 
-_NAMES = ("leases.jsonl", "site.json", "summary.json")
+_NAMES = ("summary.json", "site.json", "leases.jsonl")  # the first is put in place last, and marks a finished run
 
 
 class ResultFiles:
-    def __init__(self, folder: Path, site: Site, origin: int) -> None:
+    def __init__(self, folder: Path, site: Site, origin: int, stack: ExitStack) -> None:
+        """The files appear when the stack is left without an error."""
         folder.mkdir(parents=True, exist_ok=True)
         self._site = site
-        self._drafts = {name: folder / f".{name}.{os.getpid()}.partial" for name in _NAMES}
+        self._drafts = {name: stack.enter_context(replacing(folder / name)) for name in _NAMES}
         self._viewer = LeaseViewer(site.names, (lambda time: time - origin) if origin else int)
         self._plain_line = PlainLines(site.names, origin).line_of
         self._encode = json.JSONEncoder(check_circular=False).encode
-        self._leases = self._drafts["leases.jsonl"].open("w")
+        self._leases = stack.enter_context(self._drafts["leases.jsonl"].open("w"))
         self._next_id = 1
         self._early: dict[int, str] = {}  # leases that settled before one with a lower id
 
@@ -34,14 +36,6 @@ class ResultFiles:
 
     def finish(self, summary: dict[str, Any]) -> None:
         self._leases.writelines(line for _, line in sorted(self._early.items()))  # a backup's ids have gaps
-        self._leases.close()
         hosts = {self._site.names.format(kind.hosts): in_user_units(kind.resources) for kind in self._site.classes}
         self._drafts["site.json"].write_text(json.dumps({"hosts": hosts}, indent=2) + "\n")
         self._drafts["summary.json"].write_text(json.dumps(summary, indent=2) + "\n")
-        for name, draft in self._drafts.items():
-            draft.replace(draft.with_name(name))
-
-    def close(self) -> None:
-        for draft in self._drafts.values():
-            draft.unlink(missing_ok=True)
-        self._leases.close()

@@ -31,7 +31,7 @@ def with_site(config: Config, workload: Workload, hosts: str | None) -> Config:
             "the workload names no site (in SWF, MaxProcs or MaxNodes): give --hosts N, or a site in --config"
         )
     if config.hosts and workload.is_original:
-        from haizead.formats.original.lwf import with_implied_resources
+        from haizead.formats.workloads.lwf import with_implied_resources
 
         return config.with_hosts(with_implied_resources(config.hosts, workload))
     return config

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from haizead.atomic_files import replacing
 from haizead.store import schema
 from haizead.store.damage import damage_to
 
@@ -112,12 +113,11 @@ def copy_database(source: Path, target: Path, is_live: bool = False) -> None:
         raise StoreError(f"{source}: there is no such file")
     _refuse_if_newer(source)
     _refuse_if_damaged(source, is_live)
-    draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        draft.touch(mode=0o600)
-    except OSError as error:
-        raise StoreError(f"{target}: {error.strerror}") from None
-    try:
+    with replacing(target) as draft:
+        try:
+            draft.touch(mode=0o600)
+        except OSError as error:
+            raise StoreError(f"{target}: {error.strerror}") from None
         with explained(source), closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as original:
             if not schema.require_ours(original):
                 raise sqlite3.DatabaseError("not a Haizea database")
@@ -130,9 +130,6 @@ def copy_database(source: Path, target: Path, is_live: bool = False) -> None:
                 copy.execute("PRAGMA journal_mode = DELETE")
                 if (verdict := copy.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
                     raise sqlite3.DatabaseError(f"damaged: {verdict}")
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import pytest
 
 from haizead.formats import validation
 from haizead.formats.errors import InputError
-from haizead.formats.original.annotations import annotate
+from haizead.formats.workloads.annotations import annotate
 from haizead.formats.workloads.cells import Cells
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.workload import Workload

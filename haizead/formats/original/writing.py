@@ -6,8 +6,6 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from haizea._original import format_span
 from haizea._wire import UNWRITABLE
-from haizead.formats.workloads.workload import Workload
-from haizead.model import hostnames
 from haizead.model.resources import DEFAULT_VM, in_user_units
 
 _NAMES = {"cpu": "CPU", "memory": "Memory", "disk": "Disk", "net_in": "Net-in", "net_out": "Net-out"}
@@ -36,14 +34,14 @@ def as_text(element: Element) -> str:
     return UNWRITABLE.sub("\ufffd", tostring(element, encoding="unicode"))
 
 
-def write_lwf(file: TextIO, entries: Iterable[dict[str, Any]], workload: Workload) -> None:
+def write_lwf(file: TextIO, entries: Iterable[dict[str, Any]], hosts: list[tuple[int, dict[str, float]]]) -> None:
+    """`hosts` are counts of hosts, each with their size."""
     file.write('<?xml version="1.0"?>\n<lease-workload name="workload">\n')
-    sets = [(len(hostnames.expand(each.names)), in_user_units(each.resources)) for each in workload.site]
-    if sets := sets or ([(workload.hosts, in_user_units(workload.plain_host))] if workload.hosts else []):
+    if hosts:
         site = Element("site")
-        names = dict.fromkeys(_NAMES.get(name, name) for _, amounts in sets for name in amounts)
+        names = dict.fromkeys(_NAMES.get(name, name) for _, amounts in hosts for name in amounts)
         SubElement(site, "resource-types", names=" ".join(names))
-        site.append(_nodes(sets))
+        site.append(_nodes(hosts))
         file.write(f"{as_text(site)}\n")
     file.write("<lease-requests>\n")
     file.writelines(f"{as_text(_request(entry))}\n" for entry in entries)
@@ -71,10 +69,6 @@ def _nodes(sets: Iterable[tuple[int, Mapping[str, float]]]) -> Element:
     for count, amounts in sets:
         node_set = SubElement(nodes, "node-set", numnodes=str(count))
         for name, amount in amounts.items():
-            SubElement(
-                node_set,
-                "res",
-                amount=str(round(amount * 100) if name == "cpu" else amount),
-                type=_NAMES.get(name, name),
-            )
+            spelled = str(round(amount * 100) if name == "cpu" else amount)
+            SubElement(node_set, "res", amount=spelled, type=_NAMES.get(name, name))
     return nodes

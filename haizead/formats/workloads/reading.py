@@ -14,12 +14,12 @@ from haizead.model.resources import Group, Resources, resources_of
 _SUFFIXES = {f".{name}": name for name in FORMATS} | {".xml": "lwf", ".tsv": "csv", ".psv": "csv"}
 # A reader is loaded only when it is needed, since a short run is mostly imports.
 _READERS = {
-    "csv": "workloads.lease_table:read_csv",
-    "gwf": "workloads.swf:read_gwf",
-    "jsonl": "workloads.jsonl:read_jsonl",
-    "lwf": "original.lwf:read_lwf",
-    "sacct": "workloads.job_log:read_sacct",
-    "swf": "workloads.swf:read_swf",
+    "csv": "lease_table:read_csv",
+    "gwf": "swf:read_gwf",
+    "jsonl": "jsonl:read_jsonl",
+    "lwf": "lwf:read_lwf",
+    "sacct": "job_log:read_sacct",
+    "swf": "swf:read_swf",
 }
 
 
@@ -40,7 +40,7 @@ def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Wor
         if workload.has_dates:
             workload.arrivals = [moved(each, each[0] - first_date) for each in workload.arrivals]
         if workload is workloads[0] and (options.annotations or options.images):
-            from haizead.formats.original.annotations import annotate
+            from haizead.formats.workloads.annotations import annotate
 
             annotate(workload, options)
         merged.add(workload)
@@ -58,7 +58,7 @@ def _read(path: Path, kind: str | None, options: Options) -> Workload:
     if not kind:
         raise InputError(f"{path}: its name does not tell its format, so give --format: one of {', '.join(FORMATS)}")
     module, function = _READERS[kind].split(":")
-    workload: Workload = getattr(import_module(f"haizead.formats.{module}"), function)(path, options)
+    workload: Workload = getattr(import_module(f"haizead.formats.workloads.{module}"), function)(path, options)
     return workload
 
 

@@ -9,6 +9,8 @@ from haizea._csv import write_csv
 from haizead.formats.original.writing import write_lwf
 from haizead.formats.workloads.lease_table import FIELDS, FIELDS_OF_INPUT, OTHER_RESOURCE, RESOURCES
 from haizead.formats.workloads.workload import Workload, entry_of
+from haizead.model import hostnames
+from haizead.model.resources import in_user_units
 
 _NOT_IN_TABLES = {"groups", "request_id", "ssh_key", "user_data"}
 CANNOT_HOLD = {
@@ -43,7 +45,9 @@ def write_workload(workload: Workload, kind: str, file: TextIO) -> Counter[str]:
         for entry in entries():
             swf.add(entry, entry["arrival"], -1, entry.get("runtime", entry["duration"]), status=-1)
     else:
-        write_lwf(file, entries(), workload)
+        site = [(len(hostnames.expand(entry.names)), entry.resources) for entry in workload.site]
+        hosts = site or ([(workload.hosts, workload.plain_host)] if workload.hosts else [])
+        write_lwf(file, entries(), [(count, in_user_units(size)) for count, size in hosts])
     return lost
 
 
