@@ -28,7 +28,7 @@ LOWEST_TESTS := tests/formats/test_original.py tests/formats/test_tables.py test
 	tests/service/test_calendar.py::test_in_a_terminal_and_as_icalendar \
 	tests/service/test_operations.py::test_metrics_and_health \
 	tests/simulation/test_sweep.py::test_dask_gives_the_same_table_although_a_worker_is_killed \
-	tests/hypervisor/test_contract.py::test_a_reservation_is_staged_booted_run_and_cleared
+	tests/drivers/test_site_contract.py::test_a_reservation_is_staged_booted_run_and_cleared
 
 test-lowest: .venv/lowest/.installed-$(EXTRAS)
 	.venv/lowest/bin/pytest --numprocesses=2 $(LOWEST_TESTS) $(ARGS)

@@ -5,9 +5,9 @@ from shutil import which
 
 from haizead.cli.places import default_config
 from haizead.config.files import load_config
-from haizead.enactment.catalogue import inspect_image
-from haizead.model import hostset
+from haizead.drivers.catalogue import inspect_image
 from haizead.service.daemon import certificate_of
+from haizead.service.hosts import check_hosts
 from haizead.service.web import listeners
 
 
@@ -17,8 +17,7 @@ def run(args: Namespace) -> int:
     config.settings()
     tls = certificate_of(config)
     listeners.require_safe(config.daemon.listen, bool(config.users), bool(tls))
-    if config.is_simulated:
-        config.site()
+    host_findings = check_hosts(config)
     print(f"ok       {path or 'the built-in configuration'} is valid")
     for warning in config.warnings:
         print(f"ok       note: {warning}")
@@ -33,15 +32,7 @@ def run(args: Namespace) -> int:
             )
     if hook := config.daemon.hook:
         findings.append(("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
-    if config.is_simulated:
-        findings.append(("site", f"{hostset.size(config.site().hosts)} simulated hosts", False))
-    else:
-        from haizead.service.hosts import require_libvirt
-
-        require_libvirt()
-        from haizead.service.hypervisor.checkup import check_hosts
-
-        findings += check_hosts(config)
+    findings += host_findings
     for subject, text, is_problem in findings:
         print(f"{'PROBLEM' if is_problem else 'ok':<9}{subject}: {' '.join(text.split())}")
     return int(any(is_problem for *_, is_problem in findings))

@@ -8,7 +8,7 @@ from haizead.config import sections
 from haizead.config.policies import ROLES, load_policies, policy_name
 from haizead.config.projects import projects_of, unknown_quotas
 from haizead.config.users import User
-from haizead.enactment.simulated import SimulatedHosts
+from haizead.drivers.simulated import SimulatedHosts
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
 from haizead.formats.sections import frozen
@@ -68,7 +68,7 @@ class Config:
 
     def with_fixed_keys_of(self, running: "Config") -> tuple["Config", list[str]]:
         """With the running daemon's values of the keys that a reload cannot change. Also returns those that differ."""
-        if self.is_simulated != running.is_simulated or bool(self.daemon.tls) != bool(running.daemon.tls):
+        if self.enactment.driver != running.enactment.driver or bool(self.daemon.tls) != bool(running.daemon.tls):
             raise InputError("changing enactment.driver, or turning daemon.tls on or off, takes a restart")
         tree, kept = dict(self._tree), []
         for name in ("daemon", *_FIXED_WHILE_RUNNING):

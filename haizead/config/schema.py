@@ -6,6 +6,7 @@ from typing import Any
 from haizead.config import sections
 from haizead.config.projects import check_projects
 from haizead.config.users import check_users
+from haizead.drivers import HOST_DRIVERS
 from haizead.formats.hosts import check_hosts
 from haizead.formats.sections import REQUIRED, Keys, check_of, checks_of, keys_of
 from haizead.formats.validation import Check, record, tidy_keys
@@ -60,7 +61,7 @@ REAL: dict[str, Keys] = SIMULATED | {
 def check_configuration(tree: object) -> Any:
     enactment = tidy_keys(tree).get("enactment")
     driver = tidy_keys(enactment).get("driver") if isinstance(enactment, dict) else None
-    schema = REAL if str(driver).strip().lower() == "libvirt" else SIMULATED
+    schema = REAL if str(driver).strip().lower() in HOST_DRIVERS else SIMULATED
 
     def place_of(key: str) -> str | None:
         return next((f"{name}.{key}" for name, keys in schema.items() if key in keys), None)

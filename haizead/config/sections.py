@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from haizead.config.policies import PolicyChoice, policy_check
+from haizead.drivers import HOST_DRIVERS
 from haizead.formats import values
 from haizead.formats.hosts import HostEntry, check_hosts, host_template, pool_path
 from haizead.formats.sections import check_of, keys_of
@@ -19,7 +20,7 @@ BACKFILLING = ("off", "aggressive", "conservative")
 _rate = number(0.01)
 _seconds = duration(least=0)
 _count = values.whole_number(1)
-_driver = choice(["simulated", "libvirt"])
+_driver = choice(["simulated", *HOST_DRIVERS])
 
 
 def _backfilling(value: object) -> object:

@@ -28,9 +28,10 @@ from haizead.service.api.views import LiveViews
 from haizead.service.copying import Copier
 from haizead.service.engine import Engine
 from haizead.service.hook import Hook
-from haizead.service.hosts import Hosts
+from haizead.service.hosts import find_hosts, site_driver
 from haizead.service.janitor import Janitor
 from haizead.service.reloading import manager_on
+from haizead.service.supervisor import EngineSupervisor
 from haizead.service.web import listeners
 from haizead.service.web.calendar import calendar_routes
 from haizead.service.web.monitoring import Monitoring
@@ -59,12 +60,13 @@ class Daemon:
         self.socket_path = config.daemon.socket
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
         with listeners.listen(config.daemon.listen) as listener, ExitStack() as unless_it_fails:
-            hosts = Hosts(config, state)
+            hosts = find_hosts(config, state)
             self._database = Database(state, hosts.config.site())
             unless_it_fails.callback(self._database.close)
             self._config = config = _with_promised_overbooking(hosts.config, self._database)
             self._database.remember("config", config.for_simulations())
-            driver = hosts.driver(reactor, self._database.site_id())
+            hosts.save_sizes(state)
+            driver = site_driver(reactor, config, self._database.site_id())
             self.engine = Engine(
                 reactor, self._database, config.settings(), driver, self._in_writer, self._in_background
             )
@@ -86,7 +88,9 @@ class Daemon:
         self.url = f"http{'s' * bool(tls)}://{f'[{host}]' if ':' in host else host}:{port}"
         self._writer.start()
         self._apply(config)
-        self.engine.start()
+        driver.start(EngineSupervisor(self.engine))
+        driver.use_hosts(hosts.drivers, hosts.silent)
+        self.engine.tell()
 
     async def reload(self, load: Callable[[], Config]) -> str:
         """Returns why the old configuration is kept, if it is."""
@@ -105,6 +109,7 @@ class Daemon:
             await maybeDeferred(port.stopListening)
         self._janitor.configure(None)
         await self._hook.stop()
+        self.engine.driver.stop()
         await self.engine.stop()
         self._server.close_connections()
         self._writer.stop()
@@ -117,11 +122,11 @@ class Daemon:
         if old.users and not config.users:
             raise InputError("users: with none, everyone would be an admin; restart the daemon if you mean that")
         renewed = certificate_of(config)
-        hosts = await self._in_background(lambda: Hosts(config, self._state))
+        hosts = await self._in_background(lambda: find_hosts(config, self._state))
         config = hosts.config
         async with self._copier.reserved(changes=True):
             await self._copier.change(partial(manager_on, config.site(engine.manager.site.names)), ANYONE)
-            hosts.update(engine.driver)
+            engine.driver.use_hosts(hosts.drivers, hosts.silent)
             if self._certificate and renewed:
                 self._certificate.context = renewed.context
             self._config = config
@@ -129,6 +134,7 @@ class Daemon:
             engine.announce("reload")
         with suppress(OSError):  # the engine tells of a failing disk
             await self._in_writer(lambda: self._database.remember("config", config.for_simulations()))
+            hosts.save_sizes(self._state)
         if waiting:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
 

@@ -12,18 +12,18 @@ from twisted.internet.defer import Deferred, DeferredLock, maybeDeferred, succee
 from twisted.python.failure import Failure
 
 from haizea import Fault, FaultCode
+from haizead.drivers.protocol import SiteDriver
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
+from haizead.service.action_sender import ActionSender
 from haizead.service.caller import Caller
 from haizead.service.chronicle import Chronicle
 from haizead.service.clock import Clock, OffReactor, Timer
 from haizead.service.committer import Batch, Committer
-from haizead.service.driver import Driver
 from haizead.service.news import News
-from haizead.service.pending_actions import PendingActions
 from haizead.service.turns import Turns
 from haizead.slots.journal import RollbackError
 from haizead.store.database import Database
@@ -46,7 +46,7 @@ class Engine:
         clock: Clock,
         database: Database,
         settings: Settings,
-        driver: Driver,
+        driver: SiteDriver,
         in_store_thread: OffReactor,
         in_background: OffReactor,
         stopwatch: Callable[[], float] = time.monotonic,
@@ -61,7 +61,7 @@ class Engine:
         self.news = News(clock)
         self.transitions: Counter[str] = Counter()
         self.turns = Turns(clock, stopwatch, self._send_due_actions)
-        self.actions = PendingActions(clock, self._perform, self._report)
+        self.actions = ActionSender(clock, driver.perform, self._report)
         self._failed_at = -ERROR_SHOWN_FOR_S
         self.committer = Committer(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
@@ -85,13 +85,8 @@ class Engine:
         is_failing = 0 <= self.clock.seconds() - self._failed_at < ERROR_SHOWN_FOR_S
         return "the scheduler has met an error; see the log" * is_failing
 
-    def start(self) -> None:
-        self.driver.start(self)
-        self.tell()
-
     async def stop(self) -> None:
         self._stopped = True
-        self.driver.stop()
         self.turns.stop()
         self._set_timer(None)
         self.news.tell(is_news=False)
@@ -351,7 +346,7 @@ class Engine:
             return
         log.error("Cannot store changes, so refusing them until that works again: %s", failure.value)
         self.store_is_down, self._damage = True, None
-        self.actions.forget_the_unsent()
+        self.actions.forget_unsent()
         health = self.manager.health()
         self.manager = self.database.restore(self.settings, self.chronicle.begin)
         for state, hosts in health.items():
@@ -361,11 +356,6 @@ class Engine:
     def _send(self, actions: list[Action]) -> None:
         if not self._stopped:
             self.actions.send(actions)
-
-    def _perform(self, action: Action) -> Deferred[None]:
-        lease = self.lease(action.lease_id)
-        assert lease
-        return self.driver.perform(action, lease)
 
     def _report(self, action: Action, error: str, time: int) -> None:
         self.tell(lambda: self.manager.report(action, error, time))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
 
-from haizead.enactment.simulated import SimulatedHosts
+from haizead.drivers.simulated import SimulatedHosts
 from haizead.formats.workloads.workload import Arrival
 from haizead.manager import Manager
 from haizead.model.actions import Action

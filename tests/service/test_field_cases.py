@@ -25,7 +25,7 @@ def test_a_lease_across_a_change_of_clocks_keeps_its_length(bench, local_zone):
 
 def test_a_hundred_slow_starts_in_one_instant_run_side_by_side(bench_of):
     bench = bench_of(100)
-    bench.perform = lambda *_: after(bench.clock, 2)
+    bench.carry_out = lambda _: after(bench.clock, 2)
     for _ in range(100):
         bench.send("lease.create", duration=60, start=iso_time(10))
     bench.wait(11)
@@ -43,7 +43,7 @@ def test_a_crash_keeps_running_suspending_queued_and_future_leases(bench_of):
     bench.call("lease.create", duration=300, start=iso_time(100))
     bench.call("lease.create", duration=900, vms=2)
     bench.wait(60)
-    bench.perform = lambda *_: after(bench.clock, 32)
+    bench.carry_out = lambda _: after(bench.clock, 32)
     bench.wait(20)
     before = bench.call("lease.list")
     assert [lease["state"] for lease in before["leases"]] == ["active", "suspending", "scheduled", "queued"]

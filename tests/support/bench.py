@@ -5,11 +5,11 @@ import sqlite3
 from twisted.internet.defer import Deferred, execute, succeed
 from twisted.internet.task import Clock
 
+from haizead.drivers.simulated.driver import SimulatedDriver
 from haizead.service.api.access import ANYONE, Gate
 from haizead.service.api.images import Images
 from haizead.service.copying import Copier
 from haizead.service.daemon import dispatcher_for
-from haizead.service.driver import SimulatedDriver
 from haizead.service.engine import Engine
 from haizead.store.database import Database
 from tests.support.lab import config_of
@@ -35,11 +35,14 @@ class Bench(SimulatedDriver):
         gate.configure({}, self.engine.manager.site.projects, config.limits)
         self.copier = Copier(self.engine)
         self.dispatcher = dispatcher_for(self.engine, Images({}), gate, self.copier)
-        self.engine.start()
+        self.engine.tell()
 
-    def perform(self, action, lease):
+    def perform(self, action):
         self.performed.append((self.clock.seconds(), action.verb, action.lease_id))
-        return succeed(None) if self.is_instant else super().perform(action, lease)
+        return self.carry_out(action)
+
+    def carry_out(self, action):
+        return succeed(None) if self.is_instant else super().perform(action)
 
     def hold_write(self, write):
         self.writes.append((write, Deferred()))

@@ -33,10 +33,11 @@ class DaemonProcess:
         self.config.write_text("site: {hosts: [{names: 'node[1-2]', resources: {cpu: 1, memory: 1024}}]}")
         self.log = folder / "daemon.log"
         self.address = "127.0.0.1:0"
+        self.program = [BIN / "haizead"]
         self.process = None
 
     def start(self, *args, **options):
-        command = [BIN / "haizead", "serve", "--config", self.config, "--state", self.state, "--listen", self.address]
+        command = [*self.program, "serve", "--config", self.config, "--state", self.state, "--listen", self.address]
         with self.log.open("a") as log:
             self.process = subprocess.Popen([*command, *args], stdout=subprocess.PIPE, stderr=log, text=True, **options)
         banner = self.process.stdout.readline()

@@ -8,9 +8,10 @@ from tests.support.processes import run
 
 
 class Site:
-    def __init__(self, daemon, nodes):
+    def __init__(self, daemon, nodes=(), is_empty=lambda: True):
         self.daemon = daemon
         self.nodes = {node.name: node for node in nodes}
+        self._is_empty = is_empty
 
     def start(self, *settings):
         self.daemon.start(*(word for setting in settings for word in ("--set", setting)))
@@ -46,4 +47,5 @@ class Site:
 
     def assert_nothing_is_left(self):
         until(lambda: not any(host["vms"] for host in self.client.hosts()))
+        until(self._is_empty, seconds=15)
         until(lambda: not any(node.domains() or node.files() for node in self.nodes.values()), seconds=15)

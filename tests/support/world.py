@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from haizead.enactment.roster import roster
 from haizead.model import hostset
+from haizead.service.roster import roster
 
 
 def vms_in(placement):

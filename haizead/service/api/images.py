@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from haizead.enactment.catalogue import inspect_image
+from haizead.drivers.catalogue import inspect_image
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion
 from haizead.model.request import Image

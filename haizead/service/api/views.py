@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from haizea import Fault, FaultCode
-from haizead.enactment.roster import has_vms, roster
+from haizead.drivers.host_driver import VmState
 from haizead.formats import values
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.model.lease import Lease
@@ -11,6 +11,7 @@ from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.method import Unsaved
 from haizead.service.caller import Caller
 from haizead.service.engine import LEASES_PER_STEP, Engine
+from haizead.service.roster import has_vms, roster
 
 MOST_MACHINES_LISTED = 1000
 
@@ -33,8 +34,9 @@ class LiveViews:
             view["reason"] = f"{lease.reason} {manager.why_waiting(lease)}".strip()
         if has_vms(lease) and lease.demand.vms <= MOST_MACHINES_LISTED:
             shares = manager.io_shares(lease)
+            expected: VmState | None = "saved" if lease.saved else "running" if lease.state == "active" else None
             view["machines"] = [
-                self._engine.driver.sighting(lease, vm)._asdict()
+                self._engine.driver.status(vm, expected)._asdict()
                 | {"host": vm.host, "group": vm.group, "shares": shares.get((vm.group, vm.host))}
                 for vm in roster(lease, manager.site.names.names)
             ]

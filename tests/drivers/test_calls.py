@@ -6,14 +6,14 @@ import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet import reactor
 
-from haizead.service.driver import ActionError
-from haizead.service.hypervisor.calls import MOST_AT_ONCE, Calls
+from haizead.drivers.calls import MOST_AT_ONCE, HostCalls
+from haizead.drivers.host_driver import HostError
 
 
 @ensureDeferred
 async def test_a_call_that_timed_out_keeps_its_turn_until_it_is_really_over():
-    calls, thawed, done = Calls(reactor, "node1"), threading.Event(), []
-    with pytest.raises(ActionError, match="node1: no answer"):
+    calls, thawed, done = HostCalls(reactor, "node1"), threading.Event(), []
+    with pytest.raises(HostError, match="node1: no answer"):
         await calls.make("vm", lambda: (thawed.wait(20), done.append("first")), timeout=0.05)
     retry = calls.make("vm", lambda: done.append("retry"), timeout=20)
     await calls.make("another vm", lambda: done.append("other"), timeout=20)
@@ -24,7 +24,7 @@ async def test_a_call_that_timed_out_keeps_its_turn_until_it_is_really_over():
 
 @ensureDeferred
 async def test_a_hung_host_holds_up_neither_its_survey_nor_another_host():
-    hung, healthy, thawed = Calls(reactor, "node1"), Calls(reactor, "node2"), threading.Event()
+    hung, healthy, thawed = HostCalls(reactor, "node1"), HostCalls(reactor, "node2"), threading.Event()
     stuck = [hung.make(number, lambda: thawed.wait(20), timeout=30) for number in range(3 * MOST_AT_ONCE)]
     answers = [await hung.make("survey", lambda: 1, 10, urgent=True), await healthy.make("vm", lambda: 2, 10)]
     assert (answers, any(each.called for each in stuck)) == ([1, 2], False)

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple, cast
 from uuid import NAMESPACE_DNS, uuid5
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
-from haizead.enactment.hypervisor.naming import CONSOLE, OVERLAY, SEED
+from haizead.drivers.host_driver import VmSpec
+from haizead.drivers.naming import site_of
 
+OVERLAY, SEED, MEMORY, CONSOLE = ".qcow2", ".seed", ".save", ".log"  # a VM's volumes
 NAMESPACE = "urn:haizea:vm:1"
 SYSTEM_DISK = "vda"
 BUILT_IN_TEMPLATE = Path(__file__).with_name("domain.xml")
@@ -20,7 +23,7 @@ Fate = Literal["", "off", "gone"]
 class Tag(NamedTuple):
     site: str
     boot: int  # the number of the run that booted it
-    base: str
+    base: str  # the name of its image
     fate: Fate = ""  # why it will never run again, which libvirt forgets when it restarts
 
     def attributes(self) -> dict[str, str]:
@@ -32,17 +35,7 @@ class Tag(NamedTuple):
         return cls(found["site"], int(found["boot"]), found["base"], cast(Fate, found["fate"]))
 
 
-class Spec(NamedTuple):
-    name: str
-    tag: Tag
-    description: str
-    vcpus: int
-    memory_mib: int
-    disk_bytes: int
-    base_format: str
-    seed: bytes
-
-
+@cache
 def read_template(path: Path | None) -> Element:
     path = path or BUILT_IN_TEMPLATE
     try:
@@ -54,23 +47,25 @@ def read_template(path: Path | None) -> Element:
     return template
 
 
-def domain_xml(template: Element, spec: Spec, has_kvm: bool, path_of: Callable[[str], str]) -> str:
+def domain_xml(template: Element, spec: VmSpec, has_kvm: bool, path_of: Callable[[str], str]) -> str:
     root = deepcopy(template)
     root.set("type", root.get("type") or ("kvm" if has_kvm else "qemu"))
     root[:] = [child for child in root if child.tag not in _OURS_TO_SET]
     SubElement(root, "name").text = spec.name
-    SubElement(root, "uuid").text = str(uuid5(NAMESPACE_DNS, f"{spec.name}-{spec.tag.boot}"))
+    SubElement(root, "uuid").text = str(uuid5(NAMESPACE_DNS, f"{spec.name}-{spec.boot}"))
     SubElement(root, "description").text = "".join(filter(str.isprintable, spec.description))
     SubElement(root, "memory", unit="MiB").text = str(spec.memory_mib)
     SubElement(root, "vcpu").text = str(spec.vcpus)
-    SubElement(_child(root, "metadata"), f"{{{NAMESPACE}}}vm", spec.tag.attributes())
+    SubElement(
+        _child(root, "metadata"), f"{{{NAMESPACE}}}vm", Tag(site_of(spec.name), spec.boot, spec.image).attributes()
+    )
     if root.get("type") == "kvm" and root.find("cpu") is None:
         SubElement(root, "cpu", mode="host-model")
     system = _disk(SYSTEM_DISK, "qcow2", path_of(spec.name + OVERLAY))
     # Spelled out, because an overlay that has moved still names the base on the host that made it.
     backing = SubElement(system, "backingStore", type="file")
-    SubElement(backing, "format", type=spec.base_format)
-    SubElement(backing, "source", file=path_of(spec.tag.base))
+    SubElement(backing, "format", type=spec.image_format)
+    SubElement(backing, "source", file=path_of(spec.image))
     SubElement(backing, "backingStore")
     seed = _disk("vdb", "raw", path_of(spec.name + SEED))
     SubElement(seed, "readonly")
@@ -80,12 +75,12 @@ def domain_xml(template: Element, spec: Spec, has_kvm: bool, path_of: Callable[[
     return tostring(root, "unicode")
 
 
-def relocated(xml: str, is_ours: Callable[[str], bool], path_of: Callable[[str], str]) -> str:
+def relocated(xml: str, vm: str, path_of: Callable[[str], str]) -> str:
     """The domain with its files in another pool."""
     root = fromstring(xml)
     for source in root.iter("source"):
         for key in {"file", "path"} & source.attrib.keys():
-            if is_ours(name := PurePosixPath(source.attrib[key]).name):
+            if (name := PurePosixPath(source.attrib[key]).name).startswith(f"haizea-{site_of(vm)}-"):
                 source.set(key, path_of(name))
     return tostring(root, "unicode")
 

@@ -1,28 +1,28 @@
 """Blocking calls to one host, each on a thread of its own, so that a host that hangs holds up no other."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred, DeferredLock, DeferredSemaphore
 from twisted.python.failure import Failure
 
-from haizead.service.driver import ActionError
+from haizead.drivers.host_driver import HostError
 
 MOST_AT_ONCE = 8
 
 T = TypeVar("T")
 
 
-class Calls:
+class HostCalls:
     def __init__(self, reactor: Any, host: str) -> None:
         self._reactor = reactor
         self._host = host
         self._slots = DeferredSemaphore(MOST_AT_ONCE)
         self._unanswered: dict[Deferred[Any], Any] = {}
-        self._locks: dict[Hashable, DeferredLock] = {}
+        self._locks: dict[str, DeferredLock] = {}
 
-    def is_busy(self, subject: Hashable) -> bool:
+    def is_busy(self, subject: str) -> bool:
         return subject in self._locks
 
     def give_up(self, reason: str) -> None:
@@ -30,7 +30,7 @@ class Calls:
         for result in list(self._unanswered):
             self._fail(result, reason)
 
-    def make(self, subject: Hashable, call: Callable[[], T], timeout: float, urgent: bool = False) -> Deferred[T]:
+    def make(self, subject: str, call: Callable[[], T], timeout: float, urgent: bool = False) -> Deferred[T]:
         """Calls about one subject take turns. One that has timed out may yet take effect, so it keeps its turn.
 
         An `urgent` call does not wait for one of the host's slots.
@@ -60,7 +60,7 @@ class Calls:
         if timer := self._unanswered.pop(result, None):
             if timer.active():
                 timer.cancel()
-            result.errback(ActionError(f"{self._host}: {reason}"))
+            result.errback(HostError(f"{self._host}: {reason}"))
 
     def _on_a_thread(self, call: Callable[[], T]) -> Deferred[T]:
         """Not from a pool: a thread that hangs must neither be waited for at exit nor use up another host's."""

@@ -2,10 +2,13 @@
 
 import hashlib
 import struct
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from haizead.model.request import Image
+
+Catalogue = Mapping[str, Path]  # by the image's id
 
 MIB = 2**20
 _QCOW2_HEADER = struct.Struct(">4s4xQ8xQ")  # magic, where the name of a backing file is, virtual size
@@ -39,6 +42,12 @@ def inspect_image(image_id: str, path: Path) -> ImageFile:
     version = digest(f"{status.st_size} {status.st_mtime_ns}")
     disk_format, disk_bytes = ("qcow2", virtual_bytes) if is_qcow2 else ("raw", status.st_size)
     return ImageFile(image_id, path, status.st_size, disk_format, disk_bytes, version)
+
+
+def catalogue_image(catalogue: Catalogue, image_id: str) -> ImageFile:
+    if image_id not in catalogue:
+        raise FileNotFoundError(f"the image {image_id} is no longer in the catalogue")
+    return inspect_image(image_id, catalogue[image_id])
 
 
 def digest(text: str) -> str:

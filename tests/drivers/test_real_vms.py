@@ -41,16 +41,16 @@ def push_to_the_other_node(site, disturb=lambda moment: None):
     return victim, name
 
 
-def test_a_preempted_guest_counts_on_from_where_it_stopped_on_the_other_node(real_site, nodes):
-    victim, name = push_to_the_other_node(real_site.start())
+def test_a_preempted_guest_counts_on_from_where_it_stopped_on_the_other_node(libvirt_site, nodes):
+    victim, name = push_to_the_other_node(libvirt_site.start())
     until(lambda: not nodes[0].files(f"{name}.*") and name not in nodes[0].domains())
     assert str(nodes[0].pool) not in nodes[1].domains()[name].XMLDesc(), "it still leans on the other node's files"
-    assert steps(real_site.client.get(victim), "vm")[0]["preempted_by"] == 3
-    rates = json.loads(real_site.haizea("rates", "--json").stdout)
+    assert steps(libvirt_site.client.get(victim), "vm")[0]["preempted_by"] == 3
+    rates = json.loads(libvirt_site.haizea("rates", "--json").stdout)
     assert [rate["action"] for rate in rates if rate["measured"] > 0] == ["suspend", "resume", "transfer", "migrate"]
 
 
-def test_kill_9_in_every_action_doubles_leaks_and_loses_nothing(real_site, nodes):
+def test_kill_9_in_every_action_doubles_leaks_and_loses_nothing(libvirt_site, nodes):
     node1, node2 = nodes
     signs = {
         "start": lambda: node1.files("*-1-1.qcow2"),
@@ -61,22 +61,22 @@ def test_kill_9_in_every_action_doubles_leaks_and_loses_nothing(real_site, nodes
 
     def crash_during(action):
         until(signs[action], pause=0.001)
-        real_site.daemon.kill()
-        real_site.start()
+        libvirt_site.daemon.kill()
+        libvirt_site.start()
 
-    victim, name = push_to_the_other_node(real_site.start(), crash_during)
-    real_site.wait(3, "active")
+    victim, name = push_to_the_other_node(libvirt_site.start(), crash_during)
+    libvirt_site.wait(3, "active")
     until(lambda: [[each[-4:] for each in node.domains()] for node in nodes] == [["-3-1"], ["-1-1"]])
     assert (node2.running(), node2.files("*.save")) == ([name], [])
-    assert not any(step.get("lost") for step in real_site.client.get(victim)["reservations"])
+    assert not any(step.get("lost") for step in libvirt_site.client.get(victim)["reservations"])
     for lease_id in (victim, 3):
-        real_site.haizea("cancel", lease_id)
-    real_site.assert_nothing_is_left()
+        libvirt_site.haizea("cancel", lease_id)
+    libvirt_site.assert_nothing_is_left()
 
 
 @pytest.mark.parametrize("mishap", ["frozen", "killed"])
-def test_a_reservation_leaves_a_dead_node_which_is_cleaned_on_its_return(real_site, nodes, mishap):
-    site, (node1, node2) = real_site.start(), nodes
+def test_a_reservation_leaves_a_dead_node_which_is_cleaned_on_its_return(libvirt_site, nodes, mishap):
+    site, (node1, node2) = libvirt_site.start(), nodes
     doomed = site.request("1h", "--cpu", 0.5)
     stale = site.machine(doomed, host="node1", state="running")["name"]
     site.wait(doomed, "active")
@@ -97,8 +97,8 @@ def test_a_reservation_leaves_a_dead_node_which_is_cleaned_on_its_return(real_si
     assert stale not in node1.domains()
 
 
-def test_a_start_that_timed_out_and_still_happened_is_undone(real_site, nodes):
-    site, (node1, node2) = real_site.start(), nodes
+def test_a_start_that_timed_out_and_still_happened_is_undone(libvirt_site, nodes):
+    site, (node1, node2) = libvirt_site.start(), nodes
     lease_id = site.request("1h", "--start", "now")
     until(lambda: list(node1.home.glob("run/libvirt/qemu/run/*.pid")), pause=0.001)
     node1.signal(signal.SIGSTOP)
@@ -110,8 +110,8 @@ def test_a_start_that_timed_out_and_still_happened_is_undone(real_site, nodes):
     assert len(node2.running()) == 1
 
 
-def test_a_restart_of_libvirt_or_of_the_daemon_leaves_guests_running(real_site, nodes):
-    site = real_site.start("enactment.lost_after=1m")
+def test_a_restart_of_libvirt_or_of_the_daemon_leaves_guests_running(libvirt_site, nodes):
+    site = libvirt_site.start("enactment.lost_after=1m")
     name = site.machine(site.request("1h"), state="running")["name"]
     site.wait(1, "active")
     nodes[0].kill()
@@ -126,8 +126,8 @@ def test_a_restart_of_libvirt_or_of_the_daemon_leaves_guests_running(real_site, 
     assert_unbroken(counts(nodes[0], name))
 
 
-def test_orphans_are_removed_and_other_peoples_domains_are_not(real_site, nodes):
-    site, node = real_site.start(), nodes[0]
+def test_orphans_are_removed_and_other_peoples_domains_are_not(libvirt_site, nodes):
+    site, node = libvirt_site.start(), nodes[0]
     ours = site.machine(site.request("1h"), state="running")["name"]
     xml = node.domains()[ours].XMLDesc()
     uuid, tag = fromstring(xml).findtext("uuid"), re.search("<metadata.*</metadata>", xml, re.DOTALL)[0]
@@ -143,15 +143,15 @@ def test_orphans_are_removed_and_other_peoples_domains_are_not(real_site, nodes)
     assert (node.running(), len(node.files("notes.txt"))) == ([ours], 1)
 
 
-def test_a_lease_is_done_when_all_its_guests_have_powered_off(real_site):
-    site = real_site.start()
+def test_a_lease_is_done_when_all_its_guests_have_powered_off(libvirt_site):
+    site = libvirt_site.start()
     lease = site.wait(site.request("1h", "--vms", 2, "--image", "brief"), "done")
     assert steps(lease, "shutdown") == []
     site.assert_nothing_is_left()
 
 
-def test_a_guest_that_is_killed_is_not_taken_for_finished(real_site, nodes):
-    site = real_site.start()
+def test_a_guest_that_is_killed_is_not_taken_for_finished(libvirt_site, nodes):
+    site = libvirt_site.start()
     name = site.machine(site.request("1h", "--start", "now"), state="running")["name"]
     site.wait(1, "active")
     nodes[0].domains()[name].destroy()
@@ -159,16 +159,16 @@ def test_a_guest_that_is_killed_is_not_taken_for_finished(real_site, nodes):
     site.assert_nothing_is_left()
 
 
-def test_a_lease_ends_cleanly_although_one_of_its_vms_has_gone(real_site, nodes):
-    site = real_site.start()
+def test_a_lease_ends_cleanly_although_one_of_its_vms_has_gone(libvirt_site, nodes):
+    site = libvirt_site.start()
     site.wait(site.request("6s", "--vms", 2, "--start", "now"), "active")
     nodes[0].domains()[site.machine(1, host="node1")["name"]].destroy()
     site.wait(1, "done")
     site.assert_nothing_is_left()
 
 
-def test_a_guest_is_asked_to_stop_and_then_made_to(real_site, nodes):
-    site = real_site.start("scheduling.shutdown_time=8")
+def test_a_guest_is_asked_to_stop_and_then_made_to(libvirt_site, nodes):
+    site = libvirt_site.start("scheduling.shutdown_time=8")
     polite, stubborn = (site.request("1s", "--image", image) for image in ("counter", "stubborn"))
     site.wait(polite, "done")
     assert (site.client.get(stubborn)["state"], len(nodes[1].running())) == ("active", 1)
@@ -176,7 +176,7 @@ def test_a_guest_is_asked_to_stop_and_then_made_to(real_site, nodes):
     site.assert_nothing_is_left()
 
 
-def test_names_and_user_data_arrive_as_text(real_site, nodes, tmp_path):
+def test_names_and_user_data_arrive_as_text(libvirt_site, nodes, tmp_path):
     from pycdlib import PyCdlib
 
     name = "</description><name>x</name>&amp; $(touch pwned) `id` ';\"é"
@@ -184,7 +184,7 @@ def test_names_and_user_data_arrive_as_text(real_site, nodes, tmp_path):
     key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@"here": {x}'
     (tmp_path / "data").write_text(user_data)
     (tmp_path / "key.pub").write_text(key + "\n")
-    site = real_site.start()
+    site = libvirt_site.start()
     lease_id = site.request("1h", "--name", name, "--user-data", tmp_path / "data", "--ssh-key", tmp_path / "key.pub")
     vm = site.machine(lease_id, state="running")["name"]
     assert fromstring(nodes[0].domains()[vm].XMLDesc()).findtext("description") == f"Lease 1: {name}"
@@ -197,8 +197,8 @@ def test_names_and_user_data_arrive_as_text(real_site, nodes, tmp_path):
     assert "CDATA" not in site.haizea("show", lease_id, "--json").stdout
 
 
-def test_a_base_image_is_cached_but_never_deleted_while_it_is_in_use(real_site, nodes, guests):
-    site, node = real_site.start("images.cache=1"), nodes[0]
+def test_a_base_image_is_cached_but_never_deleted_while_it_is_in_use(libvirt_site, nodes, guests):
+    site, node = libvirt_site.start("images.cache=1"), nodes[0]
     site.haizea("drain", "node2")
     name = site.machine(site.request("1h", "--cpu", 0.5), state="running")["name"]
     (base,) = node.files("*-image-*[0-9a-f]")
@@ -213,22 +213,22 @@ def test_a_base_image_is_cached_but_never_deleted_while_it_is_in_use(real_site, 
     assert len(node.files("*-image-*[0-9a-f]")) == 1
 
 
-def test_hosts_are_sized_by_discovery_and_remembered(real_site, nodes):
-    config = json.loads(real_site.daemon.config.read_text())
+def test_hosts_are_sized_by_discovery_and_remembered(libvirt_site, nodes):
+    config = json.loads(libvirt_site.daemon.config.read_text())
     del config["site"]["hosts"][0]["resources"]
-    real_site.daemon.config.write_text(json.dumps(config))
+    libvirt_site.daemon.config.write_text(json.dumps(config))
     _, memory, cpus, *_ = nodes[0].connection.getInfo()
     for _ in range(2):
-        host = real_site.start("enactment.reserve={cpu: 0, memory: 100}").client.hosts()[0]
+        host = libvirt_site.start("enactment.reserve={cpu: 0, memory: 100}").client.hosts()[0]
         assert (host["capacity"]["cpu"], host["capacity"]["memory"]) == (cpus, memory - 100)
-        real_site.daemon.kill()
+        libvirt_site.daemon.kill()
         if nodes[0].pid:
             nodes[0].kill()
     assert host["state"] == "unreachable"
 
 
-def test_check_config_says_what_is_missing(real_site, nodes, guests):
-    check = ["haizead", "check-config", "--config", real_site.daemon.config]
+def test_check_config_says_what_is_missing(libvirt_site, nodes, guests):
+    check = ["haizead", "check-config", "--config", libvirt_site.daemon.config]
     healthy = run(*check)
     assert (healthy.returncode, "node2: offers cpu 1" in healthy.stdout) == (0, True)
     nodes[1].kill()
@@ -239,16 +239,16 @@ def test_check_config_says_what_is_missing(real_site, nodes, guests):
     assert "virsh net-start default" in sick.stdout
 
 
-def test_a_qemu_that_hangs_is_destroyed_all_the_same(real_site, nodes):
-    site = real_site.start()
+def test_a_qemu_that_hangs_is_destroyed_all_the_same(libvirt_site, nodes):
+    site = libvirt_site.start()
     name = site.machine(site.wait(site.request("3s"), "active")["id"])["name"]
     os.kill(int((nodes[0].home / f"run/libvirt/qemu/run/{name}.pid").read_text()), signal.SIGSTOP)
     site.wait(1, "done")
     site.assert_nothing_is_left()
 
 
-def test_a_freeze_in_the_middle_of_a_resume_loses_no_work(real_site, nodes):
-    site, node2 = real_site.start("enactment.lost_after=2m"), nodes[1]
+def test_a_freeze_in_the_middle_of_a_resume_loses_no_work(libvirt_site, nodes):
+    site, node2 = libvirt_site.start("enactment.lost_after=2m"), nodes[1]
     name = site.machine(site.request("1h"), state="running")["name"]
     site.wait(1, "active")
     site.haizea("drain", "node1")
@@ -263,11 +263,11 @@ def test_a_freeze_in_the_middle_of_a_resume_loses_no_work(real_site, nodes):
     assert not any(step.get("lost") for step in lease["reservations"])
 
 
-def test_shares_of_a_disk_become_limits_that_follow_the_neighbours(real_site, nodes):
-    config = json.loads(real_site.daemon.config.read_text())
+def test_shares_of_a_disk_become_limits_that_follow_the_neighbours(libvirt_site, nodes):
+    config = json.loads(libvirt_site.daemon.config.read_text())
     config["site"]["hosts"][0]["resources"] |= {"cpu": 2, "disk_bandwidth": 12}
-    real_site.daemon.config.write_text(json.dumps(config))
-    site = real_site.start()
+    libvirt_site.daemon.config.write_text(json.dumps(config))
+    site = libvirt_site.start()
 
     def limit_of(lease_id):
         machine = site.machine(lease_id, host="node1", state="running")

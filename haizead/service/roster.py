@@ -2,19 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from haizead.drivers.naming import VmId
+from haizead.drivers.protocol import Vm
 from haizead.model import hostset
 from haizead.model.booking import Placement
 from haizead.model.lease import Lease, Run, Step
 
 Names = Sequence[str]  # of hosts, by position
-
-
-class Vm(NamedTuple):
-    number: int  # from 1, within its lease
-    group: int
-    host: str
 
 
 def roster(lease: Lease, names: Names) -> list[Vm]:
@@ -28,7 +23,9 @@ def roster(lease: Lease, names: Names) -> list[Vm]:
             if run.occupied is not None:
                 vms = _settled_on(vms, _seats(run.booking.placement, names))
         elif run.occupied is not None:
-            vms = [Vm(number, *seat) for number, seat in enumerate(_seats(run.booking.placement, names), 1)]
+            vms = [
+                Vm(VmId(lease.id, number), *seat) for number, seat in enumerate(_seats(run.booking.placement, names), 1)
+            ]
     return vms
 
 
@@ -37,11 +34,11 @@ def has_vms(lease: Lease) -> bool:
     return bool(lease.saved or (lease.run and lease.run.occupied is not None))
 
 
-def moves(vms: list[Vm], step: Step, names: Names) -> list[tuple[Vm, str]]:
+def moves(vms: list[Vm], step: Step, names: Names) -> dict[Vm, str]:
     """Each VM that leaves, with the host that it goes to."""
     seated = _by_seat(vms)
     pairs = zip(_seats(step.source, names), _seats(step.placement, names), strict=True)
-    return [(seated[seat].pop(), host) for seat, (_, host) in pairs]
+    return {seated[seat].pop(): host for seat, (_, host) in pairs}
 
 
 def vms_of(vms: list[Vm], run: Run, step: Step, names: Names) -> list[Vm]:
@@ -71,8 +68,7 @@ def _by_seat(vms: list[Vm]) -> dict[tuple[int, str], list[Vm]]:
     return seated
 
 
-def _after(vms: list[Vm], leaving: list[tuple[Vm, str]]) -> list[Vm]:
-    hosts = dict(leaving)
+def _after(vms: list[Vm], hosts: dict[Vm, str]) -> list[Vm]:
     return [vm._replace(host=hosts.get(vm, vm.host)) for vm in vms]
 
 
@@ -82,4 +78,4 @@ def _settled_on(vms: list[Vm], seats: list[tuple[int, str]]) -> list[Vm]:
     want = Counter(seats)
     seated = _by_seat(vms)
     pairs = zip(sorted((have - want).elements()), sorted((want - have).elements()), strict=True)
-    return _after(vms, [(seated[seat].pop(), host) for seat, (_, host) in pairs])
+    return _after(vms, {seated[seat].pop(): host for seat, (_, host) in pairs})

@@ -14,7 +14,7 @@ def test_a_reservation_is_staged_booted_run_and_cleared(any_site):
     assert active["machines"][1]["name"] in any_site.haizea("show", lease_id).stdout
     done = any_site.wait(lease_id, "done")
     assert states(done)[2:] == ["scheduled", "preparing", "ready", "active", "done"]
-    assert ("machines" in done, done["image"]) == (False, {"id": "counter", "size": 1})
+    assert ("machines" in done, done["image"]) == (False, any_site.client.call("site.images")[0])
     any_site.assert_nothing_is_left()
 
 

@@ -1,4 +1,4 @@
-"""The actions that the manager has asked for, from then until the driver says how they went."""
+"""Sends the manager's actions to the driver in order, and holds each until the driver says how it went."""
 
 import logging
 from collections import Counter
@@ -13,7 +13,7 @@ from haizead.service.clock import Clock
 log = logging.getLogger(__name__)
 
 
-class PendingActions:
+class ActionSender:
     def __init__(
         self, clock: Clock, perform: Callable[[Action], Deferred[None]], report: Callable[[Action, str, int], None]
     ) -> None:
@@ -44,7 +44,7 @@ class PendingActions:
             if action.verb == "stop" and (first := earlier.get(action.lease_id)):
                 self._gates[action] = self._awaited.setdefault(first, Deferred())
 
-    def forget_the_unsent(self) -> None:
+    def forget_unsent(self) -> None:
         self._decided = {action: self._decided[action] for action in self._under_way}
         self._gates.clear()
 

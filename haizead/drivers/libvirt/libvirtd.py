@@ -5,28 +5,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 import libvirt
 
-from haizead.enactment.catalogue import MIB, digest
+from haizead.drivers.catalogue import MIB, digest
+from haizead.drivers.host_driver import HostError, HostFacts, HostSettings
 
 CHUNK = 262120  # the most that libvirt's protocol carries in one message
 DOWNLOAD_RANGE = 32 * MIB
 KEEPALIVE_PROBES = 3
 IDLE_CONNECTIONS = 3
-
-
-class HostError(Exception):
-    """A host could not do what it was asked to."""
-
-
-class Facts(NamedTuple):
-    cpus: int
-    memory_mib: int
-    free_disk_mib: int | None  # unknown until the pool exists
-    has_kvm: bool
 
 
 @contextmanager
@@ -39,7 +29,7 @@ def tolerating(*codes: int) -> Iterator[None]:
             raise
 
 
-class _Loan:
+class _BorrowedConnection:
     """A connection that goes back among the idle ones when its thread ends."""
 
     def __init__(self, connection: Any, idle: deque[Any]) -> None:
@@ -51,14 +41,11 @@ class _Loan:
             self._idle.append(self.connection)
 
 
-class Node:
+class Libvirtd:
     """May be used from several threads at once."""
 
-    def __init__(self, name: str, uri: str, pool_path: str, timeout: int) -> None:
-        self.name = name
-        self.uri = uri
-        self.pool_path = pool_path.rstrip("/")
-        self._timeout = timeout
+    def __init__(self, host: HostSettings) -> None:
+        self._host = host
         self._thread = threading.local()
         self._idle: deque[Any] = deque(maxlen=IDLE_CONNECTIONS)
         self._has_kvm: bool | None = None
@@ -67,22 +54,22 @@ class Node:
 
     def connect(self) -> None:
         """Gives this thread a connection that works. On a frozen daemon this hangs with no time-out."""
-        loan = getattr(self._thread, "loan", None)
-        while not loan or not loan.connection.isAlive():
+        borrowed = getattr(self._thread, "borrowed", None)
+        while not borrowed or not borrowed.connection.isAlive():
             try:
                 connection = self._idle.pop()
             except IndexError:
                 _run_event_loop()
-                connection, self._has_kvm = libvirt.open(self.uri), None
-                connection.setKeepAlive(max(1, self._timeout // (KEEPALIVE_PROBES + 1)), KEEPALIVE_PROBES)
-            loan = self._thread.loan = _Loan(connection, self._idle)
+                connection, self._has_kvm = libvirt.open(self._host.uri), None
+                connection.setKeepAlive(max(1, self._host.timeout // (KEEPALIVE_PROBES + 1)), KEEPALIVE_PROBES)
+            borrowed = self._thread.borrowed = _BorrowedConnection(connection, self._idle)
 
     @property
     def connection(self) -> Any:
         """No two threads share one: libvirt 9's client can hang or crash when such a connection breaks."""
-        if not hasattr(self._thread, "loan"):
+        if not hasattr(self._thread, "borrowed"):
             self.connect()
-        return self._thread.loan.connection
+        return self._thread.borrowed.connection
 
     def has_kvm(self) -> bool:
         if self._has_kvm is None:
@@ -93,28 +80,28 @@ class Node:
             self._has_kvm = capabilities.find(f"{native}/domain[@type='kvm']") is not None
         return self._has_kvm
 
-    def facts(self) -> Facts:
+    def facts(self) -> HostFacts:
+        free_disk_mib = self.pool().info()[3] // MIB
         _, memory_mib, cpus, *_ = self.connection.getInfo()
-        pool = self.find_pool()
-        return Facts(cpus, memory_mib, pool.info()[3] // MIB if pool and pool.isActive() else None, self.has_kvm())
+        return HostFacts(cpus, memory_mib, free_disk_mib, self.has_kvm())
 
     def path(self, volume: str) -> str:
-        return f"{self.pool_path}/{volume}"
+        return f"{self._host.pool}/{volume}"
 
-    def find_pool(self) -> Any:
+    def _find_pool(self) -> Any:
         for pool in self.connection.listAllStoragePools():
-            if (fromstring(pool.XMLDesc()).findtext("target/path") or "").rstrip("/") == self.pool_path:
+            if (fromstring(pool.XMLDesc()).findtext("target/path") or "").rstrip("/") == self._host.pool:
                 return pool
         return None
 
     def pool(self) -> Any:
         """Makes and starts the pool if need be."""
         with self._pool_lock:
-            pool = self.find_pool()
+            pool = self._find_pool()
             if pool is None:
                 root = Element("pool", type="dir")
-                SubElement(root, "name").text = f"haizea-{digest(self.pool_path)[:6]}"
-                SubElement(SubElement(root, "target"), "path").text = self.pool_path
+                SubElement(root, "name").text = f"haizea-{digest(self._host.pool)[:6]}"
+                SubElement(SubElement(root, "target"), "path").text = self._host.pool
                 pool = self.connection.storagePoolDefineXML(tostring(root, "unicode"))
                 pool.setAutostart(True)
             if not pool.isActive():
@@ -171,13 +158,18 @@ class Node:
                 while chunk := stream.recv(CHUNK):
                     yield chunk
 
+    def copy_from(self, source: "Libvirtd", name: str) -> int:
+        size = source.size(name)
+        self.upload(name, source.download(name), size)
+        return size
+
     def size(self, name: str) -> int:
         size: int = self._volume(name).infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2]
         return size
 
     def _volume(self, name: str) -> Any:
         if (volume := self.volumes().get(name)) is None:
-            raise HostError(f"{name} is missing from {self.name}")
+            raise HostError(f"{name} is missing from {self._host.name}")
         return volume
 
     @contextmanager

@@ -1,0 +1,36 @@
+"""The names of a site's VMs and images on its hosts. They hold no text of a user's."""
+
+import re
+from typing import NamedTuple
+
+from haizead.drivers.catalogue import ImageFile, digest
+
+
+class VmId(NamedTuple):
+    lease: int
+    number: int  # from 1, within its lease
+
+
+class Naming:
+    """The site's id keeps apart several daemons that use one host."""
+
+    def __init__(self, site_id: str) -> None:
+        self.prefix = f"haizea-{site_id}-"
+
+    def vm(self, vm: VmId) -> str:
+        return f"{self.prefix}{vm.lease}-{vm.number}"
+
+    def vm_id(self, name: str) -> VmId | None:
+        match = re.fullmatch(rf"{self.prefix}(0|[1-9][0-9]*)-(0|[1-9][0-9]*)", name)
+        return VmId(int(match[1]), int(match[2])) if match else None
+
+    def image(self, file: ImageFile) -> str:
+        return f"{self.image_stem(file.id)}{file.version}"
+
+    def image_stem(self, image_id: str) -> str:
+        """What the names of all versions of an image begin with."""
+        return f"{self.prefix}image-{digest(image_id)}-"
+
+
+def site_of(name: str) -> str:
+    return name.split("-")[1]

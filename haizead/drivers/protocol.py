@@ -1,0 +1,87 @@
+"""What passes between the daemon and the driver of a whole site. All of it is called on the reactor."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from twisted.internet.defer import Deferred
+
+from haizead.drivers.host_driver import HostDriver, VmState
+from haizead.drivers.naming import VmId
+from haizead.drivers.rates import Rates
+from haizead.model.actions import Action
+from haizead.model.outage import Health
+from haizead.model.request import Request
+
+
+class Vm(NamedTuple):
+    id: VmId
+    group: int
+    host: str
+
+
+class VmStatus(NamedTuple):
+    name: str
+    state: VmState | None = None  # unknown
+    address: str | None = None
+
+
+class Order(NamedTuple):
+    """What an action comes to on the hosts."""
+
+    request: Request
+    hosts: Sequence[str]  # all that it involves
+    vms: Sequence[Vm]
+    destinations: Sequence[str] = ()  # in a migration, one for each of the VMs
+
+
+class IoLimit(NamedTuple):
+    run: int  # it is set again in each
+    mib_per_s: Mapping[str, float]
+
+
+class Supervisor(Protocol):
+    """A driver asks it what should be on the hosts, and tells it what has happened there."""
+
+    def order_for(self, action: Action) -> Order: ...
+
+    def live_leases(self) -> Collection[int]: ...
+
+    def vms_allowed(self, host: str, lease_id: int) -> set[VmId]:
+        """Those of the lease that are on the host, or on their way to it."""
+
+    def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
+        """Those at work on the host, each with all its VMs."""
+
+    def io_limits(self, host: str, lease_id: int) -> dict[VmId, IoLimit]: ...
+
+    def images_wanted(self, host: str) -> tuple[list[str], list[str]]:
+        """The ids of those that leases need there, and of those in its cache."""
+
+    async def on_record(self) -> bool:
+        """Waits until what the answers above rest on is on disk. False if the store is down."""
+
+    def report_health(self, host: str, health: Health) -> None: ...
+
+    def report_exit(self, lease_id: int, powered_off: bool) -> None:
+        """None of the lease's VMs runs any more."""
+
+
+class SiteDriver(Protocol):
+    rates: Rates
+
+    def start(self, supervisor: Supervisor) -> None: ...
+
+    def stop(self) -> None:
+        """Leaves every VM as it is."""
+
+    def use_hosts(self, drivers: Sequence[HostDriver], silent: Mapping[str, str]) -> None:
+        """`silent` has the hosts that have just failed to answer, and why."""
+
+    def perform(self, action: Action) -> Deferred[None]:
+        """Fires when the action is complete, or fails with `HostError`."""
+
+    def status(self, vm: Vm, expected: VmState | None) -> VmStatus:
+        """As it was last seen."""
+
+    def trouble(self, host: str) -> str:
+        """Why the host is not up."""

@@ -1,1 +1,0 @@
-"""Drivers that carry actions out on hosts."""

@@ -1,1 +1,0 @@
-"""Real VMs through libvirt. Every call here blocks, and is safe to repeat."""

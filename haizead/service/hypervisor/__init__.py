@@ -1,1 +1,0 @@
-"""The libvirt driver: runs blocking calls off the reactor, and keeps watch over the hosts."""

@@ -1,0 +1,82 @@
+"""Stands between the engine and its driver: turns leases into frozen values, and the driver's facts into calls."""
+
+from collections.abc import Collection, Sequence
+
+from haizead.drivers.naming import VmId
+from haizead.drivers.protocol import IoLimit, Order, Supervisor, Vm
+from haizead.model import hostset
+from haizead.model.actions import Action
+from haizead.model.booking import hosts_of
+from haizead.model.outage import Health
+from haizead.service.engine import Engine
+from haizead.service.roster import has_vms, moves, roster, vms_of
+
+
+class EngineSupervisor(Supervisor):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def order_for(self, action: Action) -> Order:
+        lease, names = self._engine.lease(action.lease_id), self._engine.manager.site.names.names
+        assert lease
+        hosts = [names[host] for host in hostset.positions(hosts_of(action.placement + action.source))]
+        vms = roster(lease, names)
+        if action.verb in ("transfer", "start", "stop"):
+            return Order(lease.request, hosts, vms)
+        run = lease.runs[action.run - 1]
+        if action.verb == "migrate":
+            leaving = moves(vms, run.steps[action.step], names)
+            return Order(lease.request, hosts, [*leaving], [*leaving.values()])
+        return Order(lease.request, hosts, vms_of(vms, run, run.steps[action.step], names))
+
+    def live_leases(self) -> Collection[int]:
+        return self._engine.manager.leases.keys()
+
+    def vms_allowed(self, host: str, lease_id: int) -> set[VmId]:
+        lease, names = self._engine.manager.leases.get(lease_id), self._engine.manager.site.names.names
+        if not lease or not has_vms(lease):
+            return set()
+        vms, step = roster(lease, names), lease.run and lease.run.next_step
+        leaving = moves(vms, step, names) if step and step.kind == "migrate" and step.began is not None else {}
+        return {vm.id for vm in vms if host in (vm.host, leaving.get(vm))}
+
+    def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
+        manager = self._engine.manager
+        here, bookings = (
+            manager.site.names.find(host),
+            (run.booking for run in manager.runs_on_hosts() if run.phase == "running"),
+        )
+        ids = [booking.lease_id for booking in bookings if hosts_of(booking.placement) & here]
+        return {key: roster(manager.leases[key], manager.site.names.names) for key in ids}
+
+    def io_limits(self, host: str, lease_id: int) -> dict[VmId, IoLimit]:
+        manager = self._engine.manager
+        if not (lease := manager.leases.get(lease_id)) or not (shares := manager.io_shares(lease)):
+            return {}
+        vms = (vm for vm in roster(lease, manager.site.names.names) if vm.host == host)
+        return {vm.id: IoLimit(len(lease.runs), shares.get((vm.group, host), {})) for vm in vms}
+
+    def images_wanted(self, host: str) -> tuple[list[str], list[str]]:
+        manager = self._engine.manager
+        here = manager.site.names.find(host)
+        cached = [image.id for image, hosts in manager.memory.copies if hosts & here]
+        return [image.id for image in manager.images_needed_on(here)], cached
+
+    async def on_record(self) -> bool:
+        return await self._engine.on_record()
+
+    def report_health(self, host: str, health: Health) -> None:
+        engine = self._engine
+
+        def tell() -> None:
+            engine.manager.set_health(engine.manager.site.names.find(host), health)
+            engine.announce("host", host=host, what=health)
+
+        engine.tell(tell)
+
+    def report_exit(self, lease_id: int, powered_off: bool) -> None:
+        manager = self._engine.manager
+        if (lease := manager.leases.get(lease_id)) and powered_off:
+            self._engine.tell(lambda: manager.advance(manager.now, [lease]))
+        elif lease:
+            self._engine.tell(lambda: manager.guests_vanished(lease))

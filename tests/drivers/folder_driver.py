@@ -1,0 +1,89 @@
+"""The example of docs/drivers.md. A host is the folder `pool`, and a VM is a record in it that runs nothing."""
+
+import json
+import shutil
+import threading
+from pathlib import Path
+
+from haizead.drivers.host_driver import HostDriver, HostFacts, Survey
+
+
+class FolderDriver(HostDriver):
+    def __init__(self, host):
+        super().__init__(host)
+        self.pool = Path(host.pool)
+        self.lock = threading.Lock()  # so that a survey never lists a file that is gone when it reads it
+
+    def fingerprint(self):
+        self.pool.mkdir(parents=True, exist_ok=True)
+        return HostFacts(4, 8192, shutil.disk_usage(self.pool).free // 2**20, has_kvm=False)
+
+    def survey(self, prefix):
+        with self.lock:
+            vms = {path.stem: self._read(path.stem) for path in self.pool.glob(f"{prefix}*.vm")}
+        images = {path.stem for path in self.pool.glob(f"{prefix}*.image")}
+        return Survey({name: vm["state"] for name, vm in vms.items()}, images, {vm["image"] for vm in vms.values()})
+
+    def upload_image(self, image, file):
+        return 0 if self._image(image).exists() else self._write(self._image(image), file.path.read_bytes())
+
+    def fetch_image(self, image, source):
+        return 0 if self._image(image).exists() else self._write(self._image(image), source._image(image).read_bytes())
+
+    def remove_image(self, image):
+        self._image(image).unlink(missing_ok=True)
+
+    def start(self, spec):
+        old = self._read(spec.name) if self._vm(spec.name).exists() else None
+        if not old or old["boot"] != spec.boot:
+            self._save(spec.name, {"state": "running", "boot": spec.boot, "image": spec.image})
+
+    def suspend(self, vm):
+        return self._change(vm, "running", "saved")
+
+    def resume(self, vm):
+        return self._change(vm, "saved", "running")
+
+    def image_of(self, vm):
+        return self._read(vm)["image"]
+
+    def fetch(self, vm, source):
+        return self._save(vm, source._read(vm))
+
+    def shut_down(self, vm):
+        if self._vm(vm).exists():
+            self._change(vm, "running", "off")
+        return False
+
+    def kill(self, vm):
+        if self._vm(vm).exists():
+            self._change(vm, "running", "gone")
+
+    def remove(self, vm):
+        with self.lock:
+            self._vm(vm).unlink(missing_ok=True)
+
+    def _change(self, vm, before, after):
+        record = self._read(vm)
+        if record["state"] == before:
+            self._save(vm, record | {"state": after})
+        return record["state"] == before
+
+    def _read(self, vm):
+        return json.loads(self._vm(vm).read_bytes())
+
+    def _save(self, vm, record):
+        return self._write(self._vm(vm), json.dumps(record).encode())
+
+    def _write(self, path, content):
+        """The file appears whole or not at all."""
+        draft = path.with_suffix(".partial")
+        draft.write_bytes(content)
+        draft.replace(path)
+        return len(content)
+
+    def _vm(self, vm):
+        return self.pool / f"{vm}.vm"
+
+    def _image(self, image):
+        return self.pool / f"{image}.image"

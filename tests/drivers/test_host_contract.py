@@ -1,0 +1,142 @@
+"""What the driver of a real host must do, call by call, as docs/drivers.md has it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from haizead.drivers.catalogue import inspect_image
+from haizead.drivers.host_driver import Survey, VmSpec
+from haizead.drivers.naming import Naming, VmId
+from tests.support.nodes import until
+
+NAMING = Naming("test")
+VM = NAMING.vm(VmId(1, 1))
+EMPTY = Survey({}, set(), set())
+
+
+@pytest.fixture
+def here(bed):
+    yield from cleared_afterwards(bed.driver("node1"))
+
+
+@pytest.fixture
+def there(bed):
+    yield from cleared_afterwards(bed.driver("node2"))
+
+
+def cleared_afterwards(driver):
+    driver.fingerprint()
+    yield driver
+    for vm in survey(driver).vms:
+        driver.remove(vm)
+    for image in survey(driver).images:
+        driver.remove_image(image)
+
+
+@pytest.fixture
+def file(bed):
+    return inspect_image("guest", bed.image)
+
+
+@pytest.fixture
+def spec(here, file):
+    """Of a VM whose image is on the first host."""
+    here.upload_image(NAMING.image(file), file)
+    return VmSpec(VM, 1, "lease1-vm1", "Lease 1", 1, 16, file.disk_bytes, NAMING.image(file), file.format)
+
+
+def survey(driver):
+    return driver.survey(NAMING.prefix)
+
+
+def twice(call, *args):
+    return [call(*args), call(*args)]
+
+
+def test_a_new_host_has_room_and_no_problems_and_is_empty(here):
+    facts = here.fingerprint()
+    assert min(facts.cpus, facts.memory_mib) > 0
+    assert (list(here.check().problems), survey(here)) == ([], EMPTY)
+
+
+def test_an_image_is_sent_once_and_can_be_passed_on_and_removed(here, there, file):
+    image = NAMING.image(file)
+    assert twice(here.upload_image, image, file) == [file.bytes, 0]
+    assert twice(there.fetch_image, image, here) == [file.bytes, 0]
+    assert survey(here) == survey(there) == Survey({}, {image}, set())
+    twice(here.remove_image, image)
+    assert (survey(here), here.upload_image(image, file)) == (EMPTY, file.bytes)
+
+
+def test_a_vm_is_started_suspended_resumed_and_removed_and_each_call_may_be_repeated(here, spec):
+    twice(here.start, spec)
+    assert survey(here) == Survey({VM: "running"}, {spec.image}, {spec.image})
+    assert twice(here.suspend, VM) == [True, False]
+    assert survey(here) == Survey({VM: "saved"}, {spec.image}, {spec.image})
+    assert twice(here.resume, VM) == [True, False]
+    assert survey(here).vms == {VM: "running"}
+    twice(here.remove, VM)
+    assert survey(here) == Survey({}, {spec.image}, set())
+
+
+def test_a_fetched_vm_resumes_and_its_original_stays(here, there, spec):
+    here.start(spec)
+    here.suspend(VM)
+    there.fetch_image(here.image_of(VM), here)
+    assert min(twice(there.fetch, VM, here)) > 0
+    assert survey(here) == survey(there) == Survey({VM: "saved"}, {spec.image}, {spec.image})
+    here.remove(VM)
+    here.remove_image(spec.image)
+    assert (there.resume(VM), survey(there).vms, there.image_of(VM)) == (True, {VM: "running"}, spec.image)
+
+
+def test_a_guest_that_has_powered_off_stays_off_until_another_boot(here, spec):
+    here.start(spec)
+    until(lambda: not here.shut_down(VM))
+    until(lambda: survey(here).vms == {VM: "off"})
+    here.start(spec)
+    assert (here.suspend(VM), here.resume(VM), survey(here).vms) == (False, False, {VM: "off"})
+    here.start(spec._replace(boot=2))
+    assert survey(here).vms == {VM: "running"}
+
+
+def test_a_vm_that_was_killed_is_gone_and_does_not_fail_its_leases_move(here, there, spec):
+    here.start(spec)
+    twice(here.kill, VM)
+    assert (survey(here).vms, here.suspend(VM)) == ({VM: "gone"}, False)
+    there.fetch_image(spec.image, here)
+    there.fetch(VM, here)
+    assert (there.resume(VM), survey(there).vms) == (False, {VM: "gone"})
+
+
+def test_a_missing_vm_can_be_stopped_but_not_suspended_resumed_or_fetched(here, there):
+    assert not here.shut_down(VM)
+    here.kill(VM)
+    here.remove(VM)
+    for call in (here.suspend, here.resume, lambda vm: there.fetch(vm, here)):
+        with pytest.raises(Exception, match=VM):
+            call(VM)
+    assert survey(here) == survey(there) == EMPTY
+
+
+def test_a_new_driver_finds_what_an_old_one_left_and_nothing_of_another_site(bed, here, spec):
+    here.start(spec)
+    here.suspend(VM)
+    restarted = bed.driver("node1")
+    assert (survey(restarted), restarted.survey(Naming("other").prefix)) == (survey(here), EMPTY)
+    assert restarted.resume(VM)
+
+
+def test_vms_start_side_by_side_and_one_is_removed_without_the_others(here, spec):
+    first, *others = names = [NAMING.vm(VmId(1, number)) for number in (1, 10, 11)]
+    with ThreadPoolExecutor() as threads:
+        starts = [threads.submit(here.start, spec._replace(name=name)) for name in names]
+        until(lambda: survey(here) and all(start.done() for start in starts))
+    assert [start.exception() for start in starts] == [None] * 3
+    here.remove(first)
+    assert survey(here).vms == dict.fromkeys(others, "running")
+
+
+def test_the_example_driver_is_under_100_lines():
+    assert len(Path(__file__).with_name("folder_driver.py").read_text().splitlines()) < 100
