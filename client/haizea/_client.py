@@ -66,13 +66,7 @@ class Client:
         dry_run: bool = False,
     ) -> Lease:
         """Asks for a lease. One that does not fit comes back in state `rejected`; that is no error."""
-        fields = {
-            "duration": _seconds(duration), "start": start, "vms": vms, "resources": resources, "groups": groups,
-            "preemptible": preemptible, "image": image, "name": name, "project": project, "bid": bid,
-            "ssh_key": ssh_key, "user_data": user_data, "deadline": deadline, "input_hosts": input_hosts,
-            "repeat": repeat,
-            "request_id": request_id or new_request_id(), "dry_run": dry_run,
-        }  # fmt: skip
+        fields = _as_fields(locals()) | {"request_id": request_id or new_request_id()}
         return cast(Lease, self.call("lease.create", fields))
 
     def get(self, lease_id: int) -> Lease:
@@ -159,11 +153,7 @@ class Client:
         after: datetime | str | None = None,
     ) -> Availability:
         """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""
-        fields = {"duration": _seconds(duration), "vms": vms, "resources": resources, "groups": groups, "after": after}
-        return cast(
-            Availability,
-            self.call("site.availability", fields | {"image": image, "project": project, "input_hosts": input_hosts}),
-        )
+        return cast(Availability, self.call("site.availability", _as_fields(locals())))
 
     def wait(self, lease_id: int, *, state: str = "done", timeout: float | None = None) -> Lease:
         """Returns the lease once it has been in `state` or has finished, riding out a restart of the daemon.
@@ -211,6 +201,12 @@ def new_request_id() -> str:
 
 def has_been(lease: Lease, state: str) -> bool:
     return any(change["state"] == state for change in lease.get("history", ()))
+
+
+def _as_fields(arguments: dict[str, Any]) -> dict[str, object]:
+    return {
+        name: _seconds(value) if name == "duration" else value for name, value in arguments.items() if name != "self"
+    }
 
 
 def _seconds(duration: int | str | timedelta) -> float | str:

@@ -2,6 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
+from haizea._fields import ShownFields
+
 
 class Group(TypedDict):
     vms: int
@@ -66,10 +68,8 @@ class Event(TypedDict):
     end: NotRequired[str]
 
 
-class Lease(TypedDict):
+class Lease(ShownFields):
     id: NotRequired[int]  # a dry run has none
-    name: str
-    project: str
     kind: str
     state: str
     reason: str
@@ -98,12 +98,9 @@ class Lease(TypedDict):
     late_by: NotRequired[int]
     image: NotRequired[Image]
     deadline: NotRequired[str]
-    input_hosts: NotRequired[str]
     work_done: NotRequired[int]
-    bid: NotRequired[float]
     price: NotRequired[float]
     surcharge: NotRequired[float]
-    request_id: NotRequired[str]
 
 
 class Drain(TypedDict):

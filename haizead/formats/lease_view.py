@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from haizea._fields import FIELDS
 from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
 from haizead.model.lease import Lease, Run, Step
@@ -12,6 +13,7 @@ from haizead.model.risk import full_reason, is_at_risk, overrun
 
 View = dict[str, Any]
 
+_SHOWN_FIELDS = [name for name, field in FIELDS.items() if not field.is_secret]
 _resources = lru_cache(maxsize=1024)(in_user_units)
 
 
@@ -73,12 +75,9 @@ class LeaseViewer:
             view["user"] = request.user
         if request.repeat:
             view |= {"repeat": request.repeat._asdict(), "series": lease.series}
-        if request.input_hosts:
-            view["input_hosts"] = request.input_hosts
-        if request.bid is not None:
-            view["bid"] = request.bid
-        if request.request_id is not None:
-            view["request_id"] = request.request_id
+        for name in _SHOWN_FIELDS:
+            if (value := getattr(request, name)) is not None:
+                view[name] = value
 
     def _add_outcome(self, lease: Lease, view: View) -> None:
         if lease.late_by:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from haizea._fields import FIELDS, ROOM_FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.resources import resources
@@ -23,39 +24,6 @@ def _input_hosts(value: object) -> str:
     return values.host_list(_long_text(value) if isinstance(value, str) else value, MAX_INPUT_HOSTS)
 
 
-def image_size(value: object) -> int:
-    """The link is booked for as long as the copy takes, and nobody else has it meanwhile."""
-    size: int = values.size()(value)
-    if size > LARGEST_IMAGE_TIB * 2**20:
-        raise ValueError(f"must be at most {LARGEST_IMAGE_TIB}TiB, not {quoted(value)}")
-    return size
-
-
-_IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
-_GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
-SIZE_FIELDS = _GROUP_FIELDS | {
-    "groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS),
-    "duration": values.duration(),
-    "project": values.word,
-    "input_hosts": _input_hosts,
-    "image": lambda value: _IMAGE({"id": value} if isinstance(value, str) else value),
-}
-
-
-def request_fields(time: Check) -> dict[str, Check]:
-    """`time` reads a moment, which is spelled differently in calls and in workloads."""
-    return SIZE_FIELDS | {
-        "start": now_or(time),
-        "deadline": time,
-        "preemptible": values.boolean,
-        "ssh_key": _ssh_key,
-        "user_data": _long_text,
-        "name": values.text,
-        "bid": values.number(),
-        "request_id": values.word,
-    }
-
-
 def _long_text(value: object) -> str:
     if not isinstance(value, str) or len(value) > LONGEST_USER_DATA:
         raise ValueError(f"must be text of at most {LONGEST_USER_DATA:,} characters")
@@ -68,6 +36,38 @@ def _ssh_key(value: object) -> str:
     if not keys or not all(re.search(r"(?:^|\s)(?:ssh|ecdsa|sk)-\S{1,64} +AAAA", key) for key in keys):
         raise ValueError("must be public keys, one a line, as in ~/.ssh/id_ed25519.pub")
     return "\n".join(keys)
+
+
+def image_size(value: object) -> int:
+    """The link is booked for as long as the copy takes, and nobody else has it meanwhile."""
+    size: int = values.size()(value)
+    if size > LARGEST_IMAGE_TIB * 2**20:
+        raise ValueError(f"must be at most {LARGEST_IMAGE_TIB}TiB, not {quoted(value)}")
+    return size
+
+
+_CHECKS: dict[str, Check] = {
+    "text": values.text,
+    "word": values.word,
+    "long text": _long_text,
+    "number": values.number(),
+    "hosts": _input_hosts,
+    "ssh keys": _ssh_key,
+}
+_SIMPLE_FIELDS = {name: _CHECKS[field.kind] for name, field in FIELDS.items()}
+_IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
+_GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
+SIZE_FIELDS = _GROUP_FIELDS | {
+    "groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS),
+    "duration": values.duration(),
+    **{name: _SIMPLE_FIELDS[name] for name in ROOM_FIELDS},
+    "image": lambda value: _IMAGE({"id": value} if isinstance(value, str) else value),
+}
+
+
+def request_fields(time: Check) -> dict[str, Check]:
+    """`time` reads a moment, which is spelled differently in calls and in workloads."""
+    return SIZE_FIELDS | {"start": now_or(time), "deadline": time, "preemptible": values.boolean} | _SIMPLE_FIELDS
 
 
 def now_or(time: Check) -> Check:
@@ -101,17 +101,11 @@ def request_of(fields: dict[str, Any]) -> Request:
         kind=kind,
         groups=groups_of(fields),
         duration=fields["duration"],
-        name=fields.get("name", ""),
         runtime=fields.get("runtime"),
         preemptible=fields.get("preemptible", flexible),
         start=None if start == "now" else start,
         deadline=fields.get("deadline"),
-        project=fields.get("project", "default"),
         image=Image(fields["image"]["id"], fields["image"]["size"]) if "image" in fields else None,
-        bid=fields.get("bid"),
-        request_id=fields.get("request_id"),
-        ssh_key=fields.get("ssh_key"),
-        user_data=fields.get("user_data"),
-        input_hosts=fields.get("input_hosts"),
         written_as_groups="groups" in fields,
+        **{name: fields[name] for name in FIELDS if name in fields},
     )

@@ -26,7 +26,7 @@ class Request(NamedTuple):
     preemptible: bool = True
     start: int | None = None  # of a reservation; with a deadline, the earliest
     project: str = "default"
-    # A field that is added goes below, with those that keep a lease from being plain.
+    # A field that is added goes below, with a default of None.
     image: Image | None = None
     bid: float | None = None
     request_id: str | None = None

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, get_args
 
 from haizea import Fault, FaultCode
+from haizea._fields import FIELDS
 from haizead.formats.validation import quoted
 from haizead.model.lease import Ending, Hindrance, Phase, StepKind
 from haizead.model.request import Kind
@@ -144,6 +145,11 @@ def _record(fields: Mapping[Shape, str]) -> Shape:
     return check
 
 
+def _simple_fields(numbers: bool) -> str:
+    """Of a request. A record may be older than any of them."""
+    return " ".join(f"{name}?" for name, field in FIELDS.items() if (field.kind == "number") == numbers)
+
+
 _WHOLE, _NUMBER, _TEXT, _FLAG = _of_type(int), _of_type(int, float), _of_type(str), _of_type(bool)
 _PLACEMENT = _list_of(_row(_WHOLE, _TEXT, _WHOLE, _TEXT, optional=1))
 _BOOKING = _record({_WHOLE: "start end", _FLAG: "pinned", _PLACEMENT: "placement"})
@@ -165,9 +171,9 @@ _REQUEST = _record(
         _one_of(Kind): "kind",
         _list_of(_record({_WHOLE: "vms", _map_of(_WHOLE): "resources"})): "groups",
         _WHOLE: "duration runtime? start? deadline?",
-        _TEXT: "name project user request_id? ssh_key? user_data? input_hosts?",
+        _TEXT: "name project user " + _simple_fields(numbers=False),
         _FLAG: "preemptible written_as_groups",
-        _NUMBER: "bid?",
+        _NUMBER: _simple_fields(numbers=True),
         _row(_TEXT, _WHOLE): "image?",
         _row(_TEXT, _TEXT): "repeat?",
     }

@@ -10,6 +10,7 @@ from haizea._cli.output import print_facts, print_json
 from haizea._cli.repeating import add_repeat_arguments, take_repeat
 from haizea._client import Client, new_request_id
 from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
+from haizea._fields import FIELDS, ROOM_FIELDS
 from haizea._times import show_time
 from haizea._types import Lease
 
@@ -26,8 +27,16 @@ def _add_size_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--image", metavar="ID", help="the disk image; see 'haizea images'")
     parser.add_argument("--image-size", metavar="SIZE", help="on a site with no catalogue of images")
-    parser.add_argument("--project", help="whose quota and share it counts against")
-    parser.add_argument("--input-hosts", metavar="HOSTS", help="those that hold its input, such as 'node[1,5]'")
+    _add_field_arguments(parser, ROOM_FIELDS)
+
+
+def _add_field_arguments(parser: ArgumentParser, names: list[str]) -> None:
+    for name in names:
+        parser.add_argument(_flag(name), metavar=FIELDS[name].metavar, help=FIELDS[name].help)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def add_request_arguments(parser: ArgumentParser) -> None:
@@ -37,15 +46,11 @@ def add_request_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
     parser.add_argument("--deadline", metavar="TIME", help="finish by then; --start is then the earliest start")
     add_repeat_arguments(parser)
-    parser.add_argument("--ssh-key", metavar="FILE", help="public keys to let in, such as ~/.ssh/id_ed25519.pub")
-    parser.add_argument("--user-data", metavar="FILE", help="for cloud-init")
-    parser.add_argument("--name", help="a label of your own")
     parser.add_argument(
         "--preemptible", action="store_const", const=True, help="the default for queued and deadline leases"
     )
     parser.add_argument("--no-preemptible", dest="preemptible", action="store_const", const=False)
-    parser.add_argument("--bid", metavar="AMOUNT", help="the most that you will pay")
-    parser.add_argument("--request-id", metavar="KEY", help="repeating a request with its key makes no second lease")
+    _add_field_arguments(parser, [name for name in FIELDS if name not in ROOM_FIELDS])
     parser.add_argument("--dry-run", action="store_true", help="say what would happen and at what price")
 
 
@@ -62,12 +67,9 @@ def request(client: Client, args: Namespace) -> int:
     take_repeat(from_file, args)
     times = _read_times(from_file, path, args)
     fields = _with_flags(dict(from_file), args) | times
-    for name in ("name", "preemptible", "bid", "request_id"):
-        if getattr(args, name) is not None:
-            fields[name] = getattr(args, name)
-    for name, flag in (("ssh_key", "--ssh-key"), ("user_data", "--user-data")):
-        if getattr(args, name) is not None:
-            fields[name] = read_text(flag, getattr(args, name))
+    for name in ("preemptible", *FIELDS):
+        if (given := getattr(args, name)) is not None:
+            fields[name] = read_text(_flag(name), given) if name in FIELDS and FIELDS[name].is_secret else given
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
     source = path and (path if fields == from_file else f"{path} with the flags")
@@ -164,12 +166,10 @@ def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
     if isinstance(fields.get("image"), str) and (args.image or args.image_size):
         fields["image"] = {"id": fields["image"]}
     _overlay(fields, "image", {"id": args.image, "size": args.image_size})
-    fields |= {
-        name: getattr(args, name) for name in ("vms", "project", "input_hosts") if getattr(args, name) is not None
-    }
+    fields |= {name: getattr(args, name) for name in ("vms", *ROOM_FIELDS) if getattr(args, name) is not None}
     if args.duration is not None:
         fields["duration"] = span("--duration", args.duration)
-    elif not fields.keys() - {"vms", "resources", "image", "project", "input_hosts", "repeat"}:
+    elif not fields.keys() - {"vms", "resources", "image", "repeat", *ROOM_FIELDS}:
         raise ValueError("say for how long, as in --duration 2h")
     return fields
 

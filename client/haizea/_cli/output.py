@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from haizea._durations import format_duration
+from haizea._fields import FIELDS
 from haizea._terminal import print_table
 from haizea._times import show_time
 from haizea._types import Host, Lease
@@ -57,7 +58,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Price": _show_price(lease),
         "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
-        "Input on": lease.get("input_hosts", ""),
+        **{field.label: lease.get(name) for name, field in FIELDS.items() if field.label},
         "Reads from": show_hosts(runs[-1].get("reads_from", {})) if runs else "",
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
         "At risk": "yes" if lease.get("at_risk") else "",

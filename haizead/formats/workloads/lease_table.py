@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from haizea._fields import FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
@@ -14,26 +15,20 @@ from haizead.formats.workloads.table import Header, Row, header_for, plain_name,
 from haizead.formats.workloads.workload import Workload, arrival_of
 from haizead.model.resources import BANDWIDTHS
 
-FIELDS = ("name", "arrival", "start", "deadline", "duration", "runtime", "vms", "preemptible", "project", "bid")
-FIELDS_OF_INPUT = ("input_hosts", "image", "image_size")
+_FIRST = ("name", "arrival", "start", "deadline", "duration", "runtime", "vms", "preemptible", "project", "bid")
+_OTHERS = [name for name, field in FIELDS.items() if field.has_column and name not in _FIRST]
+COLUMNS = (*_FIRST, *_OTHERS, "image", "image_size")
 RESOURCES = ("cpu", "memory", "disk", "gpu", *BANDWIDTHS)
 OTHER_RESOURCE = "resources."
 
-_TEXTS = ("name", "project", "image", "input_hosts")
+_TEXTS = ("image", *(name for name, field in FIELDS.items() if field.kind != "number"))
 _MEANINGS = (
     dict.fromkeys(job_log.SOURCES["id"], "name")
     | dict.fromkeys(job_log.SOURCES["submit"], "arrival")
     | dict.fromkeys((*job_log.SOURCES["nodes"], "processors", "nprocs"), "vms")
-    | {
-        "starttime": "start",
-        "end": "end",
-        "endtime": "end",
-        "cpus": "cpu",
-        "cores": "cpu",
-        "mem": "memory",
-        "gpus": "gpu",
-    }
-    | {plain_name(name): name for name in (*FIELDS, *FIELDS_OF_INPUT, *RESOURCES)}
+    | {"starttime": "start", "end": "end", "endtime": "end"}
+    | {"cpus": "cpu", "cores": "cpu", "mem": "memory", "gpus": "gpu"}
+    | {plain_name(name): name for name in (*COLUMNS, *RESOURCES)}
 )
 
 
@@ -65,7 +60,7 @@ def _meanings(path: Path, header: Header, warnings: list[str]) -> dict[str, str]
         if meaning:
             meanings[name] = meaning
         elif name:
-            advice = suggestion(label.lower(), (*FIELDS, *FIELDS_OF_INPUT, *RESOURCES))
+            advice = suggestion(label.lower(), (*COLUMNS, *RESOURCES))
             warnings.append(f"{path}: the column {label[:40]!r} is ignored; {advice}")
     if {"duration", "end"}.isdisjoint(meanings.values()):
         raise InputError(f"{path}, line {header.line}: no column is named duration")

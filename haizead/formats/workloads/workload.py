@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from haizea._fields import FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
@@ -16,7 +17,7 @@ Arrival: TypeAlias = tuple[int, Request]
 
 _time = values.duration(least=0, most=values.LATEST_TIME)
 _ENTRY = record(request_fields(_time) | {"arrival": _time, "runtime": values.duration()}, required=["duration"])
-_AS_THEY_ARE = ("duration", "runtime", "deadline", "bid", "input_hosts", "request_id", "ssh_key", "user_data")
+_AS_THEY_ARE = ("duration", "runtime", "deadline", *sorted(FIELDS.keys() - {"name", "project"}))
 
 
 @dataclass

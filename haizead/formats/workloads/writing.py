@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from haizea._csv import write_csv
+from haizea._fields import FIELDS
 from haizead.formats.original.writing import write_lwf
-from haizead.formats.workloads.lease_table import FIELDS, FIELDS_OF_INPUT, OTHER_RESOURCE, RESOURCES
+from haizead.formats.workloads.lease_table import COLUMNS, OTHER_RESOURCE, RESOURCES
 from haizead.formats.workloads.workload import Workload, entry_of
 from haizead.model import hostnames
 from haizead.model.resources import in_user_units
 
-_NOT_IN_TABLES = {"groups", "request_id", "ssh_key", "user_data"}
+_NOT_IN_TABLES = {"groups", *FIELDS} - {*COLUMNS}
 CANNOT_HOLD = {
     "jsonl": set[str](),
     "csv": _NOT_IN_TABLES,
-    "lwf": {"request_id", "ssh_key", "user_data", "input_hosts"},
-    "swf": _NOT_IN_TABLES | {"start", "deadline", "preemptible", "image", "bid", "input_hosts", "resources"},
+    "lwf": FIELDS.keys() - {"name", "project", "bid"},
+    "swf": {"groups", "start", "deadline", "preemptible", "image", "resources", *FIELDS} - {"name", "project"},
 }
 
 
@@ -37,7 +38,7 @@ def write_workload(workload: Workload, kind: str, file: TextIO) -> Counter[str]:
     elif kind == "csv":
         table = list(map(_row, entries()))
         used = {name for row in table for name in row} | {"duration"}
-        columns = [name for name in (*FIELDS, *FIELDS_OF_INPUT) if name in used]
+        columns = [name for name in COLUMNS if name in used]
         columns += sorted(used - set(columns) - _NOT_IN_TABLES)
         write_csv(file, [columns, *([row.get(name, "") for name in columns] for row in table)])
     elif kind == "swf":

@@ -39,8 +39,7 @@ class CreateApi:
         self.methods = {"lease.create": Method(_CREATE, self._create)}
 
     async def _create(self, fields: Fields, caller: Caller) -> View | Unsaved:
-        """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image, ssh_key, user_data, name,
-        project, input_hosts, bid, request_id, dry_run}
+        """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image, $fields, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request = request_for(caller, self._images.completed(fields))
         engine, is_dry = self._engine, bool(fields.get("dry_run"))

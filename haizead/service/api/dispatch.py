@@ -4,10 +4,12 @@ import inspect
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from string import Template
 
 from twisted.internet.defer import Deferred
 
 from haizea import Fault, FaultCode, _wire
+from haizea._fields import FIELDS, ROOM_FIELDS
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
@@ -94,7 +96,8 @@ class Dispatcher:
         """name
         Returns the fields that the method takes, and what it does."""
         name = self._known(argument.get("name") if isinstance(argument, dict) else argument)
-        return inspect.getdoc(self._system.get(name) or self._methods[name].run) or ""
+        text = Template(inspect.getdoc(self._system.get(name) or self._methods[name].run) or "")
+        return text.substitute(fields=", ".join(FIELDS), room_fields=", ".join(ROOM_FIELDS))
 
     async def _multicall(self, calls: object, caller: Caller) -> list[object]:
         """[{methodName, params}, ...]

@@ -54,7 +54,7 @@ class SiteApi:
         return await self._views(hosts, caller)
 
     async def _availability(self, fields: Fields, caller: Caller) -> View:
-        """{duration, vms, resources, groups, image, project, input_hosts, after}
+        """{duration, vms, resources, groups, image, $room_fields, after}
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
         It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
         request = request_for(caller, self._images.completed(fields))
