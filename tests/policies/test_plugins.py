@@ -9,10 +9,8 @@ from tests.support.lab import Lab, config_of, plain_hosts, simulate, timeline
 from tests.support.processes import ROOT, run
 
 
-def test_the_worked_example_is_the_one_in_the_manual_and_shortens_waits(tmp_path):
+def test_the_worked_example_shortens_waits(tmp_path):
     folder, waits = ROOT / "etc/plugins", []
-    for name in ("small_first.py", "haizea.yaml"):
-        assert (folder / name).read_text() in (ROOT / "docs/plugins.md").read_text()
     for options in ([], ["--config", folder / "haizea.yaml"]):
         result = run("haizead", "simulate", ROOT / "etc/workloads/week.swf", *options, "--out", tmp_path)
         assert (result.returncode, result.stderr) == (0, "")

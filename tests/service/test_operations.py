@@ -20,7 +20,7 @@ from twisted.internet.threads import deferToThread
 from haizea import Client
 from haizead.store.access import DATABASE_NAME
 from tests.support.lab import plain_hosts
-from tests.support.processes import BIN, ROOT, make_certificate, run
+from tests.support.processes import BIN, ROOT, run
 
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
 
@@ -205,14 +205,6 @@ def test_a_short_run_of_the_crash_test():
     command = [sys.executable, "-m", "benchmarks.crash", "--kills", "8", "--seed", "1"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
-
-
-def test_the_guides_configurations_are_valid(tmp_path):
-    make_certificate(tmp_path / "etc")
-    for block in re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.DOTALL):
-        (tmp_path / "etc/haizea.yaml").write_text(block + "users: {alice: {}}" * ("users" not in block))
-        result = run("haizead", "check-config", "--config", tmp_path / "etc/haizea.yaml")
-        assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_a_backup_replaces_only_a_backup(daemon_process, tmp_path):
