@@ -139,11 +139,12 @@ def _store_leases(without: Path, with_history: Path, live: int, finished: int) -
     manager = Manager(config.site(), config.settings())
     manager.advance(now)
     manager.cancel(manager.submit(reservation(random, now)))
-    manager.next_id = finished + 1
+    cancelled = manager.take_changes()
+    manager = Manager(config.site(), config.settings(), manager.stored_state._replace(next_id=finished + 1))
     for _ in range(live):
         manager.submit(reservation(random, now + 86400))
     with closing(Database(without, manager.site)) as database:
-        database.write(database.snapshot(manager, manager.take_changes()))
+        database.write(database.snapshot(manager, cancelled + manager.take_changes()))
     shutil.copytree(without, with_history)
     copy = "INSERT INTO leases SELECT ?, state, project, settled, caller, NULL, NULL, record FROM leases WHERE id = 1"
     with closing(sqlite3.connect(with_history / DATABASE_NAME)) as connection, connection:

@@ -51,11 +51,11 @@ def test_a_table_in_short_stretches_gives_the_same_schedule(seed, monkeypatch):
 @pytest.mark.parametrize(
     ("part", "complaint"),
     [
-        ("planning.checkpoint.Checkpoint.back_up", "a command that raised has changed"),
-        ("running.lateness.Lateness.review", "is late"),
+        ("model.journal.Journal.save", "a command that raised has changed"),
+        ("scheduler.running.lateness.LatenessMonitor.review", "is late"),
     ],
 )
 def test_it_notices_a_part_of_the_scheduler_that_does_nothing(part, complaint, monkeypatch):
-    monkeypatch.setattr(f"haizead.scheduler.{part}", lambda *_: None)
+    monkeypatch.setattr(f"haizead.{part}", lambda *_: None)
     with pytest.raises(AssertionError, match=complaint):
         all(Chaos(seed, faulty=True).run() for seed in range(20))

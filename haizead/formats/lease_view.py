@@ -7,9 +7,10 @@ from typing import Any
 from haizea._fields import FIELDS
 from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
-from haizead.model.lease import Lease, Run, Step
+from haizead.model.lease import Lease
 from haizead.model.resources import in_user_units
 from haizead.model.risk import full_reason, is_at_risk, overrun
+from haizead.model.run import Run, Step
 
 View = dict[str, Any]
 

@@ -90,4 +90,4 @@ class Booking:
     demand: Demand
     placement: Placement = ()  # empty while the booking counts against the totals alone
     pinned: bool = False  # an image or saved VMs tie it to its hosts
-    favourites: HostSet = NO_HOSTS
+    preferred_hosts: HostSet = NO_HOSTS

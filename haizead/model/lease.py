@@ -1,69 +1,19 @@
-"""A lease, the runs of its VMs, and the steps that lead into and out of a run."""
+"""A lease, and every way in which it can change."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 from haizead.model.booking import FOREVER, Booking, Placement
+from haizead.model.journal import Journal
 from haizead.model.request import Request
+from haizead.model.run import Run, RunPlan, Step
 from haizead.model.site import Demand
-from haizead.model.states import FINAL, MOVES, State
+from haizead.model.states import FINAL, TRANSITIONS, State
 
-Phase: TypeAlias = Literal["planned", "starting", "running", "suspending", "stopping", "over"]
-# How a run ends: with the lease's work done, saved or thrown away, or before it began.
-Ending: TypeAlias = Literal["finish", "suspend", "requeue", "withdraw"]
 # What keeps a lease's next run from starting as planned.
 Hindrance: TypeAlias = Literal["no room", "occupied hosts", "slow copy", "slow start", "slow stop"]
-StepKind: TypeAlias = Literal["transfer", "migrate", "resume", "suspend"]
-
-
-@dataclass(slots=True, eq=False)
-class Step:
-    """One turn on a link or on disks, planned for [start, end)."""
-
-    kind: StepKind
-    start: int
-    end: int
-    placement: Placement  # the VMs concerned; empty for a transfer to whichever hosts the run will have
-    source: Placement = ()  # of a migration
-    began: int | None = None
-    ended: int | None = None
-    failed: bool = False
-
-
-@dataclass(slots=True, eq=False)
-class Run:
-    """One stay of a lease's VMs on hosts. `booking` holds the hosts, and work is planned for [start, end).
-
-    Before the work the VMs boot or resume, and after it they shut down or suspend, all within the booking.
-    """
-
-    booking: Booking
-    start: int
-    end: int
-    phase: Phase = "planned"
-    resumes: bool = False
-    ending: Ending = "finish"
-    blocker: int | None = None  # the lease that it ends early for
-    steps: tuple[Step, ...] = ()  # in order
-    # What really happened.
-    occupied: int | None = None
-    up: int | None = None
-    started: int | None = None
-    ended: int | None = None
-    vacated: int | None = None
-    lost: bool = False  # its work is thrown away, and the lease goes back to the queue
-    failures: int = 0  # of the action in hand
-
-    @property
-    def next_step(self) -> Step | None:
-        for step in self.steps:
-            if step.ended is None:
-                return step
-        return None
-
-    def steps_of(self, *kinds: StepKind) -> tuple[Step, ...]:
-        return tuple(step for step in self.steps if step.kind in kinds)
+Outcome: TypeAlias = Literal["too dear", "won", "missed"]
 
 
 class Change(NamedTuple):
@@ -80,7 +30,7 @@ class Receipt(NamedTuple):
     digest: str  # of what was asked
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Pace:
     """The progress of a lease whose VMs may get less bandwidth than they ask for, in seconds at full speed."""
 
@@ -89,27 +39,42 @@ class Pace:
     since: int = 0
     speed: float = 0
 
-    def change(self, time: int, speed: float) -> None:
-        self.done += self.speed * max(0, time - self.since)
-        self.since, self.speed = time, speed
-
     def time_for(self, work: float) -> int:
         """When that much of it will be done, if nothing changes."""
         return self.since + ceil(round((work - self.done) / self.speed, 6)) if self.speed else FOREVER
 
 
+class Annotations(TypedDict, total=False):
+    """The fields of a lease that are told to its user, and tie up no resources."""
+
+    reason: str
+    hindrance: Hindrance | None
+    late_by: int
+    earliest_start: int | None
+    price: float | None
+    surcharge: float
+    outcome: Outcome
+    changes: tuple[Change, ...]
+    receipts: tuple[Receipt, ...]
+    warned_of: int | None
+
+
 @dataclass(slots=True, eq=False)
 class Lease:
+    """Read its fields freely, and change them only through its methods, which journal it and have it stored."""
+
     id: int
     request: Request
     demand: Demand
     submitted: int
-    history: list[tuple[int, State]]
+    history: tuple[tuple[int, State], ...]
     work: int  # seconds: its duration, with the overhead of running in VMs, at the least share of bandwidth
     work_left: int  # at the start of its present or next run
+    pace: Pace | None = None
+    _journal: Journal = field(default_factory=Journal, repr=False)
     state: State = "new"
     reason: str = ""
-    runs: list[Run] = field(default_factory=list)
+    runs: tuple[Run, ...] = ()
     run: Run | None = None  # the last of `runs`, until it is over
     later_runs: tuple[Run, ...] = ()  # booked for a deadline lease, to follow `run`
     saved: Placement = ()  # where its suspended VMs lie
@@ -119,8 +84,7 @@ class Lease:
     late_by: int = 0
     price: float | None = None
     surcharge: float = 0  # the part of the price that is for its victims
-    outcome: Literal["too dear", "won", "missed"] | None = None
-    pace: Pace | None = None
+    outcome: Outcome | None = None
     series: int | None = None  # the id of the first occurrence
     original: Request | None = None  # if it has been changed since
     changes: tuple[Change, ...] = ()
@@ -128,22 +92,6 @@ class Lease:
     warned_of: int | None = None  # the end that the last warning gave
     hindrance: Hindrance | None = None
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
-
-    def become(self, state: State, now: int, reason: str = "") -> None:
-        assert state in MOVES[self.state], f"lease {self.id} cannot go from {self.state} to {state}"
-        self.state = state
-        self.reason = reason
-        self.history.append((now, state))
-
-    def remark(self, sentence: str) -> None:
-        self.reason = f"{self.reason} {sentence}".lstrip()
-
-    def lose_work(self) -> None:
-        self.work_left = self.work
-        if self.pace:
-            self.pace = Pace(self.pace.work)
-        for run in self.runs:
-            run.lost = True
 
     @property
     def waiting(self) -> bool:
@@ -164,3 +112,148 @@ class Lease:
     def settled(self) -> bool:
         """It has finished and nothing of it is left on a host, so it will never change again."""
         return self.run is None and self.state in FINAL
+
+    def detached(self) -> "Lease":
+        """A copy to show, with all that is booked for it, which outlasts the trial in which that was booked."""
+        runs = tuple(run.copy() for run in (*self.runs, *self.later_runs))
+        return replace(self, runs=runs, run=None, later_runs=(), _journal=Journal())
+
+    def attach(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def become(self, state: State, now: int, reason: str = "") -> None:
+        assert state in TRANSITIONS[self.state], f"lease {self.id} cannot go from {self.state} to {state}"
+        self._edit(self)
+        self.state, self.reason = state, reason
+        self.history += ((now, state),)
+
+    def annotate(self, **annotations: Unpack[Annotations]) -> None:
+        self._assign(self, annotations)
+
+    def remark(self, sentence: str) -> None:
+        self.annotate(reason=f"{self.reason} {sentence}".lstrip())
+
+    def amend(self, request: Request, demand: Demand, work: int, pace: Pace | None) -> None:
+        self._edit(self)
+        self.original, self.request, self.demand = self.original or self.request, request, demand
+        self.work, self.work_left = work, self.work_left + work - self.work
+        if self.pace and pace:
+            self.pace = replace(self.pace, work=pace.work)
+
+    # What is planned for it.
+
+    def set_rank(self, rank: int) -> None:
+        self._journal.set(self, "rank", rank)
+
+    def set_future_booking(self, booking: Booking | None, expected_start: int | None = None) -> None:
+        self._edit(self)
+        self.future_booking = booking
+        if self.first_expected_start is None and not self.runs:
+            self.first_expected_start = expected_start
+
+    def add_run(self, run: Run) -> None:
+        self._edit(self)
+        self.run, self.runs = run, (*self.runs, run)
+
+    def drop_run(self) -> None:
+        """Forgets a present run that has not begun."""
+        self._edit(self)
+        self.run, self.runs = None, self.runs[:-1]
+
+    def set_later_runs(self, runs: tuple[Run, ...]) -> None:
+        self._edit(self)
+        self.later_runs = runs
+
+    def replan(self, run: Run, **plan: Unpack[RunPlan]) -> None:
+        """The run is one of its own, or is being planned to be."""
+        self._assign(run, plan)
+
+    def replan_step(self, step: Step, start: int, end: int, placement: Placement) -> None:
+        self._edit(step)
+        step.start, step.end, step.placement = start, end, placement
+
+    # What happens to its present run.
+
+    def occupy_hosts(self, now: int) -> None:
+        run = self._edit_run()
+        run.phase, run.occupied = "starting", now
+
+    def note_up(self, time: int) -> None:
+        """Its VMs have started or resumed."""
+        run = self._edit_run()
+        run.up, run.failures = time, 0
+
+    def begin_work(self, time: int) -> None:
+        run = self._edit_run()
+        run.phase, run.started = "running", time
+        self.become("active", time)
+
+    def set_speed(self, time: int, speed: float) -> None:
+        if pace := self.pace:
+            self._edit(self)
+            self.pace = Pace(pace.work, pace.done + pace.speed * max(0, time - pace.since), time, speed)
+
+    def begin_suspend(self, now: int, work_left: int) -> None:
+        run = self._edit_run()
+        self._edit(self)
+        run.phase, run.ended, self.work_left = "suspending", now, work_left
+
+    def note_saved(self, placement: Placement) -> None:
+        self._edit(self)
+        self.saved = placement
+
+    def begin_stop(self, now: int) -> None:
+        run = self._edit_run()
+        run.phase, run.failures = "stopping", 0
+        if run.occupied is not None and run.ended is None:
+            run.ended = now
+        self.set_speed(now, 0)
+
+    def note_exit(self, now: int) -> None:
+        """Its guests have shut themselves down."""
+        run = self._edit_run()
+        run.ended, run.ending, run.blocker = now, "finish", None
+
+    def end_run(self, time: int) -> None:
+        """One that never did anything leaves no trace."""
+        run = self._edit_run()
+        self._edit(self)
+        run.phase, run.vacated, self.run = "over", time, None
+        if run.occupied is None and not run.steps:
+            self.runs = self.runs[:-1]
+
+    def begin_step(self, step: Step, now: int) -> None:
+        self._edit(step)
+        step.began = now
+
+    def end_step(self, step: Step, time: int, failed: bool) -> None:
+        self._edit(step)
+        step.ended, step.failed, self._edit_run().failures = time, failed, 0
+
+    def count_failure(self) -> None:
+        self._edit_run().failures += 1
+
+    def lose_work(self) -> None:
+        self._edit(self)
+        self.work_left, self.pace = self.work, self.pace and Pace(self.pace.work)
+        for run in self.runs:
+            self._edit(run)
+            run.lost = True
+
+    def _edit(self, part: "Lease | Run | Step") -> None:
+        journal = self._journal
+        if journal.open_trials:
+            journal.save(part)
+            journal.mark_dirty(self.id)
+        else:
+            journal.dirty[self.id] = None
+
+    def _edit_run(self) -> Run:
+        assert self.run
+        self._edit(self.run)
+        return self.run
+
+    def _assign(self, part: "Lease | Run", values: Annotations | RunPlan) -> None:
+        self._edit(part)
+        for name, value in values.items():
+            setattr(part, name, value)

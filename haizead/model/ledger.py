@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from haizead.model.journal import Journal
 from haizead.model.lease import Lease
 
 
 class Ledger:
-    def __init__(self, totals: Mapping[str, float]) -> None:
+    def __init__(self, totals: Mapping[str, float], journal: Journal) -> None:
+        self._journal = journal
         self.totals: Counter[str] = Counter()
         self._add(totals)
 
@@ -40,5 +42,6 @@ class Ledger:
         return figures
 
     def _add(self, amounts: Mapping[str, Any]) -> None:
+        self._journal.save(self.totals)
         for name, amount in amounts.items():
             self.totals[name] += amount

@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 from math import expm1, log
 
+from haizead.model.journal import Journal
+
 
 class PastUse:
-    def __init__(self, half_life: int, accounts: Mapping[str, Sequence[float]]) -> None:
+    def __init__(self, half_life: int, accounts: Mapping[str, Sequence[float]], journal: Journal) -> None:
+        self._journal = journal
         self.half_life = half_life
         self.accounts = {name: (use, time) for name, (use, time) in accounts.items()}  # as it stood at that time
 
     def add(self, project: str, share: float, start: int, end: int) -> None:
+        self._journal.save(self.accounts)
         self.accounts[project] = self.of(project, end) + share * self.seconds(start, end, end), end
 
     def of(self, project: str, now: int) -> float:

@@ -7,7 +7,7 @@ State: TypeAlias = Literal[
     "active", "suspending", "suspended", "migrating", "resuming", "resumed-ready", "done", "failed",
 ]  # fmt: skip
 
-MOVES: dict[State, set[State]] = {
+TRANSITIONS: dict[State, set[State]] = {
     "new": {"pending"},
     "pending": {"scheduled", "queued", "rejected"},
     "queued": {"scheduled", "rejected", "cancelled", "failed"},
@@ -26,4 +26,4 @@ MOVES: dict[State, set[State]] = {
     "failed": set(),
 }
 
-FINAL = frozenset(state for state, following in MOVES.items() if not following)
+FINAL = frozenset(state for state, following in TRANSITIONS.items() if not following)

@@ -11,15 +11,15 @@ from haizead.model.hostset import HostSet
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
 from haizead.policies.packing import Order
-from haizead.policies.readers import Ranking, place_readers
+from haizead.policies.remote_reads import Ranking, place_readers
 from haizead.slots.host_arrays import Numbers
 from haizead.slots.load import Load, arrays_of
 
 _EXACT = 1_000_000_000  # so that losses which differ by rounding alone are equal
 
 
-def best_fit(demand: Demand, load: Load, favourites: Sequence[HostSet] = ()) -> Placement:
-    rank = partial(_least_wasteful_first, favourites)
+def best_fit(demand: Demand, load: Load, preferred_hosts: Sequence[HostSet] = ()) -> Placement:
+    rank = partial(_least_wasteful_first, preferred_hosts)
     if demand.readings:
         return place_readers(demand, load, _hardest_first(load.site, demand), rank)
     placement = _pack(demand, load, rank, _as_it_is)
@@ -37,11 +37,11 @@ def in_order(demand: Demand, load: Load, order: Order) -> Placement:
     return _pack(demand, load, rank, _as_it_is) or (best_fit(demand, load) if len(demand.groups) > 1 else ())
 
 
-def _least_wasteful_first(favourites: Sequence[HostSet], load: Load, vector: Vector, room: Numbers) -> Numbers:
+def _least_wasteful_first(preferred_hosts: Sequence[HostSet], load: Load, vector: Vector, room: Numbers) -> Numbers:
     """A host is only as useful as its scarcest resource, so VMs go where they take least of that.
 
     That pairs VMs that need much memory with those that need many cores. Among equals the fullest host comes first.
-    Hosts with special resources come last, and before them those that are no favourites.
+    Hosts with special resources come last, and before them those that are no preferred_hosts.
     """
     arrays, hosts = arrays_of(load.site), room.nonzero()[0]
     if len(hosts) == 1:
@@ -50,7 +50,7 @@ def _least_wasteful_first(favourites: Sequence[HostSet], load: Load, vector: Vec
     before = load.amounts()[shape.resources].take(hosts, axis=1) / shape.usual
     after = before - shape.amounts / shape.usual * vms
     loss = np.rint((np.minimum.reduce(before) - np.minimum.reduce(after)) * _EXACT / vms)
-    others = (~arrays.flags(each)[hosts] for each in reversed(favourites))
+    others = (~arrays.flags(each)[hosts] for each in reversed(preferred_hosts))
     return hosts[np.lexsort((np.add.reduce(before), loss, *others, arrays.specialness[hosts]))]
 
 

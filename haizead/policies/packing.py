@@ -18,21 +18,24 @@ Order: TypeAlias = Callable[[Load, dict[int, int]], list[int]]
 
 
 def choose_hosts(
-    demand: Demand, load: Load, favourites: Sequence[HostSet] = (), neighbours: Callable[[], Iterable[HostSet]] = tuple
+    demand: Demand,
+    load: Load,
+    preferred_hosts: Sequence[HostSet] = (),
+    neighbours: Callable[[], Iterable[HostSet]] = tuple,
 ) -> Placement:
-    """Packs the VMs tightly beside `load`, on `favourites` if it can. Empty if they do not fit.
+    """Packs the VMs tightly beside `load`, on `preferred_hosts` if it can. Empty if they do not fit.
 
-    Among whole hosts the plainest come next, and then the `neighbours` in time.
+    Among whole hosts the smallest come next, and then the `neighbours` in time.
     """
     if not demand.whole_hosts:
         from haizead.policies.best_fit import best_fit
 
-        return best_fit(demand, load, favourites)
+        return best_fit(demand, load, preferred_hosts)
     idle = load.site.hosts & ~load.busy()
     if hostset.size(idle) < demand.vms:
         return ()
-    plainest = (kind.hosts for kind in load.site.classes[:-1])
-    hosts = _pick(idle, demand.vms, lambda: chain(favourites, plainest, neighbours()))
+    smallest = (kind.hosts for kind in load.site.classes[:-1])
+    hosts = _pick(idle, demand.vms, lambda: chain(preferred_hosts, smallest, neighbours()))
     if len(demand.groups) == 1:
         return (Share(0, hosts, 1),)
     shares = []

@@ -1,7 +1,7 @@
 """Turns what happens to leases into events."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from haizead.formats.values import iso_time
@@ -9,7 +9,7 @@ from haizead.manager import Manager
 from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk
 from haizead.model.states import FINAL
-from haizead.scheduler.planning.agenda import ENDS, Agenda
+from haizead.scheduler.state.agenda import ENDS, Agenda
 from haizead.store.events import Event
 
 _Happening = tuple[int, str, dict[str, Any]]
@@ -45,10 +45,11 @@ class Chronicle:
     def next_warning(self) -> int:
         return self._warnings.next_time()
 
-    def touch_those_due(self, manager: Manager) -> None:
+    def leases_due(self, manager: Manager) -> Iterator[Lease]:
+        """Those that may need a warning now, though they have not changed."""
         while (lease_id := self._warnings.pop_due(manager.now)) is not None:
             if lease := manager.leases.get(lease_id):
-                manager.touch(lease)
+                yield lease
 
     def events(self, changed: list[Lease], now: int) -> list[Event]:
         events = []
@@ -88,13 +89,14 @@ class Chronicle:
             return []
         end = lease.work_end
         if end - self.notice > now:
-            lease.warned_of = None
+            if lease.warned_of is not None:
+                lease.annotate(warned_of=None)
             self._warnings.set(lease.id, end - self.notice, ENDS)
             return []
         warned = lease.warned_of
         if warned is not None and now < warned and 2 * (end - now) > warned - now:
             return []
-        lease.warned_of = end
+        lease.annotate(warned_of=end)
         fate = _FATES[run.ending] if end == run.end else "end"
         return [(now, "warning", {"what": fate, "at": iso_time(end)})]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar, cast
 from twisted.internet.defer import DeferredLock
 
 from haizea import Fault, FaultCode
-from haizead.manager import Manager, Memory
+from haizead.manager import Manager, StoredState
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import Health
@@ -32,7 +32,7 @@ class Snapshot(NamedTuple):
 
     site: Site
     settings: Settings
-    memory: Memory
+    memory: StoredState
     health: dict[Health, HostSet]
     records: dict[int, str]
 
@@ -70,7 +70,7 @@ class Copier:
 
         def on_a_copy() -> T:
             result = work(copy := snapshot.manager())
-            _discard(copy)
+            copy.discard()
             return result
 
         return await self._in_background(on_a_copy)
@@ -95,9 +95,9 @@ class Copier:
             if is_current and (news := recorder.replay_on(copy, engine.actions.pending)):
                 caller.confirm()
                 engine.replace_manager(copy, *news)
-                _discard(recorder.manager)
+                recorder.manager.discard()
                 return result
-            _discard(copy)
+            copy.discard()
         raise Fault(FaultCode.CONFLICT, "leases that this concerns kept starting or ending meanwhile; try again")
 
     async def _in_background(self, work: Callable[[], T]) -> T:
@@ -116,9 +116,4 @@ class Copier:
                 records.pop(lease.id, None)
             else:
                 records[lease.id] = codec.encode(lease)
-        return Snapshot(manager.site, engine.settings, manager.memory, manager.health(), records)
-
-
-def _discard(manager: Manager) -> None:
-    """Its parts refer to one another, so its leases would be left to the garbage collector, which stops everything."""
-    manager.leases.clear()
+        return Snapshot(manager.site, engine.settings, manager.stored_state, manager.health(), records)

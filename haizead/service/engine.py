@@ -16,6 +16,7 @@ from haizead.drivers.protocol import SiteDriver
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
+from haizead.model.journal import RollbackError
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
 from haizead.service.action_sender import ActionSender
@@ -25,7 +26,6 @@ from haizead.service.clock import Clock, OffReactor, Timer
 from haizead.service.committer import Batch, Committer
 from haizead.service.news import News
 from haizead.service.turns import Turns
-from haizead.slots.journal import RollbackError
 from haizead.store.database import Database
 from haizead.store.events import Event
 
@@ -272,8 +272,7 @@ class Engine:
             log.error("%s", complaint)
         actions = [*earlier_actions, *manager.take_actions()]
         self.actions.add(actions, manager.now)
-        self.chronicle.touch_those_due(manager)
-        changed = list(dict.fromkeys([*earlier_changes, *manager.take_changes()]))
+        changed = list(dict.fromkeys([*earlier_changes, *manager.take_changes(), *self.chronicle.leases_due(manager)]))
         events = self.chronicle.events(changed, manager.now)
         self.committer.add(changed, events, [] if self.store_is_down else actions)
         wakeup = self._next_wakeup()

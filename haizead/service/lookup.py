@@ -45,7 +45,7 @@ def settled_since(engine: Engine, time: int, limit: int) -> Iterator[Lease]:
 async def usage(engine: Engine, caller: Caller, start: int, end: int) -> list[tuple[str, Totals]]:
     """Leases may settle while the store is read, so those counted from memory are left out there."""
     manager = engine.manager
-    live = manager.leases | engine.committer.unsaved_leases()
+    live = {**manager.leases, **engine.committer.unsaved_leases()}
     counted: set[int] = set()
 
     def totals_of(lease: Lease) -> list[tuple[str, Totals]]:

@@ -65,7 +65,7 @@ class Recorder:
             new = changed.pop(old.id, None) or copy.leases.get(old.id)
             if not new or new.history[: len(old.history)] != old.history or (old.settled and not new.settled):
                 return None
-            new.warned_of = old.warned_of
+            new.annotate(warned_of=old.warned_of)
             if not old.settled:
                 changed[new.id] = new
         if not self._asked <= asked.keys():

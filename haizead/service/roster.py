@@ -7,7 +7,8 @@ from haizead.drivers.naming import VmId
 from haizead.drivers.protocol import Vm
 from haizead.model import hostset
 from haizead.model.booking import Placement
-from haizead.model.lease import Lease, Run, Step
+from haizead.model.lease import Lease
+from haizead.model.run import Run, Step
 
 Names = Sequence[str]  # of hosts, by position
 

@@ -59,7 +59,7 @@ class EngineSupervisor(Supervisor):
     def images_wanted(self, host: str) -> tuple[list[str], list[str]]:
         manager = self._engine.manager
         here = manager.site.names.find(host)
-        cached = [image.id for image, hosts in manager.memory.copies if hosts & here]
+        cached = [image.id for image, hosts in manager.stored_state.copies if hosts & here]
         return [image.id for image in manager.images_needed_on(here)], cached
 
     async def on_record(self) -> bool:

@@ -7,7 +7,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.model.site import Site
-from haizead.model.states import MOVES
+from haizead.model.states import TRANSITIONS
 
 SLOWDOWN_FLOOR_S = 10
 
@@ -17,7 +17,7 @@ class Summary:
         self._origin = origin
         self._site_cpu = site.totals["cpu"]
         self._skipped = skipped
-        self._states = dict.fromkeys(MOVES, 0)
+        self._states = dict.fromkeys(TRANSITIONS, 0)
         self._first_arrival = FOREVER
         self._makespan = self._best_effort_end = origin
         self._cpu_seconds = 0

@@ -1,11 +1,13 @@
 """Which hosts have a copy of which image."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import count
 from typing import TypeAlias
 
 from haizead.model.booking import shifted
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.journal import Journal
 from haizead.model.request import Image
 
 Copies: TypeAlias = tuple[tuple[Image, HostSet], ...]  # least recently used first
@@ -14,8 +16,12 @@ Copies: TypeAlias = tuple[tuple[Image, HostSet], ...]  # least recently used fir
 class ImageCache:
     """Every host has a cache of one size. Copies that leases need stay even beyond it, as their working space."""
 
-    def __init__(self, size_mib: int, copies: Iterable[tuple[Image, HostSet]] = ()) -> None:
+    def __init__(self, size_mib: int, copies: Iterable[tuple[Image, HostSet]], journal: Journal) -> None:
         self._size_mib = size_mib
+        self._journal = journal
+        self._load(copies)
+
+    def _load(self, copies: Iterable[tuple[Image, HostSet]]) -> None:
         self._clock = count()
         self._last_uses: dict[int, tuple[Image, HostSet]] = {}  # by moment, the oldest first
         self._moments: dict[Image, set[int]] = {}
@@ -34,14 +40,15 @@ class ImageCache:
         """These hosts have the image, and have just had a use for it."""
         if not self._size_mib or not hosts:
             return
-        self.forget(image, hosts)
+        self._save()
+        self._forget(image, hosts)
         moment = next(self._clock)
         self._last_uses[moment] = image, hosts
         self._moments.setdefault(image, set()).add(moment)
         self._holders[image] = self.holders(image) | hosts
         self._fill = shifted(self._fill, hosts, image.size_mib)
 
-    def forget(self, image: Image, hosts: HostSet) -> None:
+    def _forget(self, image: Image, hosts: HostSet) -> None:
         for moment in list(self._moments[image]) if hosts & self.holders(image) else ():
             if taken := self._last_uses[moment][1] & hosts:
                 self._drop(moment, taken)
@@ -50,6 +57,7 @@ class ImageCache:
         """Evicts from each overfull host the copies that it used longest ago, but none that it still needs."""
         if not (overfull := self._overfull() & among):
             return
+        self._save()
         needed: dict[Image, HostSet] = {}
         for moment, (image, hosts) in [use for use in self._last_uses.items() if use[1][1] & overfull]:
             if hosts & overfull and image not in needed:
@@ -58,6 +66,10 @@ class ImageCache:
                 self._drop(moment, spare)
                 if not (overfull := self._overfull() & among):
                     return
+
+    def _save(self) -> None:
+        if self._journal.open_trials:
+            self._journal.on_undo(partial(self._load, self.copies()))
 
     def _drop(self, moment: int, hosts: HostSet) -> None:
         image, users = self._last_uses[moment]

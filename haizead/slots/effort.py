@@ -18,6 +18,9 @@ class Effort:
     def left(self) -> int:
         return self._limit - self.spent
 
+    def spend(self, steps: int) -> None:
+        self.spent += steps
+
     def renew(self, extra_steps: int = 0) -> None:
         self._limit, self.denials = self.spent + COMMAND_STEPS + extra_steps, 0
 

@@ -8,7 +8,7 @@ from haizead.model.resources import Vector
 from haizead.slots.table import SlotTable, mark
 
 
-class Overdraft:
+class QuotaOverdraft:
     """A total may never be below zero, so wherever a quota is exceeded, a credit brings it back to just full."""
 
     def __init__(self, table: SlotTable) -> None:
@@ -24,13 +24,14 @@ class Overdraft:
 
     def review(self) -> None:
         """Takes back the credit that is no longer needed."""
-        table, granted, self.credits = self._table, self.credits, []
+        table, granted = self._table, self.credits
         for credit in granted:
             table.remove(credit)
         slots = list(table.slots(table.present.start, FOREVER)) if granted else []
         self._grant([(slot.start, slot.next.start, table.site.quotas.deficit(slot.free)) for slot in slots])
 
     def _grant(self, periods: list[tuple[int, int, Vector]]) -> None:
-        self.credits = [mark(start, end, -amounts) for start, end, amounts in periods if amounts]
+        granted = [mark(start, end, -amounts) for start, end, amounts in periods if amounts]
+        self._table.journal.set(self, "credits", granted)
         for credit in self.credits:
             self._table.add(credit)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from haizead.model.booking import FOREVER, Booking, Placement, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.journal import Journal
 from haizead.model.outage import NO_LEASE, Outage
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
 from haizead.slots.effort import Effort
-from haizead.slots.journal import Journal
 from haizead.slots.load import Load, arrays_of
 from haizead.slots.timeline import Timeline
 
@@ -29,7 +29,7 @@ class SlotTable(Timeline):
         super().__init__(site, now)
         self.journal = journal
         self.effort = Effort()
-        self.irregular = 0  # bookings that make one host differ from another
+        self.shared_bookings = 0  # bookings that make one host differ from another
         self._shared: SharedHosts | None = None
         self.begun: set[Booking] = set()
         self.upcoming: set[Booking] = set()
@@ -37,7 +37,7 @@ class SlotTable(Timeline):
         self.pinned: set[Booking] = set()  # of the upcoming ones
         self.outages: list[Outage] = []
         self._outage_marks: list[Booking] = []
-        self.is_outline = False
+        self.is_scratch_copy = False
         self._longest = 0  # bounds how far back a booking that covers some moment may start
 
     def __contains__(self, booking: Booking) -> bool:
@@ -75,7 +75,7 @@ class SlotTable(Timeline):
         if not booking.placement:
             self.unplaced.add(booking)
         if not booking.demand.whole_hosts:
-            self.irregular += 1
+            self.shared_bookings += 1
             if booking.placement:
                 self.shared_hosts().add(booking, self.present.start)
         self.effort.spent += _STEPS_PER_CHANGE
@@ -89,7 +89,7 @@ class SlotTable(Timeline):
             )
         self.unplaced.discard(booking)
         if not booking.demand.whole_hosts:
-            self.irregular -= 1
+            self.shared_bookings -= 1
             if booking.placement:
                 self.shared_hosts().remove(booking)
         self.effort.spent += _STEPS_PER_CHANGE
@@ -114,6 +114,7 @@ class SlotTable(Timeline):
     def move_end(self, booking: Booking, end: int) -> None:
         """Touches only the slots between the two ends. The caller has made sure that a later one fits."""
         old, now = booking.end, self.present.start
+        self.journal.mark_dirty(booking.lease_id)
         self.journal.on_undo(lambda: self.move_end(booking, old))
         booking.end = end
         self.effort.spent += _STEPS_PER_CHANGE
@@ -131,6 +132,7 @@ class SlotTable(Timeline):
     def pin(self, booking: Booking) -> None:
         if not booking.pinned:
             self.journal.set(booking, "pinned", True)
+            self.journal.mark_dirty(booking.lease_id)
             if booking in self.upcoming:
                 self.pinned.add(booking)
                 self.journal.on_undo(lambda: self.pinned.discard(booking))
@@ -160,10 +162,10 @@ class SlotTable(Timeline):
 
     def only_empties(self) -> bool:
         """Whether no host will hold more than it does now."""
-        return self.upcoming <= self.unplaced and not self.is_outline
+        return self.upcoming <= self.unplaced and not self.is_scratch_copy
 
     def load_at(self, time: int) -> Load:
-        free = self.shared_hosts().free_at(max(time, self.present.start)) if self.irregular else None
+        free = self.shared_hosts().free_at(max(time, self.present.start)) if self.shared_bookings else None
         return Load(self.site, self.full_in(self.slot_at(time)), free)
 
     def load(self, start: int, end: int) -> Load:
@@ -176,7 +178,7 @@ class SlotTable(Timeline):
         if self.site.has_like_hosts:
             full = self.full_in(slot) | full if full else self.full_in(slot)
             full = full if self.only_empties() else full | self.flips_after(slot, end)
-        if not self.irregular:
+        if not self.shared_bookings:
             return Load(self.site, full)
         shared = self.shared_hosts()
         return Load(self.site, full, shared.free_at(start) if self.only_empties() else shared.least_free(start, end))
@@ -198,7 +200,7 @@ class SlotTable(Timeline):
             end = next(
                 (slot.start for slot in self.slots(start, end) if slot.start > start and slot.flips & hosts), end
             )
-        if not self.irregular:
+        if not self.shared_bookings:
             return end
         return self.shared_hosts().fits_until(arrays_of(self.site).footprint(demand, placement), start, end)
 
@@ -215,13 +217,13 @@ class SlotTable(Timeline):
 
     def whole_bookings(self, start: int, end: int) -> list[Booking]:
         """Those that have whole hosts in the period."""
-        if len(self.begun) + len(self.upcoming) == self.irregular + len(self._outage_marks):
+        if len(self.begun) + len(self.upcoming) == self.shared_bookings + len(self._outage_marks):
             return []
         return [booking for booking in self.overlapping(start, end) if booking.demand.whole_hosts]
 
     def shares_hosts(self, demand: Demand) -> bool:
         """If not, the totals alone say whether it fits, unless bookings are pinned or hosts are closed."""
-        return not demand.whole_hosts or bool(self.irregular)
+        return not demand.whole_hosts or bool(self.shared_bookings)
 
     def is_movable(self, booking: Booking) -> bool:
         return booking.start > self.present.start and bool(booking.placement) and not booking.pinned
@@ -256,10 +258,10 @@ class SlotTable(Timeline):
             taken += (Outage(hosts, since, end) for hosts, since in began if hosts)
         return taken
 
-    def outline(self, without: Iterable[Booking] = ()) -> "SlotTable":
+    def scratch_copy(self, without: Iterable[Booking] = ()) -> "SlotTable":
         """A table with the same load but no bookings to move or remove, to try things on."""
         copy = SlotTable(self.site, self.present.start, Journal())
-        copy.irregular, copy.outages, copy.is_outline = self.irregular, self.outages, True
+        copy.shared_bookings, copy.outages, copy.is_scratch_copy = self.shared_bookings, self.outages, True
         copy._dips, last = 1, copy.present
         copy._shared = self._shared and self._shared.copy(copy.effort)
         last.free, last.stretch.full = self.present.free, self.present.stretch.full

@@ -28,7 +28,7 @@ class Timeline:
         self.present.next, never.previous = never, self.present
         self.present.stretch, never.stretch = Stretch(self.present, never, NO_HOSTS), Stretch(never, never, NO_HOSTS)
         # At 0, totals only grow, and a period is judged by its first slot. Each upcoming booking counts, and so does
-        # being an outline, or having quotas, whose credits may end.
+        # being a scratch copy, or having quotas, whose credits may end.
         self._dips = int(bool(site.quotas.guards))
         self._fields = fields_of(self.guards)
         self._idle = IdleHosts()

@@ -10,7 +10,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from haizead.manager import Manager, Memory
+from haizead.manager import Manager, StoredState
 from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
@@ -116,7 +116,7 @@ class Database:
 
     def snapshot(self, manager: Manager, leases: Collection[Lease], events: Sequence[Event] = ()) -> Snapshot:
         return Snapshot(
-            list(self._codec.encode_memory(manager.memory).items()),
+            list(self._codec.encode_memory(manager.stored_state).items()),
             [self._row(lease, manager.now) for lease in leases],
             [use for lease in leases if lease.settled for use in uses_of(lease, self._site, manager.now)],
             events,
@@ -200,7 +200,7 @@ class Database:
         with shapes.reading(f"record of lease {lease_id}"):
             return self._codec.decode(text)
 
-    def _memory(self) -> Memory:
+    def _memory(self) -> StoredState:
         texts = dict(self._reader.execute("SELECT key, value FROM meta"))
         for key, text in texts.items():
             shapes.remembered(key, text)

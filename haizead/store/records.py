@@ -8,14 +8,15 @@ from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
-from haizead.manager import Memory
+from haizead.manager import StoredState
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
-from haizead.model.lease import Change, Lease, Pace, Receipt, Run, Step
+from haizead.model.lease import Change, Lease, Pace, Receipt
 from haizead.model.outage import Outage
 from haizead.model.request import Image, Repeat, Request
 from haizead.model.resources import Group, resources_of
-from haizead.model.site import Site
+from haizead.model.run import Run, Step
+from haizead.model.site import Demand, Site
 
 Record = dict[str, Any]
 
@@ -59,10 +60,17 @@ class Codec:
     def decode(self, text: str) -> Lease:
         record = json.loads(text)
         request = _read_request(record["request"])
-        lease = Lease(
+        holder = record["id"], (demand := self._site.demand_of(request))
+        runs = tuple(self._read_run(run, *holder) for run in record["runs"])
+        kept = record.get("future_booking")
+        return Lease(
             request=request,
-            demand=self._site.demand_of(request),
-            history=[(time, state) for time, state in record["history"]],
+            demand=demand,
+            history=tuple((time, state) for time, state in record["history"]),
+            runs=runs,
+            run=runs[-1] if runs and runs[-1].phase != "over" else None,
+            later_runs=tuple(self._read_run(run, *holder) for run in record["later_runs"]),
+            future_booking=kept and self._read_booking(kept, *holder),
             saved=self._read_placement(record["saved"]),
             original=_read_request(record["original"]) if "original" in record else None,
             changes=tuple(Change(*change) for change in record.get("changes", ())),
@@ -70,26 +78,19 @@ class Codec:
             pace=Pace(**record["pace"]) if "pace" in record else None,
             **_present(record, _LEASE_FIELDS),
         )
-        lease.runs = [self._read_run(run, lease) for run in record["runs"]]
-        lease.later_runs = tuple(self._read_run(run, lease) for run in record["later_runs"])
-        if lease.runs and lease.runs[-1].phase != "over":
-            lease.run = lease.runs[-1]
-        if "future_booking" in record:
-            lease.future_booking = self._read_booking(record["future_booking"], lease)
-        return lease
 
-    def encode_memory(self, memory: Memory) -> dict[str, str]:
+    def encode_memory(self, memory: StoredState) -> dict[str, str]:
         copies = [(*image, self._site.names.format(hosts)) for image, hosts in memory.copies]
         drains = [(self._site.names.format(hosts), start, end) for hosts, start, end in memory.drains]
         record = memory._asdict() | {"copies": copies, "drains": drains}
         return {key: json.dumps(value) for key, value in record.items()}
 
-    def decode_memory(self, texts: dict[str, str]) -> Memory:
+    def decode_memory(self, texts: dict[str, str]) -> StoredState:
         record = {key: json.loads(text) for key, text in texts.items()}
         copies = tuple((Image(name, size), self._read_hosts(hosts)) for name, size, hosts in record.get("copies", ()))
         drains = tuple(Outage(self._read_hosts(hosts), start, end) for hosts, start, end in record.get("drains", ()))
         record |= {"copies": copies, "drains": drains, "recent_bids": tuple(map(tuple, record.get("recent_bids", ())))}
-        return Memory(**_present(record, Memory._fields))
+        return StoredState(**_present(record, StoredState._fields))
 
     def _run(self, run: Run) -> Record:
         steps = [
@@ -99,20 +100,22 @@ class Codec:
         ]
         return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps}
 
-    def _read_run(self, record: Record, lease: Lease) -> Run:
+    def _read_run(self, record: Record, lease_id: int, demand: Demand) -> Run:
         read = self._read_placement
         steps = tuple(
             Step(placement=read(step["placement"]), source=read(step["source"]), **_present(step, _STEP_FIELDS))
             for step in record["steps"]
         )
-        return Run(self._read_booking(record["booking"], lease), steps=steps, **_present(record, _RUN_FIELDS))
+        return Run(
+            self._read_booking(record["booking"], lease_id, demand), steps=steps, **_present(record, _RUN_FIELDS)
+        )
 
     def _booking(self, booking: Booking) -> Record:
         return _fields(booking, ("start", "end", "pinned")) | {"placement": self._placement(booking.placement)}
 
-    def _read_booking(self, record: Record, lease: Lease) -> Booking:
+    def _read_booking(self, record: Record, lease_id: int, demand: Demand) -> Booking:
         placement = self._read_placement(record["placement"])
-        return Booking(lease.id, record["start"], record["end"], lease.demand, placement, record["pinned"])
+        return Booking(lease_id, record["start"], record["end"], demand, placement, record["pinned"])
 
     def _placement(self, placement: Placement) -> list[tuple[Any, ...]]:
         name = self._host_list

@@ -11,8 +11,9 @@ from typing import Any, TypeAlias, get_args
 from haizea import Fault, FaultCode
 from haizea._fields import FIELDS
 from haizead.formats.validation import quoted
-from haizead.model.lease import Ending, Hindrance, Phase, StepKind
+from haizead.model.lease import Hindrance
 from haizead.model.request import Kind
+from haizead.model.run import Ending, Phase, StepKind
 from haizead.model.states import State
 
 Shape: TypeAlias = Callable[[Any], None]  # raises _MisfitError

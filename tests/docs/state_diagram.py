@@ -1,6 +1,6 @@
 """Draws a lease's states from their table. `python -m tests.docs.state_diagram` rewrites the manual's diagram."""
 
-from haizead.model.states import FINAL, MOVES
+from haizead.model.states import FINAL, TRANSITIONS
 from tests.docs.markdown import code_blocks, with_blocks_replaced
 from tests.support.processes import ROOT
 
@@ -20,7 +20,7 @@ def states_in(name):
 
 def diagram():
     framed = {member for members in FRAMES.values() for member in members}
-    outermost = [name for name in (*MOVES, *FRAMES) if name not in framed]
+    outermost = [name for name in (*TRANSITIONS, *FRAMES) if name not in framed]
     lines = [line for name in outermost for line in _shapes(name)]
     lines += [line for name in outermost for line in _arrows(name, drawn=set())]
     return "flowchart TD\n" + "".join(f"    {line}\n" for line in lines)
@@ -39,7 +39,7 @@ def _shapes(name):
 
 
 def _arrows(name, drawn):
-    targets = set.intersection(*(MOVES[state] for state in states_in(name))) - drawn
+    targets = set.intersection(*(TRANSITIONS[state] for state in states_in(name))) - drawn
     if targets:
         yield f"{name} --> {' & '.join(sorted(targets))}"
     for member in FRAMES.get(name, ()):

@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from haizead.model.states import MOVES
+from haizead.model.states import TRANSITIONS
 from tests.docs import state_diagram
 from tests.docs.examples import examples, with_real_output
 from tests.docs.markdown import PAGES, anchors, code_blocks, links
@@ -59,4 +59,4 @@ def test_the_state_diagram_has_each_transition_once():
         for state in state_diagram.states_in(source)
         for target in targets.split(" & ")
     ]
-    assert sorted(drawn) == sorted((state, target) for state, targets in MOVES.items() for target in targets)
+    assert sorted(drawn) == sorted((state, target) for state, targets in TRANSITIONS.items() for target in targets)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
+from haizead.scheduler.admission.updates import ChangeRefusedError, resized
 from tests.support.lab import Lab
 
 POLICIES = ["free", "fair", "random", "maximum", "adaptive"]

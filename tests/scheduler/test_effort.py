@@ -7,8 +7,9 @@ from random import Random
 
 import pytest
 
-from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
-from haizead.scheduler.planning.reasons import CUT_SHORT
+from haizead.model.risk import is_at_risk
+from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.scheduler.placement.reasons import CUT_SHORT
 from haizead.slots import effort
 from tests.support.lab import Lab, ask, plain_hosts
 
@@ -48,7 +49,7 @@ def refusal(manager, lease, wanted):
 def test_no_refusal_on_a_full_site_goes_far_past_the_budget(seed, little_effort):
     manager, random = crowded(UNLIKE_HOSTS, SHAPES, seed)
     little_effort(5000)
-    meter, costs = manager._plan.effort, []
+    meter, costs = manager._state.effort, []
     for lease in random.sample(list(manager.leases.values()), 10):
         longer, larger = lease.request._replace(duration=86400), resized(lease.request, 12)
         for command, arguments in [
@@ -145,14 +146,14 @@ def test_leases_at_risk_are_tried_again_a_few_at_a_time(monkeypatch):
     leases = [lab.leases[lab.submit(start=100 * turn, duration=100)["id"]] for turn in range(1, 9)]
     blocker = lab.submit(start=50, duration=1000)
     lab.manager.set_health(leases[0].run.booking.placement[0].hosts, "lost")
-    assert all(map(lab.manager.is_at_risk, leases))
-    monkeypatch.setattr("haizead.scheduler.repairing.healing.COMMAND_STEPS", 300)
+    assert all(map(is_at_risk, leases))
+    monkeypatch.setattr("haizead.scheduler.recovery.outages.COMMAND_STEPS", 300)
     lab.manager.cancel(lab.leases[blocker["id"]])
     lab.manager.serve_queue()
-    assert 0 < sum(map(lab.manager.is_at_risk, leases)) < 8
+    assert 0 < sum(map(is_at_risk, leases)) < 8
     assert lab.manager.next_wakeup() == 0
     lab.settle()
-    assert not any(map(lab.manager.is_at_risk, leases))
+    assert not any(map(is_at_risk, leases))
 
 
 @pytest.mark.parametrize(("cpu", "is_loaded"), [(2, False), (1, True)])

@@ -4,7 +4,7 @@ import pytest
 
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
-from tests.support.lab import Lab, plain_hosts, simulate, states, timeline
+from tests.support.lab import Lab, copy_of, plain_hosts, simulate, states, timeline
 
 
 def health(lab, host, state):
@@ -105,7 +105,7 @@ def test_a_preview_says_what_a_drain_does_and_changes_nothing():
     lab.submit(duration=10, start=2000)
     lab.submit(duration=10, start=3000, vms=8)
     before = [lab.view(key) for key in lab.leases]
-    foreseen = drain(lab, "node1", manager=lab.manager.rehearsal())
+    foreseen = drain(lab, "node1", manager=copy_of(lab.manager, lab.config.settings()))
     assert [lab.view(key) for key in lab.leases] == before
     assert foreseen == drain(lab, "node1") == {1: "suspended", 2: "stays", 3: "moved", 4: "at risk"}
 

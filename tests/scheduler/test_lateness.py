@@ -4,6 +4,7 @@ import pytest
 
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
+from haizead.model.risk import is_at_risk
 from tests.support.lab import Lab, simulate, spans, timeline
 
 OCCUPIED = "It cannot start, since earlier VMs have not left its hosts."
@@ -12,7 +13,7 @@ SLOW = {"delays": {"start": 1, "suspend": 1, "resume": 1, "stop": 1}}
 
 def told(lab, lease_id):
     view = lab.view(lease_id)
-    assert view["at_risk"] == lab.manager.is_at_risk(lab.leases[lease_id])
+    assert view["at_risk"] == is_at_risk(lab.leases[lease_id])
     return view["at_risk"], view["reason"]
 
 

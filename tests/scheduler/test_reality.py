@@ -2,7 +2,7 @@
 
 import pytest
 
-from haizead.scheduler.admitting.amender import ChangeRefusedError
+from haizead.scheduler.admission.updates import ChangeRefusedError
 from tests.support.lab import Lab, plain_hosts, simulate, spans, timeline
 
 

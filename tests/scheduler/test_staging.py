@@ -2,8 +2,9 @@
 
 import pytest
 
+from haizead.model.journal import Journal
 from haizead.model.request import Image
-from haizead.model.states import FINAL, MOVES
+from haizead.model.states import FINAL, TRANSITIONS
 from haizead.slots.cache import ImageCache
 from tests.support.lab import Lab, simulate, states, timeline
 
@@ -102,7 +103,7 @@ def test_the_cache_survives_a_restart():
 
 def test_each_host_evicts_what_it_used_longest_ago():
     a, b, c = (Image(name, 10) for name in "abc")
-    cache = ImageCache(20, [(a, 0b11), (b, 0b11), (a, 0b01), (c, 0b11)])
+    cache = ImageCache(20, [(a, 0b11), (b, 0b11), (a, 0b01), (c, 0b11)], Journal())
     cache.trim(0b11, lambda image: 0)
     assert [cache.holders(image) for image in (a, b, c)] == [0b01, 0b10, 0b11]
 
@@ -141,7 +142,7 @@ def test_a_restart_in_any_state_changes_nothing(state, time):
     for each in (undisturbed, lab):
         each.run_until(6000)
     assert [lab.view(key) for key in lab.leases] == [undisturbed.view(key) for key in lab.leases]
-    assert set(states(lab.view(2))) == MOVES.keys() - FINAL | {"done"}
+    assert set(states(lab.view(2))) == TRANSITIONS.keys() - FINAL | {"done"}
 
 
 @pytest.mark.parametrize(("state", "time"), MOMENTS.items())

@@ -3,8 +3,8 @@
 import pytest
 
 from haizead.model.booking import FOREVER
+from haizead.model.journal import RollbackError
 from haizead.model.outage import Outage
-from haizead.slots.journal import RollbackError
 from haizead.store.records import Codec
 from tests.support.lab import Lab, ask
 
@@ -34,7 +34,7 @@ def busy_lab():
 
 def state_of(manager):
     records = [Codec(manager.site).encode(lease) for lease in manager.leases.values()]
-    return records, manager.memory, [lease.id for lease in manager.queue], manager.next_wakeup()
+    return records, manager.stored_state, [lease.id for lease in manager.queue], manager.next_wakeup()
 
 
 def run_and_raise(manager, command):
@@ -67,4 +67,4 @@ def test_a_transaction_that_ends_well_changes_no_decision(command):
 
 def test_a_rollback_that_fails_says_so():
     with pytest.raises(RollbackError):
-        run_and_raise(Lab().manager, lambda manager: manager._plan.journal.on_undo(lambda: [][0]))
+        run_and_raise(Lab().manager, lambda manager: manager._state.journal.on_undo(lambda: [][0]))

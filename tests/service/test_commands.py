@@ -59,7 +59,7 @@ def test_an_error_in_the_queue_is_undone_and_is_no_fault_of_the_command(bench, m
 def test_if_undoing_fails_the_daemon_goes_on_from_the_store(bench, monkeypatch):
     first, unsaved = (bench.send("lease.create", duration=10, start=iso_time(start)) for start in (5, 20))
     fail_after(monkeypatch, bench.engine.manager, "submit")
-    fail_after(monkeypatch, bench.engine.manager._runner.occupancy, "recount")
+    fail_after(monkeypatch, bench.engine.manager._state.policies, "set_states")
     assert bench.send("lease.create", duration=5, start="now") == [500]
     bench.wait(0)
     assert (first[0]["id"], unsaved) == (1, [503])

@@ -7,8 +7,8 @@ import pytest
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, Share
+from haizead.model.journal import Journal
 from haizead.model.resources import Group
-from haizead.slots.journal import Journal
 from haizead.slots.table import SlotTable
 from tests.support.lab import config_of, plain_hosts
 
@@ -105,7 +105,7 @@ class Model:
 @pytest.mark.parametrize("seed", range(12))
 def test_the_table_agrees_with_a_list_of_its_bookings(seed, monkeypatch):
     monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
-    monkeypatch.setattr("haizead.slots.sweep._STAYS_PER_SWEEP", (5, 1000)[seed % 4 // 2])
+    monkeypatch.setattr("haizead.slots.sweep._STAYS_AT_FIRST", (1, 1000)[seed % 4 // 2])
     model = Model(seed)
     for step in range(250):
         if step % 10 == 9:

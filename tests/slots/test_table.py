@@ -1,8 +1,8 @@
 import pytest
 
 from haizead.model.booking import FOREVER, Booking, Share
+from haizead.model.journal import Journal
 from haizead.model.resources import DEFAULT_VM, Group
-from haizead.slots.journal import Journal
 from haizead.slots.table import SlotTable
 from tests.support.lab import config_of
 

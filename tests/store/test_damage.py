@@ -223,7 +223,7 @@ def test_nothing_that_the_scheduler_stores_is_taken_for_damage(seed, monkeypatch
     def checking(manager):
         codec = Codec(manager.site)
         checked.extend(shapes.lease_record(lease.id, codec.encode(lease)) for lease in manager.leases.values())
-        for key, text in codec.encode_memory(manager.memory).items():
+        for key, text in codec.encode_memory(manager.stored_state).items():
             shapes.remembered(key, text)
         return take_changes(manager)
 

@@ -7,6 +7,7 @@ from haizead.formats.request import request_fields, request_of
 from haizead.formats.validation import record, validate
 from haizead.formats.values import duration
 from haizead.manager import Manager
+from haizead.service.copying import Snapshot
 from haizead.simulation.loop import Simulation
 from haizead.store.records import Codec
 
@@ -47,6 +48,12 @@ def timeline(lease):
 
 def states(lease):
     return [change["state"] for change in lease["history"]]
+
+
+def copy_of(manager, settings):
+    """As the daemon makes one, to try something on."""
+    records = {lease.id: Codec(manager.site).encode(lease) for lease in manager.leases.values()}
+    return Snapshot(manager.site, settings, manager.stored_state, manager.health(), records).manager()
 
 
 class Lab:
@@ -111,7 +118,7 @@ class Lab:
         site = self.config.site()
         self.leases = {key: Codec(site).decode(Codec(old.site).encode(lease)) for key, lease in self.leases.items()}
         unsettled = [lease for lease in self.leases.values() if not lease.settled]
-        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.memory))
+        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.stored_state))
         self.manager = Manager.restore(site, self.config.settings(), memory, unsettled)
         self.held, self.under_way = [], []
 

@@ -1,44 +1,52 @@
 """Makes room for a promise by moving deadline leases, and by cutting the runs of preemptible leases short."""
 
+from dataclasses import dataclass
+
 from haizead.model.booking import Booking
 from haizead.model.hostset import HostSet
-from haizead.model.lease import Lease, Run
+from haizead.model.lease import Lease
+from haizead.model.run import Run
 from haizead.plugins import Victim
-from haizead.policies.door import describe
-from haizead.scheduler.planning.deadlines import DeadlinePlanner, is_begun, latest_start
-from haizead.scheduler.planning.fitter import Fitter
-from haizead.scheduler.planning.plan import Plan
-from haizead.scheduler.planning.quotas import short_quotas
+from haizead.policies.policy_runner import describe
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.quotas import short_quotas
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, is_begun, latest_start
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.state.scheduler_state import SchedulerState
 
 # Each try leaves out one more victim that found no turn to suspend in.
 MAX_TRIES = 8
 
 
+@dataclass(slots=True, eq=False)
 class Preemptor:
-    def __init__(self, plan: Plan, fitter: Fitter, deadlines: DeadlinePlanner) -> None:
-        self._plan = plan
-        self._fitter = fitter
-        self._deadlines = deadlines
-        self.pause_vm_seconds = 0  # what the victims so far will spend in suspending and resuming
+    _state: SchedulerState
+    _placer: Placer
+    _run_planner: RunPlanner
+    _deadlines: DeadlinePlanner
+    pause_vm_seconds: int = 0  # what the victims since `count_afresh` will spend in suspending and resuming
+
+    def count_afresh(self) -> None:
+        self._state.journal.set(self, "pause_vm_seconds", 0)
 
     def preemptible(self, start: int, end: int) -> list[tuple[Lease, Run]]:
         """The best-effort runs within the period that may be preempted, or are on their way out already."""
-        plan = self._plan
-        if plan.settings.preemption == "none":
+        state = self._state
+        if state.settings.preemption == "none":
             return []
         return [
             (lease, run)
-            for lease in plan.preemptible.values()
-            if (run := lease.run) and run.booking in plan.table and run.booking.start < end and run.booking.end > start
+            for lease in state.leases.preemptible.values()
+            if (run := lease.run) and run.booking in state.table and run.booking.start < end and run.booking.end > start
         ]
 
     def yielding(self, start: int, end: int, preempt: bool = True) -> list[tuple[Lease, Run]]:
         """Those, and the runs of deadline leases that could be moved or, with `preempt`, cut short."""
-        plan = self._plan
+        state = self._state
         found = self.preemptible(start, end) if preempt else []
-        preempt = preempt and plan.settings.preemption != "none"
-        for held in plan.table.overlapping(start, end) if plan.has_deadline_leases else ():
-            lease = plan.leases.get(held.lease_id)
+        preempt = preempt and state.settings.preemption != "none"
+        for held in state.table.overlapping(start, end) if state.leases.has_deadline_leases else ():
+            lease = state.leases.get(held.lease_id)
             if lease and lease.run and lease.request.kind == "deadline":
                 run = next(run for run in (lease.run, *lease.later_runs) if run.booking is held)
                 if not is_begun(run) or (preempt and lease.request.preemptible and run.phase != "planned"):
@@ -48,40 +56,40 @@ class Preemptor:
     def lift_all(self, runs: list[tuple[Lease, Run]]) -> None:
         """Takes the runs out of the table, within a trial, to see what preemption could do at best."""
         for _, run in runs:
-            self._plan.table.remove(run.booking)
+            self._state.table.remove(run.booking)
 
     def clear_the_way(self, start: int, end: int) -> None:
         """Likewise, for the queue's future bookings and the best-effort runs of the period."""
-        self._plan.lift_future_bookings()
+        self._state.queue.lift_future_bookings()
         self.lift_all(self.preemptible(start, end))
 
     def seconds_to_clear(self, lease: Lease, run: Run) -> int:
         """How long it takes at least, from now, to get the run off its hosts."""
-        plan = self._plan
+        state = self._state
         if run.phase == "planned":
             return 0
         if run.phase in ("suspending", "stopping"):
-            return run.booking.end - plan.now
-        until_up = max(0, run.start - plan.now) if run.started is None else 0
-        shutdown = plan.overheads.shutdown(lease.demand)
-        if not self._fitter.can_suspend(lease, run):
+            return run.booking.end - state.now
+        until_up = max(0, run.start - state.now) if run.started is None else 0
+        shutdown = state.overheads.shutdown(lease.demand)
+        if not self._run_planner.can_suspend(lease, run):
             return until_up + shutdown
-        suspend = plan.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
+        suspend = state.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
         return until_up + (min(suspend, shutdown) if run.started is None and not run.resumes else suspend)
 
     def make_room(self, lease: Lease, preempt: bool, booking: Booking, avoid: HostSet) -> bool:
         """Adds the lease's booking at the cost of as little as it can, or fails and changes nothing."""
-        plan = self._plan
+        state = self._state
         candidates = self._in_order(lease, booking, preempt)
         for tries in range(MAX_TRIES):
             # Best-effort leases give way however little effort is left, as that needs no search.
             needs_effort = tries or any(other.request.kind == "deadline" for other, _ in candidates)
-            is_last_try = needs_effort and not plan.effort.allows_more()
+            is_last_try = needs_effort and not state.effort.allows_more()
             if is_last_try:
                 candidates = [candidate for candidate in candidates if candidate[0].request.kind != "deadline"]
             if not self.would_free_enough(booking, [run.booking for _, run in candidates]):
                 return False
-            with plan.journal.trial() as trial:
+            with state.journal.trial() as trial:
                 lifted = self._lift_until_it_fits(booking, avoid, candidates)
                 if not lifted:
                     return False
@@ -95,7 +103,7 @@ class Preemptor:
 
     def would_free_enough(self, booking: Booking, held: list[Booking]) -> bool:
         """By the totals, if all that is `held` gave way. That is much quicker than taking it out of the table."""
-        table = self._plan.table
+        table = self._state.table
         changes = [(each.start, each.demand.total) for each in held] + [(each.end, -each.demand.total) for each in held]
         changes.sort(reverse=True)
         wanted = booking.demand.total
@@ -107,12 +115,12 @@ class Preemptor:
         return True
 
     def _in_order(self, lease: Lease, booking: Booking, preempt: bool) -> list[tuple[Lease, Run]]:
-        plan = self._plan
+        state = self._state
         candidates = [
             (other, run)
             for other, run in self.yielding(booking.start, booking.end, preempt)
             if run.phase in ("planned", "starting", "running")
-            and plan.now + self.seconds_to_clear(other, run) <= booking.start
+            and state.now + self.seconds_to_clear(other, run) <= booking.start
             and _has_time_to_give_way(other, run, booking)
         ]
         if len(candidates) < 2:
@@ -124,9 +132,9 @@ class Preemptor:
             )
             for other, run in candidates
         ]
-        order = plan.policies.order("victim_selection", victims, describe(lease))
+        order = state.policies.order("victim_selection", victims, describe(lease))
         # While a quota is short, only the leases that count against it are of any use.
-        short = set(short_quotas(plan.table, lease, booking.start, booking.end))
+        short = set(short_quotas(state.table, lease, booking.start, booking.end))
         return sorted(
             (candidates[position] for position in order),
             key=lambda pair: not any(quota.amount_in(pair[0].demand.quota) for quota in short),
@@ -138,9 +146,9 @@ class Preemptor:
         # The dearest has the first chance to turn out not to be needed.
         for lease, run, end in reversed(lifted):
             if lease.request.kind == "deadline" and run.phase == "planned":
-                if not self._plan.placer.keep_place(run.booking):
+                if not self._placer.keep_place(run.booking):
                     displaced[lease.id] = lease
-                self._plan.touch(lease)
+                self._state.journal.mark_dirty(lease.id)
             elif not self._cut(lease, run, end, preemptor):
                 return lease
             elif lease.request.kind == "deadline" and run.booking.end < end:
@@ -149,30 +157,31 @@ class Preemptor:
             self._deadlines.lift(lease)
         urgent_first = sorted(displaced.values(), key=latest_start)
         return self._deadlines.book_tails(
-            urgent_first, lambda lease: self._plan.effort.allows_more() and self._deadlines.book_tail_somehow(lease)
+            urgent_first,
+            lambda lease: self._state.effort.allows_more() and self._deadlines.book_tail_whole_or_split(lease),
         )
 
     def _shortfall(self, booking: Booking) -> dict[str, int]:
         """The most that is lacking of each resource, or all that is asked for if the room is only scattered."""
-        unpack = self._plan.site.packing.unpack
+        unpack = self._state.site.packing.unpack
         need = {name: amount for name, amount in unpack(booking.demand.total) if amount}
-        free = [dict(unpack(slot.free)) for slot in self._plan.table.slots(booking.start, booking.end)]
+        free = [dict(unpack(slot.free)) for slot in self._state.table.slots(booking.start, booking.end)]
         lacking = {name: amount - min(each[name] for each in free) for name, amount in need.items()}
         return {name: amount for name, amount in lacking.items() if amount > 0} or need
 
     def _relief(self, lease: Lease, shortfall: dict[str, int]) -> float:
-        held = dict(self._plan.site.packing.unpack(lease.demand.total))
+        held = dict(self._state.site.packing.unpack(lease.demand.total))
         return sum(min(1, held[name] / amount) for name, amount in shortfall.items()) / len(shortfall)
 
     def _loss(self, lease: Lease, run: Run, time: int) -> int:
         if run.phase == "planned" and (run.booking.start >= time or lease.request.kind == "deadline"):
             return 0
-        if not self._fitter.can_suspend(lease, run):
+        if not self._run_planner.can_suspend(lease, run):
             return lease.demand.vms * (time - run.booking.start + lease.work - lease.work_left)
         return 0 if run.ending == "suspend" else self._pause_cost(lease, run)
 
     def _pause_cost(self, lease: Lease, run: Run) -> int:
-        overheads = self._plan.overheads
+        overheads = self._state.overheads
         pauses = (overheads.pause_seconds(kind, lease.demand, run.booking.placement) for kind in ("suspend", "resume"))
         return lease.demand.vms * sum(pauses)
 
@@ -180,43 +189,40 @@ class Preemptor:
         self, booking: Booking, avoid: HostSet, candidates: list[tuple[Lease, Run]]
     ) -> list[tuple[Lease, Run, int]]:
         """Returns those lifted, with the ends that their bookings had."""
-        plan, lifted = self._plan, []
-        try:
+        state, lifted, bookings = self._state, [], list[Booking]()
+        with self._placer.showing(bookings):
             for lease, run in candidates:
                 held = run.booking
                 lifted.append((lease, run, held.end))
-                plan.lifted.append(held)
+                bookings.append(held)
                 if held.start < booking.start and (run.phase != "planned" or lease.request.kind != "deadline"):
-                    plan.table.shorten(held, booking.start)
+                    state.table.shorten(held, booking.start)
                 else:
-                    plan.table.remove(held)
-                if plan.placer.place(booking, avoid, repack=False):
+                    state.table.remove(held)
+                if self._placer.place(booking, avoid, repack=False):
                     return lifted
-            return lifted if lifted and plan.placer.place_thoroughly(booking, avoid) else []
-        finally:
-            plan.lifted.clear()
+            return lifted if lifted and self._placer.place_thoroughly(booking, avoid) else []
 
     def _cut(self, lease: Lease, run: Run, old_end: int, preemptor: Booking) -> bool:
         """Gives a lifted run back what it can have, and plans its end there."""
-        plan, fitter = self._plan, self._fitter
-        with plan.journal.trial() as trial:
-            held = fitter.lengthen(run, max(preemptor.start, run.booking.start + 1), old_end, repack=False)
+        state, run_planner = self._state, self._run_planner
+        with state.journal.trial() as trial:
+            held = run_planner.lengthen(run, max(preemptor.start, run.booking.start + 1), old_end, repack=False)
             if held and run.booking.end == old_end:
                 trial.keep()
                 return True
-            plan.journal.set(run, "blocker", preemptor.lease_id)
-            if held and fitter.close(lease, run, preempted=run.phase != "planned"):
-                plan.note_adjustable(lease)
+            lease.replan(run, blocker=preemptor.lease_id)
+            if held and run_planner.plan_end(lease, run, preempted=run.phase != "planned"):
+                state.leases.note_adjustable(lease)
                 if run.ending == "suspend":
-                    plan.journal.set(self, "pause_vm_seconds", self.pause_vm_seconds + self._pause_cost(lease, run))
+                    state.journal.set(self, "pause_vm_seconds", self.pause_vm_seconds + self._pause_cost(lease, run))
                 trial.keep()
                 return True
         if run.phase != "planned":
             return False
-        plan.release(run.booking)
-        plan.journal.set(run, "ending", "withdraw")
-        plan.journal.set(run, "blocker", preemptor.lease_id)
-        plan.rouse(lease)
+        state.release(run.booking)
+        lease.replan(run, ending="withdraw", blocker=preemptor.lease_id)
+        state.wake(lease)
         return True
 
 

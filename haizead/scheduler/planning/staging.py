@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, hosts_of, restricted
 from haizead.model.hostset import EVERY_HOST, NO_HOSTS, HostSet
-from haizead.model.lease import Lease, Run, Step
+from haizead.model.lease import Lease
 from haizead.model.request import Image
-from haizead.scheduler.planning.plan import Plan
-from haizead.slots.cache import Copies, ImageCache
-from haizead.slots.turns import Turns
+from haizead.model.run import Run, Step
+from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.device_schedule import DeviceSchedule
 
 
-class Rider(NamedTuple):
+class Recipient(NamedTuple):
     lease: Lease
     run: Run
     step: Step
@@ -29,39 +29,43 @@ class Transfer:
     image: Image
     start: int
     end: int
-    riders: tuple[Rider, ...] = ()
+    recipients: tuple[Recipient, ...] = ()
 
     @property
     def deadline(self) -> int:
-        return min(rider.run.booking.start for rider in self.riders)
+        return min(recipient.run.booking.start for recipient in self.recipients)
 
 
-class Stager:
-    def __init__(self, plan: Plan, copies: Copies = ()) -> None:
-        self._plan = plan
-        self._journal = plan.journal
-        self._link: Turns[Transfer] = Turns(plan.journal)
-        self._transfers: dict[Run, Transfer] = {}
-        self._users: defaultdict[Image, set[Lease]] = defaultdict(set)  # may count on copies; weeded when asked
-        self._multicast = plan.settings.staging == "multicast"
-        self.cache = ImageCache(plan.settings.cache, copies)
+@dataclass(slots=True, eq=False)
+class ImageStager:
+    _state: SchedulerState
+    _link: DeviceSchedule[Transfer] = field(init=False)
+    _transfers: dict[Run, Transfer] = field(default_factory=dict)
+    _users: defaultdict[Image, set[Lease]] = field(default_factory=lambda: defaultdict(set))  # weeded when asked
+
+    def __post_init__(self) -> None:
+        self._link = DeviceSchedule(self._state.journal)
+
+    @property
+    def _multicast(self) -> bool:
+        return self._state.settings.staging == "multicast"
 
     def image_of(self, lease: Lease) -> Image | None:
         """The image that must be on the lease's hosts before it boots."""
-        return None if self._plan.settings.staging == "none" else lease.request.image
+        return None if self._state.settings.staging == "none" else lease.request.image
 
     def soonest_end(self, image: Image, hosts: int) -> int:
         """When a new transfer to that many hosts could be over."""
-        length = self._plan.overheads.transfer_seconds(image, hosts)
-        return self._link.earliest(EVERY_HOST, self._plan.now, length) + length
+        length = self._state.overheads.transfer_seconds(image, hosts)
+        return self._link.earliest(EVERY_HOST, self._state.now, length) + length
 
     def latest_start(self, image: Image, hosts: int, by: int) -> int | None:
-        return self._link.latest(EVERY_HOST, self._plan.now, by, self._plan.overheads.transfer_seconds(image, hosts))
+        return self._link.latest(EVERY_HOST, self._state.now, by, self._state.overheads.transfer_seconds(image, hosts))
 
     def images_on_the_link(self) -> set[Image]:
         """That of the transfer under way, if there is one, and of those that follow it closely."""
         images: set[Image] = set()
-        end = self._plan.now
+        end = self._state.now
         for turn in self._link.within(end, FOREVER) if self._transfers else ():
             if turn.start >= end + (turn.end - turn.start if images else 1):
                 break
@@ -71,41 +75,41 @@ class Stager:
 
     def offers(self, image: Image, by: int) -> list[tuple[int, HostSet]]:
         """When which hosts can have the image, up to `by`, with no further use of the link."""
-        cached = self.cache.holders(image)
+        cached = self._state.cache.holders(image)
         planned = [(transfer.end, cached | self._reach(transfer)) for transfer in self._planned(image, by)]
-        return [(self._plan.now, cached), *planned] if cached else planned
+        return [(self._state.now, cached), *planned] if cached else planned
 
     def book_now(self, lease: Lease, run: Run, image: Image, link_until: int) -> int:
         """For a lease from the queue. Returns when the run's hosts will have the image, or FOREVER.
 
         It joins a transfer or begins one now; waiting for the link is done in the queue, which keeps the order.
         """
-        now = self._plan.now
+        now = self._state.now
         self._pin(lease, run, image)
         if not (missing := self._missing(run, image)):
             return now
         transfer = next(iter(self._joinable(image, missing, now, run.booking.start)), None)
         if not transfer:
-            length = self._plan.overheads.transfer_seconds(image, hostset.size(missing))
+            length = self._state.overheads.transfer_seconds(image, hostset.size(missing))
             if now + length > link_until or self._link.earliest(EVERY_HOST, now, length) > now:
                 return FOREVER
             transfer = self._new_transfer(image, now, length)
-        self._ride(transfer, lease, run, missing)
+        self._add_recipient(transfer, lease, run, missing)
         return transfer.end
 
     def book_in_time(self, lease: Lease, run: Run, image: Image) -> bool:
         """For a promise: as late as will do. Call it within a trial."""
-        now, deadline = self._plan.now, run.booking.start
+        now, deadline = self._state.now, run.booking.start
         if not (missing := self._missing(run, image)):
             self._pin(lease, run, image)
             return True
-        length = self._plan.overheads.transfer_seconds(image, hostset.size(missing))
+        length = self._state.overheads.transfer_seconds(image, hostset.size(missing))
         start = self._link.latest(EVERY_HOST, now, deadline, length)
         # Joining a transfer that is much earlier would tie the lease to its hosts for all that time.
         shared = self._joinable(image, missing, now if start is None else max(now, start - length), deadline)
         transfer = shared[-1] if shared else self._new_transfer(image, start or now, length)
         suits_any_hosts = self._multicast or (not shared and hostset.size(missing) == lease.demand.vms)
-        self._ride(transfer, lease, run, NO_HOSTS if suits_any_hosts and transfer.start >= now else missing)
+        self._add_recipient(transfer, lease, run, NO_HOSTS if suits_any_hosts and transfer.start >= now else missing)
         return bool(shared) or start is not None or self._reorder(transfer)
 
     def begin(self, lease: Lease, run: Run, step: Step) -> bool:
@@ -115,11 +119,11 @@ class Stager:
         missing = self._missing(run, transfer.image) & hosts_of(step.placement or run.booking.placement)
         if not missing:
             self.release(run)
-            run.steps = tuple(other for other in run.steps if other is not step)
+            lease.replan(run, steps=tuple(other for other in run.steps if other is not step))
             return False
-        step.placement = restricted(run.booking.placement, missing)
-        if len(transfer.riders) == 1:
-            length = self._plan.overheads.transfer_seconds(transfer.image, hostset.size(missing))
+        lease.replan_step(step, step.start, step.end, restricted(run.booking.placement, missing))
+        if len(transfer.recipients) == 1:
+            length = self._state.overheads.transfer_seconds(transfer.image, hostset.size(missing))
             self._move(transfer, transfer.start, min(transfer.end, transfer.start + length))
         return True
 
@@ -127,19 +131,23 @@ class Stager:
         """The lease's image has arrived on these hosts, or is being booted from there."""
         if image := self.image_of(lease):
             self._users[image].add(lease)
-            self.cache.use(image, hosts)
+            self._state.cache.use(image, hosts)
             self.trim(hosts)
 
     def trim(self, hosts: HostSet) -> None:
-        self.cache.trim(hosts, self.hosts_needing)
+        self._state.cache.trim(hosts, self.hosts_needing)
 
     def release(self, run: Run) -> None:
         if transfer := self._transfers.get(run):
-            self._journal.delete(self._transfers, run)
-            self._journal.set(transfer, "riders", tuple(rider for rider in transfer.riders if rider.run is not run))
-            if not transfer.riders:
+            self._state.journal.delete(self._transfers, run)
+            self._state.journal.set(
+                transfer,
+                "recipients",
+                tuple(recipient for recipient in transfer.recipients if recipient.run is not run),
+            )
+            if not transfer.recipients:
                 self._link.release(transfer)
-                self._journal.set(self._plan, "queue_may_move", True)
+                self._state.queue.note_room()
 
     def hosts_needing(self, image: Image) -> HostSet:
         hosts = NO_HOSTS
@@ -149,7 +157,7 @@ class Stager:
                 shares = lease.run.booking.placement + lease.saved
             elif not (shares := lease.saved):
                 users.remove(lease)
-                self._journal.on_undo(partial(users.add, lease))
+                self._state.journal.on_undo(partial(users.add, lease))
             for share in shares:
                 hosts |= share.hosts
         return hosts
@@ -167,57 +175,59 @@ class Stager:
                 key = image, step.start, step.end
                 if key not in transfers:
                     transfers[key] = self._new_transfer(image, step.start, step.end - step.start)
-                transfers[key].riders += (Rider(lease, run, step),)
+                transfers[key].recipients += (Recipient(lease, run, step),)
                 self._transfers[run] = transfers[key]
 
     def _missing(self, run: Run, image: Image) -> HostSet:
-        return hosts_of(run.booking.placement) & ~self.cache.holders(image)
+        return hosts_of(run.booking.placement) & ~self._state.cache.holders(image)
 
     def _pin(self, lease: Lease, run: Run, image: Image) -> None:
-        self._plan.table.pin(run.booking)
+        self._state.table.pin(run.booking)
         self._users[image].add(lease)
 
     def _planned(self, image: Image, by: int, after: int = 0) -> list[Transfer]:
-        turns = self._link.within(max(after, self._plan.now), by)
+        turns = self._link.within(max(after, self._state.now), by)
         return [turn.owner for turn in turns if turn.owner.image == image and turn.end <= by]
 
     def _joinable(self, image: Image, hosts: HostSet, after: int, by: int) -> list[Transfer]:
         return [transfer for transfer in self._planned(image, by, after) if not hosts & ~self._reach(transfer)]
 
     def _reach(self, transfer: Transfer) -> HostSet:
-        if self._multicast and transfer.start >= self._plan.now:
+        if self._multicast and transfer.start >= self._state.now:
             return EVERY_HOST
-        return hosts_of(tuple(s for _, run, step in transfer.riders for s in step.placement or run.booking.placement))
+        return hosts_of(
+            tuple(s for _, run, step in transfer.recipients for s in step.placement or run.booking.placement)
+        )
 
     def _new_transfer(self, image: Image, start: int, length: int) -> Transfer:
         transfer = Transfer(image, start, start + length)
         self._link.take(transfer, transfer.start, transfer.end, EVERY_HOST)
         return transfer
 
-    def _ride(self, transfer: Transfer, lease: Lease, run: Run, hosts: HostSet) -> None:
+    def _add_recipient(self, transfer: Transfer, lease: Lease, run: Run, hosts: HostSet) -> None:
         """With no `hosts`, the run stays free to move until the transfer begins."""
         if hosts:
             self._pin(lease, run, transfer.image)
-        for rider in () if self._multicast else transfer.riders:
-            if not rider.step.placement:
-                self._pin(rider.lease, rider.run, transfer.image)
-                self._journal.set(rider.step, "placement", rider.run.booking.placement)
-                self._plan.touch(rider.lease)
-        step = Step("transfer", transfer.start, transfer.end, restricted(run.booking.placement, hosts))
-        if transfer.start < self._plan.now:
-            step.began = transfer.riders[0].step.began
-        self._journal.set(run, "steps", (*run.steps, step))
-        self._journal.set(transfer, "riders", (*transfer.riders, Rider(lease, run, step)))
-        self._journal.put(self._transfers, run, transfer)
+        for other, its_run, its_step in () if self._multicast else transfer.recipients:
+            if not its_step.placement:
+                self._pin(other, its_run, transfer.image)
+                other.replan_step(its_step, its_step.start, its_step.end, its_run.booking.placement)
+        began = transfer.recipients[0].step.began if transfer.start < self._state.now else None
+        step = Step("transfer", transfer.start, transfer.end, restricted(run.booking.placement, hosts), began=began)
+        lease.replan(run, steps=(*run.steps, step))
+        self._state.journal.set(transfer, "recipients", (*transfer.recipients, Recipient(lease, run, step)))
+        self._state.journal.put(self._transfers, run, transfer)
 
     def _reorder(self, newcomer: Transfer) -> bool:
         """Books the transfers that have not begun afresh: earliest deadline first, each as late as will do."""
-        now = self._plan.now
+        now = self._state.now
         waiting = [turn.owner for turn in self._link.within(now, max(newcomer.deadline, newcomer.end))]
-        waiting = [transfer for transfer in waiting if all(rider.step.began is None for rider in transfer.riders)]
+        waiting = [
+            transfer for transfer in waiting if all(recipient.step.began is None for recipient in transfer.recipients)
+        ]
         for transfer in waiting:
             self._link.release(transfer)
-        for transfer in sorted(waiting, key=lambda each: (each.deadline, each.riders[0].lease.id), reverse=True):
+        for transfer in sorted(waiting, key=lambda each: (each.deadline, each.recipients[0].lease.id), reverse=True):
             length = transfer.end - transfer.start
             start = self._link.latest(EVERY_HOST, now, transfer.deadline, length)
             if start is None:
@@ -229,9 +239,9 @@ class Stager:
         self._link.take(transfer, start, end, EVERY_HOST)
         if (start, end) == (transfer.start, transfer.end):
             return
-        for target in (transfer, *(rider.step for rider in transfer.riders)):
-            self._journal.set(target, "start", start)
-            self._journal.set(target, "end", end)
-        for lease, run, _ in transfer.riders:
+        self._state.journal.save(transfer)
+        transfer.start, transfer.end = start, end
+        for lease, run, step in transfer.recipients:
+            lease.replan_step(step, start, end, step.placement)
             if lease.run is run:
-                self._plan.rouse(lease)
+                self._state.wake(lease)

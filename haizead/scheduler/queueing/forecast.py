@@ -8,9 +8,10 @@ from haizead.model.booking import FOREVER, Booking
 from haizead.model.lease import Lease
 from haizead.model.request import Image
 from haizead.model.settings import UNLIMITED
-from haizead.scheduler.planning.placer import Placer
-from haizead.scheduler.planning.plan import Plan, queue_key
-from haizead.scheduler.queueing.starter import Starter
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.queueing.queue_planner import QueuePlanner
+from haizead.scheduler.state.queue import queue_key
+from haizead.scheduler.state.scheduler_state import SchedulerState
 
 # Further down the queue a lease is not expected to pass the one before it, which keeps long queues cheap.
 GAP_SEEKERS = 200
@@ -26,17 +27,17 @@ class _Need(NamedTuple):
 class Forecast:
     """Books the queue, in order, on a copy of the plan. It can be worked out in parts while the plan moves on."""
 
-    def __init__(self, plan: Plan, starter: Starter) -> None:
+    def __init__(self, state: SchedulerState, queue_planner: QueuePlanner) -> None:
         self.starts: dict[int, int] = {}
-        self._plan = plan
-        self._starter = starter
-        leases = sorted([*plan.queue, *plan.preemptible.values()], key=queue_key)
-        self._displaced = set(_displaced_bookings(plan, leases))
-        self._table = plan.table.outline(without=self._displaced)
-        self._placer = Placer(self._table, lambda _: None)
-        self._gap_seekers = GAP_SEEKERS if plan.settings.future_bookings else 0
-        self._previous_start = plan.now
-        self._link_free = plan.now
+        self._state = state
+        self._queue_planner = queue_planner
+        leases = sorted([*state.queue.waiting, *state.leases.preemptible.values()], key=queue_key)
+        self._displaced = set(_displaced_bookings(state, leases))
+        self._table = state.table.scratch_copy(without=self._displaced)
+        self._placer = Placer(state, self._table)
+        self._gap_seekers = GAP_SEEKERS if state.settings.future_bookings else 0
+        self._previous_start = state.now
+        self._link_free = state.now
         self._sent: set[Image] = set()
         self._waiting: deque[_Need] = deque()
         for lease in leases:
@@ -50,7 +51,7 @@ class Forecast:
                 left = lease.work if run.ending == "requeue" else lease.work_left - (run.end - run.start)
                 self._waiting.append(_Need(lease, run.booking.end, max(1, left)))
         elif (booking := lease.future_booking) and booking not in self._displaced:
-            self.starts[lease.id] = max(booking.start, self._plan.now) + self._opening(lease)
+            self.starts[lease.id] = max(booking.start, self._state.now) + self._opening(lease)
             self._ready_time(lease)
             if left := self._left_after(lease, booking, None):
                 self._waiting.append(_Need(lease, booking.end, left))
@@ -73,7 +74,7 @@ class Forecast:
             self._table.advance(self._previous_start)
             after = max(after, self._previous_start)
         for pieces_left in reversed(range(MAX_PIECES)):
-            full, least = self._plan.overheads.hold_lengths(lease, remainder)
+            full, least = self._state.overheads.hold_lengths(lease, remainder)
             booking = Booking(lease.id, after, after + (least if pieces_left else full), lease.demand)
             if not self._placer.book_earliest(booking, longest=full):
                 return
@@ -86,28 +87,28 @@ class Forecast:
 
     def _ready_time(self, lease: Lease) -> int:
         """Gives the lease its turn on the link, unless it is likely to share a copy with one ahead of it."""
-        plan, ready, image = self._plan, self._starter.ready_time(lease), lease.request.image
-        if not image or not self._starter.needs_link(lease) or image in self._sent:
+        state, ready, image = self._state, self._queue_planner.ready_time(lease), lease.request.image
+        if not image or not self._queue_planner.needs_link(lease) or image in self._sent:
             return ready
-        if plan.settings.cache and plan.settings.staging == "multicast":
+        if state.settings.cache and state.settings.staging == "multicast":
             self._sent.add(image)
-        length = plan.overheads.transfer_seconds(image, plan.overheads.typical(lease.demand).hosts)
+        length = state.overheads.transfer_seconds(image, state.overheads.typical(lease.demand).hosts)
         self._link_free = max(ready, self._link_free + length)
         return self._link_free
 
     def _opening(self, lease: Lease) -> int:
-        return self._plan.overheads.typical(lease.demand).resume if lease.saved else self._plan.settings.boot_time
+        return self._state.overheads.typical(lease.demand).resume if lease.saved else self._state.settings.boot_time
 
     def _left_after(self, lease: Lease, booking: Booking, work: int | None) -> int:
-        overheads = self._plan.overheads
+        overheads = self._state.overheads
         shortfall = overheads.hold_lengths(lease, work)[0] - (booking.end - booking.start)
         return shortfall + overheads.typical(lease.demand).suspend if shortfall > 0 else 0
 
 
-def _displaced_bookings(plan: Plan, leases: list[Lease]) -> Iterator[Booking]:
+def _displaced_bookings(state: SchedulerState, leases: list[Lease]) -> Iterator[Booking]:
     """A preempted lease goes back to its place in the queue, ahead of the room that is kept for those behind it."""
     first_return = FOREVER
-    for lease in leases if plan.settings.future_bookings != UNLIMITED else ():
+    for lease in leases if state.settings.future_bookings != UNLIMITED else ():
         if lease.run and lease.run.ending in ("suspend", "requeue"):
             first_return = min(first_return, lease.run.booking.end)
         elif lease.future_booking and lease.future_booking.start >= first_return:

@@ -4,30 +4,31 @@ from collections import defaultdict
 from operator import attrgetter
 
 from haizead.model.lease import Lease
-from haizead.policies.door import describe
-from haizead.scheduler.planning.plan import Plan, queue_key
-from haizead.scheduler.planning.site_view import site_for_policies
+from haizead.policies.policy_runner import describe
+from haizead.scheduler.placement.policy_views import site_for_policies
+from haizead.scheduler.state.queue import queue_key
+from haizead.scheduler.state.scheduler_state import SchedulerState
 
 _by_arrival = attrgetter("id")
 
 
-def reorder_queue(plan: Plan) -> int:
+def reorder_queue(state: SchedulerState) -> int:
     """Returns how many leases the policy saw. One that has been overtaken loses its future booking."""
-    booked = sorted(plan.future_booked.values(), key=queue_key)
-    shown, unseen = _split(sorted(plan.queue, key=_by_arrival), plan.policies.depth())
+    booked = sorted(state.queue.future_booked.values(), key=queue_key)
+    shown, unseen = _split(sorted(state.queue.waiting, key=_by_arrival), state.policies.depth())
     for lease in unseen:
         if lease.rank:
-            plan.journal.set(lease, "rank", 0)
+            lease.set_rank(0)
     # Those that have a run will be back, and want their turn, if it is cut short.
-    returning = [lease for lease in plan.adjustable.values() if lease.request.kind == "best-effort"]
+    returning = [lease for lease in state.leases.adjustable.values() if lease.request.kind == "best-effort"]
     leases = sorted(shown + returning, key=_by_arrival)
-    order = plan.policies.order("queue_order", list(map(describe, leases)), site_for_policies(plan, leases))
+    order = state.policies.order("queue_order", list(map(describe, leases)), site_for_policies(state, leases))
     for rank, position in enumerate(order, -len(leases)):
-        plan.journal.set(leases[position], "rank", rank)
-    plan.queue[:] = sorted(shown, key=queue_key) + unseen
-    kept = next((place for place, lease in enumerate(booked) if lease is not plan.queue[place]), len(booked))
+        leases[position].set_rank(rank)
+    state.queue.reorder(sorted(shown, key=queue_key) + unseen)
+    kept = next((place for place, lease in enumerate(booked) if lease is not state.queue.waiting[place]), len(booked))
     for lease in booked[kept:]:
-        plan.drop_future_booking(lease)
+        state.queue.drop_future_booking(lease)
     return len(shown)
 
 

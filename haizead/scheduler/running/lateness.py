@@ -1,45 +1,42 @@
 """Notes on a lease what holds it up, from the second that it does."""
 
+from dataclasses import dataclass
+
 from haizead.model.booking import FOREVER
-from haizead.model.lease import Hindrance, Lease, Run
+from haizead.model.lease import Hindrance, Lease
+from haizead.model.run import Run
 from haizead.model.states import FINAL
-from haizead.scheduler.planning.agenda import STARTS
-from haizead.scheduler.planning.deadlines import latest_start
-from haizead.scheduler.planning.occupancy import Occupancy
-from haizead.scheduler.planning.plan import Plan
+from haizead.scheduler.planning.deadline_planner import latest_start
+from haizead.scheduler.state.agenda import STARTS
+from haizead.scheduler.state.scheduler_state import SchedulerState
 
 _AFTER_STARTS = STARTS + 1
 
 
-class Lateness:
+@dataclass(slots=True, eq=False)
+class LatenessMonitor:
     """A host may never answer, so a promise has an alarm: in the agenda, under the negative of its id."""
 
-    def __init__(self, plan: Plan, occupancy: Occupancy, held_up: dict[int, Lease]) -> None:
-        self._plan = plan
-        self._occupancy = occupancy
-        self._held_up = held_up
+    _state: SchedulerState
 
     def review(self, lease: Lease) -> None:
         """It matters for a best-effort lease only while that is held up."""
-        plan, run = self._plan, None if lease.state in FINAL else lease.run
+        state, run = self._state, None if lease.state in FINAL else lease.run
         late_from = _late_from(lease, run) if run else FOREVER
-        hindrance = self._hindrance(lease, run, plan.now >= late_from) if run else None
-        plan.agenda.set(-lease.id, late_from if late_from > plan.now else FOREVER, _AFTER_STARTS)
+        hindrance = self._hindrance(lease, run, state.now >= late_from) if run else None
+        state.agenda.set(-lease.id, late_from if late_from > state.now else FOREVER, _AFTER_STARTS)
         if hindrance != lease.hindrance:
-            plan.touch(lease)
-            lease.hindrance = hindrance
-
-    def may_clear_at_once(self) -> bool:
-        """Whether hosts given up in this very second may yet be empty within it."""
-        return any(since == self._plan.now and not run.failures for run, since in self._occupancy.overdue.items())
+            lease.annotate(hindrance=hindrance)
 
     def _hindrance(self, lease: Lease, run: Run, is_late: bool) -> Hindrance | None:
         if run.phase != "planned":
             return None if not is_late else "slow start" if run.phase == "starting" else "slow stop"
-        if run.booking not in self._plan.table:
-            return "no room" if lease.hindrance == "no room" else None  # the healer decides
-        if lease.id in self._held_up:
-            is_waiting = self._plan.now > run.booking.start or not self.may_clear_at_once()
+        if run.booking not in self._state.table:
+            return "no room" if lease.hindrance == "no room" else None  # the rebooker decides
+        if lease.id in self._state.occupancy.blocked:
+            is_waiting = self._state.now > run.booking.start or not self._state.occupancy.may_clear_at_once(
+                self._state.now
+            )
             return "occupied hosts" if is_waiting else None
         return "slow copy" if is_late else None
 

@@ -12,9 +12,9 @@ from haizead.formats.request import MAX_VMS
 from haizead.formats.validation import record
 from haizead.model.lease import Change, Lease, Receipt
 from haizead.model.request import Request
-from haizead.model.states import FINAL, MOVES
-from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
-from haizead.scheduler.planning.reasons import CUT_SHORT
+from haizead.model.states import FINAL, TRANSITIONS
+from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.scheduler.placement.reasons import CUT_SHORT
 from haizead.service.api.access import Gate
 from haizead.service.api.method import Fields, Method, Unsaved
 from haizead.service.api.requests import moment, require_size
@@ -62,8 +62,7 @@ class ChangeApi:
                 with self._gate.searching(caller):
                     self._amend(lease, fields, caller)
                 if receipt and not lease.settled:  # one that is over is not stored again
-                    self._engine.manager.touch(lease)
-                    lease.receipts += (receipt,)
+                    lease.annotate(receipts=(*lease.receipts, receipt))
         return self._views.reply(lease)
 
     def _amend(self, lease: Lease, fields: Fields, caller: Caller) -> None:
@@ -87,7 +86,7 @@ class ChangeApi:
         Ends a lease that has started, as done, and returns it."""
         async with self._engine.command(caller, changes=True):
             lease = self._views.find(fields["id"], caller)
-            if "done" in MOVES[lease.state]:
+            if "done" in TRANSITIONS[lease.state]:
                 self._engine.manager.release(lease)
                 self._record(lease, caller, "released")
             elif lease.state != "done":
@@ -153,7 +152,7 @@ class ChangeApi:
         return wanted._replace(duration=refusal.longest) if refusal and refusal.longest else wanted
 
     def _record(self, lease: Lease, caller: Caller, what: str) -> None:
-        lease.changes += (Change(self._engine.manager.now, caller.name, what),)
+        lease.annotate(changes=(*lease.changes, Change(self._engine.manager.now, caller.name, what)))
 
 
 def _receipt(fields: Fields, caller: Caller) -> Receipt | None:

@@ -115,7 +115,7 @@ def _book(manager: Manager, request: Request, starts: list[int], is_dry: bool) -
         return manager.submit_series(request, starts, dry_run=True)[0] if starts else manager.preview(request)
     leases = manager.submit_series(request, starts) if starts else [manager.submit(request)]
     for lease in leases:
-        lease.changes = (Change(manager.now, request.user, "created"),)
+        lease.annotate(changes=(Change(manager.now, request.user, "created"),))
     return leases[0]
 
 

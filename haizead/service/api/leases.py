@@ -3,7 +3,7 @@
 from haizead.formats import values
 from haizead.formats.lease_view import View
 from haizead.formats.validation import record
-from haizead.model.states import MOVES
+from haizead.model.states import TRANSITIONS
 from haizead.service import lookup
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.views import LiveViews
@@ -16,7 +16,7 @@ LARGEST_PAGE = 1000
 
 PAGE = {"after": values.whole_number(), "limit": values.whole_number(1)}
 _LIST = record(
-    PAGE | {"state": values.choice([*MOVES, "all"]), "project": values.word, "series": values.whole_number()}
+    PAGE | {"state": values.choice([*TRANSITIONS, "all"]), "project": values.word, "series": values.whole_number()}
 )
 
 

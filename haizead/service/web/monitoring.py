@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from haizead.model import hostset
 from haizead.model.resources import in_user_units, totals_of
-from haizead.model.states import FINAL, MOVES
+from haizead.model.risk import is_at_risk
+from haizead.model.states import FINAL, TRANSITIONS
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.engine import Engine
 from haizead.service.hook import Hook
@@ -34,7 +35,9 @@ class Monitoring:
             return metric
 
         engine, manager = self._engine, self._engine.manager
-        leases = Counter(dict.fromkeys((str(state) for state in MOVES if state not in (*FINAL, "new", "pending")), 0))
+        leases = Counter(
+            dict.fromkeys((str(state) for state in TRANSITIONS if state not in (*FINAL, "new", "pending")), 0)
+        )
         leases.update(lease.state for lease in manager.leases.values() if lease.state not in FINAL)
         hosts = Counter({state: hostset.size(members) for state, members in manager.host_states().items()})
         hosts["up"] = hostset.size(manager.site.hosts) - hosts.total()
@@ -45,7 +48,7 @@ class Monitoring:
         yield family("hosts", "Hosts.", "state", hosts)
         yield family("capacity", "What may be booked, in cores and MiB.", "resource", in_user_units(capacity))
         yield family("used", "What VMs hold now.", "resource", in_user_units(tuple((n, used[n]) for n, _ in capacity)))
-        at_risk = sum(map(manager.is_at_risk, manager.leases.values()))
+        at_risk = sum(map(is_at_risk, manager.leases.values()))
         yield family("leases_at_risk", "Promises that have lost their room.", "", {"": at_risk})
         yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.trouble})

@@ -2,6 +2,7 @@
 
 from haizead.formats.lease_view import LeaseViewer
 from haizead.model.booking import hosts_of
+from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
 from haizead.service.chronicle import Chronicle
 from haizead.store.records import Codec
@@ -36,19 +37,19 @@ class Audit:
                 if "back on plan" in reason:
                     view = self.view(leases[event.lease])
                     assert "late_by" not in view, "a late lease is back on plan"
-                    assert not self.life.manager.is_at_risk(leases[event.lease]), "a lease at risk is back on plan"
+                    assert not is_at_risk(leases[event.lease]), "a lease at risk is back on plan"
 
     def check_lateness_is_told(self, until):
         """The manager has nothing to do up to that second, so what will be late by then must be known now."""
         manager = self.life.manager
         for lease in manager.leases.values():
             if not self.life.faulty:
-                assert not manager.is_at_risk(lease), "a lease is at risk though nothing has gone wrong"
-            elif (is_late := _is_late(lease, until)) or manager.is_at_risk(lease):
+                assert not is_at_risk(lease), "a lease is at risk though nothing has gone wrong"
+            elif (is_late := _is_late(lease, until)) or is_at_risk(lease):
                 view = self.view(lease)
                 assert view["reason"], f"a {lease.state} lease is late and gives no reason"
                 assert self.last_told.get(lease.id) == view["reason"], "no event says that a lease is late"
-                assert not is_late or manager.is_at_risk(lease), f"a {lease.state} lease is late and not at risk"
+                assert not is_late or is_at_risk(lease), f"a {lease.state} lease is late and not at risk"
                 assert view["at_risk"]
 
     def check_plan(self):
@@ -56,7 +57,7 @@ class Audit:
         life.assert_unchanged("something that was not reported")
         if not self.has_news:
             return
-        self.has_news, claims, table = False, [], manager._plan.table
+        self.has_news, claims, table = False, [], manager._state.table
         for lease in manager.leases.values():
             run = lease.run
             bookings = [run and run.booking in table and run.booking, lease.future_booking]
@@ -75,7 +76,7 @@ class Audit:
             assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
         elif run.phase == "planned":
             assert life.faults.has_outages, "a planned run has no room"
-            assert life.manager.is_at_risk(lease), "a planned run has no room, and is not at risk"
+            assert is_at_risk(lease), "a planned run has no room, and is not at risk"
         if lease.request.deadline and lease.state not in FINAL and not life.faulty:
             last = (lease.later_runs or [run])[-1]
             assert (last.ending, last.end <= lease.request.deadline) == ("finish", True), "a deadline is not secure"

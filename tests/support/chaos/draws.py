@@ -5,7 +5,7 @@ from math import ceil
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
 from haizead.model.request import Repeat
-from haizead.scheduler.admitting.amender import resized
+from haizead.scheduler.admission.updates import resized
 from tests.support.lab import ask, config_of, plain_hosts
 
 IMAGE_SIZES = {"tiny": 100, "web": 500, "science": 1000}

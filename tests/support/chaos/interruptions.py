@@ -8,8 +8,9 @@ from inspect import CO_GENERATOR
 from traceback import walk_stack
 
 from haizead.model.request import InvalidRequestError
-from haizead.model.states import FINAL, MOVES
-from haizead.scheduler.admitting.amender import ChangeRefusedError
+from haizead.model.risk import is_at_risk
+from haizead.model.states import FINAL, TRANSITIONS
+from haizead.scheduler.admission.updates import ChangeRefusedError
 
 
 class InterruptionError(Exception):
@@ -37,7 +38,9 @@ def raising_at(calls):
 def _may_raise(frame):
     """Not in the journal's own undoing, nor where the error would be taken for a policy's or lost with a generator."""
     files = (each.f_code.co_filename for each, _ in walk_stack(frame))
-    is_sheltered = any("/haizead/slots/" in name or "/haizead/policies/" in name for name in files)
+    is_sheltered = any(
+        part in name for name in files for part in ("/haizead/slots/", "/haizead/policies/", "/journal.py")
+    )
     return not is_sheltered and not frame.f_code.co_flags & CO_GENERATOR
 
 
@@ -79,17 +82,17 @@ class Interruptions:
         lease = draws.lease_among(unfinished)
         if dice < 0.8:
             return partial(manager.amend, lease, draws.change(lease.request, manager.now))
-        return partial(manager.release if dice < 0.92 and "done" in MOVES[lease.state] else manager.cancel, lease)
+        return partial(manager.release if dice < 0.92 and "done" in TRANSITIONS[lease.state] else manager.cancel, lease)
 
     def state(self):
         manager = self.life.manager
         return {
             "records": self.life.records(),
-            "memory": manager.memory,
+            "memory": manager.stored_state,
             "queue": [lease.id for lease in manager.queue],
             "next wake-up": manager.next_wakeup(),
-            "at risk": {lease.id for lease in manager.leases.values() if manager.is_at_risk(lease)},
+            "at risk": {lease.id for lease in manager.leases.values() if is_at_risk(lease)},
             "runs on hosts": set(manager.runs_on_hosts()),
-            "actions": list(manager._runner.errands.untaken),
-            "changes": set(manager._plan.changed),
+            "actions": list(manager._state.actions.untaken),
+            "changes": set(manager._state.journal.dirty),
         }

@@ -5,6 +5,7 @@ from itertools import count
 from random import Random
 
 from haizead.manager import Manager
+from haizead.model.risk import is_at_risk
 from haizead.simulation.loop import exit_time
 from haizead.store.records import Codec
 from tests.support import checker
@@ -91,13 +92,13 @@ class Chaos:
         self.save()
         old, site = self.manager, self.config.site()
         leases = [Codec(site).decode(self.stored[lease_id]) for lease_id in old.leases]
-        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.memory))
-        at_risk = {lease.id for lease in old.leases.values() if old.is_at_risk(lease)}
+        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.stored_state))
+        at_risk = {lease.id for lease in old.leases.values() if is_at_risk(lease)}
         self.manager = Manager.restore(site, self.config.settings(), memory, leases)
-        assert self.manager.memory == old.memory
+        assert self.manager.stored_state == old.stored_state
         if not self.faults.has_outages:
             self.assert_unchanged("a restart")
-            assert at_risk == {lease.id for lease in leases if self.manager.is_at_risk(lease)}
+            assert at_risk == {lease.id for lease in leases if is_at_risk(lease)}
         for host, health in self.moves.health.items():
             self.manager.set_health(1 << host, health)
         self.under_way = []
@@ -125,7 +126,7 @@ class Chaos:
         self.manager.report(action, error)
 
     def save(self):
-        if changed := self.manager.take_changes():
+        while changed := self.manager.take_changes():
             self.audit.note(changed)
             codec = Codec(self.manager.site)
             self.stored |= {lease.id: codec.encode(lease) for lease in changed}

@@ -2,8 +2,9 @@
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
-from haizead.model.states import FINAL, MOVES
-from haizead.scheduler.admitting.amender import ChangeRefusedError, resized
+from haizead.model.states import FINAL, TRANSITIONS
+from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from tests.support.lab import copy_of
 
 
 class Moves:
@@ -45,11 +46,11 @@ class Moves:
         )
 
     def book(self, dry_run, for_real, count):
-        life, manager, memory = self.life, self.manager, self.manager.memory
+        life, manager, memory = self.life, self.manager, self.manager.stored_state
         life.to_submit -= 1
         previews = dry_run()
         life.assert_unchanged("a dry run")
-        assert (manager.take_changes(), manager.take_actions(), manager.memory) == ([], [], memory)
+        assert (manager.take_changes(), manager.take_actions(), manager.stored_state) == ([], [], memory)
         with manager.transaction():
             leases = for_real()
         assert list(map(_answer, leases)) == list(map(_answer, previews)), "a dry run gave another answer"
@@ -65,7 +66,7 @@ class Moves:
                 life.audit.note_promise(lease)
         if self.draws.pricing == "adaptive" and request.bid is not None and first.price is not None:
             is_answered = first.state != "rejected" or first.outcome == "too dear"
-            known = "".join(manager.memory.policy_states.values())
+            known = "".join(manager.stored_state.policy_states.values())
             assert not is_answered or f'"{request.project}"' in known, "the pricing policy has not seen a bid"
 
     def check_start_fits(self, request, start):
@@ -138,7 +139,7 @@ class Moves:
                 self.manager.cancel(lease)
 
     def release(self):
-        if lease := self.some_lease(lambda lease: "done" in MOVES[lease.state]):
+        if lease := self.some_lease(lambda lease: "done" in TRANSITIONS[lease.state]):
             with self.manager.transaction():
                 self.manager.release(lease)
             assert lease.state == "done"
@@ -157,7 +158,7 @@ class Moves:
 
     def drain(self):
         manager, drain = self.manager, self.draws.drain(self.manager)
-        foreseen = manager.rehearsal().set_drain(*drain)
+        foreseen = copy_of(manager, self.life.config.settings()).set_drain(*drain)
         self.life.assert_unchanged("a drain's preview")
         with manager.transaction():
             assert manager.set_drain(*drain).keys() == foreseen.keys()

@@ -1,0 +1,73 @@
+"""The runs of a lease's VMs, and the steps that lead into and out of a run. Only their lease changes them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, TypedDict
+
+from haizead.model.booking import Booking, Placement
+
+Phase: TypeAlias = Literal["planned", "starting", "running", "suspending", "stopping", "over"]
+# How a run ends: with the lease's work done, saved or thrown away, or before it began.
+Ending: TypeAlias = Literal["finish", "suspend", "requeue", "withdraw"]
+StepKind: TypeAlias = Literal["transfer", "migrate", "resume", "suspend"]
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One turn on a link or on disks, planned for [start, end)."""
+
+    kind: StepKind
+    start: int
+    end: int
+    placement: Placement  # the VMs concerned; empty for a transfer to whichever hosts the run will have
+    source: Placement = ()  # of a migration
+    began: int | None = None
+    ended: int | None = None
+    failed: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """One stay of a lease's VMs on hosts. `booking` holds the hosts, and work is planned for [start, end).
+
+    Before the work the VMs boot or resume, and after it they shut down or suspend, all within the booking.
+    """
+
+    booking: Booking
+    start: int
+    end: int
+    phase: Phase = "planned"
+    resumes: bool = False
+    ending: Ending = "finish"
+    blocker: int | None = None  # the lease that it ends early for
+    steps: tuple[Step, ...] = ()  # in order
+    # What really happened.
+    occupied: int | None = None
+    up: int | None = None
+    started: int | None = None
+    ended: int | None = None
+    vacated: int | None = None
+    lost: bool = False  # its work is thrown away, and the lease goes back to the queue
+    failures: int = 0  # of the action in hand
+
+    @property
+    def next_step(self) -> Step | None:
+        for step in self.steps:
+            if step.ended is None:
+                return step
+        return None
+
+    def steps_of(self, *kinds: StepKind) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.kind in kinds)
+
+    def copy(self) -> "Run":
+        return replace(self, booking=replace(self.booking), steps=tuple(map(replace, self.steps)))
+
+
+class RunPlan(TypedDict, total=False):
+    """The fields of a run that planning may change."""
+
+    start: int
+    end: int
+    ending: Ending
+    blocker: int | None
+    steps: tuple[Step, ...]

@@ -1,0 +1,153 @@
+"""The one way from the scheduler to a policy. Whatever a policy raises or answers, what comes back is safe to use."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import islice
+from traceback import walk_tb
+from typing import Any, TypeVar
+
+from haizead import plugins
+from haizead.model.lease import Lease
+from haizead.model.resources import Group, Resources, in_user_units, totals_of
+from haizead.policies.pricing import Fair
+
+LONGEST_REASON = 500
+HIGHEST_PRICE = 2.0**53
+
+T = TypeVar("T")
+
+
+def describe(lease: Lease) -> plugins.Lease:
+    """Without its real runtime, which no policy may know."""
+    request = lease.request
+    return plugins.Lease(
+        id=lease.id, kind=request.kind, name=request.name, project=request.project, vms=lease.demand.vms,
+        resources=dict(_totals(request.groups)), duration=request.duration, work_left=lease.work_left,
+        submitted=lease.submitted, start=request.start, deadline=request.deadline, bid=request.bid,
+        preemptible=request.preemptible, user=request.user, image=request.image.id if request.image else None,
+    )  # fmt: skip
+
+
+@lru_cache(maxsize=4096)
+def _totals(groups: tuple[Group, ...]) -> Mapping[str, float]:
+    return amounts(tuple(totals_of(groups).items()))
+
+
+def amounts(resources: Resources) -> Mapping[str, float]:
+    return in_user_units(resources)
+
+
+class PolicyRunner:
+    """By role: admission, queue_order, host_selection, victim_selection, pricing and ranking."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], object]], states: Mapping[str, str]) -> None:
+        self._policies: dict[str, Any] = {role: make() for role, make in makers.items()}
+        self.roles = frozenset(makers)
+        self.sees_past_use = not self.roles.isdisjoint(("queue_order", "admission"))
+        self._complained: set[str] = set()
+        self._complaints: list[str] = []
+        self.set_states(states)
+
+    def take_complaints(self) -> list[str]:
+        """What has gone wrong in policies, each kind of thing once."""
+        complaints, self._complaints = self._complaints, []
+        return complaints
+
+    def set_states(self, states: Mapping[str, str]) -> None:
+        for role, policy in self._policies.items():
+            if (key := self._key(role)) in states:
+                with self._guard(role):
+                    policy.state = json.loads(states[key])
+
+    def has_flag(self, role: str, name: str) -> bool:
+        with self._guard(role):
+            return getattr(self._policies[role], name, False) is True
+        return False
+
+    def depth(self) -> int | None:
+        """How many of each project's waiting leases the queue order wants to see, if not all."""
+        with self._guard("queue_order"):
+            depth = getattr(self._policies["queue_order"], "depth", None)
+            return depth if type(depth) is int and depth > 0 else None
+        return None
+
+    def states(self) -> dict[str, str]:
+        states = {}
+        for role, policy in self._policies.items():
+            with self._guard(role):
+                if hasattr(policy, "state"):
+                    states[self._key(role)] = json.dumps(policy.state)
+        return states
+
+    def refusal(self, lease: Lease, site: plugins.Site) -> str:
+        """A policy that fails admits nobody."""
+        with self._guard("admission"):
+            reason = self._policies["admission"].refusal(describe(lease), site)
+            if reason is not None and (type(reason) is not str or not reason.strip()):
+                raise TypeError(f"it answered {reason!r}, not a reason or None")
+            return (reason or "")[:LONGEST_REASON]
+        return "The site's admission policy has failed."
+
+    def order(self, role: str, items: Sequence[T], context: object) -> Iterator[int]:
+        """The position of every item, once. Those that the policy leaves out follow in the order given."""
+        left = {id(item): position for position, item in enumerate(items)}
+        # What the caller raises between two answers is not thrown in here, so the guard catches only the policy.
+        with self._guard(role):
+            for answer in islice(self._policies[role].order(tuple(items), context), len(items)):
+                if (position := left.pop(id(answer), None)) is None:
+                    break
+                yield position
+            if left:
+                raise ValueError("it did not answer with each of the things that it was given, once")
+        yield from left.values()
+
+    def price(self, quote: plugins.Quote) -> float:
+        """The fair price stands in for one that is no price."""
+        with self._guard("pricing"):
+            price = self._policies["pricing"].price(quote)
+            if isinstance(price, bool) or not (math.isfinite(price) and 0 <= price <= HIGHEST_PRICE):
+                raise ValueError(f"it answered {price!r}, not a price")
+            return float(price) if price == quote.lease.bid else round(float(price), 6)
+        return round(Fair().price(quote), 6)
+
+    def observe(self, quote: plugins.Quote, price: float, accepted: bool) -> None:
+        with self._guard("pricing"):
+            if observe := getattr(self._policies["pricing"], "observe", None):
+                observe(quote, price, accepted)
+
+    def _key(self, role: str) -> str:
+        """A state is for the class that left it."""
+        kind = type(self._policies[role])
+        return f"{role} {kind.__module__}:{kind.__qualname__}"
+
+    @contextmanager
+    def _guard(self, role: str) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            if isinstance(error, GeneratorExit) and not _place_of(error):
+                raise  # the caller wants no more of an order
+            if (kind := f"{role} {type(error).__name__}") not in self._complained:
+                self._complained.add(kind)
+                self._complaints.append(
+                    f"The {role} policy {self._key(role).split()[1]} failed: {_describe_error(error)}"
+                )
+
+
+def _describe_error(error: BaseException) -> str:
+    message = ""
+    with suppress(Exception):
+        message = str(error)[:LONGEST_REASON]
+    return f"{type(error).__name__}: {message}{_place_of(error)}"
+
+
+def _place_of(error: BaseException) -> str:
+    """The innermost line that is in the policy's own file."""
+    lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    lines = [each for each in lines if each[0] != __file__]
+    return next((f" ({path}, line {line})" for path, line in reversed(lines) if path == lines[0][0]), "")

@@ -1,0 +1,42 @@
+"""Prices a lease, and holds the price against its bid."""
+
+from haizead.model.lease import Lease
+from haizead.model.request import Request
+from haizead.plugins import Quote
+from haizead.policies.policy_runner import describe
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+HOUR_S = 3600
+
+
+def set_price(state: SchedulerState, lease: Lease, pause_vm_seconds: int) -> Quote | None:
+    """Sets the lease's price. `pause_vm_seconds` is what its victims will spend in suspending and resuming."""
+    if "pricing" not in state.policies.roles:
+        return None
+    hours, extra = lease.request.duration * lease.demand.vms / HOUR_S, pause_vm_seconds / HOUR_S
+    quote = Quote(lease=describe(lease), rate=state.settings.rate, hours=hours, surcharge_hours=extra)
+    agreed = lease.price if lease.outcome == "won" else None
+    price = max(state.policies.price(quote), agreed or 0.0)
+    # A price that is just the bid has had nothing added.
+    lease.annotate(
+        price=price, surcharge=0 if price == lease.request.bid else round(price * extra / (hours + extra), 6)
+    )
+    return quote
+
+
+def exceeds_bid(lease: Lease) -> bool:
+    return lease.price is not None and lease.request.bid is not None and lease.price > lease.request.bid
+
+
+def why_terms_stand(lease: Lease, wanted: Request) -> str:
+    """Why the change would get the lease better terms than were agreed, if it would."""
+    old = lease.request
+    if lease.outcome == "won":
+        if (wanted.bid or 0) < (old.bid or 0):
+            return "It has won the auction, so its bid cannot be lowered."
+        if wanted.duration > old.duration or (wanted.start, wanted.groups) != (old.start, old.groups):
+            return "It has won the auction for this start, size and duration. For anything else, make a new bid."
+    is_underbid = wanted.bid != old.bid and wanted.bid is not None and wanted.bid < (lease.price or 0)
+    if is_underbid and any(run.occupied is not None for run in lease.runs):
+        return f"It has started, so its bid cannot go below the agreed price of {lease.price:.10g}."
+    return ""

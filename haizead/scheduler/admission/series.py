@@ -1,0 +1,35 @@
+"""Books the occurrences of a recurring reservation: all of them, or none."""
+
+from dataclasses import replace
+
+from haizead.model.booking import Placement
+from haizead.model.lease import Lease
+from haizead.scheduler.admission.admission import Admission, as_previewed
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+
+def admit_series(state: SchedulerState, admission: Admission, leases: list[Lease], for_real: bool) -> list[Lease]:
+    """Returns them booked, or only the one that did not fit: rejected, and with the first one's id."""
+    first, decided = leases[0], []
+    preferred: Placement = ()
+    with state.journal.trial() as trial:
+        for number, lease in enumerate(leases, 1):
+            decided.append((lease, quote := admission.decide(lease, preferred)))
+            if lease.state == "rejected":
+                reason = f"Occurrence {number} of {len(leases)} does not fit, so none is booked. {lease.reason}"
+                request = first.request._replace(start=lease.request.start)
+                refused = replace(
+                    lease, id=first.id, series=None, request=request, original=first.request, reason=reason
+                )
+                leases, decided = [refused], [(refused, quote)]
+                break
+            if lease.run and len(lease.demand.groups) > 1:  # packing them again would take most of the time
+                preferred = lease.run.booking.placement
+        else:
+            if for_real:
+                trial.keep()
+            else:
+                leases = [as_previewed(lease, state.now) for lease in leases]
+    if for_real:
+        admission.enter(decided)
+    return leases

@@ -1,0 +1,288 @@
+"""Changes a lease's duration, start or size: whole, or not at all."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.lease import Lease
+from haizead.model.request import Request
+from haizead.model.run import Run, Step
+from haizead.model.states import TRANSITIONS
+from haizead.scheduler.admission.admission import Admission
+from haizead.scheduler.admission.offers import most_that_fits
+from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_stand
+from haizead.scheduler.placement import reasons
+from haizead.scheduler.placement.displacing import displacing_queue
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.quotas import why_over_quota
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.promise_booker import PromiseBooker
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.running.teardown import Teardown
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+MOST_LIKELY = 1000  # change points that an extension may end at
+NO_ROOM = "There is no room for that."
+
+
+class ChangeRefusedError(Exception):
+    """Nothing has changed. The rest of the change would fit with any one of these that is set."""
+
+    moves = False
+    was_cut_short = False  # so more may fit than is offered
+    longest: int | None = None
+    most_vms: int | None = None
+    earliest_start: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class LeaseUpdater:
+    _state: SchedulerState
+    _placer: Placer
+    _run_planner: RunPlanner
+    _deadlines: DeadlinePlanner
+    _preemptor: Preemptor
+    _booker: PromiseBooker
+    _teardown: Teardown
+    _admission: Admission
+
+    def amend(self, lease: Lease, wanted: Request) -> None:
+        state = self._state
+        if reason := _why_fixed(lease, wanted):
+            raise ChangeRefusedError(reason)
+        if self._has_had_enough(lease, wanted):
+            if "done" not in TRANSITIONS[lease.state]:
+                raise ChangeRefusedError(
+                    "Its VMs have not started yet, and it would be over by now; cancel it instead."
+                )
+            lease.amend(wanted, lease.demand, lease.work, lease.pace)
+            self._teardown.end(lease, "done", "It was shortened to less than the time that it had used.")
+            return
+        with state.journal.trial() as trial:
+            if not (reason := self._change(lease, wanted)):
+                trial.keep()
+        if reason:
+            raise self._refusal(lease, wanted, reason)
+        state.queue.note_room(is_early=True)
+        if run := lease.run:
+            if lease.state == "ready" and run.next_step:
+                lease.become("scheduled", state.now)
+            state.leases.index_run(lease)
+            state.wake(lease)
+
+    def refusal_of(self, lease: Lease, wanted: Request) -> ChangeRefusedError | None:
+        if wanted.duration <= lease.request.duration:
+            return None
+        with self._state.journal.trial():
+            reason = _why_fixed(lease, wanted) or self._change(lease, wanted)
+        return self._refusal(lease, wanted, reason) if reason else None
+
+    def _refusal(self, lease: Lease, wanted: Request, reason: str) -> ChangeRefusedError:
+        refusal, old = ChangeRefusedError(reason), lease.request
+        refusal.moves = wanted.start != old.start
+        if _why_fixed(lease, wanted):
+            return refusal
+
+        if wanted.duration > old.duration:
+            refusal.longest = self._longest(lease, wanted)
+        if wanted.groups != old.groups:
+            refusal.most_vms = self._most_vms(lease, wanted)
+        if wanted.kind == "reservation" and _is_unbegun(lease):
+            with self._state.journal.trial():
+                self._take_on(lease, wanted)
+                self._unbook(lease)
+                refusal.earliest_start = self._admission.earliest_start(lease, (wanted.start or 0) + 1)
+        refusal.was_cut_short = bool(self._state.effort.denials)
+        return refusal
+
+    def _longest(self, lease: Lease, wanted: Request) -> int | None:
+        """The answer is nearly always where some other booking begins."""
+        state, table, old = self._state, self._state.table, lease.request
+        run = (lease.later_runs or (lease.run,))[-1]
+        is_only_longer, guesses, likely = wanted == old._replace(duration=wanted.duration), [old.duration], []
+        if run and wanted.kind != "best-effort" and run.booking in table:
+            end = run.booking.end + (wanted.start or 0) - (old.start or 0)
+            limit = end + min(wanted.duration - old.duration, (wanted.deadline or FOREVER) - run.end)
+            if is_only_longer:
+                guesses[0] += table.admits_until(lease.demand, run.booking.placement, end, limit) - end
+            if is_only_longer and not table.shares_hosts(lease.demand):
+                with state.journal.trial():
+                    self._preemptor.clear_the_way(end, limit)
+                    by_count = old.duration + table.totals_fit_until(lease.demand.total, end, limit) - end
+                guesses[:0] = by_count, by_count + 1
+            starts = (slot.start for slot in table.slots(end, limit) if slot.starting)
+            likely = [old.duration + time - end for time in (*islice(starts, MOST_LIKELY), limit)]
+
+        def fits(seconds: int) -> bool:
+            is_as_it_was = is_only_longer and seconds == old.duration
+            return is_as_it_was or self._fits(lease, wanted._replace(duration=seconds))
+
+        state.effort.top_up(table.shares_hosts(lease.demand))
+        return most_that_fits(fits, state.effort, range(old.duration, wanted.duration), guesses, likely)
+
+    def _most_vms(self, lease: Lease, wanted: Request) -> int | None:
+        state, table, guesses = self._state, self._state.table, [1]
+        sizes = range(1, wanted.groups[0].vms)
+        with state.journal.trial():
+            self._take_on(lease, resized(wanted, 1))
+            if (run := lease.run) and not lease.demand.impossible:
+                self._unbook(lease)
+                booking = self._booker.run_for(lease, max(run.start, wanted.start or 0)).booking
+                load = table.load(booking.start, booking.end)
+                if table.shares_hosts(lease.demand):
+                    guesses = [int(load.room(lease.demand.shapes[0], wanted.groups[0].vms).sum())]
+                else:
+                    self._preemptor.clear_the_way(booking.start, booking.end)
+                    by_count = bisect_left(sizes, True, key=partial(self._exceeds_the_totals, wanted, booking))
+                    guesses = [by_count, by_count + 1, load.room_for(lease.demand)]
+        state.effort.top_up(table.shares_hosts(lease.demand))
+        return most_that_fits(lambda vms: self._fits(lease, resized(wanted, vms)), state.effort, sizes, guesses)
+
+    def _exceeds_the_totals(self, wanted: Request, booking: Booking, vms: int) -> bool:
+        demand = self._state.site.demand_of(resized(wanted, vms))
+        return bool(demand.impossible) or not self._state.table.admits(demand, (), booking.start, booking.end)
+
+    def _fits(self, lease: Lease, wanted: Request) -> bool:
+        """Whether the change is sure to be made, if it is asked for."""
+        denials = self._state.effort.denials
+        with self._state.journal.trial():
+            return not self._change(lease, wanted, explain=False) and self._state.effort.denials == denials
+
+    def _has_had_enough(self, lease: Lease, wanted: Request) -> bool:
+        run, cut = lease.run, lease.work - self._state.overheads.work(wanted)[0]
+        if run and run.phase != "planned" and wanted.kind in ("reservation", "immediate"):
+            return run.end - cut <= (self._state.now if run.phase == "running" else max(self._state.now, run.start))
+        worked = self._state.now - run.started if run and run.phase == "running" and run.started is not None else 0
+        return lease.work_left - cut <= worked and lease.state != "queued"
+
+    def _change(self, lease: Lease, wanted: Request, explain: bool = True) -> str:
+        """Within a trial. Returns why it cannot be done, if it cannot. To `explain` that in full takes a search."""
+        state, old, work = self._state, lease.request, lease.work
+        self._take_on(lease, wanted)
+        only_shorter = wanted == old._replace(duration=wanted.duration) and wanted.duration <= old.duration
+        if not only_shorter and (reason := self._admission.objection(lease)):
+            return reason
+        if lease.waiting:
+            if lease.future_booking:
+                state.queue.drop_future_booking(lease)
+            return self._reprice(lease, only_shorter)
+        assert lease.run
+        if (wanted.start, wanted.groups) == (old.start, old.groups) and lease.run.booking in state.table:
+            with state.journal.trial() as trial:
+                if self._move_end(lease, lease.run, lease.work - work):
+                    trial.keep()
+                    return self._reprice(lease, only_shorter)
+        if not _is_unbegun(lease) or wanted.kind in ("best-effort", "immediate"):
+            return self._why_no_longer(lease, lease.run, lease.work - work)
+        arrived = self._unbook(lease)
+        if not self._admission.book_afresh(lease):
+            return self._admission.why_not_afresh(lease) if explain else NO_ROOM
+        lease.replan(lease.run, steps=arrived + lease.run.steps)
+        lease.annotate(late_by=0, reason="")
+        return ""
+
+    def _take_on(self, lease: Lease, wanted: Request) -> None:
+        state = self._state
+        self._preemptor.count_afresh()
+        state.leases.consider(lease)
+        is_new_demand = wanted.groups != lease.request.groups or lease.waiting
+        demand = state.site.demand_of(wanted) if is_new_demand else lease.demand
+        lease.amend(wanted, demand, *state.overheads.work(wanted))
+
+    def _unbook(self, lease: Lease) -> tuple[Step, ...]:
+        """Returns the transfers that are over."""
+        run = lease.run
+        assert run
+        self._deadlines.drop_later_runs(lease)
+        self._state.release(run.booking)
+        self._booker.unstage(lease, run)
+        lease.drop_run()
+        return run.steps
+
+    def _move_end(self, lease: Lease, run: Run, by: int) -> bool:
+        state, kind = self._state, lease.request.kind
+        if kind == "deadline":
+            return displacing_queue(self._placer, partial(self._refit_for_deadline, lease, run))
+        if kind == "best-effort":
+            ending = run.ending
+            if run.phase == "suspending" or ending == "withdraw":
+                return True
+            refitted = self._run_planner.stretch(lease, run, run.booking.end)
+            return refitted and (run.ending != "requeue" or ending == "requeue")
+        end = run.booking.end + by
+        lease.replan(run, end=run.end + by)
+        if by <= 0:
+            state.table.shorten(run.booking, end)
+            return run.end > max(run.start, state.now)
+        return self._booker.prolong(lease, run.booking, end)
+
+    def _refit_for_deadline(self, lease: Lease, run: Run) -> bool:
+        with self._state.journal.trial() as trial:
+            self._deadlines.lift(lease)
+            if lease.run and run.phase != "suspending":
+                ending = run.ending
+                if not self._run_planner.stretch(lease, run, run.booking.end) or run.ending == "requeue" != ending:
+                    return False
+            if not lease.run and not lease.saved:
+                return False  # it is booked as if it were new
+            fits = run.end <= (lease.request.deadline or 0) and self._deadlines.book_tail_whole_or_split(lease)
+            if fits:
+                trial.keep()
+        return fits
+
+    def _why_no_longer(self, lease: Lease, run: Run, by: int) -> str:
+        table, booking = self._state.table, run.booking
+        end = booking.end + max(1, by)
+        if lease.request.deadline is not None:
+            return "No room was found for it to finish by its deadline."
+        there = table.overlapping(booking.end, end)
+        hosts = hosts_of(booking.placement)
+        holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
+        if not holders and table.closed(booking.end, end) & hosts:
+            return "Its hosts are to be drained."
+        cause = f"Its hosts are needed for {reasons.name_leases(holders)}." if holders else NO_ROOM
+        return why_over_quota(table, lease, booking.end, end) or cause
+
+    def _reprice(self, lease: Lease, only_shorter: bool) -> str:
+        """What it owes for its victims so far is still owed, and a shorter lease never costs more."""
+        price, surcharge = lease.price, lease.surcharge
+        if not set_price(self._state, lease, self._preemptor.pause_vm_seconds):
+            return ""
+        assert lease.price is not None
+        owed = round(lease.price + surcharge, 6)
+        lease.annotate(price=min(price or 0, owed) if only_shorter else owed, surcharge=lease.surcharge + surcharge)
+        return reasons.exceeds_bid(lease) if exceeds_bid(lease) else ""
+
+
+def resized(request: Request, vms: int) -> Request:
+    return request._replace(groups=(request.groups[0]._replace(vms=vms),))
+
+
+def _is_unbegun(lease: Lease) -> bool:
+    run = lease.run
+    if not run or lease.saved:
+        return not lease.saved
+    is_copying = (step := run.next_step) and step.began is not None
+    return run.phase == "planned" and not is_copying
+
+
+def _why_fixed(lease: Lease, wanted: Request) -> str:
+    old, run = lease.request, lease.run
+    if run and run.phase == "stopping":
+        return "Its VMs are being stopped."
+    if reason := why_terms_stand(lease, wanted):
+        return reason
+    if (wanted.start, wanted.groups) == (old.start, old.groups):
+        return ""
+    if wanted.start != old.start and any(each.occupied is not None for each in lease.runs):
+        return "It has started already."
+    if lease.saved or (run and run.phase != "planned"):
+        return "Its VMs exist already, so only its duration can change."
+    if run and old.kind in ("best-effort", "immediate"):
+        return "It is about to start, so only its duration can change."
+    return (
+        "" if _is_unbegun(lease) else "Its image is on the way. Until that has arrived, only its duration can change."
+    )

@@ -1,0 +1,399 @@
+"""Finds hosts for bookings, moving those that have not begun when an early choice of hosts is in the way."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from heapq import heapify, heappop, heappush
+from itertools import chain
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from haizead.model import hostset
+from haizead.model.booking import FOREVER, Booking, Share, hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
+from haizead.scheduler.placement.host_ranking import hosts_in_order
+from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.chain import Slot
+from haizead.slots.load import Load
+from haizead.slots.table import SlotTable, by_start
+
+if TYPE_CHECKING:
+    from haizead.scheduler.placement.repacking import Repacking
+
+MAX_REPACKED = 64
+MAX_REPACKED_STARTS = 16
+STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP = 30, 100
+# For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
+REPACKING_STEPS, MOST_REPACKING_STEPS, STEPS_TIMES_HOSTS_SQUARED = 1000, 20_000, 8_000_000
+
+
+class Placer:
+    """Each method that takes a booking that is out of the table either adds it, or fails and changes nothing."""
+
+    def __init__(self, state: SchedulerState, scratch_table: SlotTable | None = None) -> None:
+        self.state = state
+        self._table = scratch_table or state.table
+        self._site = state.site
+        self._journal = self._table.journal
+        self._asks_policy = not scratch_table and "host_selection" in state.policies.roles
+        self._lifted: Sequence[Booking] = ()
+
+    @contextmanager
+    def showing(self, lifted: Sequence[Booking]) -> Iterator[None]:
+        """A host policy still sees these would-be victims, though they are out of the table."""
+        self._lifted = lifted
+        try:
+            yield
+        finally:
+            self._lifted = ()
+
+    def place(
+        self, booking: Booking, avoid: HostSet = NO_HOSTS, repack: bool = True, steps: int = REPACKING_STEPS
+    ) -> bool:
+        """Any placement that the booking comes with is taken as a preference.
+
+        Without `repack`, others are moved only if no host is shared, which makes it cheap and sure to work.
+        """
+        table, demand = self._table, booking.demand
+        if table.totals_fit_until(demand.total, booking.start, booking.end) < booking.end:
+            return False
+        if demand.whole_hosts and not avoid and self._place_on_first_idle(booking):
+            return True
+        if table.unplaced and not demand.whole_hosts:
+            self.place_the_unplaced()
+        # A policy may keep state, so it is not asked when there is no hope.
+        if self._asks_policy and not self._has_room_at_first(booking, avoid):
+            return False
+        if self._place_beside_others(booking, avoid):
+            return True
+        if not table.upcoming or not self._may_move_others(booking, repack):
+            return False
+        with self._journal.trial() as trial:
+            if self._table.shares_hosts(booking.demand):
+                placed = self._could_fit(booking, avoid) and self._repacking(steps).place(booking, avoid)
+            else:
+                has_hope = self._has_room_at_first(booking, avoid) and not self._crowded_slot(booking, booking.end)
+                placed = has_hope and self._settle([booking], booking, avoid)
+            if placed:
+                trial.keep()
+        return placed
+
+    def place_thoroughly(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
+        """Like `place`, but goes to more trouble."""
+        table = self._table
+        if self._table.shares_hosts(booking.demand):
+            steps = STEPS_TIMES_HOSTS_SQUARED // hostset.size(self._site.hosts) ** 2
+            return self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
+        if self.place(booking, avoid):
+            return True
+        if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
+            return False
+        # Something pinned is in the way. The booking gets first pick, and its neighbours are placed anew.
+        neighbours = [*filter(table.is_movable, table.overlapping(booking.start, booking.end))][:MAX_REPACKED]
+        for order in (attrgetter("lease_id"), by_start) if neighbours and table.effort.allows_more() else ():
+            with self._journal.trial() as trial:
+                for other in neighbours:
+                    table.remove(other)
+                    self._journal.mark_dirty(other.lease_id)
+                if self.place(booking, avoid) and all(map(self._place_afresh, sorted(neighbours, key=order))):
+                    trial.keep()
+                    return True
+        return False
+
+    def place_exactly(self, booking: Booking, repack: bool = True) -> bool:
+        """Adds the booking on the hosts that it names, moving other bookings off them if need be."""
+        table = self._table
+        if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
+            return False
+        with self._journal.trial() as trial:
+            if table.unplaced and not booking.demand.whole_hosts:
+                self.place_the_unplaced()
+            lifted = []
+            if not self._fits_as_placed(booking):
+                if not self._may_move_others(booking, repack):
+                    return False
+                if self._table.shares_hosts(booking.demand):
+                    if placed := bool(table.upcoming) and self._repacking(REPACKING_STEPS).place_exactly(booking):
+                        trial.keep()
+                    return placed
+                lifted = self._lift(self._rivals(booking), hosts_of(booking.placement))
+                if not lifted or not self._fits_as_placed(booking):
+                    return False
+            table.add(booking)
+            if self._settle(self._put_back(lifted)):
+                trial.keep()
+                return True
+        return False
+
+    def place_longest(
+        self, booking: Booking, least_end: int, exactly: bool, repack: bool, avoid: HostSet = NO_HOSTS
+    ) -> bool:
+        """Adds the booking up to its end, or else up to the last moment from `least_end` that works."""
+        table = self._table
+        end = booking.end = table.totals_fit_until(booking.demand.total, booking.start, booking.end)
+        if end < least_end:
+            return False
+
+        def place() -> bool:
+            return self.place_exactly(booking, repack) if exactly else self.place(booking, avoid, repack)
+
+        def fails(end: int) -> bool:
+            booking.end = end
+            if self._may_move_others(booking, repack):
+                with self._journal.trial():
+                    return not place()
+            if exactly:
+                return not self._fits_as_placed(booking)
+            return not table.load(booking.start, end).has_room(booking.demand, avoid)
+
+        if not self._may_move_others(booking, repack) and fails(least_end):
+            return False
+        booking.end = end
+        if place():
+            return True
+        ends = [slot.start for slot in table.slots(least_end, end) if slot.start >= least_end and slot.starting]
+        if not ends or fails(ends[0]):
+            return False
+        booking.end = ends[bisect_left(ends, True, 1, key=fails) - 1]
+        return place()
+
+    def extend(self, booking: Booking, least_end: int, end: int, repack: bool) -> bool:
+        """Keeps the hosts of a booking that is in the table as long as they can be had, from `least_end` to `end`."""
+        more = Booking(booking.lease_id, booking.end, end, booking.demand, booking.placement, pinned=True)
+        if end > booking.end and self.place_longest(more, max(least_end, booking.end + 1), True, repack):
+            self._table.remove(more)
+            self._table.move_end(booking, more.end)
+        return booking.end >= least_end
+
+    def keep_place(self, booking: Booking) -> bool:
+        """Puts a booking back at its time: on its hosts if they are free or it is pinned, and else on any."""
+        if self._fits_as_placed(booking):
+            self._table.add(booking)
+            return True
+        return self.place_exactly(booking, repack=False) if booking.pinned else self.place(booking, repack=False)
+
+    def keep_room(self, booking: Booking, repack: bool = True) -> bool:
+        """Like `place`, but leaves the hosts open while any are as good as any others."""
+        table = self._table
+        if booking.pinned:
+            return self.place_exactly(booking, repack)
+        if not self._counting_suffices(booking):
+            return self.place(booking, repack=repack)
+        booking.placement = ()
+        if fits := table.admits(booking.demand, (), booking.start, booking.end):
+            table.add(booking)
+        return fits
+
+    def book_earliest(
+        self, booking: Booking, before: int = FOREVER, longest: int = 0, thoroughly: bool = False, placed: bool = False
+    ) -> bool:
+        """Keeps room for the booking at its own start or as soon after as it fits, if that is before `before`.
+
+        Where there is room for more, it is made up to `longest` long. Unless it must be `placed`, it may be left to
+        count against the totals alone.
+        """
+        if self._table.shares_hosts(booking.demand):
+            return self._book_earliest_on_shared_hosts(booking, before, longest, thoroughly)
+        table, demand = self._table, booking.demand
+        start, least = booking.start, booking.end - booking.start
+        repacks_left = MAX_REPACKED_STARTS if thoroughly else 0
+        while start < before and (start := table.earliest_by_totals(demand.total, least, start)) < before:
+            booking.start, booking.end = start, start + max(least, longest)
+            crowded = None
+            if not placed and not booking.pinned and self._counting_suffices(booking):
+                booking.placement = ()
+                if longest > least:
+                    booking.end = table.totals_fit_until(demand.total, start, booking.end)
+                table.add(booking)
+                return True
+            if booking.pinned and (taken_until := self._taken_until(booking, start + least)):
+                start = taken_until
+                continue
+            if repacks_left:
+                repacks_left -= 1
+                fits = self.place_thoroughly(booking)
+            else:
+                crowded = self._crowded_slot(booking, start + least)
+                fits = not crowded and self.place_longest(booking, start + least, booking.pinned, thoroughly)
+            if fits:
+                return True
+            start = (crowded or table.slot_at(start)).next.start
+        return False
+
+    def _book_earliest_on_shared_hosts(self, booking: Booking, before: int, longest: int, thoroughly: bool) -> bool:
+        """What fits with nothing moved is found first. Repacking only improves on that."""
+        table, total = self._table, booking.demand.total
+        first, least = booking.start, booking.end - booking.start
+        sweep, start, stride = table.sweep(booking), table.earliest_by_totals(total, least, first), 1
+        soonest = start
+        while start < before:
+            if (later := sweep.first_from(start, before)) > start:
+                start = later if later >= before else table.earliest_by_totals(total, least, later)
+                continue
+            booking.start, booking.end = soonest, soonest + least
+            if thoroughly and soonest < start and self.place_thoroughly(booking):
+                return True
+            thoroughly, booking.start, booking.end = False, start, start + max(least, longest)
+            if self.place_longest(booking, start + least, booking.pinned, repack=False):
+                return True
+            # Only groups, or VMs that read, come here. With no effort left it looks ever further ahead.
+            following = table.slot_at(start).next.start
+            stride = 1 if table.effort.allows_more() else 2 * max(stride, following - start)
+            start = following if following == FOREVER else max(following, start + stride)
+            start = start if start >= before else table.earliest_by_totals(total, least, start)
+        return False
+
+    def _taken_until(self, booking: Booking, end: int) -> int:
+        """The last end among the bookings that cannot move and have its hosts before `end`, or 0 if there are none."""
+        hosts = hosts_of(booking.placement) if booking.demand.whole_hosts else NO_HOSTS
+        fixed = chain(self._table.begun, self._table.pinned) if hosts else ()
+        meeting = (other for other in fixed if other.end > booking.start and other.start < end)
+        return max((other.end for other in meeting if hosts_of(other.placement) & hosts), default=0)
+
+    def _has_room_at_first(self, booking: Booking, avoid: HostSet) -> bool:
+        table, demand = self._table, booking.demand
+        shunned = avoid | table.closed(booking.start, booking.end)
+        is_counted = demand.whole_hosts and not shunned
+        return is_counted or table.load_at(booking.start).has_room(demand, shunned)
+
+    def _could_fit(self, booking: Booking, avoid: HostSet) -> bool:
+        """What has begun cannot be moved, and is all that there is at present."""
+        return booking.start > self._table.present.start or self._has_room_at_first(booking, avoid)
+
+    def _may_move_others(self, booking: Booking, repack: bool) -> bool:
+        return repack or not self._table.shares_hosts(booking.demand)
+
+    def _repacking(self, steps: int) -> "Repacking":
+        from haizead.scheduler.placement.repacking import Repacking
+
+        return Repacking(self._table, self._place_beside_others, steps)
+
+    def _counting_suffices(self, booking: Booking) -> bool:
+        """Hosts that are alike differ only by what is pinned to them later on."""
+        table = self._table
+        return (
+            booking.demand.whole_hosts
+            and not table.shared_bookings
+            and not table.outages
+            and not (table.pinned and any(booking.start < other.start < booking.end for other in table.pinned))
+        )
+
+    def _place_on_first_idle(self, booking: Booking) -> bool:
+        """A short cut for the commonest case: whole hosts from now on, with nothing to prefer or to make way for."""
+        table = self._table
+        if booking.placement or booking.preferred_hosts or booking.start > table.present.start:
+            return False
+        if self._asks_policy or table.shared_bookings or table.outages or len(booking.demand.groups) > 1:
+            return False
+        if len(self._site.classes) > 1:
+            return False
+        if (
+            table.is_scratch_copy
+            or table.upcoming != table.unplaced
+            or not (hosts := table.first_idle(booking.demand.vms))
+        ):
+            return False
+        booking.placement = (Share(0, hosts, 1),)
+        table.add(booking)
+        return True
+
+    def _place_beside_others(self, booking: Booking, avoid: HostSet, preferred: HostSet = NO_HOSTS) -> bool:
+        table = self._table
+        load = table.load(booking.start, booking.end).without(avoid)
+        preferred_hosts = [
+            hosts for hosts in (preferred, booking.preferred_hosts, hosts_of(booking.placement)) if hosts
+        ]
+        if self._keeps_its_groups(booking, load) and not preferred:
+            table.add(booking)
+            return True
+        if self._asks_policy and not preferred:
+            placement = fill_in_order(booking.demand, load, partial(hosts_in_order, self.state, booking, self._lifted))
+        else:
+            placement = choose_hosts(booking.demand, load, preferred_hosts, partial(neighbours_in_time, table, booking))
+        if not booking.demand.whole_hosts:
+            table.effort.spend(STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(booking.demand.groups) - 1))
+        if placement:
+            booking.placement = placement
+            table.add(booking)
+        return bool(placement)
+
+    def _keeps_its_groups(self, booking: Booking, load: Load) -> bool:
+        """Packing several groups is slow, so where they still fit as they were, they stay so."""
+        demand, placement = booking.demand, booking.placement
+        return len(demand.groups) > 1 and bool(placement) and not self._asks_policy and load.admits(demand, placement)
+
+    def _place_afresh(self, booking: Booking) -> bool:
+        booking.placement = ()
+        return self.place(booking)
+
+    def _settle(self, unplaced: list[Booking], newcomer: Booking | None = None, avoid: HostSet = NO_HOSTS) -> bool:
+        """Places bookings in order of start, each evicting later ones as it needs.
+
+        Whole-host VMs on like hosts always find room this way if the counts fit, as in colouring an interval graph.
+        """
+        waiting = [(*by_start(booking), booking) for booking in unplaced]
+        heapify(waiting)
+        while waiting:
+            booking = heappop(waiting)[-1]
+            shunned = avoid if booking is newcomer else NO_HOSTS
+            if self._table.shared_bookings and not self._table.effort.allows_more():
+                return False
+            if booking is not newcomer:
+                self._journal.mark_dirty(booking.lease_id)
+            if self._place_beside_others(booking, shunned):
+                continue
+            untouched = ~self._table.load(booking.start, booking.end).busy()
+            later = self._table.starting_within(booking.start, booking.end)
+            lifted = self._lift(later, ~self._table.load_at(booking.start).full)
+            if not lifted or not self._place_beside_others(booking, shunned, untouched):
+                return False
+            for evicted in self._put_back(lifted):
+                heappush(waiting, (*by_start(evicted), evicted))
+        return True
+
+    def _rivals(self, booking: Booking) -> list[Booking]:
+        """Those that have not begun, among the bookings that it meets."""
+        if booking.start > self._table.present.start:
+            return self._table.overlapping(booking.start, booking.end)
+        return self._table.starting_within(booking.start, booking.end)
+
+    def _lift(self, bookings: list[Booking], hosts: HostSet) -> list[Booking]:
+        lifted = [other for other in bookings if self._table.is_movable(other) and hosts_of(other.placement) & hosts]
+        for other in lifted:
+            self._table.remove(other)
+        return lifted
+
+    def _put_back(self, lifted: list[Booking]) -> list[Booking]:
+        """Returns those whose hosts have been taken."""
+        evicted = []
+        for booking in lifted:
+            if self._fits_as_placed(booking):
+                self._table.add(booking)
+            else:
+                evicted.append(booking)
+        return evicted
+
+    def place_the_unplaced(self) -> bool:
+        """Names the hosts for the room that is kept by count, as when hosts are about to stop being interchangeable."""
+        unplaced = sorted(self._table.unplaced, key=by_start)
+        with self._journal.trial() as trial:
+            for booking in unplaced:
+                self._table.remove(booking)
+            if placed := self._settle(unplaced):
+                trial.keep()
+        return placed
+
+    def _fits_as_placed(self, booking: Booking) -> bool:
+        return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)
+
+    def _crowded_slot(self, booking: Booking, end: int) -> Slot | None:
+        """A slot in which too few whole hosts are free and in use."""
+        table, start = self._table, booking.start
+        for slot in table.slots(start, end) if table.outages else ():
+            time = max(start, slot.start)
+            may_be_fuller = time == start or slot.starting or table.is_scratch_copy
+            if may_be_fuller and not table.load_at(time).has_room(booking.demand, table.closed(time, time + 1)):
+                return slot
+        return None

@@ -1,0 +1,117 @@
+"""Sentences that tell a user why a lease does not fit or has to wait."""
+
+from haizead.model.booking import Booking
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.model.outage import NO_LEASE
+from haizead.model.run import Run
+from haizead.scheduler.placement.quotas import why_over_quota
+from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.table import SlotTable
+
+LEASES_NAMED = 3
+CUT_SHORT = "The search for room was cut short, so there may be more than it found."
+HOSTS_OUT = "It does not fit while hosts are drained or down."
+
+
+def why_no_room(table: SlotTable, booking: Booking, stuck_hosts: HostSet = NO_HOSTS) -> str:
+    in_the_way = [other.lease_id for other in table.overlapping(booking.start, booking.end)]
+    causes = [f"room is held by {name_leases(in_the_way)}"] if in_the_way else []
+    if stuck_hosts:
+        causes.append("some hosts still have VMs that should have stopped")
+    if table.closed(booking.start, booking.end):
+        causes.append("some hosts are drained or down")
+    return f"{_shortfall(table, booking, stuck_hosts)}: {' and '.join(causes)}."
+
+
+def too_soon_to_boot(boot_time: int, notice: int) -> str:
+    return f"Its VMs need {boot_time} s to boot, and its start is only {notice} s away."
+
+
+def image_too_late(length: int, notice: int) -> str:
+    cause = f"there are only {notice} s" if length > notice else "the repository's link is taken by other transfers"
+    return f"Its image cannot arrive in time: the transfer takes {length} s, and {cause}."
+
+
+def victims_too_slow(ids: list[int]) -> str:
+    return f"There is too little time to suspend or stop what is in the way ({name_leases(ids)})."
+
+
+def deadlines_in_the_way(ids: list[int]) -> str:
+    return f"What is in the way cannot make room in time and still keep its deadlines ({name_leases(ids)})."
+
+
+def misses_deadline(lease: Lease, first_start: int) -> str:
+    window = (lease.request.deadline or 0) - first_start
+    if window < lease.work:
+        worst = " at its least share of bandwidth" * bool(lease.pace)
+        needs = f"It needs {lease.work} s{worst}"
+        return f"{needs}, and has only {max(0, window)} s from its first possible start to its deadline."
+    return "No room was found for it to finish by its deadline without breaking a promise to another lease."
+
+
+def exceeds_bid(lease: Lease) -> str:
+    part = f", of which {lease.surcharge:.10g} is for preempting other leases," if lease.surcharge else ""
+    return f"Its price of {lease.price:.10g}{part} is above its bid of {lease.request.bid:.10g}."
+
+
+def gave_way(run: Run) -> str:
+    causes = {None: "to make room", NO_LEASE: "as its hosts are drained"}
+    cause = causes.get(run.blocker, f"to make room for lease {run.blocker}")
+    if run.ending == "withdraw":
+        return f"Its planned start was called off {cause}."
+    return f"It was suspended {cause}." if run.ending == "suspend" else f"It was stopped {cause}, and lost its work."
+
+
+def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: bool) -> str:
+    """`ready` is when its image or its saved VMs could be on hosts."""
+    if over_quota := why_over_quota(state.table, lease, ready, ready + state.overheads.hold_lengths(lease)[1]):
+        return over_quota
+    ahead = state.queue.waiting[: state.queue.position(lease)]
+    if ahead and not state.settings.future_bookings:
+        return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."
+    now = state.now
+    end = ready + state.overheads.hold_lengths(lease)[1]
+    others = [other.lease_id for other in state.table.overlapping(now, end) if other.lease_id != lease.id]
+    kept = lease.future_booking
+    if needs_link and (
+        kept.start <= ready if kept else state.table.totals_fit_until(lease.demand.total, ready, end) == end
+    ):
+        return "It waits for its turn on the image repository's link."
+    causes = []
+    if holding := [other for other in others if other not in state.queue.future_booked]:
+        causes.append(f"held by {name_leases(holding)}")
+    if kept_for := [other for other in others if other in state.queue.future_booked]:
+        causes.append(f"kept for queued {name_leases(kept_for)}")
+    if state.table.closed(now, end):
+        causes.append("short while hosts are drained or down")
+    if not causes:
+        return "It waits for hosts to be cleared of earlier VMs."
+    return f"It waits for room, which is {' and '.join(causes)}."
+
+
+def name_leases(ids: list[int]) -> str:
+    ids = sorted(set(ids))
+    if len(ids) == 1:
+        return f"lease {ids[0]}"
+    if len(ids) > LEASES_NAMED + 1:
+        return f"leases {', '.join(map(str, ids[:LEASES_NAMED]))} and {len(ids) - LEASES_NAMED} others"
+    return f"leases {', '.join(map(str, ids[:-1]))} and {ids[-1]}"
+
+
+def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
+    demand = booking.demand
+    if demand.readings:
+        return "There is not the room, or the bandwidth to read the input, for the whole period"
+    if len(demand.groups) > 1:
+        return f"The {demand.vms} VMs do not fit together for the whole period"
+    if demand.vms == 1:
+        return "No host has room for the VM for the whole period"
+    fitting = table.load(booking.start, booking.end).without(stuck_hosts).room_for(demand)
+    if demand.whole_hosts and not table.shared_bookings and not stuck_hosts and not table.outages:
+        # Bookings would be moved, so it is the count that matters and not the hosts that they happen to have.
+        slots = table.slots(booking.start, booking.end)
+        fitting = min(table.site.packing.times(slot.free, demand.shapes[0]) for slot in slots)
+    if not fitting:
+        return f"None of the {demand.vms} VMs fits for the whole period"
+    return f"Only {fitting} of the {demand.vms} VMs fit{'s' * (fitting == 1)} for the whole period"

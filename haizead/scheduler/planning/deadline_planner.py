@@ -1,0 +1,230 @@
+"""Books all the work of a deadline lease, in one run or in several, and books it again when it has to give way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.lease import Lease
+from haizead.model.run import Run
+from haizead.scheduler.placement.displacing import displacing_queue
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+MAX_PIECES = 8
+# A start that has room may yet have no turn on a link or a disk.
+MAX_STARTS_TRIED = 6
+
+
+def latest_start(lease: Lease) -> int:
+    assert lease.request.deadline is not None
+    return lease.request.deadline - lease.work_left
+
+
+def is_begun(run: Run) -> bool:
+    return run.phase != "planned" or any(step.began is not None for step in run.steps)
+
+
+@dataclass(slots=True, eq=False)
+class DeadlinePlanner:
+    """A lease's tail is its runs that have not begun. Methods that can fail are called within a trial."""
+
+    _state: SchedulerState
+    _placer: Placer
+    _run_planner: RunPlanner
+    _stager: ImageStager
+    _placing_later: bool = False
+
+    def lift(self, lease: Lease) -> None:
+        """Takes the lease's tail out of the plan."""
+        self.drop_later_runs(lease)
+        if (run := lease.run) and not is_begun(run):
+            self._release(run)
+            lease.drop_run()
+
+    def drop_later_runs(self, lease: Lease) -> None:
+        for run in lease.later_runs:
+            self._release(run)
+        if lease.later_runs:
+            lease.set_later_runs(())
+
+    def book_tail(self, lease: Lease, in_time: bool = True, in_pieces: bool = False, before: int = FOREVER) -> bool:
+        """Books what a lease with no tail has left to do, as early as it fits. The first run starts `before` then."""
+        state, current = self._state, lease.run
+        if current and current.ending == "finish":
+            return True
+        deadline = lease.request.deadline if in_time and lease.request.deadline else FOREVER
+        projected, after = _after(lease, current) if current else (lease, state.now)
+        with state.journal.trial() as trial:
+            runs: list[Run] = []
+            while not runs or runs[-1].ending != "finish":
+                whole = not in_pieces or len(runs) == MAX_PIECES - 1
+                if not (run := self._book_run(lease, projected, after, deadline, whole, FOREVER if runs else before)):
+                    return False
+                runs.append(run)
+                projected, after = _after(projected, run)
+            self._adopt(lease, runs)
+            trial.keep()
+        return True
+
+    def book_tails(self, leases: list[Lease], book: Callable[[Lease], bool]) -> Lease | None:
+        """Books them in order, by count where that will do, and then places them all. Returns one that failed."""
+        self._placing_later = True
+        try:
+            failed = next((lease for lease in leases if not book(lease)), None)
+        finally:
+            self._placing_later = False
+        if failed or not leases or self._placer.place_the_unplaced():
+            return failed
+        return leases[-1]
+
+    def book_tail_whole_or_split(self, lease: Lease) -> bool:
+        return self.book_tail(lease) or (
+            self._state.overheads.suspendable(lease) and self.book_tail(lease, in_pieces=True)
+        )
+
+    def rebook_tail(self, lease: Lease) -> bool:
+        """After a failure: in time if that can be done, and else late."""
+        self.drop_later_runs(lease)
+        return displacing_queue(self._placer, lambda: self.book_tail_whole_or_split(lease)) or self.book_tail(
+            lease, in_time=False
+        )
+
+    def improve(self, lease: Lease, run: Run) -> None:
+        """Starts the lease now, or puts off its suspend, if room has come free."""
+        state, table, total = self._state, self._state.table, lease.demand.total
+        if is_begun(run):
+            end = run.booking.end
+            if run.ending == "finish" or table.totals_fit_until(total, end, end + 1) == end:
+                return
+        elif (
+            run.booking.start <= state.now
+            or table.totals_fit_until(total, state.now, state.now + 1) == state.now
+            or table.earliest_by_totals(
+                total, run.booking.end - run.booking.start, self._soonest(lease), run.booking.start
+            )
+            >= run.booking.start
+        ):
+            return
+        old_end = (lease.later_runs or (run,))[-1].end
+        with state.journal.trial() as trial:
+            self.lift(lease)
+            if lease.run and not self._run_planner.defer_cut(lease, run, repack=False):
+                return
+            if self.book_tail(lease, before=FOREVER if lease.run else run.booking.start):
+                assert lease.run
+                if (lease.later_runs or (lease.run,))[-1].end <= old_end:
+                    trial.keep()
+
+    def _soonest(self, lease: Lease) -> int:
+        return max(self._state.now, (lease.request.start or 0) - self._state.settings.boot_time)
+
+    def _release(self, run: Run) -> None:
+        if run.booking in self._state.table:
+            self._state.table.remove(run.booking)
+        self._run_planner.release_turns(run)
+        self._stager.release(run)
+
+    def _adopt(self, lease: Lease, runs: list[Run]) -> None:
+        state = self._state
+        if not lease.run:
+            lease.add_run(runs.pop(0))
+        lease.set_later_runs(tuple(runs))
+        assert lease.run
+        # Each migration is planned from the hosts of the run before.
+        for run in (lease.run, *runs) if runs else ():
+            state.table.pin(run.booking)
+        if lease.id in state.leases.by_id:
+            state.leases.note_adjustable(lease)
+            state.wake(lease)
+
+    def _book_run(
+        self, lease: Lease, projected: Lease, after: int, deadline: int, whole: bool, before: int
+    ) -> Run | None:
+        """`projected` is the lease as it will be by `after`. If suspended, it moves only if that starts it sooner."""
+        state = self._state
+        after = max(after, state.now)
+        opening = state.overheads.typical(lease.demand).resume if projected.saved else state.settings.boot_time
+        before = min(before, deadline - projected.work_left - (0 if projected.saved else opening) + 1)
+        if not projected.saved:
+            return self._first_fit(lease, projected, max(after, self._soonest(lease)), before, deadline, whole, after)
+        if hosts_of(projected.saved) & state.health.unreachable:
+            return None
+        fit = partial(self._first_fit, lease, projected, deadline=deadline, whole=whole, free_from=after)
+        if state.settings.migration == "none":
+            return fit(after, before, at_home=True)
+        moved_by = after + state.overheads.move_seconds(lease.demand, lease.request.image)[0]
+        room = state.table.earliest_by_totals(
+            lease.demand.total, state.overheads.hold_lengths(projected)[not whole], moved_by
+        )
+        return (
+            fit(after, min(before, room + 1), at_home=True) or fit(room, before) or fit(room + 1, before, at_home=True)
+        )
+
+    def _first_fit(
+        self,
+        lease: Lease,
+        projected: Lease,
+        start: int,
+        before: int,
+        deadline: int,
+        whole: bool,
+        free_from: int,
+        at_home: bool = False,
+    ) -> Run | None:
+        state = self._state
+        full, least = state.overheads.hold_lengths(projected)
+        for _ in range(MAX_STARTS_TRIED if start < before else 0):
+            booking = Booking(
+                lease.id,
+                start,
+                start + (full if whole else least),
+                lease.demand,
+                projected.saved if at_home else (),
+                at_home,
+            )
+            image = None if projected.saved else self._stager.image_of(lease)
+            booking.preferred_hosts = self._state.cache.holders(image) if image else hosts_of(projected.saved)
+            placed = not self._placing_later or bool(image or projected.saved) or not whole
+            run = Run(booking, start, start, resumes=bool(projected.saved))
+            with state.journal.trial() as trial:
+                if not self._placer.book_earliest(booking, before, longest=full, placed=placed):
+                    return None
+                start = booking.start
+                if (ready := self._fetch(lease, projected, run, free_from)) <= start:
+                    fitted = self._run_planner.fit(projected, run, cut_short=booking.end < start + full)
+                    if fitted and run.end <= deadline and (run.ending == "finish" or not whole):
+                        trial.keep()
+                        return run
+            if (start := ready if ready > start else state.table.slot_at(start).next.start) >= before:
+                return None
+        return None
+
+    def _fetch(self, lease: Lease, projected: Lease, run: Run, free_from: int) -> int:
+        """Books the copying as late as will do, which leaves the run free to move until then. Returns when it ends."""
+        state, start = self._state, run.booking.start
+        if projected.saved:
+            state.table.pin(run.booking)
+            return self._run_planner.migrate(projected, run, free_from, by=start)
+        if not (image := self._stager.image_of(lease)):
+            return start
+        if lease.run or projected is not lease:
+            return FOREVER  # a lease has one action in hand, so it cannot fetch its image for a later run
+        with state.journal.trial() as trial:
+            if self._stager.book_in_time(lease, run, image):
+                trial.keep()
+                return start
+        return max(start + 1, self._stager.soonest_end(image, lease.demand.vms))
+
+
+def _after(projected: Lease, run: Run) -> tuple[Lease, int]:
+    """The lease as it will be after a run that is cut short, and when that is."""
+    if run.ending == "finish":
+        return projected, run.booking.end
+    if run.ending != "suspend":
+        return replace(projected, run=None, saved=(), work_left=projected.work), run.booking.end
+    done = 0 if run.ended is not None else run.end - (run.start if run.started is None else run.started)
+    end = max(run.booking.end, run.steps[-1].end)
+    return replace(projected, run=None, saved=run.booking.placement, work_left=max(1, projected.work_left - done)), end

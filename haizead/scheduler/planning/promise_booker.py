@@ -1,0 +1,154 @@
+"""Books a promise for an exact time, by the gentlest means that work."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from haizead.model.booking import Booking, Placement, hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.model.run import Run
+from haizead.scheduler.placement.displacing import displacing_queue
+from haizead.scheduler.placement.placer import MAX_REPACKED, Placer
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+Place = Callable[[Booking, HostSet], bool]
+
+
+@dataclass(slots=True, eq=False)
+class PromiseBooker:
+    """Each method that books either does so whole, or fails and changes nothing."""
+
+    _state: SchedulerState
+    _placer: Placer
+    _stager: ImageStager
+    _preemptor: Preemptor
+
+    def run_for(self, lease: Lease, start: int, end: int | None = None) -> Run:
+        """An unbooked run whose work begins at `start`."""
+        state, end = self._state, start + lease.work if end is None else end
+        booking = Booking(
+            lease.id, start - state.settings.boot_time, end + state.overheads.shutdown(lease.demand), lease.demand
+        )
+        return Run(booking, start, end)
+
+    def book(self, lease: Lease, run: Run, preempt: bool = True, move: bool = True) -> bool:
+        """It may `preempt` leases, and `move` deadline leases that have not begun."""
+        booking, preemptor = run.booking, self._preemptor
+        with self._state.journal.trial() as trial:
+            booked = self._book_by(lease, run, self._placer.place_thoroughly, at_once=False)
+            if not booked and move and preemptor.yielding(booking.start, booking.end, preempt):
+                booked = self._book_by(lease, run, partial(preemptor.make_room, lease, preempt), at_once=True)
+            if booked:
+                trial.keep()
+        return booked
+
+    def book_at(self, lease: Lease, start: int, preempt: bool = True, preferred: Placement = ()) -> bool:
+        """Gives the lease a run whose work begins at `start`."""
+        run = self.run_for(lease, start)
+        run.booking.placement = preferred
+        if booked := self.book(lease, run, preempt):
+            lease.add_run(run)
+        return booked
+
+    def prolong(self, lease: Lease, booking: Booking, end: int) -> bool:
+        """Keeps a promise on its hosts until `end`, at the cost of whatever a new one could displace."""
+        state = self._state
+
+        def extend() -> bool:
+            with state.journal.trial() as trial:
+                held = booking.placement
+                # Moving other bookings may move this one too, if it has not begun.
+                if extended := self._placer.extend(booking, end, end, repack=True) and booking.placement == held:
+                    trial.keep()
+            return extended
+
+        def preempt() -> bool:
+            more = Booking(lease.id, booking.end, end, booking.demand, booking.placement, pinned=True)
+            with state.journal.trial() as trial:
+                if not self._preemptor.make_room(lease, True, more, ~hosts_of(booking.placement)):
+                    return False
+                state.table.remove(more)
+                if extended := extend():
+                    trial.keep()
+            return extended
+
+        if displacing_queue(self._placer, partial(self.with_restaging, booking.end, end, extend)):
+            return True
+        return booking.start <= state.now and displacing_queue(self._placer, preempt, at_once=True)
+
+    def with_restaging(self, start: int, end: int, change: Callable[[], bool]) -> bool:
+        """Makes a change, if need be by moving reservations of that period off the hosts that have their image."""
+        return change() or (bool(staged := self._tied_by_plans_alone(start, end)) and self._restaging(staged, change))
+
+    def unstage(self, lease: Lease, run: Run) -> None:
+        """Undoes what tied a run that is out of the table to its hosts."""
+        self._stager.release(run)
+        lease.replan(run, steps=tuple(step for step in run.steps if step.ended is not None))
+        self._state.journal.set(run.booking, "pinned", False)
+
+    def stuck_hosts(self, booking: Booking) -> HostSet:
+        return NO_HOSTS if booking.start > self._state.now else self._state.occupancy.overdue_hosts(failing_only=True)
+
+    def _book_by(self, lease: Lease, run: Run, place: Place, at_once: bool) -> bool:
+        hold = partial(self._hold, lease, run, place)
+        if displacing_queue(self._placer, hold, at_once):
+            return True
+        staged = self._tied_by_plans_alone(run.booking.start, run.booking.end)
+        return bool(staged) and displacing_queue(self._placer, partial(self._restaging, staged, hold), at_once=True)
+
+    def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
+        journal, booking, stager = self._state.journal, run.booking, self._stager
+        avoid = self.stuck_hosts(booking)
+        if not (image := stager.image_of(lease)):
+            return place(booking, avoid)
+        booking.preferred_hosts = self._state.cache.holders(image)
+        with journal.trial() as trial:
+            if not place(booking, avoid):
+                return False
+            if stager.book_in_time(lease, run, image):
+                trial.keep()
+                return True
+        # The link has no time for it, so only hosts that get the image anyway will do.
+        for _, hosts in stager.offers(image, booking.start)[:MAX_REPACKED]:
+            if not self._state.effort.allows_more():
+                break
+            with journal.trial() as trial:
+                journal.set(booking, "pinned", True)
+                if place(booking, avoid | ~hosts) and stager.book_in_time(lease, run, image):
+                    trial.keep()
+                    return True
+        return False
+
+    def _tied_by_plans_alone(self, start: int, end: int) -> list[tuple[Lease, Run]]:
+        """Reservations in the way whose hosts were fixed for the sake of an image that has not set out."""
+        state = self._state
+        if state.settings.staging == "none":
+            return []
+        leases = (state.leases.get(held.lease_id) for held in state.table.overlapping(start, end))
+        return [
+            (lease, run)
+            for lease in leases
+            if lease and lease.request.kind == "reservation" and lease.state == "scheduled"
+            if (run := lease.run) and run.booking.pinned and run.booking.start > state.now
+        ][:MAX_REPACKED]
+
+    def _restaging(self, staged: list[tuple[Lease, Run]], hold: Callable[[], bool]) -> bool:
+        state = self._state
+        if not state.effort.allows_more():
+            return False
+        with state.journal.trial() as trial:
+            for lease, run in staged:
+                state.table.remove(run.booking)
+                self.unstage(lease, run)
+                state.table.add(run.booking)
+                state.wake(lease)
+            if done := hold() and all(self._stage_again(lease, run) for lease, run in staged):
+                trial.keep()
+        return done
+
+    def _stage_again(self, lease: Lease, run: Run) -> bool:
+        assert lease.request.image
+        return self._stager.book_in_time(lease, run, lease.request.image)

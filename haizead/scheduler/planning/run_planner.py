@@ -1,0 +1,220 @@
+"""Fits a lease's work, with what comes before and after it, into the time that it has hosts for."""
+
+from dataclasses import dataclass
+
+from haizead.model.booking import FOREVER, hosts_of
+from haizead.model.lease import Lease
+from haizead.model.run import Ending, Run, Step, StepKind
+from haizead.scheduler.overheads import Round
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.save_space import has_save_space
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+
+@dataclass(slots=True, eq=False)
+class RunPlanner:
+    """Methods that can fail may leave changes behind, so they are called within a trial."""
+
+    _state: SchedulerState
+    _placer: Placer
+
+    def migrate(self, lease: Lease, run: Run, after: int, by: int | None = None) -> int:
+        """Books the moves that bring a suspended lease to the run's hosts, and returns when they end, or FOREVER.
+
+        They are as late as will do to end `by` then, and otherwise as early as they can be.
+        """
+        state = self._state
+        rounds = self._state.overheads.moves(lease, run.booking.placement)
+        if not rounds:
+            return state.now
+        if not has_save_space(state, lease, run.booking.placement):
+            return FOREVER
+        hosts = hosts_of(tuple(share for each in rounds for share in each.placement + each.source))
+        length = sum(each.seconds for each in rounds)
+        start = None if by is None else state.network.latest(hosts, after, by, length)
+        if start is None:
+            start = state.network.earliest(hosts, after, length)
+        lease.replan(run, steps=_steps("migrate", start, rounds))
+        state.network.take(run, start, run.steps[-1].end, hosts)
+        return run.steps[-1].end
+
+    def plan_start(self, lease: Lease, run: Run) -> None:
+        """Plans the boot or resume at the start of the run's booking, and so the start of its work."""
+        state, booking = self._state, run.booking
+        if not run.resumes:
+            lease.replan(run, start=booking.start + state.settings.boot_time)
+            return
+        rounds = self._state.overheads.rounds("resume", lease.demand, booking.placement)
+        hosts = self._state.overheads.turn_hosts(lease.demand, booking.placement)
+        state.disks.release((run, "resume"))
+        state.disks.release((run, "suspend"))
+        start = state.disks.earliest(hosts, booking.start, sum(each.seconds for each in rounds))
+        steps = _steps("resume", start, rounds)
+        state.disks.take((run, "resume"), start, steps[-1].end, hosts)
+        lease.replan(run, start=steps[-1].end, steps=run.steps_of("migrate") + steps)
+
+    def can_suspend(self, lease: Lease, run: Run) -> bool:
+        return self._state.overheads.suspendable(lease) and has_save_space(self._state, lease, run.booking.placement)
+
+    def finishing_time(self, lease: Lease, run: Run) -> int:
+        """When the hosts would be free again if nothing cut the run short."""
+        return _work_start(run) + lease.work_left + self._state.overheads.shutdown(lease.demand)
+
+    def lengthen(self, run: Run, least_end: int, end: int, repack: bool = True) -> bool:
+        """Holds the run's hosts for as long as they can be had, from `least_end` up to `end`."""
+        booking, placer = run.booking, self._placer
+        if booking in self._state.table and booking.end >= self._state.now:
+            self._state.table.shorten(booking, end)
+            return placer.extend(booking, least_end, end, repack)
+        if booking in self._state.table:
+            self._state.table.remove(booking)
+        self._state.journal.set(booking, "end", end)
+        return placer.place_longest(booking, least_end, True, repack)
+
+    def plan_end(self, lease: Lease, run: Run, preempted: bool = False) -> bool:
+        """Plans the run's end within its booking: it finishes if it can, and else suspends.
+
+        A `preempted` run is cut however little it has done, and loses its work if it cannot be suspended.
+        """
+        limit, shutdown = run.booking.end, self._state.overheads.shutdown(lease.demand)
+        finish = _work_start(run) + lease.work_left
+        if finish + shutdown <= limit:
+            self._end(lease, run, "finish", finish, finish + shutdown)
+            return True
+        if self.can_suspend(lease, run):
+            if self._suspend_by(lease, run, limit, preempted):
+                return True
+            if run.resumes or run.started is not None or run.phase == "planned":
+                return False
+        # VMs that are still booting have no work to lose.
+        if preempted and limit - shutdown >= max(self._state.now, _work_start(run)):
+            self._end(lease, run, "requeue", limit - shutdown, limit)
+            return True
+        return False
+
+    def fit(self, lease: Lease, run: Run, cut_short: bool) -> bool:
+        """Plans a new run within its booking, whose length was an estimate unless something has `cut_short` it."""
+        self.plan_start(lease, run)
+        end = self.finishing_time(lease, run)
+        underestimated = not cut_short and end > run.booking.end
+        return (not underestimated or self.lengthen(run, run.booking.end, end)) and self.plan_end(lease, run)
+
+    def stretch(self, lease: Lease, run: Run, least_end: int, repack: bool = True) -> bool:
+        """Gives the run as much as it can have of the time that it needs, if that takes it to `least_end`."""
+        end = self.finishing_time(lease, run)
+        with self._state.journal.trial() as trial:
+            if done := self.lengthen(run, min(least_end, end), end, repack) and self.plan_end(
+                lease, run, preempted=True
+            ):
+                trial.keep()
+        return done
+
+    def defer_cut(self, lease: Lease, run: Run, repack: bool) -> bool:
+        """Puts off or calls off the suspend or requeue of a run, if room has come back."""
+        old_end = run.end
+        with self._state.journal.trial() as trial:
+            if grown := self.stretch(lease, run, run.booking.end + 1, repack) and run.end > old_end:
+                trial.keep()
+        return grown
+
+    def bring_forward(self, lease: Lease, run: Run) -> bool:
+        """Starts a planned run as soon as what it needs is on its hosts, if those have come free."""
+        state, booking = self._state, run.booking
+        ready = max([state.now, *(step.ended or step.end for step in run.steps_of("transfer", "migrate"))])
+        if ready >= booking.start or booking not in self._state.table:
+            return False
+        if self._state.table.totals_fit_until(lease.demand.total, ready, booking.start) < booking.start:
+            return False
+        old_start = run.start
+        with self._state.journal.trial() as trial:
+            if moved := self.restart_at(lease, run, ready, booking.end) and run.start < old_start:
+                trial.keep()
+        return moved
+
+    def restart_at(self, lease: Lease, run: Run, start: int, least_end: int) -> bool:
+        """Moves a planned run in time, on the hosts that it has."""
+        with self._state.journal.trial() as trial:
+            self._state.table.remove(run.booking)
+            run.booking.start = start
+            self.plan_start(lease, run)
+            end = self.finishing_time(lease, run)
+            if moved := self.lengthen(run, min(max(least_end, start + 1), end), end) and self.plan_end(lease, run):
+                trial.keep()
+        return moved
+
+    def suspend_at_once(self, lease: Lease, run: Run) -> None:
+        """For a run that is too late for any plan: it saves its work, out of turn and past its booking."""
+        now = self._state.now
+        steps = _steps("suspend", now, self._state.overheads.rounds("suspend", lease.demand, run.booking.placement))
+        self._state.disks.release((run, "suspend"))
+        lease.replan(run, ending="suspend", end=now, steps=run.steps_of("transfer", "migrate", "resume") + steps)
+
+    def retake_turns(self, run: Run) -> None:
+        """Books the turns of a restored run."""
+        state = self._state
+        for kind in ("resume", "suspend"):
+            if steps := [step for step in run.steps if step.kind == kind]:
+                hosts = self._state.overheads.turn_hosts(run.booking.demand, run.booking.placement)
+                state.disks.take((run, kind), steps[0].start, steps[-1].end, hosts)
+        if (moves := run.steps_of("migrate")) and moves[-1].ended is None:
+            hosts = hosts_of(tuple(share for step in moves for share in step.placement + step.source))
+            state.network.take(run, moves[0].start, moves[-1].end, hosts)
+
+    def release_turns(self, run: Run) -> None:
+        self._state.disks.release((run, "resume"))
+        self._state.disks.release((run, "suspend"))
+        self._state.network.release(run)
+
+    def blocker_of(self, run: Run) -> int | None:
+        """The lease that takes over at the end of the run's booking: a promised one rather than one from the queue."""
+        limit, leases = run.booking.end, self._state.leases.by_id
+        slot = self._state.table.slot_at(limit)
+        ids = [booking.lease_id for booking in slot.starting] if slot.start == limit else []
+        if not ids or run.blocker in ids:
+            return run.blocker
+        return min(ids, key=lambda key: (key in leases and leases[key].request.kind == "best-effort", key))
+
+    def _suspend_by(self, lease: Lease, run: Run, limit: int, preempted: bool) -> bool:
+        state, booking, overheads = self._state, run.booking, self._state.overheads
+        length = overheads.pause_seconds("suspend", lease.demand, booking.placement)
+        least_work = 0
+        if not preempted or run.phase == "planned":
+            resumes = run.steps_of("resume")
+            least_work = overheads.least_work(run.start - (resumes[0].start if resumes else booking.start) + length)
+        began = _work_start(run)
+        hosts = overheads.turn_hosts(lease.demand, booking.placement)
+        state.disks.release((run, "suspend"))
+        # A lease is not suspended with nothing left to do.
+        by = min(limit, began + lease.work_left - 1 + length)
+        start = state.disks.latest(hosts, max(state.now, began + least_work), by, length)
+        if start is None:
+            return False
+        steps = _steps("suspend", start, overheads.rounds("suspend", lease.demand, booking.placement))
+        self._end(lease, run, "suspend", start, start + length, steps)
+        state.disks.take((run, "suspend"), start, start + length, hosts)
+        return True
+
+    def _end(
+        self, lease: Lease, run: Run, ending: Ending, work_end: int, hold_end: int, steps: tuple[Step, ...] = ()
+    ) -> None:
+        state, before = self._state, run.steps
+        if run.ending == "suspend":
+            state.disks.release((run, "suspend"))
+            before = run.steps_of("transfer", "migrate", "resume")
+        blocker = None if ending == "finish" else self.blocker_of(run)
+        lease.replan(run, ending=ending, end=work_end, blocker=blocker, steps=before + steps)
+        self._state.table.shorten(run.booking, hold_end)
+        if lease.run is run:
+            state.wake(lease)
+
+
+def _work_start(run: Run) -> int:
+    return run.start if run.started is None else run.started
+
+
+def _steps(kind: StepKind, start: int, rounds: list[Round]) -> tuple[Step, ...]:
+    steps = []
+    for seconds, placement, source in rounds:
+        steps.append(Step(kind, start, start + seconds, placement, source))
+        start += seconds
+    return tuple(steps)

@@ -1,0 +1,207 @@
+"""Turns a lease from the queue into a run: now, or as soon as its image or its saved VMs can be on the hosts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from haizead.model import hostset
+from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.model.request import Image
+from haizead.model.run import Run
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.load import Load
+
+# How long the copying takes depends on the hosts, and which hosts are free on when it is over.
+MAX_GUESSES = 4
+
+
+class StartTerms(NamedTuple):
+    """What the queue allows a start."""
+
+    booked_start: int | None = None  # it may plan for this time, as its future booking is about to need the copying
+    least_length: int = 0
+    repack: bool = False  # bookings on shared hosts may be moved for it
+    link_until: int = FOREVER  # a lease ahead of it needs the link from then
+
+
+@dataclass(slots=True, eq=False)
+class QueuePlanner:
+    _state: SchedulerState
+    _placer: Placer
+    _run_planner: RunPlanner
+    _stager: ImageStager
+
+    def start(self, lease: Lease, terms: StartTerms) -> Run | None:
+        """Books a run, or fails and changes nothing."""
+        if lease.saved:
+            return None if self.is_cut_off(lease) else self._resume(lease, terms)
+        if lease.request.image and (image := self._stager.image_of(lease)):
+            return self._stage(lease, image, terms)
+        state = self._state
+        full, least = state.overheads.hold_lengths(lease)
+        if (
+            least < full
+            and state.table.totals_fit_until(lease.demand.total, state.now, state.now + full) < state.now + full
+        ):
+            return self._attempt(lease, state.now, terms)
+        booking = Booking(lease.id, state.now, state.now + full, lease.demand)
+        if self._placer.place(booking, self._state.occupancy.overdue_hosts(), terms.repack):
+            start = state.now + state.settings.boot_time
+            return Run(booking, start, start + lease.work_left)
+        return self._attempt(lease, state.now, terms) if least < full else None
+
+    def prefilter(self) -> Callable[[Lease], bool]:
+        """A quick test that most leases with no chance to pass the queue fail. It holds until something is booked."""
+        state, stager = self._state, self._stager
+        table, now, present = state.table, state.now, state.table.load_at(state.now)
+        coming, engaged = stager.images_on_the_link(), state.network.hosts_within(now, now + 1)
+
+        room_for = cache(present.room_for)
+
+        def has_chance(lease: Lease) -> bool:
+            demand, image = lease.demand, lease.request.image
+            if not demand.whole_hosts and room_for(demand) < demand.groups[0].vms:
+                return False
+            if lease.saved:
+                home = hosts_of(lease.saved)
+                if not home & present.full:
+                    return True
+                start = now + state.overheads.move_seconds(demand, image)[0]
+                return not home & engaged and table.totals_fit_until(demand.total, now, start + 1) > start
+            if image and coming and image not in coming:
+                return present.has_room(demand, avoid=~self._state.cache.holders(image))
+            return True
+
+        return has_chance
+
+    def start_as_placed(self, lease: Lease, booking: Booking) -> Run | None:
+        """Takes a due future booking's own hosts, in case a new choice does not find them again."""
+        if not booking.placement or self._state.occupancy.overdue or lease.saved or self._stager.image_of(lease):
+            return None
+        state = self._state
+        run = Run(Booking(lease.id, state.now, booking.end, lease.demand, booking.placement), state.now, state.now)
+        with state.journal.trial() as trial:
+            if self._placer.place_exactly(run.booking) and self._run_planner.fit(lease, run, cut_short=True):
+                trial.keep()
+                return run
+        return None
+
+    def is_cut_off(self, lease: Lease) -> bool:
+        return bool(hosts_of(lease.saved) & self._state.health.unreachable)
+
+    def stays_put(self, lease: Lease) -> bool:
+        """It can resume only where it lies. After a migration that failed, that is the safe place."""
+        if not lease.saved:
+            return False
+        if self._state.settings.migration == "none":
+            return True
+        failed = any(step.failed for step in lease.runs[-1].steps)
+        if not failed or hosts_of(lease.saved) & self._state.table.closed(self._state.now, FOREVER):
+            return False
+        # Half a migration can leave more on a host than could run there.
+        return Load(self._state.site).admits(lease.demand, lease.saved)
+
+    def ready_time(self, lease: Lease) -> int:
+        """About when the lease could start on any hosts, if the copying were booked now."""
+        state = self._state
+        if lease.saved:
+            moving = state.overheads.move_seconds(lease.demand, lease.request.image)[1]
+            return state.now if self.stays_put(lease) else state.now + moving
+        if image := self._stager.image_of(lease):
+            return self._stager.soonest_end(image, state.overheads.typical(lease.demand).hosts)
+        return state.now
+
+    def due_time(self, lease: Lease, start: int) -> int:
+        """When the copying must begin for the lease to have its hosts from `start`."""
+        if not lease.saved and not lease.request.image:
+            return start
+        state = self._state
+        if not lease.saved and (image := self._stager.image_of(lease)):
+            latest = self._stager.latest_start(image, state.overheads.typical(lease.demand).hosts, start)
+            return state.now if latest is None else latest
+        return start - (self.ready_time(lease) - state.now)
+
+    def needs_link(self, lease: Lease) -> bool:
+        return lease.request.image is not None and not lease.saved and bool(self._stager.image_of(lease))
+
+    def _resume(self, lease: Lease, terms: StartTerms) -> Run | None:
+        """It stays put unless moving starts it sooner."""
+        state, now = self._state, self._state.now
+        if self.stays_put(lease):
+            return self._attempt(lease, now, terms, at_home=True)
+        least, typical = state.overheads.move_seconds(lease.demand, lease.request.image)
+        home, homecoming = hosts_of(lease.saved), now
+        # One that would pass the queue waits there for its hosts' turn on the network, as it would for the link.
+        engaged = NO_HOSTS if terms.booked_start else state.network.hosts_within(now, now + typical)
+        for start in sorted({now + least, now + typical, max(now + least, terms.booked_start or now)}):
+            for time in [max(homecoming, slot.start) for slot in state.table.slots(homecoming, start + 1)]:
+                free = state.table.load_at(time).admits(lease.demand, lease.saved)
+                if free and (run := self._attempt(lease, time, terms, at_home=True)):
+                    return run
+            if not home & engaged and (run := self._attempt(lease, start, terms, avoid=engaged, preferred_hosts=home)):
+                return run
+            homecoming = start + 1
+        return None
+
+    def _stage(self, lease: Lease, image: Image, terms: StartTerms) -> Run | None:
+        """Hosts that have the image, or are getting it, come before a transfer of its own."""
+        state, stager = self._state, self._stager
+        cached, hosts = self._state.cache.holders(image), state.overheads.typical(lease.demand).hosts
+        ready = stager.soonest_end(image, hosts)
+        for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
+            free = state.table.load_at(start).has_room(lease.demand, avoid=~reach)
+            if free and (run := self._attempt(lease, start, terms, avoid=~reach, preferred_hosts=cached)):
+                return run
+        fewest = max(1, hosts - hostset.size(cached))
+        soonest = stager.soonest_end(image, fewest) if state.settings.staging == "unicast" else ready
+        link_is_free = soonest == state.now + state.overheads.transfer_seconds(image, fewest) <= terms.link_until
+        starts = {soonest, ready} if link_is_free else set()
+        for start in sorted(starts | ({terms.booked_start} if terms.booked_start else set())):
+            if start >= state.now and (run := self._attempt(lease, start, terms, preferred_hosts=cached)):
+                return run
+        return None
+
+    def _attempt(
+        self,
+        lease: Lease,
+        start: int,
+        terms: StartTerms,
+        at_home: bool = False,
+        avoid: HostSet = NO_HOSTS,
+        preferred_hosts: HostSet = NO_HOSTS,
+    ) -> Run | None:
+        state, overdue = self._state, self._state.occupancy.overdue_hosts()
+        full, least = state.overheads.hold_lengths(lease)
+        least = min(full, max(least, terms.least_length))
+        if at_home and overdue & hosts_of(lease.saved):
+            return None
+        for _ in range(MAX_GUESSES):
+            if state.table.totals_fit_until(lease.demand.total, start, start + least) < start + least:
+                return None
+            booking = Booking(lease.id, start, start + full, lease.demand, lease.saved if at_home else ())
+            booking.preferred_hosts, booking.pinned = preferred_hosts, bool(lease.saved)
+            run = Run(booking, start, start, resumes=bool(lease.saved))
+            with state.journal.trial() as trial:
+                if not self._placer.place_longest(booking, start + least, at_home, terms.repack, avoid | overdue):
+                    return None
+                ready = self._fetch(lease, run, terms)
+                if ready <= start and self._run_planner.fit(lease, run, cut_short=booking.end < start + full):
+                    trial.keep()
+                    return run
+            if not start < ready < FOREVER:
+                return None
+            start = ready
+        return None
+
+    def _fetch(self, lease: Lease, run: Run, terms: StartTerms) -> int:
+        if lease.saved:
+            return self._run_planner.migrate(lease, run, self._state.now)
+        if image := self._stager.image_of(lease):
+            return self._stager.book_now(lease, run, image, terms.link_until)
+        return self._state.now

@@ -1,0 +1,132 @@
+"""Rebuilds the slot tables and the occupancy from stored leases, on a site that may have changed."""
+
+from dataclasses import dataclass
+
+from haizead.model.booking import hosts_of
+from haizead.model.lease import Lease
+from haizead.model.risk import is_at_risk
+from haizead.model.run import Run
+from haizead.model.states import FINAL
+from haizead.scheduler.admission.auction import Auction
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.planning.start_finder import why_impossible
+from haizead.scheduler.recovery.outages import OutageHandler
+from haizead.scheduler.running.bandwidth_shares import BandwidthShares
+from haizead.scheduler.running.runner import Runner
+from haizead.scheduler.running.teardown import Teardown
+from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.load import Load
+
+HOSTS_LOST = "Hosts that its VMs were on have left the site or shrunk."
+
+
+@dataclass(slots=True, eq=False)
+class Restorer:
+    _state: SchedulerState
+    _run_planner: RunPlanner
+    _stager: ImageStager
+    _deadlines: DeadlinePlanner
+    _bandwidth: BandwidthShares
+    _teardown: Teardown
+    _runner: Runner
+    _auction: Auction
+    _outages: OutageHandler
+
+    def restore(self, leases: list[Lease]) -> None:
+        """What is on the hosts comes first, then the promises, then the queue."""
+        state = self._state
+        for lease in leases:
+            state.leases.add(lease)
+        self._line_up([lease for lease in leases if lease.waiting])
+        state.queue.note_room()
+        runs = [(lease, lease.run) for lease in leases if lease.run]
+        planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
+        planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
+        with state.overdraft.unlimited():
+            stranded = [lease for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
+            unbooked = [(lease, run) for lease, run in planned if not self._rebook(run)]
+            torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run)]]
+        unbooked.sort(key=lambda pair: pair[0].hindrance == "no room")
+        self._stager.restore(leases)
+        for lease, run in runs:
+            if not lease.demand.impossible:
+                for each in (run, *lease.later_runs):
+                    self._run_planner.retake_turns(each)
+            self._runner.watch(lease)
+        self._restore_future_bookings()
+        for lease in stranded:
+            self._strand(lease)
+        for lease in leases:
+            self._check_it_can_go_on(lease)
+        for lease, run in unbooked:
+            if lease.run is run and run.phase == "planned":
+                self._outages.reassign(lease, run)
+        for lease in torn:
+            if lease.later_runs:
+                self._deadlines.rebook_tail(lease)
+                if is_at_risk(lease):
+                    lease.remark("Hosts that it was to have are gone.")
+        self._bandwidth.review()
+
+    def _line_up(self, waiting: list[Lease]) -> None:
+        for lease in waiting:
+            if lease.request.kind == "deadline":
+                self._auction.enter(lease)
+            else:
+                self._state.queue.add(lease)
+
+    def _reoccupy(self, run: Run) -> bool:
+        if run.booking.demand.impossible or not self._state.occupancy.enter(run):
+            return False
+        return run.booking.end <= self._state.now or self._rebook(run) or run.phase == "stopping"
+
+    def _rebook(self, run: Run) -> bool:
+        table, booking = self._state.table, run.booking
+        fits = not booking.demand.impossible and bool(booking.placement)
+        if fits := fits and table.admits(booking.demand, booking.placement, booking.start, booking.end):
+            table.add(booking)
+        return fits
+
+    def _restore_future_bookings(self) -> None:
+        state = self._state
+        bookings_left = state.settings.future_bookings
+        if bookings_left:
+            bookings_left += state.site.quotas.guards.bit_count()  # one for the first lease that waits for each quota
+        unplaced_allowed = not state.table.shared_bookings
+        for lease in state.queue.waiting:
+            if not (booking := lease.future_booking):
+                continue
+            if (
+                bookings_left
+                and not lease.demand.impossible
+                and (booking.placement or (unplaced_allowed and lease.demand.whole_hosts))
+                and state.table.admits(lease.demand, booking.placement, booking.start, booking.end)
+            ):
+                state.table.add(booking)
+                state.queue.give_future_booking(lease, booking)
+                bookings_left -= 1
+            else:
+                state.queue.forget_future_booking(lease)
+                bookings_left = 0
+
+    def _check_it_can_go_on(self, lease: Lease) -> None:
+        site = self._state.site
+        if lease.request.kind not in ("best-effort", "deadline") or lease.state in FINAL:
+            return
+        if reason := why_impossible(site, lease.demand):
+            self._teardown.end(lease, "failed", f"The site has changed. {reason}")
+        elif lease.saved and not self._can_resume(lease):
+            self._teardown.requeue(lease, lease.run, HOSTS_LOST)
+
+    def _can_resume(self, lease: Lease) -> bool:
+        site = self._state.site
+        if self._state.settings.migration == "none":
+            return Load(site).admits(lease.demand, lease.saved)
+        return self._state.settings.migration == "free" or not hosts_of(lease.saved) & ~site.hosts
+
+    def _strand(self, lease: Lease) -> None:
+        assert lease.run
+        if lease.run.phase != "stopping":
+            self._teardown.requeue(lease, lease.run, HOSTS_LOST)

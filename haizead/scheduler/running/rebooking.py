@@ -1,0 +1,85 @@
+"""Finds other hosts for a promise that has lost its own."""
+
+from dataclasses import dataclass
+
+from haizead.model.lease import Lease
+from haizead.model.run import Run
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
+from haizead.scheduler.planning.deadline_search import DeadlineSearch
+from haizead.scheduler.planning.promise_booker import PromiseBooker
+from haizead.scheduler.planning.start_finder import StartFinder
+from haizead.scheduler.running.teardown import Teardown
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+AT_RISK = "At risk: the site no longer has room for it. It fails at its start unless room returns."
+
+
+@dataclass(slots=True, eq=False)
+class Rebooker:
+    _state: SchedulerState
+    _booker: PromiseBooker
+    _start_finder: StartFinder
+    _deadlines: DeadlinePlanner
+    _deadline_search: DeadlineSearch
+    _teardown: Teardown
+
+    def rebook(self, lease: Lease) -> bool:
+        """If it fails, the lease is at risk."""
+        state, run = self._state, lease.run
+        state.leases.note_room(lease, has_room=True)
+        if not run or run.phase != "planned" or run.booking in state.table:
+            return False
+        if lease.request.kind == "deadline":
+            return self._rebook_for_deadline(lease)
+        self._teardown.call_off_transfer(lease, run)
+        is_known = lease.hindrance == "no room" and not run.steps
+        if not is_known:  # or else trying again is no news, and needs no storing
+            self._booker.unstage(lease, run)
+        state.journal.save(run.booking)
+        if lease.state != "scheduled":
+            lease.become("scheduled", state.now, lease.reason)
+        placed = not lease.demand.impossible and self._book_again(lease, run)
+        if not placed:
+            run.booking.placement = ()
+            state.leases.note_room(lease, has_room=False)
+        if placed or lease.hindrance != "no room":
+            state.wake(lease)
+            late = f"It had to move to other hosts, and starts {lease.late_by} s late." if lease.late_by else ""
+            lease.annotate(hindrance=None if placed else "no room", reason=late if placed else AT_RISK)
+        return placed
+
+    def _rebook_for_deadline(self, lease: Lease) -> bool:
+        state = self._state
+        with state.journal.trial() as trial:
+            self._deadlines.lift(lease)
+            if placed := not lease.demand.impossible and (
+                (not lease.run and not lease.saved and self._deadline_search.book(lease, preempt=True))
+                or self._deadlines.rebook_tail(lease)
+            ):
+                trial.keep()
+        if not placed:
+            state.leases.note_room(lease, has_room=False)
+            lease.annotate(hindrance="no room", reason=AT_RISK)
+        else:
+            state.wake(lease)
+            if lease.hindrance == "no room":
+                lease.annotate(hindrance=None, reason="")
+        return placed
+
+    def _book_again(self, lease: Lease, run: Run) -> bool:
+        """If there is room, but no time left to clear it or to bring the image, it starts late."""
+        state = self._state
+        if run.booking.start >= state.now and self._booker.book(lease, run):
+            return True
+        end = run.end if lease.request.kind == "reservation" else None
+        start = self._start_finder.soonest_start(lease, max(run.start, state.now + state.settings.boot_time), end)
+        if start is None or (end is not None and start >= end):
+            return False
+        later = self._booker.run_for(lease, start, end)
+        if not self._booker.book(lease, later):
+            return False
+        lease.drop_run()
+        lease.add_run(later)
+        lease.replan(later, steps=run.steps + later.steps)
+        lease.annotate(late_by=lease.late_by + start - run.start)
+        return True

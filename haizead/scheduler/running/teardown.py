@@ -1,0 +1,203 @@
+"""Takes runs off their hosts, and sends their leases on: to their end, or back to the queue."""
+
+from dataclasses import dataclass, replace
+
+from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.lease import Lease
+from haizead.model.run import Run
+from haizead.model.settings import UNLIMITED
+from haizead.model.states import FINAL, State
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.running.bandwidth_shares import BandwidthShares
+from haizead.scheduler.running.lateness import LatenessMonitor
+from haizead.scheduler.state.agenda import ENDS, STARTS
+from haizead.scheduler.state.scheduler_state import SchedulerState
+
+
+@dataclass(slots=True, eq=False)
+class Teardown:
+    _state: SchedulerState
+    _run_planner: RunPlanner
+    _stager: ImageStager
+    _deadlines: DeadlinePlanner
+    _bandwidth: BandwidthShares
+    _lateness: LatenessMonitor
+
+    def end(self, lease: Lease, lease_state: State, reason: str = "") -> None:
+        """Ends the lease ahead of its plan. Its room is free as soon as its VMs can be gone."""
+        state = self._state
+        run = lease.run or self._leave_queue(lease)
+        lease.become(lease_state, state.now, reason)
+        if run:
+            self._cut_off(lease, run)
+        else:
+            state.leases.settle(lease)
+
+    def requeue(self, lease: Lease, run: Run | None, reason: str, lose_work: bool = True) -> None:
+        """Sends a lease back to the queue, or to be booked again for its deadline. Others cannot wait, and fail."""
+        if lease.request.kind not in ("best-effort", "deadline"):
+            self.end(lease, "failed", reason)
+            return
+        run = run or self._leave_queue(lease)
+        assert run
+        lease.annotate(reason=reason)
+        if lose_work:
+            lease.lose_work()
+        else:
+            lease.replan(run, ending="withdraw")
+        self._cut_off(lease, run)
+
+    def abort_boot(self, lease: Lease, run: Run, reason: str) -> None:
+        """Clears away a boot that cannot be finished, so that the lease can try other hosts."""
+        lease.annotate(reason=reason)
+        lease.replan(run, ending="withdraw")
+        self._cut_off(lease, run)
+
+    def stop(self, lease: Lease, run: Run) -> None:
+        if run.phase == "stopping":
+            return
+        state, now = self._state, self._state.now
+        lease.begin_stop(now)
+        if lease.later_runs and not (run.ending == "requeue" and lease.state not in FINAL):
+            self._deadlines.drop_later_runs(lease)
+        if run.steps:
+            self._drop_unbegun_steps(lease, run)
+        state.occupancy.unblock(lease.id)
+        if run.occupied is None:
+            state.release(run.booking)
+        elif run.booking not in state.table:
+            state.journal.set(run.booking, "end", min(run.booking.end, now))
+        elif run.booking.end > now:
+            step = run.next_step
+            busy_until = step.end if step else run.start if run.up is None else now
+            # VMs that never got to work have nothing to shut down cleanly.
+            gone = max(now, busy_until) + (0 if run.started is None else state.overheads.shutdown(lease.demand))
+            if gone < run.booking.end:
+                state.queue.note_room()
+            state.table.shorten(run.booking, gone)
+        self.continue_stop(lease, run)
+
+    def continue_stop(self, lease: Lease, run: Run) -> None:
+        """A step that is under way is seen through first, so that it is known where the VMs are."""
+        state, now = self._state, self._state.now
+        if run.occupied is not None and (hold_end := self.watch_booking_end(run)) != FOREVER:
+            state.agenda.set(lease.id, hold_end, ENDS)
+        else:
+            state.agenda.clear(lease.id)
+        if run.steps and (step := run.next_step):
+            self._state.actions.ask_step(lease, run, step, now)
+        elif run.occupied is not None:
+            self._state.actions.ask("stop", lease, run, run.booking.end, lease.saved)
+        elif lease.saved and (run.lost or lease.state in FINAL):
+            self._state.actions.ask("stop", lease, run, now, lease.saved)
+        else:
+            self.finish_run(lease, run, now)
+
+    def watch_booking_end(self, run: Run) -> int:
+        """When the booking of a run that is on its hosts ends. Once it has, the run is overdue, and this FOREVER."""
+        state = self._state
+        if state.now < run.booking.end and run.booking in state.table:
+            return run.booking.end
+        state.release(run.booking)
+        state.occupancy.note_overdue(run, state.now)
+        return FOREVER
+
+    def finish_run(self, lease: Lease, run: Run, time: int) -> None:
+        state = self._state
+        state.queue.note_room(is_early=run.booking.end > state.now or run.ended is None or run.ended < run.end)
+        state.release(run.booking)
+        state.agenda.clear(lease.id)
+        state.leases.forget_run(lease)
+        self._state.occupancy.leave(run)
+        if run.steps:
+            self._drop_unbegun_steps(lease, run)
+        lease.end_run(time)
+        if lease.pace:
+            lease.set_speed(state.now, 0)
+            self._bandwidth.review()
+        if state.policies.sees_past_use and run.occupied is not None and lease.demand.total:
+            state.past_use.add(lease.request.project, state.site.dominant_share(lease.demand.total), run.occupied, time)
+        if lease.request.image and not lease.saved:
+            self._stager.trim(hosts_of(run.booking.placement))
+        self._send_on(lease, run, time)
+        if state.occupancy.blocked and run.occupied is not None:
+            self.wake_the_blocked()
+
+    def wake_the_blocked(self) -> None:
+        for lease_id in self._state.occupancy.blocked:
+            self._state.agenda.set(lease_id, self._state.now, STARTS)
+
+    def call_off_transfer(self, lease: Lease, run: Run) -> None:
+        """For a run that has lost its hosts. The outcome of a transfer that is under way will be ignored."""
+        if (step := run.next_step) and step.began is not None:
+            lease.end_step(step, self._state.now, failed=True)
+            self._state.actions.call_off(lease.id)
+
+    def _cut_off(self, lease: Lease, run: Run) -> None:
+        self.stop(lease, run)
+        self._lateness.review(lease)
+
+    def _drop_unbegun_steps(self, lease: Lease, run: Run) -> None:
+        lease.replan(run, steps=tuple(step for step in run.steps if step.began is not None))
+        if not run.next_step:
+            self._run_planner.release_turns(run)
+            self._stager.release(run)
+
+    def _send_on(self, lease: Lease, run: Run, time: int) -> None:
+        state = self._state
+        if lease.state not in FINAL and lease.request.kind == "deadline" and (run.lost or run.ending != "finish"):
+            self._go_on_to_deadline(lease)
+            return
+        if lease.later_runs:
+            self._deadlines.drop_later_runs(lease)
+        if lease.state not in FINAL:
+            if run.ending == "withdraw" and lease.request.kind != "best-effort":
+                booking = replace(run.booking, end=run.end + state.overheads.shutdown(lease.demand))
+                lease.add_run(Run(booking, run.start, run.end))
+                state.wake(lease)
+                return
+            if run.lost or run.ending != "finish":
+                # Conservative backfilling delays nobody for a lease that only borrowed a gap in the queue's bookings.
+                blocker = state.leases.get(run.blocker or 0)
+                borrowed = blocker and blocker.request.kind == "best-effort" and not run.lost
+                state.queue.add(
+                    lease, lease.reason, displace=not borrowed or state.settings.future_bookings != UNLIMITED
+                )
+                return
+            lease.become("done", time, lease.reason)
+        state.leases.settle(lease)
+
+    def _go_on_to_deadline(self, lease: Lease) -> None:
+        """Takes up the next run or, if failures have spoilt the plan, one that is still to be booked."""
+        state, later = self._state, lease.later_runs
+        lease_state: State = "suspended" if lease.saved else "scheduled"
+        if lease.state != lease_state:
+            lease.become(lease_state, state.now, lease.reason)
+        if (
+            later
+            and later[0].resumes == bool(lease.saved)
+            and sum(run.end - run.start for run in later) >= lease.work_left
+        ):
+            run = later[0]
+            lease.set_later_runs(later[1:])
+        else:
+            self._deadlines.drop_later_runs(lease)
+            start = max(state.now, latest_start(lease))
+            run = Run(
+                Booking(lease.id, state.now, start + lease.work_left, lease.demand), start, start + lease.work_left
+            )
+        lease.add_run(run)
+        state.leases.index_run(lease)
+        state.wake(lease)
+
+    def _leave_queue(self, lease: Lease) -> Run | None:
+        """Saved VMs need deleting, which is the job of a run that holds nothing."""
+        state = self._state
+        state.queue.remove(lease)
+        state.queue.note_room()
+        if lease.saved:
+            now = state.now
+            lease.add_run(Run(Booking(lease.id, now, now, lease.demand, lease.saved), now, now))
+        return lease.run

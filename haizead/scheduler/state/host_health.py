@@ -1,0 +1,34 @@
+"""Which hosts are drained or do not answer."""
+
+from haizead.model.booking import FOREVER
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.outage import Health, Outage
+from haizead.slots.table import SlotTable
+
+
+class HostHealth:
+    def __init__(self, table: SlotTable, drains: tuple[Outage, ...]) -> None:
+        self._table = table
+        self._journal = table.journal
+        self.drains = drains  # one for a host at most
+        self.unreachable = NO_HOSTS
+        self.lost = NO_HOSTS  # of the unreachable ones
+
+    def set(self, hosts: HostSet, health: Health) -> None:
+        self._journal.set(self, "unreachable", self.unreachable & ~hosts | (NO_HOSTS if health == "up" else hosts))
+        self._journal.set(self, "lost", self.lost & ~hosts | (hosts if health == "lost" else NO_HOSTS))
+
+    def set_drain(self, hosts: HostSet, drain: Outage | None) -> None:
+        others = [each._replace(hosts=each.hosts & ~hosts) for each in self.drains if each.hosts & ~hosts]
+        self._journal.set(self, "drains", (*others, drain) if drain else tuple(others))
+
+    def next_expiry(self) -> int:
+        return min((drain.end for drain in self.drains), default=FOREVER)
+
+    def close_hosts(self) -> list[Outage]:
+        """Brings the slot table up to date, and returns the present and future outages."""
+        now = self._table.present.start
+        self._journal.set(self, "drains", tuple(drain for drain in self.drains if drain.end > now))
+        outages = [*self.drains, *([Outage(self.unreachable, now, FOREVER)] if self.unreachable else [])]
+        self._table.close(outages)
+        return outages

@@ -1,0 +1,78 @@
+"""The unsettled leases, and the lists of them that planning goes by."""
+
+from haizead.model.lease import Lease
+from haizead.slots.table import SlotTable
+
+
+class Leases:
+    def __init__(self, table: SlotTable, next_id: int) -> None:
+        self._table = table
+        self._journal = table.journal
+        self._settled: dict[int, Lease] = {}  # until their last change has been taken
+        self.next_id = next_id
+        self.by_id: dict[int, Lease] = {}
+        self.get = self.by_id.get
+        self.candidate: Lease | None = None  # the lease that is being decided on
+        self.preemptible: dict[int, Lease] = {}  # the best-effort ones that have a run
+        self.adjustable: dict[int, Lease] = {}  # their runs may start sooner or last longer if room comes free
+        self.without_room: dict[int, Lease] = {}  # promises that have lost their hosts
+        self.has_deadline_leases = False  # or has had
+
+    def consider(self, lease: Lease) -> None:
+        self.candidate = lease
+
+    def add(self, lease: Lease) -> None:
+        """For a lease that has been decided on, or one from the store."""
+        journal = self._journal
+        lease.attach(journal)
+        journal.put(self._settled if lease.state == "rejected" else self.by_id, lease.id, lease)
+        if lease.id >= self.next_id:
+            journal.set(self, "next_id", lease.id + 1)
+            journal.delete(journal.dirty, lease.id)  # so that its events follow those of its victims
+            journal.mark_dirty(lease.id)
+
+    def settle(self, lease: Lease) -> None:
+        self._journal.on_undo(self._sort)
+        self._journal.delete(self.by_id, lease.id)
+        self._journal.put(self._settled, lease.id, lease)
+
+    def take_changes(self) -> list[Lease]:
+        """A lease that was only previewed is left out."""
+        live, settled, dirty = self.by_id, self._settled, self._journal.dirty
+        changed = [lease for key in dirty if (lease := live.get(key) or settled.get(key))]
+        dirty.clear()
+        settled.clear()
+        return changed
+
+    def index_run(self, lease: Lease) -> None:
+        """The lease has a new run, or a new plan for it."""
+        request, run = lease.request, lease.run
+        assert run
+        if request.preemptible and request.kind == "best-effort":
+            self._journal.put(self.preemptible, lease.id, lease)
+        elif request.kind == "deadline":
+            self._journal.set(self, "has_deadline_leases", True)
+        if request.kind != "reservation" and (run.ending != "finish" or run.booking.start > self._table.present.start):
+            self.note_adjustable(lease)
+
+    def forget_run(self, lease: Lease) -> None:
+        self._journal.save(self.preemptible)  # its order settles ties between victims
+        self.preemptible.pop(lease.id, None)
+        self._journal.delete(self.adjustable, lease.id)
+
+    def note_adjustable(self, lease: Lease) -> None:
+        self._journal.put(self.adjustable, lease.id, lease)
+
+    def note_unadjustable(self, lease: Lease) -> None:
+        self._journal.delete(self.adjustable, lease.id)
+
+    def note_room(self, lease: Lease, has_room: bool) -> None:
+        if has_room:
+            self._journal.delete(self.without_room, lease.id)
+        else:
+            self._journal.put(self.without_room, lease.id, lease)
+
+    def _sort(self) -> None:
+        in_order = sorted(self.by_id.items())
+        self.by_id.clear()
+        self.by_id.update(in_order)

@@ -1,0 +1,62 @@
+"""What really is on the hosts, which can lag behind the plan."""
+
+from haizead.model.booking import hosts_of
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.journal import Journal
+from haizead.model.run import Run
+from haizead.model.site import Site
+from haizead.slots.load import Load
+
+
+class Occupancy:
+    def __init__(self, site: Site, journal: Journal) -> None:
+        self._journal = journal
+        self.load = Load(site)
+        self.runs: set[Run] = set()
+        self.overdue: dict[Run, int] = {}  # runs that are still there though their booking is gone, and since when
+        self.blocked: dict[int, None] = {}  # the ids of leases that are due to start, but whose hosts are not empty
+
+    def enter(self, run: Run) -> bool:
+        """The gate of every start: refuses VMs for which the hosts have no room right now."""
+        if fits := self.load.admits(run.booking.demand, run.booking.placement):
+            self._count(run, 1)
+        return fits
+
+    def leave(self, run: Run) -> None:
+        if run in self.runs:
+            self._count(run, -1)
+        if self.overdue:
+            self.note_in_time(run)
+
+    def note_overdue(self, run: Run, now: int) -> None:
+        self._journal.put(self.overdue, run, now)
+
+    def note_in_time(self, run: Run) -> None:
+        self._journal.delete(self.overdue, run)
+
+    def block(self, lease_id: int) -> None:
+        self._journal.put(self.blocked, lease_id, None)
+
+    def unblock(self, lease_id: int) -> None:
+        self._journal.delete(self.blocked, lease_id)
+
+    def overdue_hosts(self, failing_only: bool = False) -> HostSet:
+        hosts = NO_HOSTS
+        for run in self.overdue:
+            if run.failures or not failing_only:
+                hosts |= hosts_of(run.booking.placement)
+        return hosts
+
+    def is_clearing(self, now: int) -> bool:
+        """Whether hosts given up in this very second may yet be empty within it."""
+        return now in self.overdue.values()
+
+    def may_clear_at_once(self, now: int) -> bool:
+        """Likewise, but not counting on a stop that has failed."""
+        return any(since == now and not run.failures for run, since in self.overdue.items())
+
+    def _count(self, run: Run, sign: int) -> None:
+        self.load.add(run.booking.demand, run.booking.placement, sign)
+        (self.runs.add if sign > 0 else self.runs.remove)(run)
+        if self._journal.open_trials:
+            self._journal.on_undo(lambda: self._count(run, -sign))

@@ -1,0 +1,56 @@
+"""The actions that leases have in hand: one each, until its outcome is reported."""
+
+from haizead.model.actions import Action, Verb
+from haizead.model.booking import Placement
+from haizead.model.journal import Journal
+from haizead.model.lease import Lease
+from haizead.model.run import Run, Step
+
+ATTEMPTS = 3  # but a stop is tried until it works
+LONGEST_RETRY_PAUSE_S = 60
+
+
+class PendingActions:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._in_hand: dict[int, Action] = {}
+        self.untaken: list[Action] = []
+
+    def take(self) -> list[Action]:
+        actions, self.untaken = self.untaken, []
+        return actions
+
+    def ask(self, verb: Verb, lease: Lease, run: Run, until: int, source: Placement = ()) -> None:
+        self._add(Action(verb, lease.id, len(lease.runs), 0, run.failures, run.booking.placement, source, until))
+
+    def ask_step(self, lease: Lease, run: Run, step: Step, now: int) -> None:
+        """A step that was under way before a restart goes on, and one that failed starts from nothing."""
+        if (began := step.began) is None:
+            lease.begin_step(step, began := now)
+        until = (now if run.failures else began) + step.end - step.start
+        number = run.steps.index(step)
+        self._add(
+            Action(step.kind, lease.id, len(lease.runs), number, run.failures, step.placement, step.source, until)
+        )
+
+    def conclude(self, action: Action) -> bool:
+        """False for a report that is stale or repeated."""
+        in_hand = self._in_hand.get(action.lease_id)
+        if in_hand is not action and in_hand != action:
+            return False
+        self.call_off(action.lease_id)
+        return True
+
+    def call_off(self, lease_id: int) -> None:
+        """The outcome of the lease's action will be ignored."""
+        self._journal.delete(self._in_hand, lease_id)
+
+    def _add(self, action: Action) -> None:
+        if action.lease_id not in self._in_hand:
+            self._journal.put(self._in_hand, action.lease_id, action)
+            self.untaken.append(action)
+            self._journal.on_undo(self.untaken.pop)
+
+
+def retry_pause(failures: int) -> int:
+    return min(1 << min(failures - 1, 10), LONGEST_RETRY_PAUSE_S)

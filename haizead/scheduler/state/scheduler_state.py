@@ -1,0 +1,81 @@
+"""The owners of the scheduler's state, gathered in one place."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from haizead.model.booking import Booking
+from haizead.model.journal import Journal
+from haizead.model.lease import Lease
+from haizead.model.ledger import Ledger
+from haizead.model.outage import Outage
+from haizead.model.past_use import PastUse
+from haizead.model.run import Run
+from haizead.model.settings import Settings
+from haizead.model.site import Site
+from haizead.policies.policy_runner import PolicyRunner
+from haizead.scheduler.overheads import Overheads
+from haizead.scheduler.state.agenda import ENDS, Agenda
+from haizead.scheduler.state.host_health import HostHealth
+from haizead.scheduler.state.leases import Leases
+from haizead.scheduler.state.occupancy import Occupancy
+from haizead.scheduler.state.pending_actions import PendingActions
+from haizead.scheduler.state.queue import Queue
+from haizead.slots.cache import Copies, ImageCache
+from haizead.slots.device_schedule import DeviceSchedule
+from haizead.slots.overdraft import QuotaOverdraft
+from haizead.slots.table import SlotTable
+
+
+class StoredState(NamedTuple):
+    """All that is stored besides the leases. The rest is worked out from them."""
+
+    now: int = 0
+    next_id: int = 1
+    copies: Copies = ()
+    drains: tuple[Outage, ...] = ()
+    ledger: Mapping[str, float] = {}
+    policy_states: Mapping[str, str] = {}
+    auction_opened: int | None = None
+    last_round: int = -1
+    recent_bids: tuple[tuple[int, float, float], ...] = ()
+    past_use: Mapping[str, Sequence[float]] = {}
+
+
+class SchedulerState:
+    def __init__(self, site: Site, settings: Settings, stored: StoredState) -> None:
+        self.site = site
+        self.settings = settings
+        self.now = stored.now
+        self.overheads = Overheads(site, settings)
+        self.policies = PolicyRunner(settings.policies, stored.policy_states)
+        self.journal = journal = Journal()
+        self.table = SlotTable(site, stored.now, journal)
+        self.effort = self.table.effort
+        self.overdraft = QuotaOverdraft(self.table)
+        self.disks: DeviceSchedule[tuple[Run, str]] = DeviceSchedule(journal)  # suspends and resumes
+        self.network: DeviceSchedule[Run] = DeviceSchedule(journal)  # migrations
+        self.cache = ImageCache(settings.cache, ((image, on & site.hosts) for image, on in stored.copies), journal)
+        self.leases = Leases(self.table, stored.next_id)
+        self.queue = Queue(self.table, "queue_order" in self.policies.roles)
+        self.agenda = Agenda(journal)
+        self.health = HostHealth(self.table, stored.drains)
+        self.occupancy = Occupancy(site, journal)
+        self.actions = PendingActions(journal)
+        self.ledger = Ledger(stored.ledger, journal)
+        self.past_use = PastUse(settings.half_life, stored.past_use, journal)
+
+    def advance(self, now: int) -> None:
+        """It cannot be undone."""
+        self.now = now
+        self.table.advance(now)
+
+    def wake(self, lease: Lease) -> None:
+        """The times of the lease's run have changed, so the runner must look at it again."""
+        self.journal.mark_dirty(lease.id)
+        self.agenda.set(lease.id, self.now, ENDS)
+
+    def release(self, booking: Booking) -> None:
+        """Offers its room to the queue, if it holds any."""
+        if booking in self.table:
+            self.table.remove(booking)
+            self.queue.note_room()
