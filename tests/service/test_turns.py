@@ -74,7 +74,7 @@ def test_a_long_pass_over_the_queue_goes_in_slices(bench_of):
     for _ in range(100):
         bench.send("lease.create", duration=1000)
     bench.wait(0)
-    steps = bench.slow_down(bench.engine.manager._starter, "start", 0.03)
+    steps = bench.slow_down(bench.engine.manager._queue_planner._placer, "place", 0.03)
     bench.call("lease.release", id=2)
     assert (steps[-1] > 2, started_at(bench, 1) < 1.2, len(bench.call("lease.queue")["leases"])) == (True, True, 0)
 
