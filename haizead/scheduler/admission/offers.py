@@ -20,8 +20,8 @@ def most_that_fits(
     for guess in guesses:
         attempt(max(amounts.start, min(guess, amounts.stop - 1)))
     for candidates in (likely, amounts):
-        if too_much - most > 1 and effort.allows_more():
-            attempt(most + 1)
+        if (left := _between(candidates, most, too_much)) and effort.allows_more():
+            attempt(left[0])  # most often nothing more fits
         while (left := _between(candidates, most, too_much)) and effort.allows_more():
             attempt(left[len(left) // 2])
     return most if most in amounts else None

@@ -197,11 +197,10 @@ class Placer:
         if self._table.shares_hosts(booking.demand):
             return self._book_earliest_on_shared_hosts(booking, before, longest, thoroughly)
         table, demand = self._table, booking.demand
-        start, least = booking.start, booking.end - booking.start
+        start, least, stride = booking.start, booking.end - booking.start, 1
         repacks_left = MAX_REPACKED_STARTS if thoroughly else 0
         while start < before and (start := table.earliest_by_totals(demand.total, least, start)) < before:
             booking.start, booking.end = start, start + max(least, longest)
-            crowded = None
             if not placed and not booking.pinned and self._counting_suffices(booking):
                 booking.placement = ()
                 if longest > least:
@@ -211,15 +210,17 @@ class Placer:
             if booking.pinned and (taken_until := self._taken_until(booking, start + least)):
                 start = taken_until
                 continue
+            if crowded := self._crowded_slot(booking, start + least):
+                start = crowded.next.start
+                continue
             if repacks_left:
                 repacks_left -= 1
                 fits = self.place_thoroughly(booking)
             else:
-                crowded = self._crowded_slot(booking, start + least)
-                fits = not crowded and self.place_longest(booking, start + least, booking.pinned, thoroughly)
+                fits = self.place_longest(booking, start + least, booking.pinned, thoroughly)
             if fits:
                 return True
-            start = (crowded or table.slot_at(start)).next.start
+            start, stride = self._next_try(start, stride)
         return False
 
     def _book_earliest_on_shared_hosts(self, booking: Booking, before: int, longest: int, thoroughly: bool) -> bool:
@@ -238,12 +239,15 @@ class Placer:
             thoroughly, booking.start, booking.end = False, start, start + max(least, longest)
             if self.place_longest(booking, start + least, booking.pinned, repack=False):
                 return True
-            # Only groups, or VMs that read, come here. With no effort left it looks ever further ahead.
-            following = table.slot_at(start).next.start
-            stride = 1 if table.effort.allows_more() else 2 * max(stride, following - start)
-            start = following if following == FOREVER else max(following, start + stride)
+            start, stride = self._next_try(start, stride)  # only groups, or VMs that read, come here
             start = start if start >= before else table.earliest_by_totals(total, least, start)
         return False
+
+    def _next_try(self, start: int, stride: int) -> tuple[int, int]:
+        """The next change point or, with no effort left, one ever further ahead. With the stride that it took."""
+        following = self._table.slot_at(start).next.start
+        stride = 1 if self._table.effort.allows_more() else 2 * max(stride, following - start)
+        return following if following == FOREVER else max(following, start + stride), stride
 
     def _taken_until(self, booking: Booking, end: int) -> int:
         """The last end among the bookings that cannot move and have its hosts before `end`, or 0 if there are none."""
@@ -389,9 +393,11 @@ class Placer:
         return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)
 
     def _crowded_slot(self, booking: Booking, end: int) -> Slot | None:
-        """A slot in which too few whole hosts are free and in use."""
+        """The last slot in which too few whole hosts are free and in use."""
         table, start = self._table, booking.start
-        for slot in table.slots(start, end) if table.outages else ():
+        slots = list(table.slots(start, end)) if table.outages else []
+        table.effort.spend(len(slots))
+        for slot in reversed(slots):
             time = max(start, slot.start)
             may_be_fuller = time == start or slot.starting or table.is_scratch_copy
             if may_be_fuller and not table.load_at(time).has_room(booking.demand, table.closed(time, time + 1)):

@@ -21,7 +21,7 @@ from haizead.scheduler.state.queue import queue_key
 from haizead.scheduler.state.scheduler_state import SchedulerState
 
 # A future booking goes by estimates. When its lease cannot start after all, it waits this long or for a change.
-RETRY_PAUSE_S = 30
+RETRY_PAUSE_S, SHARED_RETRY_PAUSE_S = 30, 600  # at most; any change of the load ends it
 
 
 @dataclass(slots=True, eq=False)
@@ -264,6 +264,17 @@ class Backfiller:
             due = queue_planner.due_time(lease, due) - 1
         return due <= state.now
 
+    def _retry_time(self, lease: Lease, booked_start: int, ready: int, length: int) -> int:
+        """A booking's length is an estimate, so it may prove useless when it is due. It would at once be due again."""
+        state = self._state
+        if state.occupancy.overdue:
+            return 0
+        if lease.demand.whole_hosts:
+            pause = RETRY_PAUSE_S if booked_start <= state.now and length > lease.work_left else 0
+        else:
+            pause = SHARED_RETRY_PAUSE_S if booked_start < ready else 0
+        return min(state.table.present.next.start, state.now + pause)
+
     def _move_up(self, lease: Lease, booking: Booking) -> None:
         """Starts or rebooks the lease sooner if it can. Its booking gets later only if it could not be kept."""
         state, table, now = self._state, self._state.table, self._state.now
@@ -287,8 +298,7 @@ class Backfiller:
             if not run and booked_start <= now:
                 run = self._queue_planner.start_as_placed(lease, booking)
             if not run:
-                if booked_start <= now and not self._state.occupancy.overdue and full > lease.work_left:
-                    not_before = max(not_before, min(table.present.next.start, now + RETRY_PAUSE_S))
+                not_before = max(not_before, self._retry_time(lease, booked_start, not_before, full) if due else 0)
                 before = FOREVER if booked_start < not_before else booked_start + may_grow
                 other = self._keep_room(lease, max(soonest, not_before), before, booking)
                 if not other or (other.start == booked_start and other.end <= booking.end):

@@ -206,7 +206,7 @@ def _describe(old: Request, new: Request) -> str:
 def _explain(lease: Lease, refusal: ChangeRefusedError) -> str:
     sentences = [f"lease {lease.id} is unchanged. {refusal}"]
     if refusal.longest == lease.request.duration:
-        sentences.append("It cannot be made any longer.")
+        sentences.append("No way was found to make it longer." if refusal.was_cut_short else "It cannot be made any longer.")
     elif refusal.longest:
         is_fixed = lease.run and lease.request.kind in ("reservation", "immediate") and not refusal.moves
         more = refusal.longest - lease.request.duration
