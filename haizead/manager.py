@@ -158,14 +158,16 @@ class Manager:
         """The lease that `submit` would give. Nothing changes."""
         return self._qualified(self._admission.preview(self._new_lease(request)))
 
-    def submit_series(self, request: Request, starts: Sequence[int], dry_run: bool = False) -> list[Lease]:
-        """Returns a reservation for each start, or one rejected lease."""
+    def submit_series(
+        self, request: Request, starts: Sequence[int], dry_run: bool = False, most_steps: int = UNLIMITED
+    ) -> list[Lease]:
+        """Returns a reservation for each start, or one rejected lease. Past `most_steps`, raises SlowSeriesError."""
         first = replace(self._new_lease(request._replace(start=starts[0])), series=self.next_id)
         leases = [replace(first, original=request)]
         for lease_id, start in enumerate(starts[1:], first.id + 1):
             leases.append(replace(first, id=lease_id, request=request._replace(start=start, request_id=None)))
         self._state.effort.renew(STEPS_PER_OCCURRENCE * len(leases))
-        leases = admit_series(self._state, self._admission, leases, for_real=not dry_run)
+        leases = admit_series(self._state, self._admission, leases, not dry_run, most_steps)
         return [self._qualified(leases[0]), *leases[1:]]
 
     def amend(self, lease: Lease, wanted: Request) -> None:

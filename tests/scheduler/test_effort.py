@@ -7,6 +7,8 @@ from random import Random
 
 import pytest
 
+from haizead.model.booking import FOREVER
+from haizead.model.outage import Outage
 from haizead.model.risk import is_at_risk
 from haizead.scheduler.admission.updates import ChangeRefusedError, resized
 from haizead.scheduler.placement.reasons import CUT_SHORT
@@ -185,3 +187,34 @@ def test_a_host_with_more_memory_keeps_vms_whole_and_is_taken_last():
     large = lab.submit(resources={"memory": 4096}, start=50, duration=100)
     assert large["reservations"][0]["hosts"] == {"fat": 1}
     assert lab.submit(start="now", duration=100)["earliest_start"] == 100
+
+
+def test_a_drain_does_not_make_the_search_for_a_long_lease_try_every_start(monkeypatch):
+    manager = Lab(3).manager
+    manager.submit_series(ask(duration=50, start=100), range(100, 50_100, 100))
+    manager.set_drain(0b100, Outage(0b100, 0, FOREVER))
+    table, tries = manager._state.table, []
+    search = table.earliest_by_totals
+    monkeypatch.setattr(table, "earliest_by_totals", lambda *args: tries.append(args) or search(*args))
+    assert manager.earliest_start(ask(vms=2, duration=40_000), 0) == 50_050
+    assert len(tries) < 5
+
+
+def test_a_future_booking_that_proves_useless_is_not_tried_again_every_few_seconds():
+    """On the empty site its VMs would spread and suspend side by side. In the gap they share a host and take turns."""
+    hosts = [
+        {"names": "small[1-4]", "resources": {"cpu": 1, "memory": 1024}},
+        {"names": "big", "resources": {"cpu": 4, "memory": 4096, "gpu": 1}},
+    ]
+    lab = Lab(hosts, suspend_time=100, resume_time=100, images={"staging": "multicast", "transfer_time": 2})
+    lab.submit(vms=4, start="now", duration=2000)
+    lab.submit(resources={"cpu": 4}, start=700, duration=1300)
+    waiting = lab.submit(vms=4, duration=5000, image={"id": "web", "size": 1})
+    assert lab.leases[waiting["id"]].future_booking.start < 700
+    wakeups = 0
+    while (time := lab.manager.next_wakeup()) < 700:
+        lab.jump_to(time)
+        wakeups += 1
+    assert wakeups < 5
+    lab.run_until(8000)
+    assert lab.view(waiting["id"])["state"] == "done"

@@ -157,3 +157,11 @@ def test_swapping_in_copies_changes_nothing_that_happens(tmp_path, seed):
         return outcome
 
     assert life("with", swaps=True) == life("without", swaps=False)
+
+
+def test_a_short_series_that_proves_slow_is_booked_on_a_copy(bench, monkeypatch):
+    monkeypatch.setattr("haizead.service.api.creating.COMMAND_STEPS", 50)
+    series = begin_series(bench, repeat={"rule": "FREQ=DAILY;COUNT=9", "zone": "UTC"})
+    assert not bench.engine.manager.leases
+    finish(bench)
+    assert (series[0]["id"], list(bench.engine.manager.leases)) == (1, list(range(1, 10)))

@@ -8,12 +8,21 @@ from haizead.scheduler.admission.admission import Admission, as_previewed
 from haizead.scheduler.state.scheduler_state import SchedulerState
 
 
-def admit_series(state: SchedulerState, admission: Admission, leases: list[Lease], for_real: bool) -> list[Lease]:
+class SlowSeriesError(Exception):
+    """It would take more than its steps to book. Nothing has changed."""
+
+
+def admit_series(
+    state: SchedulerState, admission: Admission, leases: list[Lease], for_real: bool, most_steps: int
+) -> list[Lease]:
     """Returns them booked, or only the one that did not fit: rejected, and with the first one's id."""
     first, decided = leases[0], []
     preferred: Placement = ()
+    last_step = state.effort.spent + most_steps
     with state.journal.trial() as trial:
         for number, lease in enumerate(leases, 1):
+            if state.effort.spent > last_step:
+                raise SlowSeriesError
             decided.append((lease, quote := admission.decide(lease, preferred)))
             if lease.state == "rejected":
                 reason = f"Occurrence {number} of {len(leases)} does not fit, so none is booked. {lease.reason}"

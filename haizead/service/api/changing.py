@@ -79,7 +79,7 @@ class ChangeApi:
                 self._engine.manager.amend(lease, wanted)
                 self._record(lease, caller, _describe(old, wanted))
         except ChangeRefusedError as refusal:
-            raise Fault(FaultCode.CONFLICT, _explain(lease, refusal)) from None
+            raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=bool(fields.get("max")))) from None
 
     async def _release(self, fields: Fields, caller: Caller) -> Unsaved:
         """{id}
@@ -203,10 +203,12 @@ def _describe(old: Request, new: Request) -> str:
     return "changed " + ", ".join(f"{name} to {value}" for name, value in facts(new).items() if value != before[name])
 
 
-def _explain(lease: Lease, refusal: ChangeRefusedError) -> str:
+def _explain(lease: Lease, refusal: ChangeRefusedError, is_for_max: bool) -> str:
     sentences = [f"lease {lease.id} is unchanged. {refusal}"]
     if refusal.longest == lease.request.duration:
-        sentences.append("No way was found to make it longer." if refusal.was_cut_short else "It cannot be made any longer.")
+        sentences.append(
+            "No way was found to make it longer." if refusal.was_cut_short else "It cannot be made any longer."
+        )
     elif refusal.longest:
         is_fixed = lease.run and lease.request.kind in ("reservation", "immediate") and not refusal.moves
         more = refusal.longest - lease.request.duration
@@ -215,6 +217,6 @@ def _explain(lease: Lease, refusal: ChangeRefusedError) -> str:
         sentences.append(f"The longest that fits is {longest}, which is {format_duration(more)} more{until}.")
     if refusal.most_vms:
         sentences.append(f"At most {refusal.most_vms} VM{'s' * (refusal.most_vms > 1)} would fit.")
-    if refusal.earliest_start is not None:
+    if refusal.earliest_start is not None and not is_for_max:
         sentences.append(f"As asked, it would fit from {values.iso_time(refusal.earliest_start)}.")
     return " ".join(sentences + [CUT_SHORT] * refusal.was_cut_short)

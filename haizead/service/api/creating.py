@@ -1,6 +1,7 @@
 """`lease.create`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from haizea import Fault, FaultCode
@@ -13,6 +14,8 @@ from haizead.formats.validation import quoted, record, suggestion
 from haizead.manager import Manager
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
+from haizead.model.settings import UNLIMITED
+from haizead.scheduler.admission.series import SlowSeriesError
 from haizead.service import lookup
 from haizead.service.api.access import Gate
 from haizead.service.api.images import Images
@@ -22,9 +25,10 @@ from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.copying import Copier, Snapshot
 from haizead.service.engine import Engine
+from haizead.slots.effort import COMMAND_STEPS
 
 MOST_TEXT_IN_A_SERIES = 2_000_000
-LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one is booked on a copy
+LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one, or one that proves slow, is booked on a copy
 
 _CREATE = record(request_fields(moment) | {"repeat": check_repeat, "dry_run": values.boolean}, required=["duration"])
 
@@ -46,11 +50,12 @@ class CreateApi:
         starts = await self._starts(request) if request.repeat else []
         book = partial(_book, request=request, starts=starts, is_dry=is_dry)
         if len(starts) * len(request.groups) <= LONGEST_DIRECT_SERIES:
-            async with engine.command(caller, changes=not is_dry, searches=True):
-                if not (lease := (earlier := self._earlier_or_check(request, caller, starts))):
-                    with self._gate.searching(caller):
-                        lease = book(engine.manager)
-            return await self._reply(lease, starts, caller, is_dry and not earlier)
+            with suppress(SlowSeriesError):
+                async with engine.command(caller, changes=not is_dry, searches=True):
+                    if not (lease := (earlier := self._earlier_or_check(request, caller, starts))):
+                        with self._gate.searching(caller):
+                            lease = book(engine.manager, most_steps=COMMAND_STEPS)
+                return await self._reply(lease, starts, caller, is_dry and not earlier)
         async with self._copier.reserved(changes=not is_dry):
             async with engine.command(caller):
                 earlier = self._earlier_or_check(request, caller, starts)
@@ -109,12 +114,13 @@ class CreateApi:
         return view | {"id": None, "series": None}
 
 
-def _book(manager: Manager, request: Request, starts: list[int], is_dry: bool) -> Lease:
+def _book(manager: Manager, request: Request, starts: list[int], is_dry: bool, most_steps: int = UNLIMITED) -> Lease:
     """Returns the first lease of a series."""
-    if is_dry:
-        return manager.submit_series(request, starts, dry_run=True)[0] if starts else manager.preview(request)
-    leases = manager.submit_series(request, starts) if starts else [manager.submit(request)]
-    for lease in leases:
+    if starts:
+        leases = manager.submit_series(request, starts, is_dry, most_steps)
+    else:
+        leases = [manager.preview(request) if is_dry else manager.submit(request)]
+    for lease in () if is_dry else leases:
         lease.annotate(changes=(Change(manager.now, request.user, "created"),))
     return leases[0]
 
