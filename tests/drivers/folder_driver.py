@@ -19,6 +19,7 @@ class FolderDriver(HostDriver):
         return HostFacts(4, 8192, shutil.disk_usage(self.pool).free // 2**20, has_kvm=False)
 
     def survey(self, prefix):
+        self.pool.mkdir(parents=True, exist_ok=True)
         with self.lock:
             vms = {path.stem: self._read(path.stem) for path in self.pool.glob(f"{prefix}*.vm")}
         images = {path.stem for path in self.pool.glob(f"{prefix}*.image")}
@@ -35,7 +36,7 @@ class FolderDriver(HostDriver):
 
     def start(self, spec):
         old = self._read(spec.name) if self._vm(spec.name).exists() else None
-        if not old or old["boot"] != spec.boot:
+        if not old or old["boot"] != spec.boot or old["state"] == "gone":
             self._save(spec.name, {"state": "running", "boot": spec.boot, "image": spec.image})
 
     def suspend(self, vm):

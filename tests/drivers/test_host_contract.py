@@ -110,6 +110,13 @@ def test_a_vm_that_was_killed_is_gone_and_does_not_fail_its_leases_move(here, th
     assert (there.resume(VM), survey(there).vms) == (False, {VM: "gone"})
 
 
+def test_a_start_that_left_its_vm_gone_is_made_again(here, spec):
+    here.start(spec)
+    here.kill(VM)
+    here.start(spec)
+    assert survey(here).vms == {VM: "running"}
+
+
 def test_a_missing_vm_can_be_stopped_but_not_suspended_resumed_or_fetched(here, there):
     assert not here.shut_down(VM)
     here.kill(VM)
