@@ -14,8 +14,8 @@ from twisted.internet.task import deferLater
 from haizead.drivers.catalogue import MIB, Catalogue, ImageFile, catalogue_image
 from haizead.drivers.host_driver import HostDriver, HostError, VmSpec, VmState
 from haizead.drivers.monitor import HostMonitor
-from haizead.drivers.naming import Naming
-from haizead.drivers.protocol import Order, Supervisor, Vm, VmStatus
+from haizead.drivers.naming import Naming, Vm
+from haizead.drivers.protocol import Order, Supervisor, VmStatus
 from haizead.drivers.rates import Rates
 from haizead.drivers.reconciler import Reconciler
 from haizead.model.actions import Action

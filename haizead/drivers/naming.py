@@ -11,6 +11,12 @@ class VmId(NamedTuple):
     number: int  # from 1, within its lease
 
 
+class Vm(NamedTuple):
+    id: VmId
+    group: int
+    host: str
+
+
 class Naming:
     """The site's id keeps apart several daemons that use one host."""
 

@@ -6,17 +6,11 @@ from typing import NamedTuple, Protocol
 from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import HostDriver, VmState
-from haizead.drivers.naming import VmId
+from haizead.drivers.naming import Vm, VmId
 from haizead.drivers.rates import Rates
 from haizead.model.actions import Action
 from haizead.model.outage import Health
 from haizead.model.request import Request
-
-
-class Vm(NamedTuple):
-    id: VmId
-    group: int
-    host: str
 
 
 class VmStatus(NamedTuple):

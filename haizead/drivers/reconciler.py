@@ -9,8 +9,8 @@ from twisted.python.failure import Failure
 
 from haizead.drivers.catalogue import Catalogue, catalogue_image
 from haizead.drivers.monitor import HostMonitor
-from haizead.drivers.naming import Naming, VmId
-from haizead.drivers.protocol import IoLimit, Supervisor, Vm
+from haizead.drivers.naming import Naming, Vm, VmId
+from haizead.drivers.protocol import IoLimit, Supervisor
 
 log = logging.getLogger(__name__)
 

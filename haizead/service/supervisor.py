@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
-from haizead.drivers.naming import VmId
-from haizead.drivers.protocol import IoLimit, Order, Supervisor, Vm
+from haizead.drivers.naming import Vm, VmId
+from haizead.drivers.protocol import IoLimit, Order, Supervisor
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of
 from haizead.model.outage import Health
 from haizead.service.engine import Engine
-from haizead.service.roster import has_vms, moves, roster, vms_of
+from haizead.store.inventory import destinations, has_vms, vms_in_step
 
 
 class EngineSupervisor(Supervisor):
@@ -20,14 +20,14 @@ class EngineSupervisor(Supervisor):
         lease, names = self._engine.lease(action.lease_id), self._engine.manager.site.names.names
         assert lease
         hosts = [names[host] for host in hostset.positions(hosts_of(action.placement + action.source))]
-        vms = roster(lease, names)
+        vms = self._engine.database.vms(lease)
         if action.verb in ("transfer", "start", "stop"):
             return Order(lease.request, hosts, vms)
         run = lease.runs[action.run - 1]
         if action.verb == "migrate":
-            leaving = moves(vms, run.steps[action.step], names)
+            leaving = destinations(vms, run.steps[action.step], names)
             return Order(lease.request, hosts, [*leaving], [*leaving.values()])
-        return Order(lease.request, hosts, vms_of(vms, run, run.steps[action.step], names))
+        return Order(lease.request, hosts, vms_in_step(vms, run, run.steps[action.step], names))
 
     def live_leases(self) -> Collection[int]:
         return self._engine.manager.leases.keys()
@@ -36,8 +36,8 @@ class EngineSupervisor(Supervisor):
         lease, names = self._engine.manager.leases.get(lease_id), self._engine.manager.site.names.names
         if not lease or not has_vms(lease):
             return set()
-        vms, step = roster(lease, names), lease.run and lease.run.next_step
-        leaving = moves(vms, step, names) if step and step.kind == "migrate" and step.began is not None else {}
+        vms, step = self._engine.database.vms(lease), lease.run and lease.run.next_step
+        leaving = destinations(vms, step, names) if step and step.kind == "migrate" and step.began is not None else {}
         return {vm.id for vm in vms if host in (vm.host, leaving.get(vm))}
 
     def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
@@ -47,13 +47,13 @@ class EngineSupervisor(Supervisor):
             (run.booking for run in manager.runs_on_hosts() if run.phase == "running"),
         )
         ids = [booking.lease_id for booking in bookings if hosts_of(booking.placement) & here]
-        return {key: roster(manager.leases[key], manager.site.names.names) for key in ids}
+        return {key: self._engine.database.vms(manager.leases[key]) for key in ids}
 
     def io_limits(self, host: str, lease_id: int) -> dict[VmId, IoLimit]:
         manager = self._engine.manager
         if not (lease := manager.leases.get(lease_id)) or not (shares := manager.io_shares(lease)):
             return {}
-        vms = (vm for vm in roster(lease, manager.site.names.names) if vm.host == host)
+        vms = (vm for vm in self._engine.database.vms(lease) if vm.host == host)
         return {vm.id: IoLimit(len(lease.runs), shares.get((vm.group, host), {})) for vm in vms}
 
     def images_wanted(self, host: str) -> tuple[list[str], list[str]]:

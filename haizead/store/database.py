@@ -10,6 +10,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from haizead.drivers.naming import Vm
 from haizead.manager import Manager, StoredState
 from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS
@@ -19,6 +20,7 @@ from haizead.model.states import FINAL
 from haizead.model.usage import Totals, Use, uses_of
 from haizead.store import access, shapes
 from haizead.store.events import Event, EventLog, append_events
+from haizead.store.inventory import Inventory
 from haizead.store.records import Codec
 from haizead.store.shapes import DamagedRecordError
 from haizead.store.tokens import Tokens
@@ -26,8 +28,10 @@ from haizead.store.tokens import Tokens
 PURGED_AT_ONCE = 2000
 
 _SAVE_LEASE = """
-    INSERT INTO leases (id, state, project, settled, caller, request_id, series, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT (id) DO UPDATE SET state = excluded.state, settled = excluded.settled, record = excluded.record
+    INSERT INTO leases (id, state, project, settled, caller, request_id, series, record, vms)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE
+    SET state = excluded.state, settled = excluded.settled, record = excluded.record, vms = excluded.vms
 """
 _USAGE = """
     SELECT project, total(vms * seconds), total(cpu * seconds), total(memory * seconds), total(share * seconds),
@@ -73,6 +77,7 @@ class Database:
             self.close = stack.pop_all().close
         self.events = EventLog(self._reader)
         self.tokens = Tokens(self._reader)
+        self._inventory = Inventory({})
         self._written_meta: dict[str, str] = {}
 
     def use_site(self, site: Site) -> None:
@@ -83,6 +88,8 @@ class Database:
         with self.damage_explained():
             memory = self._memory()
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
+            rows = self._reader.execute("SELECT id, vms FROM leases WHERE NOT settled AND vms IS NOT NULL")
+            self._inventory = Inventory({key: shapes.inventory_entry(key, text) for key, text in rows})
         look(leases)
         return Manager.restore(self._site, settings, memory, leases)
 
@@ -98,6 +105,9 @@ class Database:
         """The text of each record, by the lease's id and in that order."""
         query = "SELECT id, record FROM leases INDEXED BY unsettled_leases WHERE NOT settled ORDER BY id"
         return dict(self._reader.execute(query))
+
+    def vms(self, lease: Lease) -> list[Vm]:
+        return self._inventory.vms(lease, self._site.names.names)
 
     def site_id(self) -> str:
         """Random, and kept for good: it marks this site's VMs and files on the hosts."""
@@ -189,7 +199,8 @@ class Database:
             original = lease.original and lease.original.without_secrets()
             lease = replace(lease, request=request.without_secrets(), original=original)
         keys = request.user, request.request_id, lease.series
-        return lease.id, lease.state, request.project, settled, *keys, self._codec.encode(lease)
+        texts = self._codec.encode(lease), self._inventory.commit(lease, self._site.names.names)
+        return lease.id, lease.state, request.project, settled, *keys, *texts
 
     def _select(self, clauses: str, *values: object) -> list[Lease]:
         rows = self._reader.execute(f"SELECT id, record FROM leases {clauses}", values).fetchall()

@@ -53,6 +53,7 @@ MIGRATIONS = [
         created INTEGER NOT NULL
     );
     """,
+    "ALTER TABLE leases ADD COLUMN vms TEXT",
 ]
 
 

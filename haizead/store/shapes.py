@@ -45,6 +45,12 @@ def lease_record(lease_id: int, text: str) -> Any:
     return record
 
 
+def inventory_entry(lease_id: int, text: str) -> Any:
+    with reading(f"list of the VMs of lease {lease_id}"):
+        _VMS(entry := json.loads(text))
+    return entry
+
+
 def event_details(event_id: int, text: str) -> Any:
     with reading(f"event {event_id}"):
         if type(details := json.loads(text)) is not dict:
@@ -196,6 +202,7 @@ _LEASE = _record(
         _record({_WHOLE: "work since", _NUMBER: "done speed"}): "pace?",
     }
 )
+_VMS = _record({_WHOLE: "moves", _list_of(_row(_WHOLE, _TEXT)): "places"})
 _REMEMBERED = {
     **dict.fromkeys(("now", "next_id", "last_round", "backed_up"), _WHOLE),
     "auction_opened": _of_type(int, type(None)),

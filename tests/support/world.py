@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from haizead.model import hostset
-from haizead.service.roster import roster
+from haizead.store.inventory import Inventory
 
 
 def vms_in(placement):
@@ -22,6 +22,7 @@ class World:
         self.saved = defaultdict(Counter)
         self.images = set()  # (image, host) that ever arrived
         self.leases = {}
+        self.inventory = Inventory({})
 
     def begin(self, action, manager):
         lease, vms = manager.leases[action.lease_id], vms_in(action.placement)
@@ -39,17 +40,20 @@ class World:
             assert vms <= self.saved[lease.id], "VMs resume where they do not lie"
         elif action.verb == "migrate":
             assert vms_in(action.source) <= self.saved[lease.id], "VMs are moved from where they do not lie"
-        self.check_roster(action, lease, manager.site.names.names)
+        self.check_inventory(action, lease, manager.site.names.names)
         used = self.used(manager.site.names.names)
         if action.verb == "resume":
             used += use_of(lease, vms, manager.site.names.names)
         assert all(name == "vms" for _, name in used - self.capacity), "a host is really over capacity"
 
-    def check_roster(self, action, lease, names):
-        """The VMs that a real driver would act on are where they really are."""
+    def check_inventory(self, action, lease, names):
+        """The VMs that a real driver would act on are where they really are, whenever they were last stored."""
+        vms = self.inventory.vms(lease, names)
+        assert vms == Inventory({}).vms(lease, names)
+        self.inventory.commit(lease, names)
         if action.verb in ("start", "suspend", "resume", "migrate"):
             really = self.running[lease.id] + self.saved[lease.id]
-            listed = Counter((vm.group, vm.host) for vm in roster(lease, names))
+            listed = Counter((vm.group, vm.host) for vm in vms)
             assert listed == {(group, names[host]): count for (group, host), count in really.items()}
 
     def finish(self, action):

@@ -6,7 +6,8 @@ from typing import Any
 from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
-from haizead.drivers.protocol import Supervisor, Vm, VmStatus
+from haizead.drivers.naming import Vm
+from haizead.drivers.protocol import Supervisor, VmStatus
 from haizead.drivers.rates import Rates
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.model.actions import Action

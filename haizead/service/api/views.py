@@ -11,7 +11,7 @@ from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.method import Unsaved
 from haizead.service.caller import Caller
 from haizead.service.engine import LEASES_PER_STEP, Engine
-from haizead.service.roster import has_vms, roster
+from haizead.store.inventory import has_vms
 
 MOST_MACHINES_LISTED = 1000
 
@@ -38,7 +38,7 @@ class LiveViews:
             view["machines"] = [
                 self._engine.driver.status(vm, expected)._asdict()
                 | {"host": vm.host, "group": vm.group, "shares": shares.get((vm.group, vm.host))}
-                for vm in roster(lease, manager.site.names.names)
+                for vm in self._engine.database.vms(lease)
             ]
         return view
 

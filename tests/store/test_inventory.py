@@ -1,0 +1,117 @@
+"""A VM keeps its name and its host, through restarts and from the format of 2.0.0, which stored neither."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from twisted.internet.defer import Deferred
+
+from haizead.store import inventory
+from haizead.store.access import DamageError
+from tests.support.bench import Bench
+from tests.support.lab import plain_hosts
+
+SETTINGS = {"hosts": plain_hosts(4, cpu=2, memory=2048), "suspend_time": 2, "resume_time": 2}
+BOOTED = ["node1", "node1", "node2", "node2"]
+HALF_MOVED = ["node1", "node3", "node2", "node4"]
+MOVED = ["node3", "node3", "node4", "node4"]
+
+
+def open_bench(folder, now=0):
+    bench = Bench(folder, now=now, **SETTINGS)
+    bench.is_instant = False
+    return bench
+
+
+def hosts(bench):
+    machines = bench.call("lease.get", id=1)["machines"]
+    assert [machine["name"] for machine in machines] == [f"haizea-1-{number}" for number in (1, 2, 3, 4)]
+    return [machine["host"] for machine in machines]
+
+
+def drain(bench):
+    for name in ("node1", "node2"):
+        bench.call("host.drain", name=name)
+
+
+def run_until(bench, state, wanted):
+    for _ in range(2000):
+        if (bench.call("lease.get", id=1)["state"], hosts(bench)) == (state, wanted):
+            return int(bench.clock.seconds())
+        bench.wait(1)
+    raise AssertionError(f"it was never {state} on {wanted}")
+
+
+def stop_when(folder, state, wanted):
+    """A lease of four VMs is drained off its two hosts. Returns the time at which the daemon stopped."""
+    with closing((bench := open_bench(folder)).database):
+        bench.call("lease.create", duration=9000, vms=4)
+        bench.wait(100)
+        if (state, wanted) != ("active", BOOTED):
+            drain(bench)
+        return run_until(bench, state, wanted)
+
+
+def execute(folder, script):
+    with closing(sqlite3.connect(folder / "haizea.db")) as connection:
+        connection.executescript(script)
+
+
+def stored_hosts(folder):
+    with closing(sqlite3.connect(folder / "haizea.db")) as connection:
+        (text,) = connection.execute("SELECT vms FROM leases WHERE id = 1").fetchone()
+    return text and [host for _, host in json.loads(text)["places"]]
+
+
+@pytest.mark.parametrize("as_of_2_0_0", [False, True])
+@pytest.mark.parametrize(
+    ("state", "wanted"), [("active", BOOTED), ("suspending", BOOTED), ("migrating", HALF_MOVED), ("active", MOVED)]
+)
+def test_vms_are_stored_with_their_lease_and_go_on_after_a_restart(tmp_path, state, wanted, as_of_2_0_0):
+    now = stop_when(tmp_path, state, wanted)
+    assert stored_hosts(tmp_path) == wanted
+    if as_of_2_0_0:
+        execute(tmp_path, "ALTER TABLE leases DROP COLUMN vms; PRAGMA user_version = 1")
+    with closing((bench := open_bench(tmp_path, now)).database):
+        assert hosts(bench) == wanted
+        drain(bench)
+        run_until(bench, "active", MOVED)
+        assert stored_hosts(tmp_path) == MOVED
+        bench.call("lease.cancel", id=1)
+        bench.wait(1)
+    assert stored_hosts(tmp_path) is None
+
+
+def test_what_is_stored_counts_and_is_not_worked_out_again(tmp_path):
+    now = stop_when(tmp_path, "active", BOOTED)
+    entry = {"moves": 1, "places": [[0, host] for host in reversed(BOOTED)]}
+    execute(tmp_path, f"UPDATE leases SET vms = '{json.dumps(entry)}'")
+    with closing((bench := open_bench(tmp_path, now)).database):
+        assert hosts(bench) == BOOTED[::-1]
+        drain(bench)
+        run_until(bench, "active", MOVED[::-1])
+
+
+def test_a_move_that_could_not_be_stored_is_forgotten_with_its_lease(tmp_path):
+    now = stop_when(tmp_path, "migrating", BOOTED)
+    with closing((bench := open_bench(tmp_path, now)).database):
+        bench.wait(1)
+        bench.broken = True
+        bench.carry_out = lambda _: Deferred()  # or the move would be made again at once
+        while not bench.engine.store_is_down:
+            bench.wait(1)
+        assert hosts(bench) == stored_hosts(tmp_path) == BOOTED
+
+
+def test_a_lease_too_large_to_list_has_the_same_vms(tmp_path, monkeypatch):
+    monkeypatch.setattr(inventory, "MOST_VMS_STORED", 3)
+    stop_when(tmp_path, "migrating", HALF_MOVED)
+    assert stored_hosts(tmp_path) is None
+
+
+def test_damage_is_named(tmp_path):
+    now = stop_when(tmp_path, "active", BOOTED)
+    execute(tmp_path, """UPDATE leases SET vms = '{"moves": 1, "places": [[0, 7]]}'""")
+    with pytest.raises(DamageError, match=r"list of the VMs of lease 1 is damaged: places\[0\] cannot be 7"):
+        open_bench(tmp_path, now)
