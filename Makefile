@@ -44,12 +44,12 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/pip install --quiet --disable-pip-version-check --use-pep517 --editable .
 	@$(COMPILE)
 	@touch $@
 
 .venv/.installed-$(EXTRAS): setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --use-pep517 --editable '.[$(EXTRAS)]'
 	@$(COMPILE)
 	@touch $@ .venv/.installed
 

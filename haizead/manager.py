@@ -1,8 +1,8 @@
 """The resource manager: the one entry to the scheduler.
 
-It does no I/O and reads no clock. Its caller tells it the time and what has happened, then takes the actions to carry
-out and the leases that changed, and asks when to come back. Within one second the caller calls `advance`, reports
-what has finished, submits the arrivals, and calls `serve_queue`.
+It does no I/O and reads no clock. The daemon or the simulator tells it the time and what has happened, takes the
+actions to carry out and the leases that changed, and asks when to come back. Within one second it calls `advance`,
+reports what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from collections import deque
@@ -64,7 +64,8 @@ class Manager:
         self._forecast: Forecast | None = None
         placer = Placer(state)
 
-        runs, self._stager = RunPlanner(state, placer), (stager := ImageStager(state))
+        runs = RunPlanner(state, placer)
+        self._stager = stager = ImageStager(state)
         deadlines = DeadlinePlanner(state, placer, runs, stager)
         preemptor = Preemptor(state, placer, runs, deadlines)
         booker = PromiseBooker(state, placer, stager, preemptor)
@@ -72,7 +73,8 @@ class Manager:
         search = DeadlineSearch(state, placer, deadlines, booker, finder)
         compactor = ScheduleCompactor(state, placer, runs, booker, deadlines)
 
-        self._bandwidth, lateness = (bandwidth := BandwidthShares(state)), LatenessMonitor(state)
+        self._bandwidth = bandwidth = BandwidthShares(state)
+        lateness = LatenessMonitor(state)
         self._teardown = teardown = Teardown(state, runs, stager, deadlines, bandwidth, lateness)
         late = LateRunPlanner(state, placer, runs, deadlines, DelayPropagation(state, placer, deadlines), teardown)
         rebooker = Rebooker(state, booker, finder, deadlines, search, teardown)
@@ -280,7 +282,7 @@ class Manager:
 
     def discard(self) -> None:
         """Frees its leases at once. Left to the garbage collector, they would stop everything for a while."""
-        self._state.leases.by_id.clear()
+        self._state.leases.discard_all()
 
     def statistics(self) -> dict[str, Any]:
         return self._state.ledger.figures()

@@ -10,10 +10,9 @@ from haizead.model.booking import Placement, Share
 from haizead.model.hostset import HostSet
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
-from haizead.policies.packing import Order
 from haizead.policies.remote_reads import Ranking, place_readers
 from haizead.slots.host_arrays import Numbers
-from haizead.slots.load import Load, arrays_of
+from haizead.slots.load import HostOrder, Load, arrays_of
 
 _EXACT = 1_000_000_000  # so that losses which differ by rounding alone are equal
 
@@ -26,7 +25,7 @@ def best_fit(demand: Demand, load: Load, preferred_hosts: Sequence[HostSet] = ()
     return placement or (_pack(demand, load, rank, _levelled) if len(demand.groups) > 1 else ())
 
 
-def in_order(demand: Demand, load: Load, order: Order) -> Placement:
+def in_order(demand: Demand, load: Load, order: HostOrder) -> Placement:
     def rank(load: Load, shape: Vector, _: Numbers) -> Numbers:
         room = load.room(shape, np.iinfo(np.int64).max)
         hosts = room.nonzero()[0]

@@ -2,19 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import TypeAlias
 
 from haizead.model import hostset
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.site import Demand
-from haizead.slots.load import Load
+from haizead.slots.load import HostOrder, Load
 from haizead.slots.table import SlotTable
 
 NEIGHBOURING_SLOTS = 16  # how far to look, each way, for bookings to sit next to
-
-# Is given the room on each host that has any, by position, and returns the positions, best first.
-Order: TypeAlias = Callable[[Load, dict[int, int]], list[int]]
 
 
 def choose_hosts(
@@ -45,7 +41,7 @@ def choose_hosts(
     return tuple(shares)
 
 
-def fill_in_order(demand: Demand, load: Load, order: Order) -> Placement:
+def fill_in_order(demand: Demand, load: Load, order: HostOrder) -> Placement:
     """Like `choose_hosts`, but takes hosts in an order of the caller's, unless only tight packing fits the groups."""
     if not demand.whole_hosts:
         from haizead.policies.best_fit import in_order

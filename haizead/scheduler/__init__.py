@@ -1,1 +1,4 @@
-"""Admission, the queue, and carrying the plan out."""
+"""Decides which lease runs where and when. It does no I/O and reads no clock.
+
+Calls go down: `recovery`, then `admission` and `queueing`, `running`, `planning`, `placement` and `state`.
+"""

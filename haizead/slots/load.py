@@ -1,9 +1,10 @@
 """What the hosts have free at one moment, or throughout a period."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from haizead.model import hostset
 from haizead.model.booking import Placement, hosts_of
@@ -13,6 +14,9 @@ from haizead.model.site import Demand, Site
 
 if TYPE_CHECKING:
     from haizead.slots.host_arrays import Amounts, HostArrays, Numbers
+
+# Is given the room on each host that has any, by position, and returns the positions, best first.
+HostOrder: TypeAlias = Callable[["Load", dict[int, int]], list[int]]
 
 
 @lru_cache(maxsize=4)

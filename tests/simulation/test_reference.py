@@ -67,7 +67,7 @@ def independent_checker(reference_dir):
 
 @pytest.mark.parametrize("seed", range(1000, 1060))
 def test_random_lives_pass_the_independent_checker(independent_checker, tmp_path, seed):
-    chaos = Chaos(seed, faulty=False, plain=True)
+    chaos = Chaos(seed, faulty=False, simple=True)
     leases = chaos.run()
     counts = Counter(lease["state"] for lease in leases)
     summary = {"leases": len(leases), "done": counts["done"], "rejected": counts["rejected"]}

@@ -86,7 +86,7 @@ class OutageHandler:
             self._teardown.requeue(lease, run, "The hosts that it was to have are out of use.", lose_work=False)
             if lease.request.kind == "best-effort":
                 return "requeued"
-        self._state.leases.note_room(lease, has_room=False)
+        self._state.leases.set_has_room(lease, False)
         return "moved"
 
     def rescue(self) -> None:

@@ -1,1 +1,4 @@
-"""Carries runs out on the hosts."""
+"""Takes planned runs through their phases, and plans them again when hosts do not keep up.
+
+It alone asks for actions, and it keeps the occupancy up to date.
+"""

@@ -26,7 +26,7 @@ class Rebooker:
     def rebook(self, lease: Lease) -> bool:
         """If it fails, the lease is at risk."""
         state, run = self._state, lease.run
-        state.leases.note_room(lease, has_room=True)
+        state.leases.set_has_room(lease, True)
         if not run or run.phase != "planned" or run.booking in state.table:
             return False
         if lease.request.kind == "deadline":
@@ -41,7 +41,7 @@ class Rebooker:
         placed = not lease.demand.impossible and self._book_again(lease, run)
         if not placed:
             run.booking.placement = ()
-            state.leases.note_room(lease, has_room=False)
+            state.leases.set_has_room(lease, False)
         if placed or lease.hindrance != "no room":
             state.wake(lease)
             late = f"It had to move to other hosts, and starts {lease.late_by} s late." if lease.late_by else ""
@@ -58,7 +58,7 @@ class Rebooker:
             ):
                 trial.keep()
         if not placed:
-            state.leases.note_room(lease, has_room=False)
+            state.leases.set_has_room(lease, False)
             lease.annotate(hindrance="no room", reason=AT_RISK)
         else:
             state.wake(lease)

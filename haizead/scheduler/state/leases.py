@@ -36,6 +36,9 @@ class Leases:
         self._journal.delete(self.by_id, lease.id)
         self._journal.put(self._settled, lease.id, lease)
 
+    def discard_all(self) -> None:
+        self.by_id.clear()
+
     def take_changes(self) -> list[Lease]:
         """A lease that was only previewed is left out."""
         live, settled, dirty = self.by_id, self._settled, self._journal.dirty
@@ -66,7 +69,7 @@ class Leases:
     def note_unadjustable(self, lease: Lease) -> None:
         self._journal.delete(self.adjustable, lease.id)
 
-    def note_room(self, lease: Lease, has_room: bool) -> None:
+    def set_has_room(self, lease: Lease, has_room: bool) -> None:
         if has_room:
             self._journal.delete(self.without_room, lease.id)
         else:

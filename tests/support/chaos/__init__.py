@@ -1,6 +1,6 @@
-"""Drives a whole manager through a random life, derived from one seed, and checks the invariants at every step."""
+"""Drives a whole manager through a random run, derived from one seed, and checks the invariants at every step."""
 
+from tests.support.chaos.cluster import Chaos
 from tests.support.chaos.draws import MIXED_HOSTS
-from tests.support.chaos.life import Chaos
 
 __all__ = ["MIXED_HOSTS", "Chaos"]

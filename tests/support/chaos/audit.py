@@ -1,4 +1,4 @@
-"""What must hold at every step of a random life, and at its end."""
+"""What must hold at every step of a random run, and at its end."""
 
 from haizead.formats.lease_view import LeaseViewer
 from haizead.model.booking import hosts_of
@@ -11,15 +11,15 @@ from tests.support.world import use_of, vms_in
 
 
 class Audit:
-    def __init__(self, life):
-        self.life = life
+    def __init__(self, chaos):
+        self.chaos = chaos
         self.promised = {}  # the periods of reservations
         self.chronicle = Chronicle(notice=10)
         self.last_told = {}  # the last reason in each lease's events
         self.has_news = False
 
     def view(self, lease):
-        return LeaseViewer(self.life.manager.site.names, int).view_with_history(lease)
+        return LeaseViewer(self.chaos.manager.site.names, int).view_with_history(lease)
 
     def note_promise(self, lease):
         request = lease.request
@@ -31,7 +31,7 @@ class Audit:
     def note(self, changed):
         self.has_news = True
         leases = {lease.id: lease for lease in changed}
-        for event in self.chronicle.events(changed, self.life.manager.now):
+        for event in self.chronicle.events(changed, self.chaos.manager.now):
             if reason := event.details.get("reason"):
                 self.last_told[event.lease] = reason
                 if "back on plan" in reason:
@@ -41,9 +41,9 @@ class Audit:
 
     def check_lateness_is_told(self, until):
         """The manager has nothing to do up to that second, so what will be late by then must be known now."""
-        manager = self.life.manager
+        manager = self.chaos.manager
         for lease in manager.leases.values():
-            if not self.life.faulty:
+            if not self.chaos.faulty:
                 assert not is_at_risk(lease), "a lease is at risk though nothing has gone wrong"
             elif (is_late := _is_late(lease, until)) or is_at_risk(lease):
                 view = self.view(lease)
@@ -53,8 +53,8 @@ class Audit:
                 assert view["at_risk"]
 
     def check_plan(self):
-        life, manager = self.life, self.life.manager
-        life.assert_unchanged("something that was not reported")
+        chaos, manager = self.chaos, self.chaos.manager
+        chaos.assert_unchanged("something that was not reported")
         if not self.has_news:
             return
         self.has_news, claims, table = False, [], manager._state.table
@@ -63,21 +63,21 @@ class Audit:
             bookings = [run and run.booking in table and run.booking, lease.future_booking]
             for booking in filter(None, bookings + [each.booking for each in lease.later_runs]):
                 use = use_of(lease, vms_in(booking.placement), manager.site.names.names)
-                use = checker.with_quotas(use, lease.request.project, life.draws.projects)
+                use = checker.with_quotas(use, lease.request.project, chaos.draws.projects)
                 claims.append((max(manager.now, booking.start), booking.end, use))
             if run:
                 self.check_run(lease, run, table)
-        checker.assert_within_capacity(claims, life.capacity)
+        checker.assert_within_capacity(claims, chaos.capacity)
 
     def check_run(self, lease, run, table):
-        life = self.life
+        chaos = self.chaos
         if run.phase == "planned" and run.booking in table:
             closed = table.closed(run.booking.start, run.booking.end)
             assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
         elif run.phase == "planned":
-            assert life.faults.has_outages, "a planned run has no room"
+            assert chaos.faults.has_outages, "a planned run has no room"
             assert is_at_risk(lease), "a planned run has no room, and is not at risk"
-        if lease.request.deadline and lease.state not in FINAL and not life.faulty:
+        if lease.request.deadline and lease.state not in FINAL and not chaos.faulty:
             last = (lease.later_runs or [run])[-1]
             assert (last.ending, last.end <= lease.request.deadline) == ("finish", True), "a deadline is not secure"
         if lease.id in self.promised:
@@ -86,11 +86,11 @@ class Audit:
             assert run.start == start or lease.late_by, "a reservation was moved in time"
 
     def check_the_end(self):
-        life, site = self.life, self.life.manager.site
-        assert not life.manager.leases, "a lease never finished"
-        assert life.world.is_empty(), "VMs were left behind"
-        assert sorted(life.stored) == list(range(1, life.manager.next_id)), "a lease was lost"
-        leases = [Codec(site).decode(life.stored[key]) for key in sorted(life.stored)]
+        chaos, site = self.chaos, self.chaos.manager.site
+        assert not chaos.manager.leases, "a lease never finished"
+        assert chaos.world.is_empty(), "VMs were left behind"
+        assert sorted(chaos.stored) == list(range(1, chaos.manager.next_id)), "a lease was lost"
+        leases = [Codec(site).decode(chaos.stored[key]) for key in sorted(chaos.stored)]
         # This takes in the runs that never got to work, which a view does not tell apart.
         stays = [
             (run.occupied, run.vacated, use_of(lease, vms_in(run.booking.placement), site.names.names))
@@ -98,10 +98,10 @@ class Audit:
             for run in lease.runs
             if run.occupied is not None
         ]
-        checker.assert_within_capacity(stays, life.capacity)
+        checker.assert_within_capacity(stays, chaos.capacity)
         views = list(map(self.view, leases))
         assert not any(view.get("at_risk") for view in views), "a lease that is over is at risk"
-        checker.assert_sound(views, life.hosts, life.config.in_force(), life.faulty)
+        checker.assert_sound(views, chaos.hosts, chaos.config.in_force(), chaos.faulty)
         return views
 
 

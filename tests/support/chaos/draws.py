@@ -76,9 +76,9 @@ BIDS = [0, 0.1, 5, 100]
 
 
 class Draws:
-    def __init__(self, random, plain):
+    def __init__(self, random, simple):
         self.random = random
-        self.hosts = random.choice(SITES + [IO_HOSTS] * (not plain))
+        self.hosts = random.choice(SITES + [IO_HOSTS] * (not simple))
         self.projects = random.choice([{}, PROJECTS])
         self.config = config_of(self.hosts, projects=self.projects, **self.settings())
         self.share_of_deadlines = random.choice([0, 0.3, 0.7])

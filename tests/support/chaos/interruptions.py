@@ -45,20 +45,20 @@ def _may_raise(frame):
 
 
 class Interruptions:
-    """It has dice of its own, so a life is the same with them and without."""
+    """It has dice of its own, so a run is the same with them and without."""
 
-    def __init__(self, life, random):
-        self.life, self.random = life, random
-        self.draws = copy(life.draws)
+    def __init__(self, chaos, random):
+        self.chaos, self.random = chaos, random
+        self.draws = copy(chaos.draws)
         self.draws.random = random
 
     def perhaps(self):
-        if self.random.random() > (0.2 if self.life.to_submit else 0.02):
+        if self.random.random() > (0.2 if self.chaos.to_submit else 0.02):
             return
         command, before = self.command(), self.state()
         try:
             with (
-                self.life.manager.transaction(),
+                self.chaos.manager.transaction(),
                 raising_at(int(2 ** self.random.uniform(1, 11))),
                 suppress(ChangeRefusedError, InvalidRequestError),
             ):
@@ -69,7 +69,7 @@ class Interruptions:
         assert not changed, f"a command that raised has changed {changed}: {command.func.__name__}, at {place}"
 
     def command(self):
-        manager, draws, dice = self.life.manager, self.draws, self.random.random()
+        manager, draws, dice = self.chaos.manager, self.draws, self.random.random()
         unfinished = [lease for lease in manager.leases.values() if lease.state not in FINAL]
         if dice < 0.15:
             return partial(manager.submit_series, *draws.series(manager.now))
@@ -85,9 +85,9 @@ class Interruptions:
         return partial(manager.release if dice < 0.92 and "done" in TRANSITIONS[lease.state] else manager.cancel, lease)
 
     def state(self):
-        manager = self.life.manager
+        manager = self.chaos.manager
         return {
-            "records": self.life.records(),
+            "records": self.chaos.records(),
             "memory": manager.stored_state,
             "queue": [lease.id for lease in manager.queue],
             "next wake-up": manager.next_wakeup(),

@@ -1,4 +1,4 @@
-"""What users, operators and guests do in a random life, and what each of them may expect."""
+"""What users, operators and guests do in a random run, and what each of them may expect."""
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
@@ -10,21 +10,21 @@ from tests.support.lab import copy_of
 class Moves:
     """Commands run in a transaction, as the daemon's do."""
 
-    def __init__(self, life):
-        self.life, self.random, self.draws = life, life.random, life.draws
+    def __init__(self, chaos):
+        self.chaos, self.random, self.draws = chaos, chaos.random, chaos.draws
         self.health = {}
         self.weights = {self.submit: 36, self.submit_series: 6, self.cancel: 6, self.restart: 6}
         self.weights |= {self.ask_forecast: 5, self.ask_availability: 4}
-        if not life.plain:
+        if not chaos.simple:
             self.weights |= {self.change: 18, self.release: 3}
-        if life.faults.is_erratic:
+        if chaos.faults.is_erratic:
             self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
-        if life.faults.has_outages:
+        if chaos.faults.has_outages:
             self.weights |= {self.drain: 6, self.change_health: 6}
 
     @property
     def manager(self):
-        return self.life.manager
+        return self.chaos.manager
 
     def make_one(self):
         self.random.choices(list(self.weights), self.weights.values())[0]()
@@ -46,10 +46,10 @@ class Moves:
         )
 
     def book(self, dry_run, for_real, count):
-        life, manager, memory = self.life, self.manager, self.manager.stored_state
-        life.to_submit -= 1
+        chaos, manager, memory = self.chaos, self.manager, self.manager.stored_state
+        chaos.to_submit -= 1
         previews = dry_run()
-        life.assert_unchanged("a dry run")
+        chaos.assert_unchanged("a dry run")
         assert (manager.take_changes(), manager.take_actions(), manager.stored_state) == ([], [], memory)
         with manager.transaction():
             leases = for_real()
@@ -58,12 +58,12 @@ class Moves:
         first, request = leases[0], leases[0].request
         if first.state == "rejected":
             assert len(leases) == 1
-            life.assert_unchanged("a rejected request")
+            chaos.assert_unchanged("a rejected request")
             self.check_start_fits(request, first.earliest_start)
         else:
             assert len(leases) == count, "a series is not booked whole"
             for lease in leases:
-                life.audit.note_promise(lease)
+                chaos.audit.note_promise(lease)
         if self.draws.pricing == "adaptive" and request.bid is not None and first.price is not None:
             is_answered = first.state != "rejected" or first.outcome == "too dear"
             known = "".join(manager.stored_state.policy_states.values())
@@ -78,12 +78,12 @@ class Moves:
         manager, request = self.manager, self.draws.request(self.manager.now)
         after = manager.now + self.random.choice([0, 0, 50, 300])
         start = manager.earliest_start(request, after)
-        self.life.assert_unchanged("a question")
+        self.chaos.assert_unchanged("a question")
         assert manager.why_never(request).endswith(".") if start is None else start >= after
         self.check_start_fits(request, start)
 
     def ask_forecast(self):
-        manager, has_outages = self.manager, self.life.faults.has_outages
+        manager, has_outages = self.manager, self.chaos.faults.has_outages
         forecast = manager.forecast()
         for lease in (lease for lease in manager.queue if lease.request.kind == "best-effort"):
             assert forecast.work_towards(lease.id, 1000)
@@ -98,7 +98,7 @@ class Moves:
         if wanted.start != old.start and (wanted.deadline or FOREVER) < self.manager.now:
             return
         if refusal := self.amend(lease, wanted):
-            self.life.assert_unchanged("a refused change")
+            self.chaos.assert_unchanged("a refused change")
             self.take_an_offer(lease, wanted, refusal)
         if has_won:
             new = lease.request
@@ -106,7 +106,7 @@ class Moves:
             assert price is None or lease.price >= price, "a winner pays less than was agreed"
             assert (new.groups, new.duration <= old.duration) == (old.groups, True), "a winner has more than it won"
         if lease.request is not old:
-            self.life.audit.note_promise(lease)
+            self.chaos.audit.note_promise(lease)
 
     def amend(self, lease, wanted):
         """Returns any refusal."""
@@ -134,7 +134,7 @@ class Moves:
 
     def cancel(self):
         # The independent checker would take the shutdown after an abandoned boot for that of the run before.
-        if lease := self.some_lease(lambda lease: not (self.life.plain and _boots_again(lease))):
+        if lease := self.some_lease(lambda lease: not (self.chaos.simple and _boots_again(lease))):
             with self.manager.transaction():
                 self.manager.cancel(lease)
 
@@ -145,21 +145,21 @@ class Moves:
             assert lease.state == "done"
 
     def restart(self):
-        self.life.restart()
+        self.chaos.restart()
 
     def lose_guests(self):
         if lease := self.some_lease(lambda lease: lease.run and lease.run.phase == "running"):
-            self.life.world.exit(lease.id)
+            self.chaos.world.exit(lease.id)
             self.manager.guests_vanished(lease)
             assert "gone from their hosts" in lease.reason
 
     def hang_stops(self):
-        self.life.faults.stops_fail_until = self.manager.now + self.random.choice([10, 60, 200])
+        self.chaos.faults.stops_fail_until = self.manager.now + self.random.choice([10, 60, 200])
 
     def drain(self):
         manager, drain = self.manager, self.draws.drain(self.manager)
-        foreseen = copy_of(manager, self.life.config.settings()).set_drain(*drain)
-        self.life.assert_unchanged("a drain's preview")
+        foreseen = copy_of(manager, self.chaos.config.settings()).set_drain(*drain)
+        self.chaos.assert_unchanged("a drain's preview")
         with manager.transaction():
             assert manager.set_drain(*drain).keys() == foreseen.keys()
 
@@ -171,7 +171,7 @@ class Moves:
         self.manager.set_health(hosts, health)
 
     def end_outages(self):
-        if self.life.faults.has_outages:
+        if self.chaos.faults.has_outages:
             self.set_health(self.manager.site.hosts, "up")
             self.manager.set_drain(self.manager.site.hosts, None)
 

@@ -1,4 +1,4 @@
-"""The clock, the hosts and the store of one random life."""
+"""The clock, the hosts and the store of one random run."""
 
 from heapq import heappop, heappush
 from itertools import count
@@ -22,11 +22,11 @@ MOST_IDLE_STEPS = 1500
 
 
 class Chaos:
-    def __init__(self, seed, faulty, plain=False, interrupted=True):
-        """An `interrupted` life has commands that raise. A `plain` one has none, nor bandwidth, nor changed leases."""
-        self.faulty, self.plain = faulty, plain
+    def __init__(self, seed, faulty, simple=False, interrupted=True):
+        """An `interrupted` run has commands that raise. A `simple` one has none, nor bandwidth, nor changed leases."""
+        self.faulty, self.simple = faulty, simple
         self.random = random = Random(seed)
-        self.draws = Draws(random, plain)
+        self.draws = Draws(random, simple)
         self.hosts, self.config = self.draws.hosts, self.draws.config
         self.faults = Faults(random, faulty)
         self.capacity = checker.capacity_of(self.hosts, self.config.in_force())
@@ -34,7 +34,9 @@ class Chaos:
         self.world = World(self.capacity, self.config.settings())
         self.audit = Audit(self)
         self.moves = Moves(self)
-        self.interruptions = Interruptions(self, Random(f"interruptions {seed}")) if interrupted and not plain else None
+        self.interruptions = (
+            Interruptions(self, Random(f"interruptions {seed}")) if interrupted and not simple else None
+        )
         self.stored = {}
         self.under_way = []
         self.order = count()
