@@ -23,7 +23,7 @@ from haizead.config.files import load_config
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.values import LARGEST, iso_time
 from haizead.model.hostnames import expand
-from haizead.store.database import Database, Selection
+from haizead.store.database import Database, LeaseFilter
 
 CORES = 4
 CONFIG = {
@@ -105,8 +105,8 @@ def stored_leases(folder: Path) -> list[Any]:
     """From the store, since the plan would move between the pages of a listing."""
     site = load_config(folder / "haizea.yaml").site()
     with closing(Database(folder / "state", site)) as database:
-        leases = list(map(LeaseViewer(site.names, iso_time).view, database.page(Selection("all"), 0, LARGEST)))
-        now = iso_time(database.recall("now"))
+        leases = list(map(LeaseViewer(site.names, iso_time).view, database.list_leases(LeaseFilter("all"), 0, LARGEST)))
+        now = iso_time(database.get_meta("now"))
     # A step that waits for its hosts after an outage still shows its planned start, but has held nothing so far.
     for step in (step for lease in leases for step in lease["reservations"] if step["state"] == "scheduled"):
         step["start"], step["end"] = max(now, step["start"]), max(now, step["end"])

@@ -16,7 +16,7 @@ from haizead.drivers.host_driver import HostDriver, HostError, VmSpec, VmState
 from haizead.drivers.monitor import HostMonitor
 from haizead.drivers.naming import Naming, Vm
 from haizead.drivers.protocol import Order, Supervisor, VmStatus
-from haizead.drivers.rates import Rates
+from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.reconciler import Reconciler
 from haizead.model.actions import Action
 from haizead.model.request import Request
@@ -37,7 +37,7 @@ class ClusterDriver:
         self._catalogue = catalogue
         self._naming = Naming(site_id)
         self._hosts: dict[str, HostMonitor] = {}
-        self.rates = Rates()
+        self.rates = MeasuredRates()
 
     def start(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
@@ -60,7 +60,7 @@ class ClusterDriver:
                 log.warning("Changing the uri or pool of %s takes a restart", name)
         for host in added:
             if host.name in silent:
-                host.note_silence(silent[host.name])
+                host.mark_silent(silent[host.name])
         for host in added:
             host.survey_soon()
 
@@ -74,7 +74,7 @@ class ClusterDriver:
         is_missed = expected == "running" and self._reconciler.is_survey_fresh(host, vm.id.lease)
         return VmStatus(name, host.survey.vms.get(name, "gone" if is_missed else None), host.addresses.get(name))
 
-    def trouble(self, host: str) -> str:
+    def why_down(self, host: str) -> str:
         return self._hosts[host].trouble
 
     async def _perform(self, action: Action) -> None:
@@ -182,4 +182,4 @@ class ClusterDriver:
             began = time.monotonic()
             return call() / MIB, time.monotonic() - began
 
-        self.rates.note(verb, *await host.calls.make(name, timed, host.timeout + allowed_s))
+        self.rates.record(verb, *await host.calls.make(name, timed, host.timeout + allowed_s))

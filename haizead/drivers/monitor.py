@@ -66,7 +66,7 @@ class HostMonitor:
     def running_vms(self) -> list[str]:
         return [vm for vm, state in self.survey.vms.items() if state == "running"]
 
-    def note_silence(self, trouble: str) -> None:
+    def mark_silent(self, trouble: str) -> None:
         now = self._reactor.seconds()
         if self.health == "up":
             self._silent_since = now
@@ -95,7 +95,7 @@ class HostMonitor:
                 "survey", partial(self.driver.survey, self._prefix), self.timeout, urgent=True
             )
         except HostError as error:
-            self.note_silence(str(error).removeprefix(f"{self.name}: "))
+            self.mark_silent(str(error).removeprefix(f"{self.name}: "))
             self.calls.give_up(self.trouble)
             return
         self.survey, self.surveyed_at = survey, began
@@ -105,7 +105,7 @@ class HostMonitor:
             self.trouble, self._is_reconciled = "", True
             self._set_health("up")
         else:
-            self.note_silence("it has stale VMs that are not removed yet")
+            self.mark_silent("it has stale VMs that are not removed yet")
         if not self.calls.is_busy("addresses"):
             Deferred.fromCoroutine(self._find_addresses())
 

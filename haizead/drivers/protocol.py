@@ -7,7 +7,7 @@ from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import HostDriver, VmState
 from haizead.drivers.naming import Vm, VmId
-from haizead.drivers.rates import Rates
+from haizead.drivers.rates import MeasuredRates
 from haizead.model.actions import Action
 from haizead.model.outage import Health
 from haizead.model.request import Request
@@ -51,7 +51,7 @@ class Supervisor(Protocol):
     def images_wanted(self, host: str) -> tuple[list[str], list[str]]:
         """The ids of those that leases need there, and of those in its cache."""
 
-    async def on_record(self) -> bool:
+    async def all_saved(self) -> bool:
         """Waits until what the answers above rest on is on disk. False if the store is down."""
 
     def report_health(self, host: str, health: Health) -> None: ...
@@ -61,7 +61,7 @@ class Supervisor(Protocol):
 
 
 class SiteDriver(Protocol):
-    rates: Rates
+    rates: MeasuredRates
 
     def start(self, supervisor: Supervisor) -> None: ...
 
@@ -77,5 +77,4 @@ class SiteDriver(Protocol):
     def status(self, vm: Vm, expected: VmState | None) -> VmStatus:
         """As it was last seen."""
 
-    def trouble(self, host: str) -> str:
-        """Why the host is not up."""
+    def why_down(self, host: str) -> str: ...

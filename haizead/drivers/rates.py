@@ -8,11 +8,11 @@ from haizead.model.settings import Settings
 SAMPLES_KEPT = 100
 
 
-class Rates:
+class MeasuredRates:
     def __init__(self) -> None:
         self._samples: defaultdict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=SAMPLES_KEPT))
 
-    def note(self, action: str, mib: float, seconds: float) -> None:
+    def record(self, action: str, mib: float, seconds: float) -> None:
         if mib and seconds > 0:
             self._samples[action].append((mib, seconds))
 

@@ -46,7 +46,7 @@ class Reconciler:
         if not stale and not images:
             return True
         # Only what is on disk counts: a restart may yet undo the rest, and nothing undoes a deletion.
-        if not await self._supervisor.on_record():
+        if not await self._supervisor.all_saved():
             return False
         stale &= self._stale_vms(host)
         removals: dict[str, Callable[[str], None]] = dict.fromkeys(stale, host.driver.remove)

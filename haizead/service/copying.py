@@ -79,15 +79,15 @@ class Copier:
         """Within `reserved`. The copy that `work` makes takes the manager's place, unless something raises."""
         engine = self._engine
         for _ in range(ATTEMPTS):
-            await engine.writable()
+            await engine.require_writable()
             await engine.turns.take(self)
-            engine.refresh()
+            engine.run_due()
             snapshot, recorder = self._snapshot(), Recorder(engine.manager)
             engine.manager = stand_in = cast(Manager, recorder)
             try:
                 copy, result = await self._in_background(partial(work, snapshot))
                 await engine.turns.take(self)
-                engine.refresh()
+                engine.run_due()
             finally:
                 # A failing store has the manager replaced, and then the copy may have leases that were refused.
                 if is_current := engine.manager is stand_in:

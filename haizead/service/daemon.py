@@ -64,7 +64,7 @@ class Daemon:
             self._database = Database(state, hosts.config.site())
             unless_it_fails.callback(self._database.close)
             self._config = config = _with_promised_overbooking(hosts.config, self._database)
-            self._database.remember("config", config.for_simulations())
+            self._database.set_meta("config", config.for_simulations())
             hosts.save_sizes(state)
             driver = site_driver(reactor, config, self._database.site_id())
             self.engine = Engine(
@@ -90,7 +90,7 @@ class Daemon:
         self._apply(config)
         driver.start(EngineSupervisor(self.engine))
         driver.use_hosts(hosts.drivers, hosts.silent)
-        self.engine.tell()
+        self.engine.notify_manager()
 
     async def reload(self, load: Callable[[], Config]) -> str:
         """Returns why the old configuration is kept, if it is."""
@@ -131,9 +131,9 @@ class Daemon:
                 self._certificate.context = renewed.context
             self._config = config
             self._apply(config)
-            engine.announce("reload")
+            engine.record_event("reload")
         with suppress(OSError):  # the engine tells of a failing disk
-            await self._in_writer(lambda: self._database.remember("config", config.for_simulations()))
+            await self._in_writer(lambda: self._database.set_meta("config", config.for_simulations()))
             hosts.save_sizes(self._state)
         if waiting:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
@@ -161,10 +161,10 @@ def certificate_of(config: Config) -> "Certificate | None":
 
 def _with_promised_overbooking(config: Config, database: Database) -> Config:
     """What a lease with bandwidth was promised depends on the factor."""
-    factor, before = config.scheduling.io_overbooking, database.recall("io_overbooking")
+    factor, before = config.scheduling.io_overbooking, database.get_meta("io_overbooking")
     if before in (None, factor) or not database.has_live_bandwidth():
         if before != factor:
-            database.remember("io_overbooking", factor)
+            database.set_meta("io_overbooking", factor)
         return config
     log.warning("scheduling.io_overbooking stays %s until a start with no unfinished lease that has bandwidth", before)
     config = config.with_keys("scheduling", io_overbooking=before)
@@ -179,4 +179,4 @@ def dispatcher_for(engine: Engine, images: Images, gate: Gate, copier: Copier) -
     methods |= EventApi(engine, gate).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine).methods
-    return Dispatcher(methods, gate, engine.turn)
+    return Dispatcher(methods, gate, engine.take_turn)

@@ -66,7 +66,7 @@ class Engine:
         self.committer = Committer(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
         self._timer_set_for: int | None = None
-        self._announced: list[Event] | None = None  # by the command in hand
+        self._command_events: list[Event] | None = None  # by the command in hand
         self._damage: RollbackError | None = None  # the manager is not to be trusted, and is about to be restored
         self._stopped = self._clock_is_behind = self._queue_awaits_turn = False
         self._change_lock, self._changes_are_held = DeferredLock(), False
@@ -77,7 +77,7 @@ class Engine:
         self.manager = database.restore(settings, self.chronicle.begin)
 
     @property
-    def trouble(self) -> str:
+    def problem(self) -> str:
         if self.store_is_down:
             return "the store cannot be written to"
         if self.clock.seconds() < self.manager.now - CLOCK_TOLERANCE_S:
@@ -99,34 +99,34 @@ class Engine:
 
         If the block raises, nothing of it stays. It `searches` if it may be slow, or tries things out on the plan.
         """
-        await self.turn(caller, searches)
+        await self.take_turn(caller, searches)
         while changes and (self.store_is_down or self._changes_are_held):
             await self._change_lock.acquire()
             try:
-                await self.writable()
-                await self.turn(caller, searches)
+                await self.require_writable()
+                await self.take_turn(caller, searches)
             finally:
                 self.clock.callLater(0, self._change_lock.release)  # once the block has run
         caller.confirm()
-        self.refresh()
+        self.run_due()
         if not changes and not searches:
             yield
             return
-        self._announced = announced = list[Event]()
+        self._command_events = events = list[Event]()
         try:
             try:
                 with self.manager.transaction():
                     yield
             finally:
-                self._announced = None
+                self._command_events = None
         except RollbackError as error:
-            self._start_from_the_store(error)
+            self._restore_after(error)
             raise
         except Fault as fault:
             if fault.code == FaultCode.CONFLICT:  # with something that may not be on disk yet
                 await self.saved()
             raise
-        self.committer.add([], announced, [])
+        self.committer.add([], events, [])
         if changes:
             self._serve_queue()
         self._publish()
@@ -142,39 +142,38 @@ class Engine:
                 self._changes_are_held = False
                 self._set_timer(self.manager.now)
 
-    async def turn(self, caller: Caller, searches: bool = False) -> None:
+    async def take_turn(self, caller: Caller, searches: bool = False) -> None:
         """A caller's quick calls do not wait behind its own slow ones."""
         await self.turns.take((caller.name, searches))
 
     async def in_slices(self, caller: Caller, work: Iterable[T]) -> list[T]:
         """Goes through long work that is made of short steps, and lets others in whenever its time is up."""
         results = []
-        await self.turn(caller)
+        await self.take_turn(caller)
         for result in work:
             results.append(result)
             if self.turns.is_time_up:
-                await self.turn(caller)
+                await self.take_turn(caller)
         return results
 
-    def refresh(self) -> None:
-        """Does what is due."""
+    def run_due(self) -> None:
         wakeup = self._next_wakeup()
         try:
             self._catch_up()
         finally:
             if self._is_due(wakeup):
-                self._settle()
+                self._serve_and_publish()
             else:
                 self._publish()
 
-    def announce(self, kind: str, **details: object) -> None:
+    def record_event(self, kind: str, **details: object) -> None:
         """Logs an event that is not a lease's. Within a command, it is part of that."""
         event = Event(self.manager.now, kind, details)
-        if self._announced is None:
+        if self._command_events is None:
             self.committer.add([], [event], [])
-            self._settle()
+            self._serve_and_publish()
         else:
-            self._announced.append(event)
+            self._command_events.append(event)
 
     def replace_manager(self, copy: Manager, changed: list[Lease], actions: list[Action]) -> None:
         """The leases and actions are those that have been taken from the copy, and are news."""
@@ -187,13 +186,13 @@ class Engine:
         """Fires when all that has been done so far is on disk. While the store is down, that is only plans that ran."""
         return succeed(None) if self.store_is_down else self.committer.saved()
 
-    async def on_record(self) -> bool:
+    async def all_saved(self) -> bool:
         with suppress(Fault):
             await self.saved()
             return not self.store_is_down and not self._stopped
         return False
 
-    async def writable(self) -> None:
+    async def require_writable(self) -> None:
         """Raises fault 503 if the store is still down."""
         while self.store_is_down:
             self.committer.commit(even_if_empty=True)
@@ -203,7 +202,7 @@ class Engine:
         live = self.manager.leases.get(lease_id)
         return live or self.committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
 
-    def tell(self, event: Callable[[], None] = lambda: None) -> None:
+    def notify_manager(self, event: Callable[[], None] = lambda: None) -> None:
         if self._stopped:
             return
         self.turns.note_work()
@@ -214,7 +213,7 @@ class Engine:
                 try:
                     event()
                 finally:
-                    self._settle()
+                    self._serve_and_publish()
         except Exception:
             self._note_error()
             # The error may have kept the manager in the past, where a timer would fire at once, for ever.
@@ -228,7 +227,7 @@ class Engine:
         self._clock_is_behind = behind
         self.manager.advance(now)
 
-    def _settle(self) -> None:
+    def _serve_and_publish(self) -> None:
         """Lets the queue move, now or when its turn comes, and publishes."""
         if not self.turns.is_time_up:
             self._serve_queue()
@@ -240,7 +239,7 @@ class Engine:
         self._queue_awaits_turn = True
         await self.turns.take(self._serve_queue)
         self._queue_awaits_turn = False
-        self.tell()
+        self.notify_manager()
 
     @property
     def _queue_stands_still(self) -> bool:
@@ -286,13 +285,13 @@ class Engine:
     async def _send_due_actions(self) -> None:
         """The thread that commits is slow while the reactor is busy, and actions wait for it."""
         if not self.actions.are_all_sent:
-            await self.on_record()
+            await self.all_saved()
 
     def _note_error(self) -> None:
         log.exception("The scheduler met an error, and goes on in a second")
         self._failed_at = int(self.clock.seconds())
 
-    def _start_from_the_store(self, damage: RollbackError) -> None:
+    def _restore_after(self, damage: RollbackError) -> None:
         """The next commit fails, and so all that is not on disk is refused and undone."""
         self._damage, self._failed_at = damage, int(self.clock.seconds())
         self.committer.commit(even_if_empty=True)
@@ -303,7 +302,7 @@ class Engine:
 
     def _on_timer(self) -> None:
         self._timer = self._timer_set_for = None
-        self.tell()
+        self.notify_manager()
         if self.store_is_down:
             self.committer.commit(even_if_empty=True)
 
@@ -350,14 +349,14 @@ class Engine:
         self.manager = self.database.restore(self.settings, self.chronicle.begin)
         for state, hosts in health.items():
             self.manager.set_health(hosts, state)
-        self.tell()
+        self.notify_manager()
 
     def _send(self, actions: list[Action]) -> None:
         if not self._stopped:
             self.actions.send(actions)
 
     def _report(self, action: Action, error: str, time: int) -> None:
-        self.tell(lambda: self.manager.report(action, error, time))
+        self.notify_manager(lambda: self.manager.report(action, error, time))
 
     def _log(self, event: Event) -> None:
         details = event.details

@@ -33,7 +33,7 @@ class Hook:
         self._timeout = 0
         self._is_following = False
         self._process: _Process | None = None
-        self._after: int | None = engine.database.recall(BOOKMARK)
+        self._after: int | None = engine.database.get_meta(BOOKMARK)
 
     @property
     def backlog(self) -> int:
@@ -89,7 +89,7 @@ class Hook:
 
     async def _leave_bookmark(self) -> None:
         with suppress(OSError):  # the engine tells of a failing disk
-            await self._engine.in_store_thread(partial(self._engine.database.remember, BOOKMARK, self._after))
+            await self._engine.in_store_thread(partial(self._engine.database.set_meta, BOOKMARK, self._after))
 
 
 class _Process(ProcessProtocol):

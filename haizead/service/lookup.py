@@ -8,7 +8,7 @@ from haizead.model.lease import Lease
 from haizead.model.usage import Totals, uses_of, within
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
-from haizead.store.database import Selection
+from haizead.store.database import LeaseFilter
 
 READ_AT_ONCE = 25
 
@@ -18,7 +18,7 @@ def lease_for(engine: Engine, user: str, request_id: str) -> Lease | None:
     return engine.lease(lease_id) if lease_id else None
 
 
-def page(engine: Engine, wanted: Selection, after: int, limit: int) -> Iterator[Lease]:
+def page(engine: Engine, wanted: LeaseFilter, after: int, limit: int) -> Iterator[Lease]:
     """Reads a few at a time, so that it can be gone through in slices."""
     while limit:
         leases = _page(engine, wanted, after, size := min(limit, READ_AT_ONCE))
@@ -28,12 +28,12 @@ def page(engine: Engine, wanted: Selection, after: int, limit: int) -> Iterator[
         after, limit = leases[-1].id, limit - size
 
 
-def _page(engine: Engine, wanted: Selection, after: int, limit: int) -> list[Lease]:
+def _page(engine: Engine, wanted: LeaseFilter, after: int, limit: int) -> list[Lease]:
     """While the store is down, the leases that have moved on since are shown as they are now."""
     unsaved = engine.committer.unsaved_leases() if engine.store_is_down else {}
-    stored = engine.database.page(wanted, after, limit + len(unsaved))
+    stored = engine.database.list_leases(wanted, after, limit + len(unsaved))
     leases = [lease for lease in stored if lease.id not in unsaved] + [
-        lease for lease in unsaved.values() if lease.id > after and wanted.has(lease)
+        lease for lease in unsaved.values() if lease.id > after and wanted.matches(lease)
     ]
     return sorted(leases, key=lambda lease: lease.id)[:limit]
 

@@ -62,21 +62,21 @@ class EngineSupervisor(Supervisor):
         cached = [image.id for image, hosts in manager.stored_state.copies if hosts & here]
         return [image.id for image in manager.images_needed_on(here)], cached
 
-    async def on_record(self) -> bool:
-        return await self._engine.on_record()
+    async def all_saved(self) -> bool:
+        return await self._engine.all_saved()
 
     def report_health(self, host: str, health: Health) -> None:
         engine = self._engine
 
         def tell() -> None:
             engine.manager.set_health(engine.manager.site.names.find(host), health)
-            engine.announce("host", host=host, what=health)
+            engine.record_event("host", host=host, what=health)
 
-        engine.tell(tell)
+        engine.notify_manager(tell)
 
     def report_exit(self, lease_id: int, powered_off: bool) -> None:
         manager = self._engine.manager
         if (lease := manager.leases.get(lease_id)) and powered_off:
-            self._engine.tell(lambda: manager.advance(manager.now, [lease]))
+            self._engine.notify_manager(lambda: manager.advance(manager.now, [lease]))
         elif lease:
-            self._engine.tell(lambda: manager.guests_vanished(lease))
+            self._engine.notify_manager(lambda: manager.guests_vanished(lease))

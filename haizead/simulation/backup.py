@@ -14,7 +14,7 @@ from haizead.model.lease import Lease
 from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.store import access
-from haizead.store.database import Database, Selection
+from haizead.store.database import Database, LeaseFilter
 
 LEASES_AT_ONCE = 10_000
 
@@ -27,7 +27,7 @@ class Backup:
         """The daemon's own, unless a file is named."""
         if path:
             return load_config(path, overrides)
-        if not (stored := self._database.recall("config")):
+        if not (stored := self._database.get_meta("config")):
             raise InputError("no daemon has run on the state in that backup")
         return config_from(stored["settings"], overrides, "the backup", stored["folder"] and Path(stored["folder"]))
 
@@ -35,13 +35,13 @@ class Backup:
         """As the daemon would be if it were restarted with this configuration, at the time of the backup."""
         self._database.use_site(config.site())
         manager = self._database.restore(config.settings())
-        manager.advance(self._database.recall(access.BACKED_UP) or 0)
+        manager.advance(self._database.get_meta(access.BACKED_UP) or 0)
         return manager
 
     def history(self) -> Workload:
         """Every lease as it was last asked for, with the work that it really did."""
         workload, after = Workload(), 0
-        while leases := self._database.page(Selection("all"), after, LEASES_AT_ONCE):
+        while leases := self._database.list_leases(LeaseFilter("all"), after, LEASES_AT_ONCE):
             for lease in leases:
                 if (work := _work_done(lease)) == 0:
                     workload.skipped["called off before it ran"] += 1
@@ -58,7 +58,7 @@ def opened_backup(path: Path) -> Iterator[Backup]:
         source = path / access.DATABASE_NAME if path.is_dir() else path
         access.copy_database(source, Path(scratch, access.DATABASE_NAME), is_live=path.is_dir())
         try:
-            with closing(Database(Path(scratch), Site([]))) as database, database.damage_explained():
+            with closing(Database(Path(scratch), Site([]))) as database, database.explaining_damage():
                 yield Backup(database)
         except access.DamageError as error:
             raise access.StoreError(f"{source}: {error.trouble}") from None

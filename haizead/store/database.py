@@ -33,6 +33,7 @@ _SAVE_LEASE = """
     ON CONFLICT (id) DO UPDATE
     SET state = excluded.state, settled = excluded.settled, record = excluded.record, vms = excluded.vms
 """
+_UNSETTLED_VMS = "SELECT id, vms FROM leases INDEXED BY unsettled_leases WHERE NOT settled AND vms IS NOT NULL"
 _USAGE = """
     SELECT project, total(vms * seconds), total(cpu * seconds), total(memory * seconds), total(share * seconds),
         total(charge * (finish <= :end))
@@ -51,12 +52,12 @@ class Snapshot(NamedTuple):
     events: Sequence[Event]
 
 
-class Selection(NamedTuple):
+class LeaseFilter(NamedTuple):
     state: str | None = None  # the unfinished leases, those in a state, or "all"
     projects: Collection[str] | None = None
     series: int | None = None
 
-    def has(self, lease: Lease) -> bool:
+    def matches(self, lease: Lease) -> bool:
         return (
             (self.state in ("all", lease.state) if self.state else lease.state not in FINAL)
             and (self.projects is None or lease.request.project in self.projects)
@@ -65,7 +66,7 @@ class Selection(NamedTuple):
 
 
 class Database:
-    """`write`, `remember` and `purge` may be called from one other thread, and `usage` from any."""
+    """`write`, `set_meta` and `purge` may be called from one other thread, and `usage` from any."""
 
     def __init__(self, folder: Path, site: Site) -> None:
         self.use_site(site)
@@ -83,18 +84,18 @@ class Database:
     def use_site(self, site: Site) -> None:
         self._site, self._codec = site, Codec(site)
 
-    def restore(self, settings: Settings, look: Callable[[list[Lease]], None] = lambda _: None) -> Manager:
-        """`look` is given the leases as they were stored, before a changed site has had its effects on them."""
-        with self.damage_explained():
-            memory = self._memory()
+    def restore(self, settings: Settings, on_loaded: Callable[[list[Lease]], None] = lambda _: None) -> Manager:
+        """`on_loaded` is given the leases as they were stored, before a changed site has had its effects on them."""
+        with self.explaining_damage():
+            state = self._stored_state()
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
-            rows = self._reader.execute("SELECT id, vms FROM leases WHERE NOT settled AND vms IS NOT NULL")
+            rows = self._reader.execute(_UNSETTLED_VMS)
             self._inventory = Inventory({key: shapes.inventory_entry(key, text) for key, text in rows})
-        look(leases)
-        return Manager.restore(self._site, settings, memory, leases)
+        on_loaded(leases)
+        return Manager.restore(self._site, settings, state, leases)
 
     @contextmanager
-    def damage_explained(self) -> Iterator[None]:
+    def explaining_damage(self) -> Iterator[None]:
         """For the operator, where there is no caller to give a fault to."""
         try:
             yield
@@ -111,16 +112,16 @@ class Database:
 
     def site_id(self) -> str:
         """Random, and kept for good: it marks this site's VMs and files on the hosts."""
-        if self.recall("site") is None:
-            self.remember("site", os.urandom(4).hex())
-        return str(self.recall("site"))
+        if self.get_meta("site") is None:
+            self.set_meta("site", os.urandom(4).hex())
+        return str(self.get_meta("site"))
 
-    def recall(self, key: str) -> Any:
+    def get_meta(self, key: str) -> Any:
         rows = self._reader.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchall()
-        with self.damage_explained():
+        with self.explaining_damage():
             return shapes.remembered(key, rows[0][0]) if rows else None
 
-    def remember(self, key: str, value: object) -> None:
+    def set_meta(self, key: str, value: object) -> None:
         with access.explained(self._path), self._writer:
             self._writer.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
 
@@ -160,7 +161,7 @@ class Database:
             return [(project, Totals(*totals)) for project, *totals in rows]
 
     def has_live_bandwidth(self) -> bool:
-        with self.damage_explained():
+        with self.explaining_damage():
             requests = (shapes.lease_record(*row)["request"] for row in self.unsettled_records().items())
             return any(group["resources"].keys() & BANDWIDTHS for request in requests for group in request["groups"])
 
@@ -178,7 +179,7 @@ class Database:
         rows = self._reader.execute(query, [caller, request_id]).fetchall()
         return rows[0][0] if rows else None
 
-    def page(self, wanted: Selection, after: int, limit: int) -> list[Lease]:
+    def list_leases(self, wanted: LeaseFilter, after: int, limit: int) -> list[Lease]:
         values: list[object]
         if wanted.state is None:
             source = f"INDEXED BY unsettled_leases WHERE NOT settled AND state NOT IN ({', '.join('?' * len(FINAL))})"
@@ -211,12 +212,12 @@ class Database:
         with shapes.reading(f"record of lease {lease_id}"):
             return self._codec.decode(text)
 
-    def _memory(self) -> StoredState:
+    def _stored_state(self) -> StoredState:
         texts = dict(self._reader.execute("SELECT key, value FROM meta"))
         for key, text in texts.items():
             shapes.remembered(key, text)
         with shapes.reading("state of the site"):
-            memory = self._codec.decode_memory(texts)
-            if memory.next_id <= (last := self._reader.execute("SELECT max(id) FROM leases").fetchone()[0] or 0):
-                raise ValueError(f"next_id is {memory.next_id}, and there is a lease {last}")
-        return memory
+            state = self._codec.decode_memory(texts)
+            if state.next_id <= (last := self._reader.execute("SELECT max(id) FROM leases").fetchone()[0] or 0):
+                raise ValueError(f"next_id is {state.next_id}, and there is a lease {last}")
+        return state

@@ -30,7 +30,7 @@ def everything(bench):
         ("lease.update", {"id": 1, "duration": 200}, "amend"),
         ("lease.cancel", {"id": 1}, "cancel"),
         ("lease.release", {"id": 1}, "release"),
-        ("host.drain", {"name": "node2"}, "announce"),
+        ("host.drain", {"name": "node2"}, "record_event"),
     ],
 )
 def test_nothing_is_left_of_a_command_that_raises(bench_of, monkeypatch, method, fields, last_step):
@@ -39,7 +39,7 @@ def test_nothing_is_left_of_a_command_that_raises(bench_of, monkeypatch, method,
     bench.call("lease.create", duration=100, vms=2)
     before = everything(bench)
     with monkeypatch.context() as patch:
-        fail_after(patch, bench.engine if last_step == "announce" else bench.engine.manager, last_step)
+        fail_after(patch, bench.engine if last_step == "record_event" else bench.engine.manager, last_step)
         assert bench.call(method, **fields) == 500
     assert everything(bench) == before
     assert bench.call("lease.create", duration=5, vms=3, request_id="k")["id"] == 3
@@ -51,7 +51,7 @@ def test_an_error_in_the_queue_is_undone_and_is_no_fault_of_the_command(bench, m
         fail_after(patch, bench.engine.manager, "serve_queue")
         assert bench.call("lease.create", duration=100)["state"] == "queued"
         assert (bench.performed, bench.database.lease(1).state) == ([], "queued")
-        assert "error" in bench.engine.trouble
+        assert "error" in bench.engine.problem
     bench.wait(2)
     assert bench.performed == [(1, "start", 1)]
 

@@ -99,9 +99,9 @@ def test_what_the_hosts_report_meanwhile_reaches_the_copy(bench_of):
         bench.call("lease.create", duration=100, start="now")
     done, engine = change(bench, lambda snapshot: (snapshot.manager(), "done")), bench.engine
     manager = engine.manager
-    engine.tell(lambda: manager.advance(manager.now, [manager.leases[1]]))
-    engine.tell(lambda: manager.guests_vanished(manager.leases[2]))
-    engine.tell(lambda: manager.set_health(manager.site.names.find("node3"), "unreachable"))
+    engine.notify_manager(lambda: manager.advance(manager.now, [manager.leases[1]]))
+    engine.notify_manager(lambda: manager.guests_vanished(manager.leases[2]))
+    engine.notify_manager(lambda: manager.set_health(manager.site.names.find("node3"), "unreachable"))
     bench.wait(1)
     bench.finish_job()
     assert (done, engine.manager.leases) == (["done"], {})

@@ -89,7 +89,7 @@ def test_a_clock_that_steps_either_way_starts_nothing_twice(bench_of):
         bench.call("lease.create", duration=10, start=iso_time(start))
     bench.wait(25)
     bench.clock.rightNow -= 25
-    assert "clock has gone back" in bench.engine.trouble
+    assert "clock has gone back" in bench.engine.problem
     bench.wait(45)
     assert bench.performed == [(1010, "start", 1), (1020, "stop", 1), (1030, "start", 2), (1040, "stop", 2)]
     bench = bench_of(now=1005)

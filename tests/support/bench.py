@@ -26,7 +26,7 @@ class Bench(SimulatedDriver):
         super().__init__(self.clock, config.simulated_hosts())
         self.is_instant = True
         self.database = Database(folder, config.site())
-        self.database.remember("config", config.for_simulations())
+        self.database.set_meta("config", config.for_simulations())
         self.engine = Engine(
             self.clock, self.database, config.settings(), self, self.hold_write, self.in_background, lambda: self.spent
         )
@@ -35,7 +35,7 @@ class Bench(SimulatedDriver):
         gate.configure({}, self.engine.manager.site.projects, config.limits)
         self.copier = Copier(self.engine)
         self.dispatcher = dispatcher_for(self.engine, Images({}), gate, self.copier)
-        self.engine.tell()
+        self.engine.notify_manager()
 
     def perform(self, action):
         self.performed.append((self.clock.seconds(), action.verb, action.lease_id))

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, fromstring, tostring
 
 import libvirt
 
-from haizead.drivers.catalogue import ImageFile
+from haizead.drivers.catalogue import MIB, ImageFile
 from haizead.drivers.host_driver import (
     HostCheck,
     HostDriver,
@@ -65,7 +65,8 @@ class LibvirtDriver(HostDriver):
         self._template = read_template(host.template)
 
     def fingerprint(self) -> HostFacts:
-        return self._libvirtd.facts()
+        _, memory_mib, cpus, *_ = self._libvirtd.connection.getInfo()
+        return HostFacts(cpus, memory_mib, self._libvirtd.pool().info()[3] // MIB, self._libvirtd.has_kvm())
 
     def check(self) -> HostCheck:
         template, connection, problems = self._template, self._libvirtd.connection, []

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 import libvirt
 
 from haizead.drivers.catalogue import MIB, digest
-from haizead.drivers.host_driver import HostError, HostFacts, HostSettings
+from haizead.drivers.host_driver import HostError, HostSettings
 
 CHUNK = 262120  # the most that libvirt's protocol carries in one message
 DOWNLOAD_RANGE = 32 * MIB
@@ -79,11 +79,6 @@ class Libvirtd:
                 raise HostError("libvirt finds no QEMU there; install qemu-system")
             self._has_kvm = capabilities.find(f"{native}/domain[@type='kvm']") is not None
         return self._has_kvm
-
-    def facts(self) -> HostFacts:
-        free_disk_mib = self.pool().info()[3] // MIB
-        _, memory_mib, cpus, *_ = self.connection.getInfo()
-        return HostFacts(cpus, memory_mib, free_disk_mib, self.has_kvm())
 
     def path(self, volume: str) -> str:
         return f"{self._host.pool}/{volume}"

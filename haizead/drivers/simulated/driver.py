@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.naming import Vm
 from haizead.drivers.protocol import Supervisor, VmStatus
-from haizead.drivers.rates import Rates
+from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.model.actions import Action
 
@@ -17,7 +17,7 @@ class SimulatedDriver:
     def __init__(self, reactor: Any, hosts: SimulatedHosts) -> None:
         self._reactor = reactor
         self._hosts = hosts
-        self.rates = Rates()
+        self.rates = MeasuredRates()
 
     def start(self, supervisor: Supervisor) -> None:
         """They hold nothing, so there is nothing to watch or to reconcile."""
@@ -39,5 +39,5 @@ class SimulatedDriver:
     def status(self, vm: Vm, expected: VmState | None) -> VmStatus:
         return VmStatus(f"haizea-{vm.id.lease}-{vm.id.number}", expected or "running")
 
-    def trouble(self, host: str) -> str:
+    def why_down(self, host: str) -> str:
         return ""

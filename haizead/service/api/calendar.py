@@ -95,8 +95,8 @@ class CalendarApi:
     async def _draw(self, period: _Period, caller: Caller) -> View:
         engine = self._engine
         view = await engine.in_background(partial(CalendarView, engine.manager.site))
-        await engine.turn(caller)
-        engine.refresh()
+        await engine.take_turn(caller)
+        engine.run_due()
         manager, now = engine.manager, engine.manager.now
         start, end = period.at(now)
         leases = chain(lookup.settled_since(engine, start, MOST_LEASES), list(manager.leases.values()))

@@ -55,7 +55,7 @@ class EventApi:
                 if not await self._news(caller, left):
                     caller.afresh()
                     return {"events": [], "next": after}
-                await engine.turn(caller)
+                await engine.take_turn(caller)
                 limit = limit or page_size(fields)
 
     async def _news(self, caller: Caller, seconds: float) -> bool:

@@ -9,7 +9,7 @@ from haizead.service.api.method import Fields, Method
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
-from haizead.store.database import Selection
+from haizead.store.database import LeaseFilter
 
 DEFAULT_PAGE = 100
 LARGEST_PAGE = 1000
@@ -50,7 +50,7 @@ class LeaseApi:
         async with engine.command(caller):
             projects = list(filter(caller.may_use, [fields["project"]])) if "project" in fields else caller.visible
         await engine.saved()
-        limit, wanted = page_size(fields), Selection(fields.get("state"), projects, fields.get("series"))
+        limit, wanted = page_size(fields), LeaseFilter(fields.get("state"), projects, fields.get("series"))
         leases = lookup.page(engine, wanted, fields.get("after", 0), limit + 1)
         views = await engine.in_slices(caller, map(self._views.stored.view, leases))
         return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})

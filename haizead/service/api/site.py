@@ -116,7 +116,7 @@ class SiteApi:
                 _, start, end = drain = self._outage(fields)
                 effects = engine.manager.set_drain(drain.hosts, drain)
                 period = {"start": values.iso_time(start), "end": None if end == FOREVER else values.iso_time(end)}
-                engine.announce("host", host=fields["name"], what="drained", by=caller.name, **period)
+                engine.record_event("host", host=fields["name"], what="drained", by=caller.name, **period)
         (view,) = await self._views(drain.hosts, caller)
         return view | {"leases": [{"id": key, "effect": effect} for key, effect in sorted(effects.items())]}
 
@@ -126,7 +126,7 @@ class SiteApi:
         async with self._engine.command(caller, changes=True, searches=True):
             host = self._host(fields["name"])
             self._engine.manager.set_drain(host, None)
-            self._engine.announce("host", host=fields["name"], what="enabled", by=caller.name)
+            self._engine.record_event("host", host=fields["name"], what="enabled", by=caller.name)
         (view,) = await self._views(host, caller)
         return view
 
@@ -152,5 +152,5 @@ class SiteApi:
         found = await engine.in_slices(caller, host_views(manager.site, hosts, uses, states, drains))
         for view in found:
             if view["state"] in ("unreachable", "lost"):
-                view["reason"] = engine.driver.trouble(view["name"])
+                view["reason"] = engine.driver.why_down(view["name"])
         return found

@@ -51,14 +51,14 @@ class Monitoring:
         at_risk = sum(map(is_at_risk, manager.leases.values()))
         yield family("leases_at_risk", "Promises that have lost their room.", "", {"": at_risk})
         yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
-        yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.trouble})
+        yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
         yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
         yield family("transitions_total", "Leases that have entered a state.", "state", engine.transitions)
         yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.actions.failures)
         yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._dispatcher.outcomes)
 
     async def _health(self, _: Visit) -> Reply:
-        trouble = self._engine.trouble
+        trouble = self._engine.problem
         return Reply(f"{trouble or 'ok'}\n".encode(), 503 if trouble else 200)
 
     async def _metrics(self, visit: Visit) -> Reply:
