@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
-from haizead.cli.places import config_and_state
+from haizead.cli.default_paths import config_and_state
 from haizead.formats.errors import InputError
 from haizead.store import access
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from shutil import which
 
-from haizead.cli.places import default_config
+from haizead.cli.default_paths import default_config
 from haizead.config.files import load_config
 from haizead.drivers.catalogue import inspect_image
 from haizead.service.daemon import certificate_of

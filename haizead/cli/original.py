@@ -9,8 +9,8 @@ from argparse import ArgumentParser, Namespace
 from os.path import expanduser
 from pathlib import Path
 
+from haizead.cli.default_paths import config_and_state
 from haizead.cli.main import guarded, main
-from haizead.cli.places import config_and_state
 from haizead.config.files import is_ini
 from haizead.config.original_ini import Launch, translate_ini
 from haizead.formats.errors import InputError

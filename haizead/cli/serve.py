@@ -13,10 +13,10 @@ from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from haizea._client import DEFAULT_SERVER
-from haizead.cli.places import config_and_state, default_config
+from haizead.cli.default_paths import config_and_state, default_config
 from haizead.model import hostset
-from haizead.service.collector import Collector
 from haizead.service.daemon import Daemon
+from haizead.service.gc_scheduling import GcScheduler
 from haizead.service.systemd import JournalFormatter, Notifier, logs_to_journal
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def run(args: Namespace) -> int:
         log.warning("%s", warning)
     gc.freeze()  # the modules are here to stay
     daemon = Daemon(reactor, config, state)
-    Collector(daemon.engine).start()
+    GcScheduler(daemon.engine).start()
     reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(stop()))
     # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.
     reactor.callWhenRunning(_announce, daemon, args.config, state, config.enactment.driver)
@@ -79,8 +79,8 @@ def _announce(daemon: Daemon, config: Path | None, state: Path, driver: str) -> 
 
 def _start_logging() -> None:
     handler = logging.StreamHandler()
-    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    handler.setFormatter(JournalFormatter() if logs_to_journal() else plain)
+    timestamped = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(JournalFormatter() if logs_to_journal() else timestamped)
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     logging.raiseExceptions = False  # a log on a full disk is no reason for more output
     logging.getLogger("twisted").setLevel(logging.WARNING)

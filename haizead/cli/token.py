@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from haizea._terminal import print_table
-from haizead.cli.places import config_and_state
+from haizead.cli.default_paths import config_and_state
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion, validate

@@ -21,7 +21,7 @@ from haizead.simulation.setup import add_generated, with_site
 ROWS_SHOWN = 30
 
 
-class _Fate(NamedTuple):
+class _Outcome(NamedTuple):
     state: str
     start: int | None
     end: int | None
@@ -44,17 +44,17 @@ def what_if(args: Namespace) -> dict[str, Any]:
             manager = Manager(config.site(), config.settings())
             manager.advance(workload.arrivals[0][0] if workload.arrivals else 0)
         else:
-            workload, manager, before = Workload(), backup.manager(config), _fates_unchanged(backup)
+            workload, manager, before = Workload(), backup.manager(config), _outcomes_unchanged(backup)
     added.arrivals = [moved(each, each[0] + manager.now) for each in added.arrivals]
     workload.add(added)
     workload.arrivals.sort(key=itemgetter(0))
     if args.replay:
         return run_simulation(args, manager, config, workload)
-    after: dict[int, tuple[Lease, _Fate]] = {}
+    after: dict[int, tuple[Lease, _Outcome]] = {}
 
     def noting(leases: Iterable[Lease]) -> Iterator[Lease]:
         for lease in leases:
-            after[lease.id] = lease, _fate(lease)
+            after[lease.id] = lease, _outcome(lease)
             yield lease
 
     now = manager.now
@@ -63,17 +63,17 @@ def what_if(args: Namespace) -> dict[str, Any]:
     return figures
 
 
-def _fates_unchanged(backup: Backup) -> dict[int, _Fate]:
+def _outcomes_unchanged(backup: Backup) -> dict[int, _Outcome]:
     config = backup.config()
-    return {lease.id: _fate(lease) for lease in Simulation(backup.manager(config), config.simulated_hosts()).run([])}
+    return {lease.id: _outcome(lease) for lease in Simulation(backup.manager(config), config.simulated_hosts()).run([])}
 
 
-def _fate(lease: Lease) -> _Fate:
+def _outcome(lease: Lease) -> _Outcome:
     runs = [run for run in lease.runs if run.started is not None]
-    return _Fate(lease.state, runs[0].started, runs[-1].ended) if runs else _Fate(lease.state, None, None)
+    return _Outcome(lease.state, runs[0].started, runs[-1].ended) if runs else _Outcome(lease.state, None, None)
 
 
-def _print_comparison(before: dict[int, _Fate], after: dict[int, tuple[Lease, _Fate]], now: int) -> None:
+def _print_comparison(before: dict[int, _Outcome], after: dict[int, tuple[Lease, _Outcome]], now: int) -> None:
     known = sorted(before.keys() & after.keys(), key=lambda key: (before[key].start or 0, key))
     changed = [key for key in known if before[key] != after[key][1]]
     print(
@@ -81,9 +81,9 @@ def _print_comparison(before: dict[int, _Fate], after: dict[int, tuple[Lease, _F
     )
     shown = changed or known
     rows = [
-        (key, lease.request.name, lease.request.kind, before[key], *([fate] if changed else []))
+        (key, lease.request.name, lease.request.kind, before[key], *([outcome] if changed else []))
         for key in shown[:ROWS_SHOWN]
-        for lease, fate in [after[key]]
+        for lease, outcome in [after[key]]
     ]
     if rows:
         print_table([("ID", "NAME", "KIND", "AS THINGS ARE", *["WITH THE CHANGE"] * bool(changed)), *rows], "  ")

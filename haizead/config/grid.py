@@ -19,7 +19,7 @@ from haizead.formats.validation import Check, list_of, quoted, record, validate
 MOST_RUNS = 100_000
 
 
-class Trial(NamedTuple):
+class SweepRun(NamedTuple):
     """One run of a sweep."""
 
     labels: dict[str, str]  # what tells it from the others
@@ -56,7 +56,7 @@ _GRID = record(
 )
 
 
-def read_grid(path: Path) -> list[Trial]:
+def read_grid(path: Path) -> list[SweepRun]:
     try:
         grid = validate(_GRID, _yaml.read_file(path) or {}, str(path))
     except ValueError as error:
@@ -72,12 +72,12 @@ def read_grid(path: Path) -> list[Trial]:
         raise InputError(f"{path}: a sweep has at most {MOST_RUNS:,} runs")
     folder = path.resolve().parent
     try:
-        return [_trial(folder, grid, dict(zip(axes, choice, strict=True))) for choice in product(*axes.values())]
+        return [_run(folder, grid, dict(zip(axes, choice, strict=True))) for choice in product(*axes.values())]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _trial(folder: Path, grid: dict[str, Any], choice: dict[str, Any]) -> Trial:
+def _run(folder: Path, grid: dict[str, Any], choice: dict[str, Any]) -> SweepRun:
     labels = {"hosts" if key == "host" else key: _label(key, value) for key, value in choice.items()}
     files, hosts, seed = (choice.pop(key, None) for key in ("workload", "host", "seed"))
     base = folder / Path(expanduser(grid["config"])) if "config" in grid else None
@@ -89,7 +89,7 @@ def _trial(folder: Path, grid: dict[str, Any], choice: dict[str, Any]) -> Trial:
     arguments += [f"--config={base}"] * bool(base) + [f"--hosts={hosts}"] * bool(hosts)
     options = config.workload
     others = [base, options.annotations, options.images, *(base.parent.glob("*.py") if base else ())]
-    return Trial(labels, arguments, [*(paths or options.files), *sorted(filter(None, others))])
+    return SweepRun(labels, arguments, [*(paths or options.files), *sorted(filter(None, others))])
 
 
 def _seeding(config: Config, seed: int) -> Iterator[str]:

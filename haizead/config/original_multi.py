@@ -4,7 +4,7 @@ from itertools import product
 from os.path import expanduser
 from pathlib import Path
 
-from haizead.config.grid import MOST_RUNS, Trial
+from haizead.config.grid import MOST_RUNS, SweepRun
 from haizead.config.original_ini import find_file, read_sections
 from haizead.formats.errors import InputError
 from haizead.formats.validation import validate
@@ -13,7 +13,7 @@ from haizead.formats.values import boolean
 _KINDS = {"trace": "tracefile", "injection": "injectionfile", "annotation": "annotationfile"}
 
 
-def read_multi(path: Path) -> tuple[list[Trial], Path | None]:
+def read_multi(path: Path) -> tuple[list[SweepRun], Path | None]:
     """Returns the runs, and the directory for their results."""
     sections = read_sections(path)
     del sections["DEFAULT"]
@@ -23,7 +23,7 @@ def read_multi(path: Path) -> tuple[list[Trial], Path | None]:
     for name, options in sections.items():
         owner, _, section = name.partition(":")
         profiles.setdefault(owner, {})[section] = options
-    common, trials = profiles.pop("common", {}), []
+    common, runs = profiles.pop("common", {}), []
     for profile, *files in product(profiles or ["common"], *(_files(path, multi, kind) for kind in _KINDS)):
         named = {option: str(file) for option, file in zip(_KINDS.values(), files, strict=True) if file}
         layers = common, profiles.get(str(profile), {}), {"tracefile": named}
@@ -35,10 +35,10 @@ def read_multi(path: Path) -> tuple[list[Trial], Path | None]:
             for line in [f"[{name}]", *(f"{key}: {_pinned(path, value)}" for key, value in options.items())]
         ]
         labels = {"profile": str(profile)} | {kind: Path(named.get(key, "")).name for kind, key in _KINDS.items()}
-        trials.append(Trial(labels, [], list(map(Path, named.values())), "\n".join(lines) + "\n"))
-        if len(trials) > MOST_RUNS:
+        runs.append(SweepRun(labels, [], list(map(Path, named.values())), "\n".join(lines) + "\n"))
+        if len(runs) > MOST_RUNS:
             raise InputError(f"{path}: a sweep has at most {MOST_RUNS:,} runs")
-    return trials, Path(expanduser(multi["datadir"])) if "datadir" in multi else None
+    return runs, Path(expanduser(multi["datadir"])) if "datadir" in multi else None
 
 
 def _files(path: Path, multi: dict[str, str], kind: str) -> list[Path | None]:

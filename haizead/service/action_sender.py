@@ -53,8 +53,8 @@ class ActionSender:
             # A manager that has just been restored asks again for what is under way, which may be over by now.
             if action in self._decided and action not in self._under_way:
                 self._under_way.add(action)
-                gate = self._gates.pop(action, None) or succeed(None)
-                gate.addCallback(lambda _, action: self._perform(action), action).addBoth(self._concluded, action)
+                access = self._gates.pop(action, None) or succeed(None)
+                access.addCallback(lambda _, action: self._perform(action), action).addBoth(self._concluded, action)
 
     def _concluded(self, outcome: Failure | None, action: Action) -> None:
         self._under_way.remove(action)
@@ -66,5 +66,5 @@ class ActionSender:
         second, moment = self._decided.pop(action)
         now = self._clock.seconds()
         self._report(action, error, max(second + max(0, int(now - moment)), min(action.until, int(now))))
-        if gate := self._awaited.pop(action, None):
-            gate.callback(None)
+        if access := self._awaited.pop(action, None):
+            access.callback(None)

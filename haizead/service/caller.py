@@ -24,7 +24,7 @@ class Caller(NamedTuple):
     name: str  # empty for whoever calls a daemon that has no users
     is_admin: bool
     projects: frozenset[str] = frozenset()  # with their descendants
-    home: str = "default"  # the project of a request that names none
+    default_project: str = "default"  # of a request that names none
     connection: Connection | None = None
 
     @property
@@ -40,12 +40,12 @@ class Caller(NamedTuple):
             raise Fault(FaultCode.NOT_ALLOWED, f"lease {lease.id} belongs to a project that {self.name} is not in")
         return lease
 
-    def afresh(self) -> "Caller":
+    def reauthenticated(self) -> "Caller":
         """With the rights that it has now, or fault 401: while a call waits, tokens are revoked and users change."""
         return self.connection.identify()._replace(connection=self.connection) if self.connection else self
 
     def confirm(self) -> None:
         """Raises unless it still has the rights that its call was checked against."""
-        now = self.afresh()
+        now = self.reauthenticated()
         if not now.is_admin and (self.is_admin or not self.projects <= now.projects):
             raise Fault(FaultCode.NOT_ALLOWED, f"the rights of {now.name} were cut while this call waited")

@@ -14,23 +14,23 @@ from twisted.python.threadpool import ThreadPool
 from haizea import Fault
 from haizead.config.configuration import Config
 from haizead.formats.errors import InputError, in_one_line
-from haizead.service.api.access import ANYONE, Gate
+from haizead.service.api.access import ANYONE, AccessControl
 from haizead.service.api.calendar import CalendarApi
-from haizead.service.api.changing import ChangeApi
-from haizead.service.api.creating import CreateApi
+from haizead.service.api.creation import CreateApi
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.api.events import EventApi
 from haizead.service.api.images import Images
 from haizead.service.api.leases import LeaseApi
 from haizead.service.api.original import OriginalApi
 from haizead.service.api.site import SiteApi
+from haizead.service.api.updates import UpdateApi
 from haizead.service.api.views import LiveViews
-from haizead.service.copying import Copier
+from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.engine import Engine
 from haizead.service.hook import Hook
 from haizead.service.hosts import find_hosts, site_driver
-from haizead.service.janitor import Janitor
 from haizead.service.reloading import manager_on
+from haizead.service.retention import RetentionSweeper
 from haizead.service.supervisor import EngineSupervisor
 from haizead.service.web import listeners
 from haizead.service.web.calendar import calendar_routes
@@ -70,13 +70,13 @@ class Daemon:
             self.engine = Engine(
                 reactor, self._database, config.settings(), driver, self._in_writer, self._in_background
             )
-            self._gate = Gate(self._database.tokens.user_of, reactor.seconds)
-            self._hook, self._janitor = Hook(reactor, self.engine), Janitor(self.engine)
-            self._copier = Copier(self.engine)
-            dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._gate, self._copier)
+            self._access = AccessControl(self._database.tokens.user_of, reactor.seconds)
+            self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
+            self._planner = BackgroundPlanner(self.engine)
+            dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._access, self._planner)
             self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= calendar_routes(self.engine, dispatcher)
-            self._server = Server(reactor, self._gate, self.routes)
+            self._server = Server(reactor, self._access, self.routes)
             front = self._certificate.wrap(self._server) if self._certificate else self._server
             self._ports = []
             if self.socket_path:
@@ -107,7 +107,7 @@ class Daemon:
         """Finishes the commits under way. Leases, and their VMs, are left as they are."""
         for port in self._ports:
             await maybeDeferred(port.stopListening)
-        self._janitor.configure(None)
+        self._sweeper.configure(None)
         await self._hook.stop()
         self.engine.driver.stop()
         await self.engine.stop()
@@ -124,8 +124,8 @@ class Daemon:
         renewed = certificate_of(config)
         hosts = await self._in_background(lambda: find_hosts(config, self._state))
         config = hosts.config
-        async with self._copier.reserved(changes=True):
-            await self._copier.change(partial(manager_on, config.site(engine.manager.site.names)), ANYONE)
+        async with self._planner.reserved(changes=True):
+            await self._planner.apply(partial(manager_on, config.site(engine.manager.site.names)), ANYONE)
             engine.driver.use_hosts(hosts.drivers, hosts.silent)
             if self._certificate and renewed:
                 self._certificate.context = renewed.context
@@ -139,10 +139,10 @@ class Daemon:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
 
     def _apply(self, config: Config) -> None:
-        self._gate.configure(config.users, self.engine.manager.site.projects, config.limits)
+        self._access.configure(config.users, self.engine.manager.site.projects, config.limits)
         self._hook.configure(config.daemon.hook, config.daemon.hook_timeout)
-        self._janitor.configure(config.daemon.retention)
-        self.engine.chronicle.notice = config.daemon.warning
+        self._sweeper.configure(config.daemon.retention)
+        self.engine.event_recorder.notice = config.daemon.warning
 
     def _in_writer(self, work: Callable[[], T]) -> Deferred[T]:
         return deferToThreadPool(self._reactor, self._writer, work)
@@ -172,11 +172,11 @@ def _with_promised_overbooking(config: Config, database: Database) -> Config:
     return config
 
 
-def dispatcher_for(engine: Engine, images: Images, gate: Gate, copier: Copier) -> Dispatcher:
+def dispatcher_for(engine: Engine, images: Images, access: AccessControl, planner: BackgroundPlanner) -> Dispatcher:
     views = LiveViews(engine)
-    methods = CreateApi(engine, views, images, gate, copier).methods | ChangeApi(engine, views, gate).methods
-    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, gate, copier).methods
-    methods |= EventApi(engine, gate).methods
+    methods = CreateApi(engine, views, images, access, planner).methods | UpdateApi(engine, views, access).methods
+    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access, planner).methods
+    methods |= EventApi(engine, access).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine).methods
-    return Dispatcher(methods, gate, engine.take_turn)
+    return Dispatcher(methods, access, engine.take_turn)

@@ -21,11 +21,11 @@ from haizead.model.lease import Lease
 from haizead.model.settings import Settings
 from haizead.service.action_sender import ActionSender
 from haizead.service.caller import Caller
-from haizead.service.chronicle import Chronicle
 from haizead.service.clock import Clock, OffReactor, Timer
-from haizead.service.committer import Batch, Committer
-from haizead.service.news import News
-from haizead.service.turns import Turns
+from haizead.service.event_recorder import EventRecorder
+from haizead.service.event_waiters import EventWaiters
+from haizead.service.group_commit import Batch, GroupCommitter
+from haizead.service.time_slicing import TimeSlicer
 from haizead.store.database import Database
 from haizead.store.events import Event
 
@@ -57,13 +57,13 @@ class Engine:
         self.driver = driver
         self.in_store_thread = in_store_thread
         self.in_background = in_background
-        self.chronicle = Chronicle(notice=0)
-        self.news = News(clock)
+        self.event_recorder = EventRecorder(notice=0)
+        self.event_waiters = EventWaiters(clock)
         self.transitions: Counter[str] = Counter()
-        self.turns = Turns(clock, stopwatch, self._send_due_actions)
+        self.slicer = TimeSlicer(clock, stopwatch, self._send_due_actions)
         self.actions = ActionSender(clock, driver.perform, self._report)
         self._failed_at = -ERROR_SHOWN_FOR_S
-        self.committer = Committer(self._write, self._saved, self._save_failed)
+        self.committer = GroupCommitter(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
         self._timer_set_for: int | None = None
         self._command_events: list[Event] | None = None  # by the command in hand
@@ -74,7 +74,7 @@ class Engine:
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self.store_is_down = False
         self.database = database
-        self.manager = database.restore(settings, self.chronicle.begin)
+        self.manager = database.restore(settings, self.event_recorder.begin)
 
     @property
     def problem(self) -> str:
@@ -87,9 +87,9 @@ class Engine:
 
     async def stop(self) -> None:
         self._stopped = True
-        self.turns.stop()
+        self.slicer.stop()
         self._set_timer(None)
-        self.news.tell(is_news=False)
+        self.event_waiters.wake_all(has_events=False)
         with suppress(Fault):
             await self.committer.saved()
 
@@ -144,7 +144,7 @@ class Engine:
 
     async def take_turn(self, caller: Caller, searches: bool = False) -> None:
         """A caller's quick calls do not wait behind its own slow ones."""
-        await self.turns.take((caller.name, searches))
+        await self.slicer.take_turn((caller.name, searches))
 
     async def in_slices(self, caller: Caller, work: Iterable[T]) -> list[T]:
         """Goes through long work that is made of short steps, and lets others in whenever its time is up."""
@@ -152,7 +152,7 @@ class Engine:
         await self.take_turn(caller)
         for result in work:
             results.append(result)
-            if self.turns.is_time_up:
+            if self.slicer.is_time_up:
                 await self.take_turn(caller)
         return results
 
@@ -205,7 +205,7 @@ class Engine:
     def notify_manager(self, event: Callable[[], None] = lambda: None) -> None:
         if self._stopped:
             return
-        self.turns.note_work()
+        self.slicer.note_work()
         try:
             try:
                 self._catch_up()
@@ -229,7 +229,7 @@ class Engine:
 
     def _serve_and_publish(self) -> None:
         """Lets the queue move, now or when its turn comes, and publishes."""
-        if not self.turns.is_time_up:
+        if not self.slicer.is_time_up:
             self._serve_queue()
         elif not self._queue_awaits_turn:
             Deferred.fromCoroutine(self._serve_queue_in_turn())
@@ -237,7 +237,7 @@ class Engine:
 
     async def _serve_queue_in_turn(self) -> None:
         self._queue_awaits_turn = True
-        await self.turns.take(self._serve_queue)
+        await self.slicer.take_turn(self._serve_queue)
         self._queue_awaits_turn = False
         self.notify_manager()
 
@@ -271,8 +271,10 @@ class Engine:
             log.error("%s", complaint)
         actions = [*earlier_actions, *manager.take_actions()]
         self.actions.add(actions, manager.now)
-        changed = list(dict.fromkeys([*earlier_changes, *manager.take_changes(), *self.chronicle.leases_due(manager)]))
-        events = self.chronicle.events(changed, manager.now)
+        changed = list(
+            dict.fromkeys([*earlier_changes, *manager.take_changes(), *self.event_recorder.leases_due(manager)])
+        )
+        events = self.event_recorder.events(changed, manager.now)
         self.committer.add(changed, events, [] if self.store_is_down else actions)
         wakeup = self._next_wakeup()
         waits = self._is_due(wakeup) and (self._queue_stands_still or self._queue_awaits_turn)
@@ -297,7 +299,7 @@ class Engine:
         self.committer.commit(even_if_empty=True)
 
     def _next_wakeup(self) -> int | None:
-        time, warning = self.manager.next_wakeup(), self.chronicle.next_warning()
+        time, warning = self.manager.next_wakeup(), self.event_recorder.next_warning()
         return time if warning == FOREVER else warning if time is None else min(time, warning)
 
     def _on_timer(self) -> None:
@@ -336,7 +338,7 @@ class Engine:
             self.store_is_down = False
             self._set_timer(self.manager.now)
         if batch.events:
-            self.news.tell()
+            self.event_waiters.wake_all()
 
     def _save_failed(self, leases: list[Lease], events: list[Event], failure: Failure) -> None:
         if self.store_is_down and not self._damage:
@@ -346,7 +348,7 @@ class Engine:
         self.store_is_down, self._damage = True, None
         self.actions.forget_unsent()
         health = self.manager.health()
-        self.manager = self.database.restore(self.settings, self.chronicle.begin)
+        self.manager = self.database.restore(self.settings, self.event_recorder.begin)
         for state, hosts in health.items():
             self.manager.set_health(hosts, state)
         self.notify_manager()

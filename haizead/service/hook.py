@@ -13,8 +13,8 @@ from twisted.internet.defer import Deferred
 from twisted.internet.protocol import ProcessProtocol
 from twisted.python.failure import Failure
 
-from haizead.service.chronicle import event_view
 from haizead.service.engine import Engine
+from haizead.service.event_recorder import event_view
 
 BOOKMARK = "hook"  # the id of the last event that it has had
 EVENTS_PER_BOOKMARK = 20
@@ -67,7 +67,7 @@ class Hook:
                     if trouble:
                         log.warning("The hook failed on event %d: %s", event_id, trouble)
                     self._after = event_id
-                await (self._leave_bookmark() if events else self._engine.news.wait(IDLE_WAIT_S))
+                await (self._leave_bookmark() if events else self._engine.event_waiters.wait(IDLE_WAIT_S))
         finally:
             self._is_following = False
 

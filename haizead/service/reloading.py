@@ -9,12 +9,12 @@ from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site
 from haizead.model.states import FINAL
-from haizead.service.copying import Snapshot
+from haizead.service.background_planning import Snapshot
 
 LEASES_NAMED = 10
 
 
-class _Standing(NamedTuple):
+class _Guarantees(NamedTuple):
     """What a change of site may not make worse."""
 
     has_no_room: bool
@@ -24,7 +24,7 @@ class _Standing(NamedTuple):
     overrun: int
 
     @classmethod
-    def of(cls, lease: Lease) -> "_Standing":
+    def of(cls, lease: Lease) -> "_Guarantees":
         lost_runs = sum(run.lost for run in lease.runs)
         return cls(lease.hindrance == "no room", is_at_risk(lease), lost_runs, lease.late_by, overrun(lease))
 
@@ -33,14 +33,14 @@ def manager_on(site: Site, old: Snapshot) -> tuple[Manager, None]:
     """The two sites have their host names in common."""
     new = old._replace(site=site)
     leases = new.leases()
-    before = [(lease, _Standing.of(lease)) for lease in leases if lease.state not in FINAL]
+    before = [(lease, _Guarantees.of(lease)) for lease in leases if lease.state not in FINAL]
     manager = new.manager(leases)
 
-    def harm_to(lease: Lease, was: _Standing) -> str:
+    def harm_to(lease: Lease, was: _Guarantees) -> str:
         project = lease.request.project
         if old.site.projects.allows(project) and not site.projects.allows(project):
             return f"Its project {project} is gone."
-        now = _Standing.of(lease)
+        now = _Guarantees.of(lease)
         if now.overrun > was.overrun:
             return "It would miss its deadline."
         return full_reason(lease) if lease.state in FINAL or any(map(gt, now, was)) else ""

@@ -10,7 +10,7 @@ from haizead.model.lease import Lease
 from haizead.model.outage import Health
 
 
-class Recorder:
+class CallRecorder:
     """Stands in for a manager that gets no commands meanwhile, and notes what goes in and what comes out."""
 
     def __init__(self, manager: Manager) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from haizead.atomic_files import replacing
+from haizead.formats.fast_lease_json import FastLeaseEncoder
 from haizead.formats.lease_view import LeaseViewer
-from haizead.formats.plain_lines import PlainLines
 from haizead.model.lease import Lease
 from haizead.model.resources import in_user_units
 from haizead.model.site import Site
@@ -22,14 +22,14 @@ class ResultFiles:
         self._site = site
         self._drafts = {name: stack.enter_context(replacing(folder / name)) for name in _NAMES}
         self._viewer = LeaseViewer(site.names, (lambda time: time - origin) if origin else int)
-        self._plain_line = PlainLines(site.names, origin).line_of
+        self._fast_line = FastLeaseEncoder(site.names, origin).line_of
         self._encode = json.JSONEncoder(check_circular=False).encode
         self._leases = stack.enter_context(self._drafts["leases.jsonl"].open("w"))
         self._next_id = 1
         self._early: dict[int, str] = {}  # leases that settled before one with a lower id
 
     def add(self, lease: Lease) -> None:
-        self._early[lease.id] = self._plain_line(lease) or self._encode(self._viewer.view(lease)) + "\n"
+        self._early[lease.id] = self._fast_line(lease) or self._encode(self._viewer.view(lease)) + "\n"
         while line := self._early.pop(self._next_id, None):
             self._leases.write(line)
             self._next_id += 1

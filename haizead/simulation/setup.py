@@ -17,7 +17,7 @@ def with_site(config: Config, workload: Workload, hosts: str | None) -> Config:
     """From `--hosts`, or else the configuration's own, or else the one that the workload names."""
     host_count = whole_number(1, MAX_HOSTS)
     if hosts is not None:
-        config = config.with_identical_hosts(validate(host_count, hosts, "--hosts"), workload.plain_host)
+        config = config.with_identical_hosts(validate(host_count, hosts, "--hosts"), workload.host_size)
     elif config.hosts:
         if not all({"cpu", "memory"} <= dict(entry.resources).keys() for entry in config.hosts):
             raise InputError("site.hosts: a simulation discovers nothing, so give every host its cpu and memory")
@@ -25,7 +25,7 @@ def with_site(config: Config, workload: Workload, hosts: str | None) -> Config:
         config = config.with_hosts(workload.site)
     elif workload.hosts:
         count = validate(host_count, workload.hosts, "the size of site in the trace's header")
-        config = config.with_identical_hosts(count, workload.plain_host)
+        config = config.with_identical_hosts(count, workload.host_size)
     elif workload.needs_site:
         raise InputError(
             "the workload names no site (in SWF, MaxProcs or MaxNodes): give --hosts N, or a site in --config"

@@ -13,28 +13,28 @@ from typing import Any, TextIO
 
 from haizea import __version__
 from haizea._csv import write_csv
-from haizead.config.grid import Trial
+from haizead.config.grid import SweepRun
 from haizead.formats.errors import InputError
 from haizead.formats.results import Results
 
 PATIENCE_S = 20  # with a Dask scheduler that does not answer
 
 
-def folder_name(trial: Trial) -> str:
+def folder_name(run: SweepRun) -> str:
     """It changes with anything that could change the result."""
-    digest = hashlib.sha256(json.dumps([__version__, trial.arguments, trial.ini]).encode())
-    for path in trial.inputs:
+    digest = hashlib.sha256(json.dumps([__version__, run.arguments, run.ini]).encode())
+    for path in run.inputs:
         digest.update(str(path.exists() and (path.stat().st_size, path.stat().st_mtime_ns)).encode())
-    words = re.sub(r"[^A-Za-z0-9.+]+", "-", "_".join(Path(label).name for label in trial.labels.values())).strip("-.")
+    words = re.sub(r"[^A-Za-z0-9.+]+", "-", "_".join(Path(label).name for label in run.labels.values())).strip("-.")
     return f"{words[:80] or 'run'}-{digest.hexdigest()[:10]}"
 
 
-def run_trial(trial: Trial, folder: Path) -> str:
+def carry_out(run: SweepRun, folder: Path) -> str:
     """Returns what went wrong, if anything did."""
     folder.mkdir(parents=True, exist_ok=True)
-    arguments = [*trial.arguments, f"--out={folder}"]
-    if trial.ini:
-        (folder / "haizea.conf").write_text(trial.ini)
+    arguments = [*run.arguments, f"--out={folder}"]
+    if run.ini:
+        (folder / "haizea.conf").write_text(run.ini)
         arguments.append(f"--config={folder / 'haizea.conf'}")
     command = [sys.executable, "-Pm", "haizead", "simulate", *arguments]
     finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
@@ -43,16 +43,16 @@ def run_trial(trial: Trial, folder: Path) -> str:
     return last_words.removeprefix("haizead: ") if finished.returncode else ""
 
 
-def run_locally(trials: dict[Path, Trial], jobs: int | None) -> Iterator[tuple[Path, str]]:
+def run_locally(runs: dict[Path, SweepRun], jobs: int | None) -> Iterator[tuple[Path, str]]:
     pool = ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0)))
     try:
-        folders = {pool.submit(run_trial, trial, folder): folder for folder, trial in trials.items()}
+        folders = {pool.submit(carry_out, run, folder): folder for folder, run in runs.items()}
         yield from ((folders[future], _outcome(future)) for future in as_completed(folders))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def run_on_dask(trials: dict[Path, Trial], address: str) -> Iterator[tuple[Path, str]]:
+def run_on_dask(runs: dict[Path, SweepRun], address: str) -> Iterator[tuple[Path, str]]:
     try:
         import distributed
     except ImportError:
@@ -63,19 +63,19 @@ def run_on_dask(trials: dict[Path, Trial], address: str) -> Iterator[tuple[Path,
     except ValueError as error:
         raise InputError(f"--dask: {error}") from None
     with client:
-        folders = {client.submit(run_trial, trial, folder, pure=False): folder for folder, trial in trials.items()}
+        folders = {client.submit(carry_out, run, folder, pure=False): folder for folder, run in runs.items()}
         for future in dask.as_completed(folders):
             folder, trouble = folders[future], _outcome(future)
             is_here = trouble or (folder / "summary.json").exists()
             yield folder, trouble if is_here else "the worker does not share this file system"
 
 
-def write_table(file: TextIO, trials: dict[Path, Trial], troubles: dict[Path, str]) -> None:
+def write_table(file: TextIO, runs: dict[Path, SweepRun], troubles: dict[Path, str]) -> None:
     table = []
-    for folder, trial in trials.items():
+    for folder, run in runs.items():
         figures = {} if folder in troubles else Results(folder).summary
         numbers = {name: value for name, value in figures.items() if isinstance(value, int | float)}
-        table.append({"run": folder.name, **trial.labels, "error": troubles.get(folder, ""), **numbers})
+        table.append({"run": folder.name, **run.labels, "error": troubles.get(folder, ""), **numbers})
     columns = list(dict.fromkeys(name for row in table for name in row))
     write_csv(file, [columns, *([row.get(name, "") for name in columns] for row in table)])
 

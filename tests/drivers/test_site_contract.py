@@ -3,8 +3,8 @@
 import signal
 
 from tests.support.checker import steps
-from tests.support.lab import states
 from tests.support.nodes import until
+from tests.support.scenarios import states
 
 
 def test_a_reservation_is_staged_booted_run_and_cleared(any_site):

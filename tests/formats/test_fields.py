@@ -15,7 +15,7 @@ from haizead.formats.workloads.writing import write_workload
 from haizead.manager import Manager
 from haizead.store.records import Codec
 from haizead.store.shapes import DamagedRecordError, lease_record
-from tests.support.lab import ask, config_of
+from tests.support.scenarios import ask, config_of
 
 SAMPLES = {"number": 2.5, "hosts": "node[1-2]", "ssh keys": "ssh-ed25519 AAAAC3"}
 

@@ -8,8 +8,8 @@ from haizead.config.files import load_config
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
 from haizead.formats.workloads.reading import read_workloads
-from tests.support.lab import ask
 from tests.support.processes import ROOT, run
+from tests.support.scenarios import ask
 
 EXAMPLE = ROOT / "etc/original"
 XML = (EXAMPLE / "lab.lwf").read_text()

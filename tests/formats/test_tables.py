@@ -10,8 +10,8 @@ from haizead.formats.errors import InputError
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.reading import read_workloads
 from haizead.formats.workloads.workload import entry_of
-from tests.support.lab import ask
 from tests.support.processes import ROOT
+from tests.support.scenarios import ask
 
 EXAMPLES = ROOT / "etc/workloads"
 SACCT = (EXAMPLES / "cluster.sacct").read_text()
@@ -120,7 +120,7 @@ def test_options_of_swf(read):
         (3, {"cpu": 4, "memory": 6}, None),
         (1, {"cpu": 4, "memory": 1024}, "7"),
     ]
-    assert (grouped.hosts, dict(grouped.plain_host)["cpu"], grouped.skipped) == (16, 400, {"no submit time": 1})
+    assert (grouped.hosts, dict(grouped.host_size)["cpu"], grouped.skipped) == (16, 400, {"no submit time": 1})
     assert facts(read(trace, "w.swf", load=2), "arrival") == [(100,), (150,), (250,)]
     window = read(trace, "w.swf", start=50, end=300, memory=77)
     assert (facts(window, "name", "arrival", "resources"), window.skipped["outside the window"]) == (

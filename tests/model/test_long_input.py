@@ -7,11 +7,11 @@ import pytest
 from haizead.formats import validation
 from haizead.formats.errors import InputError
 from haizead.formats.workloads.annotations import annotate
-from haizead.formats.workloads.cells import Cells
+from haizead.formats.workloads.cells import CellParser
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.workload import Workload
 from haizead.model.hostnames import expand
-from tests.support.lab import ask, config_of, plain_hosts
+from tests.support.scenarios import ask, config_of, identical_hosts
 
 HOST_LISTS = {
     "spaces": ("a" + " " * 100_000 + "b", "at most 65,536 characters"),
@@ -53,7 +53,7 @@ def test_a_stored_host_list_is_read_however_it_is_spaced():
 )
 def test_a_sites_host_lists_have_limits_too(names, message):
     with pytest.raises(InputError, match=rf"site.hosts\[0\].names: .*{message}"):
-        config_of([plain_hosts(1)[0] | {"names": names}])
+        config_of([identical_hosts(1)[0] | {"names": names}])
 
 
 def test_an_image_has_a_largest_size(tmp_path):
@@ -69,7 +69,7 @@ def test_a_duration_or_a_date_is_short(tmp_path):
     with pytest.raises(InputError, match="duration: must be at most 255 characters"):
         ask(duration="1s" * 500_000)
     with pytest.raises(ValueError, match="at most 255 characters"):
-        Cells(tmp_path, ",").moment("a" * 20_000)
+        CellParser(tmp_path, ",").moment("a" * 20_000)
 
 
 def test_only_so_many_unknown_fields_are_looked_into(monkeypatch):

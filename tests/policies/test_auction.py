@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.lab import Lab, plain_hosts, simulate, spans
+from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans
 
 RANKINGS = ["lookahead", "density", "tsra", "k-tsra", "edf", "gvmpac"]
 
@@ -32,7 +32,9 @@ def test_lookahead_serves_the_most_urgent_of_those_above_the_going_price(ranking
 @pytest.mark.parametrize(("ranking", "winners"), [("density", 3), ("lookahead", 4)])
 def test_lookahead_repacks_a_rounds_winners_to_let_one_more_in(ranking, winners):
     leases = auction(
-        [bid(40, cpu=1), bid(30, cpu=1), bid(30, cpu=3), bid(20, cpu=3)], ranking, plain_hosts(2, cpu=4, memory=8192)
+        [bid(40, cpu=1), bid(30, cpu=1), bid(30, cpu=3), bid(20, cpu=3)],
+        ranking,
+        identical_hosts(2, cpu=4, memory=8192),
     )
     assert [lease["state"] for lease in leases].count("done") == winners
 
@@ -50,16 +52,16 @@ def test_k_tsra_serves_the_urgent_share_first():
 
 
 def test_bids_wait_for_their_round_across_a_restart_and_nobody_wins_late():
-    lab = Lab(1, queue_order="auction")
-    lab.run_until(10)
-    waiting, hopeless = (lab.submit(duration=300, deadline=deadline, bid=1) for deadline in (600, 599))
+    scheduler = SteppedManager(1, queue_order="auction")
+    scheduler.run_until(10)
+    waiting, hopeless = (scheduler.submit(duration=300, deadline=deadline, bid=1) for deadline in (600, 599))
     assert (waiting["state"], hopeless["reason"][:24]) == ("queued", "No round of the auction ")
-    assert lab.manager.why_waiting(lab.leases[1]) == "It waits for the auction's next round, in 290 s."
-    lab.restart()
-    lab.run_until(600)
-    lab.manager.take_changes()
-    assert spans([lab.view(1)]) == [(300, 600)]
-    assert lab.manager.statistics()["auction"] == {
+    assert scheduler.manager.why_waiting(scheduler.leases[1]) == "It waits for the auction's next round, in 290 s."
+    scheduler.restart()
+    scheduler.run_until(600)
+    scheduler.manager.take_changes()
+    assert spans([scheduler.view(1)]) == [(300, 600)]
+    assert scheduler.manager.statistics()["auction"] == {
         "rounds": 1,
         "winners": 1,
         "misses": 0,
@@ -77,9 +79,9 @@ def test_a_bid_with_a_start_takes_part_from_then():
 
 
 def test_a_round_is_held_once_however_many_bids_come_in_its_second():
-    lab = Lab(2, queue_order="auction")
-    lab.submit(duration=100, deadline=900, bid=1)
-    lab.restart()
-    assert lab.submit(duration=100, deadline=900, bid=1000)["state"] == "queued"
-    assert lab.manager.why_waiting(lab.leases[2]) == "It waits for the auction's next round, in 300 s."
-    assert lab.manager.statistics()["auction"]["rounds"] == 1
+    scheduler = SteppedManager(2, queue_order="auction")
+    scheduler.submit(duration=100, deadline=900, bid=1)
+    scheduler.restart()
+    assert scheduler.submit(duration=100, deadline=900, bid=1000)["state"] == "queued"
+    assert scheduler.manager.why_waiting(scheduler.leases[2]) == "It waits for the auction's next round, in 300 s."
+    assert scheduler.manager.statistics()["auction"]["rounds"] == 1

@@ -5,8 +5,8 @@ import pytest
 from haizead.config.files import load_config
 from haizead.formats.errors import InputError
 from tests.support.checker import assert_sound
-from tests.support.lab import Lab, config_of, plain_hosts, simulate, timeline
 from tests.support.processes import ROOT, run
+from tests.support.scenarios import SteppedManager, config_of, identical_hosts, simulate, timeline
 
 
 def test_the_worked_example_shortens_waits(tmp_path):
@@ -21,16 +21,16 @@ def test_the_worked_example_shortens_waits(tmp_path):
 @pytest.mark.parametrize(("policy", "hosts"), [("tight", "node2"), ("first", "node1"), ("greedy", "node3")])
 def test_host_selection(policy, hosts):
     """Host 1 is a quarter full, host 2 half full and host 3 empty."""
-    lab = Lab(plain_hosts(3, cpu=4, memory=4096), host_selection="first")
+    scheduler = SteppedManager(identical_hosts(3, cpu=4, memory=4096), host_selection="first")
     for cpu, duration in [(1, 1000), (3, 10), (2, 1000)]:
-        lab.submit(duration=duration, resources={"cpu": cpu}, preemptible=False)
-    lab.run_until(10)
-    lab.restart(host_selection=policy)
-    assert timeline(lab.submit(duration=100))[0][3] == hosts
+        scheduler.submit(duration=duration, resources={"cpu": cpu}, preemptible=False)
+    scheduler.run_until(10)
+    scheduler.restart(host_selection=policy)
+    assert timeline(scheduler.submit(duration=100))[0][3] == hosts
 
 
 def test_greedy_shuns_preemptible_leases_and_hosts_that_are_about_to_change():
-    hosts, small = plain_hosts(2, cpu=8, memory=8192), {"duration": 1000, "resources": {"cpu": 1}}
+    hosts, small = identical_hosts(2, cpu=8, memory=8192), {"duration": 1000, "resources": {"cpu": 1}}
     crowded = simulate(
         [small, small | {"start": "now", "arrival": 1}, small | {"arrival": 2}], hosts, host_selection="greedy"
     )
@@ -69,17 +69,17 @@ def test_a_broken_plugin_breaks_no_promise(role, how):
         "pricing": {"pricing": {"policy": broken, "rate": 1}},
         "ranking": {"queue_order": "auction", "auction": {"ranking": broken}},
     }.get(role, {role: broken})
-    lab = Lab(**settings)
+    scheduler = SteppedManager(**settings)
     for fields in [{"vms": 2}] * 5 + [{"start": 500, "vms": 3}] + [{"deadline": 90_000, "bid": 99}] * 2:
-        lab.submit(duration=1000, **fields)
-    lab.run_until(1)
-    complaints = lab.manager.take_complaints()
-    lab.restart()
-    lab.run_until(100_000)
-    leases = [lab.view(key) for key in lab.leases]
+        scheduler.submit(duration=1000, **fields)
+    scheduler.run_until(1)
+    complaints = scheduler.manager.take_complaints()
+    scheduler.restart()
+    scheduler.run_until(100_000)
+    leases = [scheduler.view(key) for key in scheduler.leases]
     assert {lease["state"] for lease in leases} == {"rejected" if role == "admission" else "done"}
-    assert_sound(leases, plain_hosts(4), config_of().in_force())
-    complaints += lab.manager.take_complaints()
+    assert_sound(leases, identical_hosts(4), config_of().in_force())
+    complaints += scheduler.manager.take_complaints()
     assert f"The {role} policy tests.support.policies:Broken failed" in complaints[0]
 
 
@@ -102,10 +102,10 @@ def test_a_policy_that_cannot_be_loaded_is_named_at_the_start(setting, message):
 def test_a_host_policy_is_not_asked_about_a_lease_that_cannot_fit(monkeypatch):
     asked = []
     monkeypatch.setattr("haizead.policies.hosts.First.order", lambda _, hosts, lease: asked.append(lease.id) or hosts)
-    lab = Lab(plain_hosts(2, cpu=3, memory=4096), host_selection="first", backfilling="off")
-    lab.submit(duration=100, resources={"cpu": 2})
-    lab.submit(duration=100, resources={"cpu": 2})
-    waiting = lab.submit(
+    scheduler = SteppedManager(identical_hosts(2, cpu=3, memory=4096), host_selection="first", backfilling="off")
+    scheduler.submit(duration=100, resources={"cpu": 2})
+    scheduler.submit(duration=100, resources={"cpu": 2})
+    waiting = scheduler.submit(
         duration=100, groups=[{"resources": {"cpu": 0.5, "memory": 2560}}, {"resources": {"cpu": 1.5}}]
     )
     assert (waiting["state"], asked) == ("queued", [1, 2])

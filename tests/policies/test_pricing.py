@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.lab import Lab, simulate, states
+from tests.support.scenarios import SteppedManager, simulate, states
 
 HOUR = {"duration": 3600, "start": 1000, "vms": 4}
 FAIR = {"policy": "fair", "rate": 0.5}
@@ -29,13 +29,13 @@ def test_a_deadline_lease_that_cannot_afford_to_preempt_waits():
 
 @pytest.mark.parametrize("policy", ["fair", "random", "maximum", "adaptive"])
 def test_a_dry_run_quotes_the_price_that_is_then_charged_and_stored(policy):
-    lab = Lab(pricing={"policy": policy, "rate": 1})
+    scheduler = SteppedManager(pricing={"policy": policy, "rate": 1})
     for _ in range(3):
-        quotes = [lab.preview(duration=3600, bid=50)["price"] for _ in range(2)]
-        lab.restart()
-        lease = lab.submit(duration=3600, bid=50)
-        lab.restart()
-        assert quotes == [lab.view(lease["id"])["price"]] * 2
+        quotes = [scheduler.preview(duration=3600, bid=50)["price"] for _ in range(2)]
+        scheduler.restart()
+        lease = scheduler.submit(duration=3600, bid=50)
+        scheduler.restart()
+        assert quotes == [scheduler.view(lease["id"])["price"]] * 2
 
 
 def test_random_prices_are_seeded_multiples_of_the_fair_one():
@@ -58,14 +58,14 @@ def test_the_adaptive_rate_closes_in_on_what_is_accepted_and_then_stays():
 
 
 def test_statistics_count_what_was_earned_and_what_was_missed():
-    lab = Lab(pricing=FAIR)
+    scheduler = SteppedManager(pricing=FAIR)
     for bid, start in [(5, 1000), (7, 1000), (1, 9000)]:
-        lab.submit(**HOUR | {"bid": bid, "start": start})
-    lab.run_until(9000)
-    lab.manager.take_changes()
-    lab.restart()
+        scheduler.submit(**HOUR | {"bid": bid, "start": start})
+    scheduler.run_until(9000)
+    scheduler.manager.take_changes()
+    scheduler.restart()
     missed = {"undercharging": 3, "rejections": 7, "refusals": 1}
-    assert lab.manager.statistics() == {"revenue": 2, "surcharge": 0, "welfare": 5, "missed_revenue": missed}
+    assert scheduler.manager.statistics() == {"revenue": 2, "surcharge": 0, "welfare": 5, "missed_revenue": missed}
 
 
 def test_refusals_do_not_talk_the_adaptive_rate_below_its_floor():

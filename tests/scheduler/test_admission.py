@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from haizead.model.request import InvalidRequestError
 from tests.support.checker import assert_sound
-from tests.support.lab import Lab, plain_hosts, simulate, spans, states
+from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans, states
 
 
 @pytest.mark.parametrize("periods", list(permutations([(0, 10), (20, 30), (0, 20), (10, 30)])))
 def test_an_early_choice_of_hosts_refuses_nothing(periods):
     leases = simulate([{"start": start, "duration": end - start} for start, end in periods], hosts=2)
     assert spans(leases) == list(periods)
-    assert_sound(leases, plain_hosts(2))
+    assert_sound(leases, identical_hosts(2))
 
 
 @given(
@@ -36,9 +36,9 @@ def test_a_reservation_is_accepted_exactly_when_the_counts_fit(hosts, size, wish
             expected.append(("done", start))
         else:
             expected.append(("rejected", next(time for time in range(start, 900) if fits(time, duration, vms))))
-    leases = simulate(requests, plain_hosts(hosts, **size), preemption="none")
+    leases = simulate(requests, identical_hosts(hosts, **size), preemption="none")
     assert [(lease["state"], lease.get("start", lease.get("earliest_start"))) for lease in leases] == expected
-    assert_sound(leases, plain_hosts(hosts, **size))
+    assert_sound(leases, identical_hosts(hosts, **size))
 
 
 def test_a_reservation_goes_through_its_states():
@@ -77,34 +77,34 @@ def test_an_immediate_lease_starts_now_or_never():
 
 
 def test_a_start_in_the_past_is_a_fault_and_takes_no_id():
-    lab = Lab()
-    lab.run_until(100)
+    scheduler = SteppedManager()
+    scheduler.run_until(100)
     with pytest.raises(InvalidRequestError, match="start: it is 1 s in the past"):
-        lab.submit(start=99, duration=5)
-    assert lab.submit(start=100, duration=5)["id"] == 1
+        scheduler.submit(start=99, duration=5)
+    assert scheduler.submit(start=100, duration=5)["id"] == 1
 
 
 def test_a_plain_vm_makes_way_on_the_only_gpu_host():
-    hosts = [*plain_hosts(1), {"names": "gpu", "resources": {"cpu": 1, "memory": 1024, "gpu": 1}}]
-    lab = Lab(hosts)
-    lab.submit(start=10, duration=50)
-    assert lab.submit(start=10, duration=50)["reservations"][0]["hosts"] == {"gpu": 1}
-    lab.cancel(1)
-    assert lab.submit(start=20, duration=5, resources={"gpu": 1})["state"] == "scheduled"
-    assert lab.view(2)["reservations"][0]["hosts"] == {"node1": 1}
+    hosts = [*identical_hosts(1), {"names": "gpu", "resources": {"cpu": 1, "memory": 1024, "gpu": 1}}]
+    scheduler = SteppedManager(hosts)
+    scheduler.submit(start=10, duration=50)
+    assert scheduler.submit(start=10, duration=50)["reservations"][0]["hosts"] == {"gpu": 1}
+    scheduler.cancel(1)
+    assert scheduler.submit(start=20, duration=5, resources={"gpu": 1})["state"] == "scheduled"
+    assert scheduler.view(2)["reservations"][0]["hosts"] == {"node1": 1}
 
 
 def test_scattered_reservations_are_packed_together_for_a_large_vm():
-    lab = Lab(plain_hosts(2, cpu=2, memory=4096))
+    scheduler = SteppedManager(identical_hosts(2, cpu=2, memory=4096))
     for _ in range(3):
-        lab.submit(start=10, duration=50)
-    lab.cancel(2)
-    assert lab.submit(start=20, duration=5, resources={"cpu": 2})["state"] == "scheduled"
+        scheduler.submit(start=10, duration=50)
+    scheduler.cancel(2)
+    assert scheduler.submit(start=20, duration=5, resources={"cpu": 2})["state"] == "scheduled"
 
 
 def test_groups_that_only_fit_when_spread_are_placed():
     groups = [{"vms": 2, "resources": {"cpu": 4}}, {"vms": 4, "resources": {"cpu": 3}}]
-    hosts = plain_hosts(2, cpu=10, memory=8192)
+    hosts = identical_hosts(2, cpu=10, memory=8192)
     (lease,) = simulate([{"groups": groups, "duration": 5}], hosts)
     assert lease["reservations"][0]["hosts"] == {"node[1-2]": 3}
     assert lease["reservations"][0]["group_hosts"] == [{"node[1-2]": 1}, {"node[1-2]": 2}]

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.scheduler.test_healing import drain, health
-from tests.support.lab import Lab, simulate, spans, states, timeline
+from tests.support.scenarios import SteppedManager, simulate, spans, states, timeline
 
 LOOSE = {"vms": 4, "duration": 1000, "deadline": 5000}
 
@@ -39,21 +39,21 @@ def test_leases_are_put_in_order_of_urgency_to_let_a_loose_one_in():
 
 
 def test_a_running_lease_is_suspended_and_its_resume_is_booked_at_once():
-    lab = Lab()
-    lab.submit(**LOOSE)
-    lab.submit(start=500, vms=4, duration=200)
-    planned = timeline(lab.view(1))
+    scheduler = SteppedManager()
+    scheduler.submit(**LOOSE)
+    scheduler.submit(start=500, vms=4, duration=200)
+    planned = timeline(scheduler.view(1))
     assert [step[:3] for step in planned] == [
         ("vm", 0, 468),
         ("suspend", 468, 500),
         ("resume", 700, 732),
         ("vm", 732, 1264),
     ]
-    lab.submit(vms=4, duration=3000, preemptible=False)
-    lab.run_until(600)
-    lab.restart()
-    lab.run_until(2000)
-    assert (timeline(lab.view(1)), lab.view(1)["state"]) == (planned, "done")
+    scheduler.submit(vms=4, duration=3000, preemptible=False)
+    scheduler.run_until(600)
+    scheduler.restart()
+    scheduler.run_until(2000)
+    assert (timeline(scheduler.view(1)), scheduler.view(1)["state"]) == (planned, "done")
 
 
 @pytest.mark.parametrize(("deadline", "state"), [(1264, "done"), (1263, "rejected")])
@@ -77,11 +77,11 @@ def test_a_lease_that_fits_only_in_pieces_is_accepted():
 
 
 def test_cancelling_the_preemptor_calls_the_suspend_off():
-    lab = Lab()
-    lab.submit(**LOOSE)
-    lab.submit(start=500, vms=4, duration=200)
-    lab.cancel(2)
-    assert timeline(lab.view(1)) == [("vm", 0, 1000, "node[1-4]")]
+    scheduler = SteppedManager()
+    scheduler.submit(**LOOSE)
+    scheduler.submit(start=500, vms=4, duration=200)
+    scheduler.cancel(2)
+    assert timeline(scheduler.view(1)) == [("vm", 0, 1000, "node[1-4]")]
 
 
 def test_an_early_end_moves_a_waiting_lease_up():
@@ -101,19 +101,19 @@ def test_its_image_arrives_first():
 
 @pytest.mark.parametrize(("deadline", "late_by"), [(5000, None), (1100, 300)])
 def test_a_lease_on_a_lost_host_starts_again_and_says_if_it_is_late(deadline, late_by):
-    lab = Lab(2)
-    lab.submit(duration=1000, deadline=deadline)
-    lab.run_until(400)
-    health(lab, "node1", "lost")
-    assert (work(lab.view(1))[-1], lab.view(1).get("late_by")) == ((400, 1400), late_by)
-    assert ("late" in lab.view(1)["reason"]) == bool(late_by)
+    scheduler = SteppedManager(2)
+    scheduler.submit(duration=1000, deadline=deadline)
+    scheduler.run_until(400)
+    health(scheduler, "node1", "lost")
+    assert (work(scheduler.view(1))[-1], scheduler.view(1).get("late_by")) == ((400, 1400), late_by)
+    assert ("late" in scheduler.view(1)["reason"]) == bool(late_by)
 
 
 @pytest.mark.parametrize(("deadline", "effect"), [(5000, "suspended"), (1050, "stays")])
 def test_a_drain_never_costs_a_running_lease_its_deadline(deadline, effect):
-    lab = Lab(2)
-    lab.submit(duration=1000, deadline=deadline)
-    lab.run_until(400)
-    assert drain(lab, "node1") == {1: effect}
-    lab.run_until(deadline)
-    assert lab.view(1)["state"] == "done"
+    scheduler = SteppedManager(2)
+    scheduler.submit(duration=1000, deadline=deadline)
+    scheduler.run_until(400)
+    assert drain(scheduler, "node1") == {1: effect}
+    scheduler.run_until(deadline)
+    assert scheduler.view(1)["state"] == "done"

@@ -13,7 +13,7 @@ from haizead.model.risk import is_at_risk
 from haizead.scheduler.admission.updates import ChangeRefusedError, resized
 from haizead.scheduler.placement.reasons import CUT_SHORT
 from haizead.slots import effort
-from tests.support.lab import Lab, ask, plain_hosts
+from tests.support.scenarios import SteppedManager, ask, identical_hosts
 
 UNLIKE_HOSTS = [
     {"names": "small[1-8]", "resources": {"cpu": 8, "memory": 32768}},
@@ -28,11 +28,11 @@ SHAPES = [
 
 
 def crowded(hosts, shapes, seed, requests=250):
-    lab, random = Lab(hosts), Random(seed)
+    scheduler, random = SteppedManager(hosts), Random(seed)
     for _ in range(requests):
         times = {"start": 100 * random.randint(1, 40), "duration": 100 * random.randint(1, 12)}
-        lab.manager.submit(ask(vms=random.randint(1, 6), resources=random.choice(shapes), **times))
-    return lab.manager, random
+        scheduler.manager.submit(ask(vms=random.randint(1, 6), resources=random.choice(shapes), **times))
+    return scheduler.manager, random
 
 
 def refusal(manager, lease, wanted):
@@ -108,26 +108,26 @@ def test_offers_on_whole_like_hosts_are_exact_with_no_effort_to_spare(seed, litt
 
 def fragmented():
     """Each host has one small VM at time 200, and either could go to the other host."""
-    lab = Lab([{"names": "node[1-2]", "resources": {"cpu": 4, "memory": 4096}}])
-    blocker = lab.submit(resources={"cpu": 3}, start=100, duration=150)
+    scheduler = SteppedManager([{"names": "node[1-2]", "resources": {"cpu": 4, "memory": 4096}}])
+    blocker = scheduler.submit(resources={"cpu": 3}, start=100, duration=150)
     for _ in range(2):
-        lab.submit(resources={"cpu": 1}, start=200, duration=100)
-    lab.cancel(blocker["id"])
-    assert len({str(lab.view(key)["reservations"][0]["hosts"]) for key in (2, 3)}) == 2
-    return lab
+        scheduler.submit(resources={"cpu": 1}, start=200, duration=100)
+    scheduler.cancel(blocker["id"])
+    assert len({str(scheduler.view(key)["reservations"][0]["hosts"]) for key in (2, 3)}) == 2
+    return scheduler
 
 
 def test_bookings_move_to_other_shared_hosts_to_let_one_in():
-    lab = fragmented()
-    lease = lab.submit(resources={"cpu": 4}, start=200, duration=100)
-    hosts = [lab.view(key)["reservations"][0]["hosts"] for key in (2, 3, lease["id"])]
+    scheduler = fragmented()
+    lease = scheduler.submit(resources={"cpu": 4}, start=200, duration=100)
+    hosts = [scheduler.view(key)["reservations"][0]["hosts"] for key in (2, 3, lease["id"])]
     assert (lease["state"], hosts[0] == hosts[1] != hosts[2]) == ("scheduled", True)
 
 
 def test_a_refusal_that_was_cut_short_says_so(little_effort):
-    lab = fragmented()
+    scheduler = fragmented()
     little_effort(0)
-    lease = lab.submit(resources={"cpu": 4}, start=200, duration=100)
+    lease = scheduler.submit(resources={"cpu": 4}, start=200, duration=100)
     assert (lease["state"], lease["earliest_start"]) == ("rejected", 300)
     assert lease["reason"].endswith(CUT_SHORT)
 
@@ -137,24 +137,24 @@ def test_a_refusal_by_the_totals_is_not_said_to_be_cut_short():
 
 
 def test_vms_that_need_memory_are_paired_with_those_that_need_cores():
-    lab = Lab([{"names": "node[1-2]", "resources": {"cpu": 8, "memory": 8192}}])
+    scheduler = SteppedManager([{"names": "node[1-2]", "resources": {"cpu": 8, "memory": 8192}}])
     shapes = [{"cpu": 1, "memory": 6144}, {"cpu": 6, "memory": 1024}, {"cpu": 8, "memory": 8192}]
-    leases = [lab.submit(resources=shape, start="now", duration=100) for shape in shapes]
+    leases = [scheduler.submit(resources=shape, start="now", duration=100) for shape in shapes]
     assert [lease["state"] for lease in leases] == ["active"] * 3
 
 
 def test_leases_at_risk_are_tried_again_a_few_at_a_time(monkeypatch):
-    lab = Lab(2)
-    leases = [lab.leases[lab.submit(start=100 * turn, duration=100)["id"]] for turn in range(1, 9)]
-    blocker = lab.submit(start=50, duration=1000)
-    lab.manager.set_health(leases[0].run.booking.placement[0].hosts, "lost")
+    scheduler = SteppedManager(2)
+    leases = [scheduler.leases[scheduler.submit(start=100 * turn, duration=100)["id"]] for turn in range(1, 9)]
+    blocker = scheduler.submit(start=50, duration=1000)
+    scheduler.manager.set_health(leases[0].run.booking.placement[0].hosts, "lost")
     assert all(map(is_at_risk, leases))
     monkeypatch.setattr("haizead.scheduler.recovery.outages.COMMAND_STEPS", 300)
-    lab.manager.cancel(lab.leases[blocker["id"]])
-    lab.manager.serve_queue()
+    scheduler.manager.cancel(scheduler.leases[blocker["id"]])
+    scheduler.manager.serve_queue()
     assert 0 < sum(map(is_at_risk, leases)) < 8
-    assert lab.manager.next_wakeup() == 0
-    lab.settle()
+    assert scheduler.manager.next_wakeup() == 0
+    scheduler.settle()
     assert not any(map(is_at_risk, leases))
 
 
@@ -162,8 +162,8 @@ def test_leases_at_risk_are_tried_again_a_few_at_a_time(monkeypatch):
 def test_numpy_is_loaded_only_where_hosts_are_shared(cpu, is_loaded):
     code = f"""
 import sys
-from tests.support.lab import plain_hosts, simulate
-simulate([{{"vms": 2, "duration": 60, "resources": {{"cpu": {cpu}}}}}] * 5, plain_hosts(4, cpu=2, memory=2048))
+from tests.support.scenarios import identical_hosts, simulate
+simulate([{{"vms": 2, "duration": 60, "resources": {{"cpu": {cpu}}}}}] * 5, identical_hosts(4, cpu=2, memory=2048))
 print("numpy" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == str(is_loaded)
 
@@ -179,18 +179,18 @@ def test_the_budget_counts_what_it_denies():
 
 
 def test_a_host_with_more_memory_keeps_vms_whole_and_is_taken_last():
-    hosts = [{"names": "fat", "resources": {"cpu": 1, "memory": 4096}}, *plain_hosts(2)]
-    lab = Lab(hosts)
-    plain = lab.submit(vms=2, start="now", duration=100)
-    assert lab.leases[plain["id"]].demand.whole_hosts
+    hosts = [{"names": "fat", "resources": {"cpu": 1, "memory": 4096}}, *identical_hosts(2)]
+    scheduler = SteppedManager(hosts)
+    plain = scheduler.submit(vms=2, start="now", duration=100)
+    assert scheduler.leases[plain["id"]].demand.whole_hosts
     assert plain["reservations"][0]["hosts"] == {"node[1-2]": 1}
-    large = lab.submit(resources={"memory": 4096}, start=50, duration=100)
+    large = scheduler.submit(resources={"memory": 4096}, start=50, duration=100)
     assert large["reservations"][0]["hosts"] == {"fat": 1}
-    assert lab.submit(start="now", duration=100)["earliest_start"] == 100
+    assert scheduler.submit(start="now", duration=100)["earliest_start"] == 100
 
 
 def test_a_drain_does_not_make_the_search_for_a_long_lease_try_every_start(monkeypatch):
-    manager = Lab(3).manager
+    manager = SteppedManager(3).manager
     manager.submit_series(ask(duration=50, start=100), range(100, 50_100, 100))
     manager.set_drain(0b100, Outage(0b100, 0, FOREVER))
     table, tries = manager._state.table, []
@@ -206,15 +206,17 @@ def test_a_future_booking_that_proves_useless_is_not_tried_again_every_few_secon
         {"names": "small[1-4]", "resources": {"cpu": 1, "memory": 1024}},
         {"names": "big", "resources": {"cpu": 4, "memory": 4096, "gpu": 1}},
     ]
-    lab = Lab(hosts, suspend_time=100, resume_time=100, images={"staging": "multicast", "transfer_time": 2})
-    lab.submit(vms=4, start="now", duration=2000)
-    lab.submit(resources={"cpu": 4}, start=700, duration=1300)
-    waiting = lab.submit(vms=4, duration=5000, image={"id": "web", "size": 1})
-    assert lab.leases[waiting["id"]].future_booking.start < 700
+    scheduler = SteppedManager(
+        hosts, suspend_time=100, resume_time=100, images={"staging": "multicast", "transfer_time": 2}
+    )
+    scheduler.submit(vms=4, start="now", duration=2000)
+    scheduler.submit(resources={"cpu": 4}, start=700, duration=1300)
+    waiting = scheduler.submit(vms=4, duration=5000, image={"id": "web", "size": 1})
+    assert scheduler.leases[waiting["id"]].future_booking.start < 700
     wakeups = 0
-    while (time := lab.manager.next_wakeup()) < 700:
-        lab.jump_to(time)
+    while (time := scheduler.manager.next_wakeup()) < 700:
+        scheduler.jump_to(time)
         wakeups += 1
     assert wakeups < 5
-    lab.run_until(8000)
-    assert lab.view(waiting["id"])["state"] == "done"
+    scheduler.run_until(8000)
+    assert scheduler.view(waiting["id"])["state"] == "done"

@@ -5,95 +5,99 @@ import pytest
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
 from haizead.model.risk import is_at_risk
-from tests.support.lab import Lab, simulate, spans, timeline
+from tests.support.scenarios import SteppedManager, simulate, spans, timeline
 
 OCCUPIED = "It cannot start, since earlier VMs have not left its hosts."
 SLOW = {"delays": {"start": 1, "suspend": 1, "resume": 1, "stop": 1}}
 
 
-def told(lab, lease_id):
-    view = lab.view(lease_id)
-    assert view["at_risk"] == is_at_risk(lab.leases[lease_id])
+def told(scheduler, lease_id):
+    view = scheduler.view(lease_id)
+    assert view["at_risk"] == is_at_risk(scheduler.leases[lease_id])
     return view["at_risk"], view["reason"]
 
 
 def back_to_back(hosts=1):
-    lab = Lab(hosts)
-    lab.submit(start=0, duration=100)
-    lab.submit(start=100, duration=100)
-    lab.holding = {"stop"}
-    lab.run_until(100)
-    return lab
+    scheduler = SteppedManager(hosts)
+    scheduler.submit(start=0, duration=100)
+    scheduler.submit(start=100, duration=100)
+    scheduler.holding = {"stop"}
+    scheduler.run_until(100)
+    return scheduler
 
 
 def test_a_reservation_behind_a_failed_stop_is_at_risk_until_it_starts():
-    lab = back_to_back()
-    assert told(lab, 2) == (False, "")  # the stop may yet succeed within this second
-    lab.finish_held("stuck")
-    assert told(lab, 2) == (True, OCCUPIED)
-    lab.restart()
-    assert told(lab, 2) == (True, OCCUPIED)
-    lab.run_until(130)
-    assert told(lab, 2) == (True, OCCUPIED)
-    lab.finish_held()
-    assert told(lab, 2) == (False, "It started 30 s late.")
+    scheduler = back_to_back()
+    assert told(scheduler, 2) == (False, "")  # the stop may yet succeed within this second
+    scheduler.finish_held("stuck")
+    assert told(scheduler, 2) == (True, OCCUPIED)
+    scheduler.restart()
+    assert told(scheduler, 2) == (True, OCCUPIED)
+    scheduler.run_until(130)
+    assert told(scheduler, 2) == (True, OCCUPIED)
+    scheduler.finish_held()
+    assert told(scheduler, 2) == (False, "It started 30 s late.")
 
 
 def test_a_stop_that_never_answers_is_told_of_a_second_later():
-    lab = back_to_back()
-    lab.run_until(101)
-    assert told(lab, 2) == (True, OCCUPIED)
-    lab.run_until(200)
-    assert told(lab, 2) == (False, "Its whole period passed while its hosts were still occupied.")
+    scheduler = back_to_back()
+    scheduler.run_until(101)
+    assert told(scheduler, 2) == (True, OCCUPIED)
+    scheduler.run_until(200)
+    assert told(scheduler, 2) == (False, "Its whole period passed while its hosts were still occupied.")
 
 
 def test_a_reservation_that_is_moved_out_of_the_wait_is_no_longer_at_risk():
-    lab = back_to_back()
-    lab.run_until(110)
-    lab.manager.amend(lab.leases[2], lab.leases[2].request._replace(start=500))
-    assert told(lab, 2) == (False, "")
+    scheduler = back_to_back()
+    scheduler.run_until(110)
+    scheduler.manager.amend(scheduler.leases[2], scheduler.leases[2].request._replace(start=500))
+    assert told(scheduler, 2) == (False, "")
 
 
 def test_a_reservation_takes_empty_hosts_in_the_second_that_a_stop_fails():
-    lab = back_to_back(hosts=2)
-    lab.finish_held("stuck")
-    assert (spans([lab.view(2)]), lab.view(2)["state"], told(lab, 2)) == ([(100, 200)], "active", (False, ""))
+    scheduler = back_to_back(hosts=2)
+    scheduler.finish_held("stuck")
+    assert (spans([scheduler.view(2)]), scheduler.view(2)["state"], told(scheduler, 2)) == (
+        [(100, 200)],
+        "active",
+        (False, ""),
+    )
 
 
 @pytest.mark.parametrize(("verb", "words"), [("start", "not up yet"), ("transfer", "have not reached its hosts")])
 @pytest.mark.parametrize(("promise", "last_in_time"), [({}, 50), ({"deadline": 180}, 80)])
 def test_a_host_that_does_not_answer_makes_a_promise_late(verb, words, promise, last_in_time):
-    lab = Lab(1, images={"staging": "unicast"})
-    lab.holding = {verb}
-    lab.submit(start=50, duration=100, image={"id": "web", "size": 10}, **promise)
-    lab.run_until(last_in_time)
-    assert (told(lab, 1), lab.manager.next_wakeup()) == ((False, ""), last_in_time + 1)
-    lab.run_until(last_in_time + 1)
-    assert told(lab, 1)[0]
-    assert words in told(lab, 1)[1]
+    scheduler = SteppedManager(1, images={"staging": "unicast"})
+    scheduler.holding = {verb}
+    scheduler.submit(start=50, duration=100, image={"id": "web", "size": 10}, **promise)
+    scheduler.run_until(last_in_time)
+    assert (told(scheduler, 1), scheduler.manager.next_wakeup()) == ((False, ""), last_in_time + 1)
+    scheduler.run_until(last_in_time + 1)
+    assert told(scheduler, 1)[0]
+    assert words in told(scheduler, 1)[1]
 
 
 def test_a_suspend_that_hangs_puts_a_deadline_at_risk():
-    lab = Lab(1, suspend_time=10, resume_time=10)
-    lab.submit(duration=600, deadline=800)
-    lab.submit(start=110, duration=50)
-    lab.holding = {"suspend"}
-    lab.run_until(300)
-    assert not told(lab, 1)[0]
-    lab.run_until(301)
-    assert told(lab, 1)[0]
-    assert "have not left the hosts" in told(lab, 1)[1]
+    scheduler = SteppedManager(1, suspend_time=10, resume_time=10)
+    scheduler.submit(duration=600, deadline=800)
+    scheduler.submit(start=110, duration=50)
+    scheduler.holding = {"suspend"}
+    scheduler.run_until(300)
+    assert not told(scheduler, 1)[0]
+    scheduler.run_until(301)
+    assert told(scheduler, 1)[0]
+    assert "have not left the hosts" in told(scheduler, 1)[1]
 
 
 def test_a_deadline_lease_that_is_booked_late_is_at_risk():
-    lab = Lab(1)
-    lab.submit(start=100, duration=100, deadline=250)
-    lab.manager.set_drain(1, Outage(1, 0, FOREVER))
-    assert told(lab, 1)[0]
-    lab.manager.set_drain(1, Outage(1, 0, 200))
-    assert told(lab, 1) == (True, "It is 50 s late for its deadline.")
-    lab.run_until(300)
-    assert told(lab, 1) == (False, "It is 50 s late for its deadline.")
+    scheduler = SteppedManager(1)
+    scheduler.submit(start=100, duration=100, deadline=250)
+    scheduler.manager.set_drain(1, Outage(1, 0, FOREVER))
+    assert told(scheduler, 1)[0]
+    scheduler.manager.set_drain(1, Outage(1, 0, 200))
+    assert told(scheduler, 1) == (True, "It is 50 s late for its deadline.")
+    scheduler.run_until(300)
+    assert told(scheduler, 1) == (False, "It is 50 s late for its deadline.")
 
 
 def test_a_late_start_moves_the_next_deadline_lease_back():
@@ -158,29 +162,29 @@ def test_a_delay_is_not_passed_on_to_a_deadline_that_it_would_break():
 
 
 def test_a_lease_that_is_moved_from_hosts_that_had_its_image_fetches_it():
-    lab = Lab(2, images={"staging": "multicast", "cache": 1000})
-    lab.submit(**job(100, 1000, "web", start=100))
-    lab.submit(**job(10, image="web"))
-    lab.run_until(95)
-    assert lab.view(1)["state"] == "ready"
-    lab.submit(start=100, duration=400)
-    lab.submit(start=100, duration=5000)
-    lab.run_until(600)
-    assert timeline(lab.view(1)) == [("transfer", 492, 500, "node2"), ("vm", 500, 600, "node2")]
+    scheduler = SteppedManager(2, images={"staging": "multicast", "cache": 1000})
+    scheduler.submit(**job(100, 1000, "web", start=100))
+    scheduler.submit(**job(10, image="web"))
+    scheduler.run_until(95)
+    assert scheduler.view(1)["state"] == "ready"
+    scheduler.submit(start=100, duration=400)
+    scheduler.submit(start=100, duration=5000)
+    scheduler.run_until(600)
+    assert timeline(scheduler.view(1)) == [("transfer", 492, 500, "node2"), ("vm", 500, 600, "node2")]
 
 
 def test_a_lease_from_the_queue_says_what_holds_it_up_but_is_no_promise():
-    lab = Lab(1, images={"staging": "unicast"})
-    lab.submit(start=0, duration=100)
-    lab.submit(**job(100, image="web"))
-    lab.holding = {"stop"}
-    lab.run_until(101)
-    assert told(lab, 2) == (False, OCCUPIED)
+    scheduler = SteppedManager(1, images={"staging": "unicast"})
+    scheduler.submit(start=0, duration=100)
+    scheduler.submit(**job(100, image="web"))
+    scheduler.holding = {"stop"}
+    scheduler.run_until(101)
+    assert told(scheduler, 2) == (False, OCCUPIED)
 
 
 def test_a_running_promise_tells_of_a_lost_host_once():
-    lab = Lab(2)
-    lab.submit(start=0, duration=100, vms=2)
+    scheduler = SteppedManager(2)
+    scheduler.submit(start=0, duration=100, vms=2)
     for hosts in (0b01, 0b10):
-        lab.manager.set_health(hosts, "lost")
-    assert lab.view(1)["reason"] == "Some of its VMs are on a host that is lost, and may be gone."
+        scheduler.manager.set_health(hosts, "lost")
+    assert scheduler.view(1)["reason"] == "Some of its VMs are on a host that is lost, and may be gone."

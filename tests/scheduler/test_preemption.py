@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.support.checker import assert_sound
-from tests.support.lab import Lab, config_of, plain_hosts, simulate, spans, states, timeline
+from tests.support.scenarios import SteppedManager, config_of, identical_hosts, simulate, spans, states, timeline
 
 BATCH = {"vms": 4, "duration": 1000}
 CLASS = {"arrival": 100, "start": 500, "vms": 4, "duration": 200}
@@ -84,25 +84,25 @@ def test_an_immediate_lease_does_not_wait_for_what_it_cannot_preempt():
 
 @pytest.mark.parametrize("suspension", ["all", "none"])
 def test_cancelling_the_preemptor_calls_the_preemption_off(suspension):
-    lab = Lab(suspension=suspension)
-    lab.submit(**BATCH)
-    lab.submit(start=500, vms=4, duration=200)
-    assert lab.view(1)["end"] < 1000
-    lab.cancel(2)
-    assert timeline(lab.view(1)) == [("vm", 0, 1000, "node[1-4]")]
-    assert "preempted_by" not in lab.view(1)["reservations"][0]
+    scheduler = SteppedManager(suspension=suspension)
+    scheduler.submit(**BATCH)
+    scheduler.submit(start=500, vms=4, duration=200)
+    assert scheduler.view(1)["end"] < 1000
+    scheduler.cancel(2)
+    assert timeline(scheduler.view(1)) == [("vm", 0, 1000, "node[1-4]")]
+    assert "preempted_by" not in scheduler.view(1)["reservations"][0]
 
 
 def test_a_dry_run_preempts_nobody():
-    lab = Lab()
-    before = lab.submit(**BATCH)
-    assert lab.preview(start=500, vms=4, duration=200)["state"] == "scheduled"
-    assert lab.view(1) == before
+    scheduler = SteppedManager()
+    before = scheduler.submit(**BATCH)
+    assert scheduler.preview(start=500, vms=4, duration=200)["state"] == "scheduled"
+    assert scheduler.view(1) == before
 
 
 def test_vms_of_different_leases_take_turns_on_a_host():
     requests = [{"vms": 2, "duration": 1000}, {"vms": 2, "duration": 1000}, CLASS]
-    leases = simulate(requests, plain_hosts(1, cpu=4, memory=4096))
+    leases = simulate(requests, identical_hosts(1, cpu=4, memory=4096))
     pauses = sorted(step[:3] for lease in leases for step in timeline(lease) if step[0] != "vm")
     assert pauses == [
         *(("resume", start, start + 32) for start in (700, 732, 764, 796)),
@@ -191,7 +191,7 @@ def test_moves_run_side_by_side_between_distinct_hosts_and_in_turn_otherwise():
         {"arrival": 1, "start": 500, "vms": 4, "duration": 5000},
     ]
     moves = [
-        step for step in timeline(simulate(requests, plain_hosts(4, cpu=2, memory=2048))[1]) if step[0] == "migrate"
+        step for step in timeline(simulate(requests, identical_hosts(4, cpu=2, memory=2048))[1]) if step[0] == "migrate"
     ]
     assert moves == [("migrate", 500, 582, "node[1-2]"), ("migrate", 582, 664, "node[1-2]")]
 
@@ -221,14 +221,16 @@ def test_after_a_migration_that_fails_the_lease_resumes_where_it_lies():
 
 
 def test_a_lease_whose_saved_vms_were_on_a_removed_host_starts_afresh():
-    lab = Lab(2)
-    lab.submit(duration=1000)
-    lab.submit(start=500, duration=100, vms=2)
-    lab.run_until(510)
-    lab.restart([plain_hosts(1)[0] | {"names": "node[2-3]"}])
-    lab.run_until(2000)
+    scheduler = SteppedManager(2)
+    scheduler.submit(duration=1000)
+    scheduler.submit(start=500, duration=100, vms=2)
+    scheduler.run_until(510)
+    scheduler.restart([identical_hosts(1)[0] | {"names": "node[2-3]"}])
+    scheduler.run_until(2000)
     assert [
-        (step["start"], step["end"], "lost" in step) for step in lab.view(1)["reservations"] if step["type"] == "vm"
+        (step["start"], step["end"], "lost" in step)
+        for step in scheduler.view(1)["reservations"]
+        if step["type"] == "vm"
     ] == [
         (0, 468, True),
         (510, 1510, False),
@@ -250,7 +252,7 @@ def test_conservative_backfilling_keeps_its_word_while_leases_fill_gaps(seed):
     leases = simulate(requests, 6, backfilling="conservative")
     assert any("suspended" in states(lease) for lease in leases)
     assert all(lease["start"] <= lease.get("first_expected_start", lease["submitted"]) for lease in leases)
-    assert_sound(leases, plain_hosts(6), config_of(6).in_force())
+    assert_sound(leases, identical_hosts(6), config_of(6).in_force())
 
 
 def test_one_young_wide_victim_loses_less_than_many_old_narrow_ones():

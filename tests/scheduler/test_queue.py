@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.chaos import MIXED_HOSTS
 from tests.support.checker import assert_sound
-from tests.support.lab import Lab, plain_hosts, simulate, spans
+from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans
 
 BACKFILLING = ["off", "aggressive", "conservative", 2]
 # The fourth fits beside the first two, but only by delaying the third.
@@ -39,29 +39,29 @@ def test_an_early_end_moves_the_queue_up(backfilling):
 @pytest.mark.parametrize("backfilling", BACKFILLING)
 @pytest.mark.parametrize("first", [{}, {"start": 5}], ids=["running", "reserved"])
 def test_a_cancel_moves_the_queue_up(backfilling, first):
-    lab = Lab(backfilling=backfilling)
-    lab.submit(vms=4, duration=1000, **first)
-    lab.submit(vms=4, duration=10)
-    lab.run_until(3)
-    lab.cancel(1)
-    assert (lab.view(2)["state"], lab.view(2)["start"]) == ("active", 3)
+    scheduler = SteppedManager(backfilling=backfilling)
+    scheduler.submit(vms=4, duration=1000, **first)
+    scheduler.submit(vms=4, duration=10)
+    scheduler.run_until(3)
+    scheduler.cancel(1)
+    assert (scheduler.view(2)["state"], scheduler.view(2)["start"]) == ("active", 3)
 
 
 @pytest.mark.parametrize("backfilling", BACKFILLING)
 def test_every_queued_lease_has_an_estimate_and_a_reason(backfilling):
-    lab = Lab(backfilling=backfilling)
+    scheduler = SteppedManager(backfilling=backfilling)
     for _ in range(4):
-        lab.submit(vms=4, duration=3600)
-    assert [lab.expected_start(lease_id) for lease_id in (2, 3, 4)] == [3600, 7200, 10800]
-    assert lab.manager.why_waiting(lab.leases[2]) == "It waits for room, which is held by lease 1."
+        scheduler.submit(vms=4, duration=3600)
+    assert [scheduler.expected_start(lease_id) for lease_id in (2, 3, 4)] == [3600, 7200, 10800]
+    assert scheduler.manager.why_waiting(scheduler.leases[2]) == "It waits for room, which is held by lease 1."
 
 
 def test_the_reason_names_the_queue_when_idle_hosts_are_kept_for_it():
-    lab = Lab(suspension="none")
+    scheduler = SteppedManager(suspension="none")
     for vms, duration in [(3, 100), (4, 100), (1, 500)]:
-        lab.submit(vms=vms, duration=duration)
+        scheduler.submit(vms=vms, duration=duration)
     expected = "It waits for room, which is held by lease 1 and kept for queued lease 2."
-    assert lab.manager.why_waiting(lab.leases[3]) == expected
+    assert scheduler.manager.why_waiting(scheduler.leases[3]) == expected
 
 
 def test_a_reservation_displaces_future_bookings_and_the_queue_keeps_its_order():
@@ -75,7 +75,7 @@ def test_a_lease_that_needs_longer_than_it_asked_for_is_cut_short():
     assert (lease["end"], lease["runtime"], lease["cut_short"]) == (3, 3, True)
 
 
-@pytest.mark.parametrize("hosts", [plain_hosts(6), MIXED_HOSTS], ids=["whole", "shared"])
+@pytest.mark.parametrize("hosts", [identical_hosts(6), MIXED_HOSTS], ids=["whole", "shared"])
 @pytest.mark.parametrize("seed", range(5))
 def test_conservative_backfilling_starts_nobody_later_than_first_told(hosts, seed):
     random = Random(seed)
@@ -93,10 +93,10 @@ def test_conservative_backfilling_starts_nobody_later_than_first_told(hosts, see
 
 
 def test_an_estimate_allows_for_a_lease_that_will_be_preempted_and_come_back():
-    lab = Lab()
-    lab.submit(vms=4, duration=6000)
-    lab.submit(vms=2, start=2000, duration=2000)
-    lab.submit(vms=3, duration=3000)
-    expected = lab.expected_start(3)
-    lab.run_until(20_000)
-    assert expected == lab.view(3)["start"] > 8000
+    scheduler = SteppedManager()
+    scheduler.submit(vms=4, duration=6000)
+    scheduler.submit(vms=2, start=2000, duration=2000)
+    scheduler.submit(vms=3, duration=3000)
+    expected = scheduler.expected_start(3)
+    scheduler.run_until(20_000)
+    assert expected == scheduler.view(3)["start"] > 8000

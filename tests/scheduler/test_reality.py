@@ -3,7 +3,7 @@
 import pytest
 
 from haizead.scheduler.admission.updates import ChangeRefusedError
-from tests.support.lab import Lab, plain_hosts, simulate, spans, timeline
+from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans, timeline
 
 
 def test_a_slow_stop_delays_the_next_reservation_which_keeps_its_end():
@@ -15,12 +15,12 @@ def test_a_slow_stop_delays_the_next_reservation_which_keeps_its_end():
 
 
 def test_a_reservation_moves_to_empty_hosts_rather_than_wait_for_a_hung_stop():
-    lab = Lab(2)
-    lab.submit(start=0, duration=100)
-    lab.submit(start=110, duration=100)
-    lab.holding = {"stop"}
-    lab.run_until(110)
-    assert timeline(lab.view(2)) == [("vm", 110, 210, "node2")]
+    scheduler = SteppedManager(2)
+    scheduler.submit(start=0, duration=100)
+    scheduler.submit(start=110, duration=100)
+    scheduler.holding = {"stop"}
+    scheduler.run_until(110)
+    assert timeline(scheduler.view(2)) == [("vm", 110, 210, "node2")]
 
 
 def test_a_queued_lease_that_starts_slowly_keeps_its_work():
@@ -38,41 +38,41 @@ def test_a_slow_start_that_would_run_into_a_reservation_goes_back_to_the_queue()
 
 
 def test_a_failed_start_is_retried_then_cleaned_up_and_the_next_lease_runs():
-    lab = Lab()
-    lab.holding = {"start"}
-    lab.submit(start=0, duration=100, vms=4)
-    lab.submit(start=100, duration=100, vms=4)
+    scheduler = SteppedManager()
+    scheduler.holding = {"start"}
+    scheduler.submit(start=0, duration=100, vms=4)
+    scheduler.submit(start=100, duration=100, vms=4)
     for time in (1, 3, 10):
-        lab.finish_held("no boot")
-        lab.run_until(time)
-    assert lab.view(1)["reason"] == "Its VMs did not start in 3 attempts (no boot)."
-    assert lab.performed == [(0, "start", 1), (1, "start", 1), (3, "start", 1), (3, "stop", 1)]
-    lab.holding = set()
-    lab.run_until(200)
-    assert [lab.view(1)["state"], *spans([lab.view(2)])] == ["failed", (100, 200)]
+        scheduler.finish_held("no boot")
+        scheduler.run_until(time)
+    assert scheduler.view(1)["reason"] == "Its VMs did not start in 3 attempts (no boot)."
+    assert scheduler.performed == [(0, "start", 1), (1, "start", 1), (3, "start", 1), (3, "stop", 1)]
+    scheduler.holding = set()
+    scheduler.run_until(200)
+    assert [scheduler.view(1)["state"], *spans([scheduler.view(2)])] == ["failed", (100, 200)]
 
 
 def test_hosts_of_a_lease_cancelled_in_mid_start_are_reused_only_once_it_has_gone():
-    lab = Lab()
-    lab.holding = {"start", "stop"}
-    lab.submit(duration=100, vms=4)
-    lab.submit(duration=100, vms=4)
-    lab.run_until(1)
-    lab.cancel(1)
-    lab.cancel(1)
+    scheduler = SteppedManager()
+    scheduler.holding = {"start", "stop"}
+    scheduler.submit(duration=100, vms=4)
+    scheduler.submit(duration=100, vms=4)
+    scheduler.run_until(1)
+    scheduler.cancel(1)
+    scheduler.cancel(1)
     for time in (5, 10):
-        lab.run_until(time)
-        lab.finish_held()
-    assert lab.performed == [(0, "start", 1), (5, "stop", 1), (10, "start", 2)]
+        scheduler.run_until(time)
+        scheduler.finish_held()
+    assert scheduler.performed == [(0, "start", 1), (5, "stop", 1), (10, "start", 2)]
 
 
 def test_after_an_outage_a_missed_reservation_fails_and_an_open_one_starts_late():
-    lab = Lab()
-    lab.submit(start=10, duration=10)
-    lab.submit(start=10, duration=100)
-    lab.restart()
-    lab.jump_to(50)
-    missed, late = lab.view(1), lab.view(2)
+    scheduler = SteppedManager()
+    scheduler.submit(start=10, duration=10)
+    scheduler.submit(start=10, duration=100)
+    scheduler.restart()
+    scheduler.jump_to(50)
+    missed, late = scheduler.view(1), scheduler.view(2)
     assert (missed["state"], missed["reason"]) == (
         "failed",
         "Its whole period passed while the daemon was not running.",
@@ -81,54 +81,54 @@ def test_after_an_outage_a_missed_reservation_fails_and_an_open_one_starts_late(
 
 
 def test_a_clock_that_steps_back_starts_nothing_twice():
-    lab = Lab()
-    lab.submit(start=10, duration=10)
+    scheduler = SteppedManager()
+    scheduler.submit(start=10, duration=10)
     for time in (10, 5, 10, 20):
-        lab.jump_to(time)
-    assert lab.performed == [(10, "start", 1), (20, "stop", 1)]
+        scheduler.jump_to(time)
+    assert scheduler.performed == [(10, "start", 1), (20, "stop", 1)]
 
 
 def named(names):
-    return [plain_hosts(1)[0] | {"names": names}]
+    return [identical_hosts(1)[0] | {"names": names}]
 
 
 def test_a_reservation_outlives_hosts_that_leave_the_configuration():
-    lab = Lab(4)
-    lab.submit(start=100, duration=10, vms=3)
-    lab.restart(named("node[1,3-4]"))
-    assert timeline(lab.view(1)) == [("vm", 100, 110, "node[1,3-4]")]
-    lab.restart(named("node[1,4]"))
-    assert (lab.view(1)["state"], lab.view(1)["reason"][:7]) == ("scheduled", "At risk")
-    lab.restart(4)
-    lab.run_until(110)
-    assert (lab.view(1)["state"], lab.view(1)["reason"]) == ("done", "")
+    scheduler = SteppedManager(4)
+    scheduler.submit(start=100, duration=10, vms=3)
+    scheduler.restart(named("node[1,3-4]"))
+    assert timeline(scheduler.view(1)) == [("vm", 100, 110, "node[1,3-4]")]
+    scheduler.restart(named("node[1,4]"))
+    assert (scheduler.view(1)["state"], scheduler.view(1)["reason"][:7]) == ("scheduled", "At risk")
+    scheduler.restart(4)
+    scheduler.run_until(110)
+    assert (scheduler.view(1)["state"], scheduler.view(1)["reason"]) == ("done", "")
 
 
 def test_a_reservation_still_at_risk_fails_at_its_start():
-    lab = Lab(4)
-    lab.submit(start=100, duration=10, vms=3)
-    lab.restart(2)
-    lab.run_until(100)
-    assert lab.view(1)["history"][-1] == {"time": 100, "state": "failed"}
+    scheduler = SteppedManager(4)
+    scheduler.submit(start=100, duration=10, vms=3)
+    scheduler.restart(2)
+    scheduler.run_until(100)
+    assert scheduler.view(1)["history"][-1] == {"time": 100, "state": "failed"}
 
 
 def test_running_leases_on_a_removed_host_fail_or_start_again():
-    lab = Lab(4)
-    lab.submit(duration=100)
-    lab.submit(start="now", duration=100)
-    lab.run_until(10)
-    lab.restart(named("node[3-4]"))
-    lab.run_until(200)
-    assert timeline(lab.view(1)) == [("vm", 0, 10, "node1"), ("vm", 10, 110, "node3")]
-    assert lab.view(2)["state"] == "failed"
+    scheduler = SteppedManager(4)
+    scheduler.submit(duration=100)
+    scheduler.submit(start="now", duration=100)
+    scheduler.run_until(10)
+    scheduler.restart(named("node[3-4]"))
+    scheduler.run_until(200)
+    assert timeline(scheduler.view(1)) == [("vm", 0, 10, "node1"), ("vm", 10, 110, "node3")]
+    assert scheduler.view(2)["state"] == "failed"
 
 
 def test_a_promise_that_is_still_booting_cannot_be_shortened_into_the_past():
-    lab = Lab()
-    lab.holding = {"start"}
-    lab.submit(duration=100, start="now")
-    lab.run_until(50)
-    before, lease = lab.view(1), lab.leases[1]
+    scheduler = SteppedManager()
+    scheduler.holding = {"start"}
+    scheduler.submit(duration=100, start="now")
+    scheduler.run_until(50)
+    before, lease = scheduler.view(1), scheduler.leases[1]
     with pytest.raises(ChangeRefusedError, match="have not started"):
-        lab.manager.amend(lease, lease.request._replace(duration=20))
-    assert lab.view(1) == before
+        scheduler.manager.amend(lease, lease.request._replace(duration=20))
+    assert scheduler.view(1) == before

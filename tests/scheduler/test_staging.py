@@ -6,7 +6,7 @@ from haizead.model.journal import Journal
 from haizead.model.request import Image
 from haizead.model.states import FINAL, TRANSITIONS
 from haizead.slots.cache import ImageCache
-from tests.support.lab import Lab, simulate, states, timeline
+from tests.support.scenarios import SteppedManager, simulate, states, timeline
 
 MULTICAST = {"staging": "multicast"}
 
@@ -58,13 +58,13 @@ def test_leases_share_a_multicast(when):
 
 
 def test_a_shared_transfer_outlives_the_lease_that_booked_it():
-    lab = Lab(images=MULTICAST)
+    scheduler = SteppedManager(images=MULTICAST)
     for _ in range(2):
-        lab.submit(**using("a", start=500))
-    lab.cancel(1)
-    lab.restart()
-    lab.run_until(500)
-    assert timeline(lab.view(2)) == [("transfer", 418, 500, "node2"), ("vm", 500, 600, "node2")]
+        scheduler.submit(**using("a", start=500))
+    scheduler.cancel(1)
+    scheduler.restart()
+    scheduler.run_until(500)
+    assert timeline(scheduler.view(2)) == [("transfer", 418, 500, "node2"), ("vm", 500, 600, "node2")]
 
 
 @pytest.mark.parametrize("staging", ["unicast", "multicast"])
@@ -94,11 +94,11 @@ def test_a_reservation_that_counts_on_a_cache_moves_to_let_another_in():
 
 
 def test_the_cache_survives_a_restart():
-    lab = Lab(1, images=MULTICAST | {"cache": 1024})
-    lab.submit(**using("a"))
-    lab.run_until(500)
-    lab.restart()
-    assert lab.submit(**using("a"))["state"] == "active"
+    scheduler = SteppedManager(1, images=MULTICAST | {"cache": 1024})
+    scheduler.submit(**using("a"))
+    scheduler.run_until(500)
+    scheduler.restart()
+    assert scheduler.submit(**using("a"))["state"] == "active"
 
 
 def test_each_host_evicts_what_it_used_longest_ago():
@@ -115,11 +115,11 @@ def test_a_transfer_that_keeps_failing_fails_its_lease():
 
 def eventful_lab():
     """Lease 2 is staged, booted, suspended, migrated and resumed."""
-    lab = Lab(2, images=MULTICAST, boot_time=5, shutdown_time=3)
-    lab.submit(start=5, duration=600)
-    lab.submit(**using("a", duration=1000))
-    lab.submit(start=500, duration=5000)
-    return lab
+    scheduler = SteppedManager(2, images=MULTICAST, boot_time=5, shutdown_time=3)
+    scheduler.submit(start=5, duration=600)
+    scheduler.submit(**using("a", duration=1000))
+    scheduler.submit(start=500, duration=5000)
+    return scheduler
 
 
 MOMENTS = {
@@ -135,35 +135,43 @@ MOMENTS = {
 
 @pytest.mark.parametrize(("state", "time"), MOMENTS.items())
 def test_a_restart_in_any_state_changes_nothing(state, time):
-    undisturbed, lab = eventful_lab(), eventful_lab()
-    lab.run_until(time)
-    lab.restart()
-    assert lab.view(2)["state"] == state
-    for each in (undisturbed, lab):
+    undisturbed, scheduler = eventful_lab(), eventful_lab()
+    scheduler.run_until(time)
+    scheduler.restart()
+    assert scheduler.view(2)["state"] == state
+    for each in (undisturbed, scheduler):
         each.run_until(6000)
-    assert [lab.view(key) for key in lab.leases] == [undisturbed.view(key) for key in lab.leases]
-    assert set(states(lab.view(2))) == TRANSITIONS.keys() - FINAL | {"done"}
+    assert [scheduler.view(key) for key in scheduler.leases] == [undisturbed.view(key) for key in scheduler.leases]
+    assert set(states(scheduler.view(2))) == TRANSITIONS.keys() - FINAL | {"done"}
 
 
 @pytest.mark.parametrize(("state", "time"), MOMENTS.items())
 def test_a_cancel_in_any_state_leaves_nothing_behind(state, time):
-    lab = eventful_lab()
-    lab.run_until(time)
-    lab.cancel(2)
-    lab.run_until(6000)
-    assert (states(lab.view(2))[-2:], lab.view(3)["start"], lab.manager.leases) == ([state, "cancelled"], 500, {})
-    assert [verb for _, verb, lease in lab.performed if lease == 2][-1] == (
+    scheduler = eventful_lab()
+    scheduler.run_until(time)
+    scheduler.cancel(2)
+    scheduler.run_until(6000)
+    assert (states(scheduler.view(2))[-2:], scheduler.view(3)["start"], scheduler.manager.leases) == (
+        [state, "cancelled"],
+        500,
+        {},
+    )
+    assert [verb for _, verb, lease in scheduler.performed if lease == 2][-1] == (
         "transfer" if state == "preparing" else "stop"
     )
 
 
 @pytest.mark.parametrize("state", ["suspending", "suspended", "migrating", "resuming"])
 def test_a_lease_can_end_early_in_the_middle_of_a_pause(state):
-    lab = eventful_lab()
-    lab.run_until(MOMENTS[state])
-    lab.release(2)
-    lab.run_until(6000)
-    assert (states(lab.view(2))[-2:], lab.view(3)["start"], lab.manager.leases) == ([state, "done"], 500, {})
+    scheduler = eventful_lab()
+    scheduler.run_until(MOMENTS[state])
+    scheduler.release(2)
+    scheduler.run_until(6000)
+    assert (states(scheduler.view(2))[-2:], scheduler.view(3)["start"], scheduler.manager.leases) == (
+        [state, "done"],
+        500,
+        {},
+    )
 
 
 def test_a_transfer_that_takes_longer_than_the_lease_was_to_last_only_delays_it():
@@ -191,8 +199,8 @@ def test_a_victim_is_spared_if_its_preemptor_can_have_the_image_elsewhere():
 
 
 def test_expected_starts_allow_for_the_queue_on_the_link():
-    lab = Lab(16, images={"staging": "unicast"})
+    scheduler = SteppedManager(16, images={"staging": "unicast"})
     for name in "abcd":
-        lab.submit(**using(name, vms=2, duration=1000))
-    assert [lab.expected_start(key) for key in (2, 3, 4)] == [328, 492, 656]
-    assert lab.manager.why_waiting(lab.leases[3]) == "It waits for its turn on the image repository's link."
+        scheduler.submit(**using(name, vms=2, duration=1000))
+    assert [scheduler.expected_start(key) for key in (2, 3, 4)] == [328, 492, 656]
+    assert scheduler.manager.why_waiting(scheduler.leases[3]) == "It waits for its turn on the image repository's link."

@@ -6,7 +6,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.journal import RollbackError
 from haizead.model.outage import Outage
 from haizead.store.records import Codec
-from tests.support.lab import Lab, ask
+from tests.support.scenarios import SteppedManager, ask
 
 IMAGE = {"id": "web", "size": 10}
 COMMANDS = {
@@ -22,14 +22,14 @@ COMMANDS = {
 
 def busy_lab():
     images, pricing = {"staging": "multicast", "cache": 100}, {"policy": "adaptive", "rate": 1}
-    lab = Lab(4, images=images, pricing=pricing, queue_order="fair")
-    lab.submit(vms=2, duration=1000, image=IMAGE)
-    lab.submit(vms=3, duration=100, start=400)
-    lab.submit(vms=4, duration=200)
-    lab.submit(vms=1, duration=200, deadline=3000)
-    lab.run_until(20)
-    lab.manager.take_changes()
-    return lab
+    scheduler = SteppedManager(4, images=images, pricing=pricing, queue_order="fair")
+    scheduler.submit(vms=2, duration=1000, image=IMAGE)
+    scheduler.submit(vms=3, duration=100, start=400)
+    scheduler.submit(vms=4, duration=200)
+    scheduler.submit(vms=1, duration=200, deadline=3000)
+    scheduler.run_until(20)
+    scheduler.manager.take_changes()
+    return scheduler
 
 
 def state_of(manager):
@@ -45,15 +45,15 @@ def run_and_raise(manager, command):
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 def test_a_command_that_raises_has_never_been(command):
-    lab, undisturbed = busy_lab(), busy_lab()
+    scheduler, undisturbed = busy_lab(), busy_lab()
     with pytest.raises(ZeroDivisionError):
-        run_and_raise(lab.manager, command)
-    assert state_of(lab.manager) == state_of(undisturbed.manager)
-    assert (lab.manager.take_actions(), lab.manager.take_changes()) == ([], [])
-    for each in (lab, undisturbed):
+        run_and_raise(scheduler.manager, command)
+    assert state_of(scheduler.manager) == state_of(undisturbed.manager)
+    assert (scheduler.manager.take_actions(), scheduler.manager.take_changes()) == ([], [])
+    for each in (scheduler, undisturbed):
         each.run_until(5000)
-    assert lab.performed == undisturbed.performed
-    assert list(map(lab.view, lab.leases)) == list(map(undisturbed.view, lab.leases))
+    assert scheduler.performed == undisturbed.performed
+    assert list(map(scheduler.view, scheduler.leases)) == list(map(undisturbed.view, scheduler.leases))
 
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
@@ -67,4 +67,4 @@ def test_a_transaction_that_ends_well_changes_no_decision(command):
 
 def test_a_rollback_that_fails_says_so():
     with pytest.raises(RollbackError):
-        run_and_raise(Lab().manager, lambda manager: manager._state.journal.on_undo(lambda: [][0]))
+        run_and_raise(SteppedManager().manager, lambda manager: manager._state.journal.on_undo(lambda: [][0]))

@@ -1,28 +1,28 @@
 import pytest
 import pytest_twisted
 
-from tests.support.bench import Bench
-from tests.support.served import Served
+from tests.support.fake_clock_daemon import FakeClockDaemon
+from tests.support.in_process_daemon import InProcessDaemon
 
 
 @pytest.fixture
-def bench_of(tmp_path):
+def daemon_of(tmp_path):
     """A second call is a restart."""
-    benches = []
+    daemons = []
 
     def make(*args, **settings):
-        if benches:
-            benches.pop().database.close()
-        benches.append(Bench(tmp_path, *args, **settings))
-        return benches[0]
+        if daemons:
+            daemons.pop().database.close()
+        daemons.append(FakeClockDaemon(tmp_path, *args, **settings))
+        return daemons[0]
 
     yield make
-    benches.pop().database.close()
+    daemons.pop().database.close()
 
 
 @pytest.fixture
-def bench(bench_of):
-    return bench_of()
+def daemon(daemon_of):
+    return daemon_of()
 
 
 @pytest_twisted.async_yield_fixture()
@@ -30,7 +30,7 @@ async def serve(tmp_path):
     sites = []
 
     def make(**tree):
-        sites.append(Served(tmp_path, **tree))
+        sites.append(InProcessDaemon(tmp_path, **tree))
         return sites[-1]
 
     yield make

@@ -12,9 +12,9 @@ from haizea import Client, Fault, Unreachable
 from haizead.config.sections import Limits
 from haizead.config.users import User
 from haizead.model.projects import Projects
-from haizead.service.api.access import Gate
+from haizead.service.api.access import AccessControl
+from tests.support.in_process_daemon import PROJECTS, USERS, call
 from tests.support.processes import make_certificate, run
-from tests.support.served import PROJECTS, USERS, call
 
 STRANGERS = {None, "haizea_wrong", "gone"}
 ADMINS = {"boss"}
@@ -156,11 +156,11 @@ async def test_on_the_unix_socket_the_caller_is_their_unix_user(serve, tmp_path_
 
 
 def test_a_unix_user_who_is_not_listed_is_refused_unless_root():
-    gate = Gate(lambda _: None, lambda: 0)
-    gate.configure({"alice": User()}, Projects(), Limits())
-    assert gate.identify(None, 0).is_admin
+    access = AccessControl(lambda _: None, lambda: 0)
+    access.configure({"alice": User()}, Projects(), Limits())
+    assert access.identify(None, 0).is_admin
     with pytest.raises(Fault, match="uid 54321 is not one of this site's users"):
-        gate.identify(None, 54321)
+        access.identify(None, 54321)
 
 
 @ensureDeferred

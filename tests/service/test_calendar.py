@@ -17,24 +17,24 @@ from haizead.formats.values import iso_time
 from haizead.model.hostnames import expand
 from haizead.service.api.access import ANYONE
 from haizead.service.caller import Caller, Connection
-from tests.support.lab import plain_hosts
+from tests.support.scenarios import identical_hosts
 
 HOSTS = {"c[1-29]": 6, "a[1-45]": 3, "b[1-27]": 7}  # and their cores
 CORES = {host: cores for names, cores in HOSTS.items() for host in expand(names)}
 
 
-def busy_site(bench_of):
-    bench = bench_of(plain_hosts(2, cpu=4, memory=4096))
-    bench.call("lease.create", resources={"cpu": 1}, duration=10, start="now")
-    bench.call("lease.create", resources={"cpu": 2}, duration=60, start="now", name="a,b;\nEND:VEVENT")
-    bench.wait(20)
-    bench.call("lease.create", resources={"cpu": 2}, duration=20, start=iso_time(30))
-    bench.call("host.drain", name="node1", start=iso_time(50), end=iso_time(90))
-    return bench
+def busy_site(daemon_of):
+    daemon = daemon_of(identical_hosts(2, cpu=4, memory=4096))
+    daemon.call("lease.create", resources={"cpu": 1}, duration=10, start="now")
+    daemon.call("lease.create", resources={"cpu": 2}, duration=60, start="now", name="a,b;\nEND:VEVENT")
+    daemon.wait(20)
+    daemon.call("lease.create", resources={"cpu": 2}, duration=20, start=iso_time(30))
+    daemon.call("host.drain", name="node1", start=iso_time(50), end=iso_time(90))
+    return daemon
 
 
-def test_vms_that_share_a_host_divide_its_row_and_a_drain_counts_once(bench_of):
-    plan = busy_site(bench_of).call("site.calendar", start=iso_time(0), end=iso_time(120))
+def test_vms_that_share_a_host_divide_its_row_and_a_drain_counts_once(daemon_of):
+    plan = busy_site(daemon_of).call("site.calendar", start=iso_time(0), end=iso_time(120))
     assert sorted(plan["bars"]) == [
         (0, "out", 50, 90, 0, 1),
         (1, "immediate", 0, 10, 0, 0.25),
@@ -45,8 +45,8 @@ def test_vms_that_share_a_host_divide_its_row_and_a_drain_counts_once(bench_of):
     assert plan["free"] == [(0, 5), (10, 6), (30, 4), (50, 4), (60, 4), (90, 8)]
 
 
-def test_in_a_terminal_and_as_icalendar(bench_of, capsysbinary, monkeypatch):
-    plan = busy_site(bench_of).call("site.calendar", start=iso_time(0), end=iso_time(120))
+def test_in_a_terminal_and_as_icalendar(daemon_of, capsysbinary, monkeypatch):
+    plan = busy_site(daemon_of).call("site.calendar", start=iso_time(0), end=iso_time(120))
     monkeypatch.setenv("COLUMNS", "38")
     shown = []
     for ical in (False, True):
@@ -66,27 +66,27 @@ def test_in_a_terminal_and_as_icalendar(bench_of, capsysbinary, monkeypatch):
     ]
 
 
-def test_no_core_is_free_while_vms_take_turns_to_suspend(bench_of):
-    bench = bench_of(plain_hosts(1, cpu=4, memory=4096))
-    bench.call("lease.create", vms=4, duration=900)
-    bench.call("lease.create", duration=100, start=iso_time(500))
-    plan = bench.call("site.calendar")
+def test_no_core_is_free_while_vms_take_turns_to_suspend(daemon_of):
+    daemon = daemon_of(identical_hosts(1, cpu=4, memory=4096))
+    daemon.call("lease.create", vms=4, duration=900)
+    daemon.call("lease.create", duration=100, start=iso_time(500))
+    plan = daemon.call("site.calendar")
     assert [step["type"] for step in plan["leases"][0]["reservations"]] == ["vm", *["suspend"] * 4]
     assert plan["bars"][:2] == [(1, "best-effort", 0, 372, 0, 1), (1, "suspend", 372, 500, 0, 1)]
     assert plan["free"][:3] == [(0, 0), (372, 0), (500, 3)]
 
 
-def crowd(bench, random):
+def crowd(daemon, random):
     """Returns the drains. All times are multiples of 10."""
     for _ in range(30):
         shape = {"cpu": random.choice((0.5, 1, 2, 3, 6)), "memory": 20000}
         start, duration = iso_time(10 * random.randint(1, 9)), 10 * random.randint(1, 3)
-        bench.call("lease.create", vms=random.randint(1, 40), resources=shape, start=start, duration=duration)
-    bench.call("lease.create", vms=30, resources={"cpu": 3, "memory": 512}, start="now", duration=10)
+        daemon.call("lease.create", vms=random.randint(1, 40), resources=shape, start=start, duration=duration)
+    daemon.call("lease.create", vms=30, resources={"cpu": 3, "memory": 512}, start="now", duration=10)
     drains = {name: sorted(random.sample(range(0, 130, 10), 2)) for name in random.sample(sorted(CORES), 8)}
     drains |= dict.fromkeys(("a1", "a2", "c1"), (0, 20))  # some with VMs that stay
     for name, (start, end) in drains.items():
-        bench.call("host.drain", name=name, start=iso_time(start), end=iso_time(end))
+        daemon.call("host.drain", name=name, start=iso_time(start), end=iso_time(end))
     return drains
 
 
@@ -104,11 +104,11 @@ def cores_held(plan, time):
 
 @pytest.mark.parametrize("most_bars", [1000, 90, 45, 0])
 @pytest.mark.parametrize("seed", range(2))
-def test_bars_and_free_cores_agree_with_the_timelines(bench_of, monkeypatch, seed, most_bars):
+def test_bars_and_free_cores_agree_with_the_timelines(daemon_of, monkeypatch, seed, most_bars):
     monkeypatch.setattr(calendar_view, "MOST_EXTRA_BARS", most_bars)
-    bench = bench_of([{"names": names, "resources": {"cpu": cpu, "memory": 65536}} for names, cpu in HOSTS.items()])
-    drains = crowd(bench, Random(seed))
-    plan = bench.call("site.calendar")
+    daemon = daemon_of([{"names": names, "resources": {"cpu": cpu, "memory": 65536}} for names, cpu in HOSTS.items()])
+    drains = crowd(daemon, Random(seed))
+    plan = daemon.call("site.calendar")
     band, hosts = plan["band"], plan["hosts"]
     assert (band > 1) == (most_bars < 1000)
     for time in range(0, 130, 10):
@@ -129,45 +129,45 @@ def test_bars_and_free_cores_agree_with_the_timelines(bench_of, monkeypatch, see
 
 
 @pytest.mark.parametrize("limit", ["MOST_LEASES", "MOST_STEPS"])
-def test_a_view_is_cut_after_its_earliest_leases(bench, monkeypatch, limit):
+def test_a_view_is_cut_after_its_earliest_leases(daemon, monkeypatch, limit):
     monkeypatch.setattr(calendar_view, limit, 2)
     seen = []
     for start in (30, 20, 10):
-        bench.call("lease.create", duration=5, start=iso_time(start))
-        plan = bench.call("site.calendar")
+        daemon.call("lease.create", duration=5, start=iso_time(start))
+        plan = daemon.call("site.calendar")
         seen.append(([lease["id"] for lease in plan["leases"]], plan["is_cut"]))
     assert seen == [([1], False), ([2, 1], False), ([3, 2], True)]
 
 
-def test_a_reservation_starts_on_its_second_while_a_slow_calendar_is_drawn(bench, monkeypatch):
+def test_a_reservation_starts_on_its_second_while_a_slow_calendar_is_drawn(daemon, monkeypatch):
     for start in range(2, 42):
-        bench.call("lease.create", duration=1, start=iso_time(start))
+        daemon.call("lease.create", duration=1, start=iso_time(start))
     monkeypatch.setattr(LeaseViewer, "view", LeaseViewer.view)  # to be put back
-    viewed = bench.slow_down(LeaseViewer, "view", 0.1)
-    assert len(bench.call("site.calendar")["leases"]) == 40
+    viewed = daemon.slow_down(LeaseViewer, "view", 0.1)
+    assert len(daemon.call("site.calendar")["leases"]) == 40
     assert viewed[-1] > 3
-    assert [lease["start"] for lease in bench.call("lease.list", state="done")["leases"][:2]] == [
+    assert [lease["start"] for lease in daemon.call("lease.list", state="done")["leases"][:2]] == [
         iso_time(2),
         iso_time(3),
     ]
 
 
-def test_viewers_share_a_drawing_but_none_that_began_before_they_asked(bench):
-    bench.jobs = []
-    first = bench.send("site.calendar")
-    bench.wait(0)
-    bench.call("lease.create", duration=60, start="now", project="red")
+def test_viewers_share_a_drawing_but_none_that_began_before_they_asked(daemon):
+    daemon.jobs = []
+    first = daemon.send("site.calendar")
+    daemon.wait(0)
+    daemon.call("lease.create", duration=60, start="now", project="red")
     stranger = Caller("bob", is_admin=False)
     gone = stranger._replace(connection=Connection(lambda: stranger))
-    later = [bench.send("site.calendar", caller) for caller in (ANYONE, stranger) * 3]
-    backwards, unwanted = bench.send("site.calendar", end="now"), bench.send("site.calendar", gone, end=iso_time(9))
-    bench.wait(0)
+    later = [daemon.send("site.calendar", caller) for caller in (ANYONE, stranger) * 3]
+    backwards, unwanted = daemon.send("site.calendar", end="now"), daemon.send("site.calendar", gone, end=iso_time(9))
+    daemon.wait(0)
     gone.connection.close()
     drawings = 0
-    while bench.jobs:
-        assert len(bench.jobs) == 1
-        bench.finish_job()
-        bench.wait(0)
+    while daemon.jobs:
+        assert len(daemon.jobs) == 1
+        daemon.finish_job()
+        daemon.wait(0)
         drawings += 1
     assert (len(first), backwards, unwanted, drawings) == (1, [400], [400], 4)
     assert [plan["leases"][0].get("project") for [plan] in later] == ["red", None] * 3

@@ -17,9 +17,9 @@ def fail_after(patch, owner, name):
     patch.setattr(owner, name, failing)
 
 
-def everything(bench):
-    leases = [bench.call("lease.get", id=key) for key in range(1, 7)]
-    return leases, bench.call("events.since"), bench.call("site.hosts"), list(bench.performed)
+def everything(daemon):
+    leases = [daemon.call("lease.get", id=key) for key in range(1, 7)]
+    return leases, daemon.call("events.since"), daemon.call("site.hosts"), list(daemon.performed)
 
 
 @pytest.mark.parametrize(
@@ -33,36 +33,36 @@ def everything(bench):
         ("host.drain", {"name": "node2"}, "record_event"),
     ],
 )
-def test_nothing_is_left_of_a_command_that_raises(bench_of, monkeypatch, method, fields, last_step):
-    bench = bench_of()
-    bench.call("lease.create", duration=100, start="now")
-    bench.call("lease.create", duration=100, vms=2)
-    before = everything(bench)
+def test_nothing_is_left_of_a_command_that_raises(daemon_of, monkeypatch, method, fields, last_step):
+    daemon = daemon_of()
+    daemon.call("lease.create", duration=100, start="now")
+    daemon.call("lease.create", duration=100, vms=2)
+    before = everything(daemon)
     with monkeypatch.context() as patch:
-        fail_after(patch, bench.engine if last_step == "record_event" else bench.engine.manager, last_step)
-        assert bench.call(method, **fields) == 500
-    assert everything(bench) == before
-    assert bench.call("lease.create", duration=5, vms=3, request_id="k")["id"] == 3
-    assert everything(bench_of())[0][:2] == before[0][:2]
+        fail_after(patch, daemon.engine if last_step == "record_event" else daemon.engine.manager, last_step)
+        assert daemon.call(method, **fields) == 500
+    assert everything(daemon) == before
+    assert daemon.call("lease.create", duration=5, vms=3, request_id="k")["id"] == 3
+    assert everything(daemon_of())[0][:2] == before[0][:2]
 
 
-def test_an_error_in_the_queue_is_undone_and_is_no_fault_of_the_command(bench, monkeypatch):
+def test_an_error_in_the_queue_is_undone_and_is_no_fault_of_the_command(daemon, monkeypatch):
     with monkeypatch.context() as patch:
-        fail_after(patch, bench.engine.manager, "serve_queue")
-        assert bench.call("lease.create", duration=100)["state"] == "queued"
-        assert (bench.performed, bench.database.lease(1).state) == ([], "queued")
-        assert "error" in bench.engine.problem
-    bench.wait(2)
-    assert bench.performed == [(1, "start", 1)]
+        fail_after(patch, daemon.engine.manager, "serve_queue")
+        assert daemon.call("lease.create", duration=100)["state"] == "queued"
+        assert (daemon.performed, daemon.database.lease(1).state) == ([], "queued")
+        assert "error" in daemon.engine.problem
+    daemon.wait(2)
+    assert daemon.performed == [(1, "start", 1)]
 
 
-def test_if_undoing_fails_the_daemon_goes_on_from_the_store(bench, monkeypatch):
-    first, unsaved = (bench.send("lease.create", duration=10, start=iso_time(start)) for start in (5, 20))
-    fail_after(monkeypatch, bench.engine.manager, "submit")
-    fail_after(monkeypatch, bench.engine.manager._state.policies, "set_states")
-    assert bench.send("lease.create", duration=5, start="now") == [500]
-    bench.wait(0)
+def test_if_undoing_fails_the_daemon_goes_on_from_the_store(daemon, monkeypatch):
+    first, unsaved = (daemon.send("lease.create", duration=10, start=iso_time(start)) for start in (5, 20))
+    fail_after(monkeypatch, daemon.engine.manager, "submit")
+    fail_after(monkeypatch, daemon.engine.manager._state.policies, "set_states")
+    assert daemon.send("lease.create", duration=5, start="now") == [500]
+    daemon.wait(0)
     assert (first[0]["id"], unsaved) == (1, [503])
-    assert bench.call("lease.create", duration=10, start=iso_time(60))["id"] == 2
-    bench.wait(6)
-    assert bench.performed == [(5, "start", 1)]
+    assert daemon.call("lease.create", duration=10, start=iso_time(60))["id"] == 2
+    daemon.wait(6)
+    assert daemon.performed == [(5, "start", 1)]

@@ -18,9 +18,9 @@ from haizea import Client, Fault, _wire
 from haizead.config.sections import Limits
 from haizead.formats.values import iso_time
 from haizead.model.projects import Projects
-from haizead.service.api.access import Gate
+from haizead.service.api.access import AccessControl
 from haizead.service.caller import Caller
-from tests.support.served import call
+from tests.support.in_process_daemon import call
 
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
 FIELDS = ["id", "duration", "start", "vms", "bid", "max", "series", "state", "project", "after", "limit", "name", "end"]
@@ -155,14 +155,14 @@ def test_a_burst_is_allowed_and_then_the_rate():
     def allowed(caller):
         for count in range(1000):
             try:
-                gate.count_call(caller)
+                access.count_call(caller)
             except Fault:
                 return count
         return "all"
 
     now = 100
-    gate = Gate(lambda _: None, lambda: now)
-    gate.configure({}, Projects(), Limits(calls_per_second=5))
+    access = AccessControl(lambda _: None, lambda: now)
+    access.configure({}, Projects(), Limits(calls_per_second=5))
     alice = Caller("alice", False)
     assert [allowed(each) for each in (alice, Caller("bob", False), Caller("boss", True))] == [50, 50, "all"]
     now += 2
@@ -192,11 +192,11 @@ async def test_the_results_of_a_multicall_are_limited(serve, monkeypatch):
     assert [isinstance(answer, list) or answer["faultCode"] for answer in answers] == [True, True, 429]
 
 
-def test_user_data_is_limited_over_a_series_and_forgotten_once_a_lease_is_over(bench):
+def test_user_data_is_limited_over_a_series_and_forgotten_once_a_lease_is_over(daemon):
     request = LATER | {"user_data": "x" * 50_000, "request_id": "k"}
-    assert bench.call("lease.create", **request, repeat={"rule": "FREQ=DAILY;COUNT=50", "zone": "UTC"}) == 429
-    bench.call("lease.cancel", id=bench.call("lease.create", **request)["id"])
-    assert (bench.database.lease(1).request.user_data, bench.call("lease.create", **request)["id"]) == (None, 1)
+    assert daemon.call("lease.create", **request, repeat={"rule": "FREQ=DAILY;COUNT=50", "zone": "UTC"}) == 429
+    daemon.call("lease.cancel", id=daemon.call("lease.create", **request)["id"])
+    assert (daemon.database.lease(1).request.user_data, daemon.call("lease.create", **request)["id"]) == (None, 1)
 
 
 @ensureDeferred
@@ -207,44 +207,44 @@ async def test_availability_knows_the_limit_of_size(serve):
 
 
 @pytest.mark.parametrize("method", ["lease.create", "lease.cancel"])
-def test_a_full_multicall_says_exactly_which_changes_were_made(bench_of, monkeypatch, method):
+def test_a_full_multicall_says_exactly_which_changes_were_made(daemon_of, monkeypatch, method):
     monkeypatch.setattr("haizead.service.api.dispatch.LARGEST_MULTICALL_REPLY", 2000)
-    bench = bench_of(20)
+    daemon = daemon_of(20)
     for _ in range(10):
-        bench.call("lease.create", **LATER)
+        daemon.call("lease.create", **LATER)
     calls = [{"methodName": method, "params": [{"id": key} if "cancel" in method else LATER]} for key in range(1, 11)]
-    answers = bench.call("system.multicall", calls=calls)
+    answers = daemon.call("system.multicall", calls=calls)
     made = [answer[0]["id"] for answer in answers if isinstance(answer, list)]
-    events = bench.call("events.since", after=20)["events"]
+    events = daemon.call("events.since", after=20)["events"]
     assert made == [event["lease"] for event in events if event["type"] == "change"]
     assert 0 < len(made) < 10
     assert ["was not made" in answer["faultString"] for answer in answers[len(made) :]] == [True] * (10 - len(made))
 
 
-def test_slow_searches_are_limited_for_each_user_and_the_other_calls_go_on(bench):
+def test_slow_searches_are_limited_for_each_user_and_the_other_calls_go_on(daemon):
     alice, bob = (Caller(name, False, frozenset([name]), name) for name in ("alice", "bob"))
     for start in ("now", LATER["start"]):
-        bench.call("lease.create", alice, duration=600, start=start)
-    searches = bench.slow_down(bench.engine.manager, "earliest_start", 9)
-    replies = [bench.send("site.availability", alice, duration=60) for _ in range(6)]
-    bench.wait(0)
+        daemon.call("lease.create", alice, duration=600, start=start)
+    searches = daemon.slow_down(daemon.engine.manager, "earliest_start", 9)
+    replies = [daemon.send("site.availability", alice, duration=60) for _ in range(6)]
+    daemon.wait(0)
     assert (len(searches), replies[3:]) == (3, [[429]] * 3)
-    assert bench.complaint.endswith("may take 20 s a minute (limits.effort); try again in 4 s")
-    assert [bench.call("lease.create", alice, **LATER), bench.call("lease.update", alice, id=1, duration=9)] == [
+    assert daemon.complaint.endswith("may take 20 s a minute (limits.effort); try again in 4 s")
+    assert [daemon.call("lease.create", alice, **LATER), daemon.call("lease.update", alice, id=1, duration=9)] == [
         429
     ] * 2
     ends = [("lease.get", 1), ("lease.release", 1), ("lease.cancel", 2)]
-    assert [bench.call(name, alice, id=key)["state"] for name, key in ends] == ["active", "done", "cancelled"]
-    assert bench.call("lease.create", bob, **LATER)["id"] == 3
-    bench.wait(4)
-    assert bench.call("lease.create", alice, **LATER)["id"] == 4
+    assert [daemon.call(name, alice, id=key)["state"] for name, key in ends] == ["active", "done", "cancelled"]
+    assert daemon.call("lease.create", bob, **LATER)["id"] == 3
+    daemon.wait(4)
+    assert daemon.call("lease.create", alice, **LATER)["id"] == 4
 
 
 @pytest.mark.parametrize(("is_admin", "seconds"), [(True, 9), (False, 0.09)])
-def test_neither_admins_nor_quick_searches_meet_the_limit_on_effort(bench, is_admin, seconds):
-    searches = bench.slow_down(bench.engine.manager, "earliest_start", seconds)
+def test_neither_admins_nor_quick_searches_meet_the_limit_on_effort(daemon, is_admin, seconds):
+    searches = daemon.slow_down(daemon.engine.manager, "earliest_start", seconds)
     for _ in range(500):
-        bench.call("site.availability", Caller("a", is_admin, frozenset("a"), "a"), duration=60)
+        daemon.call("site.availability", Caller("a", is_admin, frozenset("a"), "a"), duration=60)
     assert len(searches) == 500
 
 
@@ -265,12 +265,12 @@ REPEAT = {"repeat": {"rule": "FREQ=YEARLY;INTERVAL=999;COUNT=2", "zone": "Pacifi
         ("site.availability", {"duration": "36525d"}, ("after",)),
     ],
 )
-def test_extreme_times_get_an_answer_or_a_refusal(bench, method, fields, times):
-    bench.call("lease.create", **LATER)
+def test_extreme_times_get_an_answer_or_a_refusal(daemon, method, fields, times):
+    daemon.call("lease.create", **LATER)
     for chosen in product(EXTREMES, repeat=len(times)):
-        reply = bench.call(method, **fields, **dict(zip(times, chosen, strict=True)))
+        reply = daemon.call(method, **fields, **dict(zip(times, chosen, strict=True)))
         assert isinstance(reply, dict) or reply in (400, 409), chosen
-    assert bench.call("site.usage", end=EXTREMES[2])["start"] == "0001-01-01T00:00:00+00:00"
+    assert daemon.call("site.usage", end=EXTREMES[2])["start"] == "0001-01-01T00:00:00+00:00"
 
 
 @ensureDeferred
@@ -284,14 +284,14 @@ async def test_a_long_call_and_its_long_reply_arrive_intact(serve):
     assert b"".join(_wire.response_in_pieces([answers, {"a": None}])) == _wire.response([answers, {"a": None}])
 
 
-def test_availability_and_a_refused_change_say_when_the_search_was_cut_short(bench_of, little_effort):
-    bench = bench_of([{"names": "node[1-2]", "resources": {"cpu": 4, "memory": 4096}}])
+def test_availability_and_a_refused_change_say_when_the_search_was_cut_short(daemon_of, little_effort):
+    daemon = daemon_of([{"names": "node[1-2]", "resources": {"cpu": 4, "memory": 4096}}])
     for cpu, start, duration in [(3, 100, 150), (1, 200, 100), (1, 200, 100), (4, 100, 100)]:
-        bench.call("lease.create", resources={"cpu": cpu}, start=iso_time(start), duration=duration)
-    bench.call("lease.cancel", id=1)
+        daemon.call("lease.create", resources={"cpu": cpu}, start=iso_time(start), duration=duration)
+    daemon.call("lease.cancel", id=1)
     question = {"resources": {"cpu": 4}, "duration": 100, "after": iso_time(200)}
-    assert bench.call("site.availability", **question) == {"earliest_start": iso_time(200)}
+    assert daemon.call("site.availability", **question) == {"earliest_start": iso_time(200)}
     little_effort(0)
-    assert bench.call("site.availability", **question) == {"earliest_start": iso_time(300), "inexact": True}
-    assert bench.call("lease.update", id=4, duration=200) == 409
-    assert bench.complaint.endswith("The search for room was cut short, so there may be more than it found.")
+    assert daemon.call("site.availability", **question) == {"earliest_start": iso_time(300), "inexact": True}
+    assert daemon.call("lease.update", id=4, duration=200) == 409
+    assert daemon.complaint.endswith("The search for room was cut short, so there may be more than it found.")

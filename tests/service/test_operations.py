@@ -19,8 +19,8 @@ from twisted.internet.threads import deferToThread
 
 from haizea import Client
 from haizead.store.access import DATABASE_NAME
-from tests.support.lab import plain_hosts
 from tests.support.processes import BIN, ROOT, run
+from tests.support.scenarios import identical_hosts
 
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
 
@@ -84,7 +84,7 @@ async def test_a_reload_changes_users_and_quotas_and_says_what_waits_for_a_resta
 
 @ensureDeferred
 async def test_overbooking_stays_as_it_was_while_a_lease_depends_on_it(serve):
-    site = serve(site={"hosts": plain_hosts(1, cpu=2, memory=2048, disk_bandwidth=10)})
+    site = serve(site={"hosts": identical_hosts(1, cpu=2, memory=2048, disk_bandwidth=10)})
     reader = LATER | {"resources": {"disk_bandwidth": 10}}
     await site.call("lease.create", **reader)
     site.tree["scheduling"] = {"io_overbooking": 2}

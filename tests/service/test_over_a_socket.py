@@ -11,9 +11,9 @@ from twisted.internet import reactor
 from twisted.internet.task import deferLater
 
 from haizead.service.daemon import Daemon
-from tests.support.lab import config_of, plain_hosts, states
+from tests.support.in_process_daemon import call, post
 from tests.support.processes import run
-from tests.support.served import call, post
+from tests.support.scenarios import config_of, identical_hosts, states
 
 
 def iso(seconds):
@@ -26,7 +26,7 @@ def until(moment):
 
 @pytest_twisted.async_yield_fixture()
 async def url(tmp_path):
-    config = config_of(plain_hosts(2, disk="8PiB")).with_keys("daemon", listen="127.0.0.1:0")
+    config = config_of(identical_hosts(2, disk="8PiB")).with_keys("daemon", listen="127.0.0.1:0")
     daemon = Daemon(reactor, config, tmp_path)
     yield daemon.url
     await daemon.stop()

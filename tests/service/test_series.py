@@ -52,35 +52,35 @@ def test_a_bad_rule_is_explained(rule, message):
         starts(rule, "2027-01-01T09:00Z")
 
 
-def test_conflicts_are_found_at_the_local_time_after_the_clocks_change(bench):
-    first = bench.call("lease.create", **CLASS)
+def test_conflicts_are_found_at_the_local_time_after_the_clocks_change(daemon):
+    first = daemon.call("lease.create", **CLASS)
     assert (first["series"], len(first["occurrences"])) == (1, 4)
-    states = [bench.call("lease.create", duration="30m", start=f"2027-03-29T0{hour}:15Z")["state"] for hour in (7, 8)]
+    states = [daemon.call("lease.create", duration="30m", start=f"2027-03-29T0{hour}:15Z")["state"] for hour in (7, 8)]
     assert states == ["rejected", "scheduled"]
 
 
-def test_a_series_is_booked_whole_or_not_at_all(bench):
-    bench.call("lease.create", duration=60, start="2027-03-29T07:30Z")
-    assert "Occurrence 3 of 4" in bench.call("lease.create", **CLASS)["reason"]
-    assert [lease["state"] for lease in bench.call("lease.list", state="all")["leases"]] == ["scheduled", "rejected"]
-    assert bench.call("lease.create", vms=2, duration="1h", start=CLASS["start"])["id"] == 3
-    assert bench.call("lease.get", id=3)["state"] == "scheduled"
+def test_a_series_is_booked_whole_or_not_at_all(daemon):
+    daemon.call("lease.create", duration=60, start="2027-03-29T07:30Z")
+    assert "Occurrence 3 of 4" in daemon.call("lease.create", **CLASS)["reason"]
+    assert [lease["state"] for lease in daemon.call("lease.list", state="all")["leases"]] == ["scheduled", "rejected"]
+    assert daemon.call("lease.create", vms=2, duration="1h", start=CLASS["start"])["id"] == 3
+    assert daemon.call("lease.get", id=3)["state"] == "scheduled"
 
 
-def test_a_dry_run_or_a_retry_books_nothing_more(bench_of):
-    bench = bench_of()
-    assert len(bench.call("lease.create", **CLASS, dry_run=True)["occurrences"]) == 4
-    first = bench.call("lease.create", **CLASS, request_id="k")
-    bench = bench_of()
-    assert bench.call("lease.create", **CLASS, request_id="k") == first
-    assert len(bench.call("lease.list", state="all")["leases"]) == 4
+def test_a_dry_run_or_a_retry_books_nothing_more(daemon_of):
+    daemon = daemon_of()
+    assert len(daemon.call("lease.create", **CLASS, dry_run=True)["occurrences"]) == 4
+    first = daemon.call("lease.create", **CLASS, request_id="k")
+    daemon = daemon_of()
+    assert daemon.call("lease.create", **CLASS, request_id="k") == first
+    assert len(daemon.call("lease.list", state="all")["leases"]) == 4
 
 
-def test_occurrences_are_cancelled_singly_or_together(bench):
-    bench.call("lease.create", **CLASS)
-    bench.call("lease.create", duration=60)
-    bench.call("lease.cancel", id=2)
-    assert [lease["id"] for lease in bench.call("lease.list", series=1)["leases"]] == [1, 3, 4]
-    assert bench.call("lease.cancel", id=3, series=True)["cancelled"] == [1, 3, 4]
-    assert [lease["id"] for lease in bench.call("lease.list")["leases"]] == [5]
-    assert bench.call("lease.cancel", id=5, series=True) == 409
+def test_occurrences_are_cancelled_singly_or_together(daemon):
+    daemon.call("lease.create", **CLASS)
+    daemon.call("lease.create", duration=60)
+    daemon.call("lease.cancel", id=2)
+    assert [lease["id"] for lease in daemon.call("lease.list", series=1)["leases"]] == [1, 3, 4]
+    assert daemon.call("lease.cancel", id=3, series=True)["cancelled"] == [1, 3, 4]
+    assert [lease["id"] for lease in daemon.call("lease.list")["leases"]] == [5]
+    assert daemon.call("lease.cancel", id=5, series=True) == 409

@@ -11,14 +11,14 @@ from haizea import Fault
 from haizead.service.caller import Caller, Connection
 from haizead.store import access
 from haizead.store.tokens import Tokens
-from tests.support.served import call, eventually
+from tests.support.in_process_daemon import call, eventually
 
 USERS = {name: {} for name in "abcde"} | {"boss": {"admin": True}}
 POLL = {"lease": 99, "wait": 60}
 
 
 def polls_in_hand(site):
-    return site.daemon._gate._waiting.total()
+    return site.daemon._access._waiting.total()
 
 
 def begin_poll(site, user):
@@ -48,26 +48,26 @@ async def test_a_token_that_is_revoked_during_a_multicall_does_no_more(serve, wa
 
 
 @pytest.mark.parametrize(("is_revoked", "code"), [(True, 401), (False, 403)])
-def test_a_command_that_waits_for_its_turn_is_checked_again(bench, is_revoked, code):
+def test_a_command_that_waits_for_its_turn_is_checked_again(daemon, is_revoked, code):
     def identify():
         if is_changed and is_revoked:
             raise Fault(401, "revoked")
         return Caller("a", False, frozenset("b" if is_changed else "a"), "a")
 
     is_changed = False
-    bench.slow_down(bench.engine.manager, "earliest_start", 0.3)
-    bench.send("site.availability", duration=60)
-    replies = bench.send("lease.create", identify()._replace(connection=Connection(identify)), duration=60)
+    daemon.slow_down(daemon.engine.manager, "earliest_start", 0.3)
+    daemon.send("site.availability", duration=60)
+    replies = daemon.send("lease.create", identify()._replace(connection=Connection(identify)), duration=60)
     is_changed = True
-    bench.wait(0)
-    assert (replies, bench.call("lease.get", id=1)) == ([code], 404)
+    daemon.wait(0)
+    assert (replies, daemon.call("lease.get", id=1)) == ([code], 404)
 
 
 @pytest.mark.parametrize(("users", "most"), [(USERS, 16), ({}, 18)])
 @ensureDeferred
 async def test_long_polls_leave_room_and_are_forgotten_when_hung_up_on(serve, users, most):
     site = serve(users=users, limits={"connections": 20, "waits": 4})
-    answered = site.daemon.engine.news._waiters
+    answered = site.daemon.engine.event_waiters._waiters
     with ExitStack() as stack:
         for number, user in enumerate("abcde" * 4, 1):
             stack.enter_context(begin_poll(site, user))
@@ -83,7 +83,7 @@ async def test_long_polls_leave_room_and_are_forgotten_when_hung_up_on(serve, us
 @ensureDeferred
 async def test_calls_that_wait_for_their_turn_leave_room_too(serve):
     site = serve(users=USERS, limits={"connections": 6})
-    turns = site.daemon.engine.turns
+    turns = site.daemon.engine.slicer
     turns.stop()
     with ExitStack() as stack:
         for _ in range(4):

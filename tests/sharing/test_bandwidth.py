@@ -1,11 +1,11 @@
 import pytest
 
 from haizead.formats.host_view import HostUses, host_views
-from tests.support.lab import Lab, plain_hosts, simulate, spans
+from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans
 
 NAMES = ("memory", "cpu", "disk_bandwidth", "network_bandwidth")
 A_AND_B = [{"names": "A,B", "resources": dict(zip(NAMES, (20, 20, 12, 12), strict=True))}]
-ONE_DISK = plain_hosts(1, cpu=8, memory=8192, disk_bandwidth=12, network_bandwidth=12)
+ONE_DISK = identical_hosts(1, cpu=8, memory=8192, disk_bandwidth=12, network_bandwidth=12)
 
 
 def task(*demand, **fields):
@@ -16,8 +16,8 @@ def reader(disk, **fields):
     return {"resources": {"disk_bandwidth": disk}, "duration": 100} | fields
 
 
-def free(lab):
-    manager = lab.manager
+def free(scheduler):
+    manager = scheduler.manager
     occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
     uses = HostUses(manager.site, manager.site.hosts)
     for occupant in occupants:
@@ -26,42 +26,42 @@ def free(lab):
     return [tuple(view["capacity"][name] - view["use"][name] for name in NAMES) for view in views]
 
 
-def shares(lab):
+def shares(scheduler):
     return [
         (host, *had.values())
-        for lease in lab.leases.values()
-        for (_, host), had in lab.manager.io_shares(lease).items()
+        for lease in scheduler.leases.values()
+        for (_, host), had in scheduler.manager.io_shares(lease).items()
     ]
 
 
 def test_two_local_reads():
-    lab = Lab(A_AND_B, host_selection="first")
-    lab.submit(**task(4, 2, 2, 3, input_hosts="A"))
-    lab.submit(**task(4, 2, 4, 3, input_hosts="A"))
-    assert free(lab) == [(12, 16, 6, 12), (20, 20, 12, 12)]
-    assert shares(lab) == [("A", 4), ("A", 8)]
+    scheduler = SteppedManager(A_AND_B, host_selection="first")
+    scheduler.submit(**task(4, 2, 2, 3, input_hosts="A"))
+    scheduler.submit(**task(4, 2, 4, 3, input_hosts="A"))
+    assert free(scheduler) == [(12, 16, 6, 12), (20, 20, 12, 12)]
+    assert shares(scheduler) == [("A", 4), ("A", 8)]
 
 
 def test_a_remote_read_and_then_a_mixture():
-    lab = Lab(A_AND_B, host_selection="first")
-    assert lab.submit(**task(4, 2, 2, 3, input_hosts="B"))["reservations"][0]["reads_from"] == {"B": 1}
-    assert free(lab) == [(16, 18, 10, 9), (20, 20, 10, 9)]
-    assert shares(lab) == [("A", 12, 12)]
-    lab.submit(**task(2, 2, 2, 9))
-    lab.submit(**task(4, 2, 6, 3, input_hosts="B"))
-    lab.restart()
-    assert free(lab) == [(14, 16, 8, 0), (16, 18, 4, 9)]
-    assert shares(lab) == [("A", 3, 3), ("A", 6, 9), ("B", 9)]
-    lab.run_until(100)
-    assert free(lab) == [(20, 20, 12, 12)] * 2
+    scheduler = SteppedManager(A_AND_B, host_selection="first")
+    assert scheduler.submit(**task(4, 2, 2, 3, input_hosts="B"))["reservations"][0]["reads_from"] == {"B": 1}
+    assert free(scheduler) == [(16, 18, 10, 9), (20, 20, 10, 9)]
+    assert shares(scheduler) == [("A", 12, 12)]
+    scheduler.submit(**task(2, 2, 2, 9))
+    scheduler.submit(**task(4, 2, 6, 3, input_hosts="B"))
+    scheduler.restart()
+    assert free(scheduler) == [(14, 16, 8, 0), (16, 18, 4, 9)]
+    assert shares(scheduler) == [("A", 3, 3), ("A", 6, 9), ("B", 9)]
+    scheduler.run_until(100)
+    assert free(scheduler) == [(20, 20, 12, 12)] * 2
 
 
 def test_an_overbooked_disk():
-    lab = Lab(A_AND_B, host_selection="first", io_overbooking=2)
+    scheduler = SteppedManager(A_AND_B, host_selection="first", io_overbooking=2)
     for _ in range(3):
-        lab.submit(**task(4, 2, 8, 3, input_hosts="A"))
-    assert free(lab)[0] == (8, 14, -12, 12)
-    assert shares(lab) == [("A", 4)] * 3
+        scheduler.submit(**task(4, 2, 8, 3, input_hosts="A"))
+    assert free(scheduler)[0] == (8, 14, -12, 12)
+    assert shares(scheduler) == [("A", 4)] * 3
 
 
 def test_bandwidth_is_booked_strictly_by_default():
@@ -83,7 +83,7 @@ def test_speed_follows_the_share_as_neighbours_come_and_go(requests, expected):
 
 
 def test_a_lease_follows_its_slowest_vm():
-    hosts = plain_hosts(2, cpu=2, memory=8192, disk_bandwidth=12)
+    hosts = identical_hosts(2, cpu=2, memory=8192, disk_bandwidth=12)
     wide = {"vms": 3, "resources": {"disk_bandwidth": 12}, "duration": 100}
     assert spans(simulate([wide], hosts, io_overbooking=2)) == [(0, 200)]
 
@@ -96,26 +96,26 @@ def test_a_deadline_is_accepted_only_for_the_worst_case_and_a_reservation_keeps_
 
 
 def test_progress_is_kept_through_a_suspend_and_a_restart():
-    lab = Lab(ONE_DISK, io_overbooking=2, suspend_time=10, resume_time=10)
-    lab.submit(**reader(12, duration=1000))
-    lab.submit(start=610, duration=100, resources={"cpu": 8})
-    lab.run_until(300)
-    lab.restart()
-    lab.run_until(5000)
-    assert spans([lab.view(1)]) == [(0, 1120)]
+    scheduler = SteppedManager(ONE_DISK, io_overbooking=2, suspend_time=10, resume_time=10)
+    scheduler.submit(**reader(12, duration=1000))
+    scheduler.submit(start=610, duration=100, resources={"cpu": 8})
+    scheduler.run_until(300)
+    scheduler.restart()
+    scheduler.run_until(5000)
+    assert spans([scheduler.view(1)]) == [(0, 1120)]
 
 
 def test_a_remote_read_takes_the_copy_that_has_bandwidth_left():
-    hosts = plain_hosts(3, cpu=1, memory=8192, disk_bandwidth=12, network_bandwidth=12)
-    lab = Lab(hosts, host_selection="first")
-    lab.submit(**reader(2))
-    lab.submit(**reader(12))
-    lease = lab.submit(**reader(5, input_hosts="node[1-2]", start="now"))
+    hosts = identical_hosts(3, cpu=1, memory=8192, disk_bandwidth=12, network_bandwidth=12)
+    scheduler = SteppedManager(hosts, host_selection="first")
+    scheduler.submit(**reader(2))
+    scheduler.submit(**reader(12))
+    lease = scheduler.submit(**reader(5, input_hosts="node[1-2]", start="now"))
     assert (lease["reservations"][0]["hosts"], lease["reservations"][0]["reads_from"]) == ({"node3": 1}, {"node1": 1})
 
 
 def test_locality_takes_the_input_then_the_least_contended():
-    hosts = plain_hosts(3, cpu=2, memory=8192, disk_bandwidth=12, network_bandwidth=12)
+    hosts = identical_hosts(3, cpu=2, memory=8192, disk_bandwidth=12, network_bandwidth=12)
     leases = simulate(
         [reader(2), reader(1, input_hosts="node3"), reader(4), reader(1)], hosts, host_selection="locality"
     )
@@ -130,4 +130,4 @@ def test_locality_takes_the_input_then_the_least_contended():
     ],
 )
 def test_what_could_never_be_read_is_rejected(fields, reason):
-    assert reason in Lab(A_AND_B).submit(**fields)["reason"]
+    assert reason in SteppedManager(A_AND_B).submit(**fields)["reason"]

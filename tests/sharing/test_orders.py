@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from tests.support.lab import Lab, plain_hosts, simulate
+from tests.support.scenarios import SteppedManager, identical_hosts, simulate
 
 WEIGHTS = {"a": {"weight": 2}, "b": {"weight": 1}, "new": {}}
 
@@ -17,7 +17,7 @@ def test_the_example_of_dominant_resource_fairness(weight, expected):
     shapes = {"a": {"cpu": 1, "memory": "4GiB"}, "b": {"cpu": 3, "memory": "1GiB"}}
     requests = [{"project": name, "resources": shapes[name], "duration": 100} for name in "a" * 9 + "b" * 9]
     projects = {"a": {"weight": weight}, "b": {}}
-    leases = simulate(requests, plain_hosts(1, cpu=9, memory="18GiB"), queue_order="drf", projects=projects)
+    leases = simulate(requests, identical_hosts(1, cpu=9, memory="18GiB"), queue_order="drf", projects=projects)
     assert running_at(leases, 0) == expected
 
 
@@ -45,23 +45,23 @@ def test_floods_settle_at_their_weights_and_a_newcomer_is_next(order, backfillin
 
 @pytest.mark.parametrize(("half_life", "first"), [("30d", "b"), ("1h", "a")])
 def test_past_use_counts_for_less_as_it_ages_and_outlasts_a_restart(half_life, first):
-    lab = Lab(1, queue_order="fair", half_life=half_life)
-    lab.submit(project="a", start="now", duration="10h")
-    lab.submit(project="b", start="2d", duration="1h")
-    lab.run_until(2 * 86400 + 60)
-    lab.restart()
+    scheduler = SteppedManager(1, queue_order="fair", half_life=half_life)
+    scheduler.submit(project="a", start="now", duration="10h")
+    scheduler.submit(project="b", start="2d", duration="1h")
+    scheduler.run_until(2 * 86400 + 60)
+    scheduler.restart()
     for name in "ba" if first == "a" else "ab":
-        lab.submit(project=name, duration="1h")
-    assert lab.manager.queue[0].request.project == first
+        scheduler.submit(project=name, duration="1h")
+    assert scheduler.manager.queue[0].request.project == first
 
 
 def test_booked_reservations_count_as_use():
-    lab = Lab(1, queue_order="fair")
-    lab.submit(project="c", start="now", duration=100)
-    lab.submit(project="a", start="1d", duration="5h")
+    scheduler = SteppedManager(1, queue_order="fair")
+    scheduler.submit(project="c", start="now", duration=100)
+    scheduler.submit(project="a", start="1d", duration="5h")
     for name in "ab":
-        lab.submit(project=name, duration=100)
-    assert [lease.request.project for lease in lab.manager.queue] == ["b", "a"]
+        scheduler.submit(project=name, duration=100)
+    assert [lease.request.project for lease in scheduler.manager.queue] == ["b", "a"]
 
 
 @pytest.mark.parametrize("order", ["fair", "drf", "packing"])
@@ -78,5 +78,5 @@ def test_the_knob_widens_the_choice_of_what_fits_best(fairness, first):
     requests = [{"resources": {"cpu": cpu, "memory": memory}, "duration": 100} for cpu, memory in shapes]
     requests = [requests[0] | {"duration": 1000}, *(each | {"arrival": 1} for each in requests[1:])]
     order = {"use": "packing", "options": {"fairness": fairness}}
-    leases = simulate(requests, plain_hosts(1, cpu=20, memory=20), queue_order=order, suspension="none")
+    leases = simulate(requests, identical_hosts(1, cpu=20, memory=20), queue_order=order, suspension="none")
     assert [lease["id"] for lease in leases if lease["start"] == 1] == [first]

@@ -8,7 +8,7 @@ import pytest
 
 from haizead.cli.main import main
 from haizead.formats.values import instant, iso_time
-from tests.support.bench import Bench
+from tests.support.fake_clock_daemon import FakeClockDaemon
 
 SETTINGS = {"images": {"staging": "multicast", "bandwidth": 4000}, "suspend_rate": 256, "resume_rate": 256}
 
@@ -37,38 +37,38 @@ def back_up(folder):
 @pytest.fixture
 def site(tmp_path):
     """Its clock is ahead of the real one, so that the backup is of its last moment."""
-    benches = []
+    daemons = []
 
     def site(**settings):
-        benches.append(Bench(tmp_path / "state", 6, now=int(time.time()) + 3600, **settings))
-        benches[0].is_instant = False
-        return benches[0]
+        daemons.append(FakeClockDaemon(tmp_path / "state", 6, now=int(time.time()) + 3600, **settings))
+        daemons[0].is_instant = False
+        return daemons[0]
 
     yield site
-    benches[0].database.close()
+    daemons[0].database.close()
 
 
 @pytest.mark.parametrize("backfilling", ["off", "aggressive", "conservative"])
 @pytest.mark.parametrize("seed", range(3))
 def test_with_nothing_changed_it_predicts_the_daemon_exactly(site, simulate, tmp_path, backfilling, seed):
-    bench, random = site(backfilling=backfilling, **SETTINGS), Random(seed)
+    daemon, random = site(backfilling=backfilling, **SETTINGS), Random(seed)
     for _ in range(20):
-        soon = iso_time(int(bench.clock.seconds()) + random.randint(30, 300))
+        soon = iso_time(int(daemon.clock.seconds()) + random.randint(30, 300))
         kind = random.choice([{}, {}, {"start": soon}, {"deadline": soon}, {"image": {"id": "a", "size": 900}}])
-        bench.call("lease.create", vms=random.randint(1, 4), duration=random.randint(20, 90), **kind)
-        bench.wait(random.randint(0, 8))
+        daemon.call("lease.create", vms=random.randint(1, 4), duration=random.randint(20, 90), **kind)
+        daemon.wait(random.randint(0, 8))
     back_up(tmp_path)
     predicted, said = simulate()
-    bench.wait(1200)
+    daemon.wait(1200)
     assert len(predicted) > 8
-    assert predicted == {key: steps(bench.call("lease.get", id=key)) for key in predicted}
+    assert predicted == {key: steps(daemon.call("lease.get", id=key)) for key in predicted}
     assert "0 would fare otherwise" in said
 
 
 def test_a_drain_or_a_setting_is_tried_on_the_leases_that_exist(site, simulate, tmp_path):
-    bench = site()
+    daemon = site()
     for vms in (4, 6, 2):
-        bench.call("lease.create", vms=vms, duration=1000)
+        daemon.call("lease.create", vms=vms, duration=1000)
     back_up(tmp_path)
     assert "1 would fare otherwise" in (said := simulate("--drain", "node6", "--drain-start", "1000s")[1])
     assert ("never runs" in said, "2 done, 1 never finished" in said) == (True, True)
@@ -76,14 +76,14 @@ def test_a_drain_or_a_setting_is_tried_on_the_leases_that_exist(site, simulate, 
 
 
 def test_history_is_replayed_with_the_work_that_was_really_done(site, simulate, tmp_path):
-    bench = site()
-    first = instant(bench.call("lease.create", vms=6, duration=1000)["submitted"])
+    daemon = site()
+    first = instant(daemon.call("lease.create", vms=6, duration=1000)["submitted"])
     for _ in range(2):
-        bench.call("lease.create", vms=6, duration=50)
-    bench.wait(30)
-    bench.call("lease.cancel", id=3)
-    bench.call("lease.release", id=1)
-    bench.wait(60)
+        daemon.call("lease.create", vms=6, duration=50)
+    daemon.wait(30)
+    daemon.call("lease.cancel", id=3)
+    daemon.call("lease.release", id=1)
+    daemon.wait(60)
     back_up(tmp_path)
     assert [runs[0][1:3] for runs in simulate("--replay")[0].values()] == [
         (first, first + 30),

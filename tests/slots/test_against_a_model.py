@@ -10,7 +10,7 @@ from haizead.model.booking import FOREVER, Booking, Share
 from haizead.model.journal import Journal
 from haizead.model.resources import Group
 from haizead.slots.table import SlotTable
-from tests.support.lab import config_of, plain_hosts
+from tests.support.scenarios import config_of, identical_hosts
 
 HOSTS, CORES, HORIZON = 24, 4, 120
 SHAPES = [(("cpu", 100 * cores), ("memory", mib)) for cores, mib in ((CORES, 1024), (1, 2048), (2, 512))]
@@ -20,7 +20,7 @@ class Model:
     def __init__(self, seed):
         self.random = Random(seed)
         self.shapes = SHAPES[: 1 + seed % 2 * 2]
-        self.site = config_of(plain_hosts(HOSTS, cpu=CORES, memory=4096)).site()
+        self.site = config_of(identical_hosts(HOSTS, cpu=CORES, memory=4096)).site()
         self.table = SlotTable(self.site, 0, Journal())
         self.bookings, self.now = [], 0
 

@@ -4,7 +4,7 @@ from haizead.model.booking import FOREVER, Booking, Share
 from haizead.model.journal import Journal
 from haizead.model.resources import DEFAULT_VM, Group
 from haizead.slots.table import SlotTable
-from tests.support.lab import config_of
+from tests.support.scenarios import config_of
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from haizead.store import shapes
 from haizead.store.access import StoreError
 from haizead.store.database import Database
 from haizead.store.records import Codec
-from tests.support.bench import Bench
 from tests.support.chaos import Chaos
-from tests.support.lab import config_of, plain_hosts
+from tests.support.fake_clock_daemon import FakeClockDaemon
+from tests.support.scenarios import config_of, identical_hosts
 
 RESTORE = "haizead backup --restore"
 
@@ -34,13 +34,13 @@ def files_in(folder):
 
 def fill(folder):
     """Lease 1 is settled, 2 is running and the others are booked."""
-    bench = Bench(folder)
-    bench.call("lease.create", duration=1)
-    bench.call("lease.create", duration=999, image={"id": "debian", "size": 1})
-    bench.wait(2)
+    daemon = FakeClockDaemon(folder)
+    daemon.call("lease.create", duration=1)
+    daemon.call("lease.create", duration=999, image={"id": "debian", "size": 1})
+    daemon.wait(2)
     for hour in range(10, 24):
-        bench.call("lease.create", duration=60, start=f"1970-01-01T{hour}:00:00Z", user_data="x" * 9000)
-    return bench
+        daemon.call("lease.create", duration=60, start=f"1970-01-01T{hour}:00:00Z", user_data="x" * 9000)
+    return daemon
 
 
 @pytest.fixture
@@ -52,8 +52,8 @@ def stopped(tmp_path):
 @pytest.fixture
 def killed(stopped):
     """As a daemon leaves it that is killed: the last lease is in the write-ahead log alone."""
-    with closing((bench := Bench(stopped, now=2)).database):
-        bench.call("lease.create", duration=60)
+    with closing((daemon := FakeClockDaemon(stopped, now=2)).database):
+        daemon.call("lease.create", duration=60)
         return shutil.copytree(stopped, stopped.with_name("killed"))
 
 
@@ -184,11 +184,11 @@ def test_a_value_of_the_wrong_type_is_noticed_wherever_it_is(stopped):
 def test_a_damaged_record_is_named_at_the_start_or_when_it_is_read(stopped, spoil, trouble):
     records = dict(change(stopped, "SELECT id, record FROM leases"))
     change(stopped, "UPDATE leases SET record = ? WHERE id = 1", spoil(records[1]))
-    with closing((bench := Bench(stopped, now=2)).database):
+    with closing((daemon := FakeClockDaemon(stopped, now=2)).database):
         for method, fields in ("lease.get", {"id": 1}), ("lease.list", {"state": "all"}):
-            assert bench.call(method, **fields) == 500
-            assert "record of lease 1 is damaged" in bench.complaint
-        assert bench.call("lease.get", id=2)["state"] == "active"
+            assert daemon.call(method, **fields) == 500
+            assert "record of lease 1 is damaged" in daemon.complaint
+        assert daemon.call("lease.get", id=2)["state"] == "active"
     assert main(["simulate", "--backup", str(stopped), "--replay"]) == 1
     change(stopped, "UPDATE leases SET record = ? WHERE id = 2", spoil(records[2]))
     with pytest.raises(StoreError, match=f"haizea.db: .*lease 2 .*{trouble}.*{RESTORE}"):
@@ -212,8 +212,8 @@ def test_damage_to_what_the_site_remembers_is_named(stopped, statement, key):
 
 def test_a_damaged_event_is_named(stopped):
     change(stopped, "UPDATE events SET details = '[]' WHERE id = 3")
-    with closing((bench := Bench(stopped, now=2)).database):
-        assert (bench.call("events.since", after=0), "event 3 is damaged" in bench.complaint) == (500, True)
+    with closing((daemon := FakeClockDaemon(stopped, now=2)).database):
+        assert (daemon.call("events.since", after=0), "event 3 is damaged" in daemon.complaint) == (500, True)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -234,6 +234,6 @@ def test_nothing_that_the_scheduler_stores_is_taken_for_damage(seed, monkeypatch
 
 @pytest.mark.parametrize(("name", "is_bandwidth"), [("x_bandwidth", False), ("disk_bandwidth", True)])
 def test_bandwidth_is_told_by_its_whole_name(tmp_path, name, is_bandwidth):
-    with closing((bench := Bench(tmp_path, plain_hosts(1, **{name: 1}))).database):
-        assert bench.call("lease.create", duration=60, resources={name: 1})["state"] != "rejected"
-        assert bench.database.has_live_bandwidth() == is_bandwidth
+    with closing((daemon := FakeClockDaemon(tmp_path, identical_hosts(1, **{name: 1}))).database):
+        assert daemon.call("lease.create", duration=60, resources={name: 1})["state"] != "rejected"
+        assert daemon.database.has_live_bandwidth() == is_bandwidth

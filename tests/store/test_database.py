@@ -5,7 +5,7 @@ import pytest
 
 from haizead.store.access import StoreError
 from haizead.store.database import Database
-from tests.support.lab import config_of
+from tests.support.scenarios import config_of
 
 
 def test_one_daemon_to_a_state_directory(tmp_path):

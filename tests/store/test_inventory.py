@@ -9,48 +9,48 @@ from twisted.internet.defer import Deferred
 
 from haizead.store import inventory
 from haizead.store.access import DamageError
-from tests.support.bench import Bench
-from tests.support.lab import plain_hosts
+from tests.support.fake_clock_daemon import FakeClockDaemon
+from tests.support.scenarios import identical_hosts
 
-SETTINGS = {"hosts": plain_hosts(4, cpu=2, memory=2048), "suspend_time": 2, "resume_time": 2}
+SETTINGS = {"hosts": identical_hosts(4, cpu=2, memory=2048), "suspend_time": 2, "resume_time": 2}
 BOOTED = ["node1", "node1", "node2", "node2"]
 HALF_MOVED = ["node1", "node3", "node2", "node4"]
 MOVED = ["node3", "node3", "node4", "node4"]
 
 
 def open_bench(folder, now=0):
-    bench = Bench(folder, now=now, **SETTINGS)
-    bench.is_instant = False
-    return bench
+    daemon = FakeClockDaemon(folder, now=now, **SETTINGS)
+    daemon.is_instant = False
+    return daemon
 
 
-def hosts(bench):
-    machines = bench.call("lease.get", id=1)["machines"]
+def hosts(daemon):
+    machines = daemon.call("lease.get", id=1)["machines"]
     assert [machine["name"] for machine in machines] == [f"haizea-1-{number}" for number in (1, 2, 3, 4)]
     return [machine["host"] for machine in machines]
 
 
-def drain(bench):
+def drain(daemon):
     for name in ("node1", "node2"):
-        bench.call("host.drain", name=name)
+        daemon.call("host.drain", name=name)
 
 
-def run_until(bench, state, wanted):
+def run_until(daemon, state, wanted):
     for _ in range(2000):
-        if (bench.call("lease.get", id=1)["state"], hosts(bench)) == (state, wanted):
-            return int(bench.clock.seconds())
-        bench.wait(1)
+        if (daemon.call("lease.get", id=1)["state"], hosts(daemon)) == (state, wanted):
+            return int(daemon.clock.seconds())
+        daemon.wait(1)
     raise AssertionError(f"it was never {state} on {wanted}")
 
 
 def stop_when(folder, state, wanted):
     """A lease of four VMs is drained off its two hosts. Returns the time at which the daemon stopped."""
-    with closing((bench := open_bench(folder)).database):
-        bench.call("lease.create", duration=9000, vms=4)
-        bench.wait(100)
+    with closing((daemon := open_bench(folder)).database):
+        daemon.call("lease.create", duration=9000, vms=4)
+        daemon.wait(100)
         if (state, wanted) != ("active", BOOTED):
-            drain(bench)
-        return run_until(bench, state, wanted)
+            drain(daemon)
+        return run_until(daemon, state, wanted)
 
 
 def execute(folder, script):
@@ -73,13 +73,13 @@ def test_vms_are_stored_with_their_lease_and_go_on_after_a_restart(tmp_path, sta
     assert stored_hosts(tmp_path) == wanted
     if as_of_2_0_0:
         execute(tmp_path, "ALTER TABLE leases DROP COLUMN vms; PRAGMA user_version = 1")
-    with closing((bench := open_bench(tmp_path, now)).database):
-        assert hosts(bench) == wanted
-        drain(bench)
-        run_until(bench, "active", MOVED)
+    with closing((daemon := open_bench(tmp_path, now)).database):
+        assert hosts(daemon) == wanted
+        drain(daemon)
+        run_until(daemon, "active", MOVED)
         assert stored_hosts(tmp_path) == MOVED
-        bench.call("lease.cancel", id=1)
-        bench.wait(1)
+        daemon.call("lease.cancel", id=1)
+        daemon.wait(1)
     assert stored_hosts(tmp_path) is None
 
 
@@ -87,21 +87,21 @@ def test_what_is_stored_counts_and_is_not_worked_out_again(tmp_path):
     now = stop_when(tmp_path, "active", BOOTED)
     entry = {"moves": 1, "places": [[0, host] for host in reversed(BOOTED)]}
     execute(tmp_path, f"UPDATE leases SET vms = '{json.dumps(entry)}'")
-    with closing((bench := open_bench(tmp_path, now)).database):
-        assert hosts(bench) == BOOTED[::-1]
-        drain(bench)
-        run_until(bench, "active", MOVED[::-1])
+    with closing((daemon := open_bench(tmp_path, now)).database):
+        assert hosts(daemon) == BOOTED[::-1]
+        drain(daemon)
+        run_until(daemon, "active", MOVED[::-1])
 
 
 def test_a_move_that_could_not_be_stored_is_forgotten_with_its_lease(tmp_path):
     now = stop_when(tmp_path, "migrating", BOOTED)
-    with closing((bench := open_bench(tmp_path, now)).database):
-        bench.wait(1)
-        bench.broken = True
-        bench.carry_out = lambda _: Deferred()  # or the move would be made again at once
-        while not bench.engine.store_is_down:
-            bench.wait(1)
-        assert hosts(bench) == stored_hosts(tmp_path) == BOOTED
+    with closing((daemon := open_bench(tmp_path, now)).database):
+        daemon.wait(1)
+        daemon.broken = True
+        daemon.carry_out = lambda _: Deferred()  # or the move would be made again at once
+        while not daemon.engine.store_is_down:
+            daemon.wait(1)
+        assert hosts(daemon) == stored_hosts(tmp_path) == BOOTED
 
 
 def test_a_lease_too_large_to_list_has_the_same_vms(tmp_path, monkeypatch):

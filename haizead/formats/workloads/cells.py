@@ -20,7 +20,7 @@ def is_unknown(cell: str) -> bool:
     return bool(_UNKNOWN.fullmatch(cell))
 
 
-class Cells:
+class CellParser:
     """Reads one file's. Its moments are all seconds from its start, or all dates."""
 
     def __init__(self, path: Path, separator: str) -> None:

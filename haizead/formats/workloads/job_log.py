@@ -9,15 +9,15 @@ from typing import TypeVar
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
-from haizead.formats.workloads.cells import Cells, is_unknown
-from haizead.formats.workloads.jobs import Details, Jobs
+from haizead.formats.workloads.cells import CellParser, is_unknown
+from haizead.formats.workloads.jobs import JobConverter, JobDetails
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.table import Header, Row, header_for, rows
 from haizead.formats.workloads.workload import Workload
 
 T = TypeVar("T")
 
-# The plain names of the columns that may hold each fact, the best first.
+# The normalized names of the columns that may hold each fact, the best first.
 SOURCES = {
     "id": ("jobid", "jobidraw", "jobnumber", "job", "id", "name"),
     "submit": ("submit", "submittime", "submissiontime", "subtime", "submitted", "arrival", "arrivaltime"),
@@ -44,7 +44,7 @@ def read_sacct(path: Path, options: Options) -> Workload:
 
 
 def read_jobs(path: Path, options: Options, header: Header) -> Workload:
-    log = _Log(options, header, Cells(path, header.separator))
+    log = _Log(options, header, CellParser(path, header.separator))
     if missing := log.missing():
         advice = f"a column for the {missing}, such as {' or '.join(SOURCES[missing][:2])}"
         raise InputError(f"{path}, line {header.line or 1}: a table of jobs needs {advice}")
@@ -62,8 +62,8 @@ def read_jobs(path: Path, options: Options, header: Header) -> Workload:
 
 
 class _Log:
-    def __init__(self, options: Options, header: Header, cells: Cells) -> None:
-        self.jobs, self.cells = Jobs(options), cells
+    def __init__(self, options: Options, header: Header, cells: CellParser) -> None:
+        self.jobs, self.cells = JobConverter(options), cells
         self._options = options
         self._labels = dict(zip(header.names, header.labels, strict=True))
         self._sources = {fact: [name for name in names if name in self._labels] for fact, names in SOURCES.items()}
@@ -92,7 +92,7 @@ class _Log:
         details = None
         if self.jobs.needs_details:
             memory = self._read(row, "memory", lambda cell: self._memory(cell, "reqmem" in row, nodes, processors))
-            details = Details(memory or 0, *(self._text(row, fact) for fact in ("user", "group", "queue")))
+            details = JobDetails(memory or 0, *(self._text(row, fact) for fact in ("user", "group", "queue")))
         limit = (self._read(row, "limit", self._span) or 0) * (
             60 if row.keys() & SOURCES["limit"] == {"timelimitraw"} else 1
         )

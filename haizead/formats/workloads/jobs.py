@@ -13,7 +13,7 @@ from haizead.model.resources import CORE, DEFAULT_VM, Group, resources_of
 _DEFAULT_MEMORY = dict(DEFAULT_VM)["memory"]
 
 
-class Details(NamedTuple):
+class JobDetails(NamedTuple):
     """What is read only if an option asks for it. Empty or 0 is unknown."""
 
     memory_mib: float = 0  # of the whole job
@@ -22,7 +22,7 @@ class Details(NamedTuple):
     queue: str = ""
 
 
-class Jobs:
+class JobConverter:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._cores = cores = options.processors_per_vm or 1
@@ -32,7 +32,9 @@ class Jobs:
         self.workload = Workload(needs_site=True, is_log=True)
         self.needs_details = bool(options.projects or options.queues or options.memory == "trace")
 
-    def add(self, name: str, arrival: int, runtime: int, processors: int, limit: int, details: Details | None) -> None:
+    def add(
+        self, name: str, arrival: int, runtime: int, processors: int, limit: int, details: JobDetails | None
+    ) -> None:
         """A number that is not known is 0 or less."""
         options, workload, duration = self._options, self.workload, limit if limit > 0 else runtime
         if not 0 <= arrival <= LATEST_TIME:
@@ -57,5 +59,5 @@ class Jobs:
 
     def finish(self, site_processors: int | None = None) -> Workload:
         self.workload.hosts = site_processors and -(-site_processors // self._cores)
-        self.workload.plain_host = self._shape(self._most_memory)
+        self.workload.host_size = self._shape(self._most_memory)
         return self.workload

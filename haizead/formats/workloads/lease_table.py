@@ -9,9 +9,9 @@ from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
 from haizead.formats.validation import suggestion
 from haizead.formats.workloads import job_log
-from haizead.formats.workloads.cells import Cells, is_unknown
+from haizead.formats.workloads.cells import CellParser, is_unknown
 from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.table import Header, Row, header_for, plain_name, rows
+from haizead.formats.workloads.table import Header, Row, header_for, normalized_name, rows
 from haizead.formats.workloads.workload import Workload, arrival_of
 from haizead.model.resources import BANDWIDTHS
 
@@ -28,7 +28,7 @@ _MEANINGS = (
     | dict.fromkeys((*job_log.SOURCES["nodes"], "processors", "nprocs"), "vms")
     | {"starttime": "start", "end": "end", "endtime": "end"}
     | {"cpus": "cpu", "cores": "cpu", "mem": "memory", "gpus": "gpu"}
-    | {plain_name(name): name for name in (*COLUMNS, *RESOURCES)}
+    | {normalized_name(name): name for name in (*COLUMNS, *RESOURCES)}
 )
 
 
@@ -38,7 +38,7 @@ def read_csv(path: Path, options: Options) -> Workload:
     has_run = names & {*sources["limit"]} or ("duration" not in names and names & {*sources["run time"]})
     if has_run or (names & {*sources["end"]} and names & {"jobid", "jobidraw"}):
         return job_log.read_jobs(path, options, header)
-    workload, cells = Workload(), Cells(path, header.separator)
+    workload, cells = Workload(), CellParser(path, header.separator)
     meanings = _meanings(path, header, workload.warnings)
     for number, row in rows(path, header, meanings):
         with at_line(path, number):
@@ -67,7 +67,7 @@ def _meanings(path: Path, header: Header, warnings: list[str]) -> dict[str, str]
     return meanings
 
 
-def _fields(row: Row, cells: Cells) -> dict[str, Any]:
+def _fields(row: Row, cells: CellParser) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, cell in row.items():
         try:
@@ -89,7 +89,7 @@ def _fields(row: Row, cells: Cells) -> dict[str, Any]:
     return fields
 
 
-def _value(name: str, cell: str, cells: Cells) -> object:
+def _value(name: str, cell: str, cells: CellParser) -> object:
     if name in _TEXTS:  # we write text that a spreadsheet would take for a formula behind an apostrophe
         return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
     if name in ("arrival", "start", "end", "deadline"):

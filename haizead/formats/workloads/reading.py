@@ -83,4 +83,4 @@ def _give_memory(workload: Workload, mib: int) -> None:
         (time, request._replace(groups=tuple(Group(vms, changed(amounts)) for vms, amounts in request.groups)))
         for time, request in workload.arrivals
     ]
-    workload.plain_host = changed(workload.plain_host)
+    workload.host_size = changed(workload.host_size)

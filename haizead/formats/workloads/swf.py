@@ -7,7 +7,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.lines import numbered_lines
 from haizead.formats.validation import quoted
 from haizead.formats.values import is_number
-from haizead.formats.workloads.jobs import Details, Jobs
+from haizead.formats.workloads.jobs import JobConverter, JobDetails
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.workload import Workload
 
@@ -18,7 +18,7 @@ _SITE_SIZE = re.compile(r"[;#]\s*max(procs|nodes)\s*:\s*([0-9]{1,9})\b", re.IGNO
 
 
 def read_swf(path: Path, options: Options) -> Workload:
-    jobs = Jobs(options)
+    jobs = JobConverter(options)
     sizes: dict[str, int] = {}
     title_line, has_begun = 0, False
     # Only ASCII is read from these files, and old headers name people in Latin-1.
@@ -56,7 +56,7 @@ def read_gwf(path: Path, options: Options) -> Workload:
     return (read_sacct if has_names else read_swf)(path, options)
 
 
-def _add_job(jobs: Jobs, fields: list[str]) -> None:
+def _add_job(jobs: JobConverter, fields: list[str]) -> None:
     if len(fields) < FIELDS:
         raise ValueError(f"a job has {FIELDS} fields and this has {len(fields)}; is the file cut short?")
     try:
@@ -71,7 +71,7 @@ def _add_job(jobs: Jobs, fields: list[str]) -> None:
     if jobs.needs_details:
         kib = next((amount for column in _MEMORY if (amount := _truncated(fields, column)) > 0), 0)
         user, group, queue = (re.sub(r"^-1(?:\.0*)?$|\.0*$", "", fields[column]) for column in (11, 12, 14))
-        details = Details(kib * processors / 1024, user, group, queue)
+        details = JobDetails(kib * processors / 1024, user, group, queue)
     jobs.add(fields[0], arrival, runtime, processors, limit, details)
 
 

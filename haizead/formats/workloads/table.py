@@ -23,10 +23,10 @@ class Header(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return list(map(plain_name, self.labels))
+        return list(map(normalized_name, self.labels))
 
 
-def plain_name(label: str) -> str:
+def normalized_name(label: str) -> str:
     """Without case, punctuation, a remark that it is in seconds or MiB, or the width in sacct's `JobName%30`."""
     return re.sub(r"[\W_]+", "", re.sub(r"%.*|[(\[](?:s|secs?|seconds|mi?b)[)\]]", "", label.lower()))
 
@@ -57,7 +57,7 @@ def header_for(path: Path, known: Collection[str], columns: Sequence[str], examp
 
 
 def rows(path: Path, header: Header, wanted: Collection[str]) -> Iterator[tuple[int, Row]]:
-    """Each has the `wanted` cells that are not empty, by plain name."""
+    """Each has the `wanted` cells that are not empty, by normalized name."""
     names = header.names
     if repeated := [name for name in wanted if names.count(name) > 1]:
         raise InputError(f"{path}, line {header.line}: the column {repeated[0]} is there twice")

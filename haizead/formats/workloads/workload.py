@@ -30,7 +30,7 @@ class Workload:
     is_log: bool = False  # of a batch system's jobs
     is_original: bool = False  # in LWF
     has_dates: bool = False  # its times are seconds since 1970
-    plain_host: Resources = DEFAULT_VM  # holds any one VM of a job
+    host_size: Resources = DEFAULT_VM  # holds any one VM of a job
     warnings: list[str] = field(default_factory=list)
 
     def add(self, other: "Workload") -> None:
@@ -41,7 +41,7 @@ class Workload:
             self.hosts, self.site = other.hosts, other.site
         self.needs_site |= other.needs_site and bool(other.arrivals)
         self.is_original |= other.is_original
-        self.plain_host = resources_of(Counter(dict(self.plain_host)) | Counter(dict(other.plain_host)))
+        self.host_size = resources_of(Counter(dict(self.host_size)) | Counter(dict(other.host_size)))
 
 
 def arrival_of(content: object) -> Arrival:

@@ -47,7 +47,7 @@ def write_workload(workload: Workload, kind: str, file: TextIO) -> Counter[str]:
             swf.add(entry, entry["arrival"], -1, entry.get("runtime", entry["duration"]), status=-1)
     else:
         site = [(len(hostnames.expand(entry.names)), entry.resources) for entry in workload.site]
-        hosts = site or ([(workload.hosts, workload.plain_host)] if workload.hosts else [])
+        hosts = site or ([(workload.hosts, workload.host_size)] if workload.hosts else [])
         write_lwf(file, entries(), [(count, in_user_units(size)) for count, size in hosts])
     return lost
 

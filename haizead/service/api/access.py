@@ -21,7 +21,7 @@ KEPT_CONNECTIONS = 20  # one in so many
 ANYONE = Caller("", is_admin=True)
 
 
-class Gate:
+class AccessControl:
     def __init__(
         self,
         user_of_token: Callable[[str], str | None],

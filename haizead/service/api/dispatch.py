@@ -13,8 +13,8 @@ from haizea._fields import FIELDS, ROOM_FIELDS
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
-from haizead.service.api.access import Gate
-from haizead.service.api.method import Method, Unsaved, once_saved
+from haizead.service.api.access import AccessControl
+from haizead.service.api.method import Method, PendingReply, once_saved
 from haizead.service.caller import Caller
 
 LONGEST_MULTICALL = 1000
@@ -25,8 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, methods: Mapping[str, Method], gate: Gate, turn: Callable[[Caller], Awaitable[None]]) -> None:
-        self.gate = gate
+    def __init__(
+        self, methods: Mapping[str, Method], access: AccessControl, turn: Callable[[Caller], Awaitable[None]]
+    ) -> None:
+        self.access = access
         self.outcomes: Counter[str] = Counter()
         self._turn = turn
         self._methods = methods
@@ -59,8 +61,8 @@ class Dispatcher:
 
     async def _call(self, name: object, params: Sequence[object], caller: Caller) -> object:
         try:
-            caller = caller.afresh()  # it may have waited to be read, or for earlier calls of its multicall
-            self.gate.count_call(caller)
+            caller = caller.reauthenticated()  # it may have waited to be read, or for earlier calls of its multicall
+            self.access.count_call(caller)
             name = self._known(name)
             if len(params) > 1:
                 raise InputError(f"{name} takes one argument, not {len(params)}; see system.methodHelp")
@@ -119,7 +121,7 @@ class Dispatcher:
                 size += len(fault.message)
             else:
                 entries.append(Deferred.fromCoroutine(self._entry(result)))
-                size += len(repr(result.reply if isinstance(result, Unsaved) else result))
+                size += len(repr(result.reply if isinstance(result, PendingReply) else result))
         return [await entry if isinstance(entry, Deferred) else entry for entry in entries]
 
     async def _one_of_many(self, call: object, caller: Caller) -> object:

@@ -7,12 +7,12 @@ from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.lease_view import View
 from haizead.formats.validation import record
-from haizead.service.api.access import Gate
+from haizead.service.api.access import AccessControl
 from haizead.service.api.leases import LARGEST_PAGE, PAGE, page_size
 from haizead.service.api.method import Fields, Method
 from haizead.service.caller import Caller
-from haizead.service.chronicle import event_view
 from haizead.service.engine import Engine
+from haizead.service.event_recorder import event_view
 
 LONGEST_WAIT_S = 300
 
@@ -22,9 +22,9 @@ _SINCE = record(
 
 
 class EventApi:
-    def __init__(self, engine: Engine, gate: Gate) -> None:
+    def __init__(self, engine: Engine, access: AccessControl) -> None:
         self._engine = engine
-        self._gate = gate
+        self._access = access
         self.methods = {"events.since": Method(_SINCE, self._since)}
 
     async def _since(self, fields: Fields, caller: Caller) -> View:
@@ -41,7 +41,7 @@ class EventApi:
         with ExitStack() as stack:
             is_counted = False
             while True:
-                caller = caller.afresh()
+                caller = caller.reauthenticated()
                 # The last id is read first, since another thread may add to the log at any moment.
                 known = log.last_id()
                 found = log.read(after, limit, fields.get("lease"), caller.visible, latest="last" in fields)
@@ -50,19 +50,19 @@ class EventApi:
                 if found or (left := give_up_at - engine.clock.seconds()) <= 0:
                     return {"events": [event_view(*each) for each in found], "next": after}
                 if not is_counted:
-                    stack.enter_context(self._gate.waiting(caller))
+                    stack.enter_context(self._access.waiting(caller))
                     is_counted = True
-                if not await self._news(caller, left):
-                    caller.afresh()
+                if not await self._wait_for_events(caller, left):
+                    caller.reauthenticated()
                     return {"events": [], "next": after}
                 await engine.take_turn(caller)
                 limit = limit or page_size(fields)
 
-    async def _news(self, caller: Caller, seconds: float) -> bool:
-        news, connection = self._engine.news, caller.connection
+    async def _wait_for_events(self, caller: Caller, seconds: float) -> bool:
+        waiters, connection = self._engine.event_waiters, caller.connection
         if connection and connection.is_closed:
             return False
-        waiter = news.wait(seconds)
+        waiter = waiters.wait(seconds)
         if connection:
-            connection.on_close = partial(news.give_up, waiter)
+            connection.on_close = partial(waiters.give_up, waiter)
         return await waiter

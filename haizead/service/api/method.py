@@ -18,7 +18,7 @@ class Method(NamedTuple):
     positional: str | None = None  # the one field that it takes, in place of a struct
 
 
-class Unsaved(NamedTuple):
+class PendingReply(NamedTuple):
     """What a method may return, so that the calls of a multicall share a commit: a reply that has to wait for one."""
 
     reply: object
@@ -26,7 +26,7 @@ class Unsaved(NamedTuple):
 
 
 async def once_saved(result: object) -> Any:
-    if isinstance(result, Unsaved):
+    if isinstance(result, PendingReply):
         await result.saved
         return result.reply
     return result

@@ -28,15 +28,15 @@ class OriginalApi:
     def __init__(self, ours: Mapping[str, Method], engine: Engine) -> None:
         self._ours = ours
         self._engine = engine
-        plain, by_id = record({}), record({"id": values.whole_number()}, required=["id"])
+        no_fields, by_id = record({}), record({"id": values.whole_number()}, required=["id"])
         self.methods = {
-            "test_func": Method(plain, self._test),
+            "test_func": Method(no_fields, self._test),
             "create_lease": Method(record({"xml": _string}, required=["xml"]), self._create, positional="xml"),
             "get_lease": Method(by_id, self._get, positional="id"),
             "cancel_lease": Method(by_id, self._cancel, positional="id"),
-            "get_leases": Method(plain, self._leases),
-            "get_queue": Method(plain, self._queue),
-            "get_hosts": Method(plain, self._hosts),
+            "get_leases": Method(no_fields, self._leases),
+            "get_queue": Method(no_fields, self._queue),
+            "get_hosts": Method(no_fields, self._hosts),
         }
 
     async def _test(self, _: Fields, __: Caller) -> int:

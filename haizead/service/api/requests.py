@@ -19,7 +19,9 @@ def moment(value: object) -> int:
 
 
 def request_for(caller: Caller, fields: Fields) -> Request:
-    request = request_of({"project": caller.home} | fields)._replace(user=caller.name, repeat=fields.get("repeat"))
+    request = request_of({"project": caller.default_project} | fields)._replace(
+        user=caller.name, repeat=fields.get("repeat")
+    )
     if not caller.may_use(request.project):
         raise Fault(FaultCode.NOT_ALLOWED, f"project: {caller.name} is not in {quoted(request.project)}")
     return request

@@ -14,12 +14,12 @@ from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
 from haizead.service import lookup
-from haizead.service.api.access import Gate
+from haizead.service.api.access import AccessControl
 from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import EARLIEST_TIME, is_too_large, moment, request_for
+from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.caller import Caller
-from haizead.service.copying import Copier
 from haizead.service.engine import Engine
 
 USAGE_PERIOD_S = 30 * 86400
@@ -31,9 +31,9 @@ _DRAIN = _NAME | {"start": now_or(moment), "end": now_or(moment), "dry_run": val
 
 
 class SiteApi:
-    def __init__(self, engine: Engine, images: Images, gate: Gate, copier: Copier) -> None:
-        self._copier = copier
-        self._gate = gate
+    def __init__(self, engine: Engine, images: Images, access: AccessControl, planner: BackgroundPlanner) -> None:
+        self._planner = planner
+        self._access = access
         self._engine = engine
         self._images = images
         self.methods = {
@@ -58,12 +58,12 @@ class SiteApi:
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
         It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
         request = request_for(caller, self._images.completed(fields))
-        if is_too_large(request, most := self._gate.limits.vms):
+        if is_too_large(request, most := self._access.limits.vms):
             return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
         async with self._engine.command(caller, searches=True):
             manager = self._engine.manager
             after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
-            with self._gate.searching(caller):
+            with self._access.searching(caller):
                 start = manager.earliest_start(request, after)
             answer: View = {"inexact": True} if manager.search_was_cut_short else {}
             if start is None:
@@ -107,10 +107,10 @@ class SiteApi:
         with leases: the {id, effect} of each lease that was to use it. A dry run changes nothing."""
         engine = self._engine
         if fields.get("dry_run"):
-            async with self._copier.reserved(changes=False):
+            async with self._planner.reserved(changes=False):
                 async with engine.command(caller):
                     drain = self._outage(fields)
-                effects = await self._copier.try_out(lambda copy: copy.set_drain(drain.hosts, drain))
+                effects = await self._planner.dry_run(lambda copy: copy.set_drain(drain.hosts, drain))
         else:
             async with engine.command(caller, changes=True, searches=True):
                 _, start, end = drain = self._outage(fields)

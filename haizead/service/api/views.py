@@ -8,7 +8,7 @@ from haizead.formats import values
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.model.lease import Lease
 from haizead.scheduler.queueing.forecast import Forecast
-from haizead.service.api.method import Unsaved
+from haizead.service.api.method import PendingReply
 from haizead.service.caller import Caller
 from haizead.service.engine import LEASES_PER_STEP, Engine
 from haizead.store.inventory import has_vms
@@ -42,9 +42,9 @@ class LiveViews:
             ]
         return view
 
-    def reply(self, lease: Lease, **extras: object) -> Unsaved:
+    def reply(self, lease: Lease, **extras: object) -> PendingReply:
         """Call it straight after the command, whose commit it then waits for."""
-        return Unsaved(self.view(lease) | extras, self._engine.saved())
+        return PendingReply(self.view(lease) | extras, self._engine.saved())
 
     async def add_estimates(self, views: list[View], forecast: Forecast, caller: Caller) -> None:
         await self._engine.in_slices(caller, _steps_of_estimating(views, forecast))

@@ -7,7 +7,7 @@ from functools import cache, partial
 from haizead.pages import page
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.engine import Engine
-from haizead.service.web.server import Reply, Route, Visit
+from haizead.service.web.server import HttpRequest, HttpResponse, Route
 
 FRESH_FOR_S = 30  # while no event comes
 ITEMS_AT_ONCE = 50
@@ -18,21 +18,21 @@ _PRIVATE = {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
 def calendar_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route]:
     text = cache(partial(page, "calendar"))
 
-    async def show_page(visit: Visit) -> Reply:
-        dispatcher.gate.count_call(visit.identify())
-        return Reply(text().encode(), content_type="text/html; charset=utf-8", headers=_PRIVATE)
+    async def show_page(request: HttpRequest) -> HttpResponse:
+        dispatcher.access.count_call(request.identify())
+        return HttpResponse(text().encode(), content_type="text/html; charset=utf-8", headers=_PRIVATE)
 
-    async def give_data(visit: Visit) -> Reply:
-        caller = visit.identify()
-        fields = {name.decode("latin-1"): given[0].decode("latin-1") for name, given in visit.query.items()}
+    async def give_data(request: HttpRequest) -> HttpResponse:
+        caller = request.identify()
+        fields = {name.decode("latin-1"): given[0].decode("latin-1") for name, given in request.query.items()}
         version = f"{engine.database.events.last_id()}.{int(engine.clock.seconds() // FRESH_FOR_S)}"
         answer: object = None
         if fields.pop("version", None) == version:
-            dispatcher.gate.count_call(caller)
+            dispatcher.access.count_call(caller)
         else:
             answer = await dispatcher.call("site.calendar", [fields], caller)
         body = b"".join(await engine.in_slices(caller, map(str.encode, _as_json({"version": version, "plan": answer}))))
-        return Reply(body, content_type="application/json", headers=_PRIVATE)
+        return HttpResponse(body, content_type="application/json", headers=_PRIVATE)
 
     return {b"/calendar": Route(b"GET", show_page), b"/calendar.json": Route(b"GET", give_data)}
 

@@ -11,7 +11,7 @@ from haizead.model.states import FINAL, TRANSITIONS
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.engine import Engine
 from haizead.service.hook import Hook
-from haizead.service.web.server import Reply, Route, Visit
+from haizead.service.web.server import HttpRequest, HttpResponse, Route
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -57,13 +57,13 @@ class Monitoring:
         yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.actions.failures)
         yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._dispatcher.outcomes)
 
-    async def _health(self, _: Visit) -> Reply:
+    async def _health(self, _: HttpRequest) -> HttpResponse:
         trouble = self._engine.problem
-        return Reply(f"{trouble or 'ok'}\n".encode(), 503 if trouble else 200)
+        return HttpResponse(f"{trouble or 'ok'}\n".encode(), 503 if trouble else 200)
 
-    async def _metrics(self, visit: Visit) -> Reply:
+    async def _metrics(self, request: HttpRequest) -> HttpResponse:
         from prometheus_client import generate_latest
 
-        self._dispatcher.gate.count_call(caller := visit.identify())
+        self._dispatcher.access.count_call(caller := request.identify())
         async with self._engine.command(caller):
-            return Reply(generate_latest(self), content_type="text/plain; version=0.0.4; charset=utf-8")
+            return HttpResponse(generate_latest(self), content_type="text/plain; version=0.0.4; charset=utf-8")

@@ -10,29 +10,29 @@ from haizea import Fault, FaultCode, _wire
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
-from haizead.service.web.server import LARGEST_BODY, Reply, Route, Visit
+from haizead.service.web.server import LARGEST_BODY, HttpRequest, HttpResponse, Route
 
 DEEPEST_NESTING = 16
 PARSED_AT_ONCE = 8192  # bytes
 
 
 def rpc_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route]:
-    async def answer(visit: Visit) -> Reply:
+    async def answer(request: HttpRequest) -> HttpResponse:
         # A web page can send a form or plain text to another site unasked, but not XML.
-        if visit.content_type not in ("text/xml", "application/xml"):
-            return Reply(b"An XML-RPC call needs the header Content-Type: text/xml.\n", 415)
+        if request.content_type not in ("text/xml", "application/xml"):
+            return HttpResponse(b"An XML-RPC call needs the header Content-Type: text/xml.\n", 415)
         try:
-            caller = visit.identify()
-            if visit.body is None:
+            caller = request.identify()
+            if request.body is None:
                 raise Fault(FaultCode.OVER_LIMIT, f"a call is at most {LARGEST_BODY // 2**20} MiB")
-            result = await dispatcher.call(*await _parse_call(engine, visit.body, caller), caller)
+            result = await dispatcher.call(*await _parse_call(engine, request.body, caller), caller)
             if _wire.is_long(result):
                 body = b"".join(await engine.in_slices(caller, _wire.response_in_pieces(result)))
             else:
                 body = _wire.response(result)
         except Fault as fault:
             body = _wire.fault(fault.code, fault.message)
-        return Reply(body, content_type="text/xml; charset=utf-8")
+        return HttpResponse(body, content_type="text/xml; charset=utf-8")
 
     return dict.fromkeys((b"/", b"/RPC2"), Route(b"POST", answer))
 

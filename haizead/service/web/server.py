@@ -14,7 +14,7 @@ from twisted.web.http import HTTPChannel
 from twisted.web.resource import Resource
 
 from haizea import Fault, FaultCode
-from haizead.service.api.access import Gate
+from haizead.service.api.access import AccessControl
 from haizead.service.caller import Caller, Connection
 from haizead.service.web.listeners import is_loopback
 
@@ -23,14 +23,14 @@ LARGEST_BODY = 2**20
 log = logging.getLogger(__name__)
 
 
-class Reply(NamedTuple):
+class HttpResponse(NamedTuple):
     body: bytes
     status: int = 200
     content_type: str = "text/plain; charset=utf-8"
     headers: Mapping[str, str] = {}
 
 
-class Visit(NamedTuple):
+class HttpRequest(NamedTuple):
     body: bytes | None  # None if it was too large
     query: Mapping[bytes, list[bytes]]
     content_type: str
@@ -39,7 +39,7 @@ class Visit(NamedTuple):
 
 class Route(NamedTuple):
     method: bytes
-    answer: Callable[[Visit], Awaitable[Reply]]
+    answer: Callable[[HttpRequest], Awaitable[HttpResponse]]
 
 
 class _Channel(HTTPChannel):
@@ -54,20 +54,20 @@ class _Channel(HTTPChannel):
 class Server(server.Site):
     protocol: Any = _Channel
 
-    def __init__(self, reactor: Any, gate: Gate, routes: Mapping[bytes, Route]) -> None:
-        super().__init__(_Root(gate, routes), _LimitedRequest, reactor=reactor, parsePOSTFormSubmission=False)
-        self._gate = gate
+    def __init__(self, reactor: Any, access: AccessControl, routes: Mapping[bytes, Route]) -> None:
+        super().__init__(_Root(access, routes), _LimitedRequest, reactor=reactor, parsePOSTFormSubmission=False)
+        self._access = access
         self.channels: dict[Any, None] = {}  # the oldest first
 
     def buildProtocol(self, addr: Any) -> Any:
         """When there are too many connections, the oldest one that is not being answered makes way."""
-        if len(self.channels) >= self._gate.limits.connections:
+        if len(self.channels) >= self._access.limits.connections:
             idle = next((channel for channel in self.channels if not channel.is_being_answered), None)
             if not idle:
                 return None
             del self.channels[idle]
             idle.transport.abortConnection()
-        self.timeOut = self._gate.limits.idle_time
+        self.timeOut = self._access.limits.idle_time
         channel = super().buildProtocol(addr)
         self.channels[channel] = None
         return channel
@@ -99,9 +99,9 @@ class _LimitedRequest(server.Request):
 class _Root(Resource):
     isLeaf = True
 
-    def __init__(self, gate: Gate, routes: Mapping[bytes, Route]) -> None:
+    def __init__(self, access: AccessControl, routes: Mapping[bytes, Route]) -> None:
         super().__init__()
-        self._gate = gate
+        self._access = access
         self._routes = routes
         self._calls_in_hand = 0
 
@@ -120,10 +120,10 @@ class _Root(Resource):
             challenge = (
                 {"WWW-Authenticate": 'Basic realm="Haizea"'} if fault.code == FaultCode.NOT_AUTHENTICATED else {}
             )
-            reply = Reply(f"{fault.message}\n".encode(), fault.code, headers=challenge)
+            reply = HttpResponse(f"{fault.message}\n".encode(), fault.code, headers=challenge)
         except Exception:
             log.exception("Error in answering %r", request.path)
-            reply = Reply(b"The daemon met an error of its own; its log has the details.\n", 500)
+            reply = HttpResponse(b"The daemon met an error of its own; its log has the details.\n", 500)
         channel.is_being_answered = False
         self._calls_in_hand -= 1
         if not finished.called:  # else the caller has hung up
@@ -134,25 +134,27 @@ class _Root(Resource):
             request.write(reply.body)
             request.finish()
 
-    async def _reply(self, request: Any, finished: Deferred[None]) -> Reply:
+    async def _reply(self, request: Any, finished: Deferred[None]) -> HttpResponse:
         uid = _peer_uid(request)
-        if _header(request, b"Origin") or (uid is None and not self._gate.has_users and not _is_for_loopback(request)):
-            return Reply(b"This daemon answers no web pages and, with no users, only its own machine.\n", 403)
+        if _header(request, b"Origin") or (
+            uid is None and not self._access.has_users and not _is_for_loopback(request)
+        ):
+            return HttpResponse(b"This daemon answers no web pages and, with no users, only its own machine.\n", 403)
         route = self._routes.get(request.path)
         if not route:
-            return Reply(b"The calendar is at /calendar, and the XML-RPC API at / and /RPC2.\n", 404)
+            return HttpResponse(b"The calendar is at /calendar, and the XML-RPC API at / and /RPC2.\n", 404)
         if request.method.replace(b"HEAD", b"GET") != route.method:
             advice = b"This is a Haizea daemon. Open /calendar, use the haizea command, or POST XML-RPC calls.\n"
-            return Reply(advice, 405, headers={"Allow": route.method.decode()})
+            return HttpResponse(advice, 405, headers={"Allow": route.method.decode()})
         body = request.content.read() if request.body_size <= LARGEST_BODY else None
         content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()
-        connection = Connection(partial(self._gate.identify, _token(request), uid))
+        connection = Connection(partial(self._access.identify, _token(request), uid))
         finished.addCallback(lambda _: connection.close())
-        return await route.answer(Visit(body, request.args, content_type, partial(self._admit, connection)))
+        return await route.answer(HttpRequest(body, request.args, content_type, partial(self._admit, connection)))
 
     def _admit(self, connection: Connection) -> Caller:
         caller = connection.identify()._replace(connection=connection)
-        self._gate.require_room(caller, self._calls_in_hand)
+        self._access.require_room(caller, self._calls_in_hand)
         return caller
 
 

@@ -4,7 +4,7 @@ from haizead.formats.lease_view import LeaseViewer
 from haizead.model.booking import hosts_of
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
-from haizead.service.chronicle import Chronicle
+from haizead.service.event_recorder import EventRecorder
 from haizead.store.records import Codec
 from tests.support import checker
 from tests.support.world import use_of, vms_in
@@ -14,7 +14,7 @@ class Audit:
     def __init__(self, chaos):
         self.chaos = chaos
         self.promised = {}  # the periods of reservations
-        self.chronicle = Chronicle(notice=10)
+        self.event_recorder = EventRecorder(notice=10)
         self.last_told = {}  # the last reason in each lease's events
         self.has_news = False
 
@@ -31,7 +31,7 @@ class Audit:
     def note(self, changed):
         self.has_news = True
         leases = {lease.id: lease for lease in changed}
-        for event in self.chronicle.events(changed, self.chaos.manager.now):
+        for event in self.event_recorder.events(changed, self.chaos.manager.now):
             if reason := event.details.get("reason"):
                 self.last_told[event.lease] = reason
                 if "back on plan" in reason:

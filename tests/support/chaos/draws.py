@@ -6,7 +6,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
 from haizead.model.request import Repeat
 from haizead.scheduler.admission.updates import resized
-from tests.support.lab import ask, config_of, plain_hosts
+from tests.support.scenarios import ask, config_of, identical_hosts
 
 IMAGE_SIZES = {"tiny": 100, "web": 500, "science": 1000}
 MIXED_HOSTS = [
@@ -14,17 +14,17 @@ MIXED_HOSTS = [
     {"names": "big[1-2]", "resources": {"cpu": 8, "memory": 8192}},
     {"names": "gpu", "resources": {"cpu": 4, "memory": 8192, "gpu": 2}},
 ]
-ONE_ODD_HOST = [*plain_hosts(5), {"names": "odd", "resources": {"cpu": 3, "memory": 2048}}]
-SAME_CORES = [{"names": "fat", "resources": {"cpu": 2, "memory": 8192}}, *plain_hosts(4, cpu=2, memory=2048)]
+ONE_ODD_HOST = [*identical_hosts(5), {"names": "odd", "resources": {"cpu": 3, "memory": 2048}}]
+SAME_CORES = [{"names": "fat", "resources": {"cpu": 2, "memory": 8192}}, *identical_hosts(4, cpu=2, memory=2048)]
 GENERATIONS = [
     {"names": "old[1-3]", "resources": {"cpu": 4, "memory": 4096}},
     {"names": "mid[1-2]", "resources": {"cpu": 8, "memory": 6144}},
     {"names": "new[1-2]", "resources": {"cpu": 12, "memory": 16384}},
 ]
 SHAPES = [(1, 512), (1, 2048), (2, 1024), (3, 3072), (4, 2048), (6, 4096)]
-SITES = [plain_hosts(1), plain_hosts(2), plain_hosts(6), plain_hosts(4, cpu=4, memory=4096)]
+SITES = [identical_hosts(1), identical_hosts(2), identical_hosts(6), identical_hosts(4, cpu=4, memory=4096)]
 SITES += [SAME_CORES, MIXED_HOSTS, ONE_ODD_HOST, GENERATIONS]
-IO_HOSTS = plain_hosts(4, cpu=2, memory=4096, disk_bandwidth=12, network_bandwidth=12)
+IO_HOSTS = identical_hosts(4, cpu=2, memory=4096, disk_bandwidth=12, network_bandwidth=12)
 PROJECTS = {
     "lab": {"quota": {"vms": 5, "book_ahead": 350}},
     "red": {"parent": "lab", "weight": 2, "quota": {"cpu": 4}},

@@ -4,7 +4,7 @@ from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.states import FINAL, TRANSITIONS
 from haizead.scheduler.admission.updates import ChangeRefusedError, resized
-from tests.support.lab import copy_of
+from tests.support.scenarios import copy_of
 
 
 class Moves:

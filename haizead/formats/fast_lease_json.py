@@ -14,7 +14,7 @@ _FIRST_EXTRA: Final = 8  # of the fields of a request
 _NO_EXTRAS = Request("best-effort", (), 0)[_FIRST_EXTRA:]
 
 
-class PlainLines:
+class FastLeaseEncoder:
     """Quicker than `LeaseViewer` and `json`. Tests hold the two ways to the same text."""
 
     def __init__(self, names: HostNames, origin: int) -> None:
@@ -23,7 +23,7 @@ class PlainLines:
 
     def line_of(self, lease: Lease) -> str:
         """Empty unless the lease is best-effort, asked for nothing special, and did its work in one undisturbed run."""
-        if not _is_plain(lease):
+        if not _is_one_undisturbed_run(lease):
             return ""
         kind, groups, duration, name, runtime, preemptible, _, project = lease.request[:_FIRST_EXTRA]
         run, origin = lease.runs[0], self._origin
@@ -45,7 +45,7 @@ class PlainLines:
         )
 
 
-def _is_plain(lease: Lease) -> bool:
+def _is_one_undisturbed_run(lease: Lease) -> bool:
     request = lease.request
     if lease.state != "done" or request.kind != "best-effort" or request[_FIRST_EXTRA:] != _NO_EXTRAS:
         return False

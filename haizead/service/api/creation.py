@@ -17,13 +17,13 @@ from haizead.model.request import Request
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.admission.series import SlowSeriesError
 from haizead.service import lookup
-from haizead.service.api.access import Gate
+from haizead.service.api.access import AccessControl
 from haizead.service.api.images import Images
-from haizead.service.api.method import Fields, Method, Unsaved
+from haizead.service.api.method import Fields, Method, PendingReply
 from haizead.service.api.requests import moment, request_for, require_size
 from haizead.service.api.views import LiveViews
+from haizead.service.background_planning import BackgroundPlanner, Snapshot
 from haizead.service.caller import Caller
-from haizead.service.copying import Copier, Snapshot
 from haizead.service.engine import Engine
 from haizead.slots.effort import COMMAND_STEPS
 
@@ -34,16 +34,19 @@ _CREATE = record(request_fields(moment) | {"repeat": check_repeat, "dry_run": va
 
 
 class CreateApi:
-    def __init__(self, engine: Engine, views: LiveViews, images: Images, gate: Gate, copier: Copier) -> None:
-        self._copier = copier
+    def __init__(
+        self, engine: Engine, views: LiveViews, images: Images, access: AccessControl, planner: BackgroundPlanner
+    ) -> None:
+        self._planner = planner
         self._engine = engine
         self._views = views
         self._images = images
-        self._gate = gate
+        self._access = access
         self.methods = {"lease.create": Method(_CREATE, self._create)}
 
-    async def _create(self, fields: Fields, caller: Caller) -> View | Unsaved:
-        """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image, $fields, dry_run}
+    async def _create(self, fields: Fields, caller: Caller) -> View | PendingReply:
+        """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image,
+        $fields, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request = request_for(caller, self._images.completed(fields))
         engine, is_dry = self._engine, bool(fields.get("dry_run"))
@@ -53,22 +56,22 @@ class CreateApi:
             with suppress(SlowSeriesError):
                 async with engine.command(caller, changes=not is_dry, searches=True):
                     if not (lease := (earlier := self._earlier_or_check(request, caller, starts))):
-                        with self._gate.searching(caller):
+                        with self._access.searching(caller):
                             lease = book(engine.manager, most_steps=COMMAND_STEPS)
                 return await self._reply(lease, starts, caller, is_dry and not earlier)
-        async with self._copier.reserved(changes=not is_dry):
+        async with self._planner.reserved(changes=not is_dry):
             async with engine.command(caller):
                 earlier = self._earlier_or_check(request, caller, starts)
             if not (lease := earlier):
-                with self._gate.searching(caller):
-                    lease = await (self._copier.try_out(book) if is_dry else self._book_on_a_copy(book, caller))
+                with self._access.searching(caller):
+                    lease = await (self._planner.dry_run(book) if is_dry else self._book_on_a_copy(book, caller))
             return await self._reply(lease, starts, caller, is_dry and not earlier)
 
     async def _book_on_a_copy(self, book: Callable[[Manager], Lease], caller: Caller) -> Lease:
         def work(snapshot: Snapshot) -> tuple[Manager, Lease]:
             return (copy := snapshot.manager()), book(copy)
 
-        return await self._copier.change(work, caller)
+        return await self._planner.apply(work, caller)
 
     def _earlier_or_check(self, request: Request, caller: Caller, starts: list[int]) -> Lease | None:
         """The lease that was made with its request id or, if it is new and within the limits, None."""
@@ -87,7 +90,7 @@ class CreateApi:
         return await self._engine.in_background(partial(occurrences, request.repeat, request.start))
 
     def _check_limits(self, request: Request, caller: Caller, leases: int) -> None:
-        projects, limits = self._engine.manager.site.projects, self._gate.limits
+        projects, limits = self._engine.manager.site.projects, self._access.limits
         if not projects.allows(request.project):
             fault = "is required here" if request.project == "default" else f"there is no {quoted(request.project)}"
             raise InputError(f"project: {fault}; {suggestion(request.project, projects.listed)}")
@@ -96,11 +99,11 @@ class CreateApi:
         if leases * sum(len(text or "") for text in texts) > MOST_TEXT_IN_A_SERIES:
             most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key and input_hosts"
             raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
-        if not caller.is_admin and self._engine.chronicle.unfinished[caller.name] + leases > limits.leases:
+        if not caller.is_admin and self._engine.event_recorder.unfinished[caller.name] + leases > limits.leases:
             most = f"{limits.leases:,} leases queued, booked or running"
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
 
-    async def _reply(self, lease: Lease, starts: list[int], caller: Caller, is_preview: bool) -> View | Unsaved:
+    async def _reply(self, lease: Lease, starts: list[int], caller: Caller, is_preview: bool) -> View | PendingReply:
         if not is_preview:
             return self._views.reply(lease, **_occurrences(lease, starts))
         manager = self._engine.manager

@@ -14,7 +14,7 @@ AFTER_THE_SECOND_S = 0.2  # by when what was due at its turn has been sent
 _NEVER = 2**31 - 1
 
 
-class Collector:
+class GcScheduler:
     """It changes the whole process, so it is for `haizead serve` alone."""
 
     def __init__(self, engine: Engine) -> None:

@@ -6,16 +6,16 @@ from twisted.internet.defer import Deferred, execute, succeed
 from twisted.internet.task import Clock
 
 from haizead.drivers.simulated.driver import SimulatedDriver
-from haizead.service.api.access import ANYONE, Gate
+from haizead.service.api.access import ANYONE, AccessControl
 from haizead.service.api.images import Images
-from haizead.service.copying import Copier
+from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.daemon import dispatcher_for
 from haizead.service.engine import Engine
 from haizead.store.database import Database
-from tests.support.lab import config_of
+from tests.support.scenarios import config_of
 
 
-class Bench(SimulatedDriver):
+class FakeClockDaemon(SimulatedDriver):
     def __init__(self, folder, hosts=2, now=0, warning=0, **settings):
         self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
         self.commits = 0
@@ -30,11 +30,11 @@ class Bench(SimulatedDriver):
         self.engine = Engine(
             self.clock, self.database, config.settings(), self, self.hold_write, self.in_background, lambda: self.spent
         )
-        self.engine.chronicle.notice = warning
-        self.gate = gate = Gate(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
-        gate.configure({}, self.engine.manager.site.projects, config.limits)
-        self.copier = Copier(self.engine)
-        self.dispatcher = dispatcher_for(self.engine, Images({}), gate, self.copier)
+        self.engine.event_recorder.notice = warning
+        self.access = access = AccessControl(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
+        access.configure({}, self.engine.manager.site.projects, config.limits)
+        self.planner = BackgroundPlanner(self.engine)
+        self.dispatcher = dispatcher_for(self.engine, Images({}), access, self.planner)
         self.engine.notify_manager()
 
     def perform(self, action):

@@ -7,19 +7,19 @@ from haizead.formats.request import request_fields, request_of
 from haizead.formats.validation import record, validate
 from haizead.formats.values import duration
 from haizead.manager import Manager
-from haizead.service.copying import Snapshot
+from haizead.service.background_planning import Snapshot
 from haizead.simulation.loop import Simulation
 from haizead.store.records import Codec
 
 _FIELDS = record(request_fields(duration(least=0)) | {"runtime": duration()})
 
 
-def plain_hosts(count, **resources):
+def identical_hosts(count, **resources):
     return [{"names": f"node[1-{count}]", "resources": {"cpu": 1, "memory": 1024} | resources}]
 
 
 def config_of(hosts=4, enactment=None, images=None, pricing=None, auction=None, projects=None, **scheduling):
-    site = {"hosts": plain_hosts(hosts) if isinstance(hosts, int) else hosts}
+    site = {"hosts": identical_hosts(hosts) if isinstance(hosts, int) else hosts}
     tree = {"site": site, "scheduling": scheduling, "enactment": enactment, "images": images}
     tree |= {"pricing": pricing, "auction": auction, "projects": projects}
     return Config(validate(check_configuration, tree))
@@ -56,7 +56,7 @@ def copy_of(manager, settings):
     return Snapshot(manager.site, settings, manager.stored_state, manager.health(), records).manager()
 
 
-class Lab:
+class SteppedManager:
     """A manager that is stepped by hand. Actions finish on time, but for those whose verbs are in `holding`."""
 
     def __init__(self, hosts=4, **settings):

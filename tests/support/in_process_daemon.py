@@ -14,7 +14,7 @@ from haizead.config.files import load_config
 from haizead.service.daemon import Daemon
 from haizead.store import access
 from haizead.store.tokens import Tokens
-from tests.support.lab import plain_hosts
+from tests.support.scenarios import identical_hosts
 
 PROJECTS = {"lab": {}, "red": {"parent": "lab"}, "blue": {}}
 USERS = {
@@ -26,10 +26,13 @@ USERS = {
 }
 
 
-class Served:
+class InProcessDaemon:
     def __init__(self, folder, hosts=2, daemon=(), **tree):
         self.state, self.path = folder / "state", folder / "haizea.yaml"
-        self.tree = {"site": {"hosts": plain_hosts(hosts)}, "daemon": {"listen": "127.0.0.1:0", **dict(daemon)}} | tree
+        self.tree = {
+            "site": {"hosts": identical_hosts(hosts)},
+            "daemon": {"listen": "127.0.0.1:0", **dict(daemon)},
+        } | tree
         self.start()
         self.tokens = {user: self.add_token(user)[1] for user in tree.get("users", ())}
 

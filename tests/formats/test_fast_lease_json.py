@@ -2,14 +2,14 @@ import json
 
 import pytest
 
+from haizead.formats.fast_lease_json import FastLeaseEncoder
 from haizead.formats.lease_view import LeaseViewer
-from haizead.formats.plain_lines import PlainLines
 from haizead.formats.workloads.options import Recipe
 from haizead.manager import Manager
 from haizead.model.request import Image, Repeat
 from haizead.simulation.generator import generate
 from haizead.simulation.loop import Simulation
-from tests.support.lab import ask, config_of, plain_hosts
+from tests.support.scenarios import ask, config_of, identical_hosts
 
 EXTRAS = {
     "image": Image("web", 100), "bid": 5, "request_id": "x", "written_as_groups": True, "ssh_key": "k",
@@ -21,7 +21,7 @@ def count_plain(arrivals, origin=0, **settings):
     """Each of those lines is the view's."""
     config = config_of(**settings)
     site = config.site()
-    viewer, lines = LeaseViewer(site.names, lambda time: time - origin), PlainLines(site.names, origin)
+    viewer, lines = LeaseViewer(site.names, lambda time: time - origin), FastLeaseEncoder(site.names, origin)
     leases = Simulation(Manager(site, config.settings()), config.simulated_hosts()).run(arrivals)
     written = [(line, lease) for lease in leases if (line := lines.line_of(lease))]
     assert [line for line, _ in written] == [json.dumps(viewer.view(lease)) + "\n" for _, lease in written]
@@ -33,7 +33,7 @@ def count_plain(arrivals, origin=0, **settings):
     [
         ({}, True),
         ({"suspension": "none", "origin": 70}, True),
-        ({"hosts": plain_hosts(2, cpu=3, memory=4096), "runtime_overhead": 5}, True),
+        ({"hosts": identical_hosts(2, cpu=3, memory=4096), "runtime_overhead": 5}, True),
         ({"shutdown_time": 5}, True),
         ({"enactment": {"failure_rates": {"start": 0.3}, "delays": {"stop": 3}}}, True),
         ({"boot_time": 5}, False),

@@ -16,7 +16,7 @@ _Happening = tuple[int, str, dict[str, Any]]
 _FATES = {"finish": "end", "suspend": "suspend", "requeue": "requeue", "withdraw": "requeue"}
 
 
-class _Told(NamedTuple):
+class _Recorded(NamedTuple):
     """How much of a lease's story is in the log."""
 
     states: int = 2  # every lease is new and then pending, for no time at all
@@ -25,11 +25,11 @@ class _Told(NamedTuple):
     is_counted: bool = False
 
 
-class Chronicle:
+class EventRecorder:
     def __init__(self, notice: int) -> None:
         self.notice = notice  # how long before an end its warning comes
         self.unfinished: Counter[str] = Counter()  # by user
-        self._told: dict[int, _Told] = {}
+        self._told: dict[int, _Recorded] = {}
         self._warnings = Agenda()
 
     def begin(self, stored: Iterable[Lease]) -> None:
@@ -38,7 +38,7 @@ class Chronicle:
         self._told.clear()
         self._warnings = Agenda()
         for lease in stored:
-            self._mark(lease, _Told())
+            self._mark(lease, _Recorded())
             if lease.state == "active":
                 self._warnings.set(lease.id, 0, ENDS)
 
@@ -54,7 +54,7 @@ class Chronicle:
     def events(self, changed: list[Lease], now: int) -> list[Event]:
         events = []
         for lease in changed:
-            told = self._told.get(lease.id) or _Told()
+            told = self._told.get(lease.id) or _Recorded()
             found: list[_Happening] = [
                 (time, "change", {"by": by, "what": what}) for time, by, what in lease.changes[told.changes :]
             ]
@@ -74,13 +74,13 @@ class Chronicle:
             self._mark(lease, told)
         return sorted(events, key=lambda event: event.time)
 
-    def _mark(self, lease: Lease, before: _Told) -> None:
+    def _mark(self, lease: Lease, before: _Recorded) -> None:
         counts = lease.state not in FINAL
         self.unfinished[lease.request.user] += counts - before.is_counted
         if lease.settled:
             self._told.pop(lease.id, None)
         else:
-            self._told[lease.id] = _Told(len(lease.history), len(lease.changes), full_reason(lease), counts)
+            self._told[lease.id] = _Recorded(len(lease.history), len(lease.changes), full_reason(lease), counts)
 
     def _warning(self, lease: Lease, now: int) -> list[_Happening]:
         """It is given again if the end comes much nearer, or recedes and comes near anew."""

@@ -17,7 +17,7 @@ from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
-from haizead.service.replaying import Recorder
+from haizead.service.replaying import CallRecorder
 from haizead.store.records import Codec
 
 ATTEMPTS = 3
@@ -49,7 +49,7 @@ class Snapshot(NamedTuple):
         return manager
 
 
-class Copier:
+class BackgroundPlanner:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._lock = DeferredLock()
@@ -64,7 +64,7 @@ class Copier:
             else:
                 yield
 
-    async def try_out(self, work: Callable[[Manager], T]) -> T:
+    async def dry_run(self, work: Callable[[Manager], T]) -> T:
         """Within `reserved`. Nothing changes."""
         snapshot = self._snapshot()
 
@@ -75,26 +75,26 @@ class Copier:
 
         return await self._in_background(on_a_copy)
 
-    async def change(self, work: Callable[[Snapshot], tuple[Manager, T]], caller: Caller) -> T:
+    async def apply(self, work: Callable[[Snapshot], tuple[Manager, T]], caller: Caller) -> T:
         """Within `reserved`. The copy that `work` makes takes the manager's place, unless something raises."""
         engine = self._engine
         for _ in range(ATTEMPTS):
             await engine.require_writable()
-            await engine.turns.take(self)
+            await engine.slicer.take_turn(self)
             engine.run_due()
-            snapshot, recorder = self._snapshot(), Recorder(engine.manager)
+            snapshot, recorder = self._snapshot(), CallRecorder(engine.manager)
             engine.manager = stand_in = cast(Manager, recorder)
             try:
                 copy, result = await self._in_background(partial(work, snapshot))
-                await engine.turns.take(self)
+                await engine.slicer.take_turn(self)
                 engine.run_due()
             finally:
                 # A failing store has the manager replaced, and then the copy may have leases that were refused.
                 if is_current := engine.manager is stand_in:
                     engine.manager = recorder.manager
-            if is_current and (news := recorder.replay_on(copy, engine.actions.pending)):
+            if is_current and (outputs := recorder.replay_on(copy, engine.actions.pending)):
                 caller.confirm()
-                engine.replace_manager(copy, *news)
+                engine.replace_manager(copy, *outputs)
                 recorder.manager.discard()
                 return result
             copy.discard()

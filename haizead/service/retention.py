@@ -13,7 +13,7 @@ LONGEST_PAUSE_S = 3600
 log = logging.getLogger(__name__)
 
 
-class Janitor:
+class RetentionSweeper:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._retention: int | None = None

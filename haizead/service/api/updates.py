@@ -15,8 +15,8 @@ from haizead.model.request import Request
 from haizead.model.states import FINAL, TRANSITIONS
 from haizead.scheduler.admission.updates import ChangeRefusedError, resized
 from haizead.scheduler.placement.reasons import CUT_SHORT
-from haizead.service.api.access import Gate
-from haizead.service.api.method import Fields, Method, Unsaved
+from haizead.service.api.access import AccessControl
+from haizead.service.api.method import Fields, Method, PendingReply
 from haizead.service.api.requests import moment, require_size
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
@@ -36,18 +36,18 @@ _NEW = {
 _UPDATE = record(_ID | _NEW | {"max": values.boolean, "request_id": values.word}, required=["id"])
 
 
-class ChangeApi:
-    def __init__(self, engine: Engine, views: LiveViews, gate: Gate) -> None:
+class UpdateApi:
+    def __init__(self, engine: Engine, views: LiveViews, access: AccessControl) -> None:
         self._engine = engine
         self._views = views
-        self._gate = gate
+        self._access = access
         self.methods = {
             "lease.update": Method(_UPDATE, self._update),
             "lease.release": Method(record(_ID, required=["id"]), self._release),
             "lease.cancel": Method(record(_ID | {"series": values.boolean}, required=["id"]), self._cancel),
         }
 
-    async def _update(self, fields: Fields, caller: Caller) -> Unsaved:
+    async def _update(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, duration, extend_by, start, vms, bid, max, request_id}
         Changes the lease and returns it. With max, it lasts as long as fits, up to duration or extend_by. Fault 409
         says how much would fit, and leaves the lease as it was. With a request_id it is safe to send again."""
@@ -59,7 +59,7 @@ class ChangeApi:
         async with self._engine.command(caller, changes=True, searches=True):
             lease = self._views.find(fields["id"], caller)
             if not receipt or not _was_made(lease, receipt):
-                with self._gate.searching(caller):
+                with self._access.searching(caller):
                     self._amend(lease, fields, caller)
                 if receipt and not lease.settled:  # one that is over is not stored again
                     lease.annotate(receipts=(*lease.receipts, receipt))
@@ -69,7 +69,7 @@ class ChangeApi:
         old, wanted = lease.request, _wanted(lease, fields)
         if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
             raise _finished(lease)
-        require_size(wanted, max(self._gate.limits.vms, lease.demand.vms))
+        require_size(wanted, max(self._access.limits.vms, lease.demand.vms))
         if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
             raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
         try:
@@ -81,7 +81,7 @@ class ChangeApi:
         except ChangeRefusedError as refusal:
             raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=bool(fields.get("max")))) from None
 
-    async def _release(self, fields: Fields, caller: Caller) -> Unsaved:
+    async def _release(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id}
         Ends a lease that has started, as done, and returns it."""
         async with self._engine.command(caller, changes=True):
@@ -94,7 +94,7 @@ class ChangeApi:
                 raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, not active{advice}")
         return self._views.reply(lease)
 
-    async def _cancel(self, fields: Fields, caller: Caller) -> Unsaved:
+    async def _cancel(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, series}
         Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way. With series,
         cancels every unfinished occurrence of its series, and adds their ids as cancelled."""
@@ -107,7 +107,7 @@ class ChangeApi:
             self._cancel_all([lease], caller)
         return self._views.reply(lease)
 
-    async def _cancel_series(self, lease_id: int, caller: Caller) -> Unsaved:
+    async def _cancel_series(self, lease_id: int, caller: Caller) -> PendingReply:
         """A long one goes in several commands, the earliest occurrences first."""
         engine, cancelled, lease = self._engine, [], None
         while True:
@@ -118,7 +118,7 @@ class ChangeApi:
                 while left:
                     cancelled += self._cancel_all(left[:CANCELLED_AT_ONCE], caller)
                     del left[:CANCELLED_AT_ONCE]
-                    if engine.turns.is_time_up:
+                    if engine.slicer.is_time_up:
                         break
             if not left:
                 return self._views.reply(lease, cancelled=cancelled)

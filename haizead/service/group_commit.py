@@ -21,7 +21,7 @@ class Batch:
     waiters: list[Deferred[None]] = field(default_factory=list)
 
 
-class Committer:
+class GroupCommitter:
     def __init__(
         self,
         write: Callable[[Batch], Deferred[None]],

@@ -14,7 +14,7 @@ LONGEST_ROUND_S = 0.02
 ITERATIONS_IN_A_BREAK = 4  # a new connection is accepted, read and answered in three
 
 
-class Turns:
+class TimeSlicer:
     """A round of turns lasts until the reactor next gets to its timers. A long one is followed by a break.
 
     Those in one line go in order of arrival, and the line that has had the least time goes first.
@@ -38,7 +38,7 @@ class Turns:
         began = self._round_began
         return self._is_on_break or (began is not None and self._stopwatch() - began > LONGEST_ROUND_S)
 
-    async def take(self, line: Hashable) -> None:
+    async def take_turn(self, line: Hashable) -> None:
         """The turn lasts until the caller next waits for something."""
         if self._lines or self.is_time_up or self._is_stopped:
             self._end_turn()
