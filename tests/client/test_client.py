@@ -10,7 +10,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from haizea import Client, Fault, FaultCode, Unreachable, _wire
-from haizea._cli.main import COMMANDS, main
+from haizea._cli.arguments import make_parser
+from haizea._cli.main import main
+from tests.released.surface import flags_of
 from tests.support.processes import ROOT, run
 
 
@@ -103,7 +105,7 @@ def test_it_says_plainly_when_nothing_answers(capsys):
             Client(url, timeout=0.2).hosts()
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", flags_of(make_parser())["commands"])
 def test_help_has_examples(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from haizea import Client, Lease
-from haizea._cli.main import _parser
+from haizea._cli.arguments import make_parser
 from haizea._fields import FIELDS
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.workloads.reading import read_workloads
@@ -31,7 +31,7 @@ def value(name):
 
 
 def test_the_client_takes_it_and_types_it(name):
-    assert getattr(_parser().parse_args(["request", f"--{name.replace('_', '-')}", "x"]), name) == "x"
+    assert getattr(make_parser().parse_args(["request", f"--{name.replace('_', '-')}", "x"]), name) == "x"
     assert name in inspect.signature(Client.request).parameters
     assert (name in inspect.signature(Client.availability).parameters) == FIELDS[name].affects_room
     assert (name in Lease.__annotations__) != FIELDS[name].is_secret

@@ -2,14 +2,14 @@
 
 import shutil
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from bisect import bisect_left, bisect_right
 from datetime import MAXYEAR, UTC, datetime, timedelta
 from itertools import groupby, pairwise
 from math import ceil
 from typing import Any
 
-from haizea._cli.flags import moment
+from haizea._cli.flag_values import moment
 from haizea._cli.output import print_json
 from haizea._client import Client
 from haizea._durations import format_duration
@@ -23,12 +23,6 @@ TICK_EVERY = 12  # columns
 _MARKS = {"other": "~", "best-effort": "b", "deadline": "d", "immediate": "I", "reservation": "R", "out": "x"}
 _LEGEND = "R reservation  I immediate  b best-effort  d deadline  ~ overhead  x out of use"
 _LEVELS = " ▁▂▃▄▅▆▇█"
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--start", metavar="TIME", help="such as 'monday 8am' or '2h ago' (default: now)")
-    parser.add_argument("--end", metavar="TIME", help="(default: a day after the start; with --ical, a year)")
-    parser.add_argument("--ical", action="store_true", help="print your leases and the drains as iCalendar")
 
 
 def calendar(client: Client, args: Namespace) -> int:

@@ -1,6 +1,6 @@
 """`haizea events`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from itertools import chain
 
 from haizea._client import Client
@@ -10,14 +10,6 @@ from haizea._types import Event
 
 SHOWN_AT_FIRST = 20
 _FATES = {"end": "ends", "suspend": "is to be suspended", "requeue": "is to be stopped and queued again"}
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("-f", "--follow", action="store_true", help="go on printing them as they happen")
-    parser.add_argument(
-        "--after", type=int, metavar="ID", help=f"all since that event (default: the last {SHOWN_AT_FIRST})"
-    )
-    parser.add_argument("--lease", type=int, metavar="ID", help="only this lease's")
 
 
 def events(client: Client, args: Namespace) -> int:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
-from haizea._cli.flags import moment, read_text, span
+from haizea._cli.flag_values import moment, read_text, span
 from haizea._cli.main import run_command
 from haizea._client import Client, new_request_id
 from haizea._original import format_local_time, format_span, state_name

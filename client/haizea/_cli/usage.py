@@ -1,33 +1,18 @@
 """`haizea usage`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import Any
 
-from haizea._cli.flags import moment
+from haizea._cli.flag_values import moment
 from haizea._cli.output import print_json, show_amount
 from haizea._client import Client
 from haizea._durations import format_duration
 from haizea._terminal import print_table
 from haizea._times import show_time
 
-_COLUMNS = (
-    "project",
-    "parent",
-    "weight",
-    "share",
-    "used_share",
-    "vm_hours",
-    "cpu_hours",
-    "memory_gib_hours",
-    "charges",
-)
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--start", "--from", metavar="TIME", help="(default: 30 days before the end)")
-    parser.add_argument("--end", "--to", metavar="TIME", help="(default: now)")
-    parser.add_argument("--csv", action="store_true", help="print CSV")
+_HOURS = ("vm_hours", "cpu_hours", "memory_gib_hours")
+_COLUMNS = ("project", "parent", "weight", "share", "used_share", *_HOURS, "charges")
 
 
 def usage(client: Client, args: Namespace) -> int:

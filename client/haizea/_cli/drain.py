@@ -1,8 +1,8 @@
 """`haizea drain` and `enable`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from haizea._cli.flags import moment
+from haizea._cli.flag_values import moment
 from haizea._cli.output import print_json, show_drain
 from haizea._client import Client
 from haizea._terminal import print_table
@@ -16,17 +16,6 @@ _EFFECTS = {
     "stays": "stays there until it ends",
     "lies suspended": "lies suspended there until it can move or the host is back",
 }
-
-
-def add_host_argument(parser: ArgumentParser) -> None:
-    parser.add_argument("host", help="its name")
-
-
-def add_drain_arguments(parser: ArgumentParser) -> None:
-    add_host_argument(parser)
-    parser.add_argument("--start", metavar="TIME", help="(default: now)")
-    parser.add_argument("--end", metavar="TIME", help="(default: until 'haizea enable')")
-    parser.add_argument("--dry-run", action="store_true", help="say who would be moved or hurt, and change nothing")
 
 
 def drain(client: Client, args: Namespace) -> int:

@@ -15,6 +15,10 @@ LONGEST_FILE = 2**17  # twice what the daemon takes, so that it refuses a longer
 T = TypeVar("T")
 
 
+def flag_of(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
 def moment(where: str, text: str, past: bool = False, after: str | None = None) -> str:
     """A weekday or a time of day alone is the next one `after` a moment that this function has given."""
     earliest = datetime.fromisoformat(after).timestamp() if after and after != "now" else None

@@ -1,6 +1,6 @@
 """`haizea list`, `queue`, `hosts`, `images`, `rates` and `statistics`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Sequence
 
 from haizea._cli.output import print_json, show_amount, show_drain
@@ -9,13 +9,6 @@ from haizea._durations import format_duration
 from haizea._statistics import money_lines
 from haizea._terminal import print_table
 from haizea._times import show_time
-
-
-def add_list_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("-a", "--all", dest="state", action="store_const", const="all", help="finished leases too")
-    parser.add_argument("--state", help="only leases in this state, such as active or done")
-    parser.add_argument("--project", help="only this project's leases")
-    parser.add_argument("--series", type=int, metavar="ID", help="only the occurrences of this series")
 
 
 def list_leases(client: Client, args: Namespace) -> int:

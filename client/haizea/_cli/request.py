@@ -1,13 +1,13 @@
 """`haizea request` and `haizea availability`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from haizea._cli.flags import moment, read_text, span
+from haizea._cli.flag_values import flag_of, moment, read_text, span
 from haizea._cli.output import print_facts, print_json
-from haizea._cli.repeating import add_repeat_arguments, take_repeat
+from haizea._cli.recurrence import take_repeat
 from haizea._client import Client, new_request_id
 from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
 from haizea._fields import FIELDS, ROOM_FIELDS
@@ -15,48 +15,6 @@ from haizea._times import show_time
 from haizea._types import Lease
 
 _TIMES = ("start", "deadline")
-
-
-def _add_size_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("-n", "--vms", metavar="N", help="how many VMs (default: 1)")
-    parser.add_argument("-d", "--duration", help="such as 90m, 1h30m, 2d or 01:30:00")
-    parser.add_argument("--cpu", metavar="CORES", help="for each VM, such as 2 or 0.5 (default: 1)")
-    parser.add_argument("--memory", metavar="SIZE", help="for each VM, in MiB or as 4GiB (default: 1GiB)")
-    parser.add_argument(
-        "--resource", metavar="NAME=AMOUNT", action="append", default=[], help="any other, such as gpu=1; repeatable"
-    )
-    parser.add_argument("--image", metavar="ID", help="the disk image; see 'haizea images'")
-    parser.add_argument("--image-size", metavar="SIZE", help="on a site with no catalogue of images")
-    _add_field_arguments(parser, ROOM_FIELDS)
-
-
-def _add_field_arguments(parser: ArgumentParser, names: list[str]) -> None:
-    for name in names:
-        parser.add_argument(_flag(name), metavar=FIELDS[name].metavar, help=FIELDS[name].help)
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def add_request_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", help="a YAML file with the request's fields, which flags override")
-    parser.add_argument("-f", "--file", dest="named_file", metavar="FILE", help="the same")
-    _add_size_arguments(parser)
-    parser.add_argument("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
-    parser.add_argument("--deadline", metavar="TIME", help="finish by then; --start is then the earliest start")
-    add_repeat_arguments(parser)
-    parser.add_argument(
-        "--preemptible", action="store_const", const=True, help="the default for queued and deadline leases"
-    )
-    parser.add_argument("--no-preemptible", dest="preemptible", action="store_const", const=False)
-    _add_field_arguments(parser, [name for name in FIELDS if name not in ROOM_FIELDS])
-    parser.add_argument("--dry-run", action="store_true", help="say what would happen and at what price")
-
-
-def add_availability_arguments(parser: ArgumentParser) -> None:
-    _add_size_arguments(parser)
-    parser.add_argument("--after", metavar="TIME", help="look no earlier than this")
 
 
 def request(client: Client, args: Namespace) -> int:
@@ -69,7 +27,7 @@ def request(client: Client, args: Namespace) -> int:
     fields = _with_flags(dict(from_file), args) | times
     for name in ("preemptible", *FIELDS):
         if (given := getattr(args, name)) is not None:
-            fields[name] = read_text(_flag(name), given) if name in FIELDS and FIELDS[name].is_secret else given
+            fields[name] = read_text(flag_of(name), given) if name in FIELDS and FIELDS[name].is_secret else given
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
     source = path and (path if fields == from_file else f"{path} with the flags")

@@ -2,15 +2,9 @@
 
 import os
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
-
-
-def add_repeat_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--repeat", metavar="RULE", help="daily, weekly or monthly with --count, or an iCalendar rule")
-    parser.add_argument("--count", metavar="N", help="how many times")
-    parser.add_argument("--zone", help="whose clocks it follows, and its start is read by (default: yours)")
 
 
 def take_repeat(fields: dict[str, Any], args: Namespace) -> None:

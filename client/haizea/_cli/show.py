@@ -1,37 +1,13 @@
 """`haizea show` and `wait`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from haizea._cli.flags import span
+from haizea._cli.flag_values import span
 from haizea._cli.output import print_facts, print_json, show_hosts
-from haizea._client import FINAL_STATES, Client, has_been
+from haizea._client import Client, has_been
 from haizea._terminal import print_table, printable
 from haizea._times import show_time
 from haizea._types import Lease, Machine, Reservation
-
-_AWAITABLE_STATES = (
-    "scheduled",
-    "preparing",
-    "ready",
-    "active",
-    "suspending",
-    "suspended",
-    "migrating",
-    "resuming",
-    *FINAL_STATES,
-)
-
-
-def add_id_argument(parser: ArgumentParser) -> None:
-    parser.add_argument("id", type=int, help="the lease's id")
-
-
-def add_wait_arguments(parser: ArgumentParser) -> None:
-    add_id_argument(parser)
-    parser.add_argument(
-        "--state", type=str.lower, choices=_AWAITABLE_STATES, default="done", metavar="STATE", help="(default: done)"
-    )
-    parser.add_argument("--timeout", metavar="DURATION", help="give up after this long, such as 30s")
 
 
 def show(client: Client, args: Namespace) -> int:

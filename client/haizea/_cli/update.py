@@ -1,30 +1,12 @@
 """`haizea extend`, `release` and `cancel`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from datetime import datetime
 
-from haizea._cli.flags import moment, span
-from haizea._cli.one_lease import add_id_argument, print_state
+from haizea._cli.flag_values import moment, span
 from haizea._cli.output import print_facts
+from haizea._cli.show import print_state
 from haizea._client import Client
-
-
-def add_extend_arguments(parser: ArgumentParser) -> None:
-    add_id_argument(parser)
-    length = parser.add_mutually_exclusive_group()
-    length.add_argument("more", nargs="?", metavar="DURATION", help="how much longer")
-    length.add_argument("--by", metavar="DURATION", help="the same")
-    length.add_argument("-d", "--duration", help="its whole new duration, longer or shorter")
-    length.add_argument("--until", metavar="TIME", help="its new end")
-    parser.add_argument("--max", action="store_true", help="take as much as fits, up to any length that is given")
-    parser.add_argument("--start", metavar="TIME", help="move a lease that has not started")
-    parser.add_argument("-n", "--vms", metavar="N", help="resize a lease that has not started")
-    parser.add_argument("--bid", metavar="AMOUNT", help="the most that you will now pay")
-
-
-def add_cancel_arguments(parser: ArgumentParser) -> None:
-    add_id_argument(parser)
-    parser.add_argument("--series", action="store_true", help="with every unfinished occurrence of its series")
 
 
 def extend(client: Client, args: Namespace) -> int:

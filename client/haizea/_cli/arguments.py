@@ -1,0 +1,187 @@
+"""The commands of `haizea`, and their flags."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from haizea import __version__
+from haizea._cli import calendar, drain, events, listing, request, show, update, usage
+from haizea._cli.flag_values import flag_of
+from haizea._client import DEFAULT_SERVER, FINAL_STATES, Client
+from haizea._fields import FIELDS, ROOM_FIELDS
+
+_Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
+
+_ABOUT_ONE_LEASE = ("show", "extend", "release", "cancel", "wait")
+_LIVE_STATES = ("scheduled", "preparing", "ready", "active", "suspending", "suspended", "migrating", "resuming")
+_REQUEST_EXAMPLES = """haizea request --vms 4 --duration 2h                      whenever there is room
+haizea request --duration 30m --start now                 right now, or not at all
+haizea request --vms 2 --duration 1h --start 'tomorrow 9am' --cpu 4 --memory 8GiB
+haizea request --duration 6h --deadline 'monday 8am' --bid 20
+haizea request --vms 20 --duration 2h --start 'tuesday 9am' --repeat weekly --count 12
+haizea request lease.yaml --dry-run
+
+times, in your zone:
+now, +2h, 14:00 (the next one), 'tomorrow 9am', 'friday noon', '2027-01-05 09:00', 2027-01-05T09:00Z"""
+_EXTEND_EXAMPLES = """haizea extend 7 30m
+haizea extend 7 2h --max         or as much of that as fits
+haizea extend 7 --duration 25m   shorter
+haizea extend 7 --start 'friday 9am' --vms 6"""
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="haizea",
+        description="Lease virtual machines from a Haizea daemon.",
+        epilog="examples:\n  haizea request --vms 4 --duration 2h --start 14:00\n  haizea request --help\n\n"
+        "exit status: 0 done, 1 refused or failed, 2 bad usage or input",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"haizea {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for add in (_add_request, _add_lease_commands, _add_site_commands):
+        add(commands)
+    where = f"the daemon (default: $HAIZEA_SERVER, else the system service's socket, else {DEFAULT_SERVER})"
+    for each in (parser, *commands.choices.values()):
+        each.add_argument("--server", metavar="URL", default=SUPPRESS, help=where)
+        each.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
+    parser.set_defaults(server=None, json=False)
+    return parser
+
+
+def _add_request(commands: _Commands) -> None:
+    parser = _add_command(commands, "request", request.request, "ask for a lease", _REQUEST_EXAMPLES)
+    add = parser.add_argument
+    add("file", nargs="?", help="a YAML file with the request's fields, which flags override")
+    add("-f", "--file", dest="named_file", metavar="FILE", help="the same")
+    _add_size_flags(parser)
+    add("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
+    add("--deadline", metavar="TIME", help="finish by then; --start is then the earliest start")
+    add("--repeat", metavar="RULE", help="daily, weekly or monthly with --count, or an iCalendar rule")
+    add("--count", metavar="N", help="how many times")
+    add("--zone", help="whose clocks it follows, and its start is read by (default: yours)")
+    add("--preemptible", action="store_const", const=True, help="the default for queued and deadline leases")
+    add("--no-preemptible", dest="preemptible", action="store_const", const=False)
+    _add_field_flags(parser, (name for name in FIELDS if name not in ROOM_FIELDS))
+    add("--dry-run", action="store_true", help="say what would happen and at what price")
+
+
+def _add_lease_commands(commands: _Commands) -> None:
+    examples = "haizea list\nhaizea list --state done --json"
+    add = _add_command(commands, "list", listing.list_leases, "list leases", examples).add_argument
+    add("-a", "--all", dest="state", action="store_const", const="all", help="finished leases too")
+    add("--state", help="only leases in this state, such as active or done")
+    add("--project", help="only this project's leases")
+    add("--series", type=int, metavar="ID", help="only the occurrences of this series")
+
+    _add_command(commands, "show", show.show, "show a lease, its timeline and its history", "haizea show 7")
+
+    summary = "lengthen, shorten, move or resize a lease"
+    extend = _add_command(commands, "extend", update.extend, summary, _EXTEND_EXAMPLES)
+    add = extend.add_mutually_exclusive_group().add_argument
+    add("more", nargs="?", metavar="DURATION", help="how much longer")
+    add("--by", metavar="DURATION", help="the same")
+    add("-d", "--duration", help="its whole new duration, longer or shorter")
+    add("--until", metavar="TIME", help="its new end")
+    extend.add_argument("--max", action="store_true", help="take as much as fits, up to any length that is given")
+    extend.add_argument("--start", metavar="TIME", help="move a lease that has not started")
+    extend.add_argument("-n", "--vms", metavar="N", help="resize a lease that has not started")
+    extend.add_argument("--bid", metavar="AMOUNT", help="the most that you will now pay")
+
+    _add_command(commands, "release", update.release, "end a running lease early, as done", "haizea release 7")
+
+    examples = "haizea cancel 7\nhaizea cancel 7 --series"
+    add = _add_command(commands, "cancel", update.cancel, "cancel a lease, stopping its VMs", examples).add_argument
+    add("--series", action="store_true", help="with every unfinished occurrence of its series")
+
+    examples = "haizea events\nhaizea events --follow --lease 7 --json"
+    add = _add_command(commands, "events", events.events, "show what has happened", examples).add_argument
+    add("-f", "--follow", action="store_true", help="go on printing them as they happen")
+    add("--after", type=int, metavar="ID", help=f"all since that event (default: the last {events.SHOWN_AT_FIRST})")
+    add("--lease", type=int, metavar="ID", help="only this lease's")
+
+    examples = "haizea wait 7\nhaizea wait 7 --state active --timeout 10m && ./experiment"
+    add = _add_command(commands, "wait", show.wait, "wait for a lease to reach a state", examples).add_argument
+    states = (*_LIVE_STATES, *FINAL_STATES)
+    add("--state", type=str.lower, choices=states, default="done", metavar="STATE", help="(default: done)")
+    add("--timeout", metavar="DURATION", help="give up after this long, such as 30s")
+
+    _add_command(commands, "queue", listing.queue, "list the waiting leases, with why and until when", "haizea queue")
+
+
+def _add_site_commands(commands: _Commands) -> None:
+    summary = "draw the hosts over time, or export your leases to a calendar program"
+    examples = "haizea calendar\nhaizea calendar --start 'mon 8am' --end 'sat 8am'\nhaizea calendar --ical > leases.ics"
+    add = _add_command(commands, "calendar", calendar.calendar, summary, examples).add_argument
+    add("--start", metavar="TIME", help="such as 'monday 8am' or '2h ago' (default: now)")
+    add("--end", metavar="TIME", help="(default: a day after the start; with --ical, a year)")
+    add("--ical", action="store_true", help="print your leases and the drains as iCalendar")
+
+    _add_command(commands, "hosts", listing.hosts, "list the hosts and their use", "haizea hosts")
+
+    summary = "find the earliest time that a reservation would fit"
+    examples = "haizea availability --vms 8 --duration 3h\nhaizea availability -d 1d --resource gpu=1 --after 'mon 8am'"
+    _add_size_flags(availability := _add_command(commands, "availability", request.availability, summary, examples))
+    availability.add_argument("--after", metavar="TIME", help="look no earlier than this")
+
+    _add_command(commands, "images", listing.images, "list the images that a lease may name", "haizea images")
+
+    summary = "take a host out of use, now or for a period"
+    examples = "haizea drain node3 --dry-run\nhaizea drain node3 --start 'friday 18:00' --end 'monday 8am'"
+    add = _add_command(commands, "drain", drain.drain, summary, examples).add_argument
+    add("host", help="its name")
+    add("--start", metavar="TIME", help="(default: now)")
+    add("--end", metavar="TIME", help="(default: until 'haizea enable')")
+    add("--dry-run", action="store_true", help="say who would be moved or hurt, and change nothing")
+
+    add = _add_command(commands, "enable", drain.enable, "end a host's drain", "haizea enable node3").add_argument
+    add("host", help="its name")
+
+    summary = "show each project's share, quota, use and charges"
+    examples = "haizea usage\nhaizea usage --start '7d ago'\nhaizea usage --start 2027-01-01 --end 2027-02-01 --csv"
+    add = _add_command(commands, "usage", usage.usage, summary, examples).add_argument
+    add("--start", "--from", metavar="TIME", help="(default: 30 days before the end)")
+    add("--end", "--to", metavar="TIME", help="(default: now)")
+    add("--csv", action="store_true", help="print CSV")
+
+    summary = "show revenue and the auction's results"
+    _add_command(commands, "statistics", listing.statistics, summary, "haizea statistics")
+
+    summary = "compare the hosts' measured speeds with the configured ones"
+    _add_command(commands, "rates", listing.rates, summary, "haizea rates")
+
+
+def _add_size_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-n", "--vms", metavar="N", help="how many VMs (default: 1)")
+    add("-d", "--duration", help="such as 90m, 1h30m, 2d or 01:30:00")
+    add("--cpu", metavar="CORES", help="for each VM, such as 2 or 0.5 (default: 1)")
+    add("--memory", metavar="SIZE", help="for each VM, in MiB or as 4GiB (default: 1GiB)")
+    add("--resource", metavar="NAME=AMOUNT", action="append", default=[], help="any other, such as gpu=1; repeatable")
+    add("--image", metavar="ID", help="the disk image; see 'haizea images'")
+    add("--image-size", metavar="SIZE", help="on a site with no catalogue of images")
+    _add_field_flags(parser, ROOM_FIELDS)
+
+
+def _add_field_flags(parser: ArgumentParser, names: Iterable[str]) -> None:
+    for name in names:
+        parser.add_argument(flag_of(name), metavar=FIELDS[name].metavar, help=FIELDS[name].help)
+
+
+def _add_command(
+    commands: _Commands, name: str, run: Callable[[Client, Namespace], int], summary: str, examples: str
+) -> ArgumentParser:
+    lines = (line if line.endswith(":") else f"  {line}" for line in examples.splitlines())
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary.capitalize()}.",
+        epilog="\n".join(("examples:", *lines)),
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # a flag added later must not change what a script's abbreviation means
+    )
+    parser.set_defaults(run=run)
+    if name in _ABOUT_ONE_LEASE:
+        parser.add_argument("id", type=int, help="the lease's id")
+    return parser
