@@ -15,8 +15,8 @@ def run(args: Namespace) -> int:
     path = args.config or default_config()
     config = load_config(path, args.set)
     config.settings()
-    tls = certificate_of(config)
-    listeners.require_safe(config.daemon.listen, bool(config.users), bool(tls))
+    certificate_of(config)
+    listeners.require_safe(config)
     host_findings = check_hosts(config)
     print(f"ok       {path or 'the built-in configuration'} is valid")
     for warning in config.warnings:

@@ -1,5 +1,6 @@
 """Reads the command line, and imports only the subcommand that it names."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +12,9 @@ from haizead.formats.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
+    if args.command == "simulate":
+        # Its modules and workload are long-lived objects, which the collector would go through again and again.
+        gc.set_threshold(100_000, 50, 100)
     return guarded(lambda: import_module(f"haizead.cli.{args.command.replace('-', '_')}").run(args))
 
 

@@ -14,8 +14,7 @@ from haizead.simulation.setup import add_generated, with_site
 
 
 def run(args: Namespace) -> int:
-    # The workload is millions of long-lived objects, which the collector would otherwise go through again and again.
-    gc.set_threshold(100_000, 50, 100)
+    gc.freeze()  # spares the collections at exit a pass through every module
     if args.backup:
         from haizead.cli.what_if import what_if
 

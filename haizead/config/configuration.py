@@ -34,7 +34,7 @@ class Config:
         self._folder = folder
         self._warnings = warnings
         self.is_simulated: bool = checked["enactment"]["driver"] == "simulated"
-        self.hosts: tuple[HostEntry, ...] = self._section("site", sections.SiteSection).hosts
+        self.hosts: tuple[HostEntry, ...] = checked["site"].get("hosts", ())
         self.daemon: sections.DaemonSection = self._section("daemon", sections.DaemonSection)
         self.limits: sections.Limits = self._section("limits", sections.Limits)
         driver = sections.Simulated if self.is_simulated else sections.Libvirt

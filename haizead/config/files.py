@@ -1,7 +1,9 @@
 """Loads the configuration: YAML or the original Haizea's INI, with settings from the command line laid over it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from haizead.config.configuration import Config
 from haizead.config.schema import check_configuration
@@ -18,36 +20,24 @@ def is_ini(path: Path) -> bool:
 
 def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     """Each override is `dotted.key=YAML value`."""
-    if not path and not overrides:
-        return Config(validate(check_configuration, {}))
-    from haizea import _yaml
-
+    tree: object = {}
     unused: list[str] = []
-    tree: object
-    try:
-        if path and is_ini(path):
-            from haizead.config.original_ini import translate_ini
+    if path and is_ini(path):
+        from haizead.config.original_ini import translate_ini
 
-            tree, unused, _ = translate_ini(path)
-        else:
-            tree = (_yaml.read_file(path) if path else None) or {}
-    except ValueError as error:
-        raise InputError(str(error)) from None
+        tree, unused, _ = translate_ini(path)
+    elif path:
+        tree = read_yaml(path) or {}
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
     return config_from(tree, overrides, str(path or ""), path and path.absolute().parent, *warnings)
 
 
 def config_from(tree: object, overrides: Sequence[str], source: str, folder: Path | None, *warnings: str) -> Config:
-    from haizea import _yaml
-
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals or not value.strip():
             raise InputError(f"--set {override}: expected KEY=VALUE, such as scheduling.backfilling=off")
-        try:
-            tree = _with(tree, key.split("."), _yaml.parse(value, f"--set {key}"))
-        except ValueError as error:
-            raise InputError(str(error)) from None
+        tree = _with(tree, key.split("."), value if is_bare_word(value) else read_yaml(f"--set {key}", value))
     source = " or ".join(filter(None, (source, "--set" * bool(overrides))))
     config = Config(validate(check_configuration, tree, source), folder, warnings)
     require_their_projects(config.users, config.projects.listed, source)
@@ -55,6 +45,20 @@ def config_from(tree: object, overrides: Sequence[str], source: str, folder: Pat
         advice = "must be true on a site with no users, as every local user could then run VMs on the hosts"
         raise InputError(f"{source}: enactment.trust_local_users: {advice}")
     return config
+
+
+def is_bare_word(text: str) -> bool:
+    """It means itself in YAML, whose library takes a short simulation long to load."""
+    return bool(re.fullmatch(r"\w[\w+.-]*", text, re.ASCII)) and text.lower() != "null"
+
+
+def read_yaml(source: Path | str, text: str | None = None) -> Any:
+    from haizea import _yaml
+
+    try:
+        return _yaml.read_file(source) if text is None else _yaml.parse(text, str(source))
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def _with(tree: object, keys: list[str], value: object) -> object:

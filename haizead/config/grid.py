@@ -8,9 +8,8 @@ from os.path import expanduser
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from haizea import _yaml
 from haizead.config.configuration import Config
-from haizead.config.files import load_config
+from haizead.config.files import load_config, read_yaml
 from haizead.config.policies import Policy, policy_name
 from haizead.formats import values
 from haizead.formats.errors import InputError
@@ -57,10 +56,7 @@ _GRID = record(
 
 
 def read_grid(path: Path) -> list[SweepRun]:
-    try:
-        grid = validate(_GRID, _yaml.read_file(path) or {}, str(path))
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    grid = validate(_GRID, read_yaml(path) or {}, str(path))
     axes = {name: grid[f"{name}s"] for name in ("workload", "host") if f"{name}s" in grid}
     for key in grid.get("settings", ()):
         if key in ("workload", "host", "seed") or ("seeds" in grid and key.endswith(".seed")):

@@ -13,7 +13,7 @@ from haizead.formats.validation import Check, record, tidy_keys
 from haizead.formats.workloads.options import Options
 
 SIMULATED: dict[str, Keys] = {
-    "site": keys_of(sections.SiteSection),
+    "site": {"hosts": (check_hosts, None)},
     "daemon": keys_of(sections.DaemonSection),
     "limits": keys_of(sections.Limits),
     "enactment": keys_of(sections.Simulated),

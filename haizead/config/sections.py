@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 from haizead.config.policies import PolicyChoice, policy_check
 from haizead.drivers import HOST_DRIVERS
 from haizead.formats import values
-from haizead.formats.hosts import HostEntry, check_hosts, host_template, pool_path
+from haizead.formats.hosts import host_template, pool_path
 from haizead.formats.sections import check_of, keys_of
 from haizead.formats.validation import list_of, quoted, record, suggestion
 from haizead.formats.values import choice, duration, number
@@ -52,10 +52,6 @@ def _catalogue(value: object) -> Any:
 def _command(value: object) -> Any:
     """No shell sees it."""
     return list_of(values.path, longest=1000)(shlex.split(value) if isinstance(value, str) else value)
-
-
-class SiteSection(NamedTuple):
-    hosts: Annotated[tuple[HostEntry, ...], check_hosts] = ()
 
 
 class Tls(NamedTuple):

@@ -1,1 +1,4 @@
-"""Configurations, requests, workloads and leases as they look from outside."""
+"""How values, requests, workloads, results and views are spelled outside the program.
+
+It checks what comes in and words what goes out. It keeps no state, and changes no lease.
+"""

@@ -15,7 +15,7 @@ _NO_EXTRAS = Request("best-effort", (), 0)[_FIRST_EXTRA:]
 
 
 class FastLeaseEncoder:
-    """Quicker than `LeaseViewer` and `json`. Tests hold the two ways to the same text."""
+    """Quicker than `LeaseViewer` and `json`. A property test holds the two ways to the same text."""
 
     def __init__(self, names: HostNames, origin: int) -> None:
         self._host_list = names.format

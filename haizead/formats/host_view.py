@@ -38,11 +38,7 @@ class HostUses:
 
 
 def host_views(
-    site: Site,
-    wanted: HostSet,
-    uses: HostUses,
-    states: Mapping[str, HostSet],
-    drains: Iterable[Outage],
+    site: Site, wanted: HostSet, uses: HostUses, states: Mapping[str, HostSet], drains: Iterable[Outage]
 ) -> Iterator[dict[str, Any]]:
     notes: dict[int, dict[str, Any]] = {}
     for state, hosts in states.items():

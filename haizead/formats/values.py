@@ -30,11 +30,9 @@ def decimal(value: object) -> Decimal:
     return Decimal(str(value).strip())
 
 
-def number(least: float = 0, most: float = LARGEST, *, exclusive: bool = False) -> Check:
+def number(least: float = 0, most: float = LARGEST) -> Check:
     def check(value: object) -> float:
         amount = decimal(value)
-        if exclusive and float(amount) <= least:
-            raise ValueError(f"must be more than {least}, not {value}")
         _require_range(amount, least, most, value)
         return float(amount) if amount % 1 else int(amount)
 

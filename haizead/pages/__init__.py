@@ -1,4 +1,4 @@
-"""The web pages, each put together as one self-contained text."""
+"""The web pages, each put together as one self-contained text. It knows nothing of the other packages."""
 
 import hashlib
 from base64 import b64encode

@@ -54,8 +54,7 @@ class Daemon:
         self._reactor = reactor
         self._state = state
         self._writer = ThreadPool(minthreads=1, maxthreads=1, name="store")
-        tls = config.daemon.tls
-        listeners.require_safe(config.daemon.listen, bool(config.users), bool(tls))
+        listeners.require_safe(config)
         self._certificate = certificate_of(config)
         self.socket_path = config.daemon.socket
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
@@ -85,7 +84,7 @@ class Daemon:
             self._ports.append(reactor.adoptStreamPort(listener.fileno(), listener.family, front))
             host, port = listener.getsockname()[:2]
             unless_it_fails.pop_all()
-        self.url = f"http{'s' * bool(tls)}://{f'[{host}]' if ':' in host else host}:{port}"
+        self.url = f"http{'s' * bool(self._certificate)}://{f'[{host}]' if ':' in host else host}:{port}"
         self._writer.start()
         self._apply(config)
         driver.start(EngineSupervisor(self.engine))
@@ -118,7 +117,7 @@ class Daemon:
     async def _reload(self, load: Callable[[], Config]) -> None:
         engine, old = self.engine, self._config
         config, waiting = (await self._in_background(load)).with_fixed_keys_of(old)
-        listeners.require_safe(old.daemon.listen, bool(config.users), bool(self._certificate))
+        listeners.require_safe(config)
         if old.users and not config.users:
             raise InputError("users: with none, everyone would be an admin; restart the daemon if you mean that")
         renewed = certificate_of(config)

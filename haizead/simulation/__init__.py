@@ -1,1 +1,4 @@
-"""The virtual-clock shell around the manager."""
+"""The manager on a virtual clock, and the figures, reports and sweeps that are made of its runs.
+
+It owns the clock and the result files. It reads only copies of a store, and needs no Twisted.
+"""

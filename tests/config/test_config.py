@@ -3,8 +3,10 @@ from pathlib import Path
 from typing import get_type_hints
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from haizead.config.files import load_config
+from haizead.config.files import is_bare_word, load_config, read_yaml
 from haizead.config.sections import ImagesSection, Scheduling
 from haizead.config.users import User
 from haizead.formats.errors import InputError
@@ -138,3 +140,11 @@ def test_the_scheduler_has_each_key_with_the_type_that_it_is_declared_with():
     used = {name: kind for name, kind in get_type_hints(Settings).items() if name in declared}
     assert used == {name: declared[name] for name in used}
     assert Settings._fields - used.keys() == {"future_bookings", "rate", "auction_round", "policies"}
+
+
+@given(
+    st.from_regex(r"[a-cN0-9_é+.:#~ -]{1,8}", fullmatch=True) | st.sampled_from(["null", "NULL", "no", "1e3", "---"])
+)
+def test_a_bare_word_needs_no_yaml(text):
+    if is_bare_word(text):
+        assert read_yaml("--set", text) == text

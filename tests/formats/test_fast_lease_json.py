@@ -1,6 +1,10 @@
 import json
+from operator import itemgetter
 
+import hypothesis
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from haizead.formats.fast_lease_json import FastLeaseEncoder
 from haizead.formats.lease_view import LeaseViewer
@@ -17,7 +21,7 @@ EXTRAS = {
 }  # fmt: skip
 
 
-def count_plain(arrivals, origin=0, **settings):
+def count_fast(arrivals, origin=0, **settings):
     """Each of those lines is the view's."""
     config = config_of(**settings)
     site = config.site()
@@ -29,7 +33,7 @@ def count_plain(arrivals, origin=0, **settings):
 
 
 @pytest.mark.parametrize(
-    ("settings", "are_any_plain"),
+    ("settings", "are_any_fast"),
     [
         ({}, True),
         ({"suspension": "none", "origin": 70}, True),
@@ -40,15 +44,47 @@ def count_plain(arrivals, origin=0, **settings):
         ({"pricing": {"policy": "fair"}}, False),
     ],
 )
-def test_a_plain_line_is_what_the_view_would_be(settings, are_any_plain):
-    assert bool(count_plain(generate(Recipe(leases=150, projects=2), 4, []), **settings)) == are_any_plain
+def test_a_fast_line_is_what_the_view_would_be(settings, are_any_fast):
+    assert bool(count_fast(generate(Recipe(leases=150, projects=2), 4, []), **settings)) == are_any_fast
 
 
-def test_odd_but_plain_requests_are_written_alike():
+def test_odd_but_simple_requests_are_written_alike():
     requests = [ask(duration=5, name='"é\\😀', preemptible=False), ask(duration=5, runtime=9, resources={"cpu": 0.5})]
-    assert count_plain([(0, request) for request in requests]) == 2
+    assert count_fast([(0, request) for request in requests]) == 2
 
 
 @pytest.mark.parametrize("name", EXTRAS)
 def test_a_request_with_anything_more_is_left_to_the_view(name):
-    assert not count_plain([(0, ask(duration=5)._replace(**{name: EXTRAS[name]}))])
+    assert not count_fast([(0, ask(duration=5)._replace(**{name: EXTRAS[name]}))])
+
+
+SECONDS = st.sampled_from([1, 7, 30, 60])  # few, so that ties are common
+REQUESTS = st.fixed_dictionaries(
+    {"duration": SECONDS},
+    optional={
+        "name": st.text(max_size=5),
+        "project": st.text(min_size=1, max_size=5).filter(str.strip),
+        "vms": st.integers(1, 5),
+        "runtime": SECONDS,
+        "preemptible": st.booleans(),
+        "resources": st.fixed_dictionaries({"cpu": st.sampled_from([0.5, 1, 2]), "memory": st.integers(1, 2048)}),
+    },
+)
+SETTINGS = st.fixed_dictionaries(
+    {"hosts": st.integers(1, 3).map(lambda cpu: identical_hosts(3, cpu=cpu, memory=2048))},
+    optional={
+        "origin": st.integers(0, 50),
+        "suspension": st.sampled_from(["none", "all"]),
+        "backfilling": st.sampled_from(["off", "conservative"]),
+        "shutdown_time": st.integers(0, 2),
+        "runtime_overhead": st.integers(0, 20),
+        "enactment": st.just({"failure_rates": {"start": 0.3}, "delays": {"start": 1, "stop": 2}}),
+    },
+)
+
+
+@given(st.lists(st.tuples(st.integers(0, 80), REQUESTS), max_size=8), st.integers(1, 100), SETTINGS)
+@hypothesis.settings(deadline=None, derandomize=True)
+def test_the_two_ways_agree_on_any_workload(requests, reserved_at, settings):
+    arrivals = [(time, ask(**fields)) for time, fields in sorted(requests, key=itemgetter(0))]
+    count_fast([(0, ask(duration=10, vms=2, start=reserved_at)), *arrivals], **settings)

@@ -1,1 +1,1 @@
-"""The formats of the original Haizea, 1.0 and 1.1."""
+"""The XML of the original Haizea, which workloads and its XML-RPC methods have in common."""

@@ -1,1 +1,1 @@
-"""Workload files: reading them, reshaping them and writing them."""
+"""Workload files: a reader for each format, and the merging, reshaping and writing that they share."""

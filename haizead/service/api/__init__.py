@@ -1,1 +1,1 @@
-"""The XML-RPC methods, and who may call them."""
+"""The XML-RPC methods. It owns who may call them and how often, and reaches leases through the engine."""

@@ -40,26 +40,22 @@ class Dispatcher:
 
     async def call(self, name: object, params: Sequence[object], caller: Caller) -> object:
         """Raises nothing but `Fault`."""
-        return await self._finish(await self._begin(name, params, caller))
-
-    async def _begin(self, name: object, params: Sequence[object], caller: Caller) -> object:
-        """The call has taken effect when this returns, but may still have to be saved."""
-        try:
-            return await self._call(name, params, caller)
-        except Fault as fault:
-            self.outcomes[str(int(fault.code))] += 1
-            raise
+        return await self._finish(await self._counting_faults(self._begin(name, params, caller)))
 
     async def _finish(self, result: object) -> object:
-        try:
-            result = await once_saved(result)
-        except Fault as fault:
-            self.outcomes[str(int(fault.code))] += 1
-            raise
+        result = await self._counting_faults(once_saved(result))
         self.outcomes["200"] += 1
         return result
 
-    async def _call(self, name: object, params: Sequence[object], caller: Caller) -> object:
+    async def _counting_faults(self, work: Awaitable[object]) -> object:
+        try:
+            return await work
+        except Fault as fault:
+            self.outcomes[str(int(fault.code))] += 1
+            raise
+
+    async def _begin(self, name: object, params: Sequence[object], caller: Caller) -> object:
+        """The call has taken effect when this returns, but may still have to be saved."""
         try:
             caller = caller.reauthenticated()  # it may have waited to be read, or for earlier calls of its multicall
             self.access.count_call(caller)
@@ -130,7 +126,7 @@ class Dispatcher:
             raise Fault(FaultCode.INVALID, "a call is a struct of methodName and an array of params")
         if call.get("methodName") == "system.multicall":
             raise Fault(FaultCode.INVALID, "system.multicall cannot be nested")
-        return await self._begin(call.get("methodName"), call.get("params", []), caller)
+        return await self._counting_faults(self._begin(call.get("methodName"), call.get("params", []), caller))
 
     async def _entry(self, result: object) -> object:
         try:

@@ -1,1 +1,1 @@
-"""HTTP: the listeners, and what is served on them."""
+"""HTTP: it owns the sockets and connections, and passes calls on to `api`. It changes no lease."""

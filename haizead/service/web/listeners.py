@@ -6,6 +6,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
+from haizead.config.configuration import Config
 from haizead.formats.errors import InputError
 
 
@@ -16,11 +17,9 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def require_safe(address: str, has_users: bool, has_tls: bool) -> None:
-    if not is_loopback(_host_of(address)) and not (has_users and has_tls):
-        raise InputError(
-            f"cannot listen on {address}: without users and daemon.tls, only a loopback address is allowed"
-        )
+def require_safe(config: Config) -> None:
+    if not is_loopback(_host_of(place := config.daemon.listen)) and not (config.users and config.daemon.tls):
+        raise InputError(f"cannot listen on {place}: without users and daemon.tls, only a loopback address is allowed")
 
 
 def listen(address: str) -> socket.socket:
