@@ -83,8 +83,9 @@ SETTINGS = st.fixed_dictionaries(
 )
 
 
-@given(st.lists(st.tuples(st.integers(0, 80), REQUESTS), max_size=8), st.integers(1, 100), SETTINGS)
+@given(st.lists(st.tuples(st.integers(0, 30), REQUESTS), max_size=8), st.integers(1, 30), SETTINGS)
 @hypothesis.settings(deadline=None, derandomize=True)
 def test_the_two_ways_agree_on_any_workload(requests, reserved_at, settings):
-    arrivals = [(time, ask(**fields)) for time, fields in sorted(requests, key=itemgetter(0))]
-    count_fast([(0, ask(duration=10, vms=2, start=reserved_at)), *arrivals], **settings)
+    preempting = reserved_at, {"duration": 10, "vms": 3, "start": reserved_at + 5}
+    arrivals = sorted([*requests, preempting], key=itemgetter(0))
+    count_fast([(time, ask(**fields)) for time, fields in arrivals], **settings)

@@ -72,18 +72,14 @@ def rates(client: Client, args: Namespace) -> int:
 
 def statistics(client: Client, args: Namespace) -> int:
     figures = client.call("site.statistics")
-    if args.json:
-        print_json(figures)
-    else:
-        print_table(money_lines(figures).items() or [("No lease with a price or a bid has finished.",)])
-    return 0
+    return _print(args, figures, (), list(money_lines(figures).items()), "No lease with a price or a bid has finished.")
 
 
 def _print(args: Namespace, data: object, header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> int:
     if args.json:
         print_json(data)
     elif rows:
-        print_table([header, *rows])
+        print_table([header, *rows] if header else rows)
     else:
         print(empty)
     return 0
