@@ -76,7 +76,8 @@ class Manager:
         self._bandwidth = bandwidth = BandwidthShares(state)
         lateness = LatenessMonitor(state)
         self._teardown = teardown = Teardown(state, runs, stager, deadlines, bandwidth, lateness)
-        late = LateRunPlanner(state, placer, runs, deadlines, DelayPropagation(state, placer, deadlines), teardown)
+        propagation = DelayPropagation(state, placer, runs, deadlines)
+        late = LateRunPlanner(state, placer, runs, deadlines, propagation, teardown)
         rebooker = Rebooker(state, booker, finder, deadlines, search, teardown)
         self._runner = runner = Runner(state, runs, stager, compactor, bandwidth, lateness, teardown, late, rebooker)
 
@@ -240,12 +241,13 @@ class Manager:
 
     def serve_queue(self, most_leases: int = UNLIMITED) -> None:
         """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""
-        if self._state.overdraft.credits:
-            self._state.overdraft.review()
-        if self._outages.awaiting_rescue or (self._state.leases.without_room and self._state.queue.may_move):
+        state = self._state
+        if state.overdraft.credits:
+            state.overdraft.review()
+        if self._outages.awaiting_rescue or (state.leases.without_room and state.queue.may_move):
             self._outages.rescue()
-        if self._state.queue.bidders:
-            self._auction.hold_round_if_due()
+        if state.queue.bidders and self._auction.next_round <= state.now:
+            self._auction.hold_round()
         if not self._outages.awaiting_rescue:
             self._backfiller.serve(most_leases)
         self._runner.run_due()
@@ -256,7 +258,7 @@ class Manager:
         if (state.queue.waiting or state.leases.adjustable) and (due := self._backfiller.next_wakeup()) < time:
             time = due
         if state.queue.bidders:
-            time = min(time, self._auction.next_round())
+            time = min(time, self._auction.next_round)
         if self._outages.awaiting_rescue:
             return state.now
         if state.health.drains:
@@ -321,9 +323,8 @@ class Manager:
             return f"It waits for the auction's next round, in {self._auction.first_round(lease) - self.now} s."
         if self._backfiller.waits_for_hosts(lease):
             return HOSTS_OUT
-        return why_waiting(
-            self._state, lease, self._queue_planner.ready_time(lease), self._queue_planner.needs_link(lease)
-        )
+        planner = self._queue_planner
+        return why_waiting(self._state, lease, planner.ready_time(lease), planner.needs_link(lease))
 
     def _qualified(self, lease: Lease) -> Lease:
         if lease.state == "rejected" and self.search_was_cut_short:

@@ -30,18 +30,9 @@ class Journal:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """A trial that is kept unless its block raises."""
-        cause = None
-        try:
-            with self.trial() as trial:
-                try:
-                    yield
-                    trial.keep()
-                except BaseException as error:
-                    cause = error
-        except Exception as error:
-            raise RollbackError("the scheduler's state could not be put back") from error
-        if cause:
-            raise cause
+        with self.trial() as trial:
+            yield
+            trial.keep()
 
     def on_undo(self, step: Callable[[], object]) -> None:
         if self.open_trials:
@@ -88,6 +79,10 @@ class Trial:
     def keep(self) -> None:
         self._kept = True
 
+    def keep_if(self, succeeded: bool) -> bool:
+        self._kept = succeeded
+        return succeeded
+
     def __enter__(self) -> "Trial":
         self._journal.open_trials += 1
         return self
@@ -95,13 +90,17 @@ class Trial:
     def __exit__(self, error_type: object, *_: object) -> None:
         journal = self._journal
         still_open = journal.open_trials - 1
-        if error_type or not self._kept:
-            journal.open_trials = 0  # undoing is not itself noted
-            while len(journal.undo_steps) > self._first_step:
-                journal.undo_steps.pop()()
-        elif not still_open:
-            journal.undo_steps.clear()
-        journal.open_trials = still_open
+        try:
+            if error_type or not self._kept:
+                journal.open_trials = 0  # undoing is not itself noted
+                while len(journal.undo_steps) > self._first_step:
+                    journal.undo_steps.pop()()
+            elif not still_open:
+                journal.undo_steps.clear()
+        except Exception as error:
+            raise RollbackError("the scheduler's state could not be put back") from error
+        finally:
+            journal.open_trials = still_open
 
 
 @cache

@@ -105,6 +105,16 @@ class Lease:
         return min(self.run.end, self.pace.time_for(self.pace.work)) if self.pace else self.run.end
 
     @property
+    def last_run(self) -> Run:
+        """The last of those that are booked for it or, failing that, that it has had."""
+        return (self.later_runs or self.runs)[-1]
+
+    @property
+    def can_wait(self) -> bool:
+        """It was promised no start, so it can be sent back to start again."""
+        return self.request.kind in ("best-effort", "deadline")
+
+    @property
     def queue_key(self) -> tuple[int, int]:
         return self.rank or self.id, self.id
 

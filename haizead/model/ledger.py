@@ -19,9 +19,8 @@ class Ledger:
         bid, price = lease.request.bid, lease.price or 0
         if lease.state == "done":
             undercharge = 0 if bid is None or lease.price is None else bid - price
-            self._add(
-                {"revenue": price, "surcharge": lease.surcharge, "welfare": bid or 0, "undercharging": undercharge}
-            )
+            self._add({"revenue": price, "surcharge": lease.surcharge})
+            self._add({"welfare": bid or 0, "undercharging": undercharge})
         elif lease.state == "rejected":
             self._add({"refusals" if lease.outcome == "too dear" else "rejections": bid or 0})
         self._add({"winners": lease.outcome == "won", "misses": lease.outcome == "missed"})
@@ -32,9 +31,8 @@ class Ledger:
     def figures(self) -> dict[str, Any]:
         totals = self.totals
         figures: dict[str, Any] = {name: round(totals[name], 6) for name in ("revenue", "surcharge", "welfare")}
-        figures["missed_revenue"] = {
-            name: round(totals[name], 6) for name in ("undercharging", "rejections", "refusals")
-        }
+        missed = "undercharging", "rejections", "refusals"
+        figures["missed_revenue"] = {name: round(totals[name], 6) for name in missed}
         if totals["rounds"] or totals["misses"]:
             free = {name[5:]: total / totals["rounds"] for name, total in totals.items() if name.startswith("free ")}
             figures["auction"] = {name: totals[name] for name in ("rounds", "winners", "misses")}

@@ -23,7 +23,7 @@ def overrun(lease: Lease) -> int:
     """By how much its last run misses its deadline."""
     if lease.request.deadline is None or not lease.runs or lease.state in ("cancelled", "failed"):
         return 0
-    last = (lease.later_runs or lease.runs)[-1]
+    last = lease.last_run
     return max(0, (last.end if last.ended is None else last.ended) - lease.request.deadline)
 
 

@@ -56,6 +56,14 @@ class Run:
                 return step
         return None
 
+    @property
+    def work_start(self) -> int:
+        return self.start if self.started is None else self.started
+
+    @property
+    def is_begun(self) -> bool:
+        return self.phase != "planned" or any(step.began is not None for step in self.steps)
+
     def steps_of(self, *kinds: StepKind) -> tuple[Step, ...]:
         return tuple(step for step in self.steps if step.kind in kinds)
 

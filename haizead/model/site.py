@@ -99,9 +99,8 @@ class Site:
         return sum(hostset.size(kind.hosts) * self.packing.times(kind.capacity, shape) for kind in self.classes)
 
     def _bookable(self, resources: Resources) -> Resources:
-        return tuple(
-            (name, int(amount * self.io_overbooking) if name in BANDWIDTHS else amount) for name, amount in resources
-        )
+        factor = self.io_overbooking
+        return tuple((name, int(amount * factor) if name in BANDWIDTHS else amount) for name, amount in resources)
 
     def _demand(self, groups: tuple[Group, ...], project: str = "", input_hosts: str | None = None) -> Demand:
         vms = sum(group.vms for group in groups)

@@ -38,12 +38,8 @@ class Totals(NamedTuple):
 def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
     if all(run.started is None for run in lease.runs):
         return []
-    held, share, present_vms = (
-        totals_of(lease.request.groups),
-        site.dominant_share(lease.demand.total),
-        lease.demand.vms,
-    )
-    uses = []
+    held, share = totals_of(lease.request.groups), site.dominant_share(lease.demand.total)
+    present_vms, uses = lease.demand.vms, []
     for run in lease.runs:
         if run.started is not None:
             # It may have been resized since, while it was back in the queue.

@@ -40,7 +40,7 @@ def _least_wasteful_first(preferred_hosts: Sequence[HostSet], load: Load, vector
     """A host is only as useful as its scarcest resource, so VMs go where they take least of that.
 
     That pairs VMs that need much memory with those that need many cores. Among equals the fullest host comes first.
-    Hosts with special resources come last, and before them those that are no preferred_hosts.
+    Hosts with special resources come last, and before them those that are not preferred.
     """
     arrays, hosts = arrays_of(load.site), room.nonzero()[0]
     if len(hosts) == 1:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from haizead import plugins
 from haizead.model.lease import Lease
-from haizead.model.resources import Group, Resources, in_user_units, totals_of
+from haizead.model.resources import Group, in_user_units, totals_of
 from haizead.policies.pricing import Fair
 
 LONGEST_REASON = 500
@@ -33,11 +33,7 @@ def describe(lease: Lease) -> plugins.Lease:
 
 @lru_cache(maxsize=4096)
 def _totals(groups: tuple[Group, ...]) -> Mapping[str, float]:
-    return amounts(tuple(totals_of(groups).items()))
-
-
-def amounts(resources: Resources) -> Mapping[str, float]:
-    return in_user_units(resources)
+    return in_user_units(tuple(totals_of(groups).items()))
 
 
 class PolicyRunner:
@@ -134,9 +130,8 @@ class PolicyRunner:
                 raise  # the caller wants no more of an order
             if (kind := f"{role} {type(error).__name__}") not in self._complained:
                 self._complained.add(kind)
-                self._complaints.append(
-                    f"The {role} policy {self._key(role).split()[1]} failed: {_describe_error(error)}"
-                )
+                name = self._key(role).split()[1]
+                self._complaints.append(f"The {role} policy {name} failed: {_describe_error(error)}")
 
 
 def _describe_error(error: BaseException) -> str:

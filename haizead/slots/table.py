@@ -59,7 +59,7 @@ class SlotTable(Timeline):
     def add(self, booking: Booking) -> None:
         """The caller has made sure that it fits."""
         if self.journal.open_trials:
-            self.journal.undo_steps.append(partial(self.remove, booking))
+            self.journal.on_undo(partial(self.remove, booking))
         first = self.present
         if booking.start > first.start:
             first = self._split(booking.start)
@@ -84,9 +84,7 @@ class SlotTable(Timeline):
 
     def remove(self, booking: Booking) -> None:
         if self.journal.open_trials:
-            self.journal.undo_steps.append(
-                partial(self._put_back, booking, booking.start, booking.end, booking.placement)
-            )
+            self.journal.on_undo(partial(self._put_back, booking, booking.start, booking.end, booking.placement))
         self.unplaced.discard(booking)
         if not booking.demand.whole_hosts:
             self.shared_bookings -= 1
@@ -185,9 +183,8 @@ class SlotTable(Timeline):
 
     def admits(self, demand: Demand, placement: Placement, start: int, end: int) -> bool:
         """Whether this placement fits with every other booking left where it is."""
-        return self.totals_fit_until(demand.total, start, end) == end and (
-            not placement or self.load(start, end).admits(demand, placement)
-        )
+        fits = self.totals_fit(demand.total, start, end)
+        return fits and (not placement or self.load(start, end).admits(demand, placement))
 
     def admits_until(self, demand: Demand, placement: Placement, start: int, end: int) -> int:
         """The first moment from `start` at which it does not, or `end`."""
@@ -197,9 +194,8 @@ class SlotTable(Timeline):
         if end == start or not self.admits(demand, placement, start, start + 1):
             return start
         if self.site.has_like_hosts:
-            end = next(
-                (slot.start for slot in self.slots(start, end) if slot.start > start and slot.flips & hosts), end
-            )
+            taken = (slot.start for slot in self.slots(start, end) if slot.start > start and slot.flips & hosts)
+            end = next(taken, end)
         if not self.shared_bookings:
             return end
         return self.shared_hosts().fits_until(arrays_of(self.site).footprint(demand, placement), start, end)

@@ -79,6 +79,9 @@ class Timeline:
                 slot = self._past_room_for(total, slot, end)
         return end
 
+    def totals_fit(self, total: Vector, start: int, end: int) -> bool:
+        return self.totals_fit_until(total, start, end) == end
+
     def earliest_by_totals(self, total: Vector, duration: int, after: int, horizon: int = FOREVER) -> int:
         """The first start from which the site as a whole has `total` free for `duration`, or up to `horizon`."""
         guards, slot = self.guards, self.slot_at(after)

@@ -1,7 +1,5 @@
 """Decides on a request: book it, queue it, or say why not."""
 
-from dataclasses import dataclass
-
 from haizead.model.booking import Placement
 from haizead.model.lease import Lease
 from haizead.plugins import Quote
@@ -16,12 +14,10 @@ from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.start_finder import StartFinder, why_impossible
 from haizead.scheduler.running.runner import Runner
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 
-@dataclass(slots=True, eq=False)
-class Admission:
-    _state: SchedulerState
+class Admission(Component):
     _booker: PromiseBooker
     _start_finder: StartFinder
     _preemptor: Preemptor
@@ -49,7 +45,6 @@ class Admission:
             else:
                 lease.become("queued", state.now)
                 self._auction.note_arrival(lease)
-                self._auction.enter(lease)
         for lease in booked:
             self._runner.run_due()  # its victims go first
             self._runner.process(lease)
@@ -100,12 +95,7 @@ class Admission:
         reason = why_forbidden(state.site, lease.request, state.now) or why_impossible(state.site, lease.demand)
         if not reason and "admission" in state.policies.roles:
             reason = state.policies.refusal(lease, site_for_policies(state, [lease]))
-        if (
-            not reason
-            and not lease.run
-            and self._auction.takes(lease)
-            and self._auction.is_too_late(lease, self._auction.first_round(lease))
-        ):
+        if not reason and lease.request.bid is not None and not lease.run and self._auction.has_no_round_for(lease):
             lease.annotate(outcome="missed")
             return TOO_LATE
         return reason
@@ -119,8 +109,7 @@ class Admission:
                 if not self._book(lease, preempt, preferred):
                     break
                 quote = set_price(state, lease, pause := self._preemptor.pause_vm_seconds)
-                if not exceeds_bid(lease):
-                    trial.keep()
+                if trial.keep_if(not exceeds_bid(lease)):
                     return True, quote
                 price, surcharge = lease.price, lease.surcharge
             lease.annotate(price=price, surcharge=surcharge)
@@ -131,17 +120,17 @@ class Admission:
     def _book(self, lease: Lease, preempt: bool, preferred: Placement) -> bool:
         if lease.request.kind == "deadline":
             return self._deadline_search.book(lease, preempt)
-        first = self._state.now + self._state.settings.boot_time
+        first = self._state.first_start
         start = self._start_finder.soonest_start(lease, first) if lease.request.start is None else lease.request.start
         return start is not None and start >= first and self._booker.book_at(lease, start, preferred=preferred)
 
     def _why_not(self, lease: Lease) -> tuple[str, int]:
         """With the last start that is known not to fit."""
         state = self._state
-        start = state.now + state.settings.boot_time if lease.request.start is None else lease.request.start
+        start = state.first_start if lease.request.start is None else lease.request.start
         if lease.request.kind != "deadline":
-            return self._start_finder.why_not(lease, start, self._booker.run_for(lease, start).booking), start
-        start = max(start, state.now + state.settings.boot_time)
+            return self._start_finder.why_not(lease, start), start
+        start = max(start, state.first_start)
         over_quota = why_over_quota(state.table, lease, start, lease.request.deadline or start)
         return f"{reasons.misses_deadline(lease, start)} {over_quota}".rstrip(), max(start - 1, latest_start(lease))
 

@@ -1,7 +1,6 @@
 """Leases with a bid and a deadline compete in rounds. A winner starts at once, as an accepted deadline lease."""
 
 from collections import deque
-from dataclasses import dataclass, field
 from functools import partial
 
 from haizead import plugins
@@ -16,7 +15,7 @@ from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.running.teardown import Teardown
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 ROUNDS_REMEMBERED = 20
 MAX_REPACKED = 200
@@ -24,9 +23,7 @@ MISSED = "It won no round of the auction in time to finish by its deadline."
 TOO_LATE = "No round of the auction falls between its earliest start and the last that would meet its deadline."
 
 
-@dataclass(slots=True, eq=False)
-class Auction:
-    _state: SchedulerState
+class Auction(Component):
     _placer: Placer
     _stager: ImageStager
     _booker: PromiseBooker
@@ -35,32 +32,30 @@ class Auction:
     opened: int | None
     last_round: int
     recent: deque[tuple[int, float, float]]  # (round, amount, share x seconds)
-    _next_round: int = FOREVER
-    _bids: dict[int, plugins.Bid] = field(default_factory=dict)  # of the round in hand
+    next_round: int = FOREVER  # while there are bidders
 
     @property
     def _interval(self) -> int:
         return self._state.settings.auction_round
 
     def takes(self, lease: Lease) -> bool:
-        return (
-            "ranking" in self._state.policies.roles
-            and lease.request.kind == "deadline"
-            and lease.request.bid is not None
-        )
+        request = lease.request
+        return request.kind == "deadline" and request.bid is not None and "ranking" in self._state.policies.roles
+
+    def has_no_round_for(self, lease: Lease) -> bool:
+        return self.takes(lease) and self._is_too_late(lease, self.first_round(lease))
 
     def first_round(self, lease: Lease) -> int:
         """The first in which it may start."""
         after = max(self._state.now, self.last_round + 1, (lease.request.start or 0) - self._state.settings.boot_time)
         return -(-after // self._interval) * self._interval
 
-    def is_too_late(self, lease: Lease, round_time: int) -> bool:
+    def _is_too_late(self, lease: Lease, round_time: int) -> bool:
         return round_time + self._state.settings.boot_time > latest_start(lease)
 
     def enter(self, lease: Lease) -> None:
         self._state.queue.add_bidder(lease)
-        self._state.journal.save(self)
-        self._next_round = min(self._next_round, self.first_round(lease))
+        self._state.journal.set(self, "next_round", min(self.next_round, self.first_round(lease)))
 
     def note_change(self, lease: Lease) -> None:
         if lease.id in self._state.queue.bidders:
@@ -71,29 +66,23 @@ class Auction:
         self._save()
         self.recent.append((round_time, bid.amount, bid.share * bid.seconds))
         self.opened = round_time if self.opened is None else self.opened
+        self.enter(lease)
 
-    def next_round(self) -> int:
-        return self._next_round if self._state.queue.bidders else FOREVER
-
-    def hold_round_if_due(self) -> None:
+    def hold_round(self) -> None:
         state = self._state
-        if not state.queue.bidders or self._next_round > state.now:
-            return
         self._save()
         self.last_round = state.now
-        entrants = [
-            lease for lease in state.queue.bidders.values() if self._first_start() >= (lease.request.start or 0)
-        ]
-        entrants = [lease for lease in entrants if not self.is_too_late(lease, state.now)]
-        self._bids = {lease.id: self._bid(lease) for lease in entrants}
+        entrants = [lease for lease in state.queue.bidders.values() if state.first_start >= (lease.request.start or 0)]
+        entrants = [lease for lease in entrants if not self._is_too_late(lease, state.now)]
         winners: list[tuple[Lease, Run]] = []
         if "ranking" in state.policies.roles:
-            order = state.policies.order("ranking", list(self._bids.values()), self._market())
+            order = state.policies.order("ranking", list(map(self._bid, entrants)), self._market())
         else:
             order = iter(range(len(entrants)))  # bidders outlive the setting
         for position in order:
             self._try(entrants[position], winners)
-        state.ledger.note_round(self._free_shares())
+        free = state.site.packing.unpack(state.table.present.free)
+        state.ledger.note_round({name: amount / state.site.totals[name] for name, amount in free})
         for lease, run in winners:
             state.queue.remove(lease)
             lease.annotate(outcome="won")
@@ -101,30 +90,26 @@ class Auction:
         self._close_round()
 
     def _save(self) -> None:
-        self._state.journal.save(self)
+        self._state.journal.save(vars(self))
         self._state.journal.save(self.recent)
 
     def _close_round(self) -> None:
         state, following = self._state, (self._state.now // self._interval + 1) * self._interval
-        self._next_round = FOREVER
+        self.next_round = FOREVER
         for lease in list(state.queue.bidders.values()):
             chance = max(following, self.first_round(lease))
-            if self.is_too_late(lease, chance):
+            if self._is_too_late(lease, chance):
                 lease.annotate(outcome="missed")
                 self._teardown.end(lease, "rejected", MISSED)
             else:
-                self._next_round = min(self._next_round, chance)
-
-    def _first_start(self) -> int:
-        return self._state.now + self._state.settings.boot_time
+                self.next_round = min(self.next_round, chance)
 
     def _try(self, lease: Lease, winners: list[tuple[Lease, Run]]) -> None:
-        state, start = self._state, self._first_start()
-        starts = [start]
+        state, starts = self._state, [self._state.first_start]
         if image := self._stager.image_of(lease):
             # Not the link's whole backlog: a later round may have better bids for it.
-            ready = self._stager.soonest_end(image, state.overheads.typical(lease.demand).hosts)
-            length = state.overheads.transfer_seconds(image, state.overheads.typical(lease.demand).hosts)
+            hosts = state.overheads.typical(lease.demand).hosts
+            ready, length = self._stager.soonest_end(image, hosts), state.overheads.transfer_seconds(image, hosts)
             starts += [ready + state.settings.boot_time] if ready - length < state.now + self._interval else []
         for start in (start for start in starts if start <= latest_start(lease)):
             run = self._booker.run_for(lease, start)
@@ -135,24 +120,17 @@ class Auction:
     def _repack(self, lease: Lease, run: Run, winners: list[tuple[Lease, Run]]) -> bool:
         """Places the round's winners again, with the newcomer, largest first."""
         state, table, booking = self._state, self._state.table, run.booking
-        if (
-            not winners
-            or self._stager.image_of(lease)
-            or table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end
-        ):
+        if not winners or "ranking" not in state.policies.roles or self._stager.image_of(lease):
             return False
-        if "ranking" not in state.policies.roles or not state.policies.has_flag("ranking", "packs"):
+        fits_by_totals = table.totals_fit(booking.demand.total, booking.start, booking.end)
+        if not fits_by_totals or not state.policies.has_flag("ranking", "packs"):
             return False
-        others = [
-            (other, placed.booking) for other, placed in winners[-MAX_REPACKED:] if not self._stager.image_of(other)
-        ]
-        avoid = self._booker.stuck_hosts(booking)
+        others = [placed.booking for other, placed in winners[-MAX_REPACKED:] if not self._stager.image_of(other)]
+        avoid, share = self._booker.stuck_hosts(booking), state.site.dominant_share
         with state.journal.trial() as trial:
-            for _, held in others:
+            for held in others:
                 table.remove(held)
-            for _, held in sorted(
-                [*others, (lease, booking)], key=lambda pair: -self._bids[pair[0].id].share / pair[0].demand.vms
-            ):
+            for held in sorted([*others, booking], key=lambda each: -share(each.demand.total) / each.demand.vms):
                 held.placement = ()
                 if not self._placer.place(held, avoid, repack=False):
                     return False
@@ -177,9 +155,3 @@ class Auction:
         window = min(memory, now - min(now, now if self.opened is None else self.opened) + self._interval)
         recent = tuple(plugins.PastBid(amount=amount, use=use) for _, amount, use in self.recent)
         return plugins.Market(now=now, window=window, recent=recent, free=partial(free_now, self._state))
-
-    def _free_shares(self) -> dict[str, float]:
-        site = self._state.site
-        return {
-            name: amount / site.totals[name] for name, amount in site.packing.unpack(self._state.table.present.free)
-        }

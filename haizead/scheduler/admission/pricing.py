@@ -18,9 +18,8 @@ def set_price(state: SchedulerState, lease: Lease, pause_vm_seconds: int) -> Quo
     agreed = lease.price if lease.outcome == "won" else None
     price = max(state.policies.price(quote), agreed or 0.0)
     # A price that is just the bid has had nothing added.
-    lease.annotate(
-        price=price, surcharge=0 if price == lease.request.bid else round(price * extra / (hours + extra), 6)
-    )
+    surcharge = 0 if price == lease.request.bid else round(price * extra / (hours + extra), 6)
+    lease.annotate(price=price, surcharge=surcharge)
     return quote
 
 

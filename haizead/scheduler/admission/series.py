@@ -27,17 +27,13 @@ def admit_series(
             if lease.state == "rejected":
                 reason = f"Occurrence {number} of {len(leases)} does not fit, so none is booked. {lease.reason}"
                 request = first.request._replace(start=lease.request.start)
-                refused = replace(
-                    lease, id=first.id, series=None, request=request, original=first.request, reason=reason
-                )
-                leases, decided = [refused], [(refused, quote)]
+                lease = replace(lease, id=first.id, series=None, request=request, original=first.request, reason=reason)
+                leases, decided = [lease], [(lease, quote)]
                 break
             if lease.run and len(lease.demand.groups) > 1:  # packing them again would take most of the time
                 preferred = lease.run.booking.placement
         else:
-            if for_real:
-                trial.keep()
-            else:
+            if not trial.keep_if(for_real):
                 leases = [as_previewed(lease, state.now) for lease in leases]
     if for_real:
         admission.enter(decided)

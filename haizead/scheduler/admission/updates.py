@@ -1,7 +1,6 @@
 """Changes a lease's duration, start or size: whole, or not at all."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -14,7 +13,6 @@ from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.offers import most_that_fits
 from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_stand
 from haizead.scheduler.placement import reasons
-from haizead.scheduler.placement.displacing import displacing_queue
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
@@ -22,10 +20,11 @@ from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.running.teardown import Teardown
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 MOST_LIKELY = 1000  # change points that an extension may end at
 NO_ROOM = "There is no room for that."
+OVER_BY_NOW = "Its VMs have not started yet, and it would be over by now; cancel it instead."
 
 
 class ChangeRefusedError(Exception):
@@ -38,9 +37,7 @@ class ChangeRefusedError(Exception):
     earliest_start: int | None = None
 
 
-@dataclass(slots=True, eq=False)
-class LeaseUpdater:
-    _state: SchedulerState
+class LeaseUpdater(Component):
     _placer: Placer
     _run_planner: RunPlanner
     _deadlines: DeadlinePlanner
@@ -55,15 +52,13 @@ class LeaseUpdater:
             raise ChangeRefusedError(reason)
         if self._has_had_enough(lease, wanted):
             if "done" not in TRANSITIONS[lease.state]:
-                raise ChangeRefusedError(
-                    "Its VMs have not started yet, and it would be over by now; cancel it instead."
-                )
+                raise ChangeRefusedError(OVER_BY_NOW)
             lease.amend(wanted, lease.demand, lease.work, lease.pace)
             self._teardown.end(lease, "done", "It was shortened to less than the time that it had used.")
             return
         with state.journal.trial() as trial:
-            if not (reason := self._change(lease, wanted)):
-                trial.keep()
+            reason = self._change(lease, wanted)
+            trial.keep_if(not reason)
         if reason:
             raise self._refusal(lease, wanted, reason)
         state.queue.note_room(is_early=True)
@@ -85,7 +80,6 @@ class LeaseUpdater:
         refusal.moves = wanted.start != old.start
         if _why_fixed(lease, wanted):
             return refusal
-
         if wanted.duration > old.duration:
             refusal.longest = self._longest(lease, wanted)
         if wanted.groups != old.groups:
@@ -101,7 +95,7 @@ class LeaseUpdater:
     def _longest(self, lease: Lease, wanted: Request) -> int | None:
         """The answer is nearly always where some other booking begins."""
         state, table, old = self._state, self._state.table, lease.request
-        run = (lease.later_runs or (lease.run,))[-1]
+        run = lease.run and lease.last_run
         is_only_longer, guesses, likely = wanted == old._replace(duration=wanted.duration), [old.duration], []
         if run and wanted.kind != "best-effort" and run.booking in table:
             end = run.booking.end + (wanted.start or 0) - (old.start or 0)
@@ -172,8 +166,7 @@ class LeaseUpdater:
         assert lease.run
         if (wanted.start, wanted.groups) == (old.start, old.groups) and lease.run.booking in state.table:
             with state.journal.trial() as trial:
-                if self._move_end(lease, lease.run, lease.work - work):
-                    trial.keep()
+                if trial.keep_if(self._move_end(lease, lease.run, lease.work - work)):
                     return self._reprice(lease, only_shorter)
         if not _is_unbegun(lease) or wanted.kind in ("best-effort", "immediate"):
             return self._why_no_longer(lease, lease.run, lease.work - work)
@@ -205,7 +198,7 @@ class LeaseUpdater:
     def _move_end(self, lease: Lease, run: Run, by: int) -> bool:
         state, kind = self._state, lease.request.kind
         if kind == "deadline":
-            return displacing_queue(self._placer, partial(self._refit_for_deadline, lease, run))
+            return self._placer.displacing_queue(partial(self._refit_for_deadline, lease, run))
         if kind == "best-effort":
             ending = run.ending
             if run.phase == "suspending" or ending == "withdraw":
@@ -228,10 +221,8 @@ class LeaseUpdater:
                     return False
             if not lease.run and not lease.saved:
                 return False  # it is booked as if it were new
-            fits = run.end <= (lease.request.deadline or 0) and self._deadlines.book_tail_whole_or_split(lease)
-            if fits:
-                trial.keep()
-        return fits
+            is_in_time = run.end <= (lease.request.deadline or 0)
+            return trial.keep_if(is_in_time and self._deadlines.book_tail_whole_or_split(lease))
 
     def _why_no_longer(self, lease: Lease, run: Run, by: int) -> str:
         table, booking = self._state.table, run.booking
@@ -283,6 +274,6 @@ def _why_fixed(lease: Lease, wanted: Request) -> str:
         return "Its VMs exist already, so only its duration can change."
     if run and old.kind in ("best-effort", "immediate"):
         return "It is about to start, so only its duration can change."
-    return (
-        "" if _is_unbegun(lease) else "Its image is on the way. Until that has arrived, only its duration can change."
-    )
+    if not _is_unbegun(lease):
+        return "Its image is on the way. Until that has arrived, only its duration can change."
+    return ""

@@ -8,7 +8,8 @@ from haizead import plugins
 from haizead.model import hostset
 from haizead.model.booking import Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS
-from haizead.policies.policy_runner import amounts, describe
+from haizead.model.resources import Resources, in_user_units
+from haizead.policies.policy_runner import describe
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.load import Load
 
@@ -23,21 +24,19 @@ def hosts_in_order(
         return list(rooms)
     site, steady, crowds = state.site, _steady_for(state, booking), _preemptible_leases(state, booking, lifted)
     state.table.effort.spend(STEPS_PER_HOST * len(rooms))
-    capacities = {
-        host: capacity
-        for kind in site.classes
-        for capacity in [site.packing.unpack(kind.capacity)]
-        for host in hostset.positions(kind.hosts)
-    }
+    capacities: dict[int, Resources] = {}
+    for kind in site.classes:
+        capacities |= dict.fromkeys(hostset.positions(kind.hosts), site.packing.unpack(kind.capacity))
     positions, frees, hosts = list(rooms), None if load.free is None else load.free.T.tolist(), []
     for host, room in rooms.items():
         capacity = capacities[host]
         least = frees[host] if frees else [amount for _, amount in capacity]
+        free = tuple((name, left) for (name, whole), left in zip(capacity, least, strict=True) if whole)
         hosts.append(
             plugins.Host(
                 name=site.names.names[host],
-                capacity=amounts(tuple(each for each in capacity if each[1])),
-                free=amounts(tuple((name, left) for (name, whole), left in zip(capacity, least, strict=True) if whole)),
+                capacity=in_user_units(tuple(each for each in capacity if each[1])),
+                free=in_user_units(free),
                 room=room,
                 preemptible_leases=crowds[host],
                 holds_input=bool(lease.demand.inputs >> host & 1),

@@ -1,7 +1,7 @@
 """Finds hosts for bookings, moving those that have not begun when an early choice of hosts is in the way."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from heapq import heapify, heappop, heappush
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
 from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
 from haizead.scheduler.placement.host_ranking import hosts_in_order
 from haizead.scheduler.state.scheduler_state import SchedulerState
@@ -33,7 +34,7 @@ class Placer:
     """Each method that takes a booking that is out of the table either adds it, or fails and changes nothing."""
 
     def __init__(self, state: SchedulerState, scratch_table: SlotTable | None = None) -> None:
-        self.state = state
+        self._state = state
         self._table = scratch_table or state.table
         self._site = state.site
         self._journal = self._table.journal
@@ -48,6 +49,26 @@ class Placer:
             yield
         finally:
             self._lifted = ()
+
+    def displacing_queue(self, book: Callable[[], bool], at_once: bool = False, behind: Lease | None = None) -> bool:
+        """Runs `book` at the expense of the queue's future bookings: `at_once`, or only if it fails beside them."""
+        queue = self._state.queue
+        if not queue.future_booked:
+            return book()
+        if not at_once and book():
+            return True
+        with self._journal.trial() as trial:
+            lifted = queue.lift_future_bookings(behind)
+            if not trial.keep_if(book()):
+                return False
+            # Once one has lost its room, those behind it give up theirs, so that it does not go to the back.
+            displaced = False
+            for lease, booking in lifted:
+                if displaced := displaced or not self._keep_room(booking):
+                    queue.drop_future_booking(lease)
+                self._journal.mark_dirty(lease.id)
+            queue.note_room()
+        return True
 
     def place(
         self, booking: Booking, avoid: HostSet = NO_HOSTS, repack: bool = True, steps: int = REPACKING_STEPS
@@ -71,24 +92,22 @@ class Placer:
         if not table.upcoming or not self._may_move_others(booking, repack):
             return False
         with self._journal.trial() as trial:
-            if self._table.shares_hosts(booking.demand):
-                placed = self._could_fit(booking, avoid) and self._repacking(steps).place(booking, avoid)
-            else:
-                has_hope = self._has_room_at_first(booking, avoid) and not self._crowded_slot(booking, booking.end)
-                placed = has_hope and self._settle([booking], booking, avoid)
-            if placed:
-                trial.keep()
-        return placed
+            if table.shares_hosts(demand):
+                # What has begun cannot be moved, and is all that there is at present.
+                has_hope = booking.start > table.present.start or self._has_room_at_first(booking, avoid)
+                return trial.keep_if(has_hope and self._repacking(steps).place(booking, avoid))
+            has_hope = self._has_room_at_first(booking, avoid) and not self._crowded_slot(booking, booking.end)
+            return trial.keep_if(has_hope and self._settle([booking], booking, avoid))
 
     def place_thoroughly(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
         """Like `place`, but goes to more trouble."""
         table = self._table
-        if self._table.shares_hosts(booking.demand):
+        if table.shares_hosts(booking.demand):
             steps = STEPS_TIMES_HOSTS_SQUARED // hostset.size(self._site.hosts) ** 2
             return self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
         if self.place(booking, avoid):
             return True
-        if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
+        if not table.totals_fit(booking.demand.total, booking.start, booking.end):
             return False
         # Something pinned is in the way. The booking gets first pick, and its neighbours are placed anew.
         neighbours = [*filter(table.is_movable, table.overlapping(booking.start, booking.end))][:MAX_REPACKED]
@@ -105,7 +124,7 @@ class Placer:
     def place_exactly(self, booking: Booking, repack: bool = True) -> bool:
         """Adds the booking on the hosts that it names, moving other bookings off them if need be."""
         table = self._table
-        if table.totals_fit_until(booking.demand.total, booking.start, booking.end) < booking.end:
+        if not table.totals_fit(booking.demand.total, booking.start, booking.end):
             return False
         with self._journal.trial() as trial:
             if table.unplaced and not booking.demand.whole_hosts:
@@ -114,18 +133,13 @@ class Placer:
             if not self._fits_as_placed(booking):
                 if not self._may_move_others(booking, repack):
                     return False
-                if self._table.shares_hosts(booking.demand):
-                    if placed := bool(table.upcoming) and self._repacking(REPACKING_STEPS).place_exactly(booking):
-                        trial.keep()
-                    return placed
+                if table.shares_hosts(booking.demand):
+                    return bool(table.upcoming) and trial.keep_if(self._repacking().place_exactly(booking))
                 lifted = self._lift(self._rivals(booking), hosts_of(booking.placement))
                 if not lifted or not self._fits_as_placed(booking):
                     return False
             table.add(booking)
-            if self._settle(self._put_back(lifted)):
-                trial.keep()
-                return True
-        return False
+            return trial.keep_if(self._settle(self._put_back(lifted)))
 
     def place_longest(
         self, booking: Booking, least_end: int, exactly: bool, repack: bool, avoid: HostSet = NO_HOSTS
@@ -174,13 +188,13 @@ class Placer:
             return True
         return self.place_exactly(booking, repack=False) if booking.pinned else self.place(booking, repack=False)
 
-    def keep_room(self, booking: Booking, repack: bool = True) -> bool:
+    def _keep_room(self, booking: Booking) -> bool:
         """Like `place`, but leaves the hosts open while any are as good as any others."""
         table = self._table
         if booking.pinned:
-            return self.place_exactly(booking, repack)
+            return self.place_exactly(booking)
         if not self._counting_suffices(booking):
-            return self.place(booking, repack=repack)
+            return self.place(booking)
         booking.placement = ()
         if fits := table.admits(booking.demand, (), booking.start, booking.end):
             table.add(booking)
@@ -262,14 +276,10 @@ class Placer:
         is_counted = demand.whole_hosts and not shunned
         return is_counted or table.load_at(booking.start).has_room(demand, shunned)
 
-    def _could_fit(self, booking: Booking, avoid: HostSet) -> bool:
-        """What has begun cannot be moved, and is all that there is at present."""
-        return booking.start > self._table.present.start or self._has_room_at_first(booking, avoid)
-
     def _may_move_others(self, booking: Booking, repack: bool) -> bool:
         return repack or not self._table.shares_hosts(booking.demand)
 
-    def _repacking(self, steps: int) -> "Repacking":
+    def _repacking(self, steps: int = REPACKING_STEPS) -> "Repacking":
         from haizead.scheduler.placement.repacking import Repacking
 
         return Repacking(self._table, self._place_beside_others, steps)
@@ -291,33 +301,27 @@ class Placer:
             return False
         if self._asks_policy or table.shared_bookings or table.outages or len(booking.demand.groups) > 1:
             return False
-        if len(self._site.classes) > 1:
+        if len(self._site.classes) > 1 or table.is_scratch_copy or table.upcoming != table.unplaced:
             return False
-        if (
-            table.is_scratch_copy
-            or table.upcoming != table.unplaced
-            or not (hosts := table.first_idle(booking.demand.vms))
-        ):
+        if not (hosts := table.first_idle(booking.demand.vms)):
             return False
         booking.placement = (Share(0, hosts, 1),)
         table.add(booking)
         return True
 
     def _place_beside_others(self, booking: Booking, avoid: HostSet, preferred: HostSet = NO_HOSTS) -> bool:
-        table = self._table
+        table, demand = self._table, booking.demand
         load = table.load(booking.start, booking.end).without(avoid)
-        preferred_hosts = [
-            hosts for hosts in (preferred, booking.preferred_hosts, hosts_of(booking.placement)) if hosts
-        ]
         if self._keeps_its_groups(booking, load) and not preferred:
             table.add(booking)
             return True
         if self._asks_policy and not preferred:
-            placement = fill_in_order(booking.demand, load, partial(hosts_in_order, self.state, booking, self._lifted))
+            placement = fill_in_order(demand, load, partial(hosts_in_order, self._state, booking, self._lifted))
         else:
-            placement = choose_hosts(booking.demand, load, preferred_hosts, partial(neighbours_in_time, table, booking))
-        if not booking.demand.whole_hosts:
-            table.effort.spend(STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(booking.demand.groups) - 1))
+            choices = [hosts for hosts in (preferred, booking.preferred_hosts, hosts_of(booking.placement)) if hosts]
+            placement = choose_hosts(demand, load, choices, partial(neighbours_in_time, table, booking))
+        if not demand.whole_hosts:
+            table.effort.spend(STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(demand.groups) - 1))
         if placement:
             booking.placement = placement
             table.add(booking)
@@ -385,9 +389,7 @@ class Placer:
         with self._journal.trial() as trial:
             for booking in unplaced:
                 self._table.remove(booking)
-            if placed := self._settle(unplaced):
-                trial.keep()
-        return placed
+            return trial.keep_if(self._settle(unplaced))
 
     def _fits_as_placed(self, booking: Booking) -> bool:
         return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 
 from haizead import plugins
 from haizead.model import hostset
 from haizead.model.lease import Lease
-from haizead.policies.policy_runner import amounts
+from haizead.model.resources import in_user_units
 from haizead.scheduler.state.scheduler_state import SchedulerState
 
 
 def site_for_policies(state: SchedulerState, waiting: list[Lease]) -> plugins.Site:
-    capacity = amounts(tuple(state.site.totals.items()))
-    return plugins.Site(
-        now=state.now, capacity=capacity, projects=partial(_projects, state, waiting), free=partial(free_now, state)
-    )
+    capacity = in_user_units(tuple(state.site.totals.items()))
+    projects, free = partial(_projects, state, waiting), partial(free_now, state)
+    return plugins.Site(now=state.now, capacity=capacity, projects=projects, free=free)
 
 
 def free_now(state: SchedulerState) -> list[plugins.Room]:
@@ -23,10 +23,10 @@ def free_now(state: SchedulerState) -> list[plugins.Room]:
     names, busy, rooms = sorted(site.totals), load.busy(), []
     for kind in site.classes:
         if idle := hostset.size(kind.hosts & ~busy):
-            rooms.append(plugins.Room(hosts=idle, free=amounts(site.packing.unpack(kind.capacity))))
+            rooms.append(plugins.Room(hosts=idle, free=in_user_units(site.packing.unpack(kind.capacity))))
         frees = load.free_on(shared) if (shared := kind.hosts & busy & ~load.full) else Counter()
         for free in sorted(frees, key=lambda free: free[::-1], reverse=True):
-            rooms.append(plugins.Room(hosts=frees[free], free=amounts(tuple(zip(names, free, strict=True)))))
+            rooms.append(plugins.Room(hosts=frees[free], free=in_user_units(tuple(zip(names, free, strict=True)))))
     return rooms
 
 
@@ -44,10 +44,8 @@ def _projects(state: SchedulerState, waiting: list[Lease]) -> Mapping[str, plugi
             if is_counted and (booking.start <= now or lease.request.kind == "best-effort"):
                 held[name] += booking.demand.total - booking.demand.quota
     names = dict.fromkeys([*use, *(lease.request.project for lease in waiting)])
-    return {
-        name: plugins.Project(
-            weight=weight, parent=parent, held=amounts(site.packing.unpack(held[name])), use=use.get(name, 0)
-        )
-        for each in names
-        for name, weight, parent, *_ in site.projects.lineage(each)
-    }
+    projects = {}
+    for name, weight, parent, *_ in chain.from_iterable(map(site.projects.lineage, names)):
+        amounts = in_user_units(site.packing.unpack(held[name]))
+        projects[name] = plugins.Project(weight=weight, parent=parent, held=amounts, use=use.get(name, 0))
+    return projects

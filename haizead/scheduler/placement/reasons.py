@@ -65,18 +65,15 @@ def gave_way(run: Run) -> str:
 
 def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: bool) -> str:
     """`ready` is when its image or its saved VMs could be on hosts."""
-    if over_quota := why_over_quota(state.table, lease, ready, ready + state.overheads.hold_lengths(lease)[1]):
+    now, end = state.now, ready + state.overheads.hold_lengths(lease)[1]
+    if over_quota := why_over_quota(state.table, lease, ready, end):
         return over_quota
     ahead = state.queue.waiting[: state.queue.position(lease)]
     if ahead and not state.settings.future_bookings:
         return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."
-    now = state.now
-    end = ready + state.overheads.hold_lengths(lease)[1]
     others = [other.lease_id for other in state.table.overlapping(now, end) if other.lease_id != lease.id]
     kept = lease.future_booking
-    if needs_link and (
-        kept.start <= ready if kept else state.table.totals_fit_until(lease.demand.total, ready, end) == end
-    ):
+    if needs_link and (kept.start <= ready if kept else state.table.totals_fit(lease.demand.total, ready, end)):
         return "It waits for its turn on the image repository's link."
     causes = []
     if holding := [other for other in others if other not in state.queue.future_booked]:

@@ -1,6 +1,5 @@
 """Gives room that has come free to runs that had to make do: they start sooner, or last longer."""
 
-from dataclasses import dataclass
 from functools import partial
 
 from haizead.model.booking import hosts_of
@@ -8,17 +7,14 @@ from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
-from haizead.scheduler.placement.displacing import displacing_queue
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.run_planner import RunPlanner
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 
-@dataclass(slots=True, eq=False)
-class ScheduleCompactor:
-    _state: SchedulerState
+class ScheduleCompactor(Component):
     _placer: Placer
     _run_planner: RunPlanner
     _booker: PromiseBooker
@@ -55,14 +51,10 @@ class ScheduleCompactor:
     def _defer_cut(self, lease: Lease, run: Run, thoroughly: bool) -> bool:
         """Room kept for leases behind it in the queue does not block it, unless nobody may be delayed."""
         state, booking = self._state, run.booking
-        slot = state.table.slot_at(booking.end)
-        free, yielding = slot.free, False
+        free, yielding = state.table.slot_at(booking.end).free, False
         for holder in () if state.settings.future_bookings == UNLIMITED else state.queue.future_booked.values():
-            if (
-                holder.queue_key > lease.queue_key
-                and (kept := holder.future_booking)
-                and kept.start <= booking.end < kept.end
-            ):
+            kept = holder.future_booking
+            if kept and kept.start <= booking.end < kept.end and holder.queue_key > lease.queue_key:
                 free, yielding = free + kept.demand.total, True
         if (free - lease.demand.total) & state.table.guards != state.table.guards:
             return False
@@ -71,7 +63,7 @@ class ScheduleCompactor:
         defer_cut = partial(self._run_planner.defer_cut, lease, run, thoroughly)
         if thoroughly:
             defer_cut = partial(self._booker.with_restaging, booking.end, booking.end + 1, defer_cut)
-        return displacing_queue(self._placer, defer_cut, at_once=True, behind=lease) if yielding else defer_cut()
+        return self._placer.displacing_queue(defer_cut, at_once=True, behind=lease) if yielding else defer_cut()
 
     def _is_surely_blocked(self, run: Run) -> bool:
         table, booking = self._state.table, run.booking

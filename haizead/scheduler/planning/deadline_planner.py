@@ -1,17 +1,16 @@
 """Books all the work of a deadline lease, in one run or in several, and books it again when it has to give way."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement.displacing import displacing_queue
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 MAX_PIECES = 8
 # A start that has room may yet have no turn on a link or a disk.
@@ -23,15 +22,9 @@ def latest_start(lease: Lease) -> int:
     return lease.request.deadline - lease.work_left
 
 
-def is_begun(run: Run) -> bool:
-    return run.phase != "planned" or any(step.began is not None for step in run.steps)
-
-
-@dataclass(slots=True, eq=False)
-class DeadlinePlanner:
+class DeadlinePlanner(Component):
     """A lease's tail is its runs that have not begun. Methods that can fail are called within a trial."""
 
-    _state: SchedulerState
     _placer: Placer
     _run_planner: RunPlanner
     _stager: ImageStager
@@ -40,7 +33,7 @@ class DeadlinePlanner:
     def lift(self, lease: Lease) -> None:
         """Takes the lease's tail out of the plan."""
         self.drop_later_runs(lease)
-        if (run := lease.run) and not is_begun(run):
+        if (run := lease.run) and not run.is_begun:
             self._release(run)
             lease.drop_run()
 
@@ -81,42 +74,35 @@ class DeadlinePlanner:
         return leases[-1]
 
     def book_tail_whole_or_split(self, lease: Lease) -> bool:
-        return self.book_tail(lease) or (
-            self._state.overheads.suspendable(lease) and self.book_tail(lease, in_pieces=True)
-        )
+        may_split = self._state.overheads.suspendable(lease)
+        return self.book_tail(lease) or (may_split and self.book_tail(lease, in_pieces=True))
 
     def rebook_tail(self, lease: Lease) -> bool:
         """After a failure: in time if that can be done, and else late."""
         self.drop_later_runs(lease)
-        return displacing_queue(self._placer, lambda: self.book_tail_whole_or_split(lease)) or self.book_tail(
-            lease, in_time=False
-        )
+        is_in_time = self._placer.displacing_queue(partial(self.book_tail_whole_or_split, lease))
+        return is_in_time or self.book_tail(lease, in_time=False)
 
     def improve(self, lease: Lease, run: Run) -> None:
         """Starts the lease now, or puts off its suspend, if room has come free."""
-        state, table, total = self._state, self._state.table, lease.demand.total
-        if is_begun(run):
-            end = run.booking.end
-            if run.ending == "finish" or table.totals_fit_until(total, end, end + 1) == end:
-                return
-        elif (
-            run.booking.start <= state.now
-            or table.totals_fit_until(total, state.now, state.now + 1) == state.now
-            or table.earliest_by_totals(
-                total, run.booking.end - run.booking.start, self._soonest(lease), run.booking.start
-            )
-            >= run.booking.start
-        ):
+        if not self._has_room_to_improve(lease, run):
             return
-        old_end = (lease.later_runs or (run,))[-1].end
-        with state.journal.trial() as trial:
+        old_end = lease.last_run.end
+        with self._state.journal.trial() as trial:
             self.lift(lease)
             if lease.run and not self._run_planner.defer_cut(lease, run, repack=False):
                 return
-            if self.book_tail(lease, before=FOREVER if lease.run else run.booking.start):
-                assert lease.run
-                if (lease.later_runs or (lease.run,))[-1].end <= old_end:
-                    trial.keep()
+            booked = self.book_tail(lease, before=FOREVER if lease.run else run.booking.start)
+            trial.keep_if(booked and lease.last_run.end <= old_end)
+
+    def _has_room_to_improve(self, lease: Lease, run: Run) -> bool:
+        table, now, total = self._state.table, self._state.now, lease.demand.total
+        start, end = run.booking.start, run.booking.end
+        if run.is_begun:
+            return run.ending != "finish" and table.totals_fit(total, end, end + 1)
+        if start <= now or not table.totals_fit(total, now, now + 1):
+            return False
+        return table.earliest_by_totals(total, end - start, self._soonest(lease), start) < start
 
     def _soonest(self, lease: Lease) -> int:
         return max(self._state.now, (lease.request.start or 0) - self._state.settings.boot_time)
@@ -146,8 +132,7 @@ class DeadlinePlanner:
         """`projected` is the lease as it will be by `after`. If suspended, it moves only if that starts it sooner."""
         state = self._state
         after = max(after, state.now)
-        opening = state.overheads.typical(lease.demand).resume if projected.saved else state.settings.boot_time
-        before = min(before, deadline - projected.work_left - (0 if projected.saved else opening) + 1)
+        before = min(before, deadline - projected.work_left - (0 if projected.saved else state.settings.boot_time) + 1)
         if not projected.saved:
             return self._first_fit(lease, projected, max(after, self._soonest(lease)), before, deadline, whole, after)
         if hosts_of(projected.saved) & state.health.unreachable:
@@ -156,12 +141,10 @@ class DeadlinePlanner:
         if state.settings.migration == "none":
             return fit(after, before, at_home=True)
         moved_by = after + state.overheads.move_seconds(lease.demand, lease.request.image)[0]
-        room = state.table.earliest_by_totals(
-            lease.demand.total, state.overheads.hold_lengths(projected)[not whole], moved_by
-        )
-        return (
-            fit(after, min(before, room + 1), at_home=True) or fit(room, before) or fit(room + 1, before, at_home=True)
-        )
+        length = state.overheads.hold_lengths(projected)[not whole]
+        room = state.table.earliest_by_totals(lease.demand.total, length, moved_by)
+        sooner_at_home = fit(after, min(before, room + 1), at_home=True)
+        return sooner_at_home or fit(room, before) or fit(room + 1, before, at_home=True)
 
     def _first_fit(
         self,
@@ -176,17 +159,11 @@ class DeadlinePlanner:
     ) -> Run | None:
         state = self._state
         full, least = state.overheads.hold_lengths(projected)
+        home = projected.saved if at_home else ()
         for _ in range(MAX_STARTS_TRIED if start < before else 0):
-            booking = Booking(
-                lease.id,
-                start,
-                start + (full if whole else least),
-                lease.demand,
-                projected.saved if at_home else (),
-                at_home,
-            )
+            booking = Booking(lease.id, start, start + (full if whole else least), lease.demand, home, at_home)
             image = None if projected.saved else self._stager.image_of(lease)
-            booking.preferred_hosts = self._state.cache.holders(image) if image else hosts_of(projected.saved)
+            booking.preferred_hosts = state.cache.holders(image) if image else hosts_of(projected.saved)
             placed = not self._placing_later or bool(image or projected.saved) or not whole
             run = Run(booking, start, start, resumes=bool(projected.saved))
             with state.journal.trial() as trial:
@@ -195,8 +172,7 @@ class DeadlinePlanner:
                 start = booking.start
                 if (ready := self._fetch(lease, projected, run, free_from)) <= start:
                     fitted = self._run_planner.fit(projected, run, cut_short=booking.end < start + full)
-                    if fitted and run.end <= deadline and (run.ending == "finish" or not whole):
-                        trial.keep()
+                    if trial.keep_if(fitted and run.end <= deadline and (run.ending == "finish" or not whole)):
                         return run
             if (start := ready if ready > start else state.table.slot_at(start).next.start) >= before:
                 return None
@@ -213,8 +189,7 @@ class DeadlinePlanner:
         if lease.run or projected is not lease:
             return FOREVER  # a lease has one action in hand, so it cannot fetch its image for a later run
         with state.journal.trial() as trial:
-            if self._stager.book_in_time(lease, run, image):
-                trial.keep()
+            if trial.keep_if(self._stager.book_in_time(lease, run, image)):
                 return start
         return max(start + 1, self._stager.soonest_end(image, lease.demand.vms))
 
@@ -225,6 +200,6 @@ def _after(projected: Lease, run: Run) -> tuple[Lease, int]:
         return projected, run.booking.end
     if run.ending != "suspend":
         return replace(projected, run=None, saved=(), work_left=projected.work), run.booking.end
-    done = 0 if run.ended is not None else run.end - (run.start if run.started is None else run.started)
+    done = 0 if run.ended is not None else run.end - run.work_start
     end = max(run.booking.end, run.steps[-1].end)
     return replace(projected, run=None, saved=run.booking.placement, work_left=max(1, projected.work_left - done)), end

@@ -1,21 +1,16 @@
 """Finds room for a new deadline lease, disturbing others as little as it can."""
 
-from dataclasses import dataclass
-
 from haizead.model.lease import Lease
-from haizead.scheduler.placement.displacing import displacing_queue
 from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, is_begun, latest_start
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.start_finder import StartFinder
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 MAX_REORDERED = 64
 
 
-@dataclass(slots=True, eq=False)
-class DeadlineSearch:
-    _state: SchedulerState
+class DeadlineSearch(Component):
     _placer: Placer
     _deadlines: DeadlinePlanner
     _booker: PromiseBooker
@@ -24,17 +19,16 @@ class DeadlineSearch:
     def book(self, lease: Lease, preempt: bool) -> bool:
         """Gives the lease its runs, or fails and changes nothing."""
         state, planner, last = self._state, self._deadlines, latest_start(lease)
-        first = max(lease.request.start or 0, state.now + state.settings.boot_time)
+        first = max(lease.request.start or 0, state.first_start)
         if first > last:
             return False
         is_tight = last + lease.work - first <= state.settings.slack_threshold * lease.work
         if is_tight and self._booker.book_at(lease, first, preempt):
             return True
-        if displacing_queue(self._placer, lambda: planner.book_tail(lease)):
+        displacing = self._placer.displacing_queue
+        if displacing(lambda: planner.book_tail(lease)):
             return True
-        if self._running_leases_leave_room(lease) and displacing_queue(
-            self._placer, lambda: self._reorder(lease, first), at_once=True
-        ):
+        if self._running_leases_leave_room(lease) and displacing(lambda: self._reorder(lease, first), at_once=True):
             return True
         if preempt:
             # At its latest start the fewest of the leases that are running now are still in the way.
@@ -42,8 +36,7 @@ class DeadlineSearch:
             starts = [start for start in dict.fromkeys([room, last]) if start is not None and start <= last]
             if any(self._booker.book_at(lease, start, preempt) for start in starts if start != first or not is_tight):
                 return True
-        in_pieces = state.overheads.suspendable(lease)
-        return in_pieces and displacing_queue(self._placer, lambda: planner.book_tail(lease, in_pieces=True))
+        return state.overheads.suspendable(lease) and displacing(lambda: planner.book_tail(lease, in_pieces=True))
 
     def _running_leases_leave_room(self, lease: Lease) -> bool:
         """If they do not by its latest start, no new order of the others can help."""
@@ -61,9 +54,7 @@ class DeadlineSearch:
             other.id: other
             for booking in held
             if (other := state.leases.get(booking.lease_id)) and other.request.kind == "deadline"
-            if other.run
-            and (booking is not other.run.booking or not is_begun(other.run))
-            and other.run.booking in state.table
+            if (run := other.run) and (booking is not run.booking or not run.is_begun) and run.booking in state.table
         }
         movable = sorted(others.values(), key=latest_start)[-MAX_REORDERED:]
         if not movable or not state.effort.allows_more():
@@ -75,12 +66,9 @@ class DeadlineSearch:
         with state.journal.trial() as trial:
             for other in movable:
                 self._deadlines.lift(other)
-            if self._deadlines.book_tails(sorted([lease, *movable], key=_by_latest_start), book):
+            urgent_first = sorted([lease, *movable], key=lambda each: (latest_start(each), each.id))
+            if self._deadlines.book_tails(urgent_first, book):
                 return False
             state.queue.note_room()
             trial.keep()
         return True
-
-
-def _by_latest_start(lease: Lease) -> tuple[int, int]:
-    return latest_start(lease), lease.id

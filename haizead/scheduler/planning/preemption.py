@@ -1,7 +1,5 @@
 """Makes room for a promise by moving deadline leases, and by cutting the runs of preemptible leases short."""
 
-from dataclasses import dataclass
-
 from haizead.model.booking import Booking
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
@@ -10,17 +8,15 @@ from haizead.plugins import Victim
 from haizead.policies.policy_runner import describe
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import short_quotas
-from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, is_begun, latest_start
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
 from haizead.scheduler.planning.run_planner import RunPlanner
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 # Each try leaves out one more victim that found no turn to suspend in.
 MAX_TRIES = 8
 
 
-@dataclass(slots=True, eq=False)
-class Preemptor:
-    _state: SchedulerState
+class Preemptor(Component):
     _placer: Placer
     _run_planner: RunPlanner
     _deadlines: DeadlinePlanner
@@ -49,7 +45,7 @@ class Preemptor:
             lease = state.leases.get(held.lease_id)
             if lease and lease.run and lease.request.kind == "deadline":
                 run = next(run for run in (lease.run, *lease.later_runs) if run.booking is held)
-                if not is_begun(run) or (preempt and lease.request.preemptible and run.phase != "planned"):
+                if not run.is_begun or (preempt and lease.request.preemptible and run.phase != "planned"):
                     found.append((lease, run))
         return found
 
@@ -90,8 +86,7 @@ class Preemptor:
             if not self.would_free_enough(booking, [run.booking for _, run in candidates]):
                 return False
             with state.journal.trial() as trial:
-                lifted = self._lift_until_it_fits(booking, avoid, candidates)
-                if not lifted:
+                if not (lifted := self._lift_until_it_fits(booking, avoid, candidates)):
                     return False
                 if not (stuck := self._settle(lifted, booking)):
                     trial.keep()
@@ -125,11 +120,9 @@ class Preemptor:
         ]
         if len(candidates) < 2:
             return candidates
-        shortfall = self._shortfall(booking)
+        start, shortfall = booking.start, self._shortfall(booking)
         victims = [
-            Victim(
-                lease=describe(other), loss=self._loss(other, run, booking.start), relief=self._relief(other, shortfall)
-            )
+            Victim(lease=describe(other), loss=self._loss(other, run, start), relief=self._relief(other, shortfall))
             for other, run in candidates
         ]
         order = state.policies.order("victim_selection", victims, describe(lease))
@@ -155,11 +148,9 @@ class Preemptor:
                 displaced[lease.id] = lease
         for lease in displaced.values():
             self._deadlines.lift(lease)
+        effort, book = self._state.effort, self._deadlines.book_tail_whole_or_split
         urgent_first = sorted(displaced.values(), key=latest_start)
-        return self._deadlines.book_tails(
-            urgent_first,
-            lambda lease: self._state.effort.allows_more() and self._deadlines.book_tail_whole_or_split(lease),
-        )
+        return self._deadlines.book_tails(urgent_first, lambda lease: effort.allows_more() and book(lease))
 
     def _shortfall(self, booking: Booking) -> dict[str, int]:
         """The most that is lacking of each resource, or all that is asked for if the room is only scattered."""
@@ -220,9 +211,7 @@ class Preemptor:
                 return True
         if run.phase != "planned":
             return False
-        state.release(run.booking)
-        lease.replan(run, ending="withdraw", blocker=preemptor.lease_id)
-        state.wake(lease)
+        run_planner.withdraw(lease, run, preemptor.lease_id)
         return True
 
 

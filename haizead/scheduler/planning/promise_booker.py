@@ -1,27 +1,23 @@
 """Books a promise for an exact time, by the gentlest means that work."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from haizead.model.booking import Booking, Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement.displacing import displacing_queue
 from haizead.scheduler.placement.placer import MAX_REPACKED, Placer
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 Place = Callable[[Booking, HostSet], bool]
 
 
-@dataclass(slots=True, eq=False)
-class PromiseBooker:
+class PromiseBooker(Component):
     """Each method that books either does so whole, or fails and changes nothing."""
 
-    _state: SchedulerState
     _placer: Placer
     _stager: ImageStager
     _preemptor: Preemptor
@@ -29,10 +25,8 @@ class PromiseBooker:
     def run_for(self, lease: Lease, start: int, end: int | None = None) -> Run:
         """An unbooked run whose work begins at `start`."""
         state, end = self._state, start + lease.work if end is None else end
-        booking = Booking(
-            lease.id, start - state.settings.boot_time, end + state.overheads.shutdown(lease.demand), lease.demand
-        )
-        return Run(booking, start, end)
+        boot, shutdown = state.settings.boot_time, state.overheads.shutdown(lease.demand)
+        return Run(Booking(lease.id, start - boot, end + shutdown, lease.demand), start, end)
 
     def book(self, lease: Lease, run: Run, preempt: bool = True, move: bool = True) -> bool:
         """It may `preempt` leases, and `move` deadline leases that have not begun."""
@@ -41,9 +35,7 @@ class PromiseBooker:
             booked = self._book_by(lease, run, self._placer.place_thoroughly, at_once=False)
             if not booked and move and preemptor.yielding(booking.start, booking.end, preempt):
                 booked = self._book_by(lease, run, partial(preemptor.make_room, lease, preempt), at_once=True)
-            if booked:
-                trial.keep()
-        return booked
+            return trial.keep_if(booked)
 
     def book_at(self, lease: Lease, start: int, preempt: bool = True, preferred: Placement = ()) -> bool:
         """Gives the lease a run whose work begins at `start`."""
@@ -61,9 +53,7 @@ class PromiseBooker:
             with state.journal.trial() as trial:
                 held = booking.placement
                 # Moving other bookings may move this one too, if it has not begun.
-                if extended := self._placer.extend(booking, end, end, repack=True) and booking.placement == held:
-                    trial.keep()
-            return extended
+                return trial.keep_if(self._placer.extend(booking, end, end, repack=True) and booking.placement == held)
 
         def preempt() -> bool:
             more = Booking(lease.id, booking.end, end, booking.demand, booking.placement, pinned=True)
@@ -71,13 +61,11 @@ class PromiseBooker:
                 if not self._preemptor.make_room(lease, True, more, ~hosts_of(booking.placement)):
                     return False
                 state.table.remove(more)
-                if extended := extend():
-                    trial.keep()
-            return extended
+                return trial.keep_if(extend())
 
-        if displacing_queue(self._placer, partial(self.with_restaging, booking.end, end, extend)):
+        if self._placer.displacing_queue(partial(self.with_restaging, booking.end, end, extend)):
             return True
-        return booking.start <= state.now and displacing_queue(self._placer, preempt, at_once=True)
+        return booking.start <= state.now and self._placer.displacing_queue(preempt, at_once=True)
 
     def with_restaging(self, start: int, end: int, change: Callable[[], bool]) -> bool:
         """Makes a change, if need be by moving reservations of that period off the hosts that have their image."""
@@ -94,10 +82,10 @@ class PromiseBooker:
 
     def _book_by(self, lease: Lease, run: Run, place: Place, at_once: bool) -> bool:
         hold = partial(self._hold, lease, run, place)
-        if displacing_queue(self._placer, hold, at_once):
+        if self._placer.displacing_queue(hold, at_once):
             return True
         staged = self._tied_by_plans_alone(run.booking.start, run.booking.end)
-        return bool(staged) and displacing_queue(self._placer, partial(self._restaging, staged, hold), at_once=True)
+        return bool(staged) and self._placer.displacing_queue(partial(self._restaging, staged, hold), at_once=True)
 
     def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
         journal, booking, stager = self._state.journal, run.booking, self._stager
@@ -108,8 +96,7 @@ class PromiseBooker:
         with journal.trial() as trial:
             if not place(booking, avoid):
                 return False
-            if stager.book_in_time(lease, run, image):
-                trial.keep()
+            if trial.keep_if(stager.book_in_time(lease, run, image)):
                 return True
         # The link has no time for it, so only hosts that get the image anyway will do.
         for _, hosts in stager.offers(image, booking.start)[:MAX_REPACKED]:
@@ -117,8 +104,7 @@ class PromiseBooker:
                 break
             with journal.trial() as trial:
                 journal.set(booking, "pinned", True)
-                if place(booking, avoid | ~hosts) and stager.book_in_time(lease, run, image):
-                    trial.keep()
+                if trial.keep_if(place(booking, avoid | ~hosts) and stager.book_in_time(lease, run, image)):
                     return True
         return False
 
@@ -145,9 +131,7 @@ class PromiseBooker:
                 self.unstage(lease, run)
                 state.table.add(run.booking)
                 state.wake(lease)
-            if done := hold() and all(self._stage_again(lease, run) for lease, run in staged):
-                trial.keep()
-        return done
+            return trial.keep_if(hold() and all(self._stage_again(lease, run) for lease, run in staged))
 
     def _stage_again(self, lease: Lease, run: Run) -> bool:
         assert lease.request.image

@@ -1,21 +1,17 @@
 """Fits a lease's work, with what comes before and after it, into the time that it has hosts for."""
 
-from dataclasses import dataclass
-
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.run import Ending, Run, Step, StepKind
 from haizead.scheduler.overheads import Round
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.save_space import has_save_space
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 
-@dataclass(slots=True, eq=False)
-class RunPlanner:
+class RunPlanner(Component):
     """Methods that can fail may leave changes behind, so they are called within a trial."""
 
-    _state: SchedulerState
     _placer: Placer
 
     def migrate(self, lease: Lease, run: Run, after: int, by: int | None = None) -> int:
@@ -24,8 +20,7 @@ class RunPlanner:
         They are as late as will do to end `by` then, and otherwise as early as they can be.
         """
         state = self._state
-        rounds = self._state.overheads.moves(lease, run.booking.placement)
-        if not rounds:
+        if not (rounds := state.overheads.moves(lease, run.booking.placement)):
             return state.now
         if not has_save_space(state, lease, run.booking.placement):
             return FOREVER
@@ -44,8 +39,8 @@ class RunPlanner:
         if not run.resumes:
             lease.replan(run, start=booking.start + state.settings.boot_time)
             return
-        rounds = self._state.overheads.rounds("resume", lease.demand, booking.placement)
-        hosts = self._state.overheads.turn_hosts(lease.demand, booking.placement)
+        rounds = state.overheads.rounds("resume", lease.demand, booking.placement)
+        hosts = state.overheads.turn_hosts(lease.demand, booking.placement)
         state.disks.release((run, "resume"))
         state.disks.release((run, "suspend"))
         start = state.disks.earliest(hosts, booking.start, sum(each.seconds for each in rounds))
@@ -58,18 +53,18 @@ class RunPlanner:
 
     def finishing_time(self, lease: Lease, run: Run) -> int:
         """When the hosts would be free again if nothing cut the run short."""
-        return _work_start(run) + lease.work_left + self._state.overheads.shutdown(lease.demand)
+        return run.work_start + lease.work_left + self._state.overheads.shutdown(lease.demand)
 
     def lengthen(self, run: Run, least_end: int, end: int, repack: bool = True) -> bool:
         """Holds the run's hosts for as long as they can be had, from `least_end` up to `end`."""
-        booking, placer = run.booking, self._placer
-        if booking in self._state.table and booking.end >= self._state.now:
-            self._state.table.shorten(booking, end)
-            return placer.extend(booking, least_end, end, repack)
-        if booking in self._state.table:
-            self._state.table.remove(booking)
-        self._state.journal.set(booking, "end", end)
-        return placer.place_longest(booking, least_end, True, repack)
+        state, booking = self._state, run.booking
+        if booking in state.table and booking.end >= state.now:
+            state.table.shorten(booking, end)
+            return self._placer.extend(booking, least_end, end, repack)
+        if booking in state.table:
+            state.table.remove(booking)
+        state.journal.set(booking, "end", end)
+        return self._placer.place_longest(booking, least_end, True, repack)
 
     def plan_end(self, lease: Lease, run: Run, preempted: bool = False) -> bool:
         """Plans the run's end within its booking: it finishes if it can, and else suspends.
@@ -77,7 +72,7 @@ class RunPlanner:
         A `preempted` run is cut however little it has done, and loses its work if it cannot be suspended.
         """
         limit, shutdown = run.booking.end, self._state.overheads.shutdown(lease.demand)
-        finish = _work_start(run) + lease.work_left
+        finish = run.work_start + lease.work_left
         if finish + shutdown <= limit:
             self._end(lease, run, "finish", finish, finish + shutdown)
             return True
@@ -87,7 +82,7 @@ class RunPlanner:
             if run.resumes or run.started is not None or run.phase == "planned":
                 return False
         # VMs that are still booting have no work to lose.
-        if preempted and limit - shutdown >= max(self._state.now, _work_start(run)):
+        if preempted and limit - shutdown >= max(self._state.now, run.work_start):
             self._end(lease, run, "requeue", limit - shutdown, limit)
             return True
         return False
@@ -103,33 +98,23 @@ class RunPlanner:
         """Gives the run as much as it can have of the time that it needs, if that takes it to `least_end`."""
         end = self.finishing_time(lease, run)
         with self._state.journal.trial() as trial:
-            if done := self.lengthen(run, min(least_end, end), end, repack) and self.plan_end(
-                lease, run, preempted=True
-            ):
-                trial.keep()
-        return done
+            held = self.lengthen(run, min(least_end, end), end, repack)
+            return trial.keep_if(held and self.plan_end(lease, run, preempted=True))
 
     def defer_cut(self, lease: Lease, run: Run, repack: bool) -> bool:
         """Puts off or calls off the suspend or requeue of a run, if room has come back."""
         old_end = run.end
         with self._state.journal.trial() as trial:
-            if grown := self.stretch(lease, run, run.booking.end + 1, repack) and run.end > old_end:
-                trial.keep()
-        return grown
+            return trial.keep_if(self.stretch(lease, run, run.booking.end + 1, repack) and run.end > old_end)
 
-    def bring_forward(self, lease: Lease, run: Run) -> bool:
+    def bring_forward(self, lease: Lease, run: Run) -> None:
         """Starts a planned run as soon as what it needs is on its hosts, if those have come free."""
         state, booking = self._state, run.booking
         ready = max([state.now, *(step.ended or step.end for step in run.steps_of("transfer", "migrate"))])
-        if ready >= booking.start or booking not in self._state.table:
-            return False
-        if self._state.table.totals_fit_until(lease.demand.total, ready, booking.start) < booking.start:
-            return False
-        old_start = run.start
-        with self._state.journal.trial() as trial:
-            if moved := self.restart_at(lease, run, ready, booking.end) and run.start < old_start:
-                trial.keep()
-        return moved
+        if ready < booking.start and state.table.totals_fit(lease.demand.total, ready, booking.start):
+            old_start = run.start
+            with state.journal.trial() as trial:
+                trial.keep_if(self.restart_at(lease, run, ready, booking.end) and run.start < old_start)
 
     def restart_at(self, lease: Lease, run: Run, start: int, least_end: int) -> bool:
         """Moves a planned run in time, on the hosts that it has."""
@@ -138,9 +123,14 @@ class RunPlanner:
             run.booking.start = start
             self.plan_start(lease, run)
             end = self.finishing_time(lease, run)
-            if moved := self.lengthen(run, min(max(least_end, start + 1), end), end) and self.plan_end(lease, run):
-                trial.keep()
-        return moved
+            held = self.lengthen(run, min(max(least_end, start + 1), end), end)
+            return trial.keep_if(held and self.plan_end(lease, run))
+
+    def withdraw(self, lease: Lease, run: Run, blocker: int) -> None:
+        """Calls off a planned run, to make room for another lease."""
+        self._state.release(run.booking)
+        lease.replan(run, ending="withdraw", blocker=blocker)
+        self._state.wake(lease)
 
     def suspend_at_once(self, lease: Lease, run: Run) -> None:
         """For a run that is too late for any plan: it saves its work, out of turn and past its booking."""
@@ -153,8 +143,8 @@ class RunPlanner:
         """Books the turns of a restored run."""
         state = self._state
         for kind in ("resume", "suspend"):
-            if steps := [step for step in run.steps if step.kind == kind]:
-                hosts = self._state.overheads.turn_hosts(run.booking.demand, run.booking.placement)
+            if steps := run.steps_of(kind):
+                hosts = state.overheads.turn_hosts(run.booking.demand, run.booking.placement)
                 state.disks.take((run, kind), steps[0].start, steps[-1].end, hosts)
         if (moves := run.steps_of("migrate")) and moves[-1].ended is None:
             hosts = hosts_of(tuple(share for step in moves for share in step.placement + step.source))
@@ -181,7 +171,7 @@ class RunPlanner:
         if not preempted or run.phase == "planned":
             resumes = run.steps_of("resume")
             least_work = overheads.least_work(run.start - (resumes[0].start if resumes else booking.start) + length)
-        began = _work_start(run)
+        began = run.work_start
         hosts = overheads.turn_hosts(lease.demand, booking.placement)
         state.disks.release((run, "suspend"))
         # A lease is not suspended with nothing left to do.
@@ -203,13 +193,9 @@ class RunPlanner:
             before = run.steps_of("transfer", "migrate", "resume")
         blocker = None if ending == "finish" else self.blocker_of(run)
         lease.replan(run, ending=ending, end=work_end, blocker=blocker, steps=before + steps)
-        self._state.table.shorten(run.booking, hold_end)
+        state.table.shorten(run.booking, hold_end)
         if lease.run is run:
             state.wake(lease)
-
-
-def _work_start(run: Run) -> int:
-    return run.start if run.started is None else run.started
 
 
 def _steps(kind: StepKind, start: int, rounds: list[Round]) -> tuple[Step, ...]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -36,19 +36,13 @@ class Transfer:
         return min(recipient.run.booking.start for recipient in self.recipients)
 
 
-@dataclass(slots=True, eq=False)
 class ImageStager:
-    _state: SchedulerState
-    _link: DeviceSchedule[Transfer] = field(init=False)
-    _transfers: dict[Run, Transfer] = field(default_factory=dict)
-    _users: defaultdict[Image, set[Lease]] = field(default_factory=lambda: defaultdict(set))  # weeded when asked
-
-    def __post_init__(self) -> None:
-        self._link = DeviceSchedule(self._state.journal)
-
-    @property
-    def _multicast(self) -> bool:
-        return self._state.settings.staging == "multicast"
+    def __init__(self, state: SchedulerState) -> None:
+        self._state = state
+        self._multicast = state.settings.staging == "multicast"
+        self._link: DeviceSchedule[Transfer] = DeviceSchedule(state.journal)
+        self._transfers: dict[Run, Transfer] = {}
+        self._users: defaultdict[Image, set[Lease]] = defaultdict(set)  # weeded when asked
 
     def image_of(self, lease: Lease) -> Image | None:
         """The image that must be on the lease's hosts before it boots."""
@@ -88,8 +82,7 @@ class ImageStager:
         self._pin(lease, run, image)
         if not (missing := self._missing(run, image)):
             return now
-        transfer = next(iter(self._joinable(image, missing, now, run.booking.start)), None)
-        if not transfer:
+        if not (transfer := next(iter(self._joinable(image, missing, now, run.booking.start)), None)):
             length = self._state.overheads.transfer_seconds(image, hostset.size(missing))
             if now + length > link_until or self._link.earliest(EVERY_HOST, now, length) > now:
                 return FOREVER
@@ -140,12 +133,9 @@ class ImageStager:
     def release(self, run: Run) -> None:
         if transfer := self._transfers.get(run):
             self._state.journal.delete(self._transfers, run)
-            self._state.journal.set(
-                transfer,
-                "recipients",
-                tuple(recipient for recipient in transfer.recipients if recipient.run is not run),
-            )
-            if not transfer.recipients:
+            others = tuple(recipient for recipient in transfer.recipients if recipient.run is not run)
+            self._state.journal.set(transfer, "recipients", others)
+            if not others:
                 self._link.release(transfer)
                 self._state.queue.note_room()
 
@@ -158,8 +148,7 @@ class ImageStager:
             elif not (shares := lease.saved):
                 users.remove(lease)
                 self._state.journal.on_undo(partial(users.add, lease))
-            for share in shares:
-                hosts |= share.hosts
+            hosts |= hosts_of(shares)
         return hosts
 
     def images_needed_on(self, hosts: HostSet) -> list[Image]:
@@ -195,9 +184,8 @@ class ImageStager:
     def _reach(self, transfer: Transfer) -> HostSet:
         if self._multicast and transfer.start >= self._state.now:
             return EVERY_HOST
-        return hosts_of(
-            tuple(s for _, run, step in transfer.recipients for s in step.placement or run.booking.placement)
-        )
+        placements = (step.placement or run.booking.placement for _, run, step in transfer.recipients)
+        return hosts_of(tuple(share for placement in placements for share in placement))
 
     def _new_transfer(self, image: Image, start: int, length: int) -> Transfer:
         transfer = Transfer(image, start, start + length)
@@ -221,10 +209,8 @@ class ImageStager:
     def _reorder(self, newcomer: Transfer) -> bool:
         """Books the transfers that have not begun afresh: earliest deadline first, each as late as will do."""
         now = self._state.now
-        waiting = [turn.owner for turn in self._link.within(now, max(newcomer.deadline, newcomer.end))]
-        waiting = [
-            transfer for transfer in waiting if all(recipient.step.began is None for recipient in transfer.recipients)
-        ]
+        turns = self._link.within(now, max(newcomer.deadline, newcomer.end))
+        waiting = [turn.owner for turn in turns if all(each.step.began is None for each in turn.owner.recipients)]
         for transfer in waiting:
             self._link.release(transfer)
         for transfer in sorted(waiting, key=lambda each: (each.deadline, each.recipients[0].lease.id), reverse=True):

@@ -1,10 +1,10 @@
 """When a promise could be made, and why it cannot be at the time asked for. Nothing here changes the plan."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 
-from haizead.model.booking import FOREVER, Booking
+from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.site import Demand, Site
 from haizead.policies.packing import choose_hosts
@@ -14,13 +14,11 @@ from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 from haizead.slots.load import Load
 
 
-@dataclass(slots=True, eq=False)
-class StartFinder:
-    _state: SchedulerState
+class StartFinder(Component):
     _placer: Placer
     _booker: PromiseBooker
     _stager: ImageStager
@@ -36,12 +34,12 @@ class StartFinder:
         if why_impossible(state.site, lease.demand):
             return None
         state.effort.top_up(state.table.shares_hosts(lease.demand))
-        after = max(after, state.now + state.settings.boot_time)
+        after = max(after, state.first_start)
         table, refused = state.table, self._booker.run_for(lease, after - 1).booking
         was_repacked = was_refused and table.shares_hosts(lease.demand)
         was_repacked = was_repacked and table.admits(lease.demand, (), refused.start, refused.end)
         first = self._first_room(lease, after, repack=not was_repacked)
-        hindered = self._stager.image_of(lease) or self._state.occupancy.overdue
+        hindered = self._stager.image_of(lease) or state.occupancy.overdue
         if first is None or not (hindered or self._preemptor.preemptible(state.now, FOREVER)):
             return first
         # Where there is room, it may yet be too soon to clear it or to bring the image.
@@ -82,14 +80,14 @@ class StartFinder:
         if start is None and any(self._fits_at_best(lease, time, end) for time in {first, staged} if time <= last):
             # At worst they all take turns, after the suspends and resumes that are planned already.
             clearing = sum(self._preemptor.seconds_to_clear(*victim) for victim in victims)
-            latest = max(staged, state.now + state.settings.boot_time + 2 * clearing)
+            latest = max(staged, state.first_start + 2 * clearing)
             start = self._first_second(partial(works, True), first, self._when_ready(lease, first), min(latest, last))
         if start is not None:
             state.effort.leave(efforts[start])
         return start
 
-    def why_not(self, lease: Lease, start: int, booking: Booking) -> str:
-        state = self._state
+    def why_not(self, lease: Lease, start: int) -> str:
+        state, booking = self._state, self._booker.run_for(lease, start).booking
         if booking.start < state.now:
             return reasons.too_soon_to_boot(state.settings.boot_time, start - state.now)
         victims = self._preemptor.preemptible(booking.start, booking.end)
@@ -103,9 +101,8 @@ class StartFinder:
         if not (image or yielding) or not self._fits_at_best(lease, start):
             with state.journal.trial():
                 self._preemptor.clear_the_way(booking.start, booking.end)
-                return why_over_quota(state.table, lease, booking.start, booking.end) or reasons.why_no_room(
-                    state.table, booking, self._booker.stuck_hosts(booking)
-                )
+                over_quota = why_over_quota(state.table, lease, booking.start, booking.end)
+                return over_quota or reasons.why_no_room(state.table, booking, self._booker.stuck_hosts(booking))
         imageless = replace(lease, request=lease.request._replace(image=None))
         if image and (not yielding or self._would_book(imageless, start)):
             length = state.overheads.transfer_seconds(image, state.overheads.typical(lease.demand).hosts)
@@ -121,7 +118,7 @@ class StartFinder:
         """The first start from `after` by which each lease that may be preempted could be out, if it were alone."""
         state, preemptor = self._state, self._preemptor
         clearing = max((preemptor.seconds_to_clear(*each) for each in preemptor.preemptible(after, FOREVER)), default=0)
-        return max(after, state.now + clearing + state.settings.boot_time)
+        return max(after, state.first_start + clearing)
 
     def _when_ready(self, lease: Lease, after: int) -> int:
         """And by which its image could be there too."""
@@ -167,7 +164,7 @@ class StartFinder:
     def _fits_at_best(self, lease: Lease, start: int, end: int | None = None) -> bool:
         state, booking = self._state, self._booker.run_for(lease, start, end).booking
         yielding = self._preemptor.yielding(booking.start, booking.end)
-        kept = [other.future_booking for other in state.queue.future_booked.values() if other.future_booking]
+        kept = [held for _, held in state.queue.future_bookings()]
         if not self._preemptor.would_free_enough(booking, [*kept, *(run.booking for _, run in yielding)]):
             return False
         with state.journal.trial():

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from operator import attrgetter
 
@@ -17,18 +17,16 @@ from haizead.scheduler.queueing.order import reorder_queue
 from haizead.scheduler.queueing.queue_planner import QueuePlanner, StartTerms
 from haizead.scheduler.queueing.quota_waiters import QuotaWaiters
 from haizead.scheduler.running.runner import Runner
+from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.queue import queue_key
-from haizead.scheduler.state.scheduler_state import SchedulerState
 
 # A future booking goes by estimates. When its lease cannot start after all, it waits this long or for a change.
 RETRY_PAUSE_S, SHARED_RETRY_PAUSE_S = 30, 600  # at most; any change of the load ends it
 
 
-@dataclass(slots=True, eq=False)
-class Backfiller:
+class Backfiller(Component):
     """One loop serves every kind of backfilling, which differ only in how many future bookings they allow."""
 
-    _state: SchedulerState
     _placer: Placer
     _compactor: ScheduleCompactor
     _runner: Runner
@@ -40,18 +38,13 @@ class Backfiller:
     _blocked: bool = False  # without backfilling, nobody passes a lease that does not fit
     _next_due: int = FOREVER
     _terms: StartTerms = field(default_factory=StartTerms)
-    _bookings_left: int = field(init=False)
-    _first_allowance: int = field(init=False)
-    _quota_waiters: QuotaWaiters = field(init=False)
-    _conservative: bool = field(init=False)
-    _least: Vector = field(init=False)  # that any lease needs
 
     def __post_init__(self) -> None:
         state = self._state
         self._bookings_left = self._first_allowance = state.settings.future_bookings
         self._quota_waiters = QuotaWaiters(state)
         self._conservative = state.settings.future_bookings == UNLIMITED
-        self._least = state.site.packing.pack((("cpu", 1), ("memory", 1)))
+        self._least = state.site.packing.pack((("cpu", 1), ("memory", 1)))  # that any lease needs
 
     def notice(self, lease: Lease) -> None:
         """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
@@ -60,8 +53,9 @@ class Backfiller:
         self._unsorted = self._state.settings.backfill_order == "shortest"
 
     def next_wakeup(self) -> int:
+        """While leases wait, or have runs that could be better."""
         state, occupancy = self._state, self._state.occupancy
-        if (state.queue.waiting or state.leases.adjustable) and (state.queue.may_move or self._untried):
+        if state.queue.may_move or self._untried:
             return state.now + occupancy.is_clearing(state.now)
         if occupancy.overdue and self._next_due <= state.now + 1:
             return FOREVER  # it waits for hosts to be cleared, and their report will wake us
@@ -104,7 +98,7 @@ class Backfiller:
             return not lease.future_booking and not self._keep_room(lease, self._state.now)
 
     def _save(self) -> None:
-        for part in (self, self._untried, self._unadjusted) if self._state.journal.open_trials else ():
+        for part in (vars(self), self._untried, self._unadjusted) if self._state.journal.open_trials else ():
             self._state.journal.save(part)
 
     def _serve_the_booked(self) -> None:
@@ -131,7 +125,7 @@ class Backfiller:
         guards, free, has_chance, tried = table.guards, table.present.free, None, 0
         if (free - self._least) & guards != guards:
             return 0
-        in_one_piece = self._state.settings.suspension == "none"
+        in_one_piece, room_until = self._state.settings.suspension == "none", table.totals_fit_until
         gaps: dict[Vector, int] = {}  # how long the site has each total free, where that has been too short
         for lease in waiting:
             total = lease.demand.total
@@ -143,11 +137,8 @@ class Backfiller:
                     continue
             elif (total in gaps and lease.work_left > gaps[total]) or not lease.waiting:
                 continue
-            elif (
-                in_one_piece
-                and (end := table.totals_fit_until(total, now, now + lease.work_left)) < now + lease.work_left
-            ):
-                gaps[total] = end - now
+            elif in_one_piece and (gap := room_until(total, now, now + lease.work_left) - now) < lease.work_left:
+                gaps[total] = gap
                 continue
             tried += 1
             if self._start(lease, self._terms) or tried == most_leases:
@@ -177,11 +168,8 @@ class Backfiller:
         self._untried = deque(state.queue.waiting)
         self._unsorted = state.settings.backfill_order == "shortest"
         if state.leases.adjustable or self._unadjusted:
-            adjustable = (
-                each
-                for each in state.leases.adjustable.values()
-                if state.queue.room_came_early or each.request.kind != "deadline"
-            )
+            early = state.queue.room_came_early
+            adjustable = (each for each in state.leases.adjustable.values() if early or each.request.kind != "deadline")
             self._unadjusted = sorted(adjustable, key=queue_key, reverse=True)
         state.queue.begin_pass()
         self._next_due = FOREVER
@@ -258,11 +246,10 @@ class Backfiller:
 
     def _is_due(self, lease: Lease, start: int) -> bool:
         """A lease takes the link a turn early rather than leave it idle while others wait for it."""
-        state, queue_planner = self._state, self._queue_planner
-        due = queue_planner.due_time(lease, start)
-        if len(state.queue.waiting) > 1 and queue_planner.needs_link(lease):
-            due = queue_planner.due_time(lease, due) - 1
-        return due <= state.now
+        due = self._queue_planner.due_time(lease, start)
+        if len(self._state.queue.waiting) > 1 and self._queue_planner.needs_link(lease):
+            due = self._queue_planner.due_time(lease, due) - 1
+        return due <= self._state.now
 
     def _retry_time(self, lease: Lease, booked_start: int, ready: int, length: int) -> int:
         """A booking's length is an estimate, so it may prove useless when it is due. It would at once be due again."""
@@ -282,18 +269,14 @@ class Backfiller:
         full, least = self._lengths(lease, booking)
         soonest = table.earliest_by_totals(total, least, now, booked_start)
         due = self._is_due(lease, booked_start)
-        may_grow = (
-            booking.end - booked_start < full
-            and table.totals_fit_until(total, booking.end, booking.end + 1) > booking.end
-        )
+        may_grow = booking.end - booked_start < full and table.totals_fit(total, booking.end, booking.end + 1)
         if soonest >= booked_start and not due and not may_grow:
             return
         not_before = self._not_before(lease)
         with state.journal.trial() as trial:
             table.remove(booking)
-            terms = StartTerms(
-                booked_start if due else None, least, lease is state.queue.waiting[0], self._terms.link_until
-            )
+            is_first = lease is state.queue.waiting[0]
+            terms = StartTerms(booked_start if due else None, least, is_first, self._terms.link_until)
             run = self._queue_planner.start(lease, terms) if due or soonest <= not_before else None
             if not run and booked_start <= now:
                 run = self._queue_planner.start_as_placed(lease, booking)

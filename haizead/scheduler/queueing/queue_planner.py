@@ -1,7 +1,6 @@
 """Turns a lease from the queue into a run: now, or as soon as its image or its saved VMs can be on the hosts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from haizead.model.run import Run
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 from haizead.slots.load import Load
 
 # How long the copying takes depends on the hosts, and which hosts are free on when it is over.
@@ -30,9 +29,7 @@ class StartTerms(NamedTuple):
     link_until: int = FOREVER  # a lease ahead of it needs the link from then
 
 
-@dataclass(slots=True, eq=False)
-class QueuePlanner:
-    _state: SchedulerState
+class QueuePlanner(Component):
     _placer: Placer
     _run_planner: RunPlanner
     _stager: ImageStager
@@ -45,13 +42,10 @@ class QueuePlanner:
             return self._stage(lease, image, terms)
         state = self._state
         full, least = state.overheads.hold_lengths(lease)
-        if (
-            least < full
-            and state.table.totals_fit_until(lease.demand.total, state.now, state.now + full) < state.now + full
-        ):
+        if least < full and not state.table.totals_fit(lease.demand.total, state.now, state.now + full):
             return self._attempt(lease, state.now, terms)
         booking = Booking(lease.id, state.now, state.now + full, lease.demand)
-        if self._placer.place(booking, self._state.occupancy.overdue_hosts(), terms.repack):
+        if self._placer.place(booking, state.occupancy.overdue_hosts(), terms.repack):
             start = state.now + state.settings.boot_time
             return Run(booking, start, start + lease.work_left)
         return self._attempt(lease, state.now, terms) if least < full else None
@@ -61,7 +55,6 @@ class QueuePlanner:
         state, stager = self._state, self._stager
         table, now, present = state.table, state.now, state.table.load_at(state.now)
         coming, engaged = stager.images_on_the_link(), state.network.hosts_within(now, now + 1)
-
         room_for = cache(present.room_for)
 
         def has_chance(lease: Lease) -> bool:
@@ -73,9 +66,9 @@ class QueuePlanner:
                 if not home & present.full:
                     return True
                 start = now + state.overheads.move_seconds(demand, image)[0]
-                return not home & engaged and table.totals_fit_until(demand.total, now, start + 1) > start
+                return not home & engaged and table.totals_fit(demand.total, now, start + 1)
             if image and coming and image not in coming:
-                return present.has_room(demand, avoid=~self._state.cache.holders(image))
+                return present.has_room(demand, avoid=~state.cache.holders(image))
             return True
 
         return has_chance
@@ -87,10 +80,8 @@ class QueuePlanner:
         state = self._state
         run = Run(Booking(lease.id, state.now, booking.end, lease.demand, booking.placement), state.now, state.now)
         with state.journal.trial() as trial:
-            if self._placer.place_exactly(run.booking) and self._run_planner.fit(lease, run, cut_short=True):
-                trial.keep()
-                return run
-        return None
+            fits = self._placer.place_exactly(run.booking) and self._run_planner.fit(lease, run, cut_short=True)
+            return run if trial.keep_if(fits) else None
 
     def is_cut_off(self, lease: Lease) -> bool:
         return bool(hosts_of(lease.saved) & self._state.health.unreachable)
@@ -152,7 +143,7 @@ class QueuePlanner:
     def _stage(self, lease: Lease, image: Image, terms: StartTerms) -> Run | None:
         """Hosts that have the image, or are getting it, come before a transfer of its own."""
         state, stager = self._state, self._stager
-        cached, hosts = self._state.cache.holders(image), state.overheads.typical(lease.demand).hosts
+        cached, hosts = state.cache.holders(image), state.overheads.typical(lease.demand).hosts
         ready = stager.soonest_end(image, hosts)
         for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
             free = state.table.load_at(start).has_room(lease.demand, avoid=~reach)
@@ -182,7 +173,7 @@ class QueuePlanner:
         if at_home and overdue & hosts_of(lease.saved):
             return None
         for _ in range(MAX_GUESSES):
-            if state.table.totals_fit_until(lease.demand.total, start, start + least) < start + least:
+            if not state.table.totals_fit(lease.demand.total, start, start + least):
                 return None
             booking = Booking(lease.id, start, start + full, lease.demand, lease.saved if at_home else ())
             booking.preferred_hosts, booking.pinned = preferred_hosts, bool(lease.saved)

@@ -16,7 +16,7 @@ class QuotaWaiters:
     def lacking(self, lease: Lease, start: int) -> set[Quota]:
         end = start + self._state.overheads.hold_lengths(lease)[1]
         end = min(end, lease.future_booking.start) if lease.future_booking else end
-        if self._state.table.totals_fit_until(lease.demand.quota, start, end) >= end:
+        if self._state.table.totals_fit(lease.demand.quota, start, end):
             return set()
         return set(short_quotas(self._state.table, lease, start, end))
 

@@ -1,6 +1,6 @@
 """Takes hosts out of use and back, and finds new places for the leases that this displaces."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
@@ -14,16 +14,14 @@ from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.running.rebooking import Rebooker
 from haizead.scheduler.running.teardown import Teardown
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 from haizead.slots.effort import COMMAND_STEPS
 
 STEPS_PER_RESCUE = 100  # even where the totals alone refuse it
 IN_DOUBT = "Some of its VMs are on a host that is lost, and may be gone."
 
 
-@dataclass(slots=True, eq=False)
-class OutageHandler:
-    _state: SchedulerState
+class OutageHandler(Component):
     _run_planner: RunPlanner
     _deadlines: DeadlinePlanner
     _preemptor: Preemptor
@@ -55,15 +53,9 @@ class OutageHandler:
         state = self._state
         outages = state.health.close_hosts()
         state.queue.note_room(is_early=True)
-        for lease in list(state.queue.future_booked.values()) if outages else ():
-            booking = lease.future_booking
-            assert booking
-            closed = state.table.closed(booking.start, booking.end)
-            if (
-                not booking.placement
-                or hosts_of(booking.placement) & closed
-                or hosts_of(lease.saved) & state.health.unreachable
-            ):
+        for lease, booking in state.queue.future_bookings() if outages else ():
+            is_closed = hosts_of(booking.placement) & state.table.closed(booking.start, booking.end)
+            if not booking.placement or is_closed or hosts_of(lease.saved) & state.health.unreachable:
                 state.queue.drop_future_booking(lease)
         effects = {}
         for lease in list(state.leases.by_id.values()) if outages else ():
@@ -72,17 +64,14 @@ class OutageHandler:
             if any(_meets(run, outage, state.now) for run in lease.later_runs for outage in outages):
                 self._deadlines.rebook_tail(lease)
                 effects.setdefault(lease.id, "moved")
-        for lease in sorted(self._state.leases.without_room.values(), key=lambda lease: lease.id):
+        for lease in sorted(state.leases.without_room.values(), key=lambda lease: lease.id):
             self._rebooker.rebook(lease)
-        return {
-            key: self._outcome(state.leases.by_id[key]) if effect == "moved" else effect
-            for key, effect in effects.items()
-        }
+        return {key: self._outcome(key) if effect == "moved" else effect for key, effect in effects.items()}
 
     def reassign(self, lease: Lease, run: Run) -> Effect:
         """Deals with a planned run that cannot have its hosts."""
         self._state.release(run.booking)
-        if lease.request.kind in ("best-effort", "deadline"):
+        if lease.can_wait:
             self._teardown.requeue(lease, run, "The hosts that it was to have are out of use.", lose_work=False)
             if lease.request.kind == "best-effort":
                 return "requeued"
@@ -101,7 +90,8 @@ class OutageHandler:
                 effort.spend(STEPS_PER_RESCUE)
                 self._rebooker.rebook(lease)
 
-    def _outcome(self, lease: Lease) -> Effect:
+    def _outcome(self, lease_id: int) -> Effect:
+        lease = self._state.leases.by_id[lease_id]
         is_late = lease.late_by or overrun(lease)
         return "at risk" if lease.id in self._state.leases.without_room else "late" if is_late else "moved"
 
@@ -125,15 +115,14 @@ class OutageHandler:
     def _write_off(self, lease: Lease) -> Effect:
         """A promise that is running goes on: its other VMs are of use, and those on the lost host may be alive."""
         run, reason = lease.run, "A host that its VMs were on is lost."
-        starts_again = lease.request.kind in ("best-effort", "deadline")
-        if starts_again:
+        if lease.can_wait:
             self._teardown.requeue(lease, run, reason)
         elif run and run.phase == "starting":
             self._teardown.abort_boot(lease, run, reason)
         else:
             lease.annotate(reason=f"It started {lease.late_by} s late." if lease.late_by else "")
             lease.remark(IN_DOUBT)
-        return "requeued" if starts_again else "stays"
+        return "requeued" if lease.can_wait else "stays"
 
     def _clear(self, lease: Lease, run: Run, by: int) -> Effect:
         """Preempts a run for a drain: in time if it can, and else as soon as it can."""
@@ -164,7 +153,5 @@ def _meets(run: Run | None, outage: Outage, now: int) -> bool:
         return False
     booking = run.booking
     # A planned run whose booking has run out would be put off, on the same hosts.
-    overlaps = booking.start < outage.end and (
-        booking.end > outage.start or (run.phase == "planned" and outage.start <= now)
-    )
-    return overlaps and bool(hosts_of(booking.placement) & outage.hosts)
+    reaches_it = booking.end > outage.start or (run.phase == "planned" and outage.start <= now)
+    return reaches_it and booking.start < outage.end and bool(hosts_of(booking.placement) & outage.hosts)

@@ -1,8 +1,6 @@
 """Rebuilds the slot tables and the occupancy from stored leases, on a site that may have changed."""
 
-from dataclasses import dataclass
-
-from haizead.model.booking import hosts_of
+from haizead.model.booking import Booking, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.risk import is_at_risk
 from haizead.model.run import Run
@@ -16,15 +14,13 @@ from haizead.scheduler.recovery.outages import OutageHandler
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.running.teardown import Teardown
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 from haizead.slots.load import Load
 
 HOSTS_LOST = "Hosts that its VMs were on have left the site or shrunk."
 
 
-@dataclass(slots=True, eq=False)
-class Restorer:
-    _state: SchedulerState
+class Restorer(Component):
     _run_planner: RunPlanner
     _stager: ImageStager
     _deadlines: DeadlinePlanner
@@ -39,15 +35,18 @@ class Restorer:
         state = self._state
         for lease in leases:
             state.leases.add(lease)
-        self._line_up([lease for lease in leases if lease.waiting])
+            if lease.waiting and lease.request.kind == "deadline":
+                self._auction.enter(lease)
+            elif lease.waiting:
+                state.queue.add(lease)
         state.queue.note_room()
         runs = [(lease, lease.run) for lease in leases if lease.run]
         planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
         planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
         with state.overdraft.unlimited():
-            stranded = [lease for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
-            unbooked = [(lease, run) for lease, run in planned if not self._rebook(run)]
-            torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run)]]
+            stranded = [(lease, run) for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
+            unbooked = [(lease, run) for lease, run in planned if not self._rebook(run.booking)]
+            torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run.booking)]]
         unbooked.sort(key=lambda pair: pair[0].hindrance == "no room")
         self._stager.restore(leases)
         for lease, run in runs:
@@ -56,8 +55,9 @@ class Restorer:
                     self._run_planner.retake_turns(each)
             self._runner.watch(lease)
         self._restore_future_bookings()
-        for lease in stranded:
-            self._strand(lease)
+        for lease, run in stranded:
+            if run.phase != "stopping":
+                self._teardown.requeue(lease, run, HOSTS_LOST)
         for lease in leases:
             self._check_it_can_go_on(lease)
         for lease, run in unbooked:
@@ -70,21 +70,14 @@ class Restorer:
                     lease.remark("Hosts that it was to have are gone.")
         self._bandwidth.review()
 
-    def _line_up(self, waiting: list[Lease]) -> None:
-        for lease in waiting:
-            if lease.request.kind == "deadline":
-                self._auction.enter(lease)
-            else:
-                self._state.queue.add(lease)
-
     def _reoccupy(self, run: Run) -> bool:
         if run.booking.demand.impossible or not self._state.occupancy.enter(run):
             return False
-        return run.booking.end <= self._state.now or self._rebook(run) or run.phase == "stopping"
+        return run.booking.end <= self._state.now or self._rebook(run.booking) or run.phase == "stopping"
 
-    def _rebook(self, run: Run) -> bool:
-        table, booking = self._state.table, run.booking
-        fits = not booking.demand.impossible and bool(booking.placement)
+    def _rebook(self, booking: Booking, may_be_unplaced: bool = False) -> bool:
+        table = self._state.table
+        fits = not booking.demand.impossible and (bool(booking.placement) or may_be_unplaced)
         if fits := fits and table.admits(booking.demand, booking.placement, booking.start, booking.end):
             table.add(booking)
         return fits
@@ -98,13 +91,7 @@ class Restorer:
         for lease in state.queue.waiting:
             if not (booking := lease.future_booking):
                 continue
-            if (
-                bookings_left
-                and not lease.demand.impossible
-                and (booking.placement or (unplaced_allowed and lease.demand.whole_hosts))
-                and state.table.admits(lease.demand, booking.placement, booking.start, booking.end)
-            ):
-                state.table.add(booking)
+            if bookings_left and self._rebook(booking, may_be_unplaced=unplaced_allowed and lease.demand.whole_hosts):
                 state.queue.give_future_booking(lease, booking)
                 bookings_left -= 1
             else:
@@ -113,7 +100,7 @@ class Restorer:
 
     def _check_it_can_go_on(self, lease: Lease) -> None:
         site = self._state.site
-        if lease.request.kind not in ("best-effort", "deadline") or lease.state in FINAL:
+        if not lease.can_wait or lease.state in FINAL:
             return
         if reason := why_impossible(site, lease.demand):
             self._teardown.end(lease, "failed", f"The site has changed. {reason}")
@@ -125,8 +112,3 @@ class Restorer:
         if self._state.settings.migration == "none":
             return Load(site).admits(lease.demand, lease.saved)
         return self._state.settings.migration == "free" or not hosts_of(lease.saved) & ~site.hosts
-
-    def _strand(self, lease: Lease) -> None:
-        assert lease.run
-        if lease.run.phase != "stopping":
-            self._teardown.requeue(lease, lease.run, HOSTS_LOST)

@@ -1,7 +1,6 @@
 """Shares each disk and link among the VMs that use it, and keeps track of how fast that lets their leases work."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from math import ceil
 
 from haizead.model import hostset
@@ -9,20 +8,17 @@ from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS, DISK
 from haizead.model.run import Run
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 from haizead.slots.needs import needs_of, source_of
 
 
-@dataclass(slots=True, eq=False)
-class BandwidthShares:
+class BandwidthShares(Component):
     """A VM's share of a device is the device's capacity x its demand / the sum of the demands on it."""
-
-    _state: SchedulerState
 
     def review(self) -> None:
         """VMs have come or gone."""
         state = self._state
-        for run in self._state.occupancy.runs:
+        for run in state.occupancy.runs:
             lease = state.leases.by_id[run.booking.lease_id]
             if lease.pace and lease.pace.speed and (speed := self.speed_of(run)) != lease.pace.speed:
                 state.wake(lease)

@@ -1,30 +1,28 @@
 """Passes a run's delay on to the planned runs behind it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from haizead.model.booking import hosts_of
 from haizead.model.lease import Lease
 from haizead.model.risk import overrun
 from haizead.model.run import Run
-from haizead.scheduler.placement.displacing import displacing_queue
 from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, is_begun, latest_start
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.state.component import Component
 
 MAX_MOVED = 64
 
 Rival = tuple[Lease, Run]
 
 
-@dataclass(slots=True, eq=False)
-class DelayPropagation:
+class DelayPropagation(Component):
     """If the late run always gave way, its rest would be booked right behind the others, and slow hosts could keep
     them all from ever finishing. Reservations never wait for it, nor does a deadline that can still be met."""
 
-    _state: SchedulerState
     _placer: Placer
+    _run_planner: RunPlanner
     _deadlines: DeadlinePlanner
 
     def making_way(self, lease: Lease, run: Run, end: int, change: Callable[[], bool]) -> bool:
@@ -35,13 +33,13 @@ class DelayPropagation:
         attempt = partial(self._attempt, lease, run, change, withdrawn)
         if not movable and not withdrawn:
             return False
-        if displacing_queue(self._placer, partial(attempt, movable)):
+        if self._placer.displacing_queue(partial(attempt, movable)):
             return True
         # They may be hemmed in by the next ones, which then have to move too.
         horizon = max([end, *(other.request.deadline or end for other in movable)])
         gone = [other for other, _ in withdrawn]
         more = [other for other in _movable(self._rivals(lease, run, horizon)) if other not in gone]
-        return len(more) > len(movable) and displacing_queue(self._placer, partial(attempt, more))
+        return len(more) > len(movable) and self._placer.displacing_queue(partial(attempt, more))
 
     def _attempt(
         self, lease: Lease, run: Run, change: Callable[[], bool], withdrawn: list[Rival], movable: list[Lease]
@@ -50,20 +48,18 @@ class DelayPropagation:
         late = [other for other in movable if self._may_delay(lease, run, other)]
 
         def book(other: Lease) -> bool:
-            return deadlines.book_tail_whole_or_split(other) or (
-                other in late and deadlines.book_tail(other, in_time=False)
-            )
+            is_in_time = deadlines.book_tail_whole_or_split(other)
+            return is_in_time or (other in late and deadlines.book_tail(other, in_time=False))
 
         with self._state.journal.trial() as trial:
             for other in movable:
                 deadlines.lift(other)
             for other, its in withdrawn:
-                self._withdraw(other, its, lease)
+                deadlines.drop_later_runs(other)
+                self._run_planner.withdraw(other, its, lease.id)
             # Those that can still be in time choose first.
             in_order = sorted(movable, key=lambda other: (other in late, latest_start(other)))
-            if done := change() and all(map(book, in_order)):
-                trial.keep()
-        return done
+            return trial.keep_if(change() and all(map(book, in_order)))
 
     def _may_delay(self, lease: Lease, run: Run, other: Lease) -> bool:
         """A best-effort lease gives way the first time, and to a promise also until its own VMs are up."""
@@ -86,18 +82,11 @@ class DelayPropagation:
                 found += [(other, its) for its in runs if its.booking is held and its.phase == "planned"]
         return sorted(found, key=lambda pair: (pair[1].start, pair[0].id))
 
-    def _withdraw(self, lease: Lease, run: Run, blocker: Lease) -> None:
-        state = self._state
-        state.wake(lease)
-        self._deadlines.drop_later_runs(lease)
-        state.release(run.booking)
-        lease.replan(run, ending="withdraw", blocker=blocker.id)
-
 
 def was_delayed_before(lease: Lease) -> bool:
     return any(run.started is None or run.started > run.start for run in lease.runs[:-1])
 
 
 def _movable(rivals: list[Rival]) -> list[Lease]:
-    leases = (other for other, its in rivals if other.request.kind == "deadline" and not is_begun(its))
+    leases = (other for other, its in rivals if other.request.kind == "deadline" and not its.is_begun)
     return list(dict.fromkeys(leases))[:MAX_MOVED]

@@ -1,23 +1,19 @@
 """Plans a run again when the hosts have not kept up with it."""
 
-from dataclasses import dataclass
 from functools import partial
 
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement.displacing import displacing_queue
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.running.delay_propagation import DelayPropagation, was_delayed_before
 from haizead.scheduler.running.teardown import Teardown
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 
-@dataclass(slots=True, eq=False)
-class LateRunPlanner:
-    _state: SchedulerState
+class LateRunPlanner(Component):
     _placer: Placer
     _run_planner: RunPlanner
     _deadlines: DeadlinePlanner
@@ -27,13 +23,13 @@ class LateRunPlanner:
     def postpone(self, lease: Lease, run: Run, is_blocked: bool) -> bool:
         """A run that has missed its whole period keeps its hosts, which may have its image or its saved VMs."""
         state, late = self._state, self._state.now - run.booking.start
-        is_stuck = self._state.occupancy.overdue_hosts(failing_only=True) & hosts_of(run.booking.placement)
+        is_stuck = state.occupancy.overdue_hosts(failing_only=True) & hosts_of(run.booking.placement)
         if is_blocked and (is_stuck or not was_delayed_before(lease)):
             return False  # other hosts may be had sooner
         self._deadlines.drop_later_runs(lease)
         restart = partial(self._run_planner.restart_at, lease, run, state.now, 0)
         end = state.now + state.overheads.hold_lengths(lease)[0]
-        if not displacing_queue(self._placer, restart) and not self._propagation.making_way(lease, run, end, restart):
+        if not self._placer.displacing_queue(restart) and not self._propagation.making_way(lease, run, end, restart):
             return False
         state.leases.index_run(lease)
         if lease.request.kind == "deadline":
@@ -50,11 +46,9 @@ class LateRunPlanner:
         def move() -> bool:
             with state.journal.trial() as trial:
                 state.table.remove(run.booking)
-                if placed := self._placer.place(run.booking, self._state.occupancy.overdue_hosts()):
-                    trial.keep()
-            return placed
+                return trial.keep_if(self._placer.place(run.booking, state.occupancy.overdue_hosts()))
 
-        return displacing_queue(self._placer, move)
+        return self._placer.displacing_queue(move)
 
     def keep_work(self, lease: Lease, run: Run) -> bool:
         """Moves the end of a run that did not start as planned, as far as it can. False if the run is given up."""
@@ -63,9 +57,8 @@ class LateRunPlanner:
         may_be_cut = run_planner.can_suspend(lease, run) or run.ending == "requeue"
         # A deadline lease that is too late for any of a piece's work goes for the whole instead.
         is_spoilt = lease.request.kind == "deadline" and run.ending != "finish" and state.now >= run.end
-        if ((run.ending == "finish" or is_spoilt) and self._finish(lease, run)) or (
-            may_be_cut and run_planner.stretch(lease, run, state.now + 1)
-        ):
+        finishes = (run.ending == "finish" or is_spoilt) and self._finish(lease, run)
+        if finishes or (may_be_cut and run_planner.stretch(lease, run, state.now + 1)):
             state.occupancy.note_in_time(run)
             state.queue.note_room()
             state.leases.index_run(lease)
@@ -81,8 +74,6 @@ class LateRunPlanner:
         return True
 
     def _finish(self, lease: Lease, run: Run) -> bool:
-        finish, end = (
-            partial(self._run_planner.stretch, lease, run, FOREVER),
-            self._run_planner.finishing_time(lease, run),
-        )
-        return displacing_queue(self._placer, finish) or self._propagation.making_way(lease, run, end, finish)
+        finish = partial(self._run_planner.stretch, lease, run, FOREVER)
+        end = self._run_planner.finishing_time(lease, run)
+        return self._placer.displacing_queue(finish) or self._propagation.making_way(lease, run, end, finish)

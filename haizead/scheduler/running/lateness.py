@@ -1,23 +1,18 @@
 """Notes on a lease what holds it up, from the second that it does."""
 
-from dataclasses import dataclass
-
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Hindrance, Lease
 from haizead.model.run import Run
 from haizead.model.states import FINAL
 from haizead.scheduler.planning.deadline_planner import latest_start
 from haizead.scheduler.state.agenda import STARTS
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 _AFTER_STARTS = STARTS + 1
 
 
-@dataclass(slots=True, eq=False)
-class LatenessMonitor:
+class LatenessMonitor(Component):
     """A host may never answer, so a promise has an alarm: in the agenda, under the negative of its id."""
-
-    _state: SchedulerState
 
     def review(self, lease: Lease) -> None:
         """It matters for a best-effort lease only while that is held up."""
@@ -29,14 +24,13 @@ class LatenessMonitor:
             lease.annotate(hindrance=hindrance)
 
     def _hindrance(self, lease: Lease, run: Run, is_late: bool) -> Hindrance | None:
+        state = self._state
         if run.phase != "planned":
             return None if not is_late else "slow start" if run.phase == "starting" else "slow stop"
-        if run.booking not in self._state.table:
+        if run.booking not in state.table:
             return "no room" if lease.hindrance == "no room" else None  # the rebooker decides
-        if lease.id in self._state.occupancy.blocked:
-            is_waiting = self._state.now > run.booking.start or not self._state.occupancy.may_clear_at_once(
-                self._state.now
-            )
+        if lease.id in state.occupancy.blocked:
+            is_waiting = state.now > run.booking.start or not state.occupancy.may_clear_at_once(state.now)
             return "occupied hosts" if is_waiting else None
         return "slow copy" if is_late else None
 
@@ -47,7 +41,7 @@ def _late_from(lease: Lease, run: Run) -> int:
         return FOREVER
     deadline = lease.request.deadline
     if run.phase in ("planned", "starting"):
-        spare = 0 if deadline is None else max(0, deadline - (lease.later_runs or (run,))[-1].end)
+        spare = 0 if deadline is None else max(0, deadline - lease.last_run.end)
         return run.start + spare + 1
     if run.ending == "finish" and not run.lost:
         return FOREVER

@@ -1,7 +1,5 @@
 """Finds other hosts for a promise that has lost its own."""
 
-from dataclasses import dataclass
-
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
@@ -9,14 +7,12 @@ from haizead.scheduler.planning.deadline_search import DeadlineSearch
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.running.teardown import Teardown
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 AT_RISK = "At risk: the site no longer has room for it. It fails at its start unless room returns."
 
 
-@dataclass(slots=True, eq=False)
-class Rebooker:
-    _state: SchedulerState
+class Rebooker(Component):
     _booker: PromiseBooker
     _start_finder: StartFinder
     _deadlines: DeadlinePlanner
@@ -52,11 +48,10 @@ class Rebooker:
         state = self._state
         with state.journal.trial() as trial:
             self._deadlines.lift(lease)
-            if placed := not lease.demand.impossible and (
-                (not lease.run and not lease.saved and self._deadline_search.book(lease, preempt=True))
-                or self._deadlines.rebook_tail(lease)
-            ):
-                trial.keep()
+            is_as_new = not lease.run and not lease.saved
+            placed = not lease.demand.impossible and trial.keep_if(
+                (is_as_new and self._deadline_search.book(lease, preempt=True)) or self._deadlines.rebook_tail(lease)
+            )
         if not placed:
             state.leases.set_has_room(lease, False)
             lease.annotate(hindrance="no room", reason=AT_RISK)
@@ -72,7 +67,7 @@ class Rebooker:
         if run.booking.start >= state.now and self._booker.book(lease, run):
             return True
         end = run.end if lease.request.kind == "reservation" else None
-        start = self._start_finder.soonest_start(lease, max(run.start, state.now + state.settings.boot_time), end)
+        start = self._start_finder.soonest_start(lease, max(run.start, state.first_start), end)
         if start is None or (end is not None and start >= end):
             return False
         later = self._booker.run_for(lease, start, end)

@@ -1,7 +1,5 @@
 """Carries the plan out: takes each run through its phases."""
 
-from dataclasses import dataclass
-
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER, hosts_of, moved
 from haizead.model.lease import Lease
@@ -17,17 +15,15 @@ from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.running.rebooking import Rebooker
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.agenda import ENDS, STARTS
+from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.pending_actions import ATTEMPTS, retry_pause
-from haizead.scheduler.state.scheduler_state import SchedulerState
 
 _STATE_DURING: dict[str, State] = {
     "transfer": "preparing", "migrate": "migrating", "resume": "resuming", "suspend": "suspending"
 }  # fmt: skip
 
 
-@dataclass(slots=True, eq=False)
-class Runner:
-    _state: SchedulerState
+class Runner(Component):
     _run_planner: RunPlanner
     _stager: ImageStager
     _compactor: ScheduleCompactor
@@ -141,11 +137,10 @@ class Runner:
         elif step and step.kind in ("transfer", "migrate"):
             self._take_step(lease, run, step, run.end)
         elif now >= run.end and not self._late_runs.postpone(lease, run, was_blocked):
-            self._teardown.requeue(
-                lease, run, "Its hosts could not be had when it was ready for them.", lose_work=False
-            )
+            reason = "Its hosts could not be had when it was ready for them."
+            self._teardown.requeue(lease, run, reason, lose_work=False)
         elif now < run.booking.start:
-            self._state.agenda.set(lease.id, run.booking.start, STARTS)
+            state.agenda.set(lease.id, run.booking.start, STARTS)
         elif occupancy.enter(run) or (self._late_runs.move_to_empty_hosts(run) and occupancy.enter(run)):
             lease.occupy_hosts(now)
             if lease.pace:
@@ -155,7 +150,7 @@ class Runner:
             self._continue_start(lease, run)
         else:
             occupancy.block(lease.id)
-            self._state.agenda.set(lease.id, now + 1 if occupancy.may_clear_at_once(now) else run.end, STARTS)
+            state.agenda.set(lease.id, now + 1 if occupancy.may_clear_at_once(now) else run.end, STARTS)
             self._lateness.review(lease)
 
     def _wait_for_room(self, lease: Lease, run: Run) -> None:

@@ -1,9 +1,10 @@
 """Takes runs off their hosts, and sends their leases on: to their end, or back to the queue."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
+from haizead.model.outage import NO_LEASE
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, State
@@ -13,12 +14,10 @@ from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.state.agenda import ENDS, STARTS
-from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.scheduler.state.component import Component
 
 
-@dataclass(slots=True, eq=False)
-class Teardown:
-    _state: SchedulerState
+class Teardown(Component):
     _run_planner: RunPlanner
     _stager: ImageStager
     _deadlines: DeadlinePlanner
@@ -37,7 +36,7 @@ class Teardown:
 
     def requeue(self, lease: Lease, run: Run | None, reason: str, lose_work: bool = True) -> None:
         """Sends a lease back to the queue, or to be booked again for its deadline. Others cannot wait, and fail."""
-        if lease.request.kind not in ("best-effort", "deadline"):
+        if not lease.can_wait:
             self.end(lease, "failed", reason)
             return
         run = run or self._leave_queue(lease)
@@ -87,11 +86,11 @@ class Teardown:
         else:
             state.agenda.clear(lease.id)
         if run.steps and (step := run.next_step):
-            self._state.actions.ask_step(lease, run, step, now)
+            state.actions.ask_step(lease, run, step, now)
         elif run.occupied is not None:
-            self._state.actions.ask("stop", lease, run, run.booking.end, lease.saved)
+            state.actions.ask("stop", lease, run, run.booking.end, lease.saved)
         elif lease.saved and (run.lost or lease.state in FINAL):
-            self._state.actions.ask("stop", lease, run, now, lease.saved)
+            state.actions.ask("stop", lease, run, now, lease.saved)
         else:
             self.finish_run(lease, run, now)
 
@@ -110,7 +109,7 @@ class Teardown:
         state.release(run.booking)
         state.agenda.clear(lease.id)
         state.leases.forget_run(lease)
-        self._state.occupancy.leave(run)
+        state.occupancy.leave(run)
         if run.steps:
             self._drop_unbegun_steps(lease, run)
         lease.end_run(time)
@@ -160,11 +159,10 @@ class Teardown:
                 return
             if run.lost or run.ending != "finish":
                 # Conservative backfilling delays nobody for a lease that only borrowed a gap in the queue's bookings.
-                blocker = state.leases.get(run.blocker or 0)
+                blocker = state.leases.get(run.blocker or NO_LEASE)
                 borrowed = blocker and blocker.request.kind == "best-effort" and not run.lost
-                state.queue.add(
-                    lease, lease.reason, displace=not borrowed or state.settings.future_bookings != UNLIMITED
-                )
+                is_conservative = state.settings.future_bookings == UNLIMITED
+                state.queue.add(lease, lease.reason, displace=not (borrowed and is_conservative))
                 return
             lease.become("done", time, lease.reason)
         state.leases.settle(lease)
@@ -175,29 +173,24 @@ class Teardown:
         lease_state: State = "suspended" if lease.saved else "scheduled"
         if lease.state != lease_state:
             lease.become(lease_state, state.now, lease.reason)
-        if (
-            later
-            and later[0].resumes == bool(lease.saved)
-            and sum(run.end - run.start for run in later) >= lease.work_left
-        ):
+        booked_work = sum(run.end - run.start for run in later)
+        if later and later[0].resumes == bool(lease.saved) and booked_work >= lease.work_left:
             run = later[0]
             lease.set_later_runs(later[1:])
         else:
             self._deadlines.drop_later_runs(lease)
             start = max(state.now, latest_start(lease))
-            run = Run(
-                Booking(lease.id, state.now, start + lease.work_left, lease.demand), start, start + lease.work_left
-            )
+            end = start + lease.work_left
+            run = Run(Booking(lease.id, state.now, end, lease.demand), start, end)
         lease.add_run(run)
         state.leases.index_run(lease)
         state.wake(lease)
 
     def _leave_queue(self, lease: Lease) -> Run | None:
         """Saved VMs need deleting, which is the job of a run that holds nothing."""
-        state = self._state
+        state, now = self._state, self._state.now
         state.queue.remove(lease)
         state.queue.note_room()
         if lease.saved:
-            now = state.now
             lease.add_run(Run(Booking(lease.id, now, now, lease.demand, lease.saved), now, now))
         return lease.run

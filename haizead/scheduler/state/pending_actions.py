@@ -28,10 +28,8 @@ class PendingActions:
         if (began := step.began) is None:
             lease.begin_step(step, began := now)
         until = (now if run.failures else began) + step.end - step.start
-        number = run.steps.index(step)
-        self._add(
-            Action(step.kind, lease.id, len(lease.runs), number, run.failures, step.placement, step.source, until)
-        )
+        identity = lease.id, len(lease.runs), run.steps.index(step), run.failures
+        self._add(Action(step.kind, *identity, step.placement, step.source, until))
 
     def conclude(self, action: Action) -> bool:
         """False for a report that is stale or repeated."""

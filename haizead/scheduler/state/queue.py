@@ -76,6 +76,11 @@ class Queue:
         self._journal.save(self.waiting)
         self.waiting[:] = leases
 
+    def future_bookings(self) -> list[tuple[Lease, Booking]]:
+        """In order of service."""
+        holders = sorted(self.future_booked.values(), key=queue_key)
+        return [(lease, lease.future_booking) for lease in holders if lease.future_booking]
+
     def give_future_booking(self, lease: Lease, booking: Booking, expected_start: int | None = None) -> None:
         """The booking is in the slot table already."""
         if lease.future_booking is not booking:
@@ -94,11 +99,9 @@ class Queue:
         lease.set_future_booking(None)
         self._journal.delete(self.future_booked, lease.id)
 
-    def lift_future_bookings(self, behind: Lease | None = None) -> list[Lease]:
+    def lift_future_bookings(self, behind: Lease | None = None) -> list[tuple[Lease, Booking]]:
         """Takes the future bookings, or those behind one lease, out of the table, within a trial."""
-        holders = sorted(self.future_booked.values(), key=queue_key)
-        holders = [lease for lease in holders if not behind or lease.queue_key > behind.queue_key]
-        for lease in holders:
-            assert lease.future_booking
-            self._table.remove(lease.future_booking)
-        return holders
+        lifted = [pair for pair in self.future_bookings() if not behind or pair[0].queue_key > behind.queue_key]
+        for _, booking in lifted:
+            self._table.remove(booking)
+        return lifted

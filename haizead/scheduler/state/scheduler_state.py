@@ -64,6 +64,11 @@ class SchedulerState:
         self.ledger = Ledger(stored.ledger, journal)
         self.past_use = PastUse(settings.half_life, stored.past_use, journal)
 
+    @property
+    def first_start(self) -> int:
+        """When VMs that boot now can begin their work."""
+        return self.now + self.settings.boot_time
+
     def advance(self, now: int) -> None:
         """It cannot be undone."""
         self.now = now
