@@ -76,9 +76,7 @@ def _outcome(lease: Lease) -> _Outcome:
 def _print_comparison(before: dict[int, _Outcome], after: dict[int, tuple[Lease, _Outcome]], now: int) -> None:
     known = sorted(before.keys() & after.keys(), key=lambda key: (before[key].start or 0, key))
     changed = [key for key in known if before[key] != after[key][1]]
-    print(
-        f"Of the {len(known):,} leases unfinished at {show_time(iso_time(now))}, {len(changed):,} would fare otherwise."
-    )
+    print(f"Leases unfinished at {show_time(iso_time(now))}: {len(known):,}. Would fare otherwise: {len(changed):,}.")
     shown = changed or known
     rows = [
         (key, lease.request.name, lease.request.kind, before[key], *([outcome] if changed else []))

@@ -37,8 +37,8 @@ class Config:
         self.hosts: tuple[HostEntry, ...] = checked["site"].get("hosts", ())
         self.daemon: sections.DaemonSection = self._section("daemon", sections.DaemonSection)
         self.limits: sections.Limits = self._section("limits", sections.Limits)
-        driver = sections.Simulated if self.is_simulated else sections.Libvirt
-        self.enactment: sections.Simulated | sections.Libvirt = self._section("enactment", driver)
+        driver = sections.Simulated if self.is_simulated else sections.RealHosts
+        self.enactment: sections.Simulated | sections.RealHosts = self._section("enactment", driver)
         self.scheduling: sections.Scheduling = self._section("scheduling", sections.Scheduling)
         self.images: sections.ImagesSection = self._section("images", sections.ImagesSection)
         self.pricing: sections.PricingSection = self._section("pricing", sections.PricingSection)
@@ -81,8 +81,8 @@ class Config:
                     new.update({key: old[key]} if key in old else {})
         return Config(tree, self._folder, self._warnings), kept
 
-    def libvirt(self) -> sections.Libvirt:
-        assert isinstance(self.enactment, sections.Libvirt)
+    def real_hosts(self) -> sections.RealHosts:
+        assert isinstance(self.enactment, sections.RealHosts)
         return self.enactment
 
     def simulated(self) -> sections.Simulated:

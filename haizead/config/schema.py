@@ -36,7 +36,7 @@ def _for_real_hosts(section: str, **defaults: object) -> Keys:
 def _one_of(usable: tuple[str, ...], usual_check: Check) -> Check:
     def check(value: object) -> object:
         if (chosen := usual_check(value)) not in usable:
-            raise ValueError(f"the libvirt driver takes {' or '.join(usable)}, not {chosen}")
+            raise ValueError(f"a site of real hosts takes {' or '.join(usable)}, not {chosen}")
         return chosen
 
     return check
@@ -44,7 +44,7 @@ def _one_of(usable: tuple[str, ...], usual_check: Check) -> Check:
 
 REAL: dict[str, Keys] = SIMULATED | {
     "site": {"hosts": (partial(check_hosts, real=True), REQUIRED)},
-    "enactment": keys_of(sections.Libvirt),
+    "enactment": keys_of(sections.RealHosts),
     "scheduling": _for_real_hosts(
         "scheduling",
         migration="memory+disk",

@@ -97,8 +97,8 @@ class Reserve(NamedTuple):
     disk: Annotated[int, values.size(0)] = 10240
 
 
-class Libvirt(NamedTuple):
-    """The `enactment` section for the libvirt driver."""
+class RealHosts(NamedTuple):
+    """The `enactment` section for a driver of real hosts."""
 
     driver: Annotated[str, _driver] = "libvirt"
     trust_local_users: Annotated[bool, values.boolean] = False

@@ -78,9 +78,6 @@ class Packing:
     def unpack(self, vector: Vector) -> Resources:
         return tuple((name, vector >> shift & mask) for name, (shift, mask) in self._fields.items())
 
-    def covers(self, free: Vector, need: Vector) -> bool:
-        return ((free | self.guards) - need) & self.guards == self.guards
-
     def times(self, free: Vector, need: Vector) -> int:
         """How many times `need` goes into `free`."""
         return min(

@@ -47,7 +47,7 @@ class Discovery(NamedTuple):
 
 
 def discover(config: Config, state: Path) -> Discovery:
-    drivers, facts, timeout = _host_drivers(config), _saved_sizes(state), config.libvirt().timeout
+    drivers, facts, timeout = _host_drivers(config), _saved_sizes(state), config.real_hosts().timeout
     for image_id, path in config.catalogue().items():
         try:
             inspect_image(image_id, path)
@@ -72,7 +72,7 @@ def check_real_hosts(config: Config) -> Iterator[Finding]:
     """Tests each for what a first VM needs."""
     drivers = _host_drivers(config)
     answers, errors = _ask_each(
-        drivers, lambda driver: (driver.fingerprint(), driver.check()), config.libvirt().timeout
+        drivers, lambda driver: (driver.fingerprint(), driver.check()), config.real_hosts().timeout
     )
     hosts = _sized_hosts(config, {name: facts for name, (facts, _) in answers.items()})
     for name, driver in drivers.items():
@@ -96,7 +96,7 @@ def check_real_hosts(config: Config) -> Iterator[Finding]:
 
 
 def _host_drivers(config: Config) -> dict[str, HostDriver]:
-    kind, options, drivers = config.enactment.driver, config.libvirt(), {}
+    kind, options, drivers = config.enactment.driver, config.real_hosts(), {}
     class_name, advice = HOST_DRIVERS[kind]
     try:
         driver_class = resolve_name(class_name)
@@ -161,7 +161,7 @@ def _disk_set_aside(config: Config, memory_mib: int) -> int:
 
 
 def _offered(config: Config, facts: HostFacts, given: dict[str, int]) -> dict[str, int]:
-    reserve = config.libvirt().reserve
+    reserve = config.real_hosts().reserve
     amounts = {
         "cpu": max(CORE, facts.cpus * CORE - round(reserve.cpu * CORE)),
         "memory": facts.memory_mib - reserve.memory,

@@ -74,7 +74,7 @@ class Engine:
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self.store_is_down = False
         self.database = database
-        self.manager = database.restore(settings, self.event_recorder.begin)
+        self.manager = self._restored()
 
     @property
     def problem(self) -> str:
@@ -219,6 +219,11 @@ class Engine:
             # The error may have kept the manager in the past, where a timer would fire at once, for ever.
             self._set_timer(max(self.manager.now, int(self.clock.seconds())) + 1)
 
+    def _restored(self) -> Manager:
+        state, leases = self.database.load()
+        self.event_recorder.begin(leases)  # before a changed site has its effects on them
+        return Manager.restore(self.database.site, self.settings, state, leases)
+
     def _catch_up(self) -> None:
         now = int(self.clock.seconds())
         behind = self.manager.now - now > CLOCK_TOLERANCE_S
@@ -348,7 +353,7 @@ class Engine:
         self.store_is_down, self._damage = True, None
         self.actions.forget_unsent()
         health = self.manager.health()
-        self.manager = self.database.restore(self.settings, self.event_recorder.begin)
+        self.manager = self._restored()
         for state, hosts in health.items():
             self.manager.set_health(hosts, state)
         self.notify_manager()

@@ -82,17 +82,19 @@ class Database:
         self._written_meta: dict[str, str] = {}
 
     def use_site(self, site: Site) -> None:
-        self._site, self._codec = site, Codec(site)
+        self.site, self._codec = site, Codec(site)
 
-    def restore(self, settings: Settings, on_loaded: Callable[[list[Lease]], None] = lambda _: None) -> Manager:
-        """`on_loaded` is given the leases as they were stored, before a changed site has had its effects on them."""
+    def load(self) -> tuple[StoredState, list[Lease]]:
+        """What `Manager.restore` needs."""
         with self.explaining_damage():
             state = self._stored_state()
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
             rows = self._reader.execute(_UNSETTLED_VMS)
             self._inventory = Inventory({key: shapes.inventory_entry(key, text) for key, text in rows})
-        on_loaded(leases)
-        return Manager.restore(self._site, settings, state, leases)
+        return state, leases
+
+    def restore(self, settings: Settings) -> Manager:
+        return Manager.restore(self.site, settings, *self.load())
 
     @contextmanager
     def explaining_damage(self) -> Iterator[None]:
@@ -108,7 +110,7 @@ class Database:
         return dict(self._reader.execute(query))
 
     def vms(self, lease: Lease) -> list[Vm]:
-        return self._inventory.vms(lease, self._site.names.names)
+        return self._inventory.vms(lease, self.site.names.names)
 
     def site_id(self) -> str:
         """Random, and kept for good: it marks this site's VMs and files on the hosts."""
@@ -129,7 +131,7 @@ class Database:
         return Snapshot(
             list(self._codec.encode_memory(manager.stored_state).items()),
             [self._row(lease, manager.now) for lease in leases],
-            [use for lease in leases if lease.settled for use in uses_of(lease, self._site, manager.now)],
+            [use for lease in leases if lease.settled for use in uses_of(lease, self.site, manager.now)],
             events,
         )
 
@@ -200,7 +202,7 @@ class Database:
             original = lease.original and lease.original.without_secrets()
             lease = replace(lease, request=request.without_secrets(), original=original)
         keys = request.user, request.request_id, lease.series
-        texts = self._codec.encode(lease), self._inventory.commit(lease, self._site.names.names)
+        texts = self._codec.encode(lease), self._inventory.commit(lease, self.site.names.names)
         return lease.id, lease.state, request.project, settled, *keys, *texts
 
     def _select(self, clauses: str, *values: object) -> list[Lease]:

@@ -105,7 +105,7 @@ def test_real_hosts_bring_safe_defaults():
     ("setting", "message"),
     [
         ("enactment.trust_local_users=null", "trust_local_users: must be true"),
-        ("images.staging=multicast", "libvirt driver takes unicast, not multicast"),
+        ("images.staging=multicast", "real hosts takes unicast, not multicast"),
         ("scheduling.migration=memory", "takes none or memory.disk"),
         ("images.catalogue=null", "images.catalogue: is required"),
         ("enactment.uri=qemu+ssh://{host}/system", "only {name} stands for the host"),

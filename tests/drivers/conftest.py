@@ -28,7 +28,7 @@ def libvirt_nodes():
         if not shutil.which(name, path=SYSTEM_PATH)
     ]
     if missing := missing + [name for name in ("libvirt", "pycdlib") if not find_spec(name)]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}: see docs/architecture.md")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}: see CONTRIBUTING.md")
     # Not under pytest's folder, which other users cannot enter and whose path is too long for a socket.
     with tempfile.TemporaryDirectory(prefix="hz", dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("LIBVIRT_AUTOSTART", "0")

@@ -53,7 +53,8 @@ amounts = st.tuples(st.integers(0, 7), st.integers(0, 2**40))
 def test_packed_vectors_compare_like_their_parts(free, need):
     packing = Packing({"cpu": 7, "memory": 2**40})
     packed_free, packed_need = (packing.pack((("cpu", cpu), ("memory", memory))) for cpu, memory in (free, need))
-    assert packing.covers(packed_free, packed_need) == (free[0] >= need[0] and free[1] >= need[1])
+    fits = ((packed_free | packing.guards) - packed_need) & packing.guards == packing.guards
+    assert fits == (free[0] >= need[0] and free[1] >= need[1])
 
 
 @given(st.sets(st.integers(0, 40) | st.integers(4090, 4110) | st.integers(0, 9000)), st.integers(0, 12))

@@ -131,7 +131,7 @@ def change(daemon, work):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_swapping_in_copies_changes_nothing_that_happens(tmp_path, seed):
-    def life(name, swaps):
+    def outcome(name, swaps):
         random = Random(seed)
         delays = {verb: random.randint(0, 3) for verb in ("start", "stop", "transfer")}
         settings = {"images": {"staging": "unicast"}, "enactment": {"delays": delays}, "boot_time": 2}
@@ -156,7 +156,7 @@ def test_swapping_in_copies_changes_nothing_that_happens(tmp_path, seed):
         daemon.database.close()
         return outcome
 
-    assert life("with", swaps=True) == life("without", swaps=False)
+    assert outcome("with", swaps=True) == outcome("without", swaps=False)
 
 
 def test_a_short_series_that_proves_slow_is_booked_on_a_copy(daemon, monkeypatch):

@@ -1,6 +1,7 @@
 """The slot table beside a plain list of bookings, through seeded random changes."""
 
 from collections import Counter
+from operator import lt
 from random import Random
 
 import pytest
@@ -58,7 +59,8 @@ class Model:
         times = sorted({start, *(time for b in self.bookings for time in (b.start, b.end) if start < time < end)})
         free = {time: site.capacity - sum(each.demand.total for each in self.at(time)) for time in times}
         total = site.demand((Group(random.randint(1, HOSTS), random.choice(self.shapes)),)).total
-        short = [time for time in times if not site.packing.covers(free[time], total)]
+        unpack = site.packing.unpack
+        short = [time for time in times if any(map(lt, unpack(free[time]), unpack(total)))]
         assert table.totals_fit_until(total, start, end) == min(short, default=end)
         assert set(hostset.positions(table.load(start, end).busy())) == {h for t in times for h in self.use_at(t)}
         time = random.choice(times)

@@ -34,11 +34,7 @@ class Restorer(Component):
         """What is on the hosts comes first, then the promises, then the queue."""
         state = self._state
         for lease in leases:
-            state.leases.add(lease)
-            if lease.waiting and lease.request.kind == "deadline":
-                self._auction.enter(lease)
-            elif lease.waiting:
-                state.queue.add(lease)
+            self._take_in(lease)
         state.queue.note_room()
         runs = [(lease, lease.run) for lease in leases if lease.run]
         planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
@@ -56,8 +52,7 @@ class Restorer(Component):
             self._runner.watch(lease)
         self._restore_future_bookings()
         for lease, run in stranded:
-            if run.phase != "stopping":
-                self._teardown.requeue(lease, run, HOSTS_LOST)
+            self._strand(lease, run)
         for lease in leases:
             self._check_it_can_go_on(lease)
         for lease, run in unbooked:
@@ -69,6 +64,17 @@ class Restorer(Component):
                 if is_at_risk(lease):
                     lease.remark("Hosts that it was to have are gone.")
         self._bandwidth.review()
+
+    def _take_in(self, lease: Lease) -> None:
+        self._state.leases.add(lease)
+        if lease.waiting and lease.request.kind == "deadline":
+            self._auction.enter(lease)
+        elif lease.waiting:
+            self._state.queue.add(lease)
+
+    def _strand(self, lease: Lease, run: Run) -> None:
+        if run.phase != "stopping":
+            self._teardown.requeue(lease, run, HOSTS_LOST)
 
     def _reoccupy(self, run: Run) -> bool:
         if run.booking.demand.impossible or not self._state.occupancy.enter(run):

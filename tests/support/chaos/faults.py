@@ -1,4 +1,4 @@
-"""How slow and unreliable the hosts of one life are."""
+"""How slow and unreliable the hosts of one random run are."""
 
 VERBS = ("transfer", "start", "suspend", "migrate", "resume", "stop")
 
