@@ -76,7 +76,8 @@ def _outcome(lease: Lease) -> _Outcome:
 def _print_comparison(before: dict[int, _Outcome], after: dict[int, tuple[Lease, _Outcome]], now: int) -> None:
     known = sorted(before.keys() & after.keys(), key=lambda key: (before[key].start or 0, key))
     changed = [key for key in known if before[key] != after[key][1]]
-    print(f"Leases unfinished at {show_time(iso_time(now))}: {len(known):,}. Would fare otherwise: {len(changed):,}.")
+    unfinished = f"{len(known):,} lease{'s' * (len(known) != 1)} unfinished at {show_time(iso_time(now))}"
+    print(f"Of the {unfinished}, {len(changed):,} would fare otherwise.")
     shown = changed or known
     rows = [
         (key, lease.request.name, lease.request.kind, before[key], *([outcome] if changed else []))
