@@ -266,7 +266,7 @@ class Manager:
         return None if time == FOREVER else time
 
     def take_actions(self) -> list[Action]:
-        return self._state.actions.take()
+        return actions.take() if (actions := self._state.actions).untaken else []
 
     def take_changes(self) -> list[Lease]:
         """The leases that need storing."""

@@ -67,7 +67,9 @@ class Journal:
                 self.undo_steps.append(partial(mapping.setdefault, key, value))
 
     def mark_dirty(self, lease_id: int) -> None:
-        self.put(self.dirty, lease_id, None)
+        if self.open_trials:
+            self.put(self.dirty, lease_id, None)
+        self.dirty[lease_id] = None
 
 
 class Trial:

@@ -133,7 +133,8 @@ class Lease:
 
     def become(self, state: State, now: int, reason: str = "") -> None:
         assert state in TRANSITIONS[self.state], f"lease {self.id} cannot go from {self.state} to {state}"
-        self._edit(self)
+        if self._journal.open_trials or self.id not in self._journal.dirty:
+            self._edit(self)
         self.state, self.reason = state, reason
         self.history += ((now, state),)
 
@@ -205,7 +206,6 @@ class Lease:
 
     def begin_suspend(self, now: int, work_left: int) -> None:
         run = self._edit_run()
-        self._edit(self)
         run.phase, run.ended, self.work_left = "suspending", now, work_left
 
     def note_saved(self, placement: Placement) -> None:
@@ -227,7 +227,6 @@ class Lease:
     def end_run(self, time: int) -> None:
         """One that never did anything leaves no trace."""
         run = self._edit_run()
-        self._edit(self)
         run.phase, run.vacated, self.run = "over", time, None
         if run.occupied is None and not run.steps:
             self.runs = self.runs[:-1]
@@ -251,16 +250,18 @@ class Lease:
             run.lost = True
 
     def _edit(self, part: "Lease | Run | Step") -> None:
-        journal = self._journal
-        if journal.open_trials:
-            journal.save(part)
-            journal.mark_dirty(self.id)
-        else:
-            journal.dirty[self.id] = None
+        if self._journal.open_trials:
+            self._journal.save(part)
+            self._journal.mark_dirty(self.id)
+        self._journal.dirty[self.id] = None
 
     def _edit_run(self) -> Run:
+        """For a change to its present run, and perhaps to itself."""
         assert self.run
-        self._edit(self.run)
+        if self._journal.open_trials:
+            self._edit(self)
+            self._edit(self.run)
+        self._journal.dirty[self.id] = None
         return self.run
 
     def _assign(self, part: "Lease | Run", values: Annotations | RunPlan) -> None:

@@ -48,7 +48,8 @@ class Backfiller(Component):
 
     def notice(self, lease: Lease) -> None:
         """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
-        self._save()
+        if self._state.journal.open_trials:
+            self._save()
         self._untried.append(lease)
         self._unsorted = self._state.settings.backfill_order == "shortest"
 
@@ -66,7 +67,8 @@ class Backfiller(Component):
         state, occupancy = self._state, self._state.occupancy
         if occupancy.overdue and occupancy.is_clearing(state.now):
             return
-        self._save()
+        if self._state.journal.open_trials:
+            self._save()
         if state.queue.may_move or self._next_due <= state.now:
             self._start_over()
         if not self._untried and not self._unadjusted:
@@ -98,7 +100,7 @@ class Backfiller(Component):
             return not lease.future_booking and not self._keep_room(lease, self._state.now)
 
     def _save(self) -> None:
-        for part in (vars(self), self._untried, self._unadjusted) if self._state.journal.open_trials else ():
+        for part in (vars(self), self._untried, self._unadjusted):
             self._state.journal.save(part)
 
     def _serve_the_booked(self) -> None:

@@ -46,7 +46,9 @@ class Agenda:
         if self.next_time() > now:
             return None
         lease_id = heappop(self._heap)[2]
-        self.clear(lease_id)
+        if self._journal.open_trials:
+            self._note_undo(lease_id)
+        del self._entries[lease_id]
         return lease_id
 
     def _note_undo(self, lease_id: int) -> None:

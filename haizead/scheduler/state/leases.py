@@ -32,9 +32,9 @@ class Leases:
             journal.mark_dirty(lease.id)
 
     def settle(self, lease: Lease) -> None:
-        self._journal.on_undo(self._sort)
-        self._journal.delete(self.by_id, lease.id)
-        self._journal.put(self._settled, lease.id, lease)
+        self._settled[lease.id] = self.by_id.pop(lease.id)
+        if self._journal.open_trials:
+            self._journal.on_undo(lambda: self._unsettle(lease))
 
     def discard_all(self) -> None:
         self.by_id.clear()
@@ -42,7 +42,10 @@ class Leases:
     def take_changes(self) -> list[Lease]:
         """A lease that was only previewed is left out."""
         live, settled, dirty = self.by_id, self._settled, self._journal.dirty
-        changed = [lease for key in dirty if (lease := live.get(key) or settled.get(key))]
+        changed = []
+        for key in dirty:  # quicker than a comprehension, for the one or two that there usually are
+            if lease := live.get(key) or settled.get(key):
+                changed.append(lease)
         dirty.clear()
         settled.clear()
         return changed
@@ -59,9 +62,11 @@ class Leases:
             self.note_adjustable(lease)
 
     def forget_run(self, lease: Lease) -> None:
-        self._journal.save(self.preemptible)  # its order settles ties between victims
+        if self._journal.open_trials:
+            self._journal.save(self.preemptible)  # its order settles ties between victims
         self.preemptible.pop(lease.id, None)
-        self._journal.delete(self.adjustable, lease.id)
+        if lease.id in self.adjustable:
+            self.note_unadjustable(lease)
 
     def note_adjustable(self, lease: Lease) -> None:
         self._journal.put(self.adjustable, lease.id, lease)
@@ -75,7 +80,8 @@ class Leases:
         else:
             self._journal.put(self.without_room, lease.id, lease)
 
-    def _sort(self) -> None:
-        in_order = sorted(self.by_id.items())
+    def _unsettle(self, lease: Lease) -> None:
+        self._settled.pop(lease.id, None)
+        in_order = sorted([*self.by_id.items(), (lease.id, lease)])
         self.by_id.clear()
         self.by_id.update(in_order)

@@ -36,7 +36,7 @@ class PendingActions:
         in_hand = self._in_hand.get(action.lease_id)
         if in_hand is not action and in_hand != action:
             return False
-        self.call_off(action.lease_id)
+        self._journal.delete(self._in_hand, action.lease_id)
         return True
 
     def call_off(self, lease_id: int) -> None:
@@ -47,7 +47,8 @@ class PendingActions:
         if action.lease_id not in self._in_hand:
             self._journal.put(self._in_hand, action.lease_id, action)
             self.untaken.append(action)
-            self._journal.on_undo(self.untaken.pop)
+            if self._journal.open_trials:
+                self._journal.on_undo(self.untaken.pop)
 
 
 def retry_pause(failures: int) -> int:

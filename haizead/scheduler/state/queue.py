@@ -23,15 +23,16 @@ class Queue:
         self.room_came_early = False  # which is when deadline leases may move up
 
     def note_room(self, is_early: bool = False) -> None:
-        if not self.may_move:
-            self._journal.set(self, "may_move", True)
-        if is_early and not self.room_came_early:
-            self._journal.set(self, "room_came_early", True)
+        if self._journal.open_trials:
+            self._note_flags()
+        self.may_move = True
+        if is_early:
+            self.room_came_early = True
 
     def begin_pass(self) -> None:
-        self._journal.set(self, "may_move", False)
-        if self.room_came_early:
-            self._journal.set(self, "room_came_early", False)
+        if self._journal.open_trials:
+            self._note_flags()
+        self.may_move = self.room_came_early = False
 
     def position(self, lease: Lease) -> int:
         waiting = self.waiting
@@ -105,3 +106,7 @@ class Queue:
         for _, booking in lifted:
             self._table.remove(booking)
         return lifted
+
+    def _note_flags(self) -> None:
+        self._journal.set(self, "may_move", self.may_move)
+        self._journal.set(self, "room_came_early", self.room_came_early)
