@@ -48,8 +48,7 @@ class Backfiller(Component):
 
     def notice(self, lease: Lease) -> None:
         """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
-        if self._state.journal.open_trials:
-            self._save()
+        self._save()
         self._untried.append(lease)
         self._unsorted = self._state.settings.backfill_order == "shortest"
 
@@ -67,8 +66,7 @@ class Backfiller(Component):
         state, occupancy = self._state, self._state.occupancy
         if occupancy.overdue and occupancy.is_clearing(state.now):
             return
-        if self._state.journal.open_trials:
-            self._save()
+        self._save()
         if state.queue.may_move or self._next_due <= state.now:
             self._start_over()
         if not self._untried and not self._unadjusted:
@@ -100,7 +98,7 @@ class Backfiller(Component):
             return not lease.future_booking and not self._keep_room(lease, self._state.now)
 
     def _save(self) -> None:
-        for part in (vars(self), self._untried, self._unadjusted):
+        for part in (vars(self), self._untried, self._unadjusted) if self._state.journal.open_trials else ():
             self._state.journal.save(part)
 
     def _serve_the_booked(self) -> None:
