@@ -22,7 +22,7 @@ from haizead.model.site import HostGroup, Site
 _DEFAULT_HOSTS = (HostEntry("node[1-4]", (("cpu", 8 * CORE), ("memory", 32 * 1024))),)
 _OF_THE_SERVICE = ("daemon", "users", "limits")
 _FILE_OPTIONS = ("files", "annotations", "images")
-_FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "pricing", "auction")
+_FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "network", "pricing", "auction")
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
 
 
@@ -41,6 +41,7 @@ class Config:
         self.enactment: sections.Simulated | sections.RealHosts = self._section("enactment", driver)
         self.scheduling: sections.Scheduling = self._section("scheduling", sections.Scheduling)
         self.images: sections.ImagesSection = self._section("images", sections.ImagesSection)
+        self.network: sections.NetworkSection = self._section("network", sections.NetworkSection)
         self.pricing: sections.PricingSection = self._section("pricing", sections.PricingSection)
         self.auction: sections.AuctionSection = self._section("auction", sections.AuctionSection)
         self.workload: Options = self._section("workload", Options)
@@ -94,7 +95,7 @@ class Config:
         return SimulatedHosts(options.delays, options.failure_rates, options.seed)
 
     def catalogue(self) -> dict[str, Path]:
-        return dict(self.images.catalogue)
+        return {entry.id: entry.path for entry in self.images.catalogue}
 
     def site(self, names: HostNames | None = None) -> Site:
         hosts = (HostGroup(hostnames.expand(entry.names), entry.resources) for entry in self.hosts or _DEFAULT_HOSTS)

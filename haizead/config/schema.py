@@ -19,6 +19,7 @@ SIMULATED: dict[str, Keys] = {
     "enactment": keys_of(sections.Simulated),
     "scheduling": keys_of(sections.Scheduling),
     "images": keys_of(sections.ImagesSection),
+    "network": keys_of(sections.NetworkSection),
     "pricing": keys_of(sections.PricingSection),
     "workload": {name: (check, None) for name, check in checks_of(Options).items()},
     "auction": keys_of(sections.AuctionSection),
@@ -67,5 +68,5 @@ def check_configuration(tree: object) -> Any:
         return next((f"{name}.{key}" for name, keys in schema.items() if key in keys), None)
 
     checks = {name: check_of(keys) for name, keys in schema.items()}
-    checks |= {"projects": check_projects, "users": check_users}
+    checks |= {"network": sections.check_network, "projects": check_projects, "users": check_users}
     return record(checks, defaults={name: {} for name in checks}, misplaced=place_of)(tree)

@@ -4,19 +4,24 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from haizead.config.policies import PolicyChoice, policy_check
 from haizead.drivers import HOST_DRIVERS
+from haizead.drivers.addresses import RESERVED_SUBNETS
 from haizead.formats import values
 from haizead.formats.hosts import host_template, pool_path
 from haizead.formats.sections import check_of, keys_of
 from haizead.formats.validation import list_of, quoted, record, suggestion
 from haizead.formats.values import choice, duration, number
+from haizead.model import hostnames
 from haizead.model.actions import Verb
 
 BACKFILLING = ("off", "aggressive", "conservative")
+MOST_NETWORK_DEVICES = 4094
+LONGEST_DEVICE_NAME = 15
 _rate = number(0.01)
 _seconds = duration(least=0)
 _count = values.whole_number(1)
@@ -49,6 +54,36 @@ def _catalogue(value: object) -> Any:
     return images
 
 
+def _devices(value: object) -> str:
+    devices = values.host_list(value, MOST_NETWORK_DEVICES)
+    if too_long := [name for name in hostnames.expand(devices) if len(name) > LONGEST_DEVICE_NAME]:
+        raise ValueError(f"{too_long[0]} cannot be a device, whose name has at most {LONGEST_DEVICE_NAME} characters")
+    return devices
+
+
+def _subnet(value: object) -> str:
+    try:
+        subnet = IPv4Network(values.text(value).strip())
+    except ValueError:
+        raise ValueError(f"must be an IPv4 network, such as 10.77.0.0/16, not {quoted(value)}") from None
+    if not 8 <= subnet.prefixlen <= 24:
+        raise ValueError(f"must be from /8 to /24, not /{subnet.prefixlen}")
+    if taken := next(filter(subnet.overlaps, RESERVED_SUBNETS), None):
+        raise ValueError(f"must not overlap {taken}, which guests need for something else")
+    return str(subnet)
+
+
+def check_network(value: object) -> Any:
+    network = check_of(keys_of(NetworkSection))(value)
+    if (network["kind"] == "devices") != ("devices" in network):
+        raise ValueError("kind: devices and a list of devices, such as vlan[100-199], go together")
+    if network["loopback"] and network["kind"] != "multicast":
+        raise ValueError("loopback is for kind: multicast")
+    if network["way_out"] and network["kind"] == "template":
+        raise ValueError("way_out is for a private network; with kind: template, the template decides that")
+    return network
+
+
 def _command(value: object) -> Any:
     """No shell sees it."""
     return list_of(values.path, longest=1000)(shlex.split(value) if isinstance(value, str) else value)
@@ -76,6 +111,7 @@ class Limits(NamedTuple):
     calls_per_second: Annotated[int, _count] = 500
     effort: Annotated[int, duration()] = 20
     waits: Annotated[int, _count] = 200
+    streams: Annotated[int, _count] = 100
     connections: Annotated[int, _count] = 900
     idle_time: Annotated[int, duration(most=86400)] = 60
 
@@ -109,6 +145,19 @@ class RealHosts(NamedTuple):
     timeout: Annotated[int, duration(most=3600)] = 20
     lost_after: Annotated[int, _seconds] = 120
     poll_interval: Annotated[int, duration(most=3600)] = 5
+    boot_timeout: Annotated[int, duration(most=86400)] = 600
+    log_pool: Annotated[str | None, pool_path] = None
+
+
+class NetworkSection(NamedTuple):
+    kind: Literal["template", "multicast", "devices"] = "template"
+    devices: Annotated[str | None, _devices] = None
+    subnet: Annotated[str, _subnet] = "10.77.0.0/16"
+    way_out: Annotated[bool, values.boolean] = False
+    loopback: Annotated[bool, values.boolean] = False
+
+    def device_names(self) -> list[str]:
+        return hostnames.expand(self.devices) if self.devices else []
 
 
 class Scheduling(NamedTuple):
@@ -142,6 +191,7 @@ class Scheduling(NamedTuple):
 class CatalogueEntry(NamedTuple):
     id: Annotated[str, values.word]
     path: Annotated[Path, values.path]
+    ssh: Annotated[bool | None, values.boolean] = None  # it has, unless this is false
 
 
 class ImagesSection(NamedTuple):

@@ -47,6 +47,7 @@ class Run:
     ended: int | None = None
     vacated: int | None = None
     lost: bool = False  # its work is thrown away, and the lease goes back to the queue
+    network: str | None = None  # the device of its lease's private network, from when it occupies its hosts
     failures: int = 0  # of the action in hand
 
     @property
