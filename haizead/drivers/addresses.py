@@ -6,3 +6,11 @@ from ipaddress import IPv4Network
 WAY_IN = IPv4Network("169.254.77.0/24")
 WAY_OUT = IPv4Network("10.0.2.0/24")
 RESERVED_SUBNETS = WAY_OUT, *map(IPv4Network, ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"))
+
+WAY_IN_MAC, WAY_OUT_MAC = "52:54:00:77:00:01", "52:54:00:77:00:02"
+# QEMU's DHCP server does not give this one out, so SSH is reached only once the guest has been set up.
+SSH_ADDRESS = WAY_IN[200]
+# As QEMU has them.
+WAY_OUT_GATEWAY, WAY_OUT_DNS, WAY_OUT_ADDRESS = WAY_OUT[2], WAY_OUT[3], WAY_OUT[15]
+MULTICAST_MTU = 1450  # so that a frame, wrapped in UDP, still fits an Ethernet's 1,500 bytes
+LOGIN = "haizea"

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from socket import socket
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from haizead.drivers.catalogue import ImageFile
 
-VmState = Literal["running", "saved", "off", "gone"]
+VmState = Literal["running", "saved", "off", "gone", "stopped", "paused"]
 
 
 class HostError(Exception):
@@ -22,6 +23,7 @@ class HostSettings(NamedTuple):
     timeout: int
     lost_after: int
     poll_interval: int
+    log_pool: str | None = None
 
 
 class HostFacts(NamedTuple):
@@ -42,6 +44,36 @@ class Survey(NamedTuple):
     images_in_use: set[str]
 
 
+class KeyPair(NamedTuple):
+    """As OpenSSH writes them."""
+
+    private: str
+    public: str
+
+
+class SshKeys(NamedTuple):
+    host: KeyPair  # the VM's own
+    lease: KeyPair  # with which its owner and its peers log in
+
+
+class Peer(NamedTuple):
+    hostname: str
+    address: str
+    host_key: str  # the public one
+
+
+class PrivateNetwork(NamedTuple):
+    """A VM's place on its lease's network, which runs over a device or else in a multicast group."""
+
+    address: str  # with the subnet's length, as in 10.77.0.2/16
+    mac: str
+    peers: Sequence[Peer]  # the VM itself too
+    device: str | None = None
+    multicast: str | None = None  # GROUP:PORT
+    loopback: bool = False
+    way_out: bool = False
+
+
 class VmSpec(NamedTuple):
     name: str
     boot: int  # the number of the lease's run that boots it
@@ -54,6 +86,8 @@ class VmSpec(NamedTuple):
     image_format: str
     ssh_key: str | None = None
     user_data: str | None = None
+    keys: SshKeys | None = None  # None for an image that has no SSH server
+    network: PrivateNetwork | None = None  # None leaves that to the template
 
 
 class HostDriver(ABC):
@@ -107,6 +141,27 @@ class HostDriver(ABC):
         raise HostError("its driver cannot do that")
 
     def address(self, vm: str) -> str | None:
+        return None
+
+    def connect_ssh(self, vm: str) -> socket | None:
+        return None
+
+    def connect_console(self, vm: str) -> socket:
+        raise HostError("its driver has no consoles")
+
+    def console_log(self, vm: str) -> bytes:
+        return b""
+
+    def keep_off(self, vm: str) -> None:
+        raise HostError("its driver cannot switch a VM off and on")
+
+    def power_on(self, vm: str) -> None:
+        raise HostError("its driver cannot switch a VM off and on")
+
+    def use_device(self, vm: str, device: str) -> None:
+        raise HostError("its driver has no private networks")
+
+    def refresh_guest(self, vm: str) -> None:
         return None
 
     def check(self) -> HostCheck:
