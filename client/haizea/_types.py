@@ -5,14 +5,16 @@ from typing import NotRequired, TypedDict
 from haizea._fields import ShownFields
 
 
-class Group(TypedDict):
-    vms: int
-    resources: dict[str, float]
-
-
 class Image(TypedDict):
     id: str
     size: int
+
+
+class Group(TypedDict):
+    vms: int
+    resources: dict[str, float]
+    name: NotRequired[str]
+    image: NotRequired[Image]
 
 
 class Reservation(TypedDict):

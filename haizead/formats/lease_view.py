@@ -8,6 +8,7 @@ from haizea._fields import FIELDS
 from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
 from haizead.model.lease import Lease
+from haizead.model.request import GroupSetup, Image
 from haizead.model.resources import in_user_units
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.run import Run, Step
@@ -16,6 +17,16 @@ View = dict[str, Any]
 
 _SHOWN_FIELDS = [name for name, field in FIELDS.items() if not field.is_secret]
 _resources = lru_cache(maxsize=1024)(in_user_units)
+
+
+def image_view(image: Image) -> View:
+    return {"id": image.id, "size": image.size_mib}
+
+
+def setup_view(setup: GroupSetup) -> View:
+    """Its user data is a secret."""
+    view = {"name": setup.name, "image": setup.image and image_view(setup.image)}
+    return {key: value for key, value in view.items() if value}
 
 
 class LeaseViewer:
@@ -38,6 +49,8 @@ class LeaseViewer:
         }
         if request.written_as_groups:
             view["groups"] = [{"vms": vms, "resources": _resources(amounts)} for vms, amounts in request.groups]
+            for group, setup in zip(view["groups"], request.setups or (), strict=False):
+                group |= setup_view(setup)
         else:
             view["resources"] = _resources(request.groups[0].resources)
         view["duration"] = request.duration
@@ -70,8 +83,8 @@ class LeaseViewer:
             view["runtime"] = min(request.runtime, request.duration)
             if request.runtime > request.duration and lease.state == "done":
                 view["cut_short"] = True
-        if request.image:
-            view["image"] = {"id": request.image.id, "size": request.image.size_mib}
+        if image := request.only_image():
+            view["image"] = image_view(image)
         if request.user:
             view["user"] = request.user
         if request.repeat:

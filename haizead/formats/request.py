@@ -6,9 +6,10 @@ from typing import Any
 from haizea._fields import FIELDS, ROOM_FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
+from haizead.formats.group_names import group_name, require_distinct_hostnames
 from haizead.formats.resources import resources
 from haizead.formats.validation import Check, list_of, quoted, record
-from haizead.model.request import Image, Kind, Request
+from haizead.model.request import GroupSetup, Image, Kind, Request, bundle, setups_of
 from haizead.model.resources import DEFAULT_VM, Group, resources_of
 
 MAX_VMS = 1_000_000
@@ -16,6 +17,7 @@ MAX_GROUPS = 64
 MAX_INPUT_HOSTS = 1000
 LARGEST_IMAGE_TIB = 4
 LONGEST_USER_DATA = 65536
+MOST_USER_DATA = 4 * LONGEST_USER_DATA  # of a lease and its groups
 
 
 def _input_hosts(value: object) -> str:
@@ -46,6 +48,10 @@ def image_size(value: object) -> int:
     return size
 
 
+def _image(value: object) -> Any:
+    return _IMAGE({"id": value} if isinstance(value, str) else value)
+
+
 _CHECKS: dict[str, Check] = {
     "text": values.text,
     "word": values.word,
@@ -57,11 +63,12 @@ _CHECKS: dict[str, Check] = {
 _SIMPLE_FIELDS = {name: _CHECKS[field.kind] for name, field in FIELDS.items()}
 _IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
+_SETUP_FIELDS = {"name": group_name, "image": _image, "user_data": _long_text}
 SIZE_FIELDS = _GROUP_FIELDS | {
-    "groups": list_of(record(_GROUP_FIELDS), MAX_GROUPS),
+    "groups": list_of(record(_GROUP_FIELDS | _SETUP_FIELDS), MAX_GROUPS),
     "duration": values.duration(),
     **{name: _SIMPLE_FIELDS[name] for name in ROOM_FIELDS},
-    "image": lambda value: _IMAGE({"id": value} if isinstance(value, str) else value),
+    "image": _image,
 }
 
 
@@ -95,9 +102,7 @@ def request_of(fields: dict[str, Any]) -> Request:
     flexible = kind in ("best-effort", "deadline")
     if fields.get("preemptible") and not flexible:
         raise InputError("preemptible: a lease with a start and no deadline is a promise, and cannot be preemptible")
-    if "image" in fields and "size" not in fields["image"]:
-        raise InputError("image.size: is required, as there is no catalogue of images here")
-    return Request(
+    request = Request(
         kind=kind,
         groups=groups_of(fields),
         duration=fields["duration"],
@@ -105,7 +110,47 @@ def request_of(fields: dict[str, Any]) -> Request:
         preemptible=fields.get("preemptible", flexible),
         start=None if start == "now" else start,
         deadline=fields.get("deadline"),
-        image=Image(fields["image"]["id"], fields["image"]["size"]) if "image" in fields else None,
+        image=_image_of(fields),
         written_as_groups="groups" in fields,
         **{name: fields[name] for name in FIELDS if name in fields},
     )
+    return _with_setups(request, fields["groups"]) if "groups" in fields else request
+
+
+def _image_of(fields: dict[str, Any], place: str = "") -> Image | None:
+    if "image" not in fields:
+        return None
+    if "size" not in fields["image"]:
+        raise InputError(f"{place}image.size: is required, as there is no catalogue of images here")
+    return Image(fields["image"]["id"], fields["image"]["size"])
+
+
+def _with_setups(request: Request, groups: list[dict[str, Any]]) -> Request:
+    setups = setups_of(
+        GroupSetup(group.get("name"), _image_of(group, f"groups[{number}]."), group.get("user_data"))
+        for number, group in enumerate(groups)
+    )
+    if not setups:
+        return request
+    request = request._replace(setups=setups)
+    require_distinct_hostnames(request)
+    if request.user_data_length() > MOST_USER_DATA:
+        raise InputError(f"groups: a lease and its groups have at most {MOST_USER_DATA:,} characters of user_data")
+    if not (images := request.images()):
+        return request
+    _check_images(request)
+    if len(images) == 1:
+        return request._replace(image=images[0])
+    if (image := bundle(images)).size_mib > LARGEST_IMAGE_TIB * 2**20:
+        raise InputError(f"groups: their images must be at most {LARGEST_IMAGE_TIB}TiB together")
+    whole = tuple(setup._replace(image=setup.image or request.image) for setup in setups)
+    return request._replace(image=image, setups=whole)
+
+
+def _check_images(request: Request) -> None:
+    sizes: dict[str, int] = {}
+    for group in range(len(request.groups)):
+        if not (image := request.setup_of(group).image):
+            raise InputError(f"groups[{group}].image: is required, as another group has one and the lease has none")
+        if sizes.setdefault(image.id, image.size_mib) != image.size_mib:
+            raise InputError(f"groups[{group}].image: {quoted(image.id)} has another size in an earlier group")

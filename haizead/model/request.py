@@ -1,6 +1,6 @@
 """What a user asks for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from haizead.model.resources import Group
@@ -21,12 +21,23 @@ def bundle(images: Sequence[Image]) -> Image:
     return Image(BUNDLE_SEPARATOR.join(sorted(each.id for each in images)), sum(each.size_mib for each in images))
 
 
+def stem_of(name: str) -> str:
+    """What comes before the number in the host names of a group of several VMs."""
+    return name + "-" * name[-1].isdigit()
+
+
 class GroupSetup(NamedTuple):
     """What one group's guests have of their own."""
 
     name: str | None = None
     image: Image | None = None
     user_data: str | None = None
+
+
+def setups_of(setups: Iterable[GroupSetup]) -> tuple[GroupSetup, ...] | None:
+    """None unless some group has something of its own."""
+    each = tuple(setups)
+    return each if any(setup != GroupSetup() for setup in each) else None
 
 
 class Repeat(NamedTuple):
@@ -57,8 +68,20 @@ class Request(NamedTuple):
     setups: tuple[GroupSetup, ...] | None = None  # one for each group
 
     def without_secrets(self) -> "Request":
-        setups = self.setups and tuple(setup._replace(user_data=None) for setup in self.setups)
+        setups = self.setups and setups_of(setup._replace(user_data=None) for setup in self.setups)
         return self._replace(ssh_key=None, user_data=None, setups=setups)
+
+    def with_image(self, image: Image | None) -> "Request":
+        """For all of its VMs."""
+        setups = self.setups and setups_of(setup._replace(image=None) for setup in self.setups)
+        return self._replace(image=image, setups=setups)
+
+    def only_image(self) -> Image | None:
+        """The lease's image as users see it, which is never a bundle."""
+        return None if self.setups and len(self.images()) > 1 else self.image
+
+    def user_data_length(self) -> int:
+        return len(self.user_data or "") + sum(len(setup.user_data or "") for setup in self.setups or ())
 
     def setup_of(self, group: int) -> GroupSetup:
         """With the lease's own image and user data, where the group has none."""
@@ -78,7 +101,7 @@ class Request(NamedTuple):
             elif vms == 1:
                 yield name
             else:
-                yield from (f"{name}{'-' * name[-1].isdigit()}{number}" for number in range(1, vms + 1))
+                yield from (f"{stem_of(name)}{number}" for number in range(1, vms + 1))
             first += vms
 
 

@@ -13,7 +13,7 @@ from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.lease import Change, Lease, Pace, Receipt
 from haizead.model.outage import Outage
-from haizead.model.request import Image, Repeat, Request
+from haizead.model.request import GroupSetup, Image, Repeat, Request
 from haizead.model.resources import Group, resources_of
 from haizead.model.run import Run, Step
 from haizead.model.site import Demand, Site
@@ -26,7 +26,7 @@ _LEASE_FIELDS = (
 )  # fmt: skip
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
-    "occupied", "up", "started", "ended", "vacated", "lost", "failures",
+    "occupied", "up", "started", "ended", "vacated", "lost", "failures", "network",
 )  # fmt: skip
 _STEP_FIELDS = ("kind", "start", "end", "began", "ended", "failed")
 
@@ -40,9 +40,9 @@ class Codec:
 
     def encode(self, lease: Lease) -> str:
         record = _fields(lease, _LEASE_FIELDS)
-        record["request"] = _request(lease.request)
+        record["request"] = _request(lease.request, lease.settled)
         if lease.original:
-            record["original"] = _request(lease.original)
+            record["original"] = _request(lease.original, lease.settled)
         if lease.changes:
             record["changes"] = lease.changes
         if lease.receipts:
@@ -126,9 +126,13 @@ class Codec:
         return tuple(Share(group, read(hosts), vms, *map(read, source)) for group, hosts, vms, *source in shares)
 
 
-def _request(request: Request) -> Record:
+def _request(request: Request, is_settled: bool) -> Record:
+    request = request.without_secrets() if is_settled else request
     groups = [{"vms": vms, "resources": dict(resources)} for vms, resources in request.groups]
-    return _fields(request, Request._fields) | {"groups": groups}
+    record = _fields(request, Request._fields) | {"groups": groups}
+    if request.setups:
+        record["setups"] = [_fields(setup, GroupSetup._fields) for setup in request.setups]
+    return record
 
 
 def _read_request(asked: Record) -> Request:
@@ -136,7 +140,15 @@ def _read_request(asked: Record) -> Request:
     for name, kind in (("image", Image), ("repeat", Repeat)):
         if name in asked:
             asked[name] = kind(*asked[name])
+    if "setups" in asked:
+        if len(asked["setups"]) != len(asked["groups"]):
+            raise ValueError("setups must have an entry for each group")
+        asked["setups"] = tuple(map(_read_setup, asked["setups"]))
     return Request(**asked)
+
+
+def _read_setup(own: Record) -> GroupSetup:
+    return GroupSetup(own.get("name"), Image(*own["image"]) if "image" in own else None, own.get("user_data"))
 
 
 def _fields(source: object, names: tuple[str, ...]) -> Record:

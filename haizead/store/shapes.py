@@ -167,6 +167,7 @@ _RUN = _record(
     {
         _WHOLE: "start end failures blocker? occupied? up? started? ended? vacated?",
         _FLAG: "resumes lost",
+        _TEXT: "network?",
         _one_of(Phase): "phase",
         _one_of(Ending): "ending",
         _BOOKING: "booking",
@@ -183,6 +184,7 @@ _REQUEST = _record(
         _NUMBER: _simple_fields(numbers=True),
         _row(_TEXT, _WHOLE): "image?",
         _row(_TEXT, _TEXT): "repeat?",
+        _list_of(_record({_TEXT: "name? user_data?", _row(_TEXT, _WHOLE): "image?"})): "setups?",
     }
 )
 _LEASE = _record(

@@ -6,7 +6,7 @@ from haizea._durations import format_duration
 from haizea._fields import FIELDS
 from haizea._terminal import print_table
 from haizea._times import show_time
-from haizea._types import Host, Lease
+from haizea._types import Group, Host, Lease
 
 
 def print_json(value: object) -> None:
@@ -23,7 +23,7 @@ def show_amount(name: str, amount: float) -> str:
 
 def show_vms(lease: Lease) -> str:
     groups = lease.get("groups") or [{"vms": lease["vms"], "resources": lease["resources"]}]
-    return " + ".join(f"{group['vms']} x ({_show_resources(group['resources'])})" for group in groups)
+    return " + ".join(map(_show_group, groups))
 
 
 def show_hosts(vms_on: Mapping[str, int]) -> str:
@@ -67,6 +67,12 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Earliest start": show_time(lease.get("earliest_start")),
     }
     print_table(((f"{label}:", value) for label, value in facts.items() if value), indent)
+
+
+def _show_group(group: Group) -> str:
+    name = f"{group['name']} " if "name" in group else ""
+    image = f", image {group['image']['id']}" if "image" in group else ""
+    return f"{group['vms']} x {name}({_show_resources(group['resources'])}{image})"
 
 
 def _show_price(lease: Lease) -> str:

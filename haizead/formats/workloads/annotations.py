@@ -20,7 +20,7 @@ def annotate(workload: Workload, options: Options) -> None:
         images = _images(options.images)
         _require_enough(options.images, len(images), workload)
         pairs = zip(workload.arrivals, images, strict=False)
-        workload.arrivals = [(time, request._replace(image=image)) for (time, request), image in pairs]
+        workload.arrivals = [(time, request.with_image(image)) for (time, request), image in pairs]
     if path := options.annotations:
         notes = list(xml_elements(path, ["lease-annotations"], ["lease-annotation"]))
         by_id = {note.get("id"): (line, note) for line, note in notes}
@@ -35,9 +35,10 @@ def annotate(workload: Workload, options: Options) -> None:
 
 
 def _annotated(arrival: Arrival, note: Element) -> Arrival:
-    fields: dict[str, Any] = entry_of(arrival)
-    vm_seconds = sum(group.vms for group in arrival[1].groups) * fields["duration"]
-    fields |= read_terms(note, lambda element: arrival[0] + seconds_in(element), vm_seconds)
+    time, request = arrival
+    vm_seconds = sum(group.vms for group in request.groups) * request.duration
+    terms = read_terms(note, lambda element: time + seconds_in(element), vm_seconds)
+    fields: dict[str, Any] = entry_of((time, request.with_image(None)) if "image" in terms else arrival) | terms
     if fields.get("start") is not None and "deadline" not in fields:
         fields.pop("preemptible", None)
     return arrival_of(fields)

@@ -8,6 +8,7 @@ from haizea._fields import FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
+from haizead.formats.lease_view import image_view, setup_view
 from haizead.formats.request import request_fields, request_of
 from haizead.formats.validation import record, validate
 from haizead.model.request import Request
@@ -58,17 +59,19 @@ def arrival_of(content: object) -> Arrival:
 def entry_of(arrival: Arrival) -> dict[str, Any]:
     """What `arrival_of` would make it from, without defaults."""
     time, request = arrival
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"vms": vms} | ({} if amounts == DEFAULT_VM else {"resources": in_user_units(amounts)})
         for vms, amounts in request.groups
     ]
+    for group, setup in zip(groups, request.setups or (), strict=False):
+        group |= setup_view(setup) | ({} if setup.user_data is None else {"user_data": setup.user_data})
     entry: dict[str, Any] = {"name": request.name or None, "arrival": time}
     entry |= {"groups": groups} if request.written_as_groups else groups[0]
     entry |= {
         "start": "now" if request.kind == "immediate" else request.start,
         "preemptible": False if request.kind in ("best-effort", "deadline") and not request.preemptible else None,
         "project": None if request.project == "default" else request.project,
-        "image": request.image and {"id": request.image.id, "size": request.image.size_mib},
+        "image": (image := request.only_image()) and image_view(image),
     }
     entry |= {name: getattr(request, name) for name in _AS_THEY_ARE}
     return {name: value for name, value in entry.items() if value is not None}

@@ -29,6 +29,8 @@ def write_workload(workload: Workload, kind: str, file: TextIO) -> Counter[str]:
     def entries() -> Iterator[dict[str, Any]]:
         for entry in map(entry_of, workload.arrivals):
             lost.update(entry.keys() & CANNOT_HOLD[kind])
+            if kind != "jsonl":
+                lost.update(_own_fields(entry))
             if kind == "swf":  # it has numbers for both
                 lost.update(name for name in ("name", "project") if not entry.get(name, "0").isdigit())
             yield entry
@@ -67,6 +69,12 @@ class SwfWriter:
         number = name if name.isascii() and name.isdigit() else self._count
         fields = number, arrival, wait, runtime, vms, -1, -1, vms, lease["duration"], -1, status, user, *[-1] * 6
         print(*fields, file=self._file)
+
+
+def _own_fields(entry: dict[str, Any]) -> list[str]:
+    """What its groups have of their own. An image that all of them have is the lease's too."""
+    names = ("name", "user_data") if "image" in entry else ("name", "image", "user_data")
+    return [f"groups[].{name}" for name in names if any(name in group for group in entry.get("groups", ()))]
 
 
 def _total_vms(entry: dict[str, Any]) -> int:

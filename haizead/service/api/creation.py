@@ -13,7 +13,7 @@ from haizead.formats.request import request_fields
 from haizead.formats.validation import quoted, record, suggestion
 from haizead.manager import Manager
 from haizead.model.lease import Change, Lease
-from haizead.model.request import Request
+from haizead.model.request import Image, Request
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.admission.series import SlowSeriesError
 from haizead.service import lookup
@@ -95,8 +95,8 @@ class CreateApi:
             fault = "is required here" if request.project == "default" else f"there is no {quoted(request.project)}"
             raise InputError(f"project: {fault}; {suggestion(request.project, projects.listed)}")
         require_size(request, limits.vms)
-        texts = request.user_data, request.ssh_key, request.input_hosts
-        if leases * sum(len(text or "") for text in texts) > MOST_TEXT_IN_A_SERIES:
+        text = request.user_data_length() + len(request.ssh_key or "") + len(request.input_hosts or "")
+        if leases * text > MOST_TEXT_IN_A_SERIES:
             most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key and input_hosts"
             raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
         if not caller.is_admin and self._engine.event_recorder.unfinished[caller.name] + leases > limits.leases:
@@ -135,4 +135,9 @@ def _occurrences(lease: Lease, starts: list[int]) -> View:
 def _as_asked(request: Request, lease: Lease) -> Request:
     """The size of a catalogue's image may change between a request and its retry."""
     request = request.without_secrets() if lease.settled else request
-    return request._replace(image=request.image and request.image._replace(size_mib=0))
+    setups = request.setups and tuple(setup._replace(image=_sizeless(setup.image)) for setup in request.setups)
+    return request._replace(image=_sizeless(request.image), setups=setups)
+
+
+def _sizeless(image: Image | None) -> Image | None:
+    return image and image._replace(size_mib=0)
