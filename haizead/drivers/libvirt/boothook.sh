@@ -1,0 +1,151 @@
+# Makes a guest a member of its lease. seed.py puts the variables ahead of this, and cloud-init runs it at every boot.
+# It goes on after an error, since a guest that is partly set up is of more use than one that lets nobody in.
+# shellcheck shell=sh disable=SC2154
+
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
+umask 022
+
+# Keeps the file's owner, mode and label.
+overwrite() {
+    content=$(cat) && printf '%s\n' "$content" >"$1"
+}
+
+write_secret() {
+    (umask 077 && printf %s "$2" >"$1")
+}
+
+# A system account, so that the image's default user still gets the uid 1000. Its password is * because sshd without
+# PAM takes a ! to lock keys out too.
+make_account() {
+    shell=/bin/sh
+    [ -x /bin/bash ] && shell=/bin/bash
+    if command -v useradd >/dev/null; then
+        useradd --system --user-group --create-home --home-dir "/home/$login" --shell $shell --password '*' "$login"
+    else
+        id=999
+        while grep -q "^[^:]*:[^:]*:$id:" /etc/passwd /etc/group; do id=$((id - 1)); done
+        echo "$login:x:$id:" >>/etc/group
+        echo "$login:*:::::::" >>/etc/shadow
+        echo "$login:x:$id:$id::/home/$login:$shell" >>/etc/passwd
+    fi
+}
+
+set_up_login() {
+    grep -q "^$login:" /etc/passwd || make_account
+    IFS=: read -r _ _ uid gid _ home _ <<END
+$(grep "^$login:" /etc/passwd)
+END
+    [ -n "$home" ] || return
+    mkdir -p "$home/.ssh" /etc/sudoers.d
+    echo "$login ALL=(ALL) NOPASSWD:ALL" >/etc/sudoers.d/haizea
+    chmod 440 /etc/sudoers.d/haizea
+
+    authorized=$home/.ssh/authorized_keys identity=$home/.ssh/id_ed25519
+    : >>"$authorized"
+    echo "$authorized_base64" | base64 -d | awk '!seen[$0]++' "$authorized" - | overwrite "$authorized"
+    if [ ! -s "$identity" ]; then
+        write_secret "$identity" "$lease_key"
+        echo "$lease_public_key" >"$identity.pub"
+    fi
+    chown "$uid:$gid" "$home" "$home/.ssh" "$authorized" "$identity" "$identity.pub"
+    chmod go= "$home/.ssh" "$authorized"
+}
+
+# Under a name that cloud-init's ssh_deletekeys does not match.
+install_host_key() {
+    key=/etc/ssh/haizea_host_key config=/etc/ssh/sshd_config
+    write_secret $key "$host_key"
+    grep -qxF "HostKey $key" $config && return
+    {
+        echo "HostKey $key"
+        # One HostKey line switches the defaults off.
+        grep -qsi '^[[:space:]]*HostKey[[:space:]=]' $config $config.d/*.conf ||
+            printf 'HostKey /etc/ssh/ssh_host_%s_key\n' rsa ecdsa ed25519
+        cat $config
+    } | overwrite $config
+    sshd_is_stale=yes
+}
+
+# The VM's own name is taken off the loopback addresses, which getaddrinfo would prefer wherever they stand.
+add_peers_to_hosts() {
+    echo "$peers" | awk -v own="$own_name" '
+        NR == FNR { lines[++count] = $2 " " $1 " # haizea"; next }
+        function add() { while (added < count) print lines[++added] }
+        / # haizea$/ { next }
+        $1 ~ /^127\./ || $1 == "::1" {
+            add()
+            for (i = 2; i <= NF; i++) if ($i == own && own != "localhost") $i = ""
+            if ($0 ~ /^[^ ]+ *(#|$)/) next
+        }
+        { print }
+        END { add() }' - "$1" | overwrite "$1"
+}
+
+introduce_peers() {
+    mkdir -p /etc/haizea /etc/ssh
+    echo "$peers" | cut -d ' ' -f 1 >/etc/haizea/hosts
+    known=/etc/ssh/ssh_known_hosts
+    {
+        grep -sv ' haizea-peer$' $known
+        echo "$peers" | awk 'NF > 2 { print $1 "," $2, $3, $4, "haizea-peer" }'
+    } | overwrite $known
+    : >>/etc/hosts
+    for file in /etc/hosts /etc/cloud/templates/hosts.*.tmpl; do
+        [ -f "$file" ] && add_peers_to_hosts "$file"
+    done
+}
+
+set_up() {
+    [ -n "$peers" ] && introduce_peers
+    [ -n "$host_key" ] && { set_up_login; install_host_key; }
+    command -v restorecon >/dev/null && restorecon -Ri /etc/haizea /etc/ssh /etc/sudoers.d ${home:+"$home/.ssh"}
+}
+
+open_way_in() {
+    for nic in /sys/class/net/*/; do
+        nic=${nic%/}
+        read -r mac <"$nic/address" && [ "$mac" = "$way_in_mac" ] || continue
+        ip link set "${nic##*/}" up
+        ip address replace "$way_in_address" dev "${nic##*/}"
+    done
+}
+
+# While a VM is suspended, its hardware clock goes on and its uptime does not.
+follow_hardware_clock() {
+    rtc=/sys/class/rtc/rtc0/since_epoch
+    while read -r now <$rtc && IFS=. read -r uptime _ </proc/uptime; do
+        lead=$((now - uptime))
+        if [ $((lead - ${last_lead:-$lead})) -gt 1 ]; then
+            # It tells only whole seconds, so wait for the next one to begin.
+            before=$now
+            while [ "$now" = "$before" ]; do sleep 0.05 && read -r now <$rtc; done
+            date -s "@$now" >/dev/null
+        fi
+        last_lead=$lead
+        sleep 2
+    done
+}
+
+case $1 in
+clock)
+    follow_hardware_clock
+    ;;
+finish)
+    set_up
+    [ -n "$sshd_is_stale" ] && systemctl try-restart ssh.service sshd.service 2>/dev/null
+    open_way_in
+    ;;
+*)
+    set_up
+    if [ -d /run/systemd/system ]; then
+        # Once more when cloud-init has written the user's files, and pam_nologin no longer turns logins away.
+        systemd-run --quiet --no-block --unit=haizea-setup --property=Type=oneshot --property=Before=cloud-final.service \
+            --property='After=systemd-user-sessions.service ssh.service sshd.service' /bin/sh "$0" finish
+        command -v qemu-ga >/dev/null || systemd-run --quiet --no-block --unit=haizea-clock /bin/sh "$0" clock
+    else
+        command -v qemu-ga >/dev/null || (setsid /bin/sh "$0" clock </dev/null >/dev/null 2>&1 &)
+        open_way_in
+    fi
+    ;;
+esac
+exit 0
