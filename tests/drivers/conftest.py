@@ -15,7 +15,8 @@ import pytest
 from haizead.drivers import HOST_DRIVERS
 from haizead.drivers.host_driver import HostSettings
 from haizead.drivers.naming import Naming
-from tests.support.nodes import SYSTEM_PATH, TEMPLATE, LibvirtNode, build_guest
+from sandbox.nodes import SYSTEM_PATH, LibvirtNode
+from tests.support.nodes import TEMPLATE, build_guest
 from tests.support.processes import ROOT
 from tests.support.site import Site
 
