@@ -104,7 +104,8 @@ class Manager:
         state, auction = self._state, self._auction
         basics = state.now, self.next_id, state.cache.copies(), self.drains, dict(state.ledger.totals)
         market = auction.opened, auction.last_round, tuple(auction.recent)
-        return StoredState(*basics, state.policies.states(), *market, dict(state.past_use.accounts))
+        past_use, networks = dict(state.past_use.accounts), state.occupancy.free_networks
+        return StoredState(*basics, state.policies.states(), *market, past_use, networks)
 
     @property
     def next_id(self) -> int:

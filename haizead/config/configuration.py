@@ -99,7 +99,7 @@ class Config:
 
     def site(self, names: HostNames | None = None) -> Site:
         hosts = (HostGroup(hostnames.expand(entry.names), entry.resources) for entry in self.hosts or _DEFAULT_HOSTS)
-        site = Site(hosts, self.projects, self.scheduling.io_overbooking, names)
+        site = Site(hosts, self.projects, self.scheduling.io_overbooking, names, self.network.device_names())
         if problems := unknown_quotas(site.projects, site.totals):
             raise InputError("\n".join(problems[:20]))
         return site

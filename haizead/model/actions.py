@@ -23,3 +23,4 @@ class Action:
     placement: Placement
     source: Placement
     until: int = field(compare=False)  # when it is planned to be over
+    network: str | None = None  # of its run

@@ -12,7 +12,7 @@ from haizead.model.site import Demand
 from haizead.model.states import FINAL, TRANSITIONS, State
 
 # What keeps a lease's next run from starting as planned.
-Hindrance: TypeAlias = Literal["no room", "occupied hosts", "slow copy", "slow start", "slow stop"]
+Hindrance: TypeAlias = Literal["no room", "occupied hosts", "occupied networks", "slow copy", "slow start", "slow stop"]
 Outcome: TypeAlias = Literal["too dear", "won", "missed"]
 
 
@@ -185,9 +185,9 @@ class Lease:
 
     # What happens to its present run.
 
-    def occupy_hosts(self, now: int) -> None:
+    def occupy_hosts(self, now: int, network: str | None) -> None:
         run = self._edit_run()
-        run.phase, run.occupied = "starting", now
+        run.phase, run.occupied, run.network = "starting", now, network
 
     def note_up(self, time: int) -> None:
         """Its VMs have started or resumed."""

@@ -1,8 +1,10 @@
-"""Quotas as further fields of a site's totals, so that whatever checks for room checks them too."""
+"""Quotas as further fields of a site's totals, so that whatever checks for room checks them too.
+
+A site's network devices are counted in the same way, as a quota that binds every lease of more than one VM.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from typing import NamedTuple
 
 from haizead.model.projects import Projects
@@ -21,35 +23,52 @@ class Quota(NamedTuple):
 
 
 class Quotas:
-    def __init__(self, projects: Projects, totals: Mapping[str, int], first_bit: int) -> None:
-        self._projects = projects
+    def __init__(self, projects: Projects, totals: Mapping[str, int], first_bit: int, networks: int = 0) -> None:
+        self._projects, self._first_bit = projects, first_bit
+        self._all: list[Quota] = []
         self._by_project: dict[str, list[Quota]] = {}
         self.guards = self.limits = 0
         for project in projects.listed.values():
             for resource, limit in project.quota:
                 most = totals.get("cpu" if resource == "vms" else resource, 0)
-                quota = Quota(project.name, resource, limit, first_bit, max(most, limit).bit_length() + 2)
-                self._by_project.setdefault(project.name, []).append(quota)
-                self.limits |= limit << first_bit
-                self.guards |= 1 << (first_bit + quota.width)
-                first_bit += quota.width + 1
+                self._by_project.setdefault(project.name, []).append(self._add(project.name, resource, limit, most))
+        self.project_fields = (1 << self.guards.bit_length()) - 1
+        self.networks = self._add("", "networks", networks, totals.get("cpu", 0)) if networks else None
 
     def binding(self, project: str) -> list[Quota]:
         return [quota for each in self._projects.lineage(project) for quota in self._by_project.get(each.name, ())]
 
+    def charged(self, project: str, vms: int) -> list[Quota]:
+        """All that such a lease counts against."""
+        return self.binding(project) + ([self.networks] if self.networks and needs_network(vms) else [])
+
     def headroom(self) -> Vector:
         """More of each quota than the site's leases could take."""
-        return sum(1 << (quota.shift + quota.width - 1) for quota in chain(*self._by_project.values()))
+        return sum(1 << (quota.shift + quota.width - 1) for quota in self._all)
 
     def deficit(self, free: Vector) -> Vector:
         """By how much quotas are exceeded, which shows in a cleared guard bit."""
-        exceeded = (each for each in chain(*self._by_project.values()) if not free >> (each.shift + each.width) & 1)
+        exceeded = (each for each in self._all if not free >> (each.shift + each.width) & 1)
         return sum(((1 << quota.width) - quota.amount_in(free)) << quota.shift for quota in exceeded)
 
     def charge(self, project: str, groups: Iterable[Group]) -> Vector:
         """A lease that was accepted before a quota was lowered beneath it takes the whole quota, and can still run."""
         wanted = countable(groups)
-        return sum(min(wanted[quota.resource], quota.limit) << quota.shift for quota in self.binding(project))
+        return sum(
+            (1 if quota is self.networks else min(wanted[quota.resource], quota.limit)) << quota.shift
+            for quota in self.charged(project, wanted["vms"])
+        )
+
+    def _add(self, project: str, resource: str, limit: int, most: int) -> Quota:
+        shift = self.guards.bit_length() or self._first_bit
+        self._all.append(quota := Quota(project, resource, limit, shift, max(most, limit).bit_length() + 2))
+        self.limits |= limit << shift
+        self.guards |= 1 << (shift + quota.width)
+        return quota
+
+
+def needs_network(vms: int) -> bool:
+    return vms > 1
 
 
 def countable(groups: Iterable[Group]) -> Counter[str]:

@@ -6,6 +6,7 @@ from haizead.model.states import FINAL
 # A lease that has no room says so in its own reason.
 _DELAYS: dict[Hindrance | None, str] = {
     "occupied hosts": "It cannot start, since earlier VMs have not left its hosts.",
+    "occupied networks": "It cannot start, since earlier VMs have not left the site's private networks.",
     "slow copy": "It is late: its image or its saved VMs have not reached its hosts.",
     "slow start": "It is late: its VMs are not up yet.",
     "slow stop": "It is late: its VMs have not left the hosts of its last run.",

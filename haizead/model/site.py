@@ -60,10 +60,12 @@ class Site:
         projects: Projects | None = None,
         io_overbooking: float = 1,
         names: HostNames | None = None,
+        networks: Sequence[str] = (),
     ) -> None:
         """With the `names` of an earlier site, hosts keep their positions."""
         self.names = names or HostNames()
         self.projects = projects or Projects()
+        self.networks = tuple(dict.fromkeys(networks))  # devices, each of which is one lease's private network
         self.io_overbooking = Fraction(str(io_overbooking))
         members: dict[Resources, HostSet] = {}
         for hosts_named, resources in groups:
@@ -74,7 +76,7 @@ class Site:
             self.hosts |= hosts
             self.totals.update({name: amount * hostset.size(hosts) for name, amount in self._bookable(resources)})
         self.packing = Packing(self.totals)
-        self.quotas = Quotas(self.projects, self.totals, self.packing.guards.bit_length())
+        self.quotas = Quotas(self.projects, self.totals, self.packing.guards.bit_length(), len(self.networks))
         self.guards = self.packing.guards | self.quotas.guards
         self.capacity = self.packing.pack(tuple(self.totals.items())) | self.quotas.limits
         # Plain and small hosts come first, so that the special ones stay free for the VMs that need them.

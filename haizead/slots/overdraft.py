@@ -22,16 +22,24 @@ class QuotaOverdraft:
         yield
         self.review()
 
+    def limit_networks(self) -> None:
+        """Within `unlimited`. No promise can be kept on a device that is not there, so those get no further credit."""
+        quotas = self._table.site.quotas
+        if quotas.networks:
+            self.review()
+            self._grant([(self._table.present.start, FOREVER - 1, quotas.headroom() & quotas.project_fields)])
+
     def review(self) -> None:
         """Takes back the credit that is no longer needed."""
         table, granted = self._table, self.credits
         for credit in granted:
             table.remove(credit)
+        table.journal.set(self, "credits", [])
         slots = list(table.slots(table.present.start, FOREVER)) if granted else []
         self._grant([(slot.start, slot.next.start, table.site.quotas.deficit(slot.free)) for slot in slots])
 
     def _grant(self, periods: list[tuple[int, int, Vector]]) -> None:
         granted = [mark(start, end, -amounts) for start, end, amounts in periods if amounts]
-        self._table.journal.set(self, "credits", granted)
-        for credit in self.credits:
+        self._table.journal.set(self, "credits", self.credits + granted)
+        for credit in granted:
             self._table.add(credit)

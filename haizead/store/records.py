@@ -90,6 +90,7 @@ class Codec:
         copies = tuple((Image(name, size), self._read_hosts(hosts)) for name, size, hosts in record.get("copies", ()))
         drains = tuple(Outage(self._read_hosts(hosts), start, end) for hosts, start, end in record.get("drains", ()))
         record |= {"copies": copies, "drains": drains, "recent_bids": tuple(map(tuple, record.get("recent_bids", ())))}
+        record["free_networks"] = tuple(record.get("free_networks", ()))
         return StoredState(**_present(record, StoredState._fields))
 
     def _run(self, run: Run) -> Record:

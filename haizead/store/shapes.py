@@ -216,4 +216,5 @@ _REMEMBERED = {
     "policy_states": _map_of(_TEXT),
     "recent_bids": _list_of(_row(_WHOLE, _NUMBER, _NUMBER)),
     "past_use": _map_of(_row(_NUMBER, _NUMBER)),
+    "free_networks": _list_of(_TEXT),
 }

@@ -1,4 +1,4 @@
-"""Holds leases against their projects' limits, and names the one that is in the way."""
+"""Holds leases against their projects' limits and the site's networks, and names the one that is in the way."""
 
 from haizead.model.lease import Lease
 from haizead.model.quotas import Quota, countable
@@ -31,6 +31,8 @@ def why_over_quota(table: SlotTable, lease: Lease, start: int, end: int) -> str:
     if lease.future_booking:
         end = min(end, lease.future_booking.start)
     for quota, left in short_quotas(table, lease, start, end).items():
+        if quota is table.site.quotas.networks:
+            return why_no_network(table.site)
         return (
             f"It needs {_amount(quota, countable(lease.request.groups)[quota.resource])}, and {_spelled(quota)}, "
             + (f"of which its other leases leave {_amount(quota, left)}." if left else "all taken by its other leases.")
@@ -38,10 +40,16 @@ def why_over_quota(table: SlotTable, lease: Lease, start: int, end: int) -> str:
     return ""
 
 
+def why_no_network(site: Site) -> str:
+    count = len(site.networks)
+    taken = f"all {count} of the site's private networks are" if count > 1 else "the site's one private network is"
+    return f"It has several VMs, and {taken} taken then (network.devices)."
+
+
 def short_quotas(table: SlotTable, lease: Lease, start: int, end: int) -> dict[Quota, int]:
     """Those that lack room for the lease at some time in the period, with the least that they have left."""
     short = {}
-    for quota in table.site.quotas.binding(lease.request.project) if lease.demand.quota else ():
+    for quota in table.site.quotas.charged(lease.request.project, lease.demand.vms) if lease.demand.quota else ():
         left = min((quota.amount_in(slot.free) for slot in table.slots(start, end)), default=quota.limit)
         if left < quota.amount_in(lease.demand.quota):
             short[quota] = left

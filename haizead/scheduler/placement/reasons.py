@@ -68,6 +68,8 @@ def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: boo
     now, end = state.now, ready + state.overheads.hold_lengths(lease)[1]
     if over_quota := why_over_quota(state.table, lease, ready, end):
         return over_quota
+    if state.occupancy.waits_for_network(lease.demand):
+        return "It waits for earlier VMs to leave one of the site's private networks (network.devices)."
     ahead = state.queue.waiting[: state.queue.position(lease)]
     if ahead and not state.settings.future_bookings:
         return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."

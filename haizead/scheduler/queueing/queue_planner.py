@@ -36,11 +36,13 @@ class QueuePlanner(Component):
 
     def start(self, lease: Lease, terms: StartTerms) -> Run | None:
         """Books a run, or fails and changes nothing."""
+        state = self._state
+        if state.occupancy.overdue and state.occupancy.waits_for_network(lease.demand):
+            return None
         if lease.saved:
             return None if self.is_cut_off(lease) else self._resume(lease, terms)
         if lease.request.image and (image := self._stager.image_of(lease)):
             return self._stage(lease, image, terms)
-        state = self._state
         full, least = state.overheads.hold_lengths(lease)
         if least < full and not state.table.totals_fit(lease.demand.total, state.now, state.now + full):
             return self._attempt(lease, state.now, terms)

@@ -26,5 +26,6 @@ class QuotaWaiters:
     def must_yield(self, lease: Lease, lacking: set[Quota]) -> bool:
         """To an earlier lease that waits for a quota that it lacks too or, with no backfilling, needs any of."""
         state = self._state
-        wanted = lacking if state.settings.future_bookings else state.site.quotas.binding(lease.request.project)
-        return not self._awaited.isdisjoint(wanted)
+        if state.settings.future_bookings:
+            return not self._awaited.isdisjoint(lacking)
+        return not self._awaited.isdisjoint(state.site.quotas.charged(lease.request.project, lease.demand.vms))

@@ -39,8 +39,10 @@ class Restorer(Component):
         runs = [(lease, lease.run) for lease in leases if lease.run]
         planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
         planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
+        state.occupancy.retake_networks([run for _, run in runs])
         with state.overdraft.unlimited():
             stranded = [(lease, run) for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
+            state.overdraft.limit_networks()
             unbooked = [(lease, run) for lease, run in planned if not self._rebook(run.booking)]
             torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run.booking)]]
         unbooked.sort(key=lambda pair: pair[0].hindrance == "no room")

@@ -5,9 +5,11 @@ from functools import partial
 
 from haizead.model.booking import hosts_of
 from haizead.model.lease import Lease
+from haizead.model.quotas import needs_network
 from haizead.model.risk import overrun
 from haizead.model.run import Run
 from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.quotas import short_quotas
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.state.component import Component
@@ -70,14 +72,21 @@ class DelayPropagation(Component):
         return other.request.kind == "best-effort" and (is_promise or was_delayed_before(lease))
 
     def _rivals(self, lease: Lease, run: Run, end: int) -> list[Rival]:
-        """The planned runs of other leases that want the same hosts or quota by then, the soonest first."""
+        """The planned runs of other leases that want the same hosts, quota or network by then, the soonest first."""
         state, found = self._state, []
         start, hosts = max(state.now, run.booking.end), hosts_of(run.booking.placement)
-        for held in state.table.overlapping(start, end) if start < end else ():
+        if start >= end:
+            return []
+        quotas = state.site.quotas
+        has_quota = lease.demand.quota & quotas.project_fields
+        # Most sites have networks to spare, and then those make no rivals.
+        lacks_network = quotas.networks and quotas.networks in short_quotas(state.table, lease, start, end)
+        for held in state.table.overlapping(start, end):
             other = state.leases.get(held.lease_id)
             if not other or not other.run or other is lease:
                 continue
-            if hosts_of(held.placement) & hosts or (lease.demand.quota and other.demand.quota):
+            shares_quota = has_quota and other.demand.quota & quotas.project_fields
+            if hosts_of(held.placement) & hosts or shares_quota or (lacks_network and needs_network(other.demand.vms)):
                 runs = other.run, *other.later_runs
                 found += [(other, its) for its in runs if its.booking is held and its.phase == "planned"]
         return sorted(found, key=lambda pair: (pair[1].start, pair[0].id))

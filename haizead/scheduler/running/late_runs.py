@@ -42,6 +42,8 @@ class LateRunPlanner(Component):
         state = self._state
         if run.booking.pinned or run.steps or state.occupancy.may_clear_at_once(state.now):
             return False
+        if state.occupancy.lacks_network(run.booking.demand):
+            return False
 
         def move() -> bool:
             with state.journal.trial() as trial:

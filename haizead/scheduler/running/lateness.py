@@ -31,7 +31,8 @@ class LatenessMonitor(Component):
             return "no room" if lease.hindrance == "no room" else None  # the rebooker decides
         if lease.id in state.occupancy.blocked:
             is_waiting = state.now > run.booking.start or not state.occupancy.may_clear_at_once(state.now)
-            return "occupied hosts" if is_waiting else None
+            lacks_network = state.occupancy.lacks_network(lease.demand)
+            return None if not is_waiting else "occupied networks" if lacks_network else "occupied hosts"
         return "slow copy" if is_late else None
 
 

@@ -131,6 +131,7 @@ class Runner(Component):
         elif now >= run.end and lease.request.kind == "reservation":
             cause = "its image was on its way" if step else "the daemon was not running"
             cause = "its hosts were still occupied" if was_blocked else cause
+            cause = "the site's private networks were still taken" if lease.hindrance == "occupied networks" else cause
             self._teardown.end(lease, "failed", f"Its whole period passed while {cause}.")
         elif run.booking not in state.table:
             self._wait_for_room(lease, run)
@@ -142,7 +143,7 @@ class Runner(Component):
         elif now < run.booking.start:
             state.agenda.set(lease.id, run.booking.start, STARTS)
         elif occupancy.enter(run) or (self._late_runs.move_to_empty_hosts(run) and occupancy.enter(run)):
-            lease.occupy_hosts(now)
+            lease.occupy_hosts(now, occupancy.take_network(run))
             if lease.pace:
                 self._bandwidth.review()
             if run.booking.pinned and not run.resumes:

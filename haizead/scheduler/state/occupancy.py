@@ -1,28 +1,59 @@
 """What really is on the hosts, which can lag behind the plan."""
 
+from collections.abc import Sequence
+
 from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.journal import Journal
+from haizead.model.quotas import needs_network
 from haizead.model.run import Run
-from haizead.model.site import Site
+from haizead.model.site import Demand, Site
 from haizead.slots.load import Load
 
 
 class Occupancy:
-    def __init__(self, site: Site, journal: Journal) -> None:
+    def __init__(self, site: Site, journal: Journal, free_networks: Sequence[str] = ()) -> None:
         self._journal = journal
         self.load = Load(site)
         self.runs: set[Run] = set()
         self.overdue: dict[Run, int] = {}  # runs that are still there though their booking is gone, and since when
         self.blocked: dict[int, None] = {}  # the ids of leases that are due to start, but whose hosts are not empty
+        self._networks = frozenset(site.networks)
+        # The one that has been free the longest is first: a lost host may still run stale VMs on a recent one.
+        turns = {name: turn for turn, name in enumerate(free_networks)}
+        self.free_networks = tuple(sorted(site.networks, key=lambda name: turns.get(name, -1)))
 
     def enter(self, run: Run) -> bool:
-        """The gate of every start: refuses VMs for which the hosts have no room right now."""
+        """The gate of every start: refuses VMs for which the hosts have no room right now, or no network is free."""
+        if self._networks and run.occupied is None and self.lacks_network(run.booking.demand):
+            return False
         if fits := self.load.admits(run.booking.demand, run.booking.placement):
             self._count(run, 1)
         return fits
 
+    def lacks_network(self, demand: Demand) -> bool:
+        return bool(self._networks) and not self.free_networks and needs_network(demand.vms)
+
+    def waits_for_network(self, demand: Demand) -> bool:
+        """None is free, though the plan may say so."""
+        return self.lacks_network(demand) and any(run.network in self._networks for run in self.overdue)
+
+    def take_network(self, run: Run) -> str | None:
+        """For a run that has just entered."""
+        if not self._networks or not needs_network(run.booking.demand.vms):
+            return None
+        network = self.free_networks[0]
+        self._journal.set(self, "free_networks", self.free_networks[1:])
+        return network
+
+    def retake_networks(self, runs: Sequence[Run]) -> None:
+        """For restored runs, also those that no longer fit on their hosts."""
+        taken = {run.network for run in runs}
+        self._journal.set(self, "free_networks", tuple(name for name in self.free_networks if name not in taken))
+
     def leave(self, run: Run) -> None:
+        if run.network in self._networks:
+            self._journal.set(self, "free_networks", (*self.free_networks, run.network))
         if run in self.runs:
             self._count(run, -1)
         if self.overdue:

@@ -21,7 +21,8 @@ class PendingActions:
         return actions
 
     def ask(self, verb: Verb, lease: Lease, run: Run, until: int, source: Placement = ()) -> None:
-        self._add(Action(verb, lease.id, len(lease.runs), 0, run.failures, run.booking.placement, source, until))
+        placement = run.booking.placement
+        self._add(Action(verb, lease.id, len(lease.runs), 0, run.failures, placement, source, until, run.network))
 
     def ask_step(self, lease: Lease, run: Run, step: Step, now: int) -> None:
         """A step that was under way before a restart goes on, and one that failed starts from nothing."""
@@ -29,7 +30,7 @@ class PendingActions:
             lease.begin_step(step, began := now)
         until = (now if run.failures else began) + step.end - step.start
         identity = lease.id, len(lease.runs), run.steps.index(step), run.failures
-        self._add(Action(step.kind, *identity, step.placement, step.source, until))
+        self._add(Action(step.kind, *identity, step.placement, step.source, until, run.network))
 
     def conclude(self, action: Action) -> bool:
         """False for a report that is stale or repeated."""

@@ -39,6 +39,7 @@ class StoredState(NamedTuple):
     last_round: int = -1
     recent_bids: tuple[tuple[int, float, float], ...] = ()
     past_use: Mapping[str, Sequence[float]] = {}
+    free_networks: tuple[str, ...] = ()  # in the order in which they are given out
 
 
 class SchedulerState:
@@ -59,7 +60,7 @@ class SchedulerState:
         self.queue = Queue(self.table, "queue_order" in self.policies.roles)
         self.agenda = Agenda(journal)
         self.health = HostHealth(self.table, stored.drains)
-        self.occupancy = Occupancy(site, journal)
+        self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)
         self.ledger = Ledger(stored.ledger, journal)
         self.past_use = PastUse(settings.half_life, stored.past_use, journal)

@@ -1,6 +1,8 @@
 """What must hold at every step of a random run, and at its end."""
 
-from haizead.formats.lease_view import LeaseViewer
+from collections import Counter
+
+from haizead.formats.lease_view import LeaseViewer, image_view
 from haizead.model.booking import hosts_of
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
@@ -8,6 +10,8 @@ from haizead.service.event_recorder import EventRecorder
 from haizead.store.records import Codec
 from tests.support import checker
 from tests.support.world import use_of, vms_in
+
+NETWORKS = "site", "networks"
 
 
 class Audit:
@@ -57,7 +61,8 @@ class Audit:
         chaos.assert_unchanged("something that was not reported")
         if not self.has_news:
             return
-        self.has_news, claims, table = False, [], manager._state.table
+        self.has_news, claims, networks, table = False, [], [], manager._state.table
+        self.check_networks()
         for lease in manager.leases.values():
             run = lease.run
             bookings = [run and run.booking in table and run.booking, lease.future_booking]
@@ -65,9 +70,22 @@ class Audit:
                 use = use_of(lease, vms_in(booking.placement), manager.site.names.names)
                 use = checker.with_quotas(use, lease.request.project, chaos.draws.projects)
                 claims.append((max(manager.now, booking.start), booking.end, use))
+                if manager.site.networks and lease.demand.vms > 1:
+                    networks.append((max(manager.now, booking.start), booking.end, Counter({NETWORKS: 1})))
             if run:
                 self.check_run(lease, run, table)
         checker.assert_within_capacity(claims, chaos.capacity)
+        checker.assert_within_capacity(networks, Counter({NETWORKS: len(manager.site.networks)}))
+
+    def check_networks(self):
+        manager = self.chaos.manager
+        runs = [lease.run for lease in manager.leases.values() if lease.run]
+        for run in runs:
+            needs_one = manager.site.networks and run.occupied is not None and run.booking.demand.vms > 1
+            assert run.network in (manager.site.networks if needs_one else [None]), "a run has the wrong network"
+        taken = [run.network for run in runs if run.network]
+        assert len(set(taken)) == len(taken), "two runs have one network"
+        assert sorted([*taken, *manager.stored_state.free_networks]) == sorted(manager.site.networks)
 
     def check_run(self, lease, run, table):
         chaos = self.chaos
@@ -99,9 +117,19 @@ class Audit:
             if run.occupied is not None
         ]
         checker.assert_within_capacity(stays, chaos.capacity)
+        on_networks = [run for lease in leases for run in lease.runs if run.network]
+        checker.assert_within_capacity(
+            [(run.occupied, run.vacated, Counter({(run.network, "leases"): 1})) for run in on_networks],
+            Counter({(name, "leases"): 1 for name in site.networks}),
+        )
         views = list(map(self.view, leases))
         assert not any(view.get("at_risk") for view in views), "a lease that is over is at risk"
-        checker.assert_sound(views, chaos.hosts, chaos.config.in_force(), chaos.faulty)
+        # The checker goes by the one thing that is staged, which a view does not show if it is a bundle.
+        staged = [
+            view | {"image": image_view(lease.request.image)} if lease.request.image else view
+            for lease, view in zip(leases, views, strict=True)
+        ]
+        checker.assert_sound(staged, chaos.hosts, chaos.config.in_force(), chaos.faulty)
         return views
 
 

@@ -23,7 +23,8 @@ MOST_IDLE_STEPS = 1500
 
 class Chaos:
     def __init__(self, seed, faulty, simple=False, interrupted=True):
-        """An `interrupted` run has commands that raise. A `simple` one has none, nor bandwidth, nor changed leases."""
+        """An `interrupted` run has commands that raise. A `simple` one has none, nor bandwidth, nor changed leases,
+        nor network devices, nor groups with anything of their own."""
         self.faulty, self.simple = faulty, simple
         self.random = random = Random(seed)
         self.draws = Draws(random, simple)
@@ -114,6 +115,7 @@ class Chaos:
 
     def begin(self, action):
         self.world.begin(action, self.manager)
+        self.audit.check_networks()
         self.idle_actions += action.verb in ("start", "stop") or action.step == 0
         assert self.idle_actions < MOST_IDLE_ACTIONS, "it has stopped making progress"
         end, error = self.faults.outcome(action, self.manager.now)

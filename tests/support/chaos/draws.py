@@ -9,6 +9,7 @@ from haizead.scheduler.admission.updates import resized
 from tests.support.scenarios import ask, config_of, identical_hosts
 
 IMAGE_SIZES = {"tiny": 100, "web": 500, "science": 1000}
+IMAGE_CHOICES = [{"id": name, "size": size} for name, size in IMAGE_SIZES.items()]
 MIXED_HOSTS = [
     {"names": "small[1-3]", "resources": {"cpu": 2, "memory": 4096}},
     {"names": "big[1-2]", "resources": {"cpu": 8, "memory": 8192}},
@@ -81,6 +82,9 @@ class Draws:
         self.hosts = random.choice(SITES + [IO_HOSTS] * (not simple))
         self.projects = random.choice([{}, PROJECTS])
         self.config = config_of(self.hosts, projects=self.projects, **self.settings())
+        if devices := 0 if simple else random.choice([0, 0, 0, 1, 2, 3]):
+            self.config = self.config.with_keys("network", kind="devices", devices=f"vlan[1-{devices}]")
+        self.simple = simple
         self.share_of_deadlines = random.choice([0, 0.3, 0.7])
         self.share_of_starts = random.choice([0.35, 0.35, 0.8])
         self.share_of_bids = random.choice([0.3, 0.3, 0.8])
@@ -157,7 +161,11 @@ class Draws:
         if random.random() < self.share_of_bids:
             fields["bid"] = random.choice(BIDS)
         if random.random() < 0.7:
-            fields["image"] = random.choice([{"id": name, "size": size} for name, size in IMAGE_SIZES.items()])
+            fields["image"] = random.choice(IMAGE_CHOICES)
+        for number, group in enumerate(() if self.simple else fields.get("groups", ())):
+            group |= random.choice([{}, {"name": f"part{number}"}, {"user_data": "#!/bin/sh"}])
+            if "image" in fields and random.random() < 0.5:
+                group["image"] = random.choice(IMAGE_CHOICES)
         if random.random() < 0.3:
             fields["runtime"] = random.randint(1, fields["duration"])
         if self.hosts is IO_HOSTS and random.random() < 0.5:
