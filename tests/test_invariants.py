@@ -53,9 +53,18 @@ def test_a_table_in_short_stretches_gives_the_same_schedule(seed, monkeypatch):
     [
         ("model.journal.Journal.save", "a command that raised has changed"),
         ("scheduler.running.lateness.LatenessMonitor.review", "is late"),
+        ("scheduler.state.occupancy.Occupancy.take_network", "a run has the wrong network"),
     ],
 )
 def test_it_notices_a_part_of_the_scheduler_that_does_nothing(part, complaint, monkeypatch):
     monkeypatch.setattr(f"haizead.{part}", lambda *_: None)
-    with pytest.raises(AssertionError, match=complaint):
-        all(Chaos(seed, faulty=True).run() for seed in range(20))
+    assert any(complaint in complaint_of(seed) for seed in range(20))
+
+
+def complaint_of(seed):
+    """Which check is the first to notice differs from seed to seed."""
+    try:
+        Chaos(seed, faulty=True).run()
+    except AssertionError as error:
+        return str(error)
+    return ""
