@@ -37,10 +37,10 @@ class LibvirtNode:
         self.user = pwd.getpwnam("nobody") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
         self.pid: int | None = None
         self.reapers: list[subprocess.Popen[bytes]] = []
-        for folder in ("run", "config/libvirt", "cache", "data"):
+        for folder in ("run", "libvirt", "cache", "data"):
             (self.home / folder).mkdir(parents=True, mode=0o700)
-        (self.home / "config/libvirt/libvirtd.conf").write_text(f'host_uuid = "{uuid.uuid4()}"\n')
-        (self.home / "config/libvirt/qemu.conf").write_text(
+        (self.home / "libvirt/libvirtd.conf").write_text(f'host_uuid = "{uuid.uuid4()}"\n')
+        (self.home / "libvirt/qemu.conf").write_text(
             'stdio_handler = "file"\nsecurity_driver = "none"\nmax_core = 0\n'
         )
         for path in (self.home, *self.home.rglob("*")):
@@ -50,7 +50,7 @@ class LibvirtNode:
         import libvirt
 
         libvirt.registerErrorHandler(lambda *_: None, None)
-        folders = {"RUNTIME_DIR": "run", "CONFIG_HOME": "config", "CACHE_HOME": "cache", "DATA_HOME": "data"}
+        folders = {"RUNTIME_DIR": "run", "CONFIG_HOME": "", "CACHE_HOME": "cache", "DATA_HOME": "data"}
         environment = {f"XDG_{key}": str(self.home / folder) for key, folder in folders.items()}
         environment |= {"PATH": SYSTEM_PATH, "HOME": str(self.home)}
         command = [*self.prefix, sys.executable, "-I", reaper.__file__, str(self.user.pw_uid), str(self.user.pw_gid)]

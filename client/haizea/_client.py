@@ -15,6 +15,7 @@ SYSTEM_SOCKET = "/run/haizea/haizea.sock"
 _LONGEST_POLL_S = 30
 _RETRY_PAUSE_S = 0.25
 _RESTART_PATIENCE_S = 30
+_POWER_PATIENCE_S = 30  # for a guest to shut down
 
 Amounts = Mapping[str, float | str]
 
@@ -100,6 +101,15 @@ class Client:
             fields["extend_by"], request_id = _seconds(extend_by), request_id or new_request_id()
         return cast(Lease, self.call("lease.update", fields | {"max": longest, "request_id": request_id}))
 
+    def power(self, lease_id: int, machine: str | int | None, action: Literal["reboot", "off", "on"]) -> Lease:
+        """`machine` is a VM's host name, or its number from 1."""
+        fields = {"id": lease_id, "machine": machine, "action": action}
+        return cast(Lease, self._transport.call("machine.power", fields, patience=_POWER_PATIENCE_S))
+
+    def log(self, lease_id: int, machine: str | int | None = None) -> str:
+        """The end of what the VM has printed on its console."""
+        return cast(str, self.call("machine.log", {"id": lease_id, "machine": machine})["text"])
+
     def events(self, *, after: int = 0, lease: int | None = None, follow: bool = False) -> Iterator[Event]:
         """Those that come after that id. With `follow` it never ends, and rides out a restart of the daemon."""
         while True:
@@ -155,16 +165,18 @@ class Client:
         """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""
         return cast(Availability, self.call("site.availability", _as_fields(locals())))
 
-    def wait(self, lease_id: int, *, state: str = "done", timeout: float | None = None) -> Lease:
+    def wait(self, lease_id: int, *, state: str = "done", usable: bool = False, timeout: float | None = None) -> Lease:
         """Returns the lease once it has been in `state` or has finished, riding out a restart of the daemon.
 
+        With `usable` in place of `state`: once it is usable, has finished, or has a VM in trouble.
         Raises TimeoutError after `timeout` seconds.
         """
         lease, after, began = self.get(lease_id), 0, time.monotonic()
-        while not (lease["state"] in FINAL_STATES or has_been(lease, state)):
+        while not (lease["state"] in FINAL_STATES or (_is_up_or_stuck(lease) if usable else has_been(lease, state))):
             left = _LONGEST_POLL_S if timeout is None else began + timeout - time.monotonic()
             if left <= 0:
-                raise TimeoutError(f"lease {lease_id} is still {lease['state']} after {timeout:g} s")
+                how = "not usable" if usable and lease["state"] == "active" else lease["state"]
+                raise TimeoutError(f"lease {lease_id} is still {how} after {timeout:g} s")
             page = self._poll({"after": after, "lease": lease_id}, min(left, _LONGEST_POLL_S))
             after = page["next"]
             if page["events"]:
@@ -201,6 +213,10 @@ def new_request_id() -> str:
 
 def has_been(lease: Lease, state: str) -> bool:
     return any(change["state"] == state for change in lease.get("history", ()))
+
+
+def _is_up_or_stuck(lease: Lease) -> bool:
+    return lease["usable"] or any("reason" in machine for machine in lease.get("machines", ()))
 
 
 def _as_fields(arguments: dict[str, Any]) -> dict[str, object]:

@@ -1,12 +1,12 @@
-"""One XML-RPC call over HTTP."""
+"""Reaches the daemon over HTTP, and makes one XML-RPC call."""
 
 import http.client
 import re
 import socket
 import ssl
 import xmlrpc.client
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
@@ -25,20 +25,22 @@ class _RefusedError(Exception):
 class Transport:
     def __init__(self, server: str, token: str | None, timeout: float, ca_file: str | None) -> None:
         is_local = server.startswith(("unix:", "/"))
-        self._socket_path = re.sub("^unix:(?://)?", "", server) if is_local else None
+        self.socket_path = re.sub("^unix:(?://)?", "", server) if is_local else None
         server = "localhost" if is_local else server
         self._ca_file = ca_file
-        self._url = urlsplit(server if "://" in server else f"http://{server}")
+        self.url = urlsplit(server if "://" in server else f"http://{server}")
         try:
-            self._port = self._url.port
-            if self._url.scheme not in ("http", "https") or not self._url.hostname or len(server.split()) != 1:
+            self._port = self.url.port
+            if self.url.scheme not in ("http", "https") or not self.url.hostname or len(server.split()) != 1:
                 raise ValueError(server)
         except ValueError:
             raise ValueError(f"the server {server!r} is not a URL such as http://127.0.0.1:42493") from None
-        if (token := (token or self._url.password or "").strip()) and not re.fullmatch("[!-~]+", token):
+        if (token := (token or self.url.password or "").strip()) and not re.fullmatch("[!-~]+", token):
             raise ValueError("the token has a space, or a character that no token has")
-        self._headers = {"Content-Type": "text/xml"} | ({"Authorization": f"Bearer {token}"} if token else {})
-        self._timeout = timeout
+        self.token = token
+        self.credentials = {"Authorization": f"Bearer {token}"} if token else {}
+        self.timeout = timeout
+        self.url = self.url._replace(netloc=self.url.netloc.rpartition("@")[2])
 
     def call(self, method: str, fields: Mapping[str, object], patience: float = 0) -> Any:
         """`patience` is added to the time-out."""
@@ -46,15 +48,21 @@ class Transport:
             body = _wire.call(method, fields)
         except ValueError as error:
             raise Fault(FaultCode.INVALID, str(error)) from None
-        where = self._socket_path or f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
+        with self.explaining():
+            return xmlrpc.client.loads(self._post(body, self.timeout + patience))[0][0]
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns what goes wrong on the way into the client's own errors."""
+        where = self.socket_path or f"{self.url.scheme}://{self.url.netloc}"
         try:
-            return xmlrpc.client.loads(self._post(body, self._timeout + patience))[0][0]
+            yield
         except xmlrpc.client.Fault as fault:
             raise Fault(fault.faultCode, fault.faultString) from None
         except _RefusedError as refusal:
             raise Unreachable(f"the server at {where} answered {refusal}".rstrip(".")) from None
         except TimeoutError:
-            raise Unreachable(f"the daemon at {where} did not answer within {self._timeout:g} s") from None
+            raise Unreachable(f"the daemon at {where} did not answer within {self.timeout:g} s") from None
         except ssl.SSLCertVerificationError as error:
             is_misnamed = "mismatch" in error.verify_message
             advice = "use a name that it has" if is_misnamed else "name its authority's file in HAIZEA_CA_FILE"
@@ -67,23 +75,23 @@ class Transport:
 
     def _post(self, body: bytes, timeout: float) -> bytes:
         with closing(self._connection(timeout)) as connection:
-            if self._socket_path:
+            if self.socket_path:
                 connection.sock = socket.socket(socket.AF_UNIX)
                 connection.sock.settimeout(timeout)
-                connection.sock.connect(self._socket_path)
-            connection.request("POST", self._url.path or "/RPC2", body, self._headers)
+                connection.sock.connect(self.socket_path)
+            connection.request("POST", self.url.path or "/RPC2", body, {"Content-Type": "text/xml"} | self.credentials)
             reply = connection.getresponse()
             if reply.status != http.client.OK and reply.headers.get_content_type() == "text/plain":
                 raise _RefusedError(f"{reply.status}: {reply.read(LONGEST_REFUSAL).decode(errors='replace').strip()}")
             return reply.read()
 
     def _connection(self, timeout: float) -> http.client.HTTPConnection:
-        if self._url.scheme == "http":
-            return http.client.HTTPConnection(self._url.hostname or "", self._port, timeout=timeout)
-        return http.client.HTTPSConnection(self._url.hostname or "", self._port, timeout=timeout, context=self._tls)
+        if self.url.scheme == "http":
+            return http.client.HTTPConnection(self.url.hostname or "", self._port, timeout=timeout)
+        return http.client.HTTPSConnection(self.url.hostname or "", self._port, timeout=timeout, context=self.tls)
 
     @cached_property
-    def _tls(self) -> ssl.SSLContext:
+    def tls(self) -> ssl.SSLContext:
         try:
             return ssl.create_default_context(cafile=self._ca_file)
         except OSError:

@@ -37,7 +37,12 @@ class Machine(TypedDict):
     name: str
     host: str
     group: int
+    hostname: str
+    usable: bool
+    login: NotRequired[str]
     state: NotRequired[str]
+    reason: NotRequired[str]  # what is wrong with it
+    console: NotRequired[str]  # its last lines then, for those who may read them
     address: NotRequired[str]
     shares: NotRequired[dict[str, float]]
 
@@ -66,6 +71,7 @@ class Event(TypedDict):
     by: NotRequired[str]
     at: NotRequired[str]
     host: NotRequired[str]
+    machine: NotRequired[str]
     start: NotRequired[str]
     end: NotRequired[str]
 
@@ -76,6 +82,7 @@ class Lease(ShownFields):
     state: str
     reason: str
     at_risk: bool
+    usable: bool
     submitted: str
     vms: int
     resources: NotRequired[dict[str, float]]

@@ -28,12 +28,13 @@ def _add_service_commands(commands: _Commands) -> None:
     )
     serve.add_argument("--listen", metavar="HOST:PORT", help="(default: 127.0.0.1:42493)")
 
-    _add_command(
+    check = _add_command(
         commands,
         "check-config",
         "check the configuration, its images and each real host",
-        "haizead check-config --config etc/libvirt.yaml",
+        "haizead check-config --config etc/libvirt.yaml --boot",
     )
+    check.add_argument("--boot", action="store_true", help="also start one VM on each host, and wait for its SSH")
 
     token = _add_command(
         commands,

@@ -1,12 +1,14 @@
 """`haizead check-config`."""
 
 from argparse import Namespace
+from itertools import chain
 from shutil import which
 
 from haizead.cli.default_paths import default_config
 from haizead.config.files import load_config
 from haizead.drivers.catalogue import inspect_image
 from haizead.service.daemon import certificate_of
+from haizead.service.host_checks import Finding
 from haizead.service.hosts import check_hosts
 from haizead.service.web import listeners
 
@@ -17,22 +19,24 @@ def run(args: Namespace) -> int:
     config.settings()
     certificate_of(config)
     listeners.require_safe(config)
-    host_findings = check_hosts(config)
+    host_findings = check_hosts(config, args.boot)
     print(f"ok       {path or 'the built-in configuration'} is valid")
     for warning in config.warnings:
         print(f"ok       note: {warning}")
-    findings: list[tuple[str, str, bool]] = []
+    findings = []
     for image_id, image_path in config.catalogue().items():
         try:
             file = inspect_image(image_id, image_path)
-            findings.append((f"image {image_id}", f"{file.format}, {file.image.size_mib} MiB", False))
+            findings.append(Finding(f"image {image_id}", f"{file.format}, {file.image.size_mib} MiB"))
         except OSError as error:
-            findings.append(
-                (f"image {image_id}", f"{image_path}: {error.strerror}" if error.strerror else str(error), True)
-            )
+            trouble = f"{image_path}: {error.strerror}" if error.strerror else str(error)
+            findings.append(Finding(f"image {image_id}", trouble, is_problem=True))
     if hook := config.daemon.hook:
-        findings.append(("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
-    findings += host_findings
-    for subject, text, is_problem in findings:
-        print(f"{'PROBLEM' if is_problem else 'ok':<9}{subject}: {' '.join(text.split())}")
-    return int(any(is_problem for *_, is_problem in findings))
+        findings.append(Finding("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
+    status = 0
+    for subject, text, is_problem, console in chain(findings, host_findings):
+        print(f"{'PROBLEM' if is_problem else 'ok':<9}{subject}: {' '.join(text.split())}", flush=True)
+        for line in console.splitlines():
+            print(f"{'|':>10} {line}")
+        status |= is_problem
+    return status

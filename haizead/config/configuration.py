@@ -1,6 +1,7 @@
 """A checked configuration, and what is made from it."""
 
 from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,12 @@ class Config:
     def simulated_hosts(self) -> SimulatedHosts:
         options = self.simulated()
         return SimulatedHosts(options.delays, options.failure_rates, options.seed)
+
+    def limits_in_force(self) -> sections.Limits:
+        """A lease has no more VMs than its private network has addresses."""
+        if self.network.kind == "template":
+            return self.limits
+        return self.limits._replace(vms=min(self.limits.vms, IPv4Network(self.network.subnet).num_addresses - 2))
 
     def catalogue(self) -> dict[str, Path]:
         return {entry.id: entry.path for entry in self.images.catalogue}

@@ -1,47 +1,59 @@
 """Drives a site of real hosts: turns each action into calls on their drivers, one for each VM, side by side."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from socket import socket
+from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred, DeferredList
 from twisted.internet.task import deferLater
 
+from haizead.drivers import probes
+from haizead.drivers.addresses import LOGIN
 from haizead.drivers.catalogue import MIB, Catalogue, ImageFile, catalogue_image
-from haizead.drivers.host_driver import HostDriver, HostError, VmSpec, VmState
+from haizead.drivers.guest_watcher import GuestWatcher
+from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.monitor import HostMonitor
-from haizead.drivers.naming import Naming, Vm
-from haizead.drivers.protocol import Order, Supervisor, VmStatus
+from haizead.drivers.naming import Naming, Vm, VmId
+from haizead.drivers.protocol import Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.reconciler import Reconciler
+from haizead.drivers.specs import GuestSettings, vm_spec
 from haizead.model.actions import Action
-from haizead.model.request import Request
-from haizead.model.resources import CORE
+from haizead.model.outage import Health
+from haizead.model.request import Image
 from haizead.model.settings import Settings
 
 # A call may take this many times its planned time, and its host's time-out on top, before it counts as hung.
 PATIENCE = 10
 STOP_POLL_S = 0.5
+POWER_OFF_PATIENCE_S = 15
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
 class ClusterDriver:
-    def __init__(self, reactor: Any, settings: Settings, catalogue: Catalogue, site_id: str) -> None:
+    def __init__(
+        self, reactor: Any, settings: Settings, guest_settings: GuestSettings, catalogue: Catalogue, site_id: str
+    ) -> None:
         self._reactor = reactor
         self._settings = settings
+        self._guest_settings = guest_settings
         self._catalogue = catalogue
         self._naming = Naming(site_id)
         self._hosts: dict[str, HostMonitor] = {}
+        self._switching: set[VmId] = set()
         self.rates = MeasuredRates()
 
     def start(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
-        self._reconciler = Reconciler(supervisor, self._hosts, self._naming, self._catalogue)
+        reactor, naming, self._supervisor = self._reactor, self._naming, supervisor
+        self._reconciler = Reconciler(supervisor, self._hosts, naming, self._catalogue, reactor.seconds)
+        self._watcher = GuestWatcher(reactor, supervisor, self._reconciler, naming, self._guest_settings.boot_timeout)
 
     def stop(self) -> None:
         for host in self._hosts.values():
@@ -51,7 +63,7 @@ class ClusterDriver:
         """A host that it has already is left as it is, with its calls under way."""
         for name in self._hosts.keys() - {driver.host.name for driver in drivers}:
             self._hosts.pop(name).stop()
-        added, watchers = [], (self._supervisor.report_health, self._reconciler.reconcile)
+        added, watchers = [], (self._on_health, self._on_survey)
         for driver in drivers:
             if (name := driver.host.name) not in self._hosts:
                 self._hosts[name] = HostMonitor(self._reactor, driver, self._naming.prefix, *watchers)
@@ -72,19 +84,80 @@ class ClusterDriver:
         if not host or host.health != "up":
             return VmStatus(name)
         is_missed = expected == "running" and self._reconciler.is_survey_fresh(host, vm.id.lease)
-        return VmStatus(name, host.survey.vms.get(name, "gone" if is_missed else None), host.addresses.get(name))
+        answers, has_login, trouble = self._watcher.status(vm.id)
+        state = trouble.state if trouble else host.survey.vms.get(name, "gone" if is_missed else None)
+        usable, login = answers and expected == "running", LOGIN if has_login else None
+        return VmStatus(name, "off" if state == "stopped" else state, host.addresses.get(name), usable, login)
+
+    def guests(self, lease_id: int, vms: int) -> Guests:
+        return self._watcher.guests(lease_id, vms) if self._hosts else Guests()  # it is asked before `start` too
+
+    async def power(self, vm: Vm, action: PowerAction) -> None:
+        """In short calls, so that a suspend or a stop never waits for a guest to shut down."""
+        host, name, run = self._up(vm.host), self._naming.vm(vm.id), self._supervisor.run_at_work(vm.id.lease)
+
+        def make(call: Callable[[str], T]) -> Deferred[T]:
+            if self._supervisor.run_at_work(vm.id.lease) != run:
+                raise HostError("its lease stopped being active meanwhile")
+            return host.calls.make(name, partial(call, name), host.timeout, urgent=True)
+
+        if vm.id in self._switching:
+            raise HostError("it is being switched already")
+        self._switching.add(vm.id)
+        try:
+            with self._reconciler.acting_on(vm.id.lease):
+                if action != "on" or host.survey.vms.get(name) != "running":
+                    self._watcher.note_switching(host, vm.id, await self.console_log(vm))
+                if action != "on":
+                    await make(host.driver.keep_off)
+                    cut_at = self._reactor.seconds() + POWER_OFF_PATIENCE_S
+                    while self._reactor.seconds() < cut_at and await make(host.driver.shut_down):
+                        await deferLater(self._reactor, STOP_POLL_S)
+                    await make(host.driver.kill)
+                if action != "off":
+                    await make(host.driver.power_on)
+        finally:
+            self._switching.remove(vm.id)
+        await host.survey_soon()
+
+    async def console_log(self, vm: Vm) -> str:
+        return await self._for_a_user(vm, probes.console_text)
+
+    async def connect(self, vm: Vm, port: Port) -> socket:
+        def connect(driver: HostDriver, name: str) -> socket | None:
+            return driver.connect_ssh(name) if port == "ssh" else driver.connect_console(name)
+
+        if not (connection := await self._for_a_user(vm, connect)):
+            raise HostError("it was booted with no way in for SSH")
+        return connection
 
     def why_down(self, host: str) -> str:
         return self._hosts[host].trouble
 
+    def _on_health(self, host: str, health: Health) -> None:
+        self._supervisor.report_health(host, health)
+        self._watcher.note_health(host)
+
+    async def _on_survey(self, host: HostMonitor) -> bool:
+        is_clean = await self._reconciler.reconcile(host)
+        self._watcher.review(host)
+        return is_clean
+
+    def _up(self, name: str) -> HostMonitor:
+        if not (host := self._hosts.get(name)) or host.health != "up":
+            raise HostError(f"{name} is {host.health if host else 'not in the site'}")
+        return host
+
+    def _for_a_user(self, vm: Vm, call: Callable[[HostDriver, str], T]) -> Deferred[T]:
+        host, name = self._up(vm.host), self._naming.vm(vm.id)
+        return host.user_calls.make(name, partial(call, host.driver, name), host.timeout)
+
     async def _perform(self, action: Action) -> None:
         order = self._supervisor.order_for(action)
         involved = [self._hosts[name] for name in order.hosts if name in self._hosts]
-        self._reconciler.ignore_surveys_before(math.inf, action.lease_id)
-        try:
+        self._watcher.forget(vm.id for vm in order.vms)
+        with self._reconciler.acting_on(action.lease_id):
             outcomes = await DeferredList(map(Deferred.fromCoroutine, self._jobs(action, order)), consumeErrors=True)
-        finally:
-            self._reconciler.ignore_surveys_before(self._reactor.seconds(), action.lease_id)
         # A survey tells a host that has died from a call that has failed, and the manager must hear of that first.
         surveys = [host.survey_soon() for host in involved if host.health == "up"]
         if failure := next((outcome for worked, outcome in outcomes if not worked), None):
@@ -92,61 +165,53 @@ class ClusterDriver:
             failure.raiseException()
 
     def _jobs(self, action: Action, order: Order) -> list[Coroutine[Deferred[Any], Any, Any]]:
-        request, hosts, vms, destinations = order
+        vms = order.vms
         allowed_s = PATIENCE * max(1, action.until - int(self._reactor.seconds()))
         if action.verb == "transfer":
-            return [self._stage(name, request, allowed_s) for name in hosts]
+            return [self._stage(host, image, allowed_s) for host in order.hosts for image in order.request.images()]
         if action.verb == "start":
-            return [self._start(vm, request, action.run, allowed_s) for vm in vms]
+            return [self._start(vm, order, action.run, allowed_s) for vm in vms]
         if action.verb == "stop":
             kill_at = action.until - max(1, self._settings.command_time * len(vms))
             return [self._stop(vm, kill_at) for vm in vms]
         if action.verb == "migrate":
-            return [self._migrate(vm, name, allowed_s) for vm, name in zip(vms, destinations, strict=True)]
-        return [self._suspend_or_resume(action.verb, vm, request, allowed_s) for vm in vms]
+            return [self._migrate(vm, order, to, allowed_s) for vm, to in zip(vms, order.destinations, strict=True)]
+        return [self._suspend_or_resume(action.verb, vm, order, allowed_s) for vm in vms]
 
-    async def _stage(self, host_name: str, request: Request, allowed_s: float) -> tuple[HostMonitor, ImageFile]:
+    async def _stage(self, host_name: str, wanted: Image | None, allowed_s: float) -> tuple[HostMonitor, ImageFile]:
         host = await self._usable(host_name, patient=False)
-        if not request.image:
+        if not wanted:
             raise HostError("it names no image")
-        file = catalogue_image(self._catalogue, request.image.id)
+        file = catalogue_image(self._catalogue, wanted.id)
         image = self._naming.image(file)
         allowed_s += PATIENCE * file.bytes / MIB * 8 / self._settings.bandwidth
         await self._measure("transfer", host, image, partial(host.driver.upload_image, image, file), allowed_s)
         return host, file
 
-    async def _start(self, vm: Vm, request: Request, boot: int, allowed_s: float) -> None:
+    async def _start(self, vm: Vm, order: Order, boot: int, allowed_s: float) -> None:
         # The image is there, unless it has been replaced since or the host has lost it.
-        host, file = await self._stage(vm.host, request, allowed_s)
-        amounts = dict(request.groups[vm.group].resources)
-        spec = VmSpec(
-            self._naming.vm(vm.id),
-            boot,
-            hostname=f"lease{vm.id.lease}-vm{vm.id.number}",
-            description=f"Lease {vm.id.lease}: {request.name}".removesuffix(": "),
-            vcpus=-(-amounts["cpu"] // CORE),
-            memory_mib=amounts["memory"],
-            disk_bytes=max(file.disk_bytes, amounts.get("disk", 0) * MIB),
-            image=self._naming.image(file),
-            image_format=file.format,
-            ssh_key=request.ssh_key,
-            user_data=request.user_data,
-        )
-        await host.calls.make(spec.name, partial(host.driver.start, spec), host.timeout + allowed_s)
+        host, file = await self._stage(vm.host, order.request.setup_of(vm.group).image, allowed_s)
+        spec = partial(vm_spec, self._guest_settings, self._naming, order, vm, boot, file)
+        await host.calls.make(self._naming.vm(vm.id), lambda: host.driver.start(spec()), host.timeout + allowed_s)
 
-    async def _suspend_or_resume(self, verb: str, vm: Vm, request: Request, allowed_s: float) -> None:
+    async def _suspend_or_resume(self, verb: str, vm: Vm, order: Order, allowed_s: float) -> None:
         host, name = await self._usable(vm.host), self._naming.vm(vm.id)
-        memory_bytes = dict(request.groups[vm.group].resources)["memory"] * MIB
+        if verb == "resume" and order.device:
+            await host.calls.make(name, partial(host.driver.use_device, name, order.device), host.timeout + allowed_s)
+        memory_bytes = dict(order.request.groups[vm.group].resources)["memory"] * MIB
         call = host.driver.suspend if verb == "suspend" else host.driver.resume
         await self._measure(verb, host, name, lambda: memory_bytes * call(name), allowed_s)
 
-    async def _migrate(self, vm: Vm, destination: str, allowed_s: float) -> None:
+    async def _migrate(self, vm: Vm, order: Order, destination: str, allowed_s: float) -> None:
         target, source = await self._usable(destination, patient=False), await self._usable(vm.host)
         name = self._naming.vm(vm.id)
         # It needs the very version that it booted from, which the catalogue may no longer have.
         image = await source.calls.make(name, partial(source.driver.image_of, name), source.timeout + allowed_s)
         for subject, fetch in (image, target.driver.fetch_image), (name, target.driver.fetch):
             await self._measure("migrate", target, subject, partial(fetch, subject, source.driver), allowed_s)
+        for other in set(order.request.images()) - {order.request.setup_of(vm.group).image}:
+            with suppress(OSError):  # the scheduler takes the host to have them all, and this VM needs none
+                await self._stage(destination, other, allowed_s)
 
     async def _stop(self, vm: Vm, kill_at: float) -> None:
         """A host that is not up is left for later: it is cleared of stale VMs before it is used again."""

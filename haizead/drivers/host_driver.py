@@ -24,6 +24,7 @@ class HostSettings(NamedTuple):
     lost_after: int
     poll_interval: int
     log_pool: str | None = None
+    uses_template_network: bool = True
 
 
 class HostFacts(NamedTuple):

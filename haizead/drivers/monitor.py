@@ -37,7 +37,8 @@ class HostMonitor:
         self.name = driver.host.name
         self.timeout = driver.host.timeout
         self.driver = driver
-        self.calls = HostCalls(reactor, self.name)
+        # Apart, so that neither slow guests nor users can keep the scheduler's actions waiting.
+        self.calls, self.guest_checks, self.user_calls = (HostCalls(reactor, self.name) for _ in range(3))
         self.health: Health = "up"
         self.trouble = ""
         self.survey = Survey({}, set(), set())
@@ -96,7 +97,8 @@ class HostMonitor:
             )
         except HostError as error:
             self.mark_silent(str(error).removeprefix(f"{self.name}: "))
-            self.calls.give_up(self.trouble)
+            for calls in (self.calls, self.guest_checks, self.user_calls):
+                calls.give_up(self.trouble)
             return
         self.survey, self.surveyed_at = survey, began
         self.addresses = {vm: found for vm, found in self.addresses.items() if survey.vms.get(vm) == "running"}

@@ -1,28 +1,52 @@
 """What passes between the daemon and the driver of a whole site. All of it is called on the reactor."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from socket import socket
+from typing import Literal, NamedTuple, Protocol
 
 from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import HostDriver, VmState
+from haizead.drivers.keys import LeaseKeys
 from haizead.drivers.naming import Vm, VmId
 from haizead.drivers.rates import MeasuredRates
 from haizead.model.actions import Action
 from haizead.model.outage import Health
 from haizead.model.request import Request
 
+PowerAction = Literal["reboot", "off", "on"]
+Port = Literal["ssh", "console"]
+
 
 class VmStatus(NamedTuple):
     name: str
-    state: VmState | None = None  # unknown
+    state: str | None = None  # unknown
     address: str | None = None
+    usable: bool = False
+    login: str | None = None
+
+
+class Trouble(NamedTuple):
+    """What is wrong with a guest."""
+
+    state: str
+    reason: str  # a sentence without its subject
+    console: str  # the last lines
+
+
+class Guests(NamedTuple):
+    """Those of one lease."""
+
+    usable: bool = False
+    troubles: Mapping[int, Trouble] = {}  # by the VM's number
 
 
 class Order(NamedTuple):
     """What an action comes to on the hosts."""
 
     request: Request
+    keys: LeaseKeys
+    device: str | None  # of the lease's private network
     hosts: Sequence[str]  # all that it involves
     vms: Sequence[Vm]
     destinations: Sequence[str] = ()  # in a migration, one for each of the VMs
@@ -46,6 +70,12 @@ class Supervisor(Protocol):
     def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
         """Those at work on the host, each with all its VMs."""
 
+    def run_at_work(self, lease_id: int) -> int | None:
+        """The number of the lease's run, while the lease is active."""
+
+    def has_resumed(self, lease_id: int) -> bool:
+        """Whether its present run began with a resume."""
+
     def io_limits(self, host: str, lease_id: int) -> dict[VmId, IoLimit]: ...
 
     def images_wanted(self, host: str) -> tuple[list[str], list[str]]:
@@ -58,6 +88,9 @@ class Supervisor(Protocol):
 
     def report_exit(self, lease_id: int, powered_off: bool) -> None:
         """None of the lease's VMs runs any more."""
+
+    def report_guests(self, lease_id: int) -> None:
+        """`SiteDriver.guests` has news of the lease."""
 
 
 class SiteDriver(Protocol):
@@ -76,5 +109,14 @@ class SiteDriver(Protocol):
 
     def status(self, vm: Vm, expected: VmState | None) -> VmStatus:
         """As it was last seen."""
+
+    def guests(self, lease_id: int, vms: int) -> Guests: ...
+
+    async def power(self, vm: Vm, action: PowerAction) -> None:
+        """For a VM of an active lease. This and the next two raise `HostError`."""
+
+    async def console_log(self, vm: Vm) -> str: ...
+
+    async def connect(self, vm: Vm, port: Port) -> socket: ...
 
     def why_down(self, host: str) -> str: ...

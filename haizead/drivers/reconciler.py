@@ -1,8 +1,9 @@
 """Holds each survey of a host against what should be there, whichever driver made it."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from twisted.python.failure import Failure
@@ -19,21 +20,35 @@ class Reconciler:
     """Sets the I/O limits of running VMs, reports guests that have ended, and removes what no lease owns."""
 
     def __init__(
-        self, supervisor: Supervisor, hosts: Mapping[str, HostMonitor], naming: Naming, catalogue: Catalogue
+        self,
+        supervisor: Supervisor,
+        hosts: Mapping[str, HostMonitor],
+        naming: Naming,
+        catalogue: Catalogue,
+        seconds: Callable[[], float],
     ) -> None:
+        self._seconds = seconds
         self._supervisor = supervisor
         self._hosts = hosts
         self._naming = naming
         self._catalogue = catalogue
+        self._acting: Counter[int] = Counter()
         self._acted_at: dict[int, float] = {}  # by lease
         self._limits: dict[str, dict[VmId, IoLimit]] = {}  # those that are set, by host
         self._cannot_limit: set[str] = set()  # the hosts of which that has been logged
 
-    def ignore_surveys_before(self, time: float, lease_id: int) -> None:
-        self._acted_at[lease_id] = time
+    @contextmanager
+    def acting_on(self, lease_id: int) -> Iterator[None]:
+        """Surveys that begin before the block ends say nothing of the lease."""
+        self._acting[lease_id] += 1
+        try:
+            yield
+        finally:
+            self._acting -= Counter([lease_id])
+            self._acted_at[lease_id] = self._seconds()
 
     def is_survey_fresh(self, host: HostMonitor | None, lease_id: int) -> bool:
-        return host is not None and host.surveyed_at > self._acted_at.get(lease_id, 0)
+        return host is not None and not self._acting[lease_id] and host.surveyed_at > self._acted_at.get(lease_id, 0)
 
     async def reconcile(self, host: HostMonitor) -> bool:
         """Returns whether no stale VM is left there."""
@@ -82,7 +97,7 @@ class Reconciler:
     def _notice_exit(self, lease_id: int, vms: Sequence[Vm]) -> None:
         if all(self.is_survey_fresh(self._hosts.get(vm.host), lease_id) for vm in vms):
             states = {self._hosts[vm.host].survey.vms.get(self._naming.vm(vm.id), "gone") for vm in vms}
-            if "running" not in states:
+            if states.isdisjoint(("running", "paused", "stopped")):
                 self._supervisor.report_exit(lease_id, powered_off=states == {"off"})
 
     def _limit_io(self, host: HostMonitor) -> None:

@@ -1,6 +1,7 @@
 """What a user asks for."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 from haizead.model.resources import Group
@@ -91,6 +92,9 @@ class Request(NamedTuple):
     def images(self) -> list[Image]:
         """Those that its VMs boot from. If there are several, `image` is their bundle."""
         return [*dict.fromkeys(filter(None, (self.setup_of(group).image for group in range(len(self.groups)))))]
+
+    def hostname(self, vm_number: int) -> str:
+        return next(islice(self.hostnames(), vm_number - 1, None))
 
     def hostnames(self) -> Iterator[str]:
         """Of VM 1, VM 2, ... Those of groups with no name are numbered through the lease."""

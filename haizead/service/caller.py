@@ -40,6 +40,15 @@ class Caller(NamedTuple):
             raise Fault(FaultCode.NOT_ALLOWED, f"lease {lease.id} belongs to a project that {self.name} is not in")
         return lease
 
+    def may_enter(self, lease: Lease) -> bool:
+        """To change a lease is one thing, and to get into its VMs another."""
+        return self.is_admin or (self.name == lease.request.user and self.may_use(lease.request.project))
+
+    def require_entry(self, lease: Lease) -> Lease:
+        if not self.may_enter(self.require(lease)):
+            raise Fault(FaultCode.NOT_ALLOWED, f"only its owner and admins get into the VMs of lease {lease.id}")
+        return lease
+
     def reauthenticated(self) -> "Caller":
         """With the rights that it has now, or fault 401: while a call waits, tokens are revoked and users change."""
         return self.connection.identify()._replace(connection=self.connection) if self.connection else self

@@ -23,6 +23,6 @@ class OffReactor(Protocol):
 
 
 def after(clock: Clock, seconds: float) -> Deferred[None]:
-    elapsed: Deferred[None] = Deferred()
-    clock.callLater(seconds, lambda: elapsed.callback(None))
+    elapsed: Deferred[None] = Deferred(lambda _: timer.cancel())
+    timer = clock.callLater(seconds, lambda: elapsed.callback(None))
     return elapsed

@@ -21,6 +21,7 @@ from haizead.service.api.dispatch import Dispatcher
 from haizead.service.api.events import EventApi
 from haizead.service.api.images import Images
 from haizead.service.api.leases import LeaseApi
+from haizead.service.api.machines import MachineApi
 from haizead.service.api.original import OriginalApi
 from haizead.service.api.site import SiteApi
 from haizead.service.api.updates import UpdateApi
@@ -37,6 +38,7 @@ from haizead.service.web.calendar import calendar_routes
 from haizead.service.web.monitoring import Monitoring
 from haizead.service.web.rpc import rpc_routes
 from haizead.service.web.server import Server
+from haizead.service.web.streams import Streams
 from haizead.store.database import Database
 
 if TYPE_CHECKING:
@@ -75,6 +77,7 @@ class Daemon:
             dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._access, self._planner)
             self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= calendar_routes(self.engine, dispatcher)
+            self.routes |= Streams(reactor, self.engine, self._access, MachineApi(self.engine)).routes
             self._server = Server(reactor, self._access, self.routes)
             front = self._certificate.wrap(self._server) if self._certificate else self._server
             self._ports = []
@@ -138,7 +141,7 @@ class Daemon:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
 
     def _apply(self, config: Config) -> None:
-        self._access.configure(config.users, self.engine.manager.site.projects, config.limits)
+        self._access.configure(config.users, self.engine.manager.site.projects, config.limits_in_force())
         self._hook.configure(config.daemon.hook, config.daemon.hook_timeout)
         self._sweeper.configure(config.daemon.retention)
         self.engine.event_recorder.notice = config.daemon.warning
@@ -175,7 +178,7 @@ def dispatcher_for(engine: Engine, images: Images, access: AccessControl, planne
     views = LiveViews(engine)
     methods = CreateApi(engine, views, images, access, planner).methods | UpdateApi(engine, views, access).methods
     methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access, planner).methods
-    methods |= EventApi(engine, access).methods
+    methods |= EventApi(engine, access).methods | MachineApi(engine).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine).methods
     return Dispatcher(methods, access, engine.take_turn)

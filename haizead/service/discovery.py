@@ -1,23 +1,25 @@
-"""Asks real hosts what they have, all at once: for the size of the site, and for `haizead check-config`."""
+"""Asks real hosts what they have, all at once, for the size of the site."""
 
 import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from ipaddress import IPv4Network
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple, TypeVar
 
-from haizead.atomic_files import replacing
+from haizea._atomic_files import replacing
 from haizead.config.configuration import Config
 from haizead.drivers import HOST_DRIVERS
 from haizead.drivers.catalogue import inspect_image
 from haizead.drivers.host_driver import HostDriver, HostFacts, HostSettings
+from haizead.drivers.specs import GuestSettings
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
 from haizead.model import hostnames
-from haizead.model.resources import CORE, in_user_units, resources_of
+from haizead.model.resources import CORE, resources_of
 
 SIZES_FILE = "hosts.json"  # what each host was last found to have, for when it is down at a restart
 BRIEF_WAIT_S = 3
@@ -25,12 +27,6 @@ BRIEF_WAIT_S = 3
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
-
-
-class Finding(NamedTuple):
-    subject: str
-    text: str
-    is_problem: bool = False
 
 
 class Discovery(NamedTuple):
@@ -47,7 +43,7 @@ class Discovery(NamedTuple):
 
 
 def discover(config: Config, state: Path) -> Discovery:
-    drivers, facts, timeout = _host_drivers(config), _saved_sizes(state), config.real_hosts().timeout
+    drivers, facts, timeout = host_drivers(config), _saved_sizes(state), config.real_hosts().timeout
     for image_id, path in config.catalogue().items():
         try:
             inspect_image(image_id, path)
@@ -55,11 +51,11 @@ def discover(config: Config, state: Path) -> Discovery:
             log.warning("The image %s cannot be used: %s", image_id, error)
     # Leases wait meanwhile, so a host that hangs is waited for only if its size is still to be learnt.
     seconds = min(BRIEF_WAIT_S, timeout) if drivers.keys() <= facts.keys() else timeout
-    found, silent = _ask_each(drivers, lambda driver: driver.fingerprint(), seconds)
+    found, silent = ask_each(drivers, lambda driver: driver.fingerprint(), seconds)
     for name, new in found.items():
         # The VMs' own files take from the free disk, so the most that has been seen counts.
         facts[name] = new._replace(free_disk_mib=max(new.free_disk_mib or 0, facts.get(name, new).free_disk_mib or 0))
-    hosts = _sized_hosts(config, facts)
+    hosts = sized_hosts(config, facts)
     for name in (name for name in drivers if name not in hosts):
         cause = silent.get(name, "enactment.reserve leaves nothing of it")
         log.warning("%s is left out until the next start or reload, as its size is unknown: %s", name, cause)
@@ -68,34 +64,13 @@ def discover(config: Config, state: Path) -> Discovery:
     return Discovery(config.with_hosts([*hosts.values()]), [drivers[name] for name in hosts], silent, facts)
 
 
-def check_real_hosts(config: Config) -> Iterator[Finding]:
-    """Tests each for what a first VM needs."""
-    drivers = _host_drivers(config)
-    answers, errors = _ask_each(
-        drivers, lambda driver: (driver.fingerprint(), driver.check()), config.real_hosts().timeout
-    )
-    hosts = _sized_hosts(config, {name: facts for name, (facts, _) in answers.items()})
-    for name, driver in drivers.items():
-        if name in errors:
-            advice = "".join(f"; {advice}" for symptom, advice in driver.ADVICE.items() if symptom in errors[name])
-            yield Finding(name, f"{driver.host.uri}: {errors[name]}{advice}", is_problem=True)
-            continue
-        facts, check = answers[name]
-        yield from (Finding(name, problem, is_problem=True) for problem in check.problems)
-        if name not in hosts:
-            yield Finding(name, f"enactment.reserve leaves nothing of its {facts.memory_mib} MiB", is_problem=True)
-            continue
-        offered = in_user_units(hosts[name].resources)
-        speed = "KVM" if facts.has_kvm and check.domain_type != "qemu" else "emulation, which is slow"
-        yield Finding(name, f"offers {', '.join(f'{key} {amount}' for key, amount in offered.items())}, with {speed}")
-        if (facts.free_disk_mib or 0) < (needed := _disk_set_aside(config, int(offered["memory"]))):
-            text = f"{driver.host.pool} has {facts.free_disk_mib} MiB free, and scheduling.save_space and images.cache"
-            yield Finding(name, f"{text} may need {needed}", is_problem=True)
-    if len({facts.has_kvm for facts, check in answers.values() if not check.domain_type}) > 1:
-        yield Finding("site", "only some hosts have KVM, and a VM saved with it cannot resume without", is_problem=True)
+def guest_settings(config: Config) -> GuestSettings:
+    network, without_ssh = config.network, {entry.id for entry in config.images.catalogue if entry.ssh is False}
+    subnet, timeout = IPv4Network(network.subnet), config.real_hosts().boot_timeout
+    return GuestSettings(network.kind, subnet, network.way_out, network.loopback, without_ssh, timeout)
 
 
-def _host_drivers(config: Config) -> dict[str, HostDriver]:
+def host_drivers(config: Config) -> dict[str, HostDriver]:
     kind, options, drivers = config.enactment.driver, config.real_hosts(), {}
     class_name, advice = HOST_DRIVERS[kind]
     try:
@@ -107,11 +82,13 @@ def _host_drivers(config: Config) -> dict[str, HostDriver]:
             uri = (group.uri or options.uri).replace("{name}", name)
             pool = (group.pool or options.pool).replace("{name}", name).rstrip("/")
             times = options.timeout, options.lost_after, options.poll_interval
-            drivers[name] = driver_class(HostSettings(name, uri, pool, options.template, *times))
+            logs = options.log_pool and options.log_pool.replace("{name}", name).rstrip("/")
+            settings = HostSettings(name, uri, pool, options.template, *times, logs, config.network.kind == "template")
+            drivers[name] = driver_class(settings)
     return drivers
 
 
-def _ask_each(
+def ask_each(
     drivers: Mapping[str, HostDriver], question: Callable[[HostDriver], T], seconds: float
 ) -> tuple[dict[str, T], dict[str, str]]:
     """Returns the answers, and for the other hosts what went wrong."""
@@ -141,7 +118,7 @@ def _saved_sizes(state: Path) -> dict[str, HostFacts]:
         return {}
 
 
-def _sized_hosts(config: Config, facts: Mapping[str, HostFacts]) -> dict[str, HostEntry]:
+def sized_hosts(config: Config, facts: Mapping[str, HostFacts]) -> dict[str, HostEntry]:
     """The site's hosts with their resources filled in. One whose size is neither known nor given is left out."""
     hosts = {}
     for group in config.hosts:
@@ -153,7 +130,7 @@ def _sized_hosts(config: Config, facts: Mapping[str, HostFacts]) -> dict[str, Ho
     return hosts
 
 
-def _disk_set_aside(config: Config, memory_mib: int) -> int:
+def disk_set_aside(config: Config, memory_mib: int) -> int:
     """For saved VMs and the image cache."""
     settings = config.settings()
     saves = 0 if settings.suspension == "none" else int((settings.save_space or 0) * memory_mib)
@@ -167,6 +144,6 @@ def _offered(config: Config, facts: HostFacts, given: dict[str, int]) -> dict[st
         "memory": facts.memory_mib - reserve.memory,
     }
     memory = given.get("memory", amounts["memory"])
-    disk = (facts.free_disk_mib or 0) - reserve.disk - _disk_set_aside(config, memory)
+    disk = (facts.free_disk_mib or 0) - reserve.disk - disk_set_aside(config, memory)
     # In whole GiB, so that like hosts stay alike.
     return amounts | ({"disk": disk // 1024 * 1024} if disk >= 1024 else {})

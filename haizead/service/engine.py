@@ -12,7 +12,8 @@ from twisted.internet.defer import Deferred, DeferredLock, maybeDeferred, succee
 from twisted.python.failure import Failure
 
 from haizea import Fault, FaultCode
-from haizead.drivers.protocol import SiteDriver
+from haizead.drivers.keys import LeaseKeys
+from haizead.drivers.protocol import Guests, SiteDriver
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
@@ -28,6 +29,7 @@ from haizead.service.group_commit import Batch, GroupCommitter
 from haizead.service.time_slicing import TimeSlicer
 from haizead.store.database import Database
 from haizead.store.events import Event
+from haizead.store.inventory import is_at_work
 
 LEASES_PER_STEP = 4  # of the queue or a forecast, between two looks at the time
 QUEUE_SLICE_S = 0.005
@@ -57,7 +59,7 @@ class Engine:
         self.driver = driver
         self.in_store_thread = in_store_thread
         self.in_background = in_background
-        self.event_recorder = EventRecorder(notice=0)
+        self.event_recorder = EventRecorder(self.guests_of)
         self.event_waiters = EventWaiters(clock)
         self.transitions: Counter[str] = Counter()
         self.slicer = TimeSlicer(clock, stopwatch, self._send_due_actions)
@@ -74,6 +76,7 @@ class Engine:
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self.store_is_down = False
         self.database = database
+        self._secret = database.site_secret()
         self.manager = self._restored()
 
     @property
@@ -166,9 +169,9 @@ class Engine:
             else:
                 self._publish()
 
-    def record_event(self, kind: str, **details: object) -> None:
-        """Logs an event that is not a lease's. Within a command, it is part of that."""
-        event = Event(self.manager.now, kind, details)
+    def record_event(self, kind: str, lease: Lease | None = None, /, **details: object) -> None:
+        """Logs an event that does not follow from a lease's record. Within a command, it is part of that."""
+        event = Event(self.manager.now, kind, details, *((lease.id, lease.request.project) if lease else ()))
         if self._command_events is None:
             self.committer.add([], [event], [])
             self._serve_and_publish()
@@ -201,6 +204,12 @@ class Engine:
     def lease(self, lease_id: int) -> Lease | None:
         live = self.manager.leases.get(lease_id)
         return live or self.committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
+
+    def guests_of(self, lease: Lease) -> Guests:
+        return self.driver.guests(lease.id, lease.demand.vms) if is_at_work(lease) else Guests()
+
+    def keys_of(self, lease: Lease) -> LeaseKeys:
+        return LeaseKeys.of(self._secret, lease.id, lease.submitted, lease.request.user)
 
     def notify_manager(self, event: Callable[[], None] = lambda: None) -> None:
         if self._stopped:
@@ -373,5 +382,8 @@ class Engine:
             log.info("Lease %d is %s%s", event.lease, details["state"], reason)
         elif event.type == "notice":
             log.info("Lease %d: %r", event.lease, details["reason"])
+        elif event.type == "machine":
+            what = details.get("reason") or f"{details['machine']}: {details['what']} by {details.get('by')!r}"
+            log.info("Lease %d: %s", event.lease, what)
         elif details.get("by"):
             log.info("%s: %s by %r", details.get("host") or f"Lease {event.lease}", details["what"], details["by"])

@@ -1,9 +1,10 @@
 """Turns what happens to leases into events."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from haizead.drivers.protocol import Guests
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
 from haizead.model.lease import Lease
@@ -23,11 +24,13 @@ class _Recorded(NamedTuple):
     changes: int = 0
     reason: str = ""
     is_counted: bool = False
+    guests: Guests = Guests()
 
 
 class EventRecorder:
-    def __init__(self, notice: int) -> None:
-        self.notice = notice  # how long before an end its warning comes
+    def __init__(self, guests_of: Callable[[Lease], Guests]) -> None:
+        self._guests_of = guests_of
+        self.notice = 0  # how long before an end its warning comes
         self.unfinished: Counter[str] = Counter()  # by user
         self._told: dict[int, _Recorded] = {}
         self._warnings = Agenda()
@@ -38,15 +41,18 @@ class EventRecorder:
         self._told.clear()
         self._warnings = Agenda()
         for lease in stored:
-            self._mark(lease, _Recorded())
+            self._mark(lease, _Recorded(), self._guests_of(lease))
             if lease.state == "active":
-                self._warnings.set(lease.id, 0, ENDS)
+                self.look_again(lease.id)
+
+    def look_again(self, lease_id: int) -> None:
+        self._warnings.set(lease_id, 0, ENDS)
 
     def next_warning(self) -> int:
         return self._warnings.next_time()
 
     def leases_due(self, manager: Manager) -> Iterator[Lease]:
-        """Those that may need a warning now, though they have not changed."""
+        """Those that may need a warning now, or whose guests have news, though they have not changed."""
         while (lease_id := self._warnings.pop_due(manager.now)) is not None:
             if lease := manager.leases.get(lease_id):
                 yield lease
@@ -69,18 +75,19 @@ class EventRecorder:
                 found.append((now, "notice", why))
             elif told.reason and not reason and not lease.late_by and lease.state not in FINAL:
                 found.append((now, "notice", {"reason": "It is back on plan."}))
-            found += [*states, *self._warning(lease, now)]
+            guests = self._guests_of(lease)
+            found += [*states, *_news_of_guests(lease, told.guests, guests, now), *self._warning(lease, now)]
             events += [Event(*each, lease.id, lease.request.project) for each in found]
-            self._mark(lease, told)
+            self._mark(lease, told, guests)
         return sorted(events, key=lambda event: event.time)
 
-    def _mark(self, lease: Lease, before: _Recorded) -> None:
+    def _mark(self, lease: Lease, before: _Recorded, guests: Guests) -> None:
         counts = lease.state not in FINAL
         self.unfinished[lease.request.user] += counts - before.is_counted
         if lease.settled:
             self._told.pop(lease.id, None)
         else:
-            self._told[lease.id] = _Recorded(len(lease.history), len(lease.changes), full_reason(lease), counts)
+            self._told[lease.id] = _Recorded(len(lease.history), len(lease.changes), full_reason(lease), counts, guests)
 
     def _warning(self, lease: Lease, now: int) -> list[_Happening]:
         """It is given again if the end comes much nearer, or recedes and comes near anew."""
@@ -99,6 +106,16 @@ class EventRecorder:
         lease.annotate(warned_of=end)
         fate = _FATES[run.ending] if end == run.end else "end"
         return [(now, "warning", {"what": fate, "at": iso_time(end)})]
+
+
+def _news_of_guests(lease: Lease, old: Guests, new: Guests, now: int) -> Iterator[_Happening]:
+    """Without their consoles, which not all who see events may read."""
+    for number, hostname in enumerate(lease.request.hostnames(), 1) if new.troubles else ():
+        trouble, earlier = new.troubles.get(number), old.troubles.get(number)
+        if trouble and not (earlier and earlier.state == trouble.state):
+            yield now, "machine", {"machine": hostname, "what": trouble.state, "reason": f"{hostname} {trouble.reason}"}
+    if new.usable and not old.usable:
+        yield now, "usable", {}
 
 
 def event_view(event_id: int, event: Event) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from haizead.drivers.cluster import ClusterDriver
 from haizead.drivers.protocol import SiteDriver
 from haizead.drivers.simulated.driver import SimulatedDriver
 from haizead.model import hostset
-from haizead.service.discovery import Discovery, Finding, check_real_hosts, discover
+from haizead.service.discovery import Discovery, discover, guest_settings
+from haizead.service.host_checks import Finding, check_real_hosts
 
 
 def find_hosts(config: Config, state: Path) -> Discovery:
@@ -19,11 +20,11 @@ def find_hosts(config: Config, state: Path) -> Discovery:
 def site_driver(reactor: Any, config: Config, site_id: str) -> SiteDriver:
     if config.is_simulated:
         return SimulatedDriver(reactor, config.simulated_hosts())
-    return ClusterDriver(reactor, config.settings(), config.catalogue(), site_id)
+    return ClusterDriver(reactor, config.settings(), guest_settings(config), config.catalogue(), site_id)
 
 
-def check_hosts(config: Config) -> Iterable[Finding]:
+def check_hosts(config: Config, boot: bool) -> Iterable[Finding]:
     """Real hosts are asked only when the findings are read."""
     if config.is_simulated:
         return [Finding("site", f"{hostset.size(config.site().hosts)} simulated hosts")]
-    return check_real_hosts(config)
+    return check_real_hosts(config, boot)

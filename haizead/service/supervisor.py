@@ -1,6 +1,6 @@
 """Stands between the engine and its driver: turns leases into frozen values, and the driver's facts into calls."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from haizead.drivers.naming import Vm, VmId
 from haizead.drivers.protocol import IoLimit, Order, Supervisor
@@ -8,8 +8,9 @@ from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of
 from haizead.model.outage import Health
+from haizead.model.request import BUNDLE_SEPARATOR
 from haizead.service.engine import Engine
-from haizead.store.inventory import destinations, has_vms, vms_in_step
+from haizead.store.inventory import destinations, has_vms, is_at_work, vms_in_step
 
 
 class EngineSupervisor(Supervisor):
@@ -21,13 +22,14 @@ class EngineSupervisor(Supervisor):
         assert lease
         hosts = [names[host] for host in hostset.positions(hosts_of(action.placement + action.source))]
         vms = self._engine.database.vms(lease)
+        order = Order(lease.request, self._engine.keys_of(lease), lease.run.network if lease.run else None, hosts, vms)
         if action.verb in ("transfer", "start", "stop"):
-            return Order(lease.request, hosts, vms)
+            return order
         run = lease.runs[action.run - 1]
         if action.verb == "migrate":
             leaving = destinations(vms, run.steps[action.step], names)
-            return Order(lease.request, hosts, [*leaving], [*leaving.values()])
-        return Order(lease.request, hosts, vms_in_step(vms, run, run.steps[action.step], names))
+            return order._replace(vms=[*leaving], destinations=[*leaving.values()])
+        return order._replace(vms=vms_in_step(vms, run, run.steps[action.step], names))
 
     def live_leases(self) -> Collection[int]:
         return self._engine.manager.leases.keys()
@@ -49,6 +51,14 @@ class EngineSupervisor(Supervisor):
         ids = [booking.lease_id for booking in bookings if hosts_of(booking.placement) & here]
         return {key: self._engine.database.vms(manager.leases[key]) for key in ids}
 
+    def run_at_work(self, lease_id: int) -> int | None:
+        lease = self._engine.manager.leases.get(lease_id)
+        return len(lease.runs) if lease and is_at_work(lease) else None
+
+    def has_resumed(self, lease_id: int) -> bool:
+        lease = self._engine.manager.leases.get(lease_id)
+        return bool(lease and lease.run and lease.run.resumes)
+
     def io_limits(self, host: str, lease_id: int) -> dict[VmId, IoLimit]:
         manager = self._engine.manager
         if not (lease := manager.leases.get(lease_id)) or not (shares := manager.io_shares(lease)):
@@ -60,7 +70,7 @@ class EngineSupervisor(Supervisor):
         manager = self._engine.manager
         here = manager.site.names.find(host)
         cached = [image.id for image, hosts in manager.stored_state.copies if hosts & here]
-        return [image.id for image in manager.images_needed_on(here)], cached
+        return _unbundled(image.id for image in manager.images_needed_on(here)), _unbundled(cached)
 
     async def all_saved(self) -> bool:
         return await self._engine.all_saved()
@@ -80,3 +90,10 @@ class EngineSupervisor(Supervisor):
             self._engine.notify_manager(lambda: manager.advance(manager.now, [lease]))
         elif lease:
             self._engine.notify_manager(lambda: manager.guests_vanished(lease))
+
+    def report_guests(self, lease_id: int) -> None:
+        self._engine.notify_manager(lambda: self._engine.event_recorder.look_again(lease_id))
+
+
+def _unbundled(image_ids: Iterable[str]) -> list[str]:
+    return [part for image_id in image_ids for part in {image_id, *image_id.split(BUNDLE_SEPARATOR)}]

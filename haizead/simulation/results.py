@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from haizead.atomic_files import replacing
+from haizea._atomic_files import replacing
 from haizead.formats.fast_lease_json import FastLeaseEncoder
 from haizead.formats.lease_view import LeaseViewer
 from haizead.model.lease import Lease

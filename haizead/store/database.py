@@ -118,6 +118,12 @@ class Database:
             self.set_meta("site", os.urandom(4).hex())
         return str(self.get_meta("site"))
 
+    def site_secret(self) -> bytes:
+        """Random, and kept for good: the SSH keys of leases are derived from it."""
+        if self.get_meta("secret") is None:
+            self.set_meta("secret", os.urandom(32).hex())
+        return str(self.get_meta("secret")).encode()
+
     def get_meta(self, key: str) -> Any:
         rows = self._reader.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchall()
         with self.explaining_damage():

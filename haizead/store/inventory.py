@@ -61,6 +61,11 @@ def has_vms(lease: Lease) -> bool:
     return bool(lease.saved or (lease.run and lease.run.occupied is not None))
 
 
+def is_at_work(lease: Lease) -> bool:
+    """A lease stays active while its VMs are being stopped."""
+    return lease.state == "active" and lease.run is not None and lease.run.phase == "running"
+
+
 def destinations(vms: list[Vm], step: Step, names: Names) -> dict[Vm, str]:
     """Each VM that leaves in a migration, with the host that it goes to."""
     after = _moved([(vm.group, vm.host) for vm in vms], _places(step.source, names), _places(step.placement, names))

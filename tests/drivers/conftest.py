@@ -15,7 +15,10 @@ import pytest
 from haizead.drivers import HOST_DRIVERS
 from haizead.drivers.host_driver import HostSettings
 from haizead.drivers.naming import Naming
+from sandbox.debian import SandboxError
 from sandbox.nodes import SYSTEM_PATH, LibvirtNode
+from sandbox.small_guest import small_guest
+from tests.support.linux_site import LinuxSite
 from tests.support.nodes import TEMPLATE, build_guest
 from tests.support.processes import ROOT
 from tests.support.site import Site
@@ -155,3 +158,16 @@ def simulated_site(blank_image, logged_daemon):
 @pytest.fixture(params=["simulated", "custom", pytest.param("libvirt", marks=pytest.mark.libvirt)])
 def any_site(request):
     return request.getfixturevalue(f"{request.param}_site").start()
+
+
+@pytest.fixture(scope="session")
+def linux_image():
+    try:
+        return small_guest()
+    except SandboxError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture
+def linux_site(nodes, linux_image, logged_daemon):
+    return LinuxSite(logged_daemon, nodes, linux_image)

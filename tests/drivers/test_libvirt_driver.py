@@ -61,7 +61,7 @@ def test_a_guest_never_runs_while_its_save_file_exists(guest, monkeypatch):
     guest.start()
     guest.here.suspend(guest.name)
     with monkeypatch.context() as patch:
-        patch.setattr(guest.here._libvirtd, "delete", lambda names: 1 / 0)
+        patch.setattr(guest.here._pool, "delete", lambda names: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             guest.here.resume(guest.name)
     assert (guest.save_file.exists(), guest.node.domains()[guest.name].state()[0]) == (True, 3)  # paused
@@ -175,8 +175,8 @@ def test_a_guest_that_crashed_does_not_hold_up_its_leases_suspend(guest):
 
 def test_a_file_of_several_download_ranges_is_copied_whole(guest, nodes):
     content = Random(1).randbytes(70 * 2**20 + 1)
-    guest.here._libvirtd.upload("big", [content[at : at + 2**16] for at in range(0, len(content), 2**16)], len(content))
-    guest.there._libvirtd.copy_from(guest.here._libvirtd, "big")
+    guest.here._pool.upload("big", [content[at : at + 2**16] for at in range(0, len(content), 2**16)], len(content))
+    guest.there._pool.copy_from(guest.here._pool, "big")
     assert (nodes[1].pool / "big").read_bytes() == content
 
 

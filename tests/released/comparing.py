@@ -31,6 +31,8 @@ def breaks_in_step(step, outcome):
         then, outcome = (dict.fromkeys(each.get("reply", ())) for each in (then, outcome))
     elif step.get("call") == "system.methodHelp":
         then, outcome = ({"reason": each.get("reply")} for each in (then, outcome))
+    elif step.get("call") == "events.since":
+        then, outcome = map(_without_later_events, (then, outcome))
     return breaks(then, outcome, f"{step.get('call') or step.get('run')}{step.get('params', '')}")
 
 
@@ -42,6 +44,14 @@ def keys_in(value, path=""):
     if isinstance(value, list):
         return {each for member in value for each in keys_in(member, f"{path}[]")}
     return {f"{path}: {_kind(value)}"}
+
+
+def _without_later_events(outcome):
+    """A new type of event is an addition. It moves the ids, of which only the order is promised."""
+    events, following = outcome["reply"]["events"], outcome["reply"]["next"]
+    ids = [event["id"] for event in events]
+    kept = [event | {"id": 0} for event in events if event["type"] not in ("usable", "machine")]
+    return {"events": kept, "is_in_order": ids == sorted(set(ids)) and following >= max(ids)}
 
 
 def _kind(value):

@@ -13,11 +13,12 @@ from haizead.config.sections import Limits
 from haizead.config.users import User
 from haizead.model.projects import Projects
 from haizead.service.api.access import AccessControl
-from tests.support.in_process_daemon import PROJECTS, USERS, call
+from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET, call
 from tests.support.processes import make_certificate, run
 
 STRANGERS = {None, "haizea_wrong", "gone"}
 ADMINS = {"boss"}
+OWNERS = ADMINS | {"owner"}
 MEMBERS = ADMINS | {"head", "owner", "peer"}
 EVERYONE = MEMBERS | {"other"}
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
@@ -30,6 +31,9 @@ METHODS = {
     "lease.update extending": (MEMBERS, {"id": ID, "extend_by": 60, "request_id": "k"}),
     "lease.release": (MEMBERS, {"id": ID}),
     "lease.cancel": (MEMBERS, {"id": ID}),
+    "lease.credentials": (OWNERS, {"id": ID}),
+    "machine.log": (OWNERS, {"id": ID, "machine": "vm1"}),
+    "machine.power": (OWNERS, {"id": ID, "machine": 1, "action": "reboot"}),
     "lease.list": (EVERYONE, {}),
     "lease.queue": (EVERYONE, {}),
     "events.since": (EVERYONE, {}),
@@ -49,6 +53,7 @@ METHODS = {
     "system.methodHelp": (EVERYONE, {"name": "lease.get"}),
 }
 PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE, "/calendar": EVERYONE, "/calendar.json": EVERYONE}
+STREAMS = {"/streams/ssh": OWNERS, "/streams/console": OWNERS}
 
 
 @pytest.fixture
@@ -84,7 +89,7 @@ async def test_every_method_and_page_with_every_role(site, role):
         *(row.split()[0] for row in METHODS),
         "system.multicall",
     }
-    assert {path.decode() for path in site.daemon.routes} == {*PAGES, "/", "/RPC2"}
+    assert {path.decode() for path in site.daemon.routes} == {*PAGES, *STREAMS, "/", "/RPC2"}
     for row, (allowed, fields) in METHODS.items():
         method = row.split()[0]
         direct = await code_of(site, role, method, await aimed(fields))
@@ -94,6 +99,9 @@ async def test_every_method_and_page_with_every_role(site, role):
         assert (row, direct, nested) == (row, *[expected(role, allowed)] * 2)
     for path, allowed in PAGES.items():
         assert (path, (await site.get(path, role))[0]) == (path, expected(role, allowed))
+    for path, allowed in STREAMS.items():
+        status, _ = await site.get(f"{path}?id={await aimed(ID)}", role, **WEBSOCKET)
+        assert (path, status) == (path, 409 if role in allowed else expected(role, allowed))  # they are simulated
     changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}
     assert changers == {"owner"} | ({role} & EVERYONE)
 

@@ -12,7 +12,8 @@ from tests.support.in_process_daemon import eventually
 
 
 def story(daemon, **fields):
-    return [each.get("state") or each.get("what") for each in daemon.call("events.since", **fields)["events"]]
+    events = daemon.call("events.since", **fields)["events"]
+    return [each.get("state") or each.get("what") or each["type"] for each in events]
 
 
 def warnings(daemon):
@@ -27,9 +28,9 @@ def test_the_log_is_ordered_and_nothing_is_told_twice_across_a_restart(daemon_of
     before = daemon.call("events.since")
     daemon = daemon_of(now=8)
     daemon.call("lease.cancel", id=1)
-    assert daemon.call("events.since", limit=3) == before
-    assert story(daemon) == ["created", "scheduled", "active", "cancelled", "cancelled"]
-    assert [each["id"] for each in daemon.call("events.since", after=before["next"])["events"]] == [4, 5]
+    assert daemon.call("events.since", limit=4) == before
+    assert story(daemon) == ["created", "scheduled", "active", "usable", "cancelled", "cancelled"]
+    assert [each["id"] for each in daemon.call("events.since", after=before["next"])["events"]] == [5, 6]
     assert (story(daemon, last=1), daemon.call("events.since", after=99)) == (["cancelled"], 409)
 
 

@@ -18,7 +18,7 @@ POLL = {"lease": 99, "wait": 60}
 
 
 def polls_in_hand(site):
-    return site.daemon._access._waiting.total()
+    return site.daemon._access._held.total()
 
 
 def begin_poll(site, user):

@@ -11,6 +11,7 @@ from haizead.service.api.images import Images
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.daemon import dispatcher_for
 from haizead.service.engine import Engine
+from haizead.service.supervisor import EngineSupervisor
 from haizead.store.database import Database
 from tests.support.scenarios import config_of
 
@@ -30,6 +31,7 @@ class FakeClockDaemon(SimulatedDriver):
         self.engine = Engine(
             self.clock, self.database, config.settings(), self, self.hold_write, self.in_background, lambda: self.spent
         )
+        self.start(EngineSupervisor(self.engine))
         self.engine.event_recorder.notice = warning
         self.access = access = AccessControl(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
         access.configure({}, self.engine.manager.site.projects, config.limits)

@@ -24,6 +24,12 @@ USERS = {
     "peer": {"projects": ["blue", "red"]},
     "other": {"projects": "blue"},
 }
+WEBSOCKET = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+}
 
 
 class InProcessDaemon:
@@ -68,8 +74,8 @@ class InProcessDaemon:
     def hook_is_idle(self):
         return not self.daemon._hook.backlog
 
-    def get(self, path, user=None):
-        headers = {"Authorization": f"Bearer {self.tokens.get(user, user)}"} if user else {}
+    def get(self, path, user=None, **headers):
+        headers |= {"Authorization": f"Bearer {self.tokens.get(user, user)}"} if user else {}
         return post(self.url, None, "GET", path, **headers)
 
 

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from haizea import __version__
-from haizea._cli import calendar, drain, events, listing, request, show, update, usage
+from haizea._cli import calendar, drain, events, listing, machines, request, show, ssh, update, usage
 from haizea._cli.flag_values import flag_of
 from haizea._client import DEFAULT_SERVER, FINAL_STATES, Client
 from haizea._fields import FIELDS, ROOM_FIELDS
 
 _Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
-_ABOUT_ONE_LEASE = ("show", "extend", "release", "cancel", "wait")
+_ABOUT_ONE_MACHINE = ("ssh", "console", "log", "power", "tunnel")
+_ABOUT_ONE_LEASE = ("show", "extend", "release", "cancel", "wait", "ssh-config", *_ABOUT_ONE_MACHINE)
 _LIVE_STATES = ("scheduled", "preparing", "ready", "active", "suspending", "suspended", "migrating", "resuming")
 _REQUEST_EXAMPLES = """haizea request --vms 4 --duration 2h                      whenever there is room
 haizea request --duration 30m --start now                 right now, or not at all
@@ -40,7 +41,7 @@ def make_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"haizea {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add in (_add_request, _add_lease_commands, _add_site_commands):
+    for add in (_add_request, _add_lease_commands, _add_machine_commands, _add_site_commands):
         add(commands)
     where = f"the daemon (default: $HAIZEA_SERVER, else the system service's socket, else {DEFAULT_SERVER})"
     for each in (parser, *commands.choices.values()):
@@ -101,13 +102,37 @@ def _add_lease_commands(commands: _Commands) -> None:
     add("--after", type=int, metavar="ID", help=f"all since that event (default: the last {events.SHOWN_AT_FIRST})")
     add("--lease", type=int, metavar="ID", help="only this lease's")
 
-    examples = "haizea wait 7\nhaizea wait 7 --state active --timeout 10m && ./experiment"
-    add = _add_command(commands, "wait", show.wait, "wait for a lease to reach a state", examples).add_argument
-    states = (*_LIVE_STATES, *FINAL_STATES)
+    examples = "haizea wait 7\nhaizea wait 7 --usable --timeout 10m && haizea ssh 7 -- ./experiment"
+    wait = _add_command(commands, "wait", show.wait, "wait for a lease to reach a state, or to be usable", examples)
+    add, states = wait.add_mutually_exclusive_group().add_argument, (*_LIVE_STATES, *FINAL_STATES)
     add("--state", type=str.lower, choices=states, default="done", metavar="STATE", help="(default: done)")
-    add("--timeout", metavar="DURATION", help="give up after this long, such as 30s")
+    add("--usable", action="store_true", help="until all its VMs can be logged in to")
+    wait.add_argument("--timeout", metavar="DURATION", help="give up after this long, such as 30s")
 
     _add_command(commands, "queue", listing.queue, "list the waiting leases, with why and until when", "haizea queue")
+
+
+def _add_machine_commands(commands: _Commands) -> None:
+    examples = "haizea ssh 7\nhaizea ssh 7 worker2 -- make test"
+    parser = _add_command(commands, "ssh", ssh.ssh, "log in to a VM, or run a command there", examples)
+    parser.usage = "haizea ssh [-h] [-t] [--server URL] id [machine] [-- COMMAND]"
+    parser.add_argument("-t", "--tty", action="store_true", help="give the command a terminal")
+    parser.set_defaults(remote_command=[])
+
+    examples = "haizea ssh-config 7 >> ~/.ssh/config\nscp results.csv worker2.lease7:"
+    _add_command(commands, "ssh-config", ssh.ssh_config, "print what scp, rsync and editors need", examples)
+
+    summary = "type on a VM's serial console; Ctrl-] leaves"
+    _add_command(commands, "console", machines.console, summary, "haizea console 7 worker2")
+
+    _add_command(commands, "log", machines.log, "print the end of a VM's console", "haizea log 7 worker2")
+
+    examples = "haizea power 7 reboot\nhaizea power 7 worker2 off"
+    add = _add_command(commands, "power", machines.power, "reboot a VM, or switch it off or on", examples).add_argument
+    add("action", type=str.lower, choices=("reboot", "off", "on"), help="one that is off keeps its place and its disk")
+
+    summary = "join standard input and output to a VM's SSH port"
+    _add_command(commands, "tunnel", machines.tunnel, summary, "haizea tunnel 7 worker2    as a ProxyCommand")
 
 
 def _add_site_commands(commands: _Commands) -> None:
@@ -176,7 +201,7 @@ def _add_command(
     parser = commands.add_parser(
         name,
         help=summary,
-        description=f"{summary.capitalize()}.",
+        description=f"{summary[0].upper() + summary[1:]}.",
         epilog="\n".join(("examples:", *lines)),
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,  # a flag added later must not change what a script's abbreviation means
@@ -184,4 +209,6 @@ def _add_command(
     parser.set_defaults(run=run)
     if name in _ABOUT_ONE_LEASE:
         parser.add_argument("id", type=int, help="the lease's id")
+    if name in _ABOUT_ONE_MACHINE:
+        parser.add_argument("machine", nargs="?", help="its host name, or its number from 1 (default: the first)")
     return parser

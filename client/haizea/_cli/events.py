@@ -30,8 +30,12 @@ def _sentence(event: Event) -> str:
     match event["type"]:
         case "state":
             return f"{subject} is {event['state']}. {event.get('reason', '')}".rstrip()
-        case "notice":
+        case "notice" | "machine" if "reason" in event:
             return f"{subject}: {event['reason']}"
+        case "machine":
+            what = f"{event['machine']} power {what}"
+        case "usable":
+            return f"{subject} is usable"
         case "warning":
             return f"warning: {subject} {_FATES.get(what, what)} at {show_time(event['at'])}"
         case "reload":

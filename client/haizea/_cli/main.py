@@ -19,8 +19,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     if words and words[0].startswith(_ORIGINAL_FLAGS):
         os.execv(sys.executable, [sys.executable, "-Pm", "haizead.cli.original", *words])
-    args = make_parser().parse_args(words)
+    args = _parse(words)
     return run_command(args.run, args)
+
+
+def _parse(words: Sequence[str]) -> Namespace:
+    """argparse would take the first word after `ssh 7 --` for the machine."""
+    parser, end = make_parser(), words.index("--") if "--" in words else 0
+    if "ssh" in words[:end] and (args := parser.parse_args(words[:end])).command == "ssh":
+        args.remote_command = words[end + 1 :]
+        return args
+    return parser.parse_args(words)
 
 
 def run_command(run: Callable[[Client, Namespace], int], args: Namespace) -> int:

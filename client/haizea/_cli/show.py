@@ -9,6 +9,8 @@ from haizea._terminal import print_table, printable
 from haizea._times import show_time
 from haizea._types import Lease, Machine, Reservation
 
+CONSOLES_SHOWN = 3
+
 
 def show(client: Client, args: Namespace) -> int:
     lease = client.get(args.id)
@@ -27,13 +29,10 @@ def show(client: Client, args: Namespace) -> int:
             for step in lease["reservations"]
         ]
         print_table([("STEP", "STATE", "START", "END", "HOSTS", ""), *rows], "  ")
-    if machines := lease.get("machines"):
+    if "machines" in lease:
         print("\nMachines")
-        found = [
-            (each["name"], each["host"], each.get("state", "unknown"), each.get("address", ""), _shares(each))
-            for each in machines
-        ]
-        print_table([("NAME", "HOST", "STATE", "ADDRESS", "SHARES" * any(row[-1] for row in found)), *found], "  ")
+        print_machines(lease, "  ")
+        _print_consoles(lease)
     print("\nHistory")
     story = [
         (each["time"], each["what"] + f" by {each.get('by')}" * ("by" in each)) for each in lease.get("changes", ())
@@ -43,15 +42,39 @@ def show(client: Client, args: Namespace) -> int:
     return 0
 
 
+def print_machines(lease: Lease, indent: str = "") -> None:
+    rows = [
+        (
+            *(each["name"], each["host"], each.get("state", "unknown"), each.get("address", "")),
+            *(each["hostname"], "yes" if each["usable"] else "no", _shares(each)),
+        )
+        for each in lease.get("machines", ())
+    ]
+    header = "NAME", "HOST", "STATE", "ADDRESS", "HOSTNAME", "USABLE", "SHARES" * any(row[-1] for row in rows)
+    print_table([header, *rows], indent)
+
+
+def _print_consoles(lease: Lease) -> None:
+    for machine in [each for each in lease.get("machines", ()) if "console" in each][:CONSOLES_SHOWN]:
+        print(f"\n{machine['reason']} Its console {'ends with:' if machine['console'] else 'is empty.'}")
+        for line in machine["console"].splitlines():
+            print(f"  | {printable(line.expandtabs())}")
+
+
 def _shares(machine: Machine) -> str:
     return ", ".join(f"{device} {share:.4g} MiB/s" for device, share in machine.get("shares", {}).items())
 
 
 def wait(client: Client, args: Namespace) -> int:
     timeout = None if args.timeout is None else span("--timeout", args.timeout)
-    lease = client.wait(args.id, state=args.state, timeout=timeout)
+    lease = client.wait(args.id, state=args.state, usable=args.usable, timeout=timeout)
+    if args.usable and lease["usable"] and not args.json:
+        print(f"Lease {args.id} is usable.")
+        return 0
     print_state(lease, args)
-    return int(not has_been(lease, args.state))
+    if not args.json:
+        _print_consoles(lease)
+    return int(not (lease["usable"] if args.usable else has_been(lease, args.state)))
 
 
 def _note(step: Reservation) -> str:

@@ -9,6 +9,7 @@ from uuid import NAMESPACE_DNS, uuid5
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
 from haizead.drivers.host_driver import VmSpec
+from haizead.drivers.libvirt.interfaces import add_interfaces, device_source
 from haizead.drivers.naming import site_of
 
 OVERLAY, SEED, MEMORY, CONSOLE = ".qcow2", ".seed", ".save", ".log"  # a VM's volumes
@@ -17,22 +18,25 @@ SYSTEM_DISK = "vda"
 BUILT_IN_TEMPLATE = Path(__file__).with_name("domain.xml")
 _OURS_TO_SET = ("name", "uuid", "description", "memory", "currentMemory", "vcpu", "on_poweroff")
 
-Fate = Literal["", "off", "gone"]
+Fate = Literal["", "off", "gone", "stopped"]
 
 
 class Tag(NamedTuple):
     site: str
     boot: int  # the number of the run that booted it
     base: str  # the name of its image
-    fate: Fate = ""  # why it will never run again, which libvirt forgets when it restarts
+    fate: Fate = ""  # why it does not run, which libvirt forgets when it restarts
+    address: str = ""  # on its lease's private network
 
     def attributes(self) -> dict[str, str]:
-        return {"site": self.site, "boot": str(self.boot), "base": self.base, "fate": self.fate}
+        return {name: str(value) for name, value in self._asdict().items()}
 
     @classmethod
     def parse(cls, xml: str) -> "Tag":
         found = fromstring(xml).attrib
-        return cls(found["site"], int(found["boot"]), found["base"], cast(Fate, found["fate"]))
+        return cls(
+            found["site"], int(found["boot"]), found["base"], cast(Fate, found["fate"]), found.get("address", "")
+        )
 
 
 @cache
@@ -56,11 +60,11 @@ def domain_xml(template: Element, spec: VmSpec, has_kvm: bool, path_of: Callable
     SubElement(root, "description").text = "".join(filter(str.isprintable, spec.description))
     SubElement(root, "memory", unit="MiB").text = str(spec.memory_mib)
     SubElement(root, "vcpu").text = str(spec.vcpus)
-    SubElement(
-        _child(root, "metadata"), f"{{{NAMESPACE}}}vm", Tag(site_of(spec.name), spec.boot, spec.image).attributes()
-    )
-    if root.get("type") == "kvm" and root.find("cpu") is None:
-        SubElement(root, "cpu", mode="host-model")
+    address = spec.network.address.partition("/")[0] if spec.network else ""
+    tag = Tag(site_of(spec.name), spec.boot, spec.image, address=address)
+    SubElement(_child(root, "metadata"), f"{{{NAMESPACE}}}vm", tag.attributes())
+    if root.find("cpu") is None:  # QEMU's own default is too old for some distributions
+        SubElement(root, "cpu", mode="host-model" if root.get("type") == "kvm" else "maximum")
     system = _disk(SYSTEM_DISK, "qcow2", path_of(spec.name + OVERLAY))
     # Spelled out, because an overlay that has moved still names the base on the host that made it.
     backing = SubElement(system, "backingStore", type="file")
@@ -69,19 +73,22 @@ def domain_xml(template: Element, spec: VmSpec, has_kvm: bool, path_of: Callable
     SubElement(backing, "backingStore")
     seed = _disk("vdb", "raw", path_of(spec.name + SEED))
     SubElement(seed, "readonly")
-    console = Element("serial", type="file")
-    SubElement(console, "source", path=path_of(spec.name + CONSOLE), append="on")
+    console = Element("serial", type="pty")
+    SubElement(console, "log", file=path_of(spec.name + CONSOLE), append="on")
     _child(root, "devices")[:0] = [system, seed, console]
+    add_interfaces(root, _child(root, "devices"), spec)
     return tostring(root, "unicode")
 
 
-def relocated(xml: str, vm: str, path_of: Callable[[str], str]) -> str:
-    """The domain with its files in another pool."""
+def relocated(xml: str, vm: str, path_of: Callable[[str], str], device: str | None = None) -> str:
+    """The domain with its files in other pools and, if one is given, on another device."""
     root = fromstring(xml)
-    for source in root.iter("source"):
-        for key in {"file", "path"} & source.attrib.keys():
-            if (name := PurePosixPath(source.attrib[key]).name).startswith(f"haizea-{site_of(vm)}-"):
-                source.set(key, path_of(name))
+    for part in (*root.iter("source"), *root.iter("log")):
+        for key in {"file", "path"} & part.attrib.keys():
+            if (name := PurePosixPath(part.attrib[key]).name).startswith(f"haizea-{site_of(vm)}-"):
+                part.set(key, path_of(name))
+    if device and (source := device_source(root)) is not None:
+        source.set("dev", device)
     return tostring(root, "unicode")
 
 

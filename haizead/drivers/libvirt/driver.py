@@ -8,14 +8,15 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from ipaddress import ip_address
 from math import ceil
+from socket import socket
 from typing import Any, ClassVar, Self
+from urllib.parse import urlsplit
 from xml.etree.ElementTree import Element, fromstring, tostring
 
 import libvirt
 
-from haizead.drivers.catalogue import MIB, ImageFile
+from haizead.drivers.catalogue import ImageFile
 from haizead.drivers.host_driver import (
     HostCheck,
     HostDriver,
@@ -26,6 +27,7 @@ from haizead.drivers.host_driver import (
     VmSpec,
     VmState,
 )
+from haizead.drivers.libvirt import guest, interfaces
 from haizead.drivers.libvirt.domain import (
     CONSOLE,
     MEMORY,
@@ -39,16 +41,21 @@ from haizead.drivers.libvirt.domain import (
     read_template,
     relocated,
 )
-from haizead.drivers.libvirt.libvirtd import CHUNK, Libvirtd, tolerating
+from haizead.drivers.libvirt.libvirtd import Libvirtd, tolerating
+from haizead.drivers.libvirt.pool import CHUNK, Pool
 from haizead.drivers.libvirt.seed import seed_disk
+from haizead.drivers.libvirt.shutdowns import Shutdowns
+from haizead.drivers.libvirt.ssh_transport import connect_to_loopback
 from haizead.drivers.naming import Naming, site_of
 from haizead.model.resources import DISK, NETWORK
 
 COMPLETE = ".ok"  # an empty volume that vouches for an image, since a short upload ends without an error
-AGENT_TIMEOUT_S = 2
+SYSTEM_LOGS = "/var/log/libvirt/qemu/haizea"  # under SELinux, libvirt may write logs nowhere else
+LOG_TAIL = 65536
 EXIT_NOTICED_S = 1  # for libvirt to see that a QEMU process has gone
 SHUTDOWN_OVER_S = 20  # for it to see off the process of a guest that has powered off
 EXIT_POLL_S = 0.05
+_OUT_OF_DISK = [libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR]
 
 
 class LibvirtDriver(HostDriver):
@@ -57,16 +64,23 @@ class LibvirtDriver(HostDriver):
         "Permission denied": "this user needs a key for that host, and a place in its group libvirt",
         "Host key verification failed": "add the host's key to this user's known_hosts",
         "Connection refused": "is its libvirt daemon, or its SSH server, running?",
+        "network backend 'user' is not compiled": "its QEMU lacks user networking, so give each image ssh: false",
+        "multicast group": "it has no route for multicast, so give it a default route, or one for 224.0.0.0/4",
+        "Cannot access storage file": "libvirt's user must be able to enter enactment.pool and each folder above it",
     }
 
     def __init__(self, host: HostSettings) -> None:
         super().__init__(host)
         self._libvirtd = Libvirtd(host)
+        self._pool = Pool(self._libvirtd, host.pool)
+        logs = host.log_pool or (SYSTEM_LOGS if urlsplit(host.uri).path == "/system" else host.pool)
+        self._logs = self._pool if logs == host.pool else Pool(self._libvirtd, logs)
+        self._shutdowns = Shutdowns(self._libvirtd)
         self._template = read_template(host.template)
 
     def fingerprint(self) -> HostFacts:
         _, memory_mib, cpus, *_ = self._libvirtd.connection.getInfo()
-        return HostFacts(cpus, memory_mib, self._libvirtd.pool().info()[3] // MIB, self._libvirtd.has_kvm())
+        return HostFacts(cpus, memory_mib, self._pool.free_mib(), self._libvirtd.has_kvm())
 
     def check(self) -> HostCheck:
         template, connection, problems = self._template, self._libvirtd.connection, []
@@ -75,7 +89,8 @@ class LibvirtDriver(HostDriver):
                 connection.getDomainCapabilities(machine=machine)
             except libvirt.libvirtError as error:
                 problems.append(f"the domain template's machine {machine}: {error}")
-        for source in template.findall("devices/interface[@type='network']/source"):
+        networks = template.findall("devices/interface[@type='network']/source")
+        for source in networks if self.host.uses_template_network else ():
             if (name := source.get("network")) not in connection.listNetworks():
                 problems.append(f"the network {name} is not active: virsh net-start {name}; virsh net-autostart {name}")
         if template.get("type") == "kvm" and not self._libvirtd.has_kvm():
@@ -84,7 +99,8 @@ class LibvirtDriver(HostDriver):
 
     def survey(self, prefix: str) -> Survey:
         self._libvirtd.connect()
-        naming, survey, volumes = Naming(site_of(prefix)), Survey({}, set(), set()), self._libvirtd.volumes()
+        self._shutdowns.listen()
+        naming, survey, volumes = Naming(site_of(prefix)), Survey({}, set(), set()), self._pool.volumes()
         for name in volumes:
             if naming.vm_id(vm := name.partition(".")[0]):
                 survey.vms[vm] = "gone"
@@ -98,7 +114,7 @@ class LibvirtDriver(HostDriver):
                     survey.vms.pop(vm, None)
                     continue
                 idle: VmState = "saved" if vm + MEMORY in volumes else "gone"
-                survey.vms[vm] = "running" if domain.isActive() else self._fate(domain, tag) or idle
+                survey.vms[vm] = self._activity(domain) or self._fate(domain, tag) or idle
                 survey.images_in_use.add(tag.base)
         return survey
 
@@ -106,29 +122,30 @@ class LibvirtDriver(HostDriver):
         if self._has_image(image):
             return 0
         with file.path.open("rb") as content:
-            self._libvirtd.upload(image, iter(partial(content.read, CHUNK), b""), file.bytes)
-        self._libvirtd.create(image + COMPLETE)
+            self._pool.upload(image, iter(partial(content.read, CHUNK), b""), file.bytes)
+        self._pool.create(image + COMPLETE)
         return file.bytes
 
     def fetch_image(self, image: str, source: Self) -> int:
         if self._has_image(image):
             return 0
-        size = self._libvirtd.copy_from(source._libvirtd, image)
-        self._libvirtd.create(image + COMPLETE)
+        size = self._pool.copy_from(source._pool, image)
+        self._pool.create(image + COMPLETE)
         return size
 
     def remove_image(self, image: str) -> None:
-        self._libvirtd.delete([image + COMPLETE, image])
+        self._pool.delete([image + COMPLETE, image])
 
     def start(self, spec: VmSpec) -> None:
         domain, tag = self._find(spec.name)
         if tag and tag.boot == spec.boot and (domain.isActive() or self._fate(domain, tag)):
             return
-        libvirtd, seed = self._libvirtd, seed_disk(spec)
+        seed = seed_disk(spec)
         self.remove(spec.name)
-        libvirtd.create(spec.name + OVERLAY, spec.disk_bytes, (spec.image, spec.image_format))
-        libvirtd.upload(spec.name + SEED, [seed], len(seed))
-        libvirtd.connection.defineXML(domain_xml(self._template, spec, libvirtd.has_kvm(), libvirtd.path)).create()
+        self._pool.create(spec.name + OVERLAY, spec.disk_bytes, (spec.image, spec.image_format))
+        self._pool.upload(spec.name + SEED, [seed], len(seed))
+        xml = domain_xml(self._template, spec, self._libvirtd.has_kvm(), self._path)
+        self._libvirtd.connection.defineXML(xml).create()
 
     def suspend(self, vm: str) -> bool:
         domain, tag = self._require(vm)
@@ -136,13 +153,13 @@ class LibvirtDriver(HostDriver):
         if was_active:
             # The guest may power off first, or an earlier call that timed out may get there first.
             try:
-                domain.save(self._libvirtd.path(vm + MEMORY))
+                domain.save(self._path(vm + MEMORY))
             except libvirt.libvirtError:
                 if not _comes_to_an_end(domain):
                     raise
         if self._fate(domain, tag):
             return was_active
-        if vm + MEMORY in self._libvirtd.volumes():
+        if vm + MEMORY in self._pool.volumes():
             self._saved_xml(vm)
         else:
             self._record_fate(domain, tag, "gone")  # it crashed, which must not cost the lease's other VMs their work
@@ -153,11 +170,10 @@ class LibvirtDriver(HostDriver):
         domain, tag = self._require(vm)
         restores = not domain.isActive() and not self._fate(domain, tag)
         if restores:
-            xml = relocated(self._saved_xml(vm), vm, self._libvirtd.path)
-            self._libvirtd.connection.restoreFlags(
-                self._libvirtd.path(vm + MEMORY), xml, libvirt.VIR_DOMAIN_SAVE_PAUSED
-            )
-        self._libvirtd.delete([vm + MEMORY])
+            source = interfaces.device_source(fromstring(_definition(domain)))
+            xml = relocated(self._saved_xml(vm), vm, self._path, None if source is None else source.get("dev"))
+            self._libvirtd.connection.restoreFlags(self._path(vm + MEMORY), xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
+        self._pool.delete([vm + MEMORY])
         if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
             domain.resume()
         return restores
@@ -176,12 +192,12 @@ class LibvirtDriver(HostDriver):
 
     def fetch(self, vm: str, source: Self) -> int:
         domain, tag = source._require(vm)
-        has_ended = source._fate(domain, tag)
+        files = [OVERLAY, SEED] if source._fate(domain, tag) else [OVERLAY, SEED, MEMORY]
         self.remove(vm)
-        files = [CONSOLE] if has_ended else [OVERLAY, SEED, CONSOLE, MEMORY]
-        size = sum(self._libvirtd.copy_from(source._libvirtd, vm + suffix) for suffix in files)
-        xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE)
-        self._libvirtd.connection.defineXML(relocated(xml, vm, self._libvirtd.path))
+        size = sum(self._pool.copy_from(source._pool, vm + suffix) for suffix in files)
+        if vm + CONSOLE in (logs := source._logs_of(domain)).volumes():
+            size += self._logs.copy_from(logs, vm + CONSOLE)
+        self._libvirtd.connection.defineXML(relocated(_definition(domain), vm, self._path))
         return size
 
     def shut_down(self, vm: str) -> bool:
@@ -208,26 +224,63 @@ class LibvirtDriver(HostDriver):
                 if domain.isActive():
                     raise HostError(f"{domain.name()} is still running")
                 domain.undefineFlags(libvirt.VIR_DOMAIN_UNDEFINE_NVRAM | libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE)
-        if files := [name for name in self._libvirtd.volumes() if name.partition(".")[0] == vm]:
-            self._libvirtd.delete(files)
+        for pool in dict.fromkeys((self._logs, self._pool)):  # a survey finds only what is left in the second
+            pool.delete_files_of(vm)
 
     def address(self, vm: str) -> str | None:
-        """From the host's DHCP server, or else from the guest's agent, whose word is checked."""
         domain, tag = self._find(vm)
-        sources = libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_AGENT
-        for source in sources if tag else ():
-            with suppress(libvirt.libvirtError, ValueError):
-                domain.agentSetResponseTimeout(AGENT_TIMEOUT_S)
-                interfaces = domain.interfaceAddresses(source).values()
-                found = [ip_address(each["addr"]) for interface in interfaces for each in interface["addrs"] or ()]
-                if usable := [each for each in found if not (each.is_loopback or each.is_link_local)]:
-                    return str(min(usable, key=lambda each: each.version)).partition("%")[0]
-        return None
+        return (tag.address or guest.address(domain)) if tag else None
+
+    def connect_ssh(self, vm: str) -> socket | None:
+        port = guest.ssh_port(self._require(vm)[0])
+        return connect_to_loopback(self.host, port) if port else None
+
+    def connect_console(self, vm: str) -> socket:
+        self._require(vm)
+        return guest.connect_console(self._libvirtd.open(), vm)
+
+    def console_log(self, vm: str) -> bytes:
+        return self._logs_of(self._require(vm)[0]).tail(vm + CONSOLE, LOG_TAIL)
+
+    def keep_off(self, vm: str) -> None:
+        self._record_fate(*self._require(vm), "stopped")
+
+    def power_on(self, vm: str) -> None:
+        domain, tag = self._require(vm)
+        if domain.state() == _OUT_OF_DISK:
+            domain.resume()
+        elif not domain.isActive():
+            if not tag.fate and vm + MEMORY in self._pool.volumes():
+                raise HostError(f"{vm} is suspended")
+            self._pool.delete([vm + MEMORY])
+            domain.create()
+        if tag.fate:
+            self._record_fate(domain, tag, "")
+
+    def use_device(self, vm: str, device: str) -> None:
+        self._libvirtd.connection.defineXML(relocated(_definition(self._require(vm)[0]), vm, self._path, device))
+
+    def refresh_guest(self, vm: str) -> None:
+        guest.set_clock(domain := self._require(vm)[0])
+        guest.renew_addresses(domain)
+
+    def _path(self, volume: str) -> str:
+        return (self._logs if volume.endswith(CONSOLE) else self._pool).path(volume)
+
+    def _logs_of(self, domain: Any) -> Pool:
+        """Release 2.0.0 logged beside the disks."""
+        return self._pool if self._pool.path(domain.name() + CONSOLE) in domain.XMLDesc() else self._logs
+
+    def _activity(self, domain: Any) -> VmState | None:
+        if not domain.isActive():
+            return None
+        self._shutdowns.note_running(domain.name())
+        return "paused" if domain.state() == _OUT_OF_DISK else "running"
 
     def _has_image(self, image: str) -> bool:
-        if {image, image + COMPLETE} <= self._libvirtd.volumes().keys():
+        if {image, image + COMPLETE} <= self._pool.volumes().keys():
             return True
-        self._libvirtd.delete([image + COMPLETE])
+        self._pool.delete([image + COMPLETE])
         return False
 
     def _find(self, vm: str) -> tuple[Any, Tag | None]:
@@ -252,10 +305,13 @@ class LibvirtDriver(HostDriver):
         return None
 
     def _fate(self, domain: Any, tag: Tag) -> Fate:
-        if not tag.fate and domain.state() == [libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN]:
-            self._record_fate(domain, tag, "off")
-            return "off"
-        return tag.fate
+        if tag.fate or domain.state() != [libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN]:
+            return tag.fate
+        fate: Fate = "gone" if self._shutdowns.was_killed(domain.name()) else "off"
+        if (tag := self._tag(domain) or tag).fate:  # it has been switched off since the caller looked
+            return tag.fate
+        self._record_fate(domain, tag, fate)
+        return fate
 
     def _record_fate(self, domain: Any, tag: Tag, fate: Fate) -> None:
         xml = tostring(Element("vm", tag._replace(fate=fate).attributes()), "unicode")
@@ -265,9 +321,13 @@ class LibvirtDriver(HostDriver):
     def _saved_xml(self, vm: str) -> str:
         """Fails for a save that is missing or was cut off."""
         xml: str = self._libvirtd.connection.saveImageGetXMLDesc(
-            self._libvirtd.path(vm + MEMORY), libvirt.VIR_DOMAIN_SAVE_IMAGE_XML_SECURE
+            self._path(vm + MEMORY), libvirt.VIR_DOMAIN_SAVE_IMAGE_XML_SECURE
         )
         return xml
+
+
+def _definition(domain: Any) -> str:
+    return str(domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE))
 
 
 def _comes_to_an_end(domain: Any) -> bool:

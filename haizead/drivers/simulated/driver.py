@@ -1,13 +1,15 @@
 """Simulated hosts on the daemon's clock."""
 
 from collections.abc import Mapping, Sequence
+from socket import socket
 from typing import Any
 
 from twisted.internet.defer import Deferred
 
+from haizead.drivers.addresses import LOGIN
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.naming import Vm
-from haizead.drivers.protocol import Supervisor, VmStatus
+from haizead.drivers.protocol import Guests, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.model.actions import Action
@@ -17,18 +19,21 @@ class SimulatedDriver:
     def __init__(self, reactor: Any, hosts: SimulatedHosts) -> None:
         self._reactor = reactor
         self._hosts = hosts
+        self._off: dict[int, set[int]] = {}  # the numbers of VMs that are switched off, by lease
         self.rates = MeasuredRates()
 
     def start(self, supervisor: Supervisor) -> None:
-        """They hold nothing, so there is nothing to watch or to reconcile."""
+        self._supervisor = supervisor
 
     def stop(self) -> None:
-        """Nor is there anything to let go of."""
+        """They hold nothing to let go of."""
 
     def use_hosts(self, drivers: Sequence[HostDriver], silent: Mapping[str, str]) -> None:
         """They need no drivers of their own."""
 
     def perform(self, action: Action) -> Deferred[None]:
+        if action.verb == "stop":
+            self._off.pop(action.lease_id, None)
         now, over = self._reactor.seconds(), Deferred[None]()
         end, error = self._hosts.perform(action, int(now))
         self._reactor.callLater(
@@ -37,7 +42,26 @@ class SimulatedDriver:
         return over
 
     def status(self, vm: Vm, expected: VmState | None) -> VmStatus:
-        return VmStatus(f"haizea-{vm.id.lease}-{vm.id.number}", expected or "running")
+        state = "off" if vm.id.number in self._off.get(vm.id.lease, ()) else expected
+        return VmStatus(f"haizea-{vm.id.lease}-{vm.id.number}", state or "running", None, state == "running", LOGIN)
+
+    def guests(self, lease_id: int, vms: int) -> Guests:
+        return Guests(usable=not self._off.get(lease_id))
+
+    async def power(self, vm: Vm, action: PowerAction) -> None:
+        off = self._off.setdefault(vm.id.lease, set())
+        if action != "on":
+            off.add(vm.id.number)
+            self._supervisor.report_guests(vm.id.lease)
+        if action != "off":
+            off.discard(vm.id.number)
+            self._supervisor.report_guests(vm.id.lease)
+
+    async def console_log(self, vm: Vm) -> str:
+        return ""
+
+    async def connect(self, vm: Vm, port: Port) -> socket:
+        raise HostError("it is simulated, and runs nothing to connect to; 'make vms' starts a site of real VMs")
 
     def why_down(self, host: str) -> str:
         return ""

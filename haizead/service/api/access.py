@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import floor
+from typing import Literal
 
 from haizea import Fault, FaultCode
 from haizead.config.sections import Limits
@@ -34,7 +35,7 @@ class AccessControl:
         self._callers: dict[str, Caller] = {}
         self._allowances: dict[str, tuple[float, float]] = {}  # calls left, and when
         self._efforts: dict[str, tuple[float, float]] = {}  # seconds left, and when
-        self._waiting: Counter[str] = Counter()
+        self._held: Counter[tuple[str, str]] = Counter()  # connections, by user and limit
         self.limits = Limits()
 
     @property
@@ -98,17 +99,18 @@ class AccessControl:
                 self._efforts[caller.name] = self._effort_left(caller) - spent, self._stopwatch()
 
     @contextmanager
-    def waiting(self, caller: Caller) -> Iterator[None]:
-        """For events. Long polls leave connections for other calls, as those do for admins and /healthz."""
-        if not caller.is_admin and self._waiting[caller.name] >= (most := self.limits.waits):
-            raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most:,} calls waiting for events (limits.waits)")
-        if self._waiting.total() >= self._connections_less(1 if caller.is_admin else 2):
-            raise Fault(FaultCode.OVER_LIMIT, "too many calls are waiting for events (limits.connections)")
-        self._waiting[caller.name] += 1
+    def holding(self, caller: Caller, limit: Literal["waits", "streams"]) -> Iterator[None]:
+        """Long polls and streams leave connections for other calls, as those do for admins and /healthz."""
+        what = "calls waiting for events" if limit == "waits" else "SSH connections and consoles open"
+        if not caller.is_admin and self._held[caller.name, limit] >= (most := getattr(self.limits, limit)):
+            raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most:,} {what} (limits.{limit})")
+        if self._held.total() >= self._connections_less(1 if caller.is_admin else 2):
+            raise Fault(FaultCode.OVER_LIMIT, "too many long polls and streams are open (limits.connections)")
+        self._held[caller.name, limit] += 1
         try:
             yield
         finally:
-            self._waiting[caller.name] -= 1
+            self._held[caller.name, limit] -= 1
 
     def require_room(self, caller: Caller, calls_in_hand: int) -> None:
         """The count includes this call."""

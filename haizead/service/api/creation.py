@@ -114,7 +114,7 @@ class CreateApi:
             if view.get("expected_start") != values.iso_time(now):
                 view["reason"] = reason
         await self._engine.saved()
-        return view | {"id": None, "series": None}
+        return view | {"id": None, "series": None, "usable": False}
 
 
 def _book(manager: Manager, request: Request, starts: list[int], is_dry: bool, most_steps: int = UNLIMITED) -> Lease:

@@ -50,7 +50,7 @@ class EventApi:
                 if found or (left := give_up_at - engine.clock.seconds()) <= 0:
                     return {"events": [event_view(*each) for each in found], "next": after}
                 if not is_counted:
-                    stack.enter_context(self._access.waiting(caller))
+                    stack.enter_context(self._access.holding(caller, "waits"))
                     is_counted = True
                 if not await self._wait_for_events(caller, left):
                     caller.reauthenticated()

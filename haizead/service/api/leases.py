@@ -35,7 +35,7 @@ class LeaseApi:
         Returns the lease. A queued one has a reason and an expected_start."""
         async with self._engine.command(caller):
             lease = self._views.find(fields["id"], caller)
-            view = self._views.view(lease)
+            view = self._views.view(lease, with_consoles=caller.may_enter(lease))
             forecast = self._engine.manager.forecast() if lease.waiting else None
         await self._engine.saved()
         if forecast:
@@ -52,7 +52,7 @@ class LeaseApi:
         await engine.saved()
         limit, wanted = page_size(fields), LeaseFilter(fields.get("state"), projects, fields.get("series"))
         leases = lookup.page(engine, wanted, fields.get("after", 0), limit + 1)
-        views = await engine.in_slices(caller, map(self._views.stored.view, leases))
+        views = await engine.in_slices(caller, map(self._views.summary, leases))
         return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})
 
     async def _queue(self, fields: Fields, caller: Caller) -> View:

@@ -24,7 +24,7 @@ def calendar_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route
 
     async def give_data(request: HttpRequest) -> HttpResponse:
         caller = request.identify()
-        fields = {name.decode("latin-1"): given[0].decode("latin-1") for name, given in request.query.items()}
+        fields = dict(request.query)
         version = f"{engine.database.events.last_id()}.{int(engine.clock.seconds() // FRESH_FOR_S)}"
         answer: object = None
         if fields.pop("version", None) == version:

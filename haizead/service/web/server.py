@@ -3,7 +3,7 @@
 import logging
 import socket
 import struct
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -32,9 +32,12 @@ class HttpResponse(NamedTuple):
 
 class HttpRequest(NamedTuple):
     body: bytes | None  # None if it was too large
-    query: Mapping[bytes, list[bytes]]
+    query: Mapping[str, str]
     content_type: str
     identify: Callable[[], Caller]  # raises fault 401, or 429 if there is no room for the caller
+    headers: Sequence[tuple[bytes, bytes]]
+    # Returns the connection's transport, whose data goes to that function from then on. No response is sent.
+    take_over: Callable[[Callable[[bytes], None]], Any]
 
 
 class Route(NamedTuple):
@@ -44,7 +47,17 @@ class Route(NamedTuple):
 
 class _Channel(HTTPChannel):
     site: "Server"
+    transport: Any
     is_being_answered = False
+    receiver: Callable[[bytes], None] | None = None  # once it no longer speaks HTTP
+
+    def take_over(self, receiver: Callable[[bytes], None]) -> Any:
+        self.receiver = receiver
+        self.transport.unregisterProducer()
+        return self.transport
+
+    def dataReceived(self, data: bytes) -> None:
+        (self.receiver or super().dataReceived)(data)
 
     def connectionLost(self, reason: Any = None) -> None:
         self.site.channels.pop(self, None)
@@ -74,7 +87,7 @@ class Server(server.Site):
 
     def close_connections(self) -> None:
         for channel in list(self.channels):
-            channel.transport.loseConnection()
+            (channel.transport.abortConnection if channel.receiver else channel.transport.loseConnection)()
 
     def log(self, request: object) -> None:
         """Changes are logged, and calls are not."""
@@ -150,7 +163,10 @@ class _Root(Resource):
         content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()
         connection = Connection(partial(self._access.identify, _token(request), uid))
         finished.addCallback(lambda _: connection.close())
-        return await route.answer(HttpRequest(body, request.args, content_type, partial(self._admit, connection)))
+        headers = [(name, value) for name, values in request.requestHeaders.getAllRawHeaders() for value in values]
+        query = {name.decode("latin-1"): given[0].decode("latin-1") for name, given in request.args.items()}
+        admit, take_over = partial(self._admit, connection), request.channel.take_over
+        return await route.answer(HttpRequest(body, query, content_type, admit, headers, take_over))
 
     def _admit(self, connection: Connection) -> Caller:
         caller = connection.identify()._replace(connection=connection)

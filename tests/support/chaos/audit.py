@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from haizead.drivers.protocol import Guests
 from haizead.formats.lease_view import LeaseViewer, image_view
 from haizead.model.booking import hosts_of
 from haizead.model.risk import is_at_risk
@@ -18,7 +19,8 @@ class Audit:
     def __init__(self, chaos):
         self.chaos = chaos
         self.promised = {}  # the periods of reservations
-        self.event_recorder = EventRecorder(notice=10)
+        self.event_recorder = EventRecorder(lambda _: Guests())
+        self.event_recorder.notice = 10
         self.last_told = {}  # the last reason in each lease's events
         self.has_news = False
 

@@ -1,0 +1,66 @@
+"""A VM's network interfaces: the way in, its lease's private network, and the way out.
+
+libvirt cannot restrict user networking, forward a port with it, or choose a multicast's source. So those interfaces are
+given on QEMU's command line.
+"""
+
+from xml.etree.ElementTree import Element, SubElement
+
+from haizead.drivers.addresses import SSH_ADDRESS, WAY_IN, WAY_IN_MAC, WAY_OUT, WAY_OUT_MAC
+from haizead.drivers.host_driver import PrivateNetwork, VmSpec
+
+QEMU = "{http://libvirt.org/schemas/domain/qemu/1.0}"
+PRIVATE_ALIAS = "ua-haizea-private"
+# PCI slots that libvirt gives out last. A guest that configures only its first interface then takes the template's.
+_SLOTS = {"private": 0x18, "way-out": 0x19, "way-in": 0x1A}
+
+
+def add_interfaces(domain: Element, devices: Element, spec: VmSpec) -> None:
+    backends: dict[str, tuple[str, str]] = {}  # with their MAC addresses
+    if network := spec.network:
+        devices[:] = [device for device in devices if device.tag != "interface"]
+        if network.device:
+            devices.append(_on_device(network.device, network.mac))
+        else:
+            backends["private"] = _without_device(network), network.mac
+        if network.way_out:
+            backends["way-out"] = f"user,ipv6=off,net={WAY_OUT}", WAY_OUT_MAC
+    if spec.keys:
+        # QEMU takes a free port, each time and on each host.
+        forward = f"hostfwd=tcp:127.0.0.1:0-{SSH_ADDRESS}:22"
+        backends["way-in"] = f"user,restrict=on,ipv6=off,net={WAY_IN},{forward}", WAY_IN_MAC
+    for name, (backend, mac) in backends.items():
+        if (command := domain.find(f"{QEMU}commandline")) is None:
+            command = SubElement(domain, f"{QEMU}commandline")
+        card = f"virtio-net-pci,netdev={name},mac={mac},addr={_SLOTS[name]:#x},romfile="
+        command[:0] = [Element(f"{QEMU}arg", value=arg) for arg in ("-netdev", f"{backend},id={name}", "-device", card)]
+
+
+def has_way_in(domain: Element) -> bool:
+    return any(arg.attrib["value"].endswith("id=way-in") for arg in domain.iter(f"{QEMU}arg"))
+
+
+def device_source(domain: Element) -> Element | None:
+    """Its `dev` is the device of the private network."""
+    return domain.find(f"devices/interface/alias[@name='{PRIVATE_ALIAS}']/../source")
+
+
+def template_cables(domain: Element) -> list[Element]:
+    """The template's interfaces whose link can be set."""
+    interfaces = (each for each in domain.findall("devices/interface") if each.get("type") != "hostdev")
+    return [each for each in interfaces if each.find(f"alias[@name='{PRIVATE_ALIAS}']") is None]
+
+
+def _without_device(network: PrivateNetwork) -> str:
+    if not network.multicast:
+        return "hubport,hubid=0"  # it has no peers, so its cable leads nowhere
+    return f"socket,mcast={network.multicast}" + ",localaddr=127.0.0.1" * network.loopback
+
+
+def _on_device(device: str, mac: str) -> Element:
+    interface = Element("interface", type="direct")
+    SubElement(interface, "source", dev=device, mode="bridge")
+    SubElement(interface, "mac", address=mac)
+    SubElement(interface, "model", type="virtio")
+    SubElement(interface, "alias", name=PRIVATE_ALIAS)
+    return interface

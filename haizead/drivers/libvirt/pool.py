@@ -1,0 +1,145 @@
+"""A folder on a host, which is reached as a libvirt storage pool."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
+
+import libvirt
+
+from haizead.drivers.catalogue import MIB, digest
+from haizead.drivers.host_driver import HostError
+from haizead.drivers.libvirt.libvirtd import Libvirtd, tolerating
+
+CHUNK = 262120  # the most that libvirt's protocol carries in one message
+DOWNLOAD_RANGE = 32 * MIB
+
+
+class Pool:
+    """May be used from several threads at once."""
+
+    def __init__(self, libvirtd: Libvirtd, folder: str) -> None:
+        self._libvirtd = libvirtd
+        self._folder = folder
+        self._lock = threading.RLock()  # libvirt refuses to rescan a pool while it is making a volume there
+
+    def free_mib(self) -> int:
+        return int(self._started().info()[3] // MIB)
+
+    def path(self, volume: str) -> str:
+        return f"{self._folder}/{volume}"
+
+    def _find(self) -> Any:
+        for pool in self._libvirtd.connection.listAllStoragePools():
+            if (fromstring(pool.XMLDesc()).findtext("target/path") or "").rstrip("/") == self._folder:
+                return pool
+        return None
+
+    def _started(self) -> Any:
+        """Makes and starts the pool if need be."""
+        with self._lock:
+            pool = self._find()
+            if pool is None:
+                root = Element("pool", type="dir")
+                SubElement(root, "name").text = f"haizea-{digest(self._folder)[:6]}"
+                SubElement(SubElement(root, "target"), "path").text = self._folder
+                pool = self._libvirtd.connection.storagePoolDefineXML(tostring(root, "unicode"))
+                pool.setAutostart(True)
+            if not pool.isActive():
+                pool.create(libvirt.VIR_STORAGE_POOL_CREATE_WITH_BUILD)
+            return pool
+
+    def volumes(self) -> dict[str, Any]:
+        """Files that QEMU writes, and those that are deleted by hand, are noticed only in a rescan."""
+        with self._lock:
+            pool = self._started()
+            pool.refresh()
+            return {volume.name(): volume for volume in pool.listAllVolumes()}
+
+    def delete(self, names: Iterable[str]) -> None:
+        with self._lock:
+            volumes = self.volumes()
+            for name in names:
+                if name in volumes:
+                    with tolerating(libvirt.VIR_ERR_NO_STORAGE_VOL):
+                        volumes[name].delete()
+
+    def create(self, name: str, capacity: int = 0, backing: tuple[str, str] | None = None) -> Any:
+        """Replaces any volume of that name. With `backing`, a volume and its format, it is an overlay on that."""
+        root = Element("volume")
+        SubElement(root, "name").text = name
+        SubElement(root, "capacity").text = str(capacity)
+        target = SubElement(root, "target")
+        SubElement(target, "format", type="qcow2" if backing else "raw")
+        if backing:
+            SubElement(target, "compat").text = "1.1"
+            store = SubElement(root, "backingStore")
+            SubElement(store, "path").text = self.path(backing[0])
+            SubElement(store, "format", type=backing[1])
+        with self._lock:
+            self.delete([name])
+            return self._started().createXML(tostring(root, "unicode"))
+
+    def upload(self, name: str, chunks: Iterable[bytes], size: int) -> None:
+        volume = self.create(name)
+        with self._stream() as stream:
+            volume.upload(stream, 0, 0)
+            for chunk in chunks:
+                while chunk:
+                    chunk = chunk[stream.send(chunk) :]
+        if (arrived := self.size(name)) != size:
+            raise HostError(f"{arrived} of the {size} bytes of {name} arrived")
+
+    def download(self, name: str) -> Iterator[bytes]:
+        """In ranges, because libvirt reads ahead without limit while the receiver is slow."""
+        volume = self._volume(name)
+        for offset in range(0, _size_of(volume), DOWNLOAD_RANGE):
+            yield from self._read(volume, offset, DOWNLOAD_RANGE)
+
+    def tail(self, name: str, length: int) -> bytes:
+        """Empty if there is no such file. It is asked for often, so it does without a rescan if it can."""
+        volume = None
+        with tolerating(libvirt.VIR_ERR_NO_STORAGE_VOL):
+            volume = self._libvirtd.connection.storageVolLookupByKey(self.path(name))
+        if not (volume := volume or self.volumes().get(name)):
+            return b""
+        return b"".join(self._read(volume, max(0, _size_of(volume) - length), length))
+
+    def delete_files_of(self, vm: str) -> None:
+        if files := [name for name in self.volumes() if name.partition(".")[0] == vm]:
+            self.delete(files)
+
+    def copy_from(self, source: "Pool", name: str) -> int:
+        size = source.size(name)
+        self.upload(name, source.download(name), size)
+        return size
+
+    def size(self, name: str) -> int:
+        return _size_of(self._volume(name))
+
+    def _volume(self, name: str) -> Any:
+        if (volume := self.volumes().get(name)) is None:
+            raise HostError(f"{name} is missing from {self._libvirtd.host.name}")
+        return volume
+
+    def _read(self, volume: Any, offset: int, length: int) -> Iterator[bytes]:
+        with self._stream() as stream:
+            volume.download(stream, offset, length)
+            while chunk := stream.recv(CHUNK):
+                yield chunk
+
+    @contextmanager
+    def _stream(self) -> Iterator[Any]:
+        stream = self._libvirtd.connection.newStream()
+        try:
+            yield stream
+        except BaseException:
+            with suppress(libvirt.libvirtError):
+                stream.abort()
+            raise
+        stream.finish()
+
+
+def _size_of(volume: Any) -> int:
+    return int(volume.infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2])

@@ -1,0 +1,74 @@
+"""Reaches a host over SSH, in the way that its libvirt URI says."""
+
+import logging
+import select
+import socket
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from haizead.drivers.host_driver import HostError, HostSettings
+
+LOGINS_AT_ONCE = 4  # sshd drops connections once ten are waiting to log in (MaxStartups)
+
+_gates: dict[str, threading.Semaphore] = {}  # by SSH server, which several hosts may have in common
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def logging_in(host: HostSettings) -> Iterator[None]:
+    gate = _gates.setdefault(urlsplit(host.uri).netloc or host.uri, threading.Semaphore(LOGINS_AT_ONCE))
+    if not gate.acquire(timeout=host.timeout):
+        raise HostError(f"no new connection was answered in {host.timeout} s")
+    try:
+        yield
+    finally:
+        gate.release()
+
+
+def connect_to_loopback(host: HostSettings, port: int) -> socket.socket:
+    """A connection to a port on the host's own loopback address."""
+    if not urlsplit(host.uri).hostname:
+        return socket.create_connection(("127.0.0.1", port), host.timeout)
+    near, far = socket.socketpair()
+    with logging_in(host):
+        end = far.fileno()
+        ssh = subprocess.Popen(_command(host, port), stdin=end, stdout=end, stderr=subprocess.PIPE, bufsize=0)
+        assert ssh.stderr
+        said = []
+        for line in ssh.stderr:
+            if line.startswith(b"Authenticated to"):
+                threading.Thread(target=_see_off, args=(host.name, ssh, far), daemon=True).start()
+                return near
+            said.append(line.decode(errors="replace").strip())
+    with ssh, near, far:
+        raise HostError(f"ssh to it failed: {' '.join(said)}")
+
+
+def _command(host: HostSettings, port: int) -> list[str]:
+    uri = urlsplit(host.uri)
+    given = dict(parse_qsl(uri.query)) if "ssh" in uri.scheme else {}
+    # VERBOSE has it say when it has logged in, which a shared connection would not.
+    options = {"BatchMode": "yes", "LogLevel": "VERBOSE", "ControlPath": "none", "ConnectTimeout": host.timeout}
+    options |= {"ServerAliveInterval": host.timeout, "User": unquote(uri.username or "")}
+    options |= {"Port": uri.port or "" if "ssh" in uri.scheme else ""}
+    options |= {"StrictHostKeyChecking": "no" * (given.get("no_verify", "0") != "0")}
+    words = [f"-o{name}={value}" for name, value in options.items() if value]
+    words += ["-i", given["keyfile"]] if "keyfile" in given else []
+    return [given.get("command", "ssh"), *words, "-W", f"127.0.0.1:{port}", "--", uri.hostname or ""]
+
+
+def _see_off(host: str, ssh: "subprocess.Popen[bytes]", far: socket.socket) -> None:
+    """Ends ssh as soon as our end is closed. By itself it would wait for a guest that may never answer."""
+    with ssh, far:
+        assert ssh.stderr
+        poll = select.poll()
+        poll.register(far, select.POLLHUP)
+        poll.register(ssh.stderr, select.POLLIN)
+        while far.fileno() not in dict(poll.poll()) and (line := ssh.stderr.readline()):
+            if b"prohibited" in line:
+                log.warning("%s: its sshd must allow TCP forwarding, for SSH to its VMs (AllowTcpForwarding)", host)
+        ssh.kill()

@@ -1,0 +1,58 @@
+"""Works out what a VM is given at its boot."""
+
+from collections.abc import Collection
+from ipaddress import IPv4Network
+from itertools import islice
+from typing import NamedTuple
+
+from haizead.drivers.addresses import multicast_group, private_mac
+from haizead.drivers.catalogue import MIB, ImageFile
+from haizead.drivers.host_driver import Peer, PrivateNetwork, SshKeys, VmSpec
+from haizead.drivers.naming import Naming, Vm
+from haizead.drivers.protocol import Order
+from haizead.model.resources import CORE
+
+MOST_PEERS = 1000  # each VM is told of all, so the work grows with the square
+
+
+class GuestSettings(NamedTuple):
+    network: str  # "template", "multicast" or "devices"
+    subnet: IPv4Network
+    way_out: bool
+    loopback: bool
+    images_without_ssh: Collection[str]
+    boot_timeout: int
+
+
+def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot: int, file: ImageFile) -> VmSpec:
+    """It is slow for a large lease, so it is not for the reactor."""
+    request, keys, (lease_id, number) = order.request, order.keys, vm.id
+    amounts = dict(request.groups[vm.group].resources)
+    return VmSpec(
+        naming.vm(vm.id),
+        boot,
+        hostname=request.hostname(number),
+        description=f"Lease {lease_id}: {request.name}".removesuffix(": "),
+        vcpus=-(-amounts["cpu"] // CORE),
+        memory_mib=amounts["memory"],
+        disk_bytes=max(file.disk_bytes, amounts.get("disk", 0) * MIB),
+        image=naming.image(file),
+        image_format=file.format,
+        ssh_key=request.ssh_key,
+        user_data=request.setup_of(vm.group).user_data,
+        keys=None if file.id in settings.images_without_ssh else SshKeys(keys.host_key(number), keys.login_key()),
+        network=None if settings.network == "template" else _network(settings, naming, order, vm),
+    )
+
+
+def _network(settings: GuestSettings, naming: Naming, order: Order, vm: Vm) -> PrivateNetwork:
+    subnet, named = settings.subnet, enumerate(islice(order.request.hostnames(), MOST_PEERS), 1)
+    return PrivateNetwork(
+        address=f"{subnet[vm.id.number]}/{subnet.prefixlen}",
+        mac=private_mac(*vm.id),
+        peers=[Peer(name, str(subnet[number]), order.keys.host_key(number).public) for number, name in named],
+        device=order.device,
+        multicast=multicast_group(naming.prefix, vm.id.lease) if settings.network == "multicast" else None,
+        loopback=settings.loopback,
+        way_out=settings.way_out,
+    )

@@ -1,0 +1,106 @@
+"""The methods that get into a lease's VMs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import get_args
+
+from haizea import Fault, FaultCode
+from haizead.drivers.addresses import LOGIN
+from haizead.drivers.host_driver import HostError
+from haizead.drivers.naming import Vm
+from haizead.drivers.protocol import PowerAction
+from haizead.formats import values
+from haizead.formats.lease_view import View
+from haizead.formats.validation import quoted, record, suggestion
+from haizead.model.lease import Lease
+from haizead.service.api.method import Fields, Method, PendingReply
+from haizead.service.api.views import MOST_MACHINES_LISTED, LiveViews
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
+from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
+
+_ID = {"id": values.whole_number()}
+_MACHINE = _ID | {
+    "machine": lambda value: values.whole_number()(value) if values.is_number(value) else values.word(value)
+}
+ONE_MACHINE = record(_MACHINE, required=["id"])
+_POWER = record(_MACHINE | {"action": values.choice(get_args(PowerAction))}, required=["id", "action"])
+
+
+class MachineApi:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._views = LiveViews(engine)
+        self.methods = {
+            "lease.credentials": Method(record(_ID, required=["id"]), self._credentials),
+            "machine.log": Method(ONE_MACHINE, self._log),
+            "machine.power": Method(_POWER, self._power),
+        }
+
+    async def find(self, fields: Fields, caller: Caller, must_be_active: bool) -> tuple[Lease, Vm]:
+        """The VM that the fields name, or else the lease's first, if the caller may get into it."""
+        async with self._engine.command(caller):
+            lease = caller.require_entry(self._views.find(fields["id"], caller))
+            if lease.demand.vms > MOST_VMS_STORED:
+                raise Fault(FaultCode.OVER_LIMIT, f"that is for leases of at most {MOST_VMS_STORED:,} VMs")
+            number = _number_of(lease, fields.get("machine", 1))
+            if not (is_at_work(lease) if must_be_active else has_vms(lease)):
+                state = "stopping" if lease.state == "active" else lease.state
+                lack = "its VMs are not at work" if has_vms(lease) else "it has no VMs"
+                raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {state}, so {lack}")
+            return lease, self._engine.database.vms(lease)[number - 1]
+
+    async def _credentials(self, fields: Fields, caller: Caller) -> View:
+        """{id}
+        Returns {private_key, machines}: the lease's SSH key, and a {hostname, login, host_key} for each VM."""
+        async with self._engine.command(caller):
+            lease = caller.require_entry(self._views.find(fields["id"], caller))
+        if lease.settled:
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, so it has no VMs")
+        await self._engine.saved()
+        keys, named = self._engine.keys_of(lease), enumerate(islice(lease.request.hostnames(), MOST_MACHINES_LISTED), 1)
+        machines = ({"hostname": name, "login": LOGIN, "host_key": keys.host_key(each).public} for each, name in named)
+        return {"private_key": keys.login_key().private, "machines": await self._engine.in_slices(caller, machines)}
+
+    async def _log(self, fields: Fields, caller: Caller) -> View:
+        """{id, machine}
+        Returns {text}: the end of what the VM has printed on its console."""
+        lease, vm = await self.find(fields, caller, must_be_active=False)
+        with refusing(lease, vm):
+            return {"text": await self._engine.driver.console_log(vm)}
+
+    async def _power(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id, machine, action}
+        Switches a VM off or on, or reboots it, and returns the lease. One that is off keeps its place and its disk."""
+        lease, vm = await self.find(fields, caller, must_be_active=True)
+        if "machine" not in fields and lease.demand.vms > 1:
+            raise Fault(FaultCode.INVALID, f"machine: lease {lease.id} has {lease.demand.vms:,} VMs, so say which")
+        hostname = lease.request.hostname(vm.id.number)
+        self._engine.record_event("machine", lease, machine=hostname, what=fields["action"], by=caller.name)
+        with refusing(lease, vm):
+            await self._engine.driver.power(vm, fields["action"])
+        return self._views.reply(self._engine.lease(lease.id) or lease)
+
+
+@contextmanager
+def refusing(lease: Lease, vm: Vm) -> Iterator[None]:
+    """Turns what a host could not do into a fault."""
+    try:
+        yield
+    except HostError as error:
+        raise Fault(
+            FaultCode.CONFLICT, f"{lease.request.hostname(vm.id.number)} of lease {lease.id}: {error}"
+        ) from None
+
+
+def _number_of(lease: Lease, machine: int | str) -> int:
+    if isinstance(machine, int):
+        if not 1 <= machine <= lease.demand.vms:
+            raise Fault(FaultCode.UNKNOWN_ID, f"machine: those of lease {lease.id} are 1 to {lease.demand.vms:,}")
+        return machine
+    hostnames = list(lease.request.hostnames())
+    if machine.lower() not in hostnames:
+        advice = suggestion(machine, hostnames[:MOST_MACHINES_LISTED])
+        raise Fault(FaultCode.UNKNOWN_ID, f"machine: lease {lease.id} has no {quoted(machine)}; {advice}")
+    return hostnames.index(machine.lower()) + 1

@@ -1,0 +1,105 @@
+"""A VM's SSH port and its console, as WebSockets. Callers name a lease and a machine, and never an address."""
+
+import logging
+from functools import partial
+from itertools import count
+from socket import socket
+from typing import Any, get_args
+
+from twisted.internet.protocol import Factory
+from wsproto import ConnectionType
+from wsproto.events import AcceptConnection
+from wsproto.frame_protocol import CloseReason
+from wsproto.handshake import H11Handshake
+from wsproto.utilities import ProtocolError
+
+from haizea import Fault, FaultCode
+from haizead.drivers.protocol import Port
+from haizead.formats.errors import InputError, in_one_line
+from haizead.formats.validation import validate
+from haizead.model.states import FINAL
+from haizead.service.api.access import AccessControl
+from haizead.service.api.machines import ONE_MACHINE, MachineApi, refusing
+from haizead.service.caller import Caller
+from haizead.service.clock import after
+from haizead.service.engine import Engine
+from haizead.service.web.relay import Relay
+from haizead.service.web.server import HttpRequest, HttpResponse, Route
+
+CHECKED_EVERY_S = 1
+CHECKS_BETWEEN_PINGS = 30
+CHECKS_TO_SAY_GOODBYE = 10  # for a client that is slow to take the last bytes
+
+log = logging.getLogger(__name__)
+
+
+class Streams:
+    def __init__(self, reactor: Any, engine: Engine, access: AccessControl, machines: MachineApi) -> None:
+        self._reactor = reactor
+        self._engine = engine
+        self._access = access
+        self._machines = machines
+        self.routes = {
+            f"/streams/{port}".encode(): Route(b"GET", partial(self._serve, port)) for port in get_args(Port)
+        }
+
+    async def _serve(self, port: Port, request: HttpRequest) -> HttpResponse:
+        caller, handshake = request.identify(), H11Handshake(ConnectionType.SERVER)
+        self._access.count_call(caller)
+        try:
+            fields = validate(ONE_MACHINE, dict(request.query))
+            handshake.initiate_upgrade_connection(list(request.headers), "/")
+        except InputError as error:
+            raise Fault(FaultCode.INVALID, in_one_line(error)) from None
+        except (ProtocolError, UnicodeError) as error:
+            raise Fault(FaultCode.INVALID, f"this address is for a WebSocket: {error}") from None
+        with self._access.holding(caller, "streams"):
+            lease, vm = await self._machines.find(fields, caller, must_be_active=True)
+            with refusing(lease, vm):
+                connection = await self._engine.driver.connect(vm, port)
+            with connection:
+                if caller.connection and caller.connection.is_closed:
+                    return HttpResponse(b"")
+                relay, client = self._switch_protocols(request, handshake, connection, caller)
+            log.info("Lease %d: %s to %s by %r", lease.id, port, lease.request.hostname(vm.id.number), caller.name)
+            await self._supervise(relay, client, caller, lease.id)
+        return HttpResponse(b"")
+
+    def _switch_protocols(
+        self, request: HttpRequest, handshake: H11Handshake, connection: socket, caller: Caller
+    ) -> tuple[Relay, Any]:
+        acceptance = handshake.send(AcceptConnection())
+        assert handshake.connection
+        relay = Relay(handshake.connection, partial(self._engine.in_slices, caller))
+        connection.setblocking(False)
+        self._reactor.adoptStreamConnection(connection.fileno(), connection.family, Factory.forProtocol(lambda: relay))
+        client = request.take_over(relay.receive)
+        client.write(acceptance)
+        relay.begin(client)
+        return relay, client
+
+    async def _supervise(self, relay: Relay, client: Any, caller: Caller, lease_id: int) -> None:
+        """Returns when the client's connection has closed."""
+        assert caller.connection
+        checks_since_end = 0
+        for checks in count(1):
+            caller.connection.on_close = (pause := after(self._reactor, CHECKED_EVERY_S)).cancel
+            await pause.addErrback(lambda _: None)
+            if caller.connection.is_closed:
+                relay.end("")
+                return
+            if reason := self._why_over(caller, lease_id):
+                relay.end(reason, CloseReason.POLICY_VIOLATION)
+            elif not checks % CHECKS_BETWEEN_PINGS:
+                relay.ping()
+            if (checks_since_end := checks_since_end + relay.has_ended) > CHECKS_TO_SAY_GOODBYE:
+                client.abortConnection()
+
+    def _why_over(self, caller: Caller, lease_id: int) -> str:
+        if not (lease := self._engine.manager.leases.get(lease_id)) or lease.state in FINAL:
+            return f"lease {lease_id} is over"
+        try:
+            caller.reauthenticated().require_entry(lease)
+        except Fault as fault:
+            return fault.message
+        return ""
