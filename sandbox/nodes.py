@@ -40,9 +40,7 @@ class LibvirtNode:
         for folder in ("run", "libvirt", "cache", "data"):
             (self.home / folder).mkdir(parents=True, mode=0o700)
         (self.home / "libvirt/libvirtd.conf").write_text(f'host_uuid = "{uuid.uuid4()}"\n')
-        (self.home / "libvirt/qemu.conf").write_text(
-            'stdio_handler = "file"\nsecurity_driver = "none"\nmax_core = 0\n'
-        )
+        (self.home / "libvirt/qemu.conf").write_text('stdio_handler = "file"\nsecurity_driver = "none"\nmax_core = 0\n')
         for path in (self.home, *self.home.rglob("*")):
             os.chown(path, self.user.pw_uid, self.user.pw_gid)
 

@@ -5,7 +5,6 @@ import os
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -204,9 +203,6 @@ class Database:
 
     def _row(self, lease: Lease, now: int) -> tuple[object, ...]:
         request, settled = lease.request, max(1, now) if lease.settled else 0
-        if settled and (request.user_data or request.ssh_key):
-            original = lease.original and lease.original.without_secrets()
-            lease = replace(lease, request=request.without_secrets(), original=original)
         keys = request.user, request.request_id, lease.series
         texts = self._codec.encode(lease), self._inventory.commit(lease, self.site.names.names)
         return lease.id, lease.state, request.project, settled, *keys, *texts

@@ -25,7 +25,13 @@ from tests.support.site import Site
 
 
 @pytest.fixture(scope="session")
-def libvirt_nodes():
+def as_root():
+    if os.getuid():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("only root can make mounts and network namespaces")
+
+
+@pytest.fixture(scope="session")
+def hypervisor():
     missing = [
         name
         for name in ("libvirtd", "qemu-system-x86_64", "qemu-img", "as")
@@ -33,6 +39,10 @@ def libvirt_nodes():
     ]
     if missing := missing + [name for name in ("libvirt", "pycdlib") if not find_spec(name)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}: see CONTRIBUTING.md")
+
+
+@pytest.fixture(scope="session")
+def libvirt_nodes(hypervisor):
     # Not under pytest's folder, which other users cannot enter and whose path is too long for a socket.
     with tempfile.TemporaryDirectory(prefix="hz", dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("LIBVIRT_AUTOSTART", "0")
@@ -56,7 +66,7 @@ def nodes(libvirt_nodes):
 
 
 @pytest.fixture
-def guests(libvirt_nodes, tmp_path):
+def guests(hypervisor, tmp_path):
     kinds = {"counter": {"POLITE": 1}, "stubborn": {}, "brief": {"LAST": 20}}
     return {name: build_guest(tmp_path / f"{name}.img", **symbols) for name, symbols in kinds.items()}
 

@@ -43,7 +43,9 @@ def live_as_a_cluster(site, boot_s, **fields):
     assert site.haizea("ssh", ours, "head", "--", "test -e /etc/role").returncode == 1
     copy_with_a_key_of_ones_own(site, ours, key)
 
-    keep_to_themselves(site, ours, theirs)
+    port = site.daemon.address.rpartition(":")[2]
+    the_daemon = [f"{host} {port}" for host in ("169.254.77.2", "10.0.2.2", "127.0.0.1")]
+    site.keep_apart(ours, theirs, ["10.77.0.2 22", "10.77.0.3 22"], the_daemon)
     for command in (["ssh"], ["ssh-config"], ["tunnel"], ["console"], ["log"], ["power", "1", "off"]):
         refused = site.haizea(command[0], ours, *command[1:], user="bob")
         assert (refused.returncode, refused.stdout, "bob is not in" in refused.stderr) == (1, "", True)
@@ -59,16 +61,6 @@ def copy_with_a_key_of_ones_own(site, lease_id, key):
     assert site.ssh(lease_id, "worker1", "cat copied") == key.with_suffix(".pub").read_text()
 
 
-def keep_to_themselves(site, ours, theirs):
-    nic = "$(ip -o address | awk '/ 10.77.0.1\\// { print $2 }')"
-    site.ssh(theirs, 1, f"sudo ip address add 10.77.9.9/16 dev {nic}", "bob")
-    port = site.daemon.address.rpartition(":")[2]
-    ours_alone, theirs_alone = ["10.77.0.2 22", "10.77.0.3 22"], ["10.77.9.9 22"]
-    places = [*ours_alone, *theirs_alone, *(f"{host} {port}" for host in ("169.254.77.2", "10.0.2.2", "127.0.0.1"))]
-    assert site.reachable(ours, "head", places) == ours_alone
-    assert site.reachable(theirs, 1, places, "bob") == theirs_alone
-
-
 def go_on_after_a_move(site, lease_id, before, boot_s):
     """The head keeps an SSH connection to each worker, over which a process there counts."""
 
@@ -78,10 +70,7 @@ def go_on_after_a_move(site, lease_id, before, boot_s):
     for worker in WORKERS:
         site.ssh(lease_id, "head", f'setsid ssh {worker} "{COUNT}" > {worker}.log 2>&1 < /dev/null &')
     until(lambda: all(counted()))
-    fuller = Counter(each["host"] for each in before.values()).most_common(1)[0][0]
-    start = site.client.availability(duration="1h", resources={"memory": site.memory, fuller: 1})["earliest_start"]
-    start = datetime.fromtimestamp(datetime.fromisoformat(start).timestamp() + 3).astimezone()
-    site.lease({"resources": {fuller: 1}}, user="bob", start=start)
+    site.preempt(Counter(each["host"] for each in before.values()).most_common(1)[0][0], duration=3600)
     site.client.wait(lease_id, state="suspending", timeout=60)
     assert not site.client.get(lease_id)["usable"]
     lease = site.wait_until_usable(lease_id, seconds=boot_s)

@@ -3,9 +3,12 @@
 import json
 import os
 import re
+from datetime import datetime, timedelta
 from subprocess import PIPE, Popen
 
 from haizea import Client
+from haizead.config.files import load_config
+from haizead.service.discovery import host_drivers
 from tests.support.nodes import until
 from tests.support.processes import BIN, run
 
@@ -15,7 +18,7 @@ USERS = {"boss": {"admin": True, "projects": "red"}, "alice": {"projects": "red"
 class LinuxSite:
     """Each node has a resource named after it, so that a request can ask for that node."""
 
-    def __init__(self, daemon, nodes, image, memory=192):
+    def __init__(self, daemon, nodes, image, memory=192, on_socket=False):
         self.daemon, self.nodes, self.memory = daemon, {node.name: node for node in nodes}, memory
         self.folder = daemon.config.parent
         hosts = [
@@ -33,6 +36,8 @@ class LinuxSite:
             "projects": {"red": {}, "blue": {}},
             "users": USERS,
         }
+        self.socket = str(self.folder / "socket") if on_socket else None
+        self.tree |= {"daemon": {"socket": self.socket}} if on_socket else {}
 
     def configure(self, **sections):
         self.tree |= {name: self.tree[name] | keys for name, keys in sections.items()}
@@ -45,11 +50,17 @@ class LinuxSite:
         self.tokens = {
             user: re.search(r"haizea_\S+", run("haizead", "token", "add", user, *place).stdout)[0] for user in USERS
         }
-        self.client = Client(self.daemon.url, token=self.tokens["boss"])
+        self.client = self.client_of("boss")
         return self
 
+    def client_of(self, user):
+        return Client(self.socket or self.daemon.url, token=self.tokens[user], timeout=100)
+
+    def driver(self, name):
+        return host_drivers(load_config(self.daemon.config))[name]
+
     def environment(self, user="alice"):
-        ours = {"HAIZEA_SERVER": self.daemon.url, "HAIZEA_TOKEN": self.tokens[user]}
+        ours = {"HAIZEA_SERVER": self.socket or self.daemon.url, "HAIZEA_TOKEN": self.tokens[user]}
         return os.environ | ours | {"XDG_CACHE_HOME": str(self.folder / "a 100% cache")}
 
     def haizea(self, *args, user="alice", **options):
@@ -64,12 +75,18 @@ class LinuxSite:
         groups = [
             group | {"resources": {"memory": self.memory} | group.get("resources", {})} for group in groups or [{}]
         ]
-        lease = Client(self.daemon.url, token=self.tokens[user]).request(duration="1h", groups=groups, **fields)
+        lease = self.client_of(user).request(**{"duration": "1h"} | fields, groups=groups)
         assert lease["state"] != "rejected", lease["reason"]
         return lease["id"]
 
+    def preempt(self, node, duration):
+        """Reserves a core of that node, as soon as that can be."""
+        offer = self.client.availability(duration=duration, resources={"memory": self.memory, node: 1})
+        start = datetime.fromisoformat(offer["earliest_start"]) + timedelta(seconds=3)
+        return self.lease({"resources": {node: 1}}, user="bob", start=start, duration=duration)
+
     def wait_until_usable(self, lease_id, user="alice", seconds=180):
-        lease = Client(self.daemon.url, token=self.tokens[user]).wait(lease_id, usable=True, timeout=seconds)
+        lease = self.client_of(user).wait(lease_id, usable=True, timeout=seconds)
         assert lease["usable"], lease
         return lease
 
@@ -90,3 +107,11 @@ class LinuxSite:
         ask = r"(printf 'GET / HTTP/1.0\r\n\r\n'; sleep 6) | nc -w 5 {0} 2>/dev/null | grep -q . && echo {0} &"
         script = " ".join(map(ask.format, places))
         return sorted(self.ssh(lease_id, machine, f"{script} wait", user).splitlines())
+
+    def keep_apart(self, ours, theirs, our_peers, closed=()):
+        """Checks that alice's lease and bob's each reach their own servers alone."""
+        nic = "$(ip -o address | awk '/ 10.77.0.1\\// { print $2 }')"
+        self.ssh(theirs, 1, f"sudo ip address add 10.77.9.9/16 dev {nic}", "bob")
+        assert self.reachable(ours, 1, [*our_peers, "10.77.9.9 22", *closed]) == our_peers
+        self.ssh(ours, 1, f"sudo ip address add 10.77.8.8/16 dev {nic}")
+        assert self.reachable(theirs, 1, ["10.77.8.8 22", "10.77.9.9 22"], "bob") == ["10.77.9.9 22"]
