@@ -155,7 +155,7 @@ class Manager:
         lease = self._new_lease(request)
         self._admission.admit(lease)
         if lease.state == "queued" and request.kind == "best-effort":
-            self._backfiller.notice(lease)
+            self._backfiller.try_new_lease(lease)
         return self._qualified(lease)
 
     def preview(self, request: Request) -> Lease:
@@ -250,7 +250,7 @@ class Manager:
         if state.queue.bidders and self._auction.next_round <= state.now:
             self._auction.hold_round()
         if not self._outages.awaiting_rescue:
-            self._backfiller.serve(most_leases)
+            self._backfiller.run_pass(most_leases)
         self._runner.run_due()
 
     def next_wakeup(self) -> int | None:
@@ -280,8 +280,8 @@ class Manager:
                 state.ledger.note_settled(lease)
         return leases
 
-    def take_complaints(self) -> list[str]:
-        return self._state.policies.take_complaints()
+    def take_policy_errors(self) -> list[str]:
+        return self._state.policies.take_policy_errors()
 
     def discard(self) -> None:
         """Frees its leases at once. Left to the garbage collector, they would stop everything for a while."""

@@ -10,6 +10,7 @@ import haizead
 from haizead.model.booking import Booking
 from haizead.model.lease import Lease
 from haizead.model.run import Run, Step
+from haizead.scheduler.state.queue import Queue
 
 SOURCE = Path(haizead.__file__).parent
 MUTATORS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "popleft", "remove", "setdefault", "update"}
@@ -88,6 +89,17 @@ def lease_methods_called_in(package):
     methods = {name for name, member in vars(Lease).items() if callable(member) and not name.startswith("_")}
     calls = (node for tree in trees(package).values() for node in ast.walk(tree) if isinstance(node, ast.Attribute))
     return {node.attr for node in calls} & methods
+
+
+def test_placement_only_reads_the_queue():
+    changers = {name for name, member in vars(Queue).items() if callable(member)} - {"position"}
+    used = (
+        ast.unparse(node)
+        for tree in trees("scheduler/placement").values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute)
+    )
+    assert {name for name in used if name.split(".")[-2] == "queue" and name.split(".")[-1] in changers} == set()
 
 
 def test_placement_changes_no_lease_and_planning_only_its_plans():

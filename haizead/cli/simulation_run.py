@@ -31,7 +31,7 @@ def run_simulation(
     figures = record(
         manager, config, workload, args.out, watch or partial(_with_progress, total=len(workload.arrivals))
     )
-    warn(manager.take_complaints())
+    warn(manager.take_policy_errors())
     return figures
 
 

@@ -18,7 +18,7 @@ _IS_SET = bytes([0, *[1] * 255])
 _BITS = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
 
 
-class Outlined(int):
+class HostSetWithEdges(int):
     """A set whose maker knew its `edges`, which take long to find in a large one."""
 
     edges: list[int]
@@ -39,7 +39,7 @@ def of(positions: Iterable[int]) -> HostSet:
 
 def edges(hosts: HostSet) -> list[int]:
     """The first position of each run of consecutive ones, and the position after its last. Not to be changed."""
-    if isinstance(hosts, Outlined):
+    if isinstance(hosts, HostSetWithEdges):
         return hosts.edges
     changes, found = hosts ^ hosts << 1, []
     if changes.bit_length() > _LONG:

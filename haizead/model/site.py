@@ -31,7 +31,7 @@ class HostClass(NamedTuple):
     capacity: Vector  # what may be booked, which is more bandwidth than there is if that is overbooked
 
 
-class Reading(NamedTuple):
+class RemoteRead(NamedTuple):
     """What a VM of one group takes, beyond its shape, on a host that does not hold its input."""
 
     here: Vector
@@ -50,7 +50,7 @@ class Demand:
     impossible: str = ""  # why not even the empty site could hold it; it has no vectors then
     quota: Vector = 0
     inputs: HostSet = NO_HOSTS
-    readings: tuple[Reading, ...] = ()  # empty unless it has input hosts and asks for bandwidth
+    readings: tuple[RemoteRead, ...] = ()  # empty unless it has input hosts and asks for bandwidth
 
 
 class Site:
@@ -126,11 +126,11 @@ class Site:
         least = self._least_host
         return dict(resources)["cpu"] == least["cpu"] and all(amount <= least[name] for name, amount in resources)
 
-    def _readings(self, groups: tuple[Group, ...]) -> tuple[Reading, ...]:
+    def _readings(self, groups: tuple[Group, ...]) -> tuple[RemoteRead, ...]:
         def part(resources: Resources, *names: str) -> Vector:
             return self.packing.pack(tuple((name, amount) for name, amount in resources if name in names))
 
-        readings = tuple(Reading(part(amounts, NETWORK), part(amounts, *BANDWIDTHS)) for _, amounts in groups)
+        readings = tuple(RemoteRead(part(amounts, NETWORK), part(amounts, *BANDWIDTHS)) for _, amounts in groups)
         return readings if any(reading.at_source for reading in readings) else ()
 
     def _why_absent(self, groups: tuple[Group, ...]) -> str:

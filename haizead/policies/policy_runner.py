@@ -47,7 +47,7 @@ class PolicyRunner:
         self._complaints: list[str] = []
         self.set_states(states)
 
-    def take_complaints(self) -> list[str]:
+    def take_policy_errors(self) -> list[str]:
         """What has gone wrong in policies, each kind of thing once."""
         complaints, self._complaints = self._complaints, []
         return complaints

@@ -27,7 +27,7 @@ class Round(NamedTuple):
     source: Placement = ()
 
 
-class Typical(NamedTuple):
+class OverheadEstimate(NamedTuple):
     """Estimates for VMs whose hosts are not known yet, as if they were packed on the empty site."""
 
     suspend: int
@@ -45,7 +45,7 @@ class Overheads:
         self._overbooks = site.io_overbooking > 1
         self._vm_seconds = lru_cache(maxsize=4096)(self._seconds_for_a_vm)
         self.move_seconds = lru_cache(maxsize=4096)(self._move_estimates)
-        self.typical = lru_cache(maxsize=4096)(self._typical)
+        self.estimate = lru_cache(maxsize=4096)(self._estimate)
 
     def work(self, request: Request) -> tuple[int, Pace | None]:
         """The seconds to book, which allow for the worst contention unless the lease is for a fixed time."""
@@ -66,11 +66,11 @@ class Overheads:
     def hold_lengths(self, lease: Lease, work: int | None = None) -> tuple[int, int]:
         """About how long the lease needs hosts for to finish, and the shortest gap that is worth its while."""
         demand = lease.demand
-        opening = self.typical(demand).resume if lease.saved or work else self._settings.boot_time
+        opening = self.estimate(demand).resume if lease.saved or work else self._settings.boot_time
         full = opening + (work or lease.work_left) + self.shutdown(demand)
         if self._settings.suspension == "none" or not self.suspendable(lease):
             return full, full
-        overhead = opening + self.typical(demand).suspend
+        overhead = opening + self.estimate(demand).suspend
         return full, min(full, overhead + self.least_work(overhead))
 
     def least_work(self, overhead: int) -> int:
@@ -139,7 +139,7 @@ class Overheads:
         if self._settings.migration == "free":
             return 0, 0
         seconds = [self._move_seconds(group.resources, image) for group in demand.groups]
-        return min(seconds), max(seconds) * self.typical(demand).most_on_a_host
+        return min(seconds), max(seconds) * self.estimate(demand).most_on_a_host
 
     def _move_seconds(self, resources: Resources, image: Image | None) -> int:
         amounts = dict(resources)
@@ -160,9 +160,9 @@ class Overheads:
         rate = settings.suspend_rate if kind == "suspend" else settings.resume_rate
         return self._with_margin(dict(resources)["memory"] / rate) if forced is None else forced
 
-    def _typical(self, demand: Demand) -> Typical:
+    def _estimate(self, demand: Demand) -> OverheadEstimate:
         placement = choose_hosts(demand, Load(self._site))
-        return Typical(
+        return OverheadEstimate(
             self.pause_seconds("suspend", demand, placement),
             self.pause_seconds("resume", demand, placement),
             hostset.size(hosts_of(placement)),

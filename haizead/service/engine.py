@@ -281,7 +281,7 @@ class Engine:
     def _publish(self, earlier_changes: Iterable[Lease] = (), earlier_actions: Iterable[Action] = ()) -> None:
         """Sends the changes on their way to disk, and sets the timer."""
         manager = self.manager
-        for complaint in manager.take_complaints():
+        for complaint in manager.take_policy_errors():
             log.error("%s", complaint)
         actions = [*earlier_actions, *manager.take_actions()]
         self.actions.add(actions, manager.now)

@@ -32,7 +32,7 @@ class IdleHosts:
         if place == len(edges):
             return NO_HOSTS
         stop = edges[place] + left
-        hosts = hostset.Outlined(idle & ((1 << stop) - 1))
+        hosts = hostset.HostSetWithEdges(idle & ((1 << stop) - 1))
         hosts.edges = [*edges[: place + 1], stop]
         # They are nearly always taken next. So they leave the runs now, with a flip to put them back if they are not.
         edges[: place + 2] = () if length == left else (stop, edges[place + 1])

@@ -17,7 +17,7 @@ from haizead.slots.timeline import Timeline
 
 if TYPE_CHECKING:
     from haizead.slots.shared_hosts import SharedHosts
-    from haizead.slots.sweep import Sweep
+    from haizead.slots.start_scan import StartScan
 
 _STEPS_PER_CHANGE = 12
 
@@ -231,10 +231,10 @@ class SlotTable(Timeline):
             self._shared = SharedHosts(arrays_of(self.site), self.effort)
         return self._shared
 
-    def sweep(self, booking: Booking) -> "Sweep":
-        from haizead.slots.sweep import Sweep
+    def sweep(self, booking: Booking) -> "StartScan":
+        from haizead.slots.start_scan import StartScan
 
-        return Sweep(self.shared_hosts(), self.effort, booking, self._taken_whole)
+        return StartScan(self.shared_hosts(), self.effort, booking, self._taken_whole)
 
     def _taken_whole(self, start: int, end: int) -> list[Outage]:
         """When which hosts are closed, or have VMs that fill them. A host may be listed in both ways."""

@@ -110,6 +110,20 @@ def test_a_vm_that_was_killed_is_gone_and_does_not_fail_its_leases_move(here, th
     assert (there.resume(VM), survey(there).vms) == (False, {VM: "gone"})
 
 
+def test_a_second_fetch_replaces_the_first_copy_and_a_kill_spares_a_saved_vm(here, there, spec):
+    here.start(spec)
+    here.suspend(VM)
+    here.kill(VM)
+    assert survey(here).vms == {VM: "saved"}
+    there.fetch_image(spec.image, here)
+    there.fetch(VM, here)
+    here.resume(VM)
+    until(lambda: not here.shut_down(VM))
+    until(lambda: survey(here).vms == {VM: "off"})
+    there.fetch(VM, here)
+    assert survey(there).vms == {VM: "off"}
+
+
 def test_a_start_that_left_its_vm_gone_is_made_again(here, spec):
     here.start(spec)
     here.kill(VM)
@@ -121,7 +135,7 @@ def test_a_missing_vm_can_be_stopped_but_not_suspended_resumed_or_fetched(here, 
     assert not here.shut_down(VM)
     here.kill(VM)
     here.remove(VM)
-    for call in (here.suspend, here.resume, lambda vm: there.fetch(vm, here)):
+    for call in (here.suspend, here.resume, here.image_of, lambda vm: there.fetch(vm, here)):
         with pytest.raises(Exception, match=VM):
             call(VM)
     assert survey(here) == survey(there) == EMPTY

@@ -107,7 +107,7 @@ class Model:
 @pytest.mark.parametrize("seed", range(12))
 def test_the_table_agrees_with_a_list_of_its_bookings(seed, monkeypatch):
     monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
-    monkeypatch.setattr("haizead.slots.sweep._STAYS_AT_FIRST", (1, 1000)[seed % 4 // 2])
+    monkeypatch.setattr("haizead.slots.start_scan._STAYS_AT_FIRST", (1, 1000)[seed % 4 // 2])
     model = Model(seed)
     for step in range(250):
         if step % 10 == 9:

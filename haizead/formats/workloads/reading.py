@@ -59,6 +59,8 @@ def _read(path: Path, kind: str | None, options: Options) -> Workload:
         raise InputError(f"{path}: its name does not tell its format, so give --format: one of {', '.join(FORMATS)}")
     module, function = _READERS[kind].split(":")
     workload: Workload = getattr(import_module(f"haizead.formats.workloads.{module}"), function)(path, options)
+    if not workload.arrivals and not workload.skipped:
+        workload.warnings.append(f"{path} has no leases")
     return workload
 
 

@@ -38,7 +38,7 @@ class Admission(Component):
             if lease.state == "rejected":
                 continue
             if lease.run:
-                self._runner.take_on(lease, lease.run)
+                self._runner.assign_run(lease, lease.run)
                 booked.append(lease)
             elif lease.request.kind == "best-effort":
                 state.queue.add(lease)
@@ -55,7 +55,7 @@ class Admission(Component):
             self.decide(lease)
             return as_previewed(lease, self._state.now)
 
-    def book_afresh(self, lease: Lease) -> bool:
+    def rebook(self, lease: Lease) -> bool:
         """For a promise that has been changed, and has no run."""
         if lease.outcome != "won":
             lease.annotate(price=None)
@@ -72,9 +72,9 @@ class Admission(Component):
     def decide(self, lease: Lease, preferred: Placement = ()) -> Quote | None:
         """Rejects the lease, books it, or leaves it to wait."""
         state = self._state
-        state.leases.consider(lease)
+        state.leases.set_candidate(lease)
         lease.become("pending", state.now)
-        if reason := self.objection(lease):
+        if reason := self.why_refused(lease):
             lease.become("rejected", state.now, reason)
             return None
         if lease.request.kind == "best-effort" or self._auction.takes(lease):
@@ -90,7 +90,7 @@ class Admission(Component):
             lease.become("rejected", state.now, reasons.exceeds_bid(lease))
         return quote
 
-    def objection(self, lease: Lease) -> str:
+    def why_refused(self, lease: Lease) -> str:
         state = self._state
         reason = why_forbidden(state.site, lease.request, state.now) or why_impossible(state.site, lease.demand)
         if not reason and "admission" in state.policies.roles:
@@ -104,7 +104,7 @@ class Admission(Component):
         """A deadline lease that cannot afford to preempt may yet afford to wait."""
         state, quote = self._state, None
         for preempt in (False,) if lease.outcome == "won" else (True, False):
-            self._preemptor.count_afresh()
+            self._preemptor.reset_pause_cost()
             with state.journal.trial() as trial:
                 if not self._book(lease, preempt, preferred):
                     break

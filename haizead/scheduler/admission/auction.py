@@ -108,7 +108,7 @@ class Auction(Component):
         state, starts = self._state, [self._state.first_start]
         if image := self._stager.image_of(lease):
             # Not the link's whole backlog: a later round may have better bids for it.
-            hosts = state.overheads.typical(lease.demand).hosts
+            hosts = state.overheads.estimate(lease.demand).hosts
             ready, length = self._stager.soonest_end(image, hosts), state.overheads.transfer_seconds(image, hosts)
             starts += [ready + state.settings.boot_time] if ready - length < state.now + self._interval else []
         for start in (start for start in starts if start <= latest_start(lease)):

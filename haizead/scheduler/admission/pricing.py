@@ -27,7 +27,7 @@ def exceeds_bid(lease: Lease) -> bool:
     return lease.price is not None and lease.request.bid is not None and lease.price > lease.request.bid
 
 
-def why_terms_stand(lease: Lease, wanted: Request) -> str:
+def why_terms_cannot_improve(lease: Lease, wanted: Request) -> str:
     """Why the change would get the lease better terms than were agreed, if it would."""
     old = lease.request
     if lease.outcome == "won":

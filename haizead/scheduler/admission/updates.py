@@ -11,11 +11,12 @@ from haizead.model.run import Run, Step
 from haizead.model.states import TRANSITIONS
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.offers import most_that_fits
-from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_stand
+from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_cannot_improve
 from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
+from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.run_planner import RunPlanner
@@ -157,7 +158,7 @@ class LeaseUpdater(Component):
         state, old, work = self._state, lease.request, lease.work
         self._take_on(lease, wanted)
         only_shorter = wanted == old._replace(duration=wanted.duration) and wanted.duration <= old.duration
-        if not only_shorter and (reason := self._admission.objection(lease)):
+        if not only_shorter and (reason := self._admission.why_refused(lease)):
             return reason
         if lease.waiting:
             if lease.future_booking:
@@ -171,7 +172,7 @@ class LeaseUpdater(Component):
         if not _is_unbegun(lease) or wanted.kind in ("best-effort", "immediate"):
             return self._why_no_longer(lease, lease.run, lease.work - work)
         arrived = self._unbook(lease)
-        if not self._admission.book_afresh(lease):
+        if not self._admission.rebook(lease):
             return self._admission.why_not_afresh(lease) if explain else NO_ROOM
         lease.replan(lease.run, steps=arrived + lease.run.steps)
         lease.annotate(late_by=0, reason="")
@@ -179,8 +180,8 @@ class LeaseUpdater(Component):
 
     def _take_on(self, lease: Lease, wanted: Request) -> None:
         state = self._state
-        self._preemptor.count_afresh()
-        state.leases.consider(lease)
+        self._preemptor.reset_pause_cost()
+        state.leases.set_candidate(lease)
         is_new_demand = wanted.groups != lease.request.groups or lease.waiting
         demand = state.site.demand_of(wanted) if is_new_demand else lease.demand
         lease.amend(wanted, demand, *state.overheads.work(wanted))
@@ -198,7 +199,7 @@ class LeaseUpdater(Component):
     def _move_end(self, lease: Lease, run: Run, by: int) -> bool:
         state, kind = self._state, lease.request.kind
         if kind == "deadline":
-            return self._placer.displacing_queue(partial(self._refit_for_deadline, lease, run))
+            return displacing_queue(self._state, self._placer, partial(self._refit_for_deadline, lease, run))
         if kind == "best-effort":
             ending = run.ending
             if run.phase == "suspending" or ending == "withdraw":
@@ -264,7 +265,7 @@ def _why_fixed(lease: Lease, wanted: Request) -> str:
     old, run = lease.request, lease.run
     if run and run.phase == "stopping":
         return "Its VMs are being stopped."
-    if reason := why_terms_stand(lease, wanted):
+    if reason := why_terms_cannot_improve(lease, wanted):
         return reason
     if (wanted.start, wanted.groups) == (old.start, old.groups):
         return ""

@@ -1,7 +1,7 @@
 """Finds hosts for bookings, moving those that have not begun when an early choice of hosts is in the way."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from heapq import heapify, heappop, heappush
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.lease import Lease
 from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
 from haizead.scheduler.placement.host_ranking import hosts_in_order
 from haizead.scheduler.state.scheduler_state import SchedulerState
@@ -42,33 +41,13 @@ class Placer:
         self._lifted: Sequence[Booking] = ()
 
     @contextmanager
-    def showing(self, lifted: Sequence[Booking]) -> Iterator[None]:
+    def with_victims_visible(self, lifted: Sequence[Booking]) -> Iterator[None]:
         """A host policy still sees these would-be victims, though they are out of the table."""
         self._lifted = lifted
         try:
             yield
         finally:
             self._lifted = ()
-
-    def displacing_queue(self, book: Callable[[], bool], at_once: bool = False, behind: Lease | None = None) -> bool:
-        """Runs `book` at the expense of the queue's future bookings: `at_once`, or only if it fails beside them."""
-        queue = self._state.queue
-        if not queue.future_booked:
-            return book()
-        if not at_once and book():
-            return True
-        with self._journal.trial() as trial:
-            lifted = queue.lift_future_bookings(behind)
-            if not trial.keep_if(book()):
-                return False
-            # Once one has lost its room, those behind it give up theirs, so that it does not go to the back.
-            displaced = False
-            for lease, booking in lifted:
-                if displaced := displaced or not self._keep_room(booking):
-                    queue.drop_future_booking(lease)
-                self._journal.mark_dirty(lease.id)
-            queue.note_room()
-        return True
 
     def place(
         self, booking: Booking, avoid: HostSet = NO_HOSTS, repack: bool = True, steps: int = REPACKING_STEPS
@@ -188,7 +167,7 @@ class Placer:
             return True
         return self.place_exactly(booking, repack=False) if booking.pinned else self.place(booking, repack=False)
 
-    def _keep_room(self, booking: Booking) -> bool:
+    def keep_room(self, booking: Booking) -> bool:
         """Like `place`, but leaves the hosts open while any are as good as any others."""
         table = self._table
         if booking.pinned:

@@ -9,6 +9,7 @@ from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
+from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.state.component import Component
@@ -34,7 +35,7 @@ class ScheduleCompactor(Component):
             return run.ending != "finish" and self._defer_cut(lease, run, self._is_cut_for_a_cached_image(run))
         return False
 
-    def postpone_cut(self, lease: Lease, run: Run) -> bool:
+    def defer_cut_by_repacking(self, lease: Lease, run: Run) -> bool:
         """Just before a run is cut, it is worth repacking shared hosts."""
         table = self._state.table
         if lease.request.kind == "deadline":
@@ -63,7 +64,11 @@ class ScheduleCompactor(Component):
         defer_cut = partial(self._run_planner.defer_cut, lease, run, thoroughly)
         if thoroughly:
             defer_cut = partial(self._booker.with_restaging, booking.end, booking.end + 1, defer_cut)
-        return self._placer.displacing_queue(defer_cut, at_once=True, behind=lease) if yielding else defer_cut()
+        return (
+            displacing_queue(self._state, self._placer, defer_cut, at_once=True, behind=lease)
+            if yielding
+            else defer_cut()
+        )
 
     def _is_surely_blocked(self, run: Run) -> bool:
         table, booking = self._state.table, run.booking

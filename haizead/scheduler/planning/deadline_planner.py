@@ -8,6 +8,7 @@ from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.state.component import Component
@@ -80,7 +81,7 @@ class DeadlinePlanner(Component):
     def rebook_tail(self, lease: Lease) -> bool:
         """After a failure: in time if that can be done, and else late."""
         self.drop_later_runs(lease)
-        is_in_time = self._placer.displacing_queue(partial(self.book_tail_whole_or_split, lease))
+        is_in_time = displacing_queue(self._state, self._placer, partial(self.book_tail_whole_or_split, lease))
         return is_in_time or self.book_tail(lease, in_time=False)
 
     def improve(self, lease: Lease, run: Run) -> None:

@@ -1,8 +1,11 @@
 """Finds room for a new deadline lease, disturbing others as little as it can."""
 
+from functools import partial
+
 from haizead.model.lease import Lease
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
+from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.state.component import Component
@@ -25,7 +28,7 @@ class DeadlineSearch(Component):
         is_tight = last + lease.work - first <= state.settings.slack_threshold * lease.work
         if is_tight and self._booker.book_at(lease, first, preempt):
             return True
-        displacing = self._placer.displacing_queue
+        displacing = partial(displacing_queue, state, self._placer)
         if displacing(lambda: planner.book_tail(lease)):
             return True
         if self._running_leases_leave_room(lease) and displacing(lambda: self._reorder(lease, first), at_once=True):

@@ -22,7 +22,7 @@ class Preemptor(Component):
     _deadlines: DeadlinePlanner
     pause_vm_seconds: int = 0  # what the victims since `count_afresh` will spend in suspending and resuming
 
-    def count_afresh(self) -> None:
+    def reset_pause_cost(self) -> None:
         self._state.journal.set(self, "pause_vm_seconds", 0)
 
     def preemptible(self, start: int, end: int) -> list[tuple[Lease, Run]]:
@@ -36,7 +36,7 @@ class Preemptor(Component):
             if (run := lease.run) and run.booking in state.table and run.booking.start < end and run.booking.end > start
         ]
 
-    def yielding(self, start: int, end: int, preempt: bool = True) -> list[tuple[Lease, Run]]:
+    def displaceable(self, start: int, end: int, preempt: bool = True) -> list[tuple[Lease, Run]]:
         """Those, and the runs of deadline leases that could be moved or, with `preempt`, cut short."""
         state = self._state
         found = self.preemptible(start, end) if preempt else []
@@ -113,7 +113,7 @@ class Preemptor(Component):
         state = self._state
         candidates = [
             (other, run)
-            for other, run in self.yielding(booking.start, booking.end, preempt)
+            for other, run in self.displaceable(booking.start, booking.end, preempt)
             if run.phase in ("planned", "starting", "running")
             and state.now + self.seconds_to_clear(other, run) <= booking.start
             and _has_time_to_give_way(other, run, booking)
@@ -181,7 +181,7 @@ class Preemptor(Component):
     ) -> list[tuple[Lease, Run, int]]:
         """Returns those lifted, with the ends that their bookings had."""
         state, lifted, bookings = self._state, [], list[Booking]()
-        with self._placer.showing(bookings):
+        with self._placer.with_victims_visible(bookings):
             for lease, run in candidates:
                 held = run.booking
                 lifted.append((lease, run, held.end))

@@ -8,6 +8,7 @@ from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement.placer import MAX_REPACKED, Placer
+from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.state.component import Component
@@ -33,7 +34,7 @@ class PromiseBooker(Component):
         booking, preemptor = run.booking, self._preemptor
         with self._state.journal.trial() as trial:
             booked = self._book_by(lease, run, self._placer.place_thoroughly, at_once=False)
-            if not booked and move and preemptor.yielding(booking.start, booking.end, preempt):
+            if not booked and move and preemptor.displaceable(booking.start, booking.end, preempt):
                 booked = self._book_by(lease, run, partial(preemptor.make_room, lease, preempt), at_once=True)
             return trial.keep_if(booked)
 
@@ -63,9 +64,9 @@ class PromiseBooker(Component):
                 state.table.remove(more)
                 return trial.keep_if(extend())
 
-        if self._placer.displacing_queue(partial(self.with_restaging, booking.end, end, extend)):
+        if displacing_queue(self._state, self._placer, partial(self.with_restaging, booking.end, end, extend)):
             return True
-        return booking.start <= state.now and self._placer.displacing_queue(preempt, at_once=True)
+        return booking.start <= state.now and displacing_queue(self._state, self._placer, preempt, at_once=True)
 
     def with_restaging(self, start: int, end: int, change: Callable[[], bool]) -> bool:
         """Makes a change, if need be by moving reservations of that period off the hosts that have their image."""
@@ -82,10 +83,12 @@ class PromiseBooker(Component):
 
     def _book_by(self, lease: Lease, run: Run, place: Place, at_once: bool) -> bool:
         hold = partial(self._hold, lease, run, place)
-        if self._placer.displacing_queue(hold, at_once):
+        if displacing_queue(self._state, self._placer, hold, at_once):
             return True
         staged = self._tied_by_plans_alone(run.booking.start, run.booking.end)
-        return bool(staged) and self._placer.displacing_queue(partial(self._restaging, staged, hold), at_once=True)
+        return bool(staged) and displacing_queue(
+            self._state, self._placer, partial(self._restaging, staged, hold), at_once=True
+        )
 
     def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
         journal, booking, stager = self._state.journal, run.booking, self._stager

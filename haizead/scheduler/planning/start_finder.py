@@ -30,7 +30,7 @@ class StartFinder(Component):
         If it `was_refused` just before `after` though the totals fit, repacking has failed, and is not tried again.
         """
         state = self._state
-        state.leases.consider(lease)
+        state.leases.set_candidate(lease)
         if why_impossible(state.site, lease.demand):
             return None
         state.effort.top_up(state.table.shares_hosts(lease.demand))
@@ -67,7 +67,7 @@ class StartFinder(Component):
         state, staged = self._state, first
         if image := self._stager.image_of(lease):
             staged = max(first, self._stager.soonest_end(image, lease.demand.vms) + state.settings.boot_time)
-        victims = self._preemptor.yielding(state.now, staged + lease.work)
+        victims = self._preemptor.displaceable(state.now, staged + lease.work)
         if not image and not victims:
             return first
         last, efforts = FOREVER if end is None else end - 1, dict[int, int]()
@@ -96,7 +96,7 @@ class StartFinder(Component):
             cleared = start + max(self._preemptor.seconds_to_clear(*victim) for victim in victims)
             if not self._fits_at_best(lease, cleared):
                 start, booking = cleared, self._booker.run_for(lease, cleared).booking
-        image, yielding = self._stager.image_of(lease), self._preemptor.yielding(booking.start, booking.end)
+        image, yielding = self._stager.image_of(lease), self._preemptor.displaceable(booking.start, booking.end)
         # With no image to wait for and nothing to give way, the search that has just failed was the best case.
         if not (image or yielding) or not self._fits_at_best(lease, start):
             with state.journal.trial():
@@ -105,7 +105,7 @@ class StartFinder(Component):
                 return over_quota or reasons.why_no_room(state.table, booking, self._booker.stuck_hosts(booking))
         imageless = replace(lease, request=lease.request._replace(image=None))
         if image and (not yielding or self._would_book(imageless, start)):
-            length = state.overheads.transfer_seconds(image, state.overheads.typical(lease.demand).hosts)
+            length = state.overheads.transfer_seconds(image, state.overheads.estimate(lease.demand).hosts)
             return reasons.image_too_late(length, booking.start - state.now)
         if bound := [other.id for other, _ in yielding if other.request.deadline]:
             return reasons.deadlines_in_the_way(bound)
@@ -163,7 +163,7 @@ class StartFinder(Component):
 
     def _fits_at_best(self, lease: Lease, start: int, end: int | None = None) -> bool:
         state, booking = self._state, self._booker.run_for(lease, start, end).booking
-        yielding = self._preemptor.yielding(booking.start, booking.end)
+        yielding = self._preemptor.displaceable(booking.start, booking.end)
         kept = [held for _, held in state.queue.future_bookings()]
         if not self._preemptor.would_free_enough(booking, [*kept, *(run.booking for _, run in yielding)]):
             return False

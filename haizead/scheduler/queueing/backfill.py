@@ -46,7 +46,7 @@ class Backfiller(Component):
         self._conservative = state.settings.future_bookings == UNLIMITED
         self._least = state.site.packing.pack((("cpu", 1), ("memory", 1)))  # that any lease needs
 
-    def notice(self, lease: Lease) -> None:
+    def try_new_lease(self, lease: Lease) -> None:
         """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
         self._save()
         self._untried.append(lease)
@@ -61,7 +61,7 @@ class Backfiller(Component):
             return FOREVER  # it waits for hosts to be cleared, and their report will wake us
         return self._next_due if state.queue.future_booked else FOREVER
 
-    def serve(self, most_leases: int) -> None:
+    def run_pass(self, most_leases: int) -> None:
         """Tries that many leases at most; the next call goes on from there."""
         state, occupancy = self._state, self._state.occupancy
         if occupancy.overdue and occupancy.is_clearing(state.now):

@@ -92,17 +92,17 @@ class Forecast:
             return ready
         if state.settings.cache and state.settings.staging == "multicast":
             self._sent.add(image)
-        length = state.overheads.transfer_seconds(image, state.overheads.typical(lease.demand).hosts)
+        length = state.overheads.transfer_seconds(image, state.overheads.estimate(lease.demand).hosts)
         self._link_free = max(ready, self._link_free + length)
         return self._link_free
 
     def _opening(self, lease: Lease) -> int:
-        return self._state.overheads.typical(lease.demand).resume if lease.saved else self._state.settings.boot_time
+        return self._state.overheads.estimate(lease.demand).resume if lease.saved else self._state.settings.boot_time
 
     def _left_after(self, lease: Lease, booking: Booking, work: int | None) -> int:
         overheads = self._state.overheads
         shortfall = overheads.hold_lengths(lease, work)[0] - (booking.end - booking.start)
-        return shortfall + overheads.typical(lease.demand).suspend if shortfall > 0 else 0
+        return shortfall + overheads.estimate(lease.demand).suspend if shortfall > 0 else 0
 
 
 def _displaced_bookings(state: SchedulerState, leases: list[Lease]) -> Iterator[Booking]:

@@ -107,7 +107,7 @@ class QueuePlanner(Component):
             moving = state.overheads.move_seconds(lease.demand, lease.request.image)[1]
             return state.now if self.stays_put(lease) else state.now + moving
         if image := self._stager.image_of(lease):
-            return self._stager.soonest_end(image, state.overheads.typical(lease.demand).hosts)
+            return self._stager.soonest_end(image, state.overheads.estimate(lease.demand).hosts)
         return state.now
 
     def due_time(self, lease: Lease, start: int) -> int:
@@ -116,7 +116,7 @@ class QueuePlanner(Component):
             return start
         state = self._state
         if not lease.saved and (image := self._stager.image_of(lease)):
-            latest = self._stager.latest_start(image, state.overheads.typical(lease.demand).hosts, start)
+            latest = self._stager.latest_start(image, state.overheads.estimate(lease.demand).hosts, start)
             return state.now if latest is None else latest
         return start - (self.ready_time(lease) - state.now)
 
@@ -145,7 +145,7 @@ class QueuePlanner(Component):
     def _stage(self, lease: Lease, image: Image, terms: StartTerms) -> Run | None:
         """Hosts that have the image, or are getting it, come before a transfer of its own."""
         state, stager = self._state, self._stager
-        cached, hosts = state.cache.holders(image), state.overheads.typical(lease.demand).hosts
+        cached, hosts = state.cache.holders(image), state.overheads.estimate(lease.demand).hosts
         ready = stager.soonest_end(image, hosts)
         for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
             free = state.table.load_at(start).has_room(lease.demand, avoid=~reach)

@@ -11,6 +11,7 @@ from haizead.model.run import Run
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import short_quotas
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
+from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.state.component import Component
 
@@ -35,13 +36,13 @@ class DelayPropagation(Component):
         attempt = partial(self._attempt, lease, run, change, withdrawn)
         if not movable and not withdrawn:
             return False
-        if self._placer.displacing_queue(partial(attempt, movable)):
+        if displacing_queue(self._state, self._placer, partial(attempt, movable)):
             return True
         # They may be hemmed in by the next ones, which then have to move too.
         horizon = max([end, *(other.request.deadline or end for other in movable)])
         gone = [other for other, _ in withdrawn]
         more = [other for other in _movable(self._rivals(lease, run, horizon)) if other not in gone]
-        return len(more) > len(movable) and self._placer.displacing_queue(partial(attempt, more))
+        return len(more) > len(movable) and displacing_queue(self._state, self._placer, partial(attempt, more))
 
     def _attempt(
         self, lease: Lease, run: Run, change: Callable[[], bool], withdrawn: list[Rival], movable: list[Lease]

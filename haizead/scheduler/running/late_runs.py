@@ -7,6 +7,7 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
+from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.running.delay_propagation import DelayPropagation, was_delayed_before
 from haizead.scheduler.running.teardown import Teardown
@@ -29,7 +30,9 @@ class LateRunPlanner(Component):
         self._deadlines.drop_later_runs(lease)
         restart = partial(self._run_planner.restart_at, lease, run, state.now, 0)
         end = state.now + state.overheads.hold_lengths(lease)[0]
-        if not self._placer.displacing_queue(restart) and not self._propagation.making_way(lease, run, end, restart):
+        if not displacing_queue(self._state, self._placer, restart) and not self._propagation.making_way(
+            lease, run, end, restart
+        ):
             return False
         state.leases.index_run(lease)
         if lease.request.kind == "deadline":
@@ -50,7 +53,7 @@ class LateRunPlanner(Component):
                 state.table.remove(run.booking)
                 return trial.keep_if(self._placer.place(run.booking, state.occupancy.overdue_hosts()))
 
-        return self._placer.displacing_queue(move)
+        return displacing_queue(self._state, self._placer, move)
 
     def keep_work(self, lease: Lease, run: Run) -> bool:
         """Moves the end of a run that did not start as planned, as far as it can. False if the run is given up."""
@@ -78,4 +81,6 @@ class LateRunPlanner(Component):
     def _finish(self, lease: Lease, run: Run) -> bool:
         finish = partial(self._run_planner.stretch, lease, run, FOREVER)
         end = self._run_planner.finishing_time(lease, run)
-        return self._placer.displacing_queue(finish) or self._propagation.making_way(lease, run, end, finish)
+        return displacing_queue(self._state, self._placer, finish) or self._propagation.making_way(
+            lease, run, end, finish
+        )

@@ -34,11 +34,11 @@ class Runner(Component):
     _rebooker: Rebooker
 
     def launch(self, lease: Lease, run: Run) -> None:
-        self.take_on(lease, run)
+        self.assign_run(lease, run)
         self.run_due()  # its victims go first
         self.process(lease)
 
-    def take_on(self, lease: Lease, run: Run) -> None:
+    def assign_run(self, lease: Lease, run: Run) -> None:
         """Gives the lease a run whose booking is in the table."""
         state = self._state
         if lease.run is not run:
@@ -253,7 +253,7 @@ class Runner(Component):
                 lease.replan(run, ending="finish", blocker=None)
             self._teardown.stop(lease, run)
             return
-        if self._compactor.postpone_cut(lease, run):
+        if self._compactor.defer_cut_by_repacking(lease, run):
             return
         lease.replan(run, blocker=self._run_planner.blocker_of(run))
         if run.ending == "requeue":

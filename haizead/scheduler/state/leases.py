@@ -18,7 +18,7 @@ class Leases:
         self.without_room: dict[int, Lease] = {}  # promises that have lost their hosts
         self.has_deadline_leases = False  # or has had
 
-    def consider(self, lease: Lease) -> None:
+    def set_candidate(self, lease: Lease) -> None:
         self.candidate = lease
 
     def add(self, lease: Lease) -> None:

@@ -18,7 +18,7 @@ _STAYS_AT_FIRST, _MOST_STAYS = 1000, 20_000  # that begin within one sweep; the 
 _STEPS_PER_SWEEP, _STAYS_PER_STEP = 120, 6
 
 
-class Sweep:
+class StartScan:
     """For a booking's length and, if it is pinned, its very hosts. The slot table must not change meanwhile.
 
     With several groups of VMs it goes by the largest, so a start that it gives may yet fail. It skips none that works.
