@@ -38,7 +38,7 @@ def cached(name: str, sources: Iterable[Path], build: Callable[[Path], Path]) ->
 
 
 def new_disk(folder: Path, size_mib: int, kernel: Path, initramfs: Path, options: str = "") -> Path:
-    """Its first partition boots the kernel. The second, from ROOT_START on, is left for the caller to fill."""
+    """Its first partition boots the kernel. The second, from ROOT_START on, is left for `make_root`."""
     disk, tools, size = folder / "disk.raw", folder / "boot-tools", size_mib * MIB
     debian.unpack(["mtools", "syslinux", "syslinux-common"], tools)
     with disk.open("wb") as file:
@@ -56,3 +56,8 @@ def new_disk(folder: Path, size_mib: int, kernel: Path, initramfs: Path, options
         run("mcopy", "-i", boot, source, f"::{name}", PATH=path)
     run("syslinux", "--install", "--offset", str(BOOT_START), disk, PATH=path)
     return disk
+
+
+def make_root(disk: Path, root: Path) -> None:
+    size = f"{(disk.stat().st_size - ROOT_START) // MIB}M"
+    run("mkfs.ext4", "-qF", "-b", "4096", "-E", f"offset={ROOT_START},nodiscard", "-d", root, disk, size)

@@ -40,9 +40,9 @@ def _build(folder: Path) -> Path:
         raise SandboxError(f"{error}\nThe guest is built from Debian's packages. As root, try: apt update") from None
     _fill_root(root, unpacked)
     initramfs = _initramfs(folder / "initramfs", root, unpacked)
-    disk = images.new_disk(folder, SIZE_MIB, next(unpacked.glob("boot/vmlinuz-*")), initramfs)
-    size = f"{SIZE_MIB - images.ROOT_START // images.MIB}M"
-    run("mkfs.ext4", "-qF", "-b", "4096", "-E", f"offset={images.ROOT_START},nodiscard", "-d", root, disk, size)
+    # Asking ACPI for each device's interrupt takes seconds in emulation.
+    disk = images.new_disk(folder, SIZE_MIB, next(unpacked.glob("boot/vmlinuz-*")), initramfs, "pci=noacpi")
+    images.make_root(disk, root)
     paths = [f"/{path.relative_to(root)}" for path in root.rglob("*")]
     give_to_root = "".join(f"set_inode_field {path} {field} 0\n" for path in paths for field in ("uid", "gid"))
     run("debugfs", "-w", "-f", "-", f"{disk}?offset={images.ROOT_START}", stdin=give_to_root)

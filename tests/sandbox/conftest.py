@@ -98,15 +98,16 @@ class Guest:
 
 @pytest.fixture
 def boot(tmp_path):
-    try:
-        debian.require(["qemu-system-x86", "qemu-utils", "openssh-client", "e2fsprogs"])
-    except debian.SandboxError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
     guests, link = [], [free_port(socket.SOCK_DGRAM) for _ in NAMES]
 
-    def boot(image, **fields):
+    def boot(build, **fields):
+        try:
+            debian.require(["qemu-system-x86", "qemu-utils", "openssh-client"])
+            image = build()
+        except debian.SandboxError as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
         number = len(guests) + 1
-        guests.append(Guest(tmp_path / str(number), link[:: 1 if number == 1 else -1], number, image(), **fields))
+        guests.append(Guest(tmp_path / str(number), link[:: 1 if number == 1 else -1], number, image, **fields))
         return guests[-1]
 
     yield boot

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from haizead.drivers.keys import LeaseKeys
+from sandbox.full_guest import full_guest
 from sandbox.nodes import until
 from sandbox.small_guest import small_guest
 
@@ -72,3 +73,41 @@ def test_a_small_guest_has_dhcp_an_agent_and_a_console(boot, monkeypatch):
         console.connect("console")
         console.sendall(b"echo c > /proc/sysrq-trigger\n")
         until(lambda: "Kernel panic" in guest.log())
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_no_cloud_config_displaces_the_set_up_of_a_full_guest(boot):
+    own = LeaseKeys(b"the guest").login_key()
+    files = {
+        "/etc/ssh/sshd_config": "UsePAM yes\nSubsystem sftp internal-sftp\n",
+        "/etc/ssh/ssh_known_hosts": "# written\n",
+        "/home/haizea/.ssh/authorized_keys": "# written\n",
+    }
+    config = {
+        "users": [{"name": "alice"}],
+        "ssh_authorized_keys": [own.public],
+        "ssh_deletekeys": True,
+        "ssh_keys": {"ed25519_private": own.private, "ed25519_public": own.public},
+        "write_files": [{"path": path, "content": text} for path, text in files.items()],
+        "bootcmd": ["touch /bootcmd"],
+        "runcmd": ["getent hosts worker > /runcmd"],
+        "manage_etc_hosts": True,
+        "hostname": "head",
+        "fqdn": "head.example",
+    }
+    head = boot(full_guest, memory=512, ssh_key=USERS_LINE, user_data=f"#cloud-config\n{json.dumps(config)}")
+    boot(small_guest).wait()
+    assert_is_the_head_of_a_cluster(head.wait(900))
+    assert head.ssh("cloud-init status --wait").endswith("status: done")
+    assert head.ssh("cat /bootcmd /runcmd; id -u alice; echo $SHELL").split() == [
+        "10.77.0.2",
+        "worker",
+        "1000",
+        "/bin/bash",
+    ]
+    assert head.ssh("getent ahosts head | cut -d ' ' -f 1 | sort -u") == "10.77.0.1"
+    assert own.public in head.ssh("ssh-keyscan -T 60 -t ed25519 localhost 2>&1")
+    assert head.ssh("resolvectl dns out0").endswith("10.0.2.3")
+    assert_the_clock_is_right_after_a_resume(head)
+    assert_a_reboot_keeps_what_the_user_added(head)
