@@ -4,7 +4,7 @@ BIN := .venv/bin
 # As pip does for an installation that is not editable.
 COMPILE := $(BIN)/python -m compileall -q haizead client
 
-.PHONY: run test test-slow test-lowest lint
+.PHONY: run vms test test-slow test-lowest lint
 
 run: .venv/.installed
 	@echo "In another terminal, in this directory:"
@@ -14,6 +14,11 @@ run: .venv/.installed
 	@echo "Ctrl-C stops the daemon."
 	@echo
 	@$(BIN)/haizead serve --config etc/haizea.yaml --state .state $(ARGS)
+
+vms:
+	@$(PYTHON) -m sandbox --check
+	@$(MAKE) --silent --no-print-directory EXTRAS=libvirt .venv/.installed-libvirt
+	@exec $(BIN)/python -m sandbox $(ARGS)
 
 test: .venv/.installed-$(EXTRAS)
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m 'not slow' $(ARGS)
