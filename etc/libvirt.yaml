@@ -6,8 +6,11 @@ site:
 
 enactment:
   driver: libvirt
-  uri: qemu+ssh://haizea@{name}/system
+  uri: qemu+ssh://haizea-libvirt@{name}/system
   trust_local_users: true        # every user of this machine may then run VMs on the hosts
+
+network:
+  kind: multicast                # a private network for each lease, which follows its VMs when they move
 
 images:
   catalogue:                     # the first is the default

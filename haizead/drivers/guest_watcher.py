@@ -132,9 +132,7 @@ def _look(driver: HostDriver, name: str, guest: _Guest) -> tuple[str, bool | Non
     if guest.needs_refresh and guest.state == "running":
         with suppress(Exception):  # it can be used all the same
             driver.refresh_guest(name)
-    console = probes.console_text(driver, name)
-    if guest.state != "running":
-        return console, False
-    if guest.answers and probes.last_panic(console) in ("", guest.old_panic):
+    if guest.answers and probes.last_panic(console := probes.console_text(driver, name)) in ("", guest.old_panic):
         return console, guest.has_login or None
-    return console, probes.ssh_answers(driver, name)
+    answers = guest.state == "running" and probes.ssh_answers(driver, name)
+    return probes.console_text(driver, name), answers

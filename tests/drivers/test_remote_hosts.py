@@ -66,7 +66,8 @@ def site_with(lab, hosts, logged_daemon):
     for lease in list(sites[0].client.leases()):
         sites[0].client.cancel(lease["id"])
     for host in hosts:
-        until(lambda host=host: not list(host.home.glob("var/*/libvirt/*/haizea/*[0-9]-*[0-9].*")), 100, pause=0.3)
+        until(lambda host=host: not list(host.home.glob("var/lib/libvirt/images/haizea/*.qcow2")), 100, pause=0.3)
+        assert not list(host.home.glob("var/log/libvirt/qemu/haizea/*"))
 
 
 def test_thirty_vms_start_at_once_through_one_sshd(site_with, lab, hosts, tmp_path):
