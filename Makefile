@@ -31,6 +31,7 @@ LOWEST_TESTS := tests/formats/test_original.py tests/formats/test_tables.py test
 	tests/released/test_interface.py tests/simulation/test_simulate.py \
 	tests/service/test_access.py::test_tls_is_verified_and_a_reload_takes_a_new_certificate \
 	tests/service/test_calendar.py::test_in_a_terminal_and_as_icalendar \
+	tests/service/test_streams.py::test_bytes_go_both_ways_unchanged_up_to_the_last \
 	tests/service/test_operations.py::test_metrics_and_health \
 	tests/simulation/test_sweep.py::test_dask_gives_the_same_table_although_a_worker_is_killed \
 	tests/drivers/test_site_contract.py::test_a_reservation_is_staged_booted_run_and_cleared

@@ -47,7 +47,7 @@ def watched(url: str) -> Iterator[Watch]:
     watch.longest_wait, watch.due, watch.late = json.loads(report)
 
 
-def _longest_wait(url: str, is_over: Event) -> float:
+def longest_wait(url: str, is_over: Event) -> float:
     longest = 0.0
     while not is_over.wait(0.02):
         began = time.perf_counter()
@@ -83,7 +83,7 @@ def main(url: str) -> None:
     time.sleep(max(0, first - 0.2 - time.time()))
     with ThreadPoolExecutor() as pool:
         waiting, reserving = (
-            pool.submit(_longest_wait, url, is_over),
+            pool.submit(longest_wait, url, is_over),
             pool.submit(_keep_reserving, client, leases, is_over),
         )
         try:

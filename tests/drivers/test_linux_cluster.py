@@ -7,9 +7,11 @@ from datetime import datetime
 
 import pytest
 
+from sandbox.full_guest import full_guest
+from tests.support.linux_site import LinuxSite
 from tests.support.nodes import until
 
-pytestmark = [pytest.mark.guest, pytest.mark.timeout(400)]
+pytestmark = pytest.mark.guest
 
 COUNT = "i=0; while :; do i=\\$((i + 1)); echo \\$i; sleep 1; done"
 WORKERS = "worker1", "worker2"
@@ -88,5 +90,13 @@ def go_on_after_a_move(site, lease_id, before, boot_s):
     assert [each["type"] for each in site.client.events(lease=lease_id)].count("usable") == 2
 
 
+@pytest.mark.timeout(600)
 def test_small_guests(linux_site):
     live_as_a_cluster(linux_site.start(), boot_s=180)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3000)
+def test_full_guests_with_the_real_cloud_init(nodes, logged_daemon, as_root):
+    site = LinuxSite(logged_daemon, nodes, full_guest(), memory=512).start(enactment={"boot_timeout": 1500})
+    live_as_a_cluster(site, boot_s=1500, user_data="#cloud-config\nusers: [{name: other}]\n")

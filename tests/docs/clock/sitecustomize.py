@@ -27,12 +27,12 @@ def pass_one_second():
     assert os.read(from_daemon, 100) == b"calm\n"
 
 
-def wait(client, lease_id, *, state="done", timeout=None):
+def wait(client, lease_id, *, timeout=None, **until):
     for _ in range(int(timeout or LONGEST_WAIT_S)):
         with suppress(TimeoutError):
-            return wait_in_real_time(client, lease_id, state=state, timeout=0)
+            return wait_in_real_time(client, lease_id, timeout=0, **until)
         pass_one_second()
-    return wait_in_real_time(client, lease_id, state=state, timeout=0)
+    return wait_in_real_time(client, lease_id, timeout=0, **until)
 
 
 time.time = now
