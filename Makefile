@@ -20,11 +20,15 @@ vms:
 	@$(MAKE) --silent --no-print-directory EXTRAS=libvirt .venv/.installed-libvirt
 	@exec $(BIN)/python -m sandbox $(ARGS)
 
+# Emulated guests take all the processors, so they do not run beside tests that watch the clock.
+# Status 5 says that ARGS left a stage with no tests.
 test: .venv/.installed-$(EXTRAS)
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m 'not slow' $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m 'not slow and not guest' $(ARGS) || test $$? = 5
+	$(BIN)/pytest -m 'not slow and guest' $(ARGS) || test $$? = 5
 
 test-slow: .venv/.installed-$(EXTRAS)
-	$(BIN)/pytest --numprocesses=auto --timeout=3600 -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --timeout=3600 -m 'slow and not guest' $(ARGS) || test $$? = 5
+	$(BIN)/pytest -m 'slow and guest' $(ARGS) || test $$? = 5
 
 # Something of what each dependency is used for.
 LOWEST_TESTS := tests/formats/test_original.py tests/formats/test_tables.py tests/service/test_series.py \

@@ -65,8 +65,12 @@ def _reserve(client: Client, start: int) -> int | None:
 
 
 def _keep_reserving(client: Client, leases: dict[int, int | None], is_over: Event) -> None:
-    while not is_over.wait(max(0, (start := max(leases) + 1) - _NOTICE_S - time.time())):
-        leases[start] = _reserve(client, start)
+    """Side by side, since a change may have to wait for another user's long series."""
+    asked, start = {}, max(leases)
+    with ThreadPoolExecutor(_NOTICE_S) as pool:
+        while not is_over.wait(max(0, (start := start + 1) - _NOTICE_S - time.time())):
+            asked[start] = pool.submit(_reserve, client, start)
+    leases |= {start: answer.result() for start, answer in asked.items()}
 
 
 def _started_at(client: Client, lease_id: int | None, start: int) -> bool:

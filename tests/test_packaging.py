@@ -16,6 +16,7 @@ def test_the_wheel_holds_both_packages_and_nothing_else(tmp_path):
     modules = [
         *source.glob("haizead/**/*.py"),
         *source.glob("haizead/**/*.xml"),
+        *source.glob("haizead/**/*.sh"),
         *source.glob("haizead/pages/*.*"),
         *source.glob("client/haizea/**/*.py"),
     ]

@@ -148,3 +148,25 @@ def test_the_scheduler_has_each_key_with_the_type_that_it_is_declared_with():
 def test_a_bare_word_needs_no_yaml(text):
     if is_bare_word(text):
         assert read_yaml("--set", text) == text
+
+
+@pytest.mark.parametrize(
+    ("network", "words"),
+    [
+        ("{kind: devices}", "go together"),
+        ("{kind: multicast, devices: 'vlan[1-2]'}", "go together"),
+        ("{kind: devices, devices: a-name-that-is-too-long}", "at most 15 characters"),
+        ("{way_out: true}", "way_out is for a private network"),
+        ("{loopback: true}", "loopback is for kind: multicast"),
+        ("{subnet: 10.77.0.1/16}", "must be an IPv4 network"),
+        ("{subnet: 10.77.0.0/30}", "from /8 to /24"),
+        ("{subnet: 10.0.0.0/16}", "must not overlap 10.0.2.0/24"),
+    ],
+)
+def test_a_network_that_cannot_work_is_refused(network, words):
+    with pytest.raises(InputError, match=f"network.*{words}"):
+        load_config(None, [f"network={network}"])
+
+
+def test_a_lease_has_no_more_vms_than_its_network_has_addresses():
+    assert load_config(None, ["network={kind: multicast, subnet: 10.1.2.0/24}"]).limits_in_force().vms == 254

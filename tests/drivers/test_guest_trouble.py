@@ -23,6 +23,7 @@ def read_until(terminal, words):
         text += os.read(terminal, 4096)
 
 
+@pytest.mark.slow
 def test_a_console_a_panic_and_the_power_button(linux_site):
     site = linux_site.start(network={"kind": "template", "loopback": False}, enactment=user_networking(linux_site))
     lease_id = site.lease(preemptible=False)
@@ -96,6 +97,7 @@ def test_a_guest_that_never_comes_up_says_so_unless_it_has_no_ssh(linux_site, gu
     assert ("unresponsive" in seen, "console" in seen) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_full_disk_pauses_a_guest_until_there_is_room(linux_site, as_root):
     node = linux_site.nodes["node1"]
     node.pool.mkdir(exist_ok=True)
@@ -116,6 +118,7 @@ def test_a_full_disk_pauses_a_guest_until_there_is_room(linux_site, as_root):
         subprocess.run(["umount", "--lazy", node.pool], check=True)
 
 
+@pytest.mark.slow
 def test_check_config_boots_a_vm_on_each_host_and_leaves_nothing(linux_site, guests):
     def check(**sections):
         done = run("haizead", "check-config", "--config", linux_site.configure(**sections).daemon.config, "--boot")

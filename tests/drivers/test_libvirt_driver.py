@@ -1,7 +1,9 @@
 """Each call on a host, after an earlier one that was cut off or whose outcome was never heard."""
 
 import os
+import re
 import shutil
+import signal
 import subprocess
 from random import Random
 
@@ -9,6 +11,7 @@ import pytest
 
 from haizead.drivers.catalogue import inspect_image
 from haizead.drivers.host_driver import HostError, VmSpec
+from haizead.drivers.libvirt.domain import domain_xml
 from haizead.drivers.naming import Naming, VmId
 from tests.support.nodes import assert_unbroken, counts, until
 
@@ -185,3 +188,48 @@ def test_a_qcow2_image(libvirt_bed, nodes, guests, tmp_path):
     guest = ManualVm(libvirt_bed._replace(image=tmp_path / "guest"), nodes)
     guest.start()
     assert (guest.file.format, guest.file.disk_bytes) == ("qcow2", 2**20)
+
+
+def test_a_qemu_that_was_told_to_quit_has_not_finished(guest):
+    guest.here.survey(NAMING.prefix)
+    guest.start()
+    os.kill(int(next(guest.node.home.glob(f"run/libvirt/qemu/run/{guest.name}.pid")).read_text()), signal.SIGTERM)
+    until(lambda: not guest.node.running())
+    assert guest.here.survey(NAMING.prefix).vms == {guest.name: "gone"}
+
+
+def test_a_vm_that_was_switched_off_moves_with_its_disk_and_boots_there(guest, nodes):
+    guest.start()
+    guest.here.keep_off(guest.name)
+    guest.here.kill(guest.name)
+    assert not guest.here.suspend(guest.name)
+    guest.there.fetch_image(guest.image, guest.here)
+    guest.there.fetch(guest.name, guest.here)
+    assert (guest.there.resume(guest.name), guest.there.survey(NAMING.prefix).vms) == (False, {guest.name: "stopped"})
+    guest.there.power_on(guest.name)
+    until(lambda: re.search(rb"0001 (?!0001)", guest.there.console_log(guest.name)))  # a new count, on the old disk
+    guest.there.suspend(guest.name)
+    with pytest.raises(HostError, match="is suspended"):
+        guest.there.power_on(guest.name)
+
+
+def test_a_vm_of_release_2_0_0_moves_on_to_a_host_with_a_pool_for_logs(guest, libvirt_bed, nodes, monkeypatch):
+    def as_then(*args):
+        xml = re.sub(r'"pty"><log file=', '"file"><source path=', domain_xml(*args))
+        return re.sub(r'<cpu mode="maximum" />| address=""', "", xml)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("haizead.drivers.libvirt.driver.domain_xml", as_then)
+        guest.start()
+    here, there = (
+        type(driver)(driver.host._replace(log_pool=f"{driver.host.pool}-logs")) for driver in (guest.here, guest.there)
+    )
+    assert (here.connect_ssh(guest.name), here.suspend(guest.name)) == (None, True)
+    before = here.console_log(guest.name)
+    there.fetch_image(guest.image, here)
+    there.fetch(guest.name, here)
+    there.resume(guest.name)
+    until(lambda: len(there.console_log(guest.name)) > len(before) > 0)
+    assert (there.console_log(guest.name).startswith(before), nodes[1].files("*.log")) == (True, [])
+    there.remove(guest.name)
+    assert list(nodes[1].home.glob("pool-logs/*")) == []

@@ -39,6 +39,7 @@ def live_as_a_cluster(site, boot_s, **fields):
 
     done = site.haizea("ssh", ours, "--", "hostname; sudo id -u; cat; exit 3", input="typed\n")
     assert (done.stdout, done.stderr, done.returncode) == ("head\n0\ntyped\n", "", 3)
+    assert {"cx16", "popcnt", "sse4_2", "ssse3"} <= set(site.ssh(ours, 1, "cat /proc/cpuinfo").split())  # x86-64-v2
     each_peer = "for peer in $(cat /etc/haizea/hosts); do ssh -o BatchMode=yes $peer hostname; done"
     assert site.ssh(ours, "worker2", each_peer).split() == list(before)
     until(lambda: site.ssh(ours, 2, "cat /etc/role || true") == "mine\n", boot_s)

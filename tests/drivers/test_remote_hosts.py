@@ -15,7 +15,7 @@ from tests.support.nodes import TEMPLATE, until
 from tests.support.processes import BIN, ROOT
 from tests.support.remote_hosts import QEMU_UID, RemoteHost, make_keys
 
-pytestmark = [pytest.mark.libvirt, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.guest, pytest.mark.timeout(600)]
 
 UNIT = ROOT / "etc/haizead.service"
 PRINTS_AND_HALTS = bytes.fromhex("ba f803  b0 21  ee  fa  f4")  # mov dx, COM1; mov al, "!"; out; cli; hlt
@@ -99,7 +99,6 @@ def across_both(site, **fields):
     return site.lease(*({"name": f"on-{name}", "resources": {name: 1}} for name in site.nodes), **fields)
 
 
-@pytest.mark.guest
 @pytest.mark.slow
 def test_with_its_rules_the_way_out_does_not_lead_back_in(site_with, lab, hosts, linux_image):
     lab.ip("world", f"address add {WORLD}/32 dev eth0", "address add 169.254.1.1/32 dev eth0")
@@ -122,7 +121,6 @@ def test_with_its_rules_the_way_out_does_not_lead_back_in(site_with, lab, hosts,
         assert hosts[0].run(*to_a_transport).returncode == 1
 
 
-@pytest.mark.guest
 @pytest.mark.slow
 def test_each_lease_has_a_device_of_its_own_and_may_resume_on_another(site_with, lab, hosts, linux_image):
     for number, host in enumerate(hosts, 1):

@@ -15,7 +15,7 @@ from sandbox import debian
 from sandbox.nodes import until
 from tests.support.processes import ROOT, run
 
-pytestmark = [pytest.mark.guest, pytest.mark.libvirt]
+pytestmark = pytest.mark.guest
 
 
 def processes(mark):
@@ -48,7 +48,11 @@ def start():
         process.communicate(timeout=60)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+@pytest.mark.parametrize(
+    "number",
+    [signal.SIGINT, *(pytest.param(each, marks=pytest.mark.slow) for each in (signal.SIGTERM, signal.SIGHUP))],
+    ids=lambda number: number.name,
+)
 def test_what_it_says_to_type_works_and_a_signal_removes_everything(start, number, tmp_path):
     process, printed = start()
     folder, url = re.search(r"/tmp/hz\w+", printed)[0], re.search(r"HAIZEA_SERVER=(\S+)", printed)[1]

@@ -48,6 +48,7 @@ def assert_the_clock_is_right_after_a_resume(guest):
     until(is_right, 15)
 
 
+@pytest.mark.slow
 def test_small_guests_are_a_cluster(boot, tmp_path):
     head = boot(small_guest, ssh_key=USERS_LINE, user_data="#!/bin/sh\nid -u >> /ran\n")
     boot(small_guest).wait()
@@ -60,6 +61,7 @@ def test_small_guests_are_a_cluster(boot, tmp_path):
     assert head.ssh("cat /ran file") == "0\ncopied"
 
 
+@pytest.mark.slow
 def test_a_small_guest_has_dhcp_an_agent_and_a_console(boot, monkeypatch):
     guest = boot(small_guest, network=None).wait()
     monkeypatch.chdir(guest.folder)  # a socket's path must be short

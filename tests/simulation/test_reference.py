@@ -18,6 +18,7 @@ from tests.support.chaos import Chaos
 from tests.support.processes import BIN, ROOT, run
 
 TRACES = {"blue-30days.swf": ["--hosts", 144], "KTH-SP2-1996-2.1-cln.swf.gz": ["--hosts", 100]}
+BOTH_TRACES = [pytest.param(name, marks=[pytest.mark.slow] * name.startswith("KTH")) for name in TRACES]
 
 
 def tool(reference_dir, name, *args):
@@ -33,7 +34,7 @@ def simulate(out, *args, **scheduling):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("trace", TRACES)
+@pytest.mark.parametrize("trace", BOTH_TRACES)
 @pytest.mark.parametrize("backfilling", ["off", "aggressive"])
 def test_start_times_are_the_textbooks(reference_dir, tmp_path, trace, backfilling):
     path = reference_dir / "data/traces" / trace
@@ -43,7 +44,7 @@ def test_start_times_are_the_textbooks(reference_dir, tmp_path, trace, backfilli
     assert tool(reference_dir, "check_schedule.py", tmp_path) == "0 faults"
 
 
-@pytest.mark.parametrize("trace", TRACES)
+@pytest.mark.parametrize("trace", BOTH_TRACES)
 def test_conservative_backfilling_keeps_its_word(reference_dir, tmp_path, trace):
     simulate(
         tmp_path, reference_dir / "data/traces" / trace, *TRACES[trace], backfilling="conservative", suspension="none"
@@ -66,7 +67,7 @@ def independent_checker(reference_dir):
 
 
 @pytest.mark.parametrize("seed", range(1000, 1060))
-def test_random_lives_pass_the_independent_checker(independent_checker, tmp_path, seed):
+def test_random_runs_pass_the_independent_checker(independent_checker, tmp_path, seed):
     chaos = Chaos(seed, faulty=False, simple=True)
     leases = chaos.run()
     counts = Counter(lease["state"] for lease in leases)
