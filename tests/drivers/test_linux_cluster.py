@@ -82,8 +82,12 @@ def go_on_after_a_move(site, lease_id, before, boot_s):
     assert [name for name, each in site.machines(lease_id).items() if each["host"] != before[name]["host"]]
     assert not any(step.get("lost") for step in lease["reservations"])
     for name in before:
-        with site.popen("ssh", lease_id, name, "--", "date +%s") as clock:
-            assert abs(int(clock.stdout.readline()) - time.time()) < 3, name
+        # Asked over an open connection, since a login takes seconds in emulation.
+        with site.popen("ssh", lease_id, name, "--", "echo; read line; date +%s") as clock:
+            clock.stdout.readline()
+            asked = time.time()
+            print(file=clock.stdin, flush=True)
+            assert asked - 2 < int(clock.stdout.readline()) < time.time() + 1, name
     at_first = list(map(len, counted()))
     until(lambda: all(len(now) > then for now, then in zip(counted(), at_first, strict=True)), 120)
     for numbers in counted():
