@@ -17,7 +17,7 @@ from haizead.drivers.catalogue import MIB, Catalogue, ImageFile, catalogue_image
 from haizead.drivers.guest_watcher import GuestWatcher
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.monitor import HostMonitor
-from haizead.drivers.naming import Naming, Vm, VmId
+from haizead.drivers.naming import Naming, Vm
 from haizead.drivers.protocol import Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.reconciler import Reconciler
@@ -31,6 +31,7 @@ from haizead.model.settings import Settings
 PATIENCE = 10
 STOP_POLL_S = 0.5
 POWER_OFF_PATIENCE_S = 15
+MOST_SWITCHED_AT_ONCE = 4  # on one host, whose connections the scheduler needs too
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ class ClusterDriver:
         self._catalogue = catalogue
         self._naming = Naming(site_id)
         self._hosts: dict[str, HostMonitor] = {}
-        self._switching: set[VmId] = set()
+        self._switching: set[Vm] = set()
         self.rates = MeasuredRates()
 
     def start(self, supervisor: Supervisor) -> None:
@@ -98,12 +99,14 @@ class ClusterDriver:
 
         def make(call: Callable[[str], T]) -> Deferred[T]:
             if self._supervisor.run_at_work(vm.id.lease) != run:
-                raise HostError("its lease stopped being active meanwhile")
+                raise HostError("its lease stopped being active meanwhile, so it may be left on or off")
             return host.calls.make(name, partial(call, name), host.timeout, urgent=True)
 
-        if vm.id in self._switching:
+        if vm in self._switching:
             raise HostError("it is being switched already")
-        self._switching.add(vm.id)
+        if sum(other.host == vm.host for other in self._switching) >= MOST_SWITCHED_AT_ONCE:
+            raise HostError(f"{MOST_SWITCHED_AT_ONCE} VMs on {vm.host} are being switched; try again in a moment")
+        self._switching.add(vm)
         try:
             with self._reconciler.acting_on(vm.id.lease):
                 if action != "on" or host.survey.vms.get(name) != "running":
@@ -117,7 +120,7 @@ class ClusterDriver:
                 if action != "off":
                     await make(host.driver.power_on)
         finally:
-            self._switching.remove(vm.id)
+            self._switching.remove(vm)
         await host.survey_soon()
 
     async def console_log(self, vm: Vm) -> str:

@@ -17,7 +17,7 @@ from haizead.drivers.naming import Naming, VmId
 from haizead.drivers.protocol import Guests, Supervisor, Trouble
 from haizead.drivers.reconciler import Reconciler
 
-POLLS_BETWEEN_CHECKS = 6  # of a guest that is no longer booting
+POLLS_BETWEEN_CHECKS = 12  # of a guest that is no longer booting
 LONGEST_CHECK_S = 600  # with its wait for a turn
 
 _REASONS = {
@@ -34,7 +34,7 @@ class _Guest:
 
     host: HostMonitor
     state: VmState
-    since: float
+    since: float  # or since it last answered
     needs_refresh: bool = False
     old_panic: str = ""  # one that it has got over
     answers: bool = False
@@ -117,22 +117,25 @@ class GuestWatcher:
         panic, state = probes.last_panic(console), str(guest.state)
         if state == "running":
             has_panicked = panic not in ("", guest.old_panic) and not answers
-            is_overdue = answers is False and self._reactor.seconds() - guest.since >= self._boot_timeout
+            is_overdue = (
+                answers is False and not guest.answers and self._reactor.seconds() - guest.since >= self._boot_timeout
+            )
             state = "panicked" if has_panicked else "unresponsive" if is_overdue else state
         guest.answers, guest.needs_refresh = state == "running" and answers is not False, False
         guest.has_login = answers is not None
         if guest.answers:
-            guest.old_panic = panic
+            guest.old_panic, guest.since = panic, self._reactor.seconds()
         reason = _REASONS.get(state, "").format(timeout=format_duration(self._boot_timeout))
         guest.trouble = Trouble(state, reason, probes.last_lines(console)) if reason else None
 
 
 def _look(driver: HostDriver, name: str, guest: _Guest) -> tuple[str, bool | None]:
-    """Returns its console, and whether SSH answers. One that has answered is asked again only after a panic."""
+    """Returns its console, and whether SSH answers."""
     if guest.needs_refresh and guest.state == "running":
         with suppress(Exception):  # it can be used all the same
             driver.refresh_guest(name)
-    if guest.answers and probes.last_panic(console := probes.console_text(driver, name)) in ("", guest.old_panic):
-        return console, guest.has_login or None
     answers = guest.state == "running" and probes.ssh_answers(driver, name)
-    return probes.console_text(driver, name), answers
+    console = probes.console_text(driver, name)
+    if answers is False and guest.state == "running" and (guest.answers or probes.last_panic(console)):
+        answers = probes.ssh_answers(driver, name)  # a busy guest may miss one
+    return console, answers

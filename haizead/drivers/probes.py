@@ -32,6 +32,6 @@ def last_lines(console: str) -> str:
 
 
 def last_panic(console: str) -> str:
-    """Linux's last word of a panic, with enough before it to tell one panic from another."""
-    before, words, _ = console.rpartition("Kernel panic - not syncing")
+    """Linux's last word of a panic since its boot, with enough before it to tell one panic from another."""
+    before, words, _ = console.rpartition("] Linux version ")[2].rpartition("Kernel panic - not syncing")
     return before[-LAST_CHARACTERS:] + words

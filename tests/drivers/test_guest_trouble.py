@@ -62,6 +62,8 @@ def test_a_console_a_panic_and_the_power_button(linux_site):
     assert machine_events(site, lease_id) == ["panicked", "reboot", "off", "on"]
 
     ask_for_its_address_again(site, lease_id)
+    site.ssh(lease_id, 1, "sudo halt > /dev/null 2>&1 &")
+    until(lambda: not site.client.get(lease_id)["usable"], 90, pause=0.5)
 
 
 def user_networking(site):

@@ -225,6 +225,9 @@ def test_a_vm_of_release_2_0_0_moves_on_to_a_host_with_a_pool_for_logs(guest, li
         type(driver)(driver.host._replace(log_pool=f"{driver.host.pool}-logs")) for driver in (guest.here, guest.there)
     )
     assert (here.connect_ssh(guest.name), here.suspend(guest.name)) == (None, True)
+    assert (here.resume(guest.name), here.suspend(guest.name)) == (True, True)
+    with pytest.raises(HostError, match="haizea log"):
+        here.connect_console(guest.name)
     before = here.console_log(guest.name)
     there.fetch_image(guest.image, here)
     there.fetch(guest.name, here)
@@ -233,3 +236,22 @@ def test_a_vm_of_release_2_0_0_moves_on_to_a_host_with_a_pool_for_logs(guest, li
     assert (there.console_log(guest.name).startswith(before), nodes[1].files("*.log")) == (True, [])
     there.remove(guest.name)
     assert list(nodes[1].home.glob("pool-logs/*")) == []
+
+
+def test_a_vm_that_is_suspended_while_it_is_being_switched_off_keeps_its_memory(guest, nodes):
+    guest.start()
+    guest.here.keep_off(guest.name)
+    guest.here.suspend(guest.name)
+    guest.there.fetch_image(guest.image, guest.here)
+    guest.there.fetch(guest.name, guest.here)
+    assert (guest.there.survey(NAMING.prefix).vms, guest.there.resume(guest.name)) == ({guest.name: "saved"}, True)
+    guest.counts_on(nodes[1])
+
+
+def test_an_ended_vm_whose_disk_was_left_behind_does_not_fail_a_move(guest):
+    guest.start()
+    guest.here.kill(guest.name)
+    guest.here.suspend(guest.name)
+    (guest.node.pool / f"{guest.name}.qcow2").unlink()
+    guest.there.fetch(guest.name, guest.here)
+    assert guest.there.survey(NAMING.prefix).vms == {guest.name: "gone"}

@@ -119,7 +119,7 @@ def _add_machine_commands(commands: _Commands) -> None:
     parser.add_argument("-t", "--tty", action="store_true", help="give the command a terminal")
     parser.set_defaults(remote_command=[])
 
-    examples = "haizea ssh-config 7 >> ~/.ssh/config\nscp results.csv worker2.lease7:"
+    examples = "haizea ssh-config 7 > lease.conf\nscp -F lease.conf results.csv worker2.lease7:"
     _add_command(commands, "ssh-config", ssh.ssh_config, "print what scp, rsync and editors need", examples)
 
     summary = "type on a VM's serial console; Ctrl-] leaves"

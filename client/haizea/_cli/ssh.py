@@ -88,6 +88,7 @@ def _stanza(client: Client, lease_id: int, folder: Path, hostname: str, login: s
         "User": login,
         "ProxyCommand": shlex.join(tunnel),
         "IdentityFile": f'"{folder}/key"',
+        "ConnectTimeout": "60",
         "IdentitiesOnly": "yes",
         "UserKnownHostsFile": f'"{folder}/known_hosts"',
         "StrictHostKeyChecking": "yes",

@@ -110,7 +110,7 @@ open_way_in() {
     done
 }
 
-# While a VM is suspended, its hardware clock goes on and its uptime does not.
+# While a VM is suspended, its hardware clock goes on and its uptime does not. An agent may be absent or too busy.
 follow_hardware_clock() {
     rtc=/sys/class/rtc/rtc0/since_epoch
     while read -r now <$rtc && IFS=. read -r uptime _ </proc/uptime; do
@@ -141,9 +141,9 @@ finish)
         # Once more when cloud-init has written the user's files, and pam_nologin no longer turns logins away.
         systemd-run --quiet --no-block --unit=haizea-setup --property=Type=oneshot --property=Before=cloud-final.service \
             --property='After=systemd-user-sessions.service ssh.service sshd.service' /bin/sh "$0" finish
-        command -v qemu-ga >/dev/null || systemd-run --quiet --no-block --unit=haizea-clock /bin/sh "$0" clock
+        systemd-run --quiet --no-block --unit=haizea-clock /bin/sh "$0" clock
     else
-        command -v qemu-ga >/dev/null || (setsid /bin/sh "$0" clock </dev/null >/dev/null 2>&1 &)
+        (setsid /bin/sh "$0" clock </dev/null >/dev/null 2>&1 &)
         open_way_in
     fi
     ;;

@@ -5,7 +5,7 @@ Nothing trusts that an earlier call failed or worked: each looks at the host fir
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from functools import partial
 from math import ceil
@@ -113,8 +113,7 @@ class LibvirtDriver(HostDriver):
                 if not (tag := self._tag(domain)):
                     survey.vms.pop(vm, None)
                     continue
-                idle: VmState = "saved" if vm + MEMORY in volumes else "gone"
-                survey.vms[vm] = self._activity(domain) or self._fate(domain, tag) or idle
+                survey.vms[vm] = self._activity(domain) or self._rest(domain, tag, volumes)
                 survey.images_in_use.add(tag.base)
         return survey
 
@@ -168,10 +167,12 @@ class LibvirtDriver(HostDriver):
     def resume(self, vm: str) -> bool:
         """A VM never runs while its save file exists, so old memory can never be restored over a newer disk."""
         domain, tag = self._require(vm)
-        restores = not domain.isActive() and not self._fate(domain, tag)
+        restores = not domain.isActive() and (not self._fate(domain, tag) or self._is_saved(domain, tag))
         if restores:
             source = interfaces.device_source(fromstring(_definition(domain)))
-            xml = relocated(self._saved_xml(vm), vm, self._path, None if source is None else source.get("dev"))
+            xml = relocated(
+                self._saved_xml(vm), vm, self._paths_of(domain), None if source is None else source.get("dev")
+            )
             self._libvirtd.connection.restoreFlags(self._path(vm + MEMORY), xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
         self._pool.delete([vm + MEMORY])
         if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
@@ -192,7 +193,9 @@ class LibvirtDriver(HostDriver):
 
     def fetch(self, vm: str, source: Self) -> int:
         domain, tag = source._require(vm)
-        files = [OVERLAY, SEED] if source._fate(domain, tag) else [OVERLAY, SEED, MEMORY]
+        files = [OVERLAY, SEED, MEMORY]
+        if source._fate(domain, tag) and not source._is_saved(domain, tag):  # release 2.0.0 moved no disk of such a VM
+            files = [suffix for suffix in (OVERLAY, SEED) if vm + suffix in source._pool.volumes()]
         self.remove(vm)
         size = sum(self._pool.copy_from(source._pool, vm + suffix) for suffix in files)
         if vm + CONSOLE in (logs := source._logs_of(domain)).volumes():
@@ -236,7 +239,8 @@ class LibvirtDriver(HostDriver):
         return connect_to_loopback(self.host, port) if port else None
 
     def connect_console(self, vm: str) -> socket:
-        self._require(vm)
+        if fromstring(self._require(vm)[0].XMLDesc()).find("devices/serial[@type='pty']") is None:
+            raise HostError("release 2.0.0 started it, so its console can only be read, with 'haizea log'")
         return guest.connect_console(self._libvirtd.open(), vm)
 
     def console_log(self, vm: str) -> bytes:
@@ -250,7 +254,7 @@ class LibvirtDriver(HostDriver):
         if domain.state() == _OUT_OF_DISK:
             domain.resume()
         elif not domain.isActive():
-            if not tag.fate and vm + MEMORY in self._pool.volumes():
+            if self._is_saved(domain, tag):
                 raise HostError(f"{vm} is suspended")
             self._pool.delete([vm + MEMORY])
             domain.create()
@@ -258,7 +262,8 @@ class LibvirtDriver(HostDriver):
             self._record_fate(domain, tag, "")
 
     def use_device(self, vm: str, device: str) -> None:
-        self._libvirtd.connection.defineXML(relocated(_definition(self._require(vm)[0]), vm, self._path, device))
+        domain = self._require(vm)[0]
+        self._libvirtd.connection.defineXML(relocated(_definition(domain), vm, self._paths_of(domain), device))
 
     def refresh_guest(self, vm: str) -> None:
         guest.set_clock(domain := self._require(vm)[0])
@@ -266,6 +271,18 @@ class LibvirtDriver(HostDriver):
 
     def _path(self, volume: str) -> str:
         return (self._logs if volume.endswith(CONSOLE) else self._pool).path(volume)
+
+    def _paths_of(self, domain: Any) -> Callable[[str], str]:
+        """Where the files of a VM that is on this host are."""
+        return self._pool.path if self._logs_of(domain) is self._pool else self._path
+
+    def _rest(self, domain: Any, tag: Tag, volumes: Container[str]) -> VmState:
+        """The state of one that is not running. One that was saved while it was being switched off is saved."""
+        fate = self._fate(domain, tag)
+        return "saved" if fate in ("", "stopped") and domain.name() + MEMORY in volumes else fate or "gone"
+
+    def _is_saved(self, domain: Any, tag: Tag) -> bool:
+        return self._rest(domain, tag, self._pool.volumes()) == "saved"
 
     def _logs_of(self, domain: Any) -> Pool:
         """Release 2.0.0 logged beside the disks."""
