@@ -2,6 +2,7 @@
 
 import pytest
 
+from haizead.scheduler.planning.start_finder import StartFinder
 from tests.support.scenarios import SteppedManager, ask, spans
 
 
@@ -41,3 +42,15 @@ def test_a_series_that_has_no_room_teaches_nothing():
     scheduler = SteppedManager(1, pricing={"policy": "adaptive", "rate": 1})
     assert book(scheduler, [100, 200], duration=3600, bid=5)[0]["state"] == "rejected"
     assert scheduler.preview(duration=3600)["price"] == 1
+
+
+def test_the_offer_for_an_occurrence_does_not_rest_on_the_earlier_ones(monkeypatch):
+    def as_if_they_had_made_room(finder, lease, after, was_refused):
+        has_earlier_ones = any(booking.lease_id == 2 for booking in finder._state.table.upcoming)
+        return after if has_earlier_ones else earliest_start(finder, lease, after, was_refused)
+
+    scheduler, earliest_start = SteppedManager(1), StartFinder.earliest_start
+    scheduler.submit(start=200, duration=100)
+    monkeypatch.setattr(StartFinder, "earliest_start", as_if_they_had_made_room)
+    (rejected,) = book(scheduler, [100, 200], duration=10)
+    assert rejected["earliest_start"] == 300

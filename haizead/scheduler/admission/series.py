@@ -16,7 +16,7 @@ def admit_series(
     state: SchedulerState, admission: Admission, leases: list[Lease], for_real: bool, most_steps: int
 ) -> list[Lease]:
     """Returns them booked, or only the one that did not fit: rejected, and with the first one's id."""
-    first, decided = leases[0], []
+    first, decided, misfit = leases[0], [], None
     preferred: Placement = ()
     last_step = state.effort.spent + most_steps
     with state.journal.trial() as trial:
@@ -27,6 +27,7 @@ def admit_series(
             if lease.state == "rejected":
                 reason = f"Occurrence {number} of {len(leases)} does not fit, so none is booked. {lease.reason}"
                 request = first.request._replace(start=lease.request.start)
+                misfit = lease if number > 1 else None
                 lease = replace(lease, id=first.id, series=None, request=request, original=first.request, reason=reason)
                 leases, decided = [lease], [(lease, quote)]
                 break
@@ -35,6 +36,10 @@ def admit_series(
         else:
             if not trial.keep_if(for_real):
                 leases = [as_previewed(lease, state.now) for lease in leases]
+    if misfit and (offer := leases[0].earliest_start) is not None:
+        # It was found beside the earlier occurrences, which may have moved other bookings out of its way.
+        leases = [replace(leases[0], earliest_start=admission.earliest_start(misfit, offer))]
+        decided = [(leases[0], decided[0][1])]
     if for_real:
         admission.enter(decided)
     return leases
