@@ -18,6 +18,7 @@ from haizead.drivers.protocol import Guests, Supervisor, Trouble
 from haizead.drivers.reconciler import Reconciler
 
 POLLS_BETWEEN_CHECKS = 12  # of a guest that is no longer booting
+BUSY_GUEST_WAIT_S = 60  # for one that has answered before; a VM under load is when its user most needs to get in
 LONGEST_CHECK_S = 600  # with its wait for a turn
 
 _REASONS = {
@@ -137,5 +138,5 @@ def _look(driver: HostDriver, name: str, guest: _Guest) -> tuple[str, bool | Non
     answers = guest.state == "running" and probes.ssh_answers(driver, name)
     console = probes.console_text(driver, name)
     if answers is False and guest.state == "running" and (guest.answers or probes.last_panic(console)):
-        answers = probes.ssh_answers(driver, name)  # a busy guest may miss one
+        answers = probes.ssh_answers(driver, name, BUSY_GUEST_WAIT_S if guest.answers else probes.BANNER_WAIT_S)
     return console, answers

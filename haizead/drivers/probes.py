@@ -12,12 +12,12 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]{0,20}[ -/]{0,4}[@-~]|\x1b[@-~]?")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
-def ssh_answers(driver: HostDriver, vm: str) -> bool | None:
+def ssh_answers(driver: HostDriver, vm: str, patience_s: float = BANNER_WAIT_S) -> bool | None:
     """None for a VM that has no way in."""
     if (connection := driver.connect_ssh(vm)) is None:
         return None
     with connection, suppress(OSError):
-        connection.settimeout(BANNER_WAIT_S)
+        connection.settimeout(patience_s)
         return connection.recv(255).startswith(b"SSH-")
     return False
 

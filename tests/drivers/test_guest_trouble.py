@@ -63,7 +63,7 @@ def test_a_console_a_panic_and_the_power_button(linux_site):
 
     ask_for_its_address_again(site, lease_id)
     site.ssh(lease_id, 1, "sudo halt > /dev/null 2>&1 &")
-    until(lambda: not site.client.get(lease_id)["usable"], 90, pause=0.5)
+    until(lambda: not site.client.get(lease_id)["usable"], 150, pause=0.5)
 
 
 def user_networking(site):
