@@ -87,7 +87,8 @@ def go_on_after_a_move(site, lease_id, before, boot_s):
             clock.stdout.readline()
             asked = time.time()
             print(file=clock.stdin, flush=True)
-            assert asked - 2 < int(clock.stdout.readline()) < time.time() + 1, name
+            # `date` rounds down, and so does the hardware clock that a guest with no agent goes by.
+            assert asked - 3 < int(clock.stdout.readline()) < time.time() + 1, name
     at_first = list(map(len, counted()))
     until(lambda: all(len(now) > then for now, then in zip(counted(), at_first, strict=True)), 120)
     for numbers in counted():

@@ -117,6 +117,7 @@ def _add_machine_commands(commands: _Commands) -> None:
     parser = _add_command(commands, "ssh", ssh.ssh, "log in to a VM, or run a command there", examples)
     parser.usage = "haizea ssh [-h] [-t] [--server URL] id [machine] [-- COMMAND]"
     parser.add_argument("-t", "--tty", action="store_true", help="give the command a terminal")
+    parser.add_argument("stray", nargs="*", help=SUPPRESS)
     parser.set_defaults(remote_command=[])
 
     examples = "haizea ssh-config 7 > lease.conf\nscp -F lease.conf results.csv worker2.lease7:"

@@ -29,11 +29,7 @@ def _parse(words: Sequence[str]) -> Namespace:
     if "ssh" in words[:end] and (args := parser.parse_args(words[:end])).command == "ssh":
         args.remote_command = words[end + 1 :]
         return args
-    args, unknown = parser.parse_known_args(words)
-    if unknown:
-        hint = "; a command goes after --" * (args.command == "ssh")
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
-    return args
+    return parser.parse_args(words)
 
 
 def run_command(run: Callable[[Client, Namespace], int], args: Namespace) -> int:

@@ -15,6 +15,8 @@ _MACHINE = re.compile(r"[\w-]+ [\w-]+ [\w-]+ [\w+/=]+", re.ASCII)
 
 
 def ssh(client: Client, args: Namespace) -> int:
+    if args.stray:
+        raise ValueError(f"a command goes after --, as in 'haizea ssh {args.id} {args.machine} -- {args.stray[0]}'")
     config = _write_config(client, args.id)
     alias = f"{_usable_machine(client, args.id, args.machine or '1')}.lease{args.id}"
     command = ["ssh", "-F", str(config), *["-t"] * args.tty, "--", alias, *args.remote_command]
