@@ -3,7 +3,7 @@
 import subprocess
 import time
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -51,7 +51,7 @@ def live_as_a_cluster(site, boot_s, **fields):
     site.keep_apart(ours, theirs, ["10.77.0.2 22", "10.77.0.3 22"], the_daemon)
     for command in (["ssh"], ["ssh-config"], ["tunnel"], ["console"], ["log"], ["power", "1", "off"]):
         refused = site.haizea(command[0], ours, *command[1:], user="bob")
-        assert (refused.returncode, refused.stdout, "bob is not in" in refused.stderr) == (1, "", True)
+        assert (refused.returncode, refused.stdout, "bob is not in" in refused.stderr) == (1, "", True), refused
 
     go_on_after_a_move(site, ours, before, boot_s)
 
@@ -73,7 +73,10 @@ def go_on_after_a_move(site, lease_id, before, boot_s):
     for worker in WORKERS:
         site.ssh(lease_id, "head", f'setsid ssh {worker} "{COUNT}" > {worker}.log 2>&1 < /dev/null &')
     until(lambda: all(counted()))
-    site.preempt(Counter(each["host"] for each in before.values()).most_common(1)[0][0], duration=3600)
+    (fuller, _), (other, _) = Counter(each["host"] for each in before.values()).most_common()
+    taken_at = datetime.fromisoformat(site.client.get(site.preempt(fuller, duration=3600))["requested_start"])
+    # A quick machine would have moved them within a second.
+    site.client.drain(other, start=taken_at, end=taken_at + timedelta(seconds=5))
     site.client.wait(lease_id, state="suspending", timeout=60)
     assert not site.client.get(lease_id)["usable"]
     lease = site.wait_until_usable(lease_id, seconds=boot_s)

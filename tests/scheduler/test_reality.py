@@ -23,6 +23,21 @@ def test_a_reservation_moves_to_empty_hosts_rather_than_wait_for_a_hung_stop():
     assert timeline(scheduler.view(2)) == [("vm", 110, 210, "node2")]
 
 
+def test_a_move_to_empty_hosts_is_stored_even_if_the_lease_still_cannot_start():
+    scheduler = SteppedManager(identical_hosts(2, disk_bandwidth=10, network_bandwidth=10))
+    reader = {"resources": {"disk_bandwidth": 7}, "input_hosts": "node1"}
+    scheduler.submit(start=0, duration=100, **reader)
+    scheduler.submit(start=0, duration=120)
+    scheduler.submit(start=100, duration=100, **reader)
+    scheduler.holding = {"stop"}
+    scheduler.run_until(119)
+    scheduler.holding = set()
+    scheduler.manager.take_changes()
+    scheduler.run_until(120)
+    assert (scheduler.view(3)["state"], timeline(scheduler.view(3))[0][3]) == ("scheduled", "node2")
+    assert scheduler.leases[3] in scheduler.manager.take_changes()
+
+
 def test_a_queued_lease_that_starts_slowly_keeps_its_work():
     leases = simulate([{"duration": 100, "vms": 4}] * 2, enactment={"delays": {"start": 7}})
     assert spans(leases) == [(7, 107), (114, 214)]

@@ -51,6 +51,7 @@ class LateRunPlanner(Component):
         def move() -> bool:
             with state.journal.trial() as trial:
                 state.table.remove(run.booking)
+                state.journal.mark_dirty(run.booking.lease_id)
                 return trial.keep_if(self._placer.place(run.booking, state.occupancy.overdue_hosts()))
 
         return displacing_queue(self._state, self._placer, move)
