@@ -34,7 +34,7 @@ class LinuxSite:
             "scheduling": times | {"threshold": 6},
             "images": {"bandwidth": 8000, "catalogue": [{"id": "linux", "path": str(image)}]},
             "projects": {"red": {}, "blue": {}},
-            "users": USERS,
+            "users": dict(USERS),
         }
         self.socket = str(self.folder / "socket") if on_socket else None
         self.tree |= {"daemon": {"socket": self.socket}} if on_socket else {}
