@@ -11,8 +11,11 @@ from tests.support.nodes import until
 
 QEMU_UID = 64055
 _BOOT = """set -e
+mkdir -p /etc/libvirt  # only libvirt-daemon-system brings this mount point
 for folder in run var/cache var/lib var/log etc/libvirt; do mount --bind "$PWD/$folder" "/$folder"; done
 for file in passwd group; do mount --bind "$PWD/etc/$file" "/etc/$file"; done
+# Where root can open /dev/kvm and QEMU's user cannot, libvirtd probes QEMU anew on every call. So neither gets it.
+if [ -e /dev/kvm ]; then install -m 0 /dev/null no-kvm; mount --bind no-kvm /dev/kvm; fi
 virtlogd & libvirtd & /usr/sbin/sshd -Def "$PWD/sshd_config" &
 read"""
 
@@ -49,7 +52,11 @@ class RemoteHost:
             self._process = subprocess.Popen(
                 command, cwd=self.home, env={"PATH": SYSTEM_PATH}, stdin=subprocess.PIPE, stdout=log, stderr=log
             )
-        until(lambda: (self.home / "run/libvirt/libvirt-sock").exists() and "listening" in self.log.read_text())
+        until(self._is_up)
+
+    def _is_up(self):
+        assert self._process.poll() is None, self.log.read_text()
+        return (self.home / "run/libvirt/libvirt-sock").exists() and "listening" in self.log.read_text()
 
     def run(self, *command, **options):
         """As root there."""
