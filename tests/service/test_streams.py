@@ -1,8 +1,10 @@
 """SSH and consoles through the daemon's port. The test plays the VM."""
 
 import os
+import pty
 import socket
 import subprocess
+import termios
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -34,9 +36,9 @@ class Streams:
         await deferToThread(subprocess.run, command, env=self.environment, check=True, capture_output=True)
         return self
 
-    async def open(self, *words):
+    async def open(self, *words, **ends):
         """Returns the command's process, and the VM's end."""
-        before, pipes = len(self.guests), dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        before, pipes = len(self.guests), dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | ends
         process = self.stack.enter_context(subprocess.Popen([BIN / "haizea", *words], env=self.environment, **pipes))
         self.stack.callback(process.kill)
         await eventually(lambda: len(self.guests) > before)
@@ -90,6 +92,21 @@ async def test_bytes_go_both_ways_unchanged_up_to_the_last(streams_on, tmp_path,
     await writing
     await echoing
     await eventually(lambda: not streams.count)
+
+
+@ensureDeferred
+async def test_a_console_loses_no_keys_and_leaves_the_terminal_as_it_was(streams_on):
+    streams, (keyboard, terminal) = await streams_on(), pty.openpty()
+    for each in (keyboard, terminal):
+        streams.stack.callback(os.close, each)
+    before = termios.tcgetattr(terminal)
+    os.write(keyboard, b"early")
+    process, guest = await streams.open("console", "1", stdin=terminal)
+    assert await deferToThread(guest.recv, 100) == b"early"
+    os.write(keyboard, b"\x03")
+    assert await deferToThread(guest.recv, 100) == b"\x03"
+    os.write(keyboard, b"\x1d")
+    assert ((await ending_of(process))[0], termios.tcgetattr(terminal)) == (0, before)
 
 
 @pytest.mark.parametrize("end", ["lease", "token", "user", "client"])

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from subprocess import PIPE, Popen
 
@@ -66,9 +67,14 @@ class LinuxSite:
     def haizea(self, *args, user="alice", **options):
         return run("haizea", *args, env=self.environment(user), **{"input": ""} | options)
 
+    @contextmanager
     def popen(self, *args, user="alice", **options):
         options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True} | options
-        return Popen([BIN / "haizea", *map(str, args)], env=self.environment(user), **options)
+        with Popen([BIN / "haizea", *map(str, args)], env=self.environment(user), **options) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()  # or a failed test would wait for it for ever
 
     def lease(self, *groups, user="alice", **fields):
         """Returns its id. Each group is a dict, and gets the guest's memory."""

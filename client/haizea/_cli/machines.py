@@ -59,10 +59,10 @@ def _raw_terminal() -> Iterator[None]:
     if not sys.stdin.isatty():
         yield
         return
-    print("Connected. Press Enter for a prompt, and Ctrl-] to leave.", file=sys.stderr)
     before = termios.tcgetattr(0)
-    tty.setraw(0)
+    tty.setraw(0, termios.TCSADRAIN)  # the default throws away what has been typed
     try:
+        print("Connected. Press Enter for a prompt, and Ctrl-] to leave.", end="\r\n", file=sys.stderr)
         yield
     finally:
         termios.tcsetattr(0, termios.TCSADRAIN, before)
