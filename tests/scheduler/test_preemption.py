@@ -115,6 +115,18 @@ def test_global_exclusion_suspends_one_vm_at_a_time():
     assert timeline(batch)[1:5] == [("suspend", 372 + 32 * n, 404 + 32 * n, f"node{n + 1}") for n in range(4)]
 
 
+def test_a_lease_that_ends_while_it_waits_its_turn_to_resume_held_no_host_in_the_pause():
+    site = SteppedManager(hosts=2, exclusion="global")
+    for fields in ({"duration": 1000}, {"duration": 1000}, {"start": 500, "vms": 2, "duration": 200}):
+        site.submit(**fields)
+    site.run_until(710)
+    site.cancel(2)
+    site.run_until(2000)
+    assert [step[0] for step in timeline(site.view(2))] == ["vm", "suspend", "shutdown"]
+    assert timeline(site.view(2))[-1][1:3] == (710, 764)
+    assert_sound([site.view(lease_id) for lease_id in site.leases], identical_hosts(2))
+
+
 def test_a_wide_lease_suspends_as_fast_as_a_narrow_one():
     batch, _ = simulate([BATCH | {"vms": 140}, CLASS | {"vms": 140}], hosts=140, suspend_rate=50)
     assert timeline(batch)[1] == ("suspend", 479, 500, "node[1-140]")

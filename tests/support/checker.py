@@ -114,11 +114,17 @@ def stays(lease):
         if step["type"] == "vm":
             found.append((before, step, []))
             before = []
-        elif step["type"] in ("suspend", "shutdown") and found and not before:
+        elif step["type"] in ("suspend", "shutdown") and found and not before and _follows(found[-1], step):
             found[-1][2].append(step)
         else:
             before.append(step)
     return found
+
+
+def _follows(stay, step):
+    """A shutdown that comes a while after the suspend is of a later run, which ended before its turn to resume."""
+    after = stay[2]
+    return not (after and step["type"] == "shutdown" and step["start"] > after[-1]["end"])
 
 
 def assert_pauses_are_whole(lease, scheduling):
