@@ -92,10 +92,20 @@ class Manager:
         self._restorer = Restorer(state, runs, stager, deadlines, bandwidth, teardown, runner, auction, outages)
 
     @classmethod
-    def restore(cls, site: Site, settings: Settings, stored: StoredState, leases: Iterable[Lease]) -> "Manager":
+    def restore(
+        cls,
+        site: Site,
+        settings: Settings,
+        stored: StoredState,
+        leases: Iterable[Lease],
+        health: dict[Health, HostSet] | None = None,
+    ) -> "Manager":
         """Goes on from the unsettled leases as they were stored. The next `advance` catches up."""
         manager = cls(site, settings, stored)
         manager._restorer.restore(sorted(leases, key=lambda lease: lease.id))
+        # Before any planning, which would preempt leases to make room beside a silent host.
+        for silence, hosts in (health or {}).items():
+            manager._state.health.set(hosts & site.hosts, silence)
         manager._outages.replan()
         return manager
 

@@ -40,13 +40,7 @@ class Snapshot(NamedTuple):
         return list(map(Codec(self.site).decode, self.records.values()))
 
     def manager(self, leases: list[Lease] | None = None) -> Manager:
-        manager = Manager.restore(self.site, self.settings, self.memory, leases or self.leases())
-        # Every silent host is closed in the first step, so that nothing starts on one in between.
-        if silent := sum(self.health.values()) & self.site.hosts:
-            manager.set_health(silent, "unreachable")
-        if lost := self.health["lost"] & self.site.hosts:
-            manager.set_health(lost, "lost")
-        return manager
+        return Manager.restore(self.site, self.settings, self.memory, leases or self.leases(), self.health)
 
 
 class BackgroundPlanner:

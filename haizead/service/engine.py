@@ -17,6 +17,7 @@ from haizead.drivers.protocol import Guests, SiteDriver
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
+from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.journal import RollbackError
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
@@ -228,10 +229,10 @@ class Engine:
             # The error may have kept the manager in the past, where a timer would fire at once, for ever.
             self._set_timer(max(self.manager.now, int(self.clock.seconds())) + 1)
 
-    def _restored(self) -> Manager:
+    def _restored(self, silent: HostSet = NO_HOSTS) -> Manager:
         state, leases = self.database.load()
         self.event_recorder.begin(leases)  # before a changed site has its effects on them
-        return Manager.restore(self.database.site, self.settings, state, leases)
+        return Manager.restore(self.database.site, self.settings, state, leases, {"unreachable": silent})
 
     def _catch_up(self) -> None:
         now = int(self.clock.seconds())
@@ -362,9 +363,8 @@ class Engine:
         self.store_is_down, self._damage = True, None
         self.actions.forget_unsent()
         health = self.manager.health()
-        self.manager = self._restored()
-        for state, hosts in health.items():
-            self.manager.set_health(hosts, state)
+        self.manager = self._restored(silent=sum(health.values()))
+        self.manager.set_health(health["lost"], "lost")  # what their loss did to leases may not have been stored
         self.notify_manager()
 
     def _send(self, actions: list[Action]) -> None:

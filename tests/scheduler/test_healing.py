@@ -110,6 +110,17 @@ def test_a_preview_says_what_a_drain_does_and_changes_nothing():
     assert foreseen == drain(scheduler, "node1") == {1: "suspended", 2: "stays", 3: "moved", 4: "at risk"}
 
 
+@pytest.mark.parametrize("silence", ["unreachable", "lost"])
+def test_a_copy_preempts_nobody_for_a_lease_that_needs_a_silent_host(silence):
+    scheduler = SteppedManager(2)
+    scheduler.submit(start=500, duration=100, vms=2)
+    health(scheduler, "node2", silence)
+    scheduler.submit(duration=1000)
+    copy = copy_of(scheduler.manager, scheduler.config.settings())
+    assert copy.health() == scheduler.manager.health()
+    assert (copy.leases[1].hindrance, copy.leases[2].run.end) == ("no room", 1000)
+
+
 def test_saved_vms_wait_for_a_drained_host_that_is_switched_off():
     scheduler = SteppedManager(1)
     scheduler.submit(duration=1000)
