@@ -50,6 +50,16 @@ def test_a_reservation_whose_image_must_be_sent_again_starts_late_and_keeps_its_
     assert (timeline(scheduler.view(1))[-1], scheduler.view(1)["late_by"]) == (("vm", 172, 600, "node2"), 72)
 
 
+def test_a_transfer_that_is_called_off_before_it_is_sent_is_not_sent():
+    scheduler = SteppedManager(1, images={"staging": "unicast"})
+    scheduler.submit(start=100, duration=500, image={"id": "a", "size": 1024})
+    scheduler.run_until(10)
+    scheduler.manager.advance(90)
+    assert scheduler.view(1)["state"] == "preparing"
+    health(scheduler, "node1", "unreachable")
+    assert scheduler.performed == []
+
+
 def test_a_start_on_a_host_that_stops_answering_is_made_elsewhere():
     scheduler = SteppedManager(2)
     scheduler.holding = {"start"}

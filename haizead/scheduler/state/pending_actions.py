@@ -41,7 +41,9 @@ class PendingActions:
         return True
 
     def call_off(self, lease_id: int) -> None:
-        """The outcome of the lease's action will be ignored."""
+        """The lease's action is not handed out or, if it has been, its outcome will be ignored."""
+        if (action := self._in_hand.get(lease_id)) in self.untaken:
+            self._journal.set(self, "untaken", [each for each in self.untaken if each is not action])
         self._journal.delete(self._in_hand, lease_id)
 
     def _add(self, action: Action) -> None:
