@@ -14,9 +14,10 @@ from typing import Any
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
-from haizead.model.hostset import HostSet
+from haizead.model.disks import DiskSet
+from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
-from haizead.model.outage import Effect, Health, Outage
+from haizead.model.outage import NO_LEASE, Effect, Health, Outage
 from haizead.model.request import Image, InvalidRequestError, Request
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED, Settings
@@ -24,11 +25,13 @@ from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.auction import Auction
+from haizead.scheduler.admission.named_disks import DisksRefusedError, NamedDisks
 from haizead.scheduler.admission.series import admit_series
 from haizead.scheduler.admission.updates import ChangeRefusedError, LeaseUpdater
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_forbidden
-from haizead.scheduler.placement.reasons import CUT_SHORT, HOSTS_OUT, why_waiting
+from haizead.scheduler.placement.reasons import CUT_SHORT, HOSTS_OUT, why_held_up, why_waiting
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.deadline_search import DeadlineSearch
@@ -41,17 +44,21 @@ from haizead.scheduler.queueing.backfill import Backfiller
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.recovery.outages import OutageHandler
+from haizead.scheduler.recovery.relocation import DiskRelocator
 from haizead.scheduler.recovery.restoring import Restorer
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.delay_propagation import DelayPropagation
+from haizead.scheduler.running.disk_keeper import DiskKeeper
+from haizead.scheduler.running.failures import FailureHandler
 from haizead.scheduler.running.late_runs import LateRunPlanner
 from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.running.rebooking import Rebooker
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.running.teardown import Teardown
+from haizead.scheduler.state.kept_disks import DiskNews, KeptDisks
 from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
 
-__all__ = ["Manager", "StoredState"]
+__all__ = ["DiskNews", "DisksRefusedError", "Manager", "StoredState"]
 
 STEPS_PER_OCCURRENCE = 1000  # so that merely booking a long series does not use up its effort
 
@@ -75,20 +82,25 @@ class Manager:
 
         self._bandwidth = bandwidth = BandwidthShares(state)
         lateness = LatenessMonitor(state)
-        self._teardown = teardown = Teardown(state, runs, stager, deadlines, bandwidth, lateness)
+        self._keeper = keeper = DiskKeeper(state)
+        self._teardown = teardown = Teardown(state, runs, stager, deadlines, bandwidth, lateness, keeper)
         propagation = DelayPropagation(state, placer, runs, deadlines)
-        late = LateRunPlanner(state, placer, runs, deadlines, propagation, teardown)
+        late = LateRunPlanner(state, placer, runs, deadlines, propagation, teardown, keeper)
         rebooker = Rebooker(state, booker, finder, deadlines, search, teardown)
-        self._runner = runner = Runner(state, runs, stager, compactor, bandwidth, lateness, teardown, late, rebooker)
+        failures = FailureHandler(state, runs, deadlines, keeper, teardown)
+        helpers = bandwidth, lateness, teardown, late, rebooker, keeper, failures
+        self._runner = runner = Runner(state, runs, stager, compactor, *helpers)
 
         market = stored.auction_opened, stored.last_round, deque(stored.recent_bids)
         self._auction = auction = Auction(state, placer, stager, booker, teardown, runner, *market)
-        self._admission = admission = Admission(state, booker, finder, preemptor, search, runner, auction)
+        self._named_disks = named_disks = NamedDisks(state, keeper)
+        self._admission = admission = Admission(state, booker, finder, preemptor, search, runner, auction, named_disks)
         self._updater = LeaseUpdater(state, placer, runs, deadlines, preemptor, booker, teardown, admission)
         self._queue_planner = QueuePlanner(state, placer, runs, stager)
         self._backfiller = Backfiller(state, placer, compactor, runner, self._queue_planner)
 
         self._outages = outages = OutageHandler(state, runs, deadlines, preemptor, teardown, rebooker)
+        self._relocator = DiskRelocator(state, stager, teardown)
         self._restorer = Restorer(state, runs, stager, deadlines, bandwidth, teardown, runner, auction, outages)
 
     @classmethod
@@ -102,6 +114,7 @@ class Manager:
     ) -> "Manager":
         """Goes on from the unsettled leases as they were stored. The next `advance` catches up."""
         manager = cls(site, settings, stored)
+        manager._relocator.restore()
         manager._restorer.restore(sorted(leases, key=lambda lease: lease.id))
         # Before any planning, which would preempt leases to make room beside a silent host.
         for silence, hosts in (health or {}).items():
@@ -115,7 +128,9 @@ class Manager:
         basics = state.now, self.next_id, state.cache.copies(), self.drains, dict(state.ledger.totals)
         market = auction.opened, auction.last_round, tuple(auction.recent)
         past_use, networks = dict(state.past_use.accounts), state.occupancy.free_networks
-        return StoredState(*basics, state.policies.states(), *market, past_use, networks)
+        return StoredState(
+            *basics, state.policies.states(), *market, past_use, networks, state.health.set_aside, state.kept.all
+        )
 
     @property
     def next_id(self) -> int:
@@ -128,6 +143,16 @@ class Manager:
     @property
     def drains(self) -> tuple[Outage, ...]:
         return self._state.health.drains
+
+    @property
+    def kept_disks(self) -> KeptDisks:
+        """To read."""
+        return self._state.kept
+
+    @property
+    def hosts_set_aside(self) -> Mapping[HostSet, str]:
+        """Each with why."""
+        return dict(self._state.health.set_aside)
 
     @property
     def leases(self) -> Mapping[int, Lease]:
@@ -157,6 +182,8 @@ class Manager:
             self._forecast = None
         if state.health.drains and state.health.next_expiry() <= state.now:
             self._outages.replan()
+        if state.kept.by_key:
+            self._keeper.expire()
         for lease in exited:
             self._runner.guests_exited(lease)
         self._runner.run_due()
@@ -213,9 +240,36 @@ class Manager:
             self._teardown.end(lease, "cancelled")
             self._runner.run_due()
 
-    def report(self, action: Action, error: str = "", time: int | None = None) -> None:
-        """The action is over, since `time` if that is earlier than now. A repeated report is ignored."""
-        self._runner.report(action, error, self._state.now if time is None else min(time, self._state.now))
+    def rival_for_disks(self, request: Request, starts: Sequence[int] = ()) -> Lease | None:
+        """An unfinished lease that could use the request's disks at the same time, from any of these starts."""
+        lease = self._new_lease(request)
+        leases = [replace(lease, request=request._replace(start=start)) for start in starts] or [lease]
+        return disk_claims.rival(self._state, lease, *(disk_claims.asked_period(self._state, each) for each in leases))
+
+    def claim_disks(self, lease_id: int, name: str) -> DiskSet:
+        """Keeps a lease's disks under that name. This and the next raise DisksRefusedError."""
+        self._state.effort.renew()
+        return self._named_disks.claim(lease_id, name)
+
+    def remove_disks(self, disks: DiskSet) -> None:
+        self._named_disks.remove(disks)
+
+    def disks_on(self, hosts: HostSet) -> list[tuple[DiskSet, str]]:
+        """The kept ones on these drained hosts, with what becomes of each."""
+        return self._relocator.effects(hosts)
+
+    def report(self, action: Action, error: str = "", time: int | None = None, culprits: HostSet = NO_HOSTS) -> None:
+        """The action is over, since `time` if that is earlier than now. A repeated report is ignored.
+
+        An error is put down to the `culprits`, or else to all of the action's hosts.
+        """
+        if action.lease_id == NO_LEASE:
+            self._relocator.report(action, error)
+            self._keeper.expire()  # which has waited for the move
+        else:
+            self._runner.report(
+                action, error, self._state.now if time is None else min(time, self._state.now), culprits
+            )
         self._runner.run_due()
 
     def guests_vanished(self, lease: Lease) -> None:
@@ -227,6 +281,13 @@ class Manager:
         self._forecast = None
         self._state.effort.renew()
         self._outages.set_health(hosts, health)
+        self._runner.run_due()
+
+    def set_aside(self, host: HostSet, reason: str | None) -> None:
+        """The host gets no new VMs or, with None, is used again. What runs there stays."""
+        self._forecast = None
+        self._state.effort.renew()
+        self._outages.set_failing(host, reason)
         self._runner.run_due()
 
     def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
@@ -243,8 +304,20 @@ class Manager:
 
     def host_states(self) -> dict[str, HostSet]:
         """The hosts that are not up."""
-        drained = self._state.table.closed(self.now, self.now + 1) & ~self._state.health.unreachable
-        return {"drained": drained, **{str(state): hosts for state, hosts in self.health().items()}}
+        health = self._state.health
+        failing = health.failing & ~health.unreachable
+        drained = self._state.table.closed(self.now, self.now + 1) & ~health.unreachable & ~failing
+        return {
+            "drained": drained,
+            "set aside": failing,
+            **{str(state): hosts for state, hosts in self.health().items()},
+        }
+
+    def leases_needing(self, image_id: str) -> list[int]:
+        """Those that may yet make disks from it."""
+        kept, leases = self._state.kept, (lease for lease in self.leases.values() if lease.state not in FINAL)
+        users = (lease for lease in leases if lease.request.image and image_id in lease.request.image.id)
+        return [lease.id for lease in users if not (lease.request.disks and kept.of(lease).places)]
 
     def images_needed_on(self, hosts: HostSet) -> list[Image]:
         """Those that leases use there, or are about to."""
@@ -262,6 +335,8 @@ class Manager:
         if not self._outages.awaiting_rescue:
             self._backfiller.run_pass(most_leases)
         self._runner.run_due()
+        if state.health.drains and state.kept.by_key:
+            self._relocator.review()
 
     def next_wakeup(self) -> int | None:
         state = self._state
@@ -274,6 +349,8 @@ class Manager:
             return state.now
         if state.health.drains:
             time = min(time, state.health.next_expiry())
+        if state.kept.by_key:
+            time = min(time, state.kept.next_expiry()[0], self._relocator.next_try if state.health.drains else FOREVER)
         return None if time == FOREVER else time
 
     def take_actions(self) -> list[Action]:
@@ -289,6 +366,9 @@ class Manager:
             if (lease.price is not None or lease.request.bid is not None) and lease.settled:
                 state.ledger.note_settled(lease)
         return leases
+
+    def take_disk_news(self) -> tuple[DiskNews, ...]:
+        return self._state.kept.take_news()
 
     def take_policy_errors(self) -> list[str]:
         return self._state.policies.take_policy_errors()
@@ -333,7 +413,7 @@ class Manager:
         if lease.request.kind == "deadline":
             return f"It waits for the auction's next round, in {self._auction.first_round(lease) - self.now} s."
         if self._backfiller.waits_for_hosts(lease):
-            return HOSTS_OUT
+            return why_held_up(self._state, lease)
         planner = self._queue_planner
         return why_waiting(self._state, lease, planner.ready_time(lease), planner.needs_link(lease))
 
@@ -352,4 +432,5 @@ class Manager:
         if request.deadline is not None and request.deadline < now:
             raise InvalidRequestError(f"deadline: it is {now - request.deadline} s in the past")
         demand, (work, pace) = self.site.demand_of(request), state.overheads.work(request)
-        return Lease(state.leases.next_id, request, demand, now, ((now, "new"),), work, work, pace, state.journal)
+        lease = Lease(state.leases.next_id, request, demand, now, ((now, "new"),), work, work, pace, state.journal)
+        return replace(lease, disks_key=self._named_disks.key_for(request, lease.id)) if request.disks else lease

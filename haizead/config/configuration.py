@@ -104,6 +104,9 @@ class Config:
     def catalogue(self) -> dict[str, Path]:
         return {entry.id: entry.path for entry in self.images.catalogue}
 
+    def images_without_ssh(self) -> set[str]:
+        return {entry.id for entry in self.images.catalogue if entry.ssh is False}
+
     def site(self, names: HostNames | None = None) -> Site:
         hosts = (HostGroup(hostnames.expand(entry.names), entry.resources) for entry in self.hosts or _DEFAULT_HOSTS)
         site = Site(hosts, self.projects, self.scheduling.io_overbooking, names, self.network.device_names())
@@ -115,7 +118,7 @@ class Config:
         """The part that the scheduler acts on."""
         chosen = self.scheduling._asdict() | self.images._asdict()
         chosen["future_bookings"] = _FUTURE_BOOKINGS.get(chosen["backfilling"], chosen["backfilling"])
-        chosen |= {"rate": self.pricing.rate, "auction_round": self.auction.round}
+        chosen |= {"rate": self.pricing.rate, "auction_round": self.auction.round, "grace": self.enactment.grace}
         policies = {name: getattr(getattr(self, role.section), role.key) for name, role in ROLES.items()}
         chosen["policies"] = load_policies(policies, self._folder)
         return Settings(*(chosen[name] for name in Settings._fields))
@@ -129,7 +132,7 @@ class Config:
 
     def for_simulations(self) -> dict[str, Any]:
         """What the daemon keeps with its state, so that a backup is enough to simulate it."""
-        enactment = self._tree["enactment"] if self.is_simulated else {}
+        enactment = self._tree["enactment"] if self.is_simulated else {"grace": self.enactment.grace}
         settings: dict[str, Any] = self.in_force() | {"workload": {}, "enactment": enactment}
         return {"settings": settings, "folder": self._folder and str(self._folder)}
 

@@ -12,12 +12,17 @@ from haizead.model.resources import CORE, resources_of
 MAX_PROJECTS = 10_000
 DEEPEST_TREE = 16
 
-_TIME_LIMITS = {"longest_lease": values.duration(), "book_ahead": values.duration(least=0)}
+_OTHER_LIMITS = {  # than on what the leases hold, in the order of `Project`
+    "longest_lease": values.duration(),
+    "book_ahead": values.duration(least=0),
+    "kept_disks": values.size(least=0),
+    "own_images": values.size(least=0),
+}
 
 
 def _limit(name: str) -> Check:
-    if name in _TIME_LIMITS:
-        return _TIME_LIMITS[name]
+    if name in _OTHER_LIMITS:
+        return _OTHER_LIMITS[name]
     amount = amount_of(name, least=0)
 
     def check(value: object) -> float:
@@ -53,7 +58,7 @@ def projects_of(checked: Mapping[str, Any]) -> Projects:
 
 def unknown_quotas(projects: Projects, resources: Mapping[str, int]) -> list[str]:
     """A misspelt quota would limit nothing."""
-    known = [*resources, "vms", *_TIME_LIMITS]
+    known = [*resources, "vms", *_OTHER_LIMITS]
     return [
         f"projects.{project.name}.quota.{name}: no host has that resource; {suggestion(name, known)}"
         for project in projects.listed.values()
@@ -64,5 +69,5 @@ def unknown_quotas(projects: Projects, resources: Mapping[str, int]) -> list[str
 
 def _project(name: str, weight: float, quota: dict[str, Any], parent: str | None = None) -> Project:
     held = {key: round(limit * CORE) if key == "cpu" else limit for key, limit in quota.items()}
-    times = [held.pop(key, None) for key in _TIME_LIMITS]
-    return Project(name, weight, parent, resources_of(held), *times)
+    others = [held.pop(key, None) for key in _OTHER_LIMITS]
+    return Project(name, weight, parent, resources_of(held), *others)

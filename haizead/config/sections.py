@@ -13,6 +13,7 @@ from haizead.drivers import HOST_DRIVERS
 from haizead.drivers.addresses import RESERVED_SUBNETS
 from haizead.formats import values
 from haizead.formats.hosts import host_template, pool_path
+from haizead.formats.request import image_size as _image_size
 from haizead.formats.sections import check_of, keys_of
 from haizead.formats.validation import list_of, quoted, record, suggestion
 from haizead.formats.values import choice, duration, number
@@ -114,6 +115,7 @@ class Limits(NamedTuple):
     streams: Annotated[int, _count] = 100
     connections: Annotated[int, _count] = 900
     idle_time: Annotated[int, duration(most=86400)] = 60
+    image_size: Annotated[int, _image_size] = 65536
 
 
 class Simulated(NamedTuple):
@@ -123,6 +125,7 @@ class Simulated(NamedTuple):
     delays: Annotated[Mapping[str, int], record(dict.fromkeys(get_args(Verb), _seconds))] = {}
     failure_rates: Annotated[Mapping[str, float], record(dict.fromkeys(get_args(Verb), number(0, 1)))] = {}
     seed: Annotated[int, values.whole_number()] = 0
+    grace: Annotated[int, _seconds] = 0
 
 
 class Reserve(NamedTuple):
@@ -147,6 +150,7 @@ class RealHosts(NamedTuple):
     poll_interval: Annotated[int, duration(most=3600)] = 5
     boot_timeout: Annotated[int, duration(most=86400)] = 600
     log_pool: Annotated[str | None, pool_path] = None
+    grace: Annotated[int, _seconds] = 0
 
 
 class NetworkSection(NamedTuple):
@@ -178,6 +182,7 @@ class Scheduling(NamedTuple):
     command_time: Annotated[int, _seconds] = 0
     safety_margin: Annotated[float, number(0, 1000)] = 0
     save_space: Annotated[float | None, number(0, 1000)] = None
+    keep_space: Annotated[int | None, values.size(least=0)] = None
     io_overbooking: Annotated[float, number(1, 1000)] = 1
     half_life: Annotated[int, duration()] = 7 * 86400
     runtime_overhead: Annotated[float, number(0, 1000)] = 0

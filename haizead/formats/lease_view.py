@@ -20,7 +20,7 @@ _resources = lru_cache(maxsize=1024)(in_user_units)
 
 
 def image_view(image: Image) -> View:
-    return {"id": image.id, "size": image.size_mib}
+    return {"id": image.name, "size": image.size_mib}
 
 
 def setup_view(setup: GroupSetup) -> View:

@@ -55,12 +55,15 @@ def _image(value: object) -> Any:
 _CHECKS: dict[str, Check] = {
     "text": values.text,
     "word": values.word,
+    "name": values.name,
     "long text": _long_text,
     "number": values.number(),
     "hosts": _input_hosts,
     "ssh keys": _ssh_key,
 }
-_SIMPLE_FIELDS = {name: _CHECKS[field.kind] for name, field in FIELDS.items()}
+_SIMPLE_FIELDS = {
+    name: values.choice(field.choices) if field.choices else _CHECKS[field.kind] for name, field in FIELDS.items()
+}
 _IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
 _SETUP_FIELDS = {"name": group_name, "image": _image, "user_data": _long_text}

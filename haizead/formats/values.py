@@ -117,6 +117,12 @@ def word(value: object) -> str:
     return result
 
 
+def name(value: object) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,62}", result := text(value).strip()):
+        raise ValueError(f"must be 1 to 63 letters, digits, dots, hyphens or underscores, not {quoted(value)}")
+    return result
+
+
 def choice(choices: Collection[str]) -> Check:
     def check(value: object) -> str:
         chosen = text(value).strip().lower()

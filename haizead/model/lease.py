@@ -5,6 +5,8 @@ from math import ceil
 from typing import Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 from haizead.model.booking import FOREVER, Booking, Placement
+from haizead.model.disks import Place
+from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.request import Request
 from haizead.model.run import Run, RunPlan, Step
@@ -12,7 +14,10 @@ from haizead.model.site import Demand
 from haizead.model.states import FINAL, TRANSITIONS, State
 
 # What keeps a lease's next run from starting as planned.
-Hindrance: TypeAlias = Literal["no room", "occupied hosts", "occupied networks", "slow copy", "slow start", "slow stop"]
+Hindrance: TypeAlias = Literal[
+    "no room", "occupied hosts", "occupied networks", "occupied disks", "unreachable disks",
+    "slow copy", "slow start", "slow stop",
+]  # fmt: skip
 Outcome: TypeAlias = Literal["too dear", "won", "missed"]
 
 
@@ -28,6 +33,14 @@ class Receipt(NamedTuple):
     user: str
     request_id: str
     digest: str  # of what was asked
+
+
+class Setback(NamedTuple):
+    """The failures since a lease last got to work."""
+
+    hosts: HostSet  # which it keeps off if it can
+    times: int
+    what: str  # the last of them, in a sentence
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +70,7 @@ class Annotations(TypedDict, total=False):
     changes: tuple[Change, ...]
     receipts: tuple[Receipt, ...]
     warned_of: int | None
+    setback: Setback | None
 
 
 @dataclass(slots=True, eq=False)
@@ -91,6 +105,9 @@ class Lease:
     receipts: tuple[Receipt, ...] = ()
     warned_of: int | None = None  # the end that the last warning gave
     hindrance: Hindrance | None = None
+    setback: Setback | None = None
+    disks_key: str | None = None  # of the set of disks that its VMs boot from, if it has one
+    disks_left: int = 0  # how often it has had to leave its disks behind, and start on new ones
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
 
     @property
@@ -117,6 +134,11 @@ class Lease:
     @property
     def queue_key(self) -> tuple[int, int]:
         return self.rank or self.id, self.id
+
+    @property
+    def disks_stem(self) -> str:
+        """What the files of its disks are named by, in a set or not."""
+        return self.disks_key or f"{self.id}" + f"r{self.disks_left}" * bool(self.disks_left)
 
     @property
     def settled(self) -> bool:
@@ -150,6 +172,14 @@ class Lease:
         self.work, self.work_left = work, self.work_left + work - self.work
         if self.pace and pace:
             self.pace = replace(self.pace, work=pace.work)
+
+    def take_disks(self, key: str) -> None:
+        self._edit(self)
+        self.disks_key = key
+
+    def leave_disks(self) -> None:
+        self._edit(self)
+        self.disks_key, self.disks_left = None, self.disks_left + 1
 
     # What is planned for it.
 
@@ -188,6 +218,9 @@ class Lease:
     def occupy_hosts(self, now: int, network: str | None) -> None:
         run = self._edit_run()
         run.phase, run.occupied, run.network = "starting", now, network
+
+    def boot_from(self, places: tuple[Place, ...]) -> None:
+        self._edit_run().places = places
 
     def note_up(self, time: int) -> None:
         """Its VMs have started or resumed."""

@@ -17,6 +17,8 @@ class Project(NamedTuple):
     quota: Resources = ()  # held at any moment, with its children; "vms" counts VMs
     longest_lease: int | None = None
     book_ahead: int | None = None
+    kept_disks: int | None = None  # MiB, with its children
+    own_images: int | None = None
 
 
 class Projects:
@@ -32,6 +34,9 @@ class Projects:
             project = self.listed.get(name) or Project(name)
             yield project
             name = project.parent
+
+    def is_within(self, name: str, ancestor: str) -> bool:
+        return any(project.name == ancestor for project in self.lineage(name))
 
     def shares(self, competing: Collection[str]) -> Mapping[str, float]:
         """What the weights give each of these projects' own leases, if no other project wants any."""

@@ -10,11 +10,17 @@ Kind: TypeAlias = Literal["reservation", "immediate", "best-effort", "deadline"]
 
 UNNAMED = "vm"
 BUNDLE_SEPARATOR = " + "
+SERIAL_MARK = "\x1f"  # in the id of a project's image, between its name and what tells it from all others
 
 
 class Image(NamedTuple):
     id: str
     size_mib: int
+
+    @property
+    def name(self) -> str:
+        """As users know it."""
+        return BUNDLE_SEPARATOR.join(part.partition(SERIAL_MARK)[0] for part in self.id.split(BUNDLE_SEPARATOR))
 
 
 def bundle(images: Sequence[Image]) -> Image:
@@ -67,6 +73,9 @@ class Request(NamedTuple):
     user: str = ""
     repeat: Repeat | None = None
     setups: tuple[GroupSetup, ...] | None = None  # one for each group
+    disks: str | None = None
+    disk_sizes: tuple[int, ...] | None = None  # MiB, for each group, where the images say what a disk can grow to
+    on_poweroff: str | None = None
 
     def without_secrets(self) -> "Request":
         setups = self.setups and setups_of(setup._replace(user_data=None) for setup in self.setups)

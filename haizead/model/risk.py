@@ -7,6 +7,8 @@ from haizead.model.states import FINAL
 _DELAYS: dict[Hindrance | None, str] = {
     "occupied hosts": "It cannot start, since earlier VMs have not left its hosts.",
     "occupied networks": "It cannot start, since earlier VMs have not left the site's private networks.",
+    "occupied disks": "It cannot start, since its disks are still in use or being moved.",
+    "unreachable disks": "It cannot start while a host that has its disks is down.",
     "slow copy": "It is late: its image or its saved VMs have not reached its hosts.",
     "slow start": "It is late: its VMs are not up yet.",
     "slow stop": "It is late: its VMs have not left the hosts of its last run.",

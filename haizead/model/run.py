@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypedDict
 
 from haizead.model.booking import Booking, Placement
+from haizead.model.disks import Place
 
 Phase: TypeAlias = Literal["planned", "starting", "running", "suspending", "stopping", "over"]
 # How a run ends: with the lease's work done, saved or thrown away, or before it began.
@@ -49,6 +50,7 @@ class Run:
     lost: bool = False  # its work is thrown away, and the lease goes back to the queue
     network: str | None = None  # the device of its lease's private network, from when it occupies its hosts
     failures: int = 0  # of the action in hand
+    places: tuple[Place, ...] = ()  # of its VMs, if they boot from disks that they have had before
 
     @property
     def next_step(self) -> Step | None:

@@ -35,3 +35,5 @@ class Settings(NamedTuple):
     threshold: int | None = None
     transfer_time: int | None = None
     save_space: float | None = None  # the room for saved VMs on a host, as a multiple of its memory
+    keep_space: int | None = None  # the room for kept disks on a host; by default its `disk`
+    grace: int = 0

@@ -18,7 +18,7 @@ TRANSITIONS: dict[State, set[State]] = {
     "suspending": {"suspended", "scheduled", "queued", "done", "cancelled", "failed"},
     "suspended": {"migrating", "resuming", "scheduled", "queued", "done", "cancelled", "failed"},
     "migrating": {"suspended", "scheduled", "queued", "done", "cancelled", "failed"},
-    "resuming": {"resumed-ready", "scheduled", "queued", "done", "cancelled", "failed"},
+    "resuming": {"resumed-ready", "suspending", "scheduled", "queued", "done", "cancelled", "failed"},
     "resumed-ready": {"active", "scheduled", "queued", "done", "cancelled", "failed"},
     "rejected": set(),
     "cancelled": set(),

@@ -27,7 +27,7 @@ def describe(lease: Lease) -> plugins.Lease:
         id=lease.id, kind=request.kind, name=request.name, project=request.project, vms=lease.demand.vms,
         resources=dict(_totals(request.groups)), duration=request.duration, work_left=lease.work_left,
         submitted=lease.submitted, start=request.start, deadline=request.deadline, bid=request.bid,
-        preemptible=request.preemptible, user=request.user, image=request.image.id if request.image else None,
+        preemptible=request.preemptible, user=request.user, image=request.image.name if request.image else None,
     )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from haizead.model import hostset
 from haizead.model.booking import Placement, Share, hosts_of, levels_by_group, shifted, vms_by_host
+from haizead.model.disks import Cargo, DiskCargo
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Pace
 from haizead.model.request import Image, Request
@@ -130,9 +131,10 @@ class Overheads:
             rounds.append(Round(seconds, tuple(arriving), tuple(leaving)))
         return rounds
 
-    def transfer_seconds(self, image: Image, hosts: int) -> int:
-        each = self._settings.transfer_time or self._link_seconds(image.size_mib)
-        return each * hosts if self._settings.staging == "unicast" else each
+    def transfer_seconds(self, image: Cargo, hosts: int) -> int:
+        each = image.size_mib and (self._settings.transfer_time or self._link_seconds(image.size_mib))
+        disks = self._link_seconds(image.disks_mib) if isinstance(image, DiskCargo) else 0
+        return disks + (each * hosts if self._settings.staging == "unicast" else each)
 
     def _move_estimates(self, demand: Demand, image: Image | None) -> tuple[int, int]:
         """The least time that a migration takes, and about what moving all the VMs does."""

@@ -88,6 +88,8 @@ def exit_time(lease: Lease) -> int | None:
     run, runtime = lease.run, lease.request.runtime
     if not run or run.phase != "running" or run.started is None or runtime is None:
         return None
+    if lease.request.on_poweroff in ("keep", "restart"):
+        return None
     if pace := lease.pace:
         needed = pace.work * runtime / lease.request.duration
         return max(pace.since, pace.time_for(needed)) if needed < pace.work and pace.speed else None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Literal
 
 from haizea._atomic_files import replacing
 from haizead.store import schema
@@ -41,6 +42,13 @@ def prepare(folder: Path) -> Path:
 
 def is_ours(path: Path) -> bool:
     return _peek(path, "application_id") == schema.APPLICATION_ID
+
+
+def count_of(path: Path, table: Literal["disks", "images"]) -> int:
+    """0 in a format that is older than the table."""
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path)) as connection:
+        return int(connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+    return 0
 
 
 def _refuse_if_newer(path: Path) -> None:

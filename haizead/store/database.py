@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from haizead.drivers.naming import Vm
 from haizead.manager import Manager, StoredState
+from haizead.model.disks import DiskSet
 from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
@@ -20,7 +21,7 @@ from haizead.model.usage import Totals, Use, uses_of
 from haizead.store import access, shapes
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.inventory import Inventory
-from haizead.store.records import Codec
+from haizead.store.records import Codec, decode_disks, encode_disks
 from haizead.store.shapes import DamagedRecordError
 from haizead.store.tokens import Tokens
 
@@ -49,6 +50,7 @@ class Snapshot(NamedTuple):
     leases: list[tuple[object, ...]]
     uses: list[Use]
     events: Sequence[Event]
+    kept_disks: frozenset[DiskSet]  # all of them
 
 
 class LeaseFilter(NamedTuple):
@@ -65,7 +67,7 @@ class LeaseFilter(NamedTuple):
 
 
 class Database:
-    """`write`, `set_meta` and `purge` may be called from one other thread, and `usage` from any."""
+    """`write`, `write_image`, `set_meta` and `purge` may be called from one other thread, and `usage` from any."""
 
     def __init__(self, folder: Path, site: Site) -> None:
         self.use_site(site)
@@ -79,6 +81,7 @@ class Database:
         self.tokens = Tokens(self._reader)
         self._inventory = Inventory({})
         self._written_meta: dict[str, str] = {}
+        self._written_disks = frozenset[DiskSet]()
 
     def use_site(self, site: Site) -> None:
         self.site, self._codec = site, Codec(site)
@@ -87,6 +90,7 @@ class Database:
         """What `Manager.restore` needs."""
         with self.explaining_damage():
             state = self._stored_state()
+            self._written_disks = state.kept_disks
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
             rows = self._reader.execute(_UNSETTLED_VMS)
             self._inventory = Inventory({key: shapes.inventory_entry(key, text) for key, text in rows})
@@ -133,11 +137,13 @@ class Database:
             self._writer.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
 
     def snapshot(self, manager: Manager, leases: Collection[Lease], events: Sequence[Event] = ()) -> Snapshot:
+        state = manager.stored_state
         return Snapshot(
-            list(self._codec.encode_memory(manager.stored_state).items()),
+            list(self._codec.encode_memory(state).items()),
             [self._row(lease, manager.now) for lease in leases],
             [use for lease in leases if lease.settled for use in uses_of(lease, self.site, manager.now)],
             events,
+            state.kept_disks,
         )
 
     def write(self, snapshot: Snapshot) -> None:
@@ -149,7 +155,20 @@ class Database:
             self._writer.executemany(_SAVE_LEASE, snapshot.leases)
             self._writer.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", snapshot.uses)
             append_events(self._writer, snapshot.events)
+            if snapshot.kept_disks is not self._written_disks:
+                self._write_disks(snapshot.kept_disks)
         self._written_meta.update(meta)
+        self._written_disks = snapshot.kept_disks
+
+    def write_image(self, serial: str, record: str | None) -> None:
+        """None deletes it."""
+        with access.explained(self._path), self._writer:
+            self._writer.execute("DELETE FROM images WHERE serial = ?", [serial])
+            self._writer.executemany("INSERT INTO images VALUES (?, ?)", [(serial, record)] * bool(record))
+
+    def image_records(self) -> list[Any]:
+        with self.explaining_damage(), shapes.reading("list of images"):
+            return [shapes.image_record(text) for (text,) in self._reader.execute("SELECT record FROM images")]
 
     def purge(self, before: int) -> bool:
         """Deletes some of the leases that settled before then, and of the events. Returns whether more are left."""
@@ -201,6 +220,11 @@ class Database:
             values.append(wanted.series)
         return self._select(f"{source} AND id > ? ORDER BY id LIMIT ?", *values, after, limit)
 
+    def _write_disks(self, sets: frozenset[DiskSet]) -> None:
+        self._writer.executemany("DELETE FROM disks WHERE key = ?", [[old.key] for old in self._written_disks - sets])
+        rows = [(new.key, encode_disks(new)) for new in sets - self._written_disks]
+        self._writer.executemany("INSERT OR REPLACE INTO disks VALUES (?, ?)", rows)
+
     def _row(self, lease: Lease, now: int) -> tuple[object, ...]:
         request, settled = lease.request, max(1, now) if lease.settled else 0
         keys = request.user, request.request_id, lease.series
@@ -224,4 +248,6 @@ class Database:
             state = self._codec.decode_memory(texts)
             if state.next_id <= (last := self._reader.execute("SELECT max(id) FROM leases").fetchone()[0] or 0):
                 raise ValueError(f"next_id is {state.next_id}, and there is a lease {last}")
-        return state
+        with shapes.reading("list of kept disks"):
+            records = (shapes.disks_record(text) for (text,) in self._reader.execute("SELECT record FROM disks"))
+            return state._replace(kept_disks=frozenset(map(decode_disks, records)))

@@ -1,21 +1,18 @@
-"""Which of a lease's VMs is on which host. The scheduler only counts VMs; real ones need telling apart."""
+"""Keeps which of a lease's VMs is on which host, so that it need not be worked out from all of its moves."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from haizead.drivers.naming import Vm, VmId
-from haizead.model import hostset
-from haizead.model.booking import Placement
+from haizead.model.disks import Place
 from haizead.model.lease import Lease
 from haizead.model.run import Run, Step
+from haizead.model.vm_places import Names, after_moves, after_step, indexes_of, moves_of, places_in
 
 # Listing more at their boot would hold up the reactor. A larger lease's moves are gone through when it is asked about.
 MOST_VMS_STORED = 10_000
-
-Names = Sequence[str]  # of hosts, by position
-Place = tuple[int, str]  # a VM's group and host
 
 
 class _Entry(NamedTuple):
@@ -44,16 +41,8 @@ class Inventory:
     def _now(self, lease: Lease, names: Names) -> _Entry:
         """A lease that 2.0.0 stored has no entry, so all its moves are new."""
         taken_in, places = self._entries.get(lease.id, _Entry())
-        moves = list(_moves(lease))
-        for run, step in moves[taken_in:]:
-            if step:
-                places = _moved(places, _places(step.source, names), _places(step.placement, names))
-            elif run.resumes:  # on shared storage VMs change hosts with no migration
-                have, want = Counter(places), Counter(_places(run.booking.placement, names))
-                places = _moved(places, sorted((have - want).elements()), sorted((want - have).elements()))
-            else:
-                places = _places(run.booking.placement, names)
-        return _Entry(len(moves), places)
+        moves = list(moves_of(lease))
+        return _Entry(len(moves), after_moves(places, moves[taken_in:], names))
 
 
 def has_vms(lease: Lease) -> bool:
@@ -68,42 +57,13 @@ def is_at_work(lease: Lease) -> bool:
 
 def destinations(vms: list[Vm], step: Step, names: Names) -> dict[Vm, str]:
     """Each VM that leaves in a migration, with the host that it goes to."""
-    after = _moved([(vm.group, vm.host) for vm in vms], _places(step.source, names), _places(step.placement, names))
+    after = after_step([(vm.group, vm.host) for vm in vms], step, names)
     return {vm: host for vm, (_, host) in zip(vms, after, strict=True) if host != vm.host}
 
 
 def vms_in_step(vms: list[Vm], run: Run, step: Step, names: Names) -> list[Vm]:
     """Those whose turn it is in one step of a suspend or a resume."""
     earlier = run.steps[: run.steps.index(step)]
-    done = Counter(place for other in earlier if other.kind == step.kind for place in _places(other.placement, names))
-    indexes = _indexes([(vm.group, vm.host) for vm in vms])
-    return [vms[indexes[place][done[place]]] for place in _places(step.placement, names)]
-
-
-def _moves(lease: Lease) -> Iterator[tuple[Run, Step | None]]:
-    """Each finished step of a migration, and each boot or resume. They only ever grow at the end."""
-    for run in lease.runs:
-        yield from ((run, step) for step in run.steps_of("migrate") if step.ended is not None and not step.failed)
-        if run.occupied is not None:
-            yield run, None
-
-
-def _places(placement: Placement, names: Names) -> list[Place]:
-    """One for each VM. In order of name, because a host's position changes with the configuration."""
-    hosts = ((share, host) for share in placement for host in hostset.positions(share.hosts))
-    return sorted((share.group, names[host]) for share, host in hosts for _ in range(share.vms))
-
-
-def _indexes(places: Sequence[Place]) -> dict[Place, list[int]]:
-    indexes: dict[Place, list[int]] = {}
-    for index, place in enumerate(places):
-        indexes.setdefault(place, []).append(index)
-    return indexes
-
-
-def _moved(places: Sequence[Place], sources: list[Place], targets: list[Place]) -> list[Place]:
-    """Of the VMs in one place, the last leaves first."""
-    indexes, after = _indexes(places), list(places)
-    for source, (_, host) in zip(sources, targets, strict=True):
-        after[indexes[source].pop()] = source[0], host
-    return after
+    done = Counter(place for other in earlier if other.kind == step.kind for place in places_in(other.placement, names))
+    indexes = indexes_of([(vm.group, vm.host) for vm in vms])
+    return [vms[indexes[place][done[place]]] for place in places_in(step.placement, names)]

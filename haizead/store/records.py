@@ -11,7 +11,8 @@ from typing import Any
 from haizead.manager import StoredState
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
-from haizead.model.lease import Change, Lease, Pace, Receipt
+from haizead.model.disks import DiskGroup, DiskSet
+from haizead.model.lease import Change, Lease, Pace, Receipt, Setback
 from haizead.model.outage import Outage
 from haizead.model.request import GroupSetup, Image, Repeat, Request
 from haizead.model.resources import Group, resources_of
@@ -22,7 +23,7 @@ Record = dict[str, Any]
 
 _LEASE_FIELDS = (
     "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
-    "price", "surcharge", "outcome", "series", "warned_of", "hindrance",
+    "price", "surcharge", "outcome", "series", "warned_of", "hindrance", "disks_key",
 )  # fmt: skip
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
@@ -49,6 +50,10 @@ class Codec:
             record["receipts"] = lease.receipts
         if lease.pace:
             record["pace"] = asdict(lease.pace)
+        if setback := lease.setback:
+            record["setback"] = self._host_list(setback.hosts) if setback.hosts else "", setback.times, setback.what
+        if lease.disks_left:
+            record["disks_left"] = lease.disks_left
         record["history"] = lease.history
         record["runs"] = [self._run(run) for run in lease.runs]
         record["later_runs"] = [self._run(run) for run in lease.later_runs]
@@ -76,13 +81,17 @@ class Codec:
             changes=tuple(Change(*change) for change in record.get("changes", ())),
             receipts=tuple(Receipt(*receipt) for receipt in record.get("receipts", ())),
             pace=Pace(**record["pace"]) if "pace" in record else None,
+            setback=self._read_setback(*record["setback"]) if "setback" in record else None,
+            disks_left=record.get("disks_left", 0),
             **_present(record, _LEASE_FIELDS),
         )
 
     def encode_memory(self, memory: StoredState) -> dict[str, str]:
         copies = [(*image, self._site.names.format(hosts)) for image, hosts in memory.copies]
         drains = [(self._site.names.format(hosts), start, end) for hosts, start, end in memory.drains]
-        record = memory._asdict() | {"copies": copies, "drains": drains}
+        set_aside = [(self._site.names.format(host), reason) for host, reason in memory.set_aside]
+        record = memory._asdict() | {"copies": copies, "drains": drains, "set_aside": set_aside}
+        del record["kept_disks"]  # each set is a record of its own
         return {key: json.dumps(value) for key, value in record.items()}
 
     def decode_memory(self, texts: dict[str, str]) -> StoredState:
@@ -91,7 +100,11 @@ class Codec:
         drains = tuple(Outage(self._read_hosts(hosts), start, end) for hosts, start, end in record.get("drains", ()))
         record |= {"copies": copies, "drains": drains, "recent_bids": tuple(map(tuple, record.get("recent_bids", ())))}
         record["free_networks"] = tuple(record.get("free_networks", ()))
+        record["set_aside"] = tuple((self._read_hosts(host), reason) for host, reason in record.get("set_aside", ()))
         return StoredState(**_present(record, StoredState._fields))
+
+    def _read_setback(self, hosts: str, times: int, what: str) -> Setback:
+        return Setback(self._read_hosts(hosts) if hosts else 0, times, what)
 
     def _run(self, run: Run) -> Record:
         steps = [
@@ -99,7 +112,8 @@ class Codec:
             | {"placement": self._placement(step.placement), "source": self._placement(step.source)}
             for step in run.steps
         ]
-        return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps}
+        places = {"places": run.places} if run.places else {}
+        return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps} | places
 
     def _read_run(self, record: Record, lease_id: int, demand: Demand) -> Run:
         read = self._read_placement
@@ -107,9 +121,8 @@ class Codec:
             Step(placement=read(step["placement"]), source=read(step["source"]), **_present(step, _STEP_FIELDS))
             for step in record["steps"]
         )
-        return Run(
-            self._read_booking(record["booking"], lease_id, demand), steps=steps, **_present(record, _RUN_FIELDS)
-        )
+        booking, places = self._read_booking(record["booking"], lease_id, demand), record.get("places", ())
+        return Run(booking, steps=steps, places=tuple(map(tuple, places)), **_present(record, _RUN_FIELDS))
 
     def _booking(self, booking: Booking) -> Record:
         return _fields(booking, ("start", "end", "pinned")) | {"placement": self._placement(booking.placement)}
@@ -127,6 +140,20 @@ class Codec:
         return tuple(Share(group, read(hosts), vms, *map(read, source)) for group, hosts, vms, *source in shares)
 
 
+def encode_disks(disks: DiskSet) -> str:
+    return json.dumps(_fields(disks, DiskSet._fields), separators=(",", ":"))
+
+
+def decode_disks(record: Record) -> DiskSet:
+    groups = tuple(DiskGroup(vms, image and Image(*image), size) for vms, image, size in record["groups"])
+    places = {name: tuple(map(tuple, record[name])) for name in ("places", "bound_for")}
+    fields: Record = _present(record, DiskSet._fields) | places | {"groups": groups}
+    disks = DiskSet(**fields)
+    if any(len(each) not in (0, disks.vms) for each in places.values()):
+        raise ValueError("it must have a place for each disk")
+    return disks
+
+
 def _request(request: Request, is_settled: bool) -> Record:
     request = request.without_secrets() if is_settled else request
     groups = [{"vms": vms, "resources": dict(resources)} for vms, resources in request.groups]
@@ -141,6 +168,8 @@ def _read_request(asked: Record) -> Request:
     for name, kind in (("image", Image), ("repeat", Repeat)):
         if name in asked:
             asked[name] = kind(*asked[name])
+    if "disk_sizes" in asked:
+        asked["disk_sizes"] = tuple(asked["disk_sizes"])
     if "setups" in asked:
         if len(asked["setups"]) != len(asked["groups"]):
             raise ValueError("setups must have an entry for each group")

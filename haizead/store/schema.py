@@ -54,6 +54,10 @@ MIGRATIONS = [
     );
     """,
     "ALTER TABLE leases ADD COLUMN vms TEXT",
+    """
+    CREATE TABLE disks (key TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE images (serial TEXT PRIMARY KEY, record TEXT NOT NULL)
+    """,
 ]
 
 

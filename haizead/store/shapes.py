@@ -51,6 +51,16 @@ def inventory_entry(lease_id: int, text: str) -> Any:
     return entry
 
 
+def disks_record(text: str) -> Any:
+    _DISKS(record := json.loads(text))
+    return record
+
+
+def image_record(text: str) -> Any:
+    _IMAGE(record := json.loads(text))
+    return record
+
+
 def event_details(event_id: int, text: str) -> Any:
     with reading(f"event {event_id}"):
         if type(details := json.loads(text)) is not dict:
@@ -159,6 +169,7 @@ def _simple_fields(numbers: bool) -> str:
 
 _WHOLE, _NUMBER, _TEXT, _FLAG = _of_type(int), _of_type(int, float), _of_type(str), _of_type(bool)
 _PLACEMENT = _list_of(_row(_WHOLE, _TEXT, _WHOLE, _TEXT, optional=1))
+_PLACES = _list_of(_row(_WHOLE, _TEXT))
 _BOOKING = _record({_WHOLE: "start end", _FLAG: "pinned", _PLACEMENT: "placement"})
 _STEP = _record(
     {_one_of(StepKind): "kind", _WHOLE: "start end began? ended?", _FLAG: "failed", _PLACEMENT: "placement source"}
@@ -172,6 +183,7 @@ _RUN = _record(
         _one_of(Ending): "ending",
         _BOOKING: "booking",
         _list_of(_STEP): "steps",
+        _PLACES: "places?",
     }
 )
 _REQUEST = _record(
@@ -184,14 +196,17 @@ _REQUEST = _record(
         _NUMBER: _simple_fields(numbers=True),
         _row(_TEXT, _WHOLE): "image?",
         _row(_TEXT, _TEXT): "repeat?",
+        _list_of(_WHOLE): "disk_sizes?",
         _list_of(_record({_TEXT: "name? user_data?", _row(_TEXT, _WHOLE): "image?"})): "setups?",
     }
 )
 _LEASE = _record(
     {
-        _WHOLE: "id submitted work work_left late_by first_expected_start? earliest_start? series? warned_of?",
+        _WHOLE: "id submitted work work_left late_by first_expected_start? earliest_start? series? warned_of? "
+        "disks_left?",
         _NUMBER: "surcharge price?",
-        _TEXT: "reason outcome?",
+        _TEXT: "reason outcome? disks_key?",
+        _row(_TEXT, _WHOLE, _TEXT): "setback?",
         _one_of(State): "state",
         _one_of(Hindrance): "hindrance?",
         _REQUEST: "request original?",
@@ -204,7 +219,17 @@ _LEASE = _record(
         _record({_WHOLE: "work since", _NUMBER: "done speed"}): "pace?",
     }
 )
-_VMS = _record({_WHOLE: "moves", _list_of(_row(_WHOLE, _TEXT)): "places"})
+_VMS = _record({_WHOLE: "moves", _PLACES: "places"})
+_DISKS = _record(
+    {
+        _TEXT: "key project name user",
+        _list_of(_row(_WHOLE, _of_type(list, type(None)), _WHOLE)): "groups",
+        _FLAG: "is_kept",
+        _PLACES: "places bound_for",
+        _WHOLE: "holder? relocated_by? expires?",
+    }
+)
+_IMAGE = _record({_TEXT: "serial name project user sha256", _WHOLE: "bytes added", _FLAG: "has_ssh is_published"})
 _REMEMBERED = {
     **dict.fromkeys(("now", "next_id", "last_round", "backed_up"), _WHOLE),
     "auction_opened": _of_type(int, type(None)),
@@ -217,4 +242,5 @@ _REMEMBERED = {
     "recent_bids": _list_of(_row(_WHOLE, _NUMBER, _NUMBER)),
     "past_use": _map_of(_row(_NUMBER, _NUMBER)),
     "free_networks": _list_of(_TEXT),
+    "set_aside": _list_of(_row(_TEXT, _TEXT)),
 }

@@ -17,7 +17,7 @@ from haizead.store.records import Codec
 from haizead.store.shapes import DamagedRecordError, lease_record
 from tests.support.scenarios import ask, config_of
 
-SAMPLES = {"number": 2.5, "hosts": "node[1-2]", "ssh keys": "ssh-ed25519 AAAAC3"}
+SAMPLES = {"number": 2.5, "hosts": "node[1-2]", "ssh keys": "ssh-ed25519 AAAAC3", "choice": "keep"}
 
 
 @pytest.fixture(params=FIELDS)

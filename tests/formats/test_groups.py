@@ -15,7 +15,6 @@ from haizead.formats.workloads.workload import Workload
 from haizead.formats.workloads.writing import write_workload
 from haizead.manager import Manager
 from haizead.model.request import GroupSetup, Image
-from haizead.service.api.images import Images
 from haizead.simulation.backup import opened_backup
 from haizead.store.records import Codec
 from haizead.store.shapes import DamagedRecordError, lease_record
@@ -33,13 +32,12 @@ CLUSTER = {
 
 
 @pytest.fixture
-def daemon(tmp_path, monkeypatch):
+def daemon(tmp_path):
     """Its catalogue has a first image of 1 MiB and a second of 2 MiB."""
     catalogue = {name: tmp_path / name for name in ("first", "second")}
     for mib, path in enumerate(catalogue.values(), 1):
         path.write_bytes(bytes(mib * 2**20))
-    monkeypatch.setattr(fake_clock_daemon, "Images", lambda _: Images(catalogue))
-    daemon = fake_clock_daemon.FakeClockDaemon(tmp_path / "state", 4)
+    daemon = fake_clock_daemon.FakeClockDaemon(tmp_path / "state", 4, catalogue=catalogue)
     yield daemon
     daemon.database.close()
 

@@ -1,7 +1,7 @@
 """Judges a schedule from leases as users see them, with none of the scheduler's code."""
 
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from haizead.model.hostnames import expand
 
@@ -88,7 +88,7 @@ def assert_promise_kept(lease, faulty, overhead=0):
         assert lease["reason"], label
     if lease["state"] != "done" or "shortened to less" in lease["reason"] or "released early" in lease["reason"]:
         return
-    needed = lease.get("runtime", lease["duration"])
+    needed = lease.get("runtime", lease["duration"]) if lease.get("on_poweroff", "end") == "end" else lease["duration"]
     assert lease["start"] >= lease.get("requested_start", lease["submitted"]), label
     assert faulty or "late_by" not in lease, label
     if lease["kind"] == "reservation":
@@ -132,7 +132,8 @@ def assert_pauses_are_whole(lease, scheduling):
     kept = [stay for stay in stays(lease) if not stay[1].get("lost")]
     for (_, run, after), (before, following, _) in pairwise(kept):
         assert sum((vms_on(s["hosts"]) for s in after if s["type"] == "suspend"), Counter()) == vms_on(run["hosts"])
-        resumes = [step for step in before if step["type"] == "resume"]
+        last_try = takewhile(lambda step: step["type"] != "suspend", reversed(before))  # one that failed is undone
+        resumes = [step for step in last_try if step["type"] == "resume"]
         assert sum((vms_on(step["hosts"]) for step in resumes), Counter()) == vms_on(following["hosts"])
         if following["hosts"] != run["hosts"] and scheduling["migration"] != "free":
             assert any(step["type"] == "migrate" for step in before), f"lease {lease['id']} moved by magic"
@@ -157,7 +158,7 @@ def assert_turns_are_taken(leases, scheduling, faulty):
         for step in steps_on_plan(lease) if faulty else lease["reservations"]:
             span = step["start"], step["end"]
             if step["type"] == "transfer":
-                turns["link"].add((*span, lease["image"]["id"]))
+                turns["link"].add((*span, lease.get("image", {}).get("id", "")))
             elif step["type"] == "migrate":
                 for host in vms_on(step["hosts"]) + vms_on(step["from_hosts"]):
                     turns["network", host].add((*span, lease["id"]))

@@ -7,17 +7,17 @@ from twisted.internet.task import Clock
 
 from haizead.drivers.simulated.driver import SimulatedDriver
 from haizead.service.api.access import ANYONE, AccessControl
-from haizead.service.api.images import Images
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.daemon import dispatcher_for
 from haizead.service.engine import Engine
+from haizead.service.image_library import ImageLibrary
 from haizead.service.supervisor import EngineSupervisor
 from haizead.store.database import Database
 from tests.support.scenarios import config_of
 
 
 class FakeClockDaemon(SimulatedDriver):
-    def __init__(self, folder, hosts=2, now=0, warning=0, **settings):
+    def __init__(self, folder, hosts=2, now=0, warning=0, catalogue=(), **settings):
         self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
         self.commits = 0
         self.spent = 0  # seconds of work, as the stopwatch has them
@@ -36,7 +36,9 @@ class FakeClockDaemon(SimulatedDriver):
         self.access = access = AccessControl(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
         access.configure({}, self.engine.manager.site.projects, config.limits)
         self.planner = BackgroundPlanner(self.engine)
-        self.dispatcher = dispatcher_for(self.engine, Images({}), access, self.planner)
+        self.dispatcher = dispatcher_for(
+            self.engine, ImageLibrary(self.database, folder, dict(catalogue), ()), access, self.planner
+        )
         self.engine.notify_manager()
 
     def perform(self, action):

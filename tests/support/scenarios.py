@@ -9,7 +9,8 @@ from haizead.formats.values import duration
 from haizead.manager import Manager
 from haizead.service.background_planning import Snapshot
 from haizead.simulation.loop import Simulation
-from haizead.store.records import Codec
+from haizead.store.records import Codec, decode_disks, encode_disks
+from haizead.store.shapes import disks_record
 
 _FIELDS = record(request_fields(duration(least=0)) | {"runtime": duration()})
 
@@ -48,6 +49,13 @@ def timeline(lease):
 
 def states(lease):
     return [change["state"] for change in lease["history"]]
+
+
+def as_stored(manager, site):
+    """What is kept besides the leases, after a trip through its stored form."""
+    state = manager.stored_state
+    disks = frozenset(decode_disks(disks_record(encode_disks(each))) for each in state.kept_disks)
+    return Codec(site).decode_memory(Codec(manager.site).encode_memory(state))._replace(kept_disks=disks)
 
 
 def copy_of(manager, settings):
@@ -118,8 +126,7 @@ class SteppedManager:
         site = self.config.site()
         self.leases = {key: Codec(site).decode(Codec(old.site).encode(lease)) for key, lease in self.leases.items()}
         unsettled = [lease for lease in self.leases.values() if not lease.settled]
-        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.stored_state))
-        self.manager = Manager.restore(site, self.config.settings(), memory, unsettled)
+        self.manager = Manager.restore(site, self.config.settings(), as_stored(old, site), unsettled)
         self.held, self.under_way = [], []
 
     def settle(self):

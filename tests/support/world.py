@@ -30,10 +30,14 @@ class World:
         if action.verb == "start":
             assert not self.saved[lease.id], "it boots afresh while it has saved VMs"
             self.running[lease.id] = vms
-            if self.staging and lease.request.image:
+            if self.staging and lease.request.image and not lease.run.places:  # a kept disk brings its own
                 assert all((lease.request.image, host) in self.images for _, host in vms), "its image is not there"
         elif action.verb == "suspend":
-            assert vms <= self.running[lease.id], "VMs that are not running are suspended"
+            is_saved_again = lease.run.resumes and lease.run.started is None
+            if is_saved_again and self.shared_storage and not self.running[lease.id]:
+                self.saved[lease.id] = vms_in(lease.run.booking.placement)
+            there = self.running[lease.id] + (self.saved[lease.id] if is_saved_again else Counter())
+            assert vms <= there, "VMs that are not running are suspended"
         elif action.verb == "resume":
             if self.shared_storage and self.saved[lease.id] and not self.running[lease.id]:
                 self.saved[lease.id] = vms_in(lease.run.booking.placement)
@@ -63,8 +67,8 @@ class World:
             assert hosts >= {host for _, host in self.running[lease_id] + self.saved[lease_id]}, "a stop misses VMs"
             self.exit(lease_id)
         elif action.verb == "suspend":
+            self.saved[lease_id] += vms & self.running[lease_id]
             self.running[lease_id] -= vms
-            self.saved[lease_id] += vms
         elif action.verb == "resume":
             self.saved[lease_id] -= vms
             self.running[lease_id] += vms

@@ -4,6 +4,7 @@ from haizead.model.booking import Placement
 from haizead.model.lease import Lease
 from haizead.plugins import Quote
 from haizead.scheduler.admission.auction import TOO_LATE, Auction
+from haizead.scheduler.admission.named_disks import NamedDisks
 from haizead.scheduler.admission.pricing import exceeds_bid, set_price
 from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.policy_views import site_for_policies
@@ -24,6 +25,7 @@ class Admission(Component):
     _deadline_search: DeadlineSearch
     _runner: Runner
     _auction: Auction
+    _named_disks: NamedDisks
 
     def admit(self, lease: Lease) -> None:
         self.enter([(lease, self.decide(lease))])
@@ -88,11 +90,15 @@ class Admission(Component):
         if exceeds_bid(lease):
             lease.annotate(outcome="too dear")
             lease.become("rejected", state.now, reasons.exceeds_bid(lease))
+        if lease.disks_key and lease.state != "rejected":
+            state.kept.attach(lease)
         return quote
 
     def why_refused(self, lease: Lease) -> str:
         state = self._state
         reason = why_forbidden(state.site, lease.request, state.now) or why_impossible(state.site, lease.demand)
+        if not reason and lease.request.disks:
+            reason = self._named_disks.why_refused(lease)
         if not reason and "admission" in state.policies.roles:
             reason = state.policies.refusal(lease, site_for_policies(state, [lease]))
         if not reason and lease.request.bid is not None and not lease.run and self._auction.has_no_round_for(lease):

@@ -12,7 +12,7 @@ from haizead.model.states import TRANSITIONS
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.offers import most_that_fits
 from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_cannot_improve
-from haizead.scheduler.placement import reasons
+from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
@@ -211,6 +211,8 @@ class LeaseUpdater(Component):
         if by <= 0:
             state.table.shorten(run.booking, end)
             return run.end > max(run.start, state.now)
+        if lease.disks_key and disk_claims.rival(state, lease, (run.booking.end, end)):
+            return False
         return self._booker.prolong(lease, run.booking, end)
 
     def _refit_for_deadline(self, lease: Lease, run: Run) -> bool:
@@ -230,6 +232,8 @@ class LeaseUpdater(Component):
         end = booking.end + max(1, by)
         if lease.request.deadline is not None:
             return "No room was found for it to finish by its deadline."
+        if lease.disks_key and (rival := disk_claims.rival(self._state, lease, (booking.end, end))):
+            return reasons.disks_taken(lease, rival)
         there = table.overlapping(booking.end, end)
         hosts = hosts_of(booking.placement)
         holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
@@ -269,6 +273,8 @@ def _why_fixed(lease: Lease, wanted: Request) -> str:
         return reason
     if (wanted.start, wanted.groups) == (old.start, old.groups):
         return ""
+    if lease.disks_key and wanted.groups != old.groups:
+        return "It has one VM for each of its disks."
     if wanted.start != old.start and any(each.occupied is not None for each in lease.runs):
         return "It has started already."
     if lease.saved or (run and run.phase != "planned"):

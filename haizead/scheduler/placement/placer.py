@@ -10,10 +10,13 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from haizead.model import hostset
-from haizead.model.booking import FOREVER, Booking, Share, hosts_of
+from haizead.model.booking import FOREVER, Booking, Placement, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
 from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
 from haizead.scheduler.placement.host_ranking import hosts_in_order
+from haizead.scheduler.placement.keep_space import KeepSpace, is_limited
+from haizead.scheduler.placement.setbacks import shunned_hosts
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.chain import Slot
 from haizead.slots.load import Load
@@ -134,7 +137,7 @@ class Placer:
 
         def fails(end: int) -> bool:
             booking.end = end
-            if self._may_move_others(booking, repack):
+            if self._may_move_others(booking, repack) or self._particular_lease(booking):
                 with self._journal.trial():
                     return not place()
             if exactly:
@@ -270,6 +273,7 @@ class Placer:
             booking.demand.whole_hosts
             and not table.shared_bookings
             and not table.outages
+            and not self._particular_lease(booking)
             and not (table.pinned and any(booking.start < other.start < booking.end for other in table.pinned))
         )
 
@@ -280,6 +284,8 @@ class Placer:
             return False
         if self._asks_policy or table.shared_bookings or table.outages or len(booking.demand.groups) > 1:
             return False
+        if self._particular_lease(booking):
+            return False
         if len(self._site.classes) > 1 or table.is_scratch_copy or table.upcoming != table.unplaced:
             return False
         if not (hosts := table.first_idle(booking.demand.vms)):
@@ -288,12 +294,42 @@ class Placer:
         table.add(booking)
         return True
 
+    def _particular_lease(self, booking: Booking) -> Lease | None:
+        """The booking's lease, if not every host that has room for its VMs will do for it."""
+        leases = self._state.leases
+        lease = leases.get(booking.lease_id) or leases.candidate
+        if lease and not lease.disks_key and not lease.setback and lease.id == booking.lease_id:
+            return None
+        if lease and lease.id == booking.lease_id:
+            return None if self._table.is_scratch_copy else lease
+        # It is an earlier occurrence of the series that is being booked.
+        return self._state.kept.claimants.get((lease and lease.disks_key) or "", {}).get(booking.lease_id)
+
     def _place_beside_others(self, booking: Booking, avoid: HostSet, preferred: HostSet = NO_HOSTS) -> bool:
+        load = self._table.load(booking.start, booking.end).without(avoid)
+        if lease := self._particular_lease(booking):
+            placement = self._choose_for(lease, booking, load, preferred)
+        else:
+            placement = self._choose(booking, load, preferred)
+        if placement:
+            booking.placement = placement
+            self._table.add(booking)
+        return bool(placement)
+
+    def _choose_for(self, lease: Lease, booking: Booking, load: Load, preferred: HostSet) -> Placement:
+        state = self._state
+        load = load.without(shunned_hosts(state, lease))
+        if not lease.disks_key or not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
+            return self._choose(booking, load, preferred)
+        space = KeepSpace(state, disks)
+        state.kept.note_placed(disks, booking)
+        placement = self._choose(booking, load.without(space.full_hosts()), preferred)
+        return placement if space.admits(placement) else space.spread(booking.demand, load)
+
+    def _choose(self, booking: Booking, load: Load, preferred: HostSet) -> Placement:
         table, demand = self._table, booking.demand
-        load = table.load(booking.start, booking.end).without(avoid)
         if self._keeps_its_groups(booking, load) and not preferred:
-            table.add(booking)
-            return True
+            return booking.placement
         if self._asks_policy and not preferred:
             placement = fill_in_order(demand, load, partial(hosts_in_order, self._state, booking, self._lifted))
         else:
@@ -301,10 +337,7 @@ class Placer:
             placement = choose_hosts(demand, load, choices, partial(neighbours_in_time, table, booking))
         if not demand.whole_hosts:
             table.effort.spend(STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(demand.groups) - 1))
-        if placement:
-            booking.placement = placement
-            table.add(booking)
-        return bool(placement)
+        return placement
 
     def _keeps_its_groups(self, booking: Booking, load: Load) -> bool:
         """Packing several groups is slow, so where they still fit as they were, they stay so."""

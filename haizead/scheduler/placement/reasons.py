@@ -5,6 +5,7 @@ from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE
 from haizead.model.run import Run
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.table import SlotTable
@@ -12,6 +13,7 @@ from haizead.slots.table import SlotTable
 LEASES_NAMED = 3
 CUT_SHORT = "The search for room was cut short, so there may be more than it found."
 HOSTS_OUT = "It does not fit while hosts are drained or down."
+NO_KEEP_SPACE = "The hosts that it could have lack the room to keep its disks (scheduling.keep_space)."
 
 
 def why_no_room(table: SlotTable, booking: Booking, stuck_hosts: HostSet = NO_HOSTS) -> str:
@@ -31,6 +33,17 @@ def too_soon_to_boot(boot_time: int, notice: int) -> str:
 def image_too_late(length: int, notice: int) -> str:
     cause = f"there are only {notice} s" if length > notice else "the repository's link is taken by other transfers"
     return f"Its image cannot arrive in time: the transfer takes {length} s, and {cause}."
+
+
+def disks_too_late(length: int, notice: int) -> str:
+    if not length or notice < 0:
+        return "Its disks are still in use or being moved then."
+    cause = f"they are free for only {notice} s" if length > notice else "the link is taken by other transfers"
+    return f"Its disks cannot be brought to its hosts in time: that may take {length} s, and {cause}."
+
+
+def disks_taken(lease: Lease, other: Lease) -> str:
+    return f"Lease {other.id} could use the disks {lease.request.disks} at the same time, or needs them to move then."
 
 
 def victims_too_slow(ids: list[int]) -> str:
@@ -61,6 +74,14 @@ def gave_way(run: Run) -> str:
     if run.ending == "withdraw":
         return f"Its planned start was called off {cause}."
     return f"It was suspended {cause}." if run.ending == "suspend" else f"It was stopped {cause}, and lost its work."
+
+
+def why_held_up(state: SchedulerState, lease: Lease) -> str:
+    """For a lease in the queue that no room can be kept for."""
+    if obstacle := lease.disks_key and disk_claims.obstacle(state, lease):
+        is_down = obstacle == "unreachable disks"
+        return "It waits for a host that has its disks, and is down." if is_down else "It waits for its disks."
+    return HOSTS_OUT if state.table.outages else NO_KEEP_SPACE
 
 
 def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: bool) -> str:

@@ -7,7 +7,9 @@ from functools import partial
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.run import Run
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.setbacks import shunned_hosts
 from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
@@ -135,6 +137,10 @@ class DeadlinePlanner(Component):
         after = max(after, state.now)
         before = min(before, deadline - projected.work_left - (0 if projected.saved else state.settings.boot_time) + 1)
         if not projected.saved:
+            if lease.disks_key:
+                after = max(
+                    after, disk_claims.free_from(state, lease, disk_claims.asked_period(state, lease)[0] + 1)[0]
+                )
             return self._first_fit(lease, projected, max(after, self._soonest(lease)), before, deadline, whole, after)
         if hosts_of(projected.saved) & state.health.unreachable:
             return None
@@ -142,6 +148,8 @@ class DeadlinePlanner(Component):
         if state.settings.migration == "none":
             return fit(after, before, at_home=True)
         moved_by = after + state.overheads.move_seconds(lease.demand, lease.request.image)[0]
+        if hosts_of(projected.saved) & shunned_hosts(state, lease):
+            return fit(moved_by, before)
         length = state.overheads.hold_lengths(projected)[not whole]
         room = state.table.earliest_by_totals(lease.demand.total, length, moved_by)
         sooner_at_home = fit(after, min(before, room + 1), at_home=True)
@@ -164,7 +172,7 @@ class DeadlinePlanner(Component):
         for _ in range(MAX_STARTS_TRIED if start < before else 0):
             booking = Booking(lease.id, start, start + (full if whole else least), lease.demand, home, at_home)
             image = None if projected.saved else self._stager.image_of(lease)
-            booking.preferred_hosts = state.cache.holders(image) if image else hosts_of(projected.saved)
+            booking.preferred_hosts = hosts_of(projected.saved) or self._stager.holders(lease, start)
             placed = not self._placing_later or bool(image or projected.saved) or not whole
             run = Run(booking, start, start, resumes=bool(projected.saved))
             with state.journal.trial() as trial:
@@ -192,7 +200,7 @@ class DeadlinePlanner(Component):
         with state.journal.trial() as trial:
             if trial.keep_if(self._stager.book_in_time(lease, run, image)):
                 return start
-        return max(start + 1, self._stager.soonest_end(image, lease.demand.vms))
+        return max(start + 1, self._stager.soonest_end(image, lease.demand.vms, free_from if lease.disks_key else 0))
 
 
 def _after(projected: Lease, run: Run) -> tuple[Lease, int]:

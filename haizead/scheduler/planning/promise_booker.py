@@ -7,6 +7,7 @@ from haizead.model.booking import Booking, Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import MAX_REPACKED, Placer
 from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.preemption import Preemptor
@@ -32,11 +33,18 @@ class PromiseBooker(Component):
     def book(self, lease: Lease, run: Run, preempt: bool = True, move: bool = True) -> bool:
         """It may `preempt` leases, and `move` deadline leases that have not begun."""
         booking, preemptor = run.booking, self._preemptor
+        if lease.disks_key and not self.can_have_disks(lease, booking):
+            return False
         with self._state.journal.trial() as trial:
             booked = self._book_by(lease, run, self._placer.place_thoroughly, at_once=False)
             if not booked and move and preemptor.displaceable(booking.start, booking.end, preempt):
                 booked = self._book_by(lease, run, partial(preemptor.make_room, lease, preempt), at_once=True)
             return trial.keep_if(booked)
+
+    def can_have_disks(self, lease: Lease, booking: Booking) -> bool:
+        state, period = self._state, (booking.start, booking.end)
+        is_free = disk_claims.free_from(state, lease, booking.start)[0] <= max(state.now, booking.start)
+        return is_free and not disk_claims.rival(state, lease, period)
 
     def book_at(self, lease: Lease, start: int, preempt: bool = True, preferred: Placement = ()) -> bool:
         """Gives the lease a run whose work begins at `start`."""
@@ -93,16 +101,17 @@ class PromiseBooker(Component):
     def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
         journal, booking, stager = self._state.journal, run.booking, self._stager
         avoid = self.stuck_hosts(booking)
-        if not (image := stager.image_of(lease)):
+        if (image := stager.image_of(lease)) or lease.disks_key:
+            booking.preferred_hosts = stager.holders(lease, booking.start)
+        if not image:
             return place(booking, avoid)
-        booking.preferred_hosts = self._state.cache.holders(image)
         with journal.trial() as trial:
             if not place(booking, avoid):
                 return False
             if trial.keep_if(stager.book_in_time(lease, run, image)):
                 return True
         # The link has no time for it, so only hosts that get the image anyway will do.
-        for _, hosts in stager.offers(image, booking.start)[:MAX_REPACKED]:
+        for _, hosts in stager.offers(lease, image, booking.start)[:MAX_REPACKED]:
             if not self._state.effort.allows_more():
                 break
             with journal.trial() as trial:
@@ -137,5 +146,5 @@ class PromiseBooker(Component):
             return trial.keep_if(hold() and all(self._stage_again(lease, run) for lease, run in staged))
 
     def _stage_again(self, lease: Lease, run: Run) -> bool:
-        assert lease.request.image
-        return self._stager.book_in_time(lease, run, lease.request.image)
+        image = self._stager.image_of(lease)
+        return not image or self._stager.book_in_time(lease, run, image)

@@ -1,4 +1,4 @@
-"""Brings images from the repository to hosts, over one link, and keeps the hosts' caches."""
+"""Brings images and kept disks to hosts, over the repository's one link, and keeps the hosts' caches."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, hosts_of, restricted
+from haizead.model.disks import Cargo, DiskCargo
 from haizead.model.hostset import EVERY_HOST, NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.request import Image
 from haizead.model.run import Run, Step
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.device_schedule import DeviceSchedule
 
@@ -26,7 +28,7 @@ class Recipient(NamedTuple):
 class Transfer:
     """One use of the link. Every lease that it serves has a step with its times."""
 
-    image: Image
+    image: Cargo
     start: int
     end: int
     recipients: tuple[Recipient, ...] = ()
@@ -43,22 +45,36 @@ class ImageStager:
         self._link: DeviceSchedule[Transfer] = DeviceSchedule(state.journal)
         self._transfers: dict[Run, Transfer] = {}
         self._users: defaultdict[Image, set[Lease]] = defaultdict(set)  # weeded when asked
+        self._relocation: Transfer | None = None
 
-    def image_of(self, lease: Lease) -> Image | None:
-        """The image that must be on the lease's hosts before it boots."""
-        return None if self._state.settings.staging == "none" else lease.request.image
+    def image_of(self, lease: Lease) -> Cargo | None:
+        """What must be on the lease's hosts before it boots."""
+        state = self._state
+        if state.settings.staging == "none":
+            return None
+        # No other lease can make the disks that one from the queue is the first to name.
+        if lease.disks_key and (lease.request.kind != "best-effort" or state.kept.of(lease).places):
+            return disk_claims.whole_cargo(state, lease)
+        return lease.request.image
 
-    def soonest_end(self, image: Image, hosts: int) -> int:
+    def holders(self, lease: Lease, time: int) -> HostSet:
+        """The hosts that will have that by then, as far as is known."""
+        if lease.disks_key:
+            return disk_claims.likely_hosts(self._state, lease, time)
+        image = self.image_of(lease)
+        return self._state.cache.holders(image) if isinstance(image, Image) else NO_HOSTS
+
+    def soonest_end(self, image: Cargo, hosts: int, after: int = 0) -> int:
         """When a new transfer to that many hosts could be over."""
         length = self._state.overheads.transfer_seconds(image, hosts)
-        return self._link.earliest(EVERY_HOST, self._state.now, length) + length
+        return self._link.earliest(EVERY_HOST, max(after, self._state.now), length) + length
 
-    def latest_start(self, image: Image, hosts: int, by: int) -> int | None:
+    def latest_start(self, image: Cargo, hosts: int, by: int) -> int | None:
         return self._link.latest(EVERY_HOST, self._state.now, by, self._state.overheads.transfer_seconds(image, hosts))
 
-    def images_on_the_link(self) -> set[Image]:
+    def images_on_the_link(self) -> set[Cargo]:
         """That of the transfer under way, if there is one, and of those that follow it closely."""
-        images: set[Image] = set()
+        images: set[Cargo] = set()
         end = self._state.now
         for turn in self._link.within(end, FOREVER) if self._transfers else ():
             if turn.start >= end + (turn.end - turn.start if images else 1):
@@ -67,20 +83,21 @@ class ImageStager:
             end = turn.end
         return images
 
-    def offers(self, image: Image, by: int) -> list[tuple[int, HostSet]]:
+    def offers(self, lease: Lease, image: Cargo, by: int) -> list[tuple[int, HostSet]]:
         """When which hosts can have the image, up to `by`, with no further use of the link."""
-        cached = self._state.cache.holders(image)
+        cached = self.holders(lease, by)
         planned = [(transfer.end, cached | self._reach(transfer)) for transfer in self._planned(image, by)]
         return [(self._state.now, cached), *planned] if cached else planned
 
-    def book_now(self, lease: Lease, run: Run, image: Image, link_until: int) -> int:
+    def book_now(self, lease: Lease, run: Run, image: Cargo, link_until: int) -> int:
         """For a lease from the queue. Returns when the run's hosts will have the image, or FOREVER.
 
         It joins a transfer or begins one now; waiting for the link is done in the queue, which keeps the order.
         """
         now = self._state.now
-        self._pin(lease, run, image)
-        if not (missing := self._missing(run, image)):
+        self._pin(lease, run)
+        missing, image = self._missing(lease, run, image)
+        if not missing:
             return now
         if not (transfer := next(iter(self._joinable(image, missing, now, run.booking.start)), None)):
             length = self._state.overheads.transfer_seconds(image, hostset.size(missing))
@@ -90,11 +107,13 @@ class ImageStager:
         self._add_recipient(transfer, lease, run, missing)
         return transfer.end
 
-    def book_in_time(self, lease: Lease, run: Run, image: Image) -> bool:
+    def book_in_time(self, lease: Lease, run: Run, image: Cargo) -> bool:
         """For a promise: as late as will do. Call it within a trial."""
+        if isinstance(image, DiskCargo):
+            return self._book_disks(lease, run, image)
         now, deadline = self._state.now, run.booking.start
-        if not (missing := self._missing(run, image)):
-            self._pin(lease, run, image)
+        if not (missing := self._missing(lease, run, image)[0]):
+            self._pin(lease, run)
             return True
         length = self._state.overheads.transfer_seconds(image, hostset.size(missing))
         start = self._link.latest(EVERY_HOST, now, deadline, length)
@@ -108,23 +127,44 @@ class ImageStager:
     def begin(self, lease: Lease, run: Run, step: Step) -> bool:
         """Fixes the hosts of a transfer that is due. False if they all have the image by now, and it is dropped."""
         transfer = self._transfers[run]
-        self._pin(lease, run, transfer.image)
-        missing = self._missing(run, transfer.image) & hosts_of(step.placement or run.booking.placement)
+        self._pin(lease, run)
+        missing, cargo = self._missing(lease, run, transfer.image)
+        if isinstance(cargo, Image):
+            missing &= hosts_of(step.placement or run.booking.placement)
         if not missing:
             self.release(run)
             lease.replan(run, steps=tuple(other for other in run.steps if other is not step))
             return False
         lease.replan_step(step, step.start, step.end, restricted(run.booking.placement, missing))
         if len(transfer.recipients) == 1:
-            length = self._state.overheads.transfer_seconds(transfer.image, hostset.size(missing))
+            length = self._state.overheads.transfer_seconds(cargo, hostset.size(missing))
             self._move(transfer, transfer.start, min(transfer.end, transfer.start + length))
         return True
 
+    def fetch_stray_disks(self, lease: Lease, run: Run) -> bool:
+        """For a run that is due, whose disks a failure may have left elsewhere. Returns whether it must wait."""
+        state = self._state
+        if state.settings.staging == "none" or not state.kept.of(lease).places:
+            return False
+        missing, cargo = disk_claims.to_move(state, lease, run.booking.placement)
+        if missing:
+            length = state.overheads.transfer_seconds(cargo, hostset.size(missing))
+            start = self._link.earliest(EVERY_HOST, state.now, length)
+            self._add_recipient(self._new_transfer(cargo, start, length), lease, run, missing)
+        return bool(missing)
+
+    def set_relocation(self, start: int, end: int) -> None:
+        """Takes the link for disks that leave a drained host, or with no length gives it back."""
+        if self._relocation:
+            self._link.release(self._relocation)
+        self._state.journal.set(self, "_relocation", self._new_transfer(DiskCargo(0, 0, 0), start, end - start))
+
     def note_use(self, lease: Lease, hosts: HostSet) -> None:
         """The lease's image has arrived on these hosts, or is being booted from there."""
-        if image := self.image_of(lease):
+        if self._state.settings.staging != "none" and (image := lease.request.image):
             self._users[image].add(lease)
-            self._state.cache.use(image, hosts)
+            if not (lease.disks_key and self._state.kept.of(lease).places):  # whose image may be an older version
+                self._state.cache.use(image, hosts)
             self.trim(hosts)
 
     def trim(self, hosts: HostSet) -> None:
@@ -155,30 +195,51 @@ class ImageStager:
         return [image for image in self._users if self.hosts_needing(image) & hosts]
 
     def restore(self, leases: Iterable[Lease]) -> None:
-        transfers: dict[tuple[Image, int, int], Transfer] = {}
+        transfers: dict[tuple[Cargo, int, int], Transfer] = {}
         for lease in leases:
-            image, run = lease.request.image, lease.run
-            if image and (run or lease.saved):
-                self._users[image].add(lease)
-            if image and run and (step := run.next_step) and step.kind == "transfer":
+            if (lease.run or lease.saved) and lease.request.image:
+                self._users[lease.request.image].add(lease)
+            if (run := lease.run) and (step := run.next_step) and step.kind == "transfer":
+                image = self.image_of(lease) or lease.request.image or disk_claims.whole_cargo(self._state, lease)
                 key = image, step.start, step.end
                 if key not in transfers:
                     transfers[key] = self._new_transfer(image, step.start, step.end - step.start)
                 transfers[key].recipients += (Recipient(lease, run, step),)
                 self._transfers[run] = transfers[key]
 
-    def _missing(self, run: Run, image: Image) -> HostSet:
-        return hosts_of(run.booking.placement) & ~self._state.cache.holders(image)
+    def _book_disks(self, lease: Lease, run: Run, whole: DiskCargo) -> bool:
+        """With time to move them all, wherever they are by then. Failing that, it counts on where they lie now."""
+        state, deadline = self._state, run.booking.start
+        after, is_known = disk_claims.free_from(state, lease, deadline)
+        needs = [(hosts_of(run.booking.placement), whole)]
+        for missing, cargo in needs + ([disk_claims.to_move(state, lease, run.booking.placement)] if is_known else []):
+            if not missing and after <= deadline:
+                self._pin(lease, run)
+                return True
+            length = state.overheads.transfer_seconds(cargo, hostset.size(missing))
+            if (start := self._link.latest(EVERY_HOST, after, deadline, length)) is not None:
+                suits_any_hosts = cargo is whole and (self._multicast or hostset.size(missing) == lease.demand.vms)
+                transfer = self._new_transfer(cargo, start, length)
+                self._add_recipient(transfer, lease, run, NO_HOSTS if suits_any_hosts else missing)
+                return True
+        return False
 
-    def _pin(self, lease: Lease, run: Run, image: Image) -> None:
+    def _missing(self, lease: Lease, run: Run, image: Cargo) -> tuple[HostSet, Cargo]:
+        """The hosts that lack something, and what."""
+        if isinstance(image, DiskCargo):
+            return disk_claims.to_move(self._state, lease, run.booking.placement)
+        return hosts_of(run.booking.placement) & ~self._state.cache.holders(image), image
+
+    def _pin(self, lease: Lease, run: Run) -> None:
         self._state.table.pin(run.booking)
-        self._users[image].add(lease)
+        if lease.request.image:
+            self._users[lease.request.image].add(lease)
 
-    def _planned(self, image: Image, by: int, after: int = 0) -> list[Transfer]:
-        turns = self._link.within(max(after, self._state.now), by)
+    def _planned(self, image: Cargo, by: int, after: int = 0) -> list[Transfer]:
+        turns = self._link.within(max(after, self._state.now), by) if isinstance(image, Image) else ()
         return [turn.owner for turn in turns if turn.owner.image == image and turn.end <= by]
 
-    def _joinable(self, image: Image, hosts: HostSet, after: int, by: int) -> list[Transfer]:
+    def _joinable(self, image: Cargo, hosts: HostSet, after: int, by: int) -> list[Transfer]:
         return [transfer for transfer in self._planned(image, by, after) if not hosts & ~self._reach(transfer)]
 
     def _reach(self, transfer: Transfer) -> HostSet:
@@ -187,7 +248,7 @@ class ImageStager:
         placements = (step.placement or run.booking.placement for _, run, step in transfer.recipients)
         return hosts_of(tuple(share for placement in placements for share in placement))
 
-    def _new_transfer(self, image: Image, start: int, length: int) -> Transfer:
+    def _new_transfer(self, image: Cargo, start: int, length: int) -> Transfer:
         transfer = Transfer(image, start, start + length)
         self._link.take(transfer, transfer.start, transfer.end, EVERY_HOST)
         return transfer
@@ -195,10 +256,10 @@ class ImageStager:
     def _add_recipient(self, transfer: Transfer, lease: Lease, run: Run, hosts: HostSet) -> None:
         """With no `hosts`, the run stays free to move until the transfer begins."""
         if hosts:
-            self._pin(lease, run, transfer.image)
+            self._pin(lease, run)
         for other, its_run, its_step in () if self._multicast else transfer.recipients:
             if not its_step.placement:
-                self._pin(other, its_run, transfer.image)
+                self._pin(other, its_run)
                 other.replan_step(its_step, its_step.start, its_step.end, its_run.booking.placement)
         began = transfer.recipients[0].step.began if transfer.start < self._state.now else None
         step = Step("transfer", transfer.start, transfer.end, restricted(run.booking.placement, hosts), began=began)
@@ -210,7 +271,8 @@ class ImageStager:
         """Books the transfers that have not begun afresh: earliest deadline first, each as late as will do."""
         now = self._state.now
         turns = self._link.within(now, max(newcomer.deadline, newcomer.end))
-        waiting = [turn.owner for turn in turns if all(each.step.began is None for each in turn.owner.recipients)]
+        of_images = (turn.owner for turn in turns if isinstance(turn.owner.image, Image))  # disks may be in use sooner
+        waiting = [transfer for transfer in of_images if all(each.step.began is None for each in transfer.recipients)]
         for transfer in waiting:
             self._link.release(transfer)
         for transfer in sorted(waiting, key=lambda each: (each.deadline, each.recipients[0].lease.id), reverse=True):

@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from haizead.model.booking import FOREVER
+from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.site import Demand, Site
 from haizead.policies.packing import choose_hosts
-from haizead.scheduler.placement import reasons
+from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
+from haizead.scheduler.placement.setbacks import fits_without
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.staging import ImageStager
@@ -35,11 +37,15 @@ class StartFinder(Component):
             return None
         state.effort.top_up(state.table.shares_hosts(lease.demand))
         after = max(after, state.first_start)
+        if lease.disks_key and disk_claims.free_from(state, lease, FOREVER)[0] >= FOREVER:
+            return None
+        if lease.request.disks and not fits_without(state, lease, NO_HOSTS):
+            return None
         table, refused = state.table, self._booker.run_for(lease, after - 1).booking
         was_repacked = was_refused and table.shares_hosts(lease.demand)
         was_repacked = was_repacked and table.admits(lease.demand, (), refused.start, refused.end)
         first = self._first_room(lease, after, repack=not was_repacked)
-        hindered = self._stager.image_of(lease) or state.occupancy.overdue
+        hindered = self._stager.image_of(lease) or state.occupancy.overdue or lease.disks_key
         if first is None or not (hindered or self._preemptor.preemptible(state.now, FOREVER)):
             return first
         # Where there is room, it may yet be too soon to clear it or to bring the image.
@@ -64,11 +70,10 @@ class StartFinder(Component):
 
         As much effort is left as booking it then will take.
         """
-        state, staged = self._state, first
-        if image := self._stager.image_of(lease):
-            staged = max(first, self._stager.soonest_end(image, lease.demand.vms) + state.settings.boot_time)
+        state, image = self._state, self._stager.image_of(lease)
+        staged = self._when_staged(lease, first)
         victims = self._preemptor.displaceable(state.now, staged + lease.work)
-        if not image and not victims:
+        if not image and not victims and staged == first:
             return first
         last, efforts = FOREVER if end is None else end - 1, dict[int, int]()
 
@@ -90,6 +95,10 @@ class StartFinder(Component):
         state, booking = self._state, self._booker.run_for(lease, start).booking
         if booking.start < state.now:
             return reasons.too_soon_to_boot(state.settings.boot_time, start - state.now)
+        if lease.disks_key and (other := disk_claims.rival(state, lease, (booking.start, booking.end))):
+            return reasons.disks_taken(lease, other)
+        if lease.request.disks and not fits_without(state, lease, NO_HOSTS):
+            return reasons.NO_KEEP_SPACE
         victims = self._preemptor.preemptible(booking.start, booking.end)
         if lease.request.start is None and victims and self._fits_at_best(lease, start):
             # An immediate lease would have waited for its victims, so what refuses it comes after them.
@@ -102,10 +111,17 @@ class StartFinder(Component):
             with state.journal.trial():
                 self._preemptor.clear_the_way(booking.start, booking.end)
                 over_quota = why_over_quota(state.table, lease, booking.start, booking.end)
-                return over_quota or reasons.why_no_room(state.table, booking, self._booker.stuck_hosts(booking))
-        imageless = replace(lease, request=lease.request._replace(image=None))
-        if image and (not yielding or self._would_book(imageless, start)):
-            length = state.overheads.transfer_seconds(image, state.overheads.estimate(lease.demand).hosts)
+                stuck = self._booker.stuck_hosts(booking)
+                if lease.disks_key and state.table.load(booking.start, booking.end).has_room(lease.demand, stuck):
+                    return over_quota or reasons.NO_KEEP_SPACE
+                return over_quota or reasons.why_no_room(state.table, booking, stuck)
+        imageless = replace(lease, request=lease.request._replace(image=None), disks_key=None)
+        if (image or lease.disks_key) and (not yielding or self._would_book(imageless, start)):
+            length = (
+                state.overheads.transfer_seconds(image, state.overheads.estimate(lease.demand).hosts) if image else 0
+            )
+            if lease.disks_key:
+                return reasons.disks_too_late(length, booking.start - disk_claims.free_from(state, lease, start)[0])
             return reasons.image_too_late(length, booking.start - state.now)
         if bound := [other.id for other, _ in yielding if other.request.deadline]:
             return reasons.deadlines_in_the_way(bound)
@@ -122,9 +138,15 @@ class StartFinder(Component):
 
     def _when_ready(self, lease: Lease, after: int) -> int:
         """And by which its image could be there too."""
-        image, boot_time = self._stager.image_of(lease), self._state.settings.boot_time
-        staged = self._stager.soonest_end(image, lease.demand.vms) + boot_time if image else after
-        return max(staged, self._when_cleared(after))
+        return max(self._when_staged(lease, after), self._when_cleared(after))
+
+    def _when_staged(self, lease: Lease, after: int) -> int:
+        state, image = self._state, self._stager.image_of(lease)
+        free = (
+            disk_claims.free_from(state, lease, after - state.settings.boot_time)[0] if lease.disks_key else state.now
+        )
+        ready = self._stager.soonest_end(image, lease.demand.vms, free) if image else free
+        return max(after, ready + state.settings.boot_time) if free < FOREVER and (image or lease.disks_key) else after
 
     def _would_book(
         self, lease: Lease, start: int, preempt: bool = True, end: int | None = None, move: bool = True

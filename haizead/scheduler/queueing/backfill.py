@@ -92,7 +92,7 @@ class Backfiller(Component):
 
     def waits_for_hosts(self, lease: Lease) -> bool:
         """Whether the lease can never start while hosts stay out of use. Then it holds nobody up."""
-        if not self._state.table.outages:
+        if not self._state.table.outages and not lease.disks_key:
             return False
         with self._state.journal.trial():
             return not lease.future_booking and not self._keep_room(lease, self._state.now)
@@ -231,7 +231,7 @@ class Backfiller(Component):
         self, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
     ) -> Booking | None:
         """Books the first gap that is worth the lease's while, for as long as it lasts."""
-        if self._state.health.unreachable and self._queue_planner.is_cut_off(lease):
+        if (self._state.health.unreachable or lease.disks_key) and self._queue_planner.is_cut_off(lease):
             return None
         full, least = self._lengths(lease, like)
         booking = Booking(lease.id, after, after + least, lease.demand, like.placement if like else ())

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.disks import Cargo
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
-from haizead.model.request import Image
 from haizead.model.run import Run
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.setbacks import shunned_hosts
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.state.component import Component
@@ -41,12 +43,16 @@ class QueuePlanner(Component):
             return None
         if lease.saved:
             return None if self.is_cut_off(lease) else self._resume(lease, terms)
-        if lease.request.image and (image := self._stager.image_of(lease)):
+        if lease.disks_key and self.is_cut_off(lease):
+            return None
+        if (lease.request.image or lease.disks_key) and (image := self._stager.image_of(lease)):
             return self._stage(lease, image, terms)
         full, least = state.overheads.hold_lengths(lease)
         if least < full and not state.table.totals_fit(lease.demand.total, state.now, state.now + full):
             return self._attempt(lease, state.now, terms)
         booking = Booking(lease.id, state.now, state.now + full, lease.demand)
+        if lease.disks_key:
+            booking.preferred_hosts = self._stager.holders(lease, state.now)
         if self._placer.place(booking, state.occupancy.overdue_hosts(), terms.repack):
             start = state.now + state.settings.boot_time
             return Run(booking, start, start + lease.work_left)
@@ -69,7 +75,7 @@ class QueuePlanner(Component):
                     return True
                 start = now + state.overheads.move_seconds(demand, image)[0]
                 return not home & engaged and table.totals_fit(demand.total, now, start + 1)
-            if image and coming and image not in coming:
+            if image and coming and image not in coming and not lease.disks_key:
                 return present.has_room(demand, avoid=~state.cache.holders(image))
             return True
 
@@ -79,6 +85,8 @@ class QueuePlanner(Component):
         """Takes a due future booking's own hosts, in case a new choice does not find them again."""
         if not booking.placement or self._state.occupancy.overdue or lease.saved or self._stager.image_of(lease):
             return None
+        if self.is_cut_off(lease):
+            return None
         state = self._state
         run = Run(Booking(lease.id, state.now, booking.end, lease.demand, booking.placement), state.now, state.now)
         with state.journal.trial() as trial:
@@ -86,6 +94,9 @@ class QueuePlanner(Component):
             return run if trial.keep_if(fits) else None
 
     def is_cut_off(self, lease: Lease) -> bool:
+        """From its saved VMs or its disks."""
+        if lease.disks_key and disk_claims.obstacle(self._state, lease):
+            return True
         return bool(hosts_of(lease.saved) & self._state.health.unreachable)
 
     def stays_put(self, lease: Lease) -> bool:
@@ -94,7 +105,7 @@ class QueuePlanner(Component):
             return False
         if self._state.settings.migration == "none":
             return True
-        failed = any(step.failed for step in lease.runs[-1].steps)
+        failed = any(step.failed for step in lease.runs[-1].steps_of("migrate"))
         if not failed or hosts_of(lease.saved) & self._state.table.closed(self._state.now, FOREVER):
             return False
         # Half a migration can leave more on a host than could run there.
@@ -112,7 +123,7 @@ class QueuePlanner(Component):
 
     def due_time(self, lease: Lease, start: int) -> int:
         """When the copying must begin for the lease to have its hosts from `start`."""
-        if not lease.saved and not lease.request.image:
+        if not lease.saved and not lease.request.image and not lease.disks_key:
             return start
         state = self._state
         if not lease.saved and (image := self._stager.image_of(lease)):
@@ -121,7 +132,7 @@ class QueuePlanner(Component):
         return start - (self.ready_time(lease) - state.now)
 
     def needs_link(self, lease: Lease) -> bool:
-        return lease.request.image is not None and not lease.saved and bool(self._stager.image_of(lease))
+        return bool(lease.request.image or lease.disks_key) and not lease.saved and bool(self._stager.image_of(lease))
 
     def _resume(self, lease: Lease, terms: StartTerms) -> Run | None:
         """It stays put unless moving starts it sooner."""
@@ -130,11 +141,12 @@ class QueuePlanner(Component):
             return self._attempt(lease, now, terms, at_home=True)
         least, typical = state.overheads.move_seconds(lease.demand, lease.request.image)
         home, homecoming = hosts_of(lease.saved), now
+        may_stay = not home & shunned_hosts(state, lease)
         # One that would pass the queue waits there for its hosts' turn on the network, as it would for the link.
         engaged = NO_HOSTS if terms.booked_start else state.network.hosts_within(now, now + typical)
         for start in sorted({now + least, now + typical, max(now + least, terms.booked_start or now)}):
             for time in [max(homecoming, slot.start) for slot in state.table.slots(homecoming, start + 1)]:
-                free = state.table.load_at(time).admits(lease.demand, lease.saved)
+                free = may_stay and state.table.load_at(time).admits(lease.demand, lease.saved)
                 if free and (run := self._attempt(lease, time, terms, at_home=True)):
                     return run
             if not home & engaged and (run := self._attempt(lease, start, terms, avoid=engaged, preferred_hosts=home)):
@@ -142,12 +154,12 @@ class QueuePlanner(Component):
             homecoming = start + 1
         return None
 
-    def _stage(self, lease: Lease, image: Image, terms: StartTerms) -> Run | None:
+    def _stage(self, lease: Lease, image: Cargo, terms: StartTerms) -> Run | None:
         """Hosts that have the image, or are getting it, come before a transfer of its own."""
         state, stager = self._state, self._stager
-        cached, hosts = state.cache.holders(image), state.overheads.estimate(lease.demand).hosts
+        cached, hosts = stager.holders(lease, state.now), state.overheads.estimate(lease.demand).hosts
         ready = stager.soonest_end(image, hosts)
-        for start, reach in stager.offers(image, max(ready, terms.booked_start or 0)):
+        for start, reach in stager.offers(lease, image, max(ready, terms.booked_start or 0)):
             free = state.table.load_at(start).has_room(lease.demand, avoid=~reach)
             if free and (run := self._attempt(lease, start, terms, avoid=~reach, preferred_hosts=cached)):
                 return run

@@ -35,6 +35,14 @@ class OutageHandler(Component):
         known.set(hosts, health)
         # Saved VMs outlast the maintenance that a host was drained for, even if that overruns.
         self.replan(written_off=newly_lost & ~sum(drain.hosts for drain in known.drains))
+        for leases in self._state.kept.claimants.values():
+            for lease in leases.values():
+                if lease.run and lease.run.phase == "planned":
+                    self._state.wake(lease)  # its disks may have gone out of reach, or come back
+
+    def set_failing(self, host: HostSet, reason: str | None) -> None:
+        self._state.health.set_failing(host, reason)
+        self.replan()
 
     def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
         """Returns what the drain does to each lease that is on those hosts."""
@@ -53,6 +61,7 @@ class OutageHandler(Component):
         state = self._state
         outages = state.health.close_hosts()
         state.queue.note_room(is_early=True)
+        state.kept.note_change()
         for lease, booking in state.queue.future_bookings() if outages else ():
             is_closed = hosts_of(booking.placement) & state.table.closed(booking.start, booking.end)
             if not booking.placement or is_closed or hosts_of(lease.saved) & state.health.unreachable:
@@ -116,7 +125,7 @@ class OutageHandler(Component):
         """A promise that is running goes on: its other VMs are of use, and those on the lost host may be alive."""
         run, reason = lease.run, "A host that its VMs were on is lost."
         if lease.can_wait:
-            self._teardown.requeue(lease, run, reason)
+            self._teardown.write_off(lease, run, reason)
         elif run and run.phase == "starting":
             self._teardown.abort_boot(lease, run, reason)
         else:

@@ -69,6 +69,8 @@ class Restorer(Component):
 
     def _take_in(self, lease: Lease) -> None:
         self._state.leases.add(lease)
+        if lease.disks_key:
+            self._state.kept.attach(lease)
         if lease.waiting and lease.request.kind == "deadline":
             self._auction.enter(lease)
         elif lease.waiting:
@@ -76,7 +78,7 @@ class Restorer(Component):
 
     def _strand(self, lease: Lease, run: Run) -> None:
         if run.phase != "stopping":
-            self._teardown.requeue(lease, run, HOSTS_LOST)
+            self._teardown.write_off(lease, run, HOSTS_LOST)
 
     def _reoccupy(self, run: Run) -> bool:
         if run.booking.demand.impossible or not self._state.occupancy.enter(run):
@@ -113,7 +115,7 @@ class Restorer(Component):
         if reason := why_impossible(site, lease.demand):
             self._teardown.end(lease, "failed", f"The site has changed. {reason}")
         elif lease.saved and not self._can_resume(lease):
-            self._teardown.requeue(lease, lease.run, HOSTS_LOST)
+            self._teardown.write_off(lease, lease.run, HOSTS_LOST)
 
     def _can_resume(self, lease: Lease) -> bool:
         site = self._state.site

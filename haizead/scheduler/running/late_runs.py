@@ -10,6 +10,7 @@ from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.running.delay_propagation import DelayPropagation, was_delayed_before
+from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
 
@@ -20,6 +21,7 @@ class LateRunPlanner(Component):
     _deadlines: DeadlinePlanner
     _propagation: DelayPropagation
     _teardown: Teardown
+    _keeper: DiskKeeper
 
     def postpone(self, lease: Lease, run: Run, is_blocked: bool) -> bool:
         """A run that has missed its whole period keeps its hosts, which may have its image or its saved VMs."""
@@ -73,6 +75,8 @@ class LateRunPlanner(Component):
         elif lease.request.kind == "immediate" and state.now < run.end:
             lease.remark("Its hosts are promised to another lease, so it keeps its end.")
         else:
+            if run.resumes:
+                self._keeper.rescue(lease)
             self._teardown.requeue(lease, run, "It started too late to finish before its hosts were needed.")
             return False
         if lease.request.kind == "deadline":

@@ -4,6 +4,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.lease import Hindrance, Lease
 from haizead.model.run import Run
 from haizead.model.states import FINAL
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.planning.deadline_planner import latest_start
 from haizead.scheduler.state.agenda import STARTS
 from haizead.scheduler.state.component import Component
@@ -29,6 +30,11 @@ class LatenessMonitor(Component):
             return None if not is_late else "slow start" if run.phase == "starting" else "slow stop"
         if run.booking not in state.table:
             return "no room" if lease.hindrance == "no room" else None  # the rebooker decides
+        obstacle = disk_claims.obstacle(state, lease) if lease.disks_key and not run.resumes else None
+        if obstacle == "unreachable disks":
+            return obstacle
+        if obstacle and lease.id in state.occupancy.blocked:
+            return obstacle if is_late else None
         if lease.id in state.occupancy.blocked:
             is_waiting = state.now > run.booking.start or not state.occupancy.may_clear_at_once(state.now)
             lacks_network = state.occupancy.lacks_network(lease.demand)

@@ -2,14 +2,17 @@
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER, hosts_of, moved
+from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run, Step
 from haizead.model.states import State
-from haizead.scheduler.placement import reasons
+from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
+from haizead.scheduler.running.disk_keeper import DiskKeeper
+from haizead.scheduler.running.failures import FailureHandler
 from haizead.scheduler.running.late_runs import LateRunPlanner
 from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.running.rebooking import Rebooker
@@ -21,6 +24,7 @@ from haizead.scheduler.state.pending_actions import ATTEMPTS, retry_pause
 _STATE_DURING: dict[str, State] = {
     "transfer": "preparing", "migrate": "migrating", "resume": "resuming", "suspend": "suspending"
 }  # fmt: skip
+_OF_DISKS = "occupied disks", "unreachable disks"
 
 
 class Runner(Component):
@@ -32,6 +36,8 @@ class Runner(Component):
     _teardown: Teardown
     _late_runs: LateRunPlanner
     _rebooker: Rebooker
+    _keeper: DiskKeeper
+    _failures: FailureHandler
 
     def launch(self, lease: Lease, run: Run) -> None:
         self.assign_run(lease, run)
@@ -83,19 +89,21 @@ class Runner(Component):
         if lease.hindrance or lease.request.kind != "best-effort":
             self._lateness.review(lease)
 
-    def report(self, action: Action, error: str, time: int) -> None:
+    def report(self, action: Action, error: str, time: int, culprits: HostSet) -> None:
         if not self._state.actions.conclude(action):
             return
         lease = self._state.leases.by_id[action.lease_id]
         run = lease.run
         assert run
         if error and (action.verb == "stop" or run.phase != "stopping"):
-            self._retry(lease, run, action, error)
+            self._retry(lease, run, action, error, culprits or hosts_of(action.placement))
         elif action.verb == "stop":
             lease.note_saved(())
             self._teardown.finish_run(lease, run, time)
         elif action.verb == "start" and run.phase == "starting":
             lease.note_up(time)
+            if lease.disks_key:
+                self._keeper.follow(lease)
             self._start_work(lease, run, time)
         else:
             if action.verb != "start":
@@ -107,19 +115,16 @@ class Runner(Component):
     def guests_exited(self, lease: Lease) -> None:
         run = lease.run
         if run and run.phase == "running":
+            if self._state.settings.grace:
+                self._keeper.rescue(lease)
             lease.note_exit(self._state.now)
             self._teardown.finish_run(lease, run, self._state.now)
         elif lease.state in ("suspending", "suspended", "migrating", "resuming"):
             self._teardown.end(lease, "done")
 
     def guests_vanished(self, lease: Lease) -> None:
-        run, reason = lease.run, "Its VMs have gone from their hosts without shutting down."
-        if not run or run.phase != "running":
-            return
-        if sum(each.lost and each.blocker is None for each in lease.runs) + 1 < ATTEMPTS:
-            self._teardown.requeue(lease, run, reason)
-        else:
-            self._teardown.end(lease, "failed", reason)
+        if (run := lease.run) and run.phase == "running":
+            self._failures.guests_vanished(lease, run)
 
     def _approach(self, lease: Lease, run: Run) -> None:
         state, now, step = self._state, self._state.now, run.next_step if run.steps else None
@@ -132,9 +137,12 @@ class Runner(Component):
             cause = "its image was on its way" if step else "the daemon was not running"
             cause = "its hosts were still occupied" if was_blocked else cause
             cause = "the site's private networks were still taken" if lease.hindrance == "occupied networks" else cause
+            cause = "its disks could not be had" if lease.hindrance in _OF_DISKS else cause
             self._teardown.end(lease, "failed", f"Its whole period passed while {cause}.")
         elif run.booking not in state.table:
             self._wait_for_room(lease, run)
+        elif lease.disks_key and not run.resumes and self._waits_for_disks(lease, run):
+            return
         elif step and step.kind in ("transfer", "migrate"):
             self._take_step(lease, run, step, run.end)
         elif now >= run.end and not self._late_runs.postpone(lease, run, was_blocked):
@@ -143,16 +151,38 @@ class Runner(Component):
         elif now < run.booking.start:
             state.agenda.set(lease.id, run.booking.start, STARTS)
         elif occupancy.enter(run) or (self._late_runs.move_to_empty_hosts(run) and occupancy.enter(run)):
-            lease.occupy_hosts(now, occupancy.take_network(run))
-            if lease.pace:
-                self._bandwidth.review()
-            if run.booking.pinned and not run.resumes:
-                self._stager.note_use(lease, hosts_of(run.booking.placement))
-            self._continue_start(lease, run)
+            self._occupy(lease, run)
         else:
             occupancy.block(lease.id)
             state.agenda.set(lease.id, now + 1 if occupancy.may_clear_at_once(now) else run.end, STARTS)
             self._lateness.review(lease)
+
+    def _occupy(self, lease: Lease, run: Run) -> None:
+        lease.occupy_hosts(self._state.now, self._state.occupancy.take_network(run))
+        if lease.pace:
+            self._bandwidth.review()
+        if run.booking.pinned and not run.resumes:
+            self._stager.note_use(lease, hosts_of(run.booking.placement))
+        if lease.disks_key:
+            self._keeper.begin_run(lease, run)
+        self._continue_start(lease, run)
+
+    def _waits_for_disks(self, lease: Lease, run: Run) -> bool:
+        """The gate of every boot from kept disks: no other lease has them, and they are on the run's hosts."""
+        state, step = self._state, run.next_step
+        if state.now < (step.start if step else run.booking.start) or (step and step.began is not None):
+            return False
+        if not disk_claims.obstacle(state, lease):
+            if is_fetching := not step and self._stager.fetch_stray_disks(lease, run):
+                state.wake(lease)
+            return is_fetching
+        if state.now >= run.end:
+            self._teardown.requeue(lease, run, "Its disks could not be had when it was ready.", lose_work=False)
+        else:
+            state.occupancy.block(lease.id)
+            state.agenda.set(lease.id, run.end, STARTS)
+            self._lateness.review(lease)
+        return True
 
     def _wait_for_room(self, lease: Lease, run: Run) -> None:
         """A promise that is at risk fails only at its start."""
@@ -160,7 +190,8 @@ class Runner(Component):
         if now >= run.booking.start and self._rebooker.rebook(lease):
             return
         if now >= run.start:
-            self._teardown.end(lease, "failed", "The site no longer had room for it at its start.")
+            reason = lease.setback and f"{lease.setback.what} No other hosts had room for it."
+            self._teardown.end(lease, "failed", reason or "The site no longer had room for it at its start.")
         else:
             self._state.agenda.set(lease.id, run.booking.start if now < run.booking.start else run.start, STARTS)
 
@@ -176,6 +207,8 @@ class Runner(Component):
             lease.become("ready", now)
             self._approach(lease, run)
             return
+        if step.kind == "transfer" and lease.disks_key:
+            self._keeper.begin_transfer(lease, run)
         if lease.state != lease_state:
             lease.become(lease_state, now, lease.reason)
         if look_again > now:
@@ -186,6 +219,9 @@ class Runner(Component):
         lease.end_step(step, time, failed)
         if step.kind == "transfer":
             self._stager.release(run)
+            self._keeper.end_transfer(lease, arrived=not failed)
+            if lease.disks_key:
+                self._teardown.wake_the_blocked()
         elif step.kind == "migrate" and not any(other.ended is None for other in run.steps_of("migrate")):
             self._state.network.release(run)
             self._state.queue.note_room()
@@ -193,6 +229,7 @@ class Runner(Component):
             return
         if step.kind == "migrate":
             lease.note_saved(moved(lease.saved, step.source, step.placement))
+            self._keeper.follow(lease)
             self._stager.trim(hosts_of(step.source))
         if step.kind == "transfer" or (step.kind == "migrate" and self._state.settings.migration == "memory+disk"):
             self._stager.note_use(lease, hosts_of(step.placement))
@@ -235,6 +272,9 @@ class Runner(Component):
             lease.annotate(late_by=lease.late_by + late)
         if (told := late if lease.request.kind == "best-effort" else lease.late_by) > 0:
             lease.annotate(reason=f"It started {told} s late.")
+        if setback := lease.setback:
+            lease.annotate(setback=None)
+            lease.remark(setback.what + " It is on other hosts now." * bool(setback.times))
         off_plan = late or (run.booking not in self._state.table and run.end > started)
         if not off_plan or lease.request.kind == "reservation" or self._late_runs.keep_work(lease, run):
             self._work(lease, run)
@@ -271,7 +311,7 @@ class Runner(Component):
             lease.note_saved(run.booking.placement)
             self._teardown.finish_run(lease, run, run.steps[-1].ended or self._state.now)
 
-    def _retry(self, lease: Lease, run: Run, action: Action, error: str) -> None:
+    def _retry(self, lease: Lease, run: Run, action: Action, error: str, culprits: HostSet) -> None:
         lease.count_failure()
         verb, now = action.verb, self._state.now
         if verb == "stop" and run.failures == 1:
@@ -285,9 +325,4 @@ class Runner(Component):
             return
         if verb != "start":
             self._step_ended(lease, run, run.steps[action.step], now, failed=True)
-        what = "Its image did not arrive" if verb == "transfer" else f"Its VMs did not {verb}"
-        reason = f"{what} in {ATTEMPTS} attempts ({error})."
-        if verb in ("transfer", "start"):
-            self._teardown.end(lease, "failed", reason)
-        else:
-            self._teardown.requeue(lease, run, reason, lose_work=verb != "migrate")
+        self._failures.give_up(lease, run, verb, error, culprits)

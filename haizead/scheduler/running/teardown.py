@@ -12,6 +12,7 @@ from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
+from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.state.agenda import ENDS, STARTS
 from haizead.scheduler.state.component import Component
@@ -23,16 +24,21 @@ class Teardown(Component):
     _deadlines: DeadlinePlanner
     _bandwidth: BandwidthShares
     _lateness: LatenessMonitor
+    _keeper: DiskKeeper
 
     def end(self, lease: Lease, lease_state: State, reason: str = "") -> None:
         """Ends the lease ahead of its plan. Its room is free as soon as its VMs can be gone."""
         state = self._state
         run = lease.run or self._leave_queue(lease)
+        if lease_state == "failed":
+            reason += self._keeper.keep(lease)
+        elif state.settings.grace:
+            self._keeper.rescue(lease)
         lease.become(lease_state, state.now, reason)
         if run:
             self._cut_off(lease, run)
         else:
-            state.leases.settle(lease)
+            self._settle(lease)
 
     def requeue(self, lease: Lease, run: Run | None, reason: str, lose_work: bool = True) -> None:
         """Sends a lease back to the queue, or to be booked again for its deadline. Others cannot wait, and fail."""
@@ -48,6 +54,10 @@ class Teardown(Component):
             lease.replan(run, ending="withdraw")
         self._cut_off(lease, run)
 
+    def write_off(self, lease: Lease, run: Run | None, reason: str) -> None:
+        """Requeues a lease that has lost a host with its VMs."""
+        self.requeue(lease, run, reason + self._keeper.leave_behind(lease))
+
     def abort_boot(self, lease: Lease, run: Run, reason: str) -> None:
         """Clears away a boot that cannot be finished, so that the lease can try other hosts."""
         lease.annotate(reason=reason)
@@ -58,6 +68,8 @@ class Teardown(Component):
         if run.phase == "stopping":
             return
         state, now = self._state, self._state.now
+        if state.settings.grace and run.ending == "finish" and not run.lost:
+            self._keeper.rescue(lease)
         lease.begin_stop(now)
         if lease.later_runs and not (run.ending == "requeue" and lease.state not in FINAL):
             self._deadlines.drop_later_runs(lease)
@@ -120,8 +132,10 @@ class Teardown(Component):
             state.past_use.add(lease.request.project, state.site.dominant_share(lease.demand.total), run.occupied, time)
         if lease.request.image and not lease.saved:
             self._stager.trim(hosts_of(run.booking.placement))
+        if state.kept.by_key and not lease.saved:
+            self._keeper.let_go(lease)
         self._send_on(lease, run, time)
-        if state.occupancy.blocked and run.occupied is not None:
+        if state.occupancy.blocked and (run.occupied is not None or state.kept.by_key):
             self.wake_the_blocked()
 
     def wake_the_blocked(self) -> None:
@@ -133,6 +147,7 @@ class Teardown(Component):
         if (step := run.next_step) and step.began is not None:
             lease.end_step(step, self._state.now, failed=True)
             self._state.actions.call_off(lease.id)
+            self._keeper.end_transfer(lease, arrived=False)
 
     def _cut_off(self, lease: Lease, run: Run) -> None:
         self.stop(lease, run)
@@ -154,6 +169,8 @@ class Teardown(Component):
         if lease.state not in FINAL:
             if run.ending == "withdraw" and lease.request.kind != "best-effort":
                 booking = replace(run.booking, end=run.end + state.overheads.shutdown(lease.demand))
+                if lease.setback and lease.state != "scheduled":
+                    lease.become("scheduled", state.now, lease.reason)
                 lease.add_run(Run(booking, run.start, run.end))
                 state.wake(lease)
                 return
@@ -165,7 +182,12 @@ class Teardown(Component):
                 state.queue.add(lease, lease.reason, displace=not (borrowed and is_conservative))
                 return
             lease.become("done", time, lease.reason)
-        state.leases.settle(lease)
+        self._settle(lease)
+
+    def _settle(self, lease: Lease) -> None:
+        if lease.disks_key:
+            self._keeper.settle(lease)
+        self._state.leases.settle(lease)
 
     def _go_on_to_deadline(self, lease: Lease) -> None:
         """Takes up the next run or, if failures have spoilt the plan, one that is still to be booked."""

@@ -1,4 +1,4 @@
-"""Which hosts are drained or do not answer."""
+"""Which hosts are drained, keep failing, or do not answer."""
 
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import NO_HOSTS, HostSet
@@ -7,10 +7,13 @@ from haizead.slots.table import SlotTable
 
 
 class HostHealth:
-    def __init__(self, table: SlotTable, drains: tuple[Outage, ...]) -> None:
+    def __init__(
+        self, table: SlotTable, drains: tuple[Outage, ...], set_aside: tuple[tuple[HostSet, str], ...]
+    ) -> None:
         self._table = table
         self._journal = table.journal
         self.drains = drains  # one for a host at most
+        self.set_aside = tuple((host, reason) for host, reason in set_aside if host & table.site.hosts)
         self.unreachable = NO_HOSTS
         self.lost = NO_HOSTS  # of the unreachable ones
 
@@ -22,6 +25,14 @@ class HostHealth:
         others = [each._replace(hosts=each.hosts & ~hosts) for each in self.drains if each.hosts & ~hosts]
         self._journal.set(self, "drains", (*others, drain) if drain else tuple(others))
 
+    @property
+    def failing(self) -> HostSet:
+        return sum(host for host, _ in self.set_aside)
+
+    def set_failing(self, host: HostSet, reason: str | None) -> None:
+        others = [each for each in self.set_aside if each[0] != host]
+        self._journal.set(self, "set_aside", (*others, (host, reason)) if reason and host else tuple(others))
+
     def next_expiry(self) -> int:
         return min((drain.end for drain in self.drains), default=FOREVER)
 
@@ -29,6 +40,6 @@ class HostHealth:
         """Brings the slot table up to date, and returns the present and future outages."""
         now = self._table.present.start
         self._journal.set(self, "drains", tuple(drain for drain in self.drains if drain.end > now))
-        outages = [*self.drains, *([Outage(self.unreachable, now, FOREVER)] if self.unreachable else [])]
+        outages = [*self.drains, *(Outage(hosts, now, FOREVER) for hosts in (self.unreachable, self.failing) if hosts)]
         self._table.close(outages)
         return outages

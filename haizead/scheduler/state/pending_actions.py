@@ -4,6 +4,7 @@ from haizead.model.actions import Action, Verb
 from haizead.model.booking import Placement
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
+from haizead.model.outage import NO_LEASE
 from haizead.model.run import Run, Step
 
 ATTEMPTS = 3  # but a stop is tried until it works
@@ -31,6 +32,10 @@ class PendingActions:
         until = (now if run.failures else began) + step.end - step.start
         identity = lease.id, len(lease.runs), run.steps.index(step), run.failures
         self._add(Action(step.kind, *identity, step.placement, step.source, until, run.network))
+
+    def ask_relocation(self, until: int) -> None:
+        """There is one at a time, and its end tells it from the others."""
+        self._add(Action("relocate", NO_LEASE, 0, 0, until, (), (), until))
 
     def conclude(self, action: Action) -> bool:
         """False for a report that is stale or repeated."""

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from haizead.model.booking import Booking
+from haizead.model.disks import DiskSet
+from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
 from haizead.model.ledger import Ledger
@@ -16,6 +18,7 @@ from haizead.policies.policy_runner import PolicyRunner
 from haizead.scheduler.overheads import Overheads
 from haizead.scheduler.state.agenda import ENDS, Agenda
 from haizead.scheduler.state.host_health import HostHealth
+from haizead.scheduler.state.kept_disks import KeptDisks
 from haizead.scheduler.state.leases import Leases
 from haizead.scheduler.state.occupancy import Occupancy
 from haizead.scheduler.state.pending_actions import PendingActions
@@ -40,6 +43,8 @@ class StoredState(NamedTuple):
     recent_bids: tuple[tuple[int, float, float], ...] = ()
     past_use: Mapping[str, Sequence[float]] = {}
     free_networks: tuple[str, ...] = ()  # in the order in which they are given out
+    set_aside: tuple[tuple[HostSet, str], ...] = ()  # with why
+    kept_disks: frozenset[DiskSet] = frozenset()
 
 
 class SchedulerState:
@@ -59,7 +64,8 @@ class SchedulerState:
         self.leases = Leases(self.table, stored.next_id)
         self.queue = Queue(self.table, "queue_order" in self.policies.roles)
         self.agenda = Agenda(journal)
-        self.health = HostHealth(self.table, stored.drains)
+        self.health = HostHealth(self.table, stored.drains, stored.set_aside)
+        self.kept = KeptDisks(stored.kept_disks, journal)
         self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)
         self.ledger = Ledger(stored.ledger, journal)

@@ -10,10 +10,12 @@ from haizead.simulation.loop import exit_time
 from haizead.store.records import Codec
 from tests.support import checker
 from tests.support.chaos.audit import Audit
+from tests.support.chaos.disks import RealDisks
 from tests.support.chaos.draws import Draws
 from tests.support.chaos.faults import Faults
 from tests.support.chaos.interruptions import Interruptions
 from tests.support.chaos.moves import Moves
+from tests.support.scenarios import as_stored
 from tests.support.world import World
 
 REQUESTS = 32
@@ -33,6 +35,7 @@ class Chaos:
         self.capacity = checker.capacity_of(self.hosts, self.config.in_force())
         self.manager = Manager(self.config.site(), self.config.settings())
         self.world = World(self.capacity, self.config.settings())
+        self.disks = RealDisks(self.config.settings())
         self.audit = Audit(self)
         self.moves = Moves(self)
         self.interruptions = (
@@ -51,6 +54,8 @@ class Chaos:
         while True:
             times = [self.manager.next_wakeup(), *(entry[0] for entry in self.under_way[:1]), *self.exits().values()]
             times = [time for time in times if time is not None] + [next_move] * bool(self.to_submit)
+            if not times and self.manager.leases and self.moves.remove_idle_disks():
+                times = [self.manager.now]  # what waited for their room can go on
             if not times:
                 return self.audit.check_the_end()
             if min(times) > self.manager.now:
@@ -67,6 +72,7 @@ class Chaos:
             self.manager.serve_queue(self.random.choice([2, 1000]))
             self.act()
             self.audit.check_plan()
+            self.disks.check(self.manager)
             self.check_progress()
 
     def check_progress(self):
@@ -82,6 +88,7 @@ class Chaos:
         exited = [self.manager.leases[lease_id] for lease_id, time in self.exits().items() if time <= now]
         for lease in exited:
             self.world.exit(lease.id)
+            self.disks.exit(lease.id)
         self.manager.advance(now, exited)
         while self.under_way and self.under_way[0][0] <= now:
             self.conclude(*heappop(self.under_way)[2:])
@@ -95,7 +102,7 @@ class Chaos:
         self.save()
         old, site = self.manager, self.config.site()
         leases = [Codec(site).decode(self.stored[lease_id]) for lease_id in old.leases]
-        memory = Codec(site).decode_memory(Codec(old.site).encode_memory(old.stored_state))
+        memory = as_stored(old, site)
         at_risk = {lease.id for lease in old.leases.values() if is_at_risk(lease)}
         self.manager = Manager.restore(site, self.config.settings(), memory, leases)
         assert self.manager.stored_state == old.stored_state
@@ -114,7 +121,9 @@ class Chaos:
         self.save()
 
     def begin(self, action):
-        self.world.begin(action, self.manager)
+        if action.verb != "relocate":
+            self.world.begin(action, self.manager)
+        self.disks.begin(action, self.manager)
         self.audit.check_networks()
         self.idle_actions += action.verb in ("start", "stop") or action.step == 0
         assert self.idle_actions < MOST_IDLE_ACTIONS, "it has stopped making progress"
@@ -127,11 +136,14 @@ class Chaos:
     def conclude(self, action, error):
         if not error:
             self.world.finish(action)
+            self.disks.finish(action)
         self.manager.report(action, error)
 
     def save(self):
         while changed := self.manager.take_changes():
             self.audit.note(changed)
+            for lease in changed:
+                self.disks.note(lease, self.manager)
             codec = Codec(self.manager.site)
             self.stored |= {lease.id: codec.encode(lease) for lease in changed}
 

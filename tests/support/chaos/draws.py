@@ -74,6 +74,7 @@ IMAGES = {
 PRICING = ["free", "fair", "random", "maximum", "adaptive"]
 RANKINGS = ["lookahead", "tsra", "k-tsra", "gvmpac"]
 BIDS = [0, 0.1, 5, 100]
+DISK_NAMES = ["class", "thesis", "build", "demo"]
 
 
 class Draws:
@@ -84,6 +85,13 @@ class Draws:
         self.config = config_of(self.hosts, projects=self.projects, **self.settings())
         if devices := 0 if simple else random.choice([0, 0, 0, 1, 2, 3]):
             self.config = self.config.with_keys("network", kind="devices", devices=f"vlan[1-{devices}]")
+        self.share_of_disks = 0 if simple else random.choice([0, 0.2, 0.6])
+        self.shapes_of_disks = {}  # by name: the fields that a lease must repeat to boot them
+        if not simple:
+            self.config = self.config.with_keys("enactment", grace=random.choice([0, 0, 50, 600]))
+            self.config = self.config.with_keys(
+                "scheduling", **random.choice([{}, {"keep_space": 1500}, {"keep_space": 4000}])
+            )
         self.simple = simple
         self.share_of_deadlines = random.choice([0, 0.3, 0.7])
         self.share_of_starts = random.choice([0.35, 0.35, 0.8])
@@ -118,7 +126,7 @@ class Draws:
         """A request and its starts, which may be so close that the occurrences overlap."""
         random, fields = self.random, self.fields()
         notice, interval = random.choice([0, 10, 30, 145, 300]), random.choice([1, 10, 60, 400])
-        if "image" in fields and random.random() < 0.6:
+        if "image" in fields and "disks" not in fields and random.random() < 0.6:
             # Their transfers compete for the link.
             copying = fields["image"]["size"] * 8 / self.config.images.bandwidth
             notice, interval = ceil(copying * random.uniform(1.5, 2)), ceil(copying * random.uniform(0.6, 0.9))
@@ -168,9 +176,16 @@ class Draws:
                 group["image"] = random.choice(IMAGE_CHOICES)
         if random.random() < 0.3:
             fields["runtime"] = random.randint(1, fields["duration"])
+            fields |= {} if self.simple else random.choice([{}, {}, {}, {"on_poweroff": "keep"}])
         if self.hosts is IO_HOSTS and random.random() < 0.5:
             fields["input_hosts"] = random.choice(["node1", "node[2-3]", "node[1,4]"])
-        return fields | {"project": random.choice(list(PROJECTS))}
+        fields["project"] = random.choice(list(PROJECTS))
+        return self.with_disks(fields) if self.share_of_disks and random.random() < self.share_of_disks else fields
+
+    def with_disks(self, fields):
+        name = self.random.choice(DISK_NAMES)
+        own = {key: fields.pop(key) for key in ("groups", "vms", "resources", "image", "project") if key in fields}
+        return fields | self.shapes_of_disks.setdefault(name, own) | {"disks": name}
 
     def group(self):
         random, largest = self.random, self.hosts[0]["resources"]["cpu"]

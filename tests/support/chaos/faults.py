@@ -1,6 +1,6 @@
 """How slow and unreliable the hosts of one random run are."""
 
-VERBS = ("transfer", "start", "suspend", "migrate", "resume", "stop")
+VERBS = ("transfer", "start", "suspend", "migrate", "resume", "stop", "relocate")
 
 
 class Faults:

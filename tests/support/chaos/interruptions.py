@@ -7,6 +7,7 @@ from functools import partial
 from inspect import CO_GENERATOR
 from traceback import walk_stack
 
+from haizead.manager import DisksRefusedError
 from haizead.model.request import InvalidRequestError
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL, TRANSITIONS
@@ -60,7 +61,7 @@ class Interruptions:
             with (
                 self.chaos.manager.transaction(),
                 raising_at(int(2 ** self.random.uniform(1, 11))),
-                suppress(ChangeRefusedError, InvalidRequestError),
+                suppress(ChangeRefusedError, DisksRefusedError, InvalidRequestError),
             ):
                 command()
         except InterruptionError as error:
@@ -70,6 +71,7 @@ class Interruptions:
 
     def command(self):
         manager, draws, dice = self.chaos.manager, self.draws, self.random.random()
+        draws.shapes_of_disks = dict(self.chaos.draws.shapes_of_disks)
         unfinished = [lease for lease in manager.leases.values() if lease.state not in FINAL]
         if dice < 0.15:
             return partial(manager.submit_series, *draws.series(manager.now))
@@ -80,6 +82,8 @@ class Interruptions:
         if dice < 0.65 or not unfinished:
             return partial(manager.submit, draws.request(manager.now))
         lease = draws.lease_among(unfinished)
+        if dice < 0.68:
+            return partial(manager.claim_disks, lease.id, "claimed")
         if dice < 0.8:
             return partial(manager.amend, lease, draws.change(lease.request, manager.now))
         return partial(manager.release if dice < 0.92 and "done" in TRANSITIONS[lease.state] else manager.cancel, lease)
@@ -93,6 +97,7 @@ class Interruptions:
             "next wake-up": manager.next_wakeup(),
             "at risk": {lease.id for lease in manager.leases.values() if is_at_risk(lease)},
             "runs on hosts": set(manager.runs_on_hosts()),
+            "claims on disks": {key: set(leases) for key, leases in manager.kept_disks.claimants.items()},
             "actions": list(manager._state.actions.untaken),
             "changes": set(manager._state.journal.dirty),
         }

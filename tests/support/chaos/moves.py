@@ -1,5 +1,8 @@
 """What users, operators and guests do in a random run, and what each of them may expect."""
 
+from contextlib import suppress
+
+from haizead.manager import DisksRefusedError
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.states import FINAL, TRANSITIONS
@@ -16,11 +19,11 @@ class Moves:
         self.weights = {self.submit: 36, self.submit_series: 6, self.cancel: 6, self.restart: 6}
         self.weights |= {self.ask_forecast: 5, self.ask_availability: 4}
         if not chaos.simple:
-            self.weights |= {self.change: 18, self.release: 3}
+            self.weights |= {self.change: 18, self.release: 3, self.claim_disks: 2, self.remove_disks: 2}
         if chaos.faults.is_erratic:
             self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
         if chaos.faults.has_outages:
-            self.weights |= {self.drain: 6, self.change_health: 6}
+            self.weights |= {self.drain: 6, self.change_health: 6, self.set_aside: 2}
 
     @property
     def manager(self):
@@ -144,6 +147,29 @@ class Moves:
                 self.manager.release(lease)
             assert lease.state == "done"
 
+    def claim_disks(self):
+        lease_id = self.random.randint(1, self.manager.next_id)
+        with suppress(DisksRefusedError), self.manager.transaction():
+            if (disks := self.manager.claim_disks(lease_id, f"of{lease_id}")).places:
+                self.chaos.disks.promised.add(disks.key)
+
+    def remove_disks(self):
+        if sets := sorted(self.manager.kept_disks.all, key=lambda disks: disks.key):
+            self.remove(self.random.choice(sets))
+
+    def remove_idle_disks(self):
+        return [disks for disks in self.manager.kept_disks.all if self.remove(disks)]
+
+    def remove(self, disks):
+        with suppress(DisksRefusedError), self.manager.transaction():
+            self.manager.remove_disks(disks)
+            self.chaos.disks.promised.discard(disks.key)
+            return True
+        return False
+
+    def set_aside(self):
+        self.manager.set_aside(self.draws.host(self.manager), self.random.choice([None, "it keeps failing"]))
+
     def restart(self):
         self.chaos.restart()
 
@@ -174,6 +200,8 @@ class Moves:
         if self.chaos.faults.has_outages:
             self.set_health(self.manager.site.hosts, "up")
             self.manager.set_drain(self.manager.site.hosts, None)
+            for host in self.manager.hosts_set_aside:
+                self.manager.set_aside(host, None)
 
 
 def _boots_again(lease):

@@ -1,0 +1,99 @@
+"""What users may ask of kept disks: to boot them, to claim them under a name, and to remove them."""
+
+from haizead.model.disks import MOST_DISKS, DiskSet, is_given_name
+from haizead.model.hostset import NO_HOSTS
+from haizead.model.lease import Lease
+from haizead.model.request import InvalidRequestError, Request
+from haizead.model.states import FINAL
+from haizead.scheduler.placement import disk_claims, reasons
+from haizead.scheduler.placement.setbacks import fits_without
+from haizead.scheduler.running.disk_keeper import DiskKeeper
+from haizead.scheduler.state.component import Component
+
+
+class DisksRefusedError(Exception):
+    """Nothing has changed."""
+
+
+class NamedDisks(Component):
+    _keeper: DiskKeeper
+
+    def key_for(self, request: Request, lease_id: int) -> str:
+        assert request.disks
+        if sum(group.vms for group in request.groups) > MOST_DISKS:
+            raise InvalidRequestError(f"disks: are for leases of at most {MOST_DISKS:,} VMs")
+        disks = self._state.kept.named(request.project, request.disks)
+        return disks.key if disks else str(lease_id)
+
+    def why_refused(self, lease: Lease) -> str:
+        """Whenever it is to run."""
+        state, disks = self._state, self._state.kept.of(lease)
+        is_new = disks.key not in state.kept.by_key
+        if is_new and is_given_name(disks.name):
+            return f"Project {disks.project} has no disks {disks.name}."
+        if not disks.is_kept or disks.expires is not None:
+            return f"The disks {disks.name} must first be claimed under a name, with 'haizea disks keep'."
+        if [group.vms for group in disks.groups] != [group.vms for group in lease.request.groups]:
+            counts = " + ".join(str(group.vms) for group in disks.groups)
+            return f"The disks {disks.name} are for {counts} VM{'s' * (disks.vms > 1)}, so it must have as many."
+        if other := disk_claims.rival(state, lease, disk_claims.asked_period(state, lease)):
+            return reasons.disks_taken(lease, other)
+        if is_new and (over_quota := self._why_over_quota(disks)):
+            return over_quota
+        return "" if state.table.outages or fits_without(state, lease, NO_HOSTS) else reasons.NO_KEEP_SPACE
+
+    def claim(self, lease_id: int, name: str) -> DiskSet:
+        """The disks of a lease that is unfinished, has failed, or is in its grace."""
+        state, kept = self._state, self._state.kept
+        lease = state.leases.get(lease_id)
+        if lease and lease.request.disks:
+            raise DisksRefusedError(f"the disks of lease {lease_id} are kept already, as {lease.request.disks}")
+        key = lease.disks_stem if lease else self._last_key_of(lease_id)
+        if (lease and not self._keeper.rescue(lease)) or not (disks := kept.by_key.get(key)):
+            raise DisksRefusedError(f"lease {lease_id} has no disks" + " any more" * (not lease))
+        if not is_given_name(disks.name) and disks.name != name:
+            raise DisksRefusedError(f"the disks of lease {lease_id} are kept already, as {disks.name}")
+        if (other := kept.named(disks.project, name)) and other.key != key:
+            raise DisksRefusedError(f"project {disks.project} has other disks named {name}")
+        if waiting := [each.id for each in kept.leases_of(key) if each is not lease]:
+            raise DisksRefusedError(f"{reasons.name_leases(waiting)} asked for them as {disks.name}")
+        if not disks.is_kept and not self._keeper.has_room_for(disks):
+            raise DisksRefusedError("their hosts lack the room to keep them (scheduling.keep_space)")
+        if not _counts(disks) and (over_quota := self._why_over_quota(disks)):
+            raise DisksRefusedError(over_quota)
+        kept.put(disks := disks._replace(name=name, is_kept=True, expires=None))
+        if lease:
+            lease.amend(lease.request._replace(disks=name), lease.demand, lease.work, lease.pace)
+        return disks
+
+    def remove(self, disks: DiskSet) -> None:
+        state = self._state
+        leases = [lease.id for lease in state.kept.leases_of(disks.key)] + [disks.holder] * bool(disks.holder)
+        if ids := sorted(set(filter(None, leases))):
+            is_over = all(state.leases.by_id[key].state in FINAL for key in ids)
+            advice = "try again once its VMs have stopped" if is_over else "end that first"
+            raise DisksRefusedError(f"{disks.name} are the disks of {reasons.name_leases(ids)}; {advice}")
+        if disks.relocated_by is not None:
+            raise DisksRefusedError(f"{disks.name} are being moved off a drained host; try again when that is over")
+        state.kept.remove(disks.key)
+        state.queue.note_room()
+
+    def _last_key_of(self, lease_id: int) -> str:
+        keys = (key for key in self._state.kept.by_key if key.partition("r")[0] == str(lease_id))
+        return max(keys, key=lambda key: int(key.partition("r")[2] or 0), default="")
+
+    def _why_over_quota(self, disks: DiskSet) -> str:
+        projects, sets = self._state.site.projects, self._state.kept.by_key.values()
+        for project in projects.lineage(disks.project):
+            if project.kept_disks is not None:
+                used = sum(
+                    each.size_mib for each in sets if _counts(each) and projects.is_within(each.project, project.name)
+                )
+                if used + disks.size_mib > project.kept_disks:
+                    left = f"{max(0, project.kept_disks - used)} MiB left (quota kept_disks)"
+                    return f"Its disks take {disks.size_mib} MiB, and project {project.name} has {left}."
+        return ""
+
+
+def _counts(disks: DiskSet) -> bool:
+    return disks.is_kept and disks.expires is None

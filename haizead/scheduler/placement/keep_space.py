@@ -1,0 +1,83 @@
+"""The room that hosts have for kept disks. It is booked from when a lease is given its hosts, and for good."""
+
+from collections import Counter
+
+from haizead.model import hostset
+from haizead.model.booking import Placement, Share, moved
+from haizead.model.disks import DiskSet
+from haizead.model.hostset import HostSet
+from haizead.model.settings import UNLIMITED
+from haizead.model.site import Demand
+from haizead.model.vm_places import places_in
+from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.load import Load
+
+
+def is_limited(state: SchedulerState) -> bool:
+    return state.settings.keep_space is not None or "disk" in state.site.totals
+
+
+class KeepSpace:
+    """What one set of disks may take of each host, as things are now."""
+
+    def __init__(self, state: SchedulerState, disks: DiskSet) -> None:
+        self._state, self._disks, self._names = state, disks, state.site.names
+        kept = state.kept
+        self._own, self._others = self._booked(disks), kept.room_taken.copy()
+        for key in {*kept.claimants, *kept.last_placed, disks.key}:
+            each = kept.by_key.get(key) or (disks if key == disks.key else kept.last_placed[key][0])
+            self._others.subtract(each.room_taken())
+            self._others.update(() if key == disks.key else self._booked(each))
+
+    def on(self, host: str) -> int:
+        """MiB. What it has booked already stays its own."""
+        position, settings = self._names.find(host), self._state.settings
+        resources = next((kind.resources for kind in self._state.site.classes if kind.hosts & position), ())
+        room = dict(resources).get("disk", UNLIMITED) if settings.keep_space is None else settings.keep_space
+        return max(self._own[host], room - self._others[host])
+
+    def holds(self, sizes: Counter[str]) -> bool:
+        return all(mib <= self.on(host) for host, mib in sizes.items())
+
+    def admits(self, placement: Placement) -> bool:
+        return self.holds(self._disks.sizes_at(places_in(placement, self._names.names)))
+
+    def full_hosts(self) -> HostSet:
+        """Of those that have any kept disks, the ones with no room for one more of these."""
+        least = min(group.size_mib for group in self._disks.groups)
+        return sum(self._names.find(host) for host in self._others if self.on(host) < least)
+
+    def spread(self, demand: Demand, load: Load) -> Placement:
+        """First fit, for VMs whose disks the hosts that suit them best have no room for."""
+        load, shares, names, taken = load.without(), list[Share](), self._names.names, Counter[str]()
+        for number in sorted(range(len(demand.groups)), key=lambda each: -self._disks.groups[each].size_mib):
+            left, size = demand.groups[number].vms, self._disks.groups[number].size_mib
+            room = None if demand.whole_hosts else load.room(demand.shapes[number], left)
+            idle = load.site.hosts & ~load.busy()
+            first = len(shares)
+            for host in hostset.positions(idle) if room is None else room.nonzero()[0].tolist():
+                self._state.effort.spend(1)
+                disks = (self.on(names[host]) - taken[names[host]]) // size
+                if (vms := min(left, disks, 1 if room is None else int(room[host]))) > 0:
+                    shares.append(Share(number, 1 << host, vms))
+                    taken[names[host]] += vms * size
+                    if not (left := left - vms):
+                        break
+            if left or demand.readings:
+                return ()
+            load.add(demand, tuple(shares[first:]))
+        return tuple(sorted(moved((), (), tuple(shares))))
+
+    def _booked(self, disks: DiskSet) -> Counter[str]:
+        """They lie in one place at a time, so the most on each host counts."""
+        booked, placements = disks.room_taken(), set[Placement]()
+        for lease in self._state.kept.claimants.get(disks.key, {}).values() if disks.is_kept else ():
+            bookings = (run.booking for run in (lease.run, *lease.later_runs) if run)
+            placements.update(booking.placement for booking in (*bookings, lease.future_booking) if booking)
+            self._state.effort.spend(1)
+        if (last := self._state.kept.last_placed.get(disks.key)) and last[1] in self._state.table:
+            placements.add(last[1].placement)
+        for placement in placements:
+            booked |= disks.sizes_at(places := places_in(placement, self._names.names))
+            self._state.effort.spend(len(places))
+        return booked

@@ -1,0 +1,27 @@
+"""Keeps a lease off the hosts that have just failed it."""
+
+from haizead.model.booking import FOREVER
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.policies.packing import choose_hosts
+from haizead.scheduler.placement.keep_space import KeepSpace, is_limited
+from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.load import Load
+
+
+def shunned_hosts(state: SchedulerState, lease: Lease) -> HostSet:
+    """None, if it would wait for ever without them."""
+    return lease.setback.hosts if lease.setback and fits_without(state, lease, lease.setback.hosts) else NO_HOSTS
+
+
+def fits_without(state: SchedulerState, lease: Lease, hosts: HostSet) -> bool:
+    """On the other hosts that stay in use, if they ran nothing."""
+    if lease.demand.impossible:
+        return False
+    load = Load(state.site, hosts | state.table.closed(FOREVER - 1, FOREVER))
+    if not (placement := choose_hosts(lease.demand, load)):
+        return False
+    if not lease.request.disks or not is_limited(state):
+        return True
+    space = KeepSpace(state, state.kept.of(lease))
+    return space.admits(placement) or bool(space.spread(lease.demand, load))

@@ -1,0 +1,128 @@
+"""Takes kept disks off drained hosts, one set at a time, while no lease needs them."""
+
+from collections import Counter
+
+from haizead.model import hostset
+from haizead.model.actions import Action
+from haizead.model.booking import FOREVER
+from haizead.model.disks import DiskCargo, DiskSet, Place
+from haizead.model.hostset import HostSet
+from haizead.scheduler.placement import disk_claims
+from haizead.scheduler.placement.keep_space import KeepSpace
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.running.teardown import Teardown
+from haizead.scheduler.state.component import Component
+
+RETRY_PAUSE_S = 60
+
+
+class DiskRelocator(Component):
+    _stager: ImageStager
+    _teardown: Teardown
+    next_try: int = FOREVER  # if nothing changes sooner
+    _failed: frozenset[str] = frozenset()  # keys, until the next try
+
+    def restore(self) -> None:
+        if (disks := self._state.kept.relocating) and disks.relocated_by is not None:
+            self._ask(disks.relocated_by)
+
+    def review(self) -> None:
+        state, kept = self._state, self._state.kept
+        if not kept.has_changed and state.now < self.next_try:
+            return
+        kept.note_reviewed()
+        if state.now >= self.next_try:
+            state.journal.set(self, "_failed", frozenset())
+            state.journal.set(self, "next_try", FOREVER)
+        state.effort.renew()
+        for disks in () if kept.relocating else self._lying_on(self._drained()):
+            if not state.effort.allows_more():
+                self._try_again(state.now + RETRY_PAUSE_S)
+                return
+            if disks.key not in self._failed and disks.holder is None and self._begin(disks):
+                return
+
+    def effects(self, hosts: HostSet) -> list[tuple[DiskSet, str]]:
+        """They are tried in turn, so that each finds the room that those before it leave."""
+        state, found = self._state, list[tuple[DiskSet, str]]()
+        state.effort.renew()
+        with state.journal.trial():
+            for disks in self._lying_on(hosts):
+                if disks.holder is not None or disks.relocated_by is not None or not state.effort.allows_more():
+                    found.append((disks, "moved later"))
+                else:
+                    state.kept.put(disks._replace(bound_for=(targets := self._targets(disks))))
+                    found.append((disks, "moved" if targets else "no room"))
+        return found
+
+    def _lying_on(self, hosts: HostSet) -> list[DiskSet]:
+        kept, names = self._state.kept, self._state.site.names
+        wanted = {host for host in kept.room_taken if names.find(host) & hosts}
+        found = (disks for disks in kept.by_key.values() if disks.is_kept and not wanted.isdisjoint(disks.hosts))
+        return sorted(found, key=lambda disks: (disks.project, disks.name)) if wanted else []
+
+    def _targets(self, disks: DiskSet) -> tuple[Place, ...]:
+        """Each disk that must leave goes to the host that has the most room. Empty if one finds none."""
+        state, space, names = self._state, KeepSpace(self._state, disks), self._state.site.names
+        open_hosts, drained = state.site.hosts & ~state.table.closed(state.now, FOREVER), self._drained()
+        taken = disks.sizes_at(disks.places)
+        free = Counter(
+            {(name := names.names[host]): space.on(name) - taken[name] for host in hostset.positions(open_hosts)}
+        )
+        places = []
+        for group, host in disks.places:
+            if names.find(host) & drained:
+                state.effort.spend(len(free))
+                if not free or (roomiest := free.most_common(1)[0])[1] < disks.groups[group].size_mib:
+                    return ()
+                free[host := roomiest[0]] -= disks.groups[group].size_mib
+            places.append((group, host))
+        return tuple(places)
+
+    def report(self, action: Action, error: str) -> None:
+        state, kept = self._state, self._state.kept
+        if not state.actions.conclude(action) or not (disks := kept.relocating):
+            return
+        places = disks.places if error else disks.bound_for
+        kept.put(disks := disks._replace(places=places, bound_for=(), relocated_by=None))
+        kept.tell("not moved" if error else "moved", disks, error)
+        if error:
+            state.journal.set(self, "_failed", self._failed | {disks.key})
+            self._try_again(state.now + RETRY_PAUSE_S)
+        self._stager.set_relocation(state.now, state.now)
+        self._teardown.wake_the_blocked()
+        state.queue.note_room()
+
+    def _begin(self, disks: DiskSet) -> bool:
+        state = self._state
+        in_reach = state.site.hosts & ~state.health.unreachable
+        if not all(state.site.names.find(host) & in_reach for host in disks.hosts) or not (
+            targets := self._targets(disks)
+        ):
+            return False
+        sizes = disks.sizes_at(new for old, new in zip(disks.places, targets, strict=True) if new != old)
+        cargo = DiskCargo(
+            0, sum(image.size_mib for image in {each.image for each in disks.groups} if image), sizes.total()
+        )
+        start = end = state.now
+        if state.settings.staging != "none":
+            end = self._stager.soonest_end(cargo, len(sizes))
+            start = end - state.overheads.transfer_seconds(cargo, len(sizes))
+        if end >= disk_claims.first_claim(state, disks):
+            return False  # a lease is about to take them
+        if start > state.now:
+            self._try_again(start)
+            return False
+        state.kept.put(disks._replace(bound_for=targets, relocated_by=end))
+        self._ask(end)
+        return True
+
+    def _ask(self, end: int) -> None:
+        self._stager.set_relocation(self._state.now, end)
+        self._state.actions.ask_relocation(end)
+
+    def _drained(self) -> HostSet:
+        return sum(drain.hosts for drain in self._state.health.drains)
+
+    def _try_again(self, time: int) -> None:
+        self._state.journal.set(self, "next_try", min(self.next_try, time))

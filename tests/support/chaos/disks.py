@@ -1,0 +1,82 @@
+"""Where disks really are, kept from the actions alone, and what must hold of those that are kept."""
+
+from collections import Counter
+
+from haizead.model.vm_places import after_step, places_of
+
+
+class RealDisks:
+    def __init__(self, settings):
+        self.settings = settings
+        self.places = {}  # by stem, once the VMs have been up
+        self.booted_by = {}  # the lease whose VMs are on them
+        self.copying = {}  # by action: the stem, and where its disks will be
+        self.promised = set()  # the stems of those that must be kept
+        self.salvaged = set()  # those that a failure left, whether or not there was room
+
+    def begin(self, action, manager):
+        kept, names = manager.kept_disks, manager.site.names.names
+        if action.verb == "relocate":
+            stem, places = kept.relocating.key, kept.relocating.bound_for
+            assert stem not in self.booted_by, "disks are moved from under their VMs"
+            self.copying[action] = stem, places
+            return
+        lease = manager.leases[action.lease_id]
+        stem = next((stem for stem, user in self.booted_by.items() if user == lease.id), lease.disks_stem)
+        if action.verb == "transfer" and lease.disks_key and kept.of(lease).bound_for:
+            assert stem not in self.booted_by, "disks are moved from under their VMs"
+            self.copying[action] = stem, kept.of(lease).bound_for
+        elif action.verb == "migrate":
+            step = lease.runs[action.run - 1].steps[action.step]
+            self.copying[action] = stem, tuple(after_step(self.places[stem], step, names))
+        elif action.verb == "resume" and self.settings.migration == "free":
+            self.places[stem] = places_of(lease, names)
+        elif action.verb == "start":
+            self.boot(action, lease, kept.by_key.get(lease.disks_key), places_of(lease, names))
+
+    def boot(self, action, lease, disks, places):
+        stem = lease.disks_stem
+        assert self.booted_by.setdefault(stem, lease.id) == lease.id, "two leases boot the same disks"
+        if not (disks and disks.places):
+            assert stem not in self.promised, "kept disks are replaced by blank ones"
+            self.copying[action] = stem, places
+        elif self.settings.staging == "none":
+            self.places[stem] = places
+        else:
+            assert self.places[stem] == places, "a VM boots where its disk is not"
+
+    def finish(self, action):
+        if action in self.copying:
+            stem, self.places[stem] = self.copying.pop(action)
+        if action.verb == "stop":
+            self.exit(action.lease_id)
+
+    def exit(self, lease_id):
+        self.booted_by = {stem: user for stem, user in self.booted_by.items() if user != lease_id}
+
+    def note(self, lease, manager):
+        """A lease has changed."""
+        was_up = any(run.started is not None for run in lease.runs)
+        if lease.request.disks and was_up and not lease.settled:
+            self.promised.add(lease.disks_key)
+        if lease.state == "failed" and was_up and not any(run.lost for run in lease.runs):
+            disks = manager.kept_disks.by_key.get(lease.disks_stem)
+            assert disks, "a lease has failed, and its disks are not kept"
+            assert f"kept as {disks.name}." in lease.reason or disks.name == lease.request.disks
+
+    def check(self, manager):
+        """Kept data has a place, and no host has more of it than its room."""
+        kept, taken = manager.kept_disks, Counter()
+        assert self.promised <= kept.by_key.keys(), "kept disks are lost"
+        for key, disks in kept.by_key.items():
+            users = [lease for lease in manager.leases.values() if lease.disks_key == key]
+            assert disks.places or users, "a set of disks has neither a place nor a lease"
+            assert disks.is_kept or users, "disks are left that no one owns"
+            assert disks.holder is None or disks.holder in manager.leases, "a lease that is over holds disks"
+            assert disks.places in ((), self.places.get(key)), "disks are not where they are said to be"
+            assert disks.expires is None or disks.expires > manager.now or disks.relocated_by is not None
+            if disks.is_kept and disks.expires is None and disks.name.startswith("lease-"):
+                self.salvaged.add(key)
+            taken += Counter() if key in self.salvaged else disks.room_taken()
+        assert self.settings.keep_space is None or max(taken.values(), default=0) <= self.settings.keep_space
+        assert kept.room_taken == sum((disks.room_taken() for disks in kept.by_key.values()), Counter())
