@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from twisted.internet.defer import Deferred, DeferredLock, DeferredSemaphore
+from twisted.internet.defer import Deferred, DeferredLock, DeferredSemaphore, succeed
 from twisted.python.failure import Failure
 
 from haizead.drivers.host_driver import HostError
@@ -24,6 +24,10 @@ class HostCalls:
 
     def is_busy(self, subject: str) -> bool:
         return subject in self._locks
+
+    def idle(self, subject: str, timeout: float) -> Deferred[None]:
+        """Fires once the calls about it that have been made so far are over."""
+        return self.make(subject, lambda: None, timeout, urgent=True) if self.is_busy(subject) else succeed(None)
 
     def give_up(self, reason: str) -> None:
         """Fails every call that is waiting for an answer."""
@@ -60,7 +64,7 @@ class HostCalls:
         if timer := self._unanswered.pop(result, None):
             if timer.active():
                 timer.cancel()
-            result.errback(HostError(f"{self._host}: {reason}"))
+            result.errback(HostError(f"{self._host}: {reason}", [self._host]))
 
     def _on_a_thread(self, call: Callable[[], T]) -> Deferred[T]:
         """Not from a pool: a thread that hangs must neither be waited for at exit nor use up another host's."""

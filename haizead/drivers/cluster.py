@@ -2,26 +2,29 @@
 
 import logging
 import time
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from socket import socket
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
-from twisted.internet.defer import Deferred, DeferredList
+from twisted.internet.defer import Deferred, DeferredList, DeferredLock
 from twisted.internet.task import deferLater
 
-from haizead.drivers import probes
+from haizead.drivers import host_trial, probes
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.catalogue import MIB, Catalogue, ImageFile, catalogue_image
 from haizead.drivers.guest_watcher import GuestWatcher
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.monitor import HostMonitor
-from haizead.drivers.naming import Naming, Vm
-from haizead.drivers.protocol import Guests, Order, Port, PowerAction, Supervisor, VmStatus
+from haizead.drivers.naming import DiskId, Naming, Vm
+from haizead.drivers.protocol import DiskMove, Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.reconciler import Reconciler
 from haizead.drivers.specs import GuestSettings, vm_spec
+from haizead.drivers.switching import Switchboard
 from haizead.model.actions import Action
 from haizead.model.outage import Health
 from haizead.model.request import Image
@@ -30,10 +33,9 @@ from haizead.model.settings import Settings
 # A call may take this many times its planned time, and its host's time-out on top, before it counts as hung.
 PATIENCE = 10
 STOP_POLL_S = 0.5
-POWER_OFF_PATIENCE_S = 15
-MOST_SWITCHED_AT_ONCE = 4  # on one host, whose connections the scheduler needs too
 
 T = TypeVar("T")
+Job = Coroutine[Deferred[Any], Any, Any]
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +50,14 @@ class ClusterDriver:
         self._catalogue = catalogue
         self._naming = Naming(site_id)
         self._hosts: dict[str, HostMonitor] = {}
-        self._switching: set[Vm] = set()
+        self._transfers: WeakValueDictionary[str, DeferredLock] = WeakValueDictionary()  # by the disks' stem
         self.rates = MeasuredRates()
 
     def start(self, supervisor: Supervisor) -> None:
         reactor, naming, self._supervisor = self._reactor, self._naming, supervisor
         self._reconciler = Reconciler(supervisor, self._hosts, naming, self._catalogue, reactor.seconds)
         self._watcher = GuestWatcher(reactor, supervisor, self._reconciler, naming, self._guest_settings.boot_timeout)
+        self._switchboard = Switchboard(reactor, supervisor, self._reconciler, self._watcher, naming)
 
     def stop(self) -> None:
         for host in self._hosts.values():
@@ -94,34 +97,19 @@ class ClusterDriver:
         return self._watcher.guests(lease_id, vms) if self._hosts else Guests()  # it is asked before `start` too
 
     async def power(self, vm: Vm, action: PowerAction) -> None:
-        """In short calls, so that a suspend or a stop never waits for a guest to shut down."""
-        host, name, run = self._up(vm.host), self._naming.vm(vm.id), self._supervisor.run_at_work(vm.id.lease)
+        await self._switchboard.power(self._up(vm.host), vm, action)
 
-        def make(call: Callable[[str], T]) -> Deferred[T]:
-            if self._supervisor.run_at_work(vm.id.lease) != run:
-                raise HostError("its lease stopped being active meanwhile, so it may be left on or off")
-            return host.calls.make(name, partial(call, name), host.timeout, urgent=True)
+    async def save_image(self, vm: Vm, image: Image | None, path: Path, admit: Callable[[int], None]) -> None:
+        """A guest that has no SSH server was given no keys, and has no cloud-init to clean it."""
+        settings = self._guest_settings
+        cleaning_s = 0 if image and image.id in settings.images_without_ssh else settings.boot_timeout
+        await self._switchboard.save_image(self._up(vm.host), vm, cleaning_s, path, admit)
 
-        if vm in self._switching:
-            raise HostError("it is being switched already")
-        if sum(other.host == vm.host for other in self._switching) >= MOST_SWITCHED_AT_ONCE:
-            raise HostError(f"{MOST_SWITCHED_AT_ONCE} VMs on {vm.host} are being switched; try again in a moment")
-        self._switching.add(vm)
-        try:
-            with self._reconciler.acting_on(vm.id.lease):
-                if action != "on" or host.survey.vms.get(name) != "running":
-                    self._watcher.note_switching(host, vm.id, await self.console_log(vm))
-                if action != "on":
-                    await make(host.driver.keep_off)
-                    cut_at = self._reactor.seconds() + POWER_OFF_PATIENCE_S
-                    while self._reactor.seconds() < cut_at and await make(host.driver.shut_down):
-                        await deferLater(self._reactor, STOP_POLL_S)
-                    await make(host.driver.kill)
-                if action != "off":
-                    await make(host.driver.power_on)
-        finally:
-            self._switching.remove(vm)
-        await host.survey_soon()
+    async def try_host(self, name: str) -> None:
+        host, naming = self._up(name), self._naming
+        trial = partial(host_trial.try_host, host.driver, naming, self._guest_settings)
+        with self._reconciler.sparing(host, vm := naming.vm(host_trial.TRIAL_VM), host_trial.trial_image(naming)):
+            await host.calls.make(vm, trial, PATIENCE * host.timeout)
 
     async def console_log(self, vm: Vm) -> str:
         return await self._for_a_user(vm, probes.console_text)
@@ -135,7 +123,7 @@ class ClusterDriver:
         return connection
 
     def why_down(self, host: str) -> str:
-        return self._hosts[host].trouble
+        return self._hosts[host].trouble if host in self._hosts else "it is not in the site"
 
     def _on_health(self, host: str, health: Health) -> None:
         self._supervisor.report_health(host, health)
@@ -156,22 +144,38 @@ class ClusterDriver:
         return host.user_calls.make(name, partial(call, host.driver, name), host.timeout)
 
     async def _perform(self, action: Action) -> None:
-        order = self._supervisor.order_for(action)
-        involved = [self._hosts[name] for name in order.hosts if name in self._hosts]
-        self._watcher.forget(vm.id for vm in order.vms)
-        with self._reconciler.acting_on(action.lease_id):
-            outcomes = await DeferredList(map(Deferred.fromCoroutine, self._jobs(action, order)), consumeErrors=True)
-        # A survey tells a host that has died from a call that has failed, and the manager must hear of that first.
-        surveys = [host.survey_soon() for host in involved if host.health == "up"]
-        if failure := next((outcome for worked, outcome in outcomes if not worked), None):
-            await DeferredList(surveys)
-            failure.raiseException()
+        if action.verb in ("transfer", "relocate") and (moves := self._supervisor.disk_moves(action)):
+            await self._move_disks(moves, self._allowed_s(action))
+        elif action.verb != "relocate":
+            order = self._supervisor.order_for(action)
+            self._watcher.forget(vm.id for vm in order.vms)
+            with self._reconciler.acting_on(action.lease_id):
+                outcomes = await _side_by_side(self._jobs(action, order))
+            await self._conclude(outcomes, order.hosts)
 
-    def _jobs(self, action: Action, order: Order) -> list[Coroutine[Deferred[Any], Any, Any]]:
-        vms = order.vms
-        allowed_s = PATIENCE * max(1, action.until - int(self._reactor.seconds()))
+    async def _move_disks(self, moves: Sequence[DiskMove], allowed_s: float) -> None:
+        """A transfer that was called off goes on, and must be over before the next one of those disks begins."""
+        async with self._transfers.setdefault(moves[0].disk.stem, DeferredLock()):
+            outcomes = await _side_by_side([self._move_disk(move, allowed_s) for move in moves])
+        await self._conclude(outcomes, {host for move in moves for host in (move.source, move.target)})
+
+    async def _conclude(self, outcomes: list[tuple[bool, Any]], hosts: Iterable[str]) -> None:
+        # A survey tells a host that has died from a call that has failed, and the manager must hear of that first.
+        involved = (self._hosts[name] for name in hosts if name in self._hosts)
+        surveys = [host.survey_soon() for host in involved if host.health == "up"]
+        if errors := [outcome.value for worked, outcome in outcomes if not worked]:
+            await DeferredList(surveys)
+            culprits = (host for error in errors if isinstance(error, HostError) for host in error.hosts)
+            raise HostError(str(errors[0]) or repr(errors[0]), culprits)
+
+    def _allowed_s(self, action: Action) -> int:
+        return PATIENCE * max(1, action.until - int(self._reactor.seconds()))
+
+    def _jobs(self, action: Action, order: Order) -> list[Job]:
+        vms, allowed_s = order.vms, self._allowed_s(action)
         if action.verb == "transfer":
-            return [self._stage(host, image, allowed_s) for host in order.hosts for image in order.request.images()]
+            images = [] if order.reuses_disks else order.request.images()
+            return [self._stage(host, image, allowed_s) for host in order.hosts for image in images]
         if action.verb == "start":
             return [self._start(vm, order, action.run, allowed_s) for vm in vms]
         if action.verb == "stop":
@@ -192,8 +196,11 @@ class ClusterDriver:
         return host, file
 
     async def _start(self, vm: Vm, order: Order, boot: int, allowed_s: float) -> None:
-        # The image is there, unless it has been replaced since or the host has lost it.
-        host, file = await self._stage(vm.host, order.request.setup_of(vm.group).image, allowed_s)
+        if order.reuses_disks:
+            host, file = await self._usable(vm.host, patient=False), None
+        else:  # the image is there, unless it has been replaced since or the host has lost it
+            host, file = await self._stage(vm.host, order.request.setup_of(vm.group).image, allowed_s)
+        await self._await_removal(host, vm, order, allowed_s)
         spec = partial(vm_spec, self._guest_settings, self._naming, order, vm, boot, file)
         await host.calls.make(self._naming.vm(vm.id), lambda: host.driver.start(spec()), host.timeout + allowed_s)
 
@@ -210,14 +217,29 @@ class ClusterDriver:
         name = self._naming.vm(vm.id)
         # It needs the very version that it booted from, which the catalogue may no longer have.
         image = await source.calls.make(name, partial(source.driver.image_of, name), source.timeout + allowed_s)
+        await self._await_removal(target, vm, order, allowed_s)
         for subject, fetch in (image, target.driver.fetch_image), (name, target.driver.fetch):
             await self._measure("migrate", target, subject, partial(fetch, subject, source.driver), allowed_s)
         for other in set(order.request.images()) - {order.request.setup_of(vm.group).image}:
             with suppress(OSError):  # the scheduler takes the host to have them all, and this VM needs none
                 await self._stage(destination, other, allowed_s)
 
+    async def _move_disk(self, move: DiskMove, allowed_s: float) -> None:
+        target, source = await self._usable(move.target, patient=False), await self._usable(move.source)
+        disk = self._naming.disk(move.disk)
+        image = await source.calls.make(disk, partial(source.driver.image_under, disk), source.timeout + allowed_s)
+        for subject, fetch in (image, target.driver.fetch_image), (disk, target.driver.fetch_disk):
+            await self._measure("migrate", target, subject, partial(fetch, subject, source.driver), allowed_s)
+
+    def _await_removal(self, host: HostMonitor, vm: Vm, order: Order, allowed_s: float) -> Deferred[None]:
+        """Of an earlier copy of the VM's disk, which must not take the new one with it."""
+        return host.calls.idle(self._naming.disk(DiskId(order.disks, vm.id.number)), host.timeout + allowed_s)
+
     async def _stop(self, vm: Vm, kill_at: float) -> None:
-        """A host that is not up is left for later: it is cleared of stale VMs before it is used again."""
+        """A host that is not up is left for later: it is cleared of stale VMs before it is used again.
+
+        The disk stays, for the reconciler to delete once the store says that no one wants it.
+        """
         host, name = self._hosts.get(vm.host), self._naming.vm(vm.id)
         if not host or not await host.usable(patient=False):
             return
@@ -251,3 +273,7 @@ class ClusterDriver:
             return call() / MIB, time.monotonic() - began
 
         self.rates.record(verb, *await host.calls.make(name, timed, host.timeout + allowed_s))
+
+
+def _side_by_side(jobs: list[Job]) -> Deferred[list[tuple[bool, Any]]]:
+    return DeferredList(map(Deferred.fromCoroutine, jobs), consumeErrors=True)

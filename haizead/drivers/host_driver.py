@@ -1,7 +1,7 @@
 """What a driver for real hosts implements. docs/drivers.md has the rules in full."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from socket import socket
 from typing import ClassVar, Literal, NamedTuple, Self
@@ -13,6 +13,10 @@ VmState = Literal["running", "saved", "off", "gone", "stopped", "paused"]
 
 class HostError(Exception):
     """A host could not do what it was asked to."""
+
+    def __init__(self, message: str, hosts: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.hosts = frozenset(hosts)  # where it went wrong, which a host's own driver need not say
 
 
 class HostSettings(NamedTuple):
@@ -40,7 +44,8 @@ class HostCheck(NamedTuple):
 
 
 class Survey(NamedTuple):
-    vms: dict[str, VmState]  # those of which only files are left too
+    vms: dict[str, VmState]  # also those of which only files other than the disk are left
+    disks: set[str]
     images: set[str]
     images_in_use: set[str]
 
@@ -82,6 +87,7 @@ class VmSpec(NamedTuple):
     description: str
     vcpus: int
     memory_mib: int
+    disk: str
     disk_bytes: int
     image: str
     image_format: str
@@ -89,6 +95,7 @@ class VmSpec(NamedTuple):
     user_data: str | None = None
     keys: SshKeys | None = None  # None for an image that has no SSH server
     network: PrivateNetwork | None = None  # None leaves that to the template
+    reuses_disk: bool = False  # it is on the host already, and then its own size and image hold
 
 
 class HostDriver(ABC):
@@ -113,6 +120,15 @@ class HostDriver(ABC):
 
     @abstractmethod
     def remove_image(self, image: str) -> None: ...
+
+    @abstractmethod
+    def image_under(self, disk: str) -> str: ...
+
+    @abstractmethod
+    def fetch_disk(self, disk: str, source: Self) -> int: ...
+
+    @abstractmethod
+    def remove_disk(self, disk: str) -> None: ...
 
     @abstractmethod
     def start(self, spec: VmSpec) -> None: ...
@@ -161,6 +177,12 @@ class HostDriver(ABC):
 
     def use_device(self, vm: str, device: str) -> None:
         raise HostError("its driver has no private networks")
+
+    def copy_for_image(self, vm: str, copy: str, cleaning_s: int) -> int:
+        raise HostError("its driver cannot save images")
+
+    def download_disk(self, disk: str, path: Path) -> None:
+        raise HostError("its driver cannot save images")
 
     def refresh_guest(self, vm: str) -> None:
         return None

@@ -41,7 +41,7 @@ class HostMonitor:
         self.calls, self.guest_checks, self.user_calls = (HostCalls(reactor, self.name) for _ in range(3))
         self.health: Health = "up"
         self.trouble = ""
-        self.survey = Survey({}, set(), set())
+        self.survey = Survey({}, set(), set(), set())
         self.surveyed_at = float("-inf")  # when that survey began
         self.addresses: dict[str, str] = {}
 

@@ -17,6 +17,11 @@ class Vm(NamedTuple):
     host: str
 
 
+class DiskId(NamedTuple):
+    stem: str  # the id of the lease that first had it, with r1, r2, ... if that has started over on new disks
+    number: int  # its VM's
+
+
 class Naming:
     """The site's id keeps apart several daemons that use one host."""
 
@@ -29,6 +34,13 @@ class Naming:
     def vm_id(self, name: str) -> VmId | None:
         match = re.fullmatch(rf"{self.prefix}(0|[1-9][0-9]*)-(0|[1-9][0-9]*)", name)
         return VmId(int(match[1]), int(match[2])) if match else None
+
+    def disk(self, disk: DiskId) -> str:
+        return f"{self.prefix}{disk.stem}-{disk.number}"
+
+    def disk_id(self, name: str) -> DiskId | None:
+        match = re.fullmatch(rf"{self.prefix}((?:0|[1-9][0-9]*)(?:r[1-9][0-9]*)?)-(0|[1-9][0-9]*)", name)
+        return DiskId(match[1], int(match[2])) if match else None
 
     def image(self, file: ImageFile) -> str:
         return f"{self.image_stem(file.id)}{file.version}"

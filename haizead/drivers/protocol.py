@@ -1,6 +1,7 @@
 """What passes between the daemon and the driver of a whole site. All of it is called on the reactor."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from socket import socket
 from typing import Literal, NamedTuple, Protocol
 
@@ -8,11 +9,11 @@ from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import HostDriver, VmState
 from haizead.drivers.keys import LeaseKeys
-from haizead.drivers.naming import Vm, VmId
+from haizead.drivers.naming import DiskId, Vm, VmId
 from haizead.drivers.rates import MeasuredRates
 from haizead.model.actions import Action
 from haizead.model.outage import Health
-from haizead.model.request import Request
+from haizead.model.request import Image, Request
 
 PowerAction = Literal["reboot", "off", "on"]
 Port = Literal["ssh", "console"]
@@ -50,6 +51,21 @@ class Order(NamedTuple):
     hosts: Sequence[str]  # all that it involves
     vms: Sequence[Vm]
     destinations: Sequence[str] = ()  # in a migration, one for each of the VMs
+    disks: str = ""  # the stem of their names
+    reuses_disks: bool = False  # they exist already, with the images under them
+
+
+class DiskMove(NamedTuple):
+    disk: DiskId
+    source: str
+    target: str
+
+
+class DiskHome(NamedTuple):
+    """Where a disk that someone owns may be."""
+
+    host: str  # of the copy that counts
+    target: str | None = None  # while it is being copied
 
 
 class IoLimit(NamedTuple):
@@ -61,6 +77,14 @@ class Supervisor(Protocol):
     """A driver asks it what should be on the hosts, and tells it what has happened there."""
 
     def order_for(self, action: Action) -> Order: ...
+
+    def disk_moves(self, action: Action) -> Sequence[DiskMove]:
+        """Of a transfer or a relocation."""
+
+    def disk_homes(self, stem: str) -> Mapping[int, DiskHome]:
+        """By the disk's number. Empty for disks that no one owns."""
+
+    def on_poweroff(self, lease_id: int) -> str: ...
 
     def live_leases(self) -> Collection[int]: ...
 
@@ -118,5 +142,11 @@ class SiteDriver(Protocol):
     async def console_log(self, vm: Vm) -> str: ...
 
     async def connect(self, vm: Vm, port: Port) -> socket: ...
+
+    async def save_image(self, vm: Vm, image: Image | None, path: Path, admit: Callable[[int], None]) -> None:
+        """Writes a new image from a VM of that one. `admit` is told its bytes first, and may raise."""
+
+    async def try_host(self, host: str) -> None:
+        """Raises `HostError` unless the host can do all that leases need."""
 
     def why_down(self, host: str) -> str: ...

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from haizead.drivers.addresses import multicast_group, private_mac
 from haizead.drivers.catalogue import MIB, ImageFile
 from haizead.drivers.host_driver import Peer, PrivateNetwork, SshKeys, VmSpec
-from haizead.drivers.naming import Naming, Vm
+from haizead.drivers.naming import DiskId, Naming, Vm
 from haizead.drivers.protocol import Order
 from haizead.model.resources import CORE
 
@@ -24,10 +24,11 @@ class GuestSettings(NamedTuple):
     boot_timeout: int
 
 
-def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot: int, file: ImageFile) -> VmSpec:
-    """It is slow for a large lease, so it is not for the reactor."""
+def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot: int, file: ImageFile | None) -> VmSpec:
+    """With no file, its disk exists already. It is slow for a large lease, so it is not for the reactor."""
     request, keys, (lease_id, number) = order.request, order.keys, vm.id
     amounts = dict(request.groups[vm.group].resources)
+    has_ssh = not (image := request.setup_of(vm.group).image) or image.id not in settings.images_without_ssh
     return VmSpec(
         naming.vm(vm.id),
         boot,
@@ -35,12 +36,14 @@ def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot:
         description=f"Lease {lease_id}: {request.name}".removesuffix(": "),
         vcpus=-(-amounts["cpu"] // CORE),
         memory_mib=amounts["memory"],
-        disk_bytes=max(file.disk_bytes, amounts.get("disk", 0) * MIB),
-        image=naming.image(file),
-        image_format=file.format,
+        disk=naming.disk(DiskId(order.disks or str(lease_id), number)),
+        disk_bytes=max(file.disk_bytes if file else 0, amounts.get("disk", 0) * MIB),
+        image=naming.image(file) if file else "",
+        image_format=file.format if file else "",
+        reuses_disk=not file,
         ssh_key=request.ssh_key,
         user_data=request.setup_of(vm.group).user_data,
-        keys=None if file.id in settings.images_without_ssh else SshKeys(keys.host_key(number), keys.login_key()),
+        keys=SshKeys(keys.host_key(number), keys.login_key()) if has_ssh else None,
         network=None if settings.network == "template" else _network(settings, naming, order, vm),
     )
 

@@ -22,8 +22,9 @@ class FolderDriver(HostDriver):
         self.pool.mkdir(parents=True, exist_ok=True)
         with self.lock:
             vms = {path.stem: self._read(path.stem) for path in self.pool.glob(f"{prefix}*.vm")}
+            disks = {path.stem: self.image_under(path.stem) for path in self.pool.glob(f"{prefix}*.disk")}
         images = {path.stem for path in self.pool.glob(f"{prefix}*.image")}
-        return Survey({name: vm["state"] for name, vm in vms.items()}, images, {vm["image"] for vm in vms.values()})
+        return Survey({name: vm["state"] for name, vm in vms.items()}, set(disks), images, set(disks.values()))
 
     def upload_image(self, image, file):
         return 0 if self._image(image).exists() else self._write(self._image(image), file.path.read_bytes())
@@ -34,10 +35,23 @@ class FolderDriver(HostDriver):
     def remove_image(self, image):
         self._image(image).unlink(missing_ok=True)
 
+    def image_under(self, disk):
+        return self._disk(disk).read_text().partition("\n")[0]
+
+    def fetch_disk(self, disk, source):
+        return self._write(self._disk(disk), source._disk(disk).read_bytes())
+
+    def remove_disk(self, disk):
+        with self.lock:
+            self._disk(disk).unlink(missing_ok=True)
+
     def start(self, spec):
         old = self._read(spec.name) if self._vm(spec.name).exists() else None
         if not old or old["boot"] != spec.boot or old["state"] == "gone":
-            self._save(spec.name, {"state": "running", "boot": spec.boot, "image": spec.image})
+            if not spec.reuses_disk:
+                self._write(self._disk(spec.disk), f"{spec.image}\n".encode())
+            record = {"state": "running", "boot": spec.boot, "disk": spec.disk, "image": self.image_under(spec.disk)}
+            self._save(spec.name, record)
 
     def suspend(self, vm):
         return self._change(vm, "running", "saved")
@@ -49,7 +63,8 @@ class FolderDriver(HostDriver):
         return self._read(vm)["image"]
 
     def fetch(self, vm, source):
-        return self._save(vm, source._read(vm))
+        record = source._read(vm)
+        return self.fetch_disk(record["disk"], source) + self._save(vm, record)
 
     def shut_down(self, vm):
         if self._vm(vm).exists():
@@ -78,13 +93,16 @@ class FolderDriver(HostDriver):
 
     def _write(self, path, content):
         """The file appears whole or not at all."""
-        draft = path.with_suffix(".partial")
+        draft = path.with_name(f"{path.name}.partial")
         draft.write_bytes(content)
         draft.replace(path)
         return len(content)
 
     def _vm(self, vm):
         return self.pool / f"{vm}.vm"
+
+    def _disk(self, disk):
+        return self.pool / f"{disk}.disk"
 
     def _image(self, image):
         return self.pool / f"{image}.image"

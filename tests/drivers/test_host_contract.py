@@ -7,12 +7,13 @@ import pytest
 
 from haizead.drivers.catalogue import inspect_image
 from haizead.drivers.host_driver import Survey, VmSpec
-from haizead.drivers.naming import Naming, VmId
+from haizead.drivers.naming import DiskId, Naming, VmId
 from tests.support.nodes import until
 
 NAMING = Naming("test")
 VM = NAMING.vm(VmId(1, 1))
-EMPTY = Survey({}, set(), set())
+DISK = NAMING.disk(DiskId("1", 1))
+EMPTY = Survey({}, set(), set(), set())
 
 
 @pytest.fixture
@@ -30,6 +31,8 @@ def cleared_afterwards(driver):
     yield driver
     for vm in survey(driver).vms:
         driver.remove(vm)
+    for disk in survey(driver).disks:
+        driver.remove_disk(disk)
     for image in survey(driver).images:
         driver.remove_image(image)
 
@@ -43,7 +46,7 @@ def file(bed):
 def spec(here, file):
     """Of a VM whose image is on the first host."""
     here.upload_image(NAMING.image(file), file)
-    return VmSpec(VM, 1, "lease1-vm1", "Lease 1", 1, 16, file.disk_bytes, NAMING.image(file), file.format)
+    return VmSpec(VM, 1, "lease1-vm1", "Lease 1", 1, 16, DISK, file.disk_bytes, NAMING.image(file), file.format)
 
 
 def survey(driver):
@@ -64,20 +67,47 @@ def test_an_image_is_sent_once_and_can_be_passed_on_and_removed(here, there, fil
     image = NAMING.image(file)
     assert twice(here.upload_image, image, file) == [file.bytes, 0]
     assert twice(there.fetch_image, image, here) == [file.bytes, 0]
-    assert survey(here) == survey(there) == Survey({}, {image}, set())
+    assert survey(here) == survey(there) == Survey({}, set(), {image}, set())
     twice(here.remove_image, image)
     assert (survey(here), here.upload_image(image, file)) == (EMPTY, file.bytes)
 
 
 def test_a_vm_is_started_suspended_resumed_and_removed_and_each_call_may_be_repeated(here, spec):
     twice(here.start, spec)
-    assert survey(here) == Survey({VM: "running"}, {spec.image}, {spec.image})
+    assert survey(here) == Survey({VM: "running"}, {DISK}, {spec.image}, {spec.image})
     assert twice(here.suspend, VM) == [True, False]
-    assert survey(here) == Survey({VM: "saved"}, {spec.image}, {spec.image})
+    assert survey(here) == Survey({VM: "saved"}, {DISK}, {spec.image}, {spec.image})
     assert twice(here.resume, VM) == [True, False]
     assert survey(here).vms == {VM: "running"}
     twice(here.remove, VM)
-    assert survey(here) == Survey({}, {spec.image}, set())
+    assert survey(here) == Survey({}, {DISK}, {spec.image}, {spec.image})
+    twice(here.remove_disk, DISK)
+    assert survey(here) == Survey({}, set(), {spec.image}, set())
+
+
+def test_a_disk_outlasts_its_vm_and_another_vm_boots_it_on_another_host(bed, here, there, spec):
+    here.start(spec)
+    here.remove(VM)
+    there.fetch_image(here.image_under(DISK), here)
+    assert min(twice(there.fetch_disk, DISK, here)) > 0
+    assert survey(bed.driver("node2")) == survey(here) == Survey({}, {DISK}, {spec.image}, {spec.image})
+    here.remove_disk(DISK)
+    here.remove_image(spec.image)
+    later = spec._replace(name=NAMING.vm(VmId(2, 1)), image="", image_format="", disk_bytes=0, reuses_disk=True)
+    twice(there.start, later)
+    assert survey(there) == Survey({later.name: "running"}, {DISK}, {spec.image}, {spec.image})
+    assert there.image_of(later.name) == spec.image
+
+
+def test_a_missing_disk_is_never_made_anew_nor_copied_over_a_good_one(here, there, spec):
+    with pytest.raises(Exception, match=DISK):
+        here.start(spec._replace(reuses_disk=True))
+    assert survey(here).disks == set()
+    here.start(spec)
+    here.remove(VM)
+    with pytest.raises(Exception, match=DISK):
+        here.fetch_disk(DISK, there)
+    assert (survey(here).disks, here.image_under(DISK)) == ({DISK}, spec.image)
 
 
 def test_a_fetched_vm_resumes_and_its_original_stays(here, there, spec):
@@ -85,7 +115,7 @@ def test_a_fetched_vm_resumes_and_its_original_stays(here, there, spec):
     here.suspend(VM)
     there.fetch_image(here.image_of(VM), here)
     assert min(twice(there.fetch, VM, here)) > 0
-    assert survey(here) == survey(there) == Survey({VM: "saved"}, {spec.image}, {spec.image})
+    assert survey(here) == survey(there) == Survey({VM: "saved"}, {DISK}, {spec.image}, {spec.image})
     here.remove(VM)
     here.remove_image(spec.image)
     assert (there.resume(VM), survey(there).vms, there.image_of(VM)) == (True, {VM: "running"}, spec.image)
@@ -152,12 +182,12 @@ def test_a_new_driver_finds_what_an_old_one_left_and_nothing_of_another_site(bed
 def test_vms_start_side_by_side_and_one_is_removed_without_the_others(here, spec):
     first, *others = names = [NAMING.vm(VmId(1, number)) for number in (1, 10, 11)]
     with ThreadPoolExecutor() as threads:
-        starts = [threads.submit(here.start, spec._replace(name=name)) for name in names]
+        starts = [threads.submit(here.start, spec._replace(name=name, disk=name)) for name in names]
         until(lambda: survey(here) and all(start.done() for start in starts))
     assert [start.exception() for start in starts] == [None] * 3
     here.remove(first)
     assert survey(here).vms == dict.fromkeys(others, "running")
 
 
-def test_the_example_driver_is_under_100_lines():
-    assert len(Path(__file__).with_name("folder_driver.py").read_text().splitlines()) < 100
+def test_the_example_driver_is_under_120_lines():
+    assert len(Path(__file__).with_name("folder_driver.py").read_text().splitlines()) < 120

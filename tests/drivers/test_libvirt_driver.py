@@ -27,7 +27,9 @@ class ManualVm:
         self.here, self.there = (bed.driver(node.name) for node in nodes)
         self.file, self.name = inspect_image("guest", bed.image), NAMING.vm(VmId(1, 1))
         self.image, self.save_file = NAMING.image(self.file), nodes[0].pool / f"{self.name}.save"
-        self.spec = VmSpec(self.name, 1, "guest", "", 1, 16, self.file.disk_bytes, self.image, self.file.format)
+        self.spec = VmSpec(
+            self.name, 1, "guest", "", 1, 16, self.name, self.file.disk_bytes, self.image, self.file.format
+        )
         self.node = nodes[0]
 
     def start(self):
@@ -54,6 +56,7 @@ def test_every_call_can_be_made_twice(guest, nodes):
     for call in (lambda: guest.there.fetch(guest.name, guest.here), lambda: guest.here.remove(guest.name)):
         call()
         call()
+    guest.here.remove_disk(guest.name)
     guest.here.remove_image(guest.image)
     assert nodes[0].files() == []
     assert [guest.there.resume(guest.name) for _ in range(2)] == [True, False]

@@ -21,7 +21,7 @@ NETWORK = PrivateNetwork("10.77.0.1/16", "52:54:00:12:34:56", [Peer("vm1", "10.7
 
 def seed(**fields):
     disk, files = PyCdlib(), {}
-    disk.open_fp(BytesIO(seed_disk(VmSpec("haizea-s-1-1", 1, "vm1", "", 1, 128, 0, "image", "raw", **fields))))
+    disk.open_fp(BytesIO(seed_disk(VmSpec("haizea-s-1-1", 1, "vm1", "", 1, 128, "", 0, "image", "raw", **fields))))
     for name in next(disk.walk(rr_path="/"))[2]:
         disk.get_file_from_iso_fp(content := BytesIO(), rr_path=f"/{name}")
         files[name] = content.getvalue().decode()

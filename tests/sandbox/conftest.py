@@ -31,7 +31,7 @@ class Guest:
         self.folder, self.link, self.port = folder, link, free_port(socket.SOCK_STREAM)
         keys = SshKeys(LEASE.host_key(number), LEASE.login_key())
         network = PrivateNetwork(f"10.77.0.{number}/16", f"52:54:00:00:00:0{number}", PEERS, way_out=True)
-        spec = VmSpec(f"haizea-s-1-{number}", 1, NAMES[number - 1], "", 1, memory, 0, "", "qcow2")
+        spec = VmSpec(f"haizea-s-1-{number}", 1, NAMES[number - 1], "", 1, memory, "", 0, "", "qcow2")
         self.spec = spec._replace(**{"keys": keys, "network": network} | fields)
         folder.mkdir()
         (folder / "seed").write_bytes(seed_disk(self.spec))

@@ -42,6 +42,12 @@ END
 
     authorized=$home/.ssh/authorized_keys identity=$home/.ssh/id_ed25519
     : >>"$authorized"
+    # On a kept disk, the key of the lease before must not let anyone in.
+    if [ -s /etc/haizea/lease_key.pub ] && [ "$(cat /etc/haizea/lease_key.pub)" != "$lease_public_key" ]; then
+        grep -vxFf /etc/haizea/lease_key.pub "$authorized" | overwrite "$authorized"
+        cmp -s /etc/haizea/lease_key.pub "$identity.pub" && rm -f "$identity"
+    fi
+    mkdir -p /etc/haizea && echo "$lease_public_key" >/etc/haizea/lease_key.pub
     echo "$authorized_base64" | base64 -d | awk '!seen[$0]++' "$authorized" - | overwrite "$authorized"
     if [ ! -s "$identity" ]; then
         write_secret "$identity" "$lease_key"

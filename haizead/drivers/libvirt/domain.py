@@ -27,6 +27,7 @@ class Tag(NamedTuple):
     base: str  # the name of its image
     fate: Fate = ""  # why it does not run, which libvirt forgets when it restarts
     address: str = ""  # on its lease's private network
+    disk: str = ""  # release 2.0.0 left it out, and named it as the VM
 
     def attributes(self) -> dict[str, str]:
         return {name: str(value) for name, value in self._asdict().items()}
@@ -34,9 +35,8 @@ class Tag(NamedTuple):
     @classmethod
     def parse(cls, xml: str) -> "Tag":
         found = fromstring(xml).attrib
-        return cls(
-            found["site"], int(found["boot"]), found["base"], cast(Fate, found["fate"]), found.get("address", "")
-        )
+        later = found.get("address", ""), found.get("disk", "")
+        return cls(found["site"], int(found["boot"]), found["base"], cast(Fate, found["fate"]), *later)
 
 
 @cache
@@ -61,11 +61,11 @@ def domain_xml(template: Element, spec: VmSpec, has_kvm: bool, path_of: Callable
     SubElement(root, "memory", unit="MiB").text = str(spec.memory_mib)
     SubElement(root, "vcpu").text = str(spec.vcpus)
     address = spec.network.address.partition("/")[0] if spec.network else ""
-    tag = Tag(site_of(spec.name), spec.boot, spec.image, address=address)
+    tag = Tag(site_of(spec.name), spec.boot, spec.image, address=address, disk=spec.disk)
     SubElement(_child(root, "metadata"), f"{{{NAMESPACE}}}vm", tag.attributes())
     if root.find("cpu") is None:  # QEMU's own default is too old for some distributions
         SubElement(root, "cpu", mode="host-model" if root.get("type") == "kvm" else "maximum")
-    system = _disk(SYSTEM_DISK, "qcow2", path_of(spec.name + OVERLAY))
+    system = _disk(SYSTEM_DISK, "qcow2", path_of(spec.disk + OVERLAY))
     # Spelled out, because an overlay that has moved still names the base on the host that made it.
     backing = SubElement(system, "backingStore", type="file")
     SubElement(backing, "format", type=spec.image_format)

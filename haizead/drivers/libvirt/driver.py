@@ -9,6 +9,7 @@ from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from functools import partial
 from math import ceil
+from pathlib import Path
 from socket import socket
 from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
@@ -27,7 +28,7 @@ from haizead.drivers.host_driver import (
     VmSpec,
     VmState,
 )
-from haizead.drivers.libvirt import guest, interfaces
+from haizead.drivers.libvirt import guest, imaging, interfaces
 from haizead.drivers.libvirt.domain import (
     CONSOLE,
     MEMORY,
@@ -42,8 +43,8 @@ from haizead.drivers.libvirt.domain import (
     relocated,
 )
 from haizead.drivers.libvirt.libvirtd import Libvirtd, tolerating
-from haizead.drivers.libvirt.pool import CHUNK, Pool
-from haizead.drivers.libvirt.seed import seed_disk
+from haizead.drivers.libvirt.pool import CHUNK, Pool, backing_of
+from haizead.drivers.libvirt.seed import cleaning_seed, seed_disk
 from haizead.drivers.libvirt.shutdowns import Shutdowns
 from haizead.drivers.libvirt.ssh_transport import connect_to_loopback
 from haizead.drivers.naming import Naming, site_of
@@ -76,6 +77,7 @@ class LibvirtDriver(HostDriver):
         logs = host.log_pool or (SYSTEM_LOGS if urlsplit(host.uri).path == "/system" else host.pool)
         self._logs = self._pool if logs == host.pool else Pool(self._libvirtd, logs)
         self._shutdowns = Shutdowns(self._libvirtd)
+        self._images_under: dict[str, str] = {}  # by disk, to save a call for each in every survey
         self._template = read_template(host.template)
 
     def fingerprint(self) -> HostFacts:
@@ -100,9 +102,11 @@ class LibvirtDriver(HostDriver):
     def survey(self, prefix: str) -> Survey:
         self._libvirtd.connect()
         self._shutdowns.listen()
-        naming, survey, volumes = Naming(site_of(prefix)), Survey({}, set(), set()), self._pool.volumes()
+        naming, survey, volumes = Naming(site_of(prefix)), Survey({}, set(), set(), set()), self._pool.volumes()
         for name in volumes:
-            if naming.vm_id(vm := name.partition(".")[0]):
+            if name.endswith(OVERLAY) and naming.disk_id(disk := name.removesuffix(OVERLAY)):
+                survey.disks.add(disk)
+            elif naming.vm_id(vm := name.partition(".")[0]):
                 survey.vms[vm] = "gone"
             elif name.startswith(f"{prefix}image-"):
                 survey.images.add(name.removesuffix(COMPLETE))
@@ -112,9 +116,17 @@ class LibvirtDriver(HostDriver):
                     continue
                 if not (tag := self._tag(domain)):
                     survey.vms.pop(vm, None)
+                    survey.disks.discard(vm)
                     continue
                 survey.vms[vm] = self._activity(domain) or self._rest(domain, tag, volumes)
                 survey.images_in_use.add(tag.base)
+                self._images_under[tag.disk or vm] = tag.base
+        self._images_under = {disk: image for disk, image in self._images_under.copy().items() if disk in survey.disks}
+        for disk in survey.disks - self._images_under.keys():
+            with tolerating(libvirt.VIR_ERR_NO_STORAGE_VOL):
+                if backing := backing_of(volumes[disk + OVERLAY]):
+                    self._images_under[disk] = backing[0]
+        survey.images_in_use.update(self._images_under.copy().values())
         return survey
 
     def upload_image(self, image: str, file: ImageFile) -> int:
@@ -135,13 +147,28 @@ class LibvirtDriver(HostDriver):
     def remove_image(self, image: str) -> None:
         self._pool.delete([image + COMPLETE, image])
 
+    def image_under(self, disk: str) -> str:
+        return self._pool.backing(disk + OVERLAY)[0]
+
+    def fetch_disk(self, disk: str, source: Self) -> int:
+        self._images_under[disk] = source.image_under(disk)
+        return self._pool.copy_from(source._pool, disk + OVERLAY)
+
+    def remove_disk(self, disk: str) -> None:
+        self._pool.delete([disk + OVERLAY])
+
     def start(self, spec: VmSpec) -> None:
         domain, tag = self._find(spec.name)
         if tag and tag.boot == spec.boot and (domain.isActive() or self._fate(domain, tag)):
             return
         seed = seed_disk(spec)
         self.remove(spec.name)
-        self._pool.create(spec.name + OVERLAY, spec.disk_bytes, (spec.image, spec.image_format))
+        if spec.reuses_disk:
+            image, image_format = self._pool.backing(spec.disk + OVERLAY)
+            spec = spec._replace(image=image, image_format=image_format)
+        else:
+            self._pool.create(spec.disk + OVERLAY, spec.disk_bytes, (spec.image, spec.image_format))
+        self._images_under[spec.disk] = spec.image
         self._pool.upload(spec.name + SEED, [seed], len(seed))
         xml = domain_xml(self._template, spec, self._libvirtd.has_kvm(), self._path)
         self._libvirtd.connection.defineXML(xml).create()
@@ -193,11 +220,11 @@ class LibvirtDriver(HostDriver):
 
     def fetch(self, vm: str, source: Self) -> int:
         domain, tag = source._require(vm)
-        files = [OVERLAY, SEED, MEMORY]
+        files = [(tag.disk or vm) + OVERLAY, vm + SEED, vm + MEMORY]
         if source._fate(domain, tag) and not source._is_saved(domain, tag):  # release 2.0.0 moved no disk of such a VM
-            files = [suffix for suffix in (OVERLAY, SEED) if vm + suffix in source._pool.volumes()]
+            files = [name for name in files[:2] if name in source._pool.volumes()]
         self.remove(vm)
-        size = sum(self._pool.copy_from(source._pool, vm + suffix) for suffix in files)
+        size = sum(self._pool.copy_from(source._pool, name) for name in files)
         if vm + CONSOLE in (logs := source._logs_of(domain)).volumes():
             size += self._logs.copy_from(logs, vm + CONSOLE)
         self._libvirtd.connection.defineXML(relocated(_definition(domain), vm, self._path))
@@ -228,7 +255,7 @@ class LibvirtDriver(HostDriver):
                     raise HostError(f"{domain.name()} is still running")
                 domain.undefineFlags(libvirt.VIR_DOMAIN_UNDEFINE_NVRAM | libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE)
         for pool in dict.fromkeys((self._logs, self._pool)):  # a survey finds only what is left in the second
-            pool.delete_files_of(vm)
+            pool.delete_files_of(vm, but=vm + OVERLAY)
 
     def address(self, vm: str) -> str | None:
         domain, tag = self._find(vm)
@@ -264,6 +291,30 @@ class LibvirtDriver(HostDriver):
     def use_device(self, vm: str, device: str) -> None:
         domain = self._require(vm)[0]
         self._libvirtd.connection.defineXML(relocated(_definition(domain), vm, self._paths_of(domain), device))
+
+    def copy_for_image(self, vm: str, copy: str, cleaning_s: int) -> int:
+        original, tag = self._require(vm)
+        if original.isActive():
+            raise HostError(f"{vm} is still running")
+        disk, (_, memory_kib, _, vcpus, _) = (tag.disk or vm) + OVERLAY, original.info()
+        self._pool.create(copy + OVERLAY, self._pool.capacity(disk), (disk, "qcow2"))
+        seed = cleaning_seed(copy)
+        self._pool.upload(copy + SEED, [seed], len(seed))
+        spec = VmSpec(copy, 1, "", f"An image of {vm}", vcpus, memory_kib // 1024, copy, 0, *self._pool.backing(disk))
+        xml = imaging.over_disk(
+            domain_xml(self._template, spec, self._libvirtd.has_kvm(), self._path), self._path(disk)
+        )
+        try:
+            imaging.flatten_and_clean(self._libvirtd.connection.defineXML(xml), cleaning_s)
+            if cleaning_s and imaging.CLEANED not in self.console_log(copy):
+                raise HostError("its copy did not clean itself of keys; the image needs cloud-init for that")
+        finally:
+            self.remove(copy)
+        return self._pool.size(copy + OVERLAY)
+
+    def download_disk(self, disk: str, path: Path) -> None:
+        with path.open("wb") as file:
+            file.writelines(self._pool.download(disk + OVERLAY))
 
     def refresh_guest(self, vm: str) -> None:
         guest.set_clock(domain := self._require(vm)[0])

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
@@ -83,13 +84,21 @@ class Pool:
 
     def upload(self, name: str, chunks: Iterable[bytes], size: int) -> None:
         volume = self.create(name)
-        with self._stream() as stream:
-            volume.upload(stream, 0, 0)
-            for chunk in chunks:
-                while chunk:
-                    chunk = chunk[stream.send(chunk) :]
-        if (arrived := self.size(name)) != size:
-            raise HostError(f"{arrived} of the {size} bytes of {name} arrived")
+        try:
+            with self._stream() as stream:
+                volume.upload(stream, 0, 0)
+                for chunk in chunks:
+                    while chunk:
+                        chunk = chunk[stream.send(chunk) :]
+            if (arrived := self.size(name)) != size:
+                raise HostError(f"{arrived} of the {size} bytes of {name} arrived")
+        except (libvirt.libvirtError, HostError) as error:
+            with suppress(libvirt.libvirtError):
+                is_full = self._free_now() < MIB
+                self.delete([name])  # running VMs need the room
+                if is_full:
+                    raise HostError(f"its pool is full, with no room for {name} ({-(-size // MIB)} MiB)") from error
+            raise
 
     def download(self, name: str) -> Iterator[bytes]:
         """In ranges, because libvirt reads ahead without limit while the receiver is slow."""
@@ -106,8 +115,8 @@ class Pool:
             return b""
         return b"".join(self._read(volume, max(0, _size_of(volume) - length), length))
 
-    def delete_files_of(self, vm: str) -> None:
-        if files := [name for name in self.volumes() if name.partition(".")[0] == vm]:
+    def delete_files_of(self, vm: str, but: str) -> None:
+        if files := [name for name in self.volumes() if name.partition(".")[0] == vm and name != but]:
             self.delete(files)
 
     def copy_from(self, source: "Pool", name: str) -> int:
@@ -117,6 +126,20 @@ class Pool:
 
     def size(self, name: str) -> int:
         return _size_of(self._volume(name))
+
+    def capacity(self, name: str) -> int:
+        return int(self._volume(name).info()[1])
+
+    def backing(self, name: str) -> tuple[str, str]:
+        """The volume under an overlay, and its format."""
+        if not (found := backing_of(self._volume(name))):
+            raise HostError(f"{name} on {self._libvirtd.host.name} is damaged: it names no image")
+        return found
+
+    def _free_now(self) -> int:
+        with self._lock:
+            (pool := self._started()).refresh()
+            return int(pool.info()[3])
 
     def _volume(self, name: str) -> Any:
         if (volume := self.volumes().get(name)) is None:
@@ -139,6 +162,14 @@ class Pool:
                 stream.abort()
             raise
         stream.finish()
+
+
+def backing_of(volume: Any) -> tuple[str, str] | None:
+    """An overlay that has moved still has the path of the host that made it, so only the name counts."""
+    store = fromstring(volume.XMLDesc()).find("backingStore")
+    if store is None or (kind := store.find("format")) is None:
+        return None
+    return PurePosixPath(store.findtext("path", "")).name, kind.attrib["type"]
 
 
 def _size_of(volume: Any) -> int:

@@ -12,13 +12,24 @@ from haizead.drivers import addresses
 from haizead.drivers.host_driver import KeyPair, PrivateNetwork, SshKeys, VmSpec
 
 _BOOTHOOK = Path(__file__).with_name("boothook.sh").read_text()
+_CLEANING = Path(__file__).with_name("clean.sh").read_text()
+_NO_USER_DATA = "#cloud-config\n{}\n"
 _NO_KEYS = SshKeys(KeyPair("", ""), KeyPair("", ""))
 
 
 def seed_disk(spec: VmSpec) -> bytes:
+    return _disk_of(_files(spec))
+
+
+def cleaning_seed(name: str) -> bytes:
+    files = {"meta-data": json.dumps({"instance-id": name}), "user-data": _NO_USER_DATA, "vendor-data": _CLEANING}
+    return _disk_of(files | {"network-config": json.dumps({"version": 1, "config": []})})
+
+
+def _disk_of(files: dict[str, str]) -> bytes:
     disk, output = PyCdlib(), BytesIO()
     disk.new(interchange_level=3, joliet=3, rock_ridge="1.09", vol_ident="cidata")
-    for name, text in _files(spec).items():
+    for name, text in files.items():
         content = text.encode()
         short_name = f"/{name.replace('-', '_').upper()}.;1"
         disk.add_fp(BytesIO(content), len(content), short_name, rr_name=name, joliet_path=f"/{name}")
@@ -31,7 +42,7 @@ def _files(spec: VmSpec) -> dict[str, str]:
     # All that is ours goes beside the user's data, so that it need not be parsed or merged.
     keys = {"public-keys": spec.ssh_key.splitlines()} if spec.ssh_key else {}
     metadata = json.dumps({"instance-id": spec.name, "local-hostname": spec.hostname} | keys, ensure_ascii=False)
-    files = {"meta-data": metadata, "user-data": spec.user_data or "#cloud-config\n{}\n"}
+    files = {"meta-data": metadata, "user-data": spec.user_data or _NO_USER_DATA}
     if spec.network:
         files["network-config"] = _network_config(spec.network)
     if spec.keys or spec.network:

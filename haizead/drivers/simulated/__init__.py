@@ -15,5 +15,8 @@ class SimulatedHosts:
     def perform(self, action: Action, now: int) -> tuple[int, str]:
         """When it will be over, and its error if it fails."""
         end = (action.until if action.until > now else now) + self._delays.get(action.verb, 0)
-        rate = self._failure_rates.get(action.verb)
-        return end, f"simulated failure to {action.verb}" if rate and self._random.random() < rate else ""
+        return end, self.error_of(action.verb) if self._failure_rates else ""
+
+    def error_of(self, verb: str) -> str:
+        rate = self._failure_rates.get(verb)
+        return f"simulated failure to {verb}" if rate and self._random.random() < rate else ""

@@ -1,18 +1,22 @@
 """Simulated hosts on the daemon's clock."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from socket import socket
 from typing import Any
 
 from twisted.internet.defer import Deferred
 
 from haizead.drivers.addresses import LOGIN
+from haizead.drivers.catalogue import MIB
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.naming import Vm
 from haizead.drivers.protocol import Guests, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.model.actions import Action
+from haizead.model.disks import UNSIZED_DISK_MIB
+from haizead.model.request import Image
 
 
 class SimulatedDriver:
@@ -36,8 +40,9 @@ class SimulatedDriver:
             self._off.pop(action.lease_id, None)
         now, over = self._reactor.seconds(), Deferred[None]()
         end, error = self._hosts.perform(action, int(now))
+        hosts = self._supervisor.order_for(action).hosts if error and action.verb != "relocate" else ()
         self._reactor.callLater(
-            max(0, end - now), lambda: over.errback(HostError(error)) if error else over.callback(None)
+            max(0, end - now), lambda: over.errback(HostError(error, hosts)) if error else over.callback(None)
         )
         return over
 
@@ -62,6 +67,16 @@ class SimulatedDriver:
 
     async def connect(self, vm: Vm, port: Port) -> socket:
         raise HostError("it is simulated, and runs nothing to connect to; 'make vms' starts a site of real VMs")
+
+    async def save_image(self, vm: Vm, image: Image | None, path: Path, admit: Callable[[int], None]) -> None:
+        """A blank file of the old image's size, which takes no room."""
+        admit(size := MIB * (image.size_mib if image else UNSIZED_DISK_MIB))
+        with path.open("wb") as file:
+            file.truncate(size)
+
+    async def try_host(self, host: str) -> None:
+        if error := next(filter(None, map(self._hosts.error_of, ("transfer", "start", "suspend", "resume"))), ""):
+            raise HostError(error)
 
     def why_down(self, host: str) -> str:
         return ""
