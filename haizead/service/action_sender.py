@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
+from haizead.drivers.host_driver import HostError
 from haizead.model.actions import Action
 from haizead.service.clock import Clock
 
@@ -15,12 +16,16 @@ log = logging.getLogger(__name__)
 
 class ActionSender:
     def __init__(
-        self, clock: Clock, perform: Callable[[Action], Deferred[None]], report: Callable[[Action, str, int], None]
+        self,
+        clock: Clock,
+        perform: Callable[[Action], Deferred[None]],
+        report: Callable[[Action, str, int, Collection[str]], None],
     ) -> None:
         self._clock = clock
         self._perform = perform
         self._report = report
         self.failures: Counter[str] = Counter()  # by verb
+        self.on_host_failure: Callable[[str, str], None] = lambda host, error: None
         self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
         self._under_way: set[Action] = set()
         self._awaited: dict[Action, Deferred[None]] = {}  # each fires when that action is over
@@ -61,10 +66,14 @@ class ActionSender:
         error = (outcome.getErrorMessage() or repr(outcome.value)) if outcome else ""
         if error:
             self.failures[action.verb] += 1
-            log.warning("Lease %d: %s failed: %r", action.lease_id, action.verb, error)
+            subject = f"Lease {action.lease_id}" if action.lease_id else "Kept disks"
+            log.warning("%s: %s failed: %r", subject, action.verb, error)
+        culprits = sorted(outcome.value.hosts) if outcome and isinstance(outcome.value, HostError) else []
         # An action that takes a few milliseconds is not a second late for happening to cross the turn of one.
         second, moment = self._decided.pop(action)
         now = self._clock.seconds()
-        self._report(action, error, max(second + max(0, int(now - moment)), min(action.until, int(now))))
+        self._report(action, error, max(second + max(0, int(now - moment)), min(action.until, int(now))), culprits)
+        for host in culprits:
+            self.on_host_failure(host, error)
         if access := self._awaited.pop(action, None):
             access.callback(None)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from haizea import Fault, FaultCode
+from haizead.model.disks import DiskSet
 from haizead.model.lease import Lease
 
 
@@ -48,6 +49,15 @@ class Caller(NamedTuple):
         if not self.may_enter(self.require(lease)):
             raise Fault(FaultCode.NOT_ALLOWED, f"only its owner and admins get into the VMs of lease {lease.id}")
         return lease
+
+    def require_disks(self, disks: DiskSet) -> DiskSet:
+        """They are as private as the VMs that wrote them. Those from before the site had users are the project's."""
+        if not self.is_admin and disks.user not in (self.name, ""):
+            raise Fault(
+                FaultCode.NOT_ALLOWED,
+                f"the disks {disks.name} are {disks.user}'s, and only they and admins may use them",
+            )
+        return disks
 
     def reauthenticated(self) -> "Caller":
         """With the rights that it has now, or fault 401: while a call waits, tokens are revoked and users change."""

@@ -17,19 +17,23 @@ from haizead.formats.errors import InputError, in_one_line
 from haizead.service.api.access import ANYONE, AccessControl
 from haizead.service.api.calendar import CalendarApi
 from haizead.service.api.creation import CreateApi
+from haizead.service.api.disks import DiskApi
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.api.events import EventApi
-from haizead.service.api.images import Images
+from haizead.service.api.images import ImageApi
 from haizead.service.api.leases import LeaseApi
 from haizead.service.api.machines import MachineApi
 from haizead.service.api.original import OriginalApi
+from haizead.service.api.request_images import RequestImages
 from haizead.service.api.site import SiteApi
 from haizead.service.api.updates import UpdateApi
 from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.engine import Engine
 from haizead.service.hook import Hook
-from haizead.service.hosts import find_hosts, site_driver
+from haizead.service.host_probation import HostProbation
+from haizead.service.hosts import find_hosts, recheck_seconds, site_driver
+from haizead.service.image_library import ImageLibrary
 from haizead.service.reloading import manager_on
 from haizead.service.retention import RetentionSweeper
 from haizead.service.supervisor import EngineSupervisor
@@ -39,6 +43,7 @@ from haizead.service.web.monitoring import Monitoring
 from haizead.service.web.rpc import rpc_routes
 from haizead.service.web.server import Server
 from haizead.service.web.streams import Streams
+from haizead.service.web.uploads import Uploads
 from haizead.store.database import Database
 
 if TYPE_CHECKING:
@@ -67,17 +72,19 @@ class Daemon:
             self._config = config = _with_promised_overbooking(hosts.config, self._database)
             self._database.set_meta("config", config.for_simulations())
             hosts.save_sizes(state)
-            driver = site_driver(reactor, config, self._database.site_id())
+            images = ImageLibrary(self._database, state, config.catalogue(), config.images_without_ssh())
+            driver = site_driver(reactor, config, self._database.site_id(), images)
             self.engine = Engine(
                 reactor, self._database, config.settings(), driver, self._in_writer, self._in_background
             )
             self._access = AccessControl(self._database.tokens.user_of, reactor.seconds)
             self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
             self._planner = BackgroundPlanner(self.engine)
-            dispatcher = dispatcher_for(self.engine, Images(config.catalogue()), self._access, self._planner)
+            dispatcher = dispatcher_for(self.engine, images, self._access, self._planner)
             self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= calendar_routes(self.engine, dispatcher)
             self.routes |= Streams(reactor, self.engine, self._access, MachineApi(self.engine)).routes
+            self.routes |= Uploads(self.engine, self._access, images).routes
             self._server = Server(reactor, self._access, self.routes)
             front = self._certificate.wrap(self._server) if self._certificate else self._server
             self._ports = []
@@ -90,6 +97,7 @@ class Daemon:
         self.url = f"http{'s' * bool(self._certificate)}://{f'[{host}]' if ':' in host else host}:{port}"
         self._writer.start()
         self._apply(config)
+        self._probation = HostProbation(self.engine, recheck_seconds(config))
         driver.start(EngineSupervisor(self.engine))
         driver.use_hosts(hosts.drivers, hosts.silent)
         self.engine.notify_manager()
@@ -110,6 +118,7 @@ class Daemon:
         for port in self._ports:
             await maybeDeferred(port.stopListening)
         self._sweeper.configure(None)
+        self._probation.stop()
         await self._hook.stop()
         self.engine.driver.stop()
         await self.engine.stop()
@@ -174,11 +183,14 @@ def _with_promised_overbooking(config: Config, database: Database) -> Config:
     return config
 
 
-def dispatcher_for(engine: Engine, images: Images, access: AccessControl, planner: BackgroundPlanner) -> Dispatcher:
-    views = LiveViews(engine)
+def dispatcher_for(
+    engine: Engine, library: ImageLibrary, access: AccessControl, planner: BackgroundPlanner
+) -> Dispatcher:
+    views, images = LiveViews(engine), RequestImages(engine, library)
     methods = CreateApi(engine, views, images, access, planner).methods | UpdateApi(engine, views, access).methods
     methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access, planner).methods
     methods |= EventApi(engine, access).methods | MachineApi(engine).methods
+    methods |= DiskApi(engine, views).methods | ImageApi(engine, library, access).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine).methods
     return Dispatcher(methods, access, engine.take_turn)

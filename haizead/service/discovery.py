@@ -65,7 +65,7 @@ def discover(config: Config, state: Path) -> Discovery:
 
 
 def guest_settings(config: Config) -> GuestSettings:
-    network, without_ssh = config.network, {entry.id for entry in config.images.catalogue if entry.ssh is False}
+    network, without_ssh = config.network, config.images_without_ssh()
     subnet, timeout = IPv4Network(network.subnet), config.real_hosts().boot_timeout
     return GuestSettings(network.kind, subnet, network.way_out, network.loopback, without_ssh, timeout)
 
@@ -131,10 +131,10 @@ def sized_hosts(config: Config, facts: Mapping[str, HostFacts]) -> dict[str, Hos
 
 
 def disk_set_aside(config: Config, memory_mib: int) -> int:
-    """For saved VMs and the image cache."""
+    """For saved VMs, the image cache and kept disks."""
     settings = config.settings()
     saves = 0 if settings.suspension == "none" else int((settings.save_space or 0) * memory_mib)
-    return saves + settings.cache
+    return saves + settings.cache + (settings.keep_space or 0)
 
 
 def _offered(config: Config, facts: HostFacts, given: dict[str, int]) -> dict[str, int]:

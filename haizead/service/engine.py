@@ -3,10 +3,10 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred, DeferredLock, maybeDeferred, succeed
 from twisted.python.failure import Failure
@@ -24,7 +24,7 @@ from haizead.model.settings import Settings
 from haizead.service.action_sender import ActionSender
 from haizead.service.caller import Caller
 from haizead.service.clock import Clock, OffReactor, Timer
-from haizead.service.event_recorder import EventRecorder
+from haizead.service.event_recorder import EventRecorder, disk_events
 from haizead.service.event_waiters import EventWaiters
 from haizead.service.group_commit import Batch, GroupCommitter
 from haizead.service.time_slicing import TimeSlicer
@@ -170,9 +170,10 @@ class Engine:
             else:
                 self._publish()
 
-    def record_event(self, kind: str, lease: Lease | None = None, /, **details: object) -> None:
+    def record_event(self, kind: str, lease: Lease | None = None, /, **details: Any) -> None:
         """Logs an event that does not follow from a lease's record. Within a command, it is part of that."""
-        event = Event(self.manager.now, kind, details, *((lease.id, lease.request.project) if lease else ()))
+        project = lease.request.project if lease else details.pop("project", None)
+        event = Event(self.manager.now, kind, details, lease.id if lease else None, project)
         if self._command_events is None:
             self.committer.add([], [event], [])
             self._serve_and_publish()
@@ -289,7 +290,7 @@ class Engine:
         changed = list(
             dict.fromkeys([*earlier_changes, *manager.take_changes(), *self.event_recorder.leases_due(manager)])
         )
-        events = self.event_recorder.events(changed, manager.now)
+        events = self.event_recorder.events(changed, manager.now) + disk_events(manager)
         self.committer.add(changed, events, [] if self.store_is_down else actions)
         wakeup = self._next_wakeup()
         waits = self._is_due(wakeup) and (self._queue_stands_still or self._queue_awaits_turn)
@@ -371,8 +372,9 @@ class Engine:
         if not self._stopped:
             self.actions.send(actions)
 
-    def _report(self, action: Action, error: str, time: int) -> None:
-        self.notify_manager(lambda: self.manager.report(action, error, time))
+    def _report(self, action: Action, error: str, time: int, culprits: Collection[str]) -> None:
+        hosts = sum(map(self.manager.site.names.find, culprits))
+        self.notify_manager(lambda: self.manager.report(action, error, time, hosts))
 
     def _log(self, event: Event) -> None:
         details = event.details
@@ -385,5 +387,8 @@ class Engine:
         elif event.type == "machine":
             what = details.get("reason") or f"{details['machine']}: {details['what']} by {details.get('by')!r}"
             log.info("Lease %d: %s", event.lease, what)
+        elif event.type in ("disks", "image"):
+            how = details.get("by") or details.get("reason") or ""
+            log.info("Project %r: %s %r %s %r", event.project, event.type, details["name"], details["what"], how)
         elif details.get("by"):
             log.info("%s: %s by %r", details.get("host") or f"Lease {event.lease}", details["what"], details["by"])

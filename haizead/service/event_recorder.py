@@ -108,6 +108,14 @@ class EventRecorder:
         return [(now, "warning", {"what": fate, "at": iso_time(end)})]
 
 
+def disk_events(manager: Manager) -> list[Event]:
+    """They also have the change stored, which no lease would."""
+    return [
+        Event(manager.now, "disks", {"name": disks.name, "what": what, "reason": reason}, None, disks.project)
+        for what, disks, reason in manager.take_disk_news()
+    ]
+
+
 def _news_of_guests(lease: Lease, old: Guests, new: Guests, now: int) -> Iterator[_Happening]:
     """Without their consoles, which not all who see events may read."""
     for number, hostname in enumerate(lease.request.hostnames(), 1) if new.troubles else ():

@@ -55,7 +55,8 @@ def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
         yield Finding(name, f"offers {', '.join(f'{key} {amount}' for key, amount in offered.items())}, with {speed}")
         if (facts.free_disk_mib or 0) < (needed := disk_set_aside(config, int(offered["memory"]))):
             text = f"{driver.host.pool} has {facts.free_disk_mib} MiB free, and scheduling.save_space and images.cache"
-            yield Finding(name, f"{text} may need {needed}", is_problem=True)
+            kept = ", with scheduling.keep_space," * bool(config.scheduling.keep_space)
+            yield Finding(name, f"{text}{kept} may need {needed}", is_problem=True)
     if len({facts.has_kvm for facts, check in answers.values() if not check.domain_type}) > 1:
         yield Finding("site", "only some hosts have KVM, and a VM saved with it cannot resume without", is_problem=True)
     if boot:
@@ -77,7 +78,9 @@ def _trial_boot(config: Config, naming: Naming, cleanup: ExitStack, driver: Host
     file, host = catalogue_image(config.catalogue(), config.images.catalogue[0].id), driver.host.name
     # The last device, since a list that is too long is the likely mistake.
     device, request = [None, *config.network.device_names()][-1], Request("immediate", (Group(1, DEFAULT_VM),), 1)
-    order = Order(request._replace(name="check-config"), LeaseKeys(os.urandom(32)), device, [host], [])
+    order = Order(
+        request._replace(name="check-config", image=file.image), LeaseKeys(os.urandom(32)), device, [host], []
+    )
     vm = Vm(VmId(int.from_bytes(os.urandom(2)), 1), 0, host)
     spec = vm_spec(guest_settings(config), naming, order, vm, 1, file)
     cleanup.callback(_clear_away, driver, spec)
@@ -115,6 +118,7 @@ def _trouble(state: str | None, console: str, time_out: str) -> str:
 def _clear_away(driver: HostDriver, spec: VmSpec) -> None:
     try:
         driver.remove(spec.name)
+        driver.remove_disk(spec.disk)
         driver.remove_image(spec.image)
     except Exception as error:
         log.warning("%s: remove %s and %s by hand: %s", driver.host.name, spec.name, spec.image, error)

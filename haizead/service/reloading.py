@@ -46,6 +46,11 @@ def manager_on(site: Site, old: Snapshot) -> tuple[Manager, None]:
         return full_reason(lease) if lease.state in FINAL or any(map(gt, now, was)) else ""
 
     harms = [f"lease {lease.id} would be stranded: {harm}" for lease, was in before if (harm := harm_to(lease, was))]
+    gone = old.site.hosts & ~site.hosts
+    for disks in sorted(old.memory.kept_disks, key=lambda each: each.key) if gone else ():
+        if disks.is_kept and (hosts := sum(map(site.names.find, disks.hosts)) & gone):
+            advice = "drain that first, or remove them"
+            harms.append(f"the disks {disks.name} of {disks.project} lie on {site.names.format(hosts)}; {advice}")
     if harms:
         more = [f"and {len(harms) - LEASES_NAMED} more"] * (len(harms) > LEASES_NAMED)
         raise InputError("\n".join(harms[:LEASES_NAMED] + more))

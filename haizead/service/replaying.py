@@ -5,7 +5,7 @@ from typing import Any
 
 from haizead.manager import Manager
 from haizead.model.actions import Action
-from haizead.model.hostset import HostSet
+from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import Health
 
@@ -27,8 +27,11 @@ class CallRecorder:
         if ids or now > self.manager.now or (wakeup is not None and wakeup <= now):
             self._tell(lambda manager: manager.advance(now, _live(manager, ids)))
 
-    def report(self, action: Action, error: str = "", time: int | None = None) -> None:
-        self._tell(lambda manager: manager.report(action, error, time), action)
+    def report(self, action: Action, error: str = "", time: int | None = None, culprits: HostSet = NO_HOSTS) -> None:
+        self._tell(lambda manager: manager.report(action, error, time, culprits), action)
+
+    def set_aside(self, host: HostSet, reason: str | None) -> None:
+        self._tell(lambda manager: manager.set_aside(host & manager.site.hosts, reason))
 
     def guests_vanished(self, lease: Lease) -> None:
         def tell(manager: Manager) -> None:
@@ -60,6 +63,7 @@ class CallRecorder:
                 return None
             tell(copy)
             asked |= dict.fromkeys(copy.take_actions(), True)
+        copy.take_disk_news()  # the manager has told it
         changed = {lease.id: lease for lease in copy.take_changes()}
         for old in self._changed.values():
             new = changed.pop(old.id, None) or copy.leases.get(old.id)

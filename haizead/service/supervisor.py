@@ -1,12 +1,13 @@
 """Stands between the engine and its driver: turns leases into frozen values, and the driver's facts into calls."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from haizead.drivers.naming import Vm, VmId
-from haizead.drivers.protocol import IoLimit, Order, Supervisor
+from haizead.drivers.naming import DiskId, Vm, VmId
+from haizead.drivers.protocol import DiskHome, DiskMove, IoLimit, Order, Supervisor
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of
+from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.request import BUNDLE_SEPARATOR
 from haizead.service.engine import Engine
@@ -23,6 +24,8 @@ class EngineSupervisor(Supervisor):
         hosts = [names[host] for host in hostset.positions(hosts_of(action.placement + action.source))]
         vms = self._engine.database.vms(lease)
         order = Order(lease.request, self._engine.keys_of(lease), lease.run.network if lease.run else None, hosts, vms)
+        disks = self._engine.manager.kept_disks.by_key.get(lease.disks_stem)
+        order = order._replace(disks=lease.disks_stem, reuses_disks=bool(disks and disks.places))
         if action.verb in ("transfer", "start", "stop"):
             return order
         run = lease.runs[action.run - 1]
@@ -31,15 +34,38 @@ class EngineSupervisor(Supervisor):
             return order._replace(vms=[*leaving], destinations=[*leaving.values()])
         return order._replace(vms=vms_in_step(vms, run, run.steps[action.step], names))
 
+    def disk_moves(self, action: Action) -> Sequence[DiskMove]:
+        manager = self._engine.manager
+        lease = manager.leases.get(action.lease_id)
+        disks = (
+            manager.kept_disks.relocating if action.verb == "relocate" else lease and manager.kept_disks.held_by(lease)
+        )
+        pairs = enumerate(zip(disks.places, disks.bound_for, strict=False), 1) if disks else ()
+        return [
+            DiskMove(DiskId(disks.key, number), old[1], new[1]) for number, (old, new) in pairs if disks and old != new
+        ]
+
+    def disk_homes(self, stem: str) -> Mapping[int, DiskHome]:
+        manager = self._engine.manager
+        disks = manager.kept_disks.by_key.get(stem)
+        lease = manager.leases.get((disks.holder or 0) if disks else int(stem.partition("r")[0]))
+        if lease and has_vms(lease) and (disks or lease.disks_stem == stem):
+            vms, leaving = self._whereabouts(lease)
+            return {vm.id.number: DiskHome(vm.host, leaving.get(vm)) for vm in vms}
+        pairs = zip(disks.places, disks.bound_for or disks.places, strict=True) if disks else ()
+        return {number: DiskHome(old[1], new[1]) for number, (old, new) in enumerate(pairs, 1)}
+
+    def on_poweroff(self, lease_id: int) -> str:
+        lease = self._engine.manager.leases.get(lease_id)
+        return (lease and lease.request.on_poweroff) or "end"
+
     def live_leases(self) -> Collection[int]:
         return self._engine.manager.leases.keys()
 
     def vms_allowed(self, host: str, lease_id: int) -> set[VmId]:
-        lease, names = self._engine.manager.leases.get(lease_id), self._engine.manager.site.names.names
-        if not lease or not has_vms(lease):
+        if not (lease := self._engine.manager.leases.get(lease_id)) or not has_vms(lease):
             return set()
-        vms, step = self._engine.database.vms(lease), lease.run and lease.run.next_step
-        leaving = destinations(vms, step, names) if step and step.kind == "migrate" and step.began is not None else {}
+        vms, leaving = self._whereabouts(lease)
         return {vm.id for vm in vms if host in (vm.host, leaving.get(vm))}
 
     def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
@@ -70,7 +96,9 @@ class EngineSupervisor(Supervisor):
         manager = self._engine.manager
         here = manager.site.names.find(host)
         cached = [image.id for image, hosts in manager.stored_state.copies if hosts & here]
-        return _unbundled(image.id for image in manager.images_needed_on(here)), _unbundled(cached)
+        needed, moving = manager.images_needed_on(here), manager.kept_disks.relocating
+        needed += [group.image for group in moving.groups if group.image] if moving else []
+        return _unbundled(image.id for image in needed), _unbundled(cached)
 
     async def all_saved(self) -> bool:
         return await self._engine.all_saved()
@@ -93,6 +121,12 @@ class EngineSupervisor(Supervisor):
 
     def report_guests(self, lease_id: int) -> None:
         self._engine.notify_manager(lambda: self._engine.event_recorder.look_again(lease_id))
+
+    def _whereabouts(self, lease: Lease) -> tuple[list[Vm], dict[Vm, str]]:
+        """Its VMs, and where those that are being moved are going."""
+        vms, step = self._engine.database.vms(lease), lease.run and lease.run.next_step
+        is_moving = step and step.kind == "migrate" and step.began is not None
+        return vms, destinations(vms, step, self._engine.manager.site.names.names) if step and is_moving else {}
 
 
 def _unbundled(image_ids: Iterable[str]) -> list[str]:

@@ -101,7 +101,7 @@ class AccessControl:
     @contextmanager
     def holding(self, caller: Caller, limit: Literal["waits", "streams"]) -> Iterator[None]:
         """Long polls and streams leave connections for other calls, as those do for admins and /healthz."""
-        what = "calls waiting for events" if limit == "waits" else "SSH connections and consoles open"
+        what = "calls waiting for events" if limit == "waits" else "SSH connections, consoles and images under way"
         if not caller.is_admin and self._held[caller.name, limit] >= (most := getattr(self.limits, limit)):
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most:,} {what} (limits.{limit})")
         if self._held.total() >= self._connections_less(1 if caller.is_admin else 2):

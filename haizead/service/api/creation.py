@@ -10,7 +10,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.recurrence import check_repeat, occurrences
 from haizead.formats.request import request_fields
-from haizead.formats.validation import quoted, record, suggestion
+from haizead.formats.validation import record
 from haizead.manager import Manager
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Image, Request
@@ -18,9 +18,9 @@ from haizead.model.settings import UNLIMITED
 from haizead.scheduler.admission.series import SlowSeriesError
 from haizead.service import lookup
 from haizead.service.api.access import AccessControl
-from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method, PendingReply
-from haizead.service.api.requests import moment, request_for, require_size
+from haizead.service.api.request_images import RequestImages
+from haizead.service.api.requests import moment, require_listed, require_size
 from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner, Snapshot
 from haizead.service.caller import Caller
@@ -35,7 +35,7 @@ _CREATE = record(request_fields(moment) | {"repeat": check_repeat, "dry_run": va
 
 class CreateApi:
     def __init__(
-        self, engine: Engine, views: LiveViews, images: Images, access: AccessControl, planner: BackgroundPlanner
+        self, engine: Engine, views: LiveViews, images: RequestImages, access: AccessControl, planner: BackgroundPlanner
     ) -> None:
         self._planner = planner
         self._engine = engine
@@ -48,7 +48,7 @@ class CreateApi:
         """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image,
         $fields, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
-        request = request_for(caller, self._images.completed(fields))
+        request = self._images.request_for(caller, fields)
         engine, is_dry = self._engine, bool(fields.get("dry_run"))
         starts = await self._starts(request) if request.repeat else []
         book = partial(_book, request=request, starts=starts, is_dry=is_dry)
@@ -80,7 +80,15 @@ class CreateApi:
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
         if not lease:
             self._check_limits(request, caller, len(starts) or 1)
+            self._check_disks(request, caller, starts)
         return lease
+
+    def _check_disks(self, request: Request, caller: Caller, starts: list[int]) -> None:
+        manager = self._engine.manager
+        if request.disks and (disks := manager.kept_disks.named(request.project, request.disks)):
+            caller.require_disks(disks)
+            if rival := manager.rival_for_disks(request, starts):
+                raise Fault(FaultCode.CONFLICT, f"disks: lease {rival.id} could use {disks.name} at the same time")
 
     async def _starts(self, request: Request) -> list[int]:
         if request.kind != "reservation" or request.start is None or not request.repeat:
@@ -90,10 +98,8 @@ class CreateApi:
         return await self._engine.in_background(partial(occurrences, request.repeat, request.start))
 
     def _check_limits(self, request: Request, caller: Caller, leases: int) -> None:
-        projects, limits = self._engine.manager.site.projects, self._access.limits
-        if not projects.allows(request.project):
-            fault = "is required here" if request.project == "default" else f"there is no {quoted(request.project)}"
-            raise InputError(f"project: {fault}; {suggestion(request.project, projects.listed)}")
+        require_listed(self._engine.manager.site.projects, request.project)
+        limits = self._access.limits
         require_size(request, limits.vms)
         text = request.user_data_length() + len(request.ssh_key or "") + len(request.input_hosts or "")
         if leases * text > MOST_TEXT_IN_A_SERIES:
@@ -136,7 +142,7 @@ def _as_asked(request: Request, lease: Lease) -> Request:
     """The size of a catalogue's image may change between a request and its retry."""
     request = request.without_secrets() if lease.settled else request
     setups = request.setups and tuple(setup._replace(image=_sizeless(setup.image)) for setup in request.setups)
-    return request._replace(image=_sizeless(request.image), setups=setups)
+    return request._replace(image=_sizeless(request.image), setups=setups, disk_sizes=None)
 
 
 def _sizeless(image: Image | None) -> Image | None:

@@ -1,56 +1,108 @@
-"""Holds a request's image against the catalogue."""
+"""`site.images`, and the `image.*` methods."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 
+from haizea import Fault, FaultCode
 from haizead.drivers.catalogue import inspect_image
-from haizead.formats.errors import InputError
-from haizead.formats.validation import quoted, suggestion
-from haizead.model.request import Image
-from haizead.service.api.method import Fields
+from haizead.formats import values
+from haizead.formats.lease_view import View, image_view
+from haizead.formats.validation import record
+from haizead.scheduler.placement.reasons import name_leases
+from haizead.service.api.access import AccessControl
+from haizead.service.api.machines import MACHINE_FIELDS, MachineApi, refusing, require_one
+from haizead.service.api.method import Fields, Method
+from haizead.service.api.requests import NAMED_IN_A_PROJECT, the_one_named
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
+from haizead.service.image_library import ImageLibrary, OwnImage
 
-log = logging.getLogger(__name__)
+_SAVE = record(MACHINE_FIELDS | {"name": values.name}, required=["id", "name"])
 
 
-class Images:
-    def __init__(self, catalogue: Mapping[str, Path]) -> None:
-        self._catalogue = catalogue
+class ImageApi:
+    def __init__(self, engine: Engine, library: ImageLibrary, access: AccessControl) -> None:
+        self._engine = engine
+        self._library = library
+        self._access = access
+        self.methods = {
+            "site.images": Method(record({}), self._list),
+            "image.save": Method(_SAVE, self._save),
+            "image.remove": Method(NAMED_IN_A_PROJECT, self._remove),
+            "image.publish": Method(NAMED_IN_A_PROJECT, self._publish, for_admins=True),
+        }
 
-    def on_offer(self) -> list[Image]:
-        images = []
-        for image_id, path in self._catalogue.items():
+    async def _list(self, _: Fields, caller: Caller) -> list[View]:
+        """Returns the images that a lease may name, as {id, size}.
+        One of a project's has {project, user, added, published} too, and sha256 if it was uploaded."""
+        return await self._engine.in_slices(caller, self._views(caller))
+
+    async def _save(self, fields: Fields, caller: Caller) -> View:
+        """{id, machine, name}
+        Makes an image for the lease's project from a VM, without its keys and user data, and returns it.
+        The VM shuts down for that, and boots again. The call may take minutes."""
+        engine, library, most = self._engine, self._library, self._access.limits.image_size
+        lease, vm = await MachineApi(engine).find(fields, caller, must_be_active=True)
+        require_one(lease, fields)
+        base = lease.request.setup_of(vm.group).image
+        has_ssh = not base or base.id not in library.without_ssh
+        with self._access.holding(caller, "streams"):
+            async with library.drafting(engine, fields["name"], lease.request.project, caller.name, has_ssh) as draft:
+                admit = partial(library.admit, engine, draft, most)
+                admit(1)  # so that no VM is shut down for a project that has no room at all
+                with refusing(lease, vm):
+                    await engine.driver.save_image(vm, base, draft.path, admit)
+                entry = await library.add(engine, draft, most)
+        return await told(engine, entry, "saved", caller)
+
+    async def _remove(self, fields: Fields, caller: Caller) -> View:
+        """{name, project}
+        Deletes an image of a project's, and returns it. Kept disks that were made from it go on working."""
+        async with self._engine.command(caller):
+            entry = self._find(fields, caller)
+            if not caller.is_admin and (entry.is_published or entry.user != caller.name):
+                raise Fault(
+                    FaultCode.NOT_ALLOWED,
+                    f"only {'' if entry.is_published else 'its owner and '}admins remove the image {entry.name}",
+                )
+            if users := self._engine.manager.leases_needing(entry.image.id):
+                raise Fault(FaultCode.CONFLICT, f"the image {entry.name} is needed by {name_leases(users)}")
+        await self._library.remove(self._engine, entry)
+        return await told(self._engine, entry, "removed", caller)
+
+    async def _publish(self, fields: Fields, caller: Caller) -> View:
+        """{name, project}
+        Lets every project name the image, and returns it."""
+        entry = await self._library.publish(self._engine, self._find(fields, caller))
+        return await told(self._engine, entry, "published", caller)
+
+    def _find(self, fields: Fields, caller: Caller) -> OwnImage:
+        own = self._library.own.values()
+        if fields["name"] in self._library.catalogue and all(each.name != fields["name"] for each in own):
+            raise Fault(FaultCode.NOT_ALLOWED, f"the image {fields['name']} is in the operator's catalogue")
+        return the_one_named("image", (each for each in own if _is_for(caller, each)), fields, caller)
+
+    def _views(self, caller: Caller) -> Iterator[View]:
+        for image_id, path in self._library.catalogue.items():
             with suppress(OSError):
-                images.append(inspect_image(image_id, path).image)
-        return images
+                yield image_view(inspect_image(image_id, path).image)
+        own = sorted(self._library.own.values(), key=lambda each: (each.project, each.name))
+        yield from (_view(each) for each in own if _is_for(caller, each))
 
-    def completed(self, fields: Fields) -> Fields:
-        """With a catalogue, every VM has one of its images, by default the first, at the size that it really has."""
-        if not self._catalogue:
-            return fields
-        image_id = fields["image"]["id"] if "image" in fields else next(iter(self._catalogue))
-        found: dict[str, Fields] = {}  # each file is looked at once, so that it has one size
 
-        def real(image_id: str, place: str) -> Fields:
-            if image_id not in found:
-                found[image_id] = self._inspect(image_id, place)
-            return {"image": found[image_id]}
+async def told(engine: Engine, entry: OwnImage, what: str, caller: Caller) -> View:
+    """Logs the event, and returns the image's view."""
+    engine.record_event("image", name=entry.name, project=entry.project, what=what, by=caller.name)
+    await engine.all_saved()
+    return _view(entry)
 
-        groups = [
-            group | real(group["image"]["id"], f"groups[{number}].image") if "image" in group else group
-            for number, group in enumerate(fields.get("groups", ()))
-        ]
-        if "image" in fields or not groups or not all("image" in group for group in groups):
-            fields = fields | real(image_id, "image")
-        return fields | {"groups": groups} if groups else fields
 
-    def _inspect(self, image_id: str, place: str) -> Fields:
-        if image_id not in self._catalogue:
-            raise InputError(f"{place}: there is no image {quoted(image_id)}; {suggestion(image_id, self._catalogue)}")
-        try:
-            image = inspect_image(image_id, self._catalogue[image_id]).image
-        except OSError as error:
-            log.warning("The image %s cannot be used: %s", image_id, error)
-            raise InputError(f"{place}: the file of {image_id} cannot be used; the daemon's log says why") from None
-        return {"id": image.id, "size": image.size_mib}
+def _is_for(caller: Caller, entry: OwnImage) -> bool:
+    return entry.is_published or caller.may_use(entry.project)
+
+
+def _view(entry: OwnImage) -> View:
+    optional = {"user": entry.user, "sha256": entry.sha256}
+    facts = {"project": entry.project, "added": values.iso_time(entry.added), "published": entry.is_published}
+    return image_view(entry.image) | facts | {name: value for name, value in optional.items() if value}

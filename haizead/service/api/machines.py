@@ -21,11 +21,11 @@ from haizead.service.engine import Engine
 from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
 
 _ID = {"id": values.whole_number()}
-_MACHINE = _ID | {
+MACHINE_FIELDS = _ID | {
     "machine": lambda value: values.whole_number()(value) if values.is_number(value) else values.word(value)
 }
-ONE_MACHINE = record(_MACHINE, required=["id"])
-_POWER = record(_MACHINE | {"action": values.choice(get_args(PowerAction))}, required=["id", "action"])
+ONE_MACHINE = record(MACHINE_FIELDS, required=["id"])
+_POWER = record(MACHINE_FIELDS | {"action": values.choice(get_args(PowerAction))}, required=["id", "action"])
 
 
 class MachineApi:
@@ -74,13 +74,17 @@ class MachineApi:
         """{id, machine, action}
         Switches a VM off or on, or reboots it, and returns the lease. One that is off keeps its place and its disk."""
         lease, vm = await self.find(fields, caller, must_be_active=True)
-        if "machine" not in fields and lease.demand.vms > 1:
-            raise Fault(FaultCode.INVALID, f"machine: lease {lease.id} has {lease.demand.vms:,} VMs, so say which")
+        require_one(lease, fields)
         hostname = lease.request.hostname(vm.id.number)
         self._engine.record_event("machine", lease, machine=hostname, what=fields["action"], by=caller.name)
         with refusing(lease, vm):
             await self._engine.driver.power(vm, fields["action"])
         return self._views.reply(self._engine.lease(lease.id) or lease)
+
+
+def require_one(lease: Lease, fields: Fields) -> None:
+    if "machine" not in fields and lease.demand.vms > 1:
+        raise Fault(FaultCode.INVALID, f"machine: lease {lease.id} has {lease.demand.vms:,} VMs, so say which")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The `site.*` and `host.*` methods of the XML-RPC API."""
 
+from functools import partial
 from itertools import starmap
 
 from haizea import Fault, FaultCode
@@ -10,14 +11,15 @@ from haizead.formats.lease_view import View
 from haizead.formats.request import SIZE_FIELDS, now_or
 from haizead.formats.usage_view import usage_views
 from haizead.formats.validation import quoted, record
+from haizead.manager import Manager
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
-from haizead.model.outage import Outage
+from haizead.model.outage import Effect, Outage
 from haizead.service import lookup
 from haizead.service.api.access import AccessControl
-from haizead.service.api.images import Images
 from haizead.service.api.method import Fields, Method
-from haizead.service.api.requests import EARLIEST_TIME, is_too_large, moment, request_for
+from haizead.service.api.request_images import RequestImages
+from haizead.service.api.requests import EARLIEST_TIME, is_too_large, moment
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
@@ -31,7 +33,9 @@ _DRAIN = _NAME | {"start": now_or(moment), "end": now_or(moment), "dry_run": val
 
 
 class SiteApi:
-    def __init__(self, engine: Engine, images: Images, access: AccessControl, planner: BackgroundPlanner) -> None:
+    def __init__(
+        self, engine: Engine, images: RequestImages, access: AccessControl, planner: BackgroundPlanner
+    ) -> None:
         self._planner = planner
         self._access = access
         self._engine = engine
@@ -39,7 +43,6 @@ class SiteApi:
         self.methods = {
             "site.hosts": Method(record({}), self._hosts),
             "site.availability": Method(_AVAILABILITY, self._availability),
-            "site.images": Method(record({}), self._list_images),
             "site.rates": Method(record({}), self._rates, for_admins=True),
             "site.statistics": Method(record({}), self._statistics, for_admins=True),
             "site.usage": Method(_USAGE, self._usage),
@@ -57,7 +60,7 @@ class SiteApi:
         """{duration, vms, resources, groups, image, $room_fields, after}
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
         It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
-        request = request_for(caller, self._images.completed(fields))
+        request = self._images.request_for(caller, fields)
         if is_too_large(request, most := self._access.limits.vms):
             return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
         async with self._engine.command(caller, searches=True):
@@ -72,10 +75,6 @@ class SiteApi:
                 answer["earliest_start"] = values.iso_time(start)
         await self._engine.saved()
         return answer
-
-    async def _list_images(self, _: Fields, __: Caller) -> list[View]:
-        """Returns the images that a lease may name, as {id, size}."""
-        return [{"id": image.id, "size": image.size_mib} for image in self._images.on_offer()]
 
     async def _rates(self, _: Fields, __: Caller) -> list[View]:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
@@ -104,28 +103,32 @@ class SiteApi:
     async def _drain(self, fields: Fields, caller: Caller) -> View:
         """{name, start, end, dry_run}
         Takes the host out of use from start (default: now) to end (default: until host.enable). Returns the host,
-        with leases: the {id, effect} of each lease that was to use it. A dry run changes nothing."""
+        with leases: the {id, effect} of each lease that was to use it, and disks: the {name, project, effect} of the
+        kept disks that lie there. A dry run changes nothing."""
         engine = self._engine
         if fields.get("dry_run"):
             async with self._planner.reserved(changes=False):
                 async with engine.command(caller):
                     drain = self._outage(fields)
-                effects = await self._planner.dry_run(lambda copy: copy.set_drain(drain.hosts, drain))
+                effects, disks = await self._planner.dry_run(partial(_drained, drain))
         else:
             async with engine.command(caller, changes=True, searches=True):
                 _, start, end = drain = self._outage(fields)
-                effects = engine.manager.set_drain(drain.hosts, drain)
+                effects, disks = _drained(drain, engine.manager)
                 period = {"start": values.iso_time(start), "end": None if end == FOREVER else values.iso_time(end)}
                 engine.record_event("host", host=fields["name"], what="drained", by=caller.name, **period)
         (view,) = await self._views(drain.hosts, caller)
-        return view | {"leases": [{"id": key, "effect": effect} for key, effect in sorted(effects.items())]}
+        leases = [{"id": key, "effect": effect} for key, effect in sorted(effects.items())]
+        return view | {"leases": leases, "disks": disks}
 
     async def _enable(self, fields: Fields, caller: Caller) -> View:
         """{name}
-        Ends or calls off the host's drain, and returns the host."""
+        Ends or calls off the host's drain, takes it back if it was set aside, and returns it."""
         async with self._engine.command(caller, changes=True, searches=True):
             host = self._host(fields["name"])
             self._engine.manager.set_drain(host, None)
+            if host in self._engine.manager.hosts_set_aside:
+                self._engine.manager.set_aside(host, None)
             self._engine.record_event("host", host=fields["name"], what="enabled", by=caller.name)
         (view,) = await self._views(host, caller)
         return view
@@ -147,10 +150,19 @@ class SiteApi:
         engine, manager = self._engine, self._engine.manager
         occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
         uses, states, drains = HostUses(manager.site, hosts), manager.host_states(), manager.drains
+        set_aside = manager.hosts_set_aside
         await engine.saved()
         await engine.in_slices(caller, starmap(uses.add, occupants))
         found = await engine.in_slices(caller, host_views(manager.site, hosts, uses, states, drains))
         for view in found:
             if view["state"] in ("unreachable", "lost"):
                 view["reason"] = engine.driver.why_down(view["name"])
+            elif view["state"] == "set aside":
+                view["reason"] = set_aside[manager.site.names.find(view["name"])]
         return found
+
+
+def _drained(drain: Outage, manager: Manager) -> tuple[dict[int, Effect], list[View]]:
+    effects = manager.set_drain(drain.hosts, drain)
+    found = manager.disks_on(drain.hosts)
+    return effects, [{"name": disks.name, "project": disks.project, "effect": effect} for disks, effect in found]

@@ -51,6 +51,8 @@ class Monitoring:
         at_risk = sum(map(is_at_risk, manager.leases.values()))
         yield family("leases_at_risk", "Promises that have lost their room.", "", {"": at_risk})
         yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
+        kept = manager.kept_disks.room_taken.total()
+        yield family("kept_disks", "What kept disks may grow to, in MiB.", "", {"": kept})
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
         yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
         yield family("transitions_total", "Leases that have entered a state.", "state", engine.transitions)

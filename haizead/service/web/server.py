@@ -17,6 +17,7 @@ from haizea import Fault, FaultCode
 from haizead.service.api.access import AccessControl
 from haizead.service.caller import Caller, Connection
 from haizead.service.web.listeners import is_loopback
+from haizead.service.web.streamed_body import StreamedBody
 
 LARGEST_BODY = 2**20
 
@@ -38,6 +39,7 @@ class HttpRequest(NamedTuple):
     headers: Sequence[tuple[bytes, bytes]]
     # Returns the connection's transport, whose data goes to that function from then on. No response is sent.
     take_over: Callable[[Callable[[bytes], None]], Any]
+    stream: StreamedBody | None = None  # of a PUT, in place of `body`
 
 
 class Route(NamedTuple):
@@ -50,6 +52,27 @@ class _Channel(HTTPChannel):
     transport: Any
     is_being_answered = False
     receiver: Callable[[bytes], None] | None = None  # once it no longer speaks HTTP
+    stream: StreamedBody | None = None
+    length: int | None
+    _is_put: bool | None = None  # until a request's first line has come
+
+    def lineReceived(self, line: bytes) -> None:
+        if self._is_put is None and line:
+            self._is_put = line.startswith(b"PUT ")
+        super().lineReceived(line)
+
+    def allHeadersReceived(self) -> None:
+        """Twisted is told that a PUT has no body, so that it is answered, or refused, before the body is read."""
+        is_put, self._is_put, headers = self._is_put, None, self.requests[-1].requestHeaders
+        if is_put:
+            self.stream = StreamedBody(self.site.reactor, self.transport, self.length, headers.hasHeader(b"Expect"))
+            self.length = 0
+            headers.removeHeader(b"Expect")
+            headers.setRawHeaders(b"Connection", [b"close"])
+        super().allHeadersReceived()
+
+    def rawDataReceived(self, data: bytes) -> None:
+        (self.stream.receive if self.stream else super().rawDataReceived)(data)
 
     def take_over(self, receiver: Callable[[bytes], None]) -> Any:
         self.receiver = receiver
@@ -62,6 +85,8 @@ class _Channel(HTTPChannel):
     def connectionLost(self, reason: Any = None) -> None:
         self.site.channels.pop(self, None)
         super().connectionLost(reason)
+        if self.stream:
+            self.stream.close()
 
 
 class Server(server.Site):
@@ -87,7 +112,11 @@ class Server(server.Site):
 
     def close_connections(self) -> None:
         for channel in list(self.channels):
-            (channel.transport.abortConnection if channel.receiver else channel.transport.loseConnection)()
+            (
+                channel.transport.abortConnection
+                if channel.receiver or channel.stream
+                else channel.transport.loseConnection
+            )()
 
     def log(self, request: object) -> None:
         """Changes are logged, and calls are not."""
@@ -139,6 +168,8 @@ class _Root(Resource):
             reply = HttpResponse(b"The daemon met an error of its own; its log has the details.\n", 500)
         channel.is_being_answered = False
         self._calls_in_hand -= 1
+        if channel.stream:
+            channel.stream.close()
         if not finished.called:  # else the caller has hung up
             request.setResponseCode(reply.status)
             basics = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
@@ -164,9 +195,11 @@ class _Root(Resource):
         connection = Connection(partial(self._access.identify, _token(request), uid))
         finished.addCallback(lambda _: connection.close())
         headers = [(name, value) for name, values in request.requestHeaders.getAllRawHeaders() for value in values]
-        query = {name.decode("latin-1"): given[0].decode("latin-1") for name, given in request.args.items()}
+        query = {name.decode("latin-1"): given[0].decode(errors="replace") for name, given in request.args.items()}
         admit, take_over = partial(self._admit, connection), request.channel.take_over
-        return await route.answer(HttpRequest(body, query, content_type, admit, headers, take_over))
+        return await route.answer(
+            HttpRequest(body, query, content_type, admit, headers, take_over, request.channel.stream)
+        )
 
     def _admit(self, connection: Connection) -> Caller:
         caller = connection.identify()._replace(connection=connection)

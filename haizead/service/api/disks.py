@@ -1,0 +1,94 @@
+"""The `disks.*` methods."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from haizea import Fault, FaultCode
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.lease_view import View
+from haizead.formats.validation import record
+from haizead.manager import DisksRefusedError
+from haizead.model.disks import DiskSet, is_given_name
+from haizead.model.states import FINAL
+from haizead.service.api.method import Fields, Method, PendingReply
+from haizead.service.api.requests import NAMED_IN_A_PROJECT, the_one_named
+from haizead.service.api.views import LiveViews
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
+
+_KEEP = record({"id": values.whole_number(), "name": values.name}, required=["id", "name"])
+
+
+class DiskApi:
+    def __init__(self, engine: Engine, views: LiveViews) -> None:
+        self._engine = engine
+        self._views = views
+        self.methods = {
+            "disks.list": Method(record({"project": values.word}), self._list),
+            "disks.keep": Method(_KEEP, self._keep),
+            "disks.remove": Method(NAMED_IN_A_PROJECT, self._remove),
+        }
+
+    async def _list(self, fields: Fields, caller: Caller) -> list[View]:
+        """{project}
+        Returns each set of kept disks as {name, project, vms, size, hosts}, with any user, image, lease and expires."""
+        async with self._engine.command(caller):
+            sets = [each for each in self._visible(caller) if fields.get("project") in (None, each.project)]
+        await self._engine.saved()
+        sets.sort(key=lambda disks: (disks.project, disks.name))
+        return await self._engine.in_slices(caller, map(self._view, sets))
+
+    async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id, name}
+        Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them."""
+        if is_given_name(fields["name"]):
+            raise InputError("name: those like lease-7 are the daemon's own; choose another")
+        async with self._engine.command(caller, changes=True):
+            lease = caller.require_entry(self._views.find(fields["id"], caller))
+            with _refusing():
+                disks = self._engine.manager.claim_disks(lease.id, fields["name"])
+            view = self._told(disks, "kept", caller)
+        return PendingReply(view, self._engine.saved())
+
+    async def _remove(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{name, project}
+        Deletes the disks for good, and returns what they were. Fault 409 while a lease has them."""
+        async with self._engine.command(caller, changes=True):
+            disks = caller.require_disks(the_one_named("set of disks", self._visible(caller), fields, caller))
+            with _refusing():
+                self._engine.manager.remove_disks(disks)
+            view = self._told(disks, "removed", caller)
+        return PendingReply(view, self._engine.saved())
+
+    def _visible(self, caller: Caller) -> Iterator[DiskSet]:
+        sets = self._engine.manager.kept_disks.by_key.values()
+        return (disks for disks in sets if disks.is_kept and caller.may_use(disks.project))
+
+    def _told(self, disks: DiskSet, what: str, caller: Caller) -> View:
+        self._engine.record_event("disks", name=disks.name, project=disks.project, what=what, by=caller.name)
+        return self._view(disks)
+
+    def _view(self, disks: DiskSet) -> View:
+        waiting = [lease for lease in self._engine.manager.kept_disks.leases_of(disks.key) if lease.state not in FINAL]
+        following = min(waiting, key=lambda lease: lease.request.start or 0, default=None)
+        images = {group.image.name for group in disks.groups if group.image}
+        optional = {
+            "user": disks.user,
+            "image": images.pop() if len(images) == 1 else None,
+            "lease": disks.holder or (following and following.id),
+            "expires": disks.expires and values.iso_time(disks.expires),
+            "moving": bool(disks.bound_for),
+        }
+        view = {"name": disks.name, "project": disks.project, "vms": disks.vms, "size": disks.size_mib}
+        hosts = dict(sorted(Counter(host for _, host in disks.places).items()))
+        return view | {"hosts": hosts} | {name: value for name, value in optional.items() if value}
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except DisksRefusedError as error:
+        raise Fault(FaultCode.CONFLICT, str(error)) from None
