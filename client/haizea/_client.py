@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, cast
 
 from haizea._errors import Unreachable
-from haizea._types import Availability, Event, Host, Lease
+from haizea._types import Availability, Disks, Event, Host, Image, Lease
 
 DEFAULT_SERVER = "http://127.0.0.1:42493"
 FINAL_STATES = ("done", "cancelled", "rejected", "failed")
@@ -16,6 +16,7 @@ _LONGEST_POLL_S = 30
 _RETRY_PAUSE_S = 0.25
 _RESTART_PATIENCE_S = 30
 _POWER_PATIENCE_S = 30  # for a guest to shut down
+_SAVE_PATIENCE_S = 12 * 3600  # the daemon's own limits come sooner
 
 Amounts = Mapping[str, float | str]
 
@@ -64,6 +65,8 @@ class Client:
         input_hosts: str | Sequence[str] | None = None,
         bid: float | None = None,
         request_id: str | None = None,
+        disks: str | None = None,
+        on_poweroff: Literal["end", "keep", "restart"] | None = None,
         dry_run: bool = False,
     ) -> Lease:
         """Asks for a lease. One that does not fit comes back in state `rejected`; that is no error."""
@@ -109,6 +112,46 @@ class Client:
     def log(self, lease_id: int, machine: str | int | None = None) -> str:
         """The end of what the VM has printed on its console."""
         return cast(str, self.call("machine.log", {"id": lease_id, "machine": machine})["text"])
+
+    def disks(self, *, project: str | None = None) -> list[Disks]:
+        return cast(list[Disks], self.call("disks.list", {"project": project}))
+
+    def keep_disks(self, lease_id: int, name: str) -> Disks:
+        """For a lease that is running, has failed, or has ended within the site's grace."""
+        return cast(Disks, self.call("disks.keep", {"id": lease_id, "name": name}))
+
+    def remove_disks(self, name: str, *, project: str | None = None) -> Disks:
+        return cast(Disks, self.call("disks.remove", {"name": name, "project": project}))
+
+    def images(self) -> list[Image]:
+        return cast(list[Image], self.call("site.images"))
+
+    def save_image(self, lease_id: int, machine: str | int | None, name: str) -> Image:
+        """The VM shuts down for it, and boots again."""
+        fields = {"id": lease_id, "machine": machine, "name": name}
+        return cast(Image, self._transport.call("image.save", fields, patience=_SAVE_PATIENCE_S))
+
+    def add_image(
+        self,
+        path: str | os.PathLike[str],
+        name: str,
+        *,
+        project: str | None = None,
+        sha256: str | None = None,
+        ssh: bool = True,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> Image:
+        """Uploads a raw or qcow2 file. `progress` is told the bytes sent so far, and the whole.
+
+        The daemon holds what arrives against `sha256`, which is by default worked out from the file.
+        """
+        from haizea._upload import upload
+
+        fields = {"name": name, "project": project, "sha256": sha256, "ssh": ssh}
+        return cast(Image, upload(self._transport, path, fields, progress))
+
+    def remove_image(self, name: str, *, project: str | None = None) -> Image:
+        return cast(Image, self.call("image.remove", {"name": name, "project": project}))
 
     def events(self, *, after: int = 0, lease: int | None = None, follow: bool = False) -> Iterator[Event]:
         """Those that come after that id. With `follow` it never ends, and rides out a restart of the daemon."""

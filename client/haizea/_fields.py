@@ -8,13 +8,15 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 
 class Field(NamedTuple):
-    kind: Literal["text", "word", "long text", "number", "hosts", "ssh keys"]  # a word is text that is not empty
+    # A word is text that is not empty, and a name has only letters, digits and . _ -
+    kind: Literal["text", "word", "name", "choice", "long text", "number", "hosts", "ssh keys"]
     metavar: str
     help: str
     label: str = ""  # of its line in `haizea show`, unless that has code of its own for it
     is_secret: bool = False  # its flag names a file, and it is never shown
     has_column: bool = True  # in workloads in CSV
     affects_room: bool = False  # so a question about availability takes it too
+    choices: tuple[str, ...] = ()
 
 
 FIELDS = {
@@ -29,6 +31,17 @@ FIELDS = {
     ),
     "bid": Field("number", "AMOUNT", "the most that you will pay"),
     "request_id": Field("word", "KEY", "repeating a request with its key makes no second lease", has_column=False),
+    "disks": Field(
+        "name", "NAME", "keep its disks under this name, or boot those that have it", "Disks", has_column=False
+    ),
+    "on_poweroff": Field(
+        "choice",
+        "ACTION",
+        "when a guest powers off: end (default), keep or restart it",
+        "On power-off",
+        has_column=False,
+        choices=("end", "keep", "restart"),
+    ),
 }
 ROOM_FIELDS = [name for name, field in FIELDS.items() if field.affects_room]
 
@@ -41,3 +54,5 @@ class ShownFields(TypedDict):
     input_hosts: NotRequired[str]
     bid: NotRequired[float]
     request_id: NotRequired[str]
+    disks: NotRequired[str]
+    on_poweroff: NotRequired[str]

@@ -38,7 +38,7 @@ def relay(transport: Transport, target: str, ends: Ends) -> None:
 async def _relay(transport: Transport, target: str, ends: Ends) -> None:
     websocket, url = WSConnection(ConnectionType.CLIENT), transport.url
     headers = [(name.encode(), value.encode()) for name, value in transport.credentials.items()]
-    request = events.Request(url.netloc, url.path.removesuffix("/RPC2").rstrip("/") + target, extra_headers=headers)
+    request = events.Request(url.netloc, transport.path_of(target), extra_headers=headers)
     with transport.explaining():
         async with asyncio.timeout(transport.timeout):
             reader, writer = await _connect(transport)

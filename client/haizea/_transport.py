@@ -73,12 +73,21 @@ class Transport:
         except (http.client.HTTPException, ExpatError, xmlrpc.client.Error, IndexError):
             raise Unreachable(f"what answers at {where} is not a Haizea daemon, or it was cut off") from None
 
-    def _post(self, body: bytes, timeout: float) -> bytes:
+    @contextmanager
+    def connection(self, timeout: float) -> Iterator[http.client.HTTPConnection]:
         with closing(self._connection(timeout)) as connection:
             if self.socket_path:
                 connection.sock = socket.socket(socket.AF_UNIX)
                 connection.sock.settimeout(timeout)
                 connection.sock.connect(self.socket_path)
+            yield connection
+
+    def path_of(self, target: str) -> str:
+        """Behind a proxy, the daemon's other routes lie beside its calls."""
+        return self.url.path.removesuffix("/RPC2").rstrip("/") + target
+
+    def _post(self, body: bytes, timeout: float) -> bytes:
+        with self.connection(timeout) as connection:
             connection.request("POST", self.url.path or "/RPC2", body, {"Content-Type": "text/xml"} | self.credentials)
             reply = connection.getresponse()
             if reply.status != http.client.OK and reply.headers.get_content_type() == "text/plain":

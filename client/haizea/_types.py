@@ -8,6 +8,24 @@ from haizea._fields import ShownFields
 class Image(TypedDict):
     id: str
     size: int
+    project: NotRequired[str]  # this and the rest are for a project's own
+    user: NotRequired[str]
+    added: NotRequired[str]
+    published: NotRequired[bool]
+    sha256: NotRequired[str]
+
+
+class Disks(TypedDict):
+    name: str
+    project: str
+    vms: int
+    size: int
+    hosts: dict[str, int]
+    user: NotRequired[str]
+    image: NotRequired[str]
+    lease: NotRequired[int]
+    expires: NotRequired[str]
+    moving: NotRequired[bool]
 
 
 class Group(TypedDict):
@@ -72,6 +90,7 @@ class Event(TypedDict):
     at: NotRequired[str]
     host: NotRequired[str]
     machine: NotRequired[str]
+    name: NotRequired[str]  # of disks or an image
     start: NotRequired[str]
     end: NotRequired[str]
 
@@ -122,6 +141,12 @@ class Effect(TypedDict):
     effect: str
 
 
+class DisksEffect(TypedDict):
+    name: str
+    project: str
+    effect: str
+
+
 class Host(TypedDict):
     name: str
     state: str
@@ -130,7 +155,8 @@ class Host(TypedDict):
     vms: int
     reason: NotRequired[str]
     drain: NotRequired[Drain]
-    leases: NotRequired[list[Effect]]  # in the reply to a drain
+    leases: NotRequired[list[Effect]]  # this and the next are in the reply to a drain
+    disks: NotRequired[list[DisksEffect]]
 
 
 class Availability(TypedDict):

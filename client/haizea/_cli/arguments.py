@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from haizea import __version__
-from haizea._cli import calendar, drain, events, listing, machines, request, show, ssh, update, usage
+from haizea._cli import calendar, drain, events, listing, machines, request, show, ssh, storage, update, usage
 from haizea._cli.flag_values import flag_of
 from haizea._client import DEFAULT_SERVER, FINAL_STATES, Client
 from haizea._fields import FIELDS, ROOM_FIELDS
@@ -44,7 +44,8 @@ def make_parser() -> ArgumentParser:
     for add in (_add_request, _add_lease_commands, _add_machine_commands, _add_site_commands):
         add(commands)
     where = f"the daemon (default: $HAIZEA_SERVER, else the system service's socket, else {DEFAULT_SERVER})"
-    for each in (parser, *commands.choices.values()):
+    groups = commands, _add_disk_commands(commands), _add_image_commands(commands)
+    for each in (parser, *(command for group in groups for command in group.choices.values())):
         each.add_argument("--server", metavar="URL", default=SUPPRESS, help=where)
         each.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
     parser.set_defaults(server=None, json=False)
@@ -151,8 +152,6 @@ def _add_site_commands(commands: _Commands) -> None:
     _add_size_flags(availability := _add_command(commands, "availability", request.availability, summary, examples))
     availability.add_argument("--after", metavar="TIME", help="look no earlier than this")
 
-    _add_command(commands, "images", listing.images, "list the images that a lease may name", "haizea images")
-
     summary = "take a host out of use, now or for a period"
     examples = "haizea drain node3 --dry-run\nhaizea drain node3 --start 'friday 18:00' --end 'monday 8am'"
     add = _add_command(commands, "drain", drain.drain, summary, examples).add_argument
@@ -161,7 +160,9 @@ def _add_site_commands(commands: _Commands) -> None:
     add("--end", metavar="TIME", help="(default: until 'haizea enable')")
     add("--dry-run", action="store_true", help="say who would be moved or hurt, and change nothing")
 
-    add = _add_command(commands, "enable", drain.enable, "end a host's drain", "haizea enable node3").add_argument
+    add = _add_command(
+        commands, "enable", drain.enable, "use a drained or failing host again", "haizea enable node3"
+    ).add_argument
     add("host", help="its name")
 
     summary = "show each project's share, quota, use and charges"
@@ -176,6 +177,58 @@ def _add_site_commands(commands: _Commands) -> None:
 
     summary = "compare the hosts' measured speeds with the configured ones"
     _add_command(commands, "rates", listing.rates, summary, "haizea rates")
+
+
+def _add_disk_commands(commands: _Commands) -> _Commands:
+    examples = "haizea disks\nhaizea disks keep 7 thesis\nhaizea disks remove thesis"
+    parser = _add_command(commands, "disks", storage.list_disks, "list, claim or remove kept disks", examples)
+    parser.add_argument("--project", help="only this project's")
+    actions = parser.add_subparsers(metavar="ACTION")
+    listed = _add_command(actions, "list", storage.list_disks, "list them (the default)", "haizea disks list")
+
+    summary = "keep the disks of a lease that is running, has failed, or has just ended"
+    add = _add_command(actions, "keep", storage.keep_disks, summary, "haizea disks keep 7 thesis").add_argument
+    add("id", type=int, help="the lease's id")
+    add("name", help="for 'haizea request --disks'")
+
+    remove = _add_command(actions, "remove", storage.remove_disks, "delete them for good", "haizea disks remove thesis")
+    remove.add_argument("name", help="as 'haizea disks' has it")
+    for each in (listed, remove):
+        each.add_argument("--project", default=SUPPRESS, help="only this project's")
+    return actions
+
+
+def _add_image_commands(commands: _Commands) -> _Commands:
+    _add_command(commands, "images", storage.list_images, "list the images that a lease may name", "haizea images")
+    examples = "haizea image save 7 course\nhaizea image add alpine.qcow2\nhaizea image remove course"
+    parser = _add_command(commands, "image", storage.list_images, "save, add or remove a project's own image", examples)
+    actions = parser.add_subparsers(metavar="ACTION")
+
+    summary, examples = (
+        "make an image from a VM, which reboots",
+        "haizea image save 7 course\nhaizea image save 7 vm2 db",
+    )
+    add = _add_command(actions, "save", storage.save_image, summary, examples).add_argument
+    add("id", type=int, help="the lease's id")
+    add("machine", nargs="?", help="its host name, or its number from 1, if the lease has several")
+    add("name", help="of the new image")
+
+    examples = "haizea image add alpine.qcow2\nhaizea image add disk.raw --name router --no-ssh"
+    add = _add_command(actions, "add", storage.add_image, "upload a raw or qcow2 file", examples).add_argument
+    add("file", help="with no backing file")
+    add("--name", help="(default: the file's, without its suffix)")
+    add("--project", help="whose it is")
+    add("--sha256", metavar="SUM", help="refuse it unless it has this checksum")
+    add("--no-ssh", dest="ssh", action="store_false", help="it lacks cloud-init or an SSH server")
+
+    for name, run, summary in (
+        ("remove", storage.remove_image, "delete an image of your own"),
+        ("publish", storage.publish_image, "let every project use an image; for admins"),
+    ):
+        add = _add_command(actions, name, run, summary, f"haizea image {name} course").add_argument
+        add("name", help="as 'haizea images' has it")
+        add("--project", help="if several have one of that name")
+    return actions
 
 
 def _add_size_flags(parser: ArgumentParser) -> None:

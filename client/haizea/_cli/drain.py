@@ -16,6 +16,11 @@ _EFFECTS = {
     "stays": "stays there until it ends",
     "lies suspended": "lies suspended there until it can move or the host is back",
 }
+_EFFECTS_ON_DISKS = {
+    "moved": "move to other hosts",
+    "moved later": "are in use, and move when they are free",
+    "no room": "stay there, as no other host has room for them",
+}
 
 
 def drain(client: Client, args: Namespace) -> int:
@@ -27,6 +32,8 @@ def drain(client: Client, args: Namespace) -> int:
         return 0
     print(f"If {host['name']} is drained:" if args.dry_run else f"{host['name']} is {show_drain(host)}.")
     rows = [(f"lease {each['id']}", _EFFECTS.get(each["effect"], each["effect"])) for each in host["leases"]]
+    for disks in host.get("disks", ()):
+        rows.append((f"disks {disks['name']} of {disks['project']}", _EFFECTS_ON_DISKS.get(disks["effect"], "")))
     print_table(rows or [("no lease is affected",)], "  ")
     return 0
 

@@ -30,6 +30,11 @@ def _sentence(event: Event) -> str:
     match event["type"]:
         case "state":
             return f"{subject} is {event['state']}. {event.get('reason', '')}".rstrip()
+        case "disks" | "image":
+            subject = f"{event['type']} {event['name']}"
+            what += f" ({event['reason']})" if "reason" in event else ""
+        case "host" if "reason" in event:
+            what += f". {event['reason']}"
         case "notice" | "machine" if "reason" in event:
             return f"{subject}: {event['reason']}"
         case "machine":

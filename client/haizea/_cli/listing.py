@@ -1,13 +1,11 @@
-"""`haizea list`, `queue`, `hosts`, `images`, `rates` and `statistics`."""
+"""`haizea list`, `queue`, `hosts`, `rates` and `statistics`."""
 
 from argparse import Namespace
-from collections.abc import Sequence
 
-from haizea._cli.output import print_json, show_amount, show_drain
+from haizea._cli.output import print_listing, show_amount, show_drain
 from haizea._client import Client
 from haizea._durations import format_duration
 from haizea._statistics import money_lines
-from haizea._terminal import print_table
 from haizea._times import show_time
 
 
@@ -22,7 +20,9 @@ def list_leases(client: Client, args: Namespace) -> int:
         for lease in leases
     ]
     empty = "No leases." if args.state else "No unfinished leases; --all shows the others."
-    return _print(args, leases, ("ID", "NAME", "PROJECT", "KIND", "STATE", "VMS", "DURATION", "START"), rows, empty)
+    return print_listing(
+        args, leases, ("ID", "NAME", "PROJECT", "KIND", "STATE", "VMS", "DURATION", "START"), rows, empty
+    )
 
 
 def queue(client: Client, args: Namespace) -> int:
@@ -35,7 +35,9 @@ def queue(client: Client, args: Namespace) -> int:
         )
         for lease in leases
     ]
-    return _print(args, leases, ("ID", "NAME", "VMS", "DURATION", "EXPECTED START", "WHY"), rows, "The queue is empty.")
+    return print_listing(
+        args, leases, ("ID", "NAME", "VMS", "DURATION", "EXPECTED START", "WHY"), rows, "The queue is empty."
+    )
 
 
 def hosts(client: Client, args: Namespace) -> int:
@@ -54,32 +56,18 @@ def hosts(client: Client, args: Namespace) -> int:
         )
         for host in found
     ]
-    return _print(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names), ""), rows, "No hosts.")
-
-
-def images(client: Client, args: Namespace) -> int:
-    found = client.call("site.images")
-    rows = [(image["id"], show_amount("disk", image["size"])) for image in found]
-    return _print(args, found, ("IMAGE", "SIZE"), rows, "This site has no catalogue: name any image, with its size.")
+    return print_listing(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names), ""), rows, "No hosts.")
 
 
 def rates(client: Client, args: Namespace) -> int:
     found = client.call("site.rates")
     columns = ("action", "configured", "measured", "slowest", "unit", "samples")
     rows = [[rate.get(column, "-") for column in columns] for rate in found]
-    return _print(args, found, [column.upper() for column in columns], rows, "")
+    return print_listing(args, found, [column.upper() for column in columns], rows, "")
 
 
 def statistics(client: Client, args: Namespace) -> int:
     figures = client.call("site.statistics")
-    return _print(args, figures, (), list(money_lines(figures).items()), "No lease with a price or a bid has finished.")
-
-
-def _print(args: Namespace, data: object, header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> int:
-    if args.json:
-        print_json(data)
-    elif rows:
-        print_table([header, *rows] if header else rows)
-    else:
-        print(empty)
-    return 0
+    return print_listing(
+        args, figures, (), list(money_lines(figures).items()), "No lease with a price or a bid has finished."
+    )

@@ -1,6 +1,7 @@
 """JSON and leases on a terminal."""
 
-from collections.abc import Mapping
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
 
 from haizea._durations import format_duration
 from haizea._fields import FIELDS
@@ -13,6 +14,18 @@ def print_json(value: object) -> None:
     import json
 
     print(json.dumps(value, indent=2))
+
+
+def print_listing(
+    args: Namespace, data: object, header: Sequence[str], rows: Sequence[Sequence[object]], empty: str
+) -> int:
+    if args.json:
+        print_json(data)
+    elif rows:
+        print_table([header, *rows] if header else rows)
+    else:
+        print(empty)
+    return 0
 
 
 def show_amount(name: str, amount: float) -> str:

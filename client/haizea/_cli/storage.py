@@ -1,0 +1,97 @@
+"""`haizea disks`, `images` and `image`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from haizea._cli.output import print_json, print_listing, show_amount
+from haizea._client import Client
+from haizea._terminal import printable
+from haizea._times import show_time
+from haizea._types import Disks, Image
+
+BAR_WIDTH = 30
+
+
+def list_disks(client: Client, args: Namespace) -> int:
+    found = client.disks(project=args.project)
+    rows = [
+        (
+            *(each["name"], each["project"], each["vms"], show_amount("disk", each["size"])),
+            *(",".join(each["hosts"]) or "-", each.get("lease", "-"), _note(each)),
+        )
+        for each in found
+    ]
+    empty = "No disks are kept; 'haizea request --disks NAME' keeps a lease's."
+    return print_listing(args, found, ("NAME", "PROJECT", "VMS", "SIZE", "HOSTS", "LEASE", ""), rows, empty)
+
+
+def keep_disks(client: Client, args: Namespace) -> int:
+    disks = client.keep_disks(args.id, args.name)
+    return _say(args, disks, f"The disks of lease {args.id} are kept as {disks['name']}.")
+
+
+def remove_disks(client: Client, args: Namespace) -> int:
+    disks = client.remove_disks(args.name, project=args.project)
+    return _say(args, disks, f"The disks {disks['name']} are removed.")
+
+
+def list_images(client: Client, args: Namespace) -> int:
+    found = client.images()
+    rows = [(each["id"], show_amount("disk", each["size"]), _owner(each)) for each in found]
+    header = "IMAGE", "SIZE", "PROJECT" * any(row[-1] for row in rows)
+    return print_listing(args, found, header, rows, "This site has no catalogue: name any image, with its size.")
+
+
+def save_image(client: Client, args: Namespace) -> int:
+    if not args.json:
+        print("The VM shuts down, is copied, and boots again. That may take minutes.", file=sys.stderr)
+    return _announce(args, client.save_image(args.id, args.machine, args.name), "saved")
+
+
+def add_image(client: Client, args: Namespace) -> int:
+    path, progress = Path(args.file).expanduser(), _draw_bar if sys.stderr.isatty() else None
+    options = {"project": args.project, "sha256": args.sha256}
+    try:
+        image = client.add_image(path, args.name or path.stem, ssh=args.ssh, progress=progress, **options)
+    finally:
+        print("\r\x1b[K" * bool(progress), end="", file=sys.stderr)
+    return _announce(args, image, "added")
+
+
+def remove_image(client: Client, args: Namespace) -> int:
+    image = client.remove_image(args.name, project=args.project)
+    return _say(args, image, f"The image {image['id']} is removed.")
+
+
+def publish_image(client: Client, args: Namespace) -> int:
+    image = client.call("image.publish", {"name": args.name, "project": args.project})
+    return _say(args, image, f"Every project may now use the image {image['id']}.")
+
+
+def _draw_bar(sent: int, size: int) -> None:
+    bar = ("#" * (BAR_WIDTH * sent // size)).ljust(BAR_WIDTH)
+    print(
+        f"\r[{bar}] {100 * sent // size:3}%  {sent >> 20:,} of {size >> 20:,} MiB", end="", file=sys.stderr, flush=True
+    )
+
+
+def _announce(args: Namespace, image: Image, what: str) -> int:
+    checksum = f" Its SHA-256 is {image['sha256']}." if "sha256" in image else ""
+    return _say(args, image, f"The image {image['id']} ({show_amount('disk', image['size'])}) is {what}.{checksum}")
+
+
+def _say(args: Namespace, data: object, sentence: str) -> int:
+    if args.json:
+        print_json(data)
+    else:
+        print(printable(sentence))
+    return 0
+
+
+def _note(disks: Disks) -> str:
+    return f"until {show_time(disks['expires'])}" if "expires" in disks else "being moved" * ("moving" in disks)
+
+
+def _owner(image: Image) -> str:
+    return image.get("project", "") + ", published" * image.get("published", False)

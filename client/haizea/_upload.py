@@ -1,0 +1,69 @@
+"""Streams an image to the daemon."""
+
+import hashlib
+import http.client
+import json
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import urlencode
+
+from haizea._errors import Fault, Unreachable
+from haizea._transport import LONGEST_REFUSAL, Transport
+
+CHUNK = 2**20
+CHECK_PATIENCE_S = 600  # for the daemon to look through the whole file
+
+Progress = Callable[[int, int], object]
+
+
+def upload(
+    transport: Transport, path: str | os.PathLike[str], fields: Mapping[str, object], progress: Progress | None
+) -> Any:
+    try:
+        if not Path(path).is_file():
+            raise ValueError(f"{path}: {'is not a file' if Path(path).exists() else 'there is no such file'}")
+        with Path(path).open("rb") as file:
+            query = {**fields, "sha256": fields["sha256"] or hashlib.file_digest(file, "sha256").hexdigest()}
+            target = f"/images?{urlencode({name: value for name, value in query.items() if value is not None})}"
+            with transport.explaining():
+                return _put(transport, target, file, progress or (lambda *_: None))
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}") from None
+
+
+def _put(transport: Transport, target: str, file: BinaryIO, progress: Progress) -> Any:
+    """http.client cannot wait for the daemon's nod, without which a refusal would come after the whole file."""
+    size, sent = file.seek(0, os.SEEK_END), file.seek(0)
+    headers = {"Content-Length": str(size), "Expect": "100-continue"} | transport.credentials
+    with transport.connection(transport.timeout) as connection:
+        connection.request("PUT", transport.path_of(target), headers=headers)
+        with connection.sock.makefile("rb") as replies:
+            if (status := _status(replies)) == http.client.CONTINUE:
+                with suppress(ConnectionError):  # it may have said why
+                    while chunk := file.read(min(CHUNK, size - sent)):
+                        connection.send(chunk)
+                        progress(sent := sent + len(chunk), size)
+                connection.sock.settimeout(transport.timeout + CHECK_PATIENCE_S)
+                try:
+                    status = _status(replies)
+                except (ConnectionError, http.client.HTTPException):
+                    lost = (
+                        "so the image is not added" if sent < size else "and 'haizea images' says whether it is added"
+                    )
+                    raise Unreachable(f"the connection was cut after {sent:,} of {size:,} bytes, {lost}") from None
+            if status == http.client.CREATED:
+                return json.loads(replies.readline())
+            raise Fault(status, replies.readline(LONGEST_REFUSAL).decode(errors="replace").strip())
+
+
+def _status(replies: BufferedReader) -> int:
+    """Reads up to the body."""
+    line = replies.readline(LONGEST_REFUSAL)
+    if not (code := line.partition(b" ")[2][:3]).isdigit():
+        raise http.client.BadStatusLine(repr(line))
+    http.client.parse_headers(replies)
+    return int(code)
