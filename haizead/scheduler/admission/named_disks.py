@@ -1,12 +1,11 @@
 """What users may ask of kept disks: to boot them, to claim them under a name, and to remove them."""
 
 from haizead.model.disks import MOST_DISKS, DiskSet, is_given_name
-from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.states import FINAL
 from haizead.scheduler.placement import disk_claims, reasons
-from haizead.scheduler.placement.setbacks import fits_without
+from haizead.scheduler.placement.setbacks import fits_when_idle
 from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.state.component import Component
 
@@ -40,7 +39,7 @@ class NamedDisks(Component):
             return reasons.disks_taken(lease, other)
         if is_new and (over_quota := self._why_over_quota(disks)):
             return over_quota
-        return "" if state.table.outages or fits_without(state, lease, NO_HOSTS) else reasons.NO_KEEP_SPACE
+        return "" if fits_when_idle(state, lease) else reasons.NO_KEEP_SPACE
 
     def claim(self, lease_id: int, name: str) -> DiskSet:
         """The disks of a lease that is unfinished, has failed, or is in its grace."""

@@ -16,9 +16,14 @@ def shunned_hosts(state: SchedulerState, lease: Lease) -> HostSet:
 
 def fits_without(state: SchedulerState, lease: Lease, hosts: HostSet) -> bool:
     """On the other hosts that stay in use, if they ran nothing."""
+    return fits_when_idle(state, lease, hosts | state.table.closed(FOREVER - 1, FOREVER))
+
+
+def fits_when_idle(state: SchedulerState, lease: Lease, closed: HostSet = NO_HOSTS) -> bool:
+    """With its disks, beside those that are kept already."""
     if lease.demand.impossible:
         return False
-    load = Load(state.site, hosts | state.table.closed(FOREVER - 1, FOREVER))
+    load = Load(state.site, closed)
     if not (placement := choose_hosts(lease.demand, load)):
         return False
     if not lease.request.disks or not is_limited(state):
