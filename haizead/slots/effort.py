@@ -32,6 +32,10 @@ class Effort:
         """With as much left as there was for a trial, doing it again goes the same way."""
         self._limit = self.spent + steps
 
+    def would_do_for_a_command(self, spent_before: int) -> bool:
+        """An offer may have more to spend than the command that takes it up."""
+        return self.spent - spent_before < COMMAND_STEPS
+
     def allows_more(self) -> bool:
         if self.spent < self._limit:
             return True

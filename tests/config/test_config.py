@@ -139,7 +139,7 @@ def test_the_scheduler_has_each_key_with_the_type_that_it_is_declared_with():
     declared = get_type_hints(Scheduling) | get_type_hints(ImagesSection)
     used = {name: kind for name, kind in get_type_hints(Settings).items() if name in declared}
     assert used == {name: declared[name] for name in used}
-    assert Settings._fields - used.keys() == {"future_bookings", "rate", "auction_round", "policies"}
+    assert Settings._fields - used.keys() == {"future_bookings", "rate", "auction_round", "policies", "grace"}
 
 
 @given(

@@ -64,15 +64,18 @@ def stored_hosts(folder):
     return text and [host for _, host in json.loads(text)["places"]]
 
 
-@pytest.mark.parametrize("as_of_2_0_0", [False, True])
+TO_FORMAT_2 = "DROP TABLE disks; DROP TABLE images; PRAGMA user_version = 2"
+TO_FORMAT_1 = f"{TO_FORMAT_2}; ALTER TABLE leases DROP COLUMN vms; PRAGMA user_version = 1"
+
+
+@pytest.mark.parametrize("downgrade", ["", TO_FORMAT_2, TO_FORMAT_1], ids=["this format", "format 2", "format 1"])
 @pytest.mark.parametrize(
     ("state", "wanted"), [("active", BOOTED), ("suspending", BOOTED), ("migrating", HALF_MOVED), ("active", MOVED)]
 )
-def test_vms_are_stored_with_their_lease_and_go_on_after_a_restart(tmp_path, state, wanted, as_of_2_0_0):
+def test_vms_are_stored_with_their_lease_and_go_on_after_a_restart(tmp_path, state, wanted, downgrade):
     now = stop_when(tmp_path, state, wanted)
     assert stored_hosts(tmp_path) == wanted
-    if as_of_2_0_0:
-        execute(tmp_path, "ALTER TABLE leases DROP COLUMN vms; PRAGMA user_version = 1")
+    execute(tmp_path, downgrade)
     with closing((daemon := open_bench(tmp_path, now)).database):
         assert hosts(daemon) == wanted
         drain(daemon)

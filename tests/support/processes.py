@@ -9,8 +9,8 @@ ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 
 
-def run(command, *args, **options):
-    return subprocess.run([BIN / command, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
+def run(command, *args, timeout=300, **options):
+    return subprocess.run([BIN / command, *map(str, args)], capture_output=True, text=True, timeout=timeout, **options)
 
 
 def make_certificate(folder):

@@ -55,7 +55,12 @@ class StartFinder(Component):
             denials = state.effort.denials
             if state.effort.allows_more():
                 start = first if time == first else self._first_room(lease, time)
-                is_true = start is None or (self._would_book(lease, start) and state.effort.denials == denials)
+                spent = state.effort.spent
+                is_true = start is None or (
+                    self._would_book(lease, start)
+                    and state.effort.denials == denials
+                    and state.effort.would_do_for_a_command(spent)
+                )
             else:
                 start = self._first_room(lease, time, preempting=False, repack=False)
                 is_true = start is None or self._would_book(lease, start, preempt=False, move=False)

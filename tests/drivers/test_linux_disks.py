@@ -1,0 +1,81 @@
+"""What a user writes in a real Linux guest outlasts the lease, on kept disks or in an image."""
+
+import pytest
+
+from sandbox.full_guest import full_guest
+from tests.support.linux_site import LinuxSite
+from tests.support.nodes import until
+
+pytestmark = pytest.mark.guest
+
+SECRET = "a-secret-in-user-data"
+
+
+def hosts_of_disks(site):
+    return [disks["hosts"] for disks in site.client.disks() if "moving" not in disks]
+
+
+def host_key(site, lease_id, machine):
+    return site.ssh(lease_id, machine, "ssh-keyscan -t ed25519 127.0.0.1 2>/dev/null").split()[-1]
+
+
+def end(site, lease_id):
+    site.client.release(lease_id)
+    until(lambda: not any(node.domains() for node in site.nodes.values()), 120)
+
+
+def keep_a_file(site, boot_s):
+    first = site.lease({"resources": {"node1": 1}}, disks="thesis")
+    site.wait_until_usable(first, seconds=boot_s)
+    site.ssh(first, 1, "echo chapter one > thesis.txt; sync")
+    end(site, first)
+    site.daemon.kill()
+    site.daemon.start()
+    assert hosts_of_disks(site) == [{"node1": 1}]
+
+    assert "thesis" in site.haizea("drain", "node1", user="boss").stdout
+    until(lambda: hosts_of_disks(site) == [{"node2": 1}], 300)
+    until(lambda: not site.nodes["node1"].files("*.qcow2"))
+    second = site.lease(disks="thesis", user_data=f"#!/bin/sh\n# {SECRET}\ntouch /tmp/ran\n")
+    assert site.wait_until_usable(second, seconds=boot_s)["machines"][0]["host"] == "node2"
+    assert site.ssh(second, 1, "cat thesis.txt") == "chapter one\n"
+    assert site.ssh(second, 1, "cat .ssh/authorized_keys").count("ssh-ed25519") == 1, "the first lease's key is left"
+    until(lambda: site.haizea("ssh", second, "--", "test -e /tmp/ran").returncode == 0, boot_s)
+    site.client.call("host.enable", {"name": "node1"})
+    return second
+
+
+def copy_it_as_an_image(site, original, boot_s):
+    keys = [host_key(site, original, 1)]
+    private_key = site.client.call("lease.credentials", {"id": original})["private_key"].splitlines()[3]
+    saved = site.haizea("image", "save", original, "1", "course", timeout=2 * boot_s)
+    assert (saved.returncode, saved.stdout.endswith(" is saved.\n")) == (0, True), saved
+    (file,) = (site.daemon.state / "images").iterdir()
+    assert [text for text in ("chapter one", SECRET, private_key) if text.encode() in file.read_bytes()] == [
+        "chapter one"
+    ]
+    site.wait_until_usable(original, seconds=boot_s)
+    assert site.ssh(original, 1, "cat thesis.txt") == "chapter one\n"
+    end(site, original)
+
+    copies = site.lease({"vms": 2}, image={"id": "course"})
+    site.wait_until_usable(copies, seconds=boot_s)
+    assert [site.ssh(copies, vm, "hostname; cat thesis.txt") for vm in (1, 2)] == [
+        "vm1\nchapter one\n",
+        "vm2\nchapter one\n",
+    ]
+    assert len({*keys, host_key(site, copies, 1), host_key(site, copies, 2)}) == 3
+    assert "there is no image" in site.haizea("request", "--duration", 60, "--image", "course", user="bob").stderr
+
+
+@pytest.mark.timeout(600)
+def test_small_guests(linux_site):
+    copy_it_as_an_image(linux_site.start(), keep_a_file(linux_site, 180), 180)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3000)
+def test_full_guests_with_the_real_cloud_init(nodes, logged_daemon, as_root):
+    site = LinuxSite(logged_daemon, nodes, full_guest(), memory=512)
+    site.start(enactment={"boot_timeout": 1500}, scheduling={"shutdown_time": 60})
+    copy_it_as_an_image(site, keep_a_file(site, 1500), 1500)
