@@ -15,8 +15,10 @@ def hosts_of_disks(site):
     return [disks["hosts"] for disks in site.client.disks() if "moving" not in disks]
 
 
-def host_key(site, lease_id, machine):
-    return site.ssh(lease_id, machine, "ssh-keyscan -t ed25519 127.0.0.1 2>/dev/null").split()[-1]
+def host_keys(site, lease_id, machine):
+    """The one that Haizea gives it, and the one that it makes itself."""
+    command = "for key in haizea_host_key ssh_host_ed25519_key; do sudo ssh-keygen -yf /etc/ssh/$key; done"
+    return [line.split()[1] for line in site.ssh(lease_id, machine, command).splitlines()]
 
 
 def end(site, lease_id):
@@ -46,7 +48,7 @@ def keep_a_file(site, boot_s):
 
 
 def copy_it_as_an_image(site, original, boot_s):
-    keys = [host_key(site, original, 1)]
+    keys = host_keys(site, original, 1)
     private_key = site.client.call("lease.credentials", {"id": original})["private_key"].splitlines()[3]
     saved = site.haizea("image", "save", original, "1", "course", timeout=2 * boot_s)
     assert (saved.returncode, saved.stdout.endswith(" is saved.\n")) == (0, True), saved
@@ -64,7 +66,7 @@ def copy_it_as_an_image(site, original, boot_s):
         "vm1\nchapter one\n",
         "vm2\nchapter one\n",
     ]
-    assert len({*keys, host_key(site, copies, 1), host_key(site, copies, 2)}) == 3
+    assert len({*keys, *host_keys(site, copies, 1), *host_keys(site, copies, 2)}) == 6
     assert "there is no image" in site.haizea("request", "--duration", 60, "--image", "course", user="bob").stderr
 
 

@@ -3,6 +3,7 @@
 import os
 import pwd
 import xmlrpc.client
+from itertools import count
 
 import pytest
 from pytest_twisted import ensureDeferred
@@ -23,6 +24,7 @@ MEMBERS = ADMINS | {"head", "owner", "peer"}
 EVERYONE = MEMBERS | {"other"}
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
 ID = "the id of a running lease of the owner's"
+NEW, DISKS, IMAGE = "a name that is free", "the name of the owner's idle disks", "the name of an image of the owner's"
 OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration time="00:01:00"/></lease>"""
 METHODS = {
     "lease.create": (MEMBERS, LATER | {"project": "red"}),
@@ -34,6 +36,12 @@ METHODS = {
     "lease.credentials": (OWNERS, {"id": ID}),
     "machine.log": (OWNERS, {"id": ID, "machine": "vm1"}),
     "machine.power": (OWNERS, {"id": ID, "machine": 1, "action": "reboot"}),
+    "disks.list": (EVERYONE, {}),
+    "disks.keep": (OWNERS, {"id": ID, "name": NEW}),
+    "disks.remove": (OWNERS, {"name": DISKS, "project": "red"}),
+    "image.save": (OWNERS, {"id": ID, "name": NEW}),
+    "image.remove": (OWNERS, {"name": IMAGE, "project": "red"}),
+    "image.publish": (ADMINS, {"name": IMAGE, "project": "red"}),
     "lease.list": (EVERYONE, {}),
     "lease.queue": (EVERYONE, {}),
     "events.since": (EVERYONE, {}),
@@ -79,7 +87,19 @@ async def code_of(site, role, method, argument):
 @pytest.mark.parametrize("role", sorted(EVERYONE | STRANGERS, key=str))
 @ensureDeferred
 async def test_every_method_and_page_with_every_role(site, role):
+    serials = count()
+
+    async def named(kind, name):
+        if kind == DISKS:
+            lease = await site.call("lease.create", "owner", duration=600, start="now", disks=name)
+            await site.call("lease.cancel", "owner", id=lease["id"])
+        elif kind == IMAGE:
+            await site.put(f"/images?name={name}", bytes(512), "owner")
+        return name
+
     async def aimed(fields):
+        if isinstance(fields, dict) and fields.get("name") in (NEW, DISKS, IMAGE):
+            fields = fields | {"name": await named(fields["name"], f"n{next(serials)}")}
         if ID not in str(fields):
             return fields
         lease_id = (await site.call("lease.create", "owner", duration=600, start="now"))["id"]
@@ -89,7 +109,7 @@ async def test_every_method_and_page_with_every_role(site, role):
         *(row.split()[0] for row in METHODS),
         "system.multicall",
     }
-    assert {path.decode() for path in site.daemon.routes} == {*PAGES, *STREAMS, "/", "/RPC2"}
+    assert {path.decode() for path in site.daemon.routes} == {*PAGES, *STREAMS, "/", "/RPC2", "/images"}
     for row, (allowed, fields) in METHODS.items():
         method = row.split()[0]
         direct = await code_of(site, role, method, await aimed(fields))
@@ -102,6 +122,9 @@ async def test_every_method_and_page_with_every_role(site, role):
     for path, allowed in STREAMS.items():
         status, _ = await site.get(f"{path}?id={await aimed(ID)}", role, **WEBSOCKET)
         assert (path, status) == (path, 409 if role in allowed else expected(role, allowed))  # they are simulated
+    assert (await site.put("/images?name=last&project=red", bytes(512), role))[0] == (
+        201 if role in MEMBERS else expected(role, MEMBERS)
+    )
     changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}
     assert changers == {"owner"} | ({role} & EVERYONE)
 

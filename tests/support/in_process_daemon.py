@@ -1,6 +1,7 @@
 """The daemon in the test's own process, on real sockets and the real clock."""
 
 import http.client
+import os
 import xmlrpc.client
 from contextlib import ExitStack
 
@@ -14,6 +15,7 @@ from haizead.config.files import load_config
 from haizead.service.daemon import Daemon
 from haizead.store import access
 from haizead.store.tokens import Tokens
+from tests.support.processes import run
 from tests.support.scenarios import identical_hosts
 
 PROJECTS = {"lab": {}, "red": {"parent": "lab"}, "blue": {}}
@@ -75,8 +77,17 @@ class InProcessDaemon:
         return not self.daemon._hook.backlog
 
     def get(self, path, user=None, **headers):
-        headers |= {"Authorization": f"Bearer {self.tokens.get(user, user)}"} if user else {}
-        return post(self.url, None, "GET", path, **headers)
+        return post(self.url, None, "GET", path, **headers | self.credentials(user))
+
+    def put(self, path, body, user=None):
+        return post(self.url, body, "PUT", path, **self.credentials(user))
+
+    def credentials(self, user):
+        return {"Authorization": f"Bearer {self.tokens.get(user, user)}"} if user else {}
+
+    def haizea(self, *args, user=None):
+        token = {"HAIZEA_TOKEN": self.tokens[user]} if user else {}
+        return deferToThread(run, "haizea", "--server", self.url, *args, env=os.environ | token)
 
 
 def call(url, method, *params):

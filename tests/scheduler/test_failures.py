@@ -1,0 +1,123 @@
+"""A failure never deletes the only copy of a lease's disks."""
+
+import pytest
+
+from tests.support.checker import steps
+from tests.support.scenarios import SteppedManager, states
+
+MOVING = {"migration": "memory+disk", "suspend_time": 5, "resume_time": 5, "threshold": 10}
+
+
+def fail_for_good(scheduler, verb, hosts=1):
+    """Runs on until that action has failed in all its attempts, on so many hosts."""
+    scheduler.holding, failures = {verb}, 0
+    for time in range(scheduler.manager.now, scheduler.manager.now + 500):
+        scheduler.run_until(time)
+        failures += bool(scheduler.held)
+        scheduler.holding = {verb} if failures < 3 * hosts else set()
+        scheduler.finish_held("broken")
+        if failures == 3 * hosts:
+            return
+    raise AssertionError(f"it was not asked to {verb}")
+
+
+def preempted(hosts=2, **settings):
+    scheduler = SteppedManager(hosts, **MOVING | settings)
+    scheduler.submit(duration=1000)
+    scheduler.submit(start=100, duration=50, vms=hosts)
+    return scheduler
+
+
+def verbs(scheduler):
+    return [verb for _, verb, lease_id in scheduler.performed if lease_id == 1]
+
+
+def kept(scheduler):
+    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.all if disks.is_kept}
+
+
+def test_a_start_that_fails_is_tried_on_other_hosts_and_keeps_its_end():
+    scheduler = SteppedManager(2)
+    scheduler.submit(start=10, duration=100)
+    fail_for_good(scheduler, "start")
+    assert scheduler.view(1)["reason"].endswith("did not start in 3 attempts (broken). It is on other hosts now.")
+    scheduler.run_until(200)
+    lease = scheduler.view(1)
+    assert (lease["state"], lease["late_by"], lease["end"]) == ("done", 3, 110)
+    assert steps(lease, "vm")[-1]["hosts"] == {"node2": 1}
+
+
+def test_a_lease_that_starts_nowhere_fails_on_its_third_host():
+    scheduler = SteppedManager(5)
+    scheduler.submit(start=10, duration=100)
+    fail_for_good(scheduler, "start", hosts=3)
+    scheduler.run_until(200)
+    assert (scheduler.view(1)["state"], verbs(scheduler).count("start"), kept(scheduler)) == ("failed", 9, {})
+
+
+def test_memory_that_one_host_cannot_restore_is_restored_on_another():
+    scheduler = preempted()
+    fail_for_good(scheduler, "resume")
+    scheduler.run_until(2000)
+    runs = steps(scheduler.view(1), "vm")
+    assert verbs(scheduler) == ["start", "suspend", *["resume"] * 3, "suspend", "migrate", "resume", "stop"]
+    assert (runs[-1]["hosts"], sum(run["end"] - run["start"] for run in runs)) == ({"node2": 1}, 1000)
+    assert not any(run.get("lost") for run in runs)
+
+
+@pytest.mark.parametrize(("hosts", "failures"), [(1, ["resume"]), (2, ["resume", "resume"]), (2, ["suspend"])])
+def test_memory_that_cannot_be_had_back_gives_way_to_a_boot_from_the_same_disks(hosts, failures):
+    scheduler = preempted(hosts)
+    for verb in failures:
+        fail_for_good(scheduler, verb)
+    assert scheduler.view(1)["reason"].endswith("It boots again from its disks, without what was in its memory.")
+    (disks,) = scheduler.manager.kept_disks.all
+    scheduler.restart()
+    scheduler.run_until(500)
+    assert (scheduler.view(1)["state"], scheduler.leases[1].disks_stem, disks.key) == ("active", "1", "1")
+    scheduler.run_until(3000)
+    assert (scheduler.view(1)["state"], scheduler.manager.kept_disks.all) == ("done", frozenset())
+
+
+def test_a_move_that_fails_leaves_the_saved_vms_where_they_were():
+    scheduler = SteppedManager(2, **MOVING)
+    scheduler.submit(duration=1000)
+    scheduler.submit(start=0, duration=200)
+    scheduler.submit(start=100, duration=5000)
+    fail_for_good(scheduler, "migrate")
+    scheduler.run_until(9000)
+    assert (scheduler.view(1)["state"], verbs(scheduler).count("start")) == ("done", 1)
+
+
+@pytest.mark.parametrize(("fields", "name"), [({}, "lease-1"), ({"disks": "thesis"}, "thesis")])
+def test_a_lease_that_must_fail_leaves_its_disks_under_the_name_that_its_reason_gives(fields, name):
+    scheduler = SteppedManager(2, keep_space=1024 * bool(fields))
+    scheduler.submit(start=0, duration=100, vms=2, **fields)
+    scheduler.run_until(10)
+    scheduler.manager.guests_vanished(scheduler.leases[1])
+    scheduler.run_until(200)
+    assert scheduler.view(1)["reason"].endswith(f"without shutting down. Its disks are kept as {name}.")
+    assert (states(scheduler.view(1))[-1], kept(scheduler)) == ("failed", {name: ["node1", "node2"]})
+    assert scheduler.submit(start=300, duration=100, vms=2, disks=name)["state"] == "scheduled"
+
+
+def test_a_lease_that_loses_a_host_starts_afresh_and_its_old_disks_are_kept():
+    scheduler = SteppedManager(2)
+    scheduler.submit(duration=100)
+    scheduler.run_until(10)
+    scheduler.manager.set_health(1, "lost")
+    assert scheduler.view(1)["reason"].endswith("Its disks are kept as lease-1.")
+    scheduler.run_until(200)
+    assert (scheduler.view(1)["state"], kept(scheduler)) == ("done", {"lease-1": ["node1"]})
+
+
+def test_a_host_that_is_set_aside_keeps_its_vms_and_gets_no_more_even_after_a_restart():
+    scheduler = SteppedManager(2)
+    scheduler.submit(start=0, duration=100)
+    scheduler.manager.set_aside(1, "it keeps failing")
+    scheduler.restart()
+    assert scheduler.submit(start=200, duration=100, vms=2)["state"] == "rejected"
+    scheduler.run_until(150)
+    assert (scheduler.view(1)["end"], scheduler.manager.host_states()["set aside"]) == (100, 1)
+    scheduler.manager.set_aside(1, None)
+    assert scheduler.submit(start=200, duration=100, vms=2)["state"] == "scheduled"

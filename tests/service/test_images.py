@@ -1,0 +1,155 @@
+"""Projects' own images: uploads, their refusals, and who may use which."""
+
+import gzip
+import hashlib
+import socket
+from contextlib import closing
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet.threads import deferToThread
+
+from haizea import Client
+from tests.support.in_process_daemon import PROJECTS, USERS, eventually
+from tests.support.qcow2 import qcow2
+
+MIB = 2**20
+DISK = bytes(range(256)) * 4096 * 5
+
+
+@pytest.fixture
+def site(serve, tmp_path):
+    (tmp_path / "debian.raw").write_bytes(bytes(MIB))
+    catalogue = [{"id": "debian", "path": str(tmp_path / "debian.raw")}]
+    projects = PROJECTS | {"lab": {"quota": {"own_images": 12}}}
+    return serve(projects=projects, users=USERS, images={"catalogue": catalogue}, limits={"image_size": 8})
+
+
+def files(site):
+    return sorted(path.read_bytes() for path in site.state.glob("images/*"))
+
+
+async def names(site, user):
+    return [each["id"] for each in await site.call("site.images", user)]
+
+
+def begin_upload(site, query, length, user="owner"):
+    host, _, port = site.url.removeprefix("http://").partition(":")
+    connection = socket.create_connection((host, int(port)), timeout=20)
+    headers = {"Host": host, "Content-Length": length, "Expect": "100-continue"} | site.credentials(user)
+    lines = [f"PUT /images?{query} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
+    connection.sendall("\r\n".join(lines).encode())
+    return closing(connection)
+
+
+@ensureDeferred
+async def test_an_image_is_added_used_and_removed_with_the_command(site, tmp_path):
+    (tmp_path / "alpine.img").write_bytes(DISK)
+    added = await site.haizea("image", "add", tmp_path / "alpine.img", user="owner")
+    assert added.stdout == f"The image alpine (5MiB) is added. Its SHA-256 is {hashlib.sha256(DISK).hexdigest()}.\n"
+    await site.daemon.stop()
+    site.start()
+    lease = await site.call("lease.create", "owner", duration=600, image={"id": "alpine"})
+    assert (lease["image"], files(site)) == ({"id": "alpine", "size": 5}, [DISK])
+    assert "is needed by lease 1" in (await site.haizea("image", "remove", "alpine", user="owner")).stderr
+    await site.call("lease.cancel", "owner", id=1)
+    assert (await site.haizea("image", "remove", "alpine", user="owner")).stdout == "The image alpine is removed.\n"
+    assert (await names(site, "owner"), files(site)) == (["debian"], [])
+
+
+@ensureDeferred
+async def test_progress_is_told_up_to_the_last_byte(site, tmp_path):
+    (tmp_path / "disk").write_bytes(DISK)
+    client, told = Client(site.url, token=site.tokens["owner"]), []
+    await deferToThread(client.add_image, tmp_path / "disk", "mine", progress=lambda *both: told.append(both))
+    assert told == [(MIB * done, len(DISK)) for done in range(1, 6)]
+
+
+@ensureDeferred
+async def test_images_of_one_name_never_stand_in_for_each_other(site):
+    async def image_of(user):
+        lease = await site.call("lease.create", user, duration=600, image={"id": "course"})
+        return site.daemon.engine.manager.leases[lease["id"]].request.image
+
+    await site.put("/images?name=course", DISK, "owner")
+    assert await site.code("lease.create", "other", duration=600, image={"id": "course"}) == 400
+    assert await site.code("lease.create", "other", duration=600, image={"id": (await image_of("owner")).id}) == 400
+    await site.put("/images?name=course", DISK[::-1], "other")
+    await site.call("image.publish", "boss", name="course", project="red")
+    assert await image_of("owner") == await image_of("head") != await image_of("other")
+    assert await site.code("image.publish", "boss", name="course", project="blue") == 409
+    assert await site.code("image.remove", "owner", name="course") == 403
+
+
+@pytest.mark.parametrize(
+    ("query", "length", "user", "status"),
+    [
+        ("name=new", MIB, None, 401),
+        ("name=new&project=red", MIB, "other", 403),
+        ("name=debian", MIB, "owner", 409),
+        ("name=first", MIB, "owner", 409),
+        ("name=../new", MIB, "owner", 400),
+        ("name=new&sha256=abc", MIB, "owner", 400),
+        ("name=new", 8 * MIB + 1, "other", 429),
+        ("name=new", 7 * MIB + 1, "owner", 429),
+    ],
+)
+@ensureDeferred
+async def test_what_can_be_refused_without_the_body_is_refused_before_it(site, query, length, user, status):
+    await site.put("/images?name=first", DISK, "owner")
+    with begin_upload(site, query, length, user) as connection:
+        assert int((await deferToThread(connection.recv, 999)).split()[1]) == status
+    assert files(site) == [DISK]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "complaint"),
+    [
+        (DISK, ["--sha256", "0" * 64], "what arrived has the SHA-256"),
+        (qcow2(backing_file=b"/etc/shadow") + DISK, [], "it depends on a backing file"),
+        (qcow2(features=4), [], "its data is in an external file"),
+        (qcow2(disk_bytes=9 * MIB), [], "its disk has 9 MiB, and may have 8 (limits.image_size)"),
+        (qcow2()[:-1], [], "it is corrupt or cut short"),
+        (gzip.compress(DISK), [], "it is compressed; unpack it first"),
+        (b"", [], "it is too short to be a disk image"),
+    ],
+    ids=["checksum", "backing file", "data file", "size", "corrupt", "compressed", "empty"],
+)
+@ensureDeferred
+async def test_a_bad_file_gets_a_clear_error_and_changes_nothing(site, tmp_path, content, options, complaint):
+    (tmp_path / "bad").write_bytes(content)
+    done = await site.haizea("image", "add", tmp_path / "bad", *options, user="owner")
+    assert (done.returncode, f"the image is refused: {complaint}" in done.stderr) == (2, True), done
+    assert (await names(site, "owner"), files(site)) == (["debian"], [])
+
+
+@ensureDeferred
+async def test_a_cut_upload_leaves_nothing_and_frees_its_name_and_its_room(site):
+    with begin_upload(site, "name=new", 8 * MIB) as connection:
+        assert b"100 Continue" in await deferToThread(connection.recv, 999)
+        await deferToThread(connection.sendall, DISK)
+        await eventually(lambda: any(files(site)))
+        assert [(await site.put(f"/images?name={name}", DISK[:512], "owner"))[0] for name in ("new", "x")] == [409, 201]
+    await eventually(lambda: files(site) == [DISK[:512]])
+    assert (await site.put("/images?name=new", DISK, "owner"))[0] == 201
+
+
+@ensureDeferred
+async def test_an_upload_that_stalls_is_told_how_far_it_got(site):
+    await site.reload(limits={"idle_time": 1})
+    with begin_upload(site, "name=new", MIB) as connection:
+        await deferToThread(connection.recv, 999)
+        connection.sendall(bytes(1000))
+        assert b"only 1,000 of its 1,048,576 bytes arrived" in await deferToThread(connection.makefile("rb").read)
+    assert files(site) == []
+
+
+@ensureDeferred
+async def test_a_restart_finishes_or_sweeps_up_what_a_crash_left(site):
+    await site.put("/images?name=whole", DISK, "owner")
+    await site.daemon.stop()
+    (file,) = site.state.glob("images/*")
+    file.rename(file.with_suffix(".partial"))
+    file.with_name("0123.partial").write_bytes(DISK[:99])
+    site.start()
+    assert (list(site.state.glob("images/*")), await names(site, "owner")) == ([file], ["debian", "whole"])
