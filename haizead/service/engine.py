@@ -388,7 +388,11 @@ class Engine:
             what = details.get("reason") or f"{details['machine']}: {details['what']} by {details.get('by')!r}"
             log.info("Lease %d: %s", event.lease, what)
         elif event.type in ("disks", "image"):
-            how = details.get("by") or details.get("reason") or ""
-            log.info("Project %r: %s %r %s %r", event.project, event.type, details["name"], details["what"], how)
+            how = (
+                f" by {details['by']!r}"
+                if details.get("by")
+                else f": {details.get('reason')!r}" * bool(details.get("reason"))
+            )
+            log.info("Project %r: %s %r %s%s", event.project, event.type, details["name"], details["what"], how)
         elif details.get("by"):
             log.info("%s: %s by %r", details.get("host") or f"Lease {event.lease}", details["what"], details["by"])

@@ -67,7 +67,7 @@ def copy_it_as_an_image(site, original, boot_s):
         "vm2\nchapter one\n",
     ]
     assert len({*keys, *host_keys(site, copies, 1), *host_keys(site, copies, 2)}) == 6
-    assert "there is no image" in site.haizea("request", "--duration", 60, "--image", "course", user="bob").stderr
+    assert "there is no image" in site.haizea("request", "--duration", "1m", "--image", "course", user="bob").stderr
 
 
 @pytest.mark.timeout(600)

@@ -135,7 +135,7 @@ def test_orphans_are_removed_and_other_peoples_domains_are_not(libvirt_site, nod
     bare = xml.replace(f"<uuid>{uuid}</uuid>", "")
     names = {"orphan": ours.replace("-1-1", "-77-1"), "untagged": ours.replace("-1-1", "-78-1"), "other": "database"}
     for kind, name in names.items():
-        node.connection.defineXML(bare.replace(ours, name).replace(tag, tag if kind == "orphan" else ""))
+        node.connection.defineXML(bare.replace(tag, tag if kind == "orphan" else "").replace(ours, name))
     (node.pool / "notes.txt").touch()
     site.start()
     until(lambda: names["orphan"] not in node.domains())
@@ -154,8 +154,16 @@ def test_a_guest_that_is_killed_is_not_taken_for_finished(libvirt_site, nodes):
     site = libvirt_site.start()
     name = site.machine(site.request("1h", "--start", "now"), state="running")["name"]
     site.wait(1, "active")
+    until(lambda: counts(nodes[0], name))
     nodes[0].domains()[name].destroy()
-    assert "without shutting down" in site.wait(1, "failed")["reason"]
+    assert "without shutting down. Its disks are kept as lease-1." in site.wait(1, "failed")["reason"]
+    until(lambda: not nodes[0].domains())
+    site.request("1h", "--disks", "lease-1")
+    site.machine(2, state="running")
+    register, disk = until(lambda: counts(nodes[0], name.replace("-1-1", "-2-1")))[0]
+    assert register < disk
+    site.haizea("cancel", 2)
+    until(lambda: site.haizea("disks", "remove", "lease-1").returncode == 0)
     site.assert_nothing_is_left()
 
 
@@ -165,6 +173,15 @@ def test_a_lease_ends_cleanly_although_one_of_its_vms_has_gone(libvirt_site, nod
     nodes[0].domains()[site.machine(1, host="node1")["name"]].destroy()
     site.wait(1, "done")
     site.assert_nothing_is_left()
+
+
+def test_a_guest_that_powers_off_stays_off_or_boots_again_as_its_lease_says(libvirt_site, nodes):
+    site = libvirt_site.start()
+    kept, restarted = (site.request("1h", "--image", "brief", "--on-poweroff", wish) for wish in ("keep", "restart"))
+    vm = site.machine(restarted, state="running")
+    until(lambda: any(disk > register for register, disk in counts(site.nodes[vm["host"]], vm["name"])))
+    assert site.machine(kept, state="off")
+    assert [site.client.get(each)["state"] for each in (kept, restarted)] == ["active"] * 2
 
 
 def test_a_guest_is_asked_to_stop_and_then_made_to(libvirt_site, nodes):

@@ -51,9 +51,16 @@ def test_a_request_that_cannot_have_the_disks_is_told_why(daemon, fields, code, 
 
 def test_each_occurrence_of_a_series_boots_the_same_disks(daemon):
     daemon.call(
-        "lease.create", vms=2, start=SOON, duration=60, disks="class", repeat={"rule": "FREQ=HOURLY;COUNT=3"}
+        "lease.create",
+        vms=2,
+        start=SOON,
+        duration=60,
+        disks="class",
+        repeat={"rule": "FREQ=WEEKLY;COUNT=3", "zone": "UTC"},
     )
-    daemon.wait(8000)
+    for week in range(3):
+        daemon.clock.advance(week * 7 * 86400 + 590 - daemon.clock.seconds())
+        daemon.wait(100)
     assert [lease["state"] for lease in daemon.call("lease.list", state="all")["leases"]] == ["done"] * 3
     assert [(each["name"], each["vms"]) for each in daemon.call("disks.list")] == [("class", 2)]
 

@@ -1,0 +1,64 @@
+"""`haizead` with a fault at each step that changes a host or an image's file, the first time that it comes to it.
+
+python -m tests.support.with_faults fails|dies before|after FILE serve ...
+
+FILE lists the steps that have had theirs. A step is a call, with the chain of the daemon's own calls that led to it.
+"""
+
+import errno
+import os
+import sys
+import threading
+from pathlib import Path
+from traceback import extract_stack
+
+import libvirt
+
+from haizead.cli.main import main
+from haizead.scheduler.recovery import relocation
+from haizead.store.database import Database
+
+STEPS = {
+    libvirt.virConnect: "defineXML restoreFlags",
+    libvirt.virDomain: "blockPull create createWithFlags destroy resume save setMetadata undefineFlags",
+    libvirt.virStoragePool: "createXML",
+    libvirt.virStorageVol: "delete download upload",
+    libvirt.virStream: "finish recv send",
+    Database: "write_image",
+    Path: "rename",
+}
+LEFT_OUT = {"console_log", "try_host"}  # which change nothing of a user's
+LOCK = threading.Lock()
+
+
+def with_a_fault(name, call, kind, moment, done):
+    def strike():
+        chain = [
+            f"{each.name}:{each.lineno}" for each in extract_stack() if "/haizead/drivers/libvirt/" in each.filename
+        ]
+        step = " ".join([*chain, name])
+        with LOCK:
+            if step in done.read_text().splitlines() or LEFT_OUT & {each.name for each in extract_stack()}:
+                return
+            done.write_text(f"{done.read_text()}{step}\n")
+            if kind == "dies":
+                os._exit(9)
+        raise libvirt.libvirtError("an injected fault") if chain else OSError(errno.EIO, "an injected fault")
+
+    def faulty(*args):
+        if moment == "before":
+            strike()
+        result = call(*args)
+        if moment == "after":
+            strike()
+        return result
+
+    return faulty
+
+
+if __name__ == "__main__":
+    relocation.RETRY_PAUSE_S = 1
+    for owner, names in STEPS.items():
+        for name in names.split():
+            setattr(owner, name, with_a_fault(name, getattr(owner, name), *sys.argv[1:3], Path(sys.argv[3])))
+    sys.exit(main(sys.argv[4:]))
