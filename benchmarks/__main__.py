@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 
 import haizea
 import haizead
-from benchmarks import copying, crowded, packing, scheduling, serving, simulating
+from benchmarks import copying, crowded, packing, scheduling, serving, simulating, uploading
 from benchmarks.lab import OWN_MAKER
 
-PARTS = simulating.PARTS | scheduling.PARTS | serving.PARTS | packing.PARTS | crowded.PARTS | copying.PARTS
+PARTS = simulating.PARTS | scheduling.PARTS | serving.PARTS | packing.PARTS | crowded.PARTS
+PARTS |= copying.PARTS | uploading.PARTS
 
 parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")

@@ -52,7 +52,7 @@ class HostCalls:
             if result.called:
                 return
             if isinstance(outcome, Failure):
-                self._fail(result, str(outcome.getErrorMessage() or outcome.type))
+                self._fail(result, _cause(outcome))
             else:
                 self._unanswered.pop(result).cancel()
                 result.callback(outcome)
@@ -78,3 +78,9 @@ class HostCalls:
 
         threading.Thread(target=run, name=self._host, daemon=True).start()
         return done
+
+
+def _cause(failure: Failure) -> str:
+    """A host's tools say that it is full at the end of a long command line. An OSError is the daemon's own."""
+    text = str(failure.getErrorMessage() or failure.type)
+    return "its pool is full" if "No space left on device" in text and not failure.check(OSError) else text

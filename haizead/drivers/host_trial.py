@@ -13,7 +13,7 @@ from haizead.model.outage import NO_LEASE
 from haizead.model.request import Request
 from haizead.model.resources import CORE, Group
 
-TRIAL_VM = VmId(NO_LEASE, 0)
+TRIAL_VM = VmId(NO_LEASE, 1)
 MEMORY_MIB = 128  # from the host's reserve; UEFI needs about that
 
 

@@ -32,7 +32,7 @@ class Story:
         self.client = Client(site.daemon.url, timeout=60)
 
     def copies(self):
-        return [disk for node in self.site.nodes.values() for disk in node.files("*-1-1.qcow2")]
+        return [disk for node in self.site.nodes.values() for disk in node.files("haizea-*-[1-9]*-1.qcow2")]
 
     def insist(self, attempt):
         def once():

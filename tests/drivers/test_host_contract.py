@@ -1,13 +1,16 @@
 """What the driver of a real host must do, call by call, as docs/drivers.md has it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from ipaddress import IPv4Network
 from pathlib import Path
 
 import pytest
 
 from haizead.drivers.catalogue import inspect_image
 from haizead.drivers.host_driver import Survey, VmSpec
+from haizead.drivers.host_trial import try_host
 from haizead.drivers.naming import DiskId, Naming, VmId
+from haizead.drivers.specs import GuestSettings
 from tests.support.nodes import until
 
 NAMING = Naming("test")
@@ -191,3 +194,9 @@ def test_vms_start_side_by_side_and_one_is_removed_without_the_others(here, spec
 
 def test_the_example_driver_is_under_120_lines():
     assert len(Path(__file__).with_name("folder_driver.py").read_text().splitlines()) < 120
+
+
+def test_a_sound_host_passes_its_check_however_often(here):
+    for _ in range(2):
+        try_host(here, NAMING, GuestSettings("template", IPv4Network("10.77.0.0/16"), False, False, (), 60))
+    assert list(survey(here).vms.values()) == ["gone"]

@@ -64,3 +64,12 @@ def test_a_reload_takes_a_host_away_and_gives_it_back_under_a_running_lease(any_
     for lease_id in (first, second):
         any_site.client.release(any_site.wait(lease_id, "active")["id"])
     any_site.assert_nothing_is_left()
+
+
+def test_kept_disks_follow_a_drain_and_go_when_they_are_removed(any_site):
+    any_site.wait(any_site.request("1s", "--disks", "thesis"), "done")
+    assert "disks thesis of default" in any_site.haizea("drain", "node1").stdout
+    until(lambda: [(each["hosts"], "moving" in each) for each in any_site.client.disks()] == [({"node2": 1}, False)])
+    any_site.wait(any_site.request("1s", "--disks", "thesis"), "done")
+    until(lambda: any_site.haizea("disks", "remove", "thesis").returncode == 0)
+    any_site.assert_nothing_is_left()
