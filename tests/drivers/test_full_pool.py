@@ -1,12 +1,10 @@
 """A pool with no room left gives a clear error, and costs nobody their work."""
 
 import os
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
-from tests.support.nodes import assert_unbroken, counts, until
+from tests.support.nodes import assert_unbroken, counts, filled, small_pool, until
 
 pytestmark = [pytest.mark.libvirt, pytest.mark.slow]
 
@@ -15,24 +13,9 @@ pytestmark = [pytest.mark.libvirt, pytest.mark.slow]
 def site(libvirt_site, nodes, as_root):
     config = libvirt_site.daemon.config
     config.write_text(config.read_text().replace('"path":', '"ssh": false, "path":'))
-    for node in nodes:
-        node.pool.mkdir(exist_ok=True)
-        subprocess.run(
-            ["mount", "-t", "tmpfs", "-o", f"size=99m,uid={node.user.pw_uid}", "pool", node.pool], check=True
-        )
-    yield libvirt_site.start()
-    libvirt_site.daemon.kill()
-    for node in nodes:
-        node.clear()
-        subprocess.run(["umount", "--lazy", node.pool], check=True)
-
-
-@contextmanager
-def filled(node, but_for=0):
-    free = os.statvfs(node.pool)
-    (node.pool / "filler").write_bytes(bytes(free.f_bavail * free.f_frsize - but_for))
-    yield
-    (node.pool / "filler").unlink()
+    with small_pool(nodes[0], 99), small_pool(nodes[1], 99):
+        yield libvirt_site.start()
+        libvirt_site.daemon.kill()
 
 
 def events(site, kind):

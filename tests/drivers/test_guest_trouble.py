@@ -3,11 +3,10 @@
 import os
 import pty
 import signal
-import subprocess
 
 import pytest
 
-from tests.support.nodes import until
+from tests.support.nodes import filled, small_pool, until
 from tests.support.processes import run
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(400)]
@@ -102,22 +101,16 @@ def test_a_guest_that_never_comes_up_says_so_unless_it_has_no_ssh(linux_site, gu
 @pytest.mark.slow
 def test_a_full_disk_pauses_a_guest_until_there_is_room(linux_site, as_root):
     node = linux_site.nodes["node1"]
-    node.pool.mkdir(exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size=200m,uid={node.user.pw_uid}", "pool", node.pool], check=True)
-    try:
+    with small_pool(node, 200):
         site = linux_site.start()
         site.wait_until_usable(lease_id := site.lease({"resources": {"node1": 1}}))
-        filler, free = node.pool / "filler", os.statvfs(node.pool)
-        filler.write_bytes(bytes(free.f_bavail * free.f_frsize - 2**20))
-        with site.popen("ssh", lease_id, "--", "dd if=/dev/zero of=big bs=1M count=8 conv=fsync") as writing:
+        write = "dd if=/dev/zero of=big bs=1M count=8 conv=fsync"
+        with filled(node, but_for=2**20), site.popen("ssh", lease_id, "--", write) as writing:
             assert "disk is full" in site.wait_for_state(lease_id, "vm1", "paused")["reason"]
             until(lambda: machine_events(site, lease_id))
-            filler.unlink()
+            (node.pool / "filler").unlink()
             assert writing.wait(100) == 0
         until(lambda: site.client.get(lease_id)["usable"], 60, pause=0.3)
-    finally:
-        node.clear()
-        subprocess.run(["umount", "--lazy", node.pool], check=True)
 
 
 @pytest.mark.slow

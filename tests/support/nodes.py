@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sandbox.nodes import until as until
@@ -32,3 +32,24 @@ def counts(node, name):
 
 def assert_unbroken(printed):
     assert printed == [(count, count) for count in range(1, len(printed) + 1)]
+
+
+@contextmanager
+def small_pool(node, mib):
+    """Takes root."""
+    node.pool.mkdir(exist_ok=True)
+    os.chown(node.pool, node.user.pw_uid, node.user.pw_gid)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={mib}m,uid={node.user.pw_uid}", "pool", node.pool], check=True)
+    try:
+        yield
+    finally:
+        node.clear()
+        subprocess.run(["umount", "--lazy", node.pool], check=True)
+
+
+@contextmanager
+def filled(node, but_for=0):
+    free = os.statvfs(node.pool)
+    (node.pool / "filler").write_bytes(bytes(free.f_bavail * free.f_frsize - but_for))
+    yield
+    (node.pool / "filler").unlink(missing_ok=True)
