@@ -73,7 +73,7 @@ class EventRecorder:
                 states[-1][2].update(why)
             elif reason and reason != told.reason:
                 found.append((now, "notice", why))
-            elif told.reason and not reason and not lease.late_by and lease.state not in FINAL:
+            elif told.reason and not (reason or lease.late_by or lease.setback) and lease.state not in FINAL:
                 found.append((now, "notice", {"reason": "It is back on plan."}))
             guests = self._guests_of(lease)
             found += [*states, *_news_of_guests(lease, told.guests, guests, now), *self._warning(lease, now)]

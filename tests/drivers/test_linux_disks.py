@@ -37,7 +37,7 @@ def keep_a_file(site, boot_s):
 
     assert "thesis" in site.haizea("drain", "node1", user="boss").stdout
     until(lambda: hosts_of_disks(site) == [{"node2": 1}], 300)
-    until(lambda: not site.nodes["node1"].files("*.qcow2"))
+    until(lambda: not site.nodes["node1"].files())
     second = site.lease(disks="thesis", user_data=f"#!/bin/sh\n# {SECRET}\ntouch /tmp/ran\n")
     assert site.wait_until_usable(second, seconds=boot_s)["machines"][0]["host"] == "node2"
     assert site.ssh(second, 1, "cat thesis.txt") == "chapter one\n"
@@ -72,12 +72,12 @@ def copy_it_as_an_image(site, original, boot_s):
 
 @pytest.mark.timeout(600)
 def test_small_guests(linux_site):
-    copy_it_as_an_image(linux_site.start(), keep_a_file(linux_site, 180), 180)
+    copy_it_as_an_image(linux_site.start(images={"cache": 0}), keep_a_file(linux_site, 180), 180)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(3000)
 def test_full_guests_with_the_real_cloud_init(nodes, logged_daemon, as_root):
     site = LinuxSite(logged_daemon, nodes, full_guest(), memory=512)
-    site.start(enactment={"boot_timeout": 1500}, scheduling={"shutdown_time": 60})
+    site.start(enactment={"boot_timeout": 1500}, scheduling={"shutdown_time": 60}, images={"cache": 0})
     copy_it_as_an_image(site, keep_a_file(site, 1500), 1500)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from haizead.model.booking import FOREVER
+from haizead.model.outage import Outage
 from tests.support.checker import steps
 from tests.support.scenarios import SteppedManager, states
 
@@ -87,6 +89,17 @@ def test_a_move_that_fails_leaves_the_saved_vms_where_they_were():
     fail_for_good(scheduler, "migrate")
     scheduler.run_until(9000)
     assert (scheduler.view(1)["state"], verbs(scheduler).count("start")) == ("done", 1)
+
+
+def test_saved_vms_that_cannot_leave_a_drained_host_try_others_and_then_boot_from_their_disks():
+    scheduler = SteppedManager(4, **MOVING)
+    scheduler.submit(duration=1000)
+    scheduler.manager.set_drain(1, Outage(1, 50, FOREVER))
+    fail_for_good(scheduler, "migrate", hosts=3)
+    scheduler.run_until(2000)
+    lease = scheduler.view(1)
+    assert [step["hosts"] for step in steps(lease, "migrate")] == [{f"node{number}": 1} for number in (2, 3, 4)]
+    assert (lease["state"], "It boots again from its disks" in lease["reason"]) == ("done", True)
 
 
 @pytest.mark.parametrize(("fields", "name"), [({}, "lease-1"), ({"disks": "thesis"}, "thesis")])

@@ -297,7 +297,8 @@ class LibvirtDriver(HostDriver):
         if original.isActive():
             raise HostError(f"{vm} is still running")
         disk, (_, memory_kib, _, vcpus, _) = (tag.disk or vm) + OVERLAY, original.info()
-        self._pool.create(copy + OVERLAY, self._pool.capacity(disk), (disk, "qcow2"))
+        # The domain puts the disk in between. One that has moved names its image by another host's path.
+        self._pool.create(copy + OVERLAY, self._pool.capacity(disk), self._pool.backing(disk))
         seed = cleaning_seed(copy)
         self._pool.upload(copy + SEED, [seed], len(seed))
         spec = VmSpec(copy, 1, "", f"An image of {vm}", vcpus, memory_kib // 1024, copy, 0, *self._pool.backing(disk))

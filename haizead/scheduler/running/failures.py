@@ -1,6 +1,7 @@
 """What becomes of a lease when its hosts fail it. Whatever it has on disk is kept."""
 
 from haizead.model.actions import Verb
+from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Setback
 from haizead.model.run import Run
@@ -12,7 +13,7 @@ from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.pending_actions import ATTEMPTS
 
-MOST_SETBACKS = 3  # in a row, each on other hosts, before a lease that cannot start fails
+MOST_SETBACKS = 3  # in a row, before a lease that cannot start fails, or one that cannot move gives up its memory
 FROM_ITS_DISKS = "It boots again from its disks, without what was in its memory."
 
 
@@ -29,7 +30,8 @@ class FailureHandler(Component):
         what = f"Its {cargo} did not arrive" if verb == "transfer" else f"Its VMs did not {verb}"
         setback = Setback(earlier.hosts | hosts, earlier.times + 1, f"{what} in {ATTEMPTS} attempts ({error}).")
         has_other_hosts = setback.times < MOST_SETBACKS and fits_without(state, lease, setback.hosts)
-        if verb == "migrate":
+        if verb == "migrate" and setback.times < MOST_SETBACKS:
+            lease.annotate(setback=setback._replace(hosts=earlier.hosts | hosts & ~hosts_of(lease.saved)))
             self._teardown.requeue(lease, run, setback.what, lose_work=False)
         elif verb in ("transfer", "start"):
             self._start_elsewhere(lease, run, setback, has_other_hosts)

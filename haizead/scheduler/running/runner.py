@@ -274,7 +274,8 @@ class Runner(Component):
             lease.annotate(reason=f"It started {told} s late.")
         if setback := lease.setback:
             lease.annotate(setback=None)
-            lease.remark(setback.what + " It is on other hosts now." * bool(setback.times))
+            has_moved = setback.times and not hosts_of(run.booking.placement) & setback.hosts
+            lease.remark(setback.what + " It is on other hosts now." * bool(has_moved))
         off_plan = late or (run.booking not in self._state.table and run.end > started)
         if not off_plan or lease.request.kind == "reservation" or self._late_runs.keep_work(lease, run):
             self._work(lease, run)
