@@ -12,6 +12,7 @@ from benchmarks.serving import daemon, peak_memory, started
 from benchmarks.timing import BIN, Figure, compared, seconds_for, unit_of
 from benchmarks.watcher import longest_wait
 from haizead.drivers.catalogue import MIB
+from haizead.drivers.image_check import BOOT_SIGNATURE, SECTOR
 
 FILE_MIB = 2048
 MOST_MB = 100
@@ -22,6 +23,9 @@ def uploading(args: Namespace, scratch: Path) -> Iterator[Figure]:
         return
     with (image := scratch / "image.raw").open("wb") as file:
         file.writelines(os.urandom(MIB) for _ in range(FILE_MIB))
+        file.seek(SECTOR - len(BOOT_SIGNATURE))
+        file.write(BOOT_SIGNATURE)
+        file.flush()
         os.fsync(file)
     with started(daemon(scratch / "state", 4)) as served, ThreadPoolExecutor() as pool:
         before, waiting = peak_memory(served.pid), pool.submit(longest_wait, served.url, is_over := Event())

@@ -246,10 +246,10 @@ class Manager:
         leases = [replace(lease, request=request._replace(start=start)) for start in starts] or [lease]
         return disk_claims.rival(self._state, lease, *(disk_claims.asked_period(self._state, each) for each in leases))
 
-    def claim_disks(self, lease_id: int, name: str) -> DiskSet:
+    def claim_disks(self, lease_id: int, name: str, which: str | None = None) -> DiskSet:
         """Keeps a lease's disks under that name. This and the next raise DisksRefusedError."""
         self._state.effort.renew()
-        return self._named_disks.claim(lease_id, name)
+        return self._named_disks.claim(lease_id, name, which)
 
     def remove_disks(self, disks: DiskSet) -> None:
         self._named_disks.remove(disks)

@@ -116,9 +116,9 @@ class Client:
     def disks(self, *, project: str | None = None) -> list[Disks]:
         return cast(list[Disks], self.call("disks.list", {"project": project}))
 
-    def keep_disks(self, lease_id: int, name: str) -> Disks:
-        """For a lease that is running, has failed, or has ended within the site's grace."""
-        return cast(Disks, self.call("disks.keep", {"id": lease_id, "name": name}))
+    def keep_disks(self, lease_id: int, name: str, *, disks: str | None = None) -> Disks:
+        """For a lease that is running, has failed, or is in its grace. `disks` picks one of several sets."""
+        return cast(Disks, self.call("disks.keep", {"id": lease_id, "name": name, "disks": disks}))
 
     def remove_disks(self, name: str, *, project: str | None = None) -> Disks:
         return cast(Disks, self.call("disks.remove", {"name": name, "project": project}))
@@ -143,7 +143,7 @@ class Client:
     ) -> Image:
         """Uploads a raw or qcow2 file. `progress` is told the bytes sent so far, and the whole.
 
-        The daemon holds what arrives against `sha256`, which is by default worked out from the file.
+        What arrives must have the checksum of what was sent, and any `sha256` that is given.
         """
         from haizea._upload import upload
 

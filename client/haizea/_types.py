@@ -21,6 +21,7 @@ class Disks(TypedDict):
     vms: int
     size: int
     hosts: dict[str, int]
+    made_by: int
     user: NotRequired[str]
     image: NotRequired[str]
     lease: NotRequired[int]

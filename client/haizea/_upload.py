@@ -26,18 +26,20 @@ def upload(
     try:
         if not Path(path).is_file():
             raise ValueError(f"{path}: {'is not a file' if Path(path).exists() else 'there is no such file'}")
-        with Path(path).open("rb") as file:
-            query = {**fields, "sha256": fields["sha256"] or hashlib.file_digest(file, "sha256").hexdigest()}
-            target = f"/images?{urlencode({name: value for name, value in query.items() if value is not None})}"
-            with transport.explaining():
-                return _put(transport, target, file, progress or (lambda *_: None))
+        target = f"/images?{urlencode({name: value for name, value in fields.items() if value is not None})}"
+        with Path(path).open("rb") as file, transport.explaining():
+            image, sha256 = _put(transport, target, file, progress or (lambda *_: None))
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}") from None
+    if image["sha256"] != sha256:
+        transport.call("image.remove", {"name": image["id"], "project": image["project"]})
+        raise Unreachable(f"{path} was damaged on its way, so the image is not added")
+    return image
 
 
-def _put(transport: Transport, target: str, file: BinaryIO, progress: Progress) -> Any:
+def _put(transport: Transport, target: str, file: BinaryIO, progress: Progress) -> tuple[Any, str]:
     """http.client cannot wait for the daemon's nod, without which a refusal would come after the whole file."""
-    size, sent = file.seek(0, os.SEEK_END), file.seek(0)
+    size, sent, digest = file.seek(0, os.SEEK_END), file.seek(0), hashlib.sha256()
     headers = {"Content-Length": str(size), "Expect": "100-continue"} | transport.credentials
     with transport.connection(transport.timeout) as connection:
         connection.request("PUT", transport.path_of(target), headers=headers)
@@ -46,6 +48,7 @@ def _put(transport: Transport, target: str, file: BinaryIO, progress: Progress) 
                 with suppress(ConnectionError):  # it may have said why
                     while chunk := file.read(min(CHUNK, size - sent)):
                         connection.send(chunk)
+                        digest.update(chunk)
                         progress(sent := sent + len(chunk), size)
                 connection.sock.settimeout(transport.timeout + CHECK_PATIENCE_S)
                 try:
@@ -56,7 +59,7 @@ def _put(transport: Transport, target: str, file: BinaryIO, progress: Progress) 
                     )
                     raise Unreachable(f"the connection was cut after {sent:,} of {size:,} bytes, {lost}") from None
             if status == http.client.CREATED:
-                return json.loads(replies.readline())
+                return json.loads(replies.readline()), digest.hexdigest()
             raise Fault(status, replies.readline(LONGEST_REFUSAL).decode(errors="replace").strip())
 
 

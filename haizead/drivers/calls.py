@@ -83,4 +83,4 @@ class HostCalls:
 def _cause(failure: Failure) -> str:
     """A host's tools say that it is full at the end of a long command line. An OSError is the daemon's own."""
     text = str(failure.getErrorMessage() or failure.type)
-    return "its pool is full" if "No space left on device" in text and not failure.check(OSError) else text
+    return "its pool is full" if "No space left on device" in text and not isinstance(failure.value, OSError) else text

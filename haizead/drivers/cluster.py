@@ -161,7 +161,9 @@ class ClusterDriver:
 
     async def _conclude(self, outcomes: list[tuple[bool, Any]], hosts: Iterable[str]) -> None:
         # A survey tells a host that has died from a call that has failed, and the manager must hear of that first.
-        involved = (self._hosts[name] for name in hosts if name in self._hosts)
+        involved = [self._hosts[name] for name in hosts if name in self._hosts]
+        for host in involved:
+            self._reconciler.note_change(host.name)
         surveys = [host.survey_soon() for host in involved if host.health == "up"]
         if errors := [outcome.value for worked, outcome in outcomes if not worked]:
             await DeferredList(surveys)
@@ -217,6 +219,8 @@ class ClusterDriver:
         name = self._naming.vm(vm.id)
         # It needs the very version that it booted from, which the catalogue may no longer have.
         image = await source.calls.make(name, partial(source.driver.image_of, name), source.timeout + allowed_s)
+        if called_off := self._transfers.get(order.disks):
+            await called_off.run(lambda: None)  # or its older copy of the disk could arrive last
         await self._await_removal(target, vm, order, allowed_s)
         for subject, fetch in (image, target.driver.fetch_image), (name, target.driver.fetch):
             await self._measure("migrate", target, subject, partial(fetch, subject, source.driver), allowed_s)

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from haizead.drivers.catalogue import MIB
 
 SECTOR = 512
+BOOT_SIGNATURE = b"\x55\xaa"  # ends the first sector of any disk that a PC can boot
 LARGEST_L1_TABLE = 32 * MIB  # QEMU's own limit
 _HEADER = struct.Struct(">4sIQIIQIIQQIIQQ")
 _EXTERNAL_DATA, _CORRUPT, _EXTENDED_L2, _KNOWN_FEATURES = 1 << 2, 1 << 1, 1 << 4, 0b11111
@@ -36,6 +37,8 @@ def check_header(header: bytes, file_bytes: int, most_mib: int) -> None:
     if trouble := next((text for magic, text in _OTHER_FORMATS.items() if header.startswith(magic)), ""):
         raise BadImageError(trouble)
     if not header.startswith(b"QFI\xfb"):
+        if header[SECTOR - 2 : SECTOR] != BOOT_SIGNATURE:
+            raise BadImageError("it is neither qcow2, nor a raw disk with a partition table or a boot sector")
         return
     _, version, backing_file, _, cluster_bits, disk_bytes, encryption, *_, features = _HEADER.unpack_from(header)
     features *= version == 3
@@ -54,7 +57,7 @@ def check_header(header: bytes, file_bytes: int, most_mib: int) -> None:
 
 
 def check_image(path: Path, most_mib: int) -> None:
-    """It blocks. A raw image has no structure, so only its checksum can tell that it is whole."""
+    """It blocks. A raw image has no tables, so only its checksum can tell that it is whole."""
     with path.open("rb") as file:
         check_header(header := file.read(SECTOR), file_bytes := path.stat().st_size, most_mib)
         if header.startswith(b"QFI\xfb"):

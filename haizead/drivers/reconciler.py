@@ -37,6 +37,7 @@ class Reconciler:
         self._catalogue = catalogue
         self._acting: Counter[int] = Counter()
         self._acted_at: dict[int, float] = {}  # by lease
+        self._changed_at: dict[str, float] = {}  # by host
         self._spared: set[str] = set()
         self._limits: dict[str, dict[VmId, IoLimit]] = {}  # those that are set, by host
         self._cannot_limit: set[str] = set()  # the hosts of which that has been logged
@@ -60,6 +61,10 @@ class Reconciler:
         finally:
             self._spared.difference_update(names)
             host.survey_soon()
+
+    def note_change(self, host: str) -> None:
+        """A survey that began sooner may have missed a disk, and so the image under it."""
+        self._changed_at[host] = self._seconds()
 
     def is_survey_fresh(self, host: HostMonitor | None, lease_id: int) -> bool:
         return host is not None and not self._acting[lease_id] and host.surveyed_at > self._acted_at.get(lease_id, 0)
@@ -117,7 +122,7 @@ class Reconciler:
         """A host may well delete an image from under a running VM."""
         unused = host.survey.images - host.survey.images_in_use - self._spared
         spare = [image for image in unused if not host.calls.is_busy(image)]
-        if not spare:
+        if not spare or host.surveyed_at <= self._changed_at.get(host.name, 0):
             return set()
         needed, cached = self._supervisor.images_wanted(host.name)
         unwanted = {image for image in spare if not image.startswith(tuple(map(self._naming.image_stem, needed)))}

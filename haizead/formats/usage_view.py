@@ -32,7 +32,7 @@ def usage_views(projects: Projects, amounts: Iterable[tuple[str, Totals]]) -> li
 
 
 def _view(project: Project, share: float, totals: Totals, in_all: float) -> dict[str, Any]:
-    times = {"longest_lease": project.longest_lease, "book_ahead": project.book_ahead}
+    others = {name: getattr(project, name) for name in ("longest_lease", "book_ahead", "kept_disks", "own_images")}
     figures = {
         "share": share,
         "used_share": totals.share / in_all if in_all else 0,
@@ -45,6 +45,6 @@ def _view(project: Project, share: float, totals: Totals, in_all: float) -> dict
         "project": project.name,
         **({"parent": project.parent} if project.parent else {}),
         "weight": project.weight,
-        "quota": in_user_units(project.quota) | {name: limit for name, limit in times.items() if limit is not None},
+        "quota": in_user_units(project.quota) | {name: limit for name, limit in others.items() if limit is not None},
         **{name: round(float(figure), 6) for name, figure in figures.items()},
     }

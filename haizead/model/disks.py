@@ -40,6 +40,11 @@ class DiskSet(NamedTuple):
         return cls(key, request.project, name, request.user, disk_groups(request), is_kept=bool(request.disks))
 
     @property
+    def made_by(self) -> int:
+        """The id of the lease that first had them."""
+        return maker_of(self.key)
+
+    @property
     def vms(self) -> int:
         return sum(group.vms for group in self.groups)
 
@@ -80,6 +85,11 @@ def disk_groups(request: Request) -> tuple[DiskGroup, ...]:
         size = request.disk_sizes[number] if request.disk_sizes else max(asked, image.size_mib if image else 0)
         groups.append(DiskGroup(vms, image, size or UNSIZED_DISK_MIB))
     return tuple(groups)
+
+
+def maker_of(key: str) -> int:
+    """A key is a lease's id, with r1 and so on for each time that it has started again on new disks."""
+    return int(key.partition("r")[0])
 
 
 def is_given_name(name: str) -> bool:

@@ -47,7 +47,10 @@ class Caller(NamedTuple):
 
     def require_entry(self, lease: Lease) -> Lease:
         if not self.may_enter(self.require(lease)):
-            raise Fault(FaultCode.NOT_ALLOWED, f"only its owner and admins get into the VMs of lease {lease.id}")
+            raise Fault(
+                FaultCode.NOT_ALLOWED,
+                f"only its owner and admins get at the VMs and disks of lease {lease.id}",
+            )
         return lease
 
     def require_disks(self, disks: DiskSet) -> DiskSet:

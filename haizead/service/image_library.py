@@ -1,6 +1,7 @@
 """The images that leases may name: the operator's catalogue, and those of the projects, which the daemon keeps."""
 
 import json
+import logging
 import os
 import shutil
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
@@ -20,6 +21,8 @@ from haizead.store.database import Database
 FOLDER = "images"  # in the state directory
 DRAFT = ".partial"
 KEPT_FREE = 256 * MIB  # for the store, which is on the same disk
+
+log = logging.getLogger(__name__)
 
 
 class OwnImage(NamedTuple):
@@ -67,6 +70,9 @@ class ImageLibrary:
                 draft.rename(draft.with_suffix(""))
             else:
                 draft.unlink()
+        for entry in self.own.values():
+            if not (path := self.paths[entry.image.id]).exists():
+                log.warning("The image %s of %s cannot be used until %s is put back", entry.name, entry.project, path)
 
     def named(self, name: str, project: str) -> OwnImage | None:
         """The catalogue comes first, then the project's own, and then what others have published."""
@@ -79,7 +85,7 @@ class ImageLibrary:
     @asynccontextmanager
     async def drafting(self, engine: Engine, name: str, project: str, user: str, has_ssh: bool) -> AsyncIterator[Draft]:
         """The block writes the file, and calls `add`. Whatever else happens, nothing of it stays."""
-        if name in self.catalogue or self.named(name, project):
+        if name in self.catalogue or ((taken := self.named(name, project)) and taken.project == project):
             raise Fault(FaultCode.CONFLICT, f"name: there is an image {name} already")
         if any((each.entry.name, each.entry.project) == (name, project) for each in self._drafts.values()):
             raise Fault(FaultCode.CONFLICT, f"name: an image {name} is being added already")

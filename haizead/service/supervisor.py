@@ -7,6 +7,7 @@ from haizead.drivers.protocol import DiskHome, DiskMove, IoLimit, Order, Supervi
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of
+from haizead.model.disks import maker_of
 from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.request import BUNDLE_SEPARATOR
@@ -48,7 +49,7 @@ class EngineSupervisor(Supervisor):
     def disk_homes(self, stem: str) -> Mapping[int, DiskHome]:
         manager = self._engine.manager
         disks = manager.kept_disks.by_key.get(stem)
-        lease = manager.leases.get((disks.holder or 0) if disks else int(stem.partition("r")[0]))
+        lease = manager.leases.get((disks.holder or 0) if disks else maker_of(stem))
         if lease and has_vms(lease) and (disks or lease.disks_stem == stem):
             vms, leaving = self._whereabouts(lease)
             return {vm.id.number: DiskHome(vm.host, leaving.get(vm)) for vm in vms}

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -43,7 +44,8 @@ class Story:
             self.reached = newest
             if is_dead:
                 self.site.daemon.kill()
-                self.site.daemon.start()
+                with suppress(AssertionError):  # it may die again at once
+                    self.site.daemon.start()
             try:
                 return attempt()
             except (Fault, Unreachable) as error:
@@ -115,12 +117,11 @@ def test_a_whole_copy_always_exists_and_nothing_is_left_that_no_one_owns(libvirt
     print(steps, len(steps.splitlines()), "steps")
     assert set(re.findall(r"^\w+", steps, re.MULTILINE)) >= {
         *("start", "suspend", "fetch", "resume", "remove", "fetch_disk", "remove_disk"),
-        *("copy_for_image", "download_disk", "write_image", "rename"),
+        *("copy_for_image", "download_disk", "write_image", "add"),
     }
     runs = [step for lease in story.client.leases(state="all") for step in lease["reservations"]]
     assert kind == "fails" or not any(run.get("lost") for run in runs), "a restart has cost the guest its memory"
     assert story.reached > 0
     story.client.remove_disks("work")
-    story.reached = 0
-    story.insist(lambda: not any(node.domains() or node.files() for node in libvirt_site.nodes.values()))
+    libvirt_site.assert_nothing_is_left()
     assert not list(daemon.state.glob("images/*"))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from haizead.manager import DisksRefusedError
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
 from tests.support.checker import steps
@@ -134,3 +135,35 @@ def test_a_host_that_is_set_aside_keeps_its_vms_and_gets_no_more_even_after_a_re
     assert (scheduler.view(1)["end"], scheduler.manager.host_states()["set aside"]) == (100, 1)
     scheduler.manager.set_aside(1, None)
     assert scheduler.submit(start=200, duration=100, vms=2)["state"] == "scheduled"
+
+
+def test_a_lease_that_has_left_a_set_behind_says_so_and_is_asked_which_to_name():
+    scheduler = SteppedManager(2)
+    scheduler.submit(duration=100)
+    scheduler.run_until(10)
+    scheduler.manager.set_health(1, "lost")
+    scheduler.run_until(20)
+    assert scheduler.view(1)["reason"].endswith("It starts again on new disks. Its disks are kept as lease-1.")
+    with pytest.raises(DisksRefusedError, match="say which: lease-1 or lease-1r1"):
+        scheduler.manager.claim_disks(1, "rescued")
+    scheduler.manager.claim_disks(1, "rescued", "lease-1")
+    scheduler.manager.claim_disks(1, "fresh")
+    assert kept(scheduler) == {"rescued": ["node1"], "fresh": ["node2"]}
+
+
+def test_a_lease_that_waits_to_boot_its_disks_again_does_not_wait_for_a_lost_host():
+    scheduler = SteppedManager(2)
+    scheduler.submit(duration=500)
+    scheduler.submit(start=0, duration=500)
+    scheduler.run_until(10)
+    scheduler.holding = {"stop"}
+    scheduler.manager.guests_vanished(scheduler.leases[1])
+    scheduler.manager.set_drain(1, Outage(1, 10, 20))
+    scheduler.settle()
+    scheduler.holding = set()
+    scheduler.finish_held()
+    assert [(disks.name, effect) for disks, effect in scheduler.manager.disks_on(1)] == [("lease-1", "moved later")]
+    scheduler.manager.set_drain(1, None)
+    scheduler.manager.set_health(1, "lost")
+    scheduler.run_until(2000)
+    assert (scheduler.view(1)["state"], kept(scheduler)) == ("done", {"lease-1": ["node1"]})

@@ -171,3 +171,27 @@ def test_with_no_grace_nothing_is_kept():
 @pytest.mark.parametrize(("wish", "end"), [("end", 30), ("keep", 100), ("restart", 100)])
 def test_a_simulated_power_off_ends_a_lease_only_if_it_says_so(wish, end):
     assert spans(simulate([{"duration": 100, "runtime": 30, "on_poweroff": wish}])) == [(0, end)]
+
+
+@pytest.mark.parametrize(("back_at", "start"), [(480, 500), (510, 510)])
+def test_a_reservation_returns_to_its_disks_when_their_host_does(back_at, start):
+    scheduler = with_a_thesis_on_node1()
+    scheduler.submit(start=500, duration=100, **THESIS)
+    scheduler.run_until(470)
+    scheduler.manager.set_health(1, "unreachable")
+    scheduler.run_until(back_at)
+    scheduler.manager.set_health(1, "up")
+    scheduler.run_until(700)
+    assert timeline(scheduler.view(2))[-1] == ("vm", start, 600, "node1")
+    assert scheduler.view(2).get("late_by", 0) == start - 500
+
+
+def test_a_lease_whose_disks_no_host_in_use_has_room_for_is_told_so_and_given_no_start():
+    scheduler = with_a_thesis_on_node1(keep_space=500)
+    scheduler.submit(start=100, duration=10, **THESIS | {"disks": "other"})
+    scheduler.submit(duration=1000, **THESIS)
+    assert drain(scheduler, 1) == {"thesis": "no room"}
+    scheduler.run_until(500)
+    assert "keep_space" in scheduler.manager.why_waiting(scheduler.leases[3])
+    forecast = scheduler.manager.forecast()
+    assert (forecast.work_towards(3, 10), forecast.starts) == (True, {})

@@ -16,6 +16,7 @@ from haizead.model.projects import Projects
 from haizead.service.api.access import AccessControl
 from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET, call
 from tests.support.processes import make_certificate, run
+from tests.support.qcow2 import BOOT_SECTOR
 
 STRANGERS = {None, "haizea_wrong", "gone"}
 ADMINS = {"boss"}
@@ -94,7 +95,7 @@ async def test_every_method_and_page_with_every_role(site, role):
             lease = await site.call("lease.create", "owner", duration=600, start="now", disks=name)
             await site.call("lease.cancel", "owner", id=lease["id"])
         elif kind == IMAGE:
-            await site.put(f"/images?name={name}", bytes(512), "owner")
+            await site.put(f"/images?name={name}", BOOT_SECTOR, "owner")
         return name
 
     async def aimed(fields):
@@ -122,7 +123,7 @@ async def test_every_method_and_page_with_every_role(site, role):
     for path, allowed in STREAMS.items():
         status, _ = await site.get(f"{path}?id={await aimed(ID)}", role, **WEBSOCKET)
         assert (path, status) == (path, 409 if role in allowed else expected(role, allowed))  # they are simulated
-    assert (await site.put("/images?name=last&project=red", bytes(512), role))[0] == (
+    assert (await site.put("/images?name=last&project=red", BOOT_SECTOR, role))[0] == (
         201 if role in MEMBERS else expected(role, MEMBERS)
     )
     changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}

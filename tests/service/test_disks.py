@@ -17,7 +17,7 @@ def test_disks_are_listed_outlast_a_restart_and_are_removed_once_no_lease_has_th
     daemon = daemon_of()
     daemon.call("lease.create", vms=2, duration=10, disks="thesis", image={"id": "debian", "size": 300})
     listed = {"name": "thesis", "project": "default", "vms": 2, "size": 600, "image": "debian"}
-    listed["hosts"] = {"node1": 1, "node2": 1}
+    listed |= {"hosts": {"node1": 1, "node2": 1}, "made_by": 1}
     assert daemon.call("disks.list") == [listed | {"lease": 1}]
     assert daemon.call("disks.remove", name="thesis") == 409
     assert daemon.complaint == "thesis are the disks of lease 1; end that first"
@@ -93,7 +93,9 @@ async def test_the_commands_and_who_may_boot_whose_disks(serve):
     assert await site.code("lease.create", "peer", duration=60, disks="thesis", project="red") == 403
     assert await site.call("disks.list", "other") == []
     listed = await site.haizea("disks", user="peer")
-    assert listed.stdout.splitlines()[1].split() == ["thesis", "red", "1", "1GiB", "node1", "-"]
+    assert listed.stdout.splitlines()[1].split() == ["thesis", "red", "1", "1GiB", "node1", "-", "owner"]
+    slip = await site.haizea("request", "--duration", "1h", "--disks", "Thesis", "--dry-run", user="owner")
+    assert slip.stdout.endswith("The disks Thesis are new. Did you mean thesis?\n")
     preview = await site.haizea("drain", "node1", "--dry-run", user="boss")
     assert "disks thesis of red  move to other hosts" in preview.stdout
     assert "node1" in await site.reload(site={"hosts": [{"names": "node2", "resources": {"cpu": 1, "memory": 1024}}]})

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import http.client
 import socket
 from contextlib import closing
 
@@ -9,12 +10,12 @@ import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
-from haizea import Client
+from haizea import Client, Unreachable
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
-from tests.support.qcow2 import qcow2
+from tests.support.qcow2 import BOOT_SECTOR, qcow2
 
 MIB = 2**20
-DISK = bytes(range(256)) * 4096 * 5
+DISK = BOOT_SECTOR + (bytes(range(256)) * 4096 * 5)[512:]
 
 
 @pytest.fixture
@@ -44,8 +45,8 @@ def begin_upload(site, query, length, user="owner"):
 
 @ensureDeferred
 async def test_an_image_is_added_used_and_removed_with_the_command(site, tmp_path):
-    (tmp_path / "alpine.img").write_bytes(DISK)
-    added = await site.haizea("image", "add", tmp_path / "alpine.img", user="owner")
+    (tmp_path / "(alpine).IMG").write_bytes(DISK)
+    added = await site.haizea("image", "add", tmp_path / "(alpine).IMG", user="owner")
     assert added.stdout == f"The image alpine (5MiB) is added. Its SHA-256 is {hashlib.sha256(DISK).hexdigest()}.\n"
     await site.daemon.stop()
     site.start()
@@ -74,8 +75,8 @@ async def test_images_of_one_name_never_stand_in_for_each_other(site):
     await site.put("/images?name=course", DISK, "owner")
     assert await site.code("lease.create", "other", duration=600, image={"id": "course"}) == 400
     assert await site.code("lease.create", "other", duration=600, image={"id": (await image_of("owner")).id}) == 400
-    await site.put("/images?name=course", DISK[::-1], "other")
     await site.call("image.publish", "boss", name="course", project="red")
+    await site.put("/images?name=course", DISK[:-1], "other")
     assert await image_of("owner") == await image_of("head") != await image_of("other")
     assert await site.code("image.publish", "boss", name="course", project="blue") == 409
     assert await site.code("image.remove", "owner", name="course") == 403
@@ -111,9 +112,10 @@ async def test_what_can_be_refused_without_the_body_is_refused_before_it(site, q
         (qcow2(disk_bytes=9 * MIB), [], "its disk has 9 MiB, and may have 8 (limits.image_size)"),
         (qcow2()[:-1], [], "it is corrupt or cut short"),
         (gzip.compress(DISK), [], "it is compressed; unpack it first"),
+        (DISK[1:], [], "it is neither qcow2, nor a raw disk"),
         (b"", [], "it is too short to be a disk image"),
     ],
-    ids=["checksum", "backing file", "data file", "size", "corrupt", "compressed", "empty"],
+    ids=["checksum", "backing file", "data file", "size", "corrupt", "compressed", "no disk", "empty"],
 )
 @ensureDeferred
 async def test_a_bad_file_gets_a_clear_error_and_changes_nothing(site, tmp_path, content, options, complaint):
@@ -153,3 +155,24 @@ async def test_a_restart_finishes_or_sweeps_up_what_a_crash_left(site):
     file.with_name("0123.partial").write_bytes(DISK[:99])
     site.start()
     assert (list(site.state.glob("images/*")), await names(site, "owner")) == ([file], ["debian", "whole"])
+
+
+@ensureDeferred
+async def test_an_image_that_is_damaged_on_its_way_is_not_left_there(site, tmp_path, monkeypatch):
+    send = http.client.HTTPConnection.send
+    monkeypatch.setattr(http.client.HTTPConnection, "send", lambda own, data: send(own, data.replace(b"\1\2", b"\2\1")))
+    (tmp_path / "disk").write_bytes(DISK)
+    with pytest.raises(Unreachable, match="was damaged on its way"):
+        await deferToThread(Client(site.url, token=site.tokens["owner"]).add_image, tmp_path / "disk", "mine")
+    assert files(site) == []
+
+
+@pytest.mark.parametrize("is_named_late", [False, True])
+@ensureDeferred
+async def test_disks_count_at_the_size_that_their_image_lets_them_grow_to(site, is_named_late):
+    await site.put("/images?name=thin", qcow2(disk_bytes=7 * MIB), "owner")
+    fields = {"duration": 600, "start": "now", "image": {"id": "thin"}, "disks": None if is_named_late else "work"}
+    await site.call("lease.create", "owner", **fields)
+    if is_named_late:
+        await site.call("disks.keep", "owner", id=1, name="work")
+    assert [each["size"] for each in await site.call("disks.list", "owner")] == [7]

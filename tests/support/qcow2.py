@@ -3,6 +3,7 @@
 import struct
 
 CLUSTER = 4096
+BOOT_SECTOR = bytes(510) + b"\x55\xaa"  # the least that is taken for a raw disk
 
 
 def qcow2(disk_bytes=2**20, backing_file=b"", features=0, encryption=0, version=3, data_at=5 * CLUSTER):

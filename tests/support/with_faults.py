@@ -27,6 +27,7 @@ STEPS = {
     Database: "write_image",
     Path: "rename",
 }
+SOURCES = "/haizead/drivers/libvirt/", "/haizead/service/image_library.py"
 LEFT_OUT = {"console_log", "try_host"}  # which change nothing of a user's
 LOCK = threading.Lock()
 
@@ -34,7 +35,7 @@ LOCK = threading.Lock()
 def with_a_fault(name, call, kind, moment, done):
     def strike():
         chain = [
-            f"{each.name}:{each.lineno}" for each in extract_stack() if "/haizead/drivers/libvirt/" in each.filename
+            f"{each.name}:{each.lineno}" for each in extract_stack() if any(part in each.filename for part in SOURCES)
         ]
         step = " ".join([*chain, name])
         with LOCK:
@@ -43,7 +44,8 @@ def with_a_fault(name, call, kind, moment, done):
             done.write_text(f"{done.read_text()}{step}\n")
             if kind == "dies":
                 os._exit(9)
-        raise libvirt.libvirtError("an injected fault") if chain else OSError(errno.EIO, "an injected fault")
+        is_local = name in ("write_image", "rename")
+        raise OSError(errno.EIO, "an injected fault") if is_local else libvirt.libvirtError("an injected fault")
 
     def faulty(*args):
         if moment == "before":

@@ -188,7 +188,7 @@ def _add_disk_commands(commands: _Commands) -> _Commands:
 
     summary = "keep the disks of a lease that is running, has failed, or has just ended"
     add = _add_command(actions, "keep", storage.keep_disks, summary, "haizea disks keep 7 thesis").add_argument
-    add("id", type=int, help="the lease's id")
+    add("id", help="the lease's id, or a name such as lease-7 that its disks were given")
     add("name", help="for 'haizea request --disks'")
 
     remove = _add_command(actions, "remove", storage.remove_disks, "delete them for good", "haizea disks remove thesis")
@@ -216,7 +216,7 @@ def _add_image_commands(commands: _Commands) -> _Commands:
     examples = "haizea image add alpine.qcow2\nhaizea image add disk.raw --name router --no-ssh"
     add = _add_command(actions, "add", storage.add_image, "upload a raw or qcow2 file", examples).add_argument
     add("file", help="with no backing file")
-    add("--name", help="(default: the file's, without its suffix)")
+    add("--name", help="(default: after the file)")
     add("--project", help="whose it is")
     add("--sha256", metavar="SUM", help="refuse it unless it has this checksum")
     add("--no-ssh", dest="ssh", action="store_false", help="it lacks cloud-init or an SSH server")

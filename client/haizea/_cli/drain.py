@@ -18,7 +18,7 @@ _EFFECTS = {
 }
 _EFFECTS_ON_DISKS = {
     "moved": "move to other hosts",
-    "moved later": "are in use, and move when they are free",
+    "moved later": "move later, when they are free",
     "no room": "stay there, as no other host has room for them",
 }
 

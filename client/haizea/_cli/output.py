@@ -29,7 +29,7 @@ def print_listing(
 
 
 def show_amount(name: str, amount: float) -> str:
-    if name not in ("memory", "disk"):
+    if name not in ("memory", "disk", "kept_disks", "own_images"):
         return str(amount)
     return f"{amount // 1024}GiB" if amount and not amount % 1024 else f"{amount}MiB"
 

@@ -39,6 +39,9 @@ def request(client: Client, args: Namespace) -> int:
         with suppress(HaizeaError):  # the lease is made, and only its estimate would be missing
             lease = client.get(lease["id"])
     _print_outcome(lease, args.json)
+    if "disks" in lease and lease["state"] != "rejected" and not args.json:
+        with suppress(HaizeaError):
+            _say_if_blank(client, lease)
     return int(lease["state"] in ("rejected", "failed"))
 
 
@@ -63,6 +66,17 @@ def _print_outcome(lease: Lease, as_json: bool) -> None:
     if starts := lease.get("occurrences"):
         ids = f", leases {lease['id']} to {lease['id'] + len(starts) - 1}," if "id" in lease else ""
         print(f"Its {len(starts)} occurrences{ids} start at:", *map(show_time, starts), sep="\n  ")
+
+
+def _say_if_blank(client: Client, lease: Lease) -> None:
+    """A slip in the name would otherwise look like lost work."""
+    from difflib import get_close_matches
+
+    others = {each["name"]: each for each in client.disks(project=lease["project"])}
+    own = others.pop(lease["disks"], None)
+    if not own or own.get("made_by") == lease.get("id", 0):
+        near = get_close_matches(lease["disks"], others, n=1)
+        print(f"The disks {lease['disks']} are new.", *(f"Did you mean {name}?" for name in near))
 
 
 def availability(client: Client, args: Namespace) -> int:

@@ -49,7 +49,9 @@ def _usable_machine(client: Client, lease_id: int, wanted: str) -> str:
             if "reason" in machine:
                 raise Fault(FaultCode.CONFLICT, f"{machine['reason']} See 'haizea log {lease_id} {wanted}'.")
             if machine.get("state") == "off":
-                raise Fault(FaultCode.CONFLICT, f"{wanted} is off; 'haizea power {lease_id} {wanted} on' boots it")
+                raise Fault(
+                    FaultCode.CONFLICT, f"{machine['hostname']} is off; 'haizea power {lease_id} {wanted} on' boots it"
+                )
             raise Fault(FaultCode.CONFLICT, f"{machine['hostname']} cannot be logged in to yet; {advice}")
     raise Fault(FaultCode.UNKNOWN_ID, f"lease {lease_id} has no machine {wanted}; 'haizea show {lease_id}' lists them")
 

@@ -1,8 +1,11 @@
 """`haizea disks`, `images` and `image`."""
 
+import re
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from threading import Timer
 
 from haizea._cli.output import print_json, print_listing, show_amount
 from haizea._client import Client
@@ -11,6 +14,7 @@ from haizea._times import show_time
 from haizea._types import Disks, Image
 
 BAR_WIDTH = 30
+REFUSED_WITHIN_S = 1
 
 
 def list_disks(client: Client, args: Namespace) -> int:
@@ -18,17 +22,19 @@ def list_disks(client: Client, args: Namespace) -> int:
     rows = [
         (
             *(each["name"], each["project"], each["vms"], show_amount("disk", each["size"])),
-            *(",".join(each["hosts"]) or "-", each.get("lease", "-"), _note(each)),
+            *(",".join(each["hosts"]) or "-", each.get("lease", "-"), each.get("user", ""), _note(each)),
         )
         for each in found
     ]
     empty = "No disks are kept; 'haizea request --disks NAME' keeps a lease's."
-    return print_listing(args, found, ("NAME", "PROJECT", "VMS", "SIZE", "HOSTS", "LEASE", ""), rows, empty)
+    return print_listing(args, found, _header(rows, "NAME PROJECT VMS SIZE HOSTS LEASE USER NOTE"), rows, empty)
 
 
 def keep_disks(client: Client, args: Namespace) -> int:
-    disks = client.keep_disks(args.id, args.name)
-    return _say(args, disks, f"The disks of lease {args.id} are kept as {disks['name']}.")
+    if not (given := re.fullmatch(r"(lease-)?([0-9]{1,18})(?(1)(r[0-9]+)?)", args.id)):
+        raise ValueError(f"{args.id!r} is neither a lease's id nor a name such as lease-7")
+    disks = client.keep_disks(int(given[2]), args.name, disks=given[1] and args.id)
+    return _say(args, disks, f"The disks of lease {given[2]} are kept as {disks['name']}.")
 
 
 def remove_disks(client: Client, args: Namespace) -> int:
@@ -38,22 +44,28 @@ def remove_disks(client: Client, args: Namespace) -> int:
 
 def list_images(client: Client, args: Namespace) -> int:
     found = client.images()
-    rows = [(each["id"], show_amount("disk", each["size"]), _owner(each)) for each in found]
-    header = "IMAGE", "SIZE", "PROJECT" * any(row[-1] for row in rows)
+    rows = [(each["id"], show_amount("disk", each["size"]), _owner(each), each.get("user", "")) for each in found]
+    header = _header(rows, "IMAGE SIZE PROJECT USER")
     return print_listing(args, found, header, rows, "This site has no catalogue: name any image, with its size.")
 
 
 def save_image(client: Client, args: Namespace) -> int:
-    if not args.json:
-        print("The VM shuts down, is copied, and boots again. That may take minutes.", file=sys.stderr)
-    return _announce(args, client.save_image(args.id, args.machine, args.name), "saved")
+    note = "The VM is off while it is copied. That may take minutes, and goes on if you interrupt this command."
+    timer = Timer(REFUSED_WITHIN_S, print, [note], {"file": sys.stderr})
+    if sys.stderr.isatty():
+        timer.start()
+    try:
+        return _announce(args, client.save_image(args.id, args.machine, args.name), "saved")
+    finally:
+        timer.cancel()
 
 
 def add_image(client: Client, args: Namespace) -> int:
     path, progress = Path(args.file).expanduser(), _draw_bar if sys.stderr.isatty() else None
+    name = args.name or re.sub(r"[^A-Za-z0-9._]+", "-", path.stem).strip("-._")
     options = {"project": args.project, "sha256": args.sha256}
     try:
-        image = client.add_image(path, args.name or path.stem, ssh=args.ssh, progress=progress, **options)
+        image = client.add_image(path, name, ssh=args.ssh, progress=progress, **options)
     finally:
         print("\r\x1b[K" * bool(progress), end="", file=sys.stderr)
     return _announce(args, image, "added")
@@ -87,6 +99,11 @@ def _say(args: Namespace, data: object, sentence: str) -> int:
     else:
         print(printable(sentence))
     return 0
+
+
+def _header(rows: Sequence[Sequence[object]], words: str) -> list[str]:
+    """A column that is empty has no heading."""
+    return [word * any(row[column] for row in rows) for column, word in enumerate(words.split())]
 
 
 def _note(disks: Disks) -> str:

@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.catalogue import MIB
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
+from haizead.drivers.image_check import BOOT_SIGNATURE, SECTOR
 from haizead.drivers.naming import Vm
 from haizead.drivers.protocol import Guests, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
@@ -72,6 +73,7 @@ class SimulatedDriver:
         """A blank file of the old image's size, which takes no room."""
         admit(size := MIB * (image.size_mib if image else UNSIZED_DISK_MIB))
         with path.open("wb") as file:
+            file.write(BOOT_SIGNATURE.rjust(SECTOR, b"\0"))
             file.truncate(size)
 
     async def try_host(self, host: str) -> None:

@@ -7,6 +7,7 @@ from haizead.scheduler.admission.auction import TOO_LATE, Auction
 from haizead.scheduler.admission.named_disks import NamedDisks
 from haizead.scheduler.admission.pricing import exceeds_bid, set_price
 from haizead.scheduler.placement import reasons
+from haizead.scheduler.placement.keep_space import hold_room
 from haizead.scheduler.placement.policy_views import site_for_policies
 from haizead.scheduler.placement.quotas import why_forbidden, why_over_quota
 from haizead.scheduler.planning.deadline_planner import latest_start
@@ -92,6 +93,7 @@ class Admission(Component):
             lease.become("rejected", state.now, reasons.exceeds_bid(lease))
         if lease.disks_key and lease.state != "rejected":
             state.kept.attach(lease)
+            hold_room(state, lease)
         return quote
 
     def why_refused(self, lease: Lease) -> str:

@@ -1,10 +1,11 @@
 """What users may ask of kept disks: to boot them, to claim them under a name, and to remove them."""
 
-from haizead.model.disks import MOST_DISKS, DiskSet, is_given_name
+from haizead.model.disks import MOST_DISKS, DiskSet, is_given_name, maker_of
 from haizead.model.lease import Lease
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.states import FINAL
 from haizead.scheduler.placement import disk_claims, reasons
+from haizead.scheduler.placement.keep_space import hold_room
 from haizead.scheduler.placement.setbacks import fits_when_idle
 from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.state.component import Component
@@ -41,13 +42,13 @@ class NamedDisks(Component):
             return over_quota
         return "" if fits_when_idle(state, lease) else reasons.NO_KEEP_SPACE
 
-    def claim(self, lease_id: int, name: str) -> DiskSet:
+    def claim(self, lease_id: int, name: str, which: str | None) -> DiskSet:
         """The disks of a lease that is unfinished, has failed, or is in its grace."""
         state, kept = self._state, self._state.kept
-        lease = state.leases.get(lease_id)
+        lease, key = state.leases.get(lease_id), self._key_of(lease_id, which)
+        lease = lease if lease and (lease.request.disks or lease.disks_stem == key) else None
         if lease and lease.request.disks:
             raise DisksRefusedError(f"the disks of lease {lease_id} are kept already, as {lease.request.disks}")
-        key = lease.disks_stem if lease else self._last_key_of(lease_id)
         if (lease and not self._keeper.rescue(lease)) or not (disks := kept.by_key.get(key)):
             raise DisksRefusedError(f"lease {lease_id} has no disks" + " any more" * (not lease))
         if not is_given_name(disks.name) and disks.name != name:
@@ -63,6 +64,7 @@ class NamedDisks(Component):
         kept.put(disks := disks._replace(name=name, is_kept=True, expires=None))
         if lease:
             lease.amend(lease.request._replace(disks=name), lease.demand, lease.work, lease.pace)
+            hold_room(state, lease)
         return disks
 
     def remove(self, disks: DiskSet) -> None:
@@ -70,16 +72,24 @@ class NamedDisks(Component):
         leases = [lease.id for lease in state.kept.leases_of(disks.key)] + [disks.holder] * bool(disks.holder)
         if ids := sorted(set(filter(None, leases))):
             is_over = all(state.leases.by_id[key].state in FINAL for key in ids)
-            advice = "try again once its VMs have stopped" if is_over else "end that first"
+            advice = "try again once its VMs have stopped" if is_over else f"end {'those' if ids[1:] else 'that'} first"
             raise DisksRefusedError(f"{disks.name} are the disks of {reasons.name_leases(ids)}; {advice}")
         if disks.relocated_by is not None:
             raise DisksRefusedError(f"{disks.name} are being moved off a drained host; try again when that is over")
         state.kept.remove(disks.key)
         state.queue.note_room()
 
-    def _last_key_of(self, lease_id: int) -> str:
-        keys = (key for key in self._state.kept.by_key if key.partition("r")[0] == str(lease_id))
-        return max(keys, key=lambda key: int(key.partition("r")[2] or 0), default="")
+    def _key_of(self, lease_id: int, which: str | None) -> str:
+        """A lease that has lost a host has left a set behind, and started on another."""
+        sets, lease = self._state.kept.by_key, self._state.leases.get(lease_id)
+        keys = {key for key in sets if maker_of(key) == lease_id} | ({lease.disks_stem} if lease else set())
+        unnamed = {f"lease-{key}": key for key in keys if key not in sets or is_given_name(sets[key].name)}
+        if which and which not in unnamed:
+            raise DisksRefusedError(f"lease {lease_id} has no disks {which}")
+        if not which and len(unnamed) > 1:
+            choices = " or ".join(sorted(unnamed))
+            raise DisksRefusedError(f"lease {lease_id} has had several sets of disks; say which: {choices}")
+        return unnamed[which] if which else max(unnamed.values() or keys, default="")
 
     def _why_over_quota(self, disks: DiskSet) -> str:
         projects, sets = self._state.site.projects, self._state.kept.by_key.values()

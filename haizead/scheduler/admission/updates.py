@@ -185,6 +185,8 @@ class LeaseUpdater(Component):
         is_new_demand = wanted.groups != lease.request.groups or lease.waiting
         demand = state.site.demand_of(wanted) if is_new_demand else lease.demand
         lease.amend(wanted, demand, *state.overheads.work(wanted))
+        if lease.disks_key:
+            state.kept.note_start(lease)
 
     def _unbook(self, lease: Lease) -> tuple[Step, ...]:
         """Returns the transfers that are over."""

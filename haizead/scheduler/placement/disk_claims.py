@@ -1,6 +1,6 @@
 """Which lease may have a set of disks when, where they are, and what has to move for a run."""
 
-from bisect import bisect_right
+from itertools import product
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Placement, hosts_of
@@ -53,18 +53,19 @@ def free_from(state: SchedulerState, lease: Lease, time: int) -> tuple[int, bool
 
 
 def rival(state: SchedulerState, lease: Lease, *periods: Period) -> Lease | None:
-    """An unfinished lease that could use the disks within any of the periods, which are in order and equally long."""
-    for other in state.kept.leases_of(state.kept.of(lease).key):
-        if other.id != lease.id and other.state not in FINAL:
+    """An unfinished lease that could use the disks within any of the periods. They take turns, so it is a neighbour."""
+    key = state.kept.of(lease).key
+    for (start, end), later in product(periods, (False, True)):
+        if other := state.kept.neighbour(key, start + state.settings.boot_time, later, but=lease.id):
             its_start, its_end = _period(state, other)
-            first = bisect_right(periods, its_start, key=lambda period: period[1])
-            if first < len(periods) and periods[first][0] < its_end:
+            if start < its_end and its_start < end:
                 return other
     return None
 
 
 def first_claim(state: SchedulerState, disks: DiskSet) -> int:
-    return min((_period(state, lease)[0] for lease in state.kept.leases_of(disks.key)), default=FOREVER)
+    first = state.kept.neighbour(disks.key, -FOREVER, later=True)
+    return _period(state, first)[0] if first else FOREVER
 
 
 def obstacle(state: SchedulerState, lease: Lease) -> Hindrance | None:
@@ -104,5 +105,8 @@ def _period(state: SchedulerState, lease: Lease) -> Period:
 
 
 def _earlier(state: SchedulerState, lease: Lease, time: int) -> list[Lease]:
-    others = (other for other in state.kept.leases_of(state.kept.of(lease).key) if other.id != lease.id)
-    return [other for other in others if other.state in FINAL or asked_period(state, other)[0] < time]
+    """The last lease before that time, and one that is over and has yet to let go of them."""
+    disks = state.kept.of(lease)
+    last = state.kept.neighbour(disks.key, min(FOREVER, time + state.settings.boot_time), later=False, but=lease.id)
+    holder = state.leases.get(disks.holder) if disks.holder and disks.holder != lease.id else None
+    return [each for each in (last, holder) if each and (each is last or each.state in FINAL)]

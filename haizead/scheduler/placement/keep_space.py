@@ -3,9 +3,10 @@
 from collections import Counter
 
 from haizead.model import hostset
-from haizead.model.booking import Placement, Share, moved
+from haizead.model.booking import Booking, Placement, Share, moved
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import HostSet
+from haizead.model.lease import Lease
 from haizead.model.settings import UNLIMITED
 from haizead.model.site import Demand
 from haizead.model.vm_places import places_in
@@ -17,24 +18,32 @@ def is_limited(state: SchedulerState) -> bool:
     return state.settings.keep_space is not None or "disk" in state.site.totals
 
 
+def hold_room(state: SchedulerState, lease: Lease, booking: Booking | None = None, placement: Placement = ()) -> None:
+    """Where the lease is booked, with `booking` at that placement. It stays held until the lease is placed again."""
+    if not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
+        return
+    bookings = [run.booking for run in (lease.run, *lease.later_runs) if run] + [lease.future_booking]
+    # The runs of a deadline lease are placed one by one, and only then given to it.
+    sizes = state.kept.room.holds.get((disks.key, lease.id)) if booking and lease.request.deadline else None
+    for each in {placement, *(other.placement for other in bookings if other and other is not booking)}:
+        sizes = (sizes or Counter()) | disks.sizes_at(places := places_in(each, state.site.names.names))
+        state.effort.spend(len(places))
+    state.kept.room.hold(disks.key, lease.id, sizes or Counter())
+
+
 class KeepSpace:
     """What one set of disks may take of each host, as things are now."""
 
     def __init__(self, state: SchedulerState, disks: DiskSet) -> None:
         self._state, self._disks, self._names = state, disks, state.site.names
-        kept = state.kept
-        self._own, self._others = self._booked(disks), kept.room_taken.copy()
-        for key in {*kept.claimants, *kept.last_placed, disks.key}:
-            each = kept.by_key.get(key) or (disks if key == disks.key else kept.last_placed[key][0])
-            self._others.subtract(each.room_taken())
-            self._others.update(() if key == disks.key else self._booked(each))
 
     def on(self, host: str) -> int:
         """MiB. What it has booked already stays its own."""
         position, settings = self._names.find(host), self._state.settings
         resources = next((kind.resources for kind in self._state.site.classes if kind.hosts & position), ())
         room = dict(resources).get("disk", UNLIMITED) if settings.keep_space is None else settings.keep_space
-        return max(self._own[host], room - self._others[host])
+        own = self._state.kept.room.of(self._disks.key, host)
+        return max(own, room - self._state.kept.room.total[host] + own)
 
     def holds(self, sizes: Counter[str]) -> bool:
         return all(mib <= self.on(host) for host, mib in sizes.items())
@@ -45,7 +54,9 @@ class KeepSpace:
     def full_hosts(self) -> HostSet:
         """Of those that have any kept disks, the ones with no room for one more of these."""
         least = min(group.size_mib for group in self._disks.groups)
-        return sum(self._names.find(host) for host in self._others if self.on(host) < least)
+        hosts = +self._state.kept.room.total
+        self._state.effort.spend(len(hosts))
+        return sum(self._names.find(host) for host in hosts if self.on(host) < least)
 
     def spread(self, demand: Demand, load: Load) -> Placement:
         """First fit, for VMs whose disks the hosts that suit them best have no room for."""
@@ -67,17 +78,3 @@ class KeepSpace:
                 return ()
             load.add(demand, tuple(shares[first:]))
         return tuple(sorted(moved((), (), tuple(shares))))
-
-    def _booked(self, disks: DiskSet) -> Counter[str]:
-        """They lie in one place at a time, so the most on each host counts."""
-        booked, placements = disks.room_taken(), set[Placement]()
-        for lease in self._state.kept.claimants.get(disks.key, {}).values() if disks.is_kept else ():
-            bookings = (run.booking for run in (lease.run, *lease.later_runs) if run)
-            placements.update(booking.placement for booking in (*bookings, lease.future_booking) if booking)
-            self._state.effort.spend(1)
-        if (last := self._state.kept.last_placed.get(disks.key)) and last[1] in self._state.table:
-            placements.add(last[1].placement)
-        for placement in placements:
-            booked |= disks.sizes_at(places := places_in(placement, self._names.names))
-            self._state.effort.spend(len(places))
-        return booked

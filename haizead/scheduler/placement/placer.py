@@ -15,7 +15,7 @@ from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
 from haizead.scheduler.placement.host_ranking import hosts_in_order
-from haizead.scheduler.placement.keep_space import KeepSpace, is_limited
+from haizead.scheduler.placement.keep_space import KeepSpace, hold_room, is_limited
 from haizead.scheduler.placement.setbacks import shunned_hosts
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.chain import Slot
@@ -321,10 +321,13 @@ class Placer:
         load = load.without(shunned_hosts(state, lease))
         if not lease.disks_key or not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
             return self._choose(booking, load, preferred)
-        space = KeepSpace(state, disks)
-        state.kept.note_placed(disks, booking)
-        placement = self._choose(booking, load.without(space.full_hosts()), preferred)
-        return placement if space.admits(placement) else space.spread(booking.demand, load)
+        space, placement = KeepSpace(state, disks), self._choose(booking, load, preferred)
+        if not space.admits(placement):
+            placement = self._choose(booking, load.without(space.full_hosts()), preferred)
+            placement = placement if space.admits(placement) else space.spread(booking.demand, load)
+        if placement:
+            hold_room(state, lease, booking, placement)
+        return placement
 
     def _choose(self, booking: Booking, load: Load, preferred: HostSet) -> Placement:
         table, demand = self._table, booking.demand

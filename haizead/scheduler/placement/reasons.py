@@ -1,6 +1,6 @@
 """Sentences that tell a user why a lease does not fit or has to wait."""
 
-from haizead.model.booking import Booking
+from haizead.model.booking import FOREVER, Booking
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE
@@ -81,7 +81,8 @@ def why_held_up(state: SchedulerState, lease: Lease) -> str:
     if obstacle := lease.disks_key and disk_claims.obstacle(state, lease):
         is_down = obstacle == "unreachable disks"
         return "It waits for a host that has its disks, and is down." if is_down else "It waits for its disks."
-    return HOSTS_OUT if state.table.outages else NO_KEEP_SPACE
+    fits = state.table.load(FOREVER - 1, FOREVER).has_room(lease.demand)
+    return NO_KEEP_SPACE if lease.request.disks and (fits or not state.table.outages) else HOSTS_OUT
 
 
 def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: bool) -> str:

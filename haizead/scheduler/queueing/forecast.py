@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from haizead.model.booking import FOREVER, Booking
+from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.request import Image
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.setbacks import fits_without
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.state.queue import queue_key
 from haizead.scheduler.state.scheduler_state import SchedulerState
@@ -68,6 +70,8 @@ class Forecast:
         return True
 
     def _book(self, lease: Lease, after: int, remainder: int | None) -> None:
+        if lease.request.disks and not fits_without(self._state, lease, NO_HOSTS):
+            return  # the copy of the plan knows nothing of the room for disks
         if self._gap_seekers:
             self._gap_seekers -= 1
         else:

@@ -9,6 +9,7 @@ from haizead.model.outage import NO_LEASE, Effect, Health, Outage
 from haizead.model.risk import overrun
 from haizead.model.run import Run
 from haizead.model.states import FINAL
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.run_planner import RunPlanner
@@ -35,10 +36,11 @@ class OutageHandler(Component):
         known.set(hosts, health)
         # Saved VMs outlast the maintenance that a host was drained for, even if that overruns.
         self.replan(written_off=newly_lost & ~sum(drain.hosts for drain in known.drains))
-        for leases in self._state.kept.claimants.values():
-            for lease in leases.values():
-                if lease.run and lease.run.phase == "planned":
-                    self._state.wake(lease)  # its disks may have gone out of reach, or come back
+        for lease in [lease for leases in self._state.kept.claimants.values() for lease in leases.values()]:
+            if lease.run and lease.run.phase == "planned":
+                if health == "up" and not lease.can_wait and lease.state not in FINAL:
+                    self._rebooker.catch_up_with_disks(lease, lease.run)
+                self._state.wake(lease)  # its disks may have gone out of reach, or come back
 
     def set_failing(self, host: HostSet, reason: str | None) -> None:
         self._state.health.set_failing(host, reason)
@@ -109,7 +111,9 @@ class OutageHandler(Component):
         if run and run.phase == "stopping":
             return None
         on = hosts_of(run.booking.placement) if run and run.occupied is not None else NO_HOSTS
-        if on & self._state.health.lost or saved_on & written_off:
+        is_to_reboot = written_off and not on and lease.disks_key and not lease.request.disks
+        rescued_on = disk_claims.hosts_with(self._state, self._state.kept.of(lease)) if is_to_reboot else NO_HOSTS
+        if on & self._state.health.lost or (saved_on | rescued_on) & written_off:
             return self._write_off(lease)
         if run and run.phase == "starting" and not run.resumes and on & self._state.health.unreachable:
             self._teardown.abort_boot(lease, run, "A host stopped answering while its VMs were starting.")

@@ -39,7 +39,7 @@ class DiskRelocator(Component):
             if not state.effort.allows_more():
                 self._try_again(state.now + RETRY_PAUSE_S)
                 return
-            if disks.key not in self._failed and disks.holder is None and self._begin(disks):
+            if disks.key not in self._failed and _is_idle(disks) and self._begin(disks):
                 return
 
     def effects(self, hosts: HostSet) -> list[tuple[DiskSet, str]]:
@@ -48,8 +48,12 @@ class DiskRelocator(Component):
         state.effort.renew()
         with state.journal.trial():
             for disks in self._lying_on(hosts):
-                if disks.holder is not None or disks.relocated_by is not None or not state.effort.allows_more():
+                if disks.relocated_by is not None:
+                    found.append((disks, "moved"))
+                elif not state.effort.allows_more():
                     found.append((disks, "moved later"))
+                elif not _is_idle(disks):
+                    found.append((disks, "no room" if disks.is_kept and not self._targets(disks) else "moved later"))
                 else:
                     state.kept.put(disks._replace(bound_for=(targets := self._targets(disks))))
                     found.append((disks, "moved" if targets else "no room"))
@@ -57,9 +61,9 @@ class DiskRelocator(Component):
 
     def _lying_on(self, hosts: HostSet) -> list[DiskSet]:
         kept, names = self._state.kept, self._state.site.names
-        wanted = {host for host in kept.room_taken if names.find(host) & hosts}
-        found = (disks for disks in kept.by_key.values() if disks.is_kept and not wanted.isdisjoint(disks.hosts))
-        return sorted(found, key=lambda disks: (disks.project, disks.name)) if wanted else []
+        wanted = {names.names[host] for host in hostset.positions(hosts)}
+        found = (disks for disks in kept.by_key.values() if not wanted.isdisjoint(disks.hosts))
+        return sorted(found, key=lambda disks: (disks.project, disks.name))
 
     def _targets(self, disks: DiskSet) -> tuple[Place, ...]:
         """Each disk that must leave goes to the host that has the most room. Empty if one finds none."""
@@ -126,3 +130,8 @@ class DiskRelocator(Component):
 
     def _try_again(self, time: int) -> None:
         self._state.journal.set(self, "next_try", min(self.next_try, time))
+
+
+def _is_idle(disks: DiskSet) -> bool:
+    """A set that is not kept moves with the lease that is about to boot it again."""
+    return disks.is_kept and disks.holder is None and disks.relocated_by is None

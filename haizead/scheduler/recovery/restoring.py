@@ -6,6 +6,7 @@ from haizead.model.risk import is_at_risk
 from haizead.model.run import Run
 from haizead.model.states import FINAL
 from haizead.scheduler.admission.auction import Auction
+from haizead.scheduler.placement.keep_space import hold_room
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
@@ -71,6 +72,7 @@ class Restorer(Component):
         self._state.leases.add(lease)
         if lease.disks_key:
             self._state.kept.attach(lease)
+            hold_room(self._state, lease)
         if lease.waiting and lease.request.kind == "deadline":
             self._auction.enter(lease)
         elif lease.waiting:

@@ -4,7 +4,7 @@ from haizead.model.disks import MOST_DISKS, DiskSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.model.vm_places import places_of, rearranged
-from haizead.scheduler.placement.keep_space import KeepSpace, is_limited
+from haizead.scheduler.placement.keep_space import KeepSpace, hold_room, is_limited
 from haizead.scheduler.state.component import Component
 
 
@@ -26,6 +26,7 @@ class DiskKeeper(Component):
         if disks.places and not run.resumes:
             lease.boot_from(rearranged(disks.places, run.booking.placement, self._state.site.names.names))
         self._state.kept.put(disks._replace(holder=lease.id))
+        hold_room(self._state, lease)
         if disks.places:
             self.follow(lease)
 
@@ -77,7 +78,7 @@ class DiskKeeper(Component):
         if not disks.is_kept and state.settings.grace and self.has_room_for(disks):
             kept.put(disks := disks._replace(is_kept=True, expires=state.now + state.settings.grace))
             kept.tell("kept", disks)
-        elif not disks.is_kept or not (disks.places or kept.leases_of(disks.key)):
+        elif not disks.is_kept or not (disks.places or disks.key in kept.claimants):
             kept.remove(disks.key)
             if state.settings.grace and disks.places:
                 lease.remark("Its hosts have no room to keep its disks for a while, so they are deleted.")

@@ -2,6 +2,7 @@
 
 from haizead.model.lease import Lease
 from haizead.model.run import Run
+from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.deadline_search import DeadlineSearch
 from haizead.scheduler.planning.promise_booker import PromiseBooker
@@ -44,6 +45,24 @@ class Rebooker(Component):
             lease.annotate(hindrance=None if placed else "no room", reason=late if placed else AT_RISK)
         return placed
 
+    def catch_up_with_disks(self, lease: Lease, run: Run) -> None:
+        """For a promise that has fallen behind while its disks were out of reach: it may fit where they lie."""
+        state, step = self._state, run.next_step
+        if not step or step.began is not None or not (lease.late_by or step.start < state.now):
+            return
+        promised = run.start - lease.late_by
+        start = max(promised, state.first_start)
+        sooner = self._booker.run_for(lease, start, run.end if lease.request.kind == "reservation" else None)
+        if run.booking not in state.table or sooner.start >= sooner.end or disk_claims.obstacle(state, lease):
+            return
+        with state.journal.trial() as trial:
+            state.release(run.booking)
+            self._booker.unstage(lease, run)
+            if trial.keep_if(self._booker.book(lease, sooner)):
+                self._replace_run(lease, run, sooner)
+                late = f"It waited for a host with its disks, and starts {lease.late_by} s late."
+                lease.annotate(reason=late * bool(lease.late_by))
+
     def _rebook_for_deadline(self, lease: Lease) -> bool:
         state = self._state
         with state.journal.trial() as trial:
@@ -73,8 +92,11 @@ class Rebooker(Component):
         later = self._booker.run_for(lease, start, end)
         if not self._booker.book(lease, later):
             return False
-        lease.drop_run()
-        lease.add_run(later)
-        lease.replan(later, steps=run.steps + later.steps)
-        lease.annotate(late_by=lease.late_by + start - run.start)
+        self._replace_run(lease, run, later)
         return True
+
+    def _replace_run(self, lease: Lease, old: Run, new: Run) -> None:
+        lease.drop_run()
+        lease.add_run(new)
+        lease.replan(new, steps=old.steps + new.steps)
+        lease.annotate(late_by=lease.late_by + new.start - old.start)

@@ -134,7 +134,8 @@ class Runner(Component):
         if run.ending == "withdraw":
             self._teardown.requeue(lease, run, reasons.gave_way(run), lose_work=False)
         elif now >= run.end and lease.request.kind == "reservation":
-            cause = "its image was on its way" if step else "the daemon was not running"
+            cause = f"its {'disks were on their' if lease.disks_key else 'image was on its'} way"
+            cause = cause if step else "the daemon was not running"
             cause = "its hosts were still occupied" if was_blocked else cause
             cause = "the site's private networks were still taken" if lease.hindrance == "occupied networks" else cause
             cause = "its disks could not be had" if lease.hindrance in _OF_DISKS else cause

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
-from haizead.model.lease import Lease
+from haizead.model.hostset import NO_HOSTS
+from haizead.model.lease import Lease, Setback
 from haizead.model.outage import NO_LEASE
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
@@ -56,7 +57,12 @@ class Teardown(Component):
 
     def write_off(self, lease: Lease, run: Run | None, reason: str) -> None:
         """Requeues a lease that has lost a host with its VMs."""
-        self.requeue(lease, run, reason + self._keeper.leave_behind(lease))
+        if kept := self._keeper.leave_behind(lease):
+            lease.annotate(setback=Setback(NO_HOSTS, 0, f"{reason} It starts again on new disks.{kept}"))
+        if run or lease.saved:
+            self.requeue(lease, run, reason + kept)
+        else:
+            self._state.queue.note_room()
 
     def abort_boot(self, lease: Lease, run: Run, reason: str) -> None:
         """Clears away a boot that cannot be finished, so that the lease can try other hosts."""

@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 
 from sortedcontainers import SortedList
 
-from haizead.model.booking import FOREVER, Booking
+from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
+from haizead.model.states import FINAL
+from haizead.scheduler.state.kept_room import WHERE_THEY_LIE, KeptRoom
 
 Fate = Literal["kept", "moved", "not moved", "expired"]
 
@@ -32,7 +34,9 @@ class KeptDisks:
         self._all: frozenset[DiskSet] | None = None
         self.by_key: dict[str, DiskSet] = {}
         self.claimants: dict[str, dict[int, Lease]] = {}  # by key, and by the lease's id
-        self.last_placed: dict[str, tuple[DiskSet, Booking]] = {}  # by key; that booking may not be a run's yet
+        self._turns: SortedList[tuple[str, int, int]] = SortedList()  # each claimant's key, asked start and id
+        self._turn_of: dict[int, tuple[str, int, int]] = {}
+        self.room = KeptRoom(journal)
         self.room_taken: Counter[str] = Counter()  # MiB by host
         self.relocating: DiskSet | None = None
         self.has_changed = True  # since `note_reviewed`
@@ -61,17 +65,24 @@ class KeptDisks:
     def leases_of(self, key: str) -> list[Lease]:
         return [lease for _, lease in sorted(self.claimants.get(key, {}).items())]
 
+    def neighbour(self, key: str, start: int, later: bool, but: int = 0) -> Lease | None:
+        """The unfinished lease whose turn is the last before that start, or the first from it on."""
+        low, high = ((key, start, 0), (key, FOREVER + 1, 0)) if later else ((key, -FOREVER, 0), (key, start, 0))
+        leases = (self.claimants[key][turn[2]] for turn in self._turns.irange(low, high, reverse=not later))
+        return next((lease for lease in leases if lease.id != but and lease.state not in FINAL), None)
+
     def next_expiry(self) -> tuple[int, str]:
         """With the set's key."""
         return self._expiries[0] if self._expiries else (FOREVER, "")
 
     def put(self, disks: DiskSet) -> None:
         self._replace(disks.key, disks)
+        self.room.hold(disks.key, WHERE_THEY_LIE, disks.room_taken())
         self.note_change()
 
     def remove(self, key: str) -> None:
         self._replace(key, None)
-        self._journal.delete(self.last_placed, key)
+        self.room.hold(key, WHERE_THEY_LIE, Counter())
         self.note_change()
 
     def attach(self, lease: Lease) -> None:
@@ -79,18 +90,22 @@ class KeptDisks:
         self.put(disks)
         self._journal.put(self.claimants, disks.key, {})
         self._journal.put(self.claimants[disks.key], lease.id, lease)
+        self.note_start(lease)
+
+    def note_start(self, lease: Lease) -> None:
+        """It has asked for another."""
+        assert lease.disks_key
+        start = lease.submitted if lease.request.start is None else lease.request.start
+        self._set_turn(lease.id, (lease.disks_key, start, lease.id))
 
     def detach(self, lease: Lease) -> None:
         assert lease.disks_key
         self._journal.delete(self.claimants[lease.disks_key], lease.id)
-        self._journal.delete(self.last_placed, lease.disks_key)
+        self._set_turn(lease.id, None)
+        self.room.hold(lease.disks_key, lease.id, Counter())
         if not self.claimants[lease.disks_key]:
             self._journal.delete(self.claimants, lease.disks_key)
         self.note_change()
-
-    def note_placed(self, disks: DiskSet, booking: Booking) -> None:
-        self._journal.delete(self.last_placed, disks.key)
-        self._journal.put(self.last_placed, disks.key, (disks, booking))
 
     def tell(self, what: Fate, disks: DiskSet, reason: str = "") -> None:
         self._journal.set(self, "news", (*self.news, DiskNews(what, disks, reason)))
@@ -104,6 +119,14 @@ class KeptDisks:
 
     def note_reviewed(self) -> None:
         self._journal.set(self, "has_changed", False)
+
+    def _set_turn(self, lease_id: int, turn: tuple[str, int, int] | None) -> None:
+        if old := self._turn_of.pop(lease_id, None):
+            self._turns.remove(old)
+        self._journal.on_undo(partial(self._set_turn, lease_id, old))
+        if turn:
+            self._turn_of[lease_id] = turn
+            self._turns.add(turn)
 
     def _replace(self, key: str, new: DiskSet | None) -> None:
         if (old := self.by_key.get(key)) == new:

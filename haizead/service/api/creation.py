@@ -81,6 +81,7 @@ class CreateApi:
         if not lease:
             self._check_limits(request, caller, len(starts) or 1)
             self._check_disks(request, caller, starts)
+            self._images.require_still_there(request)
         return lease
 
     def _check_disks(self, request: Request, caller: Caller, starts: list[int]) -> None:

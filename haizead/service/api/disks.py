@@ -10,15 +10,15 @@ from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.validation import record
 from haizead.manager import DisksRefusedError
+from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet, is_given_name
-from haizead.model.states import FINAL
 from haizead.service.api.method import Fields, Method, PendingReply
-from haizead.service.api.requests import NAMED_IN_A_PROJECT, the_one_named
+from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_listed, the_one_named
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
-_KEEP = record({"id": values.whole_number(), "name": values.name}, required=["id", "name"])
+_KEEP = record({"id": values.whole_number(), "name": values.name, "disks": values.name}, required=["id", "name"])
 
 
 class DiskApi:
@@ -33,22 +33,26 @@ class DiskApi:
 
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
         """{project}
-        Returns each set of kept disks as {name, project, vms, size, hosts}, with any user, image, lease and expires."""
+        Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
+        It may have user, image, lease, expires and moving."""
         async with self._engine.command(caller):
+            if "project" in fields:
+                require_listed(self._engine.manager.site.projects, fields["project"])
             sets = [each for each in self._visible(caller) if fields.get("project") in (None, each.project)]
         await self._engine.saved()
         sets.sort(key=lambda disks: (disks.project, disks.name))
         return await self._engine.in_slices(caller, map(self._view, sets))
 
     async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id, name}
-        Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them."""
+        """{id, name, disks}
+        Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them.
+        If it has had several sets, disks says which, as in lease-7."""
         if is_given_name(fields["name"]):
             raise InputError("name: those like lease-7 are the daemon's own; choose another")
         async with self._engine.command(caller, changes=True):
             lease = caller.require_entry(self._views.find(fields["id"], caller))
             with _refusing():
-                disks = self._engine.manager.claim_disks(lease.id, fields["name"])
+                disks = self._engine.manager.claim_disks(lease.id, fields["name"], fields.get("disks"))
             view = self._told(disks, "kept", caller)
         return PendingReply(view, self._engine.saved())
 
@@ -64,15 +68,14 @@ class DiskApi:
 
     def _visible(self, caller: Caller) -> Iterator[DiskSet]:
         sets = self._engine.manager.kept_disks.by_key.values()
-        return (disks for disks in sets if disks.is_kept and caller.may_use(disks.project))
+        return (disks for disks in sets if caller.may_use(disks.project))
 
     def _told(self, disks: DiskSet, what: str, caller: Caller) -> View:
         self._engine.record_event("disks", name=disks.name, project=disks.project, what=what, by=caller.name)
         return self._view(disks)
 
     def _view(self, disks: DiskSet) -> View:
-        waiting = [lease for lease in self._engine.manager.kept_disks.leases_of(disks.key) if lease.state not in FINAL]
-        following = min(waiting, key=lambda lease: lease.request.start or 0, default=None)
+        following = self._engine.manager.kept_disks.neighbour(disks.key, -FOREVER, later=True)
         images = {group.image.name for group in disks.groups if group.image}
         optional = {
             "user": disks.user,
@@ -83,7 +86,11 @@ class DiskApi:
         }
         view = {"name": disks.name, "project": disks.project, "vms": disks.vms, "size": disks.size_mib}
         hosts = dict(sorted(Counter(host for _, host in disks.places).items()))
-        return view | {"hosts": hosts} | {name: value for name, value in optional.items() if value}
+        return (
+            view
+            | {"hosts": hosts, "made_by": disks.made_by}
+            | {name: value for name, value in optional.items() if value}
+        )
 
 
 @contextmanager

@@ -59,7 +59,7 @@ class ImageApi:
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{name, project}
         Deletes an image of a project's, and returns it. Kept disks that were made from it go on working."""
-        async with self._engine.command(caller):
+        async with self._engine.command(caller, changes=True):
             entry = self._find(fields, caller)
             if not caller.is_admin and (entry.is_published or entry.user != caller.name):
                 raise Fault(

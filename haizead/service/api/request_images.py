@@ -7,7 +7,7 @@ from haizead.drivers.catalogue import MIB, inspect_image
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion
 from haizead.model.disks import DiskSet
-from haizead.model.request import Image, Request
+from haizead.model.request import SERIAL_MARK, Image, Request
 from haizead.service.api.method import Fields
 from haizead.service.api.requests import request_for, require_project
 from haizead.service.caller import Caller
@@ -29,11 +29,18 @@ class RequestImages:
             return _sized(request_for(caller, _for_disks(fields, disks)), disks)
         disk_mib: dict[str, int] = {}  # what the disks of each image can grow to
         request = request_for(caller, self._completed(fields, project, disk_mib))
-        if not request.disks or not disk_mib:
+        if not disk_mib:
             return request
         images = (request.setup_of(group).image for group in range(len(request.groups)))
         least = [disk_mib.get(image.id, image.size_mib) if image else 0 for image in images]
         return request._replace(disk_sizes=tuple(map(max, least, _asked_sizes(request))))
+
+    def require_still_there(self, request: Request) -> None:
+        """A call may have waited since it looked its images up. Kept disks bring their own."""
+        disks = request.disks and self._engine.manager.kept_disks.named(request.project, request.disks)
+        for image in () if disks and disks.places else request.images():
+            if SERIAL_MARK in image.id and image.id not in self._library.paths:
+                raise InputError(f"image: {image.name} has been removed")
 
     def _completed(self, fields: Fields, project: str, disk_mib: dict[str, int]) -> Fields:
         """With a catalogue, every VM has an image, by default the first there, at the size that it really has."""
@@ -43,7 +50,7 @@ class RequestImages:
         def real(asked: Fields, place: str) -> Fields:
             name = asked["id"]
             own = self._library.named(name, project)
-            if not own and not catalogue:
+            if not own and not catalogue and ("size" in asked or not self._names_for(project)):
                 return {"image": asked}
             if name not in found:
                 image, disk_mib[image.id] = self._inspect(own.image.id if own else name, project, place)
@@ -58,12 +65,15 @@ class RequestImages:
             fields = fields | real(fields.get("image") or {"id": next(iter(catalogue))}, "image")
         return fields | {"groups": groups} if groups else fields
 
+    def _names_for(self, project: str) -> list[str]:
+        own = (each.name for each in self._library.own.values() if each.is_published or each.project == project)
+        return [*self._library.catalogue, *own]
+
     def _inspect(self, image_id: str, project: str, place: str) -> tuple[Image, int]:
         library, name = self._library, Image(image_id, 0).name
         own = library.named(name, project)
         if image_id not in library.catalogue and not (own and own.image.id == image_id):
-            names = [each.name for each in library.own.values() if each.is_published or each.project == project]
-            advice = suggestion(name, [*library.catalogue, *names])
+            advice = suggestion(name, self._names_for(project))
             raise InputError(f"{place}: there is no image {quoted(image_id)}; {advice}")
         try:
             file = inspect_image(image_id, library.paths[image_id])

@@ -20,6 +20,7 @@ from haizead.service.web.listeners import is_loopback
 from haizead.service.web.streamed_body import StreamedBody
 
 LARGEST_BODY = 2**20
+_SIGNPOST = b"The calendar is at /calendar, and the XML-RPC API at / and /RPC2. Images are PUT to /images?name=NAME.\n"
 
 log = logging.getLogger(__name__)
 
@@ -186,7 +187,7 @@ class _Root(Resource):
             return HttpResponse(b"This daemon answers no web pages and, with no users, only its own machine.\n", 403)
         route = self._routes.get(request.path)
         if not route:
-            return HttpResponse(b"The calendar is at /calendar, and the XML-RPC API at / and /RPC2.\n", 404)
+            return HttpResponse(_SIGNPOST, 404)
         if request.method.replace(b"HEAD", b"GET") != route.method:
             advice = b"This is a Haizea daemon. Open /calendar, use the haizea command, or POST XML-RPC calls.\n"
             return HttpResponse(advice, 405, headers={"Allow": route.method.decode()})

@@ -79,4 +79,5 @@ class RealDisks:
                 self.salvaged.add(key)
             taken += Counter() if key in self.salvaged else disks.room_taken()
         assert self.settings.keep_space is None or max(taken.values(), default=0) <= self.settings.keep_space
+        assert all(not owner or owner in kept.claimants[key] for key, owner in kept.room.holds), "room is held for none"
         assert kept.room_taken == sum((disks.room_taken() for disks in kept.by_key.values()), Counter())

@@ -1,0 +1,46 @@
+"""The daemon over the example driver on a fake clock, so that a host's answers can come in any order."""
+
+from ipaddress import IPv4Network
+
+from twisted.internet.defer import Deferred, execute
+
+from haizead.drivers.calls import HostCalls
+from haizead.drivers.cluster import ClusterDriver
+from haizead.drivers.specs import GuestSettings
+from haizead.service.engine import Engine
+from haizead.service.supervisor import EngineSupervisor
+from tests.support.fake_clock_daemon import FakeClockDaemon
+
+
+def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(custom_bed, tmp_path, monkeypatch):
+    catalogue, hosts = {"blank": custom_bed.image}, [custom_bed.driver(name) for name in ("node1", "node2")]
+    guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), False, False, catalogue, 10)
+
+    def engine(clock, database, settings, _, *rest):
+        return Engine(clock, database, settings, ClusterDriver(clock, settings, guests, catalogue, "test"), *rest)
+
+    monkeypatch.setattr("tests.support.fake_clock_daemon.Engine", engine)
+    monkeypatch.setattr(HostCalls, "_on_a_thread", lambda _, call: execute(call))
+    daemon = FakeClockDaemon(tmp_path, now=100, catalogue=catalogue, images={"staging": "unicast", "cache": 0})
+    (driver := daemon.engine.driver).start(EngineSupervisor(daemon.engine))
+    driver.use_hosts(hosts, {})
+    daemon.call("lease.create", duration=5, disks="thesis")
+    daemon.wait(10)
+
+    answer, fetch_disk, target = Deferred(), hosts[1].fetch_disk, driver._hosts["node2"]
+
+    def fetch_during_a_survey(*args):
+        with monkeypatch.context() as patch:
+            patch.setattr(HostCalls, "_on_a_thread", lambda _, call: answer.addCallback(lambda _, seen=call(): seen))
+            target.survey_soon()
+        return fetch_disk(*args)
+
+    hosts[1].fetch_disk = fetch_during_a_survey
+    daemon.call("host.drain", name="node1")
+    daemon.wait(2)
+    assert daemon.call("disks.list")[0]["hosts"] == {"node2": 1}
+    answer.callback(None)
+    daemon.wait(10)
+    here, there = (host.survey("haizea-test-") for host in hosts)
+    assert (here.disks, len(there.disks), len(there.images)) == (set(), 1, 1)
+    daemon.database.close()
