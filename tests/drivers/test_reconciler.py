@@ -29,9 +29,13 @@ def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(custom_
 
     answer, fetch_disk, target = Deferred(), hosts[1].fetch_disk, driver._hosts["node2"]
 
+    def answer_late(_, call):
+        seen = call()
+        return answer.addCallback(lambda _: seen)
+
     def fetch_during_a_survey(*args):
         with monkeypatch.context() as patch:
-            patch.setattr(HostCalls, "_on_a_thread", lambda _, call: answer.addCallback(lambda _, seen=call(): seen))
+            patch.setattr(HostCalls, "_on_a_thread", answer_late)
             target.survey_soon()
         return fetch_disk(*args)
 

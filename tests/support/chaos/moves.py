@@ -186,8 +186,10 @@ class Moves:
         manager, drain = self.manager, self.draws.drain(self.manager)
         foreseen = copy_of(manager, self.chaos.config.settings()).set_drain(*drain)
         self.chaos.assert_unchanged("a drain's preview")
+        # Making the copy is one more try for those, which may put them on the host.
+        without_room = {lease.id for lease in manager.leases.values() if lease.hindrance == "no room"}
         with manager.transaction():
-            assert manager.set_drain(*drain).keys() == foreseen.keys()
+            assert manager.set_drain(*drain).keys() - without_room == foreseen.keys() - without_room
 
     def change_health(self):
         self.set_health(self.draws.host(self.manager), self.random.choice(["up", "up", "unreachable", "lost"]))
