@@ -43,7 +43,7 @@ class KeepSpace:
         resources = next((kind.resources for kind in self._state.site.classes if kind.hosts & position), ())
         room = dict(resources).get("disk", UNLIMITED) if settings.keep_space is None else settings.keep_space
         own = self._state.kept.room.of(self._disks.key, host)
-        return max(own, room - self._state.kept.room.total[host] + own)
+        return max(own, room - self._state.kept.room.total.get(host, 0) + own)
 
     def holds(self, sizes: Counter[str]) -> bool:
         return all(mib <= self.on(host) for host, mib in sizes.items())
@@ -54,7 +54,7 @@ class KeepSpace:
     def full_hosts(self) -> HostSet:
         """Of those that have any kept disks, the ones with no room for one more of these."""
         least = min(group.size_mib for group in self._disks.groups)
-        hosts = +self._state.kept.room.total
+        hosts = self._state.kept.room.total
         self._state.effort.spend(len(hosts))
         return sum(self._names.find(host) for host in hosts if self.on(host) < least)
 

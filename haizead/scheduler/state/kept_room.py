@@ -1,9 +1,8 @@
 """The room for kept disks that is spoken for on each host."""
 
-from collections import Counter, defaultdict
-from functools import partial
+from collections import Counter
 
-from haizead.model.journal import Journal
+from haizead.model.journal import Journal, Key, Value
 
 WHERE_THEY_LIE = 0  # stands for the set itself, where a lease's id is expected
 
@@ -14,9 +13,9 @@ class KeptRoom:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._sizes: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)  # by key and host
+        self._sizes: dict[tuple[str, str], Counter[int]] = {}  # of the holds, by key and host
         self.holds: dict[tuple[str, int], Counter[str]] = {}  # MiB by host, for a key and a lease's id
-        self.total: Counter[str] = Counter()  # MiB by host
+        self.total: dict[str, int] = {}  # MiB by host
 
     def of(self, key: str, host: str) -> int:
         return max(self._sizes.get((key, host), ()), default=0)
@@ -25,14 +24,13 @@ class KeptRoom:
         """In place of that lease's earlier hold."""
         if (old := self.holds.get((key, lease_id), Counter())) == sizes:
             return
-        self._journal.on_undo(partial(self.hold, key, lease_id, old))
+        self._set(self.holds, (key, lease_id), sizes)
         for host in old.keys() | sizes.keys():
-            before = self.of(key, host)
-            self._sizes[key, host] += Counter({sizes[host]: bool(sizes[host])})
-            self._sizes[key, host] -= Counter({old[host]: 1})
-            self.total[host] += self.of(key, host) - before
-            if not self._sizes[key, host]:
-                del self._sizes[key, host]
-        self.holds[key, lease_id] = sizes
-        if not sizes:
-            del self.holds[key, lease_id]
+            others, held = self.total.get(host, 0) - self.of(key, host), self._sizes.get((key, host), Counter())
+            self._set(self._sizes, (key, host), held + Counter(filter(None, [sizes[host]])) - Counter([old[host]]))
+            self._set(self.total, host, others + self.of(key, host))
+
+    def _set(self, mapping: dict[Key, Value], key: Key, value: Value) -> None:
+        self._journal.delete(mapping, key)
+        if value:
+            self._journal.put(mapping, key, value)
