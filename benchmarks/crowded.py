@@ -16,6 +16,7 @@ from xmlrpc.client import dumps
 
 from benchmarks.hard_calls import Call, hard_calls, long_series
 from benchmarks.lab import DAY_S, Fields, Lab
+from benchmarks.racks import add_rules
 from benchmarks.serving import Served, peak_memory, started
 from benchmarks.timing import BIN, Figure, compared, seconds_for, unit_of
 from benchmarks.watcher import PATIENCE_S, SPARE_HOST, Watch, watched
@@ -41,10 +42,14 @@ class Answer(NamedTuple):
         return self.reply is None or self.reply.get("state") == "rejected"
 
 
-def calls(args: Namespace, scratch: Path) -> Iterator[Figure]:
+def ruled_calls(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    return calls(args, scratch, has_rules=True)
+
+
+def calls(args: Namespace, scratch: Path, has_rules: bool = False) -> Iterator[Figure]:
     if not (unit := unit_of(args)):
         return
-    with _lab_daemon(FULL_LAB, args, scratch) as (served, client, requests):
+    with _lab_daemon(FULL_LAB, args, scratch, has_rules) as (served, client, requests):
         with watched(served.url) as watch:
             booked = _answers(client, [("lease.create", request) for request in requests], LONGEST_BOOKING_S)
         yield _slowest(f"`lease.create`, booking {len(requests):,} on {FULL_LAB.hosts} hosts", booked, unit, 1)
@@ -99,9 +104,13 @@ def reload(args: Namespace, scratch: Path) -> Iterator[Figure]:
 
 
 @contextmanager
-def _lab_daemon(lab: Lab, args: Namespace, folder: Path) -> Iterator[tuple[Served, Client, list[Fields]]]:
+def _lab_daemon(
+    lab: Lab, args: Namespace, folder: Path, has_rules: bool = False
+) -> Iterator[tuple[Served, Client, list[Fields]]]:
     """With the lab's requests as calls. Its time 0 is now, and all of them arrive at once."""
     path = lab.write(folder, args.lab_maker) / "site.yaml"
+    if has_rules:
+        add_rules(folder)
     config = json.loads(path.read_text())
     config["site"]["hosts"].append(SPARE_HOST)
     if "projects" in config:
@@ -196,4 +205,6 @@ def _seconds_to_reload(served: Served, client: Client) -> float:
     raise SystemExit("the daemon did not reload")
 
 
-PARTS = {part.__name__: part for part in (calls, calendar, reload)}
+PARTS: dict[str, Callable[[Namespace, Path], Iterator[Figure]]] = {
+    part.__name__: part for part in (calls, ruled_calls, calendar, reload)
+}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.lab import Lab
+from benchmarks.racks import add_rules
 from benchmarks.simulating import simulate
 from benchmarks.timing import Figure, compared, cpu_time, unit_of
 from haizead.formats.results import Results
@@ -42,6 +43,17 @@ def mixed(args: Namespace, scratch: Path) -> Iterator[Figure]:
         yield compared(f"{work}{', stopped unfinished' * (run.output is None)} / the unit", run.seconds, unit, 200)
 
 
+def rules(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    for name, lab in (LABS | {"100 hosts with all kinds of lease": MIXED_LAB}).items():
+        plain, ruled = (lab.write(scratch / kind, args.lab_maker) for kind in ("plain", "ruled"))
+        add_rules(ruled)
+        rounds = [
+            [cpu_time(_simulate(each, scratch), LONGEST_RUN_S).seconds for each in (ruled, plain)] for _ in range(2)
+        ]
+        with_rules, without = map(min, zip(*rounds, strict=True))
+        yield compared(f"{name}, CPU with rules / without", with_rules, without, 2)
+
+
 def _simulate(lab: Path, scratch: Path) -> list[object]:
     return simulate(scratch, lab / "requests.jsonl", "--config", lab / "site.yaml")
 
@@ -51,4 +63,4 @@ def _core_hours(results: Path) -> float:
     return float(sum(lease["vms"] * lease["resources"]["cpu"] * lease["duration"] for lease in done) / 3600)
 
 
-PARTS = {part.__name__: part for part in (packing, mixed)}
+PARTS = {part.__name__: part for part in (packing, mixed, rules)}

@@ -6,7 +6,7 @@ reports what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,18 +17,19 @@ from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
-from haizead.model.outage import NO_LEASE, Effect, Health, Outage
+from haizead.model.outage import NO_LEASE, Effect, Health, Outage, Window
 from haizead.model.request import Image, InvalidRequestError, Request
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.scheduler.admission.admission import Admission
-from haizead.scheduler.admission.auction import Auction
+from haizead.scheduler.admission.auction import Auction, Round
 from haizead.scheduler.admission.named_disks import DisksRefusedError, NamedDisks
 from haizead.scheduler.admission.series import admit_series
 from haizead.scheduler.admission.updates import ChangeRefusedError, LeaseUpdater
 from haizead.scheduler.placement import disk_claims
+from haizead.scheduler.placement.impossible import why_impossible
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_forbidden
 from haizead.scheduler.placement.reasons import CUT_SHORT, HOSTS_OUT, why_held_up, why_waiting
@@ -39,7 +40,7 @@ from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.planning.start_finder import StartFinder, why_impossible
+from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.queueing.backfill import Backfiller
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
@@ -58,7 +59,7 @@ from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.kept_disks import DiskNews, KeptDisks
 from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
 
-__all__ = ["DiskNews", "DisksRefusedError", "Manager", "StoredState"]
+__all__ = ["DiskNews", "DisksRefusedError", "Manager", "Round", "StoredState"]
 
 STEPS_PER_OCCURRENCE = 1000  # so that merely booking a long series does not use up its effort
 
@@ -128,9 +129,9 @@ class Manager:
         basics = state.now, self.next_id, state.cache.copies(), self.drains, dict(state.ledger.totals)
         market = auction.opened, auction.last_round, tuple(auction.recent)
         past_use, networks = dict(state.past_use.accounts), state.occupancy.free_networks
-        return StoredState(
-            *basics, state.policies.states(), *market, past_use, networks, state.health.set_aside, state.kept.all
-        )
+        hosts = state.health.set_aside, state.kept.all, self.windows, state.health.next_window
+        fields = *basics, state.policies.states(), *market, past_use, networks, *hosts
+        return StoredState(*fields)
 
     @property
     def next_id(self) -> int:
@@ -143,6 +144,11 @@ class Manager:
     @property
     def drains(self) -> tuple[Outage, ...]:
         return self._state.health.drains
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        """Of maintenance, present and future."""
+        return self._state.health.windows
 
     @property
     def kept_disks(self) -> KeptDisks:
@@ -180,7 +186,7 @@ class Manager:
         if now > state.now:
             state.advance(now)
             self._forecast = None
-        if state.health.drains and state.health.next_expiry() <= state.now:
+        if state.health.next_expiry <= state.now:
             self._outages.replan()
         if state.kept.by_key:
             self._keeper.expire()
@@ -298,6 +304,20 @@ class Manager:
         self._runner.run_due()
         return effects
 
+    def add_window(self, outage: Outage, reason: str) -> tuple[Window, dict[int, Effect]]:
+        """Likewise for maintenance."""
+        self._forecast = None
+        self._state.effort.renew()
+        window, effects = self._outages.add_window(outage, reason)
+        self._runner.run_due()
+        return window, effects
+
+    def remove_window(self, window: Window) -> None:
+        self._forecast = None
+        self._state.effort.renew()
+        self._outages.remove_window(window)
+        self._runner.run_due()
+
     def health(self) -> dict[Health, HostSet]:
         health = self._state.health
         return {"unreachable": health.unreachable & ~health.lost, "lost": health.lost}
@@ -306,9 +326,11 @@ class Manager:
         """The hosts that are not up."""
         health = self._state.health
         failing = health.failing & ~health.unreachable
-        drained = self._state.table.closed(self.now, self.now + 1) & ~health.unreachable & ~failing
+        closed = self._state.table.closed(self.now, self.now + 1) & ~health.unreachable & ~failing
+        drained = closed & sum(drain.hosts for drain in health.drains if drain.start <= self.now)
         return {
             "drained": drained,
+            "maintenance": closed & ~drained,
             "set aside": failing,
             **{str(state): hosts for state, hosts in self.health().items()},
         }
@@ -347,8 +369,8 @@ class Manager:
             time = min(time, self._auction.next_round)
         if self._outages.awaiting_rescue:
             return state.now
-        if state.health.drains:
-            time = min(time, state.health.next_expiry())
+        if state.health.planned:
+            time = min(time, state.health.next_expiry)
         if state.kept.by_key:
             time = min(time, state.kept.next_expiry()[0], self._relocator.next_try if state.health.drains else FOREVER)
         return None if time == FOREVER else time
@@ -366,6 +388,9 @@ class Manager:
             if (lease.price is not None or lease.request.bid is not None) and lease.settled:
                 state.ledger.note_settled(lease)
         return leases
+
+    def watch_auction(self, observer: Callable[[Round], None]) -> None:
+        self._auction.observer = observer
 
     def take_disk_news(self) -> tuple[DiskNews, ...]:
         return self._state.kept.take_news()

@@ -8,12 +8,12 @@ Times are seconds, CPU is in cores, and sizes are in MiB. Later releases may add
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 __all__ = [
-    "Admission", "Bid", "Host", "HostSelection", "LearningPricing", "Lease", "Market", "PastBid", "Pricing", "Project",
-    "QueueOrder", "Quote", "Ranking", "Room", "Site", "Victim", "VictimSelection",
+    "Admission", "Bid", "Host", "HostSelection", "LearningPricing", "Lease", "Market", "PastBid", "Preempted",
+    "Pricing", "Project", "QueueOrder", "Quote", "Ranking", "Room", "Site", "Victim", "VictimSelection",
 ]  # fmt: skip
 
 
@@ -47,6 +47,7 @@ class Host:
     preemptible_leases: int  # that were to be on it in the period
     steady_for: int  # how far into the period its load stays as it is
     holds_input: bool
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -83,11 +84,20 @@ class Victim:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Preempted:
+    lease: Lease
+    paused_hours: float  # VM-hours that it will spend in suspending and resuming
+    lost_hours: float  # VM-hours of its work that are thrown away, as it cannot be suspended
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Quote:
     lease: Lease
     rate: float  # the configured price of a VM-hour
     hours: float  # VM-hours that it asks for
     surcharge_hours: float  # VM-hours that its victims will spend in suspending and resuming
+    lost_hours: float = 0  # VM-hours of their work that are thrown away
+    victims: Sequence[Preempted] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -137,6 +147,8 @@ class VictimSelection(Protocol):
 
 
 class Pricing(Protocol):
+    """If it has `lost_work = True`, a lease's `surcharge` is also the part of its price that is for `lost_hours`."""
+
     def price(self, quote: Quote) -> float:
         """Dry runs call this too, so it must change nothing."""
 

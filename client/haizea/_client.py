@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, cast
 
 from haizea._errors import Unreachable
-from haizea._types import Availability, Disks, Event, Host, Image, Lease
+from haizea._types import Availability, Disks, Event, Host, Image, Lease, Window
 
 DEFAULT_SERVER = "http://127.0.0.1:42493"
 FINAL_STATES = ("done", "cancelled", "rejected", "failed")
@@ -16,6 +16,8 @@ _LONGEST_POLL_S = 30
 _RETRY_PAUSE_S = 0.25
 _RESTART_PATIENCE_S = 30
 _POWER_PATIENCE_S = 30  # for a guest to shut down
+Where = Mapping[str, str | Sequence[str]]
+
 _SAVE_PATIENCE_S = 12 * 3600  # the daemon's own limits come sooner
 
 Amounts = Mapping[str, float | str]
@@ -67,6 +69,10 @@ class Client:
         request_id: str | None = None,
         disks: str | None = None,
         on_poweroff: Literal["end", "keep", "restart"] | None = None,
+        where: Where | None = None,
+        spread: str | None = None,
+        together: str | None = None,
+        exclusive: bool | None = None,
         dry_run: bool = False,
     ) -> Lease:
         """Asks for a lease. One that does not fit comes back in state `rejected`; that is no error."""
@@ -176,8 +182,8 @@ class Client:
         """The queued leases in order of service, each with its `reason` and `expected_start`."""
         return self._pages("lease.queue", {})
 
-    def hosts(self) -> list[Host]:
-        return cast(list[Host], self.call("site.hosts"))
+    def hosts(self, *, where: Where | None = None) -> list[Host]:
+        return cast(list[Host], self.call("site.hosts", {"where": where}))
 
     def drain(
         self,
@@ -187,11 +193,30 @@ class Client:
         end: datetime | str | None = None,
         dry_run: bool = False,
     ) -> Host:
-        """Takes a host out of use. The reply's `leases` say what that does to each lease that was to use it."""
+        """Takes a host, or a host list, out of use. The reply's `leases` say what that does to each lease there."""
         return cast(Host, self.call("host.drain", {"name": name, "start": start, "end": end, "dry_run": dry_run}))
 
     def enable(self, name: str) -> Host:
         return cast(Host, self.call("host.enable", {"name": name}))
+
+    def maintenance(self) -> list[Window]:
+        return cast(list[Window], self.call("maintenance.list"))
+
+    def add_maintenance(
+        self,
+        hosts: str | None = None,
+        *,
+        where: Where | None = None,
+        start: datetime | str | None = None,
+        end: datetime | str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+    ) -> Window:
+        """For a host list, or the hosts with some labels. The reply's `leases` are as for a drain."""
+        return cast(Window, self.call("maintenance.add", _as_fields(locals())))
+
+    def remove_maintenance(self, window_id: int) -> Window:
+        return cast(Window, self.call("maintenance.remove", {"id": window_id}))
 
     def availability(
         self,
@@ -204,6 +229,10 @@ class Client:
         project: str | None = None,
         input_hosts: str | Sequence[str] | None = None,
         after: datetime | str | None = None,
+        where: Where | None = None,
+        spread: str | None = None,
+        together: str | None = None,
+        exclusive: bool | None = None,
     ) -> Availability:
         """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""
         return cast(Availability, self.call("site.availability", _as_fields(locals())))

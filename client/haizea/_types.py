@@ -29,11 +29,19 @@ class Disks(TypedDict):
     moving: NotRequired[bool]
 
 
-class Group(TypedDict):
+class Rules(TypedDict):
+    where: NotRequired[dict[str, str | list[str]]]
+    spread: NotRequired[str]
+    together: NotRequired[str]
+    exclusive: NotRequired[bool]
+
+
+class Group(Rules):
     vms: int
     resources: dict[str, float]
     name: NotRequired[str]
     image: NotRequired[Image]
+    input_hosts: NotRequired[str]
 
 
 class Reservation(TypedDict):
@@ -64,6 +72,7 @@ class Machine(TypedDict):
     console: NotRequired[str]  # its last lines then, for those who may read them
     address: NotRequired[str]
     shares: NotRequired[dict[str, float]]
+    devices: NotRequired[list[str]]  # PCI addresses on its host
 
 
 class StateChange(TypedDict):
@@ -92,11 +101,12 @@ class Event(TypedDict):
     host: NotRequired[str]
     machine: NotRequired[str]
     name: NotRequired[str]  # of disks or an image
+    window: NotRequired[int]
     start: NotRequired[str]
     end: NotRequired[str]
 
 
-class Lease(ShownFields):
+class Lease(ShownFields, Rules):
     id: NotRequired[int]  # a dry run has none
     kind: str
     state: str
@@ -142,6 +152,13 @@ class Effect(TypedDict):
     effect: str
 
 
+class Window(Drain):
+    id: NotRequired[int]  # a dry run has none
+    hosts: NotRequired[str]
+    reason: NotRequired[str]
+    leases: NotRequired[list[Effect]]  # in the reply that adds it
+
+
 class DisksEffect(TypedDict):
     name: str
     project: str
@@ -156,8 +173,12 @@ class Host(TypedDict):
     vms: int
     reason: NotRequired[str]
     drain: NotRequired[Drain]
-    leases: NotRequired[list[Effect]]  # this and the next are in the reply to a drain
+    leases: NotRequired[list[Effect]]  # this and the next two are in the reply to a drain
     disks: NotRequired[list[DisksEffect]]
+    replaced: NotRequired[list[Window]]
+    labels: NotRequired[dict[str, str]]
+    maintenance: NotRequired[Window]  # the present or next
+    hosts: NotRequired[list["Host"]]  # each of them, if a call named several
 
 
 class Availability(TypedDict):

@@ -16,7 +16,7 @@ from haizead.formats.sections import frozen
 from haizead.formats.workloads.options import Options
 from haizead.model import hostnames
 from haizead.model.hostnames import HostNames
-from haizead.model.resources import CORE, Resources, in_user_units
+from haizead.model.resources import CORE, Resources
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
 
@@ -107,8 +107,16 @@ class Config:
     def images_without_ssh(self) -> set[str]:
         return {entry.id for entry in self.images.catalogue if entry.ssh is False}
 
+    def pci_devices(self) -> dict[str, list[list[str]]]:
+        """By host, each as its functions."""
+        listed = (
+            (entry, [each.split("+") for _, devices in entry.devices for each in devices]) for entry in self.hosts
+        )
+        return {name: devices for entry, devices in listed if devices for name in hostnames.expand(entry.names)}
+
     def site(self, names: HostNames | None = None) -> Site:
-        hosts = (HostGroup(hostnames.expand(entry.names), entry.resources) for entry in self.hosts or _DEFAULT_HOSTS)
+        entries = self.hosts or _DEFAULT_HOSTS
+        hosts = (HostGroup(hostnames.expand(each.names), each.resources, each.labels, each.devices) for each in entries)
         site = Site(hosts, self.projects, self.scheduling.io_overbooking, names, self.network.device_names())
         if problems := unknown_quotas(site.projects, site.totals):
             raise InputError("\n".join(problems[:20]))
@@ -125,7 +133,7 @@ class Config:
 
     def in_force(self) -> dict[str, Any]:
         """What decides a schedule, in a form that can be read back as a configuration."""
-        hosts = [{"names": names, "resources": in_user_units(size)} for names, size, *_ in self.hosts or _DEFAULT_HOSTS]
+        hosts = [entry.written() for entry in self.hosts or _DEFAULT_HOSTS]
         decisive = {name: section for name, section in self._tree.items() if name not in _OF_THE_SERVICE}
         reading = {key: value for key, value in self._tree["workload"].items() if key not in _FILE_OPTIONS}
         return decisive | {"site": {"hosts": hosts}, "workload": reading}

@@ -202,7 +202,7 @@ class CatalogueEntry(NamedTuple):
 class ImagesSection(NamedTuple):
     staging: Literal["none", "unicast", "multicast"] = "none"
     bandwidth: Annotated[float, _rate] = 100
-    cache: Annotated[int, values.size(least=0)] = 0
+    cache: Annotated[int, values.size_or_unlimited] = 0
     transfer_time: Annotated[int | None, duration()] = None
     catalogue: Annotated[tuple[CatalogueEntry, ...], _catalogue] = ()
 

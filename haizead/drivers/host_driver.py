@@ -96,6 +96,7 @@ class VmSpec(NamedTuple):
     keys: SshKeys | None = None  # None for an image that has no SSH server
     network: PrivateNetwork | None = None  # None leaves that to the template
     reuses_disk: bool = False  # it is on the host already, and then its own size and image hold
+    pci_devices: Sequence[str] = ()  # addresses on the host, such as 0000:3b:00.0
 
 
 class HostDriver(ABC):
@@ -186,6 +187,9 @@ class HostDriver(ABC):
 
     def refresh_guest(self, vm: str) -> None:
         return None
+
+    def check_devices(self, devices: Sequence[Sequence[str]]) -> list[str]:
+        return ["its driver cannot give PCI devices to VMs"]
 
     def check(self) -> HostCheck:
         return HostCheck()

@@ -53,6 +53,7 @@ class Order(NamedTuple):
     destinations: Sequence[str] = ()  # in a migration, one for each of the VMs
     disks: str = ""  # the stem of their names
     reuses_disks: bool = False  # they exist already, with the images under them
+    pci_devices: Mapping[int, Sequence[str]] = {}  # by the VM's number
 
 
 class DiskMove(NamedTuple):

@@ -8,7 +8,7 @@ from haizead.formats.values import iso_time
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Placement
 from haizead.model.hostset import HostSet
-from haizead.model.outage import Outage
+from haizead.model.outage import Outage, Window
 from haizead.model.quotas import countable
 from haizead.model.resources import BANDWIDTHS, in_user_units
 from haizead.model.site import Demand, Site
@@ -37,18 +37,32 @@ class HostUses:
             self.by_host[host].update(amounts)
 
 
+def period_view(start: int, end: int) -> dict[str, Any]:
+    return {"start": iso_time(start), "end": None if end == FOREVER else iso_time(end)}
+
+
 def host_views(
-    site: Site, wanted: HostSet, uses: HostUses, states: Mapping[str, HostSet], drains: Iterable[Outage]
+    site: Site,
+    wanted: HostSet,
+    uses: HostUses,
+    states: Mapping[str, HostSet],
+    drains: Iterable[Outage],
+    windows: Iterable[Window],
 ) -> Iterator[dict[str, Any]]:
     notes: dict[int, dict[str, Any]] = {}
     for state, hosts in states.items():
         notes |= {host: {"state": state} for host in hostset.positions(hosts & wanted)}
     for hosts, start, end in drains:
         for host in hostset.positions(hosts & wanted):
-            notes.setdefault(host, {})["drain"] = {
-                "start": iso_time(start),
-                "end": None if end == FOREVER else iso_time(end),
-            }
+            notes.setdefault(host, {})["drain"] = period_view(start, end)
+    untold = wanted
+    for window in sorted(windows, key=lambda each: (each.start, each.id)):
+        view = {"id": window.id, **period_view(window.start, window.end), "reason": window.reason}
+        for host in hostset.positions(window.hosts & untold):
+            notes.setdefault(host, {})["maintenance"] = view
+        untold &= ~window.hosts
+    for host, labels in site.labels.of_each(wanted).items():
+        notes.setdefault(host, {})["labels"] = labels
     spans = sorted((*span, kind.resources) for kind in site.classes for span in hostset.spans(kind.hosts & wanted))
     for first, stop, capacity in spans:
         for host in range(first, stop):

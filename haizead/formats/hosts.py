@@ -3,13 +3,17 @@
 import posixpath
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from haizead.formats import values
+from haizead.formats.pci import host_devices
 from haizead.formats.resources import resources
-from haizead.formats.validation import list_of, quoted, record
+from haizead.formats.rules import host_labels
+from haizead.formats.validation import Check, list_of, quoted, record
 from haizead.model import hostnames
-from haizead.model.resources import Resources
+from haizead.model.labels import HostLabels
+from haizead.model.resources import Resources, in_user_units, resources_of
+from haizead.model.site import Devices
 
 
 class HostEntry(NamedTuple):
@@ -17,6 +21,14 @@ class HostEntry(NamedTuple):
     resources: Resources = ()  # of each
     uri: str | None = None
     pool: str | None = None
+    labels: HostLabels = ()
+    devices: Devices = ()
+
+    def written(self) -> dict[str, object]:
+        """What decides a schedule, as a configuration has it."""
+        devices = {name: list(addresses) for name, addresses in self.devices}
+        optional = {name: value for name, value in (("labels", dict(self.labels)), ("devices", devices)) if value}
+        return {"names": self.names, "resources": in_user_units(self.resources), **optional}
 
 
 def _host_resources(value: object) -> object:
@@ -43,14 +55,24 @@ def pool_path(value: object) -> str:
     return posixpath.normpath(path)
 
 
-_HOST_GROUP = {"names": values.host_list, "resources": _host_resources}
+_HOST_GROUP: dict[str, Check] = {"names": values.host_list, "resources": _host_resources}
 _REAL_HOST_GROUP = {"names": values.host_list, "resources": resources(least=0), "uri": host_template, "pool": pool_path}
+_OPTIONAL: dict[str, Check] = {"labels": host_labels, "devices": host_devices}
+
+
+def _counting_devices(group: dict[str, Any]) -> dict[str, Any]:
+    """A resource that has devices needs no amount."""
+    amounts = dict(group.get("resources", ()))
+    for name, addresses in group.get("devices", ()):
+        if amounts.setdefault(name, len(addresses)) > len(addresses):
+            raise ValueError(f"resources.{name} is {amounts[name]}, and devices.{name} lists only {len(addresses)}")
+    return group | {"resources": resources_of(amounts)}
 
 
 def check_hosts(value: object, real: bool = False) -> tuple[HostEntry, ...]:
     """What real hosts have can be discovered."""
-    group = record(_REAL_HOST_GROUP, required=["names"]) if real else record(_HOST_GROUP, required=_HOST_GROUP)
-    groups = list_of(group, longest=100_000)(value)
+    group = record((_REAL_HOST_GROUP if real else _HOST_GROUP) | _OPTIONAL, required=["names"] if real else _HOST_GROUP)
+    groups = list_of(lambda each: _counting_devices(group(each)), longest=100_000)(value)
     counts: Counter[str] = Counter()
     for group in groups:
         counts.update(hostnames.expand(group["names"]))

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from haizea._fields import FIELDS
+from haizead.formats.rules import rules_view
 from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
 from haizead.model.lease import Lease
@@ -25,8 +26,8 @@ def image_view(image: Image) -> View:
 
 def setup_view(setup: GroupSetup) -> View:
     """Its user data is a secret."""
-    view = {"name": setup.name, "image": setup.image and image_view(setup.image)}
-    return {key: value for key, value in view.items() if value}
+    view = {"name": setup.name, "image": setup.image and image_view(setup.image), "input_hosts": setup.input_hosts}
+    return {key: value for key, value in view.items() if value} | rules_view(setup.rules)
 
 
 class LeaseViewer:
@@ -85,6 +86,8 @@ class LeaseViewer:
                 view["cut_short"] = True
         if image := request.only_image():
             view["image"] = image_view(image)
+        if request.rules:
+            view |= rules_view(request.rules)
         if request.user:
             view["user"] = request.user
         if request.repeat:

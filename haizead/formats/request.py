@@ -8,6 +8,7 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.group_names import group_name, require_distinct_hostnames
 from haizead.formats.resources import resources
+from haizead.formats.rules import RULE_FIELDS, rules_of
 from haizead.formats.validation import Check, list_of, quoted, record
 from haizead.model.request import GroupSetup, Image, Kind, Request, bundle, setups_of
 from haizead.model.resources import DEFAULT_VM, Group, resources_of
@@ -66,9 +67,10 @@ _SIMPLE_FIELDS = {
 }
 _IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
-_SETUP_FIELDS = {"name": group_name, "image": _image, "user_data": _long_text}
+_SETUP_FIELDS = {"name": group_name, "image": _image, "user_data": _long_text, "input_hosts": _input_hosts}
 SIZE_FIELDS = _GROUP_FIELDS | {
-    "groups": list_of(record(_GROUP_FIELDS | _SETUP_FIELDS), MAX_GROUPS),
+    **RULE_FIELDS,
+    "groups": list_of(record(_GROUP_FIELDS | _SETUP_FIELDS | RULE_FIELDS), MAX_GROUPS),
     "duration": values.duration(),
     **{name: _SIMPLE_FIELDS[name] for name in ROOM_FIELDS},
     "image": _image,
@@ -115,6 +117,7 @@ def request_of(fields: dict[str, Any]) -> Request:
         deadline=fields.get("deadline"),
         image=_image_of(fields),
         written_as_groups="groups" in fields,
+        rules=rules_of(fields),
         **{name: fields[name] for name in FIELDS if name in fields},
     )
     return _with_setups(request, fields["groups"]) if "groups" in fields else request
@@ -130,7 +133,11 @@ def _image_of(fields: dict[str, Any], place: str = "") -> Image | None:
 
 def _with_setups(request: Request, groups: list[dict[str, Any]]) -> Request:
     setups = setups_of(
-        GroupSetup(group.get("name"), _image_of(group, f"groups[{number}]."), group.get("user_data"))
+        GroupSetup(
+            group.get("name"),
+            _image_of(group, f"groups[{number}]."),
+            *(group.get("user_data"), group.get("input_hosts"), rules_of(group)),
+        )
         for number, group in enumerate(groups)
     )
     if not setups:

@@ -61,6 +61,15 @@ def duration(least: int = 1, most: int = LONGEST_DURATION_S) -> Check:
     return check
 
 
+def size_or_unlimited(value: object) -> int:
+    if str(value).strip().lower() == "unlimited":
+        return LARGEST
+    try:
+        return int(size(least=0)(value))
+    except ValueError:
+        raise ValueError(f"must be unlimited, MiB, or a size such as 4GiB, not {quoted(value)}") from None
+
+
 def size(least: int = 1) -> Check:
     """MiB. Every unit is a power of 1024, however it is spelled, and a fraction of a MiB is rounded up."""
 

@@ -9,7 +9,7 @@ from haizead.model.disks import Place
 from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.request import Request
-from haizead.model.run import Run, RunPlan, Step
+from haizead.model.run import Device, Run, RunPlan, Step
 from haizead.model.site import Demand
 from haizead.model.states import FINAL, TRANSITIONS, State
 
@@ -221,6 +221,9 @@ class Lease:
 
     def boot_from(self, places: tuple[Place, ...]) -> None:
         self._edit_run().places = places
+
+    def give_devices(self, devices: tuple[Device, ...]) -> None:
+        self._edit_run().devices = devices
 
     def note_up(self, time: int) -> None:
         """Its VMs have started or resumed."""

@@ -1,4 +1,4 @@
-"""Hosts that are out of use: drained by the operator, or not answering."""
+"""Hosts that are out of use: drained or in maintenance, or not answering."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -15,3 +15,17 @@ class Outage(NamedTuple):
     hosts: HostSet
     start: int
     end: int  # FOREVER if it lasts until further notice
+
+
+class Window(NamedTuple):
+    """Of maintenance. Unlike drains, any number may cover a host."""
+
+    id: int
+    hosts: HostSet
+    start: int
+    end: int
+    reason: str
+
+    @property
+    def outage(self) -> Outage:
+        return Outage(self.hosts, self.start, self.end)

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 from haizead.model.resources import Group
+from haizead.model.rules import Rules
 
 Kind: TypeAlias = Literal["reservation", "immediate", "best-effort", "deadline"]
 
@@ -34,11 +35,13 @@ def stem_of(name: str) -> str:
 
 
 class GroupSetup(NamedTuple):
-    """What one group's guests have of their own."""
+    """What one group has of its own."""
 
     name: str | None = None
     image: Image | None = None
     user_data: str | None = None
+    input_hosts: str | None = None
+    rules: Rules | None = None
 
 
 def setups_of(setups: Iterable[GroupSetup]) -> tuple[GroupSetup, ...] | None:
@@ -76,6 +79,7 @@ class Request(NamedTuple):
     disks: str | None = None
     disk_sizes: tuple[int, ...] | None = None  # MiB, for each group, where the images say what a disk can grow to
     on_poweroff: str | None = None
+    rules: Rules | None = None
 
     def without_secrets(self) -> "Request":
         setups = self.setups and setups_of(setup._replace(user_data=None) for setup in self.setups)
@@ -94,9 +98,17 @@ class Request(NamedTuple):
         return len(self.user_data or "") + sum(len(setup.user_data or "") for setup in self.setups or ())
 
     def setup_of(self, group: int) -> GroupSetup:
-        """With the lease's own image and user data, where the group has none."""
-        name, image, user_data = self.setups[group] if self.setups else GroupSetup()
-        return GroupSetup(name, image or self.image, self.user_data if user_data is None else user_data)
+        """With the lease's own image, user data and input hosts, where the group has none."""
+        name, image, user_data, inputs, rules = self.setups[group] if self.setups else GroupSetup()
+        user_data = self.user_data if user_data is None else user_data
+        return GroupSetup(name, image or self.image, user_data, inputs or self.input_hosts, rules)
+
+    def text_length(self) -> int:
+        """Of the fields that may be long."""
+        parts: tuple[Request | GroupSetup, ...] = (self, *(self.setups or ()))
+        values = (value for part in parts if part.rules for _, values in part.rules.where for value in values)
+        others = (part.input_hosts or "" for part in parts)
+        return self.user_data_length() + sum(map(len, (self.ssh_key or "", *others, *values)))
 
     def images(self) -> list[Image]:
         """Those that its VMs boot from. If there are several, `image` is their bundle."""

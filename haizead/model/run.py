@@ -1,7 +1,7 @@
 """The runs of a lease's VMs, and the steps that lead into and out of a run. Only their lease changes them."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 from haizead.model.booking import Booking, Placement
 from haizead.model.disks import Place
@@ -24,6 +24,14 @@ class Step:
     began: int | None = None
     ended: int | None = None
     failed: bool = False
+
+
+class Device(NamedTuple):
+    """A PCI device that a VM is given."""
+
+    vm: int  # its number
+    host: str
+    address: str
 
 
 @dataclass(slots=True, eq=False)
@@ -51,6 +59,7 @@ class Run:
     network: str | None = None  # the device of its lease's private network, from when it occupies its hosts
     failures: int = 0  # of the action in hand
     places: tuple[Place, ...] = ()  # of its VMs, if they boot from disks that they have had before
+    devices: tuple[Device, ...] = ()  # from when it occupies its hosts
 
     @property
     def next_step(self) -> Step | None:

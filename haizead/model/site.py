@@ -5,15 +5,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from haizead.model import hostnames, hostset
+from haizead.model import hostset
 from haizead.model.hostnames import HostNames
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.labels import HOST, HostLabels, Labels
 from haizead.model.projects import Projects
 from haizead.model.quotas import Quotas
-from haizead.model.request import Request
+from haizead.model.request import GroupSetup, Request
 from haizead.model.resources import BANDWIDTHS, NETWORK, Group, Packing, Resources, Vector, in_words, totals_of
+from haizead.model.rules import GroupRules, Rules, are_kept, change_nothing_for_whole_hosts, group_rules
+
+# The PCI addresses of each unit of a resource. Several that go together are joined by a plus sign.
+Devices: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 class HostGroup(NamedTuple):
@@ -21,6 +26,8 @@ class HostGroup(NamedTuple):
 
     names: Sequence[str]
     resources: Resources
+    labels: HostLabels = ()
+    devices: Devices = ()
 
 
 class HostClass(NamedTuple):
@@ -49,8 +56,14 @@ class Demand:
     whole_hosts: bool = False  # each VM fits on any host and takes all its cores, so counting hosts is enough
     impossible: str = ""  # why not even the empty site could hold it; it has no vectors then
     quota: Vector = 0
-    inputs: HostSet = NO_HOSTS
+    inputs: tuple[HostSet, ...] = ()  # for each group, if any has input hosts
     readings: tuple[RemoteRead, ...] = ()  # empty unless it has input hosts and asks for bandwidth
+    rules: tuple[GroupRules, ...] = ()  # for each group, if any has rules
+    usable: HostSet = NO_HOSTS  # the hosts that could have some of its VMs
+    has_devices: bool = False  # a VM that is given a PCI device cannot be saved
+
+    def inputs_of(self, group: int) -> HostSet:
+        return self.inputs[group] if self.inputs else NO_HOSTS
 
 
 class Site:
@@ -68,12 +81,15 @@ class Site:
         self.networks = tuple(dict.fromkeys(networks))  # devices, each of which is one lease's private network
         self.io_overbooking = Fraction(str(io_overbooking))
         members: dict[Resources, HostSet] = {}
-        for hosts_named, resources in groups:
-            members[resources] = members.get(resources, NO_HOSTS) | self.names.add(hosts_named)
-        self.hosts = NO_HOSTS
+        listed = [(self.names.add(group.names), group) for group in groups]
+        for hosts, group in listed:
+            members[group.resources] = members.get(group.resources, NO_HOSTS) | hosts
+        self.labels = Labels(self.names, ((hosts, group.labels) for hosts, group in listed))
+        self.devices = {name: dict(group.devices) for _, group in listed if group.devices for name in group.names}
+        self._passed_through = {resource for _, group in listed for resource, _ in group.devices}
+        self.hosts = self.labels.hosts
         self.totals: Counter[str] = Counter()
         for resources, hosts in members.items():
-            self.hosts |= hosts
             self.totals.update({name: amount * hostset.size(hosts) for name, amount in self._bookable(resources)})
         self.packing = Packing(self.totals)
         self.quotas = Quotas(self.projects, self.totals, self.packing.guards.bit_length(), len(self.networks))
@@ -92,7 +108,17 @@ class Site:
         self.room_when_empty = lru_cache(maxsize=4096)(self._room_when_empty)
 
     def demand_of(self, request: Request) -> Demand:
-        return self.demand(request.groups, request.project if self.quotas.guards else "", request.input_hosts)
+        project = request.project if self.quotas.guards else ""
+        own = request.setups and tuple(
+            GroupSetup(input_hosts=each.input_hosts, rules=each.rules) for each in request.setups
+        )
+        return self.demand(request.groups, project, request.input_hosts, request.rules, own)
+
+    def keeps_rules(self, demand: Demand, placement: Iterable[tuple[int, HostSet, int, HostSet]]) -> bool:
+        return not demand.rules or are_kept(self.labels, demand.rules, placement)
+
+    def large_enough_for(self, resources: Resources) -> HostSet:
+        return sum(kind.hosts for kind in self.classes if self._vms_on(kind, resources))
 
     def dominant_share(self, total: Vector) -> float:
         return max(amount / self.totals[name] for name, amount in self.packing.unpack(total))
@@ -104,33 +130,59 @@ class Site:
         factor = self.io_overbooking
         return tuple((name, int(amount * factor) if name in BANDWIDTHS else amount) for name, amount in resources)
 
-    def _demand(self, groups: tuple[Group, ...], project: str = "", input_hosts: str | None = None) -> Demand:
-        vms = sum(group.vms for group in groups)
-        names = hostnames.expand(input_hosts) if input_hosts else []
-        inputs = {name: self.names.find(name) & self.hosts for name in names}
-        if unknown := next((name for name, host in inputs.items() if not host), None):
-            return Demand(groups, vms, impossible=f"Its input is said to be on {unknown}, which is not in the site.")
-        least = tuple(Group(count, _without(NETWORK, amounts)) for count, amounts in groups) if inputs else groups
+    def _demand(
+        self,
+        groups: tuple[Group, ...],
+        project: str = "",
+        input_hosts: str | None = None,
+        rules: Rules | None = None,
+        setups: tuple[GroupSetup, ...] | None = None,
+    ) -> Demand:
+        vms, setups = sum(group.vms for group in groups), setups or (GroupSetup(),) * len(groups)
+        lists = [setup.input_hosts or input_hosts for setup in setups]
+        for names in filter(None, dict.fromkeys(lists)):
+            if unknown := self.labels.unknown_value(HOST, [names]):
+                return Demand(
+                    groups, vms, impossible=f"Its input is said to be on {unknown}, which is not in the site."
+                )
+        inputs = tuple(self.labels.hosts_with(HOST, [names]) if names else NO_HOSTS for names in lists)
+        least = tuple(_without(NETWORK, group) if on else group for group, on in zip(groups, inputs, strict=True))
         if reason := self._why_absent(groups) or self._why_impossible(least):
             return Demand(groups, vms, impossible=reason)
         # Every VM needs some CPU, so one that takes all of a host's leaves nothing that another could use.
         whole_hosts = self.has_like_hosts and all(self._fills_any_host(group.resources) for group in groups)
-        least_host = tuple(self._least_host.items())
+        ruled = self._ruled(rules, setups, whole_hosts)
+        whole_hosts, least_host = whole_hosts and not ruled, tuple(self._least_host.items())
         shapes = tuple(self.packing.pack(least_host if whole_hosts else group.resources) for group in least)
         quota = self.quotas.charge(project, groups) if project else 0
         total = quota + sum(group.vms * shape for group, shape in zip(groups, shapes, strict=True))
-        readings = self._readings(groups) if inputs else ()
-        return Demand(groups, vms, shapes, total, whole_hosts, "", quota, sum(inputs.values()), readings)
+        reading = (inputs, self._readings(groups, inputs)) if any(inputs) else ((), ())
+        usable = self.hosts if whole_hosts else self._usable(least, ruled)
+        has_devices = any(name in self._passed_through for group in groups for name, _ in group.resources)
+        return Demand(groups, vms, shapes, total, whole_hosts, "", quota, *reading, ruled, usable, has_devices)
+
+    def _ruled(self, rules: Rules | None, setups: Sequence[GroupSetup], whole_hosts: bool) -> tuple[GroupRules, ...]:
+        if not rules and not any(setup.rules for setup in setups):
+            return ()
+        ruled = group_rules(self.labels, rules or Rules(), [setup.rules or Rules() for setup in setups])
+        return () if whole_hosts and change_nothing_for_whole_hosts(self.labels, ruled) else ruled
+
+    def _usable(self, groups: tuple[Group, ...], ruled: tuple[GroupRules, ...]) -> HostSet:
+        hosts = NO_HOSTS
+        for number, group in enumerate(groups):
+            hosts |= self.large_enough_for(group.resources) & (ruled[number].eligible if ruled else self.hosts)
+        return hosts
 
     def _fills_any_host(self, resources: Resources) -> bool:
         least = self._least_host
         return dict(resources)["cpu"] == least["cpu"] and all(amount <= least[name] for name, amount in resources)
 
-    def _readings(self, groups: tuple[Group, ...]) -> tuple[RemoteRead, ...]:
+    def _readings(self, groups: tuple[Group, ...], inputs: tuple[HostSet, ...]) -> tuple[RemoteRead, ...]:
         def part(resources: Resources, *names: str) -> Vector:
             return self.packing.pack(tuple((name, amount) for name, amount in resources if name in names))
 
-        readings = tuple(RemoteRead(part(amounts, NETWORK), part(amounts, *BANDWIDTHS)) for _, amounts in groups)
+        read = (group.resources if hosts else () for group, hosts in zip(groups, inputs, strict=True))
+        readings = tuple(RemoteRead(part(amounts, NETWORK), part(amounts, *BANDWIDTHS)) for amounts in read)
         return readings if any(reading.at_source for reading in readings) else ()
 
     def _why_absent(self, groups: tuple[Group, ...]) -> str:
@@ -154,5 +206,5 @@ class Site:
         return min(bookable[name] // amount if amount <= real.get(name, 0) else 0 for name, amount in resources)
 
 
-def _without(unwanted: str, resources: Resources) -> Resources:
-    return tuple((name, amount) for name, amount in resources if name != unwanted)
+def _without(unwanted: str, group: Group) -> Group:
+    return Group(group.vms, tuple((name, amount) for name, amount in group.resources if name != unwanted))

@@ -11,6 +11,7 @@ from haizead.model.hostset import HostSet
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
 from haizead.policies.remote_reads import Ranking, place_readers
+from haizead.policies.ruled_fit import place_by_rules
 from haizead.slots.host_arrays import Numbers
 from haizead.slots.load import HostOrder, Load, arrays_of
 
@@ -19,6 +20,8 @@ _EXACT = 1_000_000_000  # so that losses which differ by rounding alone are equa
 
 def best_fit(demand: Demand, load: Load, preferred_hosts: Sequence[HostSet] = ()) -> Placement:
     rank = partial(_least_wasteful_first, preferred_hosts)
+    if demand.rules:
+        return place_by_rules(demand, load, rank)
     if demand.readings:
         return place_readers(demand, load, _hardest_first(load.site, demand), rank)
     placement = _pack(demand, load, rank, _as_it_is)
@@ -26,11 +29,12 @@ def best_fit(demand: Demand, load: Load, preferred_hosts: Sequence[HostSet] = ()
 
 
 def in_order(demand: Demand, load: Load, order: HostOrder) -> Placement:
-    def rank(load: Load, shape: Vector, _: Numbers) -> Numbers:
-        room = load.room(shape, np.iinfo(np.int64).max)
-        hosts = room.nonzero()[0]
+    def rank(load: Load, shape: Vector, allowed: Numbers) -> Numbers:
+        room, hosts = load.room(shape, np.iinfo(np.int64).max), allowed.nonzero()[0]
         return np.array(order(load, dict(zip(hosts.tolist(), room[hosts].tolist(), strict=True))), np.int64)
 
+    if demand.rules:
+        return place_by_rules(demand, load, rank) or (best_fit(demand, load) if len(demand.groups) > 1 else ())
     if demand.readings:
         return place_readers(demand, load, _hardest_first(load.site, demand), rank)
     return _pack(demand, load, rank, _as_it_is) or (best_fit(demand, load) if len(demand.groups) > 1 else ())

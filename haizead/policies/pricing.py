@@ -9,8 +9,13 @@ from haizead.policies.options import option
 
 
 class Fair:
+    def __init__(self, lost_work: bool = False) -> None:
+        if not isinstance(lost_work, bool):
+            raise ValueError(f"lost_work must be true or false, not {lost_work!r}")
+        self.lost_work = lost_work
+
     def price(self, quote: Quote) -> float:
-        return (quote.hours + quote.surcharge_hours) * quote.rate
+        return (quote.hours + quote.surcharge_hours + self.lost_work * quote.lost_hours) * quote.rate
 
 
 class RandomMultiple:

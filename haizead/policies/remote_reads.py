@@ -21,7 +21,6 @@ _UNLIMITED = np.iinfo(np.int64).max
 
 def place_readers(demand: Demand, load: Load, groups: list[int], rank: Ranking) -> Placement:
     """Takes hosts in the order given or, if that fails, those that hold the input first, where a VM needs least."""
-    holds_input = arrays_of(load.site).flags(demand.inputs)
     for local_first in (False, True):
         filling, placement = Load(load.site, load.full, load.amounts().copy()), list[Share]()
         for group in groups:
@@ -30,8 +29,8 @@ def place_readers(demand: Demand, load: Load, groups: list[int], rank: Ranking) 
                 break
             hosts = rank(filling, shape, room)
             if local_first:
-                hosts = hosts[np.argsort(~holds_input[hosts], kind="stable")]
-            if not (shares := _fill(demand, filling, group, hosts.tolist())):
+                hosts = local_ones_first(demand, load, group, hosts)
+            if not (shares := fill(demand, filling, group, hosts.tolist(), vms)):
                 break
             placement += shares
         else:
@@ -39,20 +38,28 @@ def place_readers(demand: Demand, load: Load, groups: list[int], rank: Ranking) 
     return ()
 
 
-def _fill(demand: Demand, load: Load, group: int, hosts: list[int]) -> list[Share]:
+def local_ones_first(demand: Demand, load: Load, group: int, hosts: Numbers) -> Numbers:
+    return hosts[np.argsort(~arrays_of(load.site).flags(demand.inputs[group])[hosts], kind="stable")]
+
+
+def fill(demand: Demand, load: Load, group: int, hosts: list[int], most_on_each: int) -> list[Share]:
     """Takes what it places from the load's own amounts. A source may be closed to new VMs, and still be read from."""
     arrays, free = arrays_of(load.site), load.amounts()
     shape, (here, at_source), left = demand.shapes[group], demand.readings[group], demand.groups[group].vms
-    sources, can_read, shares = arrays.positions(demand.inputs)[::-1], True, []
+    sources, can_read, shares = arrays.positions(demand.inputs[group])[::-1], True, []
 
     def room_in(amounts: Amounts, need: Vector, most: int) -> Numbers:
         return arrays.shape(need).room_in(amounts, most)
 
     for position in hosts:
         host = hostset.span(position, position + 1)
-        is_remote = bool(at_source) and not host & demand.inputs
+        is_remote = bool(at_source) and not host & demand.inputs[group]
         need = shape + here * is_remote
-        vms = int(room_in(free[:, position : position + 1], need, left)[0]) if can_read or not is_remote else 0
+        vms = (
+            int(room_in(free[:, position : position + 1], need, min(left, most_on_each))[0])
+            if can_read or not is_remote
+            else 0
+        )
         while vms:
             served, source = vms, NO_HOSTS
             if is_remote:

@@ -1,5 +1,6 @@
 """How long it takes to boot, suspend, migrate, resume and shut down VMs, and to copy their images."""
 
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil, floor
@@ -62,7 +63,12 @@ class Overheads:
 
     def suspendable(self, lease: Lease) -> bool:
         suspension = self._settings.suspension
-        return suspension != "none" and lease.request.preemptible and (suspension == "all" or lease.demand.vms == 1)
+        may = (
+            suspension != "none"
+            and lease.request.preemptible
+            and not (lease.demand.has_devices or _holds_devices(lease))
+        )
+        return may and (suspension == "all" or lease.demand.vms == 1)
 
     def hold_lengths(self, lease: Lease, work: int | None = None) -> tuple[int, int]:
         """About how long the lease needs hosts for to finish, and the shortest gap that is worth its while."""
@@ -163,13 +169,19 @@ class Overheads:
         return self._with_margin(dict(resources)["memory"] / rate) if forced is None else forced
 
     def _estimate(self, demand: Demand) -> OverheadEstimate:
-        placement = choose_hosts(demand, Load(self._site))
+        # Its VMs may be running where the labels no longer allow them.
+        placement = choose_hosts(demand, Load(self._site)) or choose_hosts(replace(demand, rules=()), Load(self._site))
         return OverheadEstimate(
             self.pause_seconds("suspend", demand, placement),
             self.pause_seconds("resume", demand, placement),
             hostset.size(hosts_of(placement)),
             max(vms_by_host(placement)),
         )
+
+
+def _holds_devices(lease: Lease) -> bool:
+    """It may have been given them under an earlier configuration."""
+    return bool(lease.run and lease.run.devices)
 
 
 def _layers(placement: Placement, seconds: list[int]) -> list[Placement]:

@@ -20,9 +20,11 @@ from haizead.service.api.creation import CreateApi
 from haizead.service.api.disks import DiskApi
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.api.events import EventApi
+from haizead.service.api.hosts import HostApi
 from haizead.service.api.images import ImageApi
 from haizead.service.api.leases import LeaseApi
 from haizead.service.api.machines import MachineApi
+from haizead.service.api.maintenance import MaintenanceApi
 from haizead.service.api.original import OriginalApi
 from haizead.service.api.request_images import RequestImages
 from haizead.service.api.site import SiteApi
@@ -188,7 +190,8 @@ def dispatcher_for(
 ) -> Dispatcher:
     views, images = LiveViews(engine), RequestImages(engine, library)
     methods = CreateApi(engine, views, images, access, planner).methods | UpdateApi(engine, views, access).methods
-    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access, planner).methods
+    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access).methods
+    methods |= HostApi(engine, planner).methods | MaintenanceApi(engine, planner).methods
     methods |= EventApi(engine, access).methods | MachineApi(engine).methods
     methods |= DiskApi(engine, views).methods | ImageApi(engine, library, access).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods

@@ -13,11 +13,12 @@ from typing import NamedTuple, TypeVar
 from haizea._atomic_files import replacing
 from haizead.config.configuration import Config
 from haizead.drivers import HOST_DRIVERS
-from haizead.drivers.catalogue import inspect_image
+from haizead.drivers.catalogue import MIB, inspect_image
 from haizead.drivers.host_driver import HostDriver, HostFacts, HostSettings
 from haizead.drivers.specs import GuestSettings
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
+from haizead.formats.values import LARGEST
 from haizead.model import hostnames
 from haizead.model.resources import CORE, resources_of
 
@@ -134,7 +135,10 @@ def disk_set_aside(config: Config, memory_mib: int) -> int:
     """For saved VMs, the image cache and kept disks."""
     settings = config.settings()
     saves = 0 if settings.suspension == "none" else int((settings.save_space or 0) * memory_mib)
-    return saves + settings.cache + (settings.keep_space or 0)
+    # A cache with no limit comes to hold the catalogue.
+    files = (path.stat().st_size for path in config.catalogue().values() if path.is_file())
+    cache = -(-sum(files) // MIB) if settings.cache == LARGEST else settings.cache
+    return saves + cache + (settings.keep_space or 0)
 
 
 def _offered(config: Config, facts: HostFacts, given: dict[str, int]) -> dict[str, int]:

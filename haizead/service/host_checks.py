@@ -12,7 +12,7 @@ from haizea._durations import format_duration
 from haizead.config.configuration import Config
 from haizead.drivers import probes
 from haizead.drivers.catalogue import catalogue_image
-from haizead.drivers.host_driver import HostDriver, VmSpec
+from haizead.drivers.host_driver import HostCheck, HostDriver, HostFacts, VmSpec
 from haizead.drivers.keys import LeaseKeys
 from haizead.drivers.naming import Naming, Vm, VmId
 from haizead.drivers.protocol import Order
@@ -37,9 +37,13 @@ class Finding(NamedTuple):
 def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
     """Tests each for what a first VM needs and, with `boot`, by starting one."""
     drivers = host_drivers(config)
-    answers, errors = ask_each(
-        drivers, lambda driver: (driver.fingerprint(), driver.check()), config.real_hosts().timeout
-    )
+    devices = config.pci_devices()
+
+    def examine(driver: HostDriver) -> tuple[HostFacts, HostCheck]:
+        facts, check, listed = driver.fingerprint(), driver.check(), devices.get(driver.host.name)
+        return facts, check._replace(problems=[*check.problems, *(driver.check_devices(listed) if listed else ())])
+
+    answers, errors = ask_each(drivers, examine, config.real_hosts().timeout)
     hosts = sized_hosts(config, {name: facts for name, (facts, _) in answers.items()})
     for name, driver in drivers.items():
         if name in errors:

@@ -12,7 +12,7 @@ from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.request import BUNDLE_SEPARATOR
 from haizead.service.engine import Engine
-from haizead.store.inventory import destinations, has_vms, is_at_work, vms_in_step
+from haizead.store.inventory import destinations, devices_by_vm, has_vms, is_at_work, vms_in_step
 
 
 class EngineSupervisor(Supervisor):
@@ -28,7 +28,7 @@ class EngineSupervisor(Supervisor):
         disks = self._engine.manager.kept_disks.by_key.get(lease.disks_stem)
         order = order._replace(disks=lease.disks_stem, reuses_disks=bool(disks and disks.places))
         if action.verb in ("transfer", "start", "stop"):
-            return order
+            return order._replace(pci_devices=devices_by_vm(lease))
         run = lease.runs[action.run - 1]
         if action.verb == "migrate":
             leaving = destinations(vms, run.steps[action.step], names)

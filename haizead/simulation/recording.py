@@ -33,6 +33,8 @@ def record(manager: Manager, config: Config, workload: Workload, out: Path | Non
     summary, by_project = Summary(site, workload.skipped, origin), _project_summary(site, manager, workload)
     with ExitStack() as stack:
         files = ResultFiles(out, site, origin, stack) if out else None
+        if files:
+            manager.watch_auction(files.add_round)
         leases = iter(watch(Simulation(manager, config.simulated_hosts()).run(workload.arrivals)))
         recorders = [each.add for each in (summary, by_project, files) if each]
         while batch := list(islice(leases, BATCH)):

@@ -3,11 +3,12 @@
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from haizea._atomic_files import replacing
 from haizead.formats.fast_lease_json import FastLeaseEncoder
 from haizead.formats.lease_view import LeaseViewer
+from haizead.manager import Round
 from haizead.model.lease import Lease
 from haizead.model.resources import in_user_units
 from haizead.model.site import Site
@@ -19,7 +20,8 @@ class ResultFiles:
     def __init__(self, folder: Path, site: Site, origin: int, stack: ExitStack) -> None:
         """The files appear when the stack is left without an error."""
         folder.mkdir(parents=True, exist_ok=True)
-        self._site = site
+        self._site, self._origin, self._stack, self._rounds_path = site, origin, stack, folder / "rounds.jsonl"
+        self._rounds: TextIO | None = None  # only a run with an auction has that file
         self._drafts = {name: stack.enter_context(replacing(folder / name)) for name in _NAMES}
         self._viewer = LeaseViewer(site.names, (lambda time: time - origin) if origin else int)
         self._fast_line = FastLeaseEncoder(site.names, origin).line_of
@@ -34,8 +36,20 @@ class ResultFiles:
             self._leases.write(line)
             self._next_id += 1
 
+    def add_round(self, held: Round) -> None:
+        if not self._rounds:
+            self._rounds = self._stack.enter_context(self._stack.enter_context(replacing(self._rounds_path)).open("w"))
+        bids = [{"lease": lease.id, "bid": lease.request.bid} for lease in held.bids]
+        line = {"time": held.time - self._origin, "bids": bids, "winners": [lease.id for lease in held.winners]}
+        self._rounds.write(self._encode(line | {"free": in_user_units(held.free)}) + "\n")
+
     def finish(self, summary: dict[str, Any]) -> None:
         self._leases.writelines(line for _, line in sorted(self._early.items()))  # a backup's ids have gaps
         hosts = {self._site.names.format(kind.hosts): in_user_units(kind.resources) for kind in self._site.classes}
-        self._drafts["site.json"].write_text(json.dumps({"hosts": hosts}, indent=2) + "\n")
+        names, known = self._site.names, self._site.labels.by_label.items()
+        labels = {label: {value: names.format(members) for value, members in each.items()} for label, each in known}
+        site = {"hosts": hosts} | ({"labels": labels} if labels else {})
+        self._drafts["site.json"].write_text(json.dumps(site, indent=2) + "\n")
+        if not self._rounds:
+            self._rounds_path.unlink(missing_ok=True)
         self._drafts["summary.json"].write_text(json.dumps(summary, indent=2) + "\n")

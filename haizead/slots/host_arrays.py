@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from haizead.model import hostset
 from haizead.model.booking import Placement
 from haizead.model.hostset import HostSet
+from haizead.model.labels import HOST
 from haizead.model.resources import Vector
+from haizead.model.rules import GroupRules
 from haizead.model.site import Demand, Site
-from haizead.slots.needs import needs_of
+from haizead.slots.needs import exclusive_hosts, needs_of
 
 Numbers: TypeAlias = NDArray[np.int64]
 Amounts: TypeAlias = NDArray[np.int64]  # [resource, host]
@@ -42,7 +44,7 @@ class Footprint(NamedTuple):
 
 class HostArrays:
     def __init__(self, site: Site) -> None:
-        self._packing = site.packing
+        self._packing, self._labels = site.packing, site.labels
         self.width = site.hosts.bit_length()
         self.capacity: Amounts = np.zeros((len(site.totals), self.width), np.int64)
         self.specialness: Numbers = np.zeros(self.width, np.int64)  # how many kinds of resource a host has
@@ -51,6 +53,7 @@ class HostArrays:
             self.capacity[:, hosts], self.specialness[hosts] = self.column(kind.capacity), len(kind.resources)
         self._usual = self.capacity.mean(axis=1, keepdims=True)
         self.shape = lru_cache(maxsize=4096)(self._shape)
+        self.value_numbers = lru_cache(maxsize=64)(self._value_numbers)
         self.footprint = lru_cache(maxsize=256)(self._footprint)
 
     def flags(self, hosts: HostSet) -> Flags:
@@ -68,6 +71,24 @@ class HostArrays:
     def column(self, vector: Vector) -> Amounts:
         return np.array([[amount] for _, amount in self._packing.unpack(vector)], np.int64)
 
+    def room_by_region(self, room: Numbers, rules: GroupRules) -> Numbers:
+        """How many of a group's VMs fit in each region: the hosts that agree in all that it must be together in."""
+        hosts = room.nonzero()[0]
+        regions = self.value_numbers(*rules.togethers)[hosts]
+        totals = np.bincount(regions, room[hosts], minlength=1).astype(np.int64)
+        for label in (label for label in rules.spreads if label != HOST):
+            pairs = np.unique(regions * (self.width + 1) + self.value_numbers(label)[hosts])
+            totals = np.minimum(totals, np.bincount(pairs // (self.width + 1), minlength=len(totals)))
+        return totals
+
+    def _value_numbers(self, *labels: str) -> Numbers:
+        """Two hosts have the same number if they agree in all of these."""
+        numbers = np.zeros(self.width, np.int64)
+        for label in labels:
+            combined = numbers * (self.width + 1) + np.array(self._labels.value_numbers(label), np.int64)
+            numbers = np.unique(combined, return_inverse=True)[1]
+        return numbers
+
     def _shape(self, vector: Vector) -> Shape:
         column = self.column(vector)
         rows = slice(None) if column.all() else column.nonzero()[0]
@@ -79,4 +100,8 @@ class HostArrays:
             hosts.append(self.positions(members))
             amounts.append([amount for _, amount in self._packing.unpack(need)])
             counts.append(len(hosts[-1]))
-        return Footprint(np.concatenate(hosts), np.array(amounts, np.int64).T.repeat(counts, axis=1))
+        positions, taken = np.concatenate(hosts), np.array(amounts, np.int64).T.repeat(counts, axis=1)
+        if alone := exclusive_hosts(demand, placement) & self._labels.hosts:
+            whole = self.flags(alone)[positions.clip(max=self.width - 1)]
+            taken = np.maximum(taken, whole * self.capacity.take(positions, axis=1, mode="clip"))
+        return Footprint(positions, taken)

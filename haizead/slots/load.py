@@ -10,6 +10,7 @@ from haizead.model import hostset
 from haizead.model.booking import Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.resources import Vector
+from haizead.model.rules import GroupRules
 from haizead.model.site import Demand, Site
 
 if TYPE_CHECKING:
@@ -79,7 +80,18 @@ class Load:
         """How many VMs of the group's shape fit. It is exact up to the size of the group."""
         if demand.whole_hosts:
             return hostset.size(self.site.hosts & ~self.busy())
-        return int(self.room(demand.shapes[group], demand.groups[group].vms).sum())
+        room = self.room_of(demand, group)
+        return int(arrays_of(self.site).room_by_region(room, demand.rules[group]).max() if demand.rules else room.sum())
+
+    def barred(self, rules: GroupRules) -> HostSet:
+        return ~rules.eligible | (self.busy() if rules.is_exclusive else NO_HOSTS)
+
+    def room_of(self, demand: Demand, group: int) -> "Numbers":
+        """How many of the group's VMs each host could have, if it had none of the lease's others."""
+        shape, vms = demand.shapes[group], demand.groups[group].vms
+        if not demand.rules:
+            return self.room(shape, vms)
+        return self.without(self.barred(rules := demand.rules[group])).room(shape, 1 if rules.spreads else vms)
 
     def room(self, shape: Vector, most: int) -> "Numbers":
         """How many VMs of this shape fit on each host, up to `most`."""

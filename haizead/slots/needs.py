@@ -1,7 +1,7 @@
 """What a placement takes of each host."""
 
 from haizead.model import hostset
-from haizead.model.booking import Placement, shifted
+from haizead.model.booking import Placement, hosts_of, shifted
 from haizead.model.hostset import HostSet
 from haizead.model.resources import Vector
 from haizead.model.site import Demand
@@ -18,13 +18,21 @@ def needs_of(demand: Demand, placement: Placement) -> dict[Vector, HostSet]:
         else:
             needs[need] = needs.get(need, hostset.NO_HOSTS) | hosts
         seen |= hosts
-        if demand.readings and (remote := hosts & ~demand.inputs):
+        if demand.readings and demand.inputs[group] and (remote := hosts & ~demand.inputs[group]):
             here, at_source = demand.readings[group]
             needs = shifted(needs, remote, vms * here)
-            needs = shifted(needs, source_of(demand, source), vms * hostset.size(remote) * at_source)
+            needs = shifted(needs, source_of(demand.inputs[group], source), vms * hostset.size(remote) * at_source)
     return needs
 
 
-def source_of(demand: Demand, chosen: HostSet) -> HostSet:
+def exclusive_hosts(demand: Demand, placement: Placement) -> HostSet:
+    """Those that it takes whole, whatever its VMs need of them."""
+    rules = demand.rules
+    return (
+        hosts_of(tuple(share for share in placement if rules[share.group].is_exclusive)) if rules else hostset.NO_HOSTS
+    )
+
+
+def source_of(inputs: HostSet, chosen: HostSet) -> HostSet:
     """VMs that lie where a broken migration left them have none chosen."""
-    return chosen & demand.inputs or hostset.lowest(demand.inputs, 1)
+    return chosen & inputs or hostset.lowest(inputs, 1)

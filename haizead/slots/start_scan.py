@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from haizead.model.booking import FOREVER, Booking
+from haizead.model.labels import HOST
 from haizead.model.outage import Outage
 from haizead.slots.effort import Effort
 from haizead.slots.host_arrays import Amounts, Numbers
@@ -13,6 +14,7 @@ from haizead.slots.shared_hosts import SharedHosts
 
 # A host and a time are sorted as one number, so a sweep looks no further than this. That is 70,000 years.
 _TIME_BITS = 43
+_TIME_MASK = (1 << _TIME_BITS) - 1
 _LONGEST_SWEEP = 1 << 41
 _STAYS_AT_FIRST, _MOST_STAYS = 1000, 20_000  # that begin within one sweep; the answer is usually near
 _STEPS_PER_SWEEP, _STAYS_PER_STEP = 120, 6
@@ -40,6 +42,7 @@ class StartScan:
         self._footprint = self._arrays.footprint(demand, booking.placement) if booking.pinned else None
         group = max(range(len(demand.groups)), key=lambda group: demand.groups[group].vms * demand.shapes[group])
         self._shape = self._arrays.shape(demand.shapes[group])
+        self._rules = demand.rules[group] if demand.rules and not self._footprint else None
         self._wanted = len(self._footprint.hosts) if self._footprint else demand.groups[group].vms
 
     def first_from(self, start: int, before: int) -> int:
@@ -65,14 +68,25 @@ class StartScan:
         bounds = np.empty(2 * len(points), np.int64)
         bounds[::2], bounds[1::2] = keys.searchsorted(points, "right") - 1, keys.searchsorted(points + self._length)
         least = np.minimum.reduceat(np.append(room, 0), bounds)[::2]
-        changes = np.diff(least, prepend=0)
-        hosts_firsts = np.diff(points >> _TIME_BITS, prepend=-1).nonzero()[0]
-        changes[hosts_firsts] = least[hosts_firsts]
-        times, totals = _running_totals(points & (1 << _TIME_BITS) - 1, changes)
+        points, least = self._by_label(points, least)
+        times, totals = _running_totals(points & _TIME_MASK, _changes(points, least))
         is_turn = np.diff(totals >= self._wanted, prepend=False) & (times < self._known_until - first)
         self._turns = (times[is_turn] + first).tolist()
         if self._known_until == first + _LONGEST_SWEEP and self._is_settled_by(self._known_until):
             self._known_until = FOREVER
+
+    def _by_label(self, points: Numbers, room: Numbers) -> tuple[Numbers, Numbers]:
+        """From each host's room over time, what each value of the label that ties the VMs has for them."""
+        rules = self._rules
+        labels = rules and (rules.togethers or [label for label in rules.spreads if label != HOST][:1])
+        if not rules or not labels:
+            return points, room
+        values = self._arrays.value_numbers(*labels)[points >> _TIME_BITS]
+        points, totals = _running_totals(values << _TIME_BITS | points & _TIME_MASK, _changes(points, room))
+        # The running total goes on from one value to the next, so each starts from where the one before ended.
+        firsts = _firsts(points)
+        totals -= np.append(0, totals)[firsts].repeat(np.diff(firsts, append=len(points)))
+        return points, self._wanted * (totals >= self._wanted) if rules.togethers else np.minimum(totals, 1)
 
     def _is_settled_by(self, time: int) -> bool:
         """Whether nothing gives any room back after then."""
@@ -103,11 +117,27 @@ class StartScan:
         return tuple(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
 
     def _room(self, hosts: Numbers, free: Amounts) -> Numbers:
+        if rules := self._rules:
+            may_have = self._arrays.flags(rules.eligible)[hosts]
+            if rules.is_exclusive:
+                may_have &= (free == self._arrays.capacity.take(hosts, axis=1)).all(axis=0)
+            return self._shape.room_in(free, 1 if rules.spreads else self._wanted) * may_have
         if not self._footprint:
             return self._shape.room_in(free, self._wanted)
         needs = self._arrays.capacity + 1
         needs[:, self._footprint.hosts] = self._footprint.amounts
         return np.where((free >= needs.take(hosts, axis=1)).all(axis=0), 1, 0)
+
+
+def _firsts(points: Numbers) -> Numbers:
+    """Where each host, or each value, begins."""
+    return np.diff(points >> _TIME_BITS, prepend=-1).nonzero()[0]
+
+
+def _changes(points: Numbers, room: Numbers) -> Numbers:
+    changes, firsts = np.diff(room, prepend=0), _firsts(points)
+    changes[firsts] = room[firsts]
+    return changes
 
 
 def _running_totals(keys: Numbers, changes: Numbers) -> tuple[Numbers, Numbers]:

@@ -55,6 +55,14 @@ def is_at_work(lease: Lease) -> bool:
     return lease.state == "active" and lease.run is not None and lease.run.phase == "running"
 
 
+def devices_by_vm(lease: Lease) -> dict[int, list[str]]:
+    """PCI addresses, by the VM's number."""
+    found: dict[int, list[str]] = {}
+    for device in lease.run.devices if lease.run else ():
+        found.setdefault(device.vm, []).extend(device.address.split("+"))
+    return found
+
+
 def destinations(vms: list[Vm], step: Step, names: Names) -> dict[Vm, str]:
     """Each VM that leaves in a migration, with the host that it goes to."""
     after = after_step([(vm.group, vm.host) for vm in vms], step, names)

@@ -6,6 +6,7 @@ These keys are a stored format. One that is added must be optional on reading, a
 import json
 from dataclasses import asdict
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 from haizead.manager import StoredState
@@ -13,10 +14,11 @@ from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.disks import DiskGroup, DiskSet
 from haizead.model.lease import Change, Lease, Pace, Receipt, Setback
-from haizead.model.outage import Outage
+from haizead.model.outage import Outage, Window
 from haizead.model.request import GroupSetup, Image, Repeat, Request
 from haizead.model.resources import Group, resources_of
-from haizead.model.run import Run, Step
+from haizead.model.rules import Rules
+from haizead.model.run import Device, Run, Step
 from haizead.model.site import Demand, Site
 
 Record = dict[str, Any]
@@ -91,6 +93,7 @@ class Codec:
         drains = [(self._site.names.format(hosts), start, end) for hosts, start, end in memory.drains]
         set_aside = [(self._site.names.format(host), reason) for host, reason in memory.set_aside]
         record = memory._asdict() | {"copies": copies, "drains": drains, "set_aside": set_aside}
+        record["windows"] = [(key, self._site.names.format(hosts), *rest) for key, hosts, *rest in memory.windows]
         del record["kept_disks"]  # each set is a record of its own
         return {key: json.dumps(value) for key, value in record.items()}
 
@@ -101,6 +104,9 @@ class Codec:
         record |= {"copies": copies, "drains": drains, "recent_bids": tuple(map(tuple, record.get("recent_bids", ())))}
         record["free_networks"] = tuple(record.get("free_networks", ()))
         record["set_aside"] = tuple((self._read_hosts(host), reason) for host, reason in record.get("set_aside", ()))
+        record["windows"] = tuple(
+            Window(key, self._read_hosts(on), *rest) for key, on, *rest in record.get("windows", ())
+        )
         return StoredState(**_present(record, StoredState._fields))
 
     def _read_setback(self, hosts: str, times: int, what: str) -> Setback:
@@ -112,7 +118,7 @@ class Codec:
             | {"placement": self._placement(step.placement), "source": self._placement(step.source)}
             for step in run.steps
         ]
-        places = {"places": run.places} if run.places else {}
+        places = {name: getattr(run, name) for name in ("places", "devices") if getattr(run, name)}
         return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps} | places
 
     def _read_run(self, record: Record, lease_id: int, demand: Demand) -> Run:
@@ -121,8 +127,9 @@ class Codec:
             Step(placement=read(step["placement"]), source=read(step["source"]), **_present(step, _STEP_FIELDS))
             for step in record["steps"]
         )
-        booking, places = self._read_booking(record["booking"], lease_id, demand), record.get("places", ())
-        return Run(booking, steps=steps, places=tuple(map(tuple, places)), **_present(record, _RUN_FIELDS))
+        booking = self._read_booking(record["booking"], lease_id, demand)
+        places, devices = tuple(map(tuple, record.get("places", ()))), tuple(starmap(Device, record.get("devices", ())))
+        return Run(booking, steps=steps, places=places, devices=devices, **_present(record, _RUN_FIELDS))
 
     def _booking(self, booking: Booking) -> Record:
         return _fields(booking, ("start", "end", "pinned")) | {"placement": self._placement(booking.placement)}
@@ -168,6 +175,8 @@ def _read_request(asked: Record) -> Request:
     for name, kind in (("image", Image), ("repeat", Repeat)):
         if name in asked:
             asked[name] = kind(*asked[name])
+    if "rules" in asked:
+        asked["rules"] = _read_rules(asked["rules"])
     if "disk_sizes" in asked:
         asked["disk_sizes"] = tuple(asked["disk_sizes"])
     if "setups" in asked:
@@ -178,7 +187,12 @@ def _read_request(asked: Record) -> Request:
 
 
 def _read_setup(own: Record) -> GroupSetup:
-    return GroupSetup(own.get("name"), Image(*own["image"]) if "image" in own else None, own.get("user_data"))
+    image, rules = Image(*own["image"]) if "image" in own else None, own.get("rules") and _read_rules(own["rules"])
+    return GroupSetup(own.get("name"), image, own.get("user_data"), own.get("input_hosts"), rules)
+
+
+def _read_rules(row: list[Any]) -> Rules:
+    return Rules(tuple((label, tuple(values)) for label, values in row[0]), *row[1:])
 
 
 def _fields(source: object, names: tuple[str, ...]) -> Record:

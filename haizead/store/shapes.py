@@ -170,6 +170,9 @@ def _simple_fields(numbers: bool) -> str:
 _WHOLE, _NUMBER, _TEXT, _FLAG = _of_type(int), _of_type(int, float), _of_type(str), _of_type(bool)
 _PLACEMENT = _list_of(_row(_WHOLE, _TEXT, _WHOLE, _TEXT, optional=1))
 _PLACES = _list_of(_row(_WHOLE, _TEXT))
+_LABEL = _of_type(str, type(None))
+_RULES = _row(_list_of(_row(_TEXT, _list_of(_TEXT))), _LABEL, _LABEL, _of_type(bool, type(None)))
+_SETUP = _record({_TEXT: "name? user_data? input_hosts?", _row(_TEXT, _WHOLE): "image?", _RULES: "rules?"})
 _BOOKING = _record({_WHOLE: "start end", _FLAG: "pinned", _PLACEMENT: "placement"})
 _STEP = _record(
     {_one_of(StepKind): "kind", _WHOLE: "start end began? ended?", _FLAG: "failed", _PLACEMENT: "placement source"}
@@ -184,6 +187,7 @@ _RUN = _record(
         _BOOKING: "booking",
         _list_of(_STEP): "steps",
         _PLACES: "places?",
+        _list_of(_row(_WHOLE, _TEXT, _TEXT)): "devices?",
     }
 )
 _REQUEST = _record(
@@ -197,7 +201,8 @@ _REQUEST = _record(
         _row(_TEXT, _WHOLE): "image?",
         _row(_TEXT, _TEXT): "repeat?",
         _list_of(_WHOLE): "disk_sizes?",
-        _list_of(_record({_TEXT: "name? user_data?", _row(_TEXT, _WHOLE): "image?"})): "setups?",
+        _RULES: "rules?",
+        _list_of(_SETUP): "setups?",
     }
 )
 _LEASE = _record(
@@ -231,12 +236,13 @@ _DISKS = _record(
 )
 _IMAGE = _record({_TEXT: "serial name project user sha256", _WHOLE: "bytes added", _FLAG: "has_ssh is_published"})
 _REMEMBERED = {
-    **dict.fromkeys(("now", "next_id", "last_round", "backed_up"), _WHOLE),
+    **dict.fromkeys(("now", "next_id", "next_window", "last_round", "backed_up"), _WHOLE),
     "auction_opened": _of_type(int, type(None)),
     "site": _TEXT,
     "io_overbooking": _NUMBER,
     "copies": _list_of(_row(_TEXT, _WHOLE, _TEXT)),
     "drains": _list_of(_row(_TEXT, _WHOLE, _WHOLE)),
+    "windows": _list_of(_row(_WHOLE, _TEXT, _WHOLE, _WHOLE, _TEXT)),
     "ledger": _map_of(_NUMBER),
     "policy_states": _map_of(_TEXT),
     "recent_bids": _list_of(_row(_WHOLE, _NUMBER, _NUMBER)),

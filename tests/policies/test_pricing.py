@@ -71,3 +71,22 @@ def test_statistics_count_what_was_earned_and_what_was_missed():
 def test_refusals_do_not_talk_the_adaptive_rate_below_its_floor():
     requests = [{"duration": "1h", "bid": 0}] * 6 + [{"duration": "1h", "project": "other"}]
     assert simulate(requests, 1, pricing={"policy": "adaptive", "rate": 1})[-1]["price"] == 0.25
+
+
+@pytest.mark.parametrize(("lost_work", "price", "surcharge"), [(False, 100, None), (True, 500, 400)])
+def test_the_fair_price_covers_lost_work_if_it_is_told_to(lost_work, price, surcharge):
+    pricing = {"policy": {"use": "fair", "options": {"lost_work": lost_work}}, "rate": 3600}
+    requests = [{"vms": 2, "duration": 1000}, {"arrival": 10, "start": 200, "duration": 100}]
+    _, lease = simulate(requests, 2, pricing=pricing, suspension="none")
+    assert (lease["price"], lease.get("surcharge")) == (price, surcharge)
+
+
+def test_a_pricing_policy_sees_each_victim_and_what_it_pays(monkeypatch):
+    quotes = []
+    monkeypatch.setattr("haizead.policies.pricing.Fair.price", lambda _, quote: quotes.append(quote) or 0)
+    requests = [{"vms": vms, "duration": 1000} for vms in (1, 2)] + [
+        {"arrival": 10, "start": 360, "vms": 3, "duration": 9}
+    ]
+    simulate(requests, 3, pricing={"policy": "fair"}, suspension="serial-only", suspend_time=18, resume_time=18)
+    victims = sorted((each.lease.id, each.paused_hours, each.lost_hours) for each in quotes[-1].victims)
+    assert (victims, quotes[-1].surcharge_hours, quotes[-1].lost_hours) == ([(1, 0.01, 0), (2, 0, 0.2)], 0.01, 0.2)

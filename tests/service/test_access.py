@@ -26,6 +26,7 @@ EVERYONE = MEMBERS | {"other"}
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
 ID = "the id of a running lease of the owner's"
 NEW, DISKS, IMAGE = "a name that is free", "the name of the owner's idle disks", "the name of an image of the owner's"
+WINDOW = "the number of a maintenance window"
 OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration time="00:01:00"/></lease>"""
 METHODS = {
     "lease.create": (MEMBERS, LATER | {"project": "red"}),
@@ -55,6 +56,9 @@ METHODS = {
     "site.statistics": (ADMINS, {}),
     "host.drain": (ADMINS, {"name": "node1", "start": "2098-01-01T00:00Z"}),
     "host.enable": (ADMINS, {"name": "node1"}),
+    "maintenance.add": (ADMINS, {"where": {"host": "node[1-2]"}, "start": "2098-01-01T00:00Z"}),
+    "maintenance.list": (EVERYONE, {}),
+    "maintenance.remove": (ADMINS, {"id": WINDOW}),
     "create_lease": (EVERYONE, OLD_LEASE),
     "get_lease": (MEMBERS, ID),
     "cancel_lease": (MEMBERS, ID),
@@ -101,6 +105,8 @@ async def test_every_method_and_page_with_every_role(site, role):
     async def aimed(fields):
         if isinstance(fields, dict) and fields.get("name") in (NEW, DISKS, IMAGE):
             fields = fields | {"name": await named(fields["name"], f"n{next(serials)}")}
+        if WINDOW in str(fields):
+            return {"id": (await site.call("maintenance.add", "boss", hosts="node1", start="2098-01-01T00:00Z"))["id"]}
         if ID not in str(fields):
             return fields
         lease_id = (await site.call("lease.create", "owner", duration=600, start="now"))["id"]
@@ -127,7 +133,7 @@ async def test_every_method_and_page_with_every_role(site, role):
         201 if role in MEMBERS else expected(role, MEMBERS)
     )
     changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}
-    assert changers == {"owner"} | ({role} & EVERYONE)
+    assert changers == {"owner", "boss"} | ({role} & EVERYONE)
 
 
 @ensureDeferred

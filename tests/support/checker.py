@@ -22,7 +22,7 @@ def use_of(lease, run):
         for host, vms in vms_on(hosts).items():
             use.update({(host, name): vms * round(100 * amount) for name, amount in group["resources"].items()})
             use[host, "vms"] += 100 * vms
-            if host in expand(lease.get("input_hosts", "none")):
+            if host in expand(group.get("input_hosts") or lease.get("input_hosts", "none")):
                 use[host, "network_bandwidth"] -= 100 * vms * group["resources"].get("network_bandwidth", 0)
     for host, vms in vms_on(run.get("reads_from", {})).items() if "groups" not in lease else ():
         use.update({(host, name): 100 * vms * lease["resources"].get(name, 0) for name in BANDWIDTHS})
@@ -70,6 +70,45 @@ def assert_within_capacity(claims, capacity):
         in_use.update(changes[time])
         over = [key for key in changes[time] if key[1] != "vms" and in_use[key] > capacity[key]]
         assert not over, f"{over} over capacity at {time}"
+
+
+def labels_of(host_groups):
+    return {host: group.get("labels", {}) | {"host": host} for group in host_groups for host in expand(group["names"])}
+
+
+def broken_rule(lease, hosts_by_group, labels):
+    """The first of where, spread and together that VMs on these hosts break, one host for each VM; or None."""
+    scopes = [(lease, [host for hosts in hosts_by_group for host in hosts])]
+    for rules, hosts in scopes + list(zip(lease.get("groups", ()), hosts_by_group, strict=False)):
+        for label, wanted in rules.get("where", {}).items():
+            allowed = expand(wanted) if label == "host" else [wanted] if isinstance(wanted, str) else wanted
+            if any(labels[host].get(label) not in allowed for host in hosts):
+                return "where"
+        for rule, distinct in ("spread", len(hosts)), ("together", 1):
+            values = {labels[host].get(rules[rule]) for host in hosts} if rule in rules else None
+            if values and (None in values or len(values) != distinct):
+                return rule
+    return None
+
+
+def exclusive_hosts(lease, hosts_by_group):
+    groups = zip(lease.get("groups", [{}]), hosts_by_group, strict=True)
+    return {host for group, hosts in groups if lease.get("exclusive") or group.get("exclusive") for host in hosts}
+
+
+def assert_rules_hold(leases, host_groups):
+    labels, on_hosts = labels_of(host_groups), defaultdict(list)
+    for lease in leases:
+        for run in steps(lease, "vm"):
+            hosts = [[*vms_on(each).elements()] for each in run.get("group_hosts", [run["hosts"]])]
+            assert not (rule := broken_rule(lease, hosts, labels)), f"lease {lease['id']} breaks its rule {rule}"
+            alone = exclusive_hosts(lease, hosts)
+            for host in vms_on(run["hosts"]) + vms_on(run.get("reads_from", {})):
+                on_hosts[host].append((run["start"], run["end"], lease["id"], host in alone))
+    for host, runs in on_hosts.items():
+        for start, end, lease_id, _ in (run for run in runs if run[3]):
+            others = {other for since, until, other, _ in runs if max(since, start) < min(until, end)} - {lease_id}
+            assert not others, f"lease {lease_id} does not have {host} to itself"
 
 
 def steps(lease, kind):
@@ -184,4 +223,5 @@ def assert_sound(leases, host_groups, config=None, faulty=False):
             first, last = (run, run) if faulty else ((opening or [run])[0], (after or [run])[-1])
             claims.append((first["start"], last["end"], use))
     assert_within_capacity(claims, capacity_of(host_groups, config))
+    assert_rules_hold(leases, host_groups)
     assert_turns_are_taken(leases, scheduling, faulty)

@@ -93,7 +93,7 @@ def use_of(lease, vms, names):
     use = Counter()
     for (group, host), count in vms.items():
         for name, amount in lease.request.groups[group].resources:
-            if name != "network_bandwidth" or not lease.request.input_hosts:
+            if name != "network_bandwidth" or not lease.request.setup_of(group).input_hosts:
                 use[names[host], name] += count * amount * (1 if name == "cpu" else 100)
         use[names[host], "vms"] += 100 * count
     return use

@@ -44,7 +44,7 @@ def make_parser() -> ArgumentParser:
     for add in (_add_request, _add_lease_commands, _add_machine_commands, _add_site_commands):
         add(commands)
     where = f"the daemon (default: $HAIZEA_SERVER, else the system service's socket, else {DEFAULT_SERVER})"
-    groups = commands, _add_disk_commands(commands), _add_image_commands(commands)
+    groups = commands, _add_disk_commands(commands), _add_image_commands(commands), _add_maintenance_commands(commands)
     for each in (parser, *(command for group in groups for command in group.choices.values())):
         each.add_argument("--server", metavar="URL", default=SUPPRESS, help=where)
         each.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
@@ -145,7 +145,11 @@ def _add_site_commands(commands: _Commands) -> None:
     add("--end", metavar="TIME", help="(default: a day after the start; with --ical, a year)")
     add("--ical", action="store_true", help="print your leases and the drains as iCalendar")
 
-    _add_command(commands, "hosts", listing.hosts, "list the hosts and their use", "haizea hosts")
+    summary, examples = (
+        "list the hosts, their labels and their use",
+        "haizea hosts\nhaizea hosts --where gpu_model=a100",
+    )
+    _add_where(_add_command(commands, "hosts", listing.hosts, summary, examples), "only those with that label")
 
     summary = "find the earliest time that a reservation would fit"
     examples = "haizea availability --vms 8 --duration 3h\nhaizea availability -d 1d --resource gpu=1 --after 'mon 8am'"
@@ -155,7 +159,7 @@ def _add_site_commands(commands: _Commands) -> None:
     summary = "take a host out of use, now or for a period"
     examples = "haizea drain node3 --dry-run\nhaizea drain node3 --start 'friday 18:00' --end 'monday 8am'"
     add = _add_command(commands, "drain", drain.drain, summary, examples).add_argument
-    add("host", help="its name")
+    add("host", help="its name, or a host list such as 'node[1-3]'")
     add("--start", metavar="TIME", help="(default: now)")
     add("--end", metavar="TIME", help="(default: until 'haizea enable')")
     add("--dry-run", action="store_true", help="say who would be moved or hurt, and change nothing")
@@ -163,7 +167,7 @@ def _add_site_commands(commands: _Commands) -> None:
     add = _add_command(
         commands, "enable", drain.enable, "use a drained or failing host again", "haizea enable node3"
     ).add_argument
-    add("host", help="its name")
+    add("host", help="its name, or a host list")
 
     summary = "show each project's share, quota, use and charges"
     examples = "haizea usage\nhaizea usage --start '7d ago'\nhaizea usage --start 2027-01-01 --end 2027-02-01 --csv"
@@ -177,6 +181,30 @@ def _add_site_commands(commands: _Commands) -> None:
 
     summary = "compare the hosts' measured speeds with the configured ones"
     _add_command(commands, "rates", listing.rates, summary, "haizea rates")
+
+
+def _add_maintenance_commands(commands: _Commands) -> _Commands:
+    adding = "haizea maintenance add 'node[1-3]' --start 'friday 18:00' --end 'monday 8am' --reason 'new firmware'"
+    examples = f"haizea maintenance\n{adding}\nhaizea maintenance remove 2"
+    parser = _add_command(
+        commands, "maintenance", drain.list_windows, "list, add or remove maintenance windows", examples
+    )
+    actions = parser.add_subparsers(metavar="ACTION")
+    _add_command(actions, "list", drain.list_windows, "list them (the default)", "haizea maintenance list")
+
+    examples = f"{adding}\nhaizea maintenance add --where rack=r2 --end +2h --dry-run"
+    parser = _add_command(actions, "add", drain.add_window, "take hosts out of use for a period", examples)
+    add = parser.add_argument
+    add("hosts", nargs="?", help="a host list")
+    _add_where(parser, "the hosts with that label")
+    add("--start", metavar="TIME", help="(default: now)")
+    add("--end", metavar="TIME", help="(default: until it is removed)")
+    add("--reason", metavar="TEXT", help="for the users whom it affects")
+    add("--dry-run", action="store_true", help="say who would be moved or hurt, and change nothing")
+
+    parser = _add_command(actions, "remove", drain.remove_window, "end or call off one", "haizea maintenance remove 2")
+    parser.add_argument("id", type=int, help="as 'haizea maintenance' has it")
+    return actions
 
 
 def _add_disk_commands(commands: _Commands) -> _Commands:
@@ -240,7 +268,15 @@ def _add_size_flags(parser: ArgumentParser) -> None:
     add("--resource", metavar="NAME=AMOUNT", action="append", default=[], help="any other, such as gpu=1; repeatable")
     add("--image", metavar="ID", help="the disk image; see 'haizea images'")
     add("--image-size", metavar="SIZE", help="on a site with no catalogue of images")
+    _add_where(parser, "only hosts with that label, such as rack=r1,r2 or 'host=node[1-4]'")
+    add("--spread", metavar="LABEL", help="no two VMs where it is the same, such as rack or host")
+    add("--together", metavar="LABEL", help="all VMs where it is the same")
+    add("--exclusive", action="store_const", const=True, help="no other lease on its hosts")
     _add_field_flags(parser, ROOM_FIELDS)
+
+
+def _add_where(parser: ArgumentParser, summary: str) -> None:
+    parser.add_argument("--where", metavar="LABEL=VALUE", action="append", default=[], help=f"{summary}; repeatable")
 
 
 def _add_field_flags(parser: ArgumentParser, names: Iterable[str]) -> None:

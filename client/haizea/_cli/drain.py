@@ -1,13 +1,15 @@
-"""`haizea drain` and `enable`."""
+"""`haizea drain`, `enable` and `maintenance`."""
 
 from argparse import Namespace
 
-from haizea._cli.flag_values import moment
-from haizea._cli.output import print_json, show_drain
+from haizea._cli.flag_values import conditions, moment
+from haizea._cli.output import print_json, print_listing, show_drain, show_period
 from haizea._client import Client
 from haizea._terminal import print_table
+from haizea._times import show_time
+from haizea._types import Effect
 
-_EFFECTS = {
+EFFECTS = {
     "moved": "moves to other hosts",
     "late": "moves to other hosts, and starts late",
     "at risk": "has no other hosts, and fails at its start unless room returns",
@@ -24,17 +26,19 @@ _EFFECTS_ON_DISKS = {
 
 
 def drain(client: Client, args: Namespace) -> int:
-    start = args.start and moment("--start", args.start)
-    end = args.end and moment("--end", args.end, after=start)
+    start, end = _period(args)
     host = client.drain(args.host, start=start, end=end, dry_run=args.dry_run)
     if args.json:
         print_json(host)
         return 0
-    print(f"If {host['name']} is drained:" if args.dry_run else f"{host['name']} is {show_drain(host)}.")
-    rows = [(f"lease {each['id']}", _EFFECTS.get(each["effect"], each["effect"])) for each in host["leases"]]
+    subject = f"{host['name']} {'are' if 'hosts' in host else 'is'}"
+    print(f"If {subject} drained:" if args.dry_run else f"{subject} {show_drain(host)}.")
+    rows = _rows(host["leases"])
     for disks in host.get("disks", ()):
         rows.append((f"disks {disks['name']} of {disks['project']}", _EFFECTS_ON_DISKS.get(disks["effect"], "")))
     print_table(rows or [("no lease is affected",)], "  ")
+    for old in host.get("replaced", ()):
+        print(f"That replaces the drain of {old['hosts']} {show_period(old)}. 'haizea maintenance add' keeps both.")
     return 0
 
 
@@ -43,5 +47,49 @@ def enable(client: Client, args: Namespace) -> int:
     if args.json:
         print_json(host)
     else:
-        print(f"{host['name']} is {host['state']}.")
+        for each in host.get("hosts", [host]):
+            print(f"{each['name']} is {'in ' * (each['state'] == 'maintenance')}{each['state']}.")
     return 0
+
+
+def list_windows(client: Client, args: Namespace) -> int:
+    found = client.maintenance()
+    rows = [
+        (each["id"], each["hosts"], show_time(each["start"]), show_time(each.get("end")) or "-", each.get("reason", ""))
+        for each in found
+    ]
+    return print_listing(args, found, ("ID", "HOSTS", "START", "END", "REASON"), rows, "No maintenance is planned.")
+
+
+def add_window(client: Client, args: Namespace) -> int:
+    (start, end), where = _period(args), conditions(args.where) or None
+    if not args.hosts and not where:
+        raise ValueError("say which hosts, as in 'node[1-3]' or --where rack=r2")
+    window = client.add_maintenance(
+        args.hosts, where=where, start=start, end=end, reason=args.reason, dry_run=args.dry_run
+    )
+    if args.json:
+        print_json(window)
+        return 0
+    what = f"{window['hosts']} out of use {show_period(window)}"
+    print(f"With {what}:" if args.dry_run else f"Window {window['id']} takes {what}.")
+    print_table(_rows(window["leases"]) or [("no lease is affected",)], "  ")
+    return 0
+
+
+def remove_window(client: Client, args: Namespace) -> int:
+    window = client.remove_maintenance(args.id)
+    if args.json:
+        print_json(window)
+    else:
+        print(f"Window {window['id']}, of {window['hosts']}, is removed.")
+    return 0
+
+
+def _period(args: Namespace) -> tuple[str | None, str | None]:
+    start = args.start and moment("--start", args.start)
+    return start, args.end and moment("--end", args.end, after=start)
+
+
+def _rows(leases: list[Effect]) -> list[tuple[str, str]]:
+    return [(f"lease {each['id']}", EFFECTS.get(each["effect"], each["effect"])) for each in leases]

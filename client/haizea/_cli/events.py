@@ -3,6 +3,7 @@
 from argparse import Namespace
 from itertools import chain
 
+from haizea._cli.drain import EFFECTS
 from haizea._client import Client
 from haizea._terminal import printable
 from haizea._times import show_time
@@ -33,6 +34,11 @@ def _sentence(event: Event) -> str:
         case "disks" | "image":
             subject = f"{event['type']} {event['name']}"
             what += f" ({event['reason']})" if "reason" in event else ""
+        case "maintenance":
+            cause = f"maintenance {event['window']}" + (f" ({event['reason']})" if event.get("reason") else "")
+            if "lease" in event:
+                return f"{subject} {EFFECTS.get(what, what)}, for {cause} from {show_time(event['start'])}"
+            what = f"{cause} {what}"
         case "host" if "reason" in event:
             what += f". {event['reason']}"
         case "notice" | "machine" if "reason" in event:

@@ -29,6 +29,18 @@ def span(where: str, text: str) -> int:
     return _parse(where, parse_duration, text)
 
 
+def conditions(pairs: list[str]) -> dict[str, str | list[str]]:
+    """Of `--where`. Values of one label, after commas or in further flags, are alternatives."""
+    found: dict[str, list[str]] = {}
+    for pair in pairs:
+        label, _, values = pair.partition("=")
+        if not label.strip() or not values.strip() or "=" in values or label.endswith(("!", "<", ">")):
+            raise ValueError(f"--where: {pair!r} is not one LABEL=VALUE, such as rack=r1 or rack=r1,r2")
+        label = label.strip().lower().replace("-", "_")
+        found.setdefault(label, []).extend([values] if label == "host" else values.split(","))
+    return {label: values[0] if len(values) == 1 else values for label, values in found.items()}
+
+
 def read_text(flag: str, path: str) -> str:
     try:
         with Path(expanduser(path)).open(encoding="utf-8-sig") as file:

@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 
-from haizea._cli.output import print_listing, show_amount, show_drain
+from haizea._cli.flag_values import conditions
+from haizea._cli.output import print_listing, show_amount, show_drain, show_period
 from haizea._client import Client
 from haizea._durations import format_duration
 from haizea._statistics import money_lines
 from haizea._times import show_time
+from haizea._types import Host
 
 
 def list_leases(client: Client, args: Namespace) -> int:
@@ -41,7 +43,8 @@ def queue(client: Client, args: Namespace) -> int:
 
 
 def hosts(client: Client, args: Namespace) -> int:
-    found = client.hosts()
+    found = client.hosts(where=conditions(args.where) or None)
+    labels = sorted({label for host in found for label in host.get("labels", ())})
     names = list(dict.fromkeys(name for host in found for name in host["capacity"]))
     rows = [
         (
@@ -52,11 +55,19 @@ def hosts(client: Client, args: Namespace) -> int:
                 else "-"
                 for name in names
             ),
-            host.get("reason") or (show_drain(host) if "drain" in host else ""),
+            *(host.get("labels", {}).get(label, "-") for label in labels),
+            host.get("reason") or _outages(host),
         )
         for host in found
     ]
-    return print_listing(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names), ""), rows, "No hosts.")
+    return print_listing(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names + labels), ""), rows, "No hosts.")
+
+
+def _outages(host: Host) -> str:
+    notes = [show_drain(host)] if "drain" in host else []
+    if window := host.get("maintenance"):
+        notes.append(f"maintenance {show_period(window)}: {window.get('reason', '')}".removesuffix(": "))
+    return "; ".join(notes)
 
 
 def rates(client: Client, args: Namespace) -> int:

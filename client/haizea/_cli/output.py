@@ -7,7 +7,7 @@ from haizea._durations import format_duration
 from haizea._fields import FIELDS
 from haizea._terminal import print_table
 from haizea._times import show_time
-from haizea._types import Group, Host, Lease
+from haizea._types import Drain, Group, Host, Lease, Rules
 
 
 def print_json(value: object) -> None:
@@ -44,8 +44,22 @@ def show_hosts(vms_on: Mapping[str, int]) -> str:
 
 
 def show_drain(host: Host) -> str:
-    drain = host["drain"]
-    return f"drained from {show_time(drain['start'])}" + (f" to {show_time(drain['end'])}" if "end" in drain else "")
+    return f"drained {show_period(host['drain'])}"
+
+
+def show_period(outage: Drain) -> str:
+    return f"from {show_time(outage['start'])}" + (f" to {show_time(outage['end'])}" if "end" in outage else "")
+
+
+def show_rules(rules: Rules) -> list[str]:
+    where = rules.get("where", {}).items()
+    parts = [f"{label}={values if isinstance(values, str) else ','.join(values)}" for label, values in where]
+    parts += [
+        f"{words} {label}"
+        for words, label in (("spread by", rules.get("spread")), ("together by", rules.get("together")))
+        if label
+    ]
+    return parts + ["exclusive"] * rules.get("exclusive", False)
 
 
 def print_facts(lease: Lease, indent: str = "") -> None:
@@ -59,6 +73,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Series": lease.get("series", ""),
         "Kind": lease["kind"] + ", preemptible" * lease["preemptible"],
         "VMs": show_vms(lease),
+        "Rules": ", ".join(show_rules(lease)),
         "Image": lease["image"]["id"] if "image" in lease else "",
         "Duration": format_duration(lease["duration"]),
         "Asked for": show_time(lease.get("requested_start"))
@@ -85,7 +100,8 @@ def print_facts(lease: Lease, indent: str = "") -> None:
 def _show_group(group: Group) -> str:
     name = f"{group['name']} " if "name" in group else ""
     image = f", image {group['image']['id']}" if "image" in group else ""
-    return f"{group['vms']} x {name}({_show_resources(group['resources'])}{image})"
+    rules = "".join(f", {rule}" for rule in show_rules(group))
+    return f"{group['vms']} x {name}({_show_resources(group['resources'])}{image}{rules})"
 
 
 def _show_price(lease: Lease) -> str:

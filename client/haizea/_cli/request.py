@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from haizea._cli.flag_values import flag_of, moment, read_text, span
+from haizea._cli.flag_values import conditions, flag_of, moment, read_text, span
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.recurrence import take_repeat
 from haizea._client import Client, new_request_id
@@ -15,6 +15,7 @@ from haizea._times import show_time
 from haizea._types import Lease
 
 _TIMES = ("start", "deadline")
+_PLAIN_FLAGS = ("vms", "spread", "together", "exclusive", *ROOM_FIELDS)
 
 
 def request(client: Client, args: Namespace) -> int:
@@ -138,10 +139,11 @@ def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
     if isinstance(fields.get("image"), str) and (args.image or args.image_size):
         fields["image"] = {"id": fields["image"]}
     _overlay(fields, "image", {"id": args.image, "size": args.image_size})
-    fields |= {name: getattr(args, name) for name in ("vms", *ROOM_FIELDS) if getattr(args, name) is not None}
+    fields |= {name: getattr(args, name) for name in _PLAIN_FLAGS if getattr(args, name) is not None}
+    _overlay(fields, "where", conditions(args.where))
     if args.duration is not None:
         fields["duration"] = span("--duration", args.duration)
-    elif not fields.keys() - {"vms", "resources", "image", "repeat", *ROOM_FIELDS}:
+    elif not fields.keys() - {"resources", "image", "repeat", "where", *_PLAIN_FLAGS}:
         raise ValueError("say for how long, as in --duration 2h")
     return fields
 

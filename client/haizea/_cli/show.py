@@ -46,12 +46,14 @@ def print_machines(lease: Lease, indent: str = "") -> None:
     rows = [
         (
             *(each["name"], each["host"], each.get("state", "unknown"), each.get("address", "")),
-            *(each.get("hostname", ""), "yes" if each.get("usable") else "no", _shares(each)),
+            *(each.get("hostname", ""), "yes" if each.get("usable") else "no"),
+            *(_shares(each), " ".join(each.get("devices", ()))),
         )
         for each in lease.get("machines", ())
     ]
-    header = "NAME", "HOST", "STATE", "ADDRESS", "HOSTNAME", "USABLE", "SHARES" * any(row[-1] for row in rows)
-    print_table([header, *rows], indent)
+    header = "NAME", "HOST", "STATE", "ADDRESS", "HOSTNAME", "USABLE"
+    optional = "SHARES" * any(row[-2] for row in rows), "DEVICES" * any(row[-1] for row in rows)
+    print_table([(*header, *optional), *rows], indent)
 
 
 def _print_consoles(lease: Lease) -> None:

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, t
 
 from haizead.drivers.host_driver import VmSpec
 from haizead.drivers.libvirt.interfaces import add_interfaces, device_source
+from haizead.drivers.libvirt.pci import add_host_devices
 from haizead.drivers.naming import site_of
 
 OVERLAY, SEED, MEMORY, CONSOLE = ".qcow2", ".seed", ".save", ".log"  # a VM's volumes
@@ -77,6 +78,7 @@ def domain_xml(template: Element, spec: VmSpec, has_kvm: bool, path_of: Callable
     SubElement(console, "log", file=path_of(spec.name + CONSOLE), append="on")
     _child(root, "devices")[:0] = [system, seed, console]
     add_interfaces(root, _child(root, "devices"), spec)
+    add_host_devices(_child(root, "devices"), spec.pci_devices)
     return tostring(root, "unicode")
 
 

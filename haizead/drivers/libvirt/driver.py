@@ -5,7 +5,7 @@ Nothing trusts that an earlier call failed or worked: each looks at the host fir
 """
 
 import time
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from math import ceil
@@ -28,7 +28,7 @@ from haizead.drivers.host_driver import (
     VmSpec,
     VmState,
 )
-from haizead.drivers.libvirt import guest, imaging, interfaces
+from haizead.drivers.libvirt import guest, imaging, interfaces, pci
 from haizead.drivers.libvirt.domain import (
     CONSOLE,
     MEMORY,
@@ -98,6 +98,9 @@ class LibvirtDriver(HostDriver):
         if template.get("type") == "kvm" and not self._libvirtd.has_kvm():
             problems.append("the domain template asks for KVM, which it lacks")
         return HostCheck(problems, template.get("type"))
+
+    def check_devices(self, devices: Sequence[Sequence[str]]) -> list[str]:
+        return list(pci.problems_of(self._libvirtd.connection, devices))
 
     def survey(self, prefix: str) -> Survey:
         self._libvirtd.connect()

@@ -59,7 +59,7 @@ def with_implied_resources(hosts: tuple[HostEntry, ...], workload: Workload) -> 
 
 
 def _read_xml(path: Path) -> Workload:
-    workload = Workload(is_original=True)
+    workload, made_firm = Workload(is_original=True), list[int]()
     for line, element in xml_elements(path, ["lease-workload"], ["site", "lease-request", "lease"]):
         with at_line(path, line):
             if element.tag == "site":
@@ -68,6 +68,12 @@ def _read_xml(path: Path) -> Workload:
                 raise InputError("a <lease> belongs in a <lease-request>")
             else:
                 workload.arrivals.append(_request(element, len(workload.arrivals) + 1))
+                is_marked = child(element, "lease").get("preemptible", "").strip().lower() == "true"
+                made_firm += [line] * (is_marked and not workload.arrivals[-1][1].preemptible)
+    if made_firm:
+        others = f" and {len(made_firm) - 1:,} more" * (len(made_firm) > 1)
+        firm = 'a lease with a start and no deadline is a promise, so preemptible="true" is ignored'
+        workload.warnings.append(f"{path}, line {made_firm[0]}{others}: {firm}")
     return workload
 
 

@@ -10,6 +10,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
 from haizead.formats.lease_view import image_view, setup_view
 from haizead.formats.request import request_fields, request_of
+from haizead.formats.rules import rules_view
 from haizead.formats.validation import record, validate
 from haizead.model.request import Request
 from haizead.model.resources import DEFAULT_VM, Resources, in_user_units, resources_of
@@ -73,7 +74,7 @@ def entry_of(arrival: Arrival) -> dict[str, Any]:
         "project": None if request.project == "default" else request.project,
         "image": (image := request.only_image()) and image_view(image),
     }
-    entry |= {name: getattr(request, name) for name in _AS_THEY_ARE}
+    entry |= {name: getattr(request, name) for name in _AS_THEY_ARE} | rules_view(request.rules)
     return {name: value for name, value in entry.items() if value is not None}
 
 

@@ -8,17 +8,19 @@ from typing import Any, TextIO
 from haizea._csv import write_csv
 from haizea._fields import FIELDS
 from haizead.formats.original.writing import write_lwf
+from haizead.formats.rules import RULE_FIELDS
 from haizead.formats.workloads.lease_table import COLUMNS, OTHER_RESOURCE, RESOURCES
 from haizead.formats.workloads.workload import Workload, entry_of
 from haizead.model import hostnames
 from haizead.model.resources import in_user_units
 
-_NOT_IN_TABLES = {"groups", *FIELDS} - {*COLUMNS}
+_NOT_IN_TABLES = {"groups", *FIELDS, *RULE_FIELDS} - {*COLUMNS}
 CANNOT_HOLD = {
     "jsonl": set[str](),
     "csv": _NOT_IN_TABLES,
-    "lwf": FIELDS.keys() - {"name", "project", "bid"},
-    "swf": {"groups", "start", "deadline", "preemptible", "image", "resources", *FIELDS} - {"name", "project"},
+    "lwf": {*FIELDS, *RULE_FIELDS} - {"name", "project", "bid"},
+    "swf": {"groups", "start", "deadline", "preemptible", "image", "resources", *FIELDS, *RULE_FIELDS}
+    - {"name", "project"},
 }
 
 
@@ -73,7 +75,8 @@ class SwfWriter:
 
 def _own_fields(entry: dict[str, Any]) -> list[str]:
     """What its groups have of their own. An image that all of them have is the lease's too."""
-    names = ("name", "user_data") if "image" in entry else ("name", "image", "user_data")
+    names: tuple[str, ...] = ("name", "user_data") if "image" in entry else ("name", "image", "user_data")
+    names = (*names, "input_hosts", *RULE_FIELDS)
     return [f"groups[].{name}" for name in names if any(name in group for group in entry.get("groups", ()))]
 
 

@@ -7,6 +7,7 @@ from haizead.scheduler.admission.auction import TOO_LATE, Auction
 from haizead.scheduler.admission.named_disks import NamedDisks
 from haizead.scheduler.admission.pricing import exceeds_bid, set_price
 from haizead.scheduler.placement import reasons
+from haizead.scheduler.placement.impossible import why_impossible
 from haizead.scheduler.placement.keep_space import hold_room
 from haizead.scheduler.placement.policy_views import site_for_policies
 from haizead.scheduler.placement.quotas import why_forbidden, why_over_quota
@@ -14,7 +15,7 @@ from haizead.scheduler.planning.deadline_planner import latest_start
 from haizead.scheduler.planning.deadline_search import DeadlineSearch
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
-from haizead.scheduler.planning.start_finder import StartFinder, why_impossible
+from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.state.component import Component
 
@@ -81,7 +82,7 @@ class Admission(Component):
             lease.become("rejected", state.now, reason)
             return None
         if lease.request.kind == "best-effort" or self._auction.takes(lease):
-            quote = set_price(state, lease, 0)
+            quote = set_price(state, lease, ())
         else:
             booked, quote = self._book_at_a_price(lease, preferred)
             if not booked and not exceeds_bid(lease):
@@ -112,16 +113,16 @@ class Admission(Component):
         """A deadline lease that cannot afford to preempt may yet afford to wait."""
         state, quote = self._state, None
         for preempt in (False,) if lease.outcome == "won" else (True, False):
-            self._preemptor.reset_pause_cost()
+            self._preemptor.forget_harms()
             with state.journal.trial() as trial:
                 if not self._book(lease, preempt, preferred):
                     break
-                quote = set_price(state, lease, pause := self._preemptor.pause_vm_seconds)
+                quote = set_price(state, lease, harms := self._preemptor.harms)
                 if trial.keep_if(not exceeds_bid(lease)):
                     return True, quote
                 price, surcharge = lease.price, lease.surcharge
             lease.annotate(price=price, surcharge=surcharge)
-            if lease.request.kind != "deadline" or not pause:
+            if lease.request.kind != "deadline" or not any(harm.paused or harm.lost for harm in harms):
                 break
         return False, quote
 

@@ -1,11 +1,14 @@
 """Leases with a bid and a deadline compete in rounds. A winner starts at once, as an accepted deadline lease."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from haizead import plugins
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
+from haizead.model.resources import Resources
 from haizead.model.run import Run
 from haizead.policies.policy_runner import describe
 from haizead.scheduler.placement.placer import Placer
@@ -23,6 +26,13 @@ MISSED = "It won no round of the auction in time to finish by its deadline."
 TOO_LATE = "No round of the auction falls between its earliest start and the last that would meet its deadline."
 
 
+class Round(NamedTuple):
+    time: int
+    bids: list[Lease]  # as they were ranked
+    winners: list[Lease]
+    free: Resources  # of the whole site, after it
+
+
 class Auction(Component):
     _placer: Placer
     _stager: ImageStager
@@ -33,6 +43,7 @@ class Auction(Component):
     last_round: int
     recent: deque[tuple[int, float, float]]  # (round, amount, share x seconds)
     next_round: int = FOREVER  # while there are bidders
+    observer: Callable[[Round], None] | None = None
 
     @property
     def _interval(self) -> int:
@@ -79,10 +90,14 @@ class Auction(Component):
             order = state.policies.order("ranking", list(map(self._bid, entrants)), self._market())
         else:
             order = iter(range(len(entrants)))  # bidders outlive the setting
+        ranked = []
         for position in order:
+            ranked.append(entrants[position])
             self._try(entrants[position], winners)
         free = state.site.packing.unpack(state.table.present.free)
         state.ledger.note_round({name: amount / state.site.totals[name] for name, amount in free})
+        if self.observer:
+            self.observer(Round(state.now, [*dict.fromkeys(ranked + entrants)], [lease for lease, _ in winners], free))
         for lease, run in winners:
             state.queue.remove(lease)
             lease.annotate(outcome="won")

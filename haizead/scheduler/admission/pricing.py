@@ -1,20 +1,30 @@
 """Prices a lease, and holds the price against its bid."""
 
+from collections.abc import Sequence
+
 from haizead.model.lease import Lease
 from haizead.model.request import Request
-from haizead.plugins import Quote
+from haizead.plugins import Preempted, Quote
 from haizead.policies.policy_runner import describe
+from haizead.scheduler.planning.preemption import Harm
 from haizead.scheduler.state.scheduler_state import SchedulerState
 
 HOUR_S = 3600
 
 
-def set_price(state: SchedulerState, lease: Lease, pause_vm_seconds: int) -> Quote | None:
-    """Sets the lease's price. `pause_vm_seconds` is what its victims will spend in suspending and resuming."""
+def set_price(state: SchedulerState, lease: Lease, harms: Sequence[Harm]) -> Quote | None:
     if "pricing" not in state.policies.roles:
         return None
-    hours, extra = lease.request.duration * lease.demand.vms / HOUR_S, pause_vm_seconds / HOUR_S
-    quote = Quote(lease=describe(lease), rate=state.settings.rate, hours=hours, surcharge_hours=extra)
+    hours = lease.request.duration * lease.demand.vms / HOUR_S
+    paused, lost = sum(harm.paused for harm in harms) / HOUR_S, sum(harm.lost for harm in harms) / HOUR_S
+    victims = tuple(
+        Preempted(lease=describe(harm.lease), paused_hours=harm.paused / HOUR_S, lost_hours=harm.lost / HOUR_S)
+        for harm in harms
+    )
+    rate, extra = state.settings.rate, paused + lost * state.policies.has_flag("pricing", "lost_work")
+    quote = Quote(
+        lease=describe(lease), rate=rate, hours=hours, surcharge_hours=paused, lost_hours=lost, victims=victims
+    )
     agreed = lease.price if lease.outcome == "won" else None
     price = max(state.policies.price(quote), agreed or 0.0)
     # A price that is just the bid has had nothing added.

@@ -1,6 +1,7 @@
 """Changes a lease's duration, start or size: whole, or not at all."""
 
 from bisect import bisect_left
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -128,7 +129,7 @@ class LeaseUpdater(Component):
                 booking = self._booker.run_for(lease, max(run.start, wanted.start or 0)).booking
                 load = table.load(booking.start, booking.end)
                 if table.shares_hosts(lease.demand):
-                    guesses = [int(load.room(lease.demand.shapes[0], wanted.groups[0].vms).sum())]
+                    guesses = [load.room_for(replace(lease.demand, groups=wanted.groups))]
                 else:
                     self._preemptor.clear_the_way(booking.start, booking.end)
                     by_count = bisect_left(sizes, True, key=partial(self._exceeds_the_totals, wanted, booking))
@@ -180,7 +181,7 @@ class LeaseUpdater(Component):
 
     def _take_on(self, lease: Lease, wanted: Request) -> None:
         state = self._state
-        self._preemptor.reset_pause_cost()
+        self._preemptor.forget_harms()
         state.leases.set_candidate(lease)
         is_new_demand = wanted.groups != lease.request.groups or lease.waiting
         demand = state.site.demand_of(wanted) if is_new_demand else lease.demand
@@ -240,14 +241,16 @@ class LeaseUpdater(Component):
         hosts = hosts_of(booking.placement)
         holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
         if not holders and table.closed(booking.end, end) & hosts:
-            return "Its hosts are to be drained."
+            return (
+                reasons.maintenance_note(self._state, hosts, booking.end, end).strip() or "Its hosts are to be drained."
+            )
         cause = f"Its hosts are needed for {reasons.name_leases(holders)}." if holders else NO_ROOM
         return why_over_quota(table, lease, booking.end, end) or cause
 
     def _reprice(self, lease: Lease, only_shorter: bool) -> str:
         """What it owes for its victims so far is still owed, and a shorter lease never costs more."""
         price, surcharge = lease.price, lease.surcharge
-        if not set_price(self._state, lease, self._preemptor.pause_vm_seconds):
+        if not set_price(self._state, lease, self._preemptor.harms):
             return ""
         assert lease.price is not None
         owed = round(lease.price + surcharge, 6)

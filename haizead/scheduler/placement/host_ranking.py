@@ -28,6 +28,7 @@ def hosts_in_order(
     for kind in site.classes:
         capacities |= dict.fromkeys(hostset.positions(kind.hosts), site.packing.unpack(kind.capacity))
     positions, frees, hosts = list(rooms), None if load.free is None else load.free.T.tolist(), []
+    labels = site.labels.of_each(hostset.of(positions)) if site.labels.by_label else {}
     for host, room in rooms.items():
         capacity = capacities[host]
         least = frees[host] if frees else [amount for _, amount in capacity]
@@ -39,7 +40,8 @@ def hosts_in_order(
                 free=in_user_units(free),
                 room=room,
                 preemptible_leases=crowds[host],
-                holds_input=bool(lease.demand.inputs >> host & 1),
+                holds_input=any(inputs >> host & 1 for inputs in lease.demand.inputs),
+                labels=labels.get(host, {}),
                 steady_for=steady.get(host, booking.end - booking.start),
             )
         )

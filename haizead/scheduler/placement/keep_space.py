@@ -60,10 +60,11 @@ class KeepSpace:
 
     def spread(self, demand: Demand, load: Load) -> Placement:
         """First fit, for VMs whose disks the hosts that suit them best have no room for."""
-        load, shares, names, taken = load.without(), list[Share](), self._names.names, Counter[str]()
+        first_load, load, shares, taken = load, load.without(), list[Share](), Counter[str]()
+        names = self._names.names
         for number in sorted(range(len(demand.groups)), key=lambda each: -self._disks.groups[each].size_mib):
             left, size = demand.groups[number].vms, self._disks.groups[number].size_mib
-            room = None if demand.whole_hosts else load.room(demand.shapes[number], left)
+            room = None if demand.whole_hosts else load.room_of(demand, number)
             idle = load.site.hosts & ~load.busy()
             first = len(shares)
             for host in hostset.positions(idle) if room is None else room.nonzero()[0].tolist():
@@ -77,4 +78,9 @@ class KeepSpace:
             if left or demand.readings:
                 return ()
             load.add(demand, tuple(shares[first:]))
-        return tuple(sorted(moved((), (), tuple(shares))))
+        placement = tuple(sorted(moved((), (), tuple(shares))))
+        return (
+            placement
+            if self._state.site.keeps_rules(demand, placement) and first_load.admits(demand, placement)
+            else ()
+        )

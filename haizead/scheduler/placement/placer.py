@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 MAX_REPACKED = 64
 MAX_REPACKED_STARTS = 16
-STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP = 30, 100
+FEW_HOSTS, FEW_BOOKINGS = 16, 8
+STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP, STEPS_PER_RULED_GROUP = 30, 100, 30
 # For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
 REPACKING_STEPS, MOST_REPACKING_STEPS, STEPS_TIMES_HOSTS_SQUARED = 1000, 20_000, 8_000_000
 
@@ -86,7 +87,10 @@ class Placer:
         table = self._table
         if table.shares_hosts(booking.demand):
             steps = STEPS_TIMES_HOSTS_SQUARED // hostset.size(self._site.hosts) ** 2
-            return self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
+            is_placed = self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
+            return is_placed or (
+                hostset.size(self._site.hosts) <= FEW_HOSTS and self._place_among_rules(booking, avoid)
+            )
         if self.place(booking, avoid):
             return True
         if not table.totals_fit(booking.demand.total, booking.start, booking.end):
@@ -94,14 +98,36 @@ class Placer:
         # Something pinned is in the way. The booking gets first pick, and its neighbours are placed anew.
         neighbours = [*filter(table.is_movable, table.overlapping(booking.start, booking.end))][:MAX_REPACKED]
         for order in (attrgetter("lease_id"), by_start) if neighbours and table.effort.allows_more() else ():
-            with self._journal.trial() as trial:
-                for other in neighbours:
-                    table.remove(other)
-                    self._journal.mark_dirty(other.lease_id)
-                if self.place(booking, avoid) and all(map(self._place_afresh, sorted(neighbours, key=order))):
-                    trial.keep()
-                    return True
+            if self._place_in_order([booking, *sorted(neighbours, key=order)], booking, avoid):
+                return True
         return False
+
+    def _place_among_rules(self, booking: Booking, avoid: HostSet) -> bool:
+        """Rules may call for a swap that no chain of evictions finds. So each has first pick in turn."""
+        table = self._table
+        if not table.totals_fit(booking.demand.total, booking.start, booking.end):
+            return False
+        around = table.overlapping(booking.start, booking.end)
+        if not any(each.demand.rules for each in (booking, *around)) or not (
+            near := [*filter(table.is_movable, around)]
+        ):
+            return False
+        first, last = min(each.start for each in near), max(each.end for each in near)
+        if len(bookings := [booking, *filter(table.is_movable, table.overlapping(first, last))]) > FEW_BOOKINGS:
+            bookings = [booking, *near]
+        orders = (bookings[place:] + bookings[:place] for place in range(len(bookings)) if table.effort.allows_more())
+        return len(bookings) <= FEW_BOOKINGS and any(self._place_in_order(each, booking, avoid) for each in orders)
+
+    def _place_in_order(self, bookings: list[Booking], newcomer: Booking, avoid: HostSet) -> bool:
+        """All but the newcomer are in the table, and give up their hosts first."""
+        with self._journal.trial() as trial:
+            self._journal.set(newcomer, "placement", newcomer.placement)
+            for other in (each for each in bookings if each is not newcomer):
+                self._table.remove(other)
+                self._journal.mark_dirty(other.lease_id)
+            return trial.keep_if(
+                all(self.place(each, avoid) if each is newcomer else self._place_afresh(each) for each in bookings)
+            )
 
     def place_exactly(self, booking: Booking, repack: bool = True) -> bool:
         """Adds the booking on the hosts that it names, moving other bookings off them if need be."""
@@ -340,12 +366,14 @@ class Placer:
             placement = choose_hosts(demand, load, choices, partial(neighbours_in_time, table, booking))
         if not demand.whole_hosts:
             table.effort.spend(STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(demand.groups) - 1))
+            table.effort.spend(STEPS_PER_RULED_GROUP * len(demand.rules))
         return placement
 
     def _keeps_its_groups(self, booking: Booking, load: Load) -> bool:
         """Packing several groups is slow, so where they still fit as they were, they stay so."""
         demand, placement = booking.demand, booking.placement
-        return len(demand.groups) > 1 and bool(placement) and not self._asks_policy and load.admits(demand, placement)
+        is_kept = len(demand.groups) > 1 and bool(placement) and not self._asks_policy
+        return is_kept and load.admits(demand, placement) and self._site.keeps_rules(demand, placement)
 
     def _place_afresh(self, booking: Booking) -> bool:
         booking.placement = ()

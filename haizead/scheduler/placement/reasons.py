@@ -1,11 +1,15 @@
 """Sentences that tell a user why a lease does not fit or has to wait."""
 
-from haizead.model.booking import FOREVER, Booking
+from functools import reduce
+from operator import or_
+
+from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
-from haizead.model.outage import NO_LEASE
+from haizead.model.outage import NO_LEASE, Window
 from haizead.model.run import Run
 from haizead.scheduler.placement import disk_claims
+from haizead.scheduler.placement.host_counts import being, hosts_by_cause
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.table import SlotTable
@@ -16,14 +20,26 @@ HOSTS_OUT = "It does not fit while hosts are drained or down."
 NO_KEEP_SPACE = "The hosts that it could have lack the room to keep its disks (scheduling.keep_space)."
 
 
-def why_no_room(table: SlotTable, booking: Booking, stuck_hosts: HostSet = NO_HOSTS) -> str:
-    in_the_way = [other.lease_id for other in table.overlapping(booking.start, booking.end)]
+def why_no_room(state: SchedulerState, booking: Booking, stuck_hosts: HostSet = NO_HOSTS) -> str:
+    table, demand = state.table, booking.demand
+    there = table.overlapping(booking.start, booking.end)
+    in_the_way = [other.lease_id for other in there if not demand.rules or hosts_of(other.placement) & demand.usable]
+    windows = state.health.windows_on(demand.usable, booking.start, booking.end)
     causes = [f"room is held by {name_leases(in_the_way)}"] if in_the_way else []
     if stuck_hosts:
         causes.append("some hosts still have VMs that should have stopped")
     if table.closed(booking.start, booking.end):
-        causes.append("some hosts are drained or down")
-    return f"{_shortfall(table, booking, stuck_hosts)}: {' and '.join(causes)}."
+        causes.append("some hosts are out of use" if windows else "some hosts are drained or down")
+    counts = _counts(state, booking, windows, stuck_hosts) if demand.rules or windows else ""
+    return (
+        f"{_shortfall(table, booking, stuck_hosts)}: {' and '.join(causes) or 'its rules leave too few hosts'}.{counts}"
+    )
+
+
+def maintenance_note(state: SchedulerState, hosts: HostSet, start: int, end: int) -> str:
+    """A sentence with a space before it, if any of the hosts is in maintenance in that period."""
+    windows = state.health.windows_on(hosts, start, end)
+    return f" Hosts are {_in_maintenance(windows)}." if windows else ""
 
 
 def too_soon_to_boot(boot_time: int, notice: int) -> str:
@@ -68,8 +84,15 @@ def exceeds_bid(lease: Lease) -> str:
     return f"Its price of {lease.price:.10g}{part} is above its bid of {lease.request.bid:.10g}."
 
 
-def gave_way(run: Run) -> str:
-    causes = {None: "to make room", NO_LEASE: "as its hosts are drained"}
+def gave_way(state: SchedulerState, run: Run) -> str:
+    hosts, drains = hosts_of(run.booking.placement), state.health.drains
+    windows = state.health.windows_on(hosts, state.now, FOREVER) if run.blocker == NO_LEASE else []
+    first = min(windows, key=lambda each: each.start, default=None)
+    is_window = first and all(drain.start > first.start for drain in drains if drain.hosts & hosts)
+    causes = {
+        None: "to make room",
+        NO_LEASE: f"as its hosts are {_in_maintenance([first]) if first and is_window else 'drained'}",
+    }
     cause = causes.get(run.blocker, f"to make room for lease {run.blocker}")
     if run.ending == "withdraw":
         return f"Its planned start was called off {cause}."
@@ -82,7 +105,9 @@ def why_held_up(state: SchedulerState, lease: Lease) -> str:
         is_down = obstacle == "unreachable disks"
         return "It waits for a host that has its disks, and is down." if is_down else "It waits for its disks."
     fits = state.table.load(FOREVER - 1, FOREVER).has_room(lease.demand)
-    return NO_KEEP_SPACE if lease.request.disks and (fits or not state.table.outages) else HOSTS_OUT
+    if lease.request.disks and (fits or not state.table.outages):
+        return NO_KEEP_SPACE
+    return HOSTS_OUT + maintenance_note(state, lease.demand.usable, FOREVER - 1, FOREVER)
 
 
 def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: bool) -> str:
@@ -95,7 +120,10 @@ def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: boo
     ahead = state.queue.waiting[: state.queue.position(lease)]
     if ahead and not state.settings.future_bookings:
         return f"It waits behind {name_leases([other.id for other in ahead])} in the queue, as backfilling is off."
-    others = [other.lease_id for other in state.table.overlapping(now, end) if other.lease_id != lease.id]
+    there = (other for other in state.table.overlapping(now, end) if other.lease_id != lease.id)
+    others = [
+        other.lease_id for other in there if not lease.demand.rules or hosts_of(other.placement) & lease.demand.usable
+    ]
     kept = lease.future_booking
     if needs_link and (kept.start <= ready if kept else state.table.totals_fit(lease.demand.total, ready, end)):
         return "It waits for its turn on the image repository's link."
@@ -104,7 +132,9 @@ def why_waiting(state: SchedulerState, lease: Lease, ready: int, needs_link: boo
         causes.append(f"held by {name_leases(holding)}")
     if kept_for := [other for other in others if other in state.queue.future_booked]:
         causes.append(f"kept for queued {name_leases(kept_for)}")
-    if state.table.closed(now, end):
+    if windows := state.health.windows_on(lease.demand.usable, now, end):
+        causes.append(f"short while hosts are {_in_maintenance(windows)}")
+    elif state.table.closed(now, end):
         causes.append("short while hosts are drained or down")
     if not causes:
         return "It waits for hosts to be cleared of earlier VMs."
@@ -118,6 +148,23 @@ def name_leases(ids: list[int]) -> str:
     if len(ids) > LEASES_NAMED + 1:
         return f"leases {', '.join(map(str, ids[:LEASES_NAMED]))} and {len(ids) - LEASES_NAMED} others"
     return f"leases {', '.join(map(str, ids[:-1]))} and {ids[-1]}"
+
+
+def _in_maintenance(windows: list[Window]) -> str:
+    texts = [*dict.fromkeys(filter(None, (window.reason for window in windows)))][:LEASES_NAMED]
+    return "in maintenance" + f" ({'; '.join(texts)})" * bool(texts)
+
+
+def _counts(state: SchedulerState, booking: Booking, windows: list[Window], stuck_hosts: HostSet) -> str:
+    """For the group that is shortest of room."""
+    table, demand = state.table, booking.demand
+    load = table.load(booking.start, booking.end)
+    group = min(range(len(demand.groups)), key=lambda each: load.room_for(demand, each) - demand.groups[each].vms)
+    out_of_use = (
+        being(reduce(or_, (window.hosts for window in windows), NO_HOSTS), _in_maintenance(windows)),
+        being(table.closed(booking.start, booking.end) | stuck_hosts, "drained or down"),
+    )
+    return hosts_by_cause(state.site, demand, group, load, out_of_use)
 
 
 def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
@@ -135,4 +182,5 @@ def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
         fitting = min(table.site.packing.times(slot.free, demand.shapes[0]) for slot in slots)
     if not fitting:
         return f"None of the {demand.vms} VMs fits for the whole period"
-    return f"Only {fitting} of the {demand.vms} VMs fit{'s' * (fitting == 1)} for the whole period"
+    ties = "".join(f" with {' and '.join(map(str, rules.ties))}" for rules in demand.rules if rules.ties)
+    return f"Only {fitting} of the {demand.vms} VMs fit{'s' * (fitting == 1)}{ties} for the whole period"

@@ -10,9 +10,10 @@ from haizead.model import hostset
 from haizead.model.booking import Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.resources import Vector
-from haizead.slots.host_arrays import Amounts
+from haizead.model.site import Demand
+from haizead.slots.host_arrays import Amounts, Numbers
 from haizead.slots.load import Load, arrays_of
-from haizead.slots.needs import needs_of
+from haizead.slots.needs import exclusive_hosts, needs_of
 from haizead.slots.table import SlotTable
 
 SPARE_HOSTS = 6  # that are looked at, beyond those that are needed
@@ -62,7 +63,9 @@ class Repacking:
         short = positions[(self._free(table.load(booking.start, booking.end))[:, positions] < amounts).any(axis=0)]
         victims: list[_Tenant] = []
         for host, tenants in self._tenants(short.tolist(), booking).items():
-            if not self._may_go_on() or not (found := self._victims(host, tenants, booking, _need_on(host, booking))):
+            if not self._may_go_on() or not (
+                found := self._victims(host, tenants, booking, self._need_on(host, booking))
+            ):
                 return False
             victims += found
         self._evict(victims)
@@ -100,22 +103,49 @@ class Repacking:
     def _cheapest_victims(self, booking: Booking, avoid: HostSet) -> list[_Tenant]:
         """Whose leaving makes room for one more VM on each of some hosts, of the group that is shortest of room."""
         demand, load = booking.demand, self._table.load(booking.start, booking.end)
-        rooms = [load.without(avoid).room(demand.shapes[n], group.vms) for n, group in enumerate(demand.groups)]
-        lacks = [group.vms - int(room.sum()) for group, room in zip(demand.groups, rooms, strict=True)]
+        lacks = [group.vms - load.without(avoid).room_for(demand, n) for n, group in enumerate(demand.groups)]
         group = lacks.index(max(lacks))
         if lacks[group] * STEPS_PER_LACKING_VM > self._last_step - self._table.effort.spent:
             return []
-        lacking, room = min(max(1, lacks[group]), MOST_HOSTS), rooms[group]
-        shunned = avoid | self._table.closed(booking.start, booking.end)
+        lacking, room = min(max(1, lacks[group]), MOST_HOSTS), load.without(avoid).room_of(demand, group)
+        shunned, rules = avoid | self._table.closed(booking.start, booking.end), demand.rules and demand.rules[group]
+        if rules:
+            shunned |= self._of_no_use(demand, group, room, shunned)
         options: list[list[_Tenant]] = []
         for hosts in self._nearest_hosts(load, demand.shapes[group], room + 1, shunned, lacking + SPARE_HOSTS):
             for host, tenants in self._tenants(hosts, booking).items():
-                if victims := self._victims(host, tenants, booking, (int(room[host]) + 1) * demand.shapes[group]):
+                wanted = (
+                    self._capacity(host)
+                    if rules and rules.is_exclusive
+                    else (int(room[host]) + 1) * demand.shapes[group]
+                )
+                if victims := self._victims(host, tenants, booking, wanted):
                     options.append(victims)
             if len(options) >= lacking or not self._may_go_on():
                 break
         options.sort(key=lambda victims: sum(victim.cost for victim in victims))
         return [victim for victims in options[:lacking] for victim in victims]
+
+    def _of_no_use(self, demand: Demand, group: int, room: Numbers, shunned: HostSet) -> HostSet:
+        """The hosts on which room for one more VM would not help a group with rules."""
+        arrays, rules = self._arrays, demand.rules[group]
+        at_best = Load(self._site, shunned).room_of(demand, group)
+        is_of_use = at_best > 0
+        if rules.togethers:
+            could, does = (arrays.room_by_region(each, rules) for each in (at_best, room))
+            best = ((1 + np.pad(does, (0, len(could) - len(does)))) * (could >= demand.groups[group].vms)).argmax()
+            is_of_use &= arrays.value_numbers(*rules.togethers) == best
+        for values in map(arrays.value_numbers, rules.spreads):
+            is_of_use &= ~np.isin(values, values[is_of_use & (room > 0)])
+        return ~arrays.host_set(is_of_use)
+
+    def _capacity(self, host: int) -> Vector:
+        return next(kind.capacity for kind in self._site.classes if kind.hosts >> host & 1)
+
+    def _need_on(self, host: int, booking: Booking) -> Vector:
+        if exclusive_hosts(booking.demand, booking.placement) >> host & 1:
+            return self._capacity(host)
+        return next(need for need, hosts in needs_of(booking.demand, booking.placement).items() if hosts >> host & 1)
 
     def _nearest_hosts(
         self, load: Load, vector: Vector, vms: Amounts, shunned: HostSet, at_a_time: int
@@ -140,13 +170,12 @@ class Repacking:
         table.effort.spend(20 + 6 * len(stays))
         for host, booking in stays:
             cost = self._cost(booking) * (1 if booking.start > during.start else EARLIER_COST)
-            tenants[host].append(_Tenant(cost, booking.lease_id, booking.start, _need_on(host, booking), booking))
+            tenants[host].append(_Tenant(cost, booking.lease_id, booking.start, self._need_on(host, booking), booking))
         return {host: sorted(each, key=lambda tenant: tenant[:3], reverse=True) for host, each in tenants.items()}
 
     def _victims(self, host: int, tenants: list[_Tenant], during: Booking, wanted: Vector) -> list[_Tenant]:
         """Tenants whose leaving gives the host `wanted` throughout, and none to spare. Empty if there are no such."""
-        capacity = next(kind.capacity for kind in self._site.classes if kind.hosts >> host & 1)
-        guards = self._site.packing.guards
+        capacity, guards = self._capacity(host), self._site.packing.guards
         free = dict.fromkeys({max(during.start, tenant.start) for tenant in tenants}, (capacity | guards) - wanted)
         victims = []
         # Those that cannot move take their room first, and then those that would be the most trouble.
@@ -166,8 +195,6 @@ class Repacking:
 
     def _cost(self, booking: Booking) -> float:
         room: int = min(map(self._site.room_when_empty, booking.demand.shapes))
+        if booking.demand.rules:
+            room = min(room, 1 + room * hostset.size(booking.demand.usable) // hostset.size(self._site.hosts))
         return (booking.end - booking.start) / room
-
-
-def _need_on(host: int, booking: Booking) -> Vector:
-    return next(need for need, hosts in needs_of(booking.demand, booking.placement).items() if hosts >> host & 1)

@@ -1,6 +1,6 @@
 """Keeps a lease off the hosts that have just failed it."""
 
-from haizead.model.booking import FOREVER
+from haizead.model.booking import FOREVER, Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.policies.packing import choose_hosts
@@ -12,6 +12,12 @@ from haizead.slots.load import Load
 def shunned_hosts(state: SchedulerState, lease: Lease) -> HostSet:
     """None, if it would wait for ever without them."""
     return lease.setback.hosts if lease.setback and fits_without(state, lease, lease.setback.hosts) else NO_HOSTS
+
+
+def may_resume_on(state: SchedulerState, lease: Lease, saved: Placement) -> bool:
+    """Where its VMs lie. Half a migration can leave them against its rules."""
+    is_allowed = state.settings.migration == "none" or state.site.keeps_rules(lease.demand, saved)
+    return is_allowed and not hosts_of(saved) & shunned_hosts(state, lease)
 
 
 def fits_without(state: SchedulerState, lease: Lease, hosts: HostSet) -> bool:

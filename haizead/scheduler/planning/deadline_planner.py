@@ -9,7 +9,7 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.placement.setbacks import shunned_hosts
+from haizead.scheduler.placement.setbacks import may_resume_on
 from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
@@ -148,7 +148,7 @@ class DeadlinePlanner(Component):
         if state.settings.migration == "none":
             return fit(after, before, at_home=True)
         moved_by = after + state.overheads.move_seconds(lease.demand, lease.request.image)[0]
-        if hosts_of(projected.saved) & shunned_hosts(state, lease):
+        if not may_resume_on(state, lease, projected.saved):
             return fit(moved_by, before)
         length = state.overheads.hold_lengths(projected)[not whole]
         room = state.table.earliest_by_totals(lease.demand.total, length, moved_by)

@@ -1,5 +1,7 @@
 """Makes room for a promise by moving deadline leases, and by cutting the runs of preemptible leases short."""
 
+from typing import NamedTuple
+
 from haizead.model.booking import Booking
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
@@ -16,14 +18,22 @@ from haizead.scheduler.state.component import Component
 MAX_TRIES = 8
 
 
+class Harm(NamedTuple):
+    """What a victim pays, in VM-seconds."""
+
+    lease: Lease
+    paused: int
+    lost: int
+
+
 class Preemptor(Component):
     _placer: Placer
     _run_planner: RunPlanner
     _deadlines: DeadlinePlanner
-    pause_vm_seconds: int = 0  # what the victims since `count_afresh` will spend in suspending and resuming
+    harms: tuple[Harm, ...] = ()  # since `forget_harms`
 
-    def reset_pause_cost(self) -> None:
-        self._state.journal.set(self, "pause_vm_seconds", 0)
+    def forget_harms(self) -> None:
+        self._state.journal.set(self, "harms", ())
 
     def preemptible(self, start: int, end: int) -> list[tuple[Lease, Run]]:
         """The best-effort runs within the period that may be preempted, or are on their way out already."""
@@ -196,7 +206,7 @@ class Preemptor(Component):
 
     def _cut(self, lease: Lease, run: Run, old_end: int, preemptor: Booking) -> bool:
         """Gives a lifted run back what it can have, and plans its end there."""
-        state, run_planner = self._state, self._run_planner
+        state, run_planner, old_ending = self._state, self._run_planner, run.ending
         with state.journal.trial() as trial:
             held = run_planner.lengthen(run, max(preemptor.start, run.booking.start + 1), old_end, repack=False)
             if held and run.booking.end == old_end:
@@ -205,8 +215,10 @@ class Preemptor(Component):
             lease.replan(run, blocker=preemptor.lease_id)
             if held and run_planner.plan_end(lease, run, preempted=run.phase != "planned"):
                 state.leases.note_adjustable(lease)
-                if run.ending == "suspend":
-                    state.journal.set(self, "pause_vm_seconds", self.pause_vm_seconds + self._pause_cost(lease, run))
+                paused = self._pause_cost(lease, run) if run.ending == "suspend" else 0
+                is_lost = run.ending == "requeue" != old_ending
+                lost = lease.demand.vms * (run.end - run.work_start + lease.work - lease.work_left) * is_lost
+                state.journal.set(self, "harms", (*self.harms, Harm(lease, paused, lost)))
                 trial.keep()
                 return True
         if run.phase != "planned":

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
-from haizead.model.site import Demand, Site
-from haizead.policies.packing import choose_hosts
 from haizead.scheduler.placement import disk_claims, reasons
+from haizead.scheduler.placement.impossible import why_impossible
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.placement.setbacks import fits_without
@@ -17,7 +16,6 @@ from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.state.component import Component
-from haizead.slots.load import Load
 
 
 class StartFinder(Component):
@@ -119,7 +117,7 @@ class StartFinder(Component):
                 stuck = self._booker.stuck_hosts(booking)
                 if lease.disks_key and state.table.load(booking.start, booking.end).has_room(lease.demand, stuck):
                     return over_quota or reasons.NO_KEEP_SPACE
-                return over_quota or reasons.why_no_room(state.table, booking, stuck)
+                return over_quota or reasons.why_no_room(state, booking, stuck)
         imageless = replace(lease, request=lease.request._replace(image=None), disks_key=None)
         if (image or lease.disks_key) and (not yielding or self._would_book(imageless, start)):
             length = (
@@ -198,13 +196,3 @@ class StartFinder(Component):
             state.queue.lift_future_bookings()
             self._preemptor.lift_all(yielding)
             return self._placer.place_thoroughly(booking, self._booker.stuck_hosts(booking))
-
-
-@lru_cache(maxsize=256)
-def why_impossible(site: Site, demand: Demand) -> str:
-    is_plain = len(demand.groups) == 1 and not demand.readings
-    if demand.impossible or is_plain or choose_hosts(demand, Load(site)):
-        return demand.impossible
-    if demand.readings:
-        return "No way was found to give these VMs the bandwidth to read their input, even when the site is empty."
-    return "No way was found to fit these groups of VMs on the site together, even when it is empty."

@@ -4,9 +4,11 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import field
 from functools import lru_cache
+from itertools import islice
 from operator import attrgetter
 
-from haizead.model.booking import FOREVER, Booking
+from haizead.model.booking import FOREVER, Booking, shifted
+from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.resources import Vector
 from haizead.model.run import Run
@@ -38,12 +40,15 @@ class Backfiller(Component):
     _blocked: bool = False  # without backfilling, nobody passes a lease that does not fit
     _next_due: int = FOREVER
     _terms: StartTerms = field(default_factory=StartTerms)
+    _claims: tuple[HostSet, ...] = ()  # the hosts that each lease with one of the allowed bookings could use
+    _booked: int = 0  # how many leases with a future booking this pass has come to
 
     def __post_init__(self) -> None:
         state = self._state
         self._bookings_left = self._first_allowance = state.settings.future_bookings
         self._quota_waiters = QuotaWaiters(state)
         self._conservative = state.settings.future_bookings == UNLIMITED
+        self._all_claimed = (state.site.hosts,)  # the commonest case
         self._least = state.site.packing.pack((("cpu", 1), ("memory", 1)))  # that any lease needs
 
     def try_new_lease(self, lease: Lease) -> None:
@@ -86,9 +91,7 @@ class Backfiller(Component):
         if self._unadjusted and (most_leases or not self._untried):
             self._adjust_those_before((FOREVER, 0))
         if most_leases and self._untried:
-            if state.site.quotas.guards:
-                self._serve_the_booked()
-            self._backfill(most_leases)
+            self._serve_the_rest(most_leases)
 
     def waits_for_hosts(self, lease: Lease) -> bool:
         """Whether the lease can never start while hosts stay out of use. Then it holds nobody up."""
@@ -101,8 +104,51 @@ class Backfiller(Component):
         for part in (vars(self), self._untried, self._unadjusted) if self._state.journal.open_trials else ():
             self._state.journal.save(part)
 
+    def _serve_the_rest(self, most_leases: int) -> None:
+        """Once the usual number of future bookings is given out."""
+        state = self._state
+        if (
+            self._claims != self._all_claimed
+            and self._claims
+            and not (most_leases := self._serve_other_hosts(most_leases))
+        ):
+            return
+        if state.site.quotas.guards or len(state.queue.future_booked) > self._booked:
+            self._serve_the_booked()
+        self._backfill(most_leases)
+
+    def _serve_other_hosts(self, most_leases: int) -> int:
+        """A lease uses up an allowed booking only on hosts that it could use. Returns how many more may be tried."""
+        while most_leases > 0 and (unclaimed := self._unclaimed_hosts()):
+            places = (
+                place for place, each in enumerate(self._untried) if each.demand.usable & unclaimed and each.waiting
+            )
+            if (place := next(places, None)) is None:
+                break
+            rest = deque(islice(self._untried, place, None))
+            self._untried = deque(islice(self._untried, place))
+            if self._untried:
+                self._serve_the_booked()
+                self._backfill(most_leases)
+            if not self._starts_left:
+                return 0
+            is_cut_off, self._untried = bool(self._untried), self._untried + rest
+            self._unsorted = self._state.settings.backfill_order == "shortest"
+            if is_cut_off:
+                return 0
+            self._bookings_left = 1
+            self._start_or_book(self._untried.popleft())
+            self._bookings_left, most_leases = 0, most_leases - 1
+        return most_leases
+
+    def _unclaimed_hosts(self) -> HostSet:
+        counts: dict[int, HostSet] = {}
+        for hosts in self._claims:
+            counts = shifted(counts, hosts, 1)
+        return self._state.site.hosts & ~sum(hosts for count, hosts in counts.items() if count >= self._first_allowance)
+
     def _serve_the_booked(self) -> None:
-        """Room that was kept for a lease at its quota can lie beyond the usual number of bookings."""
+        """Room that was kept for a lease at its quota, or on other hosts, can lie beyond the usual bookings."""
         for lease in [lease for lease in self._untried if lease.future_booking]:
             if self._untried:
                 self._untried.remove(lease)
@@ -164,7 +210,7 @@ class Backfiller(Component):
         self._first_allowance = self._bookings_left
         if state.site.quotas.guards:
             self._quota_waiters = QuotaWaiters(state)
-        self._blocked = False
+        self._blocked, self._claims, self._booked = False, (), 0
         self._untried = deque(state.queue.waiting)
         self._unsorted = state.settings.backfill_order == "shortest"
         if state.leases.adjustable or self._unadjusted:
@@ -200,7 +246,9 @@ class Backfiller(Component):
         if waiters and lacking and lease.waiting:
             waiters.join(lacking)
         if booking := lease.future_booking:
-            self._bookings_left = max(0, self._bookings_left - (not lacking))
+            if self._bookings_left and not lacking and not self._conservative:
+                self._claims += (lease.demand.usable,)
+            self._bookings_left, self._booked = max(0, self._bookings_left - (not lacking)), self._booked + 1
             now, due = self._state.now, self._queue_planner.due_time(lease, booking.start)
             self._next_due = min(self._next_due, due if due > now else min(booking.start, now + RETRY_PAUSE_S))
             if self._queue_planner.needs_link(lease) and due < self._terms.link_until:

@@ -12,7 +12,7 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.placement.setbacks import shunned_hosts
+from haizead.scheduler.placement.setbacks import may_resume_on
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.state.component import Component
@@ -109,7 +109,8 @@ class QueuePlanner(Component):
         if not failed or hosts_of(lease.saved) & self._state.table.closed(self._state.now, FOREVER):
             return False
         # Half a migration can leave more on a host than could run there.
-        return Load(self._state.site).admits(lease.demand, lease.saved)
+        site = self._state.site
+        return Load(site).admits(lease.demand, lease.saved) and site.keeps_rules(lease.demand, lease.saved)
 
     def ready_time(self, lease: Lease) -> int:
         """About when the lease could start on any hosts, if the copying were booked now."""
@@ -141,7 +142,7 @@ class QueuePlanner(Component):
             return self._attempt(lease, now, terms, at_home=True)
         least, typical = state.overheads.move_seconds(lease.demand, lease.request.image)
         home, homecoming = hosts_of(lease.saved), now
-        may_stay = not home & shunned_hosts(state, lease)
+        may_stay = may_resume_on(state, lease, lease.saved)
         # One that would pass the queue waits there for its hosts' turn on the network, as it would for the link.
         engaged = NO_HOSTS if terms.booked_start else state.network.hosts_within(now, now + typical)
         for start in sorted({now + least, now + typical, max(now + least, terms.booked_start or now)}):

@@ -1,11 +1,13 @@
 """Takes hosts out of use and back, and finds new places for the leases that this displaces."""
 
 from dataclasses import field
+from functools import reduce
+from operator import or_
 
 from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
-from haizead.model.outage import NO_LEASE, Effect, Health, Outage
+from haizead.model.outage import NO_LEASE, Effect, Health, Outage, Window
 from haizead.model.risk import overrun
 from haizead.model.run import Run
 from haizead.model.states import FINAL
@@ -35,7 +37,8 @@ class OutageHandler(Component):
         newly_lost = hosts & ~known.lost if health == "lost" else NO_HOSTS
         known.set(hosts, health)
         # Saved VMs outlast the maintenance that a host was drained for, even if that overruns.
-        self.replan(written_off=newly_lost & ~sum(drain.hosts for drain in known.drains))
+        in_hand = reduce(or_, (each.hosts for each in known.windows if each.start <= self._state.now), NO_HOSTS)
+        self.replan(written_off=newly_lost & ~sum(drain.hosts for drain in known.drains) & ~in_hand)
         for lease in [lease for leases in self._state.kept.claimants.values() for lease in leases.values()]:
             if lease.run and lease.run.phase == "planned":
                 if health == "up" and not lease.can_wait and lease.state not in FINAL:
@@ -49,12 +52,23 @@ class OutageHandler(Component):
     def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
         """Returns what the drain does to each lease that is on those hosts."""
         self._state.health.set_drain(hosts, drain)
+        return self._replan_for(drain)
+
+    def add_window(self, outage: Outage, reason: str) -> tuple[Window, dict[int, Effect]]:
+        return self._state.health.add_window(outage, reason), self._replan_for(outage)
+
+    def remove_window(self, window: Window) -> None:
+        self._state.health.remove_window(window)
+        self.replan()
+
+    def _replan_for(self, drain: Outage | None) -> dict[int, Effect]:
         leases, now = self._state.leases.by_id.values(), self._state.now
         concerned = {
             lease.id
             for lease in leases
             if drain
-            if hosts_of(lease.saved) & hosts or any(_meets(run, drain, now) for run in (lease.run, *lease.later_runs))
+            if hosts_of(lease.saved) & drain.hosts
+            or any(_meets(run, drain, now) for run in (lease.run, *lease.later_runs))
         }
         return {key: effect for key, effect in self.replan().items() if key in concerned}
 
@@ -121,9 +135,9 @@ class OutageHandler(Component):
         meeting = [outage for outage in outages if _meets(run, outage, self._state.now)]
         if run and run.phase == "planned" and (meeting or saved_on & self._state.health.unreachable):
             return self.reassign(lease, run) if run.booking in self._state.table else None
-        if run and (drains := [outage for outage in meeting if outage in self._state.health.drains]):
+        if run and (drains := [outage for outage in meeting if outage in self._state.health.planned]):
             return self._clear(lease, run, min(drain.start for drain in drains))
-        return "lies suspended" if any(saved_on & drain.hosts for drain in self._state.health.drains) else None
+        return "lies suspended" if any(saved_on & drain.hosts for drain in self._state.health.planned) else None
 
     def _write_off(self, lease: Lease) -> Effect:
         """A promise that is running goes on: its other VMs are of use, and those on the lost host may be alive."""

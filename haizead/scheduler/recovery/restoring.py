@@ -1,16 +1,19 @@
 """Rebuilds the slot tables and the occupancy from stored leases, on a site that may have changed."""
 
+from collections import Counter
+
 from haizead.model.booking import Booking, hosts_of
+from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.risk import is_at_risk
 from haizead.model.run import Run
 from haizead.model.states import FINAL
 from haizead.scheduler.admission.auction import Auction
+from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.scheduler.placement.keep_space import hold_room
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.planning.start_finder import why_impossible
 from haizead.scheduler.recovery.outages import OutageHandler
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.runner import Runner
@@ -44,8 +47,8 @@ class Restorer(Component):
         with state.overdraft.unlimited():
             stranded = [(lease, run) for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
             state.overdraft.limit_networks()
-            unbooked = [(lease, run) for lease, run in planned if not self._rebook(run.booking)]
-            torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook(run.booking)]]
+            unbooked = [(lease, run) for lease, run in planned if not self._rebook_plan(run)]
+            torn = [lease for lease in leases if [run for run in lease.later_runs if not self._rebook_plan(run)]]
         unbooked.sort(key=lambda pair: pair[0].hindrance == "no room")
         self._stager.restore(leases)
         for lease, run in runs:
@@ -87,6 +90,12 @@ class Restorer(Component):
             return False
         return run.booking.end <= self._state.now or self._rebook(run.booking) or run.phase == "stopping"
 
+    def _rebook_plan(self, run: Run) -> bool:
+        """Labels may have changed. VMs that exist stay where they are, and so may those that cannot move."""
+        state, booking = self._state, run.booking
+        cannot_move = run.resumes and state.settings.migration == "none"
+        return (cannot_move or state.site.keeps_rules(booking.demand, booking.placement)) and self._rebook(booking)
+
     def _rebook(self, booking: Booking, may_be_unplaced: bool = False) -> bool:
         table = self._state.table
         fits = not booking.demand.impossible and (bool(booking.placement) or may_be_unplaced)
@@ -96,25 +105,28 @@ class Restorer(Component):
 
     def _restore_future_bookings(self) -> None:
         state = self._state
-        bookings_left = state.settings.future_bookings
-        if bookings_left:
-            bookings_left += state.site.quotas.guards.bit_count()  # one for the first lease that waits for each quota
+        most, booked = state.settings.future_bookings, Counter[HostSet]()  # for each set of hosts that leases can use
+        if most:
+            most += state.site.quotas.guards.bit_count()  # one for the first lease that waits for each quota
         unplaced_allowed = not state.table.shared_bookings
         for lease in state.queue.waiting:
             if not (booking := lease.future_booking):
                 continue
-            if bookings_left and self._rebook(booking, may_be_unplaced=unplaced_allowed and lease.demand.whole_hosts):
+            demand = lease.demand
+            may = booked[demand.usable] < most and (booking.pinned or state.site.keeps_rules(demand, booking.placement))
+            if may and self._rebook(booking, may_be_unplaced=unplaced_allowed and demand.whole_hosts):
                 state.queue.give_future_booking(lease, booking)
-                bookings_left -= 1
+                booked[demand.usable] += 1
             else:
                 state.queue.forget_future_booking(lease)
-                bookings_left = 0
+                most = 0
 
     def _check_it_can_go_on(self, lease: Lease) -> None:
         site = self._state.site
         if not lease.can_wait or lease.state in FINAL:
             return
-        if reason := why_impossible(site, lease.demand):
+        is_on_hosts = lease.run and lease.run.occupied is not None
+        if reason := lease.demand.impossible or (not is_on_hosts and why_it_cannot_fit(site, lease.demand)):
             self._teardown.end(lease, "failed", f"The site has changed. {reason}")
         elif lease.saved and not self._can_resume(lease):
             self._teardown.write_off(lease, lease.run, HOSTS_LOST)

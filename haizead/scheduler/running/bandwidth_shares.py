@@ -46,8 +46,8 @@ class BandwidthShares(Component):
             wanted = {name: amount for name, amount in demand.groups[group].resources if name in BANDWIDTHS}
             for position in hostset.positions(hosts) if wanted else ():
                 host = hostset.span(position, position + 1)
-                is_local = host & demand.inputs
-                ends = host if is_local else host | source_of(demand, source)
+                is_local = host & demand.inputs_of(group)
+                ends = host if is_local else host | source_of(demand.inputs_of(group), source)
                 had = shares.setdefault((group, self._state.site.names.names[position]), {})
                 for device in [DISK] * (DISK in wanted) if is_local else wanted:
                     share = wanted[device] * min(self._supply(device, ends))

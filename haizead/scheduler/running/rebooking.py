@@ -2,7 +2,7 @@
 
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement import disk_claims
+from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.deadline_search import DeadlineSearch
 from haizead.scheduler.planning.promise_booker import PromiseBooker
@@ -42,7 +42,9 @@ class Rebooker(Component):
         if placed or lease.hindrance != "no room":
             state.wake(lease)
             late = f"It had to move to other hosts, and starts {lease.late_by} s late." if lease.late_by else ""
-            lease.annotate(hindrance=None if placed else "no room", reason=late if placed else AT_RISK)
+            lease.annotate(
+                hindrance=None if placed else "no room", reason=late if placed else self._at_risk(lease, run)
+            )
         return placed
 
     def catch_up_with_disks(self, lease: Lease, run: Run) -> None:
@@ -73,7 +75,7 @@ class Rebooker(Component):
             )
         if not placed:
             state.leases.set_has_room(lease, False)
-            lease.annotate(hindrance="no room", reason=AT_RISK)
+            lease.annotate(hindrance="no room", reason=self._at_risk(lease, lease.last_run))
         else:
             state.wake(lease)
             if lease.hindrance == "no room":
@@ -94,6 +96,9 @@ class Rebooker(Component):
             return False
         self._replace_run(lease, run, later)
         return True
+
+    def _at_risk(self, lease: Lease, run: Run) -> str:
+        return AT_RISK + reasons.maintenance_note(self._state, lease.demand.usable, run.booking.start, run.booking.end)
 
     def _replace_run(self, lease: Lease, old: Run, new: Run) -> None:
         lease.drop_run()

@@ -11,6 +11,7 @@ from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
+from haizead.scheduler.running.devices import free_devices_for
 from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.failures import FailureHandler
 from haizead.scheduler.running.late_runs import LateRunPlanner
@@ -132,7 +133,7 @@ class Runner(Component):
         if was_blocked := lease.id in occupancy.blocked:
             occupancy.unblock(lease.id)
         if run.ending == "withdraw":
-            self._teardown.requeue(lease, run, reasons.gave_way(run), lose_work=False)
+            self._teardown.requeue(lease, run, reasons.gave_way(self._state, run), lose_work=False)
         elif now >= run.end and lease.request.kind == "reservation":
             cause = f"its {'disks were on their' if lease.disks_key else 'image was on its'} way"
             cause = cause if step else "the daemon was not running"
@@ -166,6 +167,8 @@ class Runner(Component):
             self._stager.note_use(lease, hosts_of(run.booking.placement))
         if lease.disks_key:
             self._keeper.begin_run(lease, run)
+        if lease.demand.has_devices and not run.resumes:
+            lease.give_devices(free_devices_for(self._state, lease))
         self._continue_start(lease, run)
 
     def _waits_for_disks(self, lease: Lease, run: Run) -> bool:
@@ -191,8 +194,9 @@ class Runner(Component):
         if now >= run.booking.start and self._rebooker.rebook(lease):
             return
         if now >= run.start:
+            note = reasons.maintenance_note(self._state, lease.demand.usable, run.booking.start, run.booking.end)
             reason = lease.setback and f"{lease.setback.what} No other hosts had room for it."
-            self._teardown.end(lease, "failed", reason or "The site no longer had room for it at its start.")
+            self._teardown.end(lease, "failed", reason or f"The site no longer had room for it at its start.{note}")
         else:
             self._state.agenda.set(lease.id, run.booking.start if now < run.booking.start else run.start, STARTS)
 
@@ -299,9 +303,9 @@ class Runner(Component):
             return
         lease.replan(run, blocker=self._run_planner.blocker_of(run))
         if run.ending == "requeue":
-            self._teardown.requeue(lease, run, reasons.gave_way(run))
+            self._teardown.requeue(lease, run, reasons.gave_way(self._state, run))
             return
-        lease.annotate(reason=reasons.gave_way(run))
+        lease.annotate(reason=reasons.gave_way(self._state, run))
         lease.set_speed(now, 0)
         lease.begin_suspend(now, self._bandwidth.work_left(lease, at_worst=lease.work_left - (now - run.started)))
         self._continue_suspend(lease, run)

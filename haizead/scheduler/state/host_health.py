@@ -1,18 +1,26 @@
-"""Which hosts are drained, keep failing, or do not answer."""
+"""Which hosts are drained, are in maintenance, keep failing, or do not answer."""
 
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.outage import Health, Outage
+from haizead.model.outage import Health, Outage, Window
 from haizead.slots.table import SlotTable
 
 
 class HostHealth:
     def __init__(
-        self, table: SlotTable, drains: tuple[Outage, ...], set_aside: tuple[tuple[HostSet, str], ...]
+        self,
+        table: SlotTable,
+        drains: tuple[Outage, ...],
+        set_aside: tuple[tuple[HostSet, str], ...],
+        windows: tuple[Window, ...],
+        next_window: int,
     ) -> None:
         self._table = table
         self._journal = table.journal
         self.drains = drains  # one for a host at most
+        self.windows, self.next_window = windows, next_window
+        self.planned = self._planned()  # the drains and the windows
+        self.next_expiry = min((each.end for each in self.planned), default=FOREVER)
         self.set_aside = tuple((host, reason) for host, reason in set_aside if host & table.site.hosts)
         self.unreachable = NO_HOSTS
         self.lost = NO_HOSTS  # of the unreachable ones
@@ -25,21 +33,35 @@ class HostHealth:
         others = [each._replace(hosts=each.hosts & ~hosts) for each in self.drains if each.hosts & ~hosts]
         self._journal.set(self, "drains", (*others, drain) if drain else tuple(others))
 
+    def add_window(self, outage: Outage, reason: str) -> Window:
+        self._journal.set(self, "windows", (*self.windows, window := Window(self.next_window, *outage, reason)))
+        self._journal.set(self, "next_window", window.id + 1)
+        return window
+
+    def remove_window(self, window: Window) -> None:
+        self._journal.set(self, "windows", tuple(each for each in self.windows if each != window))
+
+    def windows_on(self, hosts: HostSet, start: int, end: int) -> list[Window]:
+        return [each for each in self.windows if each.hosts & hosts and each.start < end and each.end > start]
+
     @property
     def failing(self) -> HostSet:
         return sum(host for host, _ in self.set_aside)
 
     def set_failing(self, host: HostSet, reason: str | None) -> None:
-        others = [each for each in self.set_aside if each[0] != host]
+        others = [each for each in self.set_aside if not each[0] & host]
         self._journal.set(self, "set_aside", (*others, (host, reason)) if reason and host else tuple(others))
-
-    def next_expiry(self) -> int:
-        return min((drain.end for drain in self.drains), default=FOREVER)
 
     def close_hosts(self) -> list[Outage]:
         """Brings the slot table up to date, and returns the present and future outages."""
         now = self._table.present.start
         self._journal.set(self, "drains", tuple(drain for drain in self.drains if drain.end > now))
-        outages = [*self.drains, *(Outage(hosts, now, FOREVER) for hosts in (self.unreachable, self.failing) if hosts)]
+        self._journal.set(self, "windows", tuple(window for window in self.windows if window.end > now))
+        self._journal.set(self, "planned", self._planned())
+        self._journal.set(self, "next_expiry", min((each.end for each in self.planned), default=FOREVER))
+        outages = [*self.planned, *(Outage(hosts, now, FOREVER) for hosts in (self.unreachable, self.failing) if hosts)]
         self._table.close(outages)
         return outages
+
+    def _planned(self) -> tuple[Outage, ...]:
+        return (*self.drains, *(window.outage for window in self.windows))

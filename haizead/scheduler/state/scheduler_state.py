@@ -9,7 +9,7 @@ from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
 from haizead.model.ledger import Ledger
-from haizead.model.outage import Outage
+from haizead.model.outage import Outage, Window
 from haizead.model.past_use import PastUse
 from haizead.model.run import Run
 from haizead.model.settings import Settings
@@ -45,6 +45,8 @@ class StoredState(NamedTuple):
     free_networks: tuple[str, ...] = ()  # in the order in which they are given out
     set_aside: tuple[tuple[HostSet, str], ...] = ()  # with why
     kept_disks: frozenset[DiskSet] = frozenset()
+    windows: tuple[Window, ...] = ()
+    next_window: int = 1
 
 
 class SchedulerState:
@@ -64,7 +66,7 @@ class SchedulerState:
         self.leases = Leases(self.table, stored.next_id)
         self.queue = Queue(self.table, "queue_order" in self.policies.roles)
         self.agenda = Agenda(journal)
-        self.health = HostHealth(self.table, stored.drains, stored.set_aside)
+        self.health = HostHealth(self.table, stored.drains, stored.set_aside, stored.windows, stored.next_window)
         self.kept = KeptDisks(stored.kept_disks, journal)
         self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)

@@ -120,5 +120,5 @@ def _outages(manager: Manager) -> Iterator[Outage]:
     """A host that does not answer is shown as out of use for good."""
     silent = sum(manager.health().values())
     yield Outage(silent, manager.now, FOREVER)
-    for hosts, start, end in manager.drains:
+    for hosts, start, end in (*manager.drains, *(window.outage for window in manager.windows)):
         yield Outage(hosts & ~silent, start, end)

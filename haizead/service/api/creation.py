@@ -46,7 +46,7 @@ class CreateApi:
 
     async def _create(self, fields: Fields, caller: Caller) -> View | PendingReply:
         """{duration, vms, resources, groups, start, deadline, repeat, preemptible, image,
-        $fields, dry_run}
+        where, spread, together, exclusive, $fields, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request = self._images.request_for(caller, fields)
         engine, is_dry = self._engine, bool(fields.get("dry_run"))
@@ -102,9 +102,8 @@ class CreateApi:
         require_listed(self._engine.manager.site.projects, request.project)
         limits = self._access.limits
         require_size(request, limits.vms)
-        text = request.user_data_length() + len(request.ssh_key or "") + len(request.input_hosts or "")
-        if leases * text > MOST_TEXT_IN_A_SERIES:
-            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key and input_hosts"
+        if leases * request.text_length() > MOST_TEXT_IN_A_SERIES:
+            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key, input_hosts and where"
             raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
         if not caller.is_admin and self._engine.event_recorder.unfinished[caller.name] + leases > limits.leases:
             most = f"{limits.leases:,} leases queued, booked or running"

@@ -12,7 +12,7 @@ from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.method import PendingReply
 from haizead.service.caller import Caller
 from haizead.service.engine import LEASES_PER_STEP, Engine
-from haizead.store.inventory import has_vms, is_at_work
+from haizead.store.inventory import devices_by_vm, has_vms, is_at_work
 
 MOST_MACHINES_LISTED = 1000
 
@@ -50,9 +50,11 @@ class LiveViews:
         engine = self._engine
         shares, troubles = engine.manager.io_shares(lease), engine.guests_of(lease).troubles
         expected: VmState | None = "saved" if lease.saved else "running" if is_at_work(lease) else None
+        devices = devices_by_vm(lease)
         for vm, hostname in zip(engine.database.vms(lease), lease.request.hostnames(), strict=False):
             machine = engine.driver.status(vm, expected)._asdict() | {"hostname": hostname}
             machine |= {"host": vm.host, "group": vm.group, "shares": shares.get((vm.group, vm.host))}
+            machine["devices"] = devices.get(vm.id.number)
             if trouble := troubles.get(vm.id.number):
                 machine["reason"] = f"{hostname} {trouble.reason}"
                 machine["console"] = trouble.console if with_consoles else None

@@ -65,6 +65,7 @@ class Audit:
             return
         self.has_news, claims, networks, table = False, [], [], manager._state.table
         self.check_networks()
+        self.check_devices()
         for lease in manager.leases.values():
             run = lease.run
             bookings = [run and run.booking in table and run.booking, lease.future_booking]
@@ -89,10 +90,24 @@ class Audit:
         assert len(set(taken)) == len(taken), "two runs have one network"
         assert sorted([*taken, *manager.stored_state.free_networks]) == sorted(manager.site.networks)
 
+    def check_devices(self):
+        manager, given = self.chaos.manager, []
+        has_any = any("devices" in host for host in self.chaos.hosts)
+        for lease in (lease for lease in manager.leases.values() if lease.run and lease.run.occupied is not None):
+            booked = sum(vms * dict(resources).get("gpu", 0) for vms, resources in lease.request.groups)
+            assert len(lease.run.devices) == booked * has_any, "a run lacks the devices that it has booked"
+            assert not (lease.run.devices and lease.run.ending == "suspend"), "a VM with a device is to be saved"
+            given += [(device.host, device.address) for device in lease.run.devices]
+        assert len(set(given)) == len(given), "two VMs have one device"
+
     def check_run(self, lease, run, table):
         chaos = self.chaos
         if run.phase == "planned" and run.booking in table:
             closed = table.closed(run.booking.start, run.booking.end)
+            for window in chaos.manager.windows:
+                closed |= window.hosts * (
+                    window.start < run.booking.end and window.end > max(run.booking.start, chaos.manager.now)
+                )
             assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
         elif run.phase == "planned":
             assert chaos.faults.has_outages, "a planned run has no room"

@@ -29,10 +29,14 @@ class RealDisks:
         elif action.verb == "migrate":
             step = lease.runs[action.run - 1].steps[action.step]
             self.copying[action] = stem, tuple(after_step(self.places[stem], step, names))
-        elif action.verb == "resume" and self.settings.migration == "free":
-            self.places[stem] = places_of(lease, names)
+        elif action.verb == "resume":
+            self.follow_on_shared_storage(stem, lease, manager)
         elif action.verb == "start":
             self.boot(action, lease, kept.by_key.get(lease.disks_key), places_of(lease, names))
+
+    def follow_on_shared_storage(self, stem, lease, manager):
+        if self.settings.migration == "free" and lease.run and lease.run.resumes:
+            self.places[stem] = places_of(lease, manager.site.names.names)
 
     def boot(self, action, lease, disks, places):
         stem = lease.disks_stem
@@ -73,6 +77,8 @@ class RealDisks:
             assert disks.places or users, "a set of disks has neither a place nor a lease"
             assert disks.is_kept or users, "disks are left that no one owns"
             assert disks.holder is None or disks.holder in manager.leases, "a lease that is over holds disks"
+            if disks.holder:
+                self.follow_on_shared_storage(key, manager.leases[disks.holder], manager)
             assert disks.places in ((), self.places.get(key)), "disks are not where they are said to be"
             assert disks.expires is None or disks.expires > manager.now or disks.relocated_by is not None
             if disks.is_kept and disks.expires is None and disks.name.startswith("lease-"):

@@ -3,6 +3,7 @@
 from math import ceil
 
 from haizead.model.booking import FOREVER
+from haizead.model.hostnames import expand
 from haizead.model.outage import Outage
 from haizead.model.request import Repeat
 from haizead.scheduler.admission.updates import resized
@@ -68,12 +69,14 @@ SCHEDULING = {
 IMAGES = {
     "staging": ["none", "unicast", "multicast"],
     "bandwidth": [400, 2000],
-    "cache": [0, 600, 4096],
+    "cache": [0, 600, 4096, "unlimited"],
     "transfer_time": [None] * 4 + [6],
 }
 PRICING = ["free", "fair", "random", "maximum", "adaptive"]
 RANKINGS = ["lookahead", "tsra", "k-tsra", "gvmpac"]
 BIDS = [0, 0.1, 5, 100]
+RACKS = ["r1", "r2", "r3"]
+GPUS = ["0000:3b:00.0+0000:3b:00.1", "0000:d8:00.0"]
 DISK_NAMES = ["class", "thesis", "build", "demo"]
 
 
@@ -81,6 +84,10 @@ class Draws:
     def __init__(self, random, simple):
         self.random = random
         self.hosts = random.choice(SITES + [IO_HOSTS] * (not simple))
+        self.kind = self.hosts
+        self.share_of_rules = 0 if simple else random.choice([0, 0.15, 0.5])
+        if self.share_of_rules or (not simple and self.kind is MIXED_HOSTS):
+            self.hosts = self.with_labels_and_devices(self.hosts)
         self.projects = random.choice([{}, PROJECTS])
         self.config = config_of(self.hosts, projects=self.projects, **self.settings())
         if devices := 0 if simple else random.choice([0, 0, 0, 1, 2, 3]):
@@ -97,6 +104,30 @@ class Draws:
         self.share_of_starts = random.choice([0.35, 0.35, 0.8])
         self.share_of_bids = random.choice([0.3, 0.3, 0.8])
         self.is_crowded = random.random() < 0.3
+
+    def with_labels_and_devices(self, groups):
+        hosts = []
+        for group in groups:
+            for name in expand(group["names"]):
+                labels = {"rack": self.random.choice(RACKS)} | self.random.choice([{}, {"ssd": "yes"}, {"ssd": "no"}])
+                devices = {"devices": {"gpu": GPUS}} if "gpu" in group["resources"] else {}
+                hosts.append(group | {"names": name, "labels": labels} | devices)
+        return hosts
+
+    def rules(self, share):
+        random, rules = self.random, {}
+        for _ in range(random.choice([1, 1, 2]) if share and random.random() < share else 0):
+            some = random.choice(self.hosts), random.choice(self.hosts)
+            rules |= random.choice(
+                [
+                    {"where": {"rack": [host["labels"]["rack"] for host in some]}},
+                    {"where": {"ssd": "yes"}},
+                    {"where": {"host": ",".join(host["names"] for host in some)}},
+                    *({rule: label} for rule in ("spread", "together") for label in ("rack", "host")),
+                    {"exclusive": True},
+                ]
+            )
+        return rules
 
     def settings(self):
         choice = self.random.choice
@@ -154,6 +185,10 @@ class Draws:
         host, start = self.host(manager), manager.now + self.random.choice([0, 0, 20, 200])
         return host, self.random.choice([None, Outage(host, start, FOREVER), Outage(host, start, start + 300)])
 
+    def window(self, manager):
+        start = manager.now + self.random.choice([0, 20, 200])
+        return Outage(self.host(manager) | self.host(manager), start, start + self.random.choice([30, 300, 3000]))
+
     def lease_among(self, leases):
         """By state first, or the brief ones would hardly ever be hit."""
         state = self.random.choice(sorted({lease.state for lease in leases}))
@@ -177,8 +212,10 @@ class Draws:
         if random.random() < 0.3:
             fields["runtime"] = random.randint(1, fields["duration"])
             fields |= {} if self.simple else random.choice([{}, {}, {}, {"on_poweroff": "keep"}])
-        if self.hosts is IO_HOSTS and random.random() < 0.5:
-            fields["input_hosts"] = random.choice(["node1", "node[2-3]", "node[1,4]"])
+        for part in (fields, *fields.get("groups", ())):
+            part |= self.rules(self.share_of_rules)
+            if self.kind is IO_HOSTS and random.random() < 0.5:
+                part["input_hosts"] = random.choice(["node1", "node[2-3]", "node[1,4]"])
         fields["project"] = random.choice(list(PROJECTS))
         return self.with_disks(fields) if self.share_of_disks and random.random() < self.share_of_disks else fields
 
@@ -189,14 +226,14 @@ class Draws:
 
     def group(self):
         random, largest = self.random, self.hosts[0]["resources"]["cpu"]
-        if self.hosts is GENERATIONS:
+        if self.kind is GENERATIONS:
             cpu, memory = random.choice(SHAPES)
         else:
             cpu, memory = random.choice([largest] * 4 + [1, 0.5]), random.choice([256, 1024])
         resources = {"cpu": cpu, "memory": memory}
-        if self.hosts is MIXED_HOSTS and random.random() < 0.2:
+        if self.kind is MIXED_HOSTS and random.random() < 0.2:
             resources["gpu"] = 1
-        for device in ("disk_bandwidth", "network_bandwidth") if self.hosts is IO_HOSTS else ():
+        for device in ("disk_bandwidth", "network_bandwidth") if self.kind is IO_HOSTS else ():
             resources |= random.choice([{}, {device: 3}, {device: 7}])
-        sizes = [1, 1, 1, 1, 2] if self.hosts is SITES[0] else [1, 1, 1, 2, 2, 3, 4, 6]
+        sizes = [1, 1, 1, 1, 2] if self.kind is SITES[0] else [1, 1, 1, 2, 2, 3, 4, 6]
         return {"vms": random.choice(sizes), "resources": resources}

@@ -23,7 +23,7 @@ class Moves:
         if chaos.faults.is_erratic:
             self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
         if chaos.faults.has_outages:
-            self.weights |= {self.drain: 6, self.change_health: 6, self.set_aside: 2}
+            self.weights |= {self.drain: 6, self.change_health: 6, self.set_aside: 2, self.plan_maintenance: 5}
 
     @property
     def manager(self):
@@ -90,7 +90,7 @@ class Moves:
         forecast = manager.forecast()
         for lease in (lease for lease in manager.queue if lease.request.kind == "best-effort"):
             assert forecast.work_towards(lease.id, 1000)
-            assert forecast.starts.get(lease.id, FOREVER if has_outages else -1) >= manager.now
+            assert forecast.starts.get(lease.id, FOREVER if has_outages or lease.request.disks else -1) >= manager.now
             assert manager.why_waiting(lease).endswith(".")
 
     def change(self):
@@ -190,6 +190,14 @@ class Moves:
         without_room = {lease.id for lease in manager.leases.values() if lease.hindrance == "no room"}
         with manager.transaction():
             assert manager.set_drain(*drain).keys() - without_room == foreseen.keys() - without_room
+
+    def plan_maintenance(self):
+        manager = self.manager
+        with manager.transaction():
+            if manager.windows and self.random.random() < 0.3:
+                manager.remove_window(self.random.choice(manager.windows))
+            else:
+                manager.add_window(self.draws.window(manager), "firmware")
 
     def change_health(self):
         self.set_health(self.draws.host(self.manager), self.random.choice(["up", "up", "unreachable", "lost"]))

@@ -1,0 +1,74 @@
+"""Labels and the rules that go by them, as users write and see them."""
+
+import re
+from typing import Any
+
+from haizead.formats import values
+from haizead.formats.validation import Check, list_of, mapping_of, quoted, tidy_keys
+from haizead.model.labels import HOST, HostLabels
+from haizead.model.rules import Rules, Where
+
+MOST_LABELS = 32  # of a host, or in one `where`
+MOST_VALUES, MOST_HOSTS_NAMED = 100, 1000
+
+
+def label(value: object) -> str:
+    """As with other keys, case does not matter, and a hyphen is an underscore."""
+    if not re.fullmatch(r"[a-z][\w./]{0,62}", name := values.text(value).strip().lower().replace("-", "_"), re.ASCII):
+        raise ValueError(f"must be the name of a label, such as rack, not {quoted(value)}")
+    return name
+
+
+def _value(value: object) -> str:
+    """A file's `ssd: true` or `cuda: 12.4` is meant as text too."""
+    spelled = str(value).lower() if isinstance(value, bool | float) else value
+    if not (text := values.word(spelled).strip()).isprintable():
+        raise ValueError(f"must be text on one line, not {quoted(value)}")
+    return text
+
+
+def _with_few_labels(value: object) -> dict[str, Any]:
+    if len(given := tidy_keys(value)) > MOST_LABELS:
+        raise ValueError(f"must have at most {MOST_LABELS} labels")
+    return {label(name): member for name, member in given.items()}
+
+
+def _own_label(name: str) -> Check:
+    def refuse(_: object) -> None:
+        raise ValueError("is every host's own name already")
+
+    return refuse if name == HOST else _value
+
+
+def _choices(name: str) -> Check:
+    if name == HOST:
+        return lambda value: (
+            values.host_list(values.text(value) if isinstance(value, int) else value, MOST_HOSTS_NAMED),
+        )
+    return lambda value: tuple(dict.fromkeys(_VALUES(value))) if isinstance(value, list) else (_value(value),)
+
+
+_VALUES, _LABELS, _WHERE = list_of(_value, MOST_VALUES), mapping_of(_own_label), mapping_of(_choices)
+
+
+def host_labels(value: object) -> HostLabels:
+    return tuple(sorted(_LABELS(_with_few_labels(value)).items()))
+
+
+def where(value: object) -> Where:
+    return tuple(sorted(_WHERE(_with_few_labels(value)).items()))
+
+
+RULE_FIELDS: dict[str, Check] = {"where": where, "spread": label, "together": label, "exclusive": values.boolean}
+
+
+def rules_of(fields: dict[str, Any]) -> Rules | None:
+    rules = Rules(**{name: fields[name] for name in RULE_FIELDS if fields.get(name)})
+    return rules if any(rules) else None
+
+
+def rules_view(rules: Rules | None) -> dict[str, Any]:
+    if not rules:
+        return {}
+    conditions = {name: choices[0] if len(choices) == 1 else list(choices) for name, choices in rules.where}
+    return {name: value for name, value in (rules._asdict() | {"where": conditions}).items() if value}
