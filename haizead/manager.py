@@ -390,7 +390,7 @@ class Manager:
         return leases
 
     def watch_auction(self, observer: Callable[[Round], None]) -> None:
-        self._auction.observer = observer
+        self._auction.report_to(observer)
 
     def take_disk_news(self) -> tuple[DiskNews, ...]:
         return self._state.kept.take_news()

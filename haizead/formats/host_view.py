@@ -7,12 +7,12 @@ from typing import Any
 from haizead.formats.values import iso_time
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Placement
-from haizead.model.hostset import HostSet
+from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.outage import Outage, Window
 from haizead.model.quotas import countable
 from haizead.model.resources import BANDWIDTHS, in_user_units
 from haizead.model.site import Demand, Site
-from haizead.slots.needs import needs_of
+from haizead.slots.needs import exclusive_hosts, needs_of
 
 
 class HostUses:
@@ -21,10 +21,12 @@ class HostUses:
     def __init__(self, site: Site, wanted: HostSet) -> None:
         self._site = site
         self._wanted = wanted
+        self.exclusive = NO_HOSTS
         self.by_host: dict[int, Counter[str]] = defaultdict(Counter)
 
     def add(self, demand: Demand, placement: Placement) -> None:
         site = self._site
+        self.exclusive |= exclusive_hosts(demand, placement)
         for group, hosts, vms, _ in placement:
             use = countable([demand.groups[group]._replace(vms=vms)])
             self._add(hosts, {name: amount for name, amount in use.items() if name not in BANDWIDTHS})
@@ -47,7 +49,7 @@ def host_views(
     uses: HostUses,
     states: Mapping[str, HostSet],
     drains: Iterable[Outage],
-    windows: Iterable[Window],
+    windows: Iterable[Window] = (),
 ) -> Iterator[dict[str, Any]]:
     notes: dict[int, dict[str, Any]] = {}
     for state, hosts in states.items():
@@ -55,6 +57,8 @@ def host_views(
     for hosts, start, end in drains:
         for host in hostset.positions(hosts & wanted):
             notes.setdefault(host, {})["drain"] = period_view(start, end)
+    for host in hostset.positions(uses.exclusive & wanted):
+        notes.setdefault(host, {})["exclusive"] = True
     untold = wanted
     for window in sorted(windows, key=lambda each: (each.start, each.id)):
         view = {"id": window.id, **period_view(window.start, window.end), "reason": window.reason}

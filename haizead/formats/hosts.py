@@ -78,6 +78,12 @@ def check_hosts(value: object, real: bool = False) -> tuple[HostEntry, ...]:
         counts.update(hostnames.expand(group["names"]))
         if len(counts) > hostnames.MAX_HOSTS:
             raise ValueError(f"a site has at most {hostnames.MAX_HOSTS:,} hosts")
+    passed_through = {name for group in groups for name, _ in group.get("devices", ())}
+    for group in groups if passed_through else ():
+        if lacking := passed_through & dict(group["resources"]).keys() - dict(group.get("devices", ())).keys():
+            raise ValueError(
+                f"{group['names']} must list devices.{min(lacking)} as other hosts do, or its VMs get none"
+            )
     name, times = counts.most_common(1)[0]
     if times > 1:
         raise ValueError(f"the host {name} is listed {times} times")

@@ -20,8 +20,10 @@ def label(value: object) -> str:
 
 
 def _value(value: object) -> str:
-    """A file's `ssd: true` or `cuda: 12.4` is meant as text too."""
-    spelled = str(value).lower() if isinstance(value, bool | float) else value
+    """JSON's `true` is meant as text too, but its 12.10 has become 12.1."""
+    if isinstance(value, float):
+        raise ValueError(f"must be text, so put {value} in quotes")
+    spelled = str(value).lower() if isinstance(value, bool) else value
     if not (text := values.word(spelled).strip()).isprintable():
         raise ValueError(f"must be text on one line, not {quoted(value)}")
     return text

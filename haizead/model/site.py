@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple, TypeAlias
 
 from haizead.model import hostset
@@ -60,6 +61,7 @@ class Demand:
     readings: tuple[RemoteRead, ...] = ()  # empty unless it has input hosts and asks for bandwidth
     rules: tuple[GroupRules, ...] = ()  # for each group, if any has rules
     usable: HostSet = NO_HOSTS  # the hosts that could have some of its VMs
+    contested: HostSet = NO_HOSTS  # of those, the ones that its choosiest groups could use
     has_devices: bool = False  # a VM that is given a PCI device cannot be saved
 
     def inputs_of(self, group: int) -> HostSet:
@@ -157,9 +159,9 @@ class Site:
         quota = self.quotas.charge(project, groups) if project else 0
         total = quota + sum(group.vms * shape for group, shape in zip(groups, shapes, strict=True))
         reading = (inputs, self._readings(groups, inputs)) if any(inputs) else ((), ())
-        usable = self.hosts if whole_hosts else self._usable(least, ruled)
+        usable = (self.hosts, self.hosts) if whole_hosts else self._usable(least, ruled)
         has_devices = any(name in self._passed_through for group in groups for name, _ in group.resources)
-        return Demand(groups, vms, shapes, total, whole_hosts, "", quota, *reading, ruled, usable, has_devices)
+        return Demand(groups, vms, shapes, total, whole_hosts, "", quota, *reading, ruled, *usable, has_devices)
 
     def _ruled(self, rules: Rules | None, setups: Sequence[GroupSetup], whole_hosts: bool) -> tuple[GroupRules, ...]:
         if not rules and not any(setup.rules for setup in setups):
@@ -167,11 +169,14 @@ class Site:
         ruled = group_rules(self.labels, rules or Rules(), [setup.rules or Rules() for setup in setups])
         return () if whole_hosts and change_nothing_for_whole_hosts(self.labels, ruled) else ruled
 
-    def _usable(self, groups: tuple[Group, ...], ruled: tuple[GroupRules, ...]) -> HostSet:
-        hosts = NO_HOSTS
-        for number, group in enumerate(groups):
-            hosts |= self.large_enough_for(group.resources) & (ruled[number].eligible if ruled else self.hosts)
-        return hosts
+    def _usable(self, groups: tuple[Group, ...], ruled: tuple[GroupRules, ...]) -> tuple[HostSet, HostSet]:
+        """And the contested ones."""
+        sets = {
+            self.large_enough_for(group.resources) & (ruled[number].eligible if ruled else self.hosts)
+            for number, group in enumerate(groups)
+        }
+        least = (hosts for hosts in sets if not any(other != hosts and other & hosts == other for other in sets))
+        return reduce(or_, sets, NO_HOSTS), reduce(or_, least, NO_HOSTS)
 
     def _fills_any_host(self, resources: Resources) -> bool:
         least = self._least_host

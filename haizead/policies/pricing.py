@@ -10,9 +10,9 @@ from haizead.policies.options import option
 
 class Fair:
     def __init__(self, lost_work: bool = False) -> None:
-        if not isinstance(lost_work, bool):
+        if (word := str(lost_work).lower()) not in ("true", "yes", "on", "false", "no", "off"):
             raise ValueError(f"lost_work must be true or false, not {lost_work!r}")
-        self.lost_work = lost_work
+        self.lost_work = word in ("true", "yes", "on")
 
     def price(self, quote: Quote) -> float:
         return (quote.hours + quote.surcharge_hours + self.lost_work * quote.lost_hours) * quote.rate

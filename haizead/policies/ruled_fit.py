@@ -1,7 +1,6 @@
 """Places VMs that have rules, group by group, and goes back on a choice that leaves a later group no room."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from haizead.policies.small_search import search_small
 from haizead.slots.host_arrays import Flags, Numbers
 from haizead.slots.load import Load, arrays_of
 
-SPARE_TRIES = 6  # at placing a group, beyond one for each
+TRIES_PER_GROUP, SPARE_TRIES = 4, 4  # at placing one
+TIGHTEST_REGIONS, ROOMIEST_REGIONS = 3, 4  # that are tried
 
 
 def place_by_rules(demand: Demand, load: Load, rank: Ranking) -> Placement:
@@ -32,7 +32,7 @@ def place_by_rules(demand: Demand, load: Load, rank: Ranking) -> Placement:
 class _Search:
     def __init__(self, demand: Demand, load: Load, rank: Ranking) -> None:
         self._demand, self._rank, self._arrays = demand, rank, arrays_of(load.site)
-        self._tries_left = len(demand.groups) + SPARE_TRIES
+        self._tries_left = TRIES_PER_GROUP * len(demand.groups) + SPARE_TRIES
         self._rooms = [load.room_of(demand, group) for group in range(len(demand.groups))]
         self.allowed: dict[Tie, Flags] = {}  # the hosts that each tie leaves for the groups still to come
         self.has_hope, slack = True, list[float]()
@@ -45,6 +45,8 @@ class _Search:
             for tie in (tie for tie in rules.ties if not tie.spreads):
                 roomy = (room > 0) & (totals >= vms).take(self._arrays.value_numbers(*rules.togethers), mode="clip")
                 self.allowed[tie] = self.allowed.get(tie, True) & self._alike(tie, roomy.nonzero()[0])
+        for tie in (tie for tie in self.allowed if len(tie.groups) > 1):
+            self.allowed[tie] &= self._have_enough(tie, load)
         self._order = sorted(range(len(slack)), key=slack.__getitem__)
 
     def extend(self, done: int, load: Load, allowed: Mapping[Tie, Flags]) -> Placement:
@@ -73,13 +75,31 @@ class _Search:
         """The hosts of each region that has room, best first. So is the region that has the best host."""
         demand, rules = self._demand, self._demand.rules[group]
         regions = self._arrays.value_numbers(*rules.togethers)
-        room = room * (self._arrays.room_by_region(room, rules) >= demand.groups[group].vms).take(regions, mode="clip")
-        ranked = self._rank(load, demand.shapes[group], room) if room.any() else room[:0]
-        for region in islice(dict.fromkeys(regions[ranked].tolist()), SPARE_TRIES + 1):
+        totals = self._arrays.room_by_region(room, rules)
+        if not (room := room * (totals >= demand.groups[group].vms).take(regions, mode="clip")).any():
+            return
+        ranked = self._rank(load, demand.shapes[group], room)
+        for region in self._regions_to_try(regions[ranked]) if rules.togethers else [0]:
             hosts = ranked[regions[ranked] == region]
             yield self._one_of_each(hosts, rules.spreads)
             if demand.readings:
                 yield self._one_of_each(remote_reads.local_ones_first(demand, load, group, hosts), rules.spreads)
+
+    def _regions_to_try(self, ranked: Numbers) -> Iterator[int]:
+        """The groups that follow may need more of a region than a tight one has."""
+        yield int(ranked[0])
+        regions, firsts, sizes = np.unique(ranked, return_index=True, return_counts=True)
+        tightest, roomiest = regions[firsts.argsort()], regions[(-sizes).argsort(kind="stable")]
+        yield from [*dict.fromkeys(tightest[:TIGHTEST_REGIONS].tolist() + roomiest[:ROOMIEST_REGIONS].tolist())][1:]
+
+    def _have_enough(self, tie: Tie, load: Load) -> Flags:
+        """The hosts whose value of the label has, in all, what the tied groups need together."""
+        demand, values = self._demand, self._arrays.value_numbers(tie.label)
+        is_open = np.logical_or.reduce([self._rooms[group] > 0 for group in tie.groups])
+        needs = self._arrays.column(sum(demand.groups[group].vms * demand.shapes[group] for group in tie.groups))
+        totals = np.array([np.bincount(values, free * is_open) for free in load.amounts()])
+        enough: Flags = np.logical_and.reduce(totals >= needs)[values]
+        return enough
 
     def _one_of_each(self, hosts: Numbers, labels: list[str]) -> Numbers:
         for label in (label for label in labels if label != HOST):

@@ -9,6 +9,7 @@ from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site
 from haizead.model.states import FINAL
+from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.service.background_planning import Snapshot
 
 LEASES_NAMED = 10
@@ -40,6 +41,10 @@ def manager_on(site: Site, old: Snapshot) -> tuple[Manager, None]:
         project = lease.request.project
         if old.site.projects.allows(project) and not site.projects.allows(project):
             return f"Its project {project} is gone."
+        may_need_hosts = lease.can_wait and lease.demand.rules
+        unmet = why_it_cannot_fit(site, lease.demand) if may_need_hosts else ""
+        if unmet and not why_it_cannot_fit(old.site, old.site.demand_of(lease.request)):
+            return unmet
         now = _Guarantees.of(lease)
         if now.overrun > was.overrun:
             return "It would miss its deadline."

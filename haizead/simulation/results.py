@@ -41,7 +41,7 @@ class ResultFiles:
             self._rounds = self._stack.enter_context(self._stack.enter_context(replacing(self._rounds_path)).open("w"))
         bids = [{"lease": lease.id, "bid": lease.request.bid} for lease in held.bids]
         line = {"time": held.time - self._origin, "bids": bids, "winners": [lease.id for lease in held.winners]}
-        self._rounds.write(self._encode(line | {"free": in_user_units(held.free)}) + "\n")
+        self._rounds.write(self._encode(line | {"free": in_user_units(held.left_free)}) + "\n")
 
     def finish(self, summary: dict[str, Any]) -> None:
         self._leases.writelines(line for _, line in sorted(self._early.items()))  # a backup's ids have gaps

@@ -11,6 +11,7 @@ from haizead.model.journal import Journal
 from haizead.model.outage import NO_LEASE, Outage
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
+from haizead.slots.closures import Closures
 from haizead.slots.effort import Effort
 from haizead.slots.load import Load, arrays_of
 from haizead.slots.timeline import Timeline
@@ -36,6 +37,7 @@ class SlotTable(Timeline):
         self.unplaced: set[Booking] = set()
         self.pinned: set[Booking] = set()  # of the upcoming ones
         self.outages: list[Outage] = []
+        self._closures = Closures()
         self._outage_marks: list[Booking] = []
         self.is_scratch_copy = False
         self._longest = 0  # bounds how far back a booking that covers some moment may start
@@ -140,6 +142,7 @@ class SlotTable(Timeline):
         for each in self._outage_marks:
             self.remove(each)
         self.journal.set(self, "outages", outages)
+        self.journal.set(self, "_closures", Closures(outages))
         # They give the table change points where an outage begins and ends.
         marks = [mark(start, start + 1 if end == FOREVER else end) for _, start, end in outages]
         self.journal.set(self, "_outage_marks", marks)
@@ -147,11 +150,9 @@ class SlotTable(Timeline):
             self.add(each)
 
     def closed(self, start: int, end: int) -> HostSet:
-        hosts = NO_HOSTS
-        for outage in self.outages:
-            if outage.start < end and outage.end > max(start, self.present.start):
-                hosts |= outage.hosts
-        return hosts
+        if not self.outages:
+            return NO_HOSTS
+        return self._closures.within(start := max(start, self.present.start), max(end, start + 1))
 
     def is_pinned_from(self, time: int, hosts: HostSet) -> bool:
         """Whether a booking that cannot move takes any of the hosts at that very time."""
@@ -258,7 +259,7 @@ class SlotTable(Timeline):
         """A table with the same load but no bookings to move or remove, to try things on."""
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.shared_bookings, copy.outages, copy.is_scratch_copy = self.shared_bookings, self.outages, True
-        copy._dips, last = 1, copy.present
+        copy._dips, copy._closures, last = 1, self._closures, copy.present
         copy._shared = self._shared and self._shared.copy(copy.effort)
         last.free, last.stretch.full = self.present.free, self.present.stretch.full
         for slot in self.slots(self.present.next.start, FOREVER) if self._by_start else ():

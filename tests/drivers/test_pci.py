@@ -33,6 +33,18 @@ def test_no_two_vms_get_one_device_whether_one_is_slow_to_stop_or_the_daemon_res
     assert [given(scheduler, lease_id) for lease_id in (1, 2, 3)] == [[(1, CARD)], [(2, OTHER)], [(1, THIRD)]]
 
 
+def test_a_device_stays_with_a_vm_that_a_smaller_host_has_stranded_until_that_has_gone():
+    scheduler = SteppedManager(hosts(CARD))
+    scheduler.submit(start=0, duration=900, resources={"gpu": 1, "memory": 7000})
+    scheduler.holding = {"stop"}
+    scheduler.restart(hosts(CARD, memory=4096))
+    scheduler.submit(start=10, duration=100, resources={"gpu": 1})
+    scheduler.run_until(20)
+    assert (given(scheduler, 1), given(scheduler, 2), scheduler.view(2)["at_risk"]) == ([(1, CARD)], [], True)
+    scheduler.finish_held()
+    assert given(scheduler, 2) == [(1, CARD)]
+
+
 def test_a_vm_with_a_device_is_stopped_for_a_reservation_and_never_saved():
     gpu = {"resources": {"gpu": 1}}
     victim, _ = simulate([gpu | {"duration": 500}, gpu | {"arrival": 10, "start": 200, "duration": 100}], hosts(CARD))
@@ -56,6 +68,7 @@ def test_the_user_and_the_driver_are_told_the_same_addresses(tmp_path):
     [
         (hosts("3b:00"), "must be a PCI address"),
         (hosts(CARD, "00000000:3B:00.1"), "0000:3b:00.1 is listed twice"),
+        ([*hosts(CARD), {"names": "odd", "resources": {"cpu": 1, "memory": 9, "gpu": 1}}], "odd must list devices.gpu"),
         (hosts(CARD, gpu=2), "resources.gpu is 2, and devices.gpu lists only 1"),
         ([hosts()[0] | {"devices": {"memory": OTHER}}], "memory is not a resource that comes in devices"),
         ([hosts(CARD)[0] | {"labels": {"host": "x"}}], "is every host's own name already"),

@@ -45,8 +45,8 @@ def daemon(tmp_path):
 def test_a_group_has_what_it_names_and_otherwise_what_the_lease_has():
     request = ask(**CLUSTER)
     assert list(request.hostnames()) == ["head", "worker1", "worker2", "vm4"]
-    assert request.setup_of(0) == ("head", Image("large", 300), "hush")
-    assert request.setup_of(2) == (None, Image("small", 100), "for all")
+    assert request.setup_of(0)[:3] == ("head", Image("large", 300), "hush")
+    assert request.setup_of(2)[:3] == (None, Image("small", 100), "for all")
     assert request.image == Image("large + small", 400)
 
 

@@ -12,6 +12,7 @@ from tests.support.brute_force import verdicts
 from tests.support.scenarios import SteppedManager, ask, identical_hosts, simulate, spans
 
 RESOURCES = {"cpu": 4, "memory": 8192}
+GPU_WORKER = {"groups": [{"vms": 1}, {"resources": {"gpu": 1}}]}
 RACKS = [
     {"names": "a[1-2]", "resources": RESOURCES, "labels": {"rack": "r1"}},
     {"names": "b[1-3]", "resources": RESOURCES, "labels": {"rack": "r2", "gpu_model": "a100"}},
@@ -170,14 +171,54 @@ def test_rules_that_change_nothing_leave_whole_hosts_to_be_counted():
 
 
 @pytest.mark.parametrize("order", ["arrival", "shortest"])
-@pytest.mark.parametrize("special", [{"resources": {"gpu": 1}}, {"where": {"kind": "gpu"}}], ids=["resource", "label"])
+@pytest.mark.parametrize(
+    "special", [{"resources": {"gpu": 1}}, {"where": {"kind": "gpu"}}, GPU_WORKER], ids=["resource", "label", "group"]
+)
 def test_a_lease_that_waits_for_the_gpu_host_does_not_starve_one_that_waits_for_the_others(special, order):
     gpu = {"names": "gpu", "resources": {"cpu": 1, "memory": 1024, "gpu": 1}, "labels": {"kind": "gpu"}}
-    requests = [special | {"duration": 86400}] * 2 + [{"arrival": 2, "duration": each} for each in (1000, 1300)]
+    requests = [each | {"duration": 86400} for each in ({"resources": {"gpu": 1}}, special)] + [
+        {"arrival": 2, "duration": each} for each in (1000, 1300)
+    ]
     requests += [{"arrival": 3, "vms": 2, "duration": 100}]
     requests += [{"arrival": 500 * turn, "duration": 1000} for turn in range(1, 97)]
     leases = simulate(requests, [*identical_hosts(2), gpu], suspension="none", backfill_order=order)
     assert (leases[4]["start"], leases[1]["start"]) == (1302, 86400)
+
+
+def test_a_lease_that_needs_the_gpu_host_too_books_it_ahead_of_nobody():
+    gpu = {"names": "gpu", "resources": {"cpu": 1, "memory": 1024, "gpu": 1}}
+    requests = [{"resources": {"gpu": 1}, "duration": 1000}] * 3 + [{"vms": 3, "duration": 50_000}]
+    leases = simulate(requests, [*identical_hosts(2), gpu], suspension="none")
+    assert [lease["start"] for lease in leases] == [0, 1000, 2000, 3000]
+
+
+@pytest.mark.parametrize(("cpu", "vms"), [(1, 8), (0.6, 9)], ids=["by the totals", "only by packing"])
+def test_groups_that_must_be_together_find_the_one_rack_that_holds_them_all(cpu, vms):
+    sizes = [12] * 12 + [20]
+    hosts = [
+        {"names": f"r{n}h[1-{size}]", "resources": {"cpu": 1, "memory": 1024}, "labels": {"rack": n}}
+        for n, size in enumerate(sizes)
+    ]
+    (lease,) = simulate(
+        [{"groups": [{"vms": vms, "resources": {"cpu": cpu}}] * 2, "together": "rack", "duration": 9}], hosts
+    )
+    assert {host.partition("h")[0] for host in hosts_of(lease)} == {"r12"}
+
+
+def test_leases_whose_label_has_gone_resume_where_they_lie_or_wait_for_it():
+    scheduler = SteppedManager(RACKS)
+    for vms in (8, 1):
+        scheduler.submit(vms=vms, duration=1000, where={"rack": "r1"})
+    scheduler.restart([group | {"labels": {}} for group in RACKS])
+    scheduler.submit(start=500, duration=100, vms=24)
+    scheduler.run_until(3000)
+    assert (scheduler.view(1)["state"], hosts_of(scheduler.view(1))) == ("done", {"a1": 4, "a2": 4})
+    assert scheduler.manager.why_waiting(scheduler.leases[2]).startswith(
+        "The site has changed. No host has a label rack"
+    )
+    scheduler.restart(RACKS)
+    scheduler.run_until(3001)
+    assert scheduler.view(2)["state"] == "active"
 
 
 def test_each_group_reads_from_its_own_input_hosts():

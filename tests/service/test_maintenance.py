@@ -75,6 +75,8 @@ def test_those_whom_a_window_affects_are_given_its_reason_and_a_dry_run_tells_th
         ("maintenance.add", {"hosts": "node[1-99999]"}, 400, "hosts: "),
         ("lease.create", {"duration": 1, "where": "rack=r1"}, 400, "where: must be a mapping"),
         ("lease.create", {"duration": 1, "where": {"rack": []}}, 400, "where.rack: must be a list of 1 to 100"),
+        ("maintenance.add", {"hosts": "node1", "start": "1969-12-31T00:00Z"}, 400, "start: it is in the past"),
+        ("lease.create", {"duration": 1, "where": {"cuda": 12.1}}, 400, "put 12.1 in quotes"),
         ("lease.create", {"duration": 1, "spread": True}, 400, "spread: must be text"),
     ],
 )

@@ -1,6 +1,6 @@
 """The commands of `haizea`, and their flags."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -28,6 +28,15 @@ _EXTEND_EXAMPLES = """haizea extend 7 30m
 haizea extend 7 2h --max         or as much of that as fits
 haizea extend 7 --duration 25m   shorter
 haizea extend 7 --start 'friday 9am' --vms 6"""
+
+
+class _Once(Action):
+    """For a flag that looks as if it could be repeated."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: object, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{flag} takes one label, and is given twice")
+        setattr(namespace, self.dest, values)
 
 
 def make_parser() -> ArgumentParser:
@@ -269,8 +278,8 @@ def _add_size_flags(parser: ArgumentParser) -> None:
     add("--image", metavar="ID", help="the disk image; see 'haizea images'")
     add("--image-size", metavar="SIZE", help="on a site with no catalogue of images")
     _add_where(parser, "only hosts with that label, such as rack=r1,r2 or 'host=node[1-4]'")
-    add("--spread", metavar="LABEL", help="no two VMs where it is the same, such as rack or host")
-    add("--together", metavar="LABEL", help="all VMs where it is the same")
+    add("--spread", metavar="LABEL", action=_Once, help="no two VMs where it is the same, such as rack or host")
+    add("--together", metavar="LABEL", action=_Once, help="all VMs where it is the same")
     add("--exclusive", action="store_const", const=True, help="no other lease on its hosts")
     _add_field_flags(parser, ROOM_FIELDS)
 

@@ -14,7 +14,7 @@ EFFECTS = {
     "late": "moves to other hosts, and starts late",
     "at risk": "has no other hosts, and fails at its start unless room returns",
     "suspended": "is suspended, and resumes where there is room",
-    "requeued": "goes back to the queue",
+    "requeued": "goes back to the queue, and loses any work that it has done",
     "stays": "stays there until it ends",
     "lies suspended": "lies suspended there until it can move or the host is back",
 }
@@ -49,6 +49,10 @@ def enable(client: Client, args: Namespace) -> int:
     else:
         for each in host.get("hosts", [host]):
             print(f"{each['name']} is {'in ' * (each['state'] == 'maintenance')}{each['state']}.")
+            if window := each.get("maintenance"):
+                print(
+                    f"  Its maintenance {show_period(window)} stays, until 'haizea maintenance remove {window['id']}'."
+                )
     return 0
 
 

@@ -56,15 +56,15 @@ def hosts(client: Client, args: Namespace) -> int:
                 for name in names
             ),
             *(host.get("labels", {}).get(label, "-") for label in labels),
-            host.get("reason") or _outages(host),
+            host.get("reason") or _notes(host),
         )
         for host in found
     ]
     return print_listing(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names + labels), ""), rows, "No hosts.")
 
 
-def _outages(host: Host) -> str:
-    notes = [show_drain(host)] if "drain" in host else []
+def _notes(host: Host) -> str:
+    notes = ["held exclusively"] * ("exclusive" in host) + ([show_drain(host)] if "drain" in host else [])
     if window := host.get("maintenance"):
         notes.append(f"maintenance {show_period(window)}: {window.get('reason', '')}".removesuffix(": "))
     return "; ".join(notes)

@@ -30,7 +30,7 @@ class Round(NamedTuple):
     time: int
     bids: list[Lease]  # as they were ranked
     winners: list[Lease]
-    free: Resources  # of the whole site, after it
+    left_free: Resources  # of the whole site
 
 
 class Auction(Component):
@@ -43,11 +43,14 @@ class Auction(Component):
     last_round: int
     recent: deque[tuple[int, float, float]]  # (round, amount, share x seconds)
     next_round: int = FOREVER  # while there are bidders
-    observer: Callable[[Round], None] | None = None
+    _observer: Callable[[Round], None] | None = None
 
     @property
     def _interval(self) -> int:
         return self._state.settings.auction_round
+
+    def report_to(self, observer: Callable[[Round], None]) -> None:
+        self._observer = observer
 
     def takes(self, lease: Lease) -> bool:
         request = lease.request
@@ -96,8 +99,8 @@ class Auction(Component):
             self._try(entrants[position], winners)
         free = state.site.packing.unpack(state.table.present.free)
         state.ledger.note_round({name: amount / state.site.totals[name] for name, amount in free})
-        if self.observer:
-            self.observer(Round(state.now, [*dict.fromkeys(ranked + entrants)], [lease for lease, _ in winners], free))
+        if self._observer:
+            self._observer(Round(state.now, [*dict.fromkeys(ranked + entrants)], [lease for lease, _ in winners], free))
         for lease, run in winners:
             state.queue.remove(lease)
             lease.annotate(outcome="won")

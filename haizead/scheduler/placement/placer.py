@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_REPACKED = 64
 MAX_REPACKED_STARTS = 16
+HOSTS_PER_STEP = 100  # of such a group
 FEW_HOSTS, FEW_BOOKINGS = 16, 8
 STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP, STEPS_PER_RULED_GROUP = 30, 100, 30
 # For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
@@ -121,7 +122,7 @@ class Placer:
     def _place_in_order(self, bookings: list[Booking], newcomer: Booking, avoid: HostSet) -> bool:
         """All but the newcomer are in the table, and give up their hosts first."""
         with self._journal.trial() as trial:
-            self._journal.set(newcomer, "placement", newcomer.placement)
+            self._journal.save(newcomer)
             for other in (each for each in bookings if each is not newcomer):
                 self._table.remove(other)
                 self._journal.mark_dirty(other.lease_id)
@@ -366,7 +367,9 @@ class Placer:
             placement = choose_hosts(demand, load, choices, partial(neighbours_in_time, table, booking))
         if not demand.whole_hosts:
             table.effort.spend(STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(demand.groups) - 1))
-            table.effort.spend(STEPS_PER_RULED_GROUP * len(demand.rules))
+            table.effort.spend(
+                len(demand.rules) * (STEPS_PER_RULED_GROUP + self._site.hosts.bit_length() // HOSTS_PER_STEP)
+            )
         return placement
 
     def _keeps_its_groups(self, booking: Booking, load: Load) -> bool:

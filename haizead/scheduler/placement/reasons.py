@@ -10,8 +10,10 @@ from haizead.model.outage import NO_LEASE, Window
 from haizead.model.run import Run
 from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.host_counts import being, hosts_by_cause
+from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.state.scheduler_state import SchedulerState
+from haizead.slots.needs import exclusive_hosts
 from haizead.slots.table import SlotTable
 
 LEASES_NAMED = 3
@@ -104,6 +106,8 @@ def why_held_up(state: SchedulerState, lease: Lease) -> str:
     if obstacle := lease.disks_key and disk_claims.obstacle(state, lease):
         is_down = obstacle == "unreachable disks"
         return "It waits for a host that has its disks, and is down." if is_down else "It waits for its disks."
+    if lease.demand.rules and (reason := why_it_cannot_fit(state.site, lease.demand)):
+        return f"The site has changed. {reason}"
     fits = state.table.load(FOREVER - 1, FOREVER).has_room(lease.demand)
     if lease.request.disks and (fits or not state.table.outages):
         return NO_KEEP_SPACE
@@ -158,11 +162,14 @@ def _in_maintenance(windows: list[Window]) -> str:
 def _counts(state: SchedulerState, booking: Booking, windows: list[Window], stuck_hosts: HostSet) -> str:
     """For the group that is shortest of room."""
     table, demand = state.table, booking.demand
-    load = table.load(booking.start, booking.end)
+    load, there = table.load(booking.start, booking.end), table.overlapping(booking.start, booking.end)
     group = min(range(len(demand.groups)), key=lambda each: load.room_for(demand, each) - demand.groups[each].vms)
     out_of_use = (
         being(reduce(or_, (window.hosts for window in windows), NO_HOSTS), _in_maintenance(windows)),
         being(table.closed(booking.start, booking.end) | stuck_hosts, "drained or down"),
+        being(
+            reduce(or_, (exclusive_hosts(each.demand, each.placement) for each in there), NO_HOSTS), "held exclusively"
+        ),
     )
     return hosts_by_cause(state.site, demand, group, load, out_of_use)
 

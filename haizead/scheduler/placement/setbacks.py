@@ -3,7 +3,9 @@
 from haizead.model.booking import FOREVER, Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
+from haizead.model.site import Demand
 from haizead.policies.packing import choose_hosts
+from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.scheduler.placement.keep_space import KeepSpace, is_limited
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.load import Load
@@ -14,9 +16,14 @@ def shunned_hosts(state: SchedulerState, lease: Lease) -> HostSet:
     return lease.setback.hosts if lease.setback and fits_without(state, lease, lease.setback.hosts) else NO_HOSTS
 
 
+def cannot_move(state: SchedulerState, demand: Demand) -> bool:
+    """Labels may have changed so that no hosts meet its rules."""
+    return state.settings.migration == "none" or bool(demand.rules and why_it_cannot_fit(state.site, demand))
+
+
 def may_resume_on(state: SchedulerState, lease: Lease, saved: Placement) -> bool:
     """Where its VMs lie. Half a migration can leave them against its rules."""
-    is_allowed = state.settings.migration == "none" or state.site.keeps_rules(lease.demand, saved)
+    is_allowed = cannot_move(state, lease.demand) or state.site.keeps_rules(lease.demand, saved)
     return is_allowed and not hosts_of(saved) & shunned_hosts(state, lease)
 
 

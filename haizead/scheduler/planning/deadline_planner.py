@@ -9,7 +9,7 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.placement.setbacks import may_resume_on
+from haizead.scheduler.placement.setbacks import cannot_move, may_resume_on
 from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
@@ -145,7 +145,7 @@ class DeadlinePlanner(Component):
         if hosts_of(projected.saved) & state.health.unreachable:
             return None
         fit = partial(self._first_fit, lease, projected, deadline=deadline, whole=whole, free_from=after)
-        if state.settings.migration == "none":
+        if cannot_move(state, lease.demand):
             return fit(after, before, at_home=True)
         moved_by = after + state.overheads.move_seconds(lease.demand, lease.request.image)[0]
         if not may_resume_on(state, lease, projected.saved):

@@ -13,6 +13,8 @@ from haizead.model.lease import Lease
 from haizead.model.resources import Vector
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
+from haizead.model.site import Demand, Site
+from haizead.policies.packing import choose_hosts
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.queueing.order import reorder_queue
@@ -21,9 +23,11 @@ from haizead.scheduler.queueing.quota_waiters import QuotaWaiters
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.queue import queue_key
+from haizead.slots.load import Load
 
 # A future booking goes by estimates. When its lease cannot start after all, it waits this long or for a change.
 RETRY_PAUSE_S, SHARED_RETRY_PAUSE_S = 30, 600  # at most; any change of the load ends it
+MOST_FURTHER_BOOKINGS = 32  # for leases that wait for other hosts than those ahead of them
 
 
 class Backfiller(Component):
@@ -95,7 +99,7 @@ class Backfiller(Component):
 
     def waits_for_hosts(self, lease: Lease) -> bool:
         """Whether the lease can never start while hosts stay out of use. Then it holds nobody up."""
-        if not self._state.table.outages and not lease.disks_key:
+        if not self._state.table.outages and not lease.disks_key and not lease.demand.rules:
             return False
         with self._state.journal.trial():
             return not lease.future_booking and not self._keep_room(lease, self._state.now)
@@ -119,11 +123,8 @@ class Backfiller(Component):
 
     def _serve_other_hosts(self, most_leases: int) -> int:
         """A lease uses up an allowed booking only on hosts that it could use. Returns how many more may be tried."""
-        while most_leases > 0 and (unclaimed := self._unclaimed_hosts()):
-            places = (
-                place for place, each in enumerate(self._untried) if each.demand.usable & unclaimed and each.waiting
-            )
-            if (place := next(places, None)) is None:
+        while most_leases > 0 and len(self._claims) < self._first_allowance + MOST_FURTHER_BOOKINGS:
+            if (place := self._first_for_unclaimed_hosts()) is None:
                 break
             rest = deque(islice(self._untried, place, None))
             self._untried = deque(islice(self._untried, place))
@@ -141,11 +142,21 @@ class Backfiller(Component):
             self._bookings_left, most_leases = 0, most_leases - 1
         return most_leases
 
-    def _unclaimed_hosts(self) -> HostSet:
-        counts: dict[int, HostSet] = {}
+    def _first_for_unclaimed_hosts(self) -> int | None:
+        """The place of the first untried lease that needs none of the hosts whose bookings are used up."""
+        site, counts = self._state.site, dict[int, HostSet]()
         for hosts in self._claims:
             counts = shifted(counts, hosts, 1)
-        return self._state.site.hosts & ~sum(hosts for count, hosts in counts.items() if count >= self._first_allowance)
+        claimed = sum(hosts for count, hosts in counts.items() if count >= self._first_allowance)
+        unclaimed, too_large = site.hosts & ~claimed, set[Demand]()
+        for place, lease in enumerate(self._untried if unclaimed else ()):
+            if lease.demand.contested & unclaimed and lease.demand not in too_large and lease.waiting:
+                if _fits_without(site, lease.demand, claimed):
+                    return place
+                too_large.add(lease.demand)
+                if len(too_large) > MOST_FURTHER_BOOKINGS:
+                    break
+        return None
 
     def _serve_the_booked(self) -> None:
         """Room that was kept for a lease at its quota, or on other hosts, can lie beyond the usual bookings."""
@@ -247,7 +258,7 @@ class Backfiller(Component):
             waiters.join(lacking)
         if booking := lease.future_booking:
             if self._bookings_left and not lacking and not self._conservative:
-                self._claims += (lease.demand.usable,)
+                self._claims += (lease.demand.contested,)
             self._bookings_left, self._booked = max(0, self._bookings_left - (not lacking)), self._booked + 1
             now, due = self._state.now, self._queue_planner.due_time(lease, booking.start)
             self._next_due = min(self._next_due, due if due > now else min(booking.start, now + RETRY_PAUSE_S))
@@ -343,3 +354,8 @@ class Backfiller(Component):
 @lru_cache(maxsize=4)
 def _terms(repack: bool, link_until: int) -> StartTerms:
     return StartTerms(repack=repack, link_until=link_until)
+
+
+@lru_cache(maxsize=256)
+def _fits_without(site: Site, demand: Demand, hosts: HostSet) -> bool:
+    return bool(choose_hosts(demand, Load(site, hosts)))

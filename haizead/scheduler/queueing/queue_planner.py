@@ -12,7 +12,7 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.placement.setbacks import may_resume_on
+from haizead.scheduler.placement.setbacks import cannot_move, may_resume_on
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.state.component import Component
@@ -103,7 +103,7 @@ class QueuePlanner(Component):
         """It can resume only where it lies. After a migration that failed, that is the safe place."""
         if not lease.saved:
             return False
-        if self._state.settings.migration == "none":
+        if cannot_move(self._state, lease.demand):
             return True
         failed = any(step.failed for step in lease.runs[-1].steps_of("migrate"))
         if not failed or hosts_of(lease.saved) & self._state.table.closed(self._state.now, FOREVER):

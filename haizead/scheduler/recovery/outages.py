@@ -84,9 +84,9 @@ class OutageHandler(Component):
                 state.queue.drop_future_booking(lease)
         effects = {}
         for lease in list(state.leases.by_id.values()) if outages else ():
-            if lease.state not in FINAL and (effect := self._displace(lease, outages, written_off)):
+            if lease.state not in FINAL and (effect := self._displace(lease, written_off)):
                 effects[lease.id] = effect
-            if any(_meets(run, outage, state.now) for run in lease.later_runs for outage in outages):
+            if any(map(self._outages_of, lease.later_runs)):
                 self._deadlines.rebook_tail(lease)
                 effects.setdefault(lease.id, "moved")
         for lease in sorted(state.leases.without_room.values(), key=lambda lease: lease.id):
@@ -120,7 +120,7 @@ class OutageHandler(Component):
         is_late = lease.late_by or overrun(lease)
         return "at risk" if lease.id in self._state.leases.without_room else "late" if is_late else "moved"
 
-    def _displace(self, lease: Lease, outages: list[Outage], written_off: HostSet) -> Effect | None:
+    def _displace(self, lease: Lease, written_off: HostSet) -> Effect | None:
         run, saved_on = lease.run, hosts_of(lease.saved)
         if run and run.phase == "stopping":
             return None
@@ -132,12 +132,19 @@ class OutageHandler(Component):
         if run and run.phase == "starting" and not run.resumes and on & self._state.health.unreachable:
             self._teardown.abort_boot(lease, run, "A host stopped answering while its VMs were starting.")
             return None
-        meeting = [outage for outage in outages if _meets(run, outage, self._state.now)]
+        meeting = self._outages_of(run) if run else []
         if run and run.phase == "planned" and (meeting or saved_on & self._state.health.unreachable):
             return self.reassign(lease, run) if run.booking in self._state.table else None
         if run and (drains := [outage for outage in meeting if outage in self._state.health.planned]):
             return self._clear(lease, run, min(drain.start for drain in drains))
-        return "lies suspended" if any(saved_on & drain.hosts for drain in self._state.health.planned) else None
+        return (
+            "lies suspended" if saved_on and any(saved_on & each.hosts for each in self._state.health.planned) else None
+        )
+
+    def _outages_of(self, run: Run) -> list[Outage]:
+        table, booking = self._state.table, run.booking
+        is_near = table.closed(booking.start, booking.end) & hosts_of(booking.placement)
+        return [outage for outage in table.outages if _meets(run, outage, self._state.now)] if is_near else []
 
     def _write_off(self, lease: Lease) -> Effect:
         """A promise that is running goes on: its other VMs are of use, and those on the lost host may be alive."""

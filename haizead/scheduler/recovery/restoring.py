@@ -11,6 +11,7 @@ from haizead.model.states import FINAL
 from haizead.scheduler.admission.auction import Auction
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.scheduler.placement.keep_space import hold_room
+from haizead.scheduler.placement.setbacks import cannot_move
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
@@ -93,8 +94,8 @@ class Restorer(Component):
     def _rebook_plan(self, run: Run) -> bool:
         """Labels may have changed. VMs that exist stay where they are, and so may those that cannot move."""
         state, booking = self._state, run.booking
-        cannot_move = run.resumes and state.settings.migration == "none"
-        return (cannot_move or state.site.keeps_rules(booking.demand, booking.placement)) and self._rebook(booking)
+        stays = run.resumes and cannot_move(state, booking.demand)
+        return (stays or state.site.keeps_rules(booking.demand, booking.placement)) and self._rebook(booking)
 
     def _rebook(self, booking: Booking, may_be_unplaced: bool = False) -> bool:
         table = self._state.table
@@ -113,10 +114,12 @@ class Restorer(Component):
             if not (booking := lease.future_booking):
                 continue
             demand = lease.demand
-            may = booked[demand.usable] < most and (booking.pinned or state.site.keeps_rules(demand, booking.placement))
+            may = booked[demand.contested] < most and (
+                booking.pinned or state.site.keeps_rules(demand, booking.placement)
+            )
             if may and self._rebook(booking, may_be_unplaced=unplaced_allowed and demand.whole_hosts):
                 state.queue.give_future_booking(lease, booking)
-                booked[demand.usable] += 1
+                booked[demand.contested] += 1
             else:
                 state.queue.forget_future_booking(lease)
                 most = 0
@@ -125,8 +128,8 @@ class Restorer(Component):
         site = self._state.site
         if not lease.can_wait or lease.state in FINAL:
             return
-        is_on_hosts = lease.run and lease.run.occupied is not None
-        if reason := lease.demand.impossible or (not is_on_hosts and why_it_cannot_fit(site, lease.demand)):
+        # One whose rules no host meets waits, since the operator may put the labels right.
+        if reason := lease.demand.impossible if lease.demand.rules else why_it_cannot_fit(site, lease.demand):
             self._teardown.end(lease, "failed", f"The site has changed. {reason}")
         elif lease.saved and not self._can_resume(lease):
             self._teardown.write_off(lease, lease.run, HOSTS_LOST)

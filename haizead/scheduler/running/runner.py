@@ -6,12 +6,13 @@ from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run, Step
 from haizead.model.states import State
+from haizead.model.vm_places import places_of
 from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
-from haizead.scheduler.running.devices import free_devices_for
+from haizead.scheduler.running.devices import free_devices_for, lacks_devices
 from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.failures import FailureHandler
 from haizead.scheduler.running.late_runs import LateRunPlanner
@@ -152,12 +153,15 @@ class Runner(Component):
             self._teardown.requeue(lease, run, reason, lose_work=False)
         elif now < run.booking.start:
             state.agenda.set(lease.id, run.booking.start, STARTS)
-        elif occupancy.enter(run) or (self._late_runs.move_to_empty_hosts(run) and occupancy.enter(run)):
+        elif self._enter(lease, run) or (self._late_runs.move_to_empty_hosts(run) and self._enter(lease, run)):
             self._occupy(lease, run)
         else:
             occupancy.block(lease.id)
             state.agenda.set(lease.id, now + 1 if occupancy.may_clear_at_once(now) else run.end, STARTS)
             self._lateness.review(lease)
+
+    def _enter(self, lease: Lease, run: Run) -> bool:
+        return not lacks_devices(self._state, lease, run) and self._state.occupancy.enter(run)
 
     def _occupy(self, lease: Lease, run: Run) -> None:
         lease.occupy_hosts(self._state.now, self._state.occupancy.take_network(run))
@@ -168,7 +172,8 @@ class Runner(Component):
         if lease.disks_key:
             self._keeper.begin_run(lease, run)
         if lease.demand.has_devices and not run.resumes:
-            lease.give_devices(free_devices_for(self._state, lease))
+            places = places_of(lease, self._state.site.names.names)
+            lease.give_devices(free_devices_for(self._state, lease, places) or ())
         self._continue_start(lease, run)
 
     def _waits_for_disks(self, lease: Lease, run: Run) -> bool:

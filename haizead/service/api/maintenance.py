@@ -14,7 +14,8 @@ from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
-MOST_WINDOWS = 1000  # each search for room goes through them
+MOST_WINDOWS = 1000
+LATE_CALL_S = 60  # a start that is further back is a slip, which would suspend leases at once
 
 _ADD = record({"hosts": host_list, "where": where, "reason": values.text} | PERIOD)
 
@@ -80,6 +81,8 @@ class MaintenanceApi:
         manager = self._engine.manager
         if not fields.get("hosts") and not fields.get("where"):
             raise InputError("hosts: is required, or else where")
+        if isinstance(start := fields.get("start"), int) and start < manager.now - LATE_CALL_S:
+            raise InputError("start: it is in the past; leave it out to begin now")
         if len(manager.windows) >= MOST_WINDOWS:
             raise Fault(FaultCode.OVER_LIMIT, f"a site has at most {MOST_WINDOWS:,} maintenance windows at a time")
         hosts = hosts_where(manager.site, fields.get("where", ()))
