@@ -250,7 +250,7 @@ class Backfiller(Component):
             return
         elif not self._start(lease, _terms(lease is self._state.queue.waiting[0], self._terms.link_until)):
             self._blocked = not self._bookings_left and not lacking and not self.waits_for_hosts(lease)
-            if self._bookings_left and (booking := self._keep_room(lease, self._not_before(lease))):
+            if self._bookings_left and (booking := self._keep_room_in_its_turn(lease)):
                 self._give_future_booking(lease, booking)
                 if self._queue_planner.needs_link(lease):
                     self._move_up(lease, booking)
@@ -285,6 +285,18 @@ class Backfiller(Component):
 
     def _not_before(self, lease: Lease) -> int:
         return max(self._state.now + 1, self._queue_planner.ready_time(lease))
+
+    def _keep_room_in_its_turn(self, lease: Lease) -> Booking | None:
+        """Leases behind it may have been booked while it could not be. They have their turn again after it."""
+        state = self._state
+        if self._conservative or len(state.queue.future_booked) <= self._booked:
+            return self._keep_room(lease, self._not_before(lease))
+        with state.journal.trial() as trial:
+            for other in list(state.queue.future_booked.values()):
+                if other.queue_key > lease.queue_key and other.demand.usable & lease.demand.usable:
+                    state.queue.drop_future_booking(other)
+            trial.keep_if(bool(booking := self._keep_room(lease, self._not_before(lease))))
+        return booking
 
     def _keep_room(
         self, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
