@@ -65,6 +65,6 @@ def complaint_of(seed):
     """Which check is the first to notice differs from seed to seed."""
     try:
         Chaos(seed, faulty=True).run()
-    except AssertionError as error:
+    except (AssertionError, LookupError) as error:
         return str(error)
     return ""

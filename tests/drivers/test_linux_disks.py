@@ -70,6 +70,7 @@ def copy_it_as_an_image(site, original, boot_s):
     assert "there is no image" in site.haizea("request", "--duration", "1m", "--image", "course", user="bob").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_small_guests(linux_site):
     copy_it_as_an_image(linux_site.start(images={"cache": 0}), keep_a_file(linux_site, 180), 180)

@@ -184,6 +184,18 @@ def test_a_guest_that_powers_off_stays_off_or_boots_again_as_its_lease_says(libv
     assert [site.client.get(each)["state"] for each in (kept, restarted)] == ["active"] * 2
 
 
+def test_an_image_that_is_saved_from_a_guest_has_what_that_wrote(libvirt_site, nodes):
+    config = libvirt_site.daemon.config
+    config.write_text(config.read_text().replace('"path":', '"ssh": false, "path":'))
+    site = libvirt_site.start()
+    site.wait(original := site.request("1h"), "active")
+    assert site.haizea("image", "save", original, "counted").returncode == 0
+    assert site.machine(original, state="running")
+    copy = site.machine(site.request("1h", "--image", "counted"), state="running")
+    register, disk = until(lambda: counts(site.nodes[copy["host"]], copy["name"]))[0]
+    assert register == 1 < disk
+
+
 def test_a_guest_is_asked_to_stop_and_then_made_to(libvirt_site, nodes):
     site = libvirt_site.start("scheduling.shutdown_time=8")
     polite, stubborn = (site.request("1s", "--image", image) for image in ("counter", "stubborn"))

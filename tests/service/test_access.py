@@ -132,7 +132,7 @@ async def test_every_method_and_page_with_every_role(site, role):
     assert (await site.put("/images?name=last&project=red", BOOT_SECTOR, role))[0] == (
         201 if role in MEMBERS else expected(role, MEMBERS)
     )
-    changers = {each["by"] for each in (await site.call("events.since", "boss"))["events"] if "by" in each}
+    changers = {each["by"] for each in (await site.call("events.since", "boss", limit=1000))["events"] if "by" in each}
     assert changers == {"owner", "boss"} | ({role} & EVERYONE)
 
 

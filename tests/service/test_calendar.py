@@ -50,7 +50,10 @@ def test_in_a_terminal_and_as_icalendar(daemon_of, capsysbinary, monkeypatch):
     monkeypatch.setenv("COLUMNS", "38")
     shown = []
     for ical in (False, True):
-        calendar(SimpleNamespace(call=lambda *_: plan), Namespace(start=None, end=None, json=False, ical=ical))
+        calendar(
+            SimpleNamespace(call=lambda *_: plan, maintenance=list),
+            Namespace(start=None, end=None, json=False, ical=ical),
+        )
         shown.append(capsysbinary.readouterr().out.decode())
     assert [line.split() for line in shown[0].splitlines()[3:6]] == [
         ["node1", "IIIIIIRRRRxxxxxxxx......"],

@@ -105,7 +105,7 @@ def test_the_commands_on_simulated_hosts(daemon_process, tmp_path, monkeypatch):
     assert "simulated" in haizea("ssh", 1, "--", "true")[1]
     assert "a command goes after --" in haizea("ssh", 1, "vm1", "make")[1]
     assert haizea("power", 1, "vm2", "off")[0] == 0
-    assert haizea("ssh", 1, 2) == (1, "haizea: 2 is off; 'haizea power 1 2 on' boots it\n")
+    assert haizea("ssh", 1, 2) == (1, "haizea: vm2 is off; 'haizea power 1 2 on' boots it\n")
     assert haizea("wait", 1, "--usable", "--timeout", "1s") == (1, "haizea: lease 1 is still not usable after 1 s\n")
     haizea("release", 1)
     assert haizea("wait", 1, "--usable")[0] == 1

@@ -108,4 +108,5 @@ async def test_the_commands(serve):
     assert (await said("maintenance", "add", "node2", "--reason", "fans"))[0].startswith("Window 1 takes node2 out")
     assert (await said("maintenance"))[1].endswith("- fans")
     assert "node2: maintenance 1 (fans) added" in "".join(await said("events"))
+    assert "DESCRIPTION:node2: fans" in await said("calendar", "--ical")
     assert await said("maintenance", "remove", 1) == ["Window 1, of node2, is removed."]

@@ -40,7 +40,7 @@ def calendar(client: Client, args: Namespace) -> int:
     elif args.ical:
         from haizea._cli.ical import as_icalendar
 
-        sys.stdout.buffer.write(as_icalendar(plan))
+        sys.stdout.buffer.write(as_icalendar(plan, client.maintenance()))
     else:
         _draw(plan)
     if plan["is_cut"]:

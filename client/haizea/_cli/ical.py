@@ -6,9 +6,10 @@ from typing import Any
 from icalendar import Calendar, Event
 
 from haizea._cli.output import show_hosts, show_vms
+from haizea._types import Window
 
 
-def as_icalendar(plan: dict[str, Any]) -> bytes:
+def as_icalendar(plan: dict[str, Any], windows: list[Window]) -> bytes:
     """A lease keeps its UID, so that importing again updates it."""
     calendar: Any = Calendar(prodid="-//Haizea//Leases//EN", version="2.0")
 
@@ -28,11 +29,22 @@ def as_icalendar(plan: dict[str, Any]) -> bytes:
             *map(_moment, (lease["start"], lease["end"])),
             description=f"Lease {lease['id']}, {lease['kind']}: {show_vms(lease)}{rest}",
             location=show_hosts(runs[0]["hosts"]),
-            status="TENTATIVE" if lease["preemptible"] else "CONFIRMED",
+            status="TENTATIVE" if lease["preemptible"] or lease.get("at_risk") else "CONFIRMED",
         )
     for _, _, start, end, top, bottom in (bar for bar in plan["bars"] if bar[1] == "out"):
         hosts = "..".join(dict.fromkeys((plan["hosts"][top], plan["hosts"][bottom - 1])))
-        add(f"out-{hosts}-{end}", f"{hosts} out of use", *(datetime.fromtimestamp(time, UTC) for time in (start, end)))
+        since, until = (datetime.fromtimestamp(time, UTC) for time in (start, end))
+        begun = (each for each in windows if each.get("reason") and _moment(each["start"]) < until)
+        notes = [
+            f"{each['hosts']}: {each['reason']}" for each in begun if "end" not in each or _moment(each["end"]) > since
+        ]
+        add(
+            f"out-{hosts}-{end}",
+            f"{hosts} out of use",
+            since,
+            until,
+            **({"description": "\n".join(notes)} if notes else {}),
+        )
     return bytes(calendar.to_ical())
 
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from haizead.model import hostset
@@ -16,6 +15,7 @@ from haizead.model.lease import Lease
 from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
 from haizead.scheduler.placement.host_ranking import hosts_in_order
 from haizead.scheduler.placement.keep_space import KeepSpace, hold_room, is_limited
+from haizead.scheduler.placement.reordering import orders_among_rules, orders_on_whole_hosts, place_in_any_order
 from haizead.scheduler.placement.setbacks import shunned_hosts
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.chain import Slot
@@ -25,10 +25,8 @@ from haizead.slots.table import SlotTable, by_start
 if TYPE_CHECKING:
     from haizead.scheduler.placement.repacking import Repacking
 
-MAX_REPACKED = 64
 MAX_REPACKED_STARTS = 16
 HOSTS_PER_STEP = 100  # of such a group
-FEW_HOSTS, FEW_BOOKINGS = 16, 8
 STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP, STEPS_PER_RULED_GROUP = 30, 100, 30
 # For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
 REPACKING_STEPS, MOST_REPACKING_STEPS, STEPS_TIMES_HOSTS_SQUARED = 1000, 20_000, 8_000_000
@@ -85,50 +83,14 @@ class Placer:
 
     def place_thoroughly(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
         """Like `place`, but goes to more trouble."""
-        table = self._table
+        table, steps, orders = self._table, REPACKING_STEPS, orders_on_whole_hosts
         if table.shares_hosts(booking.demand):
             steps = STEPS_TIMES_HOSTS_SQUARED // hostset.size(self._site.hosts) ** 2
-            is_placed = self.place(booking, avoid, steps=min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS))
-            return is_placed or (
-                hostset.size(self._site.hosts) <= FEW_HOSTS and self._place_among_rules(booking, avoid)
-            )
-        if self.place(booking, avoid):
+            steps, orders = min(max(steps, REPACKING_STEPS), MOST_REPACKING_STEPS), orders_among_rules
+        if self.place(booking, avoid, steps=steps):
             return True
-        if not table.totals_fit(booking.demand.total, booking.start, booking.end):
-            return False
-        # Something pinned is in the way. The booking gets first pick, and its neighbours are placed anew.
-        neighbours = [*filter(table.is_movable, table.overlapping(booking.start, booking.end))][:MAX_REPACKED]
-        for order in (attrgetter("lease_id"), by_start) if neighbours and table.effort.allows_more() else ():
-            if self._place_in_order([booking, *sorted(neighbours, key=order)], booking, avoid):
-                return True
-        return False
-
-    def _place_among_rules(self, booking: Booking, avoid: HostSet) -> bool:
-        """Rules may call for a swap that no chain of evictions finds. So each has first pick in turn."""
-        table = self._table
-        if not table.totals_fit(booking.demand.total, booking.start, booking.end):
-            return False
-        around = table.overlapping(booking.start, booking.end)
-        if not any(each.demand.rules for each in (booking, *around)) or not (
-            near := [*filter(table.is_movable, around)]
-        ):
-            return False
-        first, last = min(each.start for each in near), max(each.end for each in near)
-        if len(bookings := [booking, *filter(table.is_movable, table.overlapping(first, last))]) > FEW_BOOKINGS:
-            bookings = [booking, *near]
-        orders = (bookings[place:] + bookings[:place] for place in range(len(bookings)) if table.effort.allows_more())
-        return len(bookings) <= FEW_BOOKINGS and any(self._place_in_order(each, booking, avoid) for each in orders)
-
-    def _place_in_order(self, bookings: list[Booking], newcomer: Booking, avoid: HostSet) -> bool:
-        """All but the newcomer are in the table, and give up their hosts first."""
-        with self._journal.trial() as trial:
-            self._journal.save(newcomer)
-            for other in (each for each in bookings if each is not newcomer):
-                self._table.remove(other)
-                self._journal.mark_dirty(other.lease_id)
-            return trial.keep_if(
-                all(self.place(each, avoid) if each is newcomer else self._place_afresh(each) for each in bookings)
-            )
+        has_hope = table.totals_fit(booking.demand.total, booking.start, booking.end)
+        return has_hope and place_in_any_order(table, self.place, booking, avoid, orders(table, booking))
 
     def place_exactly(self, booking: Booking, repack: bool = True) -> bool:
         """Adds the booking on the hosts that it names, moving other bookings off them if need be."""
@@ -377,10 +339,6 @@ class Placer:
         demand, placement = booking.demand, booking.placement
         is_kept = len(demand.groups) > 1 and bool(placement) and not self._asks_policy
         return is_kept and load.admits(demand, placement) and self._site.keeps_rules(demand, placement)
-
-    def _place_afresh(self, booking: Booking) -> bool:
-        booking.placement = ()
-        return self.place(booking)
 
     def _settle(self, unplaced: list[Booking], newcomer: Booking | None = None, avoid: HostSet = NO_HOSTS) -> bool:
         """Places bookings in order of start, each evicting later ones as it needs.

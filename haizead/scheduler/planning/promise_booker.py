@@ -8,7 +8,8 @@ from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.placement import disk_claims
-from haizead.scheduler.placement.placer import MAX_REPACKED, Placer
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.reordering import MAX_REPACKED
 from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.staging import ImageStager
