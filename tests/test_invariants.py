@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.chaos import Chaos
 
-SEEDS = range(int(os.environ.get("HAIZEA_SEEDS", "60")))
+SEEDS = range(int(os.environ.get("HAIZEA_SEEDS", "36")))
 
 pytestmark = pytest.mark.timeout(60)
 

@@ -11,7 +11,7 @@ from haizead.scheduler.state.scheduler_state import SchedulerState
 
 def lacks_devices(state: SchedulerState, lease: Lease, run: Run) -> bool:
     """VMs that a change of the site has stranded take no room, and have their devices until they have gone."""
-    if not lease.demand.has_devices or run.resumes:
+    if run.resumes:
         return False
     return free_devices_for(state, lease, places_in(run.booking.placement, state.site.names.names)) is None
 

@@ -161,7 +161,8 @@ class Runner(Component):
             self._lateness.review(lease)
 
     def _enter(self, lease: Lease, run: Run) -> bool:
-        return not lacks_devices(self._state, lease, run) and self._state.occupancy.enter(run)
+        is_short = lease.demand.has_devices and lacks_devices(self._state, lease, run)
+        return not is_short and self._state.occupancy.enter(run)
 
     def _occupy(self, lease: Lease, run: Run) -> None:
         lease.occupy_hosts(self._state.now, self._state.occupancy.take_network(run))
