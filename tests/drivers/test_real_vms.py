@@ -74,7 +74,7 @@ def test_kill_9_in_every_action_doubles_leaks_and_loses_nothing(libvirt_site, no
     libvirt_site.assert_nothing_is_left()
 
 
-@pytest.mark.parametrize("mishap", ["frozen", "killed"])
+@pytest.mark.parametrize("mishap", [pytest.param("frozen", marks=pytest.mark.slow), "killed"])
 def test_a_reservation_leaves_a_dead_node_which_is_cleaned_on_its_return(libvirt_site, nodes, mishap):
     site, (node1, node2) = libvirt_site.start(), nodes
     doomed = site.request("1h", "--cpu", 0.5)
@@ -268,6 +268,7 @@ def test_check_config_says_what_is_missing(libvirt_site, nodes, guests):
     assert "virsh net-start default" in sick.stdout
 
 
+@pytest.mark.slow
 def test_a_qemu_that_hangs_is_destroyed_all_the_same(libvirt_site, nodes):
     site = libvirt_site.start()
     name = site.machine(site.wait(site.request("3s"), "active")["id"])["name"]

@@ -70,6 +70,7 @@ def site_with(lab, hosts, logged_daemon):
         assert not list(host.home.glob("var/log/libvirt/qemu/haizea/*"))
 
 
+@pytest.mark.slow
 def test_thirty_vms_start_at_once_through_one_sshd(site_with, lab, hosts, tmp_path):
     (tmp_path / "image").write_bytes(PRINTS_AND_HALTS.ljust(510, b"\0") + b"\x55\xaa" + bytes(2**20 - 512))
     (tmp_path / "domain.xml").write_text(TEMPLATE)

@@ -102,6 +102,7 @@ def test_the_originals_scenarios_do_no_worse(reference_dir, independent_checker,
     assert behind == SECONDS_BEHIND
 
 
+@pytest.mark.slow
 def test_the_published_result(reference_dir, tmp_path):
     workloads = [
         reference_dir / "data/traces/blue-30days.swf",

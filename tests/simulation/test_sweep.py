@@ -47,6 +47,7 @@ def test_a_mistake_in_the_grid_is_named_before_anything_runs(tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow  # `make test-lowest` runs it too
 def test_dask_gives_the_same_table_although_a_worker_is_killed(tmp_path):
     command = [BIN / "haizead", "sweep", ROOT / "etc/sweep.yaml", "--out"]
     subprocess.run([*command, tmp_path / "local"], check=True, capture_output=True)
