@@ -125,13 +125,20 @@ def broken_promises(promised: dict[str, dict[str, object]], leases: list[Lease])
 
 
 def overbooked_hosts(leases: list[Lease]) -> Iterator[str]:
+    """A suspension that an outage made late overlaps the next lease's plan, and that lease waits for it."""
+    steps = [(lease, step) for lease in leases for step in lease["reservations"]]
+    begun = [(lease, step) for lease, step in steps if step["state"] != "scheduled"]
+    planned = [(lease, step) for lease, step in steps if (lease["state"], step["type"]) != ("suspending", "suspend")]
+    yield from dict.fromkeys([*overlaps(begun), *overlaps(planned)])
+
+
+def overlaps(steps: list[tuple[Lease, Any]]) -> Iterator[str]:
     changes: defaultdict[str, list[tuple[str, float]]] = defaultdict(list)
-    for lease in leases:
-        for step in lease["reservations"]:
-            for names, vms in step["hosts"].items() if step["type"] in ("vm", "suspend", "resume") else ():
-                cores = vms * lease["resources"]["cpu"]
-                for host in expand(names):
-                    changes[host] += [(step["start"], cores), (step["end"], -cores)]
+    for lease, step in steps:
+        for names, vms in step["hosts"].items() if step["type"] in ("vm", "suspend", "resume") else ():
+            cores = vms * lease["resources"]["cpu"]
+            for host in expand(names):
+                changes[host] += [(step["start"], cores), (step["end"], -cores)]
     for host, moments in changes.items():
         in_use = 0.0
         for moment, cores in sorted(moments):

@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
+from benchmarks import crash
 from haizea import Client
 from haizead.store.access import DATABASE_NAME
 from tests.support.processes import BIN, ROOT, run
@@ -205,6 +206,23 @@ def test_a_short_run_of_the_crash_test():
     command = [sys.executable, "-m", "benchmarks.crash", "--kills", "8", "--seed", "1"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "faults"),
+    [
+        (("suspending", "suspend", "active"), ("scheduled", "vm", "scheduled"), 0),
+        (("suspending", "suspend", "active"), ("active", "vm", "active"), 1),
+        (("active", "suspend", "scheduled"), ("scheduled", "vm", "scheduled"), 1),
+        (("active", "vm", "active"), ("scheduled", "vm", "scheduled"), 1),
+    ],
+)
+def test_the_crash_test_excuses_only_a_lease_that_waits_for_a_suspension(first, second, faults):
+    def lease(state, kind, step_state):
+        step = {"type": kind, "state": step_state, "start": "09:00", "end": "09:01", "hosts": {"node1": 1}}
+        return {"state": state, "resources": {"cpu": crash.CORES}, "reservations": [step]}
+
+    assert len(list(crash.overbooked_hosts([lease(*first), lease(*second)]))) == faults
 
 
 def test_a_backup_replaces_only_a_backup(daemon_process, tmp_path):
