@@ -284,39 +284,27 @@ class Manager:
         self._runner.run_due()
 
     def set_health(self, hosts: HostSet, health: Health) -> None:
-        self._forecast = None
-        self._state.effort.renew()
-        self._outages.set_health(hosts, health)
-        self._runner.run_due()
+        with self._changing_outages():
+            self._outages.set_health(hosts, health)
 
     def set_aside(self, host: HostSet, reason: str | None) -> None:
         """The host gets no new VMs or, with None, is used again. What runs there stays."""
-        self._forecast = None
-        self._state.effort.renew()
-        self._outages.set_failing(host, reason)
-        self._runner.run_due()
+        with self._changing_outages():
+            self._outages.set_failing(host, reason)
 
     def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
         """Drains the hosts or, with None, enables them. Returns what becomes of the leases that were to use them."""
-        self._forecast = None
-        self._state.effort.renew()
-        effects = self._outages.set_drain(hosts, drain)
-        self._runner.run_due()
-        return effects
+        with self._changing_outages():
+            return self._outages.set_drain(hosts, drain)
 
     def add_window(self, outage: Outage, reason: str) -> tuple[Window, dict[int, Effect]]:
         """Likewise for maintenance."""
-        self._forecast = None
-        self._state.effort.renew()
-        window, effects = self._outages.add_window(outage, reason)
-        self._runner.run_due()
-        return window, effects
+        with self._changing_outages():
+            return self._outages.add_window(outage, reason)
 
     def remove_window(self, window: Window) -> None:
-        self._forecast = None
-        self._state.effort.renew()
-        self._outages.remove_window(window)
-        self._runner.run_due()
+        with self._changing_outages():
+            self._outages.remove_window(window)
 
     def health(self) -> dict[Health, HostSet]:
         health = self._state.health
@@ -446,6 +434,13 @@ class Manager:
         if lease.state == "rejected" and self.search_was_cut_short:
             lease.remark(CUT_SHORT)
         return lease
+
+    @contextmanager
+    def _changing_outages(self) -> Iterator[None]:
+        self._forecast = None
+        self._state.effort.renew()
+        yield
+        self._runner.run_due()
 
     def _new_lease(self, request: Request) -> Lease:
         state, now = self._state, self._state.now

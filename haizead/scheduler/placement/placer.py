@@ -287,10 +287,8 @@ class Placer:
         """The booking's lease, if not every host that has room for its VMs will do for it."""
         leases = self._state.leases
         lease = leases.get(booking.lease_id) or leases.candidate
-        if lease and not lease.disks_key and not lease.setback and lease.id == booking.lease_id:
-            return None
         if lease and lease.id == booking.lease_id:
-            return None if self._table.is_scratch_copy else lease
+            return lease if (lease.disks_key or lease.setback) and not self._table.is_scratch_copy else None
         # It is an earlier occurrence of the series that is being booked.
         return self._state.kept.claimants.get((lease and lease.disks_key) or "", {}).get(booking.lease_id)
 
