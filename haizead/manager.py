@@ -14,6 +14,7 @@ from typing import Any
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
+from haizead.model.budgets import Budgets
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
@@ -26,7 +27,7 @@ from haizead.model.states import FINAL
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.auction import Auction, Round
 from haizead.scheduler.admission.named_disks import DisksRefusedError, NamedDisks
-from haizead.scheduler.admission.series import admit_series
+from haizead.scheduler.admission.series import SeriesBooker
 from haizead.scheduler.admission.updates import ChangeRefusedError, LeaseUpdater
 from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.impossible import why_impossible
@@ -96,6 +97,7 @@ class Manager:
         self._auction = auction = Auction(state, placer, stager, booker, teardown, runner, *market)
         self._named_disks = named_disks = NamedDisks(state, keeper)
         self._admission = admission = Admission(state, booker, finder, preemptor, search, runner, auction, named_disks)
+        self._series = SeriesBooker(state, admission)
         self._updater = LeaseUpdater(state, placer, runs, deadlines, preemptor, booker, teardown, admission)
         self._queue_planner = QueuePlanner(state, placer, runs, stager)
         self._backfiller = Backfiller(state, placer, compactor, runner, self._queue_planner)
@@ -131,7 +133,7 @@ class Manager:
         past_use, networks = dict(state.past_use.accounts), state.occupancy.free_networks
         hosts = state.health.set_aside, state.kept.all, self.windows, state.health.next_window
         fields = *basics, state.policies.states(), *market, past_use, networks, *hosts
-        return StoredState(*fields)
+        return StoredState(*fields, dict(state.budgets.spent), state.listening_since)
 
     @property
     def next_id(self) -> int:
@@ -154,6 +156,16 @@ class Manager:
     def kept_disks(self) -> KeptDisks:
         """To read."""
         return self._state.kept
+
+    @property
+    def budgets(self) -> Budgets:
+        """To read."""
+        return self._state.budgets
+
+    @property
+    def effort_spent(self) -> int:
+        """In steps, since it was made."""
+        return self._state.effort.spent
 
     @property
     def hosts_set_aside(self) -> Mapping[HostSet, str]:
@@ -205,20 +217,25 @@ class Manager:
         """The lease that `submit` would give. Nothing changes."""
         return self._qualified(self._admission.preview(self._new_lease(request)))
 
+    def fitted_to_its_end(self, request: Request) -> Request:
+        """An immediate lease lasts from when its VMs can be up."""
+        if request.kind != "immediate" or request.end is None:
+            return request
+        request = request._replace(duration=max(1, (end := request.end) - self._state.first_start))
+        runs = self.preview(request).runs
+        return request._replace(duration=max(1, end - runs[0].start)) if runs else request
+
     def submit_series(
-        self, request: Request, starts: Sequence[int], dry_run: bool = False, most_steps: int = UNLIMITED
+        self, request: Request, periods: Sequence[tuple[int, int]], dry_run: bool = False, most_steps: int = UNLIMITED
     ) -> list[Lease]:
-        """Returns a reservation for each start, or one rejected lease. Past `most_steps`, raises SlowSeriesError."""
-        first = replace(self._new_lease(request._replace(start=starts[0])), series=self.next_id)
-        leases = [replace(first, original=request)]
-        for lease_id, start in enumerate(starts[1:], first.id + 1):
-            leases.append(replace(first, id=lease_id, request=request._replace(start=start, request_id=None)))
-        self._state.effort.renew(STEPS_PER_OCCURRENCE * len(leases))
-        leases = admit_series(self._state, self._admission, leases, not dry_run, most_steps)
+        """Returns a reservation for each period, or one rejected lease. Past `most_steps`, raises SlowSeriesError."""
+        model = replace(self._new_lease(request._replace(start=periods[0][0])), request=request)
+        self._state.effort.renew(STEPS_PER_OCCURRENCE * len(periods))
+        leases = self._series.admit(model, periods, not dry_run, most_steps)
         return [self._qualified(leases[0]), *leases[1:]]
 
     def amend(self, lease: Lease, wanted: Request) -> None:
-        """Gives an unfinished lease another duration, start, size or bid, or raises ChangeRefusedError."""
+        """Gives an unfinished lease another duration, start, size, seats or bid, or raises ChangeRefusedError."""
         self._state.effort.renew()
         if wanted.start != lease.request.start:
             self._new_lease(wanted)
@@ -246,16 +263,27 @@ class Manager:
             self._teardown.end(lease, "cancelled")
             self._runner.run_due()
 
-    def rival_for_disks(self, request: Request, starts: Sequence[int] = ()) -> Lease | None:
-        """An unfinished lease that could use the request's disks at the same time, from any of these starts."""
-        lease = self._new_lease(request)
-        leases = [replace(lease, request=request._replace(start=start)) for start in starts] or [lease]
+    def check_in(self, lease: Lease) -> None:
+        if lease.checked_in is None:
+            lease.annotate(checked_in=self.now)
+
+    def listen_from(self, time: int) -> None:
+        """Nobody could check in before then, so leases wait for that anew."""
+        self._state.listen_from(time)
+
+    def rival_for_disks(self, request: Request, periods: Sequence[tuple[int, int]] = ()) -> Lease | None:
+        """An unfinished lease that could use the request's disks at the same time, in any of these periods."""
+        lease = self._new_lease(request._replace(start=periods[0][0]) if periods else request)
+        leases = [replace(lease, request=request._replace(start=at), work=end - at) for at, end in periods] or [lease]
         return disk_claims.rival(self._state, lease, *(disk_claims.asked_period(self._state, each) for each in leases))
 
     def claim_disks(self, lease_id: int, name: str, which: str | None = None) -> DiskSet:
-        """Keeps a lease's disks under that name. This and the next raise DisksRefusedError."""
+        """Keeps a lease's disks under that name. This and the next two raise DisksRefusedError."""
         self._state.effort.renew()
         return self._named_disks.claim(lease_id, name, which)
+
+    def reset_seat(self, disks: DiskSet, seat: str) -> None:
+        self._named_disks.reset_seat(disks, seat)
 
     def remove_disks(self, disks: DiskSet) -> None:
         self._named_disks.remove(disks)
@@ -327,7 +355,7 @@ class Manager:
         """Those that may yet make disks from it."""
         kept, leases = self._state.kept, (lease for lease in self.leases.values() if lease.state not in FINAL)
         users = (lease for lease in leases if lease.request.image and image_id in lease.request.image.id)
-        return [lease.id for lease in users if not (lease.request.disks and kept.of(lease).places)]
+        return [each.id for each in users if each.request.seats or not (each.request.disks and kept.of(each).places)]
 
     def images_needed_on(self, hosts: HostSet) -> list[Image]:
         """Those that leases use there, or are about to."""
@@ -375,6 +403,8 @@ class Manager:
         for lease in leases:
             if (lease.price is not None or lease.request.bid is not None) and lease.settled:
                 state.ledger.note_settled(lease)
+            if self.site.projects.budgets:
+                state.budgets.count(lease, state.now)
         return leases
 
     def watch_auction(self, observer: Callable[[Round], None]) -> None:

@@ -7,12 +7,14 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, cast
 
 from haizea._errors import Unreachable
+from haizea._people import PeopleCalls
 from haizea._types import Availability, Disks, Event, Host, Image, Lease, Window
 
 DEFAULT_SERVER = "http://127.0.0.1:42493"
 FINAL_STATES = ("done", "cancelled", "rejected", "failed")
 SYSTEM_SOCKET = "/run/haizea/haizea.sock"
 _LONGEST_POLL_S = 30
+_SEAT_POLL_S = 3
 _RETRY_PAUSE_S = 0.25
 _RESTART_PATIENCE_S = 30
 _POWER_PATIENCE_S = 30  # for a guest to shut down
@@ -23,7 +25,7 @@ _SAVE_PATIENCE_S = 12 * 3600  # the daemon's own limits come sooner
 Amounts = Mapping[str, float | str]
 
 
-class Client:
+class Client(PeopleCalls):
     """Talks to one daemon. Calls raise `Fault` when refused and `Unreachable` when unanswered."""
 
     def __init__(
@@ -51,10 +53,11 @@ class Client:
     def request(
         self,
         *,
-        duration: int | str | timedelta,
+        duration: int | str | timedelta | None = None,
         start: datetime | Literal["now"] | str | None = None,
+        end: datetime | str | None = None,
         deadline: datetime | str | None = None,
-        repeat: Mapping[str, str] | None = None,
+        repeat: Mapping[str, object] | None = None,
         vms: int | None = None,
         resources: Amounts | None = None,
         groups: Sequence[Mapping[str, object]] | None = None,
@@ -73,6 +76,9 @@ class Client:
         spread: str | None = None,
         together: str | None = None,
         exclusive: bool | None = None,
+        seats: Sequence[str] | None = None,
+        for_user: str | None = None,
+        check_in: int | str | timedelta | None = None,
         dry_run: bool = False,
     ) -> Lease:
         """Asks for a lease. One that does not fit comes back in state `rejected`; that is no error."""
@@ -82,8 +88,13 @@ class Client:
     def get(self, lease_id: int) -> Lease:
         return cast(Lease, self.call("lease.get", {"id": lease_id}))
 
-    def cancel(self, lease_id: int, *, series: bool = False) -> Lease:
-        return cast(Lease, self.call("lease.cancel", {"id": lease_id, "series": series or None}))
+    def cancel(self, lease_id: int, *, series: bool = False, later: bool = False) -> Lease:
+        return cast(
+            Lease, self.call("lease.cancel", {"id": lease_id, "series": series or None, "later": later or None})
+        )
+
+    def check_in(self, lease_id: int) -> Lease:
+        return cast(Lease, self.call("lease.check_in", {"id": lease_id}))
 
     def release(self, lease_id: int) -> Lease:
         """Ends a lease that has started, as done."""
@@ -96,19 +107,23 @@ class Client:
         duration: int | str | timedelta | None = None,
         extend_by: int | str | timedelta | None = None,
         start: datetime | str | None = None,
+        end: datetime | str | None = None,
         vms: int | None = None,
         bid: float | None = None,
         longest: bool = False,
+        later: bool = False,
         request_id: str | None = None,
     ) -> Lease:
         """Changes the lease whole, or raises fault 409. With `longest`, it takes what fits of the new length.
 
-        Sent again with the same `request_id`, the change is made only once.
+        With `later`, so do the later occurrences of its series. Sent again with the same `request_id`, the change is
+        made only once.
         """
         fields = {"id": lease_id, "duration": duration and _seconds(duration), "start": start, "vms": vms, "bid": bid}
         if extend_by is not None:
             fields["extend_by"], request_id = _seconds(extend_by), request_id or new_request_id()
-        return cast(Lease, self.call("lease.update", fields | {"max": longest, "request_id": request_id}))
+        fields |= {"end": end, "max": longest, "later": later or None, "request_id": request_id}
+        return cast(Lease, self.call("lease.update", fields))
 
     def power(self, lease_id: int, machine: str | int | None, action: Literal["reboot", "off", "on"]) -> Lease:
         """`machine` is a VM's host name, or its number from 1."""
@@ -249,9 +264,12 @@ class Client:
             if left <= 0:
                 how = "not usable" if usable and lease["state"] == "active" else lease["state"]
                 raise TimeoutError(f"lease {lease_id} is still {how} after {timeout:g} s")
-            page = self._poll({"after": after, "lease": lease_id}, min(left, _LONGEST_POLL_S))
+            is_for_a_seat = usable and "seats" in lease  # which has no event of its own
+            page = self._poll(
+                {"after": after, "lease": lease_id}, min(left, _SEAT_POLL_S if is_for_a_seat else _LONGEST_POLL_S)
+            )
             after = page["next"]
-            if page["events"]:
+            if page["events"] or is_for_a_seat:
                 lease = _patiently(lambda: self.get(lease_id))
         return lease
 
@@ -292,9 +310,7 @@ def _is_up_or_stuck(lease: Lease) -> bool:
 
 
 def _as_fields(arguments: dict[str, Any]) -> dict[str, object]:
-    return {
-        name: _seconds(value) if name == "duration" else value for name, value in arguments.items() if name != "self"
-    }
+    return {name: _seconds(value) for name, value in arguments.items() if name != "self"}
 
 
 def _seconds(duration: int | str | timedelta) -> float | str:

@@ -1,6 +1,6 @@
 """The shapes of the daemon's replies. Times are ISO 8601 strings, and a field with no value is left out."""
 
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from haizea._fields import ShownFields
 
@@ -27,6 +27,7 @@ class Disks(TypedDict):
     lease: NotRequired[int]
     expires: NotRequired[str]
     moving: NotRequired[bool]
+    seats: NotRequired[list[str]]
 
 
 class Rules(TypedDict):
@@ -73,6 +74,7 @@ class Machine(TypedDict):
     address: NotRequired[str]
     shares: NotRequired[dict[str, float]]
     devices: NotRequired[list[str]]  # PCI addresses on its host
+    seat: NotRequired[str]
 
 
 class StateChange(TypedDict):
@@ -100,7 +102,9 @@ class Event(TypedDict):
     at: NotRequired[str]
     host: NotRequired[str]
     machine: NotRequired[str]
-    name: NotRequired[str]  # of disks or an image
+    name: NotRequired[str]  # of disks, an image or a user
+    users: NotRequired[int]
+    seat: NotRequired[str]
     window: NotRequired[int]
     start: NotRequired[str]
     end: NotRequired[str]
@@ -123,14 +127,18 @@ class Lease(ShownFields, Rules):
     history: NotRequired[list[StateChange]]
     changes: NotRequired[list[Change]]
     user: NotRequired[str]
-    repeat: NotRequired[dict[str, str]]
+    repeat: NotRequired[dict[str, Any]]
     series: NotRequired[int]
     occurrences: NotRequired[list[str]]  # in the reply to a request that repeats
+    skipped: NotRequired[list[str]]  # likewise, with skip_clashes
+    why_skipped: NotRequired[list[str]]
+    changed: NotRequired[list[int]]  # in the reply to changing later occurrences
     cancelled: NotRequired[list[int]]  # in the reply to cancelling a series
     machines: NotRequired[list[Machine]]
     start: NotRequired[str]
     end: NotRequired[str]
     requested_start: NotRequired[str]
+    requested_end: NotRequired[str]
     earliest_start: NotRequired[str]
     expected_start: NotRequired[str]
     first_expected_start: NotRequired[str]
@@ -140,6 +148,46 @@ class Lease(ShownFields, Rules):
     work_done: NotRequired[int]
     price: NotRequired[float]
     surcharge: NotRequired[float]
+    charge: NotRequired[float]
+    seats: NotRequired[list[str]]
+    check_in: NotRequired[int]
+    checked_in: NotRequired[str]
+
+
+class Refusal(TypedDict):
+    id: int
+    reason: str
+
+
+class Reseating(TypedDict):
+    changed: list[int]
+    unchanged: list[Refusal]
+
+
+class User(TypedDict):
+    name: str
+    projects: dict[str, str]  # their role in each
+    admin: bool
+    email: NotRequired[str]
+    added_by: NotRequired[str]
+    default_project: NotRequired[str]  # this and the next are for the caller
+    mail: NotRequired[list[str]]
+    new: NotRequired[bool]  # this and the next two are in the reply to adding them
+    token: NotRequired[str]
+    role: NotRequired[str]
+    deleted: NotRequired[bool]  # this and the next are in the reply to removing them
+    seats_left: NotRequired[list[int]]
+
+
+class Token(TypedDict):
+    id: int
+    user: str
+    label: str
+    created: str
+    feed: bool
+    projects: NotRequired[list[str]]  # if it works only in those
+    token: NotRequired[str]  # this and the next are shown once
+    path: NotRequired[str]
 
 
 class Drain(TypedDict):

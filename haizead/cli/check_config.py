@@ -7,7 +7,7 @@ from shutil import which
 from haizead.cli.default_paths import default_config
 from haizead.config.files import load_config
 from haizead.drivers.catalogue import inspect_image
-from haizead.service.daemon import certificate_of
+from haizead.service.daemon import Secrets
 from haizead.service.host_checks import Finding
 from haizead.service.hosts import check_hosts
 from haizead.service.web import listeners
@@ -17,7 +17,7 @@ def run(args: Namespace) -> int:
     path = args.config or default_config()
     config = load_config(path, args.set)
     config.settings()
-    certificate_of(config)
+    secrets = Secrets.of(config)
     listeners.require_safe(config)
     host_findings = check_hosts(config, args.boot)
     print(f"ok       {path or 'the built-in configuration'} is valid")
@@ -33,6 +33,9 @@ def run(args: Namespace) -> int:
             findings.append(Finding(f"image {image_id}", trouble, is_problem=True))
     if hook := config.daemon.hook:
         findings.append(Finding("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
+    if secrets.mail_server:
+        trouble = secrets.mail_server.check()
+        findings.append(Finding("mail", trouble or f"{config.mail.server} answers", bool(trouble)))
     status = 0
     for subject, text, is_problem, console in chain(findings, host_findings):
         print(f"{'PROBLEM' if is_problem else 'ok':<9}{subject}: {' '.join(text.split())}", flush=True)

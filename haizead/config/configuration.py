@@ -13,15 +13,16 @@ from haizead.drivers.simulated import SimulatedHosts
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
 from haizead.formats.sections import frozen
+from haizead.formats.validation import suggestion
 from haizead.formats.workloads.options import Options
 from haizead.model import hostnames
 from haizead.model.hostnames import HostNames
-from haizead.model.resources import CORE, Resources
+from haizead.model.resources import BANDWIDTHS, CORE, Resources
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
 
 _DEFAULT_HOSTS = (HostEntry("node[1-4]", (("cpu", 8 * CORE), ("memory", 32 * 1024))),)
-_OF_THE_SERVICE = ("daemon", "users", "limits")
+_OF_THE_SERVICE = ("daemon", "users", "limits", "mail")
 _FILE_OPTIONS = ("files", "annotations", "images")
 _FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "network", "pricing", "auction")
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
@@ -38,6 +39,7 @@ class Config:
         self.hosts: tuple[HostEntry, ...] = checked["site"].get("hosts", ())
         self.daemon: sections.DaemonSection = self._section("daemon", sections.DaemonSection)
         self.limits: sections.Limits = self._section("limits", sections.Limits)
+        self.mail: sections.MailSection = self._section("mail", sections.MailSection)
         driver = sections.Simulated if self.is_simulated else sections.RealHosts
         self.enactment: sections.Simulated | sections.RealHosts = self._section("enactment", driver)
         self.scheduling: sections.Scheduling = self._section("scheduling", sections.Scheduling)
@@ -55,8 +57,12 @@ class Config:
         warnings, pricing = list(self._warnings), policy_name(self.pricing.policy)
         if policy_name(self.auction.ranking) != "lookahead" and policy_name(self.scheduling.queue_order) != "auction":
             warnings.append("auction.ranking has no effect without scheduling.queue_order: auction")
-        if pricing in ("fair", "random", "adaptive") and not self.pricing.rate:
+        if pricing in ("fair", "random", "adaptive") and not self.pricing.rate and not self.pricing.rates:
             warnings.append(f"pricing.rate is 0, so the {pricing} price is always 0")
+        if pricing == "free" and self.pricing.rates:
+            warnings.append("pricing.rates have no effect with pricing.policy: free")
+        if pricing == "free" and any(budget.charges is not None for budget in self.projects.budgets.values()):
+            warnings.append("a budget of charges has no effect with pricing.policy: free")
         return warnings
 
     def with_keys(self, section: str, **checked: object) -> "Config":
@@ -118,7 +124,12 @@ class Config:
         entries = self.hosts or _DEFAULT_HOSTS
         hosts = (HostGroup(hostnames.expand(each.names), each.resources, each.labels, each.devices) for each in entries)
         site = Site(hosts, self.projects, self.scheduling.io_overbooking, names, self.network.device_names())
-        if problems := unknown_quotas(site.projects, site.totals):
+        problems = unknown_quotas(site.projects, site.totals) + [
+            f"pricing.rates.{name}: no host has that resource; {suggestion(name, site.totals)}"
+            for name in sorted(self.pricing.rates.keys() - site.totals.keys())
+            if name not in ("gpu", "disk", *BANDWIDTHS)  # a price list may be older than the hosts
+        ]
+        if problems:
             raise InputError("\n".join(problems[:20]))
         return site
 
@@ -126,7 +137,8 @@ class Config:
         """The part that the scheduler acts on."""
         chosen = self.scheduling._asdict() | self.images._asdict()
         chosen["future_bookings"] = _FUTURE_BOOKINGS.get(chosen["backfilling"], chosen["backfilling"])
-        chosen |= {"rate": self.pricing.rate, "auction_round": self.auction.round, "grace": self.enactment.grace}
+        chosen |= self.pricing._asdict() | {"rates": dict(self.pricing.rates)}
+        chosen |= {"auction_round": self.auction.round, "grace": self.enactment.grace}
         policies = {name: getattr(getattr(self, role.section), role.key) for name, role in ROLES.items()}
         chosen["policies"] = load_policies(policies, self._folder)
         return Settings(*(chosen[name] for name in Settings._fields))

@@ -16,6 +16,7 @@ SIMULATED: dict[str, Keys] = {
     "site": {"hosts": (check_hosts, None)},
     "daemon": keys_of(sections.DaemonSection),
     "limits": keys_of(sections.Limits),
+    "mail": keys_of(sections.MailSection),
     "enactment": keys_of(sections.Simulated),
     "scheduling": keys_of(sections.Scheduling),
     "images": keys_of(sections.ImagesSection),
@@ -68,5 +69,6 @@ def check_configuration(tree: object) -> Any:
         return next((f"{name}.{key}" for name, keys in schema.items() if key in keys), None)
 
     checks = {name: check_of(keys) for name, keys in schema.items()}
-    checks |= {"network": sections.check_network, "projects": check_projects, "users": check_users}
+    checks |= {"network": sections.check_network, "pricing": sections.check_pricing, "mail": sections.check_mail}
+    checks |= {"projects": check_projects, "users": check_users}
     return record(checks, defaults={name: {} for name in checks}, misplaced=place_of)(tree)

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 from haizead.config.policies import PolicyChoice, policy_check
 from haizead.drivers import HOST_DRIVERS
 from haizead.drivers.addresses import RESERVED_SUBNETS
-from haizead.formats import values
+from haizead.formats import people, values
 from haizead.formats.hosts import host_template, pool_path
 from haizead.formats.request import image_size as _image_size
 from haizead.formats.sections import check_of, keys_of
-from haizead.formats.validation import list_of, quoted, record, suggestion
+from haizead.formats.validation import list_of, mapping_of, quoted, record, suggestion, tidy_keys
 from haizead.formats.values import choice, duration, number
 from haizead.model import hostnames
 from haizead.model.actions import Verb
@@ -95,10 +95,47 @@ class Tls(NamedTuple):
     key: Annotated[Path, values.path]
 
 
+def _header_name(value: object) -> str:
+    if not re.fullmatch("[A-Za-z0-9-]+", name := values.text(value).strip()):
+        raise ValueError(f"must be the name of a header, such as X-Remote-User, not {quoted(value)}")
+    return name
+
+
+class Proxy(NamedTuple):
+    header: Annotated[str, _header_name] = "X-Remote-User"
+    secret_file: Annotated[Path | None, values.path] = None
+    user: Annotated[str | None, values.word] = None  # its Unix user, on the socket
+
+
+def _proxy(value: object) -> Any:
+    if not (proxy := check_of(keys_of(Proxy))(value)).keys() & {"secret_file", "user"}:
+        raise ValueError("needs a secret_file or a user, since any caller can send a header")
+    return proxy
+
+
+class MailSection(NamedTuple):
+    server: Annotated[str | None, _address] = None  # with none, no mail is sent
+    sender: Annotated[str | None, people.mail_address] = None
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    user: Annotated[str | None, values.word] = None
+    password_file: Annotated[Path | None, values.path] = None
+
+
+def check_mail(value: object) -> Any:
+    mail = check_of(keys_of(MailSection))(value)
+    for one, other in ("server", "sender"), ("user", "password_file"):
+        if (one in mail) != (other in mail):
+            raise ValueError(f"{one} and {other} go together")
+    if "user" in mail and mail["security"] == "none":
+        raise ValueError("with security: none, the password would be sent in the clear")
+    return mail
+
+
 class DaemonSection(NamedTuple):
     listen: Annotated[str, _address] = "127.0.0.1:42493"
     socket: Annotated[Path | None, values.path] = None
     tls: Annotated[Tls | None, check_of(keys_of(Tls))] = None
+    proxy: Annotated[Proxy | None, _proxy] = None
     state: Annotated[str | None, values.path] = None  # relative to the working directory
     retention: Annotated[int | None, duration()] = None
     warning: Annotated[int, _seconds] = 300
@@ -210,6 +247,14 @@ class ImagesSection(NamedTuple):
 class PricingSection(NamedTuple):
     policy: Annotated[PolicyChoice, policy_check("pricing")] = "free"
     rate: Annotated[float, number(0, 10**9)] = 0
+    rates: Annotated[Mapping[str, float], mapping_of(lambda _: number(0, 10**9))] = {}
+    refund: Annotated[float | None, number(0, 1)] = None
+
+
+def check_pricing(value: object) -> Any:
+    """Rates are given in order to be charged."""
+    given = tidy_keys(value)
+    return check_of(keys_of(PricingSection))({"policy": "fair"} | given if given.get("rates") else given)
 
 
 class AuctionSection(NamedTuple):

@@ -19,7 +19,7 @@ from haizead.drivers.catalogue import MIB, Catalogue, ImageFile, catalogue_image
 from haizead.drivers.guest_watcher import GuestWatcher
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.monitor import HostMonitor
-from haizead.drivers.naming import DiskId, Naming, Vm
+from haizead.drivers.naming import Naming, Vm
 from haizead.drivers.protocol import DiskMove, Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.reconciler import Reconciler
@@ -99,6 +99,17 @@ class ClusterDriver:
     async def power(self, vm: Vm, action: PowerAction) -> None:
         await self._switchboard.power(self._up(vm.host), vm, action)
 
+    async def reset(self, vm: Vm, order: Order, boot: int) -> None:
+        allowed_s = self._guest_settings.boot_timeout
+        try:
+            host, file = await self._stage(self._up(vm.host).name, order.request.setup_of(vm.group).image, allowed_s)
+        except OSError as error:
+            log.warning("Lease %d: cannot reset a seat: %s", vm.id.lease, error)
+            raise HostError("its image cannot be had; the daemon's log says why") from None
+        await self._switchboard.replace(
+            host, vm, partial(vm_spec, self._guest_settings, self._naming, order, vm, boot, file)
+        )
+
     async def save_image(self, vm: Vm, image: Image | None, path: Path, admit: Callable[[int], None]) -> None:
         """A guest that has no SSH server was given no keys, and has no cloud-init to clean it."""
         settings = self._guest_settings
@@ -146,8 +157,10 @@ class ClusterDriver:
     async def _perform(self, action: Action) -> None:
         if action.verb in ("transfer", "relocate") and (moves := self._supervisor.disk_moves(action)):
             await self._move_disks(moves, self._allowed_s(action))
-        elif action.verb != "relocate":
+        if action.verb != "relocate":
             order = self._supervisor.order_for(action)
+            if action.verb == "transfer" and not order.needs_images:
+                return
             self._watcher.forget(vm.id for vm in order.vms)
             with self._reconciler.acting_on(action.lease_id):
                 outcomes = await _side_by_side(self._jobs(action, order))
@@ -176,8 +189,7 @@ class ClusterDriver:
     def _jobs(self, action: Action, order: Order) -> list[Job]:
         vms, allowed_s = order.vms, self._allowed_s(action)
         if action.verb == "transfer":
-            images = [] if order.reuses_disks else order.request.images()
-            return [self._stage(host, image, allowed_s) for host in order.hosts for image in images]
+            return [self._stage(host, image, allowed_s) for host in order.hosts for image in order.request.images()]
         if action.verb == "start":
             return [self._start(vm, order, action.run, allowed_s) for vm in vms]
         if action.verb == "stop":
@@ -198,7 +210,7 @@ class ClusterDriver:
         return host, file
 
     async def _start(self, vm: Vm, order: Order, boot: int, allowed_s: float) -> None:
-        if order.reuses_disks:
+        if order.reuses_disks and order.disk_of(vm.id).number not in order.blank_disks:
             host, file = await self._usable(vm.host, patient=False), None
         else:  # the image is there, unless it has been replaced since or the host has lost it
             host, file = await self._stage(vm.host, order.request.setup_of(vm.group).image, allowed_s)
@@ -237,7 +249,7 @@ class ClusterDriver:
 
     def _await_removal(self, host: HostMonitor, vm: Vm, order: Order, allowed_s: float) -> Deferred[None]:
         """Of an earlier copy of the VM's disk, which must not take the new one with it."""
-        return host.calls.idle(self._naming.disk(DiskId(order.disks, vm.id.number)), host.timeout + allowed_s)
+        return host.calls.idle(self._naming.disk(order.disk_of(vm.id)), host.timeout + allowed_s)
 
     async def _stop(self, vm: Vm, kill_at: float) -> None:
         """A host that is not up is left for later: it is cleared of stale VMs before it is used again.

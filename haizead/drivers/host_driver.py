@@ -59,7 +59,7 @@ class KeyPair(NamedTuple):
 
 class SshKeys(NamedTuple):
     host: KeyPair  # the VM's own
-    lease: KeyPair  # with which its owner and its peers log in
+    lease: KeyPair  # with which its user logs in, and its peers unless they are seats
 
 
 class Peer(NamedTuple):

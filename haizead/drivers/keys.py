@@ -18,8 +18,10 @@ class LeaseKeys(NamedTuple):
         """An id alone would not do: after a backup is restored, it is used again."""
         return cls(hmac.digest(site_secret, ascii((lease_id, submitted, user)).encode(), "sha256"))
 
-    def login_key(self) -> KeyPair:
-        return _spelled(ed25519.Ed25519PrivateKey.from_private_bytes(hmac.digest(self.secret, b"login", "sha256")))
+    def login_key(self, seat: str | None = None) -> KeyPair:
+        """The lease's own opens all of its VMs, and a seat's only that one."""
+        seed = hmac.digest(self.secret, b"login" if seat is None else f"seat {seat!a}".encode(), "sha256")
+        return _spelled(ed25519.Ed25519PrivateKey.from_private_bytes(seed))
 
     def host_key(self, vm_number: int) -> KeyPair:
         return _host_key(hmac.digest(self.secret, f"host {vm_number}".encode(), "sha256"))

@@ -54,6 +54,16 @@ class Order(NamedTuple):
     disks: str = ""  # the stem of their names
     reuses_disks: bool = False  # they exist already, with the images under them
     pci_devices: Mapping[int, Sequence[str]] = {}  # by the VM's number
+    disk_numbers: Sequence[int] = ()  # of VM 1, VM 2, ..., if they are not the VMs' own
+    blank_disks: Collection[int] = ()  # the numbers of those that do not exist, among disks that are reused
+    user_keys: Mapping[str, Sequence[str]] = {}  # the public SSH keys of its owner, or of each seat's user
+
+    @property
+    def needs_images(self) -> bool:
+        return not self.reuses_disks or bool(self.blank_disks)
+
+    def disk_of(self, vm: VmId) -> DiskId:
+        return DiskId(self.disks or str(vm.lease), self.disk_numbers[vm.number - 1] if self.disk_numbers else vm.number)
 
 
 class DiskMove(NamedTuple):
@@ -138,7 +148,10 @@ class SiteDriver(Protocol):
     def guests(self, lease_id: int, vms: int) -> Guests: ...
 
     async def power(self, vm: Vm, action: PowerAction) -> None:
-        """For a VM of an active lease. This and the next two raise `HostError`."""
+        """For a VM of an active lease. This and the next three raise `HostError`."""
+
+    async def reset(self, vm: Vm, order: Order, boot: int) -> None:
+        """Boots it again on a new disk, made from its image."""
 
     async def console_log(self, vm: Vm) -> str: ...
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from haizead.drivers.addresses import multicast_group, private_mac
 from haizead.drivers.catalogue import MIB, ImageFile
 from haizead.drivers.host_driver import Peer, PrivateNetwork, SshKeys, VmSpec
-from haizead.drivers.naming import DiskId, Naming, Vm
+from haizead.drivers.naming import Naming, Vm
 from haizead.drivers.protocol import Order
 from haizead.model.resources import CORE
 
@@ -29,6 +29,10 @@ def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot:
     request, keys, (lease_id, number) = order.request, order.keys, vm.id
     amounts = dict(request.groups[vm.group].resources)
     has_ssh = not (image := request.setup_of(vm.group).image) or image.id not in settings.images_without_ssh
+    seat = request.seats[number - 1] if request.seats else None
+    # The lease's private key is on no seat, or root there could get into all the others.
+    let_in = [*(request.ssh_key or "").splitlines(), *order.user_keys.get(seat or request.user, ())]
+    let_in += [keys.login_key().public] if seat and has_ssh else []
     return VmSpec(
         naming.vm(vm.id),
         boot,
@@ -36,15 +40,15 @@ def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot:
         description=f"Lease {lease_id}: {request.name}".removesuffix(": "),
         vcpus=-(-amounts["cpu"] // CORE),
         memory_mib=amounts["memory"],
-        disk=naming.disk(DiskId(order.disks or str(lease_id), number)),
+        disk=naming.disk(order.disk_of(vm.id)),
         disk_bytes=max(file.disk_bytes if file else 0, amounts.get("disk", 0) * MIB),
         image=naming.image(file) if file else "",
         image_format=file.format if file else "",
         reuses_disk=not file,
         pci_devices=order.pci_devices.get(number, ()),
-        ssh_key=request.ssh_key,
+        ssh_key="\n".join(let_in) or None,
         user_data=request.setup_of(vm.group).user_data,
-        keys=SshKeys(keys.host_key(number), keys.login_key()) if has_ssh else None,
+        keys=SshKeys(keys.host_key(number), keys.login_key(seat)) if has_ssh else None,
         network=None if settings.network == "template" else _network(settings, naming, order, vm),
     )
 

@@ -1,4 +1,4 @@
-"""Switches the VMs of active leases off and on, and saves them as images."""
+"""Switches the VMs of active leases off and on, resets them, and saves them as images."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +12,7 @@ from twisted.internet.task import deferLater
 
 from haizead.drivers import probes
 from haizead.drivers.guest_watcher import GuestWatcher
-from haizead.drivers.host_driver import HostError
+from haizead.drivers.host_driver import HostError, VmSpec
 from haizead.drivers.monitor import HostMonitor
 from haizead.drivers.naming import Naming, Vm, VmId
 from haizead.drivers.protocol import PowerAction, Supervisor
@@ -53,6 +53,20 @@ class Switchboard:
                 await make(host.driver.kill)
             if action != "off":
                 await make(host.driver.power_on)
+        await host.survey_soon()
+
+    async def replace(self, host: HostMonitor, vm: Vm, spec: Callable[[], VmSpec]) -> None:
+        """In one call, so that a suspend or a stop finds either the old VM or the new."""
+
+        def boot_anew(name: str) -> None:
+            new = spec()
+            host.driver.remove(name)
+            host.driver.start(new)
+
+        with self._switch(host, vm) as make:
+            self._watcher.note_switching(host, vm.id, "")
+            await make(boot_anew)
+            self._reconciler.note_change(host.name)
         await host.survey_soon()
 
     async def save_image(

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from haizea._fields import FIELDS
+from haizead.formats.recurrence import repeat_view
 from haizead.formats.rules import rules_view
 from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
@@ -78,6 +79,8 @@ class LeaseViewer:
         request = lease.request
         if request.start is not None:
             view["requested_start"] = self._time(request.start)
+        if request.end is not None:
+            view["requested_end"] = self._time(request.end)
         if request.deadline is not None:
             view["deadline"] = self._time(request.deadline)
         if request.runtime is not None:
@@ -90,11 +93,13 @@ class LeaseViewer:
             view |= rules_view(request.rules)
         if request.user:
             view["user"] = request.user
+        if request.seats:
+            view["seats"] = list(request.seats)
+        if request.check_in:
+            view["check_in"] = request.check_in
         if request.repeat:
-            view |= {"repeat": request.repeat._asdict(), "series": lease.series}
-        for name in _SHOWN_FIELDS:
-            if (value := getattr(request, name)) is not None:
-                view[name] = value
+            view |= {"repeat": repeat_view(request.repeat), "series": lease.series}
+        view |= {name: value for name in _SHOWN_FIELDS if (value := getattr(request, name)) is not None}
 
     def _add_outcome(self, lease: Lease, view: View) -> None:
         if lease.late_by:
@@ -105,6 +110,10 @@ class LeaseViewer:
             view["price"] = lease.price
         if lease.surcharge:
             view["surcharge"] = lease.surcharge
+        if lease.charge is not None:
+            view["charge"] = lease.charge
+        if lease.checked_in is not None:
+            view["checked_in"] = self._time(lease.checked_in)
         if late := overrun(lease):
             view["late_by"] = late
         if lease.earliest_start is not None:

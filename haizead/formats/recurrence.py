@@ -1,14 +1,14 @@
-"""The starts of a recurring reservation, from an iCalendar rule and a time zone."""
+"""The periods of a recurring reservation, from an iCalendar rule and a time zone."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.validation import quoted, record, suggestion
-from haizead.model.request import Repeat
+from haizead.formats.validation import list_of, quoted, record, suggestion
+from haizead.model.request import Repeat, Request
 
 MAX_OCCURRENCES = 1000
 
@@ -43,22 +43,68 @@ def _rule(value: object) -> str:
     return rule
 
 
-def _zone(value: object) -> str:
+def zone_name(value: object) -> str:
     try:
         return ZoneInfo(values.word(value).strip()).key
     except (KeyError, ValueError, OSError):
         raise ValueError(f"{quoted(value)} is not a time zone such as Europe/Paris") from None
 
 
-_REPEAT = record({"rule": _rule, "zone": _zone}, required=("rule", "zone"))
+def _day(value: object) -> str:
+    try:
+        return date.fromisoformat(values.text(value).strip()).isoformat()
+    except ValueError:
+        raise ValueError(f"must be a date such as 2027-03-30, not {quoted(value)}") from None
+
+
+def _days(value: object) -> tuple[str, ...]:
+    return () if value == [] else tuple(sorted({*_DAYS([value] if isinstance(value, str) else value)}))
+
+
+_DAYS = list_of(_day, MAX_OCCURRENCES)
+_REPEAT = record(
+    {"rule": _rule, "zone": zone_name, "except": _days, "skip_clashes": values.boolean}, required=("rule", "zone")
+)
 
 
 def check_repeat(value: object) -> Repeat:
-    return Repeat(**_REPEAT(value))
+    fields = _REPEAT(value)
+    return Repeat(fields["rule"], fields["zone"], fields.get("except", ()), fields.get("skip_clashes", False))
+
+
+def repeat_view(repeat: Repeat) -> dict[str, object]:
+    optional = {"except": list(repeat.left_out), "skip_clashes": repeat.skip_clashes}
+    return {"rule": repeat.rule, "zone": repeat.zone} | {name: value for name, value in optional.items() if value}
+
+
+def periods_of(request: Request) -> list[tuple[int, int]]:
+    """With an end, each occurrence ends at that time of day, however long that makes it."""
+    assert request.repeat
+    assert request.start is not None
+    zone, first, end = request.repeat.zone, request.start, request.end
+    starts = occurrences(request.repeat, first)
+    if end is None:
+        return [(start, start + request.duration) for start in starts]
+    periods = [(start, end if start == first else on_the_clocks(zone, start, first, end)) for start in starts]
+    if empty := next((start for start, end in periods if end <= start), None):
+        raise InputError(f"end: the clocks change, and leave no time for the occurrence at {values.iso_time(empty)}")
+    return periods
+
+
+def on_the_clocks(zone: str, time: int, old: int, new: int) -> int:
+    """The time, moved by as much on the zone's clocks and calendar as from `old` to `new`."""
+    moment, before, after = (datetime.fromtimestamp(each, ZoneInfo(zone)) for each in (time, old, new))
+    try:
+        return min(values.LATEST_TIME, int((moment + (after - before)).timestamp()))  # within a zone, as clocks go
+    except OverflowError:
+        return values.LATEST_TIME
 
 
 def occurrences(repeat: Repeat, start: int) -> list[int]:
-    """Those from `start` on that match the rule, at its time of day on the zone's clocks."""
+    """Those from `start` on that match the rule, at its time of day on the zone's clocks.
+
+    As in iCalendar, those on dates that are left out count towards the rule's COUNT.
+    """
     from dateutil.rrule import rrulestr
 
     zone, parts = ZoneInfo(repeat.zone), dict(part.split("=") for part in repeat.rule.split(";"))
@@ -80,6 +126,9 @@ def occurrences(repeat: Repeat, start: int) -> list[int]:
         raise InputError(f"repeat.rule: {error}") from None
     if not 1 <= len(starts) <= MAX_OCCURRENCES:
         raise InputError(f"repeat.rule: must give 1 to {MAX_OCCURRENCES:,} occurrences from the start on")
+    left_out = set(repeat.left_out)
+    if not (starts := [each for each in starts if f"{datetime.fromtimestamp(each, zone).date()}" not in left_out]):
+        raise InputError("repeat.except: it leaves out every occurrence")
     return starts
 
 

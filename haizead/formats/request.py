@@ -33,7 +33,7 @@ def _long_text(value: object) -> str:
     return value
 
 
-def _ssh_key(value: object) -> str:
+def ssh_keys(value: object) -> str:
     """The value is never quoted back, as it may be a private key given by mistake."""
     keys = [line.strip() for line in _long_text(value).splitlines() if line.strip() and not line.startswith("#")]
     if not keys or not all(re.search(r"(?:^|\s)(?:ssh|ecdsa|sk)-\S{1,64} +AAAA", key) for key in keys):
@@ -60,7 +60,7 @@ _CHECKS: dict[str, Check] = {
     "long text": _long_text,
     "number": values.number(),
     "hosts": _input_hosts,
-    "ssh keys": _ssh_key,
+    "ssh keys": ssh_keys,
 }
 _SIMPLE_FIELDS = {
     name: values.choice(field.choices) if field.choices else _CHECKS[field.kind] for name, field in FIELDS.items()

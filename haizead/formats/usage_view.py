@@ -1,11 +1,16 @@
 """Projects and their use, as users see them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from math import prod
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from haizead.model.projects import Project, Projects
+from haizead.formats.values import iso_time
+from haizead.model.booking import FOREVER
+from haizead.model.budgets import Budgets, Spending
+from haizead.model.projects import Budget, Project, Projects
 from haizead.model.resources import CORE, in_user_units
 from haizead.model.usage import Totals
 
@@ -33,18 +38,43 @@ def usage_views(projects: Projects, amounts: Iterable[tuple[str, Totals]]) -> li
 
 def _view(project: Project, share: float, totals: Totals, in_all: float) -> dict[str, Any]:
     others = {name: getattr(project, name) for name in ("longest_lease", "book_ahead", "kept_disks", "own_images")}
-    figures = {
-        "share": share,
-        "used_share": totals.share / in_all if in_all else 0,
-        "vm_hours": totals.vms / HOUR_S,
-        "cpu_hours": totals.cpu / CORE / HOUR_S,
-        "memory_gib_hours": totals.memory / 1024 / HOUR_S,
-        "charges": totals.charges,
-    }
+    shares = {"share": share, "used_share": totals.share / in_all if in_all else 0}
     return {
         "project": project.name,
         **({"parent": project.parent} if project.parent else {}),
         "weight": project.weight,
         "quota": in_user_units(project.quota) | {name: limit for name, limit in others.items() if limit is not None},
-        **{name: round(float(figure), 6) for name, figure in figures.items()},
+        **_rounded(shares),
+        **totals_view(totals),
     }
+
+
+def totals_view(totals: Totals) -> dict[str, float]:
+    hours = {"vm_hours": totals.vms, "cpu_hours": totals.cpu / CORE, "memory_gib_hours": totals.memory / 1024}
+    return _rounded({name: seconds / HOUR_S for name, seconds in hours.items()} | {"charges": totals.charges})
+
+
+def budget_view(project: str, budget: Budget, budgets: Budgets) -> dict[str, Any]:
+    """What is `left` counts what is booked, as well as what is spent."""
+    spent, booked = (each.get(project, Spending()).in_user_units() for each in (budgets.spent, budgets.booked))
+    view: dict[str, Any] = {
+        name: _rounded({"limit": most, "spent": spent[name], "booked": booked[name]})
+        | _rounded({"left": max(0, most - spent[name] - booked[name])})
+        for name in Spending._fields
+        if (most := getattr(budget, name)) is not None
+    }
+    bounds = ("from", budget.start), ("until", budget.end)
+    return view | {name: iso_time(time) for name, time in bounds if abs(time) != FOREVER}
+
+
+def months_of(start: int, end: int, zone: str) -> Iterator[tuple[str, int, int]]:
+    """The part of the period that is in each, on that zone's calendar."""
+    clocks = ZoneInfo(zone)
+    while start < end:
+        day = datetime.fromtimestamp(start, clocks)
+        following = datetime(day.year + day.month // 12, day.month % 12 + 1, 1, tzinfo=clocks)
+        yield f"{day:%Y-%m}", start, (start := min(end, int(following.timestamp())))
+
+
+def _rounded(figures: dict[str, float]) -> dict[str, float]:
+    return {name: round(float(figure), 6) for name, figure in figures.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from haizead.model.request import Image, Request
@@ -11,6 +11,7 @@ MOST_DISKS = 10_000  # in one set; each is listed, and the list is gone through 
 UNSIZED_DISK_MIB = 1024  # of a simulated VM that has neither an image nor a `disk`
 
 Place: TypeAlias = tuple[int, str]  # a VM's group and host
+NOWHERE: Place = 0, ""  # of a seat's disk that its next boot makes from the image
 
 
 class DiskGroup(NamedTuple):
@@ -20,7 +21,7 @@ class DiskGroup(NamedTuple):
 
 
 class DiskSet(NamedTuple):
-    """One disk for each VM. A lease that boots them has the same groups."""
+    """One disk for each VM. A lease that boots them has the same groups or, if they are for seats, any of those."""
 
     key: str  # in the names of its files, which never change
     project: str
@@ -33,11 +34,13 @@ class DiskSet(NamedTuple):
     holder: int | None = None  # the lease whose VMs have them, or which they are being brought to
     relocated_by: int | None = None  # while a drain moves them
     expires: int | None = None  # the end of their grace
+    seats: tuple[str, ...] = ()  # the user of disk 1, disk 2, ...; it only grows, so that a disk keeps its number
 
     @classmethod
     def of(cls, key: str, request: Request) -> "DiskSet":
         name = request.disks or f"lease-{key}"
-        return cls(key, request.project, name, request.user, disk_groups(request), is_kept=bool(request.disks))
+        is_kept, seats = bool(request.disks), request.seats or ()
+        return cls(key, request.project, name, request.user, disk_groups(request), is_kept, seats=seats)
 
     @property
     def made_by(self) -> int:
@@ -54,13 +57,49 @@ class DiskSet(NamedTuple):
 
     @property
     def hosts(self) -> set[str]:
-        return {host for _, host in self.places}
+        return {host for _, host in self.places if host}
+
+    def with_seats(self, seats: Iterable[str]) -> "DiskSet":
+        """Those that it lacks get blank disks."""
+        known = set(self.seats)
+        if not known or not (added := tuple(seat for seat in seats if seat not in known)):
+            return self
+        blanks = (NOWHERE,) * len(added)
+        return self._replace(
+            groups=(self.groups[0]._replace(vms=self.vms + len(added)),),
+            seats=self.seats + added,
+            places=self.places and self.places + blanks,
+            bound_for=self.bound_for and self.bound_for + blanks,
+        )
+
+    def numbers_of(self, seats: Iterable[str]) -> list[int]:
+        numbers = {seat: number for number, seat in enumerate(self.seats, 1)}
+        return [numbers[seat] for seat in seats]
+
+    def part_for(self, request: Request) -> "DiskSet":
+        """The disks that its VMs boot, in their order. It is only to be read."""
+        if not self.seats or not request.seats or request.seats == self.seats:
+            return self
+        places = self.places and tuple(self.places[number - 1] for number in self.numbers_of(request.seats))
+        groups = (self.groups[0]._replace(vms=len(request.seats)),)
+        return self._replace(groups=groups, seats=request.seats, places=places, bound_for=())
+
+    def places_with(self, request: Request, of_its_vms: Sequence[Place], keep_blanks: bool) -> tuple[Place, ...]:
+        """Of all its disks, once those of the request's VMs are there."""
+        if not self.seats or not request.seats:
+            return tuple(of_its_vms)
+        places = list(self.places or (NOWHERE,) * self.vms)
+        for number, place in zip(self.numbers_of(request.seats), of_its_vms, strict=True):
+            if not keep_blanks or places[number - 1] != NOWHERE:
+                places[number - 1] = place
+        return tuple(places)
 
     def sizes_at(self, places: Iterable[Place]) -> Counter[str]:
         """MiB by host."""
         sizes: Counter[str] = Counter()
         for group, host in places:
-            sizes[host] += self.groups[group].size_mib
+            if host:
+                sizes[host] += self.groups[group].size_mib
         return sizes
 
     def room_taken(self) -> Counter[str]:

@@ -66,6 +66,10 @@ class Annotations(TypedDict, total=False):
     earliest_start: int | None
     price: float | None
     surcharge: float
+    peak_price: float
+    charge: float
+    lost_a_host: bool
+    checked_in: int
     outcome: Outcome
     changes: tuple[Change, ...]
     receipts: tuple[Receipt, ...]
@@ -98,8 +102,13 @@ class Lease:
     late_by: int = 0
     price: float | None = None
     surcharge: float = 0  # the part of the price that is for its victims
+    peak_price: float = 0  # the most that it has been priced at since its start, if it has been shortened
+    charge: float | None = None  # what it pays, once it has finished with a price
+    lost_a_host: bool = False  # and went on without it
     outcome: Outcome | None = None
     series: int | None = None  # the id of the first occurrence
+    skipped: tuple[tuple[int, str], ...] = ()  # of a first occurrence: the starts that did not fit, with why
+    checked_in: int | None = None
     original: Request | None = None  # if it has been changed since
     changes: tuple[Change, ...] = ()
     receipts: tuple[Receipt, ...] = ()
@@ -125,6 +134,15 @@ class Lease:
     def last_run(self) -> Run:
         """The last of those that are booked for it or, failing that, that it has had."""
         return (self.later_runs or self.runs)[-1]
+
+    @property
+    def has_started(self) -> bool:
+        """Work that the site has thrown away does not count."""
+        return any(run.started is not None and not run.lost for run in self.runs)
+
+    @property
+    def was_let_down(self) -> bool:
+        return self.state == "failed" or self.lost_a_host
 
     @property
     def can_wait(self) -> bool:
@@ -172,6 +190,10 @@ class Lease:
         self.work, self.work_left = work, self.work_left + work - self.work
         if self.pace and pace:
             self.pace = replace(self.pace, work=pace.work)
+
+    def note_skipped(self, skipped: tuple[tuple[int, str], ...]) -> None:
+        self._edit(self)
+        self.skipped = skipped
 
     def take_disks(self, key: str) -> None:
         self._edit(self)

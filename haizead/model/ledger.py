@@ -15,11 +15,12 @@ class Ledger:
         self._add(totals)
 
     def note_settled(self, lease: Lease) -> None:
-        """Only a lease that is done pays. What was missed is known only for leases that have a bid."""
+        """What was missed is known only for leases that have a bid."""
         bid, price = lease.request.bid, lease.price or 0
+        if lease.charge:
+            self._add({"revenue": lease.charge, "surcharge": lease.surcharge})
         if lease.state == "done":
             undercharge = 0 if bid is None or lease.price is None else bid - price
-            self._add({"revenue": price, "surcharge": lease.surcharge})
             self._add({"welfare": bid or 0, "undercharging": undercharge})
         elif lease.state == "rejected":
             self._add({"refusals" if lease.outcome == "too dear" else "rejections": bid or 0})

@@ -10,6 +10,15 @@ from haizead.model.resources import Resources
 OWN_WEIGHT = 1
 
 
+class Budget(NamedTuple):
+    """The most that a project's leases, with its children's, may spend in a period."""
+
+    cpu_hours: float | None
+    charges: float | None
+    start: int
+    end: int
+
+
 class Project(NamedTuple):
     name: str
     weight: float = 1
@@ -19,11 +28,14 @@ class Project(NamedTuple):
     book_ahead: int | None = None
     kept_disks: int | None = None  # MiB, with its children
     own_images: int | None = None
+    budget: Budget | None = None
+    check_in: int | None = None  # for its promises of a start, and its children's, that name none
 
 
 class Projects:
     def __init__(self, listed: Iterable[Project] = ()) -> None:
         self.listed = {project.name: project for project in listed}
+        self.budgets = {name: project.budget for name, project in self.listed.items() if project.budget}
 
     def allows(self, name: str) -> bool:
         return not self.listed or name in self.listed

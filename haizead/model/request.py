@@ -53,6 +53,8 @@ def setups_of(setups: Iterable[GroupSetup]) -> tuple[GroupSetup, ...] | None:
 class Repeat(NamedTuple):
     rule: str  # an iCalendar RRULE
     zone: str
+    left_out: tuple[str, ...] = ()  # dates on the zone's calendar, in ISO 8601
+    skip_clashes: bool = False
 
 
 class Request(NamedTuple):
@@ -80,6 +82,12 @@ class Request(NamedTuple):
     disk_sizes: tuple[int, ...] | None = None  # MiB, for each group, where the images say what a disk can grow to
     on_poweroff: str | None = None
     rules: Rules | None = None
+    end: int | None = None  # if it was asked for, in place of the duration
+    seats: tuple[str, ...] | None = None  # the user of each VM
+    check_in: int | None = None  # how long after its start it waits for someone to turn up
+
+    def with_seats(self, seats: Sequence[str]) -> "Request":
+        return self._replace(seats=tuple(seats), groups=(self.groups[0]._replace(vms=len(seats)),))
 
     def without_secrets(self) -> "Request":
         setups = self.setups and setups_of(setup._replace(user_data=None) for setup in self.setups)
@@ -108,7 +116,7 @@ class Request(NamedTuple):
         parts: tuple[Request | GroupSetup, ...] = (self, *(self.setups or ()))
         values = (value for part in parts if part.rules for _, values in part.rules.where for value in values)
         others = (part.input_hosts or "" for part in parts)
-        return self.user_data_length() + sum(map(len, (self.ssh_key or "", *others, *values)))
+        return self.user_data_length() + sum(map(len, (self.ssh_key or "", *others, *values, *(self.seats or ()))))
 
     def images(self) -> list[Image]:
         """Those that its VMs boot from. If there are several, `image` is their bundle."""

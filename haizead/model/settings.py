@@ -37,3 +37,5 @@ class Settings(NamedTuple):
     save_space: float | None = None  # the room for saved VMs on a host, as a multiple of its memory
     keep_space: int | None = None  # the room for kept disks on a host; by default its `disk`
     grace: int = 0
+    rates: Mapping[str, float] = {}  # for an hour of a core, a GiB or a unit, on top of `rate`
+    refund: float | None = None  # the share of what is given back; None refunds only what a lease is shortened by

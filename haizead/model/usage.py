@@ -20,6 +20,8 @@ class Use(NamedTuple):
     memory: int
     share: float  # the largest of any of the site's resources
     charge: float
+    user: str = ""
+    is_lost: bool = False  # through no fault of its user's
 
 
 class Totals(NamedTuple):
@@ -30,6 +32,7 @@ class Totals(NamedTuple):
     memory: float = 0
     share: float = 0
     charges: float = 0
+    lost_cpu: float = 0  # a part of `cpu`
 
     def plus(self, other: "Totals") -> "Totals":
         return Totals(*map(sum, zip(self, other, strict=True)))
@@ -39,20 +42,22 @@ def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
     if all(run.started is None for run in lease.runs):
         return []
     held, share = totals_of(lease.request.groups), site.dominant_share(lease.demand.total)
-    present_vms, uses = lease.demand.vms, []
+    project, present_vms, uses = lease.request.project, lease.demand.vms, []
     for run in lease.runs:
         if run.started is not None:
             # It may have been resized since, while it was back in the queue.
             vms = sum(each.vms * hostset.size(each.hosts) for each in run.booking.placement)
             cpu, memory = (held[name] * vms // present_vms for name in ("cpu", "memory"))
             period = run.started, now if run.ended is None else run.ended
-            uses.append(Use(lease.id, lease.request.project, *period, vms, cpu, memory, share * (vms / present_vms), 0))
-    if lease.state == "done" and lease.price:
-        uses[-1] = uses[-1]._replace(charge=lease.price)
+            whose = lease.request.user, run.lost or lease.was_let_down
+            uses.append(Use(lease.id, project, *period, vms, cpu, memory, share * (vms / present_vms), 0, *whose))
+    if lease.charge:
+        uses[-1] = uses[-1]._replace(charge=lease.charge)
     return uses
 
 
 def within(use: Use, start: int, end: int) -> Totals:
     seconds = max(0, min(end, use.end) - max(start, use.start))
     charge = use.charge if start < use.end <= end else 0
-    return Totals(use.vms * seconds, use.cpu * seconds, use.memory * seconds, use.share * seconds, charge)
+    cpu = use.cpu * seconds
+    return Totals(use.vms * seconds, cpu, use.memory * seconds, use.share * seconds, charge, cpu * use.is_lost)

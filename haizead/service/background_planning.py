@@ -1,7 +1,7 @@
 """Long work on a copy of the manager, in another thread, while the manager itself goes on with what is due."""
 
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import NamedTuple, TypeVar, cast
@@ -15,6 +15,7 @@ from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.settings import Settings
 from haizead.model.site import Site
+from haizead.model.usage import Use, uses_of
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.service.replaying import CallRecorder
@@ -35,6 +36,7 @@ class Snapshot(NamedTuple):
     memory: StoredState
     health: dict[Health, HostSet]
     records: dict[int, str]
+    unsaved_uses: Sequence[Use] = ()  # of leases that have settled, which the store may not have yet
 
     def leases(self) -> list[Lease]:
         return list(map(Codec(self.site).decode, self.records.values()))
@@ -68,6 +70,9 @@ class BackgroundPlanner:
             return result
 
         return await self._in_background(on_a_copy)
+
+    async def apply_to_copy(self, work: Callable[[Manager], T], caller: Caller) -> T:
+        return await self.apply(lambda snapshot: (copy := snapshot.manager(), work(copy)), caller)
 
     async def apply(self, work: Callable[[Snapshot], tuple[Manager, T]], caller: Caller) -> T:
         """Within `reserved`. The copy that `work` makes takes the manager's place, unless something raises."""
@@ -104,10 +109,11 @@ class BackgroundPlanner:
 
     def _snapshot(self) -> Snapshot:
         engine, manager = self._engine, self._engine.manager
-        records, codec = engine.database.unsettled_records(), Codec(manager.site)
+        records, codec, uses = engine.database.unsettled_records(), Codec(manager.site), list[Use]()
         for lease in engine.committer.unsaved_leases().values():
             if lease.settled:
                 records.pop(lease.id, None)
+                uses += uses_of(lease, manager.site, manager.now)
             else:
                 records[lease.id] = codec.encode(lease)
-        return Snapshot(manager.site, engine.settings, manager.stored_state, manager.health(), records)
+        return Snapshot(manager.site, engine.settings, manager.stored_state, manager.health(), records, uses)

@@ -1,12 +1,16 @@
-"""Who is calling, and over which connection."""
+"""Who is calling, over which connection, and what they may do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from haizea import Fault, FaultCode
+from haizead.formats.validation import quoted
 from haizead.model.disks import DiskSet
 from haizead.model.lease import Lease
+from haizead.model.roles import Role
+from haizead.store.audience import Audience
+from haizead.store.tokens import Scope
 
 
 @dataclass
@@ -24,42 +28,81 @@ class Connection:
 class Caller(NamedTuple):
     name: str  # empty for whoever calls a daemon that has no users
     is_admin: bool
-    projects: frozenset[str] = frozenset()  # with their descendants
+    roles: Mapping[str, Role] = {}  # in their projects, and in those below
     default_project: str = "default"  # of a request that names none
+    scope: Scope = None  # of their token
     connection: Connection | None = None
 
     @property
-    def visible(self) -> frozenset[str] | None:
-        """The projects whose leases it sees, or None for all."""
-        return None if self.is_admin else self.projects
+    def audience(self) -> Audience | None:
+        """None if it sees everything."""
+        if self.is_admin:
+            return None
+        classes = {project for project, role in self.roles.items() if role == Role.STUDENT}
+        return Audience(self.roles.keys() - classes, self.name, classes)
+
+    def role_in(self, project: str) -> Role:
+        return Role.MANAGER if self.is_admin else self.roles.get(project, Role.NONE)
 
     def may_use(self, project: str) -> bool:
-        return self.is_admin or project in self.projects
+        """To book there, and to see all its leases."""
+        return self.role_in(project) >= Role.MEMBER
+
+    def manages(self, project: str) -> bool:
+        return self.role_in(project) == Role.MANAGER
+
+    def require_role(self, project: str, least: Role) -> str:
+        if (role := self.role_in(project)) < least:
+            lack = f"is a {role.word} of {quoted(project)}, and that takes a {least.word}"
+            raise _refusal(f"project: {self.name} {lack if role else f'is not in {quoted(project)}'}")
+        return project
+
+    def may_see(self, lease: Lease) -> bool:
+        request = lease.request
+        if (role := self.role_in(request.project)) != Role.STUDENT:
+            return bool(role)
+        return self.name == request.user or self.name in (request.seats or ())
 
     def require(self, lease: Lease) -> Lease:
-        if not self.may_use(lease.request.project):
-            raise Fault(FaultCode.NOT_ALLOWED, f"lease {lease.id} belongs to a project that {self.name} is not in")
+        if self.role_in(lease.request.project) == Role.NONE:
+            raise _refusal(f"lease {lease.id} belongs to a project that {self.name} is not in")
+        if not self.may_see(lease):
+            raise _refusal(f"{self.name} has no seat in lease {lease.id}")
         return lease
 
-    def may_enter(self, lease: Lease) -> bool:
-        """To change a lease is one thing, and to get into its VMs another."""
-        return self.is_admin or (self.name == lease.request.user and self.may_use(lease.request.project))
+    def require_change(self, lease: Lease) -> Lease:
+        role = self.role_in(self.require(lease).request.project)
+        if role == Role.STUDENT:
+            raise _refusal(f"a student does not change leases; ask a manager of {lease.request.project}")
+        if role == Role.MEMBER and self.name != lease.request.user:
+            raise _refusal(f"only its owner and its project's managers change lease {lease.id}")
+        return lease
 
-    def require_entry(self, lease: Lease) -> Lease:
-        if not self.may_enter(self.require(lease)):
-            raise Fault(
-                FaultCode.NOT_ALLOWED,
-                f"only its owner and admins get at the VMs and disks of lease {lease.id}",
-            )
+    def seat_in(self, lease: Lease) -> int | None:
+        """The number of their VM."""
+        seats = lease.request.seats or ()
+        return seats.index(self.name) + 1 if self.name in seats and self.role_in(lease.request.project) else None
+
+    def may_enter(self, lease: Lease, vm_number: int | None = None) -> bool:
+        """That VM, or else all of them. To change a lease is one thing, and to get into its VMs another."""
+        request = lease.request
+        if (role := self.role_in(request.project)) in (Role.NONE, Role.MANAGER):
+            return bool(role)
+        if request.seats:
+            return vm_number is not None and request.seats[vm_number - 1 : vm_number] == (self.name,)
+        return self.name == request.user
+
+    def require_entry(self, lease: Lease, vm_number: int | None = None) -> Lease:
+        if not self.may_enter(self.require(lease), vm_number):
+            who = "each seat's user" if lease.request.seats else "its owner"
+            raise _refusal(f"only {who} and its project's managers get at the VMs and disks of lease {lease.id}")
         return lease
 
     def require_disks(self, disks: DiskSet) -> DiskSet:
         """They are as private as the VMs that wrote them. Those from before the site had users are the project's."""
-        if not self.is_admin and disks.user not in (self.name, ""):
-            raise Fault(
-                FaultCode.NOT_ALLOWED,
-                f"the disks {disks.name} are {disks.user}'s, and only they and admins may use them",
-            )
+        if not self.manages(disks.project) and (disks.seats or disks.user not in (self.name, "")):
+            whose = "a class's, and only" if disks.seats else f"{disks.user}'s, and only they and"
+            raise _refusal(f"the disks {disks.name} are {whose} the project's managers may use them")
         return disks
 
     def reauthenticated(self) -> "Caller":
@@ -69,5 +112,11 @@ class Caller(NamedTuple):
     def confirm(self) -> None:
         """Raises unless it still has the rights that its call was checked against."""
         now = self.reauthenticated()
-        if not now.is_admin and (self.is_admin or not self.projects <= now.projects):
-            raise Fault(FaultCode.NOT_ALLOWED, f"the rights of {now.name} were cut while this call waited")
+        if now.is_admin or (now.roles is self.roles and not self.is_admin):
+            return
+        if self.is_admin or any(now.role_in(project) < role for project, role in self.roles.items()):
+            raise _refusal(f"the rights of {now.name} were cut while this call waited")
+
+
+def _refusal(message: str) -> Fault:
+    return Fault(FaultCode.NOT_ALLOWED, message)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.threads import deferToThreadPool
@@ -17,6 +17,7 @@ from haizead.formats.errors import InputError, in_one_line
 from haizead.service.api.access import ANYONE, AccessControl
 from haizead.service.api.calendar import CalendarApi
 from haizead.service.api.creation import CreateApi
+from haizead.service.api.credentials import CredentialApi
 from haizead.service.api.disks import DiskApi
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.api.events import EventApi
@@ -27,8 +28,11 @@ from haizead.service.api.machines import MachineApi
 from haizead.service.api.maintenance import MaintenanceApi
 from haizead.service.api.original import OriginalApi
 from haizead.service.api.request_images import RequestImages
+from haizead.service.api.seats import SeatApi
 from haizead.service.api.site import SiteApi
 from haizead.service.api.updates import UpdateApi
+from haizead.service.api.usage import UsageApi
+from haizead.service.api.users import UserApi
 from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.engine import Engine
@@ -36,11 +40,16 @@ from haizead.service.hook import Hook
 from haizead.service.host_probation import HostProbation
 from haizead.service.hosts import find_hosts, recheck_seconds, site_driver
 from haizead.service.image_library import ImageLibrary
+from haizead.service.mail.mailer import Mailer
+from haizead.service.mail.smtp import MailServer, mail_server_of
 from haizead.service.reloading import manager_on
 from haizead.service.retention import RetentionSweeper
 from haizead.service.supervisor import EngineSupervisor
+from haizead.service.trusted_proxy import TrustedProxy, proxy_of
+from haizead.service.user_directory import UserDirectory
 from haizead.service.web import listeners
 from haizead.service.web.calendar import calendar_routes
+from haizead.service.web.feed import feed_routes
 from haizead.service.web.monitoring import Monitoring
 from haizead.service.web.rpc import rpc_routes
 from haizead.service.web.server import Server
@@ -56,6 +65,18 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
+class Secrets(NamedTuple):
+    """What needs a file beside the configuration. All are read before anything changes."""
+
+    certificate: "Certificate | None"
+    proxy: TrustedProxy | None
+    mail_server: MailServer | None
+
+    @classmethod
+    def of(cls, config: Config) -> "Secrets":
+        return cls(_certificate_of(config), proxy_of(config), mail_server_of(config))
+
+
 class Daemon:
     """Serves from the moment that it is made. If it cannot, it raises with nothing left open."""
 
@@ -64,7 +85,7 @@ class Daemon:
         self._state = state
         self._writer = ThreadPool(minthreads=1, maxthreads=1, name="store")
         listeners.require_safe(config)
-        self._certificate = certificate_of(config)
+        self._certificate = (secrets := Secrets.of(config)).certificate
         self.socket_path = config.daemon.socket
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
         with listeners.listen(config.daemon.listen) as listener, ExitStack() as unless_it_fails:
@@ -79,12 +100,13 @@ class Daemon:
             self.engine = Engine(
                 reactor, self._database, config.settings(), driver, self._in_writer, self._in_background
             )
-            self._access = AccessControl(self._database.tokens.user_of, reactor.seconds)
+            self._users = UserDirectory(self._database, self._in_writer)
+            self._access, self._mailer = AccessControl(self._users, reactor.seconds), Mailer(self.engine, self._users)
             self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
             self._planner = BackgroundPlanner(self.engine)
             dispatcher = dispatcher_for(self.engine, images, self._access, self._planner)
             self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
-            self.routes |= calendar_routes(self.engine, dispatcher)
+            self.routes |= calendar_routes(self.engine, dispatcher) | feed_routes(self.engine, self._access)
             self.routes |= Streams(reactor, self.engine, self._access, MachineApi(self.engine)).routes
             self.routes |= Uploads(self.engine, self._access, images).routes
             self._server = Server(reactor, self._access, self.routes)
@@ -98,9 +120,10 @@ class Daemon:
             unless_it_fails.pop_all()
         self.url = f"http{'s' * bool(self._certificate)}://{f'[{host}]' if ':' in host else host}:{port}"
         self._writer.start()
-        self._apply(config)
+        self._apply(config, secrets)
+        Deferred.fromCoroutine(self._users.forget_the_removed())
         self._probation = HostProbation(self.engine, recheck_seconds(config))
-        driver.start(EngineSupervisor(self.engine))
+        driver.start(EngineSupervisor(self.engine, self._users))
         driver.use_hosts(hosts.drivers, hosts.silent)
         self.engine.notify_manager()
 
@@ -121,6 +144,7 @@ class Daemon:
             await maybeDeferred(port.stopListening)
         self._sweeper.configure(None)
         self._probation.stop()
+        await self._mailer.stop()
         await self._hook.stop()
         self.engine.driver.stop()
         await self.engine.stop()
@@ -134,25 +158,29 @@ class Daemon:
         listeners.require_safe(config)
         if old.users and not config.users:
             raise InputError("users: with none, everyone would be an admin; restart the daemon if you mean that")
-        renewed = certificate_of(config)
+        secrets = Secrets.of(config)
         hosts = await self._in_background(lambda: find_hosts(config, self._state))
         config = hosts.config
         async with self._planner.reserved(changes=True):
-            await self._planner.apply(partial(manager_on, config.site(engine.manager.site.names)), ANYONE)
+            site = config.site(engine.manager.site.names)
+            await self._planner.apply(partial(manager_on, site, self._database), ANYONE)
             engine.driver.use_hosts(hosts.drivers, hosts.silent)
-            if self._certificate and renewed:
-                self._certificate.context = renewed.context
+            if self._certificate and secrets.certificate:
+                self._certificate.context = secrets.certificate.context
             self._config = config
-            self._apply(config)
+            self._apply(config, secrets)
             engine.record_event("reload")
+        await self._users.forget_the_removed()
         with suppress(OSError):  # the engine tells of a failing disk
             await self._in_writer(lambda: self._database.set_meta("config", config.for_simulations()))
             hosts.save_sizes(self._state)
         if waiting:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
 
-    def _apply(self, config: Config) -> None:
-        self._access.configure(config.users, self.engine.manager.site.projects, config.limits_in_force())
+    def _apply(self, config: Config, secrets: Secrets) -> None:
+        self._users.configure(config.users, self.engine.manager.site.projects)
+        self._access.configure(config.limits_in_force(), secrets.proxy)
+        self._mailer.configure(secrets.mail_server)
         self._hook.configure(config.daemon.hook, config.daemon.hook_timeout)
         self._sweeper.configure(config.daemon.retention)
         self.engine.event_recorder.notice = config.daemon.warning
@@ -164,7 +192,7 @@ class Daemon:
         return deferToThreadPool(self._reactor, self._reactor.getThreadPool(), work)
 
 
-def certificate_of(config: Config) -> "Certificate | None":
+def _certificate_of(config: Config) -> "Certificate | None":
     if not config.daemon.tls:
         return None
     from haizead.service.web.tls import Certificate
@@ -189,7 +217,9 @@ def dispatcher_for(
     engine: Engine, library: ImageLibrary, access: AccessControl, planner: BackgroundPlanner
 ) -> Dispatcher:
     views, images = LiveViews(engine), RequestImages(engine, library)
-    methods = CreateApi(engine, views, images, access, planner).methods | UpdateApi(engine, views, access).methods
+    methods = CreateApi(engine, views, images, access, planner).methods | UsageApi(engine).methods
+    methods |= UpdateApi(engine, views, access, planner).methods | CredentialApi(engine, access.users).methods
+    methods |= (seats := SeatApi(engine, views, images, access)).methods | UserApi(engine, access.users, seats).methods
     methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access).methods
     methods |= HostApi(engine, planner).methods | MaintenanceApi(engine, planner).methods
     methods |= EventApi(engine, access).methods | MachineApi(engine).methods

@@ -232,6 +232,7 @@ class Engine:
 
     def _restored(self, silent: HostSet = NO_HOSTS) -> Manager:
         state, leases = self.database.load()
+        state = state._replace(listening_since=int(self.clock.seconds()))
         self.event_recorder.begin(leases)  # before a changed site has its effects on them
         return Manager.restore(self.database.site, self.settings, state, leases, {"unreachable": silent})
 
@@ -241,6 +242,8 @@ class Engine:
         if behind and not self._clock_is_behind:
             log.warning("The clock has gone back %d s. Leases stand still until it catches up.", self.manager.now - now)
         self._clock_is_behind = behind
+        if self.store_is_down:
+            self.manager.listen_from(now)
         self.manager.advance(now)
 
     def _serve_and_publish(self) -> None:
@@ -394,5 +397,8 @@ class Engine:
                 else f": {details.get('reason')!r}" * bool(details.get("reason"))
             )
             log.info("Project %r: %s %r %s%s", event.project, event.type, details["name"], details["what"], how)
+        elif event.type == "user":
+            who = details.get("name") or f"{details['users']} users"
+            log.info("Project %r: %s %s by %r", event.project, who, details["what"], details["by"])
         elif details.get("by"):
             log.info("%s: %s by %r", details.get("host") or f"Lease {event.lease}", details["what"], details["by"])

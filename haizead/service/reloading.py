@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
+from haizead.model.budgets import Spending, spent_in
 from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site
 from haizead.model.states import FINAL
+from haizead.model.usage import Totals, within
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.service.background_planning import Snapshot
+from haizead.store.database import Database
 
 LEASES_NAMED = 10
 
@@ -30,9 +33,9 @@ class _Guarantees(NamedTuple):
         return cls(lease.hindrance == "no room", is_at_risk(lease), lost_runs, lease.late_by, overrun(lease))
 
 
-def manager_on(site: Site, old: Snapshot) -> tuple[Manager, None]:
+def manager_on(site: Site, database: Database, old: Snapshot) -> tuple[Manager, None]:
     """The two sites have their host names in common."""
-    new = old._replace(site=site)
+    new = old._replace(site=site, memory=old.memory._replace(spent=_spent(site, database, old)))
     leases = new.leases()
     before = [(lease, _Guarantees.of(lease)) for lease in leases if lease.state not in FINAL]
     manager = new.manager(leases)
@@ -60,3 +63,14 @@ def manager_on(site: Site, old: Snapshot) -> tuple[Manager, None]:
         more = [f"and {len(harms) - LEASES_NAMED} more"] * (len(harms) > LEASES_NAMED)
         raise InputError("\n".join(harms[:LEASES_NAMED] + more))
     return manager, None
+
+
+def _spent(site: Site, database: Database, snapshot: Snapshot) -> dict[str, Spending]:
+    """Of the budgets as they are now, by the leases that had settled when the snapshot was taken."""
+    in_memory = {*snapshot.records, *(use.lease for use in snapshot.unsaved_uses)}
+
+    def usage(start: int, end: int) -> list[tuple[str, Totals]]:
+        unsaved = [(use.project, within(use, start, end)) for use in snapshot.unsaved_uses]
+        return database.usage_by_project(start, end, in_memory) + unsaved
+
+    return spent_in(site.projects, usage)

@@ -7,17 +7,19 @@ from haizead.drivers.protocol import DiskHome, DiskMove, IoLimit, Order, Supervi
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of
-from haizead.model.disks import maker_of
+from haizead.model.disks import NOWHERE, maker_of
 from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.request import BUNDLE_SEPARATOR
 from haizead.service.engine import Engine
+from haizead.service.user_directory import UserDirectory
 from haizead.store.inventory import destinations, devices_by_vm, has_vms, is_at_work, vms_in_step
 
 
 class EngineSupervisor(Supervisor):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, users: UserDirectory) -> None:
         self._engine = engine
+        self._users = users
 
     def order_for(self, action: Action) -> Order:
         lease, names = self._engine.lease(action.lease_id), self._engine.manager.site.names.names
@@ -25,8 +27,9 @@ class EngineSupervisor(Supervisor):
         hosts = [names[host] for host in hostset.positions(hosts_of(action.placement + action.source))]
         vms = self._engine.database.vms(lease)
         order = Order(lease.request, self._engine.keys_of(lease), lease.run.network if lease.run else None, hosts, vms)
-        disks = self._engine.manager.kept_disks.by_key.get(lease.disks_stem)
-        order = order._replace(disks=lease.disks_stem, reuses_disks=bool(disks and disks.places))
+        order = self._with_disks(order, lease)
+        if action.verb == "start":
+            order = order._replace(user_keys=self._user_keys(lease))
         if action.verb in ("transfer", "start", "stop"):
             return order._replace(pci_devices=devices_by_vm(lease))
         run = lease.runs[action.run - 1]
@@ -34,6 +37,13 @@ class EngineSupervisor(Supervisor):
             leaving = destinations(vms, run.steps[action.step], names)
             return order._replace(vms=[*leaving], destinations=[*leaving.values()])
         return order._replace(vms=vms_in_step(vms, run, run.steps[action.step], names))
+
+    def order_for_reset(self, lease: Lease, vm: Vm) -> Order:
+        assert lease.run
+        order = Order(lease.request, self._engine.keys_of(lease), lease.run.network, [vm.host], [vm])
+        return self._with_disks(order, lease)._replace(
+            pci_devices=devices_by_vm(lease), user_keys=self._user_keys(lease)
+        )
 
     def disk_moves(self, action: Action) -> Sequence[DiskMove]:
         manager = self._engine.manager
@@ -50,11 +60,14 @@ class EngineSupervisor(Supervisor):
         manager = self._engine.manager
         disks = manager.kept_disks.by_key.get(stem)
         lease = manager.leases.get((disks.holder or 0) if disks else maker_of(stem))
+        pairs = zip(disks.places, disks.bound_for or disks.places, strict=True) if disks else ()
+        homes = {number: DiskHome(old[1], new[1]) for number, (old, new) in enumerate(pairs, 1) if old != NOWHERE}
         if lease and has_vms(lease) and (disks or lease.disks_stem == stem):
             vms, leaving = self._whereabouts(lease)
-            return {vm.id.number: DiskHome(vm.host, leaving.get(vm)) for vm in vms}
-        pairs = zip(disks.places, disks.bound_for or disks.places, strict=True) if disks else ()
-        return {number: DiskHome(old[1], new[1]) for number, (old, new) in enumerate(pairs, 1)}
+            seats = lease.request.seats
+            numbers = disks.numbers_of(seats) if disks and seats else range(1, len(vms) + 1)
+            homes |= {number: DiskHome(vm.host, leaving.get(vm)) for number, vm in zip(numbers, vms, strict=False)}
+        return homes
 
     def on_poweroff(self, lease_id: int) -> str:
         lease = self._engine.manager.leases.get(lease_id)
@@ -122,6 +135,18 @@ class EngineSupervisor(Supervisor):
 
     def report_guests(self, lease_id: int) -> None:
         self._engine.notify_manager(lambda: self._engine.event_recorder.look_again(lease_id))
+
+    def _with_disks(self, order: Order, lease: Lease) -> Order:
+        disks = self._engine.manager.kept_disks.by_key.get(lease.disks_stem)
+        order = order._replace(disks=lease.disks_stem, reuses_disks=bool(disks and disks.places))
+        if not disks or not lease.request.seats:
+            return order
+        numbers = disks.numbers_of(lease.request.seats)
+        blanks = {number for number in numbers if disks.places and disks.places[number - 1] == NOWHERE}
+        return order._replace(disk_numbers=numbers, blank_disks=blanks)
+
+    def _user_keys(self, lease: Lease) -> dict[str, list[str]]:
+        return self._users.keys_for(lease.request.seats or [lease.request.user], lease.request.project)
 
     def _whereabouts(self, lease: Lease) -> tuple[list[Vm], dict[Vm, str]]:
         """Its VMs, and where those that are being moved are going."""

@@ -10,6 +10,7 @@ from haizead.config.files import config_from, load_config
 from haizead.formats.errors import InputError
 from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
+from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.site import Site
 from haizead.model.states import FINAL
@@ -35,6 +36,7 @@ class Backup:
         """As the daemon would be if it were restarted with this configuration, at the time of the backup."""
         self._database.use_site(config.site())
         manager = self._database.restore(config.settings())
+        manager.listen_from(FOREVER)  # in a simulation everyone turns up
         manager.advance(self._database.get_meta(access.BACKED_UP) or 0)
         return manager
 
@@ -46,7 +48,7 @@ class Backup:
                 if (work := _work_done(lease)) == 0:
                     workload.skipped["called off before it ran"] += 1
                 else:
-                    workload.arrivals.append((lease.submitted, lease.request._replace(runtime=work)))
+                    workload.arrivals.append((lease.submitted, lease.request._replace(runtime=work, check_in=None)))
             after = leases[-1].id
         return workload
 

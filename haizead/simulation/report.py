@@ -69,7 +69,7 @@ class _Curves:
         if lease["state"] in ("queued", "suspended"):
             self._queued[waits_since] += 1
         if lease["state"] == "done" and "start" in lease:
-            self._revenue[lease["end"]] += lease.get("price", 0)
+            self._revenue[lease["end"]] += lease["charge"] if "charge" in lease else lease.get("price", 0)
             if is_queued:
                 runtime = max(int(lease.get("runtime") or lease["duration"]), SLOWDOWN_FLOOR_S)
                 self._waits.append(lease["start"] - lease["submitted"])

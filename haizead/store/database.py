@@ -3,14 +3,15 @@
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from haizead.drivers.naming import Vm
 from haizead.manager import Manager, StoredState
+from haizead.model.budgets import spent_in
 from haizead.model.disks import DiskSet
 from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS
@@ -19,13 +20,18 @@ from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.model.usage import Totals, Use, uses_of
 from haizead.store import access, shapes
+from haizead.store.accounts import Accounts
+from haizead.store.audience import OWN_OR_SEATED, Audience
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.inventory import Inventory
+from haizead.store.outbox import Outbox
 from haizead.store.records import Codec, decode_disks, encode_disks
 from haizead.store.shapes import DamagedRecordError
 from haizead.store.tokens import Tokens
 
 PURGED_AT_ONCE = 2000
+
+T = TypeVar("T")
 
 _SAVE_LEASE = """
     INSERT INTO leases (id, state, project, settled, caller, request_id, series, record, vms)
@@ -35,12 +41,16 @@ _SAVE_LEASE = """
 """
 _UNSETTLED_VMS = "SELECT id, vms FROM leases INDEXED BY unsettled_leases WHERE NOT settled AND vms IS NOT NULL"
 _USAGE = """
-    SELECT project, total(vms * seconds), total(cpu * seconds), total(memory * seconds), total(share * seconds),
-        total(charge * (finish <= :end))
-    FROM (SELECT *, min(finish, :end) - max(start, :start) AS seconds FROM uses WHERE finish > :start AND start < :end)
+    SELECT project, user, total(vms * seconds), total(cpu * seconds), total(memory * seconds), total(share * seconds),
+        total(charge * (finish <= :end)), total(cpu * seconds * is_lost)
+    FROM (SELECT *, min(finish, :end) - max(start, :start) AS seconds FROM uses WHERE finish > :start AND start <= :end)
     WHERE lease NOT IN (SELECT value FROM json_each(:but_for))
-    GROUP BY project
+    GROUP BY project, user
 """
+_SAVE_SEATS = (
+    "DELETE FROM seats WHERE lease = ?1 AND user NOT IN (SELECT value FROM json_each(?2))",
+    "INSERT OR IGNORE INTO seats SELECT ?1, value FROM json_each(?2)",
+)
 
 
 class Snapshot(NamedTuple):
@@ -51,23 +61,26 @@ class Snapshot(NamedTuple):
     uses: list[Use]
     events: Sequence[Event]
     kept_disks: frozenset[DiskSet]  # all of them
+    seats: list[tuple[int, str]]  # of the leases that have any, in JSON
 
 
 class LeaseFilter(NamedTuple):
     state: str | None = None  # the unfinished leases, those in a state, or "all"
-    projects: Collection[str] | None = None
+    audience: Audience | None = None
     series: int | None = None
+    project: str | None = None
 
     def matches(self, lease: Lease) -> bool:
         return (
             (self.state in ("all", lease.state) if self.state else lease.state not in FINAL)
-            and (self.projects is None or lease.request.project in self.projects)
+            and (self.audience is None or self.audience.sees(lease))
             and self.series in (None, lease.series)
+            and self.project in (None, lease.request.project)
         )
 
 
 class Database:
-    """`write`, `write_image`, `set_meta` and `purge` may be called from one other thread, and `usage` from any."""
+    """What writes is called from one other thread. `usage` and `bookings` may be called from any."""
 
     def __init__(self, folder: Path, site: Site) -> None:
         self.use_site(site)
@@ -79,6 +92,8 @@ class Database:
             self.close = stack.pop_all().close
         self.events = EventLog(self._reader)
         self.tokens = Tokens(self._reader)
+        self.accounts = Accounts(self._reader)
+        self.outbox = Outbox(self._reader)
         self._inventory = Inventory({})
         self._written_meta: dict[str, str] = {}
         self._written_disks = frozenset[DiskSet]()
@@ -90,6 +105,7 @@ class Database:
         """What `Manager.restore` needs."""
         with self.explaining_damage():
             state = self._stored_state()
+            state = state._replace(spent=spent_in(self.site.projects, self.usage_by_project))
             self._written_disks = state.kept_disks
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
             rows = self._reader.execute(_UNSETTLED_VMS)
@@ -144,6 +160,7 @@ class Database:
             [use for lease in leases if lease.settled for use in uses_of(lease, self.site, manager.now)],
             events,
             state.kept_disks,
+            [(lease.id, json.dumps(lease.request.seats)) for lease in leases if lease.request.seats],
         )
 
     def write(self, snapshot: Snapshot) -> None:
@@ -153,12 +170,19 @@ class Database:
         with self._writer:
             self._writer.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", meta)
             self._writer.executemany(_SAVE_LEASE, snapshot.leases)
-            self._writer.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", snapshot.uses)
+            self._writer.executemany(f"INSERT OR REPLACE INTO uses VALUES (?{', ?' * 10})", snapshot.uses)
+            for query in _SAVE_SEATS if snapshot.seats else ():
+                self._writer.executemany(query, snapshot.seats)
             append_events(self._writer, snapshot.events)
             if snapshot.kept_disks is not self._written_disks:
                 self._write_disks(snapshot.kept_disks)
         self._written_meta.update(meta)
         self._written_disks = snapshot.kept_disks
+
+    def change(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """For what is stored apart from the leases."""
+        with access.explained(self._path):
+            return work(self._writer)
 
     def write_image(self, serial: str, record: str | None) -> None:
         """None deletes it."""
@@ -172,19 +196,34 @@ class Database:
 
     def purge(self, before: int) -> bool:
         """Deletes some of the leases that settled before then, and of the events. Returns whether more are left."""
+        old = "SELECT id FROM leases WHERE settled AND settled < ? ORDER BY settled LIMIT ?"
         queries = (
-            "DELETE FROM leases WHERE id IN (SELECT id FROM leases WHERE settled AND settled < ? LIMIT ?)",
+            f"DELETE FROM seats WHERE lease IN ({old})",
+            f"DELETE FROM leases WHERE id IN ({old})",
             "DELETE FROM events WHERE time < ? AND id IN (SELECT id FROM events ORDER BY id LIMIT ?)",
         )
         with access.explained(self._path), self._writer:
             counts = [self._writer.execute(query, [before, PURGED_AT_ONCE]).rowcount for query in queries]
         return PURGED_AT_ONCE in counts
 
-    def usage(self, start: int, end: int, but_for: Collection[int]) -> list[tuple[str, Totals]]:
-        """Of the settled leases, by project."""
+    def usage(self, start: int, end: int, but_for: Collection[int]) -> list[tuple[str, str, Totals]]:
+        """Of the settled leases, by project and user."""
         with closing(sqlite3.connect(self._path)) as connection:
             rows = connection.execute(_USAGE, {"start": start, "end": end, "but_for": json.dumps(list(but_for))})
-            return [(project, Totals(*totals)) for project, *totals in rows]
+            return [(project, user, Totals(*totals)) for project, user, *totals in rows]
+
+    def usage_by_project(self, start: int, end: int, but_for: Collection[int] = ()) -> list[tuple[str, Totals]]:
+        return [(project, totals) for project, _, totals in self.usage(start, end, but_for)]
+
+    def bookings(self, user: str, since: int, limit: int) -> Iterator[Lease]:
+        """Their latest leases and seats for a fixed time, but for those that settled before then."""
+        query = f"""
+            SELECT id, record FROM leases WHERE id IN ({OWN_OR_SEATED}) AND (NOT settled OR settled >= ?)
+            AND state != 'rejected'
+            AND json_extract(record, '$.request.kind') IN ('reservation', 'immediate') ORDER BY id DESC LIMIT ?
+        """
+        with closing(sqlite3.connect(self._path)) as connection:
+            return starmap(self._decode, connection.execute(query, [user, user, since, limit]).fetchall()[::-1])
 
     def has_live_bandwidth(self) -> bool:
         with self.explaining_damage():
@@ -212,12 +251,14 @@ class Database:
             values = [*FINAL]
         else:
             source, values = ("WHERE 1", []) if wanted.state == "all" else ("WHERE state = ?", [wanted.state])
-        if wanted.projects is not None:
-            source += " AND project IN (SELECT value FROM json_each(?))"
-            values.append(json.dumps(list(wanted.projects)))
-        if wanted.series is not None:
-            source += " AND series = ?"
-            values.append(wanted.series)
+        if wanted.audience is not None:
+            condition, its_values = wanted.audience.condition("id")
+            source += f" AND {condition}"
+            values += its_values
+        for column, value in ("series", wanted.series), ("project", wanted.project):
+            if value is not None:
+                source += f" AND {column} = ?"
+                values.append(value)
         return self._select(f"{source} AND id > ? ORDER BY id LIMIT ?", *values, after, limit)
 
     def _write_disks(self, sets: frozenset[DiskSet]) -> None:

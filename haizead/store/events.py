@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from haizead.store.audience import Audience
 from haizead.store.shapes import event_details
 
 
@@ -34,7 +35,7 @@ class EventLog:
         after: int,
         limit: int,
         lease: int | None = None,
-        projects: Collection[str] | None = None,
+        audience: Audience | None = None,
         latest: bool = False,
     ) -> list[tuple[int, Event]]:
         """The first, or the `latest`, that many. Those of no project are for everyone."""
@@ -42,9 +43,10 @@ class EventLog:
         if lease is not None:
             clauses.append("lease = ?")
             values.append(lease)
-        if projects is not None:
-            clauses.append("(project IS NULL OR project IN (SELECT value FROM json_each(?)))")
-            values.append(json.dumps(list(projects)))
+        if audience is not None:
+            condition, its_values = audience.condition("lease", "type NOT IN ('machine', 'change')")  # others' seats
+            clauses.append(f"(project IS NULL OR {condition})")
+            values += its_values
         query = f"SELECT id, time, type, details, lease, project FROM events WHERE {' AND '.join(clauses)}"
         rows = self._connection.execute(f"{query} ORDER BY id {'DESC' * latest} LIMIT ?", [*values, limit])
         return [

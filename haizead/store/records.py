@@ -20,13 +20,15 @@ from haizead.model.resources import Group, resources_of
 from haizead.model.rules import Rules
 from haizead.model.run import Device, Run, Step
 from haizead.model.site import Demand, Site
+from haizead.model.states import FINAL
 
 Record = dict[str, Any]
 
 _LEASE_FIELDS = (
     "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
-    "price", "surcharge", "outcome", "series", "warned_of", "hindrance", "disks_key",
+    "price", "surcharge", "outcome", "series", "warned_of", "hindrance", "disks_key", "charge", "checked_in",
 )  # fmt: skip
+_RARE_FIELDS = "changes", "receipts", "disks_left", "peak_price", "lost_a_host", "skipped"  # left out if empty
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
     "occupied", "up", "started", "ended", "vacated", "lost", "failures", "network",
@@ -46,16 +48,11 @@ class Codec:
         record["request"] = _request(lease.request, lease.settled)
         if lease.original:
             record["original"] = _request(lease.original, lease.settled)
-        if lease.changes:
-            record["changes"] = lease.changes
-        if lease.receipts:
-            record["receipts"] = lease.receipts
+        record |= {name: value for name in _RARE_FIELDS if (value := getattr(lease, name))}
         if lease.pace:
             record["pace"] = asdict(lease.pace)
         if setback := lease.setback:
             record["setback"] = self._host_list(setback.hosts) if setback.hosts else "", setback.times, setback.what
-        if lease.disks_left:
-            record["disks_left"] = lease.disks_left
         record["history"] = lease.history
         record["runs"] = [self._run(run) for run in lease.runs]
         record["later_runs"] = [self._run(run) for run in lease.later_runs]
@@ -70,6 +67,8 @@ class Codec:
         holder = record["id"], (demand := self._site.demand_of(request))
         runs = tuple(self._read_run(run, *holder) for run in record["runs"])
         kept = record.get("future_booking")
+        if "price" in record and record["state"] in FINAL and record["state"] != "rejected":
+            record.setdefault("charge", record["price"] * (record["state"] == "done"))  # as 2.0.0 charged
         return Lease(
             request=request,
             demand=demand,
@@ -85,6 +84,9 @@ class Codec:
             pace=Pace(**record["pace"]) if "pace" in record else None,
             setback=self._read_setback(*record["setback"]) if "setback" in record else None,
             disks_left=record.get("disks_left", 0),
+            peak_price=record.get("peak_price", 0),
+            lost_a_host=record.get("lost_a_host", False),
+            skipped=tuple(map(tuple, record.get("skipped", ()))),
             **_present(record, _LEASE_FIELDS),
         )
 
@@ -94,7 +96,7 @@ class Codec:
         set_aside = [(self._site.names.format(host), reason) for host, reason in memory.set_aside]
         record = memory._asdict() | {"copies": copies, "drains": drains, "set_aside": set_aside}
         record["windows"] = [(key, self._site.names.format(hosts), *rest) for key, hosts, *rest in memory.windows]
-        del record["kept_disks"]  # each set is a record of its own
+        del record["kept_disks"], record["spent"]  # each set is a record of its own, and the uses say what is spent
         return {key: json.dumps(value) for key, value in record.items()}
 
     def decode_memory(self, texts: dict[str, str]) -> StoredState:
@@ -155,9 +157,10 @@ def decode_disks(record: Record) -> DiskSet:
     groups = tuple(DiskGroup(vms, image and Image(*image), size) for vms, image, size in record["groups"])
     places = {name: tuple(map(tuple, record[name])) for name in ("places", "bound_for")}
     fields: Record = _present(record, DiskSet._fields) | places | {"groups": groups}
+    fields["seats"] = tuple(record.get("seats", ()))
     disks = DiskSet(**fields)
-    if any(len(each) not in (0, disks.vms) for each in places.values()):
-        raise ValueError("it must have a place for each disk")
+    if any(len(each) not in (0, disks.vms) for each in (*places.values(), disks.seats)):
+        raise ValueError("it must have a place for each disk, and a disk for each seat")
     return disks
 
 
@@ -172,13 +175,15 @@ def _request(request: Request, is_settled: bool) -> Record:
 
 def _read_request(asked: Record) -> Request:
     asked["groups"] = tuple(Group(group["vms"], resources_of(group["resources"])) for group in asked["groups"])
-    for name, kind in (("image", Image), ("repeat", Repeat)):
-        if name in asked:
-            asked[name] = kind(*asked[name])
+    if "image" in asked:
+        asked["image"] = Image(*asked["image"])
+    if "repeat" in asked:
+        asked["repeat"] = (repeat := Repeat(*asked["repeat"]))._replace(left_out=tuple(repeat.left_out))
     if "rules" in asked:
         asked["rules"] = _read_rules(asked["rules"])
-    if "disk_sizes" in asked:
-        asked["disk_sizes"] = tuple(asked["disk_sizes"])
+    asked |= {name: tuple(asked[name]) for name in ("disk_sizes", "seats") if name in asked}
+    if "seats" in asked and [len(asked["seats"])] != [group.vms for group in asked["groups"]]:
+        raise ValueError("seats must have an entry for each VM")
     if "setups" in asked:
         if len(asked["setups"]) != len(asked["groups"]):
             raise ValueError("setups must have an entry for each group")

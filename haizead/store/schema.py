@@ -58,6 +58,30 @@ MIGRATIONS = [
     CREATE TABLE disks (key TEXT PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE images (serial TEXT PRIMARY KEY, record TEXT NOT NULL)
     """,
+    """
+    ALTER TABLE uses ADD COLUMN user TEXT NOT NULL DEFAULT '';
+    ALTER TABLE uses ADD COLUMN is_lost INTEGER NOT NULL DEFAULT 0;
+    UPDATE uses SET (user, is_lost) = (SELECT caller, state = 'failed' FROM leases WHERE id = lease)
+        WHERE lease IN (SELECT id FROM leases);
+    ALTER TABLE tokens ADD COLUMN scope TEXT;
+    ALTER TABLE tokens ADD COLUMN is_feed INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX tokens_by_user ON tokens (user);
+    CREATE INDEX leases_by_caller ON leases (caller, id);
+    CREATE TABLE users (name TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE keys (user TEXT NOT NULL, key TEXT NOT NULL, scope TEXT, UNIQUE (user, key));
+    CREATE TABLE seats (lease INTEGER NOT NULL, user TEXT NOT NULL, PRIMARY KEY (lease, user)) WITHOUT ROWID;
+    CREATE INDEX seats_by_user ON seats (user, lease);
+    CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        address TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        body TEXT NOT NULL,
+        written INTEGER NOT NULL,
+        expires INTEGER NOT NULL,
+        due INTEGER NOT NULL
+    );
+    CREATE INDEX outbox_by_due ON outbox (due)
+    """,
 ]
 
 

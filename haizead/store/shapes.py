@@ -61,6 +61,19 @@ def image_record(text: str) -> Any:
     return record
 
 
+def account_record(text: str) -> Any:
+    _ACCOUNT(record := json.loads(text))
+    return record
+
+
+def scope_of(text: str | None) -> tuple[str, ...] | None:
+    if text is None:
+        return None
+    with reading("scope of a token or a key"):
+        _list_of(_TEXT)(projects := json.loads(text))
+    return tuple(projects)
+
+
 def event_details(event_id: int, text: str) -> Any:
     with reading(f"event {event_id}"):
         if type(details := json.loads(text)) is not dict:
@@ -194,12 +207,13 @@ _REQUEST = _record(
     {
         _one_of(Kind): "kind",
         _list_of(_record({_WHOLE: "vms", _map_of(_WHOLE): "resources"})): "groups",
-        _WHOLE: "duration runtime? start? deadline?",
+        _WHOLE: "duration runtime? start? deadline? end? check_in?",
         _TEXT: "name project user " + _simple_fields(numbers=False),
         _FLAG: "preemptible written_as_groups",
         _NUMBER: _simple_fields(numbers=True),
         _row(_TEXT, _WHOLE): "image?",
-        _row(_TEXT, _TEXT): "repeat?",
+        _row(_TEXT, _TEXT, _list_of(_TEXT), _FLAG, optional=2): "repeat?",
+        _list_of(_TEXT): "seats?",
         _list_of(_WHOLE): "disk_sizes?",
         _RULES: "rules?",
         _list_of(_SETUP): "setups?",
@@ -208,8 +222,10 @@ _REQUEST = _record(
 _LEASE = _record(
     {
         _WHOLE: "id submitted work work_left late_by first_expected_start? earliest_start? series? warned_of? "
-        "disks_left?",
-        _NUMBER: "surcharge price?",
+        "disks_left? checked_in?",
+        _NUMBER: "surcharge price? peak_price? charge?",
+        _FLAG: "lost_a_host?",
+        _list_of(_row(_WHOLE, _TEXT)): "skipped?",
         _TEXT: "reason outcome? disks_key?",
         _row(_TEXT, _WHOLE, _TEXT): "setback?",
         _one_of(State): "state",
@@ -232,11 +248,13 @@ _DISKS = _record(
         _FLAG: "is_kept",
         _PLACES: "places bound_for",
         _WHOLE: "holder? relocated_by? expires?",
+        _list_of(_TEXT): "seats?",
     }
 )
 _IMAGE = _record({_TEXT: "serial name project user sha256", _WHOLE: "bytes added", _FLAG: "has_ssh is_published"})
+_ACCOUNT = _record({_map_of(_TEXT): "roles", _TEXT: "email? added_by?", _list_of(_TEXT): "mail?"})
 _REMEMBERED = {
-    **dict.fromkeys(("now", "next_id", "next_window", "last_round", "backed_up"), _WHOLE),
+    **dict.fromkeys(("now", "next_id", "next_window", "last_round", "backed_up", "listening_since"), _WHOLE),
     "auction_opened": _of_type(int, type(None)),
     "site": _TEXT,
     "io_overbooking": _NUMBER,

@@ -1,9 +1,14 @@
 """Access tokens. Only their hashes are stored; they are random enough to need no salt."""
 
 import hashlib
+import json
 import secrets
 import sqlite3
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+from haizead.store.shapes import scope_of
+
+Scope: TypeAlias = tuple[str, ...] | None  # the only projects, with their children, that a token or a key is good for
 
 
 class Token(NamedTuple):
@@ -11,29 +16,52 @@ class Token(NamedTuple):
     user: str
     label: str
     created: int
+    scope: Scope = None
+    is_feed: bool = False  # then it opens its user's calendar feed, and nothing else
 
 
 class Tokens:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def add(self, user: str, label: str, now: int) -> tuple[int, str]:
+    def add(self, user: str, label: str, now: int, scope: Scope = None, is_feed: bool = False) -> tuple[int, str]:
         """Returns the id, and the secret, which cannot be had again."""
-        secret = f"haizea_{secrets.token_urlsafe(32)}"
         with self._connection:
-            query = "INSERT INTO tokens (hash, user, label, created) VALUES (?, ?, ?, ?)"
-            return self._connection.execute(query, [_hashed(secret), user, label, now]).lastrowid or 0, secret
+            return self.insert(Token(0, user, label, now, scope, is_feed))
+
+    def insert(self, token: Token) -> tuple[int, str]:
+        """As `add`, within the caller's transaction."""
+        secret = f"haizea_{'feed_' * token.is_feed}{secrets.token_urlsafe(32)}"
+        query = "INSERT INTO tokens (hash, user, label, created, scope, is_feed) VALUES (?, ?, ?, ?, ?, ?)"
+        row = _hashed(secret), token.user, token.label, token.created, stored_scope(token.scope), token.is_feed
+        return self._connection.execute(query, row).lastrowid or 0, secret
 
     def all(self) -> list[Token]:
-        return [Token(*row) for row in self._connection.execute("SELECT id, user, label, created FROM tokens")]
+        return self._select("1")
+
+    def of_user(self, user: str) -> list[Token]:
+        return self._select("user = ?", user)
+
+    def with_id(self, token_id: int) -> Token | None:
+        return next(iter(self._select("id = ?", token_id)), None)
+
+    def with_secret(self, secret: str) -> Token | None:
+        return next(iter(self._select("hash = ?", _hashed(secret))), None)
 
     def revoke(self, token_id: int) -> bool:
         with self._connection:
             return bool(self._connection.execute("DELETE FROM tokens WHERE id = ?", [token_id]).rowcount)
 
-    def user_of(self, secret: str) -> str | None:
-        rows = self._connection.execute("SELECT user FROM tokens WHERE hash = ?", [_hashed(secret)]).fetchall()
-        return rows[0][0] if rows else None
+    def _select(self, condition: str, *values: object) -> list[Token]:
+        query = f"SELECT id, user, label, created, scope, is_feed FROM tokens WHERE {condition} ORDER BY id"
+        return [
+            Token(key, user, label, created, scope_of(scope), bool(is_feed))
+            for key, user, label, created, scope, is_feed in self._connection.execute(query, values).fetchall()
+        ]
+
+
+def stored_scope(scope: Scope) -> str | None:
+    return None if scope is None else json.dumps(scope)
 
 
 def _hashed(secret: str) -> str:

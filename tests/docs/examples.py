@@ -7,7 +7,7 @@ A page's code blocks are taken in order, in a scratch directory that has a copy 
     ```console site=FILE    a new daemon with that configuration, and no leases, is started first
     ```LANGUAGE file=NAME   is saved under that name; one under `etc` must equal the repository's file
 
-Other blocks are not run, so `sh` is for what needs root, real hosts or the network.
+What a command `export`s stays set. Other blocks are not run, so `sh` is for what needs root, real hosts or the network.
 
 The daemon is the real one on a stepped clock, so the times that are shown are exact and no example really waits.
 """
@@ -84,6 +84,10 @@ class Terminal:
             self._daemon = None
 
     def run(self, command, status):
+        if exported := re.match(r"export (\w+)=", command):
+            *shown, value = self.run(f"true; {command}; echo; printenv {exported[1]}", status).splitlines(keepends=True)
+            self._environment[exported[1]] = value.strip()
+            return "".join(shown)[:-1]
         pipes = (self._daemon.stdin.fileno(), self._daemon.stdout.fileno()) if self._daemon else ()
         environment = self._environment | {
             "PYTHONPATH": f"{Path(__file__).with_name('clock')}{os.pathsep}{self._environment['PYTHONPATH']}",

@@ -22,7 +22,7 @@ def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(custom_
     monkeypatch.setattr("tests.support.fake_clock_daemon.Engine", engine)
     monkeypatch.setattr(HostCalls, "_on_a_thread", lambda _, call: execute(call))
     daemon = FakeClockDaemon(tmp_path, now=100, catalogue=catalogue, images={"staging": "unicast", "cache": 0})
-    (driver := daemon.engine.driver).start(EngineSupervisor(daemon.engine))
+    (driver := daemon.engine.driver).start(EngineSupervisor(daemon.engine, daemon.users))
     driver.use_hosts(hosts, {})
     daemon.call("lease.create", duration=5, disks="thesis")
     daemon.wait(10)

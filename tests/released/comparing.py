@@ -50,7 +50,7 @@ def _without_later_events(outcome):
     """A new type of event is an addition. It moves the ids, of which only the order is promised."""
     events, following = outcome["reply"]["events"], outcome["reply"]["next"]
     ids = [event["id"] for event in events]
-    kept = [event | {"id": 0} for event in events if event["type"] not in ("usable", "machine")]
+    kept = [event | {"id": 0} for event in events if event["type"] not in ("usable", "machine", "maintenance")]
     return {"events": kept, "is_in_order": ids == sorted(set(ids)) and following >= max(ids)}
 
 

@@ -12,7 +12,7 @@ IMAGE = {"id": "web", "size": 10}
 COMMANDS = {
     "preempt": lambda manager: manager.submit(ask(vms=3, duration=100, start="now", bid=50)),
     "queue": lambda manager: (manager.submit(ask(duration=5, image=IMAGE)), manager.serve_queue()),
-    "series": lambda manager: manager.submit_series(ask(duration=50, start=600), [600, 700]),
+    "series": lambda manager: manager.submit_series(ask(duration=50, start=600), [(600, 650), (700, 750)]),
     "cancel": lambda manager: [manager.cancel(lease) for lease in list(manager.leases.values())],
     "release": lambda manager: manager.release(manager.leases[1]),
     "extend": lambda manager: manager.amend(manager.leases[2], manager.leases[2].request._replace(duration=300)),

@@ -17,7 +17,7 @@ from twisted.internet.threads import deferToThread
 from haizea import Client, Fault, _wire
 from haizead.config.sections import Limits
 from haizead.formats.values import iso_time
-from haizead.model.projects import Projects
+from haizead.model.roles import Role
 from haizead.service.api.access import AccessControl
 from haizead.service.caller import Caller
 from tests.support.in_process_daemon import call
@@ -161,8 +161,8 @@ def test_a_burst_is_allowed_and_then_the_rate():
         return "all"
 
     now = 100
-    access = AccessControl(lambda _: None, lambda: now)
-    access.configure({}, Projects(), Limits(calls_per_second=5))
+    access = AccessControl(None, lambda: now)
+    access.configure(Limits(calls_per_second=5))
     alice = Caller("alice", False)
     assert [allowed(each) for each in (alice, Caller("bob", False), Caller("boss", True))] == [50, 50, "all"]
     now += 2
@@ -222,7 +222,7 @@ def test_a_full_multicall_says_exactly_which_changes_were_made(daemon_of, monkey
 
 
 def test_slow_searches_are_limited_for_each_user_and_the_other_calls_go_on(daemon):
-    alice, bob = (Caller(name, False, frozenset([name]), name) for name in ("alice", "bob"))
+    alice, bob = (Caller(name, False, {name: Role.MEMBER}, name) for name in ("alice", "bob"))
     for start in ("now", LATER["start"]):
         daemon.call("lease.create", alice, duration=600, start=start)
     searches = daemon.slow_down(daemon.engine.manager, "earliest_start", 9)
@@ -244,7 +244,7 @@ def test_slow_searches_are_limited_for_each_user_and_the_other_calls_go_on(daemo
 def test_neither_admins_nor_quick_searches_meet_the_limit_on_effort(daemon, is_admin, seconds):
     searches = daemon.slow_down(daemon.engine.manager, "earliest_start", seconds)
     for _ in range(500):
-        daemon.call("site.availability", Caller("a", is_admin, frozenset("a"), "a"), duration=60)
+        daemon.call("site.availability", Caller("a", is_admin, {"a": Role.MEMBER}, "a"), duration=60)
     assert len(searches) == 500
 
 

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 import pytest
 
 from haizead.formats.values import iso_time
+from haizead.model.roles import Role
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
@@ -13,7 +14,7 @@ SEARCH = {"methodName": "site.availability", "params": [{"duration": 60}]}
 
 
 def user(name):
-    return Caller(name, False, frozenset([name]), name)
+    return Caller(name, False, {name: Role.COLLEAGUE}, name)
 
 
 def started_at(daemon, lease_id):

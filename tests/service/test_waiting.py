@@ -8,6 +8,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from haizea import Fault
+from haizead.model.roles import Role
 from haizead.service.caller import Caller, Connection
 from haizead.store import access
 from haizead.store.tokens import Tokens
@@ -52,7 +53,7 @@ def test_a_command_that_waits_for_its_turn_is_checked_again(daemon, is_revoked, 
     def identify():
         if is_changed and is_revoked:
             raise Fault(401, "revoked")
-        return Caller("a", False, frozenset("b" if is_changed else "a"), "a")
+        return Caller("a", False, {"b" if is_changed else "a": Role.MEMBER}, "a")
 
     is_changed = False
     daemon.slow_down(daemon.engine.manager, "earliest_start", 0.3)

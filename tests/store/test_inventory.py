@@ -64,11 +64,16 @@ def stored_hosts(folder):
     return text and [host for _, host in json.loads(text)["places"]]
 
 
-TO_FORMAT_2 = "DROP TABLE disks; DROP TABLE images; PRAGMA user_version = 2"
+TO_FORMAT_3 = """
+    DROP TABLE users; DROP TABLE keys; DROP TABLE seats; DROP TABLE outbox;
+    DROP INDEX tokens_by_user; DROP INDEX leases_by_caller;
+    ALTER TABLE tokens DROP COLUMN scope; ALTER TABLE tokens DROP COLUMN is_feed;
+    ALTER TABLE uses DROP COLUMN user; ALTER TABLE uses DROP COLUMN is_lost; PRAGMA user_version = 3"""
+TO_FORMAT_2 = f"{TO_FORMAT_3}; DROP TABLE disks; DROP TABLE images; PRAGMA user_version = 2"
 TO_FORMAT_1 = f"{TO_FORMAT_2}; ALTER TABLE leases DROP COLUMN vms; PRAGMA user_version = 1"
 
 
-@pytest.mark.parametrize("downgrade", ["", TO_FORMAT_2, TO_FORMAT_1], ids=["this format", "format 2", "format 1"])
+@pytest.mark.parametrize("downgrade", ["", TO_FORMAT_3, TO_FORMAT_2, TO_FORMAT_1], ids=["this format", "3", "2", "1"])
 @pytest.mark.parametrize(
     ("state", "wanted"), [("active", BOOTED), ("suspending", BOOTED), ("migrating", HALF_MOVED), ("active", MOVED)]
 )

@@ -127,6 +127,10 @@ def assert_promise_kept(lease, faulty, overhead=0):
         assert lease["reason"], label
     if lease["state"] != "done" or "shortened to less" in lease["reason"] or "released early" in lease["reason"]:
         return
+    if "Nobody checked in" in lease["reason"]:
+        assert "checked_in" not in lease, label
+        assert lease["end"] >= steps(lease, "vm")[-1]["start"] + lease["check_in"], label
+        return
     needed = lease.get("runtime", lease["duration"]) if lease.get("on_poweroff", "end") == "end" else lease["duration"]
     assert lease["start"] >= lease.get("requested_start", lease["submitted"]), label
     assert faulty or "late_by" not in lease, label

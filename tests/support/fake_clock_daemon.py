@@ -12,6 +12,7 @@ from haizead.service.daemon import dispatcher_for
 from haizead.service.engine import Engine
 from haizead.service.image_library import ImageLibrary
 from haizead.service.supervisor import EngineSupervisor
+from haizead.service.user_directory import UserDirectory
 from haizead.store.database import Database
 from tests.support.scenarios import config_of
 
@@ -31,10 +32,12 @@ class FakeClockDaemon(SimulatedDriver):
         self.engine = Engine(
             self.clock, self.database, config.settings(), self, self.hold_write, self.in_background, lambda: self.spent
         )
-        self.start(EngineSupervisor(self.engine))
+        self.users = UserDirectory(self.database, self.hold_write)
+        self.users.configure(config.users, self.engine.manager.site.projects)
+        self.start(EngineSupervisor(self.engine, self.users))
         self.engine.event_recorder.notice = warning
-        self.access = access = AccessControl(self.database.tokens.user_of, self.clock.seconds, self.clock.seconds)
-        access.configure({}, self.engine.manager.site.projects, config.limits)
+        self.access = access = AccessControl(self.users, self.clock.seconds, self.clock.seconds)
+        access.configure(config.limits)
         self.planner = BackgroundPlanner(self.engine)
         self.dispatcher = dispatcher_for(
             self.engine, ImageLibrary(self.database, folder, dict(catalogue), ()), access, self.planner
@@ -90,6 +93,17 @@ class FakeClockDaemon(SimulatedDriver):
         call = Deferred.fromCoroutine(self.dispatcher.call(method, [fields.get("calls", fields)], caller))
         call.addErrback(self.note_fault).addCallback(replies.append)
         return replies
+
+    def as_user(self, name_or_token):
+        """As a connection would identify them."""
+        return self.users.caller(name_or_token) or self.users.caller_with(name_or_token)
+
+    def skip_to(self, time):
+        """Without a look at every second."""
+        while self.clock.seconds() < time:
+            due = min(self.engine._next_wakeup() or time, time)
+            self.clock.advance(max(1, due - self.clock.seconds()))
+            self.wait(0)
 
     def note_fault(self, failure):
         self.complaint = failure.value.message

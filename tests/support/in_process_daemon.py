@@ -25,6 +25,11 @@ USERS = {
     "owner": {"projects": "red"},
     "peer": {"projects": ["blue", "red"]},
     "other": {"projects": "blue"},
+    "teacher": {"projects": {"lab": "manager"}},
+    "member": {"projects": {"red": "member"}},
+    "student": {"projects": {"red": "student"}},
+    "neighbour": {"projects": {"red": "student"}},
+    "dean": {"projects": {"blue": "manager"}},
 }
 WEBSOCKET = {
     "Connection": "Upgrade",

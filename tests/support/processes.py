@@ -1,9 +1,13 @@
 """The installed commands, as processes."""
 
+import os
+import shutil
 import subprocess
 import sys
 import xmlrpc.client
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -11,6 +15,13 @@ BIN = Path(sys.executable).parent
 
 def run(command, *args, timeout=300, **options):
     return subprocess.run([BIN / command, *map(str, args)], capture_output=True, text=True, timeout=timeout, **options)
+
+
+def program(name):
+    """One of Debian's, which CI installs."""
+    if not (path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 def make_certificate(folder):

@@ -19,15 +19,21 @@ def identical_hosts(count, **resources):
     return [{"names": f"node[1-{count}]", "resources": {"cpu": 1, "memory": 1024} | resources}]
 
 
-def config_of(hosts=4, enactment=None, images=None, pricing=None, auction=None, projects=None, **scheduling):
+def config_of(
+    hosts=4, enactment=None, images=None, pricing=None, auction=None, projects=None, users=None, **scheduling
+):
     site = {"hosts": identical_hosts(hosts) if isinstance(hosts, int) else hosts}
     tree = {"site": site, "scheduling": scheduling, "enactment": enactment, "images": images}
-    tree |= {"pricing": pricing, "auction": auction, "projects": projects}
+    tree |= {"pricing": pricing, "auction": auction, "projects": projects, "users": users}
     return Config(validate(check_configuration, tree))
 
 
 def ask(**fields):
     return request_of(validate(_FIELDS, fields))
+
+
+def periods(request, starts):
+    return [(start, start + request.duration) for start in starts]
 
 
 def simulate(requests, hosts=4, **settings):
@@ -55,7 +61,8 @@ def as_stored(manager, site):
     """What is kept besides the leases, after a trip through its stored form."""
     state = manager.stored_state
     disks = frozenset(decode_disks(disks_record(encode_disks(each))) for each in state.kept_disks)
-    return Codec(site).decode_memory(Codec(manager.site).encode_memory(state))._replace(kept_disks=disks)
+    stored = Codec(site).decode_memory(Codec(manager.site).encode_memory(state))
+    return stored._replace(kept_disks=disks, spent=state.spent)
 
 
 def copy_of(manager, settings):

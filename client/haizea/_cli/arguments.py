@@ -1,25 +1,23 @@
 """The commands of `haizea`, and their flags."""
 
-from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
-from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Iterable
 
 from haizea import __version__
 from haizea._cli import calendar, drain, events, listing, machines, request, show, ssh, storage, update, usage
 from haizea._cli.flag_values import flag_of
-from haizea._client import DEFAULT_SERVER, FINAL_STATES, Client
+from haizea._cli.parsers import Commands, add_command
+from haizea._cli.people_arguments import add_people_commands
+from haizea._client import DEFAULT_SERVER, FINAL_STATES
 from haizea._fields import FIELDS, ROOM_FIELDS
 
-_Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
-
-_ABOUT_ONE_MACHINE = ("ssh", "console", "log", "power", "tunnel")
-_ABOUT_ONE_LEASE = ("show", "extend", "release", "cancel", "wait", "ssh-config", *_ABOUT_ONE_MACHINE)
 _LIVE_STATES = ("scheduled", "preparing", "ready", "active", "suspending", "suspended", "migrating", "resuming")
 _REQUEST_EXAMPLES = """haizea request --vms 4 --duration 2h                      whenever there is room
 haizea request --duration 30m --start now                 right now, or not at all
 haizea request --vms 2 --duration 1h --start 'tomorrow 9am' --cpu 4 --memory 8GiB
 haizea request --duration 6h --deadline 'monday 8am' --bid 20
 haizea request --vms 20 --duration 2h --start 'tuesday 9am' --repeat weekly --count 12
+haizea request --seats class.csv --start 'tuesday 9am' --end 11am --repeat weekly --until 2027-03-30 --disks course
 haizea request lease.yaml --dry-run
 
 times, in your zone:
@@ -53,7 +51,11 @@ def make_parser() -> ArgumentParser:
     for add in (_add_request, _add_lease_commands, _add_machine_commands, _add_site_commands):
         add(commands)
     where = f"the daemon (default: $HAIZEA_SERVER, else the system service's socket, else {DEFAULT_SERVER})"
-    groups = commands, _add_disk_commands(commands), _add_image_commands(commands), _add_maintenance_commands(commands)
+    groups = [
+        commands,
+        *(add(commands) for add in (_add_disk_commands, _add_image_commands, _add_maintenance_commands)),
+    ]
+    groups += add_people_commands(commands)
     for each in (parser, *(command for group in groups for command in group.choices.values())):
         each.add_argument("--server", metavar="URL", default=SUPPRESS, help=where)
         each.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
@@ -61,35 +63,42 @@ def make_parser() -> ArgumentParser:
     return parser
 
 
-def _add_request(commands: _Commands) -> None:
-    parser = _add_command(commands, "request", request.request, "ask for a lease", _REQUEST_EXAMPLES)
+def _add_request(commands: Commands) -> None:
+    parser = add_command(commands, "request", request.request, "ask for a lease", _REQUEST_EXAMPLES)
     add = parser.add_argument
     add("file", nargs="?", help="a YAML file with the request's fields, which flags override")
     add("-f", "--file", dest="named_file", metavar="FILE", help="the same")
     _add_size_flags(parser)
     add("--start", metavar="TIME", help="'now' or a time; without it the lease waits in the queue")
+    add("--end", metavar="TIME", help="with --start, in place of --duration")
     add("--deadline", metavar="TIME", help="finish by then; --start is then the earliest start")
     add("--repeat", metavar="RULE", help="daily, weekly or monthly with --count, or an iCalendar rule")
     add("--count", metavar="N", help="how many times")
+    add("--until", metavar="DATE", help="its last day, in place of --count")
+    add("--except", dest="left_out", metavar="DATES", action="append", default=[], help="days to leave out; repeatable")
+    add("--skip-clashes", action="store_const", const=True, help="book the occurrences that fit, and list the others")
     add("--zone", help="whose clocks it follows, and its start is read by (default: yours)")
+    add("--seats", metavar="FILE", help="a roster: one VM for each student, who alone gets into it")
+    add("--for-user", metavar="USER", help="whose it is; for managers")
+    add("--check-in", metavar="DURATION", help="end it if nobody has logged in this long after its start")
     add("--preemptible", action="store_const", const=True, help="the default for queued and deadline leases")
     add("--no-preemptible", dest="preemptible", action="store_const", const=False)
     _add_field_flags(parser, (name for name in FIELDS if name not in ROOM_FIELDS))
     add("--dry-run", action="store_true", help="say what would happen and at what price")
 
 
-def _add_lease_commands(commands: _Commands) -> None:
+def _add_lease_commands(commands: Commands) -> None:
     examples = "haizea list\nhaizea list --state done --json"
-    add = _add_command(commands, "list", listing.list_leases, "list leases", examples).add_argument
+    add = add_command(commands, "list", listing.list_leases, "list leases", examples).add_argument
     add("-a", "--all", dest="state", action="store_const", const="all", help="finished leases too")
     add("--state", help="only leases in this state, such as active or done")
     add("--project", help="only this project's leases")
     add("--series", type=int, metavar="ID", help="only the occurrences of this series")
 
-    _add_command(commands, "show", show.show, "show a lease, its timeline and its history", "haizea show 7")
+    add_command(commands, "show", show.show, "show a lease, its timeline and its history", "haizea show 7")
 
     summary = "lengthen, shorten, move or resize a lease"
-    extend = _add_command(commands, "extend", update.extend, summary, _EXTEND_EXAMPLES)
+    extend = add_command(commands, "extend", update.extend, summary, _EXTEND_EXAMPLES)
     add = extend.add_mutually_exclusive_group().add_argument
     add("more", nargs="?", metavar="DURATION", help="how much longer")
     add("--by", metavar="DURATION", help="the same")
@@ -99,57 +108,59 @@ def _add_lease_commands(commands: _Commands) -> None:
     extend.add_argument("--start", metavar="TIME", help="move a lease that has not started")
     extend.add_argument("-n", "--vms", metavar="N", help="resize a lease that has not started")
     extend.add_argument("--bid", metavar="AMOUNT", help="the most that you will now pay")
+    extend.add_argument("--later", action="store_true", help="with the later occurrences of its series")
 
-    _add_command(commands, "release", update.release, "end a running lease early, as done", "haizea release 7")
+    add_command(commands, "release", update.release, "end a running lease early, as done", "haizea release 7")
 
     examples = "haizea cancel 7\nhaizea cancel 7 --series"
-    add = _add_command(commands, "cancel", update.cancel, "cancel a lease, stopping its VMs", examples).add_argument
+    add = add_command(commands, "cancel", update.cancel, "cancel a lease, stopping its VMs", examples).add_argument
     add("--series", action="store_true", help="with every unfinished occurrence of its series")
+    add("--later", action="store_true", help="with the later occurrences of its series")
 
     examples = "haizea events\nhaizea events --follow --lease 7 --json"
-    add = _add_command(commands, "events", events.events, "show what has happened", examples).add_argument
+    add = add_command(commands, "events", events.events, "show what has happened", examples).add_argument
     add("-f", "--follow", action="store_true", help="go on printing them as they happen")
     add("--after", type=int, metavar="ID", help=f"all since that event (default: the last {events.SHOWN_AT_FIRST})")
     add("--lease", type=int, metavar="ID", help="only this lease's")
 
     examples = "haizea wait 7\nhaizea wait 7 --usable --timeout 10m && haizea ssh 7 -- ./experiment"
-    wait = _add_command(commands, "wait", show.wait, "wait for a lease to reach a state, or to be usable", examples)
+    wait = add_command(commands, "wait", show.wait, "wait for a lease to reach a state, or to be usable", examples)
     add, states = wait.add_mutually_exclusive_group().add_argument, (*_LIVE_STATES, *FINAL_STATES)
     add("--state", type=str.lower, choices=states, default="done", metavar="STATE", help="(default: done)")
     add("--usable", action="store_true", help="until all its VMs can be logged in to")
     wait.add_argument("--timeout", metavar="DURATION", help="give up after this long, such as 30s")
 
-    _add_command(commands, "queue", listing.queue, "list the waiting leases, with why and until when", "haizea queue")
+    add_command(commands, "queue", listing.queue, "list the waiting leases, with why and until when", "haizea queue")
 
 
-def _add_machine_commands(commands: _Commands) -> None:
+def _add_machine_commands(commands: Commands) -> None:
     examples = "haizea ssh 7\nhaizea ssh 7 worker2 -- make test"
-    parser = _add_command(commands, "ssh", ssh.ssh, "log in to a VM, or run a command there", examples)
+    parser = add_command(commands, "ssh", ssh.ssh, "log in to a VM, or run a command there", examples)
     parser.usage = "haizea ssh [-h] [-t] [--server URL] id [machine] [-- COMMAND]"
     parser.add_argument("-t", "--tty", action="store_true", help="give the command a terminal")
     parser.add_argument("stray", nargs="*", help=SUPPRESS)
     parser.set_defaults(remote_command=[])
 
     examples = "haizea ssh-config 7 > lease.conf\nscp -F lease.conf results.csv worker2.lease7:"
-    _add_command(commands, "ssh-config", ssh.ssh_config, "print what scp, rsync and editors need", examples)
+    add_command(commands, "ssh-config", ssh.ssh_config, "print what scp, rsync and editors need", examples)
 
     summary = "type on a VM's serial console; Ctrl-] leaves"
-    _add_command(commands, "console", machines.console, summary, "haizea console 7 worker2")
+    add_command(commands, "console", machines.console, summary, "haizea console 7 worker2")
 
-    _add_command(commands, "log", machines.log, "print the end of a VM's console", "haizea log 7 worker2")
+    add_command(commands, "log", machines.log, "print the end of a VM's console", "haizea log 7 worker2")
 
     examples = "haizea power 7 reboot\nhaizea power 7 worker2 off"
-    add = _add_command(commands, "power", machines.power, "reboot a VM, or switch it off or on", examples).add_argument
+    add = add_command(commands, "power", machines.power, "reboot a VM, or switch it off or on", examples).add_argument
     add("action", type=str.lower, choices=("reboot", "off", "on"), help="one that is off keeps its place and its disk")
 
     summary = "join standard input and output to a VM's SSH port"
-    _add_command(commands, "tunnel", machines.tunnel, summary, "haizea tunnel 7 worker2    as a ProxyCommand")
+    add_command(commands, "tunnel", machines.tunnel, summary, "haizea tunnel 7 worker2    as a ProxyCommand")
 
 
-def _add_site_commands(commands: _Commands) -> None:
+def _add_site_commands(commands: Commands) -> None:
     summary = "draw the hosts over time, or export your leases to a calendar program"
     examples = "haizea calendar\nhaizea calendar --start 'mon 8am' --end 'sat 8am'\nhaizea calendar --ical > leases.ics"
-    add = _add_command(commands, "calendar", calendar.calendar, summary, examples).add_argument
+    add = add_command(commands, "calendar", calendar.calendar, summary, examples).add_argument
     add("--start", metavar="TIME", help="such as 'monday 8am' or '2h ago' (default: now)")
     add("--end", metavar="TIME", help="(default: a day after the start; with --ical, a year)")
     add("--ical", action="store_true", help="print your leases and the drains as iCalendar")
@@ -158,51 +169,52 @@ def _add_site_commands(commands: _Commands) -> None:
         "list the hosts, their labels and their use",
         "haizea hosts\nhaizea hosts --where gpu_model=a100",
     )
-    _add_where(_add_command(commands, "hosts", listing.hosts, summary, examples), "only those with that label")
+    _add_where(add_command(commands, "hosts", listing.hosts, summary, examples), "only those with that label")
 
     summary = "find the earliest time that a reservation would fit"
     examples = "haizea availability --vms 8 --duration 3h\nhaizea availability -d 1d --resource gpu=1 --after 'mon 8am'"
-    _add_size_flags(availability := _add_command(commands, "availability", request.availability, summary, examples))
+    _add_size_flags(availability := add_command(commands, "availability", request.availability, summary, examples))
     availability.add_argument("--after", metavar="TIME", help="look no earlier than this")
 
     summary = "take a host out of use, now or for a period"
     examples = "haizea drain node3 --dry-run\nhaizea drain node3 --start 'friday 18:00' --end 'monday 8am'"
-    add = _add_command(commands, "drain", drain.drain, summary, examples).add_argument
+    add = add_command(commands, "drain", drain.drain, summary, examples).add_argument
     add("host", help="its name, or a host list such as 'node[1-3]'")
     add("--start", metavar="TIME", help="(default: now)")
     add("--end", metavar="TIME", help="(default: until 'haizea enable')")
     add("--dry-run", action="store_true", help="say who would be moved or hurt, and change nothing")
 
-    add = _add_command(
+    add = add_command(
         commands, "enable", drain.enable, "use a drained or failing host again", "haizea enable node3"
     ).add_argument
     add("host", help="its name, or a host list")
 
-    summary = "show each project's share, quota, use and charges"
-    examples = "haizea usage\nhaizea usage --start '7d ago'\nhaizea usage --start 2027-01-01 --end 2027-02-01 --csv"
-    add = _add_command(commands, "usage", usage.usage, summary, examples).add_argument
+    summary = "show each project's share, quota, budget, use and charges"
+    examples = "haizea usage\nhaizea usage --start '7d ago'\nhaizea usage --start 2027-01-01 --by user,month --csv"
+    add = add_command(commands, "usage", usage.usage, summary, examples).add_argument
     add("--start", "--from", metavar="TIME", help="(default: 30 days before the end)")
     add("--end", "--to", metavar="TIME", help="(default: now)")
+    add("--by", metavar="WHAT", action="append", default=[], help="user, month, or both as user,month")
     add("--csv", action="store_true", help="print CSV")
 
     summary = "show revenue and the auction's results"
-    _add_command(commands, "statistics", listing.statistics, summary, "haizea statistics")
+    add_command(commands, "statistics", listing.statistics, summary, "haizea statistics")
 
     summary = "compare the hosts' measured speeds with the configured ones"
-    _add_command(commands, "rates", listing.rates, summary, "haizea rates")
+    add_command(commands, "rates", listing.rates, summary, "haizea rates")
 
 
-def _add_maintenance_commands(commands: _Commands) -> _Commands:
+def _add_maintenance_commands(commands: Commands) -> Commands:
     adding = "haizea maintenance add 'node[1-3]' --start 'friday 18:00' --end 'monday 8am' --reason 'new firmware'"
     examples = f"haizea maintenance\n{adding}\nhaizea maintenance remove 2"
-    parser = _add_command(
+    parser = add_command(
         commands, "maintenance", drain.list_windows, "list, add or remove maintenance windows", examples
     )
     actions = parser.add_subparsers(metavar="ACTION")
-    _add_command(actions, "list", drain.list_windows, "list them (the default)", "haizea maintenance list")
+    add_command(actions, "list", drain.list_windows, "list them (the default)", "haizea maintenance list")
 
     examples = f"{adding}\nhaizea maintenance add --where rack=r2 --end +2h --dry-run"
-    parser = _add_command(actions, "add", drain.add_window, "take hosts out of use for a period", examples)
+    parser = add_command(actions, "add", drain.add_window, "take hosts out of use for a period", examples)
     add = parser.add_argument
     add("hosts", nargs="?", help="a host list")
     _add_where(parser, "the hosts with that label")
@@ -211,47 +223,47 @@ def _add_maintenance_commands(commands: _Commands) -> _Commands:
     add("--reason", metavar="TEXT", help="for the users whom it affects")
     add("--dry-run", action="store_true", help="say who would be moved or hurt, and change nothing")
 
-    parser = _add_command(actions, "remove", drain.remove_window, "end or call off one", "haizea maintenance remove 2")
+    parser = add_command(actions, "remove", drain.remove_window, "end or call off one", "haizea maintenance remove 2")
     parser.add_argument("id", type=int, help="as 'haizea maintenance' has it")
     return actions
 
 
-def _add_disk_commands(commands: _Commands) -> _Commands:
+def _add_disk_commands(commands: Commands) -> Commands:
     examples = "haizea disks\nhaizea disks keep 7 thesis\nhaizea disks remove thesis"
-    parser = _add_command(commands, "disks", storage.list_disks, "list, claim or remove kept disks", examples)
+    parser = add_command(commands, "disks", storage.list_disks, "list, claim or remove kept disks", examples)
     parser.add_argument("--project", help="only this project's")
     actions = parser.add_subparsers(metavar="ACTION")
-    listed = _add_command(actions, "list", storage.list_disks, "list them (the default)", "haizea disks list")
+    listed = add_command(actions, "list", storage.list_disks, "list them (the default)", "haizea disks list")
 
     summary = "keep the disks of a lease that is running, has failed, or has just ended"
-    add = _add_command(actions, "keep", storage.keep_disks, summary, "haizea disks keep 7 thesis").add_argument
+    add = add_command(actions, "keep", storage.keep_disks, summary, "haizea disks keep 7 thesis").add_argument
     add("id", help="the lease's id, or a name such as lease-7 that its disks were given")
     add("name", help="for 'haizea request --disks'")
 
-    remove = _add_command(actions, "remove", storage.remove_disks, "delete them for good", "haizea disks remove thesis")
+    remove = add_command(actions, "remove", storage.remove_disks, "delete them for good", "haizea disks remove thesis")
     remove.add_argument("name", help="as 'haizea disks' has it")
     for each in (listed, remove):
         each.add_argument("--project", default=SUPPRESS, help="only this project's")
     return actions
 
 
-def _add_image_commands(commands: _Commands) -> _Commands:
-    _add_command(commands, "images", storage.list_images, "list the images that a lease may name", "haizea images")
+def _add_image_commands(commands: Commands) -> Commands:
+    add_command(commands, "images", storage.list_images, "list the images that a lease may name", "haizea images")
     examples = "haizea image save 7 course\nhaizea image add alpine.qcow2\nhaizea image remove course"
-    parser = _add_command(commands, "image", storage.list_images, "save, add or remove a project's own image", examples)
+    parser = add_command(commands, "image", storage.list_images, "save, add or remove a project's own image", examples)
     actions = parser.add_subparsers(metavar="ACTION")
 
     summary, examples = (
         "make an image from a VM, which reboots",
         "haizea image save 7 course\nhaizea image save 7 vm2 db",
     )
-    add = _add_command(actions, "save", storage.save_image, summary, examples).add_argument
+    add = add_command(actions, "save", storage.save_image, summary, examples).add_argument
     add("id", type=int, help="the lease's id")
     add("machine", nargs="?", help="its host name, or its number from 1, if the lease has several")
     add("name", help="of the new image")
 
     examples = "haizea image add alpine.qcow2\nhaizea image add disk.raw --name router --no-ssh"
-    add = _add_command(actions, "add", storage.add_image, "upload a raw or qcow2 file", examples).add_argument
+    add = add_command(actions, "add", storage.add_image, "upload a raw or qcow2 file", examples).add_argument
     add("file", help="with no backing file")
     add("--name", help="(default: after the file)")
     add("--project", help="whose it is")
@@ -262,7 +274,7 @@ def _add_image_commands(commands: _Commands) -> _Commands:
         ("remove", storage.remove_image, "delete an image of your own"),
         ("publish", storage.publish_image, "let every project use an image; for admins"),
     ):
-        add = _add_command(actions, name, run, summary, f"haizea image {name} course").add_argument
+        add = add_command(actions, name, run, summary, f"haizea image {name} course").add_argument
         add("name", help="as 'haizea images' has it")
         add("--project", help="if several have one of that name")
     return actions
@@ -291,23 +303,3 @@ def _add_where(parser: ArgumentParser, summary: str) -> None:
 def _add_field_flags(parser: ArgumentParser, names: Iterable[str]) -> None:
     for name in names:
         parser.add_argument(flag_of(name), metavar=FIELDS[name].metavar, help=FIELDS[name].help)
-
-
-def _add_command(
-    commands: _Commands, name: str, run: Callable[[Client, Namespace], int], summary: str, examples: str
-) -> ArgumentParser:
-    lines = (line if line.endswith(":") else f"  {line}" for line in examples.splitlines())
-    parser = commands.add_parser(
-        name,
-        help=summary,
-        description=f"{summary[0].upper() + summary[1:]}.",
-        epilog="\n".join(("examples:", *lines)),
-        formatter_class=RawDescriptionHelpFormatter,
-        allow_abbrev=False,  # a flag added later must not change what a script's abbreviation means
-    )
-    parser.set_defaults(run=run)
-    if name in _ABOUT_ONE_LEASE:
-        parser.add_argument("id", type=int, help="the lease's id")
-    if name in _ABOUT_ONE_MACHINE:
-        parser.add_argument("machine", nargs="?", help="its host name, or its number from 1 (default: the first)")
-    return parser

@@ -5,19 +5,11 @@ from argparse import Namespace
 from haizea._cli.flag_values import conditions, moment
 from haizea._cli.output import print_json, print_listing, show_drain, show_period
 from haizea._client import Client
+from haizea._effects import EFFECTS
 from haizea._terminal import print_table
 from haizea._times import show_time
 from haizea._types import Effect
 
-EFFECTS = {
-    "moved": "moves to other hosts",
-    "late": "moves to other hosts, and starts late",
-    "at risk": "has no other hosts, and fails at its start unless room returns",
-    "suspended": "is suspended, and resumes where there is room",
-    "requeued": "goes back to the queue, and loses any work that it has done",
-    "stays": "stays there until it ends",
-    "lies suspended": "lies suspended there until it can move or the host is back",
-}
 _EFFECTS_ON_DISKS = {
     "moved": "move to other hosts",
     "moved later": "move later, when they are free",

@@ -3,14 +3,13 @@
 from argparse import Namespace
 from itertools import chain
 
-from haizea._cli.drain import EFFECTS
 from haizea._client import Client
+from haizea._effects import EFFECTS, FATES
 from haizea._terminal import printable
 from haizea._times import show_time
 from haizea._types import Event
 
 SHOWN_AT_FIRST = 20
-_FATES = {"end": "ends", "suspend": "is to be suspended", "requeue": "is to be stopped and queued again"}
 
 
 def events(client: Client, args: Namespace) -> int:
@@ -31,11 +30,16 @@ def _sentence(event: Event) -> str:
     match event["type"]:
         case "state":
             return f"{subject} is {event['state']}. {event.get('reason', '')}".rstrip()
-        case "disks" | "image":
-            subject = f"{event['type']} {event['name']}"
+        case "disks" | "image" | "user":
+            subject = f"{event['type']} {event['name']}" if "name" in event else f"{event.get('users')} users"
+            what += (
+                f" for {event['seat']}" if "seat" in event else f" in {event['project']}" * (event["type"] == "user")
+            )
             what += f" ({event['reason']})" if "reason" in event else ""
         case "maintenance":
-            cause = f"maintenance {event['window']}" + (f" ({event['reason']})" if event.get("reason") else "")
+            cause = (f"maintenance {event['window']}" if "window" in event else "a drain") + (
+                f" ({event['reason']})" if event.get("reason") else ""
+            )
             if "lease" in event:
                 return f"{subject} {EFFECTS.get(what, what)}, for {cause} from {show_time(event['start'])}"
             what = f"{cause} {what}"
@@ -44,11 +48,11 @@ def _sentence(event: Event) -> str:
         case "notice" | "machine" if "reason" in event:
             return f"{subject}: {event['reason']}"
         case "machine":
-            what = f"{event['machine']} power {what}"
+            what = f"the seat of {event['seat']} is reset" if "seat" in event else f"{event['machine']} power {what}"
         case "usable":
             return f"{subject} is usable"
         case "warning":
-            return f"warning: {subject} {_FATES.get(what, what)} at {show_time(event['at'])}"
+            return f"warning: {subject} {FATES.get(what, what)} at {show_time(event['at'])}"
         case "reload":
             return "the configuration is reloaded"
     return f"{subject}: {what or event['type']}" + (f" by {event['by']}" if "by" in event else "")

@@ -51,7 +51,7 @@ def tunnel(client: Client, args: Namespace) -> int:
 
 
 def _target(port: str, args: Namespace) -> str:
-    return f"/streams/{port}?{urlencode({'id': args.id, 'machine': args.machine or 1})}"
+    return f"/streams/{port}?{urlencode({'id': args.id} | ({'machine': args.machine} if args.machine else {}))}"
 
 
 @contextmanager

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from haizea._durations import format_duration
 from haizea._fields import FIELDS
-from haizea._terminal import print_table
+from haizea._terminal import print_table, printable
 from haizea._times import show_time
 from haizea._types import Drain, Group, Host, Lease, Rules
+
+SEATS_SHOWN = 8
 
 
 def print_json(value: object) -> None:
@@ -25,6 +27,14 @@ def print_listing(
         print_table([header, *rows] if header else rows)
     else:
         print(empty)
+    return 0
+
+
+def say(args: Namespace, data: object, sentence: str) -> int:
+    if args.json:
+        print_json(data)
+    else:
+        print(printable(sentence))
     return 0
 
 
@@ -70,9 +80,11 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Project": lease["project"] if lease["project"] != "default" else "",
         "User": lease.get("user", ""),
         "Repeats": "{rule} in {zone}".format(**lease["repeat"]) if "repeat" in lease else "",
+        "Except": ", ".join(lease.get("repeat", {}).get("except", ())),
         "Series": lease.get("series", ""),
         "Kind": lease["kind"] + ", preemptible" * lease["preemptible"],
         "VMs": show_vms(lease),
+        "Seats": _show_seats(lease.get("seats", [])),
         "Rules": ", ".join(show_rules(lease)),
         "Image": lease["image"]["id"] if "image" in lease else "",
         "Duration": format_duration(lease["duration"]),
@@ -84,6 +96,8 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Runs until": show_time(lease.get("end")) if paused and runs[-1]["state"] != "done" else "",
         "Deadline": show_time(lease.get("deadline")),
         "Price": _show_price(lease),
+        "Charge": f"{lease['charge']:.10g}" if lease.get("charge") else "",
+        "Check-in": _show_check_in(lease),
         "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
         **{field.label: lease.get(name) for name, field in FIELDS.items() if field.label},
@@ -102,6 +116,16 @@ def _show_group(group: Group) -> str:
     image = f", image {group['image']['id']}" if "image" in group else ""
     rules = "".join(f", {rule}" for rule in show_rules(group))
     return f"{group['vms']} x {name}({_show_resources(group['resources'])}{image}{rules})"
+
+
+def _show_seats(seats: Sequence[str]) -> str:
+    return ", ".join(seats[:SEATS_SHOWN]) + f" and {len(seats) - SEATS_SHOWN} more" * (len(seats) > SEATS_SHOWN)
+
+
+def _show_check_in(lease: Lease) -> str:
+    if "checked_in" in lease:
+        return f"done at {show_time(lease['checked_in'])}"
+    return f"within {format_duration(lease['check_in'])} of its start" if "check_in" in lease else ""
 
 
 def _show_price(lease: Lease) -> str:

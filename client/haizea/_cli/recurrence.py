@@ -3,31 +3,46 @@
 import os
 import time
 from argparse import Namespace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+from haizea._times import parse_time
 
 
 def take_repeat(fields: dict[str, Any], args: Namespace) -> None:
     """Call it before any time is read, as it makes the rule's zone the local one."""
     given = fields.get("repeat", {})
-    repeat = {key.lower(): value for key, value in given.items()} if isinstance(given, dict) else {"rule": given}
-    repeat |= {key: value for key, value in (("rule", args.repeat), ("zone", args.zone)) if value}
+    repeat = {"rule": given}
+    if isinstance(given, dict):
+        repeat = {key.lower().replace("-", "_"): value for key, value in given.items()}
+    flags = ("rule", args.repeat), ("zone", args.zone), ("skip_clashes", args.skip_clashes)
+    repeat |= {key: value for key, value in flags if value}
     if "rule" not in repeat:
-        if repeat or args.count:
-            raise ValueError("--count and --zone go with --repeat")
+        if repeat or args.count or args.until or args.left_out:
+            raise ValueError("--count, --until, --except, --skip-clashes and --zone go with --repeat")
         return
     rule = str(repeat["rule"])
-    if rule.isalpha() and not args.count:
-        raise ValueError(f"--repeat {rule}: say how many times, with --count")
-    repeat["rule"] = "FREQ=" * rule.isalpha() + rule + f";COUNT={args.count}" * bool(args.count)
-    os.environ["TZ"] = str(repeat.get("zone") or _local_zone())
-    repeat["zone"] = os.environ["TZ"]
+    if rule.isalpha() and bool(args.count) == bool(args.until):
+        raise ValueError(f"--repeat {rule}: say how many times, with --count or else --until")
+    repeat["zone"] = os.environ["TZ"] = str(repeat.get("zone") or local_zone())
     time.tzset()
+    until = f";UNTIL={_day('--until', args.until).replace('-', '')}" if args.until else ""
+    repeat["rule"] = "FREQ=" * rule.isalpha() + rule + f";COUNT={args.count}" * bool(args.count) + until
+    if args.left_out:
+        repeat["except"] = [_day("--except", day) for days in args.left_out for day in days.split(",")]
     fields["repeat"] = repeat
 
 
-def _local_zone() -> str:
+def local_zone() -> str:
     name = os.environ.get("TZ", "").removeprefix(":") or str(Path("/etc/localtime").resolve())
     if (zone := name.rpartition("zoneinfo/")[2]).startswith("/"):
         raise ValueError("your time zone has no name here; give one with --zone, such as Europe/Paris")
     return zone
+
+
+def _day(flag: str, text: str) -> str:
+    try:
+        return datetime.fromisoformat(parse_time(f"{text.strip()} 12:00", time.time())).astimezone().date().isoformat()
+    except ValueError:
+        raise ValueError(f"{flag}: {text!r} is not a date such as 2027-03-30 or '30 Mar 2027'") from None

@@ -8,13 +8,15 @@ from typing import Any
 from haizea._cli.flag_values import conditions, flag_of, moment, read_text, span
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.recurrence import take_repeat
+from haizea._cli.users import send_roster
 from haizea._client import Client, new_request_id
 from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
 from haizea._fields import FIELDS, ROOM_FIELDS
+from haizea._terminal import print_table
 from haizea._times import show_time
 from haizea._types import Lease
 
-_TIMES = ("start", "deadline")
+_TIMES = ("start", "end", "deadline")
 _PLAIN_FLAGS = ("vms", "spread", "together", "exclusive", *ROOM_FIELDS)
 
 
@@ -25,12 +27,17 @@ def request(client: Client, args: Namespace) -> int:
     from_file = _read_request(path) if path else {}
     take_repeat(from_file, args)
     times = _read_times(from_file, path, args)
-    fields = _with_flags(dict(from_file), args) | times
-    for name in ("preemptible", *FIELDS):
+    overridden = {"duration"} if args.end else {"end"} if args.duration else set[str]()
+    fields = _with_flags({key: value for key, value in (from_file | times).items() if key not in overridden}, args)
+    if args.check_in:
+        fields["check_in"] = span("--check-in", args.check_in)
+    for name in ("preemptible", "for_user", *FIELDS):
         if (given := getattr(args, name)) is not None:
             fields[name] = read_text(flag_of(name), given) if name in FIELDS and FIELDS[name].is_secret else given
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
+    if args.seats:
+        fields["seats"] = _students(client, args.seats, fields.get("project"))
     source = path and (path if fields == from_file else f"{path} with the flags")
     fields.setdefault("request_id", new_request_id())
     if args.dry_run:
@@ -44,6 +51,13 @@ def request(client: Client, args: Namespace) -> int:
         with suppress(HaizeaError):
             _say_if_blank(client, lease)
     return int(lease["state"] in ("rejected", "failed"))
+
+
+def _students(client: Client, path: str, project: str | None) -> list[str]:
+    roster = send_roster(client, path, project, None, dry_run=True)
+    if not (students := [each["name"] for each in roster if each["role"] == "student"]):
+        raise ValueError(f"{path}: it has no students")
+    return students
 
 
 def _read_times(from_file: dict[str, Any], path: str | None, args: Namespace) -> dict[str, str]:
@@ -67,6 +81,9 @@ def _print_outcome(lease: Lease, as_json: bool) -> None:
     if starts := lease.get("occurrences"):
         ids = f", leases {lease['id']} to {lease['id'] + len(starts) - 1}," if "id" in lease else ""
         print(f"Its {len(starts)} occurrences{ids} start at:", *map(show_time, starts), sep="\n  ")
+    if skipped := lease.get("skipped"):
+        print("These do not fit, and are skipped:")
+        print_table(zip(map(show_time, skipped), lease["why_skipped"], strict=True), "  ")
 
 
 def _say_if_blank(client: Client, lease: Lease) -> None:
@@ -143,7 +160,7 @@ def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
     _overlay(fields, "where", conditions(args.where))
     if args.duration is not None:
         fields["duration"] = span("--duration", args.duration)
-    elif not fields.keys() - {"resources", "image", "repeat", "where", *_PLAIN_FLAGS}:
+    elif not fields.keys() - {"resources", "image", "repeat", "where", "start", "deadline", *_PLAIN_FLAGS}:
         raise ValueError("say for how long, as in --duration 2h")
     return fields
 

@@ -47,12 +47,12 @@ def print_machines(lease: Lease, indent: str = "") -> None:
         (
             *(each["name"], each["host"], each.get("state", "unknown"), each.get("address", "")),
             *(each.get("hostname", ""), "yes" if each.get("usable") else "no"),
-            *(_shares(each), " ".join(each.get("devices", ()))),
+            *(_shares(each), " ".join(each.get("devices", ())), each.get("seat", "")),
         )
         for each in lease.get("machines", ())
     ]
     header = "NAME", "HOST", "STATE", "ADDRESS", "HOSTNAME", "USABLE"
-    optional = "SHARES" * any(row[-2] for row in rows), "DEVICES" * any(row[-1] for row in rows)
+    optional = (word * any(row[at] for row in rows) for at, word in enumerate(("SHARES", "DEVICES", "SEAT"), -3))
     print_table([(*header, *optional), *rows], indent)
 
 

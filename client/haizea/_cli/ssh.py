@@ -17,8 +17,8 @@ _MACHINE = re.compile(r"[\w-]+ [\w-]+ [\w-]+ [\w+/=]+", re.ASCII)
 def ssh(client: Client, args: Namespace) -> int:
     if args.stray:
         raise ValueError(f"a command goes after --, as in 'haizea ssh {args.id} {args.machine} -- {args.stray[0]}'")
-    config = _write_config(client, args.id)
-    alias = f"{_usable_machine(client, args.id, args.machine or '1')}.lease{args.id}"
+    config, first = _write_config(client, args.id)
+    alias = f"{_usable_machine(client, args.id, args.machine or first)}.lease{args.id}"
     command = ["ssh", "-F", str(config), *["-t"] * args.tty, "--", alias, *args.remote_command]
     token = {"HAIZEA_TOKEN": client._transport.token} if client._transport.token else {}
     try:
@@ -28,7 +28,7 @@ def ssh(client: Client, args: Namespace) -> int:
 
 
 def ssh_config(client: Client, args: Namespace) -> int:
-    config = _write_config(client, args.id)
+    config, _ = _write_config(client, args.id)
     if args.json:
         print_json({"path": str(config), "text": config.read_text()})
     else:
@@ -43,7 +43,7 @@ def _usable_machine(client: Client, lease_id: int, wanted: str) -> str:
         raise Fault(FaultCode.CONFLICT, f"lease {lease_id} is {lease['state']}; {advice}")
     machines = lease.get("machines", [])
     for number, machine in enumerate(machines, 1):
-        if wanted.lower() in (machine["hostname"], str(number)):
+        if wanted.lower() in (machine["hostname"], str(number)) or wanted == machine.get("seat"):
             if machine["usable"]:
                 return machine["hostname"]
             if "reason" in machine:
@@ -56,8 +56,8 @@ def _usable_machine(client: Client, lease_id: int, wanted: str) -> str:
     raise Fault(FaultCode.UNKNOWN_ID, f"lease {lease_id} has no machine {wanted}; 'haizea show {lease_id}' lists them")
 
 
-def _write_config(client: Client, lease_id: int) -> Path:
-    """With the lease's key and its VMs' host keys, in a folder of the user's cache."""
+def _write_config(client: Client, lease_id: int) -> tuple[Path, str]:
+    """With the lease's key and its VMs' host keys, in the user's cache. Also returns their first VM's name."""
     from hashlib import sha256
 
     from haizea._atomic_files import replacing
@@ -67,7 +67,7 @@ def _write_config(client: Client, lease_id: int) -> Path:
     if not all(_MACHINE.fullmatch(" ".join(machine)) for machine in machines):  # a configuration can run commands
         raise Unreachable("the daemon sent a host name, a login or a key that cannot be one")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = cache / "haizea" / f"lease{lease_id}-{sha256(machines[0][2].encode()).hexdigest()[:12]}"
+    folder = cache / "haizea" / f"lease{lease_id}-{sha256(repr(machines).encode()).hexdigest()[:12]}"
     files = {
         "key": credentials["private_key"],
         "known_hosts": "".join(f"{hostname}.lease{lease_id} {key}\n" for hostname, _, key in machines),
@@ -81,7 +81,7 @@ def _write_config(client: Client, lease_id: int) -> Path:
                 draft.chmod(0o600)
     except OSError as error:
         raise ValueError(f"{folder}: {error.strerror}; XDG_CACHE_HOME names another place") from None
-    return folder / "config"
+    return folder / "config", machines[0][0]
 
 
 def _stanza(client: Client, lease_id: int, folder: Path, hostname: str, login: str) -> str:

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from threading import Timer
 
-from haizea._cli.output import print_json, print_listing, show_amount
+from haizea._cli.output import print_listing, say, show_amount
 from haizea._client import Client
-from haizea._terminal import printable
 from haizea._times import show_time
 from haizea._types import Disks, Image
 
@@ -34,12 +33,12 @@ def keep_disks(client: Client, args: Namespace) -> int:
     if not (given := re.fullmatch(r"(lease-)?([0-9]{1,18})(?(1)(r[0-9]+)?)", args.id)):
         raise ValueError(f"{args.id!r} is neither a lease's id nor a name such as lease-7")
     disks = client.keep_disks(int(given[2]), args.name, disks=given[1] and args.id)
-    return _say(args, disks, f"The disks of lease {given[2]} are kept as {disks['name']}.")
+    return say(args, disks, f"The disks of lease {given[2]} are kept as {disks['name']}.")
 
 
 def remove_disks(client: Client, args: Namespace) -> int:
     disks = client.remove_disks(args.name, project=args.project)
-    return _say(args, disks, f"The disks {disks['name']} are removed.")
+    return say(args, disks, f"The disks {disks['name']} are removed.")
 
 
 def list_images(client: Client, args: Namespace) -> int:
@@ -73,12 +72,12 @@ def add_image(client: Client, args: Namespace) -> int:
 
 def remove_image(client: Client, args: Namespace) -> int:
     image = client.remove_image(args.name, project=args.project)
-    return _say(args, image, f"The image {image['id']} is removed.")
+    return say(args, image, f"The image {image['id']} is removed.")
 
 
 def publish_image(client: Client, args: Namespace) -> int:
     image = client.call("image.publish", {"name": args.name, "project": args.project})
-    return _say(args, image, f"Every project may now use the image {image['id']}.")
+    return say(args, image, f"Every project may now use the image {image['id']}.")
 
 
 def _draw_bar(sent: int, size: int) -> None:
@@ -90,15 +89,7 @@ def _draw_bar(sent: int, size: int) -> None:
 
 def _announce(args: Namespace, image: Image, what: str) -> int:
     checksum = f" Its SHA-256 is {image['sha256']}." if "sha256" in image else ""
-    return _say(args, image, f"The image {image['id']} ({show_amount('disk', image['size'])}) is {what}.{checksum}")
-
-
-def _say(args: Namespace, data: object, sentence: str) -> int:
-    if args.json:
-        print_json(data)
-    else:
-        print(printable(sentence))
-    return 0
+    return say(args, image, f"The image {image['id']} ({show_amount('disk', image['size'])}) is {what}.{checksum}")
 
 
 def _header(rows: Sequence[Sequence[object]], words: str) -> list[str]:

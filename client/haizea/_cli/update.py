@@ -1,7 +1,6 @@
 """`haizea extend`, `release` and `cancel`."""
 
 from argparse import Namespace
-from datetime import datetime
 
 from haizea._cli.flag_values import moment, span
 from haizea._cli.output import print_facts
@@ -11,16 +10,25 @@ from haizea._client import Client
 
 def extend(client: Client, args: Namespace) -> int:
     start = args.start and moment("--start", "+1s" if args.start.strip().lower() == "now" else args.start)
-    duration = _new_duration(client, args, start)
+    duration, end = span("--duration", args.duration) if args.duration else None, _new_end(client, args, start)
     more = span("the extension", args.more or args.by) if args.more or args.by else None
-    if duration is None and more is None and not (args.max or start or args.vms or args.bid):
+    if duration is None and more is None and not (end or args.max or start or args.vms or args.bid):
         raise ValueError(f"say by how much, as in 'haizea extend {args.id} 30m'")
     lease = client.update(
-        args.id, duration=duration, extend_by=more, start=start, vms=args.vms, bid=args.bid, longest=args.max
+        args.id,
+        duration=duration,
+        extend_by=more,
+        end=end,
+        start=start,
+        vms=args.vms,
+        bid=args.bid,
+        longest=args.max,
+        later=args.later,
     )
     print_state(lease, args)
     if not args.json:
         print_facts(lease, "  ")
+        print(f"Later occurrences that changed with it: {len(lease.get('changed', ())) - 1}.\n" * args.later, end="")
     return 0
 
 
@@ -30,27 +38,24 @@ def release(client: Client, args: Namespace) -> int:
 
 
 def cancel(client: Client, args: Namespace) -> int:
-    lease = client.cancel(args.id, series=args.series)
-    if args.series and not args.json:
-        print(f"Series {lease['series']} is cancelled; occurrences that were left: {len(lease['cancelled'])}.")
+    lease = client.cancel(args.id, series=args.series, later=args.later)
+    if (args.series or args.later) and not args.json:
+        part = f" from lease {args.id} on" * args.later
+        print(f"Series {lease['series']} is cancelled{part}; occurrences that were left: {len(lease['cancelled'])}.")
     else:
         print_state(lease, args)
     return 0
 
 
-def _new_duration(client: Client, args: Namespace, start: str | None) -> int | None:
-    if args.duration:
-        return span("--duration", args.duration)
+def _new_end(client: Client, args: Namespace, start: str | None) -> str | None:
+    """A time of day alone is the next one after the lease's start."""
     if not args.until:
         return None
-    lease, until = client.get(args.id), moment("--until", args.until, after=start)
+    lease = client.get(args.id)
+    begins = start or (lease.get("start") if lease["state"] != "active" else None)
+    until = moment("--until", args.until, after=begins)
     if lease["kind"] not in ("reservation", "immediate") or "end" not in lease or until == "now":
         raise ValueError(
             "--until: takes a later time, for a reservation or an immediate lease; give a duration instead"
         )
-    reference, length = (start, 0) if start else (lease["end"], lease["duration"])
-    if (
-        length := length + int((datetime.fromisoformat(until) - datetime.fromisoformat(reference)).total_seconds())
-    ) < 1:
-        raise ValueError("--until: must be after the lease's start")
-    return length
+    return until

@@ -2,15 +2,18 @@
 
 import sys
 from argparse import Namespace
+from datetime import datetime
 from typing import Any
 
 from haizea._cli.flag_values import moment
 from haizea._cli.output import print_json, show_amount
+from haizea._cli.recurrence import local_zone
 from haizea._client import Client
 from haizea._durations import format_duration
 from haizea._terminal import print_table
 from haizea._times import show_time
 
+_NO_USE = "No lease ran in that period."
 _HOURS = ("vm_hours", "cpu_hours", "memory_gib_hours")
 _COLUMNS = ("project", "parent", "weight", "share", "used_share", *_HOURS, "charges")
 
@@ -19,15 +22,67 @@ def usage(client: Client, args: Namespace) -> int:
     times = {
         name: text and moment(f"--{name}", text, past=True) for name, text in (("start", args.start), ("end", args.end))
     }
-    report = client.call("site.usage", times)
+    by = [*dict.fromkeys(word.strip().lower() for words in args.by for word in words.split(","))]
+    if "month" in by and not args.start:
+        times["start"] = _start_of_months(times["end"])
+    report = client.call("site.usage", times | {"by": by or None, "zone": _zone() if "month" in by else None})
     if args.json:
         print_json(report)
+    elif by:
+        _print_rows(report["rows"], [name for name in ("month", "project", "user") if name in (*by, "project")], args)
     elif args.csv:
         _print_csv(report["projects"])
     else:
         print(f"From {show_time(report['start'])} to {show_time(report['end'])}")
         _print_tree(report["projects"])
+        _print_budgets(report["projects"])
     return 0
+
+
+def _zone() -> str:
+    try:
+        return local_zone()
+    except ValueError:
+        return "UTC"
+
+
+def _start_of_months(end: str | None) -> str:
+    """So that the first of twelve is whole."""
+    last = datetime.now() if end in (None, "", "now") else datetime.fromisoformat(end or "").astimezone()
+    return datetime(last.year - (last.month < 12), last.month % 12 + 1, 1).astimezone().isoformat()
+
+
+def _print_rows(rows: list[dict[str, Any]], keys: list[str], args: Namespace) -> None:
+    if args.csv:
+        from haizea._csv import write_csv
+
+        columns = [*keys, *_HOURS, "charges"]
+        write_csv(sys.stdout, [columns, *([*map(row.get, columns)] for row in rows)])
+    elif rows:
+        lines = [(*map(row.get, keys), *_figures(row)) for row in rows]
+        print_table([(*map(str.upper, keys), "VM-HOURS", "CPU-HOURS", "CHARGES"), *lines])
+    else:
+        print(_NO_USE)
+
+
+def _figures(row: dict[str, Any]) -> tuple[str, ...]:
+    return f"{row['vm_hours']:,.1f}", f"{row['cpu_hours']:,.1f}", f"{row['charges']:,.2f}"
+
+
+def _print_budgets(projects: list[dict[str, Any]]) -> None:
+    rows = [
+        (
+            *(each["project"], name, *(f"{budget[name][part]:,.2f}" for part in ("limit", "spent", "booked", "left"))),
+            " ".join(f"{bound} {show_time(budget[bound])}" for bound in ("from", "until") if bound in budget),
+        )
+        for each in projects
+        for budget in [each.get("budget", {})]
+        for name in ("cpu_hours", "charges")
+        if name in budget
+    ]
+    if rows:
+        print()
+        print_table([("PROJECT", "BUDGET", "LIMIT", "SPENT", "BOOKED", "LEFT", ""), *rows])
 
 
 def _print_csv(projects: list[dict[str, Any]]) -> None:
@@ -40,17 +95,17 @@ def _print_csv(projects: list[dict[str, Any]]) -> None:
 
 def _print_tree(projects: list[dict[str, Any]]) -> None:
     depths = {None: -1}
-    rows = [("PROJECT", "SHARE", "USED", "VM-HOURS", "CPU-HOURS", "CHARGES", "QUOTA")]
+    rows: list[tuple[str, ...]] = [("PROJECT", "SHARE", "USED", "VM-HOURS", "CPU-HOURS", "CHARGES", "QUOTA")]
     for each in projects:
         depth = depths[each["project"]] = depths.get(each.get("parent"), -1) + 1
         rows.append(
             (
                 *("  " * depth + each["project"], f"{each['share']:.1%}", f"{each['used_share']:.1%}"),
-                *(f"{each['vm_hours']:,.1f}", f"{each['cpu_hours']:,.1f}", f"{each['charges']:,.2f}"),
+                *_figures(each),
                 ", ".join(f"{name} {_show_limit(name, limit)}" for name, limit in each["quota"].items()),
             )
         )
-    print_table(rows if projects else [("No lease ran in that period.",)])
+    print_table(rows if projects else [(_NO_USE,)])
 
 
 def _show_limit(name: str, limit: Any) -> str:

@@ -12,7 +12,7 @@ from haizead.drivers.catalogue import MIB
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.image_check import BOOT_SIGNATURE, SECTOR
 from haizead.drivers.naming import Vm
-from haizead.drivers.protocol import Guests, Port, PowerAction, Supervisor, VmStatus
+from haizead.drivers.protocol import Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.model.actions import Action
@@ -62,6 +62,9 @@ class SimulatedDriver:
         if action != "off":
             off.discard(vm.id.number)
             self._supervisor.report_guests(vm.id.lease)
+
+    async def reset(self, vm: Vm, order: Order, boot: int) -> None:
+        await self.power(vm, "reboot")
 
     async def console_log(self, vm: Vm) -> str:
         return ""

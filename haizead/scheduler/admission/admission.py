@@ -5,7 +5,7 @@ from haizead.model.lease import Lease
 from haizead.plugins import Quote
 from haizead.scheduler.admission.auction import TOO_LATE, Auction
 from haizead.scheduler.admission.named_disks import NamedDisks
-from haizead.scheduler.admission.pricing import exceeds_bid, set_price
+from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_too_dear
 from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.impossible import why_impossible
 from haizead.scheduler.placement.keep_space import hold_room
@@ -66,14 +66,14 @@ class Admission(Component):
         return self._book_at_a_price(lease)[0]
 
     def why_not_afresh(self, lease: Lease) -> str:
-        return reasons.exceeds_bid(lease) if exceeds_bid(lease) else self._why_not(lease)[0]
+        return why_too_dear(self._state, lease) or self._why_not(lease)[0]
 
     def earliest_start(self, lease: Lease, after: int, was_refused: bool = False) -> int | None:
         """When the lease would first be accepted as a reservation, if its project may book that."""
         start = self._start_finder.earliest_start(lease, after, was_refused)
         return None if why_forbidden(self._state.site, lease.request._replace(start=start), self._state.now) else start
 
-    def decide(self, lease: Lease, preferred: Placement = ()) -> Quote | None:
+    def decide(self, lease: Lease, preferred: Placement = (), makes_offer: bool = True) -> Quote | None:
         """Rejects the lease, books it, or leaves it to wait."""
         state = self._state
         state.leases.set_candidate(lease)
@@ -83,19 +83,27 @@ class Admission(Component):
             return None
         if lease.request.kind == "best-effort" or self._auction.takes(lease):
             quote = set_price(state, lease, ())
+            reason = why_too_dear(state, lease)
         else:
             booked, quote = self._book_at_a_price(lease, preferred)
-            if not booked and not exceeds_bid(lease):
+            if not booked and not (reason := why_too_dear(state, lease)):
                 reason, last_tried = self._why_not(lease)
-                lease.annotate(earliest_start=self.earliest_start(lease, last_tried + 1, was_refused=True))
-                lease.become("rejected", state.now, reason)
-        if exceeds_bid(lease):
-            lease.annotate(outcome="too dear")
-            lease.become("rejected", state.now, reasons.exceeds_bid(lease))
-        if lease.disks_key and lease.state != "rejected":
+                if makes_offer:
+                    lease.annotate(earliest_start=self.earliest_start(lease, last_tried + 1, was_refused=True))
+        if reason:
+            if exceeds_bid(lease):
+                lease.annotate(outcome="too dear")
+            lease.become("rejected", state.now, reason)
+            return quote
+        if lease.disks_key:
             state.kept.attach(lease)
             hold_room(state, lease)
+        if state.site.projects.budgets:
+            state.budgets.count(lease, state.now)
         return quote
+
+    def why_no_more_disks(self, lease: Lease) -> str:
+        return self._named_disks.why_no_more(lease) if lease.request.disks else ""
 
     def why_refused(self, lease: Lease) -> str:
         state = self._state
@@ -118,7 +126,7 @@ class Admission(Component):
                 if not self._book(lease, preempt, preferred):
                     break
                 quote = set_price(state, lease, harms := self._preemptor.harms)
-                if trial.keep_if(not exceeds_bid(lease)):
+                if trial.keep_if(not why_too_dear(state, lease)):
                     return True, quote
                 price, surcharge = lease.price, lease.surcharge
             lease.annotate(price=price, surcharge=surcharge)

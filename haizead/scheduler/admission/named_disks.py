@@ -1,6 +1,6 @@
-"""What users may ask of kept disks: to boot them, to claim them under a name, and to remove them."""
+"""What users may ask of kept disks: to boot them, to claim them under a name, to reset a seat's, and to remove them."""
 
-from haizead.model.disks import MOST_DISKS, DiskSet, is_given_name, maker_of
+from haizead.model.disks import MOST_DISKS, NOWHERE, DiskSet, is_given_name, maker_of
 from haizead.model.lease import Lease
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.states import FINAL
@@ -28,19 +28,30 @@ class NamedDisks(Component):
     def why_refused(self, lease: Lease) -> str:
         """Whenever it is to run."""
         state, disks = self._state, self._state.kept.of(lease)
-        is_new = disks.key not in state.kept.by_key
-        if is_new and is_given_name(disks.name):
+        before = state.kept.by_key.get(disks.key)
+        if not before and is_given_name(disks.name):
             return f"Project {disks.project} has no disks {disks.name}."
         if not disks.is_kept or disks.expires is not None:
             return f"The disks {disks.name} must first be claimed under a name, with 'haizea disks keep'."
-        if [group.vms for group in disks.groups] != [group.vms for group in lease.request.groups]:
+        if bool(disks.seats) != bool(lease.request.seats):
+            return f"The disks {disks.name} are {'' if disks.seats else 'not '}for a lease with seats."
+        if not disks.seats and [group.vms for group in disks.groups] != [group.vms for group in lease.request.groups]:
             counts = " + ".join(str(group.vms) for group in disks.groups)
             return f"The disks {disks.name} are for {counts} VM{'s' * (disks.vms > 1)}, so it must have as many."
         if other := disk_claims.rival(state, lease, disk_claims.asked_period(state, lease)):
             return reasons.disks_taken(lease, other)
-        if is_new and (over_quota := self._why_over_quota(disks)):
-            return over_quota
+        if too_many := self.why_no_more(lease):
+            return too_many
         return "" if fits_when_idle(state, lease) else reasons.NO_KEEP_SPACE
+
+    def why_no_more(self, lease: Lease) -> str:
+        """For the disks that it would be the first to name."""
+        disks = self._state.kept.of(lease)
+        before = self._state.kept.by_key.get(disks.key)
+        if disks.vms > MOST_DISKS:
+            return f"The disks {disks.name} would be for more than {MOST_DISKS:,} seats; name others."
+        added_mib = disks.size_mib - (before.size_mib if before else 0)
+        return self._why_over_quota(disks.project, added_mib) if added_mib else ""
 
     def claim(self, lease_id: int, name: str, which: str | None) -> DiskSet:
         """The disks of a lease that is unfinished, has failed, or is in its grace."""
@@ -59,13 +70,23 @@ class NamedDisks(Component):
             raise DisksRefusedError(f"{reasons.name_leases(waiting)} asked for them as {disks.name}")
         if not disks.is_kept and not self._keeper.has_room_for(disks):
             raise DisksRefusedError("their hosts lack the room to keep them (scheduling.keep_space)")
-        if not _counts(disks) and (over_quota := self._why_over_quota(disks)):
+        if not _counts(disks) and (over_quota := self._why_over_quota(disks.project, disks.size_mib)):
             raise DisksRefusedError(over_quota)
         kept.put(disks := disks._replace(name=name, is_kept=True, expires=None))
         if lease:
             lease.amend(lease.request._replace(disks=name), lease.demand, lease.work, lease.pace)
             hold_room(state, lease)
         return disks
+
+    def reset_seat(self, disks: DiskSet, seat: str) -> None:
+        """Its next boot is from the image."""
+        if disks.holder:
+            raise DisksRefusedError(f"lease {disks.holder} has the disks {disks.name} now; reset the seat there")
+        if disks.relocated_by is not None:
+            raise DisksRefusedError(f"{disks.name} are being moved off a drained host; try again when that is over")
+        pairs = zip(disks.seats, disks.places, strict=False)
+        self._state.kept.put(disks._replace(places=tuple(NOWHERE if user == seat else place for user, place in pairs)))
+        self._state.queue.note_room()
 
     def remove(self, disks: DiskSet) -> None:
         state = self._state
@@ -91,16 +112,16 @@ class NamedDisks(Component):
             raise DisksRefusedError(f"lease {lease_id} has had several sets of disks; say which: {choices}")
         return unnamed[which] if which else max(unnamed.values() or keys, default="")
 
-    def _why_over_quota(self, disks: DiskSet) -> str:
+    def _why_over_quota(self, owner: str, added_mib: int) -> str:
         projects, sets = self._state.site.projects, self._state.kept.by_key.values()
-        for project in projects.lineage(disks.project):
+        for project in projects.lineage(owner):
             if project.kept_disks is not None:
                 used = sum(
                     each.size_mib for each in sets if _counts(each) and projects.is_within(each.project, project.name)
                 )
-                if used + disks.size_mib > project.kept_disks:
+                if used + added_mib > project.kept_disks:
                     left = f"{max(0, project.kept_disks - used)} MiB left (quota kept_disks)"
-                    return f"Its disks take {disks.size_mib} MiB, and project {project.name} has {left}."
+                    return f"Its disks take {added_mib} MiB, and project {project.name} has {left}."
         return ""
 
 

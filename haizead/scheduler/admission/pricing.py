@@ -1,15 +1,19 @@
-"""Prices a lease, and holds the price against its bid."""
+"""Prices a lease, and holds the price against its bid and its project's budget."""
 
 from collections.abc import Sequence
 
 from haizead.model.lease import Lease
 from haizead.model.request import Request
+from haizead.model.resources import CORE, totals_of
+from haizead.model.settings import Settings
 from haizead.plugins import Preempted, Quote
 from haizead.policies.policy_runner import describe
+from haizead.scheduler.placement import reasons
 from haizead.scheduler.planning.preemption import Harm
 from haizead.scheduler.state.scheduler_state import SchedulerState
 
 HOUR_S = 3600
+_RATED_UNITS = {"cpu": CORE, "memory": 1024, "disk": 1024}  # a core and a GiB
 
 
 def set_price(state: SchedulerState, lease: Lease, harms: Sequence[Harm]) -> Quote | None:
@@ -21,7 +25,7 @@ def set_price(state: SchedulerState, lease: Lease, harms: Sequence[Harm]) -> Quo
         Preempted(lease=describe(harm.lease), paused_hours=harm.paused / HOUR_S, lost_hours=harm.lost / HOUR_S)
         for harm in harms
     )
-    rate, extra = state.settings.rate, paused + lost * state.policies.has_flag("pricing", "lost_work")
+    rate, extra = _rate_for(state.settings, lease), paused + lost * state.policies.has_flag("pricing", "lost_work")
     quote = Quote(
         lease=describe(lease), rate=rate, hours=hours, surcharge_hours=paused, lost_hours=lost, victims=victims
     )
@@ -31,6 +35,21 @@ def set_price(state: SchedulerState, lease: Lease, harms: Sequence[Harm]) -> Quo
     surcharge = 0 if price == lease.request.bid else round(price * extra / (hours + extra), 6)
     lease.annotate(price=price, surcharge=surcharge)
     return quote
+
+
+def _rate_for(settings: Settings, lease: Lease) -> float:
+    """Of an hour of one of its VMs, on average."""
+    if not settings.rates:
+        return settings.rate
+    held = totals_of(lease.request.groups)
+    hourly = sum(rate * held[name] / _RATED_UNITS.get(name, 1) for name, rate in settings.rates.items())
+    return settings.rate + hourly / lease.demand.vms
+
+
+def why_too_dear(state: SchedulerState, lease: Lease) -> str:
+    if exceeds_bid(lease):
+        return reasons.exceeds_bid(lease)
+    return state.budgets.why_exceeded(lease, state.now) if state.site.projects.budgets else ""
 
 
 def exceeds_bid(lease: Lease) -> bool:

@@ -1,4 +1,4 @@
-"""Changes a lease's duration, start or size: whole, or not at all."""
+"""Changes a lease's duration, start, size or seats: whole, or not at all."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -12,7 +12,7 @@ from haizead.model.run import Run, Step
 from haizead.model.states import TRANSITIONS
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.offers import most_that_fits
-from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_cannot_improve
+from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_cannot_improve, why_too_dear
 from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
@@ -64,6 +64,8 @@ class LeaseUpdater(Component):
         if reason:
             raise self._refusal(lease, wanted, reason)
         state.queue.note_room(is_early=True)
+        if state.site.projects.budgets:
+            state.budgets.count(lease, state.now)
         if run := lease.run:
             if lease.state == "ready" and run.next_step:
                 lease.become("scheduled", state.now)
@@ -84,7 +86,7 @@ class LeaseUpdater(Component):
             return refusal
         if wanted.duration > old.duration:
             refusal.longest = self._longest(lease, wanted)
-        if wanted.groups != old.groups:
+        if wanted.groups != old.groups and not wanted.seats:
             refusal.most_vms = self._most_vms(lease, wanted)
         if wanted.kind == "reservation" and _is_unbegun(lease):
             with self._state.journal.trial():
@@ -98,7 +100,7 @@ class LeaseUpdater(Component):
         """The answer is nearly always where some other booking begins."""
         state, table, old = self._state, self._state.table, lease.request
         run = lease.run and lease.last_run
-        is_only_longer, guesses, likely = wanted == old._replace(duration=wanted.duration), [old.duration], []
+        is_only_longer, guesses, likely = _differs_only_in_length(wanted, old), [old.duration], []
         if run and wanted.kind != "best-effort" and run.booking in table:
             end = run.booking.end + (wanted.start or 0) - (old.start or 0)
             limit = end + min(wanted.duration - old.duration, (wanted.deadline or FOREVER) - run.end)
@@ -157,8 +159,10 @@ class LeaseUpdater(Component):
     def _change(self, lease: Lease, wanted: Request, explain: bool = True) -> str:
         """Within a trial. Returns why it cannot be done, if it cannot. To `explain` that in full takes a search."""
         state, old, work = self._state, lease.request, lease.work
+        if reason := wanted.seats != old.seats and self._admission.why_no_more_disks(replace(lease, request=wanted)):
+            return reason
         self._take_on(lease, wanted)
-        only_shorter = wanted == old._replace(duration=wanted.duration) and wanted.duration <= old.duration
+        only_shorter = _differs_only_in_length(wanted, old) and wanted.duration <= old.duration
         if not only_shorter and (reason := self._admission.why_refused(lease)):
             return reason
         if lease.waiting:
@@ -166,7 +170,7 @@ class LeaseUpdater(Component):
                 state.queue.drop_future_booking(lease)
             return self._reprice(lease, only_shorter)
         assert lease.run
-        if (wanted.start, wanted.groups) == (old.start, old.groups) and lease.run.booking in state.table:
+        if _stays_put(wanted, old) and lease.run.booking in state.table:
             with state.journal.trial() as trial:
                 if trial.keep_if(self._move_end(lease, lease.run, lease.work - work)):
                     return self._reprice(lease, only_shorter)
@@ -187,7 +191,7 @@ class LeaseUpdater(Component):
         demand = state.site.demand_of(wanted) if is_new_demand else lease.demand
         lease.amend(wanted, demand, *state.overheads.work(wanted))
         if lease.disks_key:
-            state.kept.note_start(lease)
+            state.kept.attach(lease)
 
     def _unbook(self, lease: Lease) -> tuple[Step, ...]:
         """Returns the transfers that are over."""
@@ -249,17 +253,26 @@ class LeaseUpdater(Component):
 
     def _reprice(self, lease: Lease, only_shorter: bool) -> str:
         """What it owes for its victims so far is still owed, and a shorter lease never costs more."""
-        price, surcharge = lease.price, lease.surcharge
-        if not set_price(self._state, lease, self._preemptor.harms):
-            return ""
-        assert lease.price is not None
-        owed = round(lease.price + surcharge, 6)
-        lease.annotate(price=min(price or 0, owed) if only_shorter else owed, surcharge=lease.surcharge + surcharge)
-        return reasons.exceeds_bid(lease) if exceeds_bid(lease) else ""
+        state, price, surcharge = self._state, lease.price or 0, lease.surcharge
+        if set_price(state, lease, self._preemptor.harms):
+            assert lease.price is not None
+            owed = round(lease.price + surcharge, 6)
+            lease.annotate(price=min(price, owed) if only_shorter else owed, surcharge=lease.surcharge + surcharge)
+            if state.settings.refund is not None and lease.has_started and lease.price < price:
+                lease.annotate(peak_price=max(price, lease.peak_price))
+        return "" if only_shorter and not exceeds_bid(lease) else why_too_dear(state, lease)
 
 
 def resized(request: Request, vms: int) -> Request:
     return request._replace(groups=(request.groups[0]._replace(vms=vms),))
+
+
+def _differs_only_in_length(wanted: Request, old: Request) -> bool:
+    return wanted == old._replace(duration=wanted.duration, end=wanted.end)
+
+
+def _stays_put(wanted: Request, old: Request) -> bool:
+    return (wanted.start, wanted.groups, wanted.seats) == (old.start, old.groups, old.seats)
 
 
 def _is_unbegun(lease: Lease) -> bool:
@@ -276,9 +289,9 @@ def _why_fixed(lease: Lease, wanted: Request) -> str:
         return "Its VMs are being stopped."
     if reason := why_terms_cannot_improve(lease, wanted):
         return reason
-    if (wanted.start, wanted.groups) == (old.start, old.groups):
+    if _stays_put(wanted, old):
         return ""
-    if lease.disks_key and wanted.groups != old.groups:
+    if lease.disks_key and wanted.groups != old.groups and not old.seats:
         return "It has one VM for each of its disks."
     if wanted.start != old.start and any(each.occupied is not None for each in lease.runs):
         return "It has started already."

@@ -4,7 +4,7 @@ from itertools import product
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Placement, hosts_of
-from haizead.model.disks import DiskCargo, DiskSet
+from haizead.model.disks import NOWHERE, DiskCargo, DiskSet
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Hindrance, Lease
 from haizead.model.states import FINAL
@@ -17,18 +17,21 @@ Period = tuple[int, int]
 def whole_cargo(state: SchedulerState, lease: Lease) -> DiskCargo:
     """If every disk has to move, and has grown to its full size."""
     image = lease.request.image
-    return DiskCargo(lease.id, image.size_mib if image else 0, state.kept.of(lease).size_mib)
+    return DiskCargo(lease.id, image.size_mib if image else 0, state.kept.booted_by(lease).size_mib)
 
 
-def to_move(state: SchedulerState, lease: Lease, placement: Placement) -> tuple[HostSet, DiskCargo]:
+def to_move(
+    state: SchedulerState, lease: Lease, placement: Placement, for_blanks: bool = True
+) -> tuple[HostSet, DiskCargo]:
     """The hosts that lack something while the disks are where they are now, and how much that is."""
-    disks, cargo, names = state.kept.of(lease), whole_cargo(state, lease), state.site.names
+    disks, cargo, names = state.kept.booted_by(lease), whole_cargo(state, lease), state.site.names
+    lacking = ~state.cache.holders(lease.request.image) if lease.request.image and for_blanks else NO_HOSTS
     if not disks.places:
-        lacking = ~state.cache.holders(lease.request.image) if lease.request.image else NO_HOSTS
         return hosts_of(placement) & lacking, cargo._replace(disks_mib=0)
-    targets = rearranged(disks.places, placement, names.names)
-    sizes = disks.sizes_at(new for old, new in zip(disks.places, targets, strict=True) if new != old)
-    return sum(map(names.find, sizes)), cargo._replace(disks_mib=sizes.total())
+    moves = list(zip(disks.places, rearranged(disks.places, placement, names.names), strict=True))
+    sizes = disks.sizes_at(new for old, new in moves if old not in (new, NOWHERE))
+    with_blanks = sum({names.find(host) for old, (_, host) in moves if old == NOWHERE})
+    return sum(map(names.find, sizes)) | with_blanks & lacking, cargo._replace(disks_mib=sizes.total())
 
 
 def hosts_with(state: SchedulerState, disks: DiskSet) -> HostSet:
@@ -41,7 +44,7 @@ def likely_hosts(state: SchedulerState, lease: Lease, time: int) -> HostSet:
     if before:
         return hosts_of(max(before, key=lambda booking: booking.end).placement)
     image = lease.request.image
-    return hosts_with(state, state.kept.of(lease)) or (state.cache.holders(image) if image else NO_HOSTS)
+    return hosts_with(state, state.kept.booted_by(lease)) or (state.cache.holders(image) if image else NO_HOSTS)
 
 
 def free_from(state: SchedulerState, lease: Lease, time: int) -> tuple[int, bool]:
@@ -70,7 +73,7 @@ def first_claim(state: SchedulerState, disks: DiskSet) -> int:
 
 def obstacle(state: SchedulerState, lease: Lease) -> Hindrance | None:
     """What keeps the lease from its disks right now."""
-    disks, site = state.kept.of(lease), state.site
+    disks, site = state.kept.booted_by(lease), state.site
     in_reach = site.hosts & ~state.health.unreachable
     if not all(site.names.find(host) & in_reach for host in disks.hosts):
         return "unreachable disks"

@@ -146,7 +146,7 @@ class ImageStager:
         state = self._state
         if state.settings.staging == "none" or not state.kept.of(lease).places:
             return False
-        missing, cargo = disk_claims.to_move(state, lease, run.booking.placement)
+        missing, cargo = disk_claims.to_move(state, lease, run.booking.placement, for_blanks=False)
         if missing:
             length = state.overheads.transfer_seconds(cargo, hostset.size(missing))
             start = self._link.earliest(EVERY_HOST, state.now, length)

@@ -1,6 +1,6 @@
 """Follows kept disks through their leases' runs, and keeps those that a failure or a grace period calls for."""
 
-from haizead.model.disks import MOST_DISKS, DiskSet
+from haizead.model.disks import MOST_DISKS, DiskSet, Place
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.model.vm_places import places_of, rearranged
@@ -11,7 +11,7 @@ from haizead.scheduler.state.component import Component
 class DiskKeeper(Component):
     def begin_transfer(self, lease: Lease, run: Run) -> None:
         disks = self._state.kept.of(lease)
-        targets = disks.places and rearranged(disks.places, run.booking.placement, self._state.site.names.names)
+        targets = disks.places and disks.places_with(lease.request, self._places_for(lease, run), keep_blanks=True)
         self._state.kept.put(disks._replace(holder=lease.id, bound_for=targets))
 
     def end_transfer(self, lease: Lease, arrived: bool) -> None:
@@ -24,16 +24,17 @@ class DiskKeeper(Component):
         """With no staging, all hosts have all disks."""
         disks = self._state.kept.of(lease)
         if disks.places and not run.resumes:
-            lease.boot_from(rearranged(disks.places, run.booking.placement, self._state.site.names.names))
+            lease.boot_from(self._places_for(lease, run))
         self._state.kept.put(disks._replace(holder=lease.id))
         hold_room(self._state, lease)
         if disks.places:
-            self.follow(lease)
+            self.follow(lease, are_up=False)
 
-    def follow(self, lease: Lease) -> None:
-        """The lease's VMs have come up, or have moved."""
+    def follow(self, lease: Lease, are_up: bool = True) -> None:
+        """The lease's VMs have been given hosts, have come up, or have moved."""
         if disks := self._state.kept.held_by(lease):
-            self._state.kept.put(disks._replace(places=places_of(lease, self._state.site.names.names)))
+            places = disks.places_with(lease.request, places_of(lease, self._state.site.names.names), not are_up)
+            self._state.kept.put(disks._replace(places=places))
 
     def let_go(self, lease: Lease) -> None:
         """None of the lease's VMs is left."""
@@ -98,3 +99,8 @@ class DiskKeeper(Component):
             kept.tell("expired", kept.by_key[due[1]])
             kept.remove(due[1])
             self._state.queue.note_room()
+
+    def _places_for(self, lease: Lease, run: Run) -> tuple[Place, ...]:
+        """Of its VMs, with as few disks moved as can be."""
+        state = self._state
+        return rearranged(state.kept.booted_by(lease).places, run.booking.placement, state.site.names.names)

@@ -11,6 +11,7 @@ from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.running.attendance import give_up_time, why_given_up
 from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.devices import free_devices_for, lacks_devices
 from haizead.scheduler.running.disk_keeper import DiskKeeper
@@ -64,7 +65,8 @@ class Runner(Component):
             step = run.next_step
             self._state.agenda.set(lease.id, min(run.booking.start, step.start if step else FOREVER), STARTS)
         else:
-            self._state.agenda.set(lease.id, lease.work_end if run.phase == "running" else 0, ENDS)
+            due = min(lease.work_end, give_up_time(self._state, lease)) if run.phase == "running" else 0
+            self._state.agenda.set(lease.id, due, ENDS)
 
     def run_due(self) -> None:
         state = self._state
@@ -294,7 +296,10 @@ class Runner(Component):
     def _work(self, lease: Lease, run: Run) -> None:
         now = self._state.now
         if now < (end := lease.work_end if lease.pace else run.end):
-            self._state.agenda.set(lease.id, end, ENDS)
+            if now < (patience_end := give_up_time(self._state, lease) if lease.request.check_in else FOREVER):
+                self._state.agenda.set(lease.id, end if end < patience_end else patience_end, ENDS)
+            else:
+                self._teardown.end(lease, "done", why_given_up(lease))
             return
         assert run.started is not None
         is_through = lease.pace and now >= lease.pace.time_for(lease.pace.work)

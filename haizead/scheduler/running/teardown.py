@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.charges import charge_of
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Setback
 from haizead.model.outage import NO_LEASE
@@ -35,7 +36,7 @@ class Teardown(Component):
             reason += self._keeper.keep(lease)
         elif state.settings.grace:
             self._keeper.rescue(lease)
-        lease.become(lease_state, state.now, reason)
+        self._finish(lease, lease_state, state.now, reason)
         if run:
             self._cut_off(lease, run)
         else:
@@ -187,8 +188,13 @@ class Teardown(Component):
                 is_conservative = state.settings.future_bookings == UNLIMITED
                 state.queue.add(lease, lease.reason, displace=not (borrowed and is_conservative))
                 return
-            lease.become("done", time, lease.reason)
+            self._finish(lease, "done", time, lease.reason)
         self._settle(lease)
+
+    def _finish(self, lease: Lease, lease_state: State, time: int, reason: str) -> None:
+        lease.become(lease_state, time, reason)
+        if lease.price is not None:
+            lease.annotate(charge=charge_of(lease, time, self._state.settings.refund))
 
     def _settle(self, lease: Lease) -> None:
         if lease.disks_key:

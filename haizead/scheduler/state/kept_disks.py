@@ -57,7 +57,12 @@ class KeptDisks:
     def of(self, lease: Lease) -> DiskSet:
         """For a lease that has a key. One that is being decided on may be the first to name them."""
         assert lease.disks_key
-        return self.by_key.get(lease.disks_key) or DiskSet.of(lease.disks_key, lease.request)
+        disks = self.by_key.get(lease.disks_key) or DiskSet.of(lease.disks_key, lease.request)
+        return disks.with_seats(lease.request.seats) if lease.request.seats else disks
+
+    def booted_by(self, lease: Lease) -> DiskSet:
+        """Without those of the seats that it does not have."""
+        return self.of(lease).part_for(lease.request)
 
     def held_by(self, lease: Lease) -> DiskSet | None:
         return self._by_holder.get(lease.id)
@@ -86,17 +91,13 @@ class KeptDisks:
         self.note_change()
 
     def attach(self, lease: Lease) -> None:
+        """Again when it has asked for another start, or other seats."""
         disks = self.of(lease)
         self.put(disks)
         self._journal.put(self.claimants, disks.key, {})
         self._journal.put(self.claimants[disks.key], lease.id, lease)
-        self.note_start(lease)
-
-    def note_start(self, lease: Lease) -> None:
-        """It has asked for another."""
-        assert lease.disks_key
         start = lease.submitted if lease.request.start is None else lease.request.start
-        self._set_turn(lease.id, (lease.disks_key, start, lease.id))
+        self._set_turn(lease.id, (disks.key, start, lease.id))
 
     def detach(self, lease: Lease) -> None:
         assert lease.disks_key

@@ -58,7 +58,8 @@ class Leases:
             self._journal.put(self.preemptible, lease.id, lease)
         elif request.kind == "deadline":
             self._journal.set(self, "has_deadline_leases", True)
-        if request.kind != "reservation" and (run.ending != "finish" or run.booking.start > self._table.present.start):
+        is_fixed = request.kind == "reservation" or request.end is not None
+        if not is_fixed and (run.ending != "finish" or run.booking.start > self._table.present.start):
             self.note_adjustable(lease)
 
     def forget_run(self, lease: Lease) -> None:

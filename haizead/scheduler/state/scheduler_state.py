@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from haizead.model.booking import Booking
+from haizead.model.budgets import Budgets, Spending
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
@@ -47,6 +48,8 @@ class StoredState(NamedTuple):
     kept_disks: frozenset[DiskSet] = frozenset()
     windows: tuple[Window, ...] = ()
     next_window: int = 1
+    spent: Mapping[str, Spending] = {}  # of each budget; the store works it out from its accounts
+    listening_since: int = 0  # before then, nobody could have checked in
 
 
 class SchedulerState:
@@ -71,6 +74,8 @@ class SchedulerState:
         self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)
         self.ledger = Ledger(stored.ledger, journal)
+        self.budgets = Budgets(site, stored.spent, journal)
+        self.listening_since = stored.listening_since
         self.past_use = PastUse(settings.half_life, stored.past_use, journal)
 
     @property
@@ -82,6 +87,9 @@ class SchedulerState:
         """It cannot be undone."""
         self.now = now
         self.table.advance(now)
+
+    def listen_from(self, time: int) -> None:
+        self.listening_since = time
 
     def wake(self, lease: Lease) -> None:
         """The times of the lease's run have changed, so the runner must look at it again."""

@@ -4,16 +4,16 @@ import os
 import pwd
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import floor
 from typing import Literal
 
 from haizea import Fault, FaultCode
 from haizead.config.sections import Limits
-from haizead.config.users import User, projects_of_user
-from haizead.model.projects import Projects
 from haizead.service.caller import Caller
+from haizead.service.trusted_proxy import Headers, TrustedProxy
+from haizead.service.user_directory import UserDirectory
 
 BURST_S = 10
 SLOW_SEARCH_S = 0.1  # quicker ones take no effort to speak of
@@ -24,51 +24,40 @@ ANYONE = Caller("", is_admin=True)
 
 class AccessControl:
     def __init__(
-        self,
-        user_of_token: Callable[[str], str | None],
-        seconds: Callable[[], float],
-        stopwatch: Callable[[], float] = time.monotonic,
+        self, users: UserDirectory, seconds: Callable[[], float], stopwatch: Callable[[], float] = time.monotonic
     ) -> None:
         self._stopwatch = stopwatch
-        self._user_of_token = user_of_token
         self._seconds = seconds
-        self._callers: dict[str, Caller] = {}
+        self._proxy: TrustedProxy | None = None
         self._allowances: dict[str, tuple[float, float]] = {}  # calls left, and when
         self._efforts: dict[str, tuple[float, float]] = {}  # seconds left, and when
         self._held: Counter[tuple[str, str]] = Counter()  # connections, by user and limit
+        self.users = users
         self.limits = Limits()
 
     @property
     def has_users(self) -> bool:
-        return bool(self._callers)
+        return bool(self.users.configured)
 
-    def configure(self, users: Mapping[str, User], projects: Projects, limits: Limits) -> None:
-        below: dict[str, set[str]] = {}
-        for name in projects.listed:
-            for project in projects.lineage(name):
-                below.setdefault(project.name, set()).add(name)
-        self._callers, self.limits = {}, limits
-        for name, user in users.items():
-            own = projects_of_user(name, user)
-            reach = frozenset(own).union(*(below.get(project, ()) for project in own))
-            self._callers[name] = Caller(name, user.admin, reach, own[0] if own else "default")
+    def configure(self, limits: Limits, proxy: TrustedProxy | None = None) -> None:
+        self.limits, self._proxy = limits, proxy
 
-    def identify(self, token: str | None, uid: int | None) -> Caller:
+    def identify(self, token: str | None, uid: int | None, headers: Headers = ()) -> Caller:
         """`uid` is known on the Unix socket. Root and the daemon's own user could change its state anyway."""
+        if self._proxy and (name := self._proxy.user_in(headers, uid)):
+            return self._listed(self.users.spelling_of(name))
         if token and self.has_users:
-            if caller := self._callers.get(self._user_of_token(token) or ""):
+            if caller := self.users.caller_with(token):
                 return caller
             raise Fault(FaultCode.NOT_AUTHENTICATED, "that token is not valid, or has been revoked")
-        if uid is None:
+        if uid is None or (self._proxy and self._proxy.may_have_sent(headers, uid)):
             if self.has_users:
                 raise Fault(FaultCode.NOT_AUTHENTICATED, "this daemon needs a token; the client reads HAIZEA_TOKEN")
             return ANYONE
-        name = _login_name(uid)
-        if name in self._callers:
-            return self._callers[name]
-        if not self.has_users or uid in (0, os.geteuid()):
+        name = login_name(uid)
+        if name not in self.users.configured and (not self.has_users or uid in (0, os.geteuid())):
             return Caller(name, is_admin=True)
-        raise Fault(FaultCode.NOT_AUTHENTICATED, f"{name} is not one of this site's users")
+        return self._listed(name)
 
     def count_call(self, caller: Caller) -> None:
         if caller.is_admin:
@@ -83,19 +72,24 @@ class AccessControl:
     @contextmanager
     def searching(self, caller: Caller) -> Iterator[None]:
         """Counts the block against the caller's effort if it is slow, and refuses it if that is used up."""
-        if caller.is_admin:
+        self.require_effort(caller)
+        with self.counting_effort(caller):
             yield
-            return
-        if (left := self._effort_left(caller)) <= 0:
+
+    def require_effort(self, caller: Caller) -> None:
+        if not caller.is_admin and (left := self._effort_left(caller)) <= 0:
             most = self.limits.effort
             pause = floor(-left * EFFORT_PERIOD_S / most) + 1
             limit = f"a user's slow calls may take {most:,} s a minute (limits.effort)"
             raise Fault(FaultCode.OVER_LIMIT, f"{limit}; try again in {pause:,} s")
+
+    @contextmanager
+    def counting_effort(self, caller: Caller) -> Iterator[None]:
         began = self._stopwatch()
         try:
             yield
         finally:
-            if (spent := self._stopwatch() - began) > SLOW_SEARCH_S:
+            if (spent := self._stopwatch() - began) > SLOW_SEARCH_S and not caller.is_admin:
                 self._efforts[caller.name] = self._effort_left(caller) - spent, self._stopwatch()
 
     @contextmanager
@@ -117,6 +111,11 @@ class AccessControl:
         if calls_in_hand > (max(1, self.limits.connections - 1) if caller.is_admin else self._connections_less(1)):
             raise Fault(FaultCode.OVER_LIMIT, "the daemon has too many calls in hand (limits.connections)")
 
+    def _listed(self, name: str) -> Caller:
+        if caller := self.users.caller(name):
+            return caller
+        raise Fault(FaultCode.NOT_AUTHENTICATED, f"{name[:255]} is not one of this site's users")
+
     def _connections_less(self, reserves: int) -> int:
         most = self.limits.connections
         return max(1, most - reserves * max(2, most // KEPT_CONNECTIONS))
@@ -127,7 +126,7 @@ class AccessControl:
         return min(most, left + (now - then) * most / EFFORT_PERIOD_S)
 
 
-def _login_name(uid: int) -> str:
+def login_name(uid: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:

@@ -19,6 +19,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
 from haizead.service import lookup
 from haizead.service.api.method import Fields, Method
+from haizead.service.api.views import as_seen_by
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
@@ -113,7 +114,10 @@ def _still_there(viewers: list[_Viewer]) -> Caller:
 
 
 def _as_seen_by(caller: Caller, lease: View) -> View:
-    return lease if caller.may_use(lease["project"]) else {name: lease.get(name) for name in _PUBLIC}
+    is_theirs = caller.role_in(lease["project"]) and caller.name in (lease.get("user"), *lease.get("seats", ()))
+    if is_theirs or caller.may_use(lease["project"]):
+        return as_seen_by(caller, lease)
+    return {name: lease.get(name) for name in _PUBLIC}
 
 
 def _outages(manager: Manager) -> Iterator[Outage]:

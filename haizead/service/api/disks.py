@@ -13,7 +13,7 @@ from haizead.manager import DisksRefusedError
 from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet, is_given_name
 from haizead.service.api.method import Fields, Method, PendingReply
-from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_listed, the_one_named
+from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_listed, require_project, the_one_named
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
@@ -34,7 +34,7 @@ class DiskApi:
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
         """{project}
         Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
-        It may have user, image, lease, expires and moving."""
+        It may have user, image, lease, expires, moving and seats."""
         async with self._engine.command(caller):
             if "project" in fields:
                 require_listed(self._engine.manager.site.projects, fields["project"])
@@ -51,7 +51,8 @@ class DiskApi:
             raise InputError("name: those like lease-7 are the daemon's own; choose another")
         async with self._engine.command(caller, changes=True):
             lease = caller.require_entry(self._views.find(fields["id"], caller))
-            with _refusing():
+            require_project(caller, lease.request.project)
+            with refusing_disks():
                 disks = self._engine.manager.claim_disks(lease.id, fields["name"], fields.get("disks"))
             view = self._told(disks, "kept", caller)
         return PendingReply(view, self._engine.saved())
@@ -61,7 +62,7 @@ class DiskApi:
         Deletes the disks for good, and returns what they were. Fault 409 while a lease has them."""
         async with self._engine.command(caller, changes=True):
             disks = caller.require_disks(the_one_named("set of disks", self._visible(caller), fields, caller))
-            with _refusing():
+            with refusing_disks():
                 self._engine.manager.remove_disks(disks)
             view = self._told(disks, "removed", caller)
         return PendingReply(view, self._engine.saved())
@@ -83,9 +84,10 @@ class DiskApi:
             "lease": disks.holder or (following and following.id),
             "expires": disks.expires and values.iso_time(disks.expires),
             "moving": bool(disks.bound_for),
+            "seats": list(disks.seats),
         }
         view = {"name": disks.name, "project": disks.project, "vms": disks.vms, "size": disks.size_mib}
-        hosts = dict(sorted(Counter(host for _, host in disks.places).items()))
+        hosts = dict(sorted(Counter(host for _, host in disks.places if host).items()))
         return (
             view
             | {"hosts": hosts, "made_by": disks.made_by}
@@ -94,7 +96,7 @@ class DiskApi:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def refusing_disks() -> Iterator[None]:
     try:
         yield
     except DisksRefusedError as error:

@@ -44,7 +44,7 @@ class EventApi:
                 caller = caller.reauthenticated()
                 # The last id is read first, since another thread may add to the log at any moment.
                 known = log.last_id()
-                found = log.read(after, limit, fields.get("lease"), caller.visible, latest="last" in fields)
+                found = log.read(after, limit, fields.get("lease"), caller.audience, latest="last" in fields)
                 newest = found[-1][0] if found else 0
                 after = newest if found and len(found) == limit else max(known, newest)
                 if found or (left := give_up_at - engine.clock.seconds()) <= 0:

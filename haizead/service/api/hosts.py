@@ -53,6 +53,9 @@ class HostApi:
                 outcome = _drained(drain, engine.manager)
                 period = period_view(drain.start, drain.end)
                 engine.record_event("host", host=self._names(drain.hosts), what="drained", by=caller.name, **period)
+                for each in outcome["leases"]:
+                    if lease := engine.manager.leases.get(each["id"]):
+                        engine.record_event("maintenance", lease, what=each["effect"], **period)
         return await self._view(drain.hosts, caller) | outcome
 
     async def _enable(self, fields: Fields, caller: Caller) -> View:

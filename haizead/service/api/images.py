@@ -13,7 +13,7 @@ from haizead.scheduler.placement.reasons import name_leases
 from haizead.service.api.access import AccessControl
 from haizead.service.api.machines import MACHINE_FIELDS, MachineApi, refusing, require_one
 from haizead.service.api.method import Fields, Method
-from haizead.service.api.requests import NAMED_IN_A_PROJECT, the_one_named
+from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_project, the_one_named
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.service.image_library import ImageLibrary, OwnImage
@@ -44,7 +44,8 @@ class ImageApi:
         The VM shuts down for that, and boots again. The call may take minutes."""
         engine, library, most = self._engine, self._library, self._access.limits.image_size
         lease, vm = await MachineApi(engine).find(fields, caller, must_be_active=True)
-        require_one(lease, fields)
+        require_project(caller, lease.request.project)
+        require_one(lease, fields, caller)
         base = lease.request.setup_of(vm.group).image
         has_ssh = not base or base.id not in library.without_ssh
         with self._access.holding(caller, "streams"):
@@ -61,11 +62,10 @@ class ImageApi:
         Deletes an image of a project's, and returns it. Kept disks that were made from it go on working."""
         async with self._engine.command(caller, changes=True):
             entry = self._find(fields, caller)
-            if not caller.is_admin and (entry.is_published or entry.user != caller.name):
-                raise Fault(
-                    FaultCode.NOT_ALLOWED,
-                    f"only {'' if entry.is_published else 'its owner and '}admins remove the image {entry.name}",
-                )
+            is_theirs = entry.user == caller.name or caller.manages(entry.project)
+            if not caller.is_admin and (entry.is_published or not is_theirs):
+                who = "admins" if entry.is_published else "its owner and its project's managers"
+                raise Fault(FaultCode.NOT_ALLOWED, f"only {who} remove the image {entry.name}")
             if users := self._engine.manager.leases_needing(entry.image.id):
                 raise Fault(FaultCode.CONFLICT, f"the image {entry.name} is needed by {name_leases(users)}")
         await self._library.remove(self._engine, entry)

@@ -35,7 +35,7 @@ class LeaseApi:
         Returns the lease. A queued one has a reason and an expected_start."""
         async with self._engine.command(caller):
             lease = self._views.find(fields["id"], caller)
-            view = self._views.view(lease, with_consoles=caller.may_enter(lease))
+            view = self._views.view(lease, caller)
             forecast = self._engine.manager.forecast() if lease.waiting else None
         await self._engine.saved()
         if forecast:
@@ -48,11 +48,14 @@ class LeaseApi:
         While there are more, pass next as after."""
         engine = self._engine
         async with engine.command(caller):
-            projects = list(filter(caller.may_use, [fields["project"]])) if "project" in fields else caller.visible
+            audience = caller.audience
         await engine.saved()
-        limit, wanted = page_size(fields), LeaseFilter(fields.get("state"), projects, fields.get("series"))
+        limit, wanted = (
+            page_size(fields),
+            LeaseFilter(fields.get("state"), audience, fields.get("series"), fields.get("project")),
+        )
         leases = lookup.page(engine, wanted, fields.get("after", 0), limit + 1)
-        views = await engine.in_slices(caller, map(self._views.summary, leases))
+        views = await engine.in_slices(caller, (self._views.summary(lease, caller) for lease in leases))
         return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})
 
     async def _queue(self, fields: Fields, caller: Caller) -> View:
@@ -61,11 +64,12 @@ class LeaseApi:
         engine, first = self._engine, fields.get("after", 0)
         stop = first + page_size(fields)
         async with engine.command(caller):
-            queue = [lease.id for lease in engine.manager.queue if caller.may_use(lease.request.project)]
+            queue = [lease.id for lease in engine.manager.queue if caller.may_see(lease)]
             forecast = engine.manager.forecast()
         await engine.saved()
         leases = (engine.manager.leases.get(lease_id) for lease_id in queue[first:stop])
-        views = await engine.in_slices(caller, (self._views.view(each) for each in leases if each and each.waiting))
+        waiting = (each for each in leases if each and each.waiting)
+        views = await engine.in_slices(caller, (self._views.view(each, caller) for each in waiting))
         await engine.saved()
         await self._views.add_estimates(views, forecast, caller)
         return {"leases": views} | ({"next": stop} if len(queue) > stop else {})

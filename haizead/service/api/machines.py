@@ -1,7 +1,7 @@
-"""The methods that get into a lease's VMs."""
+"""The methods of those who get into a lease's VMs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import get_args
 
@@ -14,11 +14,15 @@ from haizead.formats import values
 from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted, record, suggestion
 from haizead.model.lease import Lease
-from haizead.service.api.method import Fields, Method, PendingReply
+from haizead.model.states import FINAL
+from haizead.service.api.amending import has_finished
+from haizead.service.api.method import Fields, Method, PendingReply, once_saved
 from haizead.service.api.views import MOST_MACHINES_LISTED, LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
+
+EARLY_CHECK_IN_S = 900  # before the start, or as long as the lease waits after it
 
 _ID = {"id": values.whole_number()}
 MACHINE_FIELDS = _ID | {
@@ -34,34 +38,69 @@ class MachineApi:
         self._views = LiveViews(engine)
         self.methods = {
             "lease.credentials": Method(record(_ID, required=["id"]), self._credentials),
+            "lease.check_in": Method(record(_ID, required=["id"]), self._check_in),
             "machine.log": Method(ONE_MACHINE, self._log),
             "machine.power": Method(_POWER, self._power),
         }
 
     async def find(self, fields: Fields, caller: Caller, must_be_active: bool) -> tuple[Lease, Vm]:
-        """The VM that the fields name, or else the lease's first, if the caller may get into it."""
+        """The VM that the fields name, or else the caller's seat or the first, if the caller may get into it."""
         async with self._engine.command(caller):
-            lease = caller.require_entry(self._views.find(fields["id"], caller))
+            lease = self._find_for_a_user(fields, caller)
             if lease.demand.vms > MOST_VMS_STORED:
                 raise Fault(FaultCode.OVER_LIMIT, f"that is for leases of at most {MOST_VMS_STORED:,} VMs")
-            number = _number_of(lease, fields.get("machine", 1))
+            number = _number_of(lease, fields.get("machine", caller.seat_in(lease) or 1), caller)
+            caller.require_entry(lease, number)
             if not (is_at_work(lease) if must_be_active else has_vms(lease)):
                 state = "stopping" if lease.state == "active" else lease.state
                 lack = "its VMs are not at work" if has_vms(lease) else "it has no VMs"
                 raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {state}, so {lack}")
             return lease, self._engine.database.vms(lease)[number - 1]
 
+    async def note_login(self, lease_id: int, caller: Caller) -> None:
+        """It checks in, unless that cannot be stored now."""
+        if (lease := self._engine.manager.leases.get(lease_id)) and lease.request.check_in and not lease.checked_in:
+            with suppress(Fault):
+                await once_saved(await self._check_in({"id": lease_id}, caller))
+
+    def _find_for_a_user(self, fields: Fields, caller: Caller) -> Lease:
+        """For one who may get into some VM of it."""
+        lease = self._views.find(fields["id"], caller)
+        return caller.require_entry(lease, caller.seat_in(lease))
+
+    async def _check_in(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id}
+        Says that someone has turned up, so that a lease with check_in goes on. Returns the lease."""
+        engine = self._engine
+        async with engine.command(caller, changes=True):
+            if (lease := self._find_for_a_user(fields, caller)).state in FINAL:
+                raise has_finished(lease)
+            if (patience := lease.request.check_in) and lease.checked_in is None:
+                opens = lease.runs[0].start - max(patience, EARLY_CHECK_IN_S) if lease.runs else None
+                if opens is None or engine.manager.now < opens:
+                    when = "once it has left the queue" if opens is None else f"from {values.iso_time(opens)}"
+                    raise Fault(FaultCode.CONFLICT, f"it is too early; lease {lease.id} takes a check-in {when}")
+                engine.manager.check_in(lease)
+                engine.record_event("change", lease, what="checked in", by=caller.name)
+        return self._views.reply(lease, caller)
+
     async def _credentials(self, fields: Fields, caller: Caller) -> View:
         """{id}
-        Returns {private_key, machines}: the lease's SSH key, and a {hostname, login, host_key} for each VM."""
+        Returns {private_key, machines}: the lease's SSH key, and a {hostname, login, host_key} for each VM. The
+        user of a seat gets only that seat's."""
         async with self._engine.command(caller):
-            lease = caller.require_entry(self._views.find(fields["id"], caller))
+            lease = self._find_for_a_user(fields, caller)
         if lease.settled:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, so it has no VMs")
         await self._engine.saved()
         keys, named = self._engine.keys_of(lease), enumerate(islice(lease.request.hostnames(), MOST_MACHINES_LISTED), 1)
-        machines = ({"hostname": name, "login": LOGIN, "host_key": keys.host_key(each).public} for each, name in named)
-        return {"private_key": keys.login_key().private, "machines": await self._engine.in_slices(caller, machines)}
+        machines = (
+            {"hostname": name, "login": LOGIN, "host_key": keys.host_key(number).public}
+            for number, name in named
+            if caller.may_enter(lease, number)
+        )
+        key = keys.login_key(None if caller.may_enter(lease) else caller.name)
+        return {"private_key": key.private, "machines": await self._engine.in_slices(caller, machines)}
 
     async def _log(self, fields: Fields, caller: Caller) -> View:
         """{id, machine}
@@ -74,16 +113,16 @@ class MachineApi:
         """{id, machine, action}
         Switches a VM off or on, or reboots it, and returns the lease. One that is off keeps its place and its disk."""
         lease, vm = await self.find(fields, caller, must_be_active=True)
-        require_one(lease, fields)
+        require_one(lease, fields, caller)
         hostname = lease.request.hostname(vm.id.number)
         self._engine.record_event("machine", lease, machine=hostname, what=fields["action"], by=caller.name)
         with refusing(lease, vm):
             await self._engine.driver.power(vm, fields["action"])
-        return self._views.reply(self._engine.lease(lease.id) or lease)
+        return self._views.reply(self._engine.lease(lease.id) or lease, caller)
 
 
-def require_one(lease: Lease, fields: Fields) -> None:
-    if "machine" not in fields and lease.demand.vms > 1:
+def require_one(lease: Lease, fields: Fields, caller: Caller) -> None:
+    if "machine" not in fields and lease.demand.vms > 1 and caller.may_enter(lease):
         raise Fault(FaultCode.INVALID, f"machine: lease {lease.id} has {lease.demand.vms:,} VMs, so say which")
 
 
@@ -98,13 +137,16 @@ def refusing(lease: Lease, vm: Vm) -> Iterator[None]:
         ) from None
 
 
-def _number_of(lease: Lease, machine: int | str) -> int:
+def _number_of(lease: Lease, machine: int | str, caller: Caller) -> int:
     if isinstance(machine, int):
         if not 1 <= machine <= lease.demand.vms:
             raise Fault(FaultCode.UNKNOWN_ID, f"machine: those of lease {lease.id} are 1 to {lease.demand.vms:,}")
         return machine
     hostnames = list(lease.request.hostnames())
     if machine.lower() not in hostnames:
+        if machine in (seats := lease.request.seats or ()):
+            return seats.index(machine) + 1
+        caller.require_entry(lease)  # a student is not to find out who else has a seat
         advice = suggestion(machine, hostnames[:MOST_MACHINES_LISTED])
         raise Fault(FaultCode.UNKNOWN_ID, f"machine: lease {lease.id} has no {quoted(machine)}; {advice}")
     return hostnames.index(machine.lower()) + 1

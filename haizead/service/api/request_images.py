@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from haizead.drivers.catalogue import MIB, inspect_image
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion
-from haizead.model.disks import DiskSet
+from haizead.model.disks import NOWHERE, DiskSet
 from haizead.model.request import SERIAL_MARK, Image, Request
 from haizead.service.api.method import Fields
 from haizead.service.api.requests import request_for, require_project
@@ -35,10 +35,11 @@ class RequestImages:
         least = [disk_mib.get(image.id, image.size_mib) if image else 0 for image in images]
         return request._replace(disk_sizes=tuple(map(max, least, _asked_sizes(request))))
 
-    def require_still_there(self, request: Request) -> None:
-        """A call may have waited since it looked its images up. Kept disks bring their own."""
-        disks = request.disks and self._engine.manager.kept_disks.named(request.project, request.disks)
-        for image in () if disks and disks.places else request.images():
+    def require_still_there(self, request: Request, needs_images: bool = False) -> None:
+        """A call may have waited since it looked its images up. Kept disks bring their own, unless they are blank."""
+        disks = self._engine.manager.kept_disks.named(request.project, request.disks or "")
+        places = disks.with_seats(request.seats or ()).part_for(request).places if disks else ()
+        for image in request.images() if needs_images or not places or NOWHERE in places else ():
             if SERIAL_MARK in image.id and image.id not in self._library.paths:
                 raise InputError(f"image: {image.name} has been removed")
 
@@ -85,8 +86,10 @@ class RequestImages:
 
 def _for_disks(fields: Fields, disks: DiskSet) -> Fields:
     """What it leaves out of the number of VMs and of their images is as the disks have it."""
+    if bool(disks.seats) != ("seats" in fields):
+        raise InputError(f"disks: {disks.name} are for a lease with{'' if disks.seats else 'out'} seats")
     groups: Sequence[Fields] = fields.get("groups") or [{"vms": disks.groups[0].vms} | fields]
-    if [group.get("vms", 1) for group in groups] != [group.vms for group in disks.groups]:
+    if not disks.seats and [group.get("vms", 1) for group in groups] != [group.vms for group in disks.groups]:
         counts = " + ".join(str(group.vms) for group in disks.groups)
         shape = f"groups of {counts} VMs" if len(disks.groups) > 1 else f"{counts} VM{'s' * (disks.vms > 1)}"
         raise InputError(f"disks: {disks.name} are for {shape}, so ask for the same")

@@ -1,5 +1,6 @@
 """What a caller may ask for, whichever method it is asked with."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Protocol, TypeVar
@@ -8,14 +9,18 @@ from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.request import request_of
-from haizead.formats.validation import quoted, record, suggestion
+from haizead.formats.validation import list_of, quoted, record, suggestion
 from haizead.model.projects import Projects
 from haizead.model.request import Request
+from haizead.model.roles import Role
 from haizead.service.api.method import Fields
 from haizead.service.caller import Caller
+from haizead.service.user_directory import UserDirectory
 
 EARLIEST_TIME = int(datetime.min.replace(tzinfo=UTC).timestamp())
 MOST_SUGGESTED = 1000
+MOST_SEATS = 1000
+SEAT_LIST = list_of(values.word, MOST_SEATS)
 NAMED_IN_A_PROJECT = record({"name": values.word, "project": values.word}, required=["name"])
 
 
@@ -36,17 +41,34 @@ def moment(value: object) -> int:
 
 
 def request_for(caller: Caller, fields: Fields) -> Request:
-    request = request_of({"project": caller.default_project} | fields)._replace(
-        user=caller.name, repeat=fields.get("repeat")
-    )
+    """`for_user` and `seats` have been checked."""
+    request = request_of({"project": caller.default_project} | fields)
     require_project(caller, request.project)
-    return request
+    own: Fields = {name: fields.get(name) for name in ("repeat", "end", "seats", "check_in")}
+    return request._replace(user=fields.get("for_user", caller.name), **own)
 
 
 def require_project(caller: Caller, project: str) -> str:
-    if not caller.may_use(project):
-        raise Fault(FaultCode.NOT_ALLOWED, f"project: {caller.name} is not in {quoted(project)}")
-    return project
+    return caller.require_role(project, Role.MEMBER)
+
+
+def require_user(users: UserDirectory, caller: Caller) -> str:
+    if caller.name not in users:
+        lack = f"{caller.name} is not one of this site's" if users.configured else "this site has no"
+        raise Fault(FaultCode.CONFLICT, f"that is for a user, and {lack} users")
+    return caller.name
+
+
+def users_in(users: UserDirectory, project: str, names: Iterable[str], field: str) -> tuple[str, ...]:
+    """As the site spells them. A site with no users takes any."""
+    spelled = tuple(map(users.spelling_of, map(str.strip, names)))
+    strangers = [name for name in spelled if not ((user := users.caller(name)) and user.role_in(project))]
+    if strangers and users.configured:
+        others = f", nor are {len(strangers) - 1:,} more" * (len(strangers) > 1)
+        raise InputError(f"{field}: {quoted(strangers[0])} is not in {project}{others}; 'haizea user add' adds them")
+    if twice := [name for name, times in Counter(spelled).items() if times > 1]:
+        raise InputError(f"{field}: {quoted(twice[0])} is there twice")
+    return spelled
 
 
 def require_listed(projects: Projects, project: str) -> None:

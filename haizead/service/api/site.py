@@ -1,23 +1,17 @@
 """The `site.*` methods of the XML-RPC API."""
 
 from haizead.formats import values
-from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.request import SIZE_FIELDS, now_or
-from haizead.formats.usage_view import usage_views
 from haizead.formats.validation import record
-from haizead.service import lookup
 from haizead.service.api.access import AccessControl
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.request_images import RequestImages
-from haizead.service.api.requests import EARLIEST_TIME, is_too_large, moment
+from haizead.service.api.requests import is_too_large, moment
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 
-USAGE_PERIOD_S = 30 * 86400
-
 _AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(moment)}, required=["duration"])
-_USAGE = record({"start": now_or(moment), "end": now_or(moment)})
 
 
 class SiteApi:
@@ -29,7 +23,6 @@ class SiteApi:
             "site.availability": Method(_AVAILABILITY, self._availability),
             "site.rates": Method(record({}), self._rates, for_admins=True),
             "site.statistics": Method(record({}), self._statistics, for_admins=True),
-            "site.usage": Method(_USAGE, self._usage),
         }
 
     async def _availability(self, fields: Fields, caller: Caller) -> View:
@@ -62,16 +55,3 @@ class SiteApi:
             figures = self._engine.manager.statistics()
         await self._engine.saved()
         return figures
-
-    async def _usage(self, fields: Fields, caller: Caller) -> View:
-        """{start, end}
-        Returns {start, end, projects}: the share, quota, use and charges of each, by default in the last 30 days."""
-        async with self._engine.command(caller):
-            manager = self._engine.manager
-        times = {name: manager.now if time == "now" else time for name, time in fields.items()}
-        end = times.get("end", manager.now)
-        if (start := times.get("start", max(EARLIEST_TIME, end - USAGE_PERIOD_S))) > end:
-            raise InputError("start: must not be after the end")
-        projects = usage_views(manager.site.projects, await lookup.usage(self._engine, caller, start, end))
-        projects = [view for view in projects if caller.may_use(view["project"])]
-        return {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}

@@ -1,158 +1,168 @@
 """The methods that change or end a lease."""
 
 import json
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 
 from haizea import Fault, FaultCode
-from haizea._durations import format_duration
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.recurrence import MAX_OCCURRENCES
+from haizead.formats.recurrence import on_the_clocks
 from haizead.formats.request import MAX_VMS
 from haizead.formats.validation import record
-from haizead.model.lease import Change, Lease, Receipt
-from haizead.model.request import Request
+from haizead.manager import Manager
+from haizead.model.lease import Lease, Receipt
+from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, TRANSITIONS
-from haizead.scheduler.admission.updates import ChangeRefusedError, resized
-from haizead.scheduler.placement.reasons import CUT_SHORT
+from haizead.scheduler.admission.series import SlowSeriesError
+from haizead.service import lookup
 from haizead.service.api.access import AccessControl
+from haizead.service.api.amending import amend, has_finished, record_change
 from haizead.service.api.method import Fields, Method, PendingReply
-from haizead.service.api.requests import moment, require_size
+from haizead.service.api.requests import moment
 from haizead.service.api.views import LiveViews
+from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
+from haizead.slots.effort import COMMAND_STEPS
 
-MOST_CHANGES = 1000
 CANCELLED_AT_ONCE = 25
+CHANGED_DIRECTLY = 100  # occurrences; more, or fewer that prove slow, are changed on a copy
 
 _ID = {"id": values.whole_number()}
-_NEW = {
-    "duration": values.duration(),
-    "extend_by": values.duration(least=0),
-    "start": moment,
-    "vms": values.whole_number(1, MAX_VMS),
-    "bid": values.number(),
-}
-_UPDATE = record(_ID | _NEW | {"max": values.boolean, "request_id": values.word}, required=["id"])
+_LENGTHS = {"duration": values.duration(), "extend_by": values.duration(least=0), "end": moment}
+_NEW = _LENGTHS | {"start": moment, "vms": values.whole_number(1, MAX_VMS), "bid": values.number()}
+_LATER = {"later": values.boolean}
+_UPDATE = record(_ID | _NEW | _LATER | {"max": values.boolean, "request_id": values.word}, required=["id"])
 
 
 class UpdateApi:
-    def __init__(self, engine: Engine, views: LiveViews, access: AccessControl) -> None:
+    def __init__(self, engine: Engine, views: LiveViews, access: AccessControl, planner: BackgroundPlanner) -> None:
         self._engine = engine
         self._views = views
         self._access = access
+        self._planner = planner
         self.methods = {
             "lease.update": Method(_UPDATE, self._update),
             "lease.release": Method(record(_ID, required=["id"]), self._release),
-            "lease.cancel": Method(record(_ID | {"series": values.boolean}, required=["id"]), self._cancel),
+            "lease.cancel": Method(record(_ID | _LATER | {"series": values.boolean}, required=["id"]), self._cancel),
         }
 
     async def _update(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id, duration, extend_by, start, vms, bid, max, request_id}
+        """{id, duration, extend_by, end, start, vms, bid, max, later, request_id}
         Changes the lease and returns it. With max, it lasts as long as fits, up to duration or extend_by. Fault 409
-        says how much would fit, and leaves the lease as it was. With a request_id it is safe to send again."""
+        says how much would fit, and leaves the lease as it was. With a request_id it is safe to send again. With
+        later, the later occurrences of its series change with it, all or none, and it adds their ids as changed."""
         if not fields.keys() & _NEW and not fields.get("max"):
             raise InputError("say what is to change: duration, start, vms or bid")
-        if "duration" in fields and "extend_by" in fields:
-            raise InputError("extend_by: give either this or duration")
-        receipt = _receipt(fields, caller)
+        if len(lengths := [name for name in _LENGTHS if name in fields]) > 1:
+            raise InputError(f"{lengths[1]}: give either this or {lengths[0]}")
+        if fields.get("later"):
+            return await self._update_with_later_ones(fields, caller)
         async with self._engine.command(caller, changes=True, searches=True):
-            lease = self._views.find(fields["id"], caller)
-            if not receipt or not _was_made(lease, receipt):
+            lease = caller.require_change(self._views.find(fields["id"], caller))
+            if not _was_made(lease, fields, caller):
                 with self._access.searching(caller):
-                    self._amend(lease, fields, caller)
-                if receipt and not lease.settled:  # one that is over is not stored again
-                    lease.annotate(receipts=(*lease.receipts, receipt))
-        return self._views.reply(lease)
+                    amend(self._engine.manager, lease, fields, caller.name, self._access.limits.vms)
+                _give_receipt(lease, fields, caller)
+        return self._views.reply(lease, caller)
 
-    def _amend(self, lease: Lease, fields: Fields, caller: Caller) -> None:
-        old, wanted = lease.request, _wanted(lease, fields)
-        if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
-            raise _finished(lease)
-        require_size(wanted, max(self._access.limits.vms, lease.demand.vms))
-        if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
-            raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
-        try:
-            if fields.get("max"):
-                wanted = self._at_its_longest(lease, wanted, has_bound="duration" in fields or "extend_by" in fields)
-            if wanted != old:
-                self._engine.manager.amend(lease, wanted)
-                self._record(lease, caller, _describe(old, wanted))
-        except ChangeRefusedError as refusal:
-            raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=bool(fields.get("max")))) from None
+    async def _update_with_later_ones(self, fields: Fields, caller: Caller) -> PendingReply:
+        engine, change = self._engine, partial(self._change_from, fields, caller)
+        if fields.get("max"):
+            raise InputError("max: is for one lease, and not for later ones")
+        with suppress(SlowSeriesError):
+            async with engine.command(caller, changes=True, searches=True):
+                lease = self._in_series(fields["id"], caller)
+                if lease.state in FINAL and not _was_made(lease, fields, caller):
+                    raise has_finished(lease)
+                with self._access.searching(caller):
+                    changed = [] if lease.state in FINAL else change(engine.manager, COMMAND_STEPS)
+            return self._views.reply(lease, caller, changed=changed)
+        async with self._planner.reserved(changes=True):
+            with self._access.searching(caller):
+                changed = await self._planner.apply_to_copy(change, caller)
+            return self._views.reply(engine.lease(lease.id) or lease, caller, changed=changed)
+
+    def _change_from(self, fields: Fields, caller: Caller, manager: Manager, most_steps: int = UNLIMITED) -> list[int]:
+        """Each moves by as much on the clocks of the series' zone as the one that is named."""
+        if not (first := manager.leases.get(fields["id"])) or first.state in FINAL:
+            raise Fault(FaultCode.CONFLICT, f"lease {fields['id']} has already finished")
+        leases, old, last_step = lookup.occurrences(manager, first), first.request, manager.effort_spent + most_steps
+        if _was_made(first, fields, caller):
+            return [lease.id for lease in leases]
+        assert old.repeat
+        assert old.start is not None
+        # Each makes way for the one that takes its time.
+        for lease in reversed(leases) if fields.get("start", old.start) > old.start else leases:
+            if most_steps != UNLIMITED and (len(leases) > CHANGED_DIRECTLY or manager.effort_spent > last_step):
+                raise SlowSeriesError
+            moved = partial(on_the_clocks, old.repeat.zone, lease.request.start or 0, old.start)
+            times = {name: moved(fields[name]) for name in ("start", "end") if name in fields and lease is not first}
+            try:
+                amend(manager, lease, fields | times, caller.name, self._access.limits.vms)
+            except Fault as fault:
+                when = values.iso_time(lease.request.start or 0)
+                raise Fault(fault.code, f"no occurrence is changed, for that of {when}: {fault.message}") from None
+        _give_receipt(first, fields, caller)
+        return [lease.id for lease in leases]
 
     async def _release(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id}
         Ends a lease that has started, as done, and returns it."""
         async with self._engine.command(caller, changes=True):
-            lease = self._views.find(fields["id"], caller)
+            lease = caller.require_change(self._views.find(fields["id"], caller))
             if "done" in TRANSITIONS[lease.state]:
                 self._engine.manager.release(lease)
-                self._record(lease, caller, "released")
+                record_change(self._engine.manager, lease, caller.name, "released")
             elif lease.state != "done":
                 advice = "" if lease.state in FINAL else "; cancel it instead"
                 raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, not active{advice}")
-        return self._views.reply(lease)
+        return self._views.reply(lease, caller)
 
     async def _cancel(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id, series}
+        """{id, series, later}
         Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way. With series,
-        cancels every unfinished occurrence of its series, and adds their ids as cancelled."""
-        if fields.get("series"):
-            return await self._cancel_series(fields["id"], caller)
+        cancels every unfinished occurrence of its series, and adds their ids as cancelled; with later, those from
+        this one on."""
+        if fields.get("series") or fields.get("later"):
+            return await self._cancel_series(fields["id"], caller, from_the_first=not fields.get("later"))
         async with self._engine.command(caller, changes=True):
-            lease = self._views.find(fields["id"], caller)
+            lease = caller.require_change(self._views.find(fields["id"], caller))
             if lease.state in FINAL and lease.state != "cancelled":
-                raise _finished(lease)
+                raise has_finished(lease)
             self._cancel_all([lease], caller)
-        return self._views.reply(lease)
+        return self._views.reply(lease, caller)
 
-    async def _cancel_series(self, lease_id: int, caller: Caller) -> PendingReply:
+    async def _cancel_series(self, lease_id: int, caller: Caller, from_the_first: bool) -> PendingReply:
         """A long one goes in several commands, the earliest occurrences first."""
         engine, cancelled, lease = self._engine, [], None
         while True:
             async with engine.command(caller, changes=True):
                 lease = (engine.lease(lease.id) or lease) if lease else self._in_series(lease_id, caller)
-                assert lease.series
-                left = [each for each in self._occurrences(lease.series) if each.state not in FINAL]
+                left = lookup.occurrences(engine.manager, lease, from_the_first)
                 while left:
                     cancelled += self._cancel_all(left[:CANCELLED_AT_ONCE], caller)
                     del left[:CANCELLED_AT_ONCE]
                     if engine.slicer.is_time_up:
                         break
             if not left:
-                return self._views.reply(lease, cancelled=cancelled)
+                return self._views.reply(lease, caller, cancelled=cancelled)
             await engine.saved()
 
     def _in_series(self, lease_id: int, caller: Caller) -> Lease:
-        if not self._engine.lease(lease_id) and (rest := self._occurrences(lease_id)):
-            lease_id = rest[0].id  # the first has outlived its retention
-        lease = self._views.find(lease_id, caller)
+        lease = caller.require_change(self._views.find_in_series(lease_id, caller))
         if lease.series is None:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is not part of a series")
         return lease
-
-    def _occurrences(self, series: int) -> list[Lease]:
-        near = map(self._engine.manager.leases.get, range(series, series + MAX_OCCURRENCES))
-        return [each for each in near if each and each.series == series]
 
     def _cancel_all(self, leases: list[Lease], caller: Caller) -> list[int]:
         unfinished = [lease for lease in leases if lease.state not in FINAL]
         for lease in unfinished:
             self._engine.manager.cancel(lease)
-            self._record(lease, caller, "cancelled")
+            record_change(self._engine.manager, lease, caller.name, "cancelled")
         return [lease.id for lease in unfinished]
-
-    def _at_its_longest(self, lease: Lease, wanted: Request, has_bound: bool) -> Request:
-        refusal = self._engine.manager.refusal_of(lease, wanted)
-        if not refusal and not has_bound:
-            raise InputError("duration: nothing limits this lease, so say how long it is to last at most")
-        if refusal and (refusal.longest or 0) <= lease.request.duration:
-            raise refusal
-        return wanted._replace(duration=refusal.longest) if refusal and refusal.longest else wanted
-
-    def _record(self, lease: Lease, caller: Caller, what: str) -> None:
-        lease.annotate(changes=(*lease.changes, Change(self._engine.manager.now, caller.name, what)))
 
 
 def _receipt(fields: Fields, caller: Caller) -> Receipt | None:
@@ -162,61 +172,15 @@ def _receipt(fields: Fields, caller: Caller) -> Receipt | None:
     return Receipt(caller.name, fields["request_id"], sha256(json.dumps(asked).encode()).hexdigest()[:16])
 
 
-def _was_made(lease: Lease, receipt: Receipt) -> bool:
+def _give_receipt(lease: Lease, fields: Fields, caller: Caller) -> None:
+    if (receipt := _receipt(fields, caller)) and not lease.settled:  # one that is over is not stored again
+        lease.annotate(receipts=(*lease.receipts, receipt))
+
+
+def _was_made(lease: Lease, fields: Fields, caller: Caller) -> bool:
+    if not (receipt := _receipt(fields, caller)):
+        return False
     earlier = next((each for each in lease.receipts if each[:2] == receipt[:2]), None)
     if earlier and earlier != receipt:
         raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was changed with it, by a different request")
     return bool(earlier)
-
-
-def _finished(lease: Lease) -> Fault:
-    return Fault(FaultCode.CONFLICT, f"lease {lease.id} has already finished, as {lease.state}")
-
-
-def _wanted(lease: Lease, fields: Fields) -> Request:
-    old = lease.request
-    if "start" in fields and old.kind not in ("reservation", "deadline"):
-        raise Fault(FaultCode.CONFLICT, f"start: lease {lease.id} is {old.kind}, and has no start to move")
-    if "vms" in fields and len(old.groups) > 1:
-        raise Fault(FaultCode.CONFLICT, f"vms: lease {lease.id} has several groups, and cannot be resized")
-    duration = fields.get("duration", values.LONGEST_DURATION_S if fields.get("max") else old.duration)
-    if "extend_by" in fields:
-        duration = old.duration + fields["extend_by"]
-        if duration > values.LONGEST_DURATION_S and not fields.get("max"):
-            raise InputError(f"extend_by: a lease lasts at most {format_duration(values.LONGEST_DURATION_S)}")
-        duration = min(duration, values.LONGEST_DURATION_S)
-    wanted = old._replace(duration=duration, start=fields.get("start", old.start), bid=fields.get("bid", old.bid))
-    return resized(wanted, fields["vms"]) if "vms" in fields else wanted
-
-
-def _describe(old: Request, new: Request) -> str:
-    def facts(request: Request) -> dict[str, object]:
-        start = request.start and values.iso_time(request.start)
-        return {
-            "duration": format_duration(request.duration),
-            "start": start,
-            "vms": request.groups[0].vms,
-            "bid": request.bid,
-        }
-
-    before = facts(old)
-    return "changed " + ", ".join(f"{name} to {value}" for name, value in facts(new).items() if value != before[name])
-
-
-def _explain(lease: Lease, refusal: ChangeRefusedError, is_for_max: bool) -> str:
-    sentences = [f"lease {lease.id} is unchanged. {refusal}"]
-    if refusal.longest == lease.request.duration:
-        sentences.append(
-            "No way was found to make it longer." if refusal.was_cut_short else "It cannot be made any longer."
-        )
-    elif refusal.longest:
-        is_fixed = lease.run and lease.request.kind in ("reservation", "immediate") and not refusal.moves
-        more = refusal.longest - lease.request.duration
-        until = f", until {values.iso_time(lease.run.end + more)}" if lease.run and is_fixed else ""
-        longest = f"{format_duration(refusal.longest)} ({refusal.longest} s)"
-        sentences.append(f"The longest that fits is {longest}, which is {format_duration(more)} more{until}.")
-    if refusal.most_vms:
-        sentences.append(f"At most {refusal.most_vms} VM{'s' * (refusal.most_vms > 1)} would fit.")
-    if refusal.earliest_start is not None and not is_for_max:
-        sentences.append(f"As asked, it would fit from {values.iso_time(refusal.earliest_start)}.")
-    return " ".join(sentences + [CUT_SHORT] * refusal.was_cut_short)

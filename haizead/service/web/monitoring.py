@@ -55,6 +55,7 @@ class Monitoring:
         yield family("kept_disks", "What kept disks may grow to, in MiB.", "", {"": kept})
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
         yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
+        yield family("mail_backlog", "Messages that are not sent yet.", "", {"": engine.database.outbox.size()})
         yield family("transitions_total", "Leases that have entered a state.", "state", engine.transitions)
         yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.actions.failures)
         yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._dispatcher.outcomes)

@@ -193,9 +193,9 @@ class _Root(Resource):
             return HttpResponse(advice, 405, headers={"Allow": route.method.decode()})
         body = request.content.read() if request.body_size <= LARGEST_BODY else None
         content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()
-        connection = Connection(partial(self._access.identify, _token(request), uid))
-        finished.addCallback(lambda _: connection.close())
         headers = [(name, value) for name, values in request.requestHeaders.getAllRawHeaders() for value in values]
+        connection = Connection(partial(self._access.identify, _token(request), uid, headers))
+        finished.addCallback(lambda _: connection.close())
         query = {name.decode("latin-1"): given[0].decode(errors="replace") for name, given in request.args.items()}
         admit, take_over = partial(self._admit, connection), request.channel.take_over
         return await route.answer(

@@ -14,6 +14,7 @@ from wsproto.handshake import H11Handshake
 from wsproto.utilities import ProtocolError
 
 from haizea import Fault, FaultCode
+from haizead.drivers.naming import VmId
 from haizead.drivers.protocol import Port
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import validate
@@ -55,6 +56,7 @@ class Streams:
             raise Fault(FaultCode.INVALID, f"this address is for a WebSocket: {error}") from None
         with self._access.holding(caller, "streams"):
             lease, vm = await self._machines.find(fields, caller, must_be_active=True)
+            await self._machines.note_login(lease.id, caller)
             with refusing(lease, vm):
                 connection = await self._engine.driver.connect(vm, port)
             with connection:
@@ -62,7 +64,7 @@ class Streams:
                     return HttpResponse(b"")
                 relay, client = self._switch_protocols(request, handshake, connection, caller)
             log.info("Lease %d: %s to %s by %r", lease.id, port, lease.request.hostname(vm.id.number), caller.name)
-            await self._supervise(relay, client, caller, lease.id)
+            await self._supervise(relay, client, caller, vm.id)
         return HttpResponse(b"")
 
     def _switch_protocols(
@@ -78,7 +80,7 @@ class Streams:
         relay.begin(client)
         return relay, client
 
-    async def _supervise(self, relay: Relay, client: Any, caller: Caller, lease_id: int) -> None:
+    async def _supervise(self, relay: Relay, client: Any, caller: Caller, vm: VmId) -> None:
         """Returns when the client's connection has closed."""
         assert caller.connection
         checks_since_end = 0
@@ -88,18 +90,18 @@ class Streams:
             if caller.connection.is_closed:
                 relay.end("")
                 return
-            if reason := self._why_over(caller, lease_id):
+            if reason := self._why_over(caller, vm):
                 relay.end(reason, CloseReason.POLICY_VIOLATION)
             elif not checks % CHECKS_BETWEEN_PINGS:
                 relay.ping()
             if (checks_since_end := checks_since_end + relay.has_ended) > CHECKS_TO_SAY_GOODBYE:
                 client.abortConnection()
 
-    def _why_over(self, caller: Caller, lease_id: int) -> str:
-        if not (lease := self._engine.manager.leases.get(lease_id)) or lease.state in FINAL:
-            return f"lease {lease_id} is over"
+    def _why_over(self, caller: Caller, vm: VmId) -> str:
+        if not (lease := self._engine.manager.leases.get(vm.lease)) or lease.state in FINAL:
+            return f"lease {vm.lease} is over"
         try:
-            caller.reauthenticated().require_entry(lease)
+            caller.reauthenticated().require_entry(lease, vm.number)
         except Fault as fault:
             return fault.message
         return ""

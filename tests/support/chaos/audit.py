@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+import pytest
+
 from haizead.drivers.protocol import Guests
 from haizead.formats.lease_view import LeaseViewer, image_view
 from haizead.model.booking import hosts_of
+from haizead.model.budgets import Spending
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
 from haizead.service.event_recorder import EventRecorder
@@ -66,6 +69,7 @@ class Audit:
         self.has_news, claims, networks, table = False, [], [], manager._state.table
         self.check_networks()
         self.check_devices()
+        self.check_budgets()
         for lease in manager.leases.values():
             run = lease.run
             bookings = [run and run.booking in table and run.booking, lease.future_booking]
@@ -100,6 +104,21 @@ class Audit:
             given += [(device.host, device.address) for device in lease.run.devices]
         assert len(set(given)) == len(given), "two VMs have one device"
 
+    def check_budgets(self):
+        """Against every lease so far. Hosts that are slow to stop a lease may give it more than it booked."""
+        chaos, manager = self.chaos, self.chaos.manager
+        if not (budget := manager.site.projects.budgets.get("lab")):
+            return
+        leases = (Codec(manager.site).decode(text) for text in chaos.stored.values())
+        ours = [lease for lease in leases if lease.request.project != "free" and lease.state != "rejected"]
+        charges = sum(
+            (each.charge if each.state in FINAL else max(each.price or 0, each.peak_price)) or 0 for each in ours
+        )
+        counted = manager.budgets.spent.get("lab", Spending()).plus(manager.budgets.booked.get("lab", Spending()))
+        assert counted.in_user_units()["charges"] == pytest.approx(charges, abs=1e-4), "a budget has lost count"
+        for name, amount in () if chaos.faulty else counted.in_user_units().items():
+            assert amount <= (getattr(budget, name) or amount) + 1e-6, "a project is over its budget"
+
     def check_run(self, lease, run, table):
         chaos = self.chaos
         if run.phase == "planned" and run.booking in table:
@@ -115,6 +134,8 @@ class Audit:
         if lease.request.deadline and lease.state not in FINAL and not chaos.faulty:
             last = (lease.later_runs or [run])[-1]
             assert (last.ending, last.end <= lease.request.deadline) == ("finish", True), "a deadline is not secure"
+        if run.phase == "running" and lease.request.check_in and lease.checked_in is None:
+            assert chaos.manager.now < run.started + lease.request.check_in, "a lease waits on for a check-in"
         if lease.id in self.promised:
             start, end = self.promised[lease.id]
             assert run.end == end, "a reservation's end was moved"
@@ -139,6 +160,9 @@ class Audit:
             [(run.occupied, run.vacated, Counter({(run.network, "leases"): 1})) for run in on_networks],
             Counter({(name, "leases"): 1 for name in site.networks}),
         )
+        for lease in leases:
+            assert 0 <= (lease.charge or 0) <= max(lease.price or 0, lease.peak_price) + 1e-6, "a charge is off"
+            assert not lease.charge or (lease.has_started and lease.state != "failed"), "nothing is paid for"
         views = list(map(self.view, leases))
         assert not any(view.get("at_risk") for view in views), "a lease that is over is at risk"
         # The checker goes by the one thing that is staged, which a view does not show if it is a bundle.

@@ -2,13 +2,14 @@
 
 from collections import Counter
 
+from haizead.model.disks import NOWHERE
 from haizead.model.vm_places import after_step, places_of
 
 
 class RealDisks:
     def __init__(self, settings):
         self.settings = settings
-        self.places = {}  # by stem, once the VMs have been up
+        self.places = {}  # by stem, once the VMs have been up: of each disk that exists, by its seat or its number
         self.booted_by = {}  # the lease whose VMs are on them
         self.copying = {}  # by action: the stem, and where its disks will be
         self.promised = set()  # the stems of those that must be kept
@@ -17,7 +18,7 @@ class RealDisks:
     def begin(self, action, manager):
         kept, names = manager.kept_disks, manager.site.names.names
         if action.verb == "relocate":
-            stem, places = kept.relocating.key, kept.relocating.bound_for
+            stem, places = kept.relocating.key, _by_owner(kept.relocating.seats, kept.relocating.bound_for)
             assert stem not in self.booted_by, "disks are moved from under their VMs"
             self.copying[action] = stem, places
             return
@@ -25,10 +26,11 @@ class RealDisks:
         stem = next((stem for stem, user in self.booted_by.items() if user == lease.id), lease.disks_stem)
         if action.verb == "transfer" and lease.disks_key and kept.of(lease).bound_for:
             assert stem not in self.booted_by, "disks are moved from under their VMs"
-            self.copying[action] = stem, kept.of(lease).bound_for
+            self.copying[action] = stem, _by_owner(kept.of(lease).seats, kept.of(lease).bound_for)
         elif action.verb == "migrate":
             step = lease.runs[action.run - 1].steps[action.step]
-            self.copying[action] = stem, tuple(after_step(self.places[stem], step, names))
+            before = [self.places[stem][owner] for owner in lease.request.seats or range(lease.demand.vms)]
+            self.copying[action] = stem, _by_owner(lease.request.seats, after_step(before, step, names))
         elif action.verb == "resume":
             self.follow_on_shared_storage(stem, lease, manager)
         elif action.verb == "start":
@@ -36,22 +38,29 @@ class RealDisks:
 
     def follow_on_shared_storage(self, stem, lease, manager):
         if self.settings.migration == "free" and lease.run and lease.run.resumes:
-            self.places[stem] = places_of(lease, manager.site.names.names)
+            self.places[stem] |= _by_owner(lease.request.seats, places_of(lease, manager.site.names.names))
 
     def boot(self, action, lease, disks, places):
-        stem = lease.disks_stem
+        stem, places = lease.disks_stem, _by_owner(lease.request.seats, places)
+        self.copying[action] = stem, places
         assert self.booted_by.setdefault(stem, lease.id) == lease.id, "two leases boot the same disks"
         if not (disks and disks.places):
             assert stem not in self.promised, "kept disks are replaced by blank ones"
-            self.copying[action] = stem, places
-        elif self.settings.staging == "none":
-            self.places[stem] = places
-        else:
-            assert self.places[stem] == places, "a VM boots where its disk is not"
+            self.places[stem] = {}
+            return
+        existing = {owner: place for owner, place in places.items() if owner in self.places[stem]}
+        assert existing.keys() <= _by_owner(disks.seats, disks.places).keys(), "a seat's disk is replaced by a blank"
+        if self.settings.staging == "none":
+            self.places[stem] |= existing
+        assert existing.items() <= self.places[stem].items(), "a VM boots where its disk is not"
+
+    def wipe(self, stem, seat):
+        self.places.get(stem, {}).pop(seat, None)
 
     def finish(self, action):
         if action in self.copying:
-            stem, self.places[stem] = self.copying.pop(action)
+            stem, places = self.copying.pop(action)
+            self.places[stem] = self.places.get(stem, {}) | places
         if action.verb == "stop":
             self.exit(action.lease_id)
 
@@ -79,11 +88,17 @@ class RealDisks:
             assert disks.holder is None or disks.holder in manager.leases, "a lease that is over holds disks"
             if disks.holder:
                 self.follow_on_shared_storage(key, manager.leases[disks.holder], manager)
-            assert disks.places in ((), self.places.get(key)), "disks are not where they are said to be"
+            said, really = _by_owner(disks.seats, disks.places), self.places.get(key, {})
+            assert said.items() <= really.items(), "disks are not where they are said to be"
+            assert not said or said == really, "a disk that exists is taken for a blank"
             assert disks.expires is None or disks.expires > manager.now or disks.relocated_by is not None
             if disks.is_kept and disks.expires is None and disks.name.startswith("lease-"):
                 self.salvaged.add(key)
-            taken += Counter() if key in self.salvaged else disks.room_taken()
+            taken += Counter() if key in self.salvaged or disks.seats else disks.room_taken()
         assert self.settings.keep_space is None or max(taken.values(), default=0) <= self.settings.keep_space
         assert all(not owner or owner in kept.claimants[key] for key, owner in kept.room.holds), "room is held for none"
         assert kept.room_taken == sum((disks.room_taken() for disks in kept.by_key.values()), Counter())
+
+
+def _by_owner(seats, places):
+    return {owner: place for owner, place in zip(seats or range(len(places)), places, strict=False) if place != NOWHERE}

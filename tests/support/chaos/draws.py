@@ -7,7 +7,7 @@ from haizead.model.hostnames import expand
 from haizead.model.outage import Outage
 from haizead.model.request import Repeat
 from haizead.scheduler.admission.updates import resized
-from tests.support.scenarios import ask, config_of, identical_hosts
+from tests.support.scenarios import ask, config_of, identical_hosts, periods
 
 IMAGE_SIZES = {"tiny": 100, "web": 500, "science": 1000}
 IMAGE_CHOICES = [{"id": name, "size": size} for name, size in IMAGE_SIZES.items()]
@@ -77,6 +77,7 @@ RANKINGS = ["lookahead", "tsra", "k-tsra", "gvmpac"]
 BIDS = [0, 0.1, 5, 100]
 RACKS = ["r1", "r2", "r3"]
 GPUS = ["0000:3b:00.0+0000:3b:00.1", "0000:d8:00.0"]
+STUDENTS = ["ada", "ben", "cy", "dee"]
 DISK_NAMES = ["class", "thesis", "build", "demo"]
 
 
@@ -89,6 +90,9 @@ class Draws:
         if self.share_of_rules or (not simple and self.kind is MIXED_HOSTS):
             self.hosts = self.with_labels_and_devices(self.hosts)
         self.projects = random.choice([{}, PROJECTS])
+        if self.projects and not simple and random.random() < 0.5:
+            budget = random.choice([{"cpu_hours": 0.3}, {"charges": 0.5}, {"cpu_hours": 1, "charges": 30}])
+            self.projects = PROJECTS | {"lab": PROJECTS["lab"] | {"budget": budget}}
         self.config = config_of(self.hosts, projects=self.projects, **self.settings())
         if devices := 0 if simple else random.choice([0, 0, 0, 1, 2, 3]):
             self.config = self.config.with_keys("network", kind="devices", devices=f"vlan[1-{devices}]")
@@ -133,7 +137,7 @@ class Draws:
         choice = self.random.choice
         settings = {name: choice(values) for name, values in SCHEDULING.items()}
         self.pricing = choice(PRICING)
-        settings["pricing"] = {"policy": self.pricing, "rate": 1}
+        settings["pricing"] = {"policy": self.pricing, "rate": 1} | choice([{}, {"refund": 0.5, "rates": {"cpu": 0.5}}])
         settings["auction"] = {"ranking": choice(RANKINGS), "round": 20}
         return settings | {"images": {name: choice(values) for name, values in IMAGES.items()}}
 
@@ -151,10 +155,21 @@ class Draws:
             first = now if fields.get("start", "now") == "now" else fields["start"]
             window = int(fields["duration"] * random.choice([1, 1.5, 3, 8]))
             fields["deadline"] = first + window + random.choice([0, 50, 900])
-        return ask(**fields)
+        return self.for_people(ask(**fields))
+
+    def for_people(self, request):
+        random = self.random
+        if self.simple:
+            return request
+        if not request.written_as_groups and (request.disks == "class" if request.disks else random.random() < 0.1):
+            request = request.with_seats(self.seats())
+        return request._replace(check_in=random.choice([None] * 6 + [3, 30]))
+
+    def seats(self):
+        return self.random.sample(STUDENTS, self.random.randint(1, 3))
 
     def series(self, now):
-        """A request and its starts, which may be so close that the occurrences overlap."""
+        """A request and its periods, which may be so close that the occurrences overlap."""
         random, fields = self.random, self.fields()
         notice, interval = random.choice([0, 10, 30, 145, 300]), random.choice([1, 10, 60, 400])
         if "image" in fields and "disks" not in fields and random.random() < 0.6:
@@ -163,7 +178,9 @@ class Draws:
             notice, interval = ceil(copying * random.uniform(1.5, 2)), ceil(copying * random.uniform(0.6, 0.9))
             fields = {key: fields[key] for key in fields if key != "groups"} | self.group() | {"vms": 1}
         starts = [now + notice + interval * number for number in range(random.randint(2, 4))]
-        return ask(**fields, start=starts[0])._replace(repeat=Repeat("FREQ=SECONDLY", "UTC")), starts
+        repeat = Repeat("FREQ=SECONDLY", "UTC", skip_clashes=random.random() < 0.4)
+        request = self.for_people(ask(**fields, start=starts[0])._replace(repeat=repeat))
+        return request, periods(request, starts)
 
     def change(self, request, now):
         random = self.random
@@ -172,7 +189,8 @@ class Draws:
         if random.random() < 0.3 and request.kind in ("reservation", "deadline"):
             request = request._replace(start=now + random.randint(0, 200))
         if random.random() < 0.2 and not request.written_as_groups:
-            request = resized(request, random.choice([1, 2, 3, 4, 12]))
+            vms = random.choice([1, 2, 3, 4, 12])
+            request = request.with_seats(self.seats()) if request.seats else resized(request, vms)
         if random.random() < 0.25:
             request = request._replace(bid=random.choice(BIDS))
         return request

@@ -20,6 +20,7 @@ class Moves:
         self.weights |= {self.ask_forecast: 5, self.ask_availability: 4}
         if not chaos.simple:
             self.weights |= {self.change: 18, self.release: 3, self.claim_disks: 2, self.remove_disks: 2}
+            self.weights |= {self.check_in: 3, self.reset_seat: 2}
         if chaos.faults.is_erratic:
             self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
         if chaos.faults.has_outages:
@@ -64,7 +65,8 @@ class Moves:
             chaos.assert_unchanged("a rejected request")
             self.check_start_fits(request, first.earliest_start)
         else:
-            assert len(leases) == count, "a series is not booked whole"
+            assert len(leases) + len(first.skipped) == count, "a series is not booked whole"
+            assert not first.skipped or request.repeat.skip_clashes
             for lease in leases:
                 chaos.audit.note_promise(lease)
         if self.draws.pricing == "adaptive" and request.bid is not None and first.price is not None:
@@ -75,7 +77,8 @@ class Moves:
     def check_start_fits(self, request, start):
         if start is not None:
             again = request._replace(kind="reservation", start=start, deadline=None, bid=None, preemptible=False)
-            assert self.manager.preview(again).state != "rejected", "the earliest start does not fit"
+            lease = self.manager.preview(again)
+            assert lease.state != "rejected" or "of its budget" in lease.reason, "the earliest start does not fit"
 
     def ask_availability(self):
         manager, request = self.manager, self.draws.request(self.manager.now)
@@ -132,7 +135,9 @@ class Moves:
         if names := [name for name, request in offers.items() if request != lease.request]:
             name = self.random.choice(names)
             again = self.amend(lease, offers[name])
-            is_for_the_price = name == "earliest_start" and "above its bid" in str(again)
+            is_for_the_price = name == "earliest_start" and (
+                "above its bid" in str(again) or "its budget" in str(again)
+            )
             assert not again or is_for_the_price, f"the offer of {name} is not true: {again}"
 
     def cancel(self):
@@ -152,6 +157,17 @@ class Moves:
         with suppress(DisksRefusedError), self.manager.transaction():
             if (disks := self.manager.claim_disks(lease_id, f"of{lease_id}")).places:
                 self.chaos.disks.promised.add(disks.key)
+
+    def check_in(self):
+        if lease := self.some_lease(lambda lease: lease.request.check_in and lease.state not in FINAL):
+            with self.manager.transaction():
+                self.manager.check_in(lease)
+
+    def reset_seat(self):
+        for disks in sorted((each for each in self.manager.kept_disks.all if each.seats), key=lambda each: each.key):
+            with suppress(DisksRefusedError), self.manager.transaction():
+                self.manager.reset_seat(disks, seat := self.random.choice(disks.seats))
+                self.chaos.disks.wipe(disks.key, seat)
 
     def remove_disks(self):
         if sets := sorted(self.manager.kept_disks.all, key=lambda disks: disks.key):

@@ -1,0 +1,37 @@
+"""`haizea seat` and `check-in`."""
+
+from argparse import Namespace
+
+from haizea._cli.output import print_json, say
+from haizea._client import Client
+from haizea._terminal import printable
+from haizea._types import Reseating
+
+
+def check_in(client: Client, args: Namespace) -> int:
+    lease = client.check_in(args.id)
+    return say(args, lease, f"Lease {args.id} {'is checked in' if 'check_in' in lease else 'needs no check-in'}.")
+
+
+def add(client: Client, args: Namespace) -> int:
+    return _report(client.add_seats(args.id, args.seats), "Added to", args)
+
+
+def remove(client: Client, args: Namespace) -> int:
+    return _report(client.remove_seats(args.id, args.seats), "Taken out of", args)
+
+
+def reset(client: Client, args: Namespace) -> int:
+    lease = client.reset_seat(args.id, args.seat)
+    when = "now" if lease["state"] == "active" else "at its next lease"
+    return say(args, lease, f"The seat of {args.seat} is reset, and boots from the image {when}.")
+
+
+def _report(outcome: Reseating, what: str, args: Namespace) -> int:
+    if args.json:
+        print_json(outcome)
+        return 0
+    print(f"{what} lease{'s' * (len(outcome['changed']) > 1)} {', '.join(map(str, outcome['changed']))}.")
+    for each in outcome["unchanged"]:
+        print(printable(f"But {each['reason'].rstrip('.')}."))
+    return 0

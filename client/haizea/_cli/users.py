@@ -1,0 +1,87 @@
+"""`haizea user`."""
+
+import sys
+from argparse import Namespace
+from os.path import expanduser
+from pathlib import Path
+
+from haizea._cli.output import print_json, print_listing, say
+from haizea._client import Client
+from haizea._errors import Fault, FaultCode
+from haizea._terminal import print_table
+from haizea._types import User
+
+TOPICS = "accepted", "usable", "ending", "preempted", "at-risk", "maintenance"
+LONGEST_ROSTER = 900_000  # characters, so that it fits in a call
+
+
+def list_users(client: Client, args: Namespace) -> int:
+    found = client.users(project=args.project)
+    rows = [(each["name"], _roles(each), each.get("email", ""), each.get("added_by", "")) for each in found]
+    return print_listing(args, found, ("USER", "ROLES", "EMAIL", "ADDED BY"), rows, "There are no users.")
+
+
+def add(client: Client, args: Namespace) -> int:
+    if bool(args.name) == bool(args.roster) or (args.email if args.roster else args.dry_run):
+        raise ValueError("give either a name and any --email, or --roster FILE and any --dry-run")
+    if args.roster:
+        added = send_roster(client, args.roster, args.project, args.role, args.dry_run)
+    else:
+        project = args.project or client.user()["default_project"]
+        added = [client.add_user(args.name, {project: args.role or "member"}, email=args.email)]
+    if args.json:
+        print_json(added if args.roster else added[0])
+        return 0
+    rows = [(each["name"], _roles(each), each.get("email", ""), each.get("token", "")) for each in added]
+    if args.csv:
+        from haizea._csv import write_csv
+
+        write_csv(sys.stdout, [("username", "roles", "email", "token"), *rows])
+    else:
+        print_table([("USER", "ROLES", "EMAIL", "TOKEN" * any(row[-1] for row in rows)), *rows])
+    print(_summary(sum(each["new"] for each in added), len(added), args.dry_run), file=sys.stderr)
+    return 0
+
+
+def remove(client: Client, args: Namespace) -> int:
+    user = client.remove_user(args.name, projects=args.project and [args.project])
+    fate = "is removed, with their tokens and keys" if user["deleted"] else "is taken out, and is still a user"
+    seats = f" Their seats in {len(user['seats_left'])} coming leases are given up." * bool(user["seats_left"])
+    return say(args, user, f"{user['name']} {fate}.{seats}")
+
+
+def mail(client: Client, args: Namespace) -> int:
+    words = [word for topic in args.topics for word in topic.lower().split(",") if word]
+    topics = [*TOPICS] if words == ["all"] else [] if words == ["none"] else words or None
+    user = client.update_user(email=args.email, mail=topics) if args.email or words else client.user()
+    chosen = ", ".join(topic.replace("_", "-") for topic in user["mail"]) or "none"
+    where = f"to {user['email']}" if "email" in user else "once you give an address with --email"
+    return say(args, user, f"You get this mail {where}: {chosen}.")
+
+
+def send_roster(client: Client, path: str, project: str | None, role: str | None, dry_run: bool) -> list[User]:
+    """Only the columns that are read need be in UTF-8."""
+    try:
+        with Path(expanduser(path)).open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(LONGEST_ROSTER + 1)
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}") from None
+    if "\0" in text or len(text) > LONGEST_ROSTER:
+        raise ValueError(f"{path}: a roster is at most {LONGEST_ROSTER:,} characters of CSV in UTF-8; save it as that")
+    try:
+        return client.add_roster(text, project=project, role=role, dry_run=dry_run)
+    except Fault as fault:
+        if fault.code == FaultCode.INVALID and not fault.message.startswith("project:"):
+            raise ValueError(f"{path}: {fault}") from None
+        raise
+
+
+def _roles(user: User) -> str:
+    return ", ".join(["admin"] * user["admin"] + [f"{role} of {name}" for name, role in user["projects"].items()])
+
+
+def _summary(new: int, in_all: int, is_dry: bool) -> str:
+    if is_dry:
+        return f"Nothing has changed. Of these, {new} would be new."
+    known = f"Users who existed already get no token: {in_all - new} of these." * (new < in_all)
+    return f"{'A token is shown only now. ' * bool(new)}{known}".strip()

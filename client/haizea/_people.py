@@ -1,0 +1,66 @@
+"""The client's calls about users, their tokens and keys, and seats."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from haizea._types import Lease, Reseating, Token, User
+
+
+class PeopleCalls(ABC):
+    @abstractmethod
+    def call(self, method: str, fields: Mapping[str, object] | None = None) -> Any: ...
+
+    def user(self) -> User:
+        """The caller."""
+        return cast(User, self.call("user.get"))
+
+    def update_user(self, *, email: str | None = None, mail: Sequence[str] | None = None) -> User:
+        """Sets the caller's address, and the topics that they get mail about."""
+        return cast(User, self.call("user.update", {"email": email, "mail": mail}))
+
+    def users(self, *, project: str | None = None) -> list[User]:
+        return cast(list[User], self.call("user.list", {"project": project}))
+
+    def add_user(self, name: str, projects: Mapping[str, str], *, email: str | None = None) -> User:
+        """`projects` gives their role in each. One who is new comes with a `token`, only now."""
+        return cast(User, self.call("user.add", {"name": name, "projects": projects, "email": email}))
+
+    def add_roster(
+        self, roster: str, *, project: str | None = None, role: str | None = None, dry_run: bool = False
+    ) -> list[User]:
+        """From the text of a CSV file: everyone in it or, if a row is bad, nobody."""
+        fields = {"roster": roster, "project": project, "role": role, "dry_run": dry_run}
+        return cast(list[User], self.call("user.add_roster", fields))
+
+    def remove_user(self, name: str, *, projects: Sequence[str] | None = None) -> User:
+        return cast(User, self.call("user.remove", {"name": name, "projects": projects}))
+
+    def tokens(self, *, user: str | None = None) -> list[Token]:
+        return cast(list[Token], self.call("token.list", {"user": user}))
+
+    def add_token(self, *, label: str | None = None, feed: bool = False, user: str | None = None) -> Token:
+        return cast(Token, self.call("token.add", {"label": label, "feed": feed, "user": user}))
+
+    def revoke_token(self, token_id: int) -> Token:
+        return cast(Token, self.call("token.revoke", {"id": token_id}))
+
+    def keys(self) -> list[str]:
+        return cast(list[str], self.call("key.list"))
+
+    def add_key(self, key: str) -> list[str]:
+        return cast(list[str], self.call("key.add", {"key": key}))
+
+    def remove_key(self, key: str) -> list[str]:
+        return cast(list[str], self.call("key.remove", {"key": key}))
+
+    def add_seats(self, lease_id: int, seats: Sequence[str]) -> Reseating:
+        """To that lease and the later ones of its series, as far as they have room."""
+        return cast(Reseating, self.call("seat.add", {"id": lease_id, "seats": seats}))
+
+    def remove_seats(self, lease_id: int, seats: Sequence[str]) -> Reseating:
+        return cast(Reseating, self.call("seat.remove", {"id": lease_id, "seats": seats}))
+
+    def reset_seat(self, lease_id: int, seat: str) -> Lease:
+        """Deletes that user's work, and gives them the image again."""
+        return cast(Lease, self.call("seat.reset", {"id": lease_id, "seat": seat}))

@@ -1,0 +1,48 @@
+"""Checks for what is known of a user."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from haizead.formats import values
+from haizead.formats.validation import list_of, named, quoted
+from haizead.model.roles import ROLE_WORDS, Role
+
+MOST_PROJECTS = 10_000  # of one user
+MAIL_TOPICS = ("accepted", "usable", "ending", "preempted", "at_risk", "maintenance")
+
+role_word = values.choice(ROLE_WORDS)
+_PROJECT_LIST, _ROLE_MAP = list_of(values.word, MOST_PROJECTS), named(role_word, MOST_PROJECTS)
+_TOPICS = list_of(lambda word: values.choice(MAIL_TOPICS)(values.text(word).replace("-", "_")), 100)
+
+
+def user_name(value: object) -> str:
+    """Of one who is added while the daemon runs."""
+    if not re.fullmatch(r"\w[\w.@+-]{0,127}", name := values.text(value).strip().lower()):
+        raise ValueError(f"must be up to 128 letters, digits and . _ - + @, with no spaces, not {quoted(value)}")
+    return name
+
+
+def mail_address(value: object) -> str:
+    address = values.text(value).strip()
+    if "=?" in address or not re.fullmatch(r"[\w!#$%&'*+/=?^`{|}~.-]+@[A-Za-z0-9.-]+", address, re.ASCII):
+        raise ValueError(f"must be one address, such as ada@example.org, not {quoted(value)}")
+    return address
+
+
+def mail_topics(value: object) -> tuple[str, ...]:
+    chosen = [] if value == [] else _TOPICS(value)
+    return tuple(topic for topic in MAIL_TOPICS if topic in chosen)
+
+
+def projects_or_roles(value: object) -> Any:
+    """One project, a list of them, or a map of each to a role."""
+    if isinstance(value, dict):
+        return _ROLE_MAP(value)
+    return [] if value == [] else _PROJECT_LIST([value] if isinstance(value, str) else value)
+
+
+def roles_of(checked: Sequence[str] | Mapping[str, str]) -> dict[str, Role]:
+    if isinstance(checked, Mapping):
+        return {project: ROLE_WORDS[word] for project, word in checked.items()}
+    return dict.fromkeys(checked, Role.COLLEAGUE)

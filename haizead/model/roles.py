@@ -1,0 +1,20 @@
+"""What a user may do in a project."""
+
+from enum import IntEnum
+
+
+class Role(IntEnum):
+    """Each may do all that those before it may."""
+
+    NONE = 0
+    STUDENT = 1  # sees and uses their own seats
+    MEMBER = 2  # books, sees the project's leases, and changes their own
+    COLLEAGUE = 3  # changes any lease; what a list of projects gives
+    MANAGER = 4  # gets into any VM, books seats, and adds users
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+ROLE_WORDS = {role.word: role for role in Role if role}

@@ -1,0 +1,170 @@
+"""The `seat.*` methods."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from haizea import Fault, FaultCode
+from haizead.formats import values
+from haizead.formats.lease_view import View
+from haizead.formats.validation import quoted, record
+from haizead.model.lease import Lease
+from haizead.model.roles import Role
+from haizead.model.states import FINAL
+from haizead.service import lookup
+from haizead.service.api.access import AccessControl
+from haizead.service.api.amending import amend, record_change
+from haizead.service.api.disks import refusing_disks
+from haizead.service.api.machines import refusing
+from haizead.service.api.method import Fields, Method, PendingReply
+from haizead.service.api.request_images import RequestImages
+from haizead.service.api.requests import MOST_SEATS, SEAT_LIST, users_in
+from haizead.service.api.views import LiveViews
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
+from haizead.service.supervisor import EngineSupervisor
+from haizead.store.inventory import has_vms, is_at_work
+
+_SEATS = record({"id": values.whole_number(), "seats": SEAT_LIST}, required=["id", "seats"])
+_RESET = record({"id": values.whole_number(), "seat": values.word}, required=["id", "seat"])
+
+Reseat = Callable[[Lease], Sequence[str]]  # gives the seats that a lease is to have
+
+
+class SeatApi:
+    def __init__(self, engine: Engine, views: LiveViews, images: RequestImages, access: AccessControl) -> None:
+        self._engine = engine
+        self._views = views
+        self._images = images
+        self._access = access
+        self.methods = {
+            "seat.add": Method(_SEATS, self._add),
+            "seat.remove": Method(_SEATS, self._remove),
+            "seat.reset": Method(_RESET, self._reset),
+        }
+
+    async def vacate(self, name: str, caller: Caller) -> list[int]:
+        """Frees the coming seats of one who has left their project, and returns those leases."""
+        engine, user = self._engine, self._access.users.caller(name)
+
+        def is_stale(lease: Lease) -> bool:
+            request = lease.request
+            return name in (request.seats or ()) and not (user and user.role_in(request.project))
+
+        leases = list(engine.manager.leases.values())
+        stale = await engine.in_slices(caller, (lease.id * is_stale(lease) for lease in leases))
+        in_its_place = caller._replace(connection=None)  # who may have removed themselves
+        changed: list[int] = (await self._reseat(filter(None, stale), _without({name}), in_its_place))["changed"]
+        return changed
+
+    async def _add(self, fields: Fields, caller: Caller) -> View:
+        """{id, seats}
+        For managers. Gives those users a seat in that lease and in the later ones of its series. Returns {changed,
+        unchanged}: the ids of the leases that have them now, and the {id, reason} of those that could not."""
+        lease = await self._find(fields, caller)
+        names = users_in(self._access.users, lease.request.project, fields["seats"], "seats")
+        self._images.require_still_there(lease.request, needs_images=True)
+        return await self._reseat_from(lease, lambda each: [*dict.fromkeys([*_seats(each), *names])], caller)
+
+    async def _remove(self, fields: Fields, caller: Caller) -> View:
+        """{id, seats}
+        Takes those seats out, likewise. Their disks stay. A lease that is left with no seat is cancelled."""
+        lease, names = await self._find(fields, caller), set(map(self._access.users.spelling_of, fields["seats"]))
+        coming = lookup.occurrences(self._engine.manager, lease)
+        if unknown := names.difference(_seats(lease), *map(_seats, coming)):
+            raise _no_seat(lease, min(unknown))
+        return await self._reseat_from(lease, _without(names), caller)
+
+    async def _reset(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id, seat}
+        For managers. Deletes what is on that user's disk, and returns the lease. If it is active, their VM boots
+        from the image now; if not, it does at the next lease that has its disks."""
+        engine, seat = self._engine, self._access.users.spelling_of(fields["seat"])
+        lease = await self._find(fields, caller)
+        self._images.require_still_there(lease.request, needs_images=True)
+        if is_at_work(lease):
+            if seat not in _seats(lease):
+                raise _no_seat(lease, seat)
+            vm = engine.database.vms(lease)[_seats(lease).index(seat)]
+            order = EngineSupervisor(engine, self._access.users).order_for_reset(lease, vm)
+            engine.record_event("machine", lease, machine=lease.request.hostname(vm.id.number), **_told(seat, caller))
+            with refusing(lease, vm):
+                await engine.driver.reset(vm, order, len(lease.runs))
+        else:
+            async with engine.command(caller, changes=True):
+                self._reset_disk(lease, seat, caller)
+        return self._views.reply(engine.lease(lease.id) or lease, caller)
+
+    def _reset_disk(self, lease: Lease, seat: str, caller: Caller) -> None:
+        manager, request = self._engine.manager, lease.request
+        if has_vms(lease):
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}; reset the seat once it is active")
+        if not (disks := manager.kept_disks.by_key.get(lease.disks_stem)):
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has no kept disks, so there is nothing to reset")
+        if seat not in disks.seats:
+            raise _no_seat(lease, seat)
+        with refusing_disks():
+            manager.reset_seat(disks, seat)
+        self._engine.record_event("disks", name=disks.name, project=request.project, **_told(seat, caller))
+
+    async def _find(self, fields: Fields, caller: Caller) -> Lease:
+        async with self._engine.command(caller):
+            lease = self._views.find_in_series(fields["id"], caller)
+        caller.require_role(lease.request.project, Role.MANAGER)
+        if not lease.request.seats:
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has no seats")
+        return lease
+
+    async def _reseat_from(self, lease: Lease, seats_for: Reseat, caller: Caller) -> View:
+        if not (coming := [each.id for each in lookup.occurrences(self._engine.manager, lease)]):
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has finished, and no later one is left")
+        self._access.require_effort(caller)
+        outcome = await self._reseat(coming, seats_for, caller)
+        if not outcome["changed"] and outcome["unchanged"]:
+            raise Fault(FaultCode.CONFLICT, outcome["unchanged"][0]["reason"])
+        return outcome
+
+    async def _reseat(self, lease_ids: Iterable[int], seats_for: Reseat, caller: Caller) -> View:
+        """One command for each, so that a week which is full or under way does not hold up the others."""
+        engine, changed, unchanged = self._engine, list[int](), list[View]()
+        for lease_id in lease_ids:
+            try:
+                async with engine.command(caller, changes=True, searches=True):
+                    if (lease := engine.manager.leases.get(lease_id)) and lease.state not in FINAL:
+                        with self._access.counting_effort(caller):
+                            self._give(lease, seats_for(lease), caller)
+                        changed.append(lease_id)
+            except Fault as fault:
+                if fault.code not in (FaultCode.CONFLICT, FaultCode.OVER_LIMIT):
+                    raise
+                unchanged.append({"id": lease_id, "reason": fault.message})
+        await engine.saved()
+        return {"changed": changed, "unchanged": unchanged}
+
+    def _give(self, lease: Lease, seats: Sequence[str], caller: Caller) -> None:
+        manager = self._engine.manager
+        if tuple(seats) == lease.request.seats:
+            return
+        if has_vms(lease):
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has its VMs already, so its seats stay as they are")
+        if len(seats) > MOST_SEATS:
+            raise Fault(FaultCode.OVER_LIMIT, f"a lease has at most {MOST_SEATS:,} seats")
+        if seats:
+            amend(manager, lease, {"seats": seats}, caller.name, self._access.limits.vms)
+        else:
+            manager.cancel(lease)
+            record_change(manager, lease, caller.name, "cancelled")
+
+
+def _seats(lease: Lease) -> tuple[str, ...]:
+    return lease.request.seats or ()
+
+
+def _without(names: set[str]) -> Reseat:
+    return lambda lease: [seat for seat in _seats(lease) if seat not in names]
+
+
+def _told(seat: str, caller: Caller) -> Fields:
+    return {"what": "reset", "seat": seat, "by": caller.name}
+
+
+def _no_seat(lease: Lease, name: str) -> Fault:
+    return Fault(FaultCode.UNKNOWN_ID, f"{quoted(name)} has no seat in lease {lease.id}")

@@ -1,0 +1,211 @@
+"""The `user.*` methods."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from haizea import Fault, FaultCode
+from haizead.config.users import MAX_USERS
+from haizead.formats import people, values
+from haizead.formats.errors import InputError
+from haizead.formats.lease_view import View
+from haizead.formats.roster import read_roster
+from haizead.formats.validation import quoted, record
+from haizead.model.roles import ROLE_WORDS, Role
+from haizead.service.api.access import login_name
+from haizead.service.api.method import Fields, Method
+from haizead.service.api.requests import require_listed, require_user
+from haizead.service.api.seats import SeatApi
+from haizead.service.caller import Caller
+from haizead.service.engine import Engine
+from haizead.service.user_directory import UserDirectory
+from haizead.store.accounts import Account
+from haizead.store.tokens import Scope, Token
+
+MOST_PROJECTS_AT_ONCE = 100
+NO_USERS = "this site has no users, so everyone is an admin; the operator lists the first one in the configuration"
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be the text of a table")
+    return value
+
+
+_ADD = record({"name": values.word, "projects": people.projects_or_roles, "email": people.mail_address}, {}, ["name"])
+_ROSTER = record(
+    {"roster": _text, "project": values.word, "role": people.role_word, "dry_run": values.boolean}, {}, ["roster"]
+)
+_REMOVE = record({"name": values.word, "projects": people.projects_or_roles}, required=["name"])
+_UPDATE = record({"email": people.mail_address, "mail": people.mail_topics})
+
+
+class _Newcomer(NamedTuple):
+    name: str
+    roles: Mapping[str, Role]
+    email: str | None
+    place: str  # of the name, for a message
+
+
+class UserApi:
+    def __init__(self, engine: Engine, users: UserDirectory, seats: SeatApi) -> None:
+        self._engine = engine
+        self._users = users
+        self._seats = seats
+        self._reserved_names = {"root", login_name(0).lower(), login_name(os.geteuid()).lower()}
+        self.methods = {
+            "user.add": Method(_ADD, self._add),
+            "user.add_roster": Method(_ROSTER, self._add_roster),
+            "user.list": Method(record({"project": values.word}), self._list),
+            "user.get": Method(record({}), self._get),
+            "user.update": Method(_UPDATE, self._update),
+            "user.remove": Method(_REMOVE, self._remove),
+        }
+
+    async def _add(self, fields: Fields, caller: Caller) -> View:
+        """{name, projects, email}
+        For managers. Gives the user a role in each project, and returns them. One who is new comes with a token,
+        which is shown only now. projects maps each to manager, member or student."""
+        roles = people.roles_of(fields.get("projects") or {caller.default_project: "member"})
+        self._require_manager(caller, roles)
+        if (name := self._users.spelling_of(fields["name"].strip())) not in self._users:
+            try:
+                name = people.user_name(name)
+            except ValueError as error:
+                raise InputError(f"name: {error}") from None
+        return (await self._admit([_Newcomer(name, roles, fields.get("email"), "name")], caller))[0]
+
+    async def _add_roster(self, fields: Fields, caller: Caller) -> list[View]:
+        """{roster, project, role, dry_run}
+        Does user.add for each row of a CSV text, or for none if a row is bad. Returns the users, each with the
+        role that the roster gives: that of its column role, else role, else student."""
+        project, usual = fields.get("project", caller.default_project), fields.get("role", "student")
+        self._require_manager(caller, [project])
+        entries = await self._engine.in_background(partial(read_roster, fields["roster"]))
+        spelled = self._users.spelling_of
+        newcomers = [
+            _Newcomer(spelled(name), {project: ROLE_WORDS[role or usual]}, email, f"row {row}")
+            for row, name, email, role in entries
+        ]
+        views = await self._admit(newcomers, caller, is_dry=bool(fields.get("dry_run")))
+        return [view | {"role": each.roles[project].word} for view, each in zip(views, newcomers, strict=True)]
+
+    async def _list(self, fields: Fields, caller: Caller) -> list[View]:
+        """{project}
+        Returns the caller, and the users of the projects that they manage, as {name, projects, email, admin}."""
+        if (project := fields.get("project")) is not None:
+            self._require_manager(caller, [project])
+        within = project and self._users.reach([project])
+
+        def view_of(name: str) -> View | None:
+            view = self._view(name, caller)
+            if within:
+                return None if within.isdisjoint(view["projects"]) else view
+            return view if view["projects"] or caller.is_admin or name == caller.name else None
+
+        is_manager = caller.is_admin or Role.MANAGER in caller.roles.values()
+        names = sorted(self._users.names()) if is_manager else [caller.name]
+        return list(filter(None, await self._engine.in_slices(caller, map(view_of, names))))
+
+    async def _get(self, _: Fields, caller: Caller) -> View:
+        """Returns the caller as {name, admin, projects, default_project, email, mail}, with the rights of this call."""
+        roles = {project: role.word for project, role in sorted(caller.roles.items())}
+        view = self._view(caller.name, caller) | {"admin": caller.is_admin, "projects": roles}
+        return view | {"default_project": caller.default_project, "mail": [*self._users.mail_topics_of(caller.name)]}
+
+    async def _update(self, fields: Fields, caller: Caller) -> View:
+        """{email, mail}
+        Sets the caller's address, and which mail they get: any of accepted, usable, ending, preempted, at_risk and
+        maintenance. Returns the caller."""
+        async with self._users.changing(caller):
+            require_user(self._users, caller)
+            if not self._users.covers(caller.scope, tuple(self._users.own_roles(caller.name))):
+                raise Fault(FaultCode.NOT_ALLOWED, "mail is for all of a user's projects, and this token is not")
+            await self._users.save([self._users.account(caller.name)._replace(**fields)])
+        return await self._get({}, caller)
+
+    async def _remove(self, fields: Fields, caller: Caller) -> View:
+        """{name, projects}
+        Takes the user out of those projects, or of all that the caller manages, and out of their coming seats. One
+        who is left in none is deleted, with their tokens and keys. Returns the user, with deleted and seats_left."""
+        users = self._users
+        self._require_manager(caller, fields.get("projects", ()))
+        async with users.changing(caller):
+            name = users.spelling_of(fields["name"].strip())
+            asked = fields.get("projects") or [*filter(caller.manages, users.own_roles(name))]
+            self._require_removable(name, asked, caller)
+            await users.take_out(name, asked)
+            view = self._view(name, caller) | {"deleted": name not in users}
+        for project in asked:
+            self._engine.record_event("user", project=project, name=name, what="removed", by=caller.name)
+        return view | {"seats_left": await self._seats.vacate(name, caller)}
+
+    def _require_removable(self, name: str, projects: Sequence[str], caller: Caller) -> None:
+        users = self._users
+        added, configured = users.account(name).roles, users.configured_roles(name)
+        if any(project in configured and project not in added for project in projects) or (
+            caller.is_admin and name in users.configured and not projects
+        ):
+            raise Fault(FaultCode.CONFLICT, f"{name} is listed in the configuration, where the operator removes them")
+        if missing := [project for project in projects if project not in added] or not projects:
+            where = "the projects that you manage" if missing is True else quoted(missing[0])
+            raise Fault(FaultCode.UNKNOWN_ID, f"there is no user {quoted(name)} in {where}")
+
+    def _require_manager(self, caller: Caller, projects: Iterable[str]) -> None:
+        if len(projects := list(projects)) > MOST_PROJECTS_AT_ONCE:
+            raise Fault(FaultCode.OVER_LIMIT, f"projects: a call names at most {MOST_PROJECTS_AT_ONCE}")
+        for project in projects:
+            require_listed(self._engine.manager.site.projects, caller.require_role(project, Role.MANAGER))
+        if not caller.is_admin and Role.MANAGER not in caller.roles.values():
+            raise Fault(FaultCode.NOT_ALLOWED, "that is for managers and admins")
+
+    async def _admit(self, newcomers: Sequence[_Newcomer], caller: Caller, is_dry: bool = False) -> list[View]:
+        engine, users = self._engine, self._users
+        if not users.configured and not is_dry:
+            raise Fault(FaultCode.CONFLICT, NO_USERS)
+        async with users.changing(caller):
+            accounts = await engine.in_slices(caller, (self._account_for(each, caller) for each in newcomers))
+            scope, now = self._scope_of(caller), engine.manager.now
+            first = Token(0, "", f"from {caller.name}", now, scope)
+            tokens = [first._replace(user=each.name) for each in accounts if each.name not in users]
+            if tokens and users.count + len(tokens) > MAX_USERS:
+                raise Fault(FaultCode.OVER_LIMIT, f"a site has at most {MAX_USERS:,} users")
+            changed = [account for account in accounts if account != users.account(account.name)]
+            secrets = {} if is_dry else await users.save(changed, tokens)
+        for project in newcomers[0].roles if changed and not is_dry else ():
+            who = {"name": changed[0].name} if len(changed) == 1 else {"users": len(changed)}
+            engine.record_event("user", project=project, what="added", by=caller.name, **who)
+        new = {token.user for token in tokens}
+        views = (
+            self._view(each.name, caller, each) | {"new": each.name in new, "token": secrets.get(each.name)}
+            for each in accounts
+        )
+        return await engine.in_slices(caller, views)
+
+    def _account_for(self, newcomer: _Newcomer, caller: Caller) -> Account:
+        """Where mail goes is changed only for one who is wholly the caller's."""
+        users, name = self._users, newcomer.name
+        if name.lower() in self._reserved_names and name not in users.configured:
+            raise InputError(f"{newcomer.place}: {name} is an admin on the daemon's socket, and cannot be added")
+        account = users.account(name) if name in users else Account(name, added_by=caller.name)
+        is_theirs = caller.is_admin or (name not in users.configured and all(map(caller.manages, account.roles)))
+        email = (is_theirs and newcomer.email) or account.email
+        return account._replace(roles={**account.roles, **newcomer.roles}, email=email)
+
+    def _scope_of(self, caller: Caller) -> Scope:
+        """Of the tokens that they issue: the highest of the projects that they manage."""
+        if caller.is_admin:
+            return None
+        listed = self._engine.manager.site.projects.listed
+        managed = filter(caller.manages, caller.roles)
+        return tuple(each for each in managed if each not in listed or not caller.manages(listed[each].parent or ""))
+
+    def _view(self, name: str, caller: Caller, unsaved: Account | None = None) -> View:
+        """With only the projects that the caller manages, unless it is their own."""
+        users, account = self._users, unsaved or self._users.account(name)
+        is_shown = caller.role_in if name == caller.name else caller.manages
+        roles = {project: role.word for project, role in users.own_roles(name, account).items() if is_shown(project)}
+        is_admin = name in users.configured and users.configured[name].admin
+        optional = {"email": account.email or users.email_of(name), "added_by": account.added_by}
+        return {"name": name, "projects": roles, "admin": is_admin} | optional

@@ -1,0 +1,140 @@
+"""Mail, through a real SMTP server."""
+
+import email
+import email.policy
+import socket
+import ssl
+import time
+
+import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+from pytest_twisted import ensureDeferred
+
+from haizead.formats.values import iso_time
+from tests.support.in_process_daemon import PROJECTS, USERS, eventually
+from tests.support.processes import make_certificate
+
+WITH_ADDRESSES = {name: user | {"email": f"{name}@example.org"} for name, user in USERS.items()}
+SERIES = {
+    "duration": 60,
+    "start": "2099-01-01T09:00Z",
+    "repeat": {"rule": "FREQ=WEEKLY;COUNT=12", "zone": "Asia/Tokyo"},
+}
+
+
+class Inbox:
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.settings = {"server": f"127.0.0.1:{self.port}", "sender": "haizea@example.org", "security": "none"}
+        self.messages, self.answers, self.controller = [], {}, None
+
+    def open(self, **options):
+        self.controller = Controller(self, "127.0.0.1", self.port, server_hostname="localhost", **options)
+        self.controller.start()
+        return self
+
+    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        if answers := self.answers.get(envelope.rcpt_tos[0]):
+            return answers.pop(0)
+        self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def subjects(self, user):
+        return [each["Subject"] for each in self.messages if each["To"] == f"{user}@example.org"]
+
+    def has(self, user, words):
+        return eventually(lambda: any(words in subject for subject in self.subjects(user)))
+
+
+@pytest.fixture
+def inbox():
+    yield (inbox := Inbox())
+    if inbox.controller:
+        inbox.controller.stop()
+
+
+def site_with(serve, mail, **tree):
+    return serve(projects=PROJECTS, users=WITH_ADDRESSES, mail=mail, **tree)
+
+
+@ensureDeferred
+async def test_a_series_is_one_message_to_each_who_wants_it(serve, inbox):
+    site = site_with(serve, inbox.open().settings)
+    await site.call("user.update", "neighbour", mail=["at_risk"])
+    await site.call("lease.create", "teacher", project="red", seats=["student", "neighbour"], name="Nets", **SERIES)
+    await site.call("maintenance.add", "boss", hosts="node1", start="2099-02-01T00:00Z", reason="new fans")
+    await inbox.has("teacher", "maintenance")
+    await eventually(lambda: len(inbox.messages) == 7)
+    endings = "is accepted", "is at risk", "is hit by maintenance"
+    assert sorted(inbox.subjects("student")) == [f"Series 1 (Nets) {each}" for each in endings]
+    assert inbox.subjects("neighbour") == ["Series 1 (Nets) is at risk"]
+    texts = [each.get_content() for each in inbox.messages if each["To"].startswith("student")]
+    assert sorted(text.count("Lease ") for text in texts) == [7, 7, 12]
+    assert [word in "".join(texts) for word in ("Thu 2099-01-08 18:00 JST", "new fans", "neighbour")] == [
+        True,
+        True,
+        False,
+    ]
+
+
+@ensureDeferred
+async def test_the_life_of_a_lease_is_told_once(serve, inbox):
+    quick = {"suspend_time": 0, "resume_time": 0, "threshold": 0}
+    site = site_with(serve, inbox.open().settings, hosts=1, daemon={"warning": 20}, scheduling=quick)
+    await site.call("lease.create", "owner", duration=600)
+    await inbox.has("owner", "usable")
+    await site.call("machine.power", "owner", id=1, action="off")
+    await site.call("machine.power", "owner", id=1, action="on")
+    await site.call("lease.create", "other", duration=15, start=iso_time(int(time.time()) + 2))
+    await inbox.has("owner", "preempted")
+    await inbox.has("other", "about to end")
+    assert inbox.subjects("owner") == [f"Lease 1 is {what}" for what in ("accepted", "usable", "preempted")]
+
+
+@pytest.mark.parametrize("name", ["a\r\nBcc: x@example.org", "=?utf-8?q?a=0ABcc:_x?=", "Zo\xeb " * 50])
+@ensureDeferred
+async def test_names_in_headers_stay_text(serve, inbox, name):
+    site = site_with(serve, inbox.open().settings)
+    await site.call("lease.create", "owner", duration=60, start=SERIES["start"], name=name)
+    await inbox.has("owner", "accepted")
+    assert inbox.subjects("owner") == [f"Lease 1 ({' '.join(name.split())}) is accepted"]
+    assert "Bcc" not in inbox.messages[0]
+    assert await site.code("user.update", "owner", email="a@example.org\nBcc: x@example.org") == 400
+
+
+@ensureDeferred
+async def test_mail_is_tried_again_through_a_restart_and_holds_nothing_up(serve, inbox, monkeypatch):
+    monkeypatch.setattr("haizead.service.mail.smtp.TIMEOUT_S", 1)
+    monkeypatch.setattr("haizead.service.mail.mailer.LONGEST_PAUSE_S", 1)
+    with socket.create_server(("127.0.0.1", inbox.port)):  # which never answers
+        site = site_with(serve, inbox.settings)
+        for user in ("owner", "other", "peer"):
+            await site.call("lease.create", user, duration=60, start=SERIES["start"].replace("01T", f"0{len(user)}T"))
+        await eventually(lambda: site.daemon.engine.database.outbox.size() == 3)
+        assert b"haizea_mail_backlog 3" in (await site.get("/metrics", "boss"))[1]
+        await site.daemon.stop()
+    inbox.open().answers = {"owner@example.org": ["451 Later"], "other@example.org": ["550 Never"]}
+    site.start()
+    await eventually(lambda: not site.daemon.engine.database.outbox.size())
+    assert [len(inbox.subjects(user)) for user in ("owner", "other", "peer")] == [1, 0, 1]
+
+
+@ensureDeferred
+async def test_it_signs_in_to_a_server_whose_certificate_it_trusts(serve, inbox, tmp_path, monkeypatch):
+    files, context = make_certificate(tmp_path / "tls"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(files["certificate"], files["key"])
+    inbox.open(
+        tls_context=context,
+        require_starttls=True,
+        auth_required=True,
+        authenticator=lambda *asked: AuthResult(success=asked[-1] == (b"haizea", b"sesame")),
+    )
+    (password := tmp_path / "password").write_text("sesame\n")
+    site = site_with(serve, inbox.settings | {"security": "starttls", "user": "haizea", "password_file": str(password)})
+    assert "CERTIFICATE_VERIFY_FAILED" in site.daemon._mailer._server.check()
+    monkeypatch.setenv("SSL_CERT_FILE", files["certificate"])
+    await site.call("lease.create", "owner", duration=60, start=SERIES["start"])
+    await inbox.has("owner", "accepted")
+    assert inbox.messages[0]["From"] == "Haizea <haizea@example.org>"

@@ -1,0 +1,172 @@
+"""Users who are added while the daemon runs, and their tokens and keys."""
+
+import csv
+import os
+import pwd
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet.defer import Deferred
+
+from haizead.formats.errors import InputError
+from haizead.formats.roster import read_roster
+from tests.support.in_process_daemon import PROJECTS, USERS, eventually
+
+KEY, OTHER_KEY = "ssh-ed25519 AAAAC3one ada@laptop", "ssh-ed25519 AAAAC3two"
+CLEAN = [("ada", "ada@example.org", None), ("ben", None, None)]
+
+
+@pytest.fixture
+def site(daemon_of):
+    daemon = daemon_of(projects=PROJECTS, users=USERS)
+    daemon.by = lambda who, method, **fields: daemon.call(method, daemon.as_user(who), **fields)
+    return daemon
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "username,email\nada,ada@example.org\nben,\n",
+        "Networks 101;;\r\n;;\r\nName;E-Mail;User name\r\nAda L\ufffd;ada@example.org; ADA \r\n;;\r\nBen;;Ben",
+        'Full name\tLogin\tEmail address\n"Lovelace, Ada"\tada\tada@example.org\nBen\tben\n',
+        "ada,ada@example.org\n\nben\nben\n",
+        "Users\rname,mail\rada,ada@example.org\rben",
+    ],
+)
+def test_a_roster_is_read_as_people_save_it(text):
+    assert [entry[1:] for entry in read_roster(text)] == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("username,email\nada,a@example.org\nben,ben at example\n", "row 3: email: must be one address"),
+        ("name\nAda Lovelace\n", "row 2: name: .* column headed username"),
+        ("username,role\nada,admin\n", "row 2: role: 'admin' is not a choice"),
+        ("username,email\n,a@example.org\n", "row 2: it has no user name"),
+        ("ada,a@example.org\nAda,b@example.org\n", "row 2: ada is in row 1 too"),
+        ('username\nada\n"ben\n', "row 3: a quote is out of place"),
+        ("username\n\n", "names nobody"),
+        ("".join(f"u{number}\n" for number in range(10_001)), "row 10001: a roster has at most 10,000"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_roster_names_its_row(text, message):
+    with pytest.raises(InputError, match=message):
+        read_roster(text)
+
+
+@pytest.mark.parametrize("bad", ["cy,nonsense", "ROOT", pwd.getpwuid(os.geteuid()).pw_name])
+def test_a_roster_with_a_bad_row_changes_nothing(site, bad):
+    assert site.by("teacher", "user.add_roster", roster=f"username,email\nada\nben\n{bad}\n") == 400
+    assert site.complaint.startswith("row 4: ")
+    assert "ada" not in site.users
+    assert site.database.tokens.all() == []
+
+
+def test_a_site_with_no_users_takes_none(daemon):
+    assert [daemon.call("user.add", name="ada", projects="red"), daemon.call("token.add")] == [409, 409]
+    assert daemon.call("lease.create", duration=60)["id"] == 1
+
+
+def test_a_manager_grants_no_more_than_they_have(site):
+    assert site.by("dean", "user.add", name="ada", projects={"blue": "student", "red": "student"}) == 403
+    assert site.by("dean", "user.add", name="ada", admin=True) == 400
+    for name in ("owner", "BOSS"):
+        user = site.by("dean", "user.add", name=name, projects={"blue": "member"}, email="dean@example.org")
+        assert (user["token"], user["email"], [*user["projects"]]) == (None, None, ["blue"])
+    assert site.by("dean", "user.remove", name="other") == 409
+    assert site.by("dean", "user.remove", name="member") == 404
+
+
+def test_what_a_managers_token_makes_works_only_in_their_projects(site):
+    issued = site.by("dean", "user.add", name="ada", projects={"blue": "member"})["token"]
+    site.by("teacher", "user.add", name="ada", projects={"red": "manager"})
+    whole = site.by("boss", "token.add", user="ada")
+    made = site.by(issued, "token.add")["token"]
+    site.by(issued, "key.add", key=KEY)
+    site.by(whole["token"], "key.add", key=OTHER_KEY)
+    codes = [
+        site.by(each, "site.availability", duration=1, project="red") == 403 for each in (issued, made, whole["token"])
+    ]
+    assert codes == [True, True, False]
+    assert [site.users.keys_for(["ada"], name)["ada"] for name in ("blue", "red")] == [[KEY, OTHER_KEY], [OTHER_KEY]]
+    assert site.by(issued, "token.revoke", id=whole["id"]) == 404
+    assert site.by(issued, "key.remove", key=OTHER_KEY) == 404
+    assert site.by(issued, "user.update", email="dean@example.org") == 403
+
+    assert not site.by("dean", "user.remove", name="ada")["deleted"]
+    site.by("dean", "user.add", name="ada", projects={"blue": "member"})
+    assert [site.as_user(issued), site.as_user(made)] == [None, None]
+    assert site.by(whole["token"], "key.list") == [OTHER_KEY]
+
+
+def test_users_outlast_a_restart_and_a_name_inherits_nothing(site, daemon_of):
+    old = site.by("teacher", "user.add", name="Ada", projects={"red": "student"}, email="ada@example.org")["token"]
+    site.by(old, "key.add", key=f"{KEY}\n")
+    site.by(old, "user.update", mail=["at-risk"])
+    daemon = daemon_of(projects=PROJECTS, users=USERS)
+    me = daemon.call("user.get", daemon.as_user(old))
+    assert (me["name"], me["projects"], me["mail"]) == ("ada", {"red": "student"}, ["at_risk"])
+    assert daemon.call("user.remove", daemon.as_user("teacher"), name="ada")["deleted"]
+    new = daemon.call("user.add", daemon.as_user("teacher"), name="ada")["token"]
+    assert (daemon.as_user(old), daemon.call("key.list", daemon.as_user(new))) == (None, [])
+
+
+def test_nothing_changes_while_the_disk_fails(site):
+    site.database._writer.execute("PRAGMA query_only = ON")
+    site.users._in_store_thread = site.in_background
+    assert site.by("teacher", "user.add", name="ada") == 503
+    assert "ada" not in site.users
+
+
+def test_keys_are_checked_and_stored_once(site):
+    assert site.by("student", "key.add", key=KEY) == site.by("student", "key.add", key=KEY) == [KEY]
+    assert site.by("student", "key.add", key=f'command="sh" {OTHER_KEY}') == 400
+    assert site.by("student", "key.add", key="\n".join(f"ssh-rsa AAAA{number}" for number in range(20))) == 429
+    assert site.by("student", "key.remove", key=KEY.rpartition(" ")[0]) == []
+
+
+@ensureDeferred
+async def test_removing_a_user_ends_their_access_at_once(serve):
+    site = serve(projects=PROJECTS, users=USERS)
+    token = (await site.call("user.add", "teacher", name="ada"))["token"]
+    feed = (await site.call("token.add", token, feed=True))["path"]
+    waiting = Deferred.fromCoroutine(site.code("events.since", token, after=1, wait=20))
+    await eventually(lambda: site.daemon._access._held.total())
+    await site.call("user.remove", "teacher", name="ada")
+    assert [await waiting, await site.code("lease.list", token), (await site.get(feed))[0]] == [401] * 3
+
+
+@pytest.mark.parametrize("by_restart", [False, True])
+@ensureDeferred
+async def test_a_token_does_not_come_back_with_its_name_in_the_configuration(serve, by_restart):
+    site = serve(projects=PROJECTS, users=USERS)
+    await site.call("user.add", "dean", name="owner")
+    await site.call("key.add", "owner", key=KEY)
+    for users in ({name: user for name, user in USERS.items() if name != "owner"}, USERS):
+        if by_restart:
+            await site.daemon.stop()
+            site.tree["users"] = users
+            site.start()
+        else:
+            assert not await site.reload(users=users)
+        assert [await site.code("lease.list", user) for user in ("owner", "peer")] == [401, 200]
+    token = site.add_token("owner")[1]
+    assert [await site.call("key.list", token), (await site.call("user.get", token))["projects"]] == [
+        [],
+        {"red": "colleague"},
+    ]
+
+
+@ensureDeferred
+async def test_the_commands_keep_names_as_text(serve, tmp_path):
+    site = serve(projects=PROJECTS, users=USERS)
+    (path := tmp_path / "class.csv").write_bytes("Name;Login;Mail\nZo\xeb;zoe;=1+1@example.org\n".encode("cp1252"))
+    done = await site.haizea("user", "add", "--roster", path, "--project", "red", "--csv", user="teacher")
+    (row,) = csv.DictReader(done.stdout.splitlines())
+    assert (row["username"], row["roles"], row["email"]) == ("zoe", "student of red", "'=1+1@example.org")
+    assert (await site.call("user.get", row["token"]))["name"] == "zoe"
+    path.write_text("zoe\n", encoding="utf-16")
+    done = await site.haizea("request", "--seats", path, "--duration", "1h", user="teacher")
+    assert (done.returncode, "UTF-8" in done.stderr) == (2, True)

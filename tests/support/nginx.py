@@ -1,0 +1,41 @@
+"""A real nginx, with the configuration that the project ships."""
+
+import os
+import pwd
+import socket
+from contextlib import contextmanager
+from pathlib import Path
+from subprocess import Popen
+
+from tests.support.nodes import until
+from tests.support.processes import make_certificate, program
+
+EXAMPLE = Path(__file__).parents[2] / "etc/nginx.conf"
+ITS_USER = pwd.getpwuid(os.geteuid()).pw_name
+
+
+@contextmanager
+def nginx(folder, daemon_socket, passwords):
+    """Yields its address, and the certificate to trust."""
+    command = program("nginx")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    tls = make_certificate(folder)
+    (folder / "passwords").write_text("".join(f"{user}:{{PLAIN}}{word}\n" for user, word in passwords.items()))
+    text = EXAMPLE.read_text().replace("listen 443", f"listen 127.0.0.1:{port}")
+    for old, new in {
+        "/etc/haizea/certificate.pem": tls["certificate"],
+        "/etc/haizea/key.pem": tls["key"],
+        "/etc/haizea": folder,
+        "/run/haizea/haizea.sock": daemon_socket,
+    }.items():
+        text = text.replace(old, str(new))
+    spools = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    basics = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+    (folder / "nginx.conf").write_text(f"{basics} http {{ access_log off; {spools}\n{text} }}")
+    with Popen([command, "-e", "stderr", "-c", folder / "nginx.conf"]) as process:
+        try:
+            until((folder / "pid").exists, 20)
+            yield f"https://127.0.0.1:{port}", tls["certificate"]
+        finally:
+            process.terminate()
