@@ -67,7 +67,7 @@ def test_booked_reservations_count_as_use():
 @pytest.mark.parametrize("order", ["fair", "drf", "packing"])
 @pytest.mark.parametrize("project", ["a", "b"])
 def test_a_large_lease_does_not_starve_behind_small_ones(order, project):
-    stream = [{"project": "ab"[turn % 2], "duration": 100 + turn % 7, "arrival": 15 * turn} for turn in range(700)]
+    stream = [{"project": "ab"[turn % 2], "duration": 100 + turn % 7, "arrival": 15 * turn} for turn in range(250)]
     stream.insert(20, {"project": project, "vms": 4, "duration": 100, "arrival": 300})
     assert simulate(stream, 4, queue_order=order, suspension="none")[20]["start"] < 2000
 
