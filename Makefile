@@ -4,7 +4,7 @@ BIN := .venv/bin
 # As pip does for an installation that is not editable.
 COMPILE := $(BIN)/python -m compileall -q haizead client
 
-.PHONY: run vms test test-slow test-lowest lint
+.PHONY: run vms test test-plain test-guests test-slow test-lowest lint
 
 run: .venv/.installed
 	@echo "In another terminal, in this directory:"
@@ -20,10 +20,16 @@ vms:
 	@$(MAKE) --silent --no-print-directory EXTRAS=libvirt .venv/.installed-libvirt
 	@exec $(BIN)/python -m sandbox $(ARGS)
 
-# Emulated guests take all the processors, so they do not run beside tests that watch the clock.
+# Emulated guests can take all the processors, so they do not run beside tests that watch the clock.
+.NOTPARALLEL:
+test: test-plain test-guests
+
+# Some workers wait for the clock, so there are more than CI has cores. tests/conftest.py orders the files.
 # Status 5 says that ARGS left a stage with no tests.
-test: .venv/.installed-$(EXTRAS)
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m 'not slow and not guest' $(ARGS) || test $$? = 5
+test-plain: .venv/.installed-$(EXTRAS)
+	$(BIN)/pytest --numprocesses=4 --dist=loadfile --no-loadscope-reorder -m 'not slow and not guest' $(ARGS) || test $$? = 5
+
+test-guests: .venv/.installed-$(EXTRAS)
 	$(BIN)/pytest -m 'not slow and guest' $(ARGS) || test $$? = 5
 
 test-slow: .venv/.installed-$(EXTRAS)

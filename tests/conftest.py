@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 from pathlib import Path
@@ -9,6 +10,35 @@ from tests.support.processes import DaemonProcess
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+# Workers take these files first, so that none is left alone with a long one at the end.
+# The first two mostly wait for the clock, which leaves the processors to the others.
+LONG_FILES = [
+    "tests/drivers/test_real_vms.py",
+    "tests/drivers/test_site_contract.py",
+    "tests/docs/test_manual.py",
+    "tests/test_invariants.py",
+    "tests/simulation/test_reference.py",
+    "tests/drivers/test_libvirt_driver.py",
+    "tests/drivers/test_host_contract.py",
+    "tests/service/test_over_a_socket.py",
+    "tests/released/test_stores.py",
+    "tests/service/test_limits.py",
+    "tests/service/test_operations.py",
+    "tests/pages/test_pages.py",
+    "tests/service/test_streams.py",
+]
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        ranks = {name: rank for rank, name in enumerate(LONG_FILES)}
+        items.sort(key=lambda item: ranks.get(item.nodeid.partition("::")[0], len(ranks)))
+
+
+def pytest_collection_finish():
+    """Spares each garbage collection a pass through every module and every test."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
