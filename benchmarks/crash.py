@@ -23,7 +23,8 @@ from haizead.config.files import load_config
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.values import LARGEST, iso_time
 from haizead.model.hostnames import expand
-from haizead.store.database import Database, LeaseFilter
+from haizead.store.database import Database
+from haizead.store.lease_filter import LeaseFilter
 
 CORES = 4
 CONFIG = {

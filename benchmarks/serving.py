@@ -8,24 +8,28 @@ import subprocess
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 from xmlrpc.client import MultiCall, ServerProxy
 
 from benchmarks.scheduling import HORIZON_S, reservation, site_of
 from benchmarks.timing import BIN, Figure, compared, race
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
+from haizead.service.api.method import Fields
 from haizead.store.access import DATABASE_NAME
 from haizead.store.database import Database
 
 CLIENTS = 16
 SECONDS_OF_CALLS = 5
+COPIED = "state, project, settled, caller, record"
 
 
 class Served(NamedTuple):
@@ -66,24 +70,50 @@ def daemon(state: Path, hosts: int) -> list[object]:
 
 
 def creation(_: Namespace, scratch: Path) -> Iterator[Figure]:
-    def calls_a_second(command: Sequence[object]) -> float:
-        def client(number: int) -> int:
-            random, calls = Random(number), 0
-            with ServerProxy(served.url) as proxy:
-                while time.perf_counter() < stop:
-                    start, calls = iso_time(int(time.time()) + random.randint(3600, HORIZON_S)), calls + 1
-                    proxy.lease.create({"vms": 2, "duration": 3600, "start": start, "request_id": f"{number}-{calls}"})
-            return calls
-
-        with started(command) as served, ThreadPoolExecutor(CLIENTS) as pool:
-            stop = time.perf_counter() + SECONDS_OF_CALLS
-            return sum(pool.map(client, range(CLIENTS))) / SECONDS_OF_CALLS
-
     bare = [sys.executable, Path(__file__).with_name("idle_server.py")]
-    rates = [(calls_a_second(daemon(scratch / str(turn), 256)), calls_a_second(bare)) for turn in range(3)]
+    rates = [
+        [_creations_a_second(each, _xml_rpc) for each in (daemon(scratch / str(turn), 256), bare)] for turn in range(3)
+    ]
     ours, theirs = map(max, zip(*rates, strict=True))
     work = "durable `lease.create` / a Twisted method that does nothing, 16 clients"
     yield Figure(work, f"{ours:,.0f} / {theirs:,.0f} a second", ours / theirs, 0.25, is_floor=True)
+
+
+def json_creation(_: Namespace, scratch: Path) -> Iterator[Figure]:
+    turns = [
+        [_creations_a_second(daemon(scratch / f"{turn}{caller.__name__}", 256), caller) for caller in (_json, _xml_rpc)]
+        for turn in range(3)
+    ]
+    ours, theirs = map(max, zip(*turns, strict=True))
+    work = "durable `lease.create` over JSON / over XML-RPC, 16 clients"
+    yield Figure(work, f"{ours:,.0f} / {theirs:,.0f} a second", ours / theirs, 1, is_floor=True)
+
+
+def _creations_a_second(command: Sequence[object], caller: Callable[[str], Callable[[Fields], object]]) -> float:
+    def client(number: int) -> int:
+        random, calls, create = Random(number), 0, caller(served.url)
+        while time.perf_counter() < stop:
+            start, calls = iso_time(int(time.time()) + random.randint(3600, HORIZON_S)), calls + 1
+            create({"vms": 2, "duration": 3600, "start": start, "request_id": f"{number}-{calls}"})
+        return calls
+
+    with started(command) as served, ThreadPoolExecutor(CLIENTS) as pool:
+        stop = time.perf_counter() + SECONDS_OF_CALLS
+        return sum(pool.map(client, range(CLIENTS))) / SECONDS_OF_CALLS
+
+
+def _xml_rpc(url: str) -> Callable[[Fields], object]:
+    return ServerProxy(url).lease.create
+
+
+def _json(url: str) -> Callable[[Fields], object]:
+    connection = HTTPConnection(urlsplit(url).netloc)
+
+    def create(fields: Fields) -> object:
+        connection.request("POST", "/api/v1/leases", json.dumps(fields).encode(), {"Content-Type": "application/json"})
+        return json.load(connection.getresponse())["id"]
+
+    return create
 
 
 def latency(_: Namespace, scratch: Path) -> Iterator[Figure]:
@@ -146,7 +176,7 @@ def _store_leases(without: Path, with_history: Path, live: int, finished: int) -
     with closing(Database(without, manager.site)) as database:
         database.write(database.snapshot(manager, cancelled + manager.take_changes()))
     shutil.copytree(without, with_history)
-    copy = "INSERT INTO leases SELECT ?, state, project, settled, caller, NULL, NULL, record FROM leases WHERE id = 1"
+    copy = f"INSERT INTO leases (id, {COPIED}) SELECT ?, {COPIED} FROM leases WHERE id = 1"
     with closing(sqlite3.connect(with_history / DATABASE_NAME)) as connection, connection:
         connection.executemany(copy, zip(range(2, finished + 1)))
 
@@ -159,4 +189,4 @@ def listing(_: Namespace, scratch: Path) -> Iterator[Figure]:
         yield race("`haizea list` of 20 leases / importing `xmlrpc.client`", ours, bare, 2, 30)
 
 
-PARTS = {part.__name__: part for part in (creation, latency, restart, listing)}
+PARTS = {part.__name__: part for part in (creation, json_creation, latency, restart, listing)}

@@ -23,7 +23,7 @@ from haizead.model.request import Image, InvalidRequestError, Request
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import Site
-from haizead.model.states import FINAL
+from haizead.model.states import FINAL, TRANSITIONS
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.auction import Auction, Round
 from haizead.scheduler.admission.named_disks import DisksRefusedError, NamedDisks
@@ -62,6 +62,7 @@ from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
 
 __all__ = ["DiskNews", "DisksRefusedError", "Manager", "Round", "StoredState"]
 
+RELEASED_EARLY = "It was released early."
 STEPS_PER_OCCURRENCE = 1000  # so that merely booking a long series does not use up its effort
 
 
@@ -253,11 +254,6 @@ class Manager:
         """Whether the last command ran out of effort. Its answer is safe then, but there may be a better one."""
         return bool(self._state.effort.denials)
 
-    def release(self, lease: Lease) -> None:
-        """For a lease that may go to `done` from its state."""
-        self._teardown.end(lease, "done", "It was released early.")
-        self._runner.run_due()
-
     def cancel(self, lease: Lease) -> None:
         if lease.state not in FINAL:
             self._teardown.end(lease, "cancelled")
@@ -270,6 +266,14 @@ class Manager:
     def listen_from(self, time: int) -> None:
         """Nobody could check in before then, so leases wait for that anew."""
         self._state.listen_from(time)
+
+    def end(self, lease: Lease, reason: str = "") -> None:
+        """Releases it if it is under way, and else cancels it, unless it is over."""
+        if lease.state not in FINAL:
+            is_under_way = "done" in TRANSITIONS[lease.state]
+            reason = reason or RELEASED_EARLY * is_under_way
+            self._teardown.end(lease, "done" if is_under_way else "cancelled", reason)
+            self._runner.run_due()
 
     def rival_for_disks(self, request: Request, periods: Sequence[tuple[int, int]] = ()) -> Lease | None:
         """An unfinished lease that could use the request's disks at the same time, in any of these periods."""

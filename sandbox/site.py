@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from haizea._client import DEFAULT_SERVER
+from haizea._servers import DEFAULT_SERVER
 from sandbox.nodes import LibvirtNode
 from sandbox.small_guest import small_guest
 

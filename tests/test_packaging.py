@@ -2,8 +2,9 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from configparser import ConfigParser
 
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, run
 
 
 def test_the_wheel_holds_both_packages_and_nothing_else(tmp_path):
@@ -24,3 +25,26 @@ def test_the_wheel_holds_both_packages_and_nothing_else(tmp_path):
         "haizea/py.typed",
         "haizead/py.typed",
     }
+
+
+def test_the_client_installs_alone_and_needs_nothing_of_the_daemons(tmp_path, daemon_process):
+    source = shutil.copytree(ROOT / "client", tmp_path / "client", ignore=shutil.ignore_patterns("__pycache__"))
+    assert run("uv", "venv", "--python", sys.executable, tmp_path / "venv").returncode == 0
+    done = run("uv", "pip", "install", "--python", python := tmp_path / "venv/bin/python", source)
+    assert done.returncode == 0, done.stderr
+    installed = run("uv", "pip", "freeze", "--python", python).stdout.lower()
+    assert ("twisted" in installed, len(installed.splitlines()) <= 12) == (False, True), installed
+    every_module = "import haizea, pkgutil\nfor each in pkgutil.walk_packages(haizea.__path__, 'haizea.'):"
+    assert run(python, "-Ic", f"{every_module} each.name.endswith('__') or __import__(each.name)").stderr == ""
+    daemon_process.start()
+    command = tmp_path / "venv/bin/haizea", "--server", daemon_process.url
+    assert run(*command, "run", "--duration", "1m", "--", "printenv", "HAIZEA_LEASE").stdout == "1\n"
+
+
+def test_both_ways_to_install_agree():
+    whole, client = ConfigParser(), ConfigParser()
+    whole.read(ROOT / "setup.cfg")
+    client.read(ROOT / "client/setup.cfg")
+    for section, key in ("options", "install_requires"), ("options.entry_points", "console_scripts"):
+        assert set(client[section][key].splitlines()) <= set(whole[section][key].splitlines())
+    assert "haizea" not in whole["options"]["install_requires"] + client["options"]["install_requires"]

@@ -1,8 +1,12 @@
 """A Python client for Haizea, the lease manager for clusters of virtual machines."""
 
 from haizea._client import Client
-from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
+from haizea._cluster import Cluster, Vm
+from haizea._errors import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
 from haizea._types import Event, Host, Lease
 
-__all__ = ["Client", "Event", "Fault", "FaultCode", "HaizeaError", "Host", "Lease", "Unreachable"]
+__all__ = [
+    "Client", "Cluster", "Event", "Fault", "FaultCode", "HaizeaError", "Host", "Lease", "LeaseError", "Unreachable",
+    "Vm",
+]  # fmt: skip
 __version__ = "2.0.0"

@@ -3,20 +3,21 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Literal, cast
+from warnings import warn
 
-from haizea._errors import Unreachable
+from haizea._cluster import Cluster
+from haizea._errors import HaizeaError, LeaseError, Unreachable
 from haizea._people import PeopleCalls
-from haizea._types import Availability, Disks, Event, Host, Image, Lease, Window
+from haizea._retries import patiently, resending
+from haizea._servers import find_server
+from haizea._types import FINAL_STATES, Availability, Disks, Event, Host, Image, Lease, Window
 
-DEFAULT_SERVER = "http://127.0.0.1:42493"
-FINAL_STATES = ("done", "cancelled", "rejected", "failed")
-SYSTEM_SOCKET = "/run/haizea/haizea.sock"
+USUAL_HEARTBEAT_S = 60
 _LONGEST_POLL_S = 30
 _SEAT_POLL_S = 3
-_RETRY_PAUSE_S = 0.25
-_RESTART_PATIENCE_S = 30
 _POWER_PATIENCE_S = 30  # for a guest to shut down
 Where = Mapping[str, str | Sequence[str]]
 
@@ -33,18 +34,13 @@ class Client(PeopleCalls):
     ) -> None:
         """`server`, `token` and `ca_file` default to HAIZEA_SERVER, HAIZEA_TOKEN and HAIZEA_CA_FILE.
 
-        `timeout` is in seconds a call.
+        Then they come from the user's file of servers, where `server` may be a name. `timeout` is in seconds a call.
         """
         # Imported here, so that the simulator can share this package's parsers without loading an HTTP stack.
         from haizea._transport import Transport
 
-        server = (
-            server
-            or os.environ.get("HAIZEA_SERVER")
-            or (SYSTEM_SOCKET if os.access(SYSTEM_SOCKET, os.W_OK) else DEFAULT_SERVER)
-        )
-        ca_file = ca_file or os.environ.get("HAIZEA_CA_FILE")
-        self._transport = Transport(server, token or os.environ.get("HAIZEA_TOKEN"), timeout, ca_file)
+        found = find_server(server, token, ca_file)
+        self._transport = Transport(found.url, found.token, timeout, found.ca_file)
 
     def call(self, method: str, fields: Mapping[str, object] | None = None) -> Any:
         """Calls any method of the API. Fields that are None are left out."""
@@ -79,11 +75,39 @@ class Client(PeopleCalls):
         seats: Sequence[str] | None = None,
         for_user: str | None = None,
         check_in: int | str | timedelta | None = None,
+        heartbeat: int | str | timedelta | None = None,
+        tags: Mapping[str, str] | None = None,
         dry_run: bool = False,
     ) -> Lease:
         """Asks for a lease. One that does not fit comes back in state `rejected`; that is no error."""
         fields = _as_fields(locals()) | {"request_id": request_id or new_request_id()}
-        return cast(Lease, self.call("lease.create", fields))
+        return self._resend("lease.create", fields)
+
+    @contextmanager
+    def lease(self, *, timeout: float | None = None, **fields: Any) -> Iterator[Cluster]:
+        """Takes the arguments of `request`, waits until the lease is usable, and gives it back when the block ends.
+
+        Raises LeaseError if it is rejected or cannot become usable, and TimeoutError after `timeout` seconds. If this
+        process dies, the lease ends for want of a `heartbeat`, by default after a minute.
+        """
+        from haizea._heartbeat import beating
+
+        if fields.get("dry_run") or fields.get("repeat"):
+            raise ValueError("a cluster is one real lease, so it takes neither dry_run nor repeat")
+        fields["heartbeat"] = fields.get("heartbeat") or USUAL_HEARTBEAT_S
+        lease = self.request(**fields)
+        try:
+            with beating(self._transport, lease):
+                yield Cluster(self._transport, self._wait(lease, None, timeout, check=True))
+        finally:
+            self._give_back(lease)
+
+    def end(self, lease_id: int) -> Lease:
+        """Releases or cancels the lease, whichever its state calls for, unless it is over."""
+        return self._resend("lease.end", {"id": lease_id})
+
+    def heartbeat(self, lease_id: int) -> Lease:
+        return self._resend("lease.heartbeat", {"id": lease_id})
 
     def get(self, lease_id: int) -> Lease:
         return cast(Lease, self.call("lease.get", {"id": lease_id}))
@@ -123,7 +147,7 @@ class Client(PeopleCalls):
         if extend_by is not None:
             fields["extend_by"], request_id = _seconds(extend_by), request_id or new_request_id()
         fields |= {"end": end, "max": longest, "later": later or None, "request_id": request_id}
-        return cast(Lease, self.call("lease.update", fields))
+        return self._resend("lease.update", fields)
 
     def power(self, lease_id: int, machine: str | int | None, action: Literal["reboot", "off", "on"]) -> Lease:
         """`machine` is a VM's host name, or its number from 1."""
@@ -174,24 +198,43 @@ class Client(PeopleCalls):
     def remove_image(self, name: str, *, project: str | None = None) -> Image:
         return cast(Image, self.call("image.remove", {"name": name, "project": project}))
 
-    def events(self, *, after: int = 0, lease: int | None = None, follow: bool = False) -> Iterator[Event]:
-        """Those that come after that id. With `follow` it never ends, and rides out a restart of the daemon."""
+    def events(
+        self,
+        *,
+        after: int = 0,
+        lease: int | None = None,
+        follow: bool = False,
+        on_gap: Callable[[], object] | None = None,
+    ) -> Iterator[Event]:
+        """Those that come after that id. With `follow` it never ends, and rides out a restart of the daemon.
+
+        `on_gap` is called where some are no longer kept.
+        """
         while True:
             page = (
                 self._poll({"after": after, "lease": lease}, _LONGEST_POLL_S)
                 if follow
                 else self.call("events.since", {"after": after, "lease": lease})
             )
+            if on_gap and "gap" in page:
+                on_gap()
             yield from page["events"]
             if not follow and not page["events"]:
                 return
             after = page["next"]
 
     def leases(
-        self, *, state: str | None = None, project: str | None = None, series: int | None = None
+        self,
+        *,
+        state: str | None = None,
+        project: str | None = None,
+        series: int | None = None,
+        user: str | None = None,
+        name: str | None = None,
+        tags: Mapping[str, str] | None = None,
     ) -> Iterator[Lease]:
         """The unfinished leases, those in one state, or with `state="all"` every one, in id order."""
-        return self._pages("lease.list", {"state": state, "project": project, "series": series})
+        return self._pages("lease.list", _as_fields(locals()))
 
     def queue(self) -> Iterator[Lease]:
         """The queued leases in order of service, each with its `reason` and `expected_start`."""
@@ -252,29 +295,57 @@ class Client(PeopleCalls):
         """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""
         return cast(Availability, self.call("site.availability", _as_fields(locals())))
 
-    def wait(self, lease_id: int, *, state: str = "done", usable: bool = False, timeout: float | None = None) -> Lease:
+    def wait(
+        self,
+        lease_id: int,
+        *,
+        state: str = "done",
+        usable: bool = False,
+        timeout: float | None = None,
+        check: bool = False,
+    ) -> Lease:
         """Returns the lease once it has been in `state` or has finished, riding out a restart of the daemon.
 
         With `usable` in place of `state`: once it is usable, has finished, or has a VM in trouble.
-        Raises TimeoutError after `timeout` seconds.
+        With `check`, raises LeaseError unless it is as wanted now. Raises TimeoutError after `timeout` seconds.
         """
-        lease, after, began = self.get(lease_id), 0, time.monotonic()
-        while not (lease["state"] in FINAL_STATES or (_is_up_or_stuck(lease) if usable else has_been(lease, state))):
+        return self._wait(self._resend("lease.get", {"id": lease_id}), None if usable else state, timeout, check)
+
+    def _wait(self, lease: Lease, state: str | None, timeout: float | None, check: bool) -> Lease:
+        """With no state, until it is usable."""
+        lease_id, after, began = lease["id"], 0, time.monotonic()
+        while not (lease["state"] in FINAL_STATES or _has_got_there(lease, state, check)):
             left = _LONGEST_POLL_S if timeout is None else began + timeout - time.monotonic()
             if left <= 0:
-                how = "not usable" if usable and lease["state"] == "active" else lease["state"]
+                how = "not usable" if not state and lease["state"] == "active" else lease["state"]
                 raise TimeoutError(f"lease {lease_id} is still {how} after {timeout:g} s")
-            is_for_a_seat = usable and "seats" in lease  # which has no event of its own
-            page = self._poll(
-                {"after": after, "lease": lease_id}, min(left, _SEAT_POLL_S if is_for_a_seat else _LONGEST_POLL_S)
-            )
+            is_for_a_seat = not state and "seats" in lease  # which has no event of its own
+            seconds = min(left, _SEAT_POLL_S if is_for_a_seat else _LONGEST_POLL_S)
+            page = self._poll({"after": after, "lease": lease_id}, seconds)
             after = page["next"]
-            if page["events"] or is_for_a_seat:
-                lease = _patiently(lambda: self.get(lease_id))
+            if page["events"] or is_for_a_seat or "gap" in page:
+                lease = patiently(lambda: self.get(lease_id))
+        if check and not (lease["state"] == state if state else lease["usable"]):
+            raise LeaseError(lease)
         return lease
 
+    def _give_back(self, lease: Lease) -> None:
+        """A failure here must not hide what the block raised, and the lease's heartbeat has stopped."""
+        try:
+            patiently(lambda: self.call("lease.end", {"id": lease["id"]}))
+        except HaizeaError as error:
+            warn(f"lease {lease['id']} is left to end for want of a heartbeat: {error}", RuntimeWarning, stacklevel=2)
+
+    def _resend(self, method: str, fields: Mapping[str, object]) -> Lease:
+        """For a call that is safe to repeat."""
+        try:
+            return cast(Lease, resending(lambda: self.call(method, fields), self._transport.timeout))
+        except Unreachable as error:
+            error.request_id = cast(str | None, fields.get("request_id"))
+            raise
+
     def _poll(self, fields: Mapping[str, object], seconds: float) -> Any:
-        return _patiently(lambda: self._transport.call("events.since", {**fields, "wait": seconds}, patience=seconds))
+        return patiently(lambda: self._transport.call("events.since", {**fields, "wait": seconds}, patience=seconds))
 
     def _pages(self, method: str, fields: dict[str, object]) -> Iterator[Lease]:
         while True:
@@ -285,18 +356,6 @@ class Client(PeopleCalls):
             fields["after"] = page["next"]
 
 
-def _patiently(call: Callable[[], Any]) -> Any:
-    give_up_at = None
-    while True:
-        try:
-            return call()
-        except Unreachable:
-            give_up_at = give_up_at or time.monotonic() + _RESTART_PATIENCE_S
-            if time.monotonic() > give_up_at:
-                raise
-        time.sleep(_RETRY_PAUSE_S)
-
-
 def new_request_id() -> str:
     return os.urandom(12).hex()
 
@@ -305,7 +364,10 @@ def has_been(lease: Lease, state: str) -> bool:
     return any(change["state"] == state for change in lease.get("history", ()))
 
 
-def _is_up_or_stuck(lease: Lease) -> bool:
+def _has_got_there(lease: Lease, state: str | None, must_be_there_now: bool) -> bool:
+    """Or, in waiting for it to be usable, has got stuck."""
+    if state:
+        return lease["state"] == state if must_be_there_now else has_been(lease, state)
     return lease["usable"] or any("reason" in machine for machine in lease.get("machines", ()))
 
 

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from haizea._types import Lease
+
 
 class FaultCode(IntEnum):
     INVALID = 400
@@ -32,3 +34,17 @@ class Fault(HaizeaError):  # noqa: N818 (XML-RPC's word)
 
 class Unreachable(HaizeaError):  # noqa: N818
     """No daemon answered, so whether the call took effect is unknown."""
+
+    request_id: str | None = None  # of the request, which may be sent again with it
+    may_have_arrived = True  # false if it is known that the call never left
+
+
+class LeaseError(HaizeaError):
+    """The `lease` can no longer become what was waited for."""
+
+    def __init__(self, lease: Lease) -> None:
+        super().__init__(lease)
+        self.lease = lease
+
+    def __str__(self) -> str:
+        return f"lease {self.lease.get('id')} is {self.lease['state']}. {self.lease['reason']}".rstrip(". ")

@@ -22,9 +22,20 @@ class PeopleCalls(ABC):
     def users(self, *, project: str | None = None) -> list[User]:
         return cast(list[User], self.call("user.list", {"project": project}))
 
-    def add_user(self, name: str, projects: Mapping[str, str], *, email: str | None = None) -> User:
-        """`projects` gives their role in each. One who is new comes with a `token`, only now."""
-        return cast(User, self.call("user.add", {"name": name, "projects": projects, "email": email}))
+    def add_user(
+        self,
+        name: str,
+        projects: Mapping[str, str] | None = None,
+        *,
+        project: str | None = None,
+        email: str | None = None,
+    ) -> User:
+        """`projects` gives their role in each. Without it, they keep their role in `project`, or become a member.
+
+        One who is new comes with a `token`, only now.
+        """
+        fields = {"name": name, "projects": projects, "project": project, "email": email}
+        return cast(User, self.call("user.add", fields))
 
     def add_roster(
         self, roster: str, *, project: str | None = None, role: str | None = None, dry_run: bool = False

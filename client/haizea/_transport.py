@@ -1,15 +1,17 @@
 """Reaches the daemon over HTTP, and makes one XML-RPC call."""
 
 import http.client
+import os
 import re
 import socket
 import ssl
 import xmlrpc.client
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from xml.parsers.expat import ExpatError
 
 from haizea import _wire
@@ -27,7 +29,7 @@ class Transport:
         is_local = server.startswith(("unix:", "/"))
         self.socket_path = re.sub("^unix:(?://)?", "", server) if is_local else None
         server = "localhost" if is_local else server
-        self._ca_file = ca_file
+        self.ca_file = ca_file
         self.url = urlsplit(server if "://" in server else f"http://{server}")
         try:
             self._port = self.url.port
@@ -35,12 +37,27 @@ class Transport:
                 raise ValueError(server)
         except ValueError:
             raise ValueError(f"the server {server!r} is not a URL such as http://127.0.0.1:42493") from None
-        if (token := (token or self.url.password or "").strip()) and not re.fullmatch("[!-~]+", token):
+        user, password = (unquote(part or "") for part in (self.url.username, self.url.password))
+        self.token = token = (token or password * password.startswith("haizea_")).strip()
+        if token and not re.fullmatch("[!-~]+", token):
             raise ValueError("the token has a space, or a character that no token has")
-        self.token = token
-        self.credentials = {"Authorization": f"Bearer {token}"} if token else {}
+        login = b64encode(f"{user}:{password}".encode()).decode()  # for a proxy
+        self.credentials = (
+            {"Authorization": f"Bearer {token}" if token else f"Basic {login}"} if token or password else {}
+        )
         self.timeout = timeout
         self.url = self.url._replace(netloc=self.url.netloc.rpartition("@")[2])
+
+    @property
+    def address(self) -> str:
+        """As another process would name it."""
+        return os.path.realpath(self.socket_path) if self.socket_path else self.url.geturl()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """With which another process calls the same daemon, as the same user."""
+        settings = {"HAIZEA_SERVER": self.address, "HAIZEA_TOKEN": self.token, "HAIZEA_CA_FILE": self.ca_file}
+        return dict(os.environ) | {name: value for name, value in settings.items() if value}
 
     def call(self, method: str, fields: Mapping[str, object], patience: float = 0) -> Any:
         """`patience` is added to the time-out."""
@@ -92,6 +109,8 @@ class Transport:
             reply = connection.getresponse()
             if reply.status != http.client.OK and reply.headers.get_content_type() == "text/plain":
                 raise _RefusedError(f"{reply.status}: {reply.read(LONGEST_REFUSAL).decode(errors='replace').strip()}")
+            if reply.status == http.client.UNAUTHORIZED:
+                raise Fault(FaultCode.NOT_AUTHENTICATED, "the proxy in front of the daemon needs a password or a token")
             return reply.read()
 
     def _connection(self, timeout: float) -> http.client.HTTPConnection:
@@ -102,6 +121,6 @@ class Transport:
     @cached_property
     def tls(self) -> ssl.SSLContext:
         try:
-            return ssl.create_default_context(cafile=self._ca_file)
+            return ssl.create_default_context(cafile=self.ca_file)
         except OSError:
-            raise ValueError(f"{self._ca_file} cannot be read as certificates in PEM") from None
+            raise ValueError(f"{self.ca_file} cannot be read as certificates in PEM") from None

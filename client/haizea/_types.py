@@ -4,6 +4,8 @@ from typing import Any, NotRequired, TypedDict
 
 from haizea._fields import ShownFields
 
+FINAL_STATES = ("done", "cancelled", "rejected", "failed")
+
 
 class Image(TypedDict):
     id: str
@@ -150,8 +152,36 @@ class Lease(ShownFields, Rules):
     surcharge: NotRequired[float]
     charge: NotRequired[float]
     seats: NotRequired[list[str]]
+    tags: NotRequired[dict[str, str]]
+    heartbeat: NotRequired[int]
     check_in: NotRequired[int]
     checked_in: NotRequired[str]
+
+
+class LeasePage(TypedDict):
+    leases: list[Lease]
+    next: NotRequired[int]
+
+
+class EventPage(TypedDict):
+    events: list[Event]
+    next: int
+    gap: NotRequired[bool]  # some that were asked for are no longer kept
+
+
+class Login(TypedDict):
+    hostname: str
+    login: str
+    host_key: str
+
+
+class Credentials(TypedDict):
+    private_key: str
+    machines: list[Login]
+
+
+class ConsoleLog(TypedDict):
+    text: str
 
 
 class Refusal(TypedDict):

@@ -75,6 +75,15 @@ def _pieces(value: object) -> Iterator[str]:
         yield "</struct></value>"
 
 
+def _without_exponent(number: str) -> str:
+    """XML-RPC allows none."""
+    if "e" not in number:
+        return number
+    from decimal import Decimal
+
+    return text if "." in (text := f"{Decimal(number):f}") else f"{text}.0"
+
+
 def _value(value: object) -> str:
     match value:
         case str():
@@ -84,7 +93,7 @@ def _value(value: object) -> str:
         case int():
             content = f"<int>{value}</int>" if -(2**31) <= value < 2**31 else f"<i8>{value}</i8>"
         case float():
-            content = f"<double>{value!r}</double>"
+            content = f"<double>{_without_exponent(repr(value))}</double>"
         case list() | tuple():
             content = f"<array><data>{''.join(map(_value, value))}</data></array>"
         case datetime():

@@ -1,7 +1,7 @@
 """Reads YAML with every scalar left as text, so that `off`, `no`, `10:30` and `08` mean what they say."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 
@@ -14,12 +14,15 @@ def read_file(path: str | Path) -> Any:
     """Raises ValueError, naming the file and line."""
     try:
         with Path(path).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return read(file, str(path))
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MiB")
-    return parse(content, str(path))
+
+
+def read(file: BinaryIO, source: str) -> Any:
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise ValueError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB")
+    return parse(content, source)
 
 
 def parse(content: str | bytes, source: str) -> Any:

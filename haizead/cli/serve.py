@@ -12,7 +12,7 @@ from typing import Any
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
-from haizea._client import DEFAULT_SERVER
+from haizea._servers import DEFAULT_SERVER
 from haizead.cli.default_paths import config_and_state, default_config
 from haizead.model import hostset
 from haizead.service.daemon import Daemon

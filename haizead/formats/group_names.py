@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from haizead.formats.errors import InputError
-from haizead.formats.validation import quoted
+from haizead.formats.validation import quoted, taking
 from haizead.model.request import UNNAMED, Request, stem_of
 
 LONGEST_NAME = 40  # a host name has at most 63 characters, with its number
@@ -21,6 +21,7 @@ class _Names(NamedTuple):
     last: int
 
 
+@taking("string", maxLength=LONGEST_NAME)
 def group_name(value: object) -> str:
     is_short_text = isinstance(value, str) and len(value) <= LONGEST_NAME
     if not is_short_text or not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*(?<!-)", name := str(value)):

@@ -17,7 +17,7 @@ from haizead.model.run import Run, Step
 
 View = dict[str, Any]
 
-_SHOWN_FIELDS = [name for name, field in FIELDS.items() if not field.is_secret]
+_SHOWN_FIELDS = [*(name for name, field in FIELDS.items() if not field.is_secret), "check_in", "heartbeat"]
 _resources = lru_cache(maxsize=1024)(in_user_units)
 
 
@@ -95,8 +95,8 @@ class LeaseViewer:
             view["user"] = request.user
         if request.seats:
             view["seats"] = list(request.seats)
-        if request.check_in:
-            view["check_in"] = request.check_in
+        if request.tags:
+            view["tags"] = dict(request.tags)
         if request.repeat:
             view |= {"repeat": repeat_view(request.repeat), "series": lease.series}
         view |= {name: value for name in _SHOWN_FIELDS if (value := getattr(request, name)) is not None}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from haizead.formats import values
-from haizead.formats.validation import list_of, named, quoted
+from haizead.formats.validation import list_of, named, quoted, taking
 from haizead.model.roles import ROLE_WORDS, Role
 
 MOST_PROJECTS = 10_000  # of one user
@@ -23,6 +23,7 @@ def user_name(value: object) -> str:
     return name
 
 
+@taking(like=values.word, examples=["ada@example.org"])
 def mail_address(value: object) -> str:
     address = values.text(value).strip()
     if "=?" in address or not re.fullmatch(r"[\w!#$%&'*+/=?^`{|}~.-]+@[A-Za-z0-9.-]+", address, re.ASCII):
@@ -30,11 +31,13 @@ def mail_address(value: object) -> str:
     return address
 
 
+@taking(like=list_of(values.choice(MAIL_TOPICS), 100), minItems=0)
 def mail_topics(value: object) -> tuple[str, ...]:
     chosen = [] if value == [] else _TOPICS(value)
     return tuple(topic for topic in MAIL_TOPICS if topic in chosen)
 
 
+@taking("string", "array", like=_ROLE_MAP, items={"type": ["string"]})
 def projects_or_roles(value: object) -> Any:
     """One project, a list of them, or a map of each to a role."""
     if isinstance(value, dict):

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.validation import list_of, quoted, record, suggestion
+from haizead.formats.validation import list_of, quoted, record, suggestion, taking
 from haizead.model.request import Repeat, Request
 
 MAX_OCCURRENCES = 1000
@@ -26,6 +26,7 @@ _PARTS = {
 }
 
 
+@taking(like=values.word, examples=["FREQ=WEEKLY;COUNT=12"])
 def _rule(value: object) -> str:
     rule = "".join(values.word(value).upper().split()).removeprefix("RRULE:").strip(";")
     parts = [part.partition("=") for part in rule.split(";")]
@@ -43,6 +44,7 @@ def _rule(value: object) -> str:
     return rule
 
 
+@taking(like=values.word, examples=["Europe/Paris"])
 def zone_name(value: object) -> str:
     try:
         return ZoneInfo(values.word(value).strip()).key
@@ -50,6 +52,7 @@ def zone_name(value: object) -> str:
         raise ValueError(f"{quoted(value)} is not a time zone such as Europe/Paris") from None
 
 
+@taking("string", description="A date such as 2027-03-30")
 def _day(value: object) -> str:
     try:
         return date.fromisoformat(values.text(value).strip()).isoformat()
@@ -57,16 +60,20 @@ def _day(value: object) -> str:
         raise ValueError(f"must be a date such as 2027-03-30, not {quoted(value)}") from None
 
 
+_DAYS = list_of(_day, MAX_OCCURRENCES)
+
+
+@taking("string", like=_DAYS, minItems=0)
 def _days(value: object) -> tuple[str, ...]:
     return () if value == [] else tuple(sorted({*_DAYS([value] if isinstance(value, str) else value)}))
 
 
-_DAYS = list_of(_day, MAX_OCCURRENCES)
 _REPEAT = record(
     {"rule": _rule, "zone": zone_name, "except": _days, "skip_clashes": values.boolean}, required=("rule", "zone")
 )
 
 
+@taking(like=_REPEAT)
 def check_repeat(value: object) -> Repeat:
     fields = _REPEAT(value)
     return Repeat(fields["rule"], fields["zone"], fields.get("except", ()), fields.get("skip_clashes", False))

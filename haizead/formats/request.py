@@ -9,7 +9,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.group_names import group_name, require_distinct_hostnames
 from haizead.formats.resources import resources
 from haizead.formats.rules import RULE_FIELDS, rules_of
-from haizead.formats.validation import Check, list_of, quoted, record
+from haizead.formats.validation import Check, list_of, quoted, record, taking
 from haizead.model.request import GroupSetup, Image, Kind, Request, bundle, setups_of
 from haizead.model.resources import DEFAULT_VM, Group, resources_of
 
@@ -21,18 +21,21 @@ LONGEST_USER_DATA = 65536
 MOST_USER_DATA = 4 * LONGEST_USER_DATA  # of a lease and its groups
 
 
+@taking("string", "array", items={"type": ["string"]}, description="A host list such as node[1-4], or names")
 def _input_hosts(value: object) -> str:
     if isinstance(value, list) and len(value) > MAX_INPUT_HOSTS:
         raise ValueError(f"must be at most {MAX_INPUT_HOSTS:,} hosts")
     return values.host_list(_long_text(value) if isinstance(value, str) else value, MAX_INPUT_HOSTS)
 
 
+@taking("string", maxLength=LONGEST_USER_DATA)
 def _long_text(value: object) -> str:
     if not isinstance(value, str) or len(value) > LONGEST_USER_DATA:
         raise ValueError(f"must be text of at most {LONGEST_USER_DATA:,} characters")
     return value
 
 
+@taking("string", maxLength=LONGEST_USER_DATA, description="SSH public keys, one a line")
 def ssh_keys(value: object) -> str:
     """The value is never quoted back, as it may be a private key given by mistake."""
     keys = [line.strip() for line in _long_text(value).splitlines() if line.strip() and not line.startswith("#")]
@@ -41,6 +44,7 @@ def ssh_keys(value: object) -> str:
     return "\n".join(keys)
 
 
+@taking("number", "string", description="MiB, or such as 4GiB")
 def image_size(value: object) -> int:
     """The link is booked for as long as the copy takes, and nobody else has it meanwhile."""
     size: int = values.size()(value)
@@ -49,6 +53,10 @@ def image_size(value: object) -> int:
     return size
 
 
+_IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
+
+
+@taking("string", like=_IMAGE)
 def _image(value: object) -> Any:
     return _IMAGE({"id": value} if isinstance(value, str) else value)
 
@@ -65,7 +73,6 @@ _CHECKS: dict[str, Check] = {
 _SIMPLE_FIELDS = {
     name: values.choice(field.choices) if field.choices else _CHECKS[field.kind] for name, field in FIELDS.items()
 }
-_IMAGE = record({"id": values.word, "size": image_size}, required=["id"])
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
 _SETUP_FIELDS = {"name": group_name, "image": _image, "user_data": _long_text, "input_hosts": _input_hosts}
 SIZE_FIELDS = _GROUP_FIELDS | {
@@ -83,7 +90,11 @@ def request_fields(time: Check) -> dict[str, Check]:
 
 
 def now_or(time: Check) -> Check:
-    return lambda value: "now" if isinstance(value, str) and value.strip().lower() == "now" else time(value)
+    @taking(like=time, description="now, or ISO 8601 with a zone")
+    def check(value: object) -> Any:
+        return "now" if isinstance(value, str) and value.strip().lower() == "now" else time(value)
+
+    return check
 
 
 def groups_of(fields: dict[str, Any]) -> tuple[Group, ...]:

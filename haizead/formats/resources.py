@@ -3,7 +3,7 @@
 import re
 
 from haizead.formats import values
-from haizead.formats.validation import Check, mapping_of, quoted
+from haizead.formats.validation import Check, mapping_of, quoted, taking
 from haizead.model.resources import BANDWIDTHS, CORE, Resources, resources_of
 
 MAX_RESOURCE_KINDS = 32
@@ -13,6 +13,9 @@ def resources(least: int) -> Check:
     """`least` is the smallest amount allowed of anything but CPU and memory, which are always above zero."""
     amounts = mapping_of(lambda name: _bad_name if name == "vms" else amount_of(name, least))
 
+    @taking(
+        "object", additionalProperties={"type": ["number", "string", "null"]}, examples=[{"cpu": 2, "memory": "4GiB"}]
+    )
     def check(value: object) -> Resources:
         if isinstance(value, dict) and len(value) > MAX_RESOURCE_KINDS:
             raise ValueError(f"must name at most {MAX_RESOURCE_KINDS} resources")

@@ -2,8 +2,9 @@
 
 import csv
 from collections.abc import Iterator
+from contextlib import suppress
 from io import StringIO
-from itertools import islice, product
+from itertools import islice
 from typing import NamedTuple
 
 from haizead.formats import people
@@ -11,12 +12,13 @@ from haizead.formats.errors import InputError
 from haizead.formats.validation import MOST_PROBLEMS, validate
 from haizead.formats.workloads.table import normalized_name
 
-MOST_ROWS = 10_000
+MOST_ROWS, MOST_COLUMNS = 10_000, 200
 ROWS_SEARCHED = 20  # for the header
 _SEPARATORS = ",;\t"
-# The likeliest first. A column "name" is taken only for want of a better one, since it often holds full names.
+_VAGUE = "name", "names", "student", "students"  # taken only for want of a better one, as they often hold full names
+# The likeliest first.
 _COLUMNS = {
-    "name": ("username", "user", "login", "loginid", "loginname", "sisloginid", "netid", "userid", "uid", "name"),
+    "name": ("username", "user", "login", "loginid", "loginname", "sisloginid", "netid", "userid", "uid", *_VAGUE),
     "email": ("email", "emailaddress", "mail", "mailaddress"),
     "role": ("role",),
 }
@@ -54,16 +56,20 @@ def read_roster(text: str) -> list[RosterEntry]:
 
 def _layout(text: str) -> tuple[int, str, dict[str, int]]:
     """The header's row or 0, the separator, and the place of each column."""
-    lines = list(islice(text.splitlines(), ROWS_SEARCHED))
     candidates = []
-    for (row, line), separator in product(enumerate(lines, 1), _SEPARATORS):
-        labels = list(map(normalized_name, next(csv.reader([line[:10_000]], delimiter=separator), ())))
-        found = {field: [labels.index(each) for each in known if each in labels] for field, known in _COLUMNS.items()}
-        if (found["name"] or found["email"]) and "@" not in line:
-            candidates.append((row, separator, {field: places[0] for field, places in found.items() if places}))
+    for separator in _SEPARATORS:
+        with suppress(InputError):
+            for row, cells in islice(_rows(text, separator), ROWS_SEARCHED):
+                labels = [normalized_name(cell[:100]) for cell in cells[:MOST_COLUMNS]]
+                found = {
+                    field: next((labels.index(each) for each in known if each in labels), -1)
+                    for field, known in _COLUMNS.items()
+                }
+                if max(found["name"], found["email"]) >= 0 and "@" not in "".join(cells):
+                    candidates.append((row, separator, {field: place for field, place in found.items() if place >= 0}))
     if candidates:
-        return max(candidates, key=lambda each: len(each[2]))
-    return 0, max(_SEPARATORS, key="".join(lines).count), {"name": 0, "email": 1}
+        return max(candidates, key=lambda each: (len(each[2]), -each[0]))
+    return 0, max(_SEPARATORS, key=text[:10_000].count), {"name": 0, "email": 1}
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

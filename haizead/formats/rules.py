@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from haizead.formats import values
-from haizead.formats.validation import Check, list_of, mapping_of, quoted, tidy_keys
+from haizead.formats.validation import Check, list_of, mapping_of, quoted, taking, tidy_keys
 from haizead.model.labels import HOST, HostLabels
 from haizead.model.rules import Rules, Where
 
@@ -12,6 +12,7 @@ MOST_LABELS = 32  # of a host, or in one `where`
 MOST_VALUES, MOST_HOSTS_NAMED = 100, 1000
 
 
+@taking(like=values.word)
 def label(value: object) -> str:
     """As with other keys, case does not matter, and a hyphen is an underscore."""
     if not re.fullmatch(r"[a-z][\w./]{0,62}", name := values.text(value).strip().lower().replace("-", "_"), re.ASCII):
@@ -57,6 +58,7 @@ def host_labels(value: object) -> HostLabels:
     return tuple(sorted(_LABELS(_with_few_labels(value)).items()))
 
 
+@taking("object", additionalProperties={"type": ["string", "array", "integer", "boolean", "null"]})
 def where(value: object) -> Where:
     return tuple(sorted(_WHERE(_with_few_labels(value)).items()))
 

@@ -4,15 +4,38 @@ import reprlib
 from collections.abc import Callable, Collection, Mapping
 from datetime import date
 from functools import lru_cache
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import voluptuous
 
+from haizea._spelling import nearest
 from haizead.formats.errors import InputError
 
 MOST_PROBLEMS = 20
+MOST_CHOICES = 70
 
 Check = Callable[[Any], Any]  # returns the value in plain form, or raises ValueError saying what is wrong
+
+
+Schema = dict[str, Any]  # in JSON Schema
+Checker = TypeVar("Checker", bound=Check)
+
+
+def taking(*types: str, like: Check | None = None, **keywords: object) -> Callable[[Checker], Checker]:
+    """Says what a check takes in JSON, for the API's description: these types, and what another check takes."""
+
+    def describe(check: Checker) -> Checker:
+        schema: Schema = (schema_of(like) if like else {}) | keywords
+        check.__dict__["schema"] = schema | {"type": [*dict.fromkeys([*schema.get("type", ()), *types])]}
+        return check
+
+    return describe
+
+
+def schema_of(check: Check) -> Schema:
+    schema: Schema = getattr(check, "schema", {})
+    return schema
 
 
 def quoted(value: object) -> str:
@@ -47,6 +70,9 @@ def record(
     keys = {name: voluptuous.Required(name, "is required") if name in required else name for name in fields}
     schema = voluptuous.Schema({keys[name]: _reported(check) for name, check in fields.items()} | {unknown: object})
 
+    properties = {name: schema_of(check) for name, check in fields.items()}
+
+    @taking("object", properties=properties, required=list(required), additionalProperties=False)
     def check(value: object) -> Any:
         given = tidy_keys(value)
         if len(given) > MOST_PROBLEMS:  # a suggestion takes long to find
@@ -74,6 +100,7 @@ def mapping_of(check_for: Callable[[str], Check]) -> Check:
 def named(check_item: Check, most: int) -> Check:
     """A mapping whose keys are the user's own names, and are kept as they are spelled."""
 
+    @taking("object", additionalProperties=schema_of(check_item), maxProperties=most)
     def check(value: object) -> Any:
         if not isinstance(value, dict) or len(value) > most:
             raise ValueError(f"must be a mapping of at most {most:,} names to their settings, not {quoted(value)}")
@@ -86,6 +113,7 @@ def named(check_item: Check, most: int) -> Check:
 def list_of(check_item: Check, longest: int) -> Check:
     schema = voluptuous.Schema([_reported(check_item)])
 
+    @taking("array", items=schema_of(check_item), minItems=1, maxItems=longest)
     def check(value: object) -> Any:
         if not isinstance(value, list) or not 1 <= len(value) <= longest:
             raise ValueError(f"must be a list of 1 to {longest:,} entries, not {quoted(value)}")
@@ -108,11 +136,10 @@ def tidy_keys(value: object) -> dict[str, Any]:
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
-    from difflib import get_close_matches
-
-    if nearest := get_close_matches(word[:64], list(known), n=1):
-        return f"did you mean {nearest[0]!r}?"
-    return f"the choices are {', '.join(known)}" if known else "none is expected here"
+    if meant := nearest(word, known):
+        return f"did you mean {meant!r}?"
+    choices = ", ".join(islice(known, MOST_CHOICES)) + " and more" * (len(known) > MOST_CHOICES)
+    return f"the choices are {choices}" if known else "none is expected here"
 
 
 def _reported(check: Check) -> Check:

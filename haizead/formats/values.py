@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from haizea._durations import parse_duration
-from haizead.formats.validation import Check, quoted, suggestion
+from haizead.formats.validation import Check, quoted, suggestion, taking
 from haizead.model import hostnames
 
 LARGEST = 2**53  # what JSON readers still hold exactly
@@ -31,6 +31,7 @@ def decimal(value: object) -> Decimal:
 
 
 def number(least: float = 0, most: float = LARGEST) -> Check:
+    @taking("number", minimum=least, maximum=most)
     def check(value: object) -> float:
         amount = decimal(value)
         _require_range(amount, least, most, value)
@@ -40,6 +41,7 @@ def number(least: float = 0, most: float = LARGEST) -> Check:
 
 
 def whole_number(least: int = 0, most: int = LARGEST) -> Check:
+    @taking("integer", minimum=least, maximum=most)
     def check(value: object) -> int:
         amount = value if type(value) is int else decimal(value)
         _require_range(amount, least, most, value)
@@ -53,6 +55,14 @@ def whole_number(least: int = 0, most: int = LARGEST) -> Check:
 def duration(least: int = 1, most: int = LONGEST_DURATION_S) -> Check:
     in_seconds = whole_number(least, most)
 
+    @taking(
+        "integer",
+        "string",
+        minimum=least,
+        maximum=most,
+        description="Seconds, or such as 90m or 1h30m",
+        examples=["1h"],
+    )
     def check(value: object) -> int:
         has_units = isinstance(value, str) and not is_number(value)
         seconds: int = in_seconds(parse_duration(text(value)) if has_units else value)
@@ -106,12 +116,14 @@ def host_list(value: object, most_hosts: int = hostnames.MAX_HOSTS) -> str:
     return names
 
 
+@taking("boolean")
 def boolean(value: object) -> bool:
     if not isinstance(value, str | int) or (word := str(value).strip().lower()) not in _BOOLEANS:
         raise ValueError(f"must be true or false, not {quoted(value)}")
     return _BOOLEANS[word]
 
 
+@taking("string", maxLength=LONGEST_TEXT)
 def text(value: object) -> str:
     if type(value) not in (str, int):
         raise ValueError(f"must be text, not {quoted(value)}")
@@ -120,12 +132,14 @@ def text(value: object) -> str:
     return result
 
 
+@taking(like=text, minLength=1)
 def word(value: object) -> str:
     if not (result := text(value)).strip():
         raise ValueError("must not be empty")
     return result
 
 
+@taking(like=word, description="1 to 63 letters, digits, dots, hyphens or underscores")
 def name(value: object) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,62}", result := text(value).strip()):
         raise ValueError(f"must be 1 to 63 letters, digits, dots, hyphens or underscores, not {quoted(value)}")
@@ -133,6 +147,7 @@ def name(value: object) -> str:
 
 
 def choice(choices: Collection[str]) -> Check:
+    @taking("string", enum=list(choices))
     def check(value: object) -> str:
         chosen = text(value).strip().lower()
         if chosen not in choices:
@@ -148,6 +163,7 @@ def path(value: object) -> str:
     return value
 
 
+@taking("string", description="ISO 8601 with a zone", examples=["2040-01-05T09:00:00Z"])
 def instant(value: object) -> int:
     """Seconds since the epoch, from ISO 8601 with a zone. A fraction of a second is dropped."""
     try:

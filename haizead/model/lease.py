@@ -68,8 +68,8 @@ class Annotations(TypedDict, total=False):
     surcharge: float
     peak_price: float
     charge: float
-    lost_a_host: bool
-    checked_in: int
+    excused: int
+    checked_in: int | None
     outcome: Outcome
     changes: tuple[Change, ...]
     receipts: tuple[Receipt, ...]
@@ -104,7 +104,7 @@ class Lease:
     surcharge: float = 0  # the part of the price that is for its victims
     peak_price: float = 0  # the most that it has been priced at since its start, if it has been shortened
     charge: float | None = None  # what it pays, once it has finished with a price
-    lost_a_host: bool = False  # and went on without it
+    excused: int = 0  # its work when it lost a host and went on without it; only what is added to that is charged
     outcome: Outcome | None = None
     series: int | None = None  # the id of the first occurrence
     skipped: tuple[tuple[int, str], ...] = ()  # of a first occurrence: the starts that did not fit, with why
@@ -137,12 +137,12 @@ class Lease:
 
     @property
     def has_started(self) -> bool:
-        """Work that the site has thrown away does not count."""
-        return any(run.started is not None and not run.lost for run in self.runs)
+        """Work that a failure has thrown away does not count."""
+        return any(run.started is not None and (not run.lost or run.was_preempted) for run in self.runs)
 
     @property
     def was_let_down(self) -> bool:
-        return self.state == "failed" or self.lost_a_host
+        return self.state == "failed" or self.excused >= self.work
 
     @property
     def can_wait(self) -> bool:

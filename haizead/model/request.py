@@ -85,6 +85,8 @@ class Request(NamedTuple):
     end: int | None = None  # if it was asked for, in place of the duration
     seats: tuple[str, ...] | None = None  # the user of each VM
     check_in: int | None = None  # how long after its start it waits for someone to turn up
+    heartbeat: int | None = None  # how long it lasts with none; the daemon sees to that, and not the scheduler
+    tags: tuple[tuple[str, str], ...] | None = None  # in order of their keys
 
     def with_seats(self, seats: Sequence[str]) -> "Request":
         return self._replace(seats=tuple(seats), groups=(self.groups[0]._replace(vms=len(seats)),))
@@ -115,8 +117,11 @@ class Request(NamedTuple):
         """Of the fields that may be long."""
         parts: tuple[Request | GroupSetup, ...] = (self, *(self.setups or ()))
         values = (value for part in parts if part.rules for _, values in part.rules.where for value in values)
+        tags = (text for tag in self.tags or () for text in tag)
         others = (part.input_hosts or "" for part in parts)
-        return self.user_data_length() + sum(map(len, (self.ssh_key or "", *others, *values, *(self.seats or ()))))
+        return self.user_data_length() + sum(
+            map(len, (self.ssh_key or "", *others, *values, *(self.seats or ()), *tags))
+        )
 
     def images(self) -> list[Image]:
         """Those that its VMs boot from. If there are several, `image` is their bundle."""

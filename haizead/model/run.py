@@ -76,6 +76,11 @@ class Run:
     def is_begun(self) -> bool:
         return self.phase != "planned" or any(step.began is not None for step in self.steps)
 
+    @property
+    def was_preempted(self) -> bool:
+        """And could not be suspended, so that its work is lost."""
+        return self.lost and self.ending == "requeue" and bool(self.blocker)
+
     def steps_of(self, *kinds: StepKind) -> tuple[Step, ...]:
         return tuple(step for step in self.steps if step.kind in kinds)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from haizead.model import hostset
+from haizead.model.charges import runs_that_count
 from haizead.model.lease import Lease
 from haizead.model.resources import totals_of
 from haizead.model.site import Site
@@ -21,7 +22,7 @@ class Use(NamedTuple):
     share: float  # the largest of any of the site's resources
     charge: float
     user: str = ""
-    is_lost: bool = False  # through no fault of its user's
+    is_lost: bool = False  # so it does not count against a budget
 
 
 class Totals(NamedTuple):
@@ -43,13 +44,14 @@ def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
         return []
     held, share = totals_of(lease.request.groups), site.dominant_share(lease.demand.total)
     project, present_vms, uses = lease.request.project, lease.demand.vms, []
+    counted = () if lease.was_let_down else runs_that_count(lease, now)
     for run in lease.runs:
         if run.started is not None:
             # It may have been resized since, while it was back in the queue.
             vms = sum(each.vms * hostset.size(each.hosts) for each in run.booking.placement)
             cpu, memory = (held[name] * vms // present_vms for name in ("cpu", "memory"))
             period = run.started, now if run.ended is None else run.ended
-            whose = lease.request.user, run.lost or lease.was_let_down
+            whose = lease.request.user, run not in counted
             uses.append(Use(lease.id, project, *period, vms, cpu, memory, share * (vms / present_vms), 0, *whose))
     if lease.charge:
         uses[-1] = uses[-1]._replace(charge=lease.charge)

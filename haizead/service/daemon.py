@@ -36,6 +36,7 @@ from haizead.service.api.users import UserApi
 from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.engine import Engine
+from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.service.hook import Hook
 from haizead.service.host_probation import HostProbation
 from haizead.service.hosts import find_hosts, recheck_seconds, site_driver
@@ -50,6 +51,7 @@ from haizead.service.user_directory import UserDirectory
 from haizead.service.web import listeners
 from haizead.service.web.calendar import calendar_routes
 from haizead.service.web.feed import feed_routes
+from haizead.service.web.json_api import JsonApi
 from haizead.service.web.monitoring import Monitoring
 from haizead.service.web.rpc import rpc_routes
 from haizead.service.web.server import Server
@@ -103,12 +105,13 @@ class Daemon:
             self._users = UserDirectory(self._database, self._in_writer)
             self._access, self._mailer = AccessControl(self._users, reactor.seconds), Mailer(self.engine, self._users)
             self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
-            self._planner = BackgroundPlanner(self.engine)
-            dispatcher = dispatcher_for(self.engine, images, self._access, self._planner)
+            self._planner, self._heartbeats = BackgroundPlanner(self.engine), HeartbeatMonitor(self.engine)
+            unless_it_fails.callback(self._heartbeats.stop)
+            dispatcher = dispatcher_for(self.engine, images, self._access, self._planner, self._heartbeats)
             self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= calendar_routes(self.engine, dispatcher) | feed_routes(self.engine, self._access)
             self.routes |= Streams(reactor, self.engine, self._access, MachineApi(self.engine)).routes
-            self.routes |= Uploads(self.engine, self._access, images).routes
+            self.routes |= Uploads(self.engine, self._access, images).routes | JsonApi(self.engine, dispatcher).routes
             self._server = Server(reactor, self._access, self.routes)
             front = self._certificate.wrap(self._server) if self._certificate else self._server
             self._ports = []
@@ -144,6 +147,7 @@ class Daemon:
             await maybeDeferred(port.stopListening)
         self._sweeper.configure(None)
         self._probation.stop()
+        self._heartbeats.stop()
         await self._mailer.stop()
         await self._hook.stop()
         self.engine.driver.stop()
@@ -214,11 +218,17 @@ def _with_promised_overbooking(config: Config, database: Database) -> Config:
 
 
 def dispatcher_for(
-    engine: Engine, library: ImageLibrary, access: AccessControl, planner: BackgroundPlanner
+    engine: Engine,
+    library: ImageLibrary,
+    access: AccessControl,
+    planner: BackgroundPlanner,
+    heartbeats: HeartbeatMonitor,
 ) -> Dispatcher:
     views, images = LiveViews(engine), RequestImages(engine, library)
-    methods = CreateApi(engine, views, images, access, planner).methods | UsageApi(engine).methods
-    methods |= UpdateApi(engine, views, access, planner).methods | CredentialApi(engine, access.users).methods
+    methods = CreateApi(engine, views, images, access, planner, heartbeats).methods | UsageApi(engine).methods
+    methods |= (
+        UpdateApi(engine, views, access, planner, heartbeats).methods | CredentialApi(engine, access.users).methods
+    )
     methods |= (seats := SeatApi(engine, views, images, access)).methods | UserApi(engine, access.users, seats).methods
     methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access).methods
     methods |= HostApi(engine, planner).methods | MaintenanceApi(engine, planner).methods

@@ -10,7 +10,7 @@ from haizead.model.states import FINAL
 from haizead.model.usage import Totals, uses_of, within
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
-from haizead.store.database import LeaseFilter
+from haizead.store.lease_filter import LeaseFilter
 
 READ_AT_ONCE = 25
 

@@ -86,8 +86,11 @@ class UserDirectory:
         roles, added = self.configured_roles(name), (account or self.account(name)).roles
         return roles | {project: max(role, roles.get(project, role)) for project, role in added.items()}
 
-    def email_of(self, name: str) -> str | None:
-        return self.account(name).email or self.configured.get(name, User()).email
+    def email_of(self, name: str, projects: Collection[str]) -> str | None:
+        """For mail about any of those projects."""
+        account, user = self.account(name), self.configured.get(name)
+        given = (address for own, address in account.addresses.items() if not self.reach([own]).isdisjoint(projects))
+        return account.email or next(given, None) or (user and user.email)
 
     def mail_topics_of(self, name: str) -> tuple[str, ...]:
         return MAIL_TOPICS if (chosen := self.account(name).mail) is None else chosen
@@ -134,7 +137,9 @@ class UserDirectory:
     async def take_out(self, name: str, projects: Collection[str]) -> None:
         """One who was added, and is left in no project, is deleted."""
         account = self.account(name)
-        account = account._replace(roles={key: role for key, role in account.roles.items() if key not in projects})
+        roles = {key: role for key, role in account.roles.items() if key not in projects}
+        addresses = {key: address for key, address in account.addresses.items() if key not in projects}
+        account = account._replace(roles=roles, addresses=addresses)
         if not account.roles and name not in self.configured:
             await self.write(lambda store: Accounts(store).delete(name))
             self._remember([], [name])

@@ -15,7 +15,8 @@ from haizead.model.lease import Lease
 from haizead.model.site import Site
 from haizead.model.states import FINAL
 from haizead.store import access
-from haizead.store.database import Database, LeaseFilter
+from haizead.store.database import Database
+from haizead.store.lease_filter import LeaseFilter
 
 LEASES_AT_ONCE = 10_000
 

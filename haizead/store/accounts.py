@@ -15,7 +15,8 @@ _CREDENTIALS = "tokens", "keys"
 class Account(NamedTuple):
     name: str
     roles: Mapping[str, Role] = {}  # besides those in the configuration
-    email: str | None = None
+    email: str | None = None  # for all their projects
+    addresses: Mapping[str, str] = {}  # by project: given by its managers, or with a token that they issued
     mail: tuple[str, ...] | None = None  # the topics that they want, if not all
     added_by: str | None = None  # None for a user of the configuration's, who goes when that no longer has them
 
@@ -94,4 +95,4 @@ def _decoded(name: str, text: str) -> Account:
         record = shapes.account_record(text)
         roles = {project: ROLE_WORDS[word] for project, word in record["roles"].items()}
         mail = tuple(record["mail"]) if "mail" in record else None
-        return Account(name, roles, record.get("email"), mail, record.get("added_by"))
+        return Account(name, roles, record.get("email"), record["addresses"], mail, record.get("added_by"))

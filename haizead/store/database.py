@@ -17,13 +17,13 @@ from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
 from haizead.model.site import Site
-from haizead.model.states import FINAL
 from haizead.model.usage import Totals, Use, uses_of
 from haizead.store import access, shapes
 from haizead.store.accounts import Accounts
-from haizead.store.audience import OWN_OR_SEATED, Audience
+from haizead.store.audience import OWN_OR_SEATED
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.inventory import Inventory
+from haizead.store.lease_filter import LeaseFilter, stored_tags
 from haizead.store.outbox import Outbox
 from haizead.store.records import Codec, decode_disks, encode_disks
 from haizead.store.shapes import DamagedRecordError
@@ -34,8 +34,8 @@ PURGED_AT_ONCE = 2000
 T = TypeVar("T")
 
 _SAVE_LEASE = """
-    INSERT INTO leases (id, state, project, settled, caller, request_id, series, record, vms)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    INSERT INTO leases (id, state, project, settled, caller, request_id, series, name, record, vms)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (id) DO UPDATE
     SET state = excluded.state, settled = excluded.settled, record = excluded.record, vms = excluded.vms
 """
@@ -62,21 +62,7 @@ class Snapshot(NamedTuple):
     events: Sequence[Event]
     kept_disks: frozenset[DiskSet]  # all of them
     seats: list[tuple[int, str]]  # of the leases that have any, in JSON
-
-
-class LeaseFilter(NamedTuple):
-    state: str | None = None  # the unfinished leases, those in a state, or "all"
-    audience: Audience | None = None
-    series: int | None = None
-    project: str | None = None
-
-    def matches(self, lease: Lease) -> bool:
-        return (
-            (self.state in ("all", lease.state) if self.state else lease.state not in FINAL)
-            and (self.audience is None or self.audience.sees(lease))
-            and self.series in (None, lease.series)
-            and self.project in (None, lease.request.project)
-        )
+    tags: list[tuple[int, str]]
 
 
 class Database:
@@ -161,6 +147,7 @@ class Database:
             events,
             state.kept_disks,
             [(lease.id, json.dumps(lease.request.seats)) for lease in leases if lease.request.seats],
+            [(lease.id, tag) for lease in leases for tag in stored_tags(lease.request.tags)],
         )
 
     def write(self, snapshot: Snapshot) -> None:
@@ -173,6 +160,8 @@ class Database:
             self._writer.executemany(f"INSERT OR REPLACE INTO uses VALUES (?{', ?' * 10})", snapshot.uses)
             for query in _SAVE_SEATS if snapshot.seats else ():
                 self._writer.executemany(query, snapshot.seats)
+            if snapshot.tags:
+                self._writer.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", snapshot.tags)
             append_events(self._writer, snapshot.events)
             if snapshot.kept_disks is not self._written_disks:
                 self._write_disks(snapshot.kept_disks)
@@ -199,6 +188,7 @@ class Database:
         old = "SELECT id FROM leases WHERE settled AND settled < ? ORDER BY settled LIMIT ?"
         queries = (
             f"DELETE FROM seats WHERE lease IN ({old})",
+            f"DELETE FROM tags WHERE lease IN ({old})",
             f"DELETE FROM leases WHERE id IN ({old})",
             "DELETE FROM events WHERE time < ? AND id IN (SELECT id FROM events ORDER BY id LIMIT ?)",
         )
@@ -245,20 +235,7 @@ class Database:
         return rows[0][0] if rows else None
 
     def list_leases(self, wanted: LeaseFilter, after: int, limit: int) -> list[Lease]:
-        values: list[object]
-        if wanted.state is None:
-            source = f"INDEXED BY unsettled_leases WHERE NOT settled AND state NOT IN ({', '.join('?' * len(FINAL))})"
-            values = [*FINAL]
-        else:
-            source, values = ("WHERE 1", []) if wanted.state == "all" else ("WHERE state = ?", [wanted.state])
-        if wanted.audience is not None:
-            condition, its_values = wanted.audience.condition("id")
-            source += f" AND {condition}"
-            values += its_values
-        for column, value in ("series", wanted.series), ("project", wanted.project):
-            if value is not None:
-                source += f" AND {column} = ?"
-                values.append(value)
+        source, values = wanted.clauses()
         return self._select(f"{source} AND id > ? ORDER BY id LIMIT ?", *values, after, limit)
 
     def _write_disks(self, sets: frozenset[DiskSet]) -> None:
@@ -268,7 +245,7 @@ class Database:
 
     def _row(self, lease: Lease, now: int) -> tuple[object, ...]:
         request, settled = lease.request, max(1, now) if lease.settled else 0
-        keys = request.user, request.request_id, lease.series
+        keys = request.user, request.request_id, lease.series, request.name or None
         texts = self._codec.encode(lease), self._inventory.commit(lease, self.site.names.names)
         return lease.id, lease.state, request.project, settled, *keys, *texts
 

@@ -30,6 +30,11 @@ class EventLog:
         rows = self._connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'events'").fetchall()
         return int(rows[0][0]) if rows else 0
 
+    def has_gap_after(self, event_id: int) -> bool:
+        """Whether some that followed it have been deleted."""
+        first = self._connection.execute("SELECT min(id) FROM events").fetchall()[0][0]
+        return event_id + 1 < int(first or self.last_id() + 1)
+
     def read(
         self,
         after: int,

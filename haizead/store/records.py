@@ -28,7 +28,7 @@ _LEASE_FIELDS = (
     "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
     "price", "surcharge", "outcome", "series", "warned_of", "hindrance", "disks_key", "charge", "checked_in",
 )  # fmt: skip
-_RARE_FIELDS = "changes", "receipts", "disks_left", "peak_price", "lost_a_host", "skipped"  # left out if empty
+_RARE_FIELDS = "changes", "receipts", "disks_left", "peak_price", "excused", "skipped"  # left out if empty
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
     "occupied", "up", "started", "ended", "vacated", "lost", "failures", "network",
@@ -85,7 +85,7 @@ class Codec:
             setback=self._read_setback(*record["setback"]) if "setback" in record else None,
             disks_left=record.get("disks_left", 0),
             peak_price=record.get("peak_price", 0),
-            lost_a_host=record.get("lost_a_host", False),
+            excused=record.get("excused", 0),
             skipped=tuple(map(tuple, record.get("skipped", ()))),
             **_present(record, _LEASE_FIELDS),
         )
@@ -182,6 +182,8 @@ def _read_request(asked: Record) -> Request:
     if "rules" in asked:
         asked["rules"] = _read_rules(asked["rules"])
     asked |= {name: tuple(asked[name]) for name in ("disk_sizes", "seats") if name in asked}
+    if "tags" in asked:
+        asked["tags"] = tuple(map(tuple, asked["tags"]))
     if "seats" in asked and [len(asked["seats"])] != [group.vms for group in asked["groups"]]:
         raise ValueError("seats must have an entry for each VM")
     if "setups" in asked:

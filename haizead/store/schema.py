@@ -67,6 +67,11 @@ MIGRATIONS = [
     ALTER TABLE tokens ADD COLUMN is_feed INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX tokens_by_user ON tokens (user);
     CREATE INDEX leases_by_caller ON leases (caller, id);
+    ALTER TABLE leases ADD COLUMN name TEXT;
+    UPDATE leases SET name = nullif(json_extract(record, '$.request.name'), '') WHERE json_valid(record);
+    CREATE INDEX leases_by_name ON leases (name, id) WHERE name IS NOT NULL;
+    CREATE TABLE tags (lease INTEGER NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (lease, tag)) WITHOUT ROWID;
+    CREATE INDEX tags_by_tag ON tags (tag, lease);
     CREATE TABLE users (name TEXT PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE keys (user TEXT NOT NULL, key TEXT NOT NULL, scope TEXT, UNIQUE (user, key));
     CREATE TABLE seats (lease INTEGER NOT NULL, user TEXT NOT NULL, PRIMARY KEY (lease, user)) WITHOUT ROWID;

@@ -207,13 +207,14 @@ _REQUEST = _record(
     {
         _one_of(Kind): "kind",
         _list_of(_record({_WHOLE: "vms", _map_of(_WHOLE): "resources"})): "groups",
-        _WHOLE: "duration runtime? start? deadline? end? check_in?",
+        _WHOLE: "duration runtime? start? deadline? end? check_in? heartbeat?",
         _TEXT: "name project user " + _simple_fields(numbers=False),
         _FLAG: "preemptible written_as_groups",
         _NUMBER: _simple_fields(numbers=True),
         _row(_TEXT, _WHOLE): "image?",
         _row(_TEXT, _TEXT, _list_of(_TEXT), _FLAG, optional=2): "repeat?",
         _list_of(_TEXT): "seats?",
+        _list_of(_row(_TEXT, _TEXT)): "tags?",
         _list_of(_WHOLE): "disk_sizes?",
         _RULES: "rules?",
         _list_of(_SETUP): "setups?",
@@ -222,9 +223,8 @@ _REQUEST = _record(
 _LEASE = _record(
     {
         _WHOLE: "id submitted work work_left late_by first_expected_start? earliest_start? series? warned_of? "
-        "disks_left? checked_in?",
+        "disks_left? checked_in? excused?",
         _NUMBER: "surcharge price? peak_price? charge?",
-        _FLAG: "lost_a_host?",
         _list_of(_row(_WHOLE, _TEXT)): "skipped?",
         _TEXT: "reason outcome? disks_key?",
         _row(_TEXT, _WHOLE, _TEXT): "setback?",
@@ -252,7 +252,7 @@ _DISKS = _record(
     }
 )
 _IMAGE = _record({_TEXT: "serial name project user sha256", _WHOLE: "bytes added", _FLAG: "has_ssh is_published"})
-_ACCOUNT = _record({_map_of(_TEXT): "roles", _TEXT: "email? added_by?", _list_of(_TEXT): "mail?"})
+_ACCOUNT = _record({_map_of(_TEXT): "roles addresses", _TEXT: "email? added_by?", _list_of(_TEXT): "mail?"})
 _REMEMBERED = {
     **dict.fromkeys(("now", "next_id", "next_window", "last_round", "backed_up", "listening_since"), _WHOLE),
     "auction_opened": _of_type(int, type(None)),

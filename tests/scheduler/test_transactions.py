@@ -14,7 +14,7 @@ COMMANDS = {
     "queue": lambda manager: (manager.submit(ask(duration=5, image=IMAGE)), manager.serve_queue()),
     "series": lambda manager: manager.submit_series(ask(duration=50, start=600), [(600, 650), (700, 750)]),
     "cancel": lambda manager: [manager.cancel(lease) for lease in list(manager.leases.values())],
-    "release": lambda manager: manager.release(manager.leases[1]),
+    "release": lambda manager: manager.end(manager.leases[1]),
     "extend": lambda manager: manager.amend(manager.leases[2], manager.leases[2].request._replace(duration=300)),
     "drain": lambda manager: manager.set_drain(0b11, Outage(0b11, manager.now, FOREVER)),
 }

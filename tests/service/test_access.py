@@ -2,110 +2,33 @@
 
 import os
 import pwd
+import re
 import xmlrpc.client
 from functools import partial
-from itertools import count, product
+from itertools import product
+from urllib.parse import urlencode
 
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault, Unreachable
+from haizead.service.api.endpoints import ENDPOINTS
 from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET, call
+from tests.support.methods import BOOKERS, CLASS, EVERYONE, ID, LATER, MEMBERS, METHODS, OWNERS, SEATED, STRANGERS, aim
 from tests.support.processes import make_certificate, run
 from tests.support.qcow2 import BOOT_SECTOR
 
-STRANGERS = {None, "haizea_wrong", "gone"}
-ADMINS = {"boss"}
-MANAGERS = ADMINS | {"teacher"}
-OWNERS = MANAGERS | {"owner"}
-CHANGERS = OWNERS | {"head", "peer"}
-MEMBERS = CHANGERS | {"member"}
-SEATED = MANAGERS | {"student"}
-BOOKERS = MEMBERS | {"other", "dean"}
-EVERYONE = BOOKERS | {"student", "neighbour"}
-LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
-ID = "the id of a running lease of the owner's"
-CLASS = "the id of a running lease in which the student and the neighbour have a seat each"
-COMING, ALONE = "the id of a coming series with those seats", "the id of a running lease with the student's seat alone"
-ADDED, TOKEN = "the name of a user who was added to the project", "the id of a token of the caller's"
-SERIALS = count()
-KEY = "ssh-ed25519 AAAAC3"
-NEW, DISKS, IMAGE = "a name that is free", "the name of the owner's idle disks", "the name of an image of the owner's"
-WINDOW = "the number of a maintenance window"
-TWICE = {"rule": "FREQ=DAILY;COUNT=2", "zone": "UTC"}
-OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration time="00:01:00"/></lease>"""
-METHODS = {
-    "lease.create": (MEMBERS, LATER | {"project": "red"}),
-    "lease.get": (MEMBERS, {"id": ID}),
-    "lease.update": (CHANGERS, {"id": ID, "duration": 700}),
-    "lease.update extending": (CHANGERS, {"id": ID, "extend_by": 60, "request_id": "k"}),
-    "lease.release": (CHANGERS, {"id": ID}),
-    "lease.cancel": (CHANGERS, {"id": ID}),
-    "lease.credentials": (OWNERS, {"id": ID}),
-    "machine.log": (OWNERS, {"id": ID, "machine": "vm1"}),
-    "machine.power": (OWNERS, {"id": ID, "machine": 1, "action": "reboot"}),
-    "lease.check_in": (OWNERS, {"id": ID}),
-    "lease.create seats": (MANAGERS, LATER | {"project": "red", "seats": ["student"]}),
-    "lease.create for another": (MANAGERS, LATER | {"project": "red", "for_user": "neighbour"}),
-    "lease.get with a seat": (MEMBERS | {"student"}, {"id": ALONE}),
-    "lease.update later ones": (CHANGERS, {"id": COMING, "duration": 50, "later": True}),
-    "lease.cancel a class": (CHANGERS, {"id": COMING, "series": True}),
-    "lease.check_in to a seat": (SEATED, {"id": ALONE}),
-    "lease.credentials of a seat": (SEATED, {"id": ALONE}),
-    "machine.log of a seat": (SEATED, {"id": CLASS, "machine": "student"}),
-    "machine.power of a seat": (SEATED, {"id": CLASS, "machine": "vm1", "action": "reboot"}),
-    "image.save from a seat": (MANAGERS, {"id": CLASS, "machine": 1, "name": NEW}),
-    "disks.keep of a class": (MANAGERS, {"id": CLASS, "name": NEW}),
-    "seat.add": (MANAGERS, {"id": COMING, "seats": ["member"]}),
-    "seat.remove": (MANAGERS, {"id": COMING, "seats": ["student"]}),
-    "seat.reset": (MANAGERS, {"id": CLASS, "seat": "student"}),
-    "user.add": (MANAGERS, {"name": NEW, "projects": {"red": "manager"}}),
-    "user.add_roster": (MANAGERS, {"roster": "ada", "project": "red"}),
-    "user.remove": (MANAGERS, {"name": ADDED, "projects": ["red"]}),
-    "user.list of a project": (MANAGERS, {"project": "red"}),
-    "user.update": (EVERYONE, {"mail": []}),
-    "token.add for another": (ADMINS, {"user": "ada"}),
-    "token.list of another": (ADMINS, {"user": "ada"}),
-    "token.revoke": (EVERYONE, {"id": TOKEN}),
-    "key.add": (EVERYONE, {"key": KEY}),
-    "key.remove": (EVERYONE, {"key": KEY}),
-    **{name: (EVERYONE, {}) for name in ("user.get", "user.list", "token.add", "token.list", "key.list")},
-    "disks.list": (EVERYONE, {}),
-    "disks.keep": (OWNERS, {"id": ID, "name": NEW}),
-    "disks.remove": (OWNERS, {"name": DISKS, "project": "red"}),
-    "image.save": (OWNERS, {"id": ID, "name": NEW}),
-    "image.remove": (OWNERS, {"name": IMAGE, "project": "red"}),
-    "image.publish": (ADMINS, {"name": IMAGE, "project": "red"}),
-    "lease.list": (EVERYONE, {}),
-    "lease.queue": (EVERYONE, {}),
-    "events.since": (EVERYONE, {}),
-    "site.hosts": (EVERYONE, {}),
-    "site.images": (EVERYONE, {}),
-    "site.calendar": (EVERYONE, {}),
-    "site.usage": (EVERYONE, {}),
-    "site.availability": (MEMBERS, {"duration": 60, "project": "red"}),
-    "site.rates": (ADMINS, {}),
-    "site.statistics": (ADMINS, {}),
-    "host.drain": (ADMINS, {"name": "node1", "start": "2098-01-01T00:00Z"}),
-    "host.enable": (ADMINS, {"name": "node1"}),
-    "maintenance.add": (ADMINS, {"where": {"host": "node[1-2]"}, "start": "2098-01-01T00:00Z"}),
-    "maintenance.list": (EVERYONE, {}),
-    "maintenance.remove": (ADMINS, {"id": WINDOW}),
-    "create_lease": (BOOKERS, OLD_LEASE),
-    "get_lease": (MEMBERS, ID),
-    "cancel_lease": (CHANGERS, ID),
-    **{name: (EVERYONE, {}) for name in ("test_func", "get_leases", "get_queue", "get_hosts", "system.listMethods")},
-    "system.methodHelp": (EVERYONE, {"name": "lease.get"}),
-}
+BY_METHOD = {endpoint.method: endpoint for endpoint in ENDPOINTS}
 PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE, "/calendar": EVERYONE, "/calendar.json": EVERYONE}
+PAGES["/api/v1/openapi.json"] = EVERYONE | STRANGERS
 PAGES["/feed.ics"] = set()  # no token but a feed's opens it
 STREAMS = "/streams/ssh", "/streams/console"
 
 
 @pytest.fixture
 def site(serve):
-    site = serve(hosts=200, projects=PROJECTS, users=USERS)
+    site = serve(hosts=300, projects=PROJECTS, users=USERS)
     site.tokens["gone"] = site.add_token("gone")[1]
     return site
 
@@ -123,39 +46,13 @@ async def code_of(site, role, method, argument):
     return answer[0]["faultCode"] if method == "system.multicall" and isinstance(answer[0], dict) else 200
 
 
-async def named(site, kind):
-    name = f"n{next(SERIALS)}"
-    if kind == DISKS:
-        lease = await site.call("lease.create", "owner", duration=600, start="now", disks=name)
-        await site.call("lease.cancel", "owner", id=lease["id"])
-    elif kind == IMAGE:
-        await site.put(f"/images?name={name}", BOOT_SECTOR, "owner")
-    elif kind == ADDED:
-        await site.call("user.add", "boss", name=name, projects=["red"])
-    return name
-
-
-async def numbered(site, role, kind):
-    if kind == WINDOW:
-        return (await site.call("maintenance.add", "boss", hosts="node1", start="2098-01-01T00:00Z"))["id"]
-    if kind == TOKEN:
-        return site.add_token(role or "owner")[0]
-    if kind == ID:
-        return (await site.call("lease.create", "owner", duration=600, start="now"))["id"]
-    when = LATER | {"repeat": TWICE} if kind == COMING else {"duration": 600, "start": "now"}
-    seats = ["student"] + ["neighbour"] * (kind != ALONE)
-    return (await site.call("lease.create", "teacher", project="red", seats=seats, **when))["id"]
-
-
-async def aim(site, role, fields):
-    """Makes what the fields stand for."""
-    if not isinstance(fields, dict):
-        return await numbered(site, role, ID) if fields == ID else fields
-    if "key" in fields and role in EVERYONE:
-        await site.call("key.add", role, **fields)
-    if fields.get("name") in (NEW, DISKS, IMAGE, ADDED):
-        fields = fields | {"name": await named(site, fields["name"])}
-    return fields | {"id": await numbered(site, role, fields["id"])} if "id" in fields else fields
+async def json_code_of(site, role, method, fields):
+    endpoint = BY_METHOD[method]
+    path, rest = endpoint.path.format(**fields), {key: fields[key] for key in fields.keys() - endpoint.path_fields}
+    if endpoint.has_body:
+        status, _ = await site.json(endpoint.verb, path, role, rest)
+        return 200 if status == 201 else status
+    return (await site.json(endpoint.verb, f"{path}?{urlencode(rest, doseq=True)}", role))[0]
 
 
 @pytest.mark.parametrize("role", sorted(EVERYONE | STRANGERS, key=str))
@@ -167,14 +64,16 @@ async def test_every_method_and_page_with_every_role(site, role):
         *(row.split()[0] for row in METHODS),
         "system.multicall",
     }
-    assert {path.decode() for path in site.daemon.routes} == {*PAGES, *STREAMS, "/", "/RPC2", "/images"}
+    assert {path.decode() for path in site.daemon.routes} == {*PAGES, *STREAMS, "/", "/RPC2", "/images", "/api/v1/"}
+    assert {name for name in METHODS if re.fullmatch(r"(?!system)\w+\.\w+", name)} == BY_METHOD.keys()
     for row, (allowed, fields) in METHODS.items():
         method = row.split()[0]
         direct = await code_of(site, role, method, await aimed(fields))
         nested = await code_of(
             site, role, "system.multicall", [{"methodName": method, "params": [await aimed(fields)]}]
         )
-        assert (row, direct, nested) == (row, *[expected(role, allowed)] * 2)
+        over_json = await json_code_of(site, role, method, await aimed(fields)) if method in BY_METHOD else direct
+        assert (row, direct, nested, over_json) == (row, *[expected(role, allowed)] * 3)
     for path, allowed in PAGES.items():
         status, _ = await site.get(f"{path}?token={site.tokens.get(role)}" if not allowed else path, role)
         assert (path, status) == (path, expected(role, allowed) if allowed else 401)
@@ -192,7 +91,7 @@ async def test_every_method_and_page_with_every_role(site, role):
 @ensureDeferred
 async def test_nobody_sees_another_project_or_any_user_data(site):
     for start in ("now", None):
-        await site.call("lease.create", "owner", vms=200, duration=600, start=start, name="secret", user_data="hush")
+        await site.call("lease.create", "owner", vms=300, duration=600, start=start, name="secret", user_data="hush")
     await site.call("lease.create", "other", duration=600)
     views = [
         *[("lease.list", fields) for fields in ({}, {"state": "all"}, {"project": "red"})],

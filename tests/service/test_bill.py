@@ -3,6 +3,7 @@
 import gzip
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from pytest_twisted import ensureDeferred
 
 from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER, hosts_of
-from haizead.store.database import Database, LeaseFilter
+from haizead.store.database import Database
+from haizead.store.lease_filter import LeaseFilter
 from tests.support.scenarios import config_of, identical_hosts
 
 A_SECOND_EACH = {"policy": "fair", "rate": 3600}
@@ -67,6 +69,29 @@ def test_what_never_started_and_what_the_site_failed_to_give_is_free(daemon_of):
     daemon = daemon_of(3, now=230, pricing=A_SECOND_EACH)
     daemon.wait(80)
     assert (bill(daemon), daemon.call("lease.get", id=3)["late_by"]) == (70, 30)
+
+
+def test_time_that_is_added_after_the_loss_of_a_host_is_paid_for(daemon_of):
+    daemon = daemon_of(1, now=100, pricing=A_SECOND_EACH)
+    daemon.call("lease.create", duration=100, start="now")
+    for health in ("lost", "up"):
+        daemon.engine.notify_manager(partial(daemon.engine.manager.set_health, 1, health))
+    daemon.call("lease.update", id=1, duration=130)
+    daemon.wait(130)
+    assert bill(daemon) == 30
+
+
+def test_preempting_ones_own_lease_does_not_wipe_its_bill(daemon_of):
+    projects = {"default": {"budget": {"cpu_hours": 1}}}
+    daemon = daemon_of(1, now=100, suspension="none", pricing=A_SECOND_EACH | {"refund": 1}, projects=projects)
+    daemon.call("lease.create", duration=100)
+    daemon.call("lease.create", duration=1, start=iso_time(190))
+    daemon.wait(95)
+    daemon.call("lease.cancel", id=1)
+    assert bill(daemon) == 91
+    assert daemon.call("site.usage")["projects"][0]["budget"]["cpu_hours"]["spent"] == pytest.approx(
+        91 / 3600, abs=1e-6
+    )
 
 
 def test_each_resource_has_its_rate(daemon_of):

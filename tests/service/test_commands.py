@@ -29,7 +29,7 @@ def everything(daemon):
         ("lease.create", {"duration": 50, "start": iso_time(500), "repeat": DAILY}, "submit_series"),
         ("lease.update", {"id": 1, "duration": 200}, "amend"),
         ("lease.cancel", {"id": 1}, "cancel"),
-        ("lease.release", {"id": 1}, "release"),
+        ("lease.release", {"id": 1}, "end"),
         ("host.drain", {"name": "node2"}, "record_event"),
     ],
 )

@@ -144,6 +144,19 @@ def test_a_lease_that_nobody_turns_up_to_gives_its_room_to_the_queue(site):
     assert (present["state"], present["checked_in"]) == ("active", iso_time(2010))
 
 
+def test_a_check_in_does_not_move_with_its_lease(site):
+    site.by("owner", "lease.create", duration=600, start=iso_time(200), check_in=20)
+    assert "checked_in" in site.by("owner", "lease.check_in", id=1)
+    assert "checked_in" not in site.by("owner", "lease.update", id=1, start=iso_time(90_000))
+
+
+def test_a_seat_may_be_named_by_digits(daemon):
+    daemon.call("lease.create", duration=60, seats=["20231234", "1"])
+    machines = daemon.call("machine.power", id=1, machine="1", action="off")["machines"]
+    assert [machine["state"] for machine in machines] == ["running", "off"]
+    assert daemon.call("machine.log", id=1, machine="20231234") == {"text": ""}
+
+
 def test_the_daemons_own_downtime_is_no_absence(site, daemon_of):
     site.by("owner", "lease.create", duration=600, start="now", check_in=20)
     daemon = daemon_of(**SETTINGS | {"now": 300})

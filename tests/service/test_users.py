@@ -29,6 +29,8 @@ def site(daemon_of):
         "username,email\nada,ada@example.org\nben,\n",
         "Networks 101;;\r\n;;\r\nName;E-Mail;User name\r\nAda L\ufffd;ada@example.org; ADA \r\n;;\r\nBen;;Ben",
         'Full name\tLogin\tEmail address\n"Lovelace, Ada"\tada\tada@example.org\nBen\tben\n',
+        '"Networks\nSpring",\nUsername,Email\nada,ada@example.org\nben\n',
+        "Students,E-mail\nada,ada@example.org\nben\n",
         "ada,ada@example.org\n\nben\nben\n",
         "Users\rname,mail\rada,ada@example.org\rben",
     ],
@@ -74,9 +76,19 @@ def test_a_manager_grants_no_more_than_they_have(site):
     assert site.by("dean", "user.add", name="ada", admin=True) == 400
     for name in ("owner", "BOSS"):
         user = site.by("dean", "user.add", name=name, projects={"blue": "member"}, email="dean@example.org")
-        assert (user["token"], user["email"], [*user["projects"]]) == (None, None, ["blue"])
+        assert (user["token"], [*user["projects"]]) == (None, ["blue"])
+    assert [site.users.email_of("owner", [project]) for project in ("blue", "red")] == ["dean@example.org", None]
     assert site.by("dean", "user.remove", name="other") == 409
     assert site.by("dean", "user.remove", name="member") == 404
+
+
+def test_a_role_changes_only_when_one_is_named_and_strangers_stay_strangers(site):
+    site.by("teacher", "user.add_roster", roster="user,role,email\nada,manager\nben,,ben@example.org", project="red")
+    site.by("teacher", "user.add_roster", roster="ada\nowner", project="red")
+    site.by("teacher", "user.add", name="ben", project="red")
+    found = {user["name"]: user["projects"].get("red") for user in site.by("teacher", "user.list", project="red")}
+    assert [found[name] for name in ("ada", "ben", "owner")] == ["manager", "student", "colleague"]
+    assert "example.org" not in str(site.by("dean", "user.add_roster", roster="ben", dry_run=True))
 
 
 def test_what_a_managers_token_makes_works_only_in_their_projects(site):
@@ -93,7 +105,8 @@ def test_what_a_managers_token_makes_works_only_in_their_projects(site):
     assert [site.users.keys_for(["ada"], name)["ada"] for name in ("blue", "red")] == [[KEY, OTHER_KEY], [OTHER_KEY]]
     assert site.by(issued, "token.revoke", id=whole["id"]) == 404
     assert site.by(issued, "key.remove", key=OTHER_KEY) == 404
-    assert site.by(issued, "user.update", email="dean@example.org") == 403
+    site.by(issued, "user.update", email="dean@example.org")
+    assert [site.users.email_of("ada", [project]) for project in ("blue", "red")] == ["dean@example.org", None]
 
     assert not site.by("dean", "user.remove", name="ada")["deleted"]
     site.by("dean", "user.add", name="ada", projects={"blue": "member"})

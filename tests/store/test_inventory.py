@@ -66,6 +66,7 @@ def stored_hosts(folder):
 
 TO_FORMAT_3 = """
     DROP TABLE users; DROP TABLE keys; DROP TABLE seats; DROP TABLE outbox;
+    DROP TABLE tags; DROP INDEX leases_by_name; ALTER TABLE leases DROP COLUMN name;
     DROP INDEX tokens_by_user; DROP INDEX leases_by_caller;
     ALTER TABLE tokens DROP COLUMN scope; ALTER TABLE tokens DROP COLUMN is_feed;
     ALTER TABLE uses DROP COLUMN user; ALTER TABLE uses DROP COLUMN is_lost; PRAGMA user_version = 3"""

@@ -10,6 +10,7 @@ from haizead.service.api.access import ANYONE, AccessControl
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.daemon import dispatcher_for
 from haizead.service.engine import Engine
+from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.service.image_library import ImageLibrary
 from haizead.service.supervisor import EngineSupervisor
 from haizead.service.user_directory import UserDirectory
@@ -39,9 +40,8 @@ class FakeClockDaemon(SimulatedDriver):
         self.access = access = AccessControl(self.users, self.clock.seconds, self.clock.seconds)
         access.configure(config.limits)
         self.planner = BackgroundPlanner(self.engine)
-        self.dispatcher = dispatcher_for(
-            self.engine, ImageLibrary(self.database, folder, dict(catalogue), ()), access, self.planner
-        )
+        library = ImageLibrary(self.database, folder, dict(catalogue), ())
+        self.dispatcher = dispatcher_for(self.engine, library, access, self.planner, HeartbeatMonitor(self.engine))
         self.engine.notify_manager()
 
     def perform(self, action):

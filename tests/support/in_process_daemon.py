@@ -1,6 +1,7 @@
 """The daemon in the test's own process, on real sockets and the real clock."""
 
 import http.client
+import json
 import os
 import xmlrpc.client
 from contextlib import ExitStack
@@ -86,6 +87,13 @@ class InProcessDaemon:
 
     def put(self, path, body, user=None):
         return post(self.url, body, "PUT", path, **self.credentials(user))
+
+    async def json(self, verb, path, user=None, body=None, **headers):
+        """Returns the status, and the reply."""
+        text = body if isinstance(body, bytes | None) else json.dumps(body)
+        headers = {"Content-Type": "application/json"} | self.credentials(user) | headers
+        status, reply = await post(self.url, text, verb, f"/api/v1{path}", **headers)
+        return status, json.loads(reply)
 
     def credentials(self, user):
         return {"Authorization": f"Bearer {self.tokens.get(user, user)}"} if user else {}

@@ -1,15 +1,15 @@
 """`haizea events`."""
 
+import sys
 from argparse import Namespace
 from itertools import chain
 
+from haizea._cli.parsers import SHOWN_AT_FIRST
 from haizea._client import Client
 from haizea._effects import EFFECTS, FATES
 from haizea._terminal import printable
 from haizea._times import show_time
 from haizea._types import Event
-
-SHOWN_AT_FIRST = 20
 
 
 def events(client: Client, args: Namespace) -> int:
@@ -19,10 +19,17 @@ def events(client: Client, args: Namespace) -> int:
         "events.since",
         {"lease": args.lease} | ({"last": SHOWN_AT_FIRST} if args.after is None else {"after": args.after}),
     )
-    for event in chain(first["events"], client.events(after=first["next"], lease=args.lease, follow=args.follow)):
+    if "gap" in first:
+        _tell_of_gap()
+    later = client.events(after=first["next"], lease=args.lease, follow=args.follow, on_gap=_tell_of_gap)
+    for event in chain(first["events"], later):
         line = f"{event['id']:>6}  {show_time(event['time'])}  {_sentence(event)}"
         print(json.dumps(event) if args.json else printable(line), flush=True)
     return 0
+
+
+def _tell_of_gap() -> None:
+    print("haizea: some events are missing here, as the daemon no longer keeps them", file=sys.stderr)
 
 
 def _sentence(event: Event) -> str:

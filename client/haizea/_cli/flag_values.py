@@ -41,6 +41,12 @@ def conditions(pairs: list[str]) -> dict[str, str | list[str]]:
     return {label: values[0] if len(values) == 1 else values for label, values in found.items()}
 
 
+def tags(pairs: list[str]) -> dict[str, str]:
+    if bare := [pair for pair in pairs if "=" not in pair]:
+        raise ValueError(f"--tag: {bare[0]!r} is not KEY=VALUE, such as job=nightly")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
 def read_text(flag: str, path: str) -> str:
     try:
         with Path(expanduser(path)).open(encoding="utf-8-sig") as file:

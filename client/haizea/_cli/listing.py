@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from haizea._cli.flag_values import conditions
+from haizea._cli.flag_values import conditions, tags
 from haizea._cli.output import print_listing, show_amount, show_drain, show_period
 from haizea._client import Client
 from haizea._durations import format_duration
@@ -12,7 +12,8 @@ from haizea._types import Host
 
 
 def list_leases(client: Client, args: Namespace) -> int:
-    leases = list(client.leases(state=args.state, project=args.project, series=args.series))
+    wanted = {"user": args.user, "name": args.name, "tags": tags(args.tag) or None}
+    leases = list(client.leases(state=args.state, project=args.project, series=args.series, **wanted))
     rows = [
         (
             *(lease["id"], lease["name"], lease["project"], lease["kind"], lease["state"], lease["vms"]),
@@ -21,7 +22,7 @@ def list_leases(client: Client, args: Namespace) -> int:
         )
         for lease in leases
     ]
-    empty = "No leases." if args.state else "No unfinished leases; --all shows the others."
+    empty = "No leases." if args.state or any(wanted.values()) else "No unfinished leases; --all shows the others."
     return print_listing(
         args, leases, ("ID", "NAME", "PROJECT", "KIND", "STATE", "VMS", "DURATION", "START"), rows, empty
     )

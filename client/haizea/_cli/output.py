@@ -98,6 +98,8 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Price": _show_price(lease),
         "Charge": f"{lease['charge']:.10g}" if lease.get("charge") else "",
         "Check-in": _show_check_in(lease),
+        "Heartbeat": f"at least every {format_duration(lease['heartbeat'])}" if "heartbeat" in lease else "",
+        "Tags": ", ".join(map("=".join, lease.get("tags", {}).items())),
         "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
         **{field.label: lease.get(name) for name, field in FIELDS.items() if field.label},

@@ -1,20 +1,31 @@
 """What the parsers of all commands have in common."""
 
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
-from collections.abc import Callable
+from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter, _SubParsersAction
 from typing import TypeAlias
 
-from haizea._client import Client
+from haizea._servers import DEFAULT_SERVER
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
+SHOWN_AT_FIRST = 20  # events
+MAIL_TOPICS = "accepted", "usable", "ending", "preempted", "at-risk", "maintenance"
 _ABOUT_ONE_MACHINE = ("ssh", "console", "log", "power", "tunnel")
-_ABOUT_ONE_LEASE = ("show", "extend", "release", "cancel", "wait", "check-in", "ssh-config", *_ABOUT_ONE_MACHINE)
+_ABOUT_ONE_LEASE = (
+    "show",
+    "extend",
+    "release",
+    "cancel",
+    "wait",
+    "end",
+    "heartbeat",
+    "check-in",
+    "ssh-config",
+    *_ABOUT_ONE_MACHINE,
+)
 
 
-def add_command(
-    commands: Commands, name: str, run: Callable[[Client, Namespace], int], summary: str, examples: str
-) -> ArgumentParser:
+def add_command(commands: Commands, name: str, run: str, summary: str, examples: str) -> ArgumentParser:
+    """`run` is its function, as module.name. Only the one that is asked for is imported."""
     lines = (line if line.endswith(":") else f"  {line}" for line in examples.splitlines())
     parser = commands.add_parser(
         name,
@@ -25,6 +36,7 @@ def add_command(
         allow_abbrev=False,  # a flag added later must not change what a script's abbreviation means
     )
     parser.set_defaults(run=run)
+    add_common_flags(parser)
     if name in _ABOUT_ONE_LEASE:
         parser.add_argument("id", type=int, help="the lease's id")
     if name in _ABOUT_ONE_MACHINE:
@@ -32,3 +44,9 @@ def add_command(
             "machine", nargs="?", help="its host name, number or seat (default: your seat, or the first)"
         )
     return parser
+
+
+def add_common_flags(parser: ArgumentParser) -> None:
+    usual = f"$HAIZEA_SERVER, else that of your client.yaml, else the system service's socket, else {DEFAULT_SERVER}"
+    parser.add_argument("--server", metavar="URL", default=SUPPRESS, help=f"the daemon, or its name (default: {usual})")
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON, for errors too")

@@ -5,22 +5,48 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from haizea._cli.flag_values import conditions, flag_of, moment, read_text, span
+from haizea._cli.flag_values import conditions, flag_of, moment, read_text, span, tags
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.recurrence import take_repeat
 from haizea._cli.users import send_roster
 from haizea._client import Client, new_request_id
-from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
+from haizea._errors import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
 from haizea._fields import FIELDS, ROOM_FIELDS
-from haizea._terminal import print_table
+from haizea._spelling import nearest
+from haizea._terminal import print_table, printable
 from haizea._times import show_time
 from haizea._types import Lease
 
 _TIMES = ("start", "end", "deadline")
+_SPANS = ("check_in", "heartbeat")
 _PLAIN_FLAGS = ("vms", "spread", "together", "exclusive", *ROOM_FIELDS)
 
 
 def request(client: Client, args: Namespace) -> int:
+    if args.timeout and not args.wait:
+        raise ValueError("--timeout goes with --wait")
+    lease = send_request(client, fields_of(client, args), args)
+    if args.wait and "id" in lease and lease["state"] != "rejected":
+        from haizea._heartbeat import beating
+
+        try:
+            with beating(client._transport, lease):
+                lease = wait_until_usable(client, lease, args)
+        except LeaseError as error:
+            _print_outcome(error.lease, args.json)
+            return 1
+    elif lease["state"] == "queued" and "id" in lease:
+        with suppress(HaizeaError):  # the lease is made, and only its estimate would be missing
+            lease = client.get(lease["id"])
+    _print_outcome(lease, args.json)
+    if "disks" in lease and lease["state"] != "rejected" and not args.json:
+        with suppress(HaizeaError):
+            _say_if_blank(client, lease)
+    return int(lease["state"] in ("rejected", "failed"))
+
+
+def fields_of(client: Client, args: Namespace) -> dict[str, Any]:
+    """Also notes in `args` where they come from, for a message."""
     path = args.file or args.named_file
     if args.named_file not in (None, path):
         raise ValueError(f"a request is in one file, not in both {path} and {args.named_file}")
@@ -29,8 +55,9 @@ def request(client: Client, args: Namespace) -> int:
     times = _read_times(from_file, path, args)
     overridden = {"duration"} if args.end else {"end"} if args.duration else set[str]()
     fields = _with_flags({key: value for key, value in (from_file | times).items() if key not in overridden}, args)
-    if args.check_in:
-        fields["check_in"] = span("--check-in", args.check_in)
+    fields |= {name: span(flag_of(name), text) for name in _SPANS if (text := getattr(args, name))}
+    if args.tag:
+        fields["tags"] = (own if isinstance(own := fields.get("tags"), dict) else {}) | tags(args.tag)
     for name in ("preemptible", "for_user", *FIELDS):
         if (given := getattr(args, name)) is not None:
             fields[name] = read_text(flag_of(name), given) if name in FIELDS and FIELDS[name].is_secret else given
@@ -38,19 +65,32 @@ def request(client: Client, args: Namespace) -> int:
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
     if args.seats:
         fields["seats"] = _students(client, args.seats, fields.get("project"))
-    source = path and (path if fields == from_file else f"{path} with the flags")
-    fields.setdefault("request_id", new_request_id())
-    if args.dry_run:
-        fields["dry_run"] = True
-    lease = _create(client, fields, source)
-    if lease["state"] == "queued" and "id" in lease:
-        with suppress(HaizeaError):  # the lease is made, and only its estimate would be missing
-            lease = client.get(lease["id"])
-    _print_outcome(lease, args.json)
-    if "disks" in lease and lease["state"] != "rejected" and not args.json:
-        with suppress(HaizeaError):
-            _say_if_blank(client, lease)
-    return int(lease["state"] in ("rejected", "failed"))
+    args.source = path and _named(path) + " with the flags" * (fields != from_file)
+    args.timeout_s = args.timeout and span("--timeout", args.timeout)
+    return {"request_id": new_request_id()} | fields | ({"dry_run": True} if args.dry_run else {})
+
+
+def send_request(client: Client, fields: dict[str, Any], args: Namespace) -> Lease:
+    try:
+        return client._resend("lease.create", fields)
+    except Fault as fault:
+        if args.source and fault.code == FaultCode.INVALID:
+            raise ValueError(f"{args.source}: {fault}") from None
+        raise
+    except Unreachable as error:
+        if error.may_have_arrived and "dry_run" not in fields and not args.json:
+            # A relative time would mean another one by then, and so another request.
+            times = "".join(f" --{name} {fields[name]}" for name in _TIMES if name in fields)
+            advice = f"Repeat the command with --request-id {fields['request_id']}{times} to be sure of exactly one."
+            print(f"The lease may or may not have been made. {advice}", file=sys.stderr)
+        raise
+
+
+def wait_until_usable(client: Client, lease: Lease, args: Namespace) -> Lease:
+    if not args.json:
+        news = f"Lease {lease['id']} is {lease['state']}; waiting until it is usable. {lease['reason']}"
+        print(printable(news).rstrip(), file=sys.stderr, flush=True)
+    return client._wait(lease, None, args.timeout_s, check=True)
 
 
 def _students(client: Client, path: str, project: str | None) -> list[str]:
@@ -88,13 +128,11 @@ def _print_outcome(lease: Lease, as_json: bool) -> None:
 
 def _say_if_blank(client: Client, lease: Lease) -> None:
     """A slip in the name would otherwise look like lost work."""
-    from difflib import get_close_matches
-
     others = {each["name"]: each for each in client.disks(project=lease["project"])}
     own = others.pop(lease["disks"], None)
     if not own or own.get("made_by") == lease.get("id", 0):
-        near = get_close_matches(lease["disks"], others, n=1)
-        print(f"The disks {lease['disks']} are new.", *(f"Did you mean {name}?" for name in near))
+        meant = nearest(lease["disks"], others)
+        print(f"The disks {lease['disks']} are new." + f" Did you mean {meant}?" * bool(meant))
 
 
 def availability(client: Client, args: Namespace) -> int:
@@ -113,27 +151,14 @@ def availability(client: Client, args: Namespace) -> int:
     return int("earliest_start" not in answer)
 
 
-def _create(client: Client, fields: dict[str, Any], path: str | None) -> Lease:
-    try:
-        lease: Lease = client.call("lease.create", fields)
-    except Fault as fault:
-        if path and fault.code == FaultCode.INVALID:
-            raise ValueError(f"{path}: {fault}") from None
-        raise
-    except Unreachable as error:
-        if not isinstance(error.__context__, ConnectionRefusedError) and "dry_run" not in fields:
-            # A relative time would mean another one by then, and so another request.
-            times = "".join(f" --{name} {fields[name]}" for name in _TIMES if name in fields)
-            advice = f"Repeat the command with --request-id {fields['request_id']}{times} to be sure of exactly one."
-            print(f"The lease may or may not have been made. {advice}", file=sys.stderr)
-        raise
-    return lease
+def _named(path: str) -> str:
+    return "standard input" if path == "-" else path
 
 
 def _read_request(path: str) -> dict[str, Any]:
     from haizea import _yaml
 
-    content = _yaml.read_file(path)
+    content, path = _yaml.read(sys.stdin.buffer, _named(path)) if path == "-" else _yaml.read_file(path), _named(path)
     if not isinstance(content, dict):
         raise ValueError(f"{path}: expected the fields of one request, such as 'duration: 1h'")
     fields = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}

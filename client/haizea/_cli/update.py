@@ -6,6 +6,7 @@ from haizea._cli.flag_values import moment, span
 from haizea._cli.output import print_facts
 from haizea._cli.show import print_state
 from haizea._client import Client
+from haizea._types import FINAL_STATES
 
 
 def extend(client: Client, args: Namespace) -> int:
@@ -35,6 +36,16 @@ def extend(client: Client, args: Namespace) -> int:
 def release(client: Client, args: Namespace) -> int:
     print_state(client.release(args.id), args)
     return 0
+
+
+def end(client: Client, args: Namespace) -> int:
+    print_state(client.end(args.id), args)
+    return 0
+
+
+def heartbeat(client: Client, args: Namespace) -> int:
+    print_state(lease := client.heartbeat(args.id), args)
+    return int(lease["state"] in FINAL_STATES)
 
 
 def cancel(client: Client, args: Namespace) -> int:

@@ -6,12 +6,12 @@ from os.path import expanduser
 from pathlib import Path
 
 from haizea._cli.output import print_json, print_listing, say
+from haizea._cli.parsers import MAIL_TOPICS
 from haizea._client import Client
 from haizea._errors import Fault, FaultCode
 from haizea._terminal import print_table
 from haizea._types import User
 
-TOPICS = "accepted", "usable", "ending", "preempted", "at-risk", "maintenance"
 LONGEST_ROSTER = 900_000  # characters, so that it fits in a call
 
 
@@ -28,7 +28,7 @@ def add(client: Client, args: Namespace) -> int:
         added = send_roster(client, args.roster, args.project, args.role, args.dry_run)
     else:
         project = args.project or client.user()["default_project"]
-        added = [client.add_user(args.name, {project: args.role or "member"}, email=args.email)]
+        added = [client.add_user(args.name, args.role and {project: args.role}, project=project, email=args.email)]
     if args.json:
         print_json(added if args.roster else added[0])
         return 0
@@ -52,7 +52,7 @@ def remove(client: Client, args: Namespace) -> int:
 
 def mail(client: Client, args: Namespace) -> int:
     words = [word for topic in args.topics for word in topic.lower().split(",") if word]
-    topics = [*TOPICS] if words == ["all"] else [] if words == ["none"] else words or None
+    topics = [*MAIL_TOPICS] if words == ["all"] else [] if words == ["none"] else words or None
     user = client.update_user(email=args.email, mail=topics) if args.email or words else client.user()
     chosen = ", ".join(topic.replace("_", "-") for topic in user["mail"]) or "none"
     where = f"to {user['email']}" if "email" in user else "once you give an address with --email"

@@ -189,6 +189,8 @@ class LeaseUpdater(Component):
         state.leases.set_candidate(lease)
         is_new_demand = wanted.groups != lease.request.groups or lease.waiting
         demand = state.site.demand_of(wanted) if is_new_demand else lease.demand
+        if wanted.start != lease.request.start:
+            lease.annotate(checked_in=None)
         lease.amend(wanted, demand, *state.overheads.work(wanted))
         if lease.disks_key:
             state.kept.attach(lease)

@@ -53,7 +53,7 @@ def _nearest(word: str, known: Collection[str]) -> str:
     from difflib import get_close_matches
 
     by_lower = {each.lower(): each for each in known}
-    if nearest := get_close_matches(word.lower()[:64], by_lower, n=1):
+    if nearest := get_close_matches(word.lower()[:64], by_lower, n=1, cutoff=0.8):
         return f"did you mean {by_lower[nearest[0]]}?"
     return f"the site has {', '.join(islice(known, MOST_LISTED))}{' and more' * (len(known) > MOST_LISTED)}."
 

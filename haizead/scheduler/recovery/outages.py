@@ -154,7 +154,7 @@ class OutageHandler(Component):
         elif run and run.phase == "starting":
             self._teardown.abort_boot(lease, run, reason)
         else:
-            lease.annotate(reason=f"It started {lease.late_by} s late." if lease.late_by else "", lost_a_host=True)
+            lease.annotate(reason=f"It started {lease.late_by} s late." if lease.late_by else "", excused=lease.work)
             lease.remark(IN_DOUBT)
         return "requeued" if lease.can_wait else "stays"
 

@@ -10,6 +10,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.recurrence import check_repeat, periods_of
 from haizead.formats.request import request_fields
+from haizead.formats.tags import tags
 from haizead.formats.validation import record
 from haizead.manager import Manager
 from haizead.model.lease import Change, Lease
@@ -26,6 +27,7 @@ from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
+from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.slots.effort import COMMAND_STEPS
 
 MOST_TEXT_IN_A_SERIES = 2_000_000
@@ -33,13 +35,21 @@ MOST_SEATS_IN_A_SERIES = 50_000
 LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one, or one that proves slow, is booked on a copy
 
 _LIVE_FIELDS = {"end": moment, "seats": SEAT_LIST, "for_user": values.word, "check_in": values.duration()}
+_LIVE_FIELDS |= {"heartbeat": values.duration(), "tags": tags}
 _CREATE = record(request_fields(moment) | _LIVE_FIELDS | {"repeat": check_repeat, "dry_run": values.boolean})
 
 
 class CreateApi:
     def __init__(
-        self, engine: Engine, views: LiveViews, images: RequestImages, access: AccessControl, planner: BackgroundPlanner
+        self,
+        engine: Engine,
+        views: LiveViews,
+        images: RequestImages,
+        access: AccessControl,
+        planner: BackgroundPlanner,
+        heartbeats: HeartbeatMonitor,
     ) -> None:
+        self._heartbeats = heartbeats
         self._planner = planner
         self._engine = engine
         self._views = views
@@ -49,7 +59,7 @@ class CreateApi:
 
     async def _create(self, fields: Fields, caller: Caller) -> View | PendingReply:
         """{duration, vms, resources, groups, start, end, deadline, repeat, preemptible, image, seats, for_user,
-        check_in, where, spread, together, exclusive, $fields, dry_run}
+        check_in, heartbeat, tags, where, spread, together, exclusive, $fields, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
         request = self._request_for(caller, fields)
         engine, is_dry = self._engine, bool(fields.get("dry_run"))
@@ -113,6 +123,8 @@ class CreateApi:
     async def _periods(self, request: Request) -> list[Period]:
         if request.kind != "reservation" or request.start is None:
             raise InputError("repeat: is for a reservation, so give a start that is a time, and no deadline")
+        if request.heartbeat:
+            raise InputError("heartbeat: is for one lease, and not for a series")
         if request.start < 0:
             raise InputError("start: it is in the past")
         return await self._engine.in_background(partial(periods_of, request))
@@ -122,7 +134,7 @@ class CreateApi:
         limits = self._access.limits
         require_size(request, limits.vms)
         if leases * request.text_length() > MOST_TEXT_IN_A_SERIES:
-            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key, input_hosts, seats and where"
+            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key, input_hosts, seats, tags and where"
             raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
         if leases * len(request.seats or ()) > MOST_SEATS_IN_A_SERIES:
             most = f"{MOST_SEATS_IN_A_SERIES:,} seats"
@@ -135,6 +147,7 @@ class CreateApi:
         self, lease: Lease, periods: list[Period], caller: Caller, is_preview: bool
     ) -> View | PendingReply:
         if not is_preview:
+            self._heartbeats.note(lease)
             return self._views.reply(lease, caller, **_occurrences(lease, periods))
         manager = self._engine.manager
         view = self._views.stored.view_with_history(lease) | _occurrences(lease, periods)

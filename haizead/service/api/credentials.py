@@ -5,7 +5,7 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.request import ssh_keys
-from haizead.formats.validation import quoted, record
+from haizead.formats.validation import quoted, record, taking
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import require_user
 from haizead.service.caller import Caller
@@ -18,6 +18,7 @@ FEED_PATH = "/feed.ics"
 MOST_TOKENS, MOST_KEYS, LONGEST_KEY = 100, 20, 4096
 
 
+@taking(like=ssh_keys)
 def _public_keys(value: object) -> list[str]:
     lines = [" ".join(line.split()) for line in ssh_keys(value).splitlines()]
     if not all(line.isprintable() and line.startswith(("ssh-", "ecdsa-", "sk-")) for line in lines):

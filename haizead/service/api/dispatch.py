@@ -1,20 +1,17 @@
 """Finds a call's method, checks its arguments, and turns every error into a fault."""
 
-import inspect
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from string import Template
 
 from twisted.internet.defer import Deferred
 
 from haizea import Fault, FaultCode, _wire
-from haizea._fields import FIELDS, ROOM_FIELDS
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
 from haizead.service.api.access import AccessControl
-from haizead.service.api.method import Method, PendingReply, once_saved
+from haizead.service.api.method import Method, PendingReply, help_of, once_saved
 from haizead.service.caller import Caller
 
 LONGEST_MULTICALL = 1000
@@ -31,7 +28,7 @@ class Dispatcher:
         self.access = access
         self.outcomes: Counter[str] = Counter()
         self._turn = turn
-        self._methods = methods
+        self.methods = methods
         self._system: dict[str, Callable[[object, Caller], Awaitable[object]]] = {
             "system.listMethods": self._list_methods,
             "system.methodHelp": self._method_help,
@@ -65,7 +62,7 @@ class Dispatcher:
             argument = params[0] if params and params[0] is not None else {}
             if name in self._system:
                 return await self._system[name](argument, caller)
-            method = self._methods[name]
+            method = self.methods[name]
             if method.positional and params:
                 argument = {method.positional: params[0]}
             if not isinstance(argument, dict):
@@ -82,20 +79,19 @@ class Dispatcher:
             raise Fault(FaultCode.INTERNAL, "the daemon met an error of its own; its log has the details") from None
 
     def _known(self, name: object) -> str:
-        if isinstance(name, str) and (name in self._methods or name in self._system):
+        if isinstance(name, str) and (name in self.methods or name in self._system):
             return name
-        raise InputError(f"there is no method {quoted(name)}; {suggestion(str(name), [*self._methods, *self._system])}")
+        raise InputError(f"there is no method {quoted(name)}; {suggestion(str(name), [*self.methods, *self._system])}")
 
     async def _list_methods(self, _: object, __: Caller) -> list[str]:
         """Returns the names of the methods."""
-        return sorted([*self._methods, *self._system])
+        return sorted([*self.methods, *self._system])
 
     async def _method_help(self, argument: object, _: Caller) -> str:
         """name
         Returns the fields that the method takes, and what it does."""
         name = self._known(argument.get("name") if isinstance(argument, dict) else argument)
-        text = Template(inspect.getdoc(self._system.get(name) or self._methods[name].run) or "")
-        return text.substitute(fields=", ".join(FIELDS), room_fields=", ".join(ROOM_FIELDS))
+        return help_of(self._system.get(name) or self.methods[name].run)
 
     async def _multicall(self, calls: object, caller: Caller) -> list[object]:
         """[{methodName, params}, ...]

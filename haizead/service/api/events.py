@@ -30,13 +30,14 @@ class EventApi:
     async def _since(self, fields: Fields, caller: Caller) -> View:
         """{after, wait, lease, limit, last}
         Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for
-        one. Pass next as after to go on."""
+        one. Pass next as after to go on. It adds gap if some of those that followed after are no longer kept."""
         engine, log = self._engine, self._engine.database.events
         async with engine.command(caller):
             after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
         await engine.saved()
         if after > log.last_id():
             raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}; was a backup restored?")
+        gap = {"gap": True} if "last" not in fields and log.has_gap_after(after) else {}
         give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)
         with ExitStack() as stack:
             is_counted = False
@@ -47,8 +48,8 @@ class EventApi:
                 found = log.read(after, limit, fields.get("lease"), caller.audience, latest="last" in fields)
                 newest = found[-1][0] if found else 0
                 after = newest if found and len(found) == limit else max(known, newest)
-                if found or (left := give_up_at - engine.clock.seconds()) <= 0:
-                    return {"events": [event_view(*each) for each in found], "next": after}
+                if found or gap or (left := give_up_at - engine.clock.seconds()) <= 0:
+                    return {"events": [event_view(*each) for each in found], "next": after} | gap
                 if not is_counted:
                     stack.enter_context(self._access.holding(caller, "waits"))
                     is_counted = True

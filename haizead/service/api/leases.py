@@ -2,6 +2,7 @@
 
 from haizead.formats import values
 from haizead.formats.lease_view import View
+from haizead.formats.tags import tags
 from haizead.formats.validation import record
 from haizead.model.states import TRANSITIONS
 from haizead.service import lookup
@@ -9,15 +10,19 @@ from haizead.service.api.method import Fields, Method
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
-from haizead.store.database import LeaseFilter
+from haizead.store.lease_filter import LeaseFilter
 
 DEFAULT_PAGE = 100
 LARGEST_PAGE = 1000
 
 PAGE = {"after": values.whole_number(), "limit": values.whole_number(1)}
-_LIST = record(
-    PAGE | {"state": values.choice([*TRANSITIONS, "all"]), "project": values.word, "series": values.whole_number()}
-)
+_FILTERS = {
+    "state": values.choice([*TRANSITIONS, "all"]),
+    "series": values.whole_number(),
+    **dict.fromkeys(("project", "user", "name"), values.word),
+    "tags": tags,
+}
+_LIST = record(PAGE | _FILTERS)
 
 
 class LeaseApi:
@@ -43,17 +48,15 @@ class LeaseApi:
         return view
 
     async def _list(self, fields: Fields, caller: Caller) -> View:
-        """{state, project, series, after, limit}
+        """{state, project, series, user, name, tags, after, limit}
         Returns {leases, next} in id order: the unfinished ones, those in a state, or with state 'all' every one.
         While there are more, pass next as after."""
         engine = self._engine
         async with engine.command(caller):
             audience = caller.audience
         await engine.saved()
-        limit, wanted = (
-            page_size(fields),
-            LeaseFilter(fields.get("state"), audience, fields.get("series"), fields.get("project")),
-        )
+        limit = page_size(fields)
+        wanted = LeaseFilter(audience=audience, **{name: fields[name] for name in _FILTERS if name in fields})
         leases = lookup.page(engine, wanted, fields.get("after", 0), limit + 1)
         views = await engine.in_slices(caller, (self._views.summary(lease, caller) for lease in leases))
         return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})

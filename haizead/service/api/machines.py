@@ -12,7 +12,7 @@ from haizead.drivers.naming import Vm
 from haizead.drivers.protocol import PowerAction
 from haizead.formats import values
 from haizead.formats.lease_view import View
-from haizead.formats.validation import quoted, record, suggestion
+from haizead.formats.validation import quoted, record, suggestion, taking
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 from haizead.service.api.amending import has_finished
@@ -24,10 +24,14 @@ from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
 
 EARLY_CHECK_IN_S = 900  # before the start, or as long as the lease waits after it
 
+
+@taking("integer", "string", description="A VM's host name, its seat, or its number from 1")
+def _machine(value: object) -> object:
+    return values.whole_number()(value) if isinstance(value, int | float) else values.word(value)
+
+
 _ID = {"id": values.whole_number()}
-MACHINE_FIELDS = _ID | {
-    "machine": lambda value: values.whole_number()(value) if values.is_number(value) else values.word(value)
-}
+MACHINE_FIELDS = _ID | {"machine": _machine}
 ONE_MACHINE = record(MACHINE_FIELDS, required=["id"])
 _POWER = record(MACHINE_FIELDS | {"action": values.choice(get_args(PowerAction))}, required=["id", "action"])
 
@@ -138,15 +142,15 @@ def refusing(lease: Lease, vm: Vm) -> Iterator[None]:
 
 
 def _number_of(lease: Lease, machine: int | str, caller: Caller) -> int:
-    if isinstance(machine, int):
-        if not 1 <= machine <= lease.demand.vms:
-            raise Fault(FaultCode.UNKNOWN_ID, f"machine: those of lease {lease.id} are 1 to {lease.demand.vms:,}")
-        return machine
-    hostnames = list(lease.request.hostnames())
-    if machine.lower() not in hostnames:
-        if machine in (seats := lease.request.seats or ()):
-            return seats.index(machine) + 1
-        caller.require_entry(lease)  # a student is not to find out who else has a seat
-        advice = suggestion(machine, hostnames[:MOST_MACHINES_LISTED])
-        raise Fault(FaultCode.UNKNOWN_ID, f"machine: lease {lease.id} has no {quoted(machine)}; {advice}")
-    return hostnames.index(machine.lower()) + 1
+    """A text is first taken for a host name, then for a seat, which may be all digits, and then for a number."""
+    hostnames = list(lease.request.hostnames()) if isinstance(machine, str) else []
+    for names in hostnames, [seat.lower() for seat in lease.request.seats or ()]:
+        if isinstance(machine, str) and machine.lower() in names:
+            return names.index(machine.lower()) + 1
+    if values.is_number(machine) and values.decimal(machine) in range(1, lease.demand.vms + 1):
+        return int(values.decimal(machine))
+    caller.require_entry(lease)  # a student is not to find out who else has a seat
+    if values.is_number(machine):
+        raise Fault(FaultCode.UNKNOWN_ID, f"machine: those of lease {lease.id} are 1 to {lease.demand.vms:,}")
+    advice = suggestion(str(machine), hostnames[:MOST_MACHINES_LISTED])
+    raise Fault(FaultCode.UNKNOWN_ID, f"machine: lease {lease.id} has no {quoted(machine)}; {advice}")

@@ -1,10 +1,13 @@
-"""A method of the XML-RPC API. The docstring of its `run` is what `system.methodHelp` returns."""
+"""A method of the API. The docstring of its `run` is what `system.methodHelp` returns."""
 
+import inspect
 from collections.abc import Awaitable, Callable
+from string import Template
 from typing import Any, NamedTuple
 
 from twisted.internet.defer import Deferred
 
+from haizea._fields import FIELDS, ROOM_FIELDS
 from haizead.formats.validation import Check
 from haizead.service.caller import Caller
 
@@ -23,6 +26,11 @@ class PendingReply(NamedTuple):
 
     reply: object
     saved: Deferred[None]
+
+
+def help_of(run: object) -> str:
+    text = Template(inspect.getdoc(run) or "")
+    return text.substitute(fields=", ".join(FIELDS), room_fields=", ".join(ROOM_FIELDS))
 
 
 async def once_saved(result: object) -> Any:

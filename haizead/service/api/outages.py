@@ -8,7 +8,7 @@ from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.request import now_or
 from haizead.formats.rules import MOST_HOSTS_NAMED
-from haizead.formats.validation import quoted, suggestion
+from haizead.formats.validation import quoted, suggestion, taking
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import HostSet
 from haizead.model.labels import HOST
@@ -22,6 +22,7 @@ MOST_HOSTS = 10_000  # in one host list; a label names any number
 PERIOD = {"start": now_or(moment), "end": now_or(moment), "dry_run": values.boolean}
 
 
+@taking("string", "array", items={"type": ["string"]}, description="A host list such as node[1-4], or names")
 def host_list(value: object) -> str:
     return values.host_list(values.word(value) if isinstance(value, int) else value, MOST_HOSTS)
 

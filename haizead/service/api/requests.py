@@ -9,7 +9,7 @@ from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.request import request_of
-from haizead.formats.validation import list_of, quoted, record, suggestion
+from haizead.formats.validation import list_of, quoted, record, suggestion, taking
 from haizead.model.projects import Projects
 from haizead.model.request import Request
 from haizead.model.roles import Role
@@ -35,6 +35,7 @@ class _OfAProject(Protocol):
 Named = TypeVar("Named", bound=_OfAProject)
 
 
+@taking(like=values.instant)
 def moment(value: object) -> int:
     """A time in the east of the year 1 is before any that can be written in UTC."""
     return max(EARLIEST_TIME, values.instant(value))
@@ -44,7 +45,7 @@ def request_for(caller: Caller, fields: Fields) -> Request:
     """`for_user` and `seats` have been checked."""
     request = request_of({"project": caller.default_project} | fields)
     require_project(caller, request.project)
-    own: Fields = {name: fields.get(name) for name in ("repeat", "end", "seats", "check_in")}
+    own: Fields = {name: fields.get(name) for name in ("repeat", "end", "seats", "check_in", "heartbeat", "tags")}
     return request._replace(user=fields.get("for_user", caller.name), **own)
 
 

@@ -25,6 +25,7 @@ from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
+from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.slots.effort import COMMAND_STEPS
 
 CANCELLED_AT_ONCE = 25
@@ -38,7 +39,15 @@ _UPDATE = record(_ID | _NEW | _LATER | {"max": values.boolean, "request_id": val
 
 
 class UpdateApi:
-    def __init__(self, engine: Engine, views: LiveViews, access: AccessControl, planner: BackgroundPlanner) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        views: LiveViews,
+        access: AccessControl,
+        planner: BackgroundPlanner,
+        heartbeats: HeartbeatMonitor,
+    ) -> None:
+        self._heartbeats = heartbeats
         self._engine = engine
         self._views = views
         self._access = access
@@ -46,6 +55,8 @@ class UpdateApi:
         self.methods = {
             "lease.update": Method(_UPDATE, self._update),
             "lease.release": Method(record(_ID, required=["id"]), self._release),
+            "lease.end": Method(record(_ID, required=["id"]), self._end),
+            "lease.heartbeat": Method(record(_ID, required=["id"]), self._heartbeat),
             "lease.cancel": Method(record(_ID | _LATER | {"series": values.boolean}, required=["id"]), self._cancel),
         }
 
@@ -114,11 +125,29 @@ class UpdateApi:
         async with self._engine.command(caller, changes=True):
             lease = caller.require_change(self._views.find(fields["id"], caller))
             if "done" in TRANSITIONS[lease.state]:
-                self._engine.manager.release(lease)
+                self._engine.manager.end(lease)
                 record_change(self._engine.manager, lease, caller.name, "released")
             elif lease.state != "done":
                 advice = "" if lease.state in FINAL else "; cancel it instead"
                 raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, not active{advice}")
+        return self._views.reply(lease, caller)
+
+    async def _end(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id}
+        Returns the lease: released if it has started, else cancelled, and unchanged if it is over."""
+        async with self._engine.command(caller, changes=True):
+            if (lease := caller.require_change(self._views.find(fields["id"], caller))).state not in FINAL:
+                (manager := self._engine.manager).end(lease)
+                record_change(manager, lease, caller.name, "released" if lease.state == "done" else "cancelled")
+        return self._views.reply(lease, caller)
+
+    async def _heartbeat(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id}
+        Says that a lease with heartbeat is still wanted, and returns it, whatever its state."""
+        if (lease := self._engine.manager.leases.get(fields["id"])) and caller.require_change(lease):
+            self._heartbeats.note(lease)  # before any wait for a turn
+        async with self._engine.command(caller):
+            lease = caller.require_change(self._views.find(fields["id"], caller))
         return self._views.reply(lease, caller)
 
     async def _cancel(self, fields: Fields, caller: Caller) -> PendingReply:

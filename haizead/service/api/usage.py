@@ -10,7 +10,7 @@ from haizead.formats.lease_view import View
 from haizead.formats.recurrence import zone_name
 from haizead.formats.request import now_or
 from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
-from haizead.formats.validation import list_of, record
+from haizead.formats.validation import list_of, record, taking
 from haizead.model.usage import Totals
 from haizead.service import lookup
 from haizead.service.api.method import Fields, Method
@@ -22,11 +22,18 @@ USUAL_PERIOD_S = 30 * 86400
 MOST_MONTHS = 120
 
 _BY = list_of(values.choice(("user", "month")), 2)
+
+
+@taking("string", like=_BY)
+def _by(value: object) -> object:
+    return _BY([value] if isinstance(value, str) else value)
+
+
 _USAGE = record(
     {
         "start": now_or(moment),
         "end": now_or(moment),
-        "by": lambda value: _BY([value] if isinstance(value, str) else value),
+        "by": _by,
         "zone": zone_name,
     }
 )

@@ -11,7 +11,7 @@ from haizead.formats import people, values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.roster import read_roster
-from haizead.formats.validation import quoted, record
+from haizead.formats.validation import quoted, record, taking
 from haizead.model.roles import ROLE_WORDS, Role
 from haizead.service.api.access import login_name
 from haizead.service.api.method import Fields, Method
@@ -27,13 +27,17 @@ MOST_PROJECTS_AT_ONCE = 100
 NO_USERS = "this site has no users, so everyone is an admin; the operator lists the first one in the configuration"
 
 
+@taking("string", description="CSV")
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError("must be the text of a table")
     return value
 
 
-_ADD = record({"name": values.word, "projects": people.projects_or_roles, "email": people.mail_address}, {}, ["name"])
+_ADD = record(
+    {"name": values.word, "projects": people.projects_or_roles, "project": values.word, "email": people.mail_address},
+    required=["name"],
+)
 _ROSTER = record(
     {"roster": _text, "project": values.word, "role": people.role_word, "dry_run": values.boolean}, {}, ["roster"]
 )
@@ -46,6 +50,7 @@ class _Newcomer(NamedTuple):
     roles: Mapping[str, Role]
     email: str | None
     place: str  # of the name, for a message
+    is_explicit: bool  # or else its roles are for want of any
 
 
 class UserApi:
@@ -64,28 +69,32 @@ class UserApi:
         }
 
     async def _add(self, fields: Fields, caller: Caller) -> View:
-        """{name, projects, email}
+        """{name, projects, project, email}
         For managers. Gives the user a role in each project, and returns them. One who is new comes with a token,
-        which is shown only now. projects maps each to manager, member or student."""
-        roles = people.roles_of(fields.get("projects") or {caller.default_project: "member"})
+        which is shown only now. projects maps each to manager, member or student. Without it, they keep their
+        role in project, or become a member."""
+        roles = people.roles_of(fields.get("projects") or {fields.get("project", caller.default_project): "member"})
         self._require_manager(caller, roles)
         if (name := self._users.spelling_of(fields["name"].strip())) not in self._users:
             try:
                 name = people.user_name(name)
             except ValueError as error:
                 raise InputError(f"name: {error}") from None
-        return (await self._admit([_Newcomer(name, roles, fields.get("email"), "name")], caller))[0]
+        newcomer = _Newcomer(name, roles, fields.get("email"), "name", bool(fields.get("projects")))
+        return (await self._admit([newcomer], caller))[0]
 
     async def _add_roster(self, fields: Fields, caller: Caller) -> list[View]:
         """{roster, project, role, dry_run}
         Does user.add for each row of a CSV text, or for none if a row is bad. Returns the users, each with the
-        role that the roster gives: that of its column role, else role, else student."""
+        role that the roster gives: that of its column role, else role, else student. That last changes no role."""
         project, usual = fields.get("project", caller.default_project), fields.get("role", "student")
         self._require_manager(caller, [project])
         entries = await self._engine.in_background(partial(read_roster, fields["roster"]))
         spelled = self._users.spelling_of
         newcomers = [
-            _Newcomer(spelled(name), {project: ROLE_WORDS[role or usual]}, email, f"row {row}")
+            _Newcomer(
+                spelled(name), {project: ROLE_WORDS[role or usual]}, email, f"row {row}", bool(role or "role" in fields)
+            )
             for row, name, email, role in entries
         ]
         views = await self._admit(newcomers, caller, is_dry=bool(fields.get("dry_run")))
@@ -120,9 +129,12 @@ class UserApi:
         maintenance. Returns the caller."""
         async with self._users.changing(caller):
             require_user(self._users, caller)
-            if not self._users.covers(caller.scope, tuple(self._users.own_roles(caller.name))):
-                raise Fault(FaultCode.NOT_ALLOWED, "mail is for all of a user's projects, and this token is not")
-            await self._users.save([self._users.account(caller.name)._replace(**fields)])
+            account = self._users.account(caller.name)
+            if caller.scope is not None and "email" in fields:  # whoever issued the token may have it too
+                own = filter(caller.role_in, self._users.own_roles(caller.name))
+                addresses = dict.fromkeys(own, str(fields.pop("email")))
+                account = account._replace(addresses={**account.addresses, **addresses})
+            await self._users.save([account._replace(**fields)])
         return await self._get({}, caller)
 
     async def _remove(self, fields: Fields, caller: Caller) -> View:
@@ -184,14 +196,19 @@ class UserApi:
         return await engine.in_slices(caller, views)
 
     def _account_for(self, newcomer: _Newcomer, caller: Caller) -> Account:
-        """Where mail goes is changed only for one who is wholly the caller's."""
-        users, name = self._users, newcomer.name
+        """An address that a manager gives is for mail about their own projects."""
+        users, (name, roles, email, place, is_explicit) = self._users, newcomer
         if name.lower() in self._reserved_names and name not in users.configured:
-            raise InputError(f"{newcomer.place}: {name} is an admin on the daemon's socket, and cannot be added")
+            raise InputError(f"{place}: {name} is an admin on the daemon's socket, and cannot be added")
         account = users.account(name) if name in users else Account(name, added_by=caller.name)
-        is_theirs = caller.is_admin or (name not in users.configured and all(map(caller.manages, account.roles)))
-        email = (is_theirs and newcomer.email) or account.email
-        return account._replace(roles={**account.roles, **newcomer.roles}, email=email)
+        if email and caller.is_admin:
+            account = account._replace(email=email)
+        elif email:
+            account = account._replace(addresses={**account.addresses, **dict.fromkeys(roles, email)})
+        kept = () if is_explicit else users.own_roles(name)
+        return account._replace(
+            roles={**account.roles, **{key: role for key, role in roles.items() if key not in kept}}
+        )
 
     def _scope_of(self, caller: Caller) -> Scope:
         """Of the tokens that they issue: the highest of the projects that they manage."""
@@ -202,10 +219,19 @@ class UserApi:
         return tuple(each for each in managed if each not in listed or not caller.manages(listed[each].parent or ""))
 
     def _view(self, name: str, caller: Caller, unsaved: Account | None = None) -> View:
-        """With only the projects that the caller manages, unless it is their own."""
+        """A manager sees only their own projects, and only an address that is for those."""
         users, account = self._users, unsaved or self._users.account(name)
         is_shown = caller.role_in if name == caller.name else caller.manages
         roles = {project: role.word for project, role in users.own_roles(name, account).items() if is_shown(project)}
-        is_admin = name in users.configured and users.configured[name].admin
-        optional = {"email": account.email or users.email_of(name), "added_by": account.added_by}
-        return {"name": name, "projects": roles, "admin": is_admin} | optional
+        email = next((address for project, address in account.addresses.items() if is_shown(project)), None)
+        is_known = caller.is_admin or name == caller.name or any(map(caller.manages, users.configured_roles(name)))
+        user = users.configured.get(name) if is_known else None
+        email = (is_known and account.email) or email or (user and user.email)
+        added_by = account.added_by if is_known or account.added_by == caller.name else None
+        return {
+            "name": name,
+            "projects": roles,
+            "admin": bool(user and user.admin),
+            "email": email,
+            "added_by": added_by,
+        }

@@ -131,7 +131,8 @@ class Mailer:
                 readers.setdefault(name, []).append(each)
         messages = []
         for name, theirs in sorted(readers.items()):
-            user, address, lease = users.caller(name), users.email_of(name), theirs[0].lease
+            user, lease = users.caller(name), theirs[0].lease
+            address = users.email_of(name, [lease.request.project])
             if user and address and user.may_see(lease) and topic in users.mail_topics_of(name):
                 expires = lease.run.end if lease.run and topic in ("usable", "ending") else now + KEPT_FOR_S
                 messages.append(Message(address, *letters.subject_and_body(topic, theirs), now, expires))

@@ -1,16 +1,14 @@
 """The calendar's page, and the data that it keeps asking for."""
 
-import json
-from collections.abc import Iterator
 from functools import cache, partial
 
 from haizead.pages import page
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.engine import Engine
-from haizead.service.web.server import HttpRequest, HttpResponse, Route
+from haizead.service.web import json_text
+from haizead.service.web.messages import HttpRequest, HttpResponse, Route
 
 FRESH_FOR_S = 30  # while no event comes
-ITEMS_AT_ONCE = 50
 
 _PRIVATE = {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
 
@@ -31,24 +29,7 @@ def calendar_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route
             dispatcher.access.count_call(caller)
         else:
             answer = await dispatcher.call("site.calendar", [fields], caller)
-        body = b"".join(await engine.in_slices(caller, map(str.encode, _as_json({"version": version, "plan": answer}))))
+        body = b"".join(await engine.in_slices(caller, json_text.in_pieces({"version": version, "plan": answer})))
         return HttpResponse(body, content_type="application/json", headers=_PRIVATE)
 
     return {b"/calendar": Route(b"GET", show_page), b"/calendar.json": Route(b"GET", give_data)}
-
-
-def _as_json(value: object) -> Iterator[str]:
-    """In pieces, since `json.dumps` lets no other thread run until it is done."""
-    if isinstance(value, dict):
-        yield "{"
-        for place, (name, member) in enumerate(value.items()):
-            yield f"{',' * bool(place)}{json.dumps(name)}:"
-            yield from _as_json(member)
-        yield "}"
-    elif isinstance(value, list):
-        yield "["
-        for place in range(0, len(value), ITEMS_AT_ONCE):
-            yield "," * bool(place) + json.dumps(value[place : place + ITEMS_AT_ONCE], separators=(",", ":"))[1:-1]
-        yield "]"
-    else:
-        yield json.dumps(value)

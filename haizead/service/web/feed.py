@@ -7,7 +7,7 @@ from haizead.formats.feed import FeedEntry, as_icalendar
 from haizead.service.api.access import AccessControl
 from haizead.service.api.credentials import FEED_PATH
 from haizead.service.engine import Engine
-from haizead.service.web.server import HttpRequest, HttpResponse, Route
+from haizead.service.web.messages import HttpRequest, HttpResponse, Route
 
 PAST_S = 90 * 86400
 MOST_EVENTS = 2000

@@ -11,7 +11,7 @@ from haizead.model.states import FINAL, TRANSITIONS
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.engine import Engine
 from haizead.service.hook import Hook
-from haizead.service.web.server import HttpRequest, HttpResponse, Route
+from haizead.service.web.messages import HttpRequest, HttpResponse, Route
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

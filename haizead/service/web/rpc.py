@@ -1,6 +1,8 @@
 """XML-RPC over HTTP."""
 
 import xmlrpc.client
+from datetime import UTC, datetime
+from typing import Any, ClassVar
 from xml.parsers.expat import ExpatError
 
 from defusedxml import DefusedXmlException
@@ -10,9 +12,9 @@ from haizea import Fault, FaultCode, _wire
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
-from haizead.service.web.server import LARGEST_BODY, HttpRequest, HttpResponse, Route
+from haizead.service.web.json_text import DEEPEST_NESTING
+from haizead.service.web.messages import HttpRequest, HttpResponse, Route, require_body
 
-DEEPEST_NESTING = 16
 PARSED_AT_ONCE = 8192  # bytes
 
 
@@ -23,9 +25,7 @@ def rpc_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route]:
             return HttpResponse(b"An XML-RPC call needs the header Content-Type: text/xml.\n", 415)
         try:
             caller = request.identify()
-            if request.body is None:
-                raise Fault(FaultCode.OVER_LIMIT, f"a call is at most {LARGEST_BODY // 2**20} MiB")
-            result = await dispatcher.call(*await _parse_call(engine, request.body, caller), caller)
+            result = await dispatcher.call(*await _parse_call(engine, require_body(request), caller), caller)
             if _wire.is_long(result):
                 body = b"".join(await engine.in_slices(caller, _wire.response_in_pieces(result)))
             else:
@@ -42,6 +42,13 @@ class _ShallowUnmarshaller(xmlrpc.client.Unmarshaller):
         if len(self._marks) > DEEPEST_NESTING:
             raise Fault(FaultCode.OVER_LIMIT, f"values are nested at most {DEEPEST_NESTING} deep")
         super().start(tag, attrs)
+
+    def end_time(self, text: str) -> None:
+        """XML-RPC's own has no zone, though some clients add one."""
+        moment = datetime.fromisoformat(text.strip())
+        self.end_string(moment.replace(tzinfo=moment.tzinfo or UTC).isoformat())
+
+    dispatch: ClassVar[dict[str, Any]] = xmlrpc.client.Unmarshaller.dispatch | {"dateTime.iso8601": end_time}  # type: ignore[misc]
 
 
 async def _parse_call(engine: Engine, body: bytes, caller: Caller) -> tuple[str, tuple[object, ...]]:

@@ -3,9 +3,9 @@
 import logging
 import socket
 import struct
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 from twisted.internet.defer import Deferred
@@ -17,35 +17,18 @@ from haizea import Fault, FaultCode
 from haizead.service.api.access import AccessControl
 from haizead.service.caller import Caller, Connection
 from haizead.service.web.listeners import is_loopback
+from haizead.service.web.messages import ANY_VERB, LARGEST_BODY, HttpRequest, HttpResponse, Route
 from haizead.service.web.streamed_body import StreamedBody
-
-LARGEST_BODY = 2**20
-_SIGNPOST = b"The calendar is at /calendar, and the XML-RPC API at / and /RPC2. Images are PUT to /images?name=NAME.\n"
 
 log = logging.getLogger(__name__)
 
 
-class HttpResponse(NamedTuple):
-    body: bytes
-    status: int = 200
-    content_type: str = "text/plain; charset=utf-8"
-    headers: Mapping[str, str] = {}
+async def _show_the_way(_: HttpRequest) -> HttpResponse:
+    places = "The calendar is at /calendar, XML-RPC at / and /RPC2, and JSON under /api/v1."
+    raise Fault(FaultCode.UNKNOWN_ID, f"{places} Images are PUT to /images?name=NAME.")
 
 
-class HttpRequest(NamedTuple):
-    body: bytes | None  # None if it was too large
-    query: Mapping[str, str]
-    content_type: str
-    identify: Callable[[], Caller]  # raises fault 401, or 429 if there is no room for the caller
-    headers: Sequence[tuple[bytes, bytes]]
-    # Returns the connection's transport, whose data goes to that function from then on. No response is sent.
-    take_over: Callable[[Callable[[bytes], None]], Any]
-    stream: StreamedBody | None = None  # of a PUT, in place of `body`
-
-
-class Route(NamedTuple):
-    method: bytes
-    answer: Callable[[HttpRequest], Awaitable[HttpResponse]]
+_NOWHERE = Route(ANY_VERB, _show_the_way)
 
 
 class _Channel(HTTPChannel):
@@ -154,19 +137,16 @@ class _Root(Resource):
         return server.NOT_DONE_YET
 
     async def _respond(self, request: Any, finished: Deferred[None]) -> None:
-        channel = request.channel
+        channel, route = request.channel, self._route_for(request.path)
         channel.is_being_answered = True
         self._calls_in_hand += 1
         try:
-            reply = await self._reply(request, finished)
+            reply = await self._reply(route, request, finished)
         except Fault as fault:
-            challenge = (
-                {"WWW-Authenticate": 'Basic realm="Haizea"'} if fault.code == FaultCode.NOT_AUTHENTICATED else {}
-            )
-            reply = HttpResponse(f"{fault.message}\n".encode(), fault.code, headers=challenge)
+            reply = route.refuse(fault)
         except Exception:
             log.exception("Error in answering %r", request.path)
-            reply = HttpResponse(b"The daemon met an error of its own; its log has the details.\n", 500)
+            reply = route.refuse(Fault(500, "The daemon met an error of its own; its log has the details."))
         channel.is_being_answered = False
         self._calls_in_hand -= 1
         if channel.stream:
@@ -179,27 +159,32 @@ class _Root(Resource):
             request.write(reply.body)
             request.finish()
 
-    async def _reply(self, request: Any, finished: Deferred[None]) -> HttpResponse:
-        uid = _peer_uid(request)
+    def _route_for(self, path: bytes) -> Route:
+        """One that ends in a slash, other than the root, has all that lies below it."""
+        below = (route for start, route in self._routes.items() if start[1:].endswith(b"/") and path.startswith(start))
+        return self._routes.get(path) or next(below, _NOWHERE)
+
+    async def _reply(self, route: Route, request: Any, finished: Deferred[None]) -> HttpResponse:
+        uid, verb = _peer_uid(request), request.method.replace(b"HEAD", b"GET")
         if _header(request, b"Origin") or (
             uid is None and not self._access.has_users and not _is_for_loopback(request)
         ):
-            return HttpResponse(b"This daemon answers no web pages and, with no users, only its own machine.\n", 403)
-        route = self._routes.get(request.path)
-        if not route:
-            return HttpResponse(_SIGNPOST, 404)
-        if request.method.replace(b"HEAD", b"GET") != route.method:
-            advice = b"This is a Haizea daemon. Open /calendar, use the haizea command, or POST XML-RPC calls.\n"
-            return HttpResponse(advice, 405, headers={"Allow": route.method.decode()})
-        body = request.content.read() if request.body_size <= LARGEST_BODY else None
-        content_type = _header(request, b"Content-Type").partition(";")[0].strip().lower()
+            raise Fault(403, "This daemon answers no web pages and, with no users, only its own machine.")
+        if route.verb not in (verb, ANY_VERB):
+            advice = "This is a Haizea daemon. Open /calendar, use the haizea command, or POST XML-RPC calls."
+            return route.refuse(Fault(405, advice))._replace(headers={"Allow": route.verb.decode()})
         headers = [(name, value) for name, values in request.requestHeaders.getAllRawHeaders() for value in values]
         connection = Connection(partial(self._access.identify, _token(request), uid, headers))
         finished.addCallback(lambda _: connection.close())
-        query = {name.decode("latin-1"): given[0].decode(errors="replace") for name, given in request.args.items()}
-        admit, take_over = partial(self._admit, connection), request.channel.take_over
+        arguments = {
+            name.decode(errors="replace"): [each.decode(errors="replace") for each in given]
+            for name, given in request.args.items()
+        }
+        body = request.content.read() if request.body_size <= LARGEST_BODY else None
+        target, admit = (verb.decode("latin-1"), request.path.decode("latin-1")), partial(self._admit, connection)
+        channel = request.channel
         return await route.answer(
-            HttpRequest(body, query, content_type, admit, headers, take_over, request.channel.stream)
+            HttpRequest(*target, arguments, headers, body, admit, channel.take_over, channel.stream)
         )
 
     def _admit(self, connection: Connection) -> Caller:

@@ -24,8 +24,8 @@ from haizead.service.api.machines import ONE_MACHINE, MachineApi, refusing
 from haizead.service.caller import Caller
 from haizead.service.clock import after
 from haizead.service.engine import Engine
+from haizead.service.web.messages import HttpRequest, HttpResponse, Route
 from haizead.service.web.relay import Relay
-from haizead.service.web.server import HttpRequest, HttpResponse, Route
 
 CHECKED_EVERY_S = 1
 CHECKS_BETWEEN_PINGS = 30

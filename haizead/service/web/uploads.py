@@ -17,7 +17,7 @@ from haizead.service.api.images import told
 from haizead.service.api.requests import require_listed, require_project
 from haizead.service.engine import Engine
 from haizead.service.image_library import Draft, ImageLibrary
-from haizead.service.web.server import HttpRequest, HttpResponse, Route
+from haizead.service.web.messages import HttpRequest, HttpResponse, Route
 from haizead.service.web.streamed_body import CutOffError, StreamedBody
 
 SYNCED_EVERY = 2**25  # bytes; one long sync at the end would hold up the store's commits

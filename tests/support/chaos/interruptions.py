@@ -86,7 +86,7 @@ class Interruptions:
             return partial(manager.claim_disks, lease.id, "claimed")
         if dice < 0.8:
             return partial(manager.amend, lease, draws.change(lease.request, manager.now))
-        return partial(manager.release if dice < 0.92 and "done" in TRANSITIONS[lease.state] else manager.cancel, lease)
+        return partial(manager.end if dice < 0.92 and "done" in TRANSITIONS[lease.state] else manager.cancel, lease)
 
     def state(self):
         manager = self.chaos.manager

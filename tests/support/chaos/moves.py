@@ -19,7 +19,7 @@ class Moves:
         self.weights = {self.submit: 36, self.submit_series: 6, self.cancel: 6, self.restart: 6}
         self.weights |= {self.ask_forecast: 5, self.ask_availability: 4}
         if not chaos.simple:
-            self.weights |= {self.change: 18, self.release: 3, self.claim_disks: 2, self.remove_disks: 2}
+            self.weights |= {self.change: 18, self.release: 5, self.claim_disks: 2, self.remove_disks: 2}
             self.weights |= {self.check_in: 3, self.reset_seat: 2}
         if chaos.faults.is_erratic:
             self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
@@ -147,10 +147,12 @@ class Moves:
                 self.manager.cancel(lease)
 
     def release(self):
-        if lease := self.some_lease(lambda lease: "done" in TRANSITIONS[lease.state]):
+        """As `lease.end` and a missed heartbeat do, in any state."""
+        if lease := self.some_lease(lambda _: True):
+            was = lease.state
             with self.manager.transaction():
-                self.manager.release(lease)
-            assert lease.state == "done"
+                self.manager.end(lease)
+            assert lease.state == (was if was in FINAL else "done" if "done" in TRANSITIONS[was] else "cancelled")
 
     def claim_disks(self):
         lease_id = self.random.randint(1, self.manager.next_id)

@@ -1,0 +1,36 @@
+"""Keeps a lease's heartbeat up, on a thread of its own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+
+from haizea._errors import HaizeaError
+from haizea._transport import Transport
+from haizea._types import FINAL_STATES, Lease
+
+BEATS_IN_A_PERIOD = 4  # so that some may be lost
+LONGEST_PAUSE_S = 15
+
+
+@contextmanager
+def beating(transport: Transport, lease: Lease, on_end: Callable[[Lease], object] = lambda _: None) -> Iterator[None]:
+    """`on_end` is told if the lease ends within the block."""
+    is_over, pause = Event(), min(LONGEST_PAUSE_S, lease.get("heartbeat", 0) / BEATS_IN_A_PERIOD)
+
+    def beat() -> None:
+        with suppress(HaizeaError):
+            now = transport.call("lease.heartbeat", {"id": lease["id"]})
+            if now["state"] in FINAL_STATES and not is_over.is_set():
+                is_over.set()
+                on_end(now)
+
+    def keep_beating() -> None:
+        while not is_over.wait(pause):
+            Thread(target=beat, daemon=True).start()  # one that hangs must not hold up the next
+
+    if pause:
+        Thread(target=keep_beating, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()

@@ -1,0 +1,52 @@
+"""Sends a call again when its answer is lost. It is for calls that are safe to repeat."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from haizea._errors import Unreachable
+
+RESTART_PATIENCE_S = 30
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.05, 0.5
+MOST_CUTS = 6  # by something that does take the connection
+
+T = TypeVar("T")
+
+
+def resending(call: Callable[[], T], patience_s: float) -> T:
+    """It gives up at once if there was no daemon to begin with, or if trying again would not help."""
+    give_up_at, cuts, pause = None, 0, FIRST_PAUSE_S
+    while True:
+        try:
+            return call()
+        except Unreachable as error:
+            cuts += not was_never_sent(error)
+            give_up_at = give_up_at or time.monotonic() + patience_s
+            if not 0 < cuts < MOST_CUTS or _is_for_good(error) or time.monotonic() > give_up_at:
+                error.may_have_arrived = bool(cuts)
+                raise
+        time.sleep(pause := min(LONGEST_PAUSE_S, 2 * pause))
+
+
+def patiently(call: Callable[[], T]) -> T:
+    """For a daemon that has answered before, and may be restarting."""
+    give_up_at = None
+    while True:
+        try:
+            return call()
+        except Unreachable:
+            give_up_at = give_up_at or time.monotonic() + RESTART_PATIENCE_S
+            if time.monotonic() > give_up_at:
+                raise
+        time.sleep(LONGEST_PAUSE_S / 2)
+
+
+def was_never_sent(error: Unreachable) -> bool:
+    return isinstance(error.__context__, ConnectionRefusedError | FileNotFoundError) or _is_for_good(error)
+
+
+def _is_for_good(error: Unreachable) -> bool:
+    import socket
+    import ssl
+
+    return isinstance(error.__context__, socket.gaierror | ssl.SSLCertVerificationError | PermissionError)

@@ -1,0 +1,61 @@
+"""Finds the daemon to call, and the token for it: from arguments, the environment, and the user's file of servers."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+DEFAULT_SERVER = "http://127.0.0.1:42493"
+SYSTEM_SOCKET = "/run/haizea/haizea.sock"
+
+
+class Server(NamedTuple):
+    url: str
+    token: str | None = None
+    ca_file: str | None = None
+
+
+def find_server(server: str | None, token: str | None, ca_file: str | None) -> Server:
+    """The environment goes before the file, except that it is not for a server whose name is an argument."""
+    default, servers = _read_servers()
+    wanted = server or os.environ.get("HAIZEA_SERVER") or default
+    wanted = wanted or (SYSTEM_SOCKET if os.access(SYSTEM_SOCKET, os.W_OK) else DEFAULT_SERVER)
+    by_url = (each for each in servers.values() if _plain(each.url) == _plain(wanted))
+    known = servers.get(wanted) or next(by_url, Server(wanted))
+    ambient = Server("", os.environ.get("HAIZEA_TOKEN"), os.environ.get("HAIZEA_CA_FILE"))
+    first, second = (known, ambient) if server in servers else (ambient, known)
+    return Server(known.url, token or first.token or second.token, ca_file or first.ca_file or second.ca_file)
+
+
+def _plain(url: str) -> str:
+    return url.removeprefix("unix:").rstrip("/")
+
+
+def _read_servers() -> tuple[str | None, dict[str, Server]]:
+    folder = f"{os.environ.get('XDG_CONFIG_HOME') or os.path.expanduser('~/.config')}/haizea"
+    if not os.access(path := f"{folder}/client.yaml", os.F_OK):
+        return None, {}
+    from pathlib import Path
+
+    from haizea import _yaml
+
+    content = _mapping(_yaml.read_file(path) or {}, path, ("default", "servers"))
+    servers = {}
+    for name, entry in _mapping(content.get("servers", {}), f"{path}: servers").items():
+        fields = _mapping(entry, place := f"{path}: servers.{name}", Server._fields)
+        if "url" not in fields or not all(isinstance(value, str) for value in fields.values()):
+            raise ValueError(f"{place}: needs a url, and each of its keys takes one text")
+        if "ca_file" in fields:
+            fields["ca_file"] = str(Path(folder, os.path.expanduser(fields["ca_file"])))
+        servers[name] = Server(**fields)
+    if "default" in content and str(content["default"]) not in servers:
+        raise ValueError(f"{path}: default: must be one of the servers, which are {', '.join(servers) or 'none'}")
+    return content.get("default"), servers
+
+
+def _mapping(value: object, place: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{place}: must be a mapping of names to values")
+    given = {name.lower().replace("-", "_") if keys else name: each for name, each in value.items() if each is not None}
+    if keys and (unknown := given.keys() - set(keys)):
+        raise ValueError(f"{place}: {min(unknown)}: unknown name; the choices are {', '.join(keys)}")
+    return given

@@ -1,0 +1,54 @@
+"""Which leases a list is to have."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from haizead.model.lease import Lease
+from haizead.model.states import FINAL
+from haizead.store.audience import Audience
+
+
+class LeaseFilter(NamedTuple):
+    state: str | None = None  # the unfinished leases, those in a state, or "all"
+    audience: Audience | None = None
+    series: int | None = None
+    project: str | None = None
+    user: str | None = None
+    name: str | None = None
+    tags: tuple[tuple[str, str], ...] | None = None  # it has all of them
+
+    def matches(self, lease: Lease) -> bool:
+        request = lease.request
+        pairs = zip(self[2:6], (lease.series, request.project, request.user, request.name), strict=True)
+        return (
+            (self.state in ("all", lease.state) if self.state else lease.state not in FINAL)
+            and (self.audience is None or self.audience.sees(lease))
+            and all(wanted in (None, value) for wanted, value in pairs)
+            and set(self.tags or ()) <= set(request.tags or ())
+        )
+
+    def clauses(self) -> tuple[str, list[object]]:
+        """The same in SQL, to follow `FROM leases`, with its values."""
+        found: list[tuple[str, Iterable[object]]] = []
+        if self.state is None:
+            found.append((f"NOT settled AND state NOT IN ({', '.join('?' * len(FINAL))})", FINAL))
+        elif self.state != "all":
+            found.append(("state = ?", [self.state]))
+        if self.audience is not None:
+            found.append(self.audience.condition("id"))
+        pairs = zip(("series", "project", "caller", "name"), self[2:6], strict=True)
+        found += [(f"{column} = ?", [value]) for column, value in pairs if value is not None]
+        for number, tag in enumerate(stored_tags(self.tags)):
+            is_leading = not number and self.state is not None  # in a long history, it is the quickest way in
+            found.append((_BY_TAG if is_leading else _HAS_TAG, [tag]))
+        index = "INDEXED BY unsettled_leases " * (self.state is None)
+        conditions = " AND ".join(condition for condition, _ in found) or "1"
+        return f"{index}WHERE {conditions}", [value for _, values in found for value in values]
+
+
+_BY_TAG = "id IN (SELECT lease FROM tags WHERE tag = ?)"
+_HAS_TAG = "EXISTS (SELECT 1 FROM tags WHERE lease = id AND tag = ?)"
+
+
+def stored_tags(tags: Iterable[tuple[str, str]] | None) -> list[str]:
+    return [f"{key}={value}" for key, value in tags or ()]

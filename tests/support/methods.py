@@ -1,0 +1,126 @@
+"""A call of every method, with who may make it."""
+
+from itertools import count
+
+from tests.support.qcow2 import BOOT_SECTOR
+
+STRANGERS = {None, "haizea_wrong", "gone"}
+ADMINS = {"boss"}
+MANAGERS = ADMINS | {"teacher"}
+OWNERS = MANAGERS | {"owner"}
+CHANGERS = OWNERS | {"head", "peer"}
+MEMBERS = CHANGERS | {"member"}
+SEATED = MANAGERS | {"student"}
+BOOKERS = MEMBERS | {"other", "dean"}
+EVERYONE = BOOKERS | {"student", "neighbour"}
+LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
+ID = "the id of a running lease of the owner's"
+CLASS = "the id of a running lease in which the student and the neighbour have a seat each"
+COMING, ALONE = "the id of a coming series with those seats", "the id of a running lease with the student's seat alone"
+ADDED, TOKEN = "the name of a user who was added to the project", "the id of a token of the caller's"
+SERIALS = count()
+KEY = "ssh-ed25519 AAAAC3"
+NEW, DISKS, IMAGE = "a name that is free", "the name of the owner's idle disks", "the name of an image of the owner's"
+WINDOW = "the number of a maintenance window"
+TWICE = {"rule": "FREQ=DAILY;COUNT=2", "zone": "UTC"}
+OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration time="00:01:00"/></lease>"""
+METHODS = {
+    "lease.create": (MEMBERS, LATER | {"project": "red"}),
+    "lease.get": (MEMBERS, {"id": ID}),
+    "lease.update": (CHANGERS, {"id": ID, "duration": 700}),
+    "lease.update extending": (CHANGERS, {"id": ID, "extend_by": 60, "request_id": "k"}),
+    "lease.release": (CHANGERS, {"id": ID}),
+    "lease.cancel": (CHANGERS, {"id": ID}),
+    "lease.end": (CHANGERS, {"id": ID}),
+    "lease.heartbeat": (CHANGERS, {"id": ID}),
+    "lease.credentials": (OWNERS, {"id": ID}),
+    "machine.log": (OWNERS, {"id": ID, "machine": "vm1"}),
+    "machine.power": (OWNERS, {"id": ID, "machine": 1, "action": "reboot"}),
+    "lease.check_in": (OWNERS, {"id": ID}),
+    "lease.create seats": (MANAGERS, LATER | {"project": "red", "seats": ["student"]}),
+    "lease.create for another": (MANAGERS, LATER | {"project": "red", "for_user": "neighbour"}),
+    "lease.get with a seat": (MEMBERS | {"student"}, {"id": ALONE}),
+    "lease.update later ones": (CHANGERS, {"id": COMING, "duration": 50, "later": True}),
+    "lease.cancel a class": (CHANGERS, {"id": COMING, "series": True}),
+    "lease.check_in to a seat": (SEATED, {"id": ALONE}),
+    "lease.credentials of a seat": (SEATED, {"id": ALONE}),
+    "machine.log of a seat": (SEATED, {"id": CLASS, "machine": "student"}),
+    "machine.power of a seat": (SEATED, {"id": CLASS, "machine": "vm1", "action": "reboot"}),
+    "image.save from a seat": (MANAGERS, {"id": CLASS, "machine": 1, "name": NEW}),
+    "disks.keep of a class": (MANAGERS, {"id": CLASS, "name": NEW}),
+    "seat.add": (MANAGERS, {"id": COMING, "seats": ["member"]}),
+    "seat.remove": (MANAGERS, {"id": COMING, "seats": ["student"]}),
+    "seat.reset": (MANAGERS, {"id": CLASS, "seat": "student"}),
+    "user.add": (MANAGERS, {"name": NEW, "projects": {"red": "manager"}}),
+    "user.add_roster": (MANAGERS, {"roster": "ada", "project": "red"}),
+    "user.remove": (MANAGERS, {"name": ADDED, "projects": ["red"]}),
+    "user.list of a project": (MANAGERS, {"project": "red"}),
+    "user.update": (EVERYONE, {"mail": []}),
+    "token.add for another": (ADMINS, {"user": "ada"}),
+    "token.list of another": (ADMINS, {"user": "ada"}),
+    "token.revoke": (EVERYONE, {"id": TOKEN}),
+    "key.add": (EVERYONE, {"key": KEY}),
+    "key.remove": (EVERYONE, {"key": KEY}),
+    **{name: (EVERYONE, {}) for name in ("user.get", "user.list", "token.add", "token.list", "key.list")},
+    "disks.list": (EVERYONE, {}),
+    "disks.keep": (OWNERS, {"id": ID, "name": NEW}),
+    "disks.remove": (OWNERS, {"name": DISKS, "project": "red"}),
+    "image.save": (OWNERS, {"id": ID, "name": NEW}),
+    "image.remove": (OWNERS, {"name": IMAGE, "project": "red"}),
+    "image.publish": (ADMINS, {"name": IMAGE, "project": "red"}),
+    "lease.list": (EVERYONE, {}),
+    "lease.queue": (EVERYONE, {}),
+    "events.since": (EVERYONE, {}),
+    "site.hosts": (EVERYONE, {}),
+    "site.images": (EVERYONE, {}),
+    "site.calendar": (EVERYONE, {}),
+    "site.usage": (EVERYONE, {}),
+    "site.availability": (MEMBERS, {"duration": 60, "project": "red"}),
+    "site.rates": (ADMINS, {}),
+    "site.statistics": (ADMINS, {}),
+    "host.drain": (ADMINS, {"name": "node1", "start": "2098-01-01T00:00Z"}),
+    "host.enable": (ADMINS, {"name": "node1"}),
+    "maintenance.add": (ADMINS, {"where": {"host": "node[1-2]"}, "start": "2098-01-01T00:00Z"}),
+    "maintenance.list": (EVERYONE, {}),
+    "maintenance.remove": (ADMINS, {"id": WINDOW}),
+    "create_lease": (BOOKERS, OLD_LEASE),
+    "get_lease": (MEMBERS, ID),
+    "cancel_lease": (CHANGERS, ID),
+    **{name: (EVERYONE, {}) for name in ("test_func", "get_leases", "get_queue", "get_hosts", "system.listMethods")},
+    "system.methodHelp": (EVERYONE, {"name": "lease.get"}),
+}
+
+
+async def named(site, kind):
+    name = f"n{next(SERIALS)}"
+    if kind == DISKS:
+        lease = await site.call("lease.create", "owner", duration=600, start="now", disks=name)
+        await site.call("lease.cancel", "owner", id=lease["id"])
+    elif kind == IMAGE:
+        await site.put(f"/images?name={name}", BOOT_SECTOR, "owner")
+    elif kind == ADDED:
+        await site.call("user.add", "boss", name=name, projects=["red"])
+    return name
+
+
+async def numbered(site, role, kind):
+    if kind == WINDOW:
+        return (await site.call("maintenance.add", "boss", hosts="node1", start="2098-01-01T00:00Z"))["id"]
+    if kind == TOKEN:
+        return site.add_token(role or "owner")[0]
+    if kind == ID:
+        return (await site.call("lease.create", "owner", duration=600, start="now"))["id"]
+    when = LATER | {"repeat": TWICE} if kind == COMING else {"duration": 600, "start": "now"}
+    seats = ["student"] + ["neighbour"] * (kind != ALONE)
+    return (await site.call("lease.create", "teacher", project="red", seats=seats, **when))["id"]
+
+
+async def aim(site, role, fields):
+    """Makes what the fields stand for."""
+    if not isinstance(fields, dict):
+        return await numbered(site, role, ID) if fields == ID else fields
+    if "key" in fields and role in EVERYONE:
+        await site.call("key.add", role, **fields)
+    if fields.get("name") in (NEW, DISKS, IMAGE, ADDED):
+        fields = fields | {"name": await named(site, fields["name"])}
+    return fields | {"id": await numbered(site, role, fields["id"])} if "id" in fields else fields
