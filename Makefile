@@ -1,6 +1,7 @@
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
+NODE_BIN := .venv/node/node_modules/.bin
 # As pip does for an installation that is not editable.
 COMPILE := $(BIN)/python -m compileall -q haizead client
 
@@ -49,11 +50,18 @@ LOWEST_TESTS := tests/formats/test_original.py tests/formats/test_tables.py test
 test-lowest: .venv/lowest/.installed-$(EXTRAS)
 	.venv/lowest/bin/pytest --numprocesses=2 $(LOWEST_TESTS) $(ARGS)
 
-lint: .venv/.installed-$(EXTRAS)
+lint: .venv/.installed-$(EXTRAS) $(NODE_BIN)/tsc
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd haizead/pages && ../../$(NODE_BIN)/biome ci --error-on-warnings .
+	$(BIN)/python -m tests.pages.api_types > .venv/node/api.d.ts
+	$(NODE_BIN)/tsc --project haizead/pages/jsconfig.json
+
+# Only checking the pages' scripts needs Node.
+$(NODE_BIN)/tsc: | $(BIN)/pip
+	npm install --silent --prefix .venv/node typescript@5 @biomejs/biome@2
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Haizea needs Python 3.11 or newer: make PYTHON=python3.11")'

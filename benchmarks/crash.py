@@ -106,7 +106,8 @@ def stored_leases(folder: Path) -> list[Any]:
     """From the store, since the plan would move between the pages of a listing."""
     site = load_config(folder / "haizea.yaml").site()
     with closing(Database(folder / "state", site)) as database:
-        leases = list(map(LeaseViewer(site.names, iso_time).view, database.list_leases(LeaseFilter("all"), 0, LARGEST)))
+        stored = database.list_leases(LeaseFilter("all"), range(LARGEST), LARGEST)
+        leases = list(map(LeaseViewer(site.names, iso_time).view, stored))
         now = iso_time(database.get_meta("now"))
     # A step that waits for its hosts after an outage still shows its planned start, but has held nothing so far.
     for step in (step for lease in leases for step in lease["reservations"] if step["state"] == "scheduled"):

@@ -16,6 +16,7 @@ from xmlrpc.client import dumps
 
 from benchmarks.hard_calls import Call, hard_calls, long_series
 from benchmarks.lab import DAY_S, Fields, Lab
+from benchmarks.pages import PAGES_OPEN, keep_a_page_open, seconds_until_usable
 from benchmarks.racks import add_rules
 from benchmarks.serving import Served, peak_memory, started
 from benchmarks.timing import BIN, Figure, compared, seconds_for, unit_of
@@ -85,6 +86,25 @@ def calendar(args: Namespace, scratch: Path) -> Iterator[Figure]:
             megabytes = peak_memory(served.pid)
             yield Figure(f"the daemon's memory / {CALENDAR_MB} MB", f"{megabytes:.0f} MB", megabytes / CALENDAR_MB, 1)
             yield from _verdicts(watch, unit)
+
+
+def portal(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    """One page is Chromium's. The others are stand-ins that make its calls, which two cores leave room for."""
+    if not (unit := unit_of(args)):
+        return
+    with _lab_daemon(LARGE_LAB, args, scratch) as (served, client, requests):
+        drawn = f"{_book(client, requests[:LEASES_DRAWN]):,} leases on {LARGE_LAB.hosts:,} hosts"
+        seconds = seconds_until_usable(served.url)
+        yield compared(f"the portal, until it has drawn {drawn} / the unit", seconds, unit, CALENDAR_UNITS)
+        with watched(served.url) as watch, ThreadPoolExecutor(PAGES_OPEN) as pool:
+            slowest = max(pool.map(keep_a_page_open, [served.url] * PAGES_OPEN))
+        yield Figure(
+            f"the slowest refresh of {PAGES_OPEN} pages, in units",
+            f"{slowest:.1f} s",
+            slowest / unit,
+            PAGES_OPEN * CALENDAR_UNITS,
+        )
+        yield from _verdicts(watch, unit)
 
 
 def reload(args: Namespace, scratch: Path) -> Iterator[Figure]:
@@ -206,5 +226,5 @@ def _seconds_to_reload(served: Served, client: Client) -> float:
 
 
 PARTS: dict[str, Callable[[Namespace, Path], Iterator[Figure]]] = {
-    part.__name__: part for part in (calls, ruled_calls, calendar, reload)
+    part.__name__: part for part in (calls, ruled_calls, calendar, portal, reload)
 }

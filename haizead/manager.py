@@ -77,7 +77,7 @@ class Manager:
         runs = RunPlanner(state, placer)
         self._stager = stager = ImageStager(state)
         deadlines = DeadlinePlanner(state, placer, runs, stager)
-        preemptor = Preemptor(state, placer, runs, deadlines)
+        self._preemptor = preemptor = Preemptor(state, placer, runs, deadlines)
         booker = PromiseBooker(state, placer, stager, preemptor)
         finder = StartFinder(state, placer, booker, stager, preemptor)
         search = DeadlineSearch(state, placer, deadlines, booker, finder)
@@ -431,6 +431,14 @@ class Manager:
         """When the request would first be accepted as a reservation, or None if never."""
         lease = self._new_lease(request._replace(kind="reservation", start=None, deadline=None, preemptible=False))
         return self._admission.earliest_start(lease, after)
+
+    def place_in_queue(self, lease: Lease) -> int | None:
+        """From 1. A bidder has none."""
+        queue = self._state.queue
+        return None if lease.id in queue.bidders else queue.position(lease) + 1
+
+    def gives_way_at(self, lease: Lease, run: Run) -> int:
+        return self._preemptor.gives_way_at(lease, run)
 
     def why_never(self, request: Request) -> str:
         site, now = self.site, self.now

@@ -18,6 +18,7 @@ LONG_FILES = [
     "tests/drivers/test_site_contract.py",
     "tests/docs/test_manual.py",
     "tests/test_invariants.py",
+    "tests/pages/test_portal.py",
     "tests/simulation/test_reference.py",
     "tests/drivers/test_libvirt_driver.py",
     "tests/drivers/test_host_contract.py",
@@ -25,7 +26,6 @@ LONG_FILES = [
     "tests/released/test_stores.py",
     "tests/service/test_limits.py",
     "tests/service/test_operations.py",
-    "tests/pages/test_pages.py",
     "tests/service/test_streams.py",
 ]
 

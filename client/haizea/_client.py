@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Literal, cast
 from warnings import warn
@@ -40,7 +40,7 @@ class Client(PeopleCalls):
         from haizea._transport import Transport
 
         found = find_server(server, token, ca_file)
-        self._transport = Transport(found.url, found.token, timeout, found.ca_file)
+        self._transport = Transport(found.url, found.token, timeout, found.ca_file, found.name)
 
     def call(self, method: str, fields: Mapping[str, object] | None = None) -> Any:
         """Calls any method of the API. Fields that are None are left out."""
@@ -98,9 +98,11 @@ class Client(PeopleCalls):
         lease = self.request(**fields)
         try:
             with beating(self._transport, lease):
-                yield Cluster(self._transport, self._wait(lease, None, timeout, check=True))
+                usable = self._wait(lease, None, timeout, check=True)
+                with closing(Cluster(self._transport, usable)) as cluster:
+                    yield cluster
         finally:
-            self._give_back(lease)
+            self._give_back(lease, lambda words: warn(words, RuntimeWarning, stacklevel=4))
 
     def end(self, lease_id: int) -> Lease:
         """Releases or cancels the lease, whichever its state calls for, unless it is over."""
@@ -232,6 +234,8 @@ class Client(PeopleCalls):
         user: str | None = None,
         name: str | None = None,
         tags: Mapping[str, str] | None = None,
+        search: str | None = None,
+        at_risk: bool | None = None,
     ) -> Iterator[Lease]:
         """The unfinished leases, those in one state, or with `state="all"` every one, in id order."""
         return self._pages("lease.list", _as_fields(locals()))
@@ -329,12 +333,13 @@ class Client(PeopleCalls):
             raise LeaseError(lease)
         return lease
 
-    def _give_back(self, lease: Lease) -> None:
+    def _give_back(self, lease: Lease, complain: Callable[[str], object]) -> Lease | None:
         """A failure here must not hide what the block raised, and the lease's heartbeat has stopped."""
         try:
-            patiently(lambda: self.call("lease.end", {"id": lease["id"]}))
+            return cast(Lease, patiently(lambda: self.call("lease.end", {"id": lease["id"]})))
         except HaizeaError as error:
-            warn(f"lease {lease['id']} is left to end for want of a heartbeat: {error}", RuntimeWarning, stacklevel=2)
+            complain(f"lease {lease['id']} is left to end for want of a heartbeat: {error}")
+            return None
 
     def _resend(self, method: str, fields: Mapping[str, object]) -> Lease:
         """For a call that is safe to repeat."""

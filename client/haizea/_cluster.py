@@ -1,7 +1,7 @@
 """A lease's VMs, for a program to run commands on and copy files to."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
@@ -93,6 +93,19 @@ class Cluster:
 
     def __getitem__(self, hostname: str) -> Vm:
         return {machine.hostname: machine for machine in self.machines}[hostname]
+
+    def __iter__(self) -> Iterator[Vm]:
+        return iter(self.machines)
+
+    def __len__(self) -> int:
+        return len(self.machines)
+
+    def close(self) -> None:
+        """Deletes the lease's key from this machine. `Client.lease` does this by itself."""
+        import shutil
+
+        if config := self.__dict__.pop("ssh_config", None):
+            shutil.rmtree(config.parent, ignore_errors=True)
 
     @cached_property
     def ssh_config(self) -> "Path":

@@ -13,16 +13,17 @@ LONGEST_PAUSE_S = 15
 
 
 @contextmanager
-def beating(transport: Transport, lease: Lease, on_end: Callable[[Lease], object] = lambda _: None) -> Iterator[None]:
-    """`on_end` is told if the lease ends within the block."""
+def beating(transport: Transport, lease: Lease, on_beat: Callable[[Lease], object] = lambda _: None) -> Iterator[None]:
+    """`on_beat` is given the lease as each heartbeat finds it."""
     is_over, pause = Event(), min(LONGEST_PAUSE_S, lease.get("heartbeat", 0) / BEATS_IN_A_PERIOD)
 
     def beat() -> None:
         with suppress(HaizeaError):
             now = transport.call("lease.heartbeat", {"id": lease["id"]})
-            if now["state"] in FINAL_STATES and not is_over.is_set():
+            if not is_over.is_set():
+                on_beat(now)
+            if now["state"] in FINAL_STATES:
                 is_over.set()
-                on_end(now)
 
     def keep_beating() -> None:
         while not is_over.wait(pause):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from haizea._errors import Unreachable
+from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
 
 RESTART_PATIENCE_S = 30
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.05, 0.5
@@ -29,12 +29,14 @@ def resending(call: Callable[[], T], patience_s: float) -> T:
 
 
 def patiently(call: Callable[[], T]) -> T:
-    """For a daemon that has answered before, and may be restarting."""
+    """For a daemon that has answered before, and may be restarting or busy."""
     give_up_at = None
     while True:
         try:
             return call()
-        except Unreachable:
+        except HaizeaError as error:
+            if isinstance(error, Fault) and error.code not in (FaultCode.OVER_LIMIT, FaultCode.CANNOT_STORE):
+                raise
             give_up_at = give_up_at or time.monotonic() + RESTART_PATIENCE_S
             if time.monotonic() > give_up_at:
                 raise

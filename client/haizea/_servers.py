@@ -1,7 +1,7 @@
 """Finds the daemon to call, and the token for it: from arguments, the environment, and the user's file of servers."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 DEFAULT_SERVER = "http://127.0.0.1:42493"
@@ -12,6 +12,7 @@ class Server(NamedTuple):
     url: str
     token: str | None = None
     ca_file: str | None = None
+    name: str | None = None  # in the file, if the rest is all from there
 
 
 def find_server(server: str | None, token: str | None, ca_file: str | None) -> Server:
@@ -19,11 +20,19 @@ def find_server(server: str | None, token: str | None, ca_file: str | None) -> S
     default, servers = _read_servers()
     wanted = server or os.environ.get("HAIZEA_SERVER") or default
     wanted = wanted or (SYSTEM_SOCKET if os.access(SYSTEM_SOCKET, os.W_OK) else DEFAULT_SERVER)
+    if wanted not in servers and wanted.isidentifier() and servers and (meant := _nearest(wanted, servers)):
+        raise ValueError(f"there is no server {wanted!r}; did you mean {meant!r}? A host of that name needs http://")
     by_url = (each for each in servers.values() if _plain(each.url) == _plain(wanted))
     known = servers.get(wanted) or next(by_url, Server(wanted))
-    ambient = Server("", os.environ.get("HAIZEA_TOKEN"), os.environ.get("HAIZEA_CA_FILE"))
-    first, second = (known, ambient) if server in servers else (ambient, known)
-    return Server(known.url, token or first.token or second.token, ca_file or first.ca_file or second.ca_file)
+    if server not in servers:
+        token, ca_file = token or os.environ.get("HAIZEA_TOKEN"), ca_file or os.environ.get("HAIZEA_CA_FILE")
+    return Server(known.url, token or known.token, ca_file or known.ca_file) if token or ca_file else known
+
+
+def _nearest(word: str, names: Iterable[str]) -> str | None:
+    from haizea._spelling import nearest
+
+    return nearest(word, names)
 
 
 def _plain(url: str) -> str:
@@ -41,12 +50,12 @@ def _read_servers() -> tuple[str | None, dict[str, Server]]:
     content = _mapping(_yaml.read_file(path) or {}, path, ("default", "servers"))
     servers = {}
     for name, entry in _mapping(content.get("servers", {}), f"{path}: servers").items():
-        fields = _mapping(entry, place := f"{path}: servers.{name}", Server._fields)
+        fields = _mapping(entry, place := f"{path}: servers.{name}", ("url", "token", "ca_file"))
         if "url" not in fields or not all(isinstance(value, str) for value in fields.values()):
             raise ValueError(f"{place}: needs a url, and each of its keys takes one text")
         if "ca_file" in fields:
             fields["ca_file"] = str(Path(folder, os.path.expanduser(fields["ca_file"])))
-        servers[name] = Server(**fields)
+        servers[name] = Server(**fields, name=name)
     if "default" in content and str(content["default"]) not in servers:
         raise ValueError(f"{path}: default: must be one of the servers, which are {', '.join(servers) or 'none'}")
     return content.get("default"), servers

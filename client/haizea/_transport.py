@@ -25,7 +25,10 @@ class _RefusedError(Exception):
 
 
 class Transport:
-    def __init__(self, server: str, token: str | None, timeout: float, ca_file: str | None) -> None:
+    def __init__(
+        self, server: str, token: str | None, timeout: float, ca_file: str | None, name: str | None = None
+    ) -> None:
+        self._name = name  # in the file of servers, which then has its token too
         is_local = server.startswith(("unix:", "/"))
         self.socket_path = re.sub("^unix:(?://)?", "", server) if is_local else None
         server = "localhost" if is_local else server
@@ -51,13 +54,15 @@ class Transport:
     @property
     def address(self) -> str:
         """As another process would name it."""
-        return os.path.realpath(self.socket_path) if self.socket_path else self.url.geturl()
+        return self._name or (os.path.realpath(self.socket_path) if self.socket_path else self.url.geturl())
 
     @property
     def environment(self) -> dict[str, str]:
         """With which another process calls the same daemon, as the same user."""
-        settings = {"HAIZEA_SERVER": self.address, "HAIZEA_TOKEN": self.token, "HAIZEA_CA_FILE": self.ca_file}
-        return dict(os.environ) | {name: value for name, value in settings.items() if value}
+        secrets = {"HAIZEA_TOKEN": self.token, "HAIZEA_CA_FILE": self.ca_file}
+        others = {name: value for name, value in os.environ.items() if name not in secrets}
+        own = {name: value for name, value in secrets.items() if value and not self._name}
+        return others | own | {"HAIZEA_SERVER": self.address}
 
     def call(self, method: str, fields: Mapping[str, object], patience: float = 0) -> Any:
         """`patience` is added to the time-out."""

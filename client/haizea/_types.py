@@ -143,6 +143,7 @@ class Lease(ShownFields, Rules):
     requested_end: NotRequired[str]
     earliest_start: NotRequired[str]
     expected_start: NotRequired[str]
+    place: NotRequired[int]  # in the queue of the whole site, from 1
     first_expected_start: NotRequired[str]
     late_by: NotRequired[int]
     image: NotRequired[Image]
@@ -161,6 +162,7 @@ class Lease(ShownFields, Rules):
 class LeasePage(TypedDict):
     leases: list[Lease]
     next: NotRequired[int]
+    waiting: NotRequired[int]  # of the queue: how many in the whole site
 
 
 class EventPage(TypedDict):

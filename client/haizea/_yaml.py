@@ -40,6 +40,13 @@ def parse(content: str | bytes, source: str) -> Any:
 class _Loader(yaml.BaseLoader):
     _depth = 0
 
+    def scan_to_next_token(self) -> None:
+        """JSON may be indented with tabs."""
+        super().scan_to_next_token()
+        while self.flow_level and self.peek() == "\t":
+            self.forward()
+            super().scan_to_next_token()
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._depth += 1
         if self._depth > MAX_DEPTH:
@@ -58,6 +65,8 @@ class _Builder:
         if self._values > MAX_VALUES or depth > MAX_DEPTH:
             raise _problem(node, f"expands to more than {MAX_VALUES:,} values or {MAX_DEPTH} levels")
         if isinstance(node, yaml.ScalarNode):
+            if node.style == '"':  # JSON escapes a rare character as two halves
+                return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
             return None if not node.style and node.value in ("", "~", "null", "Null", "NULL") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, depth + 1) for item in node.value]

@@ -40,8 +40,7 @@ class Stay(NamedTuple):
     end: int
     rows: list[Span]  # in order
     hosts: int
-    cores: float  # on each host; all of them if it leaves no room for another VM
-    units: int
+    units: int  # of each host; all of them if it leaves no room for another VM
 
 
 class Layout:
@@ -66,12 +65,7 @@ class Layout:
         return sum(self._sizes[group].get(resource, 0) for group in self._groups)
 
     def spans_of(self, host_list: str) -> list[Span]:
-        return [(first, stop) for first, stop, _ in self.rows_of(host_list)]
-
-    def rows_of(self, host_list: str) -> list[tuple[int, int, float]]:
-        """Half-open ranges of rows, in order, each with the cores of one of its hosts."""
-        groups = self._rows_by_group(host_list)
-        return sorted((*span, self._sizes[group]["cpu"]) for group, spans, _ in groups for span in spans)
+        return sorted(span for _, spans, _ in self._rows_by_group(host_list) for span in spans)
 
     def stays_of(self, lease: View, seconds: Callable[[Any], int] = int) -> Iterator[Stay]:
         """`seconds` reads the times of its steps."""
@@ -81,11 +75,9 @@ class Layout:
                 for host_list, vms in hosts.items():
                     for group, rows, count in self._rows_by_group(host_list):
                         size, cores = self._sizes[group], vms * shape["cpu"]
-                        if cores >= size["cpu"] or vms * shape["memory"] >= size["memory"]:
-                            cores, units = size["cpu"], _UNITS
-                        else:
-                            units = max(1, int(_UNITS * cores / size["cpu"]))
-                        yield Stay(lease["id"], what, start, end, rows, count, cores, units)
+                        is_full = cores >= size["cpu"] or vms * shape["memory"] >= size["memory"]
+                        units = _UNITS if is_full else max(1, int(_UNITS * cores / size["cpu"]))
+                        yield Stay(lease["id"], what, start, end, rows, count, units)
 
     def add(self, lease: View) -> None:
         self._stays += self.stays_of(lease)

@@ -1,7 +1,7 @@
 """What is on which hosts when, as the calendar shows it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 from heapq import heapify, heappop
@@ -9,8 +9,9 @@ from itertools import chain
 
 from haizead.formats import values
 from haizead.formats.bars import Bar, Layout, Stacks, Stay, bars_needed
-from haizead.formats.free_cores import FreeCores
+from haizead.formats.host_view import period_view
 from haizead.formats.lease_view import LeaseViewer, View
+from haizead.formats.room import Level, Room
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.hostnames import HostNames
@@ -18,6 +19,7 @@ from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import Outage
 from haizead.model.resources import in_user_units
+from haizead.model.run import Run
 from haizead.model.site import Site
 
 MOST_LEASES = 5000
@@ -53,46 +55,64 @@ class CalendarView:
         classes = ((names.names_in(kind.hosts), in_user_units(kind.resources)) for kind in site.classes)
         self._layout = Layout(classes, names.expand)
         self.hosts = self._layout.hosts
+        self._site = site
         self.leases: list[View] = []
         self.bars: list[Bar] = []
+        self.outages: list[View] = []
+        self.room: dict[str, list[Level]] = {}
         self.free: list[tuple[int, float]] = []
         self.band = 1
-        self.is_cut = False
+        self.cut_at: int | None = None  # the leases that begin then or later are not all drawn
 
-    def draw(self, leases: Iterable[Lease], outages: Iterable[Outage], start: int, end: int) -> Iterator[None]:
+    def draw(
+        self,
+        leases: Iterable[Lease],
+        outages: Sequence[tuple[Outage, str]],
+        period: tuple[int, int],
+        gives_way_at: Callable[[Lease, Run], int],
+    ) -> Iterator[None]:
         """Yields after each short step. Leases may change in between: each is shown as it was at one moment."""
-        stays, free = list[Stay](), FreeCores(self._layout.total("cpu"), start, end)
-        yield from self._draw_outages(outages, free, start, end)
-        yield from self._view_leases(leases, stays, start, end)
-        for stay in stays:
-            free.hold(stay)
-            yield
-        for level in free.levels():
-            self.free.append(level)
-            yield
-        yield from self._draw_stays(stays)
-
-    def _draw_outages(self, outages: Iterable[Outage], free: FreeCores, start: int, end: int) -> Iterator[None]:
-        periods: defaultdict[tuple[int, int], HostSet] = defaultdict(HostSet)
-        for outage in outages:
-            if outage.hosts and (first := max(outage.start, start)) < (last := min(outage.end, end)):
-                periods[first, last] |= outage.hosts
-            yield
-        for period, hosts in periods.items():
-            for first, stop, cores in self._layout.rows_of(self._names.format(hosts)):
-                self.bars.append(Bar(0, "out", *period, first, stop))
-                free.close(self.bars[-1], cores)
-                yield
-
-    def _view_leases(self, leases: Iterable[Lease], stays: list[Stay], start: int, end: int) -> Iterator[None]:
-        """The earliest first, and each once."""
-        steps = 0
-        found: dict[int, tuple[int, int, Lease]] = {}
+        stays, room, found = list[Stay](), Room(self._site, *period), dict[int, tuple[int, int, Lease]]()
+        yield from room.close(outage for outage, _ in outages)
+        yield from self._draw_outages(outages, *period)
         for lease in leases:
-            if (moment := _first_moment(lease, start, end)) < end:
+            if (moment := _first_moment(lease, *period)) < period[1]:
                 found[lease.id] = moment, lease.id, lease
             yield
-        heapify(unseen := list(found.values()))
+        for _, _, lease in found.values():
+            for run in (*lease.runs, *lease.later_runs):
+                yield from room.hold(lease, run, gives_way_at(lease, run))
+        for resource in room.resources:
+            self.room[resource] = levels = list[Level]()
+            for level in room.levels(resource):
+                if resource == "cpu":
+                    self.free.append((level[0], round(level[1], 1)))
+                if not levels or levels[-1][1:] != level[1:]:
+                    levels.append(level)
+                yield
+        yield from self._view_leases(list(found.values()), stays, *period)
+        yield from self._draw_stays(stays)
+
+    def _draw_outages(self, outages: Iterable[tuple[Outage, str]], start: int, end: int) -> Iterator[None]:
+        periods: defaultdict[tuple[int, int], HostSet] = defaultdict(HostSet)
+        for outage, reason in outages:
+            if outage.hosts and (first := max(outage.start, start)) < (last := min(outage.end, end)):
+                periods[first, last] |= outage.hosts
+                hosts = self._names.format(outage.hosts)
+                view = {"hosts": hosts, "rows": self._layout.spans_of(hosts), "reason": reason}
+                self.outages.append(view | period_view(outage.start, outage.end))
+            yield
+        for period, out in periods.items():
+            for rows in self._layout.spans_of(self._names.format(out)):
+                self.bars.append(Bar(0, "out", *period, *rows))
+                yield
+
+    def _view_leases(
+        self, unseen: list[tuple[int, int, Lease]], stays: list[Stay], start: int, end: int
+    ) -> Iterator[None]:
+        """The earliest first."""
+        steps = 0
+        heapify(unseen)
         viewer = LeaseViewer(self._names, lru_cache(maxsize=4096)(values.iso_time))
         while unseen and len(self.leases) < MOST_LEASES and steps < MOST_STEPS:
             self.leases.append(view := viewer.view(heappop(unseen)[2]))
@@ -101,7 +121,7 @@ class CalendarView:
                 if stay.start < end and stay.end > start:
                     stays.append(stay)
             yield
-        self.is_cut = bool(unseen)
+        self.cut_at = max(start, unseen[0][0]) if unseen else None
 
     def _draw_stays(self, stays: list[Stay]) -> Iterator[None]:
         while self.band < len(self.hosts):

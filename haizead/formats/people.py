@@ -42,7 +42,7 @@ def projects_or_roles(value: object) -> Any:
     """One project, a list of them, or a map of each to a role."""
     if isinstance(value, dict):
         return _ROLE_MAP(value)
-    return [] if value == [] else _PROJECT_LIST([value] if isinstance(value, str) else value)
+    return () if value == [] else tuple(_PROJECT_LIST([value] if isinstance(value, str) else value))
 
 
 def roles_of(checked: Sequence[str] | Mapping[str, str]) -> dict[str, Role]:

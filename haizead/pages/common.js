@@ -1,44 +1,92 @@
-"use strict";
 // Users' text only ever enters a page through these, as text nodes.
 
-const byId = (id) => document.getElementById(id);
+/** @typedef {Node | string | number | false | null | undefined} Child */
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
+/** @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {Child[]} children */
+export const present = (children) =>
+  children
+    .filter((child) => child || child === 0)
+    .map((child) => (child instanceof Node ? child : new Text(String(child))));
+
+/**
+ * A name with a hyphen is an attribute, and any other is a property.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {Record<string, unknown>} properties @param {Child[]} children
+ */
+export function element(tag, properties = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (value === undefined) continue;
+    if (name.includes("-")) node.setAttribute(name, String(value));
+    else Reflect.set(node, name, value);
+  }
+  node.append(...present(children));
   return node;
 }
 
-function svgElement(tag, attributes, ...children) {
+/** @param {string} tag @param {Record<string, string | number>} attributes @param {Child[]} children */
+export function svgElement(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, String(value));
+  node.append(...present(children));
   return node;
 }
 
-function table(header, rows, ifEmpty) {
-  if (!rows.length) return element("p", { className: "quiet" }, ifEmpty);
-  const line = (cells, tag) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell ?? "")));
-  const body = rows.map((cells) => line(cells, "td"));
-  return element("table", {}, element("thead", {}, line(header, "th")), element("tbody", {}, ...body));
+/** @param {Child[]} children */
+export const quiet = (...children) => element("p", { className: "quiet" }, ...children);
+
+/**
+ * `keys` tell the rows apart, when the table is patched.
+ * @param {string[]} header @param {Child[][]} rows @param {string} ifEmpty @param {unknown[]} keys
+ */
+export function table(header, rows, ifEmpty = "", keys = []) {
+  if (!rows.length) return quiet(ifEmpty);
+  const head = element("tr", {}, ...header.map((caption) => element("th", { scope: "col" }, caption)));
+  const body = rows.map((cells, row) =>
+    element(
+      "tr",
+      { "data-key": keys[row] },
+      ...cells.map((cell, column) => element("td", { "data-label": header[column] }, cell)),
+    ),
+  );
+  return element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
 }
 
-function count(number, noun) {
-  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-}
+/** @param {number} number @param {number} digits at most */
+export const figure = (number, digits = 2) => number.toLocaleString("en", { maximumFractionDigits: digits });
 
-function span(seconds, mostUnits = 2) {
+/** @param {number} number @param {string} noun */
+export const count = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @param {number} seconds */
+export function span(seconds, mostUnits = 2) {
   let left = Math.round(Math.abs(seconds));
   const parts = [];
-  for (const [unit, size] of [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]]) {
+  for (const [unit, size] of Object.entries({ d: 86400, h: 3600, m: 60, s: 1 })) {
     if (left >= size || parts.length) parts.push(left >= size ? Math.floor(left / size) + unit : "");
     left %= size;
   }
   return (seconds < 0 ? "−" : "") + (parts.slice(0, mostUnits).filter(Boolean).join(" ") || "0");
 }
 
-function localTime(seconds, parts = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" }) {
-  return new Date(seconds * 1000).toLocaleString(undefined, { hourCycle: "h23", ...parts });
+/** @type {Intl.DateTimeFormatOptions} */
+export const DAY = { weekday: "short", month: "short", day: "numeric" };
+
+/** @param {number} seconds @param {Intl.DateTimeFormatOptions} parts */
+export function localTime(seconds, parts = { ...DAY, hour: "2-digit", minute: "2-digit" }) {
+  const date = new Date(seconds * 1000);
+  const year = parts.hour && parts.day && date.getFullYear() !== new Date().getFullYear() ? "numeric" : undefined;
+  return date.toLocaleString(undefined, { hourCycle: "h23", year, ...parts });
 }
 
-const exactTime = (seconds) => localTime(seconds, { dateStyle: "medium", timeStyle: "medium" });
+/** @param {number} seconds */
+export const exactTime = (seconds) =>
+  localTime(seconds, { ...DAY, hour: "2-digit", minute: "2-digit", second: "2-digit" });
+
+/** @param {string} name @param {string} type @param {string} text */
+export function download(name, type, text) {
+  element("a", { href: URL.createObjectURL(new Blob([text], { type })), download: name }).click();
+}

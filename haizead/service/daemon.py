@@ -53,6 +53,7 @@ from haizead.service.web.calendar import calendar_routes
 from haizead.service.web.feed import feed_routes
 from haizead.service.web.json_api import JsonApi
 from haizead.service.web.monitoring import Monitoring
+from haizead.service.web.portal import Portal
 from haizead.service.web.rpc import rpc_routes
 from haizead.service.web.server import Server
 from haizead.service.web.streams import Streams
@@ -108,7 +109,9 @@ class Daemon:
             self._planner, self._heartbeats = BackgroundPlanner(self.engine), HeartbeatMonitor(self.engine)
             unless_it_fails.callback(self._heartbeats.stop)
             dispatcher = dispatcher_for(self.engine, images, self._access, self._planner, self._heartbeats)
-            self.routes = rpc_routes(self.engine, dispatcher) | Monitoring(self.engine, dispatcher, self._hook).routes
+            portal = Portal(self.engine, self._access)
+            self.routes = rpc_routes(self.engine, dispatcher, portal.page) | portal.routes
+            self.routes |= Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= calendar_routes(self.engine, dispatcher) | feed_routes(self.engine, self._access)
             self.routes |= Streams(reactor, self.engine, self._access, MachineApi(self.engine)).routes
             self.routes |= Uploads(self.engine, self._access, images).routes | JsonApi(self.engine, dispatcher).routes
@@ -230,7 +233,7 @@ def dispatcher_for(
         UpdateApi(engine, views, access, planner, heartbeats).methods | CredentialApi(engine, access.users).methods
     )
     methods |= (seats := SeatApi(engine, views, images, access)).methods | UserApi(engine, access.users, seats).methods
-    methods |= LeaseApi(engine, views).methods | SiteApi(engine, images, access).methods
+    methods |= LeaseApi(engine, views, access.users).methods | SiteApi(engine, images, access).methods
     methods |= HostApi(engine, planner).methods | MaintenanceApi(engine, planner).methods
     methods |= EventApi(engine, access).methods | MachineApi(engine).methods
     methods |= DiskApi(engine, views).methods | ImageApi(engine, library, access).methods

@@ -13,6 +13,7 @@ from haizead.service.engine import Engine
 from haizead.store.lease_filter import LeaseFilter
 
 READ_AT_ONCE = 25
+SEARCHED_AT_ONCE = 2000  # ids
 
 
 def lease_for(engine: Engine, user: str, request_id: str) -> Lease | None:
@@ -28,24 +29,28 @@ def occurrences(manager: Manager, lease: Lease, from_the_first: bool = False) ->
     return [each for each in near if each.series == lease.series and each.state not in FINAL]
 
 
-def page(engine: Engine, wanted: LeaseFilter, after: int, limit: int) -> Iterator[Lease]:
-    """Reads a few at a time, so that it can be gone through in slices."""
-    while limit:
-        leases = _page(engine, wanted, after, size := min(limit, READ_AT_ONCE))
+def page(engine: Engine, wanted: LeaseFilter, after: int, limit: int) -> Iterator[Lease | None]:
+    """Reads a few at a time, so that it can be gone through in slices. None ends each step."""
+    stop = engine.manager.next_id
+    ids = range(min(after or stop, stop) - 1, 0, -1) if wanted.newest_first else range(after + 1, stop)
+    while limit and ids:
+        part, size = ids[: SEARCHED_AT_ONCE if wanted.search or wanted.at_risk else None], min(limit, READ_AT_ONCE)
+        leases = _page(engine, wanted, part, size)
         yield from leases
-        if len(leases) < size:
-            return
-        after, limit = leases[-1].id, limit - size
+        yield None
+        ids, limit = ids[ids.index(leases[-1].id) + 1 if len(leases) == size else len(part) :], limit - len(leases)
 
 
-def _page(engine: Engine, wanted: LeaseFilter, after: int, limit: int) -> list[Lease]:
+def _page(engine: Engine, wanted: LeaseFilter, ids: range, limit: int) -> list[Lease]:
     """While the store is down, the leases that have moved on since are shown as they are now."""
+    if wanted.at_risk:
+        return [*filter(wanted.matches, filter(None, map(engine.manager.leases.get, ids)))][:limit]
     unsaved = engine.committer.unsaved_leases() if engine.store_is_down else {}
-    stored = engine.database.list_leases(wanted, after, limit + len(unsaved))
+    stored = engine.database.list_leases(wanted, ids, limit + len(unsaved))
     leases = [lease for lease in stored if lease.id not in unsaved] + [
-        lease for lease in unsaved.values() if lease.id > after and wanted.matches(lease)
+        lease for lease in unsaved.values() if lease.id in ids and wanted.matches(lease)
     ]
-    return sorted(leases, key=lambda lease: lease.id)[:limit]
+    return sorted(leases, key=lambda lease: lease.id * ids.step)[:limit]
 
 
 def settled_since(engine: Engine, time: int, limit: int) -> Iterator[Lease]:

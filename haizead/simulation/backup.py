@@ -1,5 +1,6 @@
 """A backup of the daemon's state, as the start of a simulation or as a workload."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -44,7 +45,7 @@ class Backup:
     def history(self) -> Workload:
         """Every lease as it was last asked for, with the work that it really did."""
         workload, after = Workload(), 0
-        while leases := self._database.list_leases(LeaseFilter("all"), after, LEASES_AT_ONCE):
+        while leases := self._database.list_leases(LeaseFilter("all"), range(after + 1, sys.maxsize), LEASES_AT_ONCE):
             for lease in leases:
                 if (work := _work_done(lease)) == 0:
                     workload.skipped["called off before it ran"] += 1

@@ -9,11 +9,11 @@ from importlib.resources import files
 from itertools import accumulate
 from typing import Any
 
+from haizead import pages
 from haizead.formats.bars import Layout
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.results import Results
-from haizead.pages import page
 from haizead.simulation.summary import SLOWDOWN_FLOOR_S
 
 NEEDS_PLOTLY = "a report needs Plotly: in a clone of Haizea, run pip install '.[report]'"
@@ -31,7 +31,7 @@ def report_page(runs: list[tuple[str, Results]]) -> str:
     ]
     packed = b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 4, mtime=0)).decode()
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
-    return page("report", plotly, f'const PACKED = "{packed}";')
+    return pages.report_page(plotly, f'const PACKED = "{packed}";')
 
 
 def _describe(results: Results, with_gantt: bool, periods: int) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from haizead.store.accounts import Accounts
 from haizead.store.audience import OWN_OR_SEATED
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.inventory import Inventory
-from haizead.store.lease_filter import LeaseFilter, stored_tags
+from haizead.store.lease_filter import LeaseFilter, has, stored_tags
 from haizead.store.outbox import Outbox
 from haizead.store.records import Codec, decode_disks, encode_disks
 from haizead.store.shapes import DamagedRecordError
@@ -76,6 +76,7 @@ class Database:
             self._writer = access.connect(self._path, stack)
             self._reader = stack.enter_context(closing(sqlite3.connect(self._path)))
             self.close = stack.pop_all().close
+        self._reader.create_function("has", -1, has)
         self.events = EventLog(self._reader)
         self.tokens = Tokens(self._reader)
         self.accounts = Accounts(self._reader)
@@ -229,14 +230,21 @@ class Database:
         rows = self._reader.execute(f"{query} ORDER BY settled LIMIT ?", [time, limit]).fetchall()
         return starmap(self._decode, rows)
 
+    def has_settled_since(self, time: int, count: int) -> bool:
+        """That many of those."""
+        query = "SELECT 1 FROM leases WHERE settled AND settled >= ? AND state != 'rejected' LIMIT 1 OFFSET ?"
+        return bool(self._reader.execute(query, [time, count - 1]).fetchall())
+
     def lease_id_for(self, caller: str, request_id: str) -> int | None:
         query = "SELECT id FROM leases WHERE caller = ? AND request_id = ?"
         rows = self._reader.execute(query, [caller, request_id]).fetchall()
         return rows[0][0] if rows else None
 
-    def list_leases(self, wanted: LeaseFilter, after: int, limit: int) -> list[Lease]:
-        source, values = wanted.clauses()
-        return self._select(f"{source} AND id > ? ORDER BY id LIMIT ?", *values, after, limit)
+    def list_leases(self, wanted: LeaseFilter, ids: range, limit: int) -> list[Lease]:
+        """In the order of those ids, of which there is at least one."""
+        (source, values), order = wanted.clauses(), "ASC" if ids.step > 0 else "DESC"
+        bounds = sorted((ids[0], ids[-1]))
+        return self._select(f"{source} AND id BETWEEN ? AND ? ORDER BY id {order} LIMIT ?", *values, *bounds, limit)
 
     def _write_disks(self, sets: frozenset[DiskSet]) -> None:
         self._writer.executemany("DELETE FROM disks WHERE key = ?", [[old.key] for old in self._written_disks - sets])

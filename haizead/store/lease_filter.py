@@ -4,24 +4,30 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from haizead.model.lease import Lease
+from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
 from haizead.store.audience import Audience
 
 
 class LeaseFilter(NamedTuple):
-    state: str | None = None  # the unfinished leases, those in a state, or "all"
+    state: str | None = None  # the unfinished leases, those in a state, the "finished", or "all"
     audience: Audience | None = None
     series: int | None = None
     project: str | None = None
     user: str | None = None
     name: str | None = None
     tags: tuple[tuple[str, str], ...] | None = None  # it has all of them
+    search: str | None = None
+    at_risk: bool | None = None  # which the store cannot tell
+    newest_first: bool | None = None
 
     def matches(self, lease: Lease) -> bool:
         request = lease.request
         pairs = zip(self[2:6], (lease.series, request.project, request.user, request.name), strict=True)
         return (
-            (self.state in ("all", lease.state) if self.state else lease.state not in FINAL)
+            self.state in ("all", lease.state, "finished" if lease.state in FINAL else None)
+            and (not self.at_risk or is_at_risk(lease))
+            and (self.search is None or has(lease.id, self.search, request.name, request.user, request.project))
             and (self.audience is None or self.audience.sees(lease))
             and all(wanted in (None, value) for wanted, value in pairs)
             and set(self.tags or ()) <= set(request.tags or ())
@@ -32,10 +38,14 @@ class LeaseFilter(NamedTuple):
         found: list[tuple[str, Iterable[object]]] = []
         if self.state is None:
             found.append((f"NOT settled AND state NOT IN ({', '.join('?' * len(FINAL))})", FINAL))
+        elif self.state == "finished":  # the + keeps it from sorting all that the index of states gives
+            found.append((f"+state IN ({', '.join('?' * len(FINAL))})", FINAL))
         elif self.state != "all":
             found.append(("state = ?", [self.state]))
         if self.audience is not None:
             found.append(self.audience.condition("id"))
+        if self.search is not None:
+            found.append(("has(id, ?, name, caller, project)", [self.search]))
         pairs = zip(("series", "project", "caller", "name"), self[2:6], strict=True)
         found += [(f"{column} = ?", [value]) for column, value in pairs if value is not None]
         for number, tag in enumerate(stored_tags(self.tags)):
@@ -48,6 +58,11 @@ class LeaseFilter(NamedTuple):
 
 _BY_TAG = "id IN (SELECT lease FROM tags WHERE tag = ?)"
 _HAS_TAG = "EXISTS (SELECT 1 FROM tags WHERE lease = id AND tag = ?)"
+
+
+def has(lease_id: int, search: str, *texts: str | None) -> bool:
+    """It is a function of SQL too, whose own LIKE knows the case of ASCII alone."""
+    return search.lstrip("#") == str(lease_id) or any(search.casefold() in text.casefold() for text in texts if text)
 
 
 def stored_tags(tags: Iterable[tuple[str, str]] | None) -> list[str]:

@@ -7,6 +7,7 @@ import select
 
 import pytest
 
+from haizea import Client, _yaml
 from haizea._cli.main import main
 from haizea._servers import Server, find_server
 from haizea._spelling import nearest
@@ -32,11 +33,24 @@ def servers(tmp_path, monkeypatch):
 
 
 def test_a_token_goes_to_its_own_server(servers, monkeypatch):
-    lab = Server("https://lab.example.org:42493", "haizea_lab", str(servers.with_name("lab.pem")))
+    lab = Server("https://lab.example.org:42493", "haizea_lab", str(servers.with_name("lab.pem")), "lab")
     assert {find_server(name, None, None) for name in (None, "lab", f"{lab.url}/")} == {lab}
     assert [find_server(name, None, None).token for name in ("open", "http://127.0.0.1:1")] == [None, None]
     monkeypatch.setenv("HAIZEA_TOKEN", "haizea_other")
-    assert [find_server(name, None, None).token for name in (None, "lab")] == ["haizea_other", "haizea_lab"]
+    assert [find_server(name, None, None).token for name in (None, "lab", "open")] == [
+        "haizea_other",
+        "haizea_lab",
+        None,
+    ]
+    inherited = Client("lab")._transport.environment
+    assert (inherited["HAIZEA_SERVER"], "HAIZEA_TOKEN" in inherited) == ("lab", False)
+    with pytest.raises(ValueError, match="did you mean 'open'"):
+        find_server("opne", None, None)
+
+
+def test_json_is_read_as_programs_write_it():
+    request = {"name": "\U0001f600", "tags": {"a": "b"}}
+    assert _yaml.parse(json.dumps(request, indent="\t"), "x") == request
 
 
 @pytest.mark.parametrize(

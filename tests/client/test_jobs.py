@@ -158,3 +158,14 @@ def test_an_unreachable_carries_the_id_that_finds_its_lease(daemon, proxy):
         Client(proxy.url).request(duration=1, name="lost")
     again = Client(daemon.url).request(duration=1, name="lost", request_id=raised.value.request_id)
     assert [lease["id"] for lease in Client(daemon.url).leases(state="all", name="lost")] == [again["id"]]
+
+
+def test_a_job_is_told_that_its_lease_ran_out(daemon):
+    job = Job(daemon, daemon.url, "sleep 2.5", "-d", "1s", "--json")
+    assert (job.finish(), "is done" in json.loads(job.errors)["warning"]) == (0, True)
+
+
+def test_a_wait_that_is_given_up_leaves_no_lease(daemon):
+    flags = "-d", "1h", "--start", "+1h", "--name", "impatient", "--wait", "--timeout", "1s"
+    assert run("haizea", "--server", daemon.url, "request", *flags).returncode == 1
+    assert [lease["state"] for lease in Client(daemon.url).leases(state="all", name="impatient")] == ["cancelled"]

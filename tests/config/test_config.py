@@ -64,7 +64,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("scheduling: {io_overbooking: 0.5}", "io_overbooking: must be"),
         ("projects: {a: {weight: 0}}", "projects.a.weight: must be at least"),
         ("projects: {a: {parent: b}, b: {parent: a}}", "its own ancestor"),
-        ("projects: {lab: {}, b: {parent: lbb}}", "did you mean 'lab'"),
+        ("projects: {lab: {}, b: {parent: labb}}", "did you mean 'lab'"),
         ("projects: [a, b]", "projects: must be a mapping"),
         ("projects: {a: {quota: {vms: -1}}}", "projects.a.quota.vms: must be at least 0"),
         ("images: {}\nimages: {}", "line 2: 'images' is given twice"),
@@ -139,7 +139,15 @@ def test_the_scheduler_has_each_key_with_the_type_that_it_is_declared_with():
     declared = get_type_hints(Scheduling) | get_type_hints(ImagesSection)
     used = {name: kind for name, kind in get_type_hints(Settings).items() if name in declared}
     assert used == {name: declared[name] for name in used}
-    assert Settings._fields - used.keys() == {"future_bookings", "rate", "auction_round", "policies", "grace"}
+    assert Settings._fields - used.keys() == {
+        "future_bookings",
+        "rate",
+        "rates",
+        "refund",
+        "auction_round",
+        "policies",
+        "grace",
+    }
 
 
 @given(

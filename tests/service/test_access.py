@@ -21,9 +21,9 @@ from tests.support.qcow2 import BOOT_SECTOR
 
 BY_METHOD = {endpoint.method: endpoint for endpoint in ENDPOINTS}
 PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE, "/calendar": EVERYONE, "/calendar.json": EVERYONE}
-PAGES["/api/v1/openapi.json"] = EVERYONE | STRANGERS
+PAGES |= dict.fromkeys(("/", "/session.json", "/api/v1/openapi.json"), EVERYONE | STRANGERS)
 PAGES["/feed.ics"] = set()  # no token but a feed's opens it
-STREAMS = "/streams/ssh", "/streams/console"
+STREAMS = "/streams/ssh", "/streams/console", "/streams/screen"
 
 
 @pytest.fixture
@@ -64,7 +64,14 @@ async def test_every_method_and_page_with_every_role(site, role):
         *(row.split()[0] for row in METHODS),
         "system.multicall",
     }
-    assert {path.decode() for path in site.daemon.routes} == {*PAGES, *STREAMS, "/", "/RPC2", "/images", "/api/v1/"}
+    assert {path.decode() for path in site.daemon.routes} == {
+        *PAGES,
+        *STREAMS,
+        "/pages/",
+        "/RPC2",
+        "/images",
+        "/api/v1/",
+    }
     assert {name for name in METHODS if re.fullmatch(r"(?!system)\w+\.\w+", name)} == BY_METHOD.keys()
     for row, (allowed, fields) in METHODS.items():
         method = row.split()[0]

@@ -161,7 +161,7 @@ def test_stores_of_2_0_0_keep_their_past_charges(tmp_path):
             charges = dict(old.execute("SELECT lease, total(charge) FROM uses GROUP BY lease"))
         with closing(Database(folder, config_of().site())) as database:
             usage = database.usage(0, FOREVER, ())
-            leases = [lease for lease in database.list_leases(LeaseFilter("all"), 0, 1000) if lease.settled]
+            leases = [lease for lease in database.list_leases(LeaseFilter("all"), range(10**6), 1000) if lease.settled]
         assert sum(totals.charges for *_, totals in usage) == pytest.approx(sum(charges.values()))
         assert {user for _, user, _ in usage} == {lease.request.user for lease in leases if lease.id in charges}
         assert [lease.charge or 0 for lease in leases] == [charges.get(lease.id, 0) for lease in leases]

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 from math import ceil
 from random import Random
 from types import SimpleNamespace
@@ -76,7 +76,7 @@ def test_no_core_is_free_while_vms_take_turns_to_suspend(daemon_of):
     plan = daemon.call("site.calendar")
     assert [step["type"] for step in plan["leases"][0]["reservations"]] == ["vm", *["suspend"] * 4]
     assert plan["bars"][:2] == [(1, "best-effort", 0, 372, 0, 1), (1, "suspend", 372, 500, 0, 1)]
-    assert plan["free"][:3] == [(0, 0), (372, 0), (500, 3)]
+    assert next(level for level in plan["free"] if level[1]) == (500, 3)
 
 
 def crowd(daemon, random):
@@ -140,6 +140,7 @@ def test_a_view_is_cut_after_its_earliest_leases(daemon, monkeypatch, limit):
         plan = daemon.call("site.calendar")
         seen.append(([lease["id"] for lease in plan["leases"]], plan["is_cut"]))
     assert seen == [([1], False), ([2, 1], False), ([3, 2], True)]
+    assert (plan["cut_at"], dict(plan["free"])[30] < dict(plan["free"])[35]) == (iso_time(30), True)
 
 
 def test_a_reservation_starts_on_its_second_while_a_slow_calendar_is_drawn(daemon, monkeypatch):
@@ -175,3 +176,31 @@ def test_viewers_share_a_drawing_but_none_that_began_before_they_asked(daemon):
     assert (len(first), backwards, unwanted, drawings) == (1, [400], [400], 4)
     assert [plan["leases"][0].get("project") for [plan] in later] == ["red", None] * 3
     assert len({id(plan["bars"]) for [plan] in [first, *later]}) == 3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_room_agrees_with_availability_in_every_resource(daemon_of, seed):
+    """With one host nothing is scattered, so the room is exactly the largest VM that fits."""
+    daemon, random = daemon_of(identical_hosts(1, cpu=40, memory=40_000, gpu=9)), Random(seed)
+    for start in [None] * 3 + [iso_time(1000 * random.randint(2, 6)) for _ in range(4)]:
+        shape = {"cpu": random.randint(1, 5), "memory": 500 * random.randint(1, 8), "gpu": random.randint(0, 1)}
+        flags = {"start": start} if start else {"preemptible": random.random() < 0.7}
+        daemon.call("lease.create", resources=shape, duration=1000 * random.randint(1, 5), **flags)
+    room = daemon.call("site.calendar")["room"]
+    assert room.keys() == {"cpu", "memory", "gpu"}
+    for (resource, levels), time in product(room.items(), range(1500, 9000, 1000)):
+        most = [level for level in levels if level[0] <= time][-1][2]
+        shapes = ({"cpu": 0.01, "memory": 1, resource: int(most) + extra} for extra in (0, 1))
+        answers = (
+            daemon.call("site.availability", resources=each, duration=1, after=iso_time(time)) for each in shapes
+        )
+        assert [each.get("earliest_start") == iso_time(time) for each in answers] == [True, False], (resource, time)
+
+
+def test_outages_that_overlap_count_once_and_keep_their_ends(daemon_of):
+    daemon = daemon_of(identical_hosts(3, cpu=1, memory=1024))
+    daemon.call("host.drain", name="node1", start=iso_time(10))
+    daemon.call("maintenance.add", hosts="node[1-2]", start=iso_time(20), end=iso_time(900), reason="fans")
+    plan = daemon.call("site.calendar", end=iso_time(100))
+    assert plan["free"] == [(0, 3), (10, 2), (20, 1)]
+    assert [(each["reason"], each["end"]) for each in plan["outages"]] == [("drained", None), ("fans", iso_time(900))]

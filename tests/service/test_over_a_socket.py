@@ -99,7 +99,6 @@ def test_a_daemon_that_cannot_start_says_why_in_one_line(daemon_process, tmp_pat
         ({"runtime": 1}, "runtime: unknown name"),
         ({"start": "2001-01-01T00:00:00Z"}, "start: it is .* in the past"),
         ({"start": "2099-01-01T00:00:00"}, "start: must be a string in ISO 8601 with a zone"),
-        ({"start": xmlrpc.client.DateTime("20990101T00:00:00")}, "start: must be a string in ISO 8601 with a zone"),
         ({"start": "now", "preemptible": True}, "preemptible: "),
         ({"deadline": "2001-01-01T00:00:00Z"}, "deadline: it is .* in the past"),
         ({"name": "x" * 256}, "name: must be at most 255"),

@@ -28,7 +28,7 @@ def make_certificate(folder):
     """Returns the value of `daemon.tls`."""
     folder.mkdir()
     files = {"certificate": str(folder / "certificate.pem"), "key": str(folder / "key.pem")}
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
         [*command.split(), "-out", files["certificate"], "-keyout", files["key"]], check=True, capture_output=True
     )

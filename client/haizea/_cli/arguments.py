@@ -123,6 +123,8 @@ def _add_lease_commands(commands: Commands) -> None:
     add("--series", type=int, metavar="ID", help="only the occurrences of this series")
     add("--user", help="only this user's")
     add("--name", help="only those of this name")
+    add("--search", metavar="TEXT", help="only those with this in their name, user or project")
+    add("--at-risk", action="store_const", const=True, help="only the promises that are at risk")
     add("--tag", metavar="KEY=VALUE", action="append", default=[], help="only those that have it; repeatable")
 
     add_command(commands, "show", "show.show", "show a lease, its timeline and its history", "haizea show 7")

@@ -1,5 +1,6 @@
 """`haizea run`."""
 
+import json
 import os
 import shutil
 import signal
@@ -8,13 +9,13 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 
+from haizea._cli.main import fail
 from haizea._cli.request import fields_of, send_request, wait_until_usable
 from haizea._client import USUAL_HEARTBEAT_S, Client
-from haizea._errors import HaizeaError, LeaseError
+from haizea._errors import LeaseError
 from haizea._heartbeat import beating
-from haizea._retries import patiently
 from haizea._terminal import printable
-from haizea._types import Lease
+from haizea._types import FINAL_STATES, Lease
 
 NOT_FOUND, CANNOT_RUN, BY_A_SIGNAL = 127, 126, 128  # as a shell has them
 _PASSED_ON = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2
@@ -25,7 +26,7 @@ class _InterruptedError(BaseException):
 
 
 class _Signals:
-    """They end a wait, and go to a command that runs. At any other time they wait, so that no lease is left behind."""
+    """They end a wait, and go to a command that runs. At any other time the first waits, so that no lease is left."""
 
     def __init__(self) -> None:
         self.received = 0
@@ -42,8 +43,59 @@ class _Signals:
         elif self.ends_a_wait:
             self.received, self.ends_a_wait = number, False
             raise _InterruptedError
+        elif self.received and number == signal.SIGINT:  # someone insists, and the heartbeat will see to the lease
+            os._exit(BY_A_SIGNAL + number)
         else:
             self.received = number
+
+
+class _Job:
+    def __init__(self, client: Client, args: Namespace) -> None:
+        self._client, self._args, self._signals = client, args, _Signals()
+        self._state_told = "active"
+
+    def run(self, fields: dict[str, object]) -> int:
+        client, signals = self._client, self._signals
+        if (lease := send_request(client, fields, self._args))["state"] in FINAL_STATES:
+            raise LeaseError(lease)
+        try:
+            with beating(client._transport, lease, self._tell_of):
+                return self._wait_and_run(lease)
+        except _InterruptedError:
+            return BY_A_SIGNAL + signals.received
+        finally:
+            signals.ends_a_wait = False
+            ended = client._give_back(lease, self._tell)
+            if ended and not any(change["what"] in ("released", "cancelled") for change in ended.get("changes", ())):
+                self._tell_of(ended)
+
+    def _wait_and_run(self, lease: Lease) -> int:
+        signals, words = self._signals, self._args.remote_command
+        signals.ends_a_wait = True
+        if signals.received:
+            raise _InterruptedError
+        lease = wait_until_usable(self._client, lease, self._args)
+        hostnames = "\n".join(machine["hostname"] for machine in lease.get("machines", ()))
+        own = {"HAIZEA_LEASE": str(lease["id"]), "HAIZEA_MACHINES": hostnames}
+        signals.ends_a_wait = False
+        try:
+            signals.command = subprocess.Popen(words, env=self._client._transport.environment | own, close_fds=False)
+        except OSError as error:
+            return fail(self._args, f"{words[0]}: {error.strerror}", CANNOT_RUN)
+        if signals.received:  # while it was being started
+            signals.command.send_signal(signals.received)
+        return status if (status := signals.command.wait()) >= 0 else BY_A_SIGNAL - status
+
+    def _tell_of(self, lease: Lease) -> None:
+        """What becomes of it under the command."""
+        if self._signals.command and lease["state"] != self._state_told:
+            self._state_told = lease["state"]
+            self._tell(str(LeaseError(lease)))
+
+    def _tell(self, message: str) -> None:
+        with suppress(OSError):  # its terminal may have gone
+            line = json.dumps({"warning": message}) if self._args.json else f"haizea: {printable(message)}"
+            print(line, file=sys.stderr)
 
 
 def run(client: Client, args: Namespace) -> int:
@@ -52,45 +104,14 @@ def run(client: Client, args: Namespace) -> int:
     fields = {"heartbeat": USUAL_HEARTBEAT_S} | fields_of(client, args)
     if fields.keys() & {"repeat", "dry_run"}:
         raise ValueError("run is for one real lease; use 'haizea request' for a series or a dry run")
-    if not shutil.which(args.remote_command[0]):
-        _tell(f"{args.remote_command[0]}: no such program")
-        return NOT_FOUND
-    signals = _Signals()
-    if (lease := send_request(client, fields, args))["state"] == "rejected":
-        raise LeaseError(lease)
-    try:
-        with beating(client._transport, lease, lambda over: _tell(str(LeaseError(over)))):
-            return _wait_and_run(client, lease, args, signals)
-    except _InterruptedError:
-        return BY_A_SIGNAL + signals.received
-    finally:
-        signals.ends_a_wait = False
-        _give_back(client, lease)
-
-
-def _wait_and_run(client: Client, lease: Lease, args: Namespace, signals: _Signals) -> int:
-    signals.ends_a_wait = True
-    if signals.received:
-        raise _InterruptedError
-    lease = wait_until_usable(client, lease, args)
-    hostnames = "\n".join(machine["hostname"] for machine in lease.get("machines", ()))
-    environment = client._transport.environment | {"HAIZEA_LEASE": str(lease["id"]), "HAIZEA_MACHINES": hostnames}
-    signals.ends_a_wait = False
-    try:
-        signals.command = command = subprocess.Popen(args.remote_command, env=environment, close_fds=False)
-    except OSError as error:
-        _tell(f"{args.remote_command[0]}: {error.strerror}")
-        return CANNOT_RUN
-    if signals.received:  # while it was being started
-        command.send_signal(signals.received)
-    return status if (status := command.wait()) >= 0 else BY_A_SIGNAL - status
-
-
-def _give_back(client: Client, lease: Lease) -> None:
-    try:
-        patiently(lambda: client.call("lease.end", {"id": lease["id"]}))
-    except HaizeaError as error:
-        _tell(f"lease {lease['id']} is left to end for want of a heartbeat: {error}")
+    if not shutil.which(program := args.remote_command[0]):
+        is_there = shutil.which(program, os.F_OK)
+        return fail(
+            args,
+            f"{program}: {'Permission denied' if is_there else 'no such program'}",
+            CANNOT_RUN if is_there else NOT_FOUND,
+        )
+    return _Job(client, args).run(fields)
 
 
 def _has_the_keyboard() -> bool:
@@ -98,8 +119,3 @@ def _has_the_keyboard() -> bool:
         with suppress(OSError):
             return os.tcgetpgrp(descriptor) == os.getpgrp()
     return False
-
-
-def _tell(message: str) -> None:
-    with suppress(OSError):  # its terminal may have gone
-        print(f"haizea: {printable(message)}", file=sys.stderr)

@@ -13,10 +13,12 @@ from haizea._types import Host
 
 def list_leases(client: Client, args: Namespace) -> int:
     wanted = {"user": args.user, "name": args.name, "tags": tags(args.tag) or None}
+    wanted |= {"search": args.search, "at_risk": args.at_risk}
     leases = list(client.leases(state=args.state, project=args.project, series=args.series, **wanted))
     rows = [
         (
-            *(lease["id"], lease["name"], lease["project"], lease["kind"], lease["state"], lease["vms"]),
+            *(lease["id"], lease["name"], lease["project"], lease["kind"]),
+            *(lease["state"] + ", at risk" * lease.get("at_risk", False), lease["vms"]),
             format_duration(lease["duration"]),
             show_time(lease.get("start") or lease.get("requested_start")),
         )

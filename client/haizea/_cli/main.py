@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         message = _with_a_suggestion(str(error))
         if "--json" in ours:
-            sys.exit(_fail(Namespace(json=True), message, 2))
+            sys.exit(fail(Namespace(json=True), message, 2))
         error.parser.exit(2, f"{error.parser.format_usage()}{error.parser.prog}: error: {printable(message)}\n")
     module, _, function = args.run.partition(".")
     return run_command(getattr(import_module(f"haizea._cli.{module}"), function), args)
@@ -42,17 +42,17 @@ def run_command(run: Callable[[Client, Namespace], int], args: Namespace) -> int
         status = run(Client(args.server), args)
         sys.stdout.flush()
     except Fault as fault:
-        return _fail(args, fault.message, 2 if fault.code == FaultCode.INVALID else 1, code=int(fault.code))
+        return fail(args, fault.message, 2 if fault.code == FaultCode.INVALID else 1, code=int(fault.code))
     except Unreachable as error:
         is_absent = isinstance(error.__context__, ConnectionRefusedError)
         advice = " Start one with 'haizead serve', or name another with --server." * is_absent
-        return _fail(args, f"{error}.{advice}", 1, request_id=error.request_id)
+        return fail(args, f"{error}.{advice}", 1, request_id=error.request_id)
     except LeaseError as error:
-        return _fail(args, str(error), 1, lease=error.lease)
+        return fail(args, str(error), 1, lease=error.lease)
     except TimeoutError as error:
-        return _fail(args, str(error), 1)
+        return fail(args, str(error), 1)
     except ValueError as error:
-        return _fail(args, str(error), 2)
+        return fail(args, str(error), 2)
     except BrokenPipeError:
         sys.stdout = None  # the reader has gone, as `head` does; there is nothing to flush on exit
         return 128 + signal.SIGPIPE
@@ -86,10 +86,10 @@ def _run_the_daemon(words: Sequence[str]) -> int:
 
     if find_spec("haizead"):
         os.execv(sys.executable, [sys.executable, "-Pm", "haizead.cli.original", *words])
-    return _fail(Namespace(), f"{words[0]} runs the daemon, and only the client is installed here", 2)
+    return fail(Namespace(), f"{words[0]} runs the daemon, and only the client is installed here", 2)
 
 
-def _fail(args: Namespace, message: str, status: int, **details: object) -> int:
+def fail(args: Namespace, message: str, status: int, **details: object) -> int:
     if getattr(args, "json", False):
         import json
 

@@ -35,6 +35,10 @@ def request(client: Client, args: Namespace) -> int:
         except LeaseError as error:
             _print_outcome(error.lease, args.json)
             return 1
+        except (TimeoutError, KeyboardInterrupt):  # nobody is left to use it
+            with suppress(HaizeaError):
+                client.end(lease["id"])
+            raise
     elif lease["state"] == "queued" and "id" in lease:
         with suppress(HaizeaError):  # the lease is made, and only its estimate would be missing
             lease = client.get(lease["id"])
@@ -106,7 +110,7 @@ def _read_times(from_file: dict[str, Any], path: str | None, args: Namespace) ->
     for name in _TIMES:
         start = times.get("start")
         if isinstance(from_file.get(name), str):
-            times[name] = from_file[name] = moment(f"{path}: {name}", from_file[name], after=start)
+            times[name] = from_file[name] = moment(f"{_named(path or '')}: {name}", from_file[name], after=start)
         if getattr(args, name) is not None:
             times[name] = moment(f"--{name}", getattr(args, name), after=start)
     return times

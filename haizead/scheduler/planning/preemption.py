@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from haizead.model.booking import Booking
+from haizead.model.booking import FOREVER, Booking
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
@@ -82,6 +82,15 @@ class Preemptor(Component):
             return until_up + shutdown
         suspend = state.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
         return until_up + (min(suspend, shutdown) if run.started is None and not run.resumes else suspend)
+
+    def gives_way_at(self, lease: Lease, run: Run) -> int:
+        """The first time at which a new reservation might have the run's room, or FOREVER."""
+        state, request = self._state, lease.request
+        may_be_cut = request.preemptible and state.settings.preemption != "none"
+        may_move = request.kind == "deadline" and not run.is_begun
+        if run.phase == "over" or not (may_be_cut or may_move):
+            return FOREVER
+        return state.now + self.seconds_to_clear(lease, run)
 
     def make_room(self, lease: Lease, preempt: bool, booking: Booking, avoid: HostSet) -> bool:
         """Adds the lease's booking at the cost of as little as it can, or fails and changes nothing."""

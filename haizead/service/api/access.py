@@ -39,6 +39,10 @@ class AccessControl:
     def has_users(self) -> bool:
         return bool(self.users.configured)
 
+    @property
+    def has_proxy(self) -> bool:
+        return self._proxy is not None
+
     def configure(self, limits: Limits, proxy: TrustedProxy | None = None) -> None:
         self.limits, self._proxy = limits, proxy
 

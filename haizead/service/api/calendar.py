@@ -61,8 +61,8 @@ class CalendarApi:
 
     async def _calendar(self, fields: Fields, caller: Caller) -> View:
         """{start, end}
-        Returns {now, start, end, hosts, bars, band, free, leases, queue, is_cut}: what is on which hosts when, by
-        default for the next day. Other projects' leases have only their id, kind, state, size and times."""
+        Returns {now, start, end, hosts, bars, band, free, room, outages, leases, queue, is_cut}: what is on which hosts
+        when, by default for the next day. Other projects' leases have only their id, kind, state, size and times."""
         queue = await self._queue({}, caller)
         drawn: Deferred[View] = Deferred()
         self._waiting.setdefault(_Period(**fields), []).append(_Viewer(caller, drawn))
@@ -100,10 +100,21 @@ class CalendarApi:
         engine.run_due()
         manager, now = engine.manager, engine.manager.now
         start, end = period.at(now)
-        leases = chain(lookup.settled_since(engine, start, MOST_LEASES), list(manager.leases.values()))
-        await engine.in_slices(caller, view.draw(leases, _outages(manager), start, end))
-        times = {name: values.iso_time(time) for name, time in (("now", now), ("start", start), ("end", end))}
-        return times | {name: getattr(view, name) for name in ("hosts", "bars", "band", "free", "leases", "is_cut")}
+        live, outages = list(manager.leases.values()), [*_outages(manager)]
+        has_more_past = engine.database.has_settled_since(start, MOST_LEASES + 1)
+        leases = chain(lookup.settled_since(engine, start, MOST_LEASES), live)
+        await engine.in_slices(caller, view.draw(leases, outages, (start, end), manager.gives_way_at))
+        cut_at = start if has_more_past else view.cut_at
+        moments = {
+            "now": now,
+            "start": start,
+            "end": end,
+            "cut_at": cut_at,
+            "room_from": now if has_more_past else None,
+        }
+        times = {name: values.iso_time(time) for name, time in moments.items() if time is not None}
+        parts = "hosts", "bars", "band", "free", "room", "outages", "leases"
+        return times | {name: getattr(view, name) for name in parts} | {"is_cut": cut_at is not None}
 
 
 def _still_there(viewers: list[_Viewer]) -> Caller:
@@ -120,9 +131,9 @@ def _as_seen_by(caller: Caller, lease: View) -> View:
     return {name: lease.get(name) for name in _PUBLIC}
 
 
-def _outages(manager: Manager) -> Iterator[Outage]:
-    """A host that does not answer is shown as out of use for good."""
-    silent = sum(manager.health().values())
-    yield Outage(silent, manager.now, FOREVER)
-    for hosts, start, end in (*manager.drains, *(window.outage for window in manager.windows)):
-        yield Outage(hosts & ~silent, start, end)
+def _outages(manager: Manager) -> Iterator[tuple[Outage, str]]:
+    """With their reasons. A host that does not answer is shown as out of use for good."""
+    states = [*manager.health().items(), ("set aside", sum(manager.hosts_set_aside))]
+    yield from ((Outage(hosts, manager.now, FOREVER), state) for state, hosts in states)
+    yield from ((drain, "drained") for drain in manager.drains)
+    yield from ((window.outage, window.reason or "maintenance") for window in manager.windows)

@@ -10,6 +10,7 @@ from haizead.service.api.method import Fields, Method
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
+from haizead.service.user_directory import UserDirectory
 from haizead.store.lease_filter import LeaseFilter
 
 DEFAULT_PAGE = 100
@@ -17,16 +18,18 @@ LARGEST_PAGE = 1000
 
 PAGE = {"after": values.whole_number(), "limit": values.whole_number(1)}
 _FILTERS = {
-    "state": values.choice([*TRANSITIONS, "all"]),
+    "state": values.choice([*TRANSITIONS, "finished", "all"]),
     "series": values.whole_number(),
-    **dict.fromkeys(("project", "user", "name"), values.word),
+    **dict.fromkeys(("project", "user", "name", "search"), values.word),
+    **dict.fromkeys(("at_risk", "newest_first"), values.boolean),
     "tags": tags,
 }
 _LIST = record(PAGE | _FILTERS)
 
 
 class LeaseApi:
-    def __init__(self, engine: Engine, views: LiveViews) -> None:
+    def __init__(self, engine: Engine, views: LiveViews, users: UserDirectory) -> None:
+        self._users = users
         self._engine = engine
         self._views = views
         self.methods = {
@@ -48,26 +51,30 @@ class LeaseApi:
         return view
 
     async def _list(self, fields: Fields, caller: Caller) -> View:
-        """{state, project, series, user, name, tags, after, limit}
-        Returns {leases, next} in id order: the unfinished ones, those in a state, or with state 'all' every one.
-        While there are more, pass next as after."""
+        """{state, project, series, user, name, tags, search, at_risk, newest_first, after, limit}
+        Returns {leases, next} in id order: the unfinished ones, those in a state, the 'finished' or 'all'. search
+        is an id, or part of a name, user or project. While there are more, pass next as after."""
         engine = self._engine
         async with engine.command(caller):
             audience = caller.audience
         await engine.saved()
         limit = page_size(fields)
         wanted = LeaseFilter(audience=audience, **{name: fields[name] for name in _FILTERS if name in fields})
+        wanted = wanted._replace(user=wanted.user and self._users.spelling_of(wanted.user))
         leases = lookup.page(engine, wanted, fields.get("after", 0), limit + 1)
-        views = await engine.in_slices(caller, (self._views.summary(lease, caller) for lease in leases))
+        steps = (self._views.summary(lease, caller) if lease else None for lease in leases)
+        views = [*filter(None, await engine.in_slices(caller, steps))]
         return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})
 
     async def _queue(self, fields: Fields, caller: Caller) -> View:
         """{after, limit}
-        Returns {leases, next}: the queued leases in order of service, each with a reason and an expected_start."""
+        Returns {leases, next, waiting}: the queued leases in order of service, each with its place, a reason and an
+        expected_start. waiting counts other projects' too."""
         engine, first = self._engine, fields.get("after", 0)
         stop = first + page_size(fields)
         async with engine.command(caller):
-            queue = [lease.id for lease in engine.manager.queue if caller.may_see(lease)]
+            everyones = engine.manager.queue
+            queue = [lease.id for lease in everyones if caller.may_see(lease)]
             forecast = engine.manager.forecast()
         await engine.saved()
         leases = (engine.manager.leases.get(lease_id) for lease_id in queue[first:stop])
@@ -75,7 +82,7 @@ class LeaseApi:
         views = await engine.in_slices(caller, (self._views.view(each, caller) for each in waiting))
         await engine.saved()
         await self._views.add_estimates(views, forecast, caller)
-        return {"leases": views} | ({"next": stop} if len(queue) > stop else {})
+        return {"leases": views, "waiting": len(everyones)} | ({"next": stop} if len(queue) > stop else {})
 
 
 def page_size(fields: Fields) -> int:

@@ -44,6 +44,7 @@ class LiveViews:
         view = self._with_the_present(self.stored.view_with_history(lease), lease, caller)
         if lease.waiting:
             view["reason"] = f"{lease.reason} {self._engine.manager.why_waiting(lease)}".strip()
+            view["place"] = self._engine.manager.place_in_queue(lease)
         if has_vms(lease) and lease.demand.vms <= MOST_MACHINES_LISTED:
             view["machines"] = list(self._machines(lease, caller))
         return as_seen_by(caller, view)

@@ -16,9 +16,7 @@ from haizead.service.api.openapi import PROBLEM_TYPE, description
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.service.web import json_text
-from haizead.service.web.messages import ANY_VERB, HttpRequest, HttpResponse, Route, require_body
-
-_PRIVATE = {"Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin"}
+from haizead.service.web.messages import ANY_VERB, PRIVATE, HttpRequest, HttpResponse, Route, require_body
 
 
 class JsonApi:
@@ -57,6 +55,8 @@ class JsonApi:
     async def _fields(self, request: HttpRequest, endpoint: Endpoint, caller: Caller) -> Fields:
         schema = schema_of(self._dispatcher.methods[endpoint.method].check)
         if not endpoint.has_body:
+            if request.body not in (b"", b"{}"):
+                raise Fault(FaultCode.INVALID, f"the fields of a {endpoint.verb} go in its query, and not in a body")
             return _from_query(request.arguments, schema)
         if request.arguments:
             raise Fault(FaultCode.INVALID, f"the fields of a {endpoint.verb} go in its body, and not in the query")
@@ -73,8 +73,8 @@ class JsonApi:
             body = json_text.written(result)
         reply = partial(HttpResponse, body, content_type="application/json")
         if endpoint.method == "lease.create" and result["id"]:
-            return reply(HTTPStatus.CREATED, headers=_PRIVATE | {"Location": f"{PREFIX}/leases/{result['id']}"})
-        return reply(headers=_PRIVATE)
+            return reply(HTTPStatus.CREATED, headers=PRIVATE | {"Location": f"{PREFIX}/leases/{result['id']}"})
+        return reply(headers=PRIVATE)
 
 
 def problem(fault: Fault) -> HttpResponse:

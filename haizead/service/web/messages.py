@@ -11,6 +11,7 @@ from haizead.service.web.streamed_body import StreamedBody
 
 LARGEST_BODY = 2**20
 ANY_VERB = b"*"
+PRIVATE = {"Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin"}
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
@@ -45,15 +46,23 @@ class HttpRequest(NamedTuple):
         return next((value.decode("latin-1") for key, value in self.headers if key.lower() == wanted), "")
 
 
+def subprotocols_in(header: str) -> list[str]:
+    return header.replace(",", " ").split()
+
+
 def in_plain_text(fault: Fault) -> HttpResponse:
     challenge = {"WWW-Authenticate": 'Basic realm="Haizea"'} if fault.code == FaultCode.NOT_AUTHENTICATED else {}
     return HttpResponse(f"{fault.message}\n".encode(), fault.code, headers=challenge)
 
 
+Answer = Callable[[HttpRequest], Awaitable[HttpResponse]]
+
+
 class Route(NamedTuple):
     verb: bytes
-    answer: Callable[[HttpRequest], Awaitable[HttpResponse]]
+    answer: Answer
     refuse: Callable[[Fault], HttpResponse] = in_plain_text
+    show: Answer | None = None  # answers a GET, if its verb is another
 
 
 def require_body(request: HttpRequest) -> bytes:

@@ -13,12 +13,14 @@ from haizead.service.api.dispatch import Dispatcher
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.service.web.json_text import DEEPEST_NESTING
-from haizead.service.web.messages import HttpRequest, HttpResponse, Route, require_body
+from haizead.service.web.messages import Answer, HttpRequest, HttpResponse, Route, require_body
 
 PARSED_AT_ONCE = 8192  # bytes
 
 
-def rpc_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route]:
+def rpc_routes(engine: Engine, dispatcher: Dispatcher, page: Answer) -> dict[bytes, Route]:
+    """At the root, a browser gets the page."""
+
     async def answer(request: HttpRequest) -> HttpResponse:
         # A web page can send a form or plain text to another site unasked, but not XML.
         if request.content_type not in ("text/xml", "application/xml"):
@@ -34,7 +36,7 @@ def rpc_routes(engine: Engine, dispatcher: Dispatcher) -> dict[bytes, Route]:
             body = _wire.fault(fault.code, fault.message)
         return HttpResponse(body, content_type="text/xml; charset=utf-8")
 
-    return dict.fromkeys((b"/", b"/RPC2"), Route(b"POST", answer))
+    return {b"/RPC2": Route(b"POST", answer), b"/": Route(b"POST", answer, show=page)}
 
 
 class _ShallowUnmarshaller(xmlrpc.client.Unmarshaller):

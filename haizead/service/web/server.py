@@ -17,14 +17,16 @@ from haizea import Fault, FaultCode
 from haizead.service.api.access import AccessControl
 from haizead.service.caller import Caller, Connection
 from haizead.service.web.listeners import is_loopback
-from haizead.service.web.messages import ANY_VERB, LARGEST_BODY, HttpRequest, HttpResponse, Route
+from haizead.service.web.messages import ANY_VERB, LARGEST_BODY, HttpRequest, HttpResponse, Route, subprotocols_in
 from haizead.service.web.streamed_body import StreamedBody
+
+TOKEN_PROTOCOL = "token."
 
 log = logging.getLogger(__name__)
 
 
 async def _show_the_way(_: HttpRequest) -> HttpResponse:
-    places = "The calendar is at /calendar, XML-RPC at / and /RPC2, and JSON under /api/v1."
+    places = "The portal is at /, XML-RPC at / and /RPC2, and JSON under /api/v1."
     raise Fault(FaultCode.UNKNOWN_ID, f"{places} Images are PUT to /images?name=NAME.")
 
 
@@ -166,12 +168,14 @@ class _Root(Resource):
 
     async def _reply(self, route: Route, request: Any, finished: Deferred[None]) -> HttpResponse:
         uid, verb = _peer_uid(request), request.method.replace(b"HEAD", b"GET")
-        if _header(request, b"Origin") or (
+        if self._is_from_another_site(request) or (
             uid is None and not self._access.has_users and not _is_for_loopback(request)
         ):
-            raise Fault(403, "This daemon answers no web pages and, with no users, only its own machine.")
+            raise Fault(403, "This daemon answers no other site's pages and, with no users, only its own machine.")
+        if verb == b"GET" and route.show:
+            route = Route(verb, route.show)
         if route.verb not in (verb, ANY_VERB):
-            advice = "This is a Haizea daemon. Open /calendar, use the haizea command, or POST XML-RPC calls."
+            advice = "This is a Haizea daemon. Open / in a browser, use the haizea command, or POST XML-RPC calls."
             return route.refuse(Fault(405, advice))._replace(headers={"Allow": route.verb.decode()})
         headers = [(name, value) for name, values in request.requestHeaders.getAllRawHeaders() for value in values]
         connection = Connection(partial(self._access.identify, _token(request), uid, headers))
@@ -187,6 +191,12 @@ class _Root(Resource):
             HttpRequest(*target, arguments, headers, body, admit, channel.take_over, channel.stream)
         )
 
+    def _is_from_another_site(self, request: Any) -> bool:
+        """A proxy signs in whatever a browser sends it, so behind one a page that came without TLS is not ours."""
+        origin, host = _header(request, b"Origin"), _header(request, b"Host")
+        may_be_plain = not self._access.has_proxy or _is_for_loopback(request)
+        return origin not in ("", f"https://{host}", f"http://{host}" * may_be_plain)
+
     def _admit(self, connection: Connection) -> Caller:
         caller = connection.identify()._replace(connection=connection)
         self._access.require_room(caller, self._calls_in_hand)
@@ -201,6 +211,9 @@ def _token(request: Any) -> str | None:
     scheme, _, credentials = _header(request, b"Authorization").partition(" ")
     if scheme.lower() == "bearer":
         return credentials.strip()
+    for protocol in subprotocols_in(_header(request, b"Sec-WebSocket-Protocol")):
+        if protocol.startswith(TOKEN_PROTOCOL):  # a page can give a WebSocket no other header
+            return protocol.removeprefix(TOKEN_PROTOCOL)
     return str(request.getPassword().decode("latin-1")) or None if scheme else None
 
 

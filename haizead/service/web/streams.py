@@ -4,7 +4,7 @@ import logging
 from functools import partial
 from itertools import count
 from socket import socket
-from typing import Any, get_args
+from typing import Any
 
 from twisted.internet.protocol import Factory
 from wsproto import ConnectionType
@@ -24,9 +24,11 @@ from haizead.service.api.machines import ONE_MACHINE, MachineApi, refusing
 from haizead.service.caller import Caller
 from haizead.service.clock import after
 from haizead.service.engine import Engine
-from haizead.service.web.messages import HttpRequest, HttpResponse, Route
+from haizead.service.web.messages import HttpRequest, HttpResponse, Route, subprotocols_in
 from haizead.service.web.relay import Relay
+from haizead.service.web.screen import ScreenRelay
 
+PROTOCOL = "haizea"  # a browser that sends its token as a subprotocol must hear one named in the answer
 CHECKED_EVERY_S = 1
 CHECKS_BETWEEN_PINGS = 30
 CHECKS_TO_SAY_GOODBYE = 10  # for a client that is slow to take the last bytes
@@ -41,10 +43,12 @@ class Streams:
         self._access = access
         self._machines = machines
         self.routes = {
-            f"/streams/{port}".encode(): Route(b"GET", partial(self._serve, port)) for port in get_args(Port)
+            b"/streams/ssh": Route(b"GET", partial(self._serve, "ssh", Relay)),
+            b"/streams/console": Route(b"GET", partial(self._serve, "console", Relay)),
+            b"/streams/screen": Route(b"GET", partial(self._serve, "console", ScreenRelay)),
         }
 
-    async def _serve(self, port: Port, request: HttpRequest) -> HttpResponse:
+    async def _serve(self, port: Port, kind: type[Relay], request: HttpRequest) -> HttpResponse:
         caller, handshake = request.identify(), H11Handshake(ConnectionType.SERVER)
         self._access.count_call(caller)
         try:
@@ -62,17 +66,18 @@ class Streams:
             with connection:
                 if caller.connection and caller.connection.is_closed:
                     return HttpResponse(b"")
-                relay, client = self._switch_protocols(request, handshake, connection, caller)
+                relay, client = self._switch_protocols(kind, request, handshake, connection, caller)
             log.info("Lease %d: %s to %s by %r", lease.id, port, lease.request.hostname(vm.id.number), caller.name)
             await self._supervise(relay, client, caller, vm.id)
         return HttpResponse(b"")
 
     def _switch_protocols(
-        self, request: HttpRequest, handshake: H11Handshake, connection: socket, caller: Caller
+        self, kind: type[Relay], request: HttpRequest, handshake: H11Handshake, connection: socket, caller: Caller
     ) -> tuple[Relay, Any]:
-        acceptance = handshake.send(AcceptConnection())
+        offered = subprotocols_in(request.header("Sec-WebSocket-Protocol"))
+        acceptance = handshake.send(AcceptConnection(PROTOCOL if PROTOCOL in offered else None))
         assert handshake.connection
-        relay = Relay(handshake.connection, partial(self._engine.in_slices, caller))
+        relay = kind(handshake.connection, partial(self._engine.in_slices, caller))
         connection.setblocking(False)
         self._reactor.adoptStreamConnection(connection.fileno(), connection.family, Factory.forProtocol(lambda: relay))
         client = request.take_over(relay.receive)

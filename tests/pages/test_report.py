@@ -1,17 +1,12 @@
-"""The report and the calendar, in a browser."""
+"""The report, in a browser."""
 
 import json
-import time
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 from defusedxml import ElementTree
 from playwright.sync_api import expect
 
-from haizea import Client
 from haizead.cli.main import main
-from tests.support.processes import run
 
 SCRIPT = "<script>alert(1)</script>"
 LINK = "<a href='x'>=1+1</a>"
@@ -54,9 +49,9 @@ def test_a_report_is_pointed_at_zoomed_and_saved(report):
     width = first.bounding_box()["width"]
     page.get_by_role("button", name="Zoom in").first.click()
     assert second.bounding_box()["width"] == first.bounding_box()["width"] > 1.5 * width
-    words = set(saved(page, page.get_by_role("button", name="Save as SVG").first).itertext())
+    words = set(saved(page, page.get_by_role("button", name="Save SVG").first).itertext())
     assert {SCRIPT, "=1+1", "suspend", "resume", "node2"} <= words
-    assert "% of cores at work" in saved(page, page.get_by_role("button", name="Save SVG").nth(1)).itertext()
+    assert "% of cores at work" in saved(page, page.get_by_role("button", name="Save SVG").nth(3)).itertext()
 
 
 def test_a_report_of_nothing(report):
@@ -75,28 +70,3 @@ def test_a_crowded_schedule_is_painted_until_it_is_zoomed(report):
     page.mouse.move(box["x"] + 100 + box["width"] / 10, box["y"] + 20)
     page.mouse.up()
     assert page.locator("rect[data-lease]").count() == pytest.approx(600, abs=10)
-
-
-def test_a_new_lease_appears_in_the_calendar_and_is_clicked(daemon_process, open_page):
-    with daemon_process.config.open("a") as config:
-        config.write("\nusers: {alice: {}, bob: {}}")
-    where = "--config", daemon_process.config, "--state", daemon_process.state
-    tokens = [run("haizead", "token", "add", user, *where).stdout.strip() for user in ("alice", "bob")]
-    daemon_process.start()
-    alice, bob = (Client(daemon_process.url, token=token) for token in tokens)
-    page = open_page(f"{daemon_process.url}/calendar", http_credentials={"username": "", "password": tokens[0]})
-    expect(page.locator("#chart")).to_contain_text("Nothing is booked here.")
-    start = datetime.fromtimestamp(int(time.time()), UTC) + timedelta(hours=2)
-    alice.request(name=SCRIPT, start=start, duration="6h")
-    bob.request(name="private", start="now", duration="9h")
-    alice.request(name="=1+1", vms=2, duration="1h")
-    page.locator("rect[data-lease='1']").click()
-    expect(page.locator("#lease h2")).to_have_text(SCRIPT)
-    expect(page.locator("#lease")).to_contain_text(f"{start.astimezone(ZoneInfo('Asia/Kolkata')):%H:%M:%S}")
-    expect(page.locator("#queue")).to_contain_text("=1+1")
-    page.locator("rect[data-lease='2']").click()
-    expect(page.locator("#lease")).to_contain_text("another project's")
-    assert "private" not in page.content()
-    page.set_viewport_size({"width": 360, "height": 700})
-    expect(page.locator(".gantt svg")).to_have_attribute("width", "326")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360

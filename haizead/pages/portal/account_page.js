@@ -1,0 +1,116 @@
+// A user's own keys, tokens and mail.
+
+import { element, quiet, table } from "../common.js";
+import { call, fullAddress } from "./api.js";
+import { ask, form, tell } from "./forms.js";
+import { patch } from "./patch.js";
+import { me } from "./session.js";
+import { button, buttons, field, fields, section, when } from "./widgets.js";
+
+const TOPICS = {
+  accepted: "A lease is accepted",
+  usable: "A lease is usable",
+  ending: "A lease is about to end",
+  preempted: "A lease is preempted",
+  at_risk: "A lease is at risk",
+  maintenance: "Maintenance hits a lease",
+};
+
+function mailForm() {
+  const saved = element("p", { role: "status" });
+  const topics = Object.entries(TOPICS).map(([name, words]) =>
+    field(words, name, { type: "checkbox", checked: me.mail?.includes(name) }),
+  );
+  const address = field("Address", "email", { type: "email", value: me.email ?? "" }, "wide");
+  return form([fields(address, ...topics), saved], "Save", async (values) => {
+    saved.textContent = "";
+    await call("PATCH", "me", {
+      email: values.email || undefined,
+      mail: Object.keys(TOPICS).filter((topic) => values[topic]),
+    });
+    saved.textContent = "Saved.";
+  });
+}
+
+/** @param {string[]} keys */
+function keysSection(keys) {
+  const add = () =>
+    ask(
+      "Add an SSH key",
+      "Paste the file that ends in .pub.",
+      [field("Public key", "key", { required: true }, "whole")],
+      "Add",
+      async ({ key }) => {
+        if (key.includes("PRIVATE KEY")) throw new Error("that is a private key, and it was not sent");
+        await call("POST", "keys", { key });
+      },
+    );
+  const rows = keys.map((key) => [
+    element("code", {}, key.replace(/^(\S+ )\S{20,}(\S{16})/, "$1…$2")),
+    button("Remove", () =>
+      ask("Remove this key", "VMs that have it keep it.", [], "Remove", () => call("POST", "keys/remove", { key })),
+    ),
+  ]);
+  return section(
+    "SSH keys",
+    table(["Key", "Actions"], rows, "None. Your VMs get those that you store here.", keys),
+    buttons(button("Add a key", add)),
+  );
+}
+
+/** @param {Api.Token[]} tokens */
+function tokensSection(tokens) {
+  /** @param {boolean} feed */
+  const add = (feed) => () =>
+    ask(
+      feed ? "Make a calendar feed" : "Make a token",
+      "",
+      [field("What it is for", "label", {}, "wide")],
+      "Make it",
+      async ({ label }) => {
+        /** @type {Api.Token} */
+        const made = await call("POST", "tokens", { label, feed });
+        const secret = element("pre", {}, made.path ? fullAddress(made.path) : made.token);
+        return () =>
+          tell(
+            feed ? "Subscribe to this address" : "Your new token",
+            secret,
+            quiet("Copy it now. It is not shown again."),
+          );
+      },
+    );
+  const rows = tokens.map(({ id, label, created, feed, projects }) => [
+    label || `Token ${id}`,
+    feed ? "calendar feed" : (projects?.join(", ") ?? "all your projects"),
+    when(created),
+    button("Revoke", () =>
+      ask("Revoke this token", "Whatever uses it is signed out at once.", [], "Revoke", () =>
+        call("DELETE", `tokens/${id}`),
+      ),
+    ),
+  ]);
+  return section(
+    "Tokens",
+    table(
+      ["Token", "For", "Made", "Actions"],
+      rows,
+      "None.",
+      tokens.map(({ id }) => id),
+    ),
+    buttons(button("Make a token", add(false)), button("Make a calendar feed", add(true))),
+  );
+}
+
+/** @returns {Page} */
+export function accountPage() {
+  const lists = element("div");
+  return {
+    title: "Account",
+    content: [element("div", { className: "columns" }, lists, section("Mail", mailForm()))],
+    async refresh() {
+      /** @type {[string[], Api.Token[]]} */
+      const [keys, tokens] = await Promise.all([call("GET", "keys"), call("GET", "tokens")]);
+      patch(lists, keysSection(keys), tokensSection(tokens));
+    },
+  };
+}

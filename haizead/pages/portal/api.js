@@ -1,0 +1,69 @@
+// Calls the daemon. The token is sent by script and is in no cookie, so no other site can have it sent.
+
+const STORED_AS = "haizea.token";
+const PATIENCE_MS = 120_000;
+
+export class Fault extends Error {}
+
+export const storedToken = () => sessionStorage.getItem(STORED_AS) ?? localStorage.getItem(STORED_AS);
+
+/** @param {string | null} token */
+export function storeToken(token, beyondThisTab = false) {
+  for (const storage of [sessionStorage, localStorage]) storage.removeItem(STORED_AS);
+  if (token) (beyondThisTab ? localStorage : sessionStorage).setItem(STORED_AS, token);
+}
+
+/**
+ * It is named in full, since fetch refuses an address that has a password in it.
+ * @param {string} path @param {Record<string, unknown>} query
+ */
+function addressOf(path, query = {}) {
+  const url = new URL(path, location.origin + location.pathname);
+  for (const [name, value] of Object.entries(query)) {
+    if (value || value === 0) url.searchParams.set(name, String(value));
+  }
+  return url;
+}
+
+/** @param {string} method @param {string} path @param {Record<string, unknown>} fields */
+async function send(method, path, fields = {}, token = storedToken()) {
+  const hasBody = method === "POST" || method === "PATCH";
+  const headers = new Headers(hasBody ? { "Content-Type": "application/json" } : {});
+  if (token) headers.set("Authorization", `Bearer ${token}`);
+  const body = hasBody ? JSON.stringify(fields) : null;
+  const signal = method === "GET" ? AbortSignal.timeout(PATIENCE_MS) : null;
+  const response = await fetch(addressOf(path, hasBody ? {} : fields), { method, headers, body, signal });
+  if (response.ok) return response.json();
+  if (response.headers.get("Content-Type") === "application/problem+json")
+    throw new Fault((await response.json()).detail);
+  throw new Error(`the server answers ${response.status} ${response.statusText}`);
+}
+
+/**
+ * @template [Reply=never]
+ * @param {"GET" | "POST" | "PATCH" | "DELETE"} method @param {string} path @param {Record<string, unknown>} fields
+ * @returns {Promise<Reply>}
+ */
+export const call = (method, path, fields = {}) => send(method, `api/v1/${path}`, fields);
+
+/** @returns {Promise<Session>} */
+export const fetchSession = (token = storedToken()) => send("GET", "session.json", {}, token);
+
+/** @param {number} id @param {string} machine */
+export function openScreen(id, machine) {
+  const url = addressOf("streams/screen", { id, machine });
+  const token = storedToken();
+  return new WebSocket(url.href.replace(/^http/, "ws"), token ? ["haizea", `token.${token}`] : ["haizea"]);
+}
+
+/** @param {string} path as the daemon gives it */
+export const fullAddress = (path) => addressOf(`.${path}`).href;
+
+/** With it, a call that is sent again takes effect once. */
+export const newRequestId = () => `portal-${crypto.getRandomValues(new Uint32Array(3)).join("-")}`;
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  const isSilence = error instanceof DOMException || (error instanceof TypeError && /fetch|load/i.test(error.message));
+  return isSilence ? "the daemon does not answer" : /** @type {Error} */ (error).message;
+}

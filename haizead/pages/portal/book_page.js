@@ -1,0 +1,112 @@
+// The form that finds room.
+
+import { element } from "../common.js";
+import { call } from "./api.js";
+import { form } from "./forms.js";
+import { Offers } from "./offers.js";
+import { manages, me, projectsToBookIn, site } from "./session.js";
+import { choice, field, fields, lengthFields, lengthIn, resourceName, seconds, section, typedTime } from "./widgets.js";
+
+/** @import { Values } from "./forms.js" */
+
+const IN_GIB = ["memory", "disk"];
+
+/** @param {string} resource */
+function resourceField(resource) {
+  const isNeeded = resource === "cpu" || resource === "memory";
+  const caption = `${resourceName(resource)} for each${IN_GIB.includes(resource) ? ", GiB" : ""}`;
+  return field(caption, `each.${resource}`, {
+    type: "number",
+    min: 0,
+    step: "any",
+    required: isNeeded,
+    value: isNeeded ? 1 : "",
+  });
+}
+
+/** @param {string} project */
+async function studentsOf(project) {
+  /** @type {Api.User[]} */
+  const users = await call("GET", "users", { project });
+  const students = users.filter((user) => user.projects[project] === "student").map((user) => user.name);
+  if (!students.length) throw new Error(`${project} has no students yet; add a roster under Projects`);
+  return students;
+}
+
+/** @param {Values} values @returns {Promise<import("./offers.js").Wish>} */
+async function wishOf(values) {
+  const { project, image, name, disks, repeat, times } = values;
+  const amounts = Object.keys(site.resources).flatMap((resource) => {
+    const amount = Number(values[`each.${resource}`]);
+    return amount ? [[resource, IN_GIB.includes(resource) ? Math.round(1024 * amount) : amount]] : [];
+  });
+  const seats = values.seats ? await studentsOf(project) : undefined;
+  const vms = seats?.length ?? Number(values.vms);
+  const series = { rule: `FREQ=${repeat};COUNT=${times}`, zone: Intl.DateTimeFormat().resolvedOptions().timeZone };
+  return {
+    size: { project, image, vms, resources: Object.fromEntries(amounts), duration: lengthIn(values) },
+    rest: {
+      name,
+      disks: disks || undefined,
+      repeat: repeat ? series : undefined,
+      ...(seats && { seats, vms: undefined }),
+    },
+  };
+}
+
+/** @param {Api.Image[]} images @param {Api.Disks[]} disks @param {Offers} offers */
+function wishForm(images, disks, offers) {
+  const projects = projectsToBookIn();
+  const times = field("Times", "times", { type: "number", min: 1, max: 1000, required: true, value: 12 });
+  const repeat = choice("Repeat", "repeat", Object.entries({ "": "once only", DAILY: "daily", WEEKLY: "weekly" }));
+  const disksField = field("Keep or boot disks named", "disks");
+  disksField.lastElementChild?.setAttribute("list", "kept");
+  const inputs = fields(
+    field("Name", "name", { maxLength: 255 }, "wide"),
+    projects.length > 0 &&
+      choice(
+        "Project",
+        "project",
+        projects.map((name) => [name]),
+        me.default_project,
+      ),
+    field("VMs", "vms", { type: "number", min: 1, required: true, value: 1 }),
+    ...Object.keys(site.resources).map(resourceField),
+    images.length > 0 &&
+      choice(
+        "Image",
+        "image",
+        images.map(({ id }) => [id]),
+      ),
+    ...lengthFields("Length", 1, 3600),
+    field("Not before", "after", { type: "datetime-local" }, "wide"),
+    repeat,
+    Object.assign(times, { hidden: true }),
+    disksField,
+    element("datalist", { id: "kept" }, ...disks.map(({ name }) => element("option", { value: name }))),
+    site.has_users &&
+      projects.some(manages) &&
+      field("In place of VMs, a seat for each student of the project", "seats", { type: "checkbox" }),
+  );
+  const node = form([inputs], "Find times", async (values) =>
+    offers.find(await wishOf(values), seconds(typedTime(values.after) ?? "") || 0),
+  );
+  node.oninput = () => offers.clear();
+  repeat.onchange = () => times.toggleAttribute("hidden", !repeat.querySelector("select")?.value);
+  return node;
+}
+
+/** @returns {Page} */
+export function bookPage() {
+  const [wish, offers] = [section("What you need"), new Offers()];
+  return {
+    title: "Book",
+    content: [element("div", { className: "columns" }, wish, element("div", {}, offers.times, offers.quote))],
+    async refresh() {
+      if (wish.querySelector("form")) return;
+      /** @type {[Api.Image[], Api.Disks[]]} */
+      const [images, disks] = await Promise.all([call("GET", "images"), call("GET", "disks")]);
+      wish.append(wishForm(images, disks, offers));
+    },
+  };
+}

@@ -1,0 +1,90 @@
+// One lease.
+
+import { element, exactTime, figure, span, table } from "../common.js";
+import { hrefOf } from "./address.js";
+import { call, fullAddress } from "./api.js";
+import { actionsFor } from "./lease_actions.js";
+import { isOver, noteOn, ownerOf, sizeOf, stateOf, timingOf, titleOf } from "./lease_words.js";
+import { refreshNow } from "./live.js";
+import { machineTable } from "./machines.js";
+import { Pager } from "./paging.js";
+import { patch } from "./patch.js";
+import { mayEnter, me, site } from "./session.js";
+import { timelineOf } from "./timeline.js";
+import { facts, link, seconds, section, when } from "./widgets.js";
+
+/** @param {Api.Lease} lease */
+export const factsOf = (lease) =>
+  facts({
+    State: stateOf(lease),
+    When: timingOf(lease),
+    Note: noteOn(lease),
+    Owner: ownerOf(lease),
+    Kind: [lease.kind, lease.preemptible && "may be preempted", lease.series && `in series ${lease.series}`]
+      .filter(Boolean)
+      .join(", "),
+    VMs: sizeOf(lease),
+    Length: span(lease.duration),
+    Deadline: when(lease.deadline),
+    "Late by": lease.late_by && span(lease.late_by),
+    Image: lease.image?.id,
+    Disks: lease.disks,
+    Price: lease.price && figure(lease.price),
+    Charge:
+      lease.price &&
+      lease.charge !== lease.price &&
+      `${figure(lease.charge ?? 0)}${isOver(lease) ? "" : ", if it ended now"}`,
+    Tags: Object.entries(lease.tags ?? {})
+      .map((tag) => tag.join("="))
+      .join(", "),
+  });
+
+/** @param {Api.Lease} lease */
+function howToLogIn(lease) {
+  const server = `export HAIZEA_SERVER=${fullAddress("/").replace(/\/$/, "")}${site.has_users ? " HAIZEA_TOKEN=..." : ""}`;
+  const machine = lease.machines?.find((vm) => mayEnter(lease, vm.seat))?.hostname ?? "";
+  return section(
+    "Log in",
+    element(
+      "p",
+      {},
+      "While it is active, each VM has a console here. For SSH, use the haizea command on your own machine:",
+    ),
+    element("pre", {}, `${server}\nhaizea ssh ${lease.id} ${machine}`),
+    site.has_users && element("p", {}, "You can make a token under ", link("Account", hrefOf("account")), "."),
+  );
+}
+
+/** @param {Api.Lease} lease */
+function historyOf(lease) {
+  const states = (lease.history ?? []).map(({ time, state }) => [time, state]);
+  const changes = (lease.changes ?? []).map(({ time, what, by }) => [time, by ? `${what} by ${by}` : what]);
+  const rows = [...changes, ...states]
+    .sort(([a], [b]) => seconds(a) - seconds(b))
+    .map(([time, what]) => [exactTime(seconds(time)), what]);
+  return element("details", {}, element("summary", {}, "History"), table(["Time", "What"], rows));
+}
+
+/** @param {string} id @returns {Page} */
+export function leasePage(id) {
+  const [body, pager] = [element("div", { className: "columns" }), new Pager("vms", refreshNow)];
+  return {
+    title: `Lease ${Number(id)}`,
+    content: [body],
+    async refresh() {
+      /** @type {Api.Lease} */
+      const lease = await call("GET", `leases/${Number(id)}`);
+      const canLogIn = !isOver(lease) && mayEnter(lease, me.name);
+      patch(
+        body,
+        element("div", {}, section(titleOf(lease), factsOf(lease), actionsFor(lease)), canLogIn && howToLogIn(lease)),
+        element(
+          "div",
+          {},
+          !isOver(lease) && section(lease.seats ? "Seats" : "VMs", ...machineTable(lease, pager)),
+          section("Timeline", ...timelineOf(lease), historyOf(lease)),
+        ),
+      );
+    },
+  };
+}

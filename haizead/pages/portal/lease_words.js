@@ -1,0 +1,114 @@
+// A lease, in words and in tables.
+
+import { count, element, span, table } from "../common.js";
+import { hrefOf } from "./address.js";
+import { call } from "./api.js";
+import { now, site } from "./session.js";
+import { amountOf, badge, link, seconds, when } from "./widgets.js";
+
+/** @param {Api.Lease} lease */
+export const isOver = (lease) => ["done", "cancelled", "rejected", "failed"].includes(lease.state);
+
+/** @param {Api.Lease} lease */
+export const titleOf = (lease) => (lease.name ? `${lease.name} (lease ${lease.id})` : `Lease ${lease.id}`);
+
+/** @param {Api.Lease} lease */
+export const linkTo = (lease) => link(titleOf(lease), hrefOf(`lease/${lease.id}`));
+
+/** @param {Api.Lease} lease */
+export const ownerOf = (lease) =>
+  lease.project
+    ? [lease.user, lease.project !== "default" && lease.project !== lease.user && lease.project]
+        .filter(Boolean)
+        .join(" in ")
+    : "another project's";
+
+/** @param {Api.Lease} lease */
+export function stateOf(lease) {
+  if (lease.at_risk) return badge(`${lease.state}, at risk`, "trouble");
+  const isBad = ["failed", "rejected"].includes(lease.state);
+  return badge(lease.usable ? "usable" : lease.state, isBad ? "trouble" : lease.usable ? "good" : "");
+}
+
+/** @param {Api.Lease} lease */
+export function sizeOf(lease) {
+  /** @param {Record<string, number>} resources */
+  const shapeOf = ({ cpu, memory, ...others }) =>
+    [
+      count(cpu, "core"),
+      amountOf("memory", memory),
+      ...Object.entries(others).map(([name, n]) => `${name} ${amountOf(name, n)}`),
+    ].join(", ");
+  const groups = lease.groups ?? [{ vms: lease.vms, resources: lease.resources ?? {} }];
+  return groups.map((group) => `${group.vms} × ${shapeOf(group.resources)}`).join("; ");
+}
+
+/** @param {Api.Lease} lease */
+const runsOf = (lease) => (lease.reservations ?? []).filter((step) => step.type === "vm");
+
+/** The seconds of its work that have no place in the plan yet. @param {Api.Lease} lease */
+export function workUnplanned(lease) {
+  const runs = runsOf(lease);
+  const last = runs.at(-1);
+  if (isOver(lease) || !last || !(last.preempted_by || last.lost || last.state === "done")) return 0;
+  const kept = runs.slice(runs.findLastIndex((run) => run.lost) + 1);
+  return Math.max(
+    0,
+    kept.reduce((left, run) => left - (seconds(run.end) - seconds(run.start)), lease.duration),
+  );
+}
+
+/** @param {Api.Lease} lease */
+export function timingOf(lease) {
+  const runs = runsOf(lease);
+  const running = runs.find((run) => run.state === "active");
+  const next = runs.find((run) => run.state === "scheduled");
+  if (isOver(lease)) return lease.end ? `ended ${when(lease.end)}` : "";
+  if (running)
+    return `${span(Math.max(60, Math.ceil((seconds(running.end) - now()) / 60) * 60))} left, until ${when(running.end)}`;
+  if (next) return `${when(next.start)}, for ${span(seconds(next.end) - seconds(next.start))}`;
+  return lease.expected_start ? `expected ${when(lease.expected_start)}` : when(lease.requested_start);
+}
+
+/** Why it waits, is late or has ended, and what is to become of its work. @param {Api.Lease} lease */
+export function noteOn(lease) {
+  const [rest, blocker] = [workUnplanned(lease), runsOf(lease).at(-1)?.preempted_by];
+  return [
+    lease.place && `Number ${lease.place} in the queue.`,
+    lease.reason,
+    rest && blocker && !lease.reason && `It gives way to lease ${blocker}.`,
+    rest && `About ${span(rest)} of its work is then left, and goes on when there is room.`,
+    lease.check_in &&
+      !lease.checked_in &&
+      !isOver(lease) &&
+      `It ends unless someone checks in within ${span(lease.check_in)} of its start.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+/** A list says less of those that wait. @param {Api.Lease[]} leases @returns {Promise<Api.Lease[]>} */
+export const withPlaces = (leases) =>
+  Promise.all(
+    leases.map((each) => (["queued", "suspended"].includes(each.state) ? call("GET", `leases/${each.id}`) : each)),
+  );
+
+/** @param {Api.Lease[]} leases @param {string} ifEmpty */
+export function leaseTable(leases, ifEmpty) {
+  /** @type {Record<string, (lease: Api.Lease) => import("../common.js").Child>} */
+  const columns = {
+    Lease: linkTo,
+    ...(site.has_users || leases.some(ownerOf) ? { Owner: ownerOf } : {}),
+    State: stateOf,
+    VMs: (lease) => lease.vms,
+    When: timingOf,
+    Note: (lease) => noteOn(lease) && element("span", {}, noteOn(lease)),
+  };
+  const rows = leases.map((lease) => Object.values(columns).map((cell) => cell(lease)));
+  return table(
+    Object.keys(columns),
+    rows,
+    ifEmpty,
+    leases.map((lease) => lease.id),
+  );
+}

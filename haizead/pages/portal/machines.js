@@ -1,0 +1,82 @@
+// A lease's VMs or seats, and what can be done with each.
+
+import { element, table } from "../common.js";
+import { hrefOf } from "./address.js";
+import { call } from "./api.js";
+import { ask, atOnce, tell } from "./forms.js";
+import { manages, mayBook, mayEnter } from "./session.js";
+import { badge, button, buttons, field, link } from "./widgets.js";
+
+/** @param {Api.Lease} lease @param {Api.Machine} vm */
+function actionsOn(lease, { hostname: machine, seat, state }) {
+  const path = `leases/${lease.id}`;
+  /** @param {string} action */
+  const power = (action) => call("POST", `${path}/power`, { machine, action });
+  const reboot = () =>
+    ask(`Reboot ${machine}`, "What is not saved to its disk is lost.", [], "Reboot", () => power("reboot"));
+  const showLog = async () => {
+    const { text } = /** @type {Api.ConsoleLog} */ (await call("GET", `${path}/log`, { machine }));
+    tell(
+      `The end of ${machine}'s console`,
+      element("pre", {}, text.split("\n").slice(-200).join("\n") || "It has printed nothing."),
+    );
+  };
+  const saveImage = () =>
+    ask(
+      `Save ${machine} as an image`,
+      "The VM shuts down, is copied, and boots again. That may take minutes.",
+      [field("Name of the image", "name", { required: true }, "wide")],
+      "Save",
+      async ({ name }) => {
+        await call("POST", `${path}/save-image`, { machine, name });
+        return () => tell("The image is saved", element("p", {}, `You can choose ${name} when you book.`));
+      },
+    );
+  const reset = () =>
+    ask(`Reset ${seat}'s seat`, "Its disk is deleted, and it boots from the image again.", [], "Reset", () =>
+      call("POST", `${path}/reset-seat`, { seat }),
+    );
+  return buttons(
+    link("Console", hrefOf(`console/${lease.id}`, { machine })),
+    button("Log", atOnce(showLog)),
+    state === "off"
+      ? button(
+          "Switch on",
+          atOnce(() => power("on")),
+        )
+      : button("Reboot", reboot),
+    mayBook() && button("Save image", saveImage),
+    seat && manages(lease.project) && button("Reset", reset),
+  );
+}
+
+/** @param {Api.Lease} lease @param {import("./paging.js").Pager} pager */
+export function machineTable(lease, pager) {
+  const [machines, controls] = pager.slice(lease.machines ?? []);
+  const rows = machines.map((vm) => [
+    vm.hostname,
+    ...(lease.seats ? [vm.seat] : []),
+    element(
+      "span",
+      {},
+      badge(
+        vm.usable ? "usable" : (vm.state ?? "its host does not answer"),
+        vm.usable ? "good" : vm.reason || !vm.state ? "trouble" : "",
+      ),
+      vm.reason && ` ${vm.reason}`,
+    ),
+    [vm.host, vm.address].filter(Boolean).join(", "),
+    lease.state === "active" && mayEnter(lease, vm.seat) && actionsOn(lease, vm),
+  ]);
+  const header = ["VM", ...(lease.seats ? ["Seat"] : []), "State", "Where", "Actions"];
+  const ifEmpty = lease.state === "active" ? "It has too many to list." : "It has none at present.";
+  return [
+    table(
+      header,
+      rows,
+      ifEmpty,
+      machines.map((vm) => vm.hostname),
+    ),
+    controls,
+  ];
+}

@@ -1,0 +1,106 @@
+// Shows the page that the address names, to whoever is signed in.
+
+import { byId, element } from "../common.js";
+import { accountPage } from "./account_page.js";
+import { hrefOf, pathParts } from "./address.js";
+import { messageOf, storedToken, storeToken } from "./api.js";
+import { bookPage } from "./book_page.js";
+import { calendarPage } from "./calendar_page.js";
+import { consolePage } from "./console_page.js";
+import { leasePage } from "./lease_page.js";
+import { leasesPage } from "./leases_page.js";
+import { keepFresh, stopWatching } from "./live.js";
+import { patch } from "./patch.js";
+import { projectPage } from "./project_page.js";
+import { manages, mayBook, me, refreshSession, refreshUser, site } from "./session.js";
+import { signInPage } from "./sign_in_page.js";
+import { sitePage } from "./site_page.js";
+import { button } from "./widgets.js";
+
+const RETRY_MS = 3000;
+
+/** Those with a caption are in the menu. @type {Map<string, {open: (id: string) => Page, caption?: string, isFor?: () => boolean}>} */
+const PLACES = new Map([
+  ["calendar", { open: calendarPage, caption: "Calendar" }],
+  ["book", { open: bookPage, caption: "Book", isFor: mayBook }],
+  ["leases", { open: leasesPage, caption: "Leases" }],
+  ["project", { open: projectPage, caption: "Projects", isFor: () => site.has_users && site.projects.some(manages) }],
+  ["site", { open: sitePage, caption: "Site", isFor: () => me.admin }],
+  ["account", { open: accountPage, caption: "Account", isFor: () => site.has_users }],
+  ["lease", { open: leasePage }],
+  ["console", { open: consolePage }],
+]);
+
+/** @type {Page | undefined} */
+let shown;
+let visits = 0; // so that only the latest is shown
+
+/** @param {Page} page */
+function show(page) {
+  const heading = element("h1", { tabIndex: -1 }, page.title);
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  byId("main").replaceChildren(heading, ...page.content);
+  document.title = `${page.title} · Haizea`;
+  if (shown) heading.focus();
+  shown?.leave?.();
+  shown = page;
+}
+
+/** @param {string} refusal */
+function showSignIn(refusal) {
+  const isNews = storedToken() !== null || !refusal.includes("HAIZEA_TOKEN");
+  storeToken(null);
+  stopWatching();
+  patch(byId("places"));
+  patch(byId("who"));
+  show(signInPage(isNews ? refusal : "", visit));
+}
+
+function signOut() {
+  storeToken(null);
+  visit();
+}
+
+async function visit() {
+  const number = ++visits;
+  stopWatching();
+  try {
+    const { refusal } = await refreshSession();
+    if (!refusal) await refreshUser();
+    if (number === visits) refusal ? showSignIn(refusal) : showPlace();
+  } catch (error) {
+    show({
+      title: "Not connected",
+      content: [element("p", { className: "trouble" }, `${messageOf(error)}; trying again`)],
+    });
+    setTimeout(() => number === visits && visit(), RETRY_MS);
+  }
+}
+
+function showPlace() {
+  const offered = new Map([...PLACES].filter(([, { isFor }]) => isFor?.() ?? true));
+  const [asked, id] = pathParts();
+  const name = offered.has(asked)
+    ? asked
+    : mayBook() || location.pathname.endsWith("/calendar")
+      ? "calendar"
+      : "leases";
+  if (name !== asked) history.replaceState(null, "", hrefOf(name));
+  const links = [...offered].map(
+    ([path, { caption }]) =>
+      caption && element("a", { href: hrefOf(path), "aria-current": path === name ? "page" : undefined }, caption),
+  );
+  patch(byId("places"), ...links);
+  patch(byId("who"), site.has_users && me.name, storedToken() && button("Sign out", signOut));
+  const page = (offered.get(name)?.open ?? leasesPage)(id);
+  const complaint = element("p", { className: "trouble", role: "alert" });
+  show({ ...page, content: [complaint, ...page.content] });
+  const refresh = async () => {
+    await page.refresh?.();
+    complaint.textContent = "";
+  };
+  keepFresh(refresh, showSignIn, (words) => patch(complaint, words));
+}
+
+addEventListener("hashchange", visit);
+visit();

@@ -1,0 +1,143 @@
+// Asks the scheduler when a request fits and what it costs, and books it.
+
+import { count, element, figure, quiet } from "../common.js";
+import { hrefOf } from "./address.js";
+import { call, newRequestId } from "./api.js";
+import { budgetTable } from "./budget.js";
+import { atOnce, form } from "./forms.js";
+import { sizeOf } from "./lease_words.js";
+import { now } from "./session.js";
+import { button, buttons, facts, isoOf, seconds, section, when } from "./widgets.js";
+
+/**
+ * `size` is what the search for room takes, and `rest` the request's other fields.
+ * @typedef {{size: Record<string, unknown> & {duration: number}, rest: Record<string, unknown> & {repeat?: object}}} Wish
+ */
+
+const DAYS_OFFERED = 7;
+const ROUNDED_TO_S = 300;
+
+/** A round time that will still be ahead when the user has made up their mind. */
+const soon = () => Math.ceil((now() + 120) / ROUNDED_TO_S) * ROUNDED_TO_S;
+
+/** @param {Wish} wish @param {number} after @returns {Promise<Api.Availability>} */
+const firstFit = ({ size }, after) => call("POST", "availability", { ...size, after: isoOf(Math.max(after, soon())) });
+
+/** @param {Wish} wish @param {Record<string, unknown>} more @returns {Promise<Api.Lease>} */
+const request = ({ size, rest }, more) => call("POST", "leases", { ...size, ...rest, ...more });
+
+/** The first start that fits from that time, and from the same time on the next days. @param {Wish} wish @param {number} after */
+async function startsFor(wish, after) {
+  /** @type {Api.Availability[]} */
+  const found = [];
+  for (let day = 0; day < DAYS_OFFERED; day++) {
+    const from = new Date(1000 * Math.max(after, soon()));
+    from.setDate(from.getDate() + day);
+    const last = found.at(-1);
+    if (last && !last.earliest_start) break;
+    if (seconds(last?.earliest_start ?? isoOf(0)) < from.getTime() / 1000)
+      found.push(await firstFit(wish, from.getTime() / 1000));
+  }
+  return found;
+}
+
+export class Offers {
+  times = element("div", { "aria-live": "polite" });
+  quote = element("div", { "aria-live": "polite" });
+  asked = 0; // so that a slow answer to an earlier question is dropped
+
+  clear() {
+    this.times.replaceChildren();
+    this.quote.replaceChildren();
+    return ++this.asked;
+  }
+
+  /** @param {Wish} wish @param {number} after or 0 */
+  async find(wish, after) {
+    const asked = this.clear();
+    const isOne = !wish.rest.repeat && !after;
+    const soonest = isOne && (await request(wish, { start: "now", dry_run: true })).start;
+    const nowCaption = soonest && seconds(soonest) > now() + 60 ? `Now, ready ${when(soonest)}` : "Now";
+    const found = await startsFor(wish, after);
+    if (asked !== this.asked) return;
+    const starts = [...(soonest ? ["now"] : []), ...found.flatMap((each) => each.earliest_start ?? [])];
+    /** @param {string} caption @param {string} [start] */
+    const option = (caption, start) => {
+      const choose = () => {
+        for (const other of this.times.querySelectorAll("button")) other.ariaPressed = String(other === node);
+        return this.showQuote(wish, start);
+      };
+      const node = button(caption, atOnce(choose), { ariaPressed: "false" });
+      return node;
+    };
+    const options = starts.map((start) => option(start === "now" ? nowCaption : when(start), start));
+    this.times.replaceChildren(
+      section(
+        "When it fits",
+        starts.length
+          ? buttons(...options, isOne && option("Whenever there is room"))
+          : element("p", { className: "trouble" }, found[0].reason),
+        starts.length > 0 &&
+          wish.rest.repeat &&
+          quiet("These are for the first occurrence. Choose one to try the whole series."),
+        found.some((each) => each.inexact) && quiet("The search was cut short, so there may be earlier times."),
+      ),
+    );
+    options[0]?.focus();
+  }
+
+  /** @param {Wish} wish @param {string | undefined} start */
+  async showQuote(wish, start) {
+    const asked = ++this.asked;
+    this.quote.replaceChildren();
+    const lease = await request(wish, { start, dry_run: true });
+    const content =
+      lease.state === "rejected" ? await this.refusal(wish, lease, start) : await this.offer(wish, lease, start);
+    if (asked === this.asked) this.quote.replaceChildren(content);
+  }
+
+  /** @param {Wish} wish @param {Api.Lease} lease @param {string | undefined} start */
+  async offer(wish, lease, start) {
+    const request_id = newRequestId();
+    const book = async () => {
+      const booked = await request(wish, { start, request_id });
+      if (booked.state !== "rejected") location.hash = hrefOf(`lease/${booked.id}`);
+      else this.quote.replaceChildren(await this.refusal(wish, booked, start));
+      this.quote.querySelector("button")?.focus();
+    };
+    const { occurrences, skipped = [], price } = lease;
+    const terms = facts({
+      VMs: sizeOf(lease),
+      From: lease.start ? when(lease.start) : `expected ${when(lease.expected_start) || "later"}`,
+      Until: when(lease.end),
+      Note: !start && `It waits in the queue, and may be preempted. ${lease.reason}`,
+      Series: occurrences && `${count(occurrences.length, "time")}, the last ${when(occurrences.at(-1))}`,
+      "Left out": skipped.map(when).join("; "),
+      Price: !price
+        ? "none"
+        : occurrences
+          ? `${figure(price)} for the first; about ${figure(price * occurrences.length)} in all`
+          : figure(price),
+    });
+    return section("Your lease", form([terms, await budgetTable(lease.project)], "Book", book));
+  }
+
+  /** @param {Wish} wish @param {Api.Lease} lease @param {string | undefined} start */
+  async refusal(wish, lease, start) {
+    const { repeat } = wish.rest;
+    const offered =
+      !repeat && lease.earliest_start && (await firstFit(wish, seconds(lease.earliest_start))).earliest_start;
+    const skipping = { ...wish, rest: { ...wish.rest, repeat: { ...repeat, skip_clashes: true } } };
+    /** @param {string} caption @param {Wish} other @param {string | undefined} time */
+    const instead = (caption, other, time) => {
+      const take = () => this.showQuote(other, time).then(() => this.quote.querySelector("button")?.focus());
+      return buttons(button(caption, atOnce(take), { className: "main" }));
+    };
+    return section(
+      "That is refused",
+      element("p", { className: "trouble" }, lease.reason),
+      offered && instead(`Take ${when(offered)} instead`, wish, offered),
+      repeat && !("skip_clashes" in repeat) && instead("Leave out those that do not fit", skipping, start),
+    );
+  }
+}

@@ -1,0 +1,40 @@
+// Who is signed in, what they may do, and the daemon's time.
+
+import { call, fetchSession } from "./api.js";
+
+/** @type {Api.User} */
+export let me = { name: "", admin: false, projects: {} };
+/** @type {Session} */
+export let site;
+let clockAheadS = 0;
+
+export async function refreshSession() {
+  const fresh = await fetchSession();
+  if (!fresh.refusal) [site, clockAheadS] = [fresh, fresh.now - Date.now() / 1000];
+  return fresh;
+}
+
+export async function refreshUser() {
+  me = await call("GET", "me");
+}
+
+export const now = () => Date.now() / 1000 + clockAheadS;
+
+// These only choose what is offered. The daemon decides.
+
+/** @param {string} project */
+const roleIn = (project) => (me.admin ? "manager" : me.projects[project]);
+
+/** @param {string} project */
+export const manages = (project) => roleIn(project) === "manager";
+
+export const projectsToBookIn = () => site.projects.filter((project) => roleIn(project) !== "student");
+
+export const mayBook = () => me.admin || projectsToBookIn().length > 0;
+
+/** @param {Api.Lease} lease */
+export const mayChange = (lease) =>
+  roleIn(lease.project) === "member" ? lease.user === me.name : roleIn(lease.project) !== "student";
+
+/** @param {Api.Lease} lease @param {string} [seat] */
+export const mayEnter = (lease, seat) => manages(lease.project) || (lease.seats ? seat : lease.user) === me.name;

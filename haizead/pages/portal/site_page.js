@@ -1,0 +1,139 @@
+// For an admin: the hosts' health, maintenance, and what is at risk.
+
+import { element, figure, table } from "../common.js";
+import { call } from "./api.js";
+import { ask, atOnce } from "./forms.js";
+import { LeaseList } from "./lease_list.js";
+import { refreshNow } from "./live.js";
+import { isFound, Pager, searchBox } from "./paging.js";
+import { patch } from "./patch.js";
+import { site } from "./session.js";
+import { amountOf, badge, button, buttons, field, periodOf, resourceName, section, typedTime } from "./widgets.js";
+
+/** @param {string} state */
+const toneOf = (state) => (state === "up" ? "good" : ["drained", "maintenance"].includes(state) ? "" : "trouble");
+
+/** @param {Api.Effect[]} effects */
+function effectTable(effects) {
+  const rows = [...new Set(effects.map(({ effect }) => effect))].map((kind) => [
+    kind,
+    effects.flatMap(({ id, effect }) => (effect === kind ? id : [])).join(", "),
+  ]);
+  return table(["Effect", "Leases"], rows, "No lease is affected.");
+}
+
+function planMaintenance() {
+  const inputs = [
+    field("Hosts, such as node[1-4]", "hosts", { required: true }, "whole"),
+    field("From (empty for now)", "start", { type: "datetime-local" }, "wide"),
+    field("Until (empty for further notice)", "end", { type: "datetime-local" }, "wide"),
+    field("Reason", "reason", {}, "whole"),
+  ];
+  ask("Plan maintenance", "You see what it would do before anything changes.", inputs, "Try it", async (values) => {
+    const fields = { ...values, start: typedTime(values.start), end: typedTime(values.end) };
+    /** @type {Api.Window} */
+    const trial = await call("POST", "maintenance", { ...fields, dry_run: true });
+    const outcome = element(
+      "div",
+      {},
+      element("p", {}, `${trial.hosts}, ${periodOf(trial)}`),
+      effectTable(trial.leases ?? []),
+    );
+    return () => ask("What it would do", outcome, [], "Add it", () => call("POST", "maintenance", fields));
+  });
+}
+
+/** @param {Api.Window[]} windows @param {Pager} pager */
+function windowTable(windows, pager) {
+  const [shown, controls] = pager.slice(windows);
+  const rows = shown.map((each) => [
+    each.hosts,
+    periodOf(each),
+    each.reason,
+    button("Remove", () =>
+      ask(`Call off the maintenance of ${each.hosts}`, "", [], "Remove", () =>
+        call("DELETE", `maintenance/${each.id}`),
+      ),
+    ),
+  ]);
+  return [
+    table(
+      ["Hosts", "When", "Reason", "Actions"],
+      rows,
+      "None is planned.",
+      shown.map(({ id }) => id),
+    ),
+    controls,
+  ];
+}
+
+/** Those in trouble come first. @param {Api.Host[]} hosts @param {Pager} pager */
+function hostTable(hosts, pager) {
+  const labelsOf = (/** @type {Api.Host} */ host) =>
+    Object.entries(host.labels ?? {})
+      .map((label) => label.join("="))
+      .join(", ");
+  const rank = (/** @type {Api.Host} */ host) => ["trouble", "", "good"].indexOf(toneOf(host.state));
+  const found = hosts.filter((host) => isFound("search", host.name, host.state, labelsOf(host)));
+  const [shown, controls] = pager.slice(found.sort((a, b) => rank(a) - rank(b)));
+  const resources = Object.keys(site.resources);
+  const rows = shown.map(({ name, state, vms, use, capacity, reason, drain, maintenance }, row) => {
+    const notes = [
+      reason,
+      drain && `drained ${periodOf(drain)}`,
+      maintenance && `maintenance ${periodOf(maintenance)}`,
+      labelsOf(shown[row]),
+    ];
+    const enable = atOnce(() => call("POST", `hosts/${encodeURIComponent(name)}/enable`));
+    return [
+      name,
+      badge(state, toneOf(state)),
+      vms,
+      ...resources.map(
+        (each) => each in capacity && `${amountOf(each, use[each])} of ${amountOf(each, capacity[each])}`,
+      ),
+      drain || state === "set aside"
+        ? buttons(notes.filter(Boolean).join("; "), button("Enable", enable))
+        : notes.filter(Boolean).join("; "),
+    ];
+  });
+  const states = [...new Set(hosts.map(({ state }) => state))];
+  const totals = states.map((state) =>
+    badge(`${figure(hosts.filter((host) => host.state === state).length)} ${state}`, toneOf(state)),
+  );
+  const header = ["Host", "State", "VMs", ...resources.map(resourceName), "Notes"];
+  return [
+    buttons(...totals),
+    table(
+      header,
+      rows,
+      "None matches.",
+      shown.map(({ name }) => name),
+    ),
+    controls,
+  ];
+}
+
+/** @returns {Page} */
+export function sitePage() {
+  const [atRisk, windows, hostList] = [new LeaseList("risk"), element("div"), element("div")];
+  /** @type {Api.Host[]} */
+  let hosts = [];
+  const showHosts = () => patch(hostList, ...hostTable(hosts, hostPager));
+  /** @type {Pager} */
+  const hostPager = new Pager("hosts", showHosts);
+  return {
+    title: "Site",
+    content: [
+      section("At risk", atRisk.node),
+      section("Maintenance", windows, buttons(button("Plan maintenance", planMaintenance))),
+      section("Hosts", buttons(searchBox("search", "Search by name, state or label", hostPager)), hostList),
+    ],
+    async refresh() {
+      await atRisk.load({ at_risk: true }, "Every promise is on plan.");
+      patch(windows, ...windowTable(await call("GET", "maintenance"), new Pager("windows", refreshNow)));
+      hosts = await call("GET", "hosts");
+      showHosts();
+    },
+  };
+}

@@ -1,0 +1,58 @@
+// The namespace Api, with the API's other replies, is made from the Python client's types by `make lint`.
+
+interface Session {
+  refusal?: string;
+  has_users: boolean;
+  resources: Record<string, number>;
+  projects: string[];
+  version: number;
+  now: number;
+  problem: string;
+}
+
+/** One of the portal's pages. `refresh` is called when the site has changed. */
+interface Page {
+  title: string;
+  content: Node[];
+  refresh?: () => Promise<void>;
+  leave?: () => void;
+}
+
+/** A time, and from then on what is free, what preemption would free, and the most that there could be. */
+type Level = [number, number, number, number];
+
+interface Plan {
+  now: string;
+  start: string;
+  end: string;
+  hosts: string[];
+  bars: import("../drawing.js").Bar[];
+  band: number;
+  room: Record<string, Level[]>;
+  outages: (Api.Drain & { hosts: string; rows: [number, number][]; reason: string })[];
+  leases: Api.Lease[];
+  cut_at?: string;
+  room_from?: string;
+}
+
+interface Allowance {
+  limit: number;
+  spent: number;
+  booked: number;
+  left: number;
+}
+
+interface Use {
+  project: string;
+  parent?: string;
+  user?: string;
+  vm_hours: number;
+  cpu_hours: number;
+  charges: number;
+  budget?: { cpu_hours?: Allowance; charges?: Allowance; from?: string; until?: string };
+}
+
+interface Usage {
+  projects: Use[];
+  rows?: Use[];
+}

@@ -1,0 +1,89 @@
+// The parts that pages are made of.
+
+import { element, localTime } from "../common.js";
+
+/** @import { Child } from "../common.js" */
+
+/** @param {string} iso */
+export const seconds = (iso) => Date.parse(iso) / 1000;
+
+/** @param {number} time */
+export const isoOf = (time) => new Date(1000 * Math.max(0, Math.round(time))).toISOString().replace(".000", "");
+
+/** @param {string} [iso] */
+export const when = (iso) => (iso ? localTime(seconds(iso)) : "");
+
+/** @param {Api.Drain} period */
+export const periodOf = ({ start, end }) => `${when(start)} ${end ? `to ${when(end)}` : "until further notice"}`;
+
+/** @param {string} resource @param {number} amount */
+export function amountOf(resource, amount) {
+  const isSize = resource === "memory" || resource === "disk";
+  return (isSize ? amount / 1024 : amount).toLocaleString("en", { maximumFractionDigits: 2 }) + (isSize ? " GiB" : "");
+}
+
+/** @param {string} resource */
+export const resourceName = (resource) => ({ cpu: "Cores", memory: "Memory", disk: "Disk" })[resource] ?? resource;
+
+/** @param {string} title @param {Child[]} children */
+export const section = (title, ...children) =>
+  element("section", { "data-key": title }, element("h2", {}, title), ...children);
+
+/** @param {string} caption @param {() => unknown} onclick @param {Record<string, unknown>} more */
+export const button = (caption, onclick, more = {}) =>
+  element("button", { type: "button", "data-key": caption, onclick, ...more }, caption);
+
+/** @param {Child[]} children */
+export const buttons = (...children) => element("div", { className: "buttons" }, ...children);
+
+/** @param {string} words @param {string} href */
+export const link = (words, href) => element("a", { href, "data-key": href }, words);
+
+/** @param {string} words @param {"good" | "trouble" | ""} tone */
+export const badge = (words, tone = "") => element("span", { className: `badge ${tone}` }, words);
+
+/** @param {Record<string, Child>} entries of which the empty ones are left out */
+export const facts = (entries) =>
+  element(
+    "dl",
+    { className: "facts" },
+    ...Object.entries(entries).flatMap(([name, value]) =>
+      value ? [element("dt", {}, name), element("dd", { "data-key": name }, value)] : [],
+    ),
+  );
+
+/** @param {string} caption @param {string} name @param {Record<string, unknown>} properties */
+export function field(caption, name, properties = {}, className = "") {
+  const input = element("input", { name, ...properties });
+  return input.type === "checkbox"
+    ? element("label", { className: "check" }, input, caption)
+    : element("label", { className }, caption, input);
+}
+
+/** @param {string} caption @param {string} name @param {string[][]} choices each a value, and perhaps its words */
+export function choice(caption, name, choices, chosen = "") {
+  const options = choices.map(([value, words]) =>
+    element("option", { value, selected: value === chosen }, words ?? value),
+  );
+  return element(
+    "label",
+    {},
+    element("span", {}, caption),
+    element("select", { name, ariaLabel: caption }, ...options),
+  );
+}
+
+/** @param {Child[]} children */
+export const fields = (...children) => element("div", { className: "fields" }, ...children);
+
+/** @param {string} caption @param {number} value @param {number} unit in seconds */
+export const lengthFields = (caption, value, unit) => [
+  field(caption, "length", { type: "number", min: 0, step: "any", required: true, value }),
+  choice("Unit", "unit", Object.entries({ 60: "minutes", 3600: "hours", 86400: "days" }), String(unit)),
+];
+
+/** @param {Record<string, string>} values */
+export const lengthIn = ({ length, unit }) => Math.round(Number(length) * Number(unit));
+
+/** @param {string} typed in a field of a local date and time */
+export const typedTime = (typed) => (typed ? isoOf(new Date(typed).getTime() / 1000) : undefined);

@@ -1,0 +1,149 @@
+"""Someone at a browser. They find things by the words that they see."""
+
+import os
+import shutil
+from contextlib import contextmanager, suppress
+
+import pytest
+from axe_playwright_python.base import AXE_SCRIPT
+from selenium import webdriver
+from selenium.common import StaleElementReferenceException
+from selenium.webdriver.support.select import Select
+
+from tests.support.nodes import until
+from tests.support.processes import BIN, program
+
+BROWSERS = ["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
+ZONE = "Asia/Kolkata"
+
+FIND = """
+const [selector, words] = arguments, root = document.querySelector("dialog[open]") ?? document;
+const nameOf = (node) => (node.ariaLabel ?? node.labels?.[0]?.textContent ?? node.textContent).trim();
+const shown = [...root.querySelectorAll(selector)].filter((node) => node.checkVisibility());
+return shown.find((node) => nameOf(node) === words) ?? shown.find((node) => nameOf(node).startsWith(words));"""
+SET_VALUE = """
+arguments[0].value = arguments[1];
+for (const type of ["input", "change"]) arguments[0].dispatchEvent(new Event(type, {bubbles: true}));"""
+
+
+class Visitor:
+    def __init__(self, driver):
+        self.driver, self.errors = driver, []
+        self.is_chromium = driver.name == "chrome"
+        if not self.is_chromium:
+            driver.script.add_javascript_error_handler(lambda entry: self.errors.append(entry.text))
+            driver.script.add_console_message_handler(lambda entry: self.errors.append(entry.text))
+
+    def run(self, script, *arguments):
+        return self.driver.execute_script(script, *arguments)
+
+    def open(self, url):
+        self.driver.get("about:blank")
+        self.driver.get(url)
+
+    def sign_in(self, url, token):
+        self.open(url)
+        self.fill({"Token": token})
+        self.press("Sign in")
+        self.sees("Live")
+
+    def go(self, place):
+        self.run("document.querySelector('h1').remove(); location.hash = arguments[0]; ", f"#/{place}")
+        self.wait(lambda: self.run("return document.querySelector('h1')") and "Live" in self.text("#status"), place)
+
+    def wait(self, condition, what, seconds=20):
+        def holds():
+            with suppress(StaleElementReferenceException):
+                return condition()
+
+        try:
+            until(holds, seconds)
+        except TimeoutError:
+            pytest.fail(f"no {what!r} in:\n{self.text()}\n{self.take_errors()}")
+
+    def text(self, selector="body"):
+        found = self.run(
+            "return [...document.querySelectorAll(arguments[0])].map((n) => n.innerText ?? n.textContent)", selector
+        )
+        return "\n".join(found)
+
+    def sees(self, *words, within="body", seconds=20):
+        self.wait(lambda: all(each in self.text(within) for each in words), words, seconds)
+
+    def find(self, selector, words=""):
+        self.wait(lambda: self.run(FIND, selector, words), f"{selector} {words}")
+        return self.run(FIND, selector, words)
+
+    def press(self, *captions):
+        """By the keyboard, so that whatever a test does needs no mouse."""
+        for caption in captions:
+            self.wait(lambda caption=caption: self._press(caption), caption)
+
+    def _press(self, caption):
+        node = self.find("a[href], button:not([aria-disabled=true]), summary, [type=checkbox]", caption)
+        node.send_keys(" " if node.tag_name == "input" else webdriver.Keys.ENTER)
+        return True
+
+    def fill(self, values):
+        for caption, value in values.items():
+            node = self.find("input, select", caption)
+            if node.tag_name == "select":
+                Select(node).select_by_visible_text(value)
+            elif node.get_attribute("type").startswith("date"):  # how one is typed depends on the locale
+                self.run(SET_VALUE, node, value)
+            else:
+                node.clear()
+                node.send_keys(str(value))
+
+    def point_at(self, selector):
+        """Returns what is then shown under the chart."""
+        node = self.find(selector)
+        self.run("arguments[0].scrollIntoView({block: 'center'})", node)
+        webdriver.ActionChains(self.driver, duration=0).click(node).perform()
+        return self.text(".readout")
+
+    def use_screen(self, width, height=800, scheme="light"):
+        if self.is_chromium:
+            size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+            self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+            features = [{"name": "prefers-color-scheme", "value": scheme}]
+            self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+        else:
+            size = {"width": width, "height": height}
+            self.driver.browsing_context.set_viewport(context=self.driver.current_window_handle, viewport=size)
+
+    def barriers(self):
+        """What axe finds serious, and a page that is wider than its window."""
+        if not self.run("return 'axe' in window"):
+            self.run(AXE_SCRIPT)
+        report = self.driver.execute_async_script(
+            "axe.run({resultTypes: ['violations'], preload: false}).then(arguments[0])"
+        )
+        serious = [each for each in report["violations"] if each["impact"] in ("serious", "critical")]
+        is_wide = self.run("return document.documentElement.scrollWidth > document.documentElement.clientWidth")
+        return [(each["id"], each["nodes"][0]["html"]) for each in serious] + ["too wide"] * is_wide
+
+    def take_errors(self):
+        found, self.errors[:] = [*self.errors], []
+        return found + [each["message"] for each in (self.driver.get_log("browser") if self.is_chromium else ())]
+
+
+@contextmanager
+def visitor_at(browser):
+    environment = os.environ | {"TZ": ZONE, "LANGUAGE": "en_US", "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
+    if browser == "chromium":
+        options = webdriver.ChromeOptions()
+        options.binary_location = program("chromium")
+        for flag in ("headless", "no-sandbox", "disable-gpu", "disable-background-networking", "no-proxy-server"):
+            options.add_argument(f"--{flag}")
+        service = webdriver.ChromeService(program("chromedriver"), env=environment)
+    else:
+        options = webdriver.FirefoxOptions()
+        options.binary_location, options.enable_bidi = program("firefox-esr"), True
+        options.add_argument("-headless")
+        service = webdriver.FirefoxService(
+            shutil.which("geckodriver", path=BIN) or program("geckodriver"), env=environment
+        )
+    options.accept_insecure_certs = True
+    with (webdriver.Chrome if browser == "chromium" else webdriver.Firefox)(options, service) as driver:
+        yield Visitor(driver)
