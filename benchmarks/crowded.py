@@ -94,10 +94,11 @@ def portal(args: Namespace, scratch: Path) -> Iterator[Figure]:
         return
     with _lab_daemon(LARGE_LAB, args, scratch) as (served, client, requests):
         drawn = f"{_book(client, requests[:LEASES_DRAWN]):,} leases on {LARGE_LAB.hosts:,} hosts"
-        seconds = seconds_until_usable(served.url)
+        period = {"start": iso_time(now := int(time.time())), "end": iso_time(now + 3 * DAY_S)}
+        seconds = seconds_until_usable(served.url, period)
         yield compared(f"the portal, until it has drawn {drawn} / the unit", seconds, unit, CALENDAR_UNITS)
         with watched(served.url) as watch, ThreadPoolExecutor(PAGES_OPEN) as pool:
-            slowest = max(pool.map(keep_a_page_open, [served.url] * PAGES_OPEN))
+            slowest = max(pool.map(keep_a_page_open, [served.url] * PAGES_OPEN, [period] * PAGES_OPEN))
         yield Figure(
             f"the slowest refresh of {PAGES_OPEN} pages, in units",
             f"{slowest:.1f} s",

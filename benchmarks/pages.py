@@ -3,10 +3,9 @@
 import json
 import shutil
 import time
+from collections.abc import Mapping
 from urllib.parse import urlencode
 from urllib.request import urlopen
-
-from haizead.formats.values import iso_time
 
 PAGES_OPEN = 50
 SECONDS_OPEN = 45
@@ -14,7 +13,7 @@ POLL_S, REST_FACTOR = 2, 2  # as in haizead/pages/portal/live.js
 PATIENCE_S = 120
 
 
-def seconds_until_usable(url: str) -> float:
+def seconds_until_usable(url: str, period: Mapping[str, str]) -> float:
     """The best of three loads, each with nothing cached."""
     from playwright.sync_api import sync_playwright
 
@@ -24,7 +23,7 @@ def seconds_until_usable(url: str) -> float:
         for _ in range(3):
             page = browser.new_page()
             began = time.perf_counter()
-            page.goto(url)
+            page.goto(f"{url}/#/calendar?{urlencode(period)}")
             page.locator(".gantt svg [data-resource]").first.wait_for(state="attached")
             page.locator("[data-key='Leases in view'] a").first.wait_for()
             times.append(time.perf_counter() - began)
@@ -32,7 +31,7 @@ def seconds_until_usable(url: str) -> float:
     return min(times)
 
 
-def keep_a_page_open(url: str) -> float:
+def keep_a_page_open(url: str, period: Mapping[str, str]) -> float:
     """Returns the time of its slowest refresh."""
 
     def fetch(path: str, **query: object) -> bytes:
@@ -42,9 +41,8 @@ def keep_a_page_open(url: str) -> float:
     stop, seen, slowest = time.monotonic() + SECONDS_OPEN, None, 0.0
     while (began := time.monotonic()) < stop:
         if seen != (seen := json.loads(fetch("session.json"))["version"]):
-            start = int(time.time()) // 60 * 60 - 3600
             fetch("api/v1/queue", limit=20)
-            fetch("api/v1/calendar", start=iso_time(start), end=iso_time(start + 86400))
+            fetch("api/v1/calendar", **period)
             fetch("api/v1/leases", at_risk="true", limit=1000)
             fetch("api/v1/leases", state="failed", newest_first="true")
         slowest = max(slowest, took := time.monotonic() - began)

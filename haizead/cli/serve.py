@@ -71,7 +71,7 @@ def _announce(daemon: Daemon, config: Path | None, state: Path, driver: str) -> 
         f"  state:         {state} ({len(manager.leases)} unfinished leases)",
         f"  hosts:         {hostset.size(manager.site.hosts)}, {driver}",
         f"  try:           haizea{f' --server {url}' * (url != DEFAULT_SERVER)} hosts",
-        f"  calendar:      {daemon.url}/calendar",
+        f"  portal:        {daemon.url}/",
         sep="\n",
         flush=True,
     )

@@ -19,8 +19,8 @@ def test_typing_into_a_console_in_each_browser(linux_site):
             page.press("Console")
             page.sees("Connected.")
             keyboard = page.driver.switch_to.active_element
-            keyboard.send_keys(Keys.ENTER, "clear; sleep 99", Keys.ENTER)
-            page.wait(lambda page=page: not page.text(".screen").strip(), "clear screen")
+            keyboard.send_keys(Keys.ENTER, "clear; echo asleep; sleep 99", Keys.ENTER)
+            page.wait(lambda page=page: page.text(".screen").strip() == "asleep", "clear screen")
             keyboard.send_keys(Keys.CONTROL, "c")
             page.wait(lambda page=page: page.text(".screen").strip().endswith(("$", "#")), "prompt")
             keyboard.send_keys(
