@@ -44,6 +44,7 @@ from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.queueing.backfill import Backfiller
 from haizead.scheduler.queueing.forecast import Forecast
+from haizead.scheduler.queueing.predictive_backfill import PredictiveBackfiller
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.recovery.outages import OutageHandler
 from haizead.scheduler.recovery.relocation import DiskRelocator
@@ -101,7 +102,9 @@ class Manager:
         self._series = SeriesBooker(state, admission)
         self._updater = LeaseUpdater(state, placer, runs, deadlines, preemptor, booker, teardown, admission)
         self._queue_planner = QueuePlanner(state, placer, runs, stager)
-        self._backfiller = Backfiller(state, placer, compactor, runner, self._queue_planner)
+        self._predicts = "prediction" in state.policies.roles
+        backfiller = PredictiveBackfiller if self._predicts and settings.future_bookings else Backfiller
+        self._backfiller = backfiller(state, placer, compactor, runner, self._queue_planner)
 
         self._outages = outages = OutageHandler(state, runs, deadlines, preemptor, teardown, rebooker)
         self._relocator = DiskRelocator(state, stager, teardown)
@@ -120,6 +123,8 @@ class Manager:
         manager = cls(site, settings, stored)
         manager._relocator.restore()
         manager._restorer.restore(sorted(leases, key=lambda lease: lease.id))
+        for lease in manager.leases.values() if manager._predicts else ():
+            manager._predict(lease)
         # Before any planning, which would preempt leases to make room beside a silent host.
         for silence, hosts in (health or {}).items():
             manager._state.health.set(hosts & site.hosts, silence)
@@ -420,6 +425,13 @@ class Manager:
     def take_policy_errors(self) -> list[str]:
         return self._state.policies.take_policy_errors()
 
+    @property
+    def first_policy_failure(self) -> str:
+        return self._state.policies.first_failure
+
+    def take_failed_policy(self) -> str:
+        return self._state.policies.take_failed_role()
+
     def discard(self) -> None:
         """Frees its leases at once. Left to the garbage collector, they would stop everything for a while."""
         self._state.leases.discard_all()
@@ -484,6 +496,10 @@ class Manager:
         yield
         self._runner.run_due()
 
+    def _predict(self, lease: Lease) -> None:
+        if lease.request.kind == "best-effort":
+            lease.set_predicted(self._state.policies.prediction(lease))
+
     def _new_lease(self, request: Request) -> Lease:
         state, now = self._state, self._state.now
         state.effort.renew()
@@ -495,4 +511,6 @@ class Manager:
             raise InvalidRequestError(f"deadline: it is {now - request.deadline} s in the past")
         demand, (work, pace) = self.site.demand_of(request), state.overheads.work(request)
         lease = Lease(state.leases.next_id, request, demand, now, ((now, "new"),), work, work, pace, state.journal)
+        if self._predicts:
+            self._predict(lease)
         return replace(lease, disks_key=self._named_disks.key_for(request, lease.id)) if request.disks else lease

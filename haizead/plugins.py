@@ -1,4 +1,4 @@
-"""What a policy of your own is given, and must answer. This is the one public module of `haizead`.
+"""What a policy of your own is given, and must answer. It is public, as `haizead.experiment` is.
 
 A policy is a class that is made with its `options` as keyword arguments. It need not inherit from anything. If it has
 an attribute `state`, the daemon stores that as JSON and sets it again after a restart, so its keys must be strings.
@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 __all__ = [
-    "Admission", "Bid", "Host", "HostSelection", "LearningPricing", "Lease", "Market", "PastBid", "Preempted",
-    "Pricing", "Project", "QueueOrder", "Quote", "Ranking", "Room", "Site", "Victim", "VictimSelection",
+    "Admission", "Bid", "Host", "HostSelection", "LearningPricing", "Lease", "Market", "PastBid", "Prediction",
+    "Preempted", "Pricing", "Project", "QueueOrder", "Quote", "Ranking", "Room", "Site", "Victim", "VictimSelection",
 ]  # fmt: skip
 
 
@@ -144,6 +144,14 @@ class HostSelection(Protocol):
 class VictimSelection(Protocol):
     def order(self, victims: Sequence[Victim], lease: Lease) -> Iterable[Victim]:
         """In the order in which they are to give way to `lease`. No more are preempted than need be."""
+
+
+class Prediction(Protocol):
+    def predict(self, lease: Lease) -> float | None:
+        """The seconds that a best-effort lease will really run for, or None. It must change nothing."""
+
+    def observe(self, lease: Lease, runtime: int, state: str) -> None:
+        """If there is this, it is told of each such lease's end: done, cancelled or failed, after so much work."""
 
 
 class Pricing(Protocol):

@@ -146,6 +146,7 @@ class Lease(ShownFields, Rules):
     place: NotRequired[int]  # in the queue of the whole site, from 1
     first_expected_start: NotRequired[str]
     late_by: NotRequired[int]
+    lost_host: NotRequired[bool]  # it has gone on without the VMs that were there
     image: NotRequired[Image]
     deadline: NotRequired[str]
     work_done: NotRequired[int]

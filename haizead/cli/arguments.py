@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter, _SubParsersAction
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from haizea import __version__
 
@@ -76,12 +76,17 @@ def _add_simulate(commands: _Commands) -> None:
     simulate.add_argument("--hosts", metavar="N", help="a site of N hosts with 1 CPU and 1024 MiB each")
     simulate.add_argument("--out", metavar="DIR", type=Path, help="write leases.jsonl, site.json and summary.json here")
 
+    simulate.add_argument(
+        "--warmup", metavar="DURATION", help="leave this long after the first arrival out of the figures"
+    )
     add = simulate.add_argument_group("what if").add_argument
     add("--backup", metavar="FILE", type=Path, help="go on from this backup or state directory, with its configuration")
     add("--replay", action="store_true", help="run the backup's whole history again instead")
-    add("--drain", metavar="HOSTS", help="take these hosts out of use")
-    add("--drain-start", metavar="DURATION", help="this long after the start (default: at once)")
-    add("--drain-end", metavar="DURATION", help="until this long after the start (default: for good)")
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    add("--drain", metavar="HOSTS", help="take these hosts out of use; repeatable", **repeatable)
+    start = "this long after time 0, which is the backup's moment and need not be the first arrival (default: 0)"
+    add("--drain-start", metavar="DURATION", help=f"{start}; one for all drains, or one for each", **repeatable)
+    add("--drain-end", metavar="DURATION", help="until this long after time 0 (default: for good)", **repeatable)
 
 
 def _add_workload_commands(commands: _Commands) -> None:
@@ -121,9 +126,10 @@ def _add_workload_commands(commands: _Commands) -> None:
 
 
 def _add_study_commands(commands: _Commands) -> None:
-    examples = "haizead report results --out report.html", "haizead report easy conservative --out both.html"
+    examples = "haizead report results --out report.html", "haizead report aggressive conservative --out both.html"
     report = _add_command(commands, "report", "draw simulations' results in one web page", *examples, configured=False)
-    report.add_argument("results", metavar="DIR", type=Path, nargs="+", help="written by simulate --out")
+    report.add_argument("results", metavar="DIR", type=Path, nargs="+", help="written by simulate or sweep")
+    report.add_argument("--baseline", metavar="NAME", help="the row that the others are held against")
     report.add_argument("-o", "--out", metavar="FILE", type=Path, required=True)
 
     examples = "haizead sweep etc/sweep.yaml --out study", "haizead sweep grid.yaml --out study --dask tcp://head:8786"
@@ -139,14 +145,14 @@ def _add_study_commands(commands: _Commands) -> None:
 def _add_workload_arguments(parser: ArgumentParser, name: str, meaning: str) -> None:
     parser.add_argument("workloads", metavar=name, type=Path, nargs="*", help=meaning)
     add = parser.add_argument_group("reading workloads").add_argument
-    add("--format", help="swf, gwf, sacct, csv, jsonl or lwf (default: by the file's name)")
+    add("--format", help="swf, gwf, sacct, sacct-json, batsim, csv, jsonl or lwf (default: by the file's name)")
     add("--columns", metavar="NAMES", help="of a table with no header line, such as JobID,Submit,Elapsed,NNodes")
     add("--processors-per-vm", metavar="N", help="a job's processors are grouped into VMs of N cores")
-    add("--memory", metavar="SIZE", help="of every VM, or 'trace' for what each job asked for")
+    add("--memory", metavar="SIZE", help="of every VM, as 4GiB or in MiB, or 'trace' for what each job asked for")
     add("--projects", metavar="users|groups", help="what a job's project is")
     add("--queues", metavar="NAMES", help="only the jobs of these queues or partitions")
     add("--start", metavar="DURATION", help="only what arrives at least this long after the first; that becomes time 0")
-    add("--end", metavar="DURATION", help="only what arrives less than this long after the first")
+    add("--end", metavar="DURATION", help="only what arrives less than this long after the first, before any --load")
     add("--load", metavar="FACTOR", help="arrivals come this many times as fast")
 
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from haizead.cli.arguments import make_parser
-from haizead.formats.errors import InputError
+from haizead.formats.errors import InputError, PolicyError
+from haizead.simulation import COLLECTOR_THRESHOLDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     if args.command == "simulate":
-        # Its modules and workload are long-lived objects, which the collector would go through again and again.
-        gc.set_threshold(100_000, 50, 100)
+        gc.set_threshold(*COLLECTOR_THRESHOLDS)
     return guarded(lambda: import_module(f"haizead.cli.{args.command.replace('-', '_')}").run(args))
 
 
@@ -25,6 +25,10 @@ def guarded(command: Callable[[], int]) -> int:
         sys.stdout.flush()
     except InputError as error:
         return _fail(str(error), 2)
+    except PolicyError as error:
+        complaint, _, trace = str(error).partition("\n")
+        print(trace, end="\n" * bool(trace), file=sys.stderr)
+        return _fail(complaint, 1)
     except BrokenPipeError:
         sys.stdout = None
         return 128 + signal.SIGPIPE

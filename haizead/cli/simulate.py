@@ -10,7 +10,7 @@ from haizead.cli.simulation_run import run_simulation
 from haizead.cli.workloads import config_for, workload_for
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
-from haizead.simulation.setup import add_generated, with_site
+from haizead.simulation.setup import prepared
 
 
 def run(args: Namespace) -> int:
@@ -24,8 +24,7 @@ def run(args: Namespace) -> int:
     else:
         config = config_for(args)
         workload = workload_for(args.workloads, config)
-        config = with_site(config, workload, args.hosts)
-        add_generated(config, workload)
+        config = prepared(config, workload, args.hosts)
         manager = Manager(config.site(), config.settings())
         figures = run_simulation(args, manager, config, workload)
     _print_summary(figures)
@@ -44,8 +43,16 @@ def _print_summary(figures: dict[str, Any]) -> None:
     lines = {"Leases": f"{figures['leases']:,}" + f" ({outcomes})" * bool(outcomes)}
     if figures["skipped"]:
         lines["Skipped"] = ", ".join(f"{count:,} ({why})" for why, count in figures["skipped_by_reason"].items())
+    if figures["cut_short"]:
+        lines["Cut short"] = f"{figures['cut_short']:,} by their limits, which is {figures['cut_work']:.1%} of the work"
+    if "warmup_end" in figures:
+        lines["Warm-up"] = f"until {span(figures['warmup_end'])}; {figures['warmup_leases']:,} leases are left out"
     lines["Makespan"] = span(figures["makespan"])
     lines["Utilization"] = f"{figures['utilization']:.1%}"
+    if figures["lost_leases"]:
+        lines["Useful utilization"] = (
+            f"{figures['useful_utilization']:.1%}; leases that lost work: {figures['lost_leases']:,}"
+        )
     if "mean_wait" in figures:
         lines["Mean wait"] = span(figures["mean_wait"])
         lines["Longest wait"] = span(figures["max_wait"])
@@ -54,6 +61,17 @@ def _print_summary(figures: dict[str, Any]) -> None:
         lines["Preemptions"] = f"{figures['preemptions']:,}"
     if "fairness_index" in figures:
         lines["Fairness index"] = f"{figures['fairness_index']:.3f} among {len(figures['projects']):,} projects"
+    if "availability" in figures:
+        stopped = (
+            f"; none after {span(figures['failures_stopped'])}, so that all could finish"
+            if "failures_stopped" in figures
+            else ""
+        )
+        lines["Availability"] = (
+            f"{figures['availability']:.2%}; failures of hosts: {figures['host_failures']:,}{stopped}"
+        )
+    if "energy_kwh" in figures:
+        lines["Energy"] = f"{figures['energy_kwh']:,.2f} kWh"
     lines |= money_lines(figures)
     for label, value in lines.items():
         print(f"{label:<23}{value}")

@@ -1,4 +1,4 @@
-"""One run of `haizead simulate`, with its drain and its progress bar."""
+"""One run of `haizead simulate`, with its drains and its progress bar."""
 
 import sys
 from argparse import Namespace
@@ -15,24 +15,20 @@ from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
 from haizead.model import hostnames
 from haizead.model.booking import FOREVER
+from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.outage import Outage
-from haizead.simulation.recording import Watch, record
+from haizead.simulation.recording import Recording, Watch
 
 
 def run_simulation(
-    args: Namespace, manager: Manager, config: Config, workload: Workload, watch: Watch | None = None
+    args: Namespace, manager: Manager, config: Config, workload: Workload, watch: Watch | None = None, **notes: object
 ) -> dict[str, Any]:
     """Unless the caller watches the leases, a terminal gets a progress bar."""
-    if args.drain:
-        _drain(args, manager)
-    elif args.drain_start or args.drain_end:
-        raise InputError("--drain-start and --drain-end go with --drain")
-    figures = record(
-        manager, config, workload, args.out, watch or partial(_with_progress, total=len(workload.arrivals))
-    )
-    warn(manager.take_policy_errors())
-    return figures
+    warn(config.warnings_for_simulating(has_trace=bool(args.workloads or config.workload.files)))
+    _drain(args, manager)
+    watch = watch or partial(_with_progress, total=len(workload.arrivals))
+    return Recording(manager, config, workload).run(args.out, watch, **notes)
 
 
 def _with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:
@@ -44,15 +40,35 @@ def _with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:
 
 
 def _drain(args: Namespace, manager: Manager) -> None:
-    site, hosts, after = manager.site, 0, values.duration(least=0)
-    for name in hostnames.expand(validate(values.host_list, args.drain, "--drain")):
+    starts, ends = (_one_for_each(args, flag) for flag in ("start", "end"))
+    drained = NO_HOSTS
+    for names, start, end in zip(args.drain, starts, ends, strict=True):
+        outage = _outage_of(manager, names, start, end)
+        if replaced := outage.hosts & ~drained & sum(drain.hosts for drain in manager.drains):
+            warn([f"a host has one drain at a time, so this replaces that of {manager.site.names.format(replaced)}"])
+        if again := outage.hosts & drained:  # windows add up, where drains do not
+            manager.add_window(outage._replace(hosts=again), "drained")
+        if first := outage.hosts & ~drained:
+            manager.set_drain(first, outage._replace(hosts=first))
+        drained |= outage.hosts
+
+
+def _one_for_each(args: Namespace, flag: str) -> list[str | None]:
+    given: list[str | None] = getattr(args, f"drain_{flag}")
+    if given and not args.drain:
+        raise InputError("--drain-start and --drain-end go with --drain")
+    if len(given) not in (0, 1, len(args.drain)):
+        raise InputError(f"--drain-{flag}: give one for all the drains, or one for each")
+    return given if len(given) > 1 else (given or [None]) * len(args.drain)
+
+
+def _outage_of(manager: Manager, names: str, start: str | None, end: str | None) -> Outage:
+    site, hosts, after = manager.site, NO_HOSTS, values.duration(least=0)
+    for name in hostnames.expand(validate(values.host_list, names, "--drain")):
         if not site.names.find(name) & site.hosts:
             raise InputError(f"--drain: there is no host {quoted(name)}")
         hosts |= site.names.find(name)
-    start = manager.now + validate(after, args.drain_start or 0, "--drain-start")
-    end = manager.now + validate(after, args.drain_end, "--drain-end") if args.drain_end else FOREVER
-    if end <= start:
+    first = manager.now + validate(after, start or 0, "--drain-start")
+    if (last := manager.now + validate(after, end, "--drain-end") if end else FOREVER) <= first:
         raise InputError("--drain-end: must be after the drain's start")
-    if replaced := hosts & sum(drain.hosts for drain in manager.drains):
-        warn([f"a host has one drain at a time, so this replaces that of {site.names.format(replaced)}"])
-    manager.set_drain(hosts, Outage(hosts, start, end))
+    return Outage(hosts, first, last)

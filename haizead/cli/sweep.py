@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,14 +10,15 @@ from tqdm import tqdm
 
 from haizead.cli.output import output, warn
 from haizead.config.files import is_ini
-from haizead.config.grid import SweepRun, read_grid
+from haizead.config.grid import read_grid
 from haizead.config.original_multi import read_multi
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.results import Results
 from haizead.formats.validation import validate
 from haizead.simulation import sweep
-from haizead.simulation.report import NEEDS_PLOTLY, report_page
+from haizead.simulation.provenance import sha256_of
+from haizead.simulation.report.page import NEEDS_PLOTLY, report_page
+from haizead.simulation.variants import Variant, means_table, variants_of_sweep
 
 
 def run(args: Namespace) -> int:
@@ -25,8 +27,12 @@ def run(args: Namespace) -> int:
         raise InputError("name a directory for the results with --out")
     jobs = args.jobs and validate(values.whole_number(1, 10_000), args.jobs, "--jobs")
     out.mkdir(parents=True, exist_ok=True)
-    planned = {out.absolute() / "runs" / sweep.folder_name(each): each for each in found}
-    pending = {folder: each for folder, each in planned.items() if not (folder / "summary.json").exists()}
+    if alike := sum("seed" in each.labels and not each.has_chance for each in found):
+        advice = "give them workload.generate, workload.failures, or a policy with the option seed"
+        warn([f"seeds have no effect on {alike:,} of the runs, in which nothing is random; {advice}"])
+    sha256 = cache(sha256_of)
+    planned = {out.absolute() / "runs" / sweep.folder_name(each, sha256): each for each in found}
+    pending = {folder: each for folder, each in planned.items() if not sweep.is_finished(folder, sha256)}
     print(f"Runs: {len(planned):,}, of which {len(planned) - len(pending):,} are finished already.", flush=True)
     outcomes = sweep.run_on_dask(pending, args.dask) if args.dask and pending else sweep.run_locally(pending, jobs)
     troubles: dict[Path, str] = {}
@@ -36,27 +42,19 @@ def run(args: Namespace) -> int:
             tqdm.write(f"{count}/{len(pending)} {folder.name}: {trouble or 'done'}", sys.stderr)
     with output(out / "results.csv") as file:
         sweep.write_table(file, planned, troubles)
-    done = {folder: each for folder, each in planned.items() if folder not in troubles}
-    report = _write_report(out / "report.html", done)
-    print(f"{len(done):,} done, {len(troubles):,} failed. See {out / 'results.csv'}{report}.")
+    variants = variants_of_sweep(out)
+    with output(out / "means.csv") as file:
+        sweep.write_rows(file, means_table(variants))
+    report = _write_report(out / "report.html", variants)
+    print(f"{len(planned) - len(troubles):,} done, {len(troubles):,} failed. See {out / 'results.csv'}{report}.")
     return int(bool(troubles))
 
 
-def _write_report(path: Path, done: dict[Path, SweepRun]) -> str:
-    if not done or not find_spec("plotly"):
+def _write_report(path: Path, variants: list[Variant]) -> str:
+    if not (has_runs := any(each.runs for each in variants)) or not find_spec("plotly"):
         path.unlink(missing_ok=True)
-        warn([NEEDS_PLOTLY] * bool(done))
+        warn([NEEDS_PLOTLY] * has_runs)
         return ""
-    first = next(iter(done.values())).labels
-    varying = [key for key in first if any(each.labels[key] != first[key] for each in done.values())]
-    runs = [
-        (", ".join(_caption(key, each.labels[key]) for key in varying) or folder.name, Results(folder))
-        for folder, each in done.items()
-    ]
     with output(path) as file:
-        file.write(report_page(runs))
+        file.write(report_page(variants))
     return f" and {path}"
-
-
-def _caption(key: str, label: str) -> str:
-    return label if key in ("workload", "profile", "trace") else f"{key.rpartition('.')[2]} {label or 'none'}"

@@ -13,8 +13,9 @@ from haizead.formats.errors import InputError
 from haizead.formats.sections import checks_of
 from haizead.formats.validation import validate
 from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.reading import format_by_name, read_workloads
+from haizead.formats.workloads.reading import format_by_name
 from haizead.formats.workloads.workload import Workload
+from haizead.simulation.setup import workload_of
 
 
 def config_for(args: Namespace, load: Callable[[Path | None, Sequence[str]], Config] = load_config) -> Config:
@@ -32,9 +33,7 @@ def given_flags(args: Namespace, section: type) -> dict[str, Any]:
 
 
 def workload_for(paths: Sequence[Path], config: Config) -> Workload:
-    if not (paths := paths or config.workload.files) and not config.workload.generate:
-        raise InputError("name a workload, such as etc/workloads/week.swf")
-    workload = read_workloads(paths, config.workload)
+    workload = workload_of(paths, config)
     warn(workload.warnings)
     return workload
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from haizead.config import sections
-from haizead.config.policies import ROLES, load_policies, policy_name
+from haizead.config.policies import ROLES, PolicyChoice, load_policies, policy_name
 from haizead.config.projects import projects_of, unknown_quotas
 from haizead.config.users import User
 from haizead.drivers.simulated import SimulatedHosts
@@ -28,13 +28,24 @@ _FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "network", "pricing
 _FUTURE_BOOKINGS = {"off": 0, "aggressive": 1, "conservative": UNLIMITED}
 
 
+class Origin(NamedTuple):
+    """Where a configuration is from, and what came with it."""
+
+    folder: Path | None = None  # that its paths start from
+    path: Path | None = None
+    warnings: Sequence[str] = ()
+    policy_objects: Mapping[str, object] = {}  # by role, in place of the classes that it names
+
+
+_NOWHERE = Origin()
+
+
 class Config:
     """It never changes: the `with_` methods make another."""
 
-    def __init__(self, checked: dict[str, Any], folder: Path | None = None, warnings: Sequence[str] = ()) -> None:
+    def __init__(self, checked: dict[str, Any], origin: Origin = _NOWHERE) -> None:
         self._tree = checked  # with its defaults, and as it is written to results and to the store
-        self._folder = folder
-        self._warnings = warnings
+        self._origin, self._folder, self.path = origin, origin.folder, origin.path
         self.is_simulated: bool = checked["enactment"]["driver"] == "simulated"
         self.hosts: tuple[HostEntry, ...] = checked["site"].get("hosts", ())
         self.daemon: sections.DaemonSection = self._section("daemon", sections.DaemonSection)
@@ -54,7 +65,7 @@ class Config:
     @property
     def warnings(self) -> list[str]:
         """Of what was ignored in the file, and of choices that another setting makes void."""
-        warnings, pricing = list(self._warnings), policy_name(self.pricing.policy)
+        warnings, pricing = list(self._origin.warnings), policy_name(self.pricing.policy)
         if policy_name(self.auction.ranking) != "lookahead" and policy_name(self.scheduling.queue_order) != "auction":
             warnings.append("auction.ranking has no effect without scheduling.queue_order: auction")
         if pricing in ("fair", "random", "adaptive") and not self.pricing.rate and not self.pricing.rates:
@@ -63,10 +74,32 @@ class Config:
             warnings.append("pricing.rates have no effect with pricing.policy: free")
         if pricing == "free" and any(budget.charges is not None for budget in self.projects.budgets.values()):
             warnings.append("a budget of charges has no effect with pricing.policy: free")
+        if self.scheduling.backfilling in ("off", 0) and self.scheduling.backfill_order != "arrival":
+            warnings.append("scheduling.backfill_order has no effect with scheduling.backfilling: off")
         return warnings
 
+    def warnings_for_simulating(self, has_trace: bool) -> list[str]:
+        enactment, powers = self.simulated(), {bool(entry.power) for entry in self.hosts}
+        void = {
+            "workload.generate.leases has no effect with a workload, where generate.load gives their number": has_trace
+            and "leases" in self._tree["workload"].get("generate", ()),
+            "enactment.seed has no effect without enactment.failure_rates or workload.failures": enactment.seed
+            and not self.has_random_failures,
+            "scheduling.prediction has no effect on a schedule with scheduling.backfilling: off": policy_name(
+                self.scheduling.prediction
+            )
+            != "none"
+            and self.scheduling.backfilling in ("off", 0),
+            "some hosts have no power, and are left out of the energy": len(powers) > 1,
+        }
+        return [warning for warning, applies in void.items() if applies]
+
+    @property
+    def has_random_failures(self) -> bool:
+        return bool(self.workload.failures) or any(0 < rate < 1 for rate in self.simulated().failure_rates.values())
+
     def with_keys(self, section: str, **checked: object) -> "Config":
-        return Config(_overlaid(self._tree, {section: checked}), self._folder, self._warnings)
+        return Config(_overlaid(self._tree, {section: checked}), self._origin)
 
     def with_hosts(self, hosts: Sequence[HostEntry]) -> "Config":
         return self.with_keys("site", hosts=tuple(hosts))
@@ -87,7 +120,7 @@ class Config:
                     kept.append(f"{name}.{key}")
                     new.pop(key, None)
                     new.update({key: old[key]} if key in old else {})
-        return Config(tree, self._folder, self._warnings), kept
+        return Config(tree, self._origin), kept
 
     def real_hosts(self) -> sections.RealHosts:
         assert isinstance(self.enactment, sections.RealHosts)
@@ -139,9 +172,29 @@ class Config:
         chosen["future_bookings"] = _FUTURE_BOOKINGS.get(chosen["backfilling"], chosen["backfilling"])
         chosen |= self.pricing._asdict() | {"rates": dict(self.pricing.rates)}
         chosen |= {"auction_round": self.auction.round, "grace": self.enactment.grace}
-        policies = {name: getattr(getattr(self, role.section), role.key) for name, role in ROLES.items()}
-        chosen["policies"] = load_policies(policies, self._folder)
+        chosen["policies"] = load_policies(self.policies(), self._folder, self._origin.policy_objects)
         return Settings(*(chosen[name] for name in Settings._fields))
+
+    def policies(self) -> dict[str, PolicyChoice]:
+        """By role."""
+        return {name: getattr(getattr(self, role.section), role.key) for name, role in ROLES.items()}
+
+    def own_policies(self) -> dict[str, type]:
+        """The classes of those that are not built in, by role, once `settings` has loaded them."""
+        objects, names = (
+            self._origin.policy_objects,
+            {role: policy_name(each) for role, each in self.policies().items()},
+        )
+        from pkgutil import resolve_name
+
+        return {
+            role: type(objects[role]) if role in objects else resolve_name(name)
+            for role, name in names.items()
+            if ":" in name
+        }
+
+    def with_policy_objects(self, objects: Mapping[str, object]) -> "Config":
+        return Config(self._tree, self._origin._replace(policy_objects=objects))
 
     def in_force(self) -> dict[str, Any]:
         """What decides a schedule, in a form that can be read back as a configuration."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from haizead.config.configuration import Config
+from haizead.config.configuration import Config, Origin
 from haizead.config.schema import check_configuration
 from haizead.config.users import require_their_projects
 from haizead.formats.errors import InputError
@@ -29,17 +29,17 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     elif path:
         tree = read_yaml(path) or {}
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
-    return config_from(tree, overrides, str(path or ""), path and path.absolute().parent, *warnings)
+    return config_from(tree, overrides, str(path or ""), Origin(path and path.absolute().parent, path, warnings))
 
 
-def config_from(tree: object, overrides: Sequence[str], source: str, folder: Path | None, *warnings: str) -> Config:
+def config_from(tree: object, overrides: Sequence[str], source: str, origin: Origin) -> Config:
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals or not value.strip():
             raise InputError(f"--set {override}: expected KEY=VALUE, such as scheduling.backfilling=off")
         tree = _with(tree, key.split("."), value if is_bare_word(value) else read_yaml(f"--set {key}", value))
     source = " or ".join(filter(None, (source, "--set" * bool(overrides))))
-    config = Config(validate(check_configuration, tree, source), folder, warnings)
+    config = Config(validate(check_configuration, tree, source), origin)
     require_their_projects(config.users, config.projects.listed, source)
     if not config.is_simulated and not config.real_hosts().trust_local_users and not config.users:
         advice = "must be true on a site with no users, as every local user could then run VMs on the hosts"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from haizead.config.configuration import Config
 from haizead.config.files import load_config, read_yaml
-from haizead.config.policies import Policy, policy_name
+from haizead.config.policies import ROLES, Policy, module_file, policy_name
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import Check, list_of, quoted, record, validate
@@ -25,6 +25,7 @@ class SweepRun(NamedTuple):
     arguments: list[str]  # of `haizead simulate`
     inputs: list[Path]  # it is run again if these change
     ini: str = ""  # the text of its configuration, if it has one of its own
+    has_chance: bool = False  # a seed makes a difference to it
 
 
 def _one_or_more(check: Check) -> Check:
@@ -79,23 +80,26 @@ def _run(folder: Path, grid: dict[str, Any], choice: dict[str, Any]) -> SweepRun
     base = folder / Path(expanduser(grid["config"])) if "config" in grid else None
     settings = [f"{key}={json.dumps(value)}" for key, value in choice.items()]
     config = load_config(base, settings)
-    settings += [] if seed is None else _seeding(config, seed)
+    settings += (seeding := [] if seed is None else [*_seeding(config, seed)])
     paths = [folder / Path(expanduser(name)) for name in files or ()]
     arguments = [*map(str, paths), *(f"--set={each}" for each in settings)]
     arguments += [f"--config={base}"] * bool(base) + [f"--hosts={hosts}"] * bool(hosts)
     options = config.workload
-    others = [base, options.annotations, options.images, *(base.parent.glob("*.py") if base else ())]
-    return SweepRun(labels, arguments, [*(paths or options.files), *sorted(filter(None, others))])
+    modules = (module_file(policy_name(each), base and base.parent) for each in config.policies().values())
+    others = [base, options.annotations, options.images, *modules]
+    return SweepRun(labels, arguments, [*(paths or options.files), *sorted(filter(None, others))], "", bool(seeding))
 
 
 def _seeding(config: Config, seed: int) -> Iterator[str]:
-    if config.is_simulated:
+    if config.is_simulated and config.has_random_failures:
         yield f"enactment.seed={seed}"
     if config.workload.generate:
         yield f"workload.generate.seed={seed}"
-    if policy_name(policy := config.pricing.policy) == "random":
-        policy = Policy("random", (policy.options if isinstance(policy, Policy) else {}) | {"seed": seed})
-        yield f"pricing.policy={json.dumps(policy._asdict())}"
+    for role, chosen in config.policies().items():
+        name, options = chosen if isinstance(chosen, Policy) else (chosen, {})
+        if (role, name) == ("pricing", "random") or "seed" in options:
+            seeded = Policy(name, options | {"seed": seed})
+            yield f"{ROLES[role].section}.{ROLES[role].key}={json.dumps(seeded._asdict())}"
 
 
 def _label(key: str, value: Any) -> str:

@@ -4,8 +4,11 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import partial
 from importlib import import_module
+from importlib.machinery import PathFinder
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any, NamedTuple
 
 from haizead.formats import values
@@ -49,6 +52,7 @@ ROLES = {
         {"tight": None} | _in("hosts", first="First", greedy="Greedy", locality="Locality"),
     ),
     "victim_selection": Role("scheduling", "victim_selection", "order", _in("victims", least_loss="LeastLoss")),
+    "prediction": Role("scheduling", "prediction", "predict", {"none": None} | _in("prediction", recent="Recent")),
     "pricing": Role(
         "pricing",
         "policy",
@@ -90,13 +94,28 @@ def policy_name(chosen: PolicyChoice) -> str:
     return chosen.use if isinstance(chosen, Policy) else chosen
 
 
-def load_policies(choices: Mapping[str, PolicyChoice], folder: Path | None) -> dict[str, Callable[[], object]]:
-    """Makes each once, so that a mistake shows at the start."""
-    makers = {}
+def module_file(name: str, folder: Path | None) -> Path | None:
+    """Where a policy of the user's would be loaded from. Nothing is run to find that out."""
+    module, colon, _ = name.partition(":")
+    places, spec = [*sys.path, *([str(folder)] if folder else [])], None
+    for part in module.split(".") if colon else ():
+        if not (spec := PathFinder.find_spec(part, places)):
+            return None
+        places = [*getattr(spec.submodule_search_locations, "_path", spec.submodule_search_locations or ())]
+    return Path(spec.origin) if spec and spec.origin else None
+
+
+def load_policies(
+    choices: Mapping[str, PolicyChoice], folder: Path | None, objects: Mapping[str, object]
+) -> dict[str, Callable[[], object]]:
+    """Makes each once, so that a mistake shows at the start. The objects, by role, are made already."""
+    makers: dict[str, Callable[[], object]] = {}
     for role_name, role in ROLES.items():
         name, options = chosen if isinstance(chosen := choices[role_name], Policy) else (chosen, {})
         where = f"{role.section}.{role.key}: {name}"
-        if path := role.built_in.get(name, name):
+        if role_name in objects:
+            makers[role_name] = _requiring(role.method, partial(objects.__getitem__, role_name), where)
+        elif path := role.built_in.get(name, name):
             if name not in role.built_in and folder and str(folder) not in sys.path:
                 sys.path.append(str(folder))
             makers[role_name] = _maker(path, options, role.method, where)
@@ -113,15 +132,31 @@ def _maker(path: str, options: dict[str, Any], method: str, where: str) -> Calla
     def make() -> object:
         return getattr(import_module(module), title)(**deepcopy(options))
 
+    return _requiring(method, make, where)
+
+
+def _requiring(method: str, make: Callable[[], object], where: str) -> Callable[[], object]:
     try:
         policy = make()
     except BaseException as error:
         if unknown := re.search("unexpected keyword argument (.*)", str(error)):
             raise InputError(f"{where} has no option {unknown[1]}") from None
-        raise InputError(f"{where} cannot be loaded: {type(error).__name__}: {error}") from None
+        raise InputError(f"{where} cannot be loaded: {_described(error)}") from None
     if not callable(getattr(policy, method, None)):
         raise InputError(f"{where} has no method {method}")
     return make
+
+
+def _described(error: BaseException) -> str:
+    """With the last line of the policy's that led to it."""
+    frames = [
+        each
+        for each in extract_tb(error.__traceback__)
+        if each.filename != __file__ and "importlib" not in each.filename
+    ]
+    last = next((each for each in reversed(frames) if each.filename == frames[0].filename), None)
+    place = f" ({last.filename}, line {last.lineno})" if last else ""
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def _options(value: object) -> Any:

@@ -228,6 +228,7 @@ class Scheduling(NamedTuple):
     queue_order: Annotated[PolicyChoice, policy_check("queue_order")] = "fifo"
     host_selection: Annotated[PolicyChoice, policy_check("host_selection")] = "tight"
     victim_selection: Annotated[PolicyChoice, policy_check("victim_selection")] = "least-loss"
+    prediction: Annotated[PolicyChoice, policy_check("prediction")] = "none"
 
 
 class CatalogueEntry(NamedTuple):

@@ -16,6 +16,13 @@ from haizead.model.resources import Resources, in_user_units, resources_of
 from haizead.model.site import Devices
 
 
+class Power(NamedTuple):
+    """In watts."""
+
+    idle: float
+    full: float
+
+
 class HostEntry(NamedTuple):
     names: str  # a host list
     resources: Resources = ()  # of each
@@ -23,11 +30,13 @@ class HostEntry(NamedTuple):
     pool: str | None = None
     labels: HostLabels = ()
     devices: Devices = ()
+    power: Power | None = None
 
     def written(self) -> dict[str, object]:
         """What decides a schedule, as a configuration has it."""
         devices = {name: list(addresses) for name, addresses in self.devices}
-        optional = {name: value for name, value in (("labels", dict(self.labels)), ("devices", devices)) if value}
+        parts = {"labels": dict(self.labels), "devices": devices, "power": self.power and self.power._asdict()}
+        optional = {name: value for name, value in parts.items() if value}
         return {"names": self.names, "resources": in_user_units(self.resources), **optional}
 
 
@@ -55,9 +64,16 @@ def pool_path(value: object) -> str:
     return posixpath.normpath(path)
 
 
+def _power(value: object) -> Power:
+    power = Power(**record(dict.fromkeys(Power._fields, values.number(0, 10**7)), required=Power._fields)(value))
+    if power.full < power.idle:
+        raise ValueError("full must be at least idle")
+    return power
+
+
 _HOST_GROUP: dict[str, Check] = {"names": values.host_list, "resources": _host_resources}
 _REAL_HOST_GROUP = {"names": values.host_list, "resources": resources(least=0), "uri": host_template, "pool": pool_path}
-_OPTIONAL: dict[str, Check] = {"labels": host_labels, "devices": host_devices}
+_OPTIONAL: dict[str, Check] = {"labels": host_labels, "devices": host_devices, "power": _power}
 
 
 def _counting_devices(group: dict[str, Any]) -> dict[str, Any]:

@@ -106,6 +106,8 @@ class LeaseViewer:
             view["late_by"] = lease.late_by
         if lease.pace and lease.settled and lease.runs:
             view["work_done"] = min(lease.pace.work, round(lease.pace.done))
+        if lease.excused:
+            view["lost_host"] = True
         if lease.price is not None:
             view["price"] = lease.price
         if lease.surcharge:

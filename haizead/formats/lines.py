@@ -28,6 +28,11 @@ def opened(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
 
+def first_characters(path: Path) -> str:
+    with opened(path, "rt", encoding="utf-8-sig") as file:
+        return str(file.read(MAX_LINE_LENGTH))
+
+
 def numbered_lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
     characters = 0
     with opened(path, "rt", encoding="utf-8-sig", errors=errors) as file:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,7 +20,6 @@ BATSIM_COLUMNS = (
     *("starting_time", "execution_time", "finish_time", "waiting_time", "turnaround_time", "stretch"),
     "allocated_resources",
 )
-_SWF_STATUS = {"done": 1, "failed": 0}
 
 
 class Results:
@@ -27,7 +27,9 @@ class Results:
         if not (folder / "leases.jsonl").is_file():
             raise InputError(f"{folder}: not a directory that 'haizead simulate --out' has written")
         self.folder = folder
-        self._host_groups: dict[str, dict[str, float]] = self._read("site.json", "hosts")["hosts"]
+        site = self._read("site.json", "hosts")
+        self._host_groups: dict[str, dict[str, float]] = site["hosts"]
+        self.outages: list[View] = site.get("outages", [])
 
     def layout(self) -> Layout:
         return Layout((expand(names), size) for names, size in self._host_groups.items())
@@ -36,10 +38,35 @@ class Results:
     def summary(self) -> dict[str, Any]:
         return dict(self._read("summary.json", "leases"))
 
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        """The plain numbers of the summary, and two that follow from them."""
+        figures = {name: value for name, value in self.summary.items() if type(value) in (int, float)}
+        with self.explaining_damage():
+            figures["unfinished"] = figures["leases"] - sum(figures[state] for state in ("done", "rejected", "failed"))
+            if "useful_utilization" in figures:
+                figures["lost_utilization"] = figures["utilization"] - figures["useful_utilization"]
+        return figures
+
+    def last_bids(self) -> dict[int, int]:
+        """When each lease that waited in an auction was last in a round."""
+        rounds = self._lines("rounds.jsonl") if (self.folder / "rounds.jsonl").exists() else ()
+        return {bid["lease"]: each["time"] for each in rounds for bid in each["bids"]}
+
+    @contextmanager
+    def explaining_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"{self.folder}: its files are not as a simulation writes them ({error!r})") from None
+
     def leases(self) -> Iterator[View]:
-        with opened(self.folder / "leases.jsonl", "rt", encoding="utf-8") as file:
+        return self._lines("leases.jsonl")
+
+    def _lines(self, name: str) -> Iterator[View]:
+        with opened(path := self.folder / name, "rt", encoding="utf-8") as file:
             for number, line in enumerate(file, 1):
-                yield _parsed(line, f"{self.folder / 'leases.jsonl'}, line {number}")
+                yield _parsed(line, f"{path}, line {number}")
 
     def _read(self, name: str, key: str) -> Any:
         with opened(self.folder / name, "rt", encoding="utf-8") as file:
@@ -49,13 +76,23 @@ class Results:
         return content
 
 
+def has_lost_its_work(lease: View, step: View) -> bool:
+    return bool(step.get("lost") or lease.get("lost_host") or lease["state"] == "failed")
+
+
 def write_results_as_swf(results: Results, file: TextIO) -> None:
     """The wait is up to the first start, and the run time is the work that was kept."""
     swf = SwfWriter(file, len(results.layout().hosts))
     for lease in results.leases():
         work = sum(step["end"] - step["start"] for step in _runs(lease) if not step.get("lost"))
         wait = lease["start"] - lease["submitted"] if "start" in lease else -1
-        swf.add(lease, lease["submitted"], wait, work or -1, _SWF_STATUS.get(lease["state"], 5))
+        swf.add(
+            lease,
+            lease["submitted"],
+            wait,
+            work or -1,
+            1 if _has_succeeded(lease) else 0 if lease["state"] in ("done", "failed") else 5,
+        )
 
 
 def write_results_as_batsim(results: Results, file: TextIO) -> None:
@@ -70,13 +107,17 @@ def write_results_as_batsim(results: Results, file: TextIO) -> None:
                 spans = sorted(span for hosts in run["hosts"] for span in layout.spans_of(hosts))
                 yield (
                     *(f"{lease['name'] or lease['id']}" + f"#{number}" * (number > 1), lease["project"], submitted),
-                    *(lease["vms"], lease["duration"], int(lease["state"] == "done" and not run.get("lost"))),
+                    *(lease["vms"], lease["duration"], int(_has_succeeded(lease) and not run.get("lost"))),
                     *(start, end - start, end, start - submitted, end - submitted),
                     round((end - submitted) / max(1, end - start), 6),
                     " ".join(f"{first}-{stop - 1}" if stop > first + 1 else str(first) for first, stop in spans),
                 )
 
     write_csv(file, job_rows())
+
+
+def _has_succeeded(lease: View) -> bool:
+    return lease["state"] == "done" and not lease.get("cut_short") and not lease.get("lost_host")
 
 
 def _runs(lease: View) -> list[View]:

@@ -118,11 +118,18 @@ class Lease:
     disks_key: str | None = None  # of the set of disks that its VMs boot from, if it has one
     disks_left: int = 0  # how often it has had to leave its disks behind, and start on new ones
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
+    predicted: int | None = None  # how much of its `work` a policy thinks it needs; not stored
 
     @property
     def waiting(self) -> bool:
         """It is in the queue or the auction, to start or to resume."""
         return self.run is None and self.state in ("queued", "suspended")
+
+    @property
+    def work_expected(self) -> int:
+        """Of `work_left`. Once it has outlasted its prediction, all of that."""
+        left = (self.predicted or 0) - (self.work - self.work_left)
+        return left if 0 < left < self.work_left else self.work_left
 
     @property
     def work_end(self) -> int:
@@ -207,6 +214,9 @@ class Lease:
 
     def set_rank(self, rank: int) -> None:
         self._journal.set(self, "rank", rank)
+
+    def set_predicted(self, seconds: int | None) -> None:
+        self._journal.set(self, "predicted", seconds)
 
     def set_future_booking(self, booking: Booking | None, expected_start: int | None = None) -> None:
         self._edit(self)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import islice
-from traceback import walk_tb
+from traceback import TracebackException, walk_tb
 from typing import Any, TypeVar
 
 from haizead import plugins
@@ -37,7 +37,7 @@ def _totals(groups: tuple[Group, ...]) -> Mapping[str, float]:
 
 
 class PolicyRunner:
-    """By role: admission, queue_order, host_selection, victim_selection, pricing and ranking."""
+    """By role: admission, queue_order, host_selection, victim_selection, prediction, pricing and ranking."""
 
     def __init__(self, makers: Mapping[str, Callable[[], object]], states: Mapping[str, str]) -> None:
         self._policies: dict[str, Any] = {role: make() for role, make in makers.items()}
@@ -45,12 +45,19 @@ class PolicyRunner:
         self.sees_past_use = not self.roles.isdisjoint(("queue_order", "admission"))
         self._complained: set[str] = set()
         self._complaints: list[str] = []
+        self._failed_role = ""
+        self.first_failure = ""  # with its traceback
         self.set_states(states)
 
     def take_policy_errors(self) -> list[str]:
         """What has gone wrong in policies, each kind of thing once."""
         complaints, self._complaints = self._complaints, []
         return complaints
+
+    def take_failed_role(self) -> str:
+        """That of the last policy to fail since this was asked, however often it has before."""
+        role, self._failed_role = self._failed_role, ""
+        return role
 
     def set_states(self, states: Mapping[str, str]) -> None:
         for role, policy in self._policies.items():
@@ -114,6 +121,23 @@ class PolicyRunner:
             if observe := getattr(self._policies["pricing"], "observe", None):
                 observe(quote, price, accepted)
 
+    def prediction(self, lease: Lease) -> int | None:
+        """In seconds of its `work`. None stands in for what is no time, and means all of it."""
+        with self._guard("prediction"):
+            if (seconds := self._policies["prediction"].predict(describe(lease))) is None:
+                return None
+            if isinstance(seconds, bool) or not seconds >= 0:
+                raise ValueError(f"it answered {seconds!r}, not a number of seconds or None")
+            return max(1, math.ceil(min(seconds, lease.request.duration) * lease.work / lease.request.duration))
+        return None
+
+    def note_end(self, lease: Lease) -> None:
+        runs = (run for run in lease.runs if run.started is not None and not run.lost)
+        work = sum((run.ended or run.work_start) - run.work_start for run in runs)
+        with self._guard("prediction"):
+            if observe := getattr(self._policies["prediction"], "observe", None):
+                observe(describe(lease), round(work * lease.request.duration / lease.work), lease.state)
+
     def _key(self, role: str) -> str:
         """A state is for the class that left it."""
         kind = type(self._policies[role])
@@ -128,10 +152,12 @@ class PolicyRunner:
         except BaseException as error:
             if isinstance(error, GeneratorExit) and not _place_of(error):
                 raise  # the caller wants no more of an order
+            self._failed_role = role
             if (kind := f"{role} {type(error).__name__}") not in self._complained:
                 self._complained.add(kind)
                 name = self._key(role).split()[1]
                 self._complaints.append(f"The {role} policy {name} failed: {_describe_error(error)}")
+                self.first_failure = self.first_failure or f"{self._complaints[-1]}\n{_traceback_of(error)}".rstrip()
 
 
 def _describe_error(error: BaseException) -> str:
@@ -139,6 +165,13 @@ def _describe_error(error: BaseException) -> str:
     with suppress(Exception):
         message = str(error)[:LONGEST_REASON]
     return f"{type(error).__name__}: {message}{_place_of(error)}"
+
+
+def _traceback_of(error: BaseException) -> str:
+    """From the policy's own code on, if it has raised."""
+    trace = TracebackException.from_exception(error)
+    trace.stack[:] = [frame for frame in trace.stack if frame.filename != __file__]
+    return "".join(trace.format()) if trace.stack else ""
 
 
 def _place_of(error: BaseException) -> str:

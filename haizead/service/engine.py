@@ -36,6 +36,7 @@ LEASES_PER_STEP = 4  # of the queue or a forecast, between two looks at the time
 QUEUE_SLICE_S = 0.005
 LONGEST_SLEEP_S = 5  # the reactor does not notice a step of the clock while it sleeps
 ERROR_SHOWN_FOR_S = 60
+POLICY_ERROR_SHOWN_FOR_S = 3600  # it may be asked only now and then
 CLOCK_TOLERANCE_S = 5
 
 T = TypeVar("T")
@@ -66,6 +67,7 @@ class Engine:
         self.slicer = TimeSlicer(clock, stopwatch, self._send_due_actions)
         self.actions = ActionSender(clock, driver.perform, self._report)
         self._failed_at = -ERROR_SHOWN_FOR_S
+        self._policy_failed_at, self._failed_policy = -POLICY_ERROR_SHOWN_FOR_S, ""
         self.committer = GroupCommitter(self._write, self._saved, self._save_failed)
         self._timer: Timer | None = None
         self._timer_set_for: int | None = None
@@ -87,6 +89,8 @@ class Engine:
         if self.clock.seconds() < self.manager.now - CLOCK_TOLERANCE_S:
             return "the clock has gone back, and leases stand still"
         is_failing = 0 <= self.clock.seconds() - self._failed_at < ERROR_SHOWN_FOR_S
+        if not is_failing and 0 <= self.clock.seconds() - self._policy_failed_at < POLICY_ERROR_SHOWN_FOR_S:
+            return f"the {self._failed_policy} policy has failed, and its fallback was used; see the log"
         return "the scheduler has met an error; see the log" * is_failing
 
     async def stop(self) -> None:
@@ -288,6 +292,8 @@ class Engine:
         manager = self.manager
         for complaint in manager.take_policy_errors():
             log.error("%s", complaint)
+        if role := manager.take_failed_policy():
+            self._policy_failed_at, self._failed_policy = int(self.clock.seconds()), role
         actions = [*earlier_actions, *manager.take_actions()]
         self.actions.add(actions, manager.now)
         changed = list(

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from haizead.config.configuration import Config
+from haizead.config.configuration import Config, Origin
 from haizead.config.files import config_from, load_config
 from haizead.formats.errors import InputError
 from haizead.formats.workloads.workload import Workload
@@ -32,7 +32,9 @@ class Backup:
             return load_config(path, overrides)
         if not (stored := self._database.get_meta("config")):
             raise InputError("no daemon has run on the state in that backup")
-        return config_from(stored["settings"], overrides, "the backup", stored["folder"] and Path(stored["folder"]))
+        return config_from(
+            stored["settings"], overrides, "the backup", Origin(stored["folder"] and Path(stored["folder"]))
+        )
 
     def manager(self, config: Config) -> Manager:
         """As the daemon would be if it were restarted with this configuration, at the time of the backup."""

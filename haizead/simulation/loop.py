@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
+from typing import TYPE_CHECKING
 
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.formats.workloads.workload import Arrival
@@ -11,11 +12,15 @@ from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 
+if TYPE_CHECKING:
+    from haizead.simulation.failures import HostFailures
+
 _NO_MORE = FOREVER, None
 
 
 class Simulation:
-    def __init__(self, manager: Manager, hosts: SimulatedHosts) -> None:
+    def __init__(self, manager: Manager, hosts: SimulatedHosts, failures: "HostFailures | None" = None) -> None:
+        self._failures = failures
         self._manager = manager
         self._leases = manager.leases
         self._hosts = hosts
@@ -26,12 +31,14 @@ class Simulation:
     def run(self, arrivals: Sequence[Arrival]) -> Iterator[Lease]:
         """Yields each lease as it settles, and then any that would wait for ever."""
         manager, reports, exits, leases = self._manager, self._reports, self._exits, self._leases
-        coming, now = iter(arrivals), manager.now
+        coming, now, failures = iter(arrivals), manager.now, self._failures
         arrival, request = next(coming, _NO_MORE)
         while now != FOREVER:
             manager.advance(now, self._exited(now) if exits and exits[0][0] == now else ())
             while reports and reports[0][0] == now:
                 self._report(*heappop(reports)[2:])
+            if failures:
+                failures.bring_about(now)
             if actions := manager.take_actions():
                 self._act(actions, now)
             while arrival == now and request:
@@ -46,6 +53,8 @@ class Simulation:
                 elif lease.pace:
                     self._expect_exit(lease)
             now = self._next_event(now, arrival)
+            if failures and (request or leases) and (now != FOREVER or failures.next_repair != FOREVER):
+                now = min(now, failures.next_time)
         yield from list(leases.values())
 
     def _next_event(self, now: int, time: int) -> int:

@@ -15,10 +15,10 @@ _OUTCOMES = ("leases", "done", "rejected", "failed", "mean_wait", "max_wait", "m
 
 
 class ProjectSummary:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, warm_at: int = 0) -> None:
         self._site = site
         self._totals: dict[str, Totals] = defaultdict(Totals)
-        self._summaries: dict[str, Summary] = defaultdict(lambda: Summary(site, Counter()))
+        self._summaries: dict[str, Summary] = defaultdict(lambda: Summary(site, Counter(), warm_at=warm_at))
         self._fairness = Fairness(site)
 
     def add(self, lease: Lease) -> None:

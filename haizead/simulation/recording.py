@@ -1,58 +1,111 @@
 """Runs a simulation to its end, and gathers its figures and files."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from haizead.config.configuration import Config
-from haizead.formats.errors import InputError
+from haizead.formats.errors import InputError, PolicyError
 from haizead.formats.values import iso_time
 from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
+from haizead.model import hostset
 from haizead.model.lease import Lease
-from haizead.model.site import Site
 from haizead.simulation.loop import Simulation
 from haizead.simulation.results import ResultFiles
 from haizead.simulation.summary import Summary
 
 if TYPE_CHECKING:
+    from haizead.simulation.energy import EnergyMeter
+    from haizead.simulation.failures import HostFailures
     from haizead.simulation.projects import ProjectSummary
 
 BATCH = 256  # leases; doing one thing to many is kinder to the processor's caches than many things to one
+FAILURES_LAST = 20  # times as long as the workload, since a lease that is too long for its hosts would never finish
 
 Watch = Callable[[Iterable[Lease]], Iterable[Lease]]
 
 
-def record(manager: Manager, config: Config, workload: Workload, out: Path | None, watch: Watch) -> dict[str, Any]:
-    """Times are given from the manager's present."""
-    if config.simulated().failure_rates.get("stop") == 1:
-        raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
-    site, origin = manager.site, manager.now
-    summary, by_project = Summary(site, workload.skipped, origin), _project_summary(site, manager, workload)
-    with ExitStack() as stack:
-        files = ResultFiles(out, site, origin, stack) if out else None
-        if files:
-            manager.watch_auction(files.add_round)
-        leases = iter(watch(Simulation(manager, config.simulated_hosts()).run(workload.arrivals)))
-        recorders = [each.add for each in (summary, by_project, files) if each]
+class Recording:
+    """Times are given from the manager's present. What a run does not use is not even imported."""
+
+    def __init__(self, manager: Manager, config: Config, workload: Workload) -> None:
+        if config.simulated().failure_rates.get("stop") == 1:
+            raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
+        self._manager, self._config, self._workload, self._origin = manager, config, workload, manager.now
+        first = workload.arrivals[0][0] if workload.arrivals and not manager.leases else manager.now
+        self._warm_at = config.workload.warmup and first + config.workload.warmup
+        self._summary = Summary(manager.site, workload.skipped, self._origin, self._warm_at or 0)
+        self._by_project, self._energy, self._failures = self._project_summary(), self._meter(), self._host_failures()
+        self._planned = [(each, "drained") for each in manager.drains]
+        self._planned += [(each.outage, each.reason or "maintenance") for each in manager.windows]
+
+    def run(self, out: Path | None, watch: Watch = iter, **notes: object) -> dict[str, Any]:
+        """Returns the figures. The notes go with them into the summary."""
+        with ExitStack() as stack:
+            files = ResultFiles(out, self._manager.site, self._origin, stack) if out else None
+            if files:
+                from haizead.simulation.provenance import provenance_of
+
+                self._manager.watch_auction(files.add_round)
+                notes |= {"provenance": provenance_of(self._config, self._workload.paths)}
+            recorders = [each.add for each in (self._summary, self._by_project, self._energy, files) if each]
+            for batch in self._batches(watch):
+                for add in recorders:
+                    for lease in batch:
+                        add(lease)
+            figures = self._figures()
+            if files:
+                failed = [(each, "failed") for each in self._failures.outages] if self._failures else []
+                files.finish(figures | {"config": self._config.in_force()} | notes, self._planned + failed)
+        return figures
+
+    def _batches(self, watch: Watch) -> Iterator[list[Lease]]:
+        simulation = Simulation(self._manager, self._config.simulated_hosts(), self._failures)
+        leases = iter(watch(simulation.run(self._workload.arrivals)))
         while batch := list(islice(leases, BATCH)):
-            for add in recorders:
-                for lease in batch:
-                    add(lease)
-        figures = summary.figures() | manager.statistics() | (by_project.figures() if by_project else {})
-        figures |= {"origin": iso_time(origin)} if origin else {}
-        if files:
-            files.finish(figures | {"config": config.in_force()})
-    return figures
+            if failure := self._manager.first_policy_failure:
+                raise PolicyError(failure)
+            yield batch
 
+    def _figures(self) -> dict[str, Any]:
+        figures, (start, end) = self._summary.figures() | self._manager.statistics(), self._summary.period
+        figures |= self._by_project.figures() if self._by_project else {}
+        figures |= {"energy_kwh": self._energy.kwh(start, end)} if self._energy else {}
+        if failures := self._failures:
+            from haizead.simulation.failures import availability_figures
 
-def _project_summary(site: Site, manager: Manager, workload: Workload) -> "ProjectSummary | None":
-    named = {request.project for _, request in workload.arrivals}
-    named.update(lease.request.project for lease in manager.leases.values())
-    if not site.projects.listed and named <= {"default"}:
-        return None
-    from haizead.simulation.projects import ProjectSummary
+            figures |= availability_figures(failures.outages, hostset.size(self._manager.site.hosts), start, end)
+            figures |= {"failures_stopped": failures.until - self._origin} if end > failures.until else {}
+        return figures | ({"origin": iso_time(self._origin)} if self._origin else {})
 
-    return ProjectSummary(site)
+    def _project_summary(self) -> "ProjectSummary | None":
+        manager = self._manager
+        named = {request.project for _, request in self._workload.arrivals}
+        named.update(lease.request.project for lease in manager.leases.values())
+        if not manager.site.projects.listed and named <= {"default"}:
+            return None
+        from haizead.simulation.projects import ProjectSummary
+
+        return ProjectSummary(manager.site, self._warm_at or 0)
+
+    def _meter(self) -> "EnergyMeter | None":
+        if not any(entry.power for entry in self._config.hosts):
+            return None
+        from haizead.simulation.energy import EnergyMeter
+
+        return EnergyMeter(self._manager.site, self._config.hosts)
+
+    def _host_failures(self) -> "HostFailures | None":
+        if not (failures := self._config.workload.failures):
+            return None
+        from haizead.simulation.failures import HostFailures
+
+        now, live = self._origin, [(self._origin, lease.request) for lease in self._manager.leases.values()]
+        last = max(
+            (max(time, each.start or 0) + each.duration for time, each in (*self._workload.arrivals, *live)),
+            default=now,
+        )
+        return HostFailures(self._manager, failures, self._config.simulated().seed, now + FAILURES_LAST * (last - now))

@@ -1,6 +1,7 @@
 """Writes a run's result files. An earlier run's files are replaced only when this one is complete."""
 
 import json
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
@@ -9,7 +10,9 @@ from haizea._atomic_files import replacing
 from haizead.formats.fast_lease_json import FastLeaseEncoder
 from haizead.formats.lease_view import LeaseViewer
 from haizead.manager import Round
+from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
+from haizead.model.outage import Outage
 from haizead.model.resources import in_user_units
 from haizead.model.site import Site
 
@@ -43,13 +46,23 @@ class ResultFiles:
         line = {"time": held.time - self._origin, "bids": bids, "winners": [lease.id for lease in held.winners]}
         self._rounds.write(self._encode(line | {"free": in_user_units(held.left_free)}) + "\n")
 
-    def finish(self, summary: dict[str, Any]) -> None:
+    def finish(self, summary: dict[str, Any], outages: Sequence[tuple[Outage, str]]) -> None:
         self._leases.writelines(line for _, line in sorted(self._early.items()))  # a backup's ids have gaps
         hosts = {self._site.names.format(kind.hosts): in_user_units(kind.resources) for kind in self._site.classes}
         names, known = self._site.names, self._site.labels.by_label.items()
         labels = {label: {value: names.format(members) for value, members in each.items()} for label, each in known}
-        site = {"hosts": hosts} | ({"labels": labels} if labels else {})
+        site: dict[str, Any] = {"hosts": hosts} | ({"labels": labels} if labels else {})
+        site |= {"outages": [self._outage_view(*each) for each in outages]} if outages else {}
         self._drafts["site.json"].write_text(json.dumps(site, indent=2) + "\n")
         if not self._rounds:
             self._rounds_path.unlink(missing_ok=True)
         self._drafts["summary.json"].write_text(json.dumps(summary, indent=2) + "\n")
+
+    def _outage_view(self, outage: Outage, reason: str) -> dict[str, Any]:
+        end = {} if outage.end == FOREVER else {"end": outage.end - self._origin}
+        return {
+            "hosts": self._site.names.format(outage.hosts),
+            "start": outage.start - self._origin,
+            **end,
+            "reason": reason,
+        }

@@ -1,16 +1,33 @@
 """Puts a simulation's site and workload together."""
 
+from collections.abc import Sequence
 from operator import itemgetter
+from pathlib import Path
 
 from haizead.config.configuration import Config
 from haizead.formats.errors import InputError
 from haizead.formats.validation import validate
 from haizead.formats.values import whole_number
 from haizead.formats.workloads.options import Recipe
+from haizead.formats.workloads.reading import read_workloads
 from haizead.formats.workloads.workload import Arrival, Workload
 from haizead.model import hostset
 from haizead.model.hostnames import MAX_HOSTS
 from haizead.model.resources import DEFAULT_VM
+
+
+def workload_of(paths: Sequence[Path], config: Config) -> Workload:
+    if not (paths := paths or config.workload.files) and not config.workload.generate:
+        raise InputError("name a workload, such as etc/workloads/week.swf")
+    return read_workloads(paths, config.workload)
+
+
+def prepared(config: Config, workload: Workload, hosts: str | None) -> Config:
+    """With its site. The workload gets the leases that are to be generated."""
+    config = with_site(config, workload, hosts)
+    if config.workload.generate:
+        workload.arrivals = sorted(workload.arrivals + generated(config, workload.arrivals), key=itemgetter(0))
+    return config
 
 
 def with_site(config: Config, workload: Workload, hosts: str | None) -> Config:
@@ -45,8 +62,3 @@ def generated(config: Config, trace: list[Arrival]) -> list[Arrival]:
         for kind in config.site().classes
     )
     return generate(config.workload.generate or Recipe(), room, trace)
-
-
-def add_generated(config: Config, workload: Workload) -> None:
-    if config.workload.generate:
-        workload.arrivals = sorted(workload.arrivals + generated(config, workload.arrivals), key=itemgetter(0))

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,13 +20,22 @@ from haizead.formats.results import Results
 PATIENCE_S = 20  # with a Dask scheduler that does not answer
 
 
-def folder_name(run: SweepRun) -> str:
-    """It changes with anything that could change the result."""
-    digest = hashlib.sha256(json.dumps([__version__, run.arguments, run.ini]).encode())
-    for path in run.inputs:
-        digest.update(str(path.exists() and (path.stat().st_size, path.stat().st_mtime_ns)).encode())
+def folder_name(run: SweepRun, sha256: Callable[[Path], str | None]) -> str:
+    """It changes with what is known beforehand to change the result."""
+    inputs = [(str(path), sha256(path)) for path in run.inputs]
+    digest = hashlib.sha256(json.dumps([__version__, run.arguments, run.ini, run.labels, inputs]).encode())
     words = re.sub(r"[^A-Za-z0-9.+]+", "-", "_".join(Path(label).name for label in run.labels.values())).strip("-.")
     return f"{words[:80] or 'run'}-{digest.hexdigest()[:10]}"
+
+
+def is_finished(folder: Path, sha256: Callable[[Path], str | None]) -> bool:
+    """With inputs that are still the same, among which are the modules that its policies turned out to import."""
+    try:
+        return all(
+            sha256(Path(each["path"])) == each["sha256"] for each in Results(folder).summary["provenance"]["inputs"]
+        )
+    except (InputError, KeyError):
+        return False
 
 
 def carry_out(run: SweepRun, folder: Path) -> str:
@@ -74,8 +83,13 @@ def write_table(file: TextIO, runs: dict[Path, SweepRun], troubles: dict[Path, s
     table = []
     for folder, run in runs.items():
         figures = {} if folder in troubles else Results(folder).summary
-        numbers = {name: value for name, value in figures.items() if isinstance(value, int | float)}
+        numbers = {name: value for name, value in figures.items() if type(value) in (int, float)}
         table.append({"run": folder.name, **run.labels, "error": troubles.get(folder, ""), **numbers})
+    write_rows(file, table)
+
+
+def write_rows(file: TextIO, rows: Iterable[Mapping[str, object]]) -> None:
+    table = [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
     columns = list(dict.fromkeys(name for row in table for name in row))
     write_csv(file, [columns, *([row.get(name, "") for name in columns] for row in table)])
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from selenium.webdriver import Keys
 
 from haizea import Client
 from tests.support.nginx import ITS_USER, nginx
@@ -106,7 +107,7 @@ def test_a_proxy_signs_in(lab, tmp_path_factory):
         page.open(url.replace("//", "//alice:sesame@") + "/calendar")
         page.sees("alice", "Live", "Nothing is waiting.")
         page.press("Book", "Find times", "Now")
-        page.find("form button", "Book").click()
+        page.find("form button", "Book").send_keys(Keys.ENTER)
         page.sees("Lease 1", "usable")
         assert (lab.boss.get(1)["user"], "Sign out" in page.text()) == ("alice", False)
         page.driver.get("about:blank")
@@ -126,10 +127,10 @@ def test_room_is_found_and_booked_and_a_refusal_has_its_way_out(lab):
     page.press(first)
     page.sees("12", "red: 900 charges")  # 8 cores for 3 hours at 0.5
     lab.bob.request(vms=4, resources=WHOLE, start=in_hours(2), duration="1h")
-    page.find("form button", "Book").click()
+    page.find("form button", "Book").send_keys(Keys.ENTER)
     page.press("Take")
     page.sees("Your lease")
-    page.find("form button", "Book").click()
+    page.find("form button", "Book").send_keys(Keys.ENTER)
     page.sees(f"{MARKUP} (lease 4)", "scheduled")
     booked = lab.alice.get(4)
     assert (booked["start"], booked["image"]["id"], booked["price"]) == (in_hours(3).isoformat(), "alpine", 12)
@@ -140,7 +141,7 @@ def test_room_is_found_and_booked_and_a_refusal_has_its_way_out(lab):
     page.press("Find times")
     page.press(page.find("[aria-pressed]").text, "Leave out those")
     page.sees("2 times", "Left out", "888")
-    page.find("form button", "Book").click()
+    page.find("form button", "Book").send_keys(Keys.ENTER)
     page.sees("in series 6")
     page.press("End")
     page.fill({"Which": "The whole series"})
@@ -205,7 +206,7 @@ def test_a_manager_runs_a_class_and_a_student_sees_one_seat(lab, tmp_path):
     page.wait(lambda: "ben" not in page.text(), "end of ben")
     page.go("book")
     page.press("In place of VMs", "Find times", "Now")
-    page.find("form button", "Book").click()
+    page.find("form button", "Book").send_keys(Keys.ENTER)
     page.sees("Seats", "usable")
     page.go("project")
     page.sees("Lease 1", "vm2", "red: 900 charges", "899")

@@ -37,8 +37,8 @@ def report(tmp_path, open_page):
 
 def test_a_report_is_pointed_at_zoomed_and_saved(report):
     page = report(WORKLOAD, ["first", "<img src=x onerror=alert(1)>"])
-    titles = ["Runs compared", "Utilization", "Queue length", "Waiting time", "Bounded slowdown", "Revenue"]
-    expect(page.locator("#plots h2")).to_have_text([*titles, "Project shares"])
+    titles = ["Mean wait", "Utilization", "Queue length", "Waiting time", "Bounded slowdown", "Revenue"]
+    expect(page.locator("#plots .gtitle")).to_have_text([*titles, "Project shares"])
     assert page.locator("#plots a[*|href], img").count() == 0
     expect(page.locator(".xtick", has_text=LINK)).to_have_count(1)
     curve = page.locator(".plot").nth(3).evaluate("plot => plot.data[0]")
@@ -51,7 +51,8 @@ def test_a_report_is_pointed_at_zoomed_and_saved(report):
     assert second.bounding_box()["width"] == first.bounding_box()["width"] > 1.5 * width
     words = set(saved(page, page.get_by_role("button", name="Save SVG").first).itertext())
     assert {SCRIPT, "=1+1", "suspend", "resume", "node2"} <= words
-    assert "% of cores at work" in saved(page, page.get_by_role("button", name="Save SVG").nth(3)).itertext()
+    words = set(saved(page, page.get_by_role("button", name="Save SVG").nth(3)).itertext())
+    assert {"Utilization", "% of cores", "first"} <= words
 
 
 def test_a_report_of_nothing(report):
@@ -70,3 +71,15 @@ def test_a_crowded_schedule_is_painted_until_it_is_zoomed(report):
     page.mouse.move(box["x"] + 100 + box["width"] / 10, box["y"] + 20)
     page.mouse.up()
     assert page.locator("rect[data-lease]").count() == pytest.approx(600, abs=10)
+
+
+def test_a_what_if_has_its_drain_and_its_before_and_after(daemon_process, open_page, tmp_path):
+    daemon_process.start().lease.create({"vms": 2, "duration": "6h"})
+    drain = "--drain=node2", "--drain-start=2h", "--drain-end=10h"
+    assert main(["simulate", f"--backup={daemon_process.state}", *drain, f"--out={tmp_path / 'r'}"]) == 0
+    assert main(["report", str(tmp_path / "r"), f"--out={tmp_path / 'r.html'}"]) == 0
+    page = open_page((tmp_path / "r.html").as_uri())
+    expect(page.locator("#gantts h2")).to_have_text(["Schedule: r, as things are", "Schedule: r, with the change"])
+    expect(page.locator("#summary")).to_contain_text("+13")  # 14 hours in place of 6
+    page.locator("rect[data-lease='0']").hover()
+    expect(page.locator(".tip").last).to_contain_text("node2: drained")

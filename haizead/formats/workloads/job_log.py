@@ -48,9 +48,9 @@ def read_jobs(path: Path, options: Options, header: Header) -> Workload:
     if missing := log.missing():
         advice = f"a column for the {missing}, such as {' or '.join(SOURCES[missing][:2])}"
         raise InputError(f"{path}, line {header.line or 1}: a table of jobs needs {advice}")
-    for number, row in rows(path, header, COLUMNS):
+    for number, row in rows(path, header, COLUMNS, log.jobs.workload.warnings):
         with at_line(path, number):
-            log.add({name: cell for name, cell in row.items() if not is_unknown(cell)})
+            log.add(row)
     workload = log.jobs.finish()
     log.cells.finish(workload)
     unused = [
@@ -78,10 +78,15 @@ class _Log:
         needed += [options.projects.removesuffix("s")] if options.projects else []
         return next((fact for fact in [*needed, *["memory"] * (options.memory == "trace")] if not sources[fact]), None)
 
-    def add(self, row: Row) -> None:
+    def add(self, cells: Row) -> None:
+        row = {name: cell for name, cell in cells.items() if not is_unknown(cell)}
         name, skipped = self._text(row, "id") or str(len(self._ids) + 1), self.jobs.workload.skipped
         job, _, step = name.partition(".")
-        if step and (self._is_slurms or (job in self._ids and step.isdigit())):
+        is_cut = not step and self._is_slurms and name.endswith("+")
+        if is_cut and not self._sources["limit"]:
+            raise InputError(f"the id {name} is cut, so a step would pass for a job; export with sacct --parsable2")
+        is_cut_step = is_cut and cells.keys().isdisjoint(SOURCES["limit"])  # a job has at least UNLIMITED there
+        if is_cut_step or (step and (self._is_slurms or (job in self._ids and step.isdigit()))):
             skipped["a step of a job"] += 1
             return
         self._ids.add(name := re.sub(r"\.0+$", "", name))
@@ -96,10 +101,7 @@ class _Log:
         limit = (self._read(row, "limit", self._span) or 0) * (
             60 if row.keys() & SOURCES["limit"] == {"timelimitraw"} else 1
         )
-        try:
-            self.jobs.add(name, submit, self._runtime(row), nodes if self._by_node else processors, limit, details)
-        except ValueError as error:
-            raise InputError(str(error)) from None
+        self.jobs.add_checked(name, submit, self._runtime(row), nodes if self._by_node else processors, limit, details)
 
     def _runtime(self, row: Row) -> int:
         if (runtime := self._read(row, "run time", self._span)) is not None:

@@ -4,7 +4,8 @@ from functools import cache
 from math import ceil
 from typing import NamedTuple
 
-from haizead.formats.values import LATEST_TIME, LONGEST_DURATION_S
+from haizead.formats.errors import InputError
+from haizead.formats.values import LATEST_TIME, LONGEST_DURATION_S, LONGEST_TEXT
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.workload import Workload
 from haizead.model.request import Request
@@ -56,6 +57,15 @@ class JobConverter:
         groups = self._groups(vms, memory)
         request = Request("best-effort", groups, duration, name, runtime, True, None, project or "default")
         workload.arrivals.append((arrival, request))
+
+    def add_checked(
+        self, name: str, arrival: int, runtime: int, processors: int, limit: int, details: JobDetails | None
+    ) -> None:
+        """As `add`, but raises InputError."""
+        try:
+            self.add(name[:LONGEST_TEXT], arrival, runtime, processors, limit, details)
+        except ValueError as error:
+            raise InputError(str(error)) from None
 
     def finish(self, site_processors: int | None = None) -> Workload:
         self.workload.hosts = site_processors and -(-site_processors // self._cores)

@@ -1,23 +1,26 @@
-"""Workloads with one JSON request on each line."""
+"""Workloads of JSON requests: one on each line, or all in an array."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from haizead.formats.errors import InputError
-from haizead.formats.lines import at_line, numbered_lines
+from haizead.formats.lines import at_line, first_characters, numbered_lines
+from haizead.formats.workloads.json_document import JsonDocument, without_repeats
 from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Arrival, Workload, arrival_of
+from haizead.formats.workloads.workload import Workload, arrival_of
 from haizead.model.request import Request
+
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 
 def read_jsonl(path: Path, _: Options) -> Workload:
+    is_array = path.is_file() and first_characters(path).lstrip().startswith("[")
     workload = Workload()
     first_with_id: dict[str, Request] = {}
-    for number, line in numbered_lines(path):
-        if not line.strip() or line.lstrip().startswith(("#", "//")):
-            continue
+    for number, content in _array(path) if is_array else _lines(path):
         with at_line(path, number):
-            arrival, request = _read_line(line)
+            arrival, request = arrival_of(content)
             first = request if request.request_id is None else first_with_id.setdefault(request.request_id, request)
             if first != request:
                 raise InputError("request_id: an earlier line has it, with a different request")
@@ -28,19 +31,23 @@ def read_jsonl(path: Path, _: Options) -> Workload:
     return workload
 
 
-def _read_line(line: str) -> Arrival:
+def _array(path: Path) -> Iterator[tuple[int, object]]:
+    yield from (document := JsonDocument(path, _DECODER)).items()
+    document.require_end()
+
+
+def _lines(path: Path) -> Iterator[tuple[int, object]]:
+    for number, line in numbered_lines(path):
+        if line.strip() and not line.lstrip().startswith(("#", "//")):
+            with at_line(path, number):
+                content = _parsed(line)
+            yield number, content
+
+
+def _parsed(line: str) -> object:
     try:
-        content = json.loads(line, object_pairs_hook=_without_repeats)
+        return _DECODER.decode(line)
     except json.JSONDecodeError as error:
         raise InputError(f"not a whole JSON object ({error.msg.lower()}, column {error.pos + 1})") from None
     except (RecursionError, ValueError):
         raise InputError("nested too deeply, or with a number that is too long") from None
-    return arrival_of(content)
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise InputError(f"{next(name for name in members if names.count(name) > 1)}: is given twice")
-    return members

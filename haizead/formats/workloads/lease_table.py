@@ -40,7 +40,7 @@ def read_csv(path: Path, options: Options) -> Workload:
         return job_log.read_jobs(path, options, header)
     workload, cells = Workload(), CellParser(path, header.separator)
     meanings = _meanings(path, header, workload.warnings)
-    for number, row in rows(path, header, meanings):
+    for number, row in rows(path, header, meanings, workload.warnings):
         with at_line(path, number):
             fields = _fields({meanings[name]: cell for name, cell in row.items()}, cells)
             if 0 in (fields.get("runtime"), fields.get("vms")):

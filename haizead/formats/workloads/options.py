@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from haizead.formats import values
-from haizead.formats.sections import checks_of
+from haizead.formats.sections import check_of, checks_of, keys_of
 from haizead.formats.validation import list_of, record
 
-FORMATS = ("swf", "gwf", "sacct", "csv", "jsonl", "lwf")
+FORMATS = ("swf", "gwf", "sacct", "sacct-json", "batsim", "csv", "jsonl", "lwf")
 
 _SHARES = record(dict.fromkeys(("best_effort", "reservation", "immediate", "deadline"), values.number()))
 _seconds = values.duration(least=0, most=values.LATEST_TIME)
@@ -46,6 +46,13 @@ class Recipe(NamedTuple):
     seed: Annotated[int, values.whole_number()] = 0
 
 
+class Failures(NamedTuple):
+    """Of each host."""
+
+    mtbf: Annotated[int, values.duration(least=60)]  # the mean time for which it is up
+    repair: Annotated[int, values.duration()]
+
+
 class Options(NamedTuple):
     files: Annotated[tuple[Path, ...], _files] = ()
     format: Annotated[str | None, values.choice(FORMATS)] = None
@@ -59,6 +66,8 @@ class Options(NamedTuple):
     load: Annotated[float, values.number(0.001, 1000)] = 1
     annotations: Annotated[Path | None, values.path] = None
     images: Annotated[Path | None, values.path] = None
+    warmup: Annotated[int | None, _seconds] = None
+    failures: Annotated[Failures | None, check_of(keys_of(Failures))] = None
     generate: Annotated[Recipe | None, record(checks_of(Recipe))] = None
 
     @property

@@ -1,5 +1,6 @@
 """Reads workload files of any format, and merges them."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
@@ -7,13 +8,18 @@ from operator import itemgetter
 from pathlib import Path
 
 from haizead.formats.errors import InputError
+from haizead.formats.lines import first_characters
 from haizead.formats.workloads.options import FORMATS, Options
 from haizead.formats.workloads.workload import Workload, moved
 from haizead.model.resources import Group, Resources, resources_of
 
-_SUFFIXES = {f".{name}": name for name in FORMATS} | {".xml": "lwf", ".tsv": "csv", ".psv": "csv"}
+_SUFFIXES = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".xml": "lwf", ".tsv": "csv", ".psv": "csv"}
+_FIRST_UNIX_TIME = 10**9  # in 2001; no workload begins 31 years after its own start
+_LEAST_LIKELY_MIB = 32  # few guests boot in less, and many people mean GiB
 # A reader is loaded only when it is needed, since a short run is mostly imports.
 _READERS = {
+    "batsim": "batsim:read_batsim",
+    "sacct-json": "sacct_json:read_sacct_json",
     "csv": "lease_table:read_csv",
     "gwf": "swf:read_gwf",
     "jsonl": "jsonl:read_jsonl",
@@ -28,11 +34,21 @@ def format_by_name(path: Path) -> str | None:
     return _SUFFIXES.get(Path(name).suffix) or ("sacct" if "sacct" in name else None)
 
 
+def _format_of(path: Path) -> str | None:
+    """Three formats have names that end in .json, so those are told apart by their keys."""
+    if not path.name.lower().removesuffix(".gz").endswith(".json"):
+        return format_by_name(path)
+    keys = set(re.findall(r'"(\w+)"\s*:', first_characters(path)))
+    if keys & {"subtime", "profiles", "nb_res"} and "duration" not in keys:
+        return "batsim"
+    return "sacct-json" if keys & {"jobs", "job_id", "meta"} and "duration" not in keys else "jsonl"
+
+
 def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Workload:
     """In order of arrival, with the earlier file and line first on ties."""
-    merged, options = Workload(), options or Options()
+    merged, options = Workload(paths=list(paths)), options or Options()
     workloads = [
-        _read(path, (options.format if len(paths) == 1 else None) or format_by_name(path) or options.format, options)
+        _read(path, (options.format if len(paths) == 1 else None) or _format_of(path) or options.format, options)
         for path in paths
     ]
     first_date = min((time for each in workloads if each.has_dates for time, _ in each.arrivals), default=0)
@@ -51,6 +67,8 @@ def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Wor
         _retime(merged, options)
     if isinstance(options.memory, int):
         _give_memory(merged, options.memory)
+    if options.memory != "trace" and not all(each.is_log and not options.memory for each in workloads):
+        merged.warnings += _doubts_on_memory(merged)
     return merged
 
 
@@ -59,9 +77,18 @@ def _read(path: Path, kind: str | None, options: Options) -> Workload:
         raise InputError(f"{path}: its name does not tell its format, so give --format: one of {', '.join(FORMATS)}")
     module, function = _READERS[kind].split(":")
     workload: Workload = getattr(import_module(f"haizead.formats.workloads.{module}"), function)(path, options)
+    if workload.arrivals and (workload.is_log or kind == "csv"):
+        workload.has_dates |= min(map(itemgetter(0), workload.arrivals)) >= _FIRST_UNIX_TIME
     if not workload.arrivals and not workload.skipped:
         workload.warnings.append(f"{path} has no leases")
     return workload
+
+
+def _doubts_on_memory(workload: Workload) -> list[str]:
+    shapes = {group.resources for _, request in workload.arrivals for group in request.groups}
+    if (least := min((dict(shape)["memory"] for shape in shapes), default=_LEAST_LIKELY_MIB)) >= _LEAST_LIKELY_MIB:
+        return []
+    return [f"some VMs have {least} MiB of memory, since a bare number is MiB; for GiB, write {least}GiB"]
 
 
 def _retime(workload: Workload, options: Options) -> None:

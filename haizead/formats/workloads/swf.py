@@ -14,13 +14,14 @@ from haizead.formats.workloads.workload import Workload
 FIELDS = 18
 _NUMBERS = {2: "submit time", 4: "run time", 5: "processors", 8: "requested processors", 9: "requested time"}
 _MEMORY = {10: "requested memory", 7: "used memory"}
+_PART_STATUSES = "2", "3", "4"
 _SITE_SIZE = re.compile(r"[;#]\s*max(procs|nodes)\s*:\s*([0-9]{1,9})\b", re.IGNORECASE)
 
 
 def read_swf(path: Path, options: Options) -> Workload:
     jobs = JobConverter(options)
     sizes: dict[str, int] = {}
-    title_line, has_begun = 0, False
+    title_line, has_begun, parts = 0, False, list[tuple[int, list[str]]]()
     # Only ASCII is read from these files, and old headers name people in Latin-1.
     for number, line in numbered_lines(path, errors="replace"):
         fields = line.split()
@@ -37,9 +38,15 @@ def read_swf(path: Path, options: Options) -> Workload:
             fields[0] = re.sub(r"\.0*$", "", fields[0])
         has_begun = True
         try:
-            _add_job(jobs, fields)
+            if len(fields) >= FIELDS and fields[10] in _PART_STATUSES:
+                _truncated(fields, 4)
+                parts.append((number, fields))
+            else:
+                _add_job(jobs, fields)
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
+    if parts:
+        _add_jobs_in_parts(path, jobs, parts)
     if title_line and not has_begun:
         raise InputError(
             f"{path}, line {title_line}: not SWF, which is UTF-8 text with {FIELDS} numbers between blanks"
@@ -54,6 +61,21 @@ def read_gwf(path: Path, options: Options) -> Workload:
 
     has_names = options.columns or find_header(path, COLUMNS)
     return (read_sacct if has_names else read_swf)(path, options)
+
+
+def _add_jobs_in_parts(path: Path, jobs: JobConverter, parts: list[tuple[int, list[str]]]) -> None:
+    """A job that was checkpointed has a line for each part, and should have one that sums them up."""
+    summed_up, by_job = {request.name for _, request in jobs.workload.arrivals}, dict[str, tuple[int, list[str]]]()
+    for number, fields in parts:
+        if fields[0] in summed_up or fields[0] in by_job:
+            jobs.workload.skipped["a part of a job"] += 1
+        if fields[0] not in summed_up and (first := by_job.setdefault(fields[0], (number, fields))[1]) is not fields:
+            first[3] = str(max(0, _truncated(first, 4)) + max(0, _truncated(fields, 4)))
+    for number, fields in by_job.values():
+        try:
+            _add_job(jobs, fields)
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
 
 
 def _add_job(jobs: JobConverter, fields: list[str]) -> None:

@@ -12,6 +12,10 @@ from haizead.formats.lines import numbered_lines
 
 LINES_SEARCHED = 100  # for the header
 _SEPARATORS = "|\t;, "
+# sacct does not quote a separator that is in one of these.
+_FREE_TEXTS = "jobname", "constraints", "comment", "admincomment", "systemcomment", "submitline", "workdir", "extra"
+_TOO_MANY = "has a cell the separator in it? Quote it, or export with another, as by sacct --parsable2 --delimiter=';'"
+_TOTALS = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?|average:?", re.IGNORECASE)
 
 Row = dict[str, str]
 
@@ -56,7 +60,7 @@ def header_for(path: Path, known: Collection[str], columns: Sequence[str], examp
     return Header(0, separator, list(columns))
 
 
-def rows(path: Path, header: Header, wanted: Collection[str]) -> Iterator[tuple[int, Row]]:
+def rows(path: Path, header: Header, wanted: Collection[str], warnings: list[str]) -> Iterator[tuple[int, Row]]:
     """Each has the `wanted` cells that are not empty, by normalized name."""
     names = header.names
     if repeated := [name for name in wanted if names.count(name) > 1]:
@@ -64,16 +68,32 @@ def rows(path: Path, header: Header, wanted: Collection[str]) -> Iterator[tuple[
     while not names[-1]:
         names.pop()
     places = [(name, place) for place, name in enumerate(names) if name in wanted]
+    spillers = [place for place, name in enumerate(names) if name in _FREE_TEXTS]
     for number, cells in _records(path, header):
         if not "".join(cells).strip(" -") or cells[0].lstrip().startswith(("#", "```")) or cells == header.labels:
             continue
-        if len(cells) > len(header.labels) and "jobname" in names:  # sacct does not quote a separator in it
-            place = names.index("jobname")
-            cells[place : place + len(cells) - len(header.labels)] = []
+        if _is_of_totals(cells, names):
+            warnings.append(f"{path}, line {number}: left out, as a row of totals")
+            continue
+        if (extra := len(cells) - len(header.labels)) > 0 and spillers and not _keeps_columns_apart(spillers, places):
+            cells[spillers[0] : spillers[0] + extra] = []
         if len(cells) < len(names) or any(map(str.strip, cells[len(header.labels) :])):
-            advice = "export with sacct --parsable2" if header.separator == " " else "is the file cut short?"
+            advice = "is the file cut short?" if len(cells) < len(names) else _TOO_MANY
+            advice = "export with sacct --parsable2" if header.separator == " " else advice
             raise InputError(f"{path}, line {number}: {len(cells)} cells under {len(names)} columns; {advice}")
         yield number, {name: cell for name, place in places if (cell := cells[place].strip())}
+
+
+def _keeps_columns_apart(spillers: list[int], wanted: list[tuple[str, int]]) -> bool:
+    """Whether it matters which of those columns has the separator in it."""
+    return any(spillers[0] < place < spillers[-1] for _, place in wanted)
+
+
+def _is_of_totals(cells: list[str], names: list[str]) -> bool:
+    """A lease may be named Total too, but then it has a time."""
+    filled = [(name, cell.strip()) for name, cell in zip(names, cells, strict=False) if cell.strip()]
+    has_a_time = any(re.match("sub|arriv|start", name) for name, _ in filled[1:])
+    return bool(filled) and bool(_TOTALS.fullmatch(filled[0][1])) and not has_a_time
 
 
 def _records(path: Path, header: Header) -> Iterator[tuple[int, list[str]]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from haizea._fields import FIELDS
@@ -34,11 +35,13 @@ class Workload:
     has_dates: bool = False  # its times are seconds since 1970
     host_size: Resources = DEFAULT_VM  # holds any one VM of a job
     warnings: list[str] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list, compare=False)  # that it was read from
 
     def add(self, other: "Workload") -> None:
         self.arrivals += other.arrivals
         self.skipped += other.skipped
         self.warnings += other.warnings
+        self.paths += other.paths
         if not self.hosts and not self.site:
             self.hosts, self.site = other.hosts, other.site
         self.needs_site |= other.needs_site and bool(other.arrivals)

@@ -1,4 +1,4 @@
-"""Expected starts of queued leases, if every lease takes all the time that it asked for and no other arrives."""
+"""Expected starts of queued leases, if no other arrives, and each takes the time predicted or asked for."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from haizead.model.request import Image
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.setbacks import fits_without
+from haizead.scheduler.queueing.predictions import early_ends, predicted_table
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.state.queue import queue_key
 from haizead.scheduler.state.scheduler_state import SchedulerState
@@ -35,7 +36,8 @@ class Forecast:
         self._queue_planner = queue_planner
         leases = sorted([*state.queue.waiting, *state.leases.preemptible.values()], key=queue_key)
         self._displaced = set(_displaced_bookings(state, leases))
-        self._table = state.table.scratch_copy(without=self._displaced)
+        self._early_ends = early_ends(state)
+        self._table = predicted_table(state, self._early_ends, self._displaced)
         self._placer = Placer(state, self._table)
         self._gap_seekers = GAP_SEEKERS if state.settings.future_bookings else 0
         self._previous_start = state.now
@@ -50,6 +52,8 @@ class Forecast:
             if run.phase == "suspending":
                 self._waiting.append(_Need(lease, run.booking.end, lease.work_left))
             elif run.ending in ("suspend", "requeue") and run.phase != "stopping":
+                if run.booking in self._early_ends:
+                    return
                 left = lease.work if run.ending == "requeue" else lease.work_left - (run.end - run.start)
                 self._waiting.append(_Need(lease, run.booking.end, max(1, left)))
         elif (booking := lease.future_booking) and booking not in self._displaced:
@@ -85,6 +89,9 @@ class Forecast:
             if remainder is None:
                 self.starts[lease.id] = booking.start + self._opening(lease)
                 self._previous_start = max(self._previous_start, booking.start)
+                if (end := booking.start + full - lease.work_left + lease.work_expected) <= booking.end:
+                    self._table.shorten(booking, end)
+                    return
             after, remainder = booking.end, self._left_after(lease, booking, remainder)
             if not remainder:
                 return

@@ -199,6 +199,8 @@ class Teardown(Component):
     def _settle(self, lease: Lease) -> None:
         if lease.disks_key:
             self._keeper.settle(lease)
+        if "prediction" in self._state.policies.roles and lease.request.kind == "best-effort":
+            self._state.policies.note_end(lease)
         self._state.leases.settle(lease)
 
     def _go_on_to_deadline(self, lease: Lease) -> None:

@@ -36,6 +36,7 @@ PROJECTS = {
 SCHEDULING = {
     "backfilling": ["off", "aggressive", "aggressive", "conservative", 3],
     "backfill_order": ["arrival", "shortest"],
+    "prediction": ["none", "none", "recent"],
     "preemption": ["none", "reservations", "reservations", "reservations"],
     "suspension": ["none", "serial-only", "all", "all"],
     "migration": ["none", "free", "memory", "memory+disk"],

@@ -1,0 +1,1 @@
+"""Compares runs: in a table, in figures for Plotly, and in a page that has both."""

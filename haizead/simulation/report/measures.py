@@ -1,0 +1,106 @@
+"""The figures of a summary that a report shows, and how each is spelled."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from haizea._durations import format_duration
+from haizead.simulation.variants import Variant
+
+
+class Measure(NamedTuple):
+    caption: str
+    spell: Callable[[float], str]
+    is_news: bool = False  # it is left out where it is 0 in every run
+
+
+def count(amount: float) -> str:
+    return f"{amount:,.1f}".removesuffix(".0")
+
+
+def span(seconds: float) -> str:
+    return format_duration(round(seconds if seconds < 3600 else round(seconds / 60) * 60))
+
+
+def share(part: float) -> str:
+    return f"{100 * part:.{2 if 0.99 < part < 1 or 0 < part < 0.01 else 1}f} %"
+
+
+_decimal = "{:,.2f}".format
+
+MEASURES = {
+    "leases": Measure("Leases", count),
+    "done": Measure("Done", count),
+    "rejected": Measure("Rejected", count, is_news=True),
+    "failed": Measure("Failed", count, is_news=True),
+    "unfinished": Measure("Never finished", count, is_news=True),
+    "skipped": Measure("Skipped", count, is_news=True),
+    "cut_short": Measure("Cut short", count, is_news=True),
+    "cut_work": Measure("Work cut off", share, is_news=True),
+    "makespan": Measure("Makespan", span),
+    "useful_utilization": Measure("Useful utilization", share),
+    "lost_utilization": Measure("Lost utilization", share, is_news=True),
+    "mean_wait": Measure("Mean wait", span),
+    "p95_wait": Measure("95th percentile of wait", span),
+    "max_wait": Measure("Longest wait", span),
+    "mean_bounded_slowdown": Measure("Mean bounded slowdown", _decimal),
+    "preemptions": Measure("Preemptions", count, is_news=True),
+    "availability": Measure("Availability", share),
+    "energy_kwh": Measure("Energy, kWh", _decimal),
+    "revenue": Measure("Revenue", _decimal, is_news=True),
+    "welfare": Measure("Welfare", _decimal, is_news=True),
+    "fairness_index": Measure("Fairness", "{:.3f}".format),
+}
+
+
+def measures_of(variants: Sequence[Variant]) -> dict[str, Measure]:
+    runs = [run.figures for variant in variants for run in variant.runs]
+    found = {
+        name: each
+        for name, each in MEASURES.items()
+        if any(name in run and (run[name] or not each.is_news) for run in runs)
+    }
+    is_old = any("useful_utilization" not in run for run in runs)  # lost work is not told apart in the results of 2.0.0
+    return found | ({"utilization": Measure("Utilization", share)} if is_old else {})
+
+
+def change_of(variant: Variant, name: str) -> str:
+    return f"{change:+.1f} %".replace("-", "\N{MINUS SIGN}") if (change := variant.change(name)) else ""
+
+
+def lack_of(variant: Variant) -> str:
+    """In place of a figure that it does not have."""
+    return "missing" if variant.runs else "failed"
+
+
+def summary_table(variants: Sequence[Variant]) -> list[list[str]]:
+    """With its header."""
+    measures, is_plain = measures_of(variants), all(len(each.runs) == 1 and not each.errors for each in variants)
+    has_baselines = any(each.baseline for each in variants)
+    rows = [
+        [
+            "Run",
+            *["Seeds"] * (not is_plain),
+            *(each.caption for each in measures.values()),
+            *["Against"] * has_baselines,
+        ]
+    ]
+    for variant in variants:
+        seeds = f"{len(variant.runs)}" + f", and {len(variant.errors)} failed" * bool(variant.errors)
+        cells = [_cell(variant, name, measure) for name, measure in measures.items()]
+        rows.append(
+            [
+                variant.name,
+                *[seeds] * (not is_plain),
+                *cells,
+                *[variant.baseline.name if variant.baseline else ""] * has_baselines,
+            ]
+        )
+    return rows
+
+
+def _cell(variant: Variant, name: str, measure: Measure) -> str:
+    if not (estimate := variant.estimate(name)):
+        return lack_of(variant)
+    margin = f" ± {measure.spell(estimate.margin)}" if estimate.margin else ""
+    partly = f"in {estimate.runs} of {len(variant.runs)} runs" * (estimate.runs < len(variant.runs))
+    return "\n".join(filter(None, (measure.spell(estimate.mean) + margin, change_of(variant, name), partly)))

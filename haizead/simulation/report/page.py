@@ -1,0 +1,55 @@
+"""Puts a report in a page."""
+
+import gzip
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+from haizead import pages
+from haizead.formats.bars import Bar
+from haizead.formats.results import Results, has_lost_its_work
+from haizead.simulation.report.figures import Figures
+from haizead.simulation.report.measures import summary_table
+from haizead.simulation.variants import Variant
+
+NEEDS_PLOTLY = "a report needs Plotly: in a clone of Haizea, run pip install '.[report]'"
+MOST_SCHEDULES = 6
+_FACTS = ("id", "name", "project", "kind", "state", "submitted", "vms", "duration", "reason")
+
+
+def report_page(variants: Sequence[Variant]) -> str:
+    figures, runs = Figures(variants), [(variant, run) for variant in variants for run in variant.runs]
+    others, drawn = (
+        figures.others(),
+        runs * (len(runs) <= MOST_SCHEDULES and all(len(each.runs) < 2 for each in variants)),
+    )
+    report = {
+        "about": f"{len(runs):,} run{'s' * (len(runs) != 1)}"
+        + f"; a report on up to {MOST_SCHEDULES} with no seeds also draws their schedules" * (runs != drawn),
+        "table": summary_table(variants),
+        "colours": [figures.looks[variant][1] for variant in variants],
+        "errors": [f"{variant.name}: {error}" for variant in variants for error in dict.fromkeys(variant.errors)],
+        "compared": figures.compared() if len(variants) > 1 or len(runs) > 1 else {},
+        "figures": others,
+        "period": figures.period,
+        "schedules": [_schedule(run, figures.period[1]) | {"name": variant.name} for variant, run in drawn],
+    }
+    packed = b64encode(gzip.compress(json.dumps(report, separators=(",", ":")).encode(), 4, mtime=0)).decode()
+    plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+    return pages.report_page(plotly, f'const PACKED = "{packed}";')
+
+
+def _schedule(results: Results, end: int) -> dict[str, Any]:
+    layout, leases = results.layout(), []
+    with results.explaining_damage():
+        for lease in results.leases():
+            for step in lease["reservations"]:
+                step["lost"] = has_lost_its_work(lease, step)
+            layout.add(lease)
+            leases.append({name: lease[name] for name in _FACTS})
+        outages: list[dict[str, Any]] = [each | {"rows": layout.spans_of(each["hosts"])} for each in results.outages]
+        outs = [Bar(0, "out", each["start"], each.get("end", end), *rows) for each in outages for rows in each["rows"]]
+    drawing = {"hosts": layout.hosts, "bars": outs + layout.bars(), "leases": leases, "outages": outages}
+    return drawing | {"origin": results.summary.get("origin")}

@@ -1,0 +1,117 @@
+"""The things that a study compares, each with a run for each seed."""
+
+import csv
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from haizead.formats.errors import InputError
+from haizead.formats.lines import opened
+from haizead.formats.results import Results
+from haizead.formats.validation import quoted, suggestion
+from haizead.simulation.estimates import Estimate, estimate_of
+
+BEFORE = "before"  # the folder, within a what-if's, of how things would go with no change
+_NOT_SETTINGS = "workload", "trace", "hosts"
+
+
+@dataclass(eq=False)
+class Variant:
+    name: str
+    runs: list[Results] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # of the runs that failed
+    labels: Mapping[str, str] = field(default_factory=dict)  # in a sweep
+    baseline: "Variant | None" = None
+
+    def estimate(self, figure: str) -> Estimate | None:
+        """Over the runs that have the figure."""
+        return estimate_of([run.figures[figure] for run in self.runs if figure in run.figures])
+
+    def change(self, figure: str) -> float | None:
+        """In per cent of its baseline's mean."""
+        ours, theirs = self.estimate(figure), self.baseline and self.baseline.estimate(figure)
+        return 100 * (ours.mean / theirs.mean - 1) if ours and theirs and theirs.mean else None
+
+
+def variants_in(folders: Sequence[Path]) -> list[Variant]:
+    """Each is of a run, a what-if or a sweep."""
+    common = os.path.commonpath([folder.resolve().parent for folder in folders])
+    found: list[Variant] = []
+    for folder in folders:
+        name = os.path.relpath(folder.resolve(), common)
+        if not (folder / "results.csv").is_file() or (folder / "leases.jsonl").is_file():
+            found += _of_one_run(name, Results(folder))
+            continue
+        for variant in (swept := variants_of_sweep(folder)):
+            variant.name = f"{name}: {variant.name}" if len(folders) > 1 else variant.name
+        found += swept
+    for variant in found[1:]:
+        variant.baseline = variant.baseline or (None if variant.labels else found[0])
+    return found
+
+
+def set_baseline(variants: Sequence[Variant], name: str) -> None:
+    if not (baseline := next((each for each in variants if each.name == name), None)):
+        raise InputError(f"baseline: there is no {quoted(name)}; {suggestion(name, [each.name for each in variants])}")
+    for variant in variants:
+        variant.baseline = None if variant is baseline else baseline
+
+
+def variants_of_sweep(folder: Path) -> list[Variant]:
+    """Each is held against the one that differs from it only in having the first value of the first setting."""
+    by_labels: dict[tuple[tuple[str, str], ...], Variant] = {}
+    for run, labels, error in _rows_of(folder / "results.csv"):
+        labels.pop("seed", None)
+        variant = by_labels.setdefault(tuple(labels.items()), Variant("", labels=labels))
+        if error:
+            variant.errors.append(error)
+        else:
+            variant.runs.append(Results(folder / "runs" / run))
+    first, *_ = variants = list(by_labels.values())
+    varying = [key for key, label in first.labels.items() if any(each.labels[key] != label for each in variants)]
+    compared = sorted(varying, key=_NOT_SETTINGS.__contains__)[:1]
+    for variant in variants:
+        variant.name = ", ".join(_caption(key, variant.labels[key]) for key in varying) or folder.name
+        baseline = by_labels.get(tuple(({**variant.labels} | {key: first.labels[key] for key in compared}).items()))
+        variant.baseline = None if baseline is variant else baseline
+    return variants
+
+
+def means_table(variants: Sequence[Variant]) -> list[dict[str, object]]:
+    """A row for each variant. Each figure has its mean, its `_ci95` on either side of that, and its `_change`."""
+    figures = dict.fromkeys(name for variant in variants for run in variant.runs for name in run.figures)
+    rows = []
+    for variant in variants:
+        row: dict[str, object] = {"variant": variant.name, **variant.labels, "runs": len(variant.runs)}
+        row |= {"failed_runs": len(variant.errors), "baseline": variant.baseline and variant.baseline.name}
+        for name in figures:
+            mean, margin, _ = variant.estimate(name) or (None, None, 0)
+            row |= {name: mean, f"{name}_ci95": margin, f"{name}_change": variant.change(name)}
+        rows.append(row)
+    return rows
+
+
+def _of_one_run(name: str, results: Results) -> list[Variant]:
+    if not results.summary.get("has_before") or not (results.folder / BEFORE).is_dir():
+        return [Variant(name, [results])]
+    before = Variant(f"{name}, as things are", [Results(results.folder / BEFORE)])
+    return [before, Variant(f"{name}, with the change", [results], baseline=before)]
+
+
+def _rows_of(path: Path) -> Iterator[tuple[str, dict[str, str], str]]:
+    with opened(path, "rt", encoding="utf-8-sig", newline="") as file:
+        try:
+            header, *rows = [*filter(None, csv.reader(file))] or [[]]
+        except csv.Error:
+            header, rows = [], []
+    if header[:1] != ["run"] or "error" not in header or not rows or any(len(row) != len(header) for row in rows):
+        raise InputError(
+            f"{path}: not as 'haizead sweep' writes it; run the sweep again, which repeats no finished run"
+        )
+    stop = header.index("error")
+    return ((row[0], dict(zip(header[1:stop], row[1:stop], strict=True)), row[stop]) for row in rows)
+
+
+def _caption(key: str, label: str) -> str:
+    return label if key in ("workload", "profile", "trace") else f"{key.rpartition('.')[2]} {label or 'none'}"

@@ -1,0 +1,96 @@
+"""Predictions decide who may pass whom in the queue, and nothing else."""
+
+from random import Random
+
+import pytest
+
+from haizead import experiment
+from haizead.policies.prediction import Recent
+
+
+class ByName:
+    def __init__(self, **seconds):
+        self.seconds, self.ends = seconds, []
+
+    def predict(self, lease):
+        return self.seconds.get(lease.name)
+
+    def observe(self, lease, runtime, state):
+        self.ends.append((lease.name, runtime, state))
+
+
+def periods(requests, policy, hosts=2, **scheduling):
+    settings = {f"scheduling.{key}": value for key, value in ({"suspension": "none"} | scheduling).items()}
+    leases = experiment.simulate(requests, hosts=hosts, settings=settings | {"scheduling.prediction": policy}).leases
+    return {row.name: (row.start, row.end) for row in leases.itertuples()}
+
+
+QUEUE = [
+    {"name": "running", "duration": 100},
+    {"name": "head", "vms": 2, "duration": 50},
+    {"name": "passer", "duration": 500, "runtime": 80},
+]
+
+
+@pytest.mark.parametrize(
+    ("predicted", "runtime", "head", "passer"),
+    [
+        (None, 80, (100, 150), (150, 230)),
+        (101, 80, (100, 150), (150, 230)),
+        (100, 80, (100, 150), (0, 80)),
+        (10, None, (500, 550), (0, 500)),  # it gets all that it asked for
+    ],
+)
+def test_a_lease_passes_if_it_is_predicted_to_end_in_time(predicted, runtime, head, passer):
+    policy = ByName(passer=predicted)
+    found = periods([*QUEUE[:2], QUEUE[2] | {"runtime": runtime}], policy)
+    assert (found["head"], found["passer"]) == (head, passer)
+    assert ("passer", runtime or 500, "done") in policy.ends
+
+
+def test_the_head_is_booked_by_predictions_until_they_prove_short():
+    requests = [{"name": "running", "duration": 1000}, QUEUE[1], {"name": "passer", "duration": 200}]
+    assert periods(requests, ByName(running=30))["passer"] == (30, 230)
+
+
+def test_the_shortest_by_prediction_goes_first():
+    others = [{"name": name, "duration": duration} for name, duration in (("a", 60), ("b", 90))]
+    found = periods([*QUEUE[:2], *others], ByName(b=20), backfill_order="shortest")
+    assert (found["b"], found["a"]) == ((0, 90), (150, 210))
+
+
+def test_against_a_promise_the_full_duration_counts():
+    requests = [{"name": "promise", "vms": 2, "start": 100, "duration": 50}, QUEUE[2]]
+    assert periods(requests, ByName(passer=1)) == {"promise": (100, 150), "passer": (150, 230)}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_with_no_predictions_it_is_the_usual_backfilling(seed):
+    random, requests = Random(seed), []
+    for number in range(150):
+        duration = random.randint(1, 400)
+        size = {"vms": random.randint(1, 8), "duration": duration, "runtime": random.randint(1, duration)}
+        requests.append({"name": str(number), "arrival": 40 * number + random.randrange(30)} | size)
+    order = ("arrival", "shortest")[seed % 2]
+    assert periods(requests, ByName(), 8, backfill_order=order) == periods(requests, "none", 8, backfill_order=order)
+
+
+def test_recent_is_the_mean_of_the_last_two_of_a_project_with_no_users():
+    runtimes = {"a": (10, 20, 40), "b": (7,)}
+    requests = [{"project": name, "duration": 99, "runtime": each} for name in runtimes for each in runtimes[name]]
+    periods(requests, policy := Recent(), hosts=1)
+    assert policy.state == {"project a": [20, 40], "project b": [7]}
+
+
+@pytest.mark.parametrize(
+    ("trace", "hosts"),
+    [("blue-30days.swf", 144), pytest.param("KTH-SP2-1996-2.1-cln.swf.gz", 100, marks=pytest.mark.slow)],
+)
+def test_recent_cuts_the_slowdown_of_easy_by_a_quarter(reference_dir, trace, hosts):
+    def slowdown(**settings):
+        easy = {"workload.projects": "users", "scheduling.suspension": "none"}
+        settings = easy | {f"scheduling.{key}": value for key, value in settings.items()}
+        results = experiment.simulate(reference_dir / "data/traces" / trace, hosts=hosts, settings=settings)
+        return results.summary["mean_bounded_slowdown"]
+
+    assert slowdown(prediction="recent", backfill_order="shortest") <= 0.75 * slowdown()
