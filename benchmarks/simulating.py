@@ -1,6 +1,7 @@
 """Whole runs of `haizead simulate`."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,6 +30,29 @@ def traces(args: Namespace, scratch: Path) -> Iterator[Figure]:
         for trace in args.traces.glob(f"{name}*") if args.traces and args.yardstick else ():
             ours, work = simulate(scratch, trace, "--hosts", hosts, NO_SUSPENSION), name.partition("-")[0].upper()
             yield race(f"{work} / the yardstick", ours, [*args.yardstick, trace, hosts], target, rounds)
+
+
+def from_python(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    for trace in args.traces.glob("KTH*") if args.traces else ():
+        script = "import sys; from haizead.experiment import simulate; simulate(sys.argv[1]).save(sys.argv[2])"
+        ours = [sys.executable, "-c", script, trace, scratch / "saved"]
+        yield race("KTH from Python / by the command", ours, simulate(scratch, trace), 1.2, 3)
+
+
+def predictions(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    recent = "--set=scheduling.prediction=recent", "--set=scheduling.backfill_order=shortest"
+    for name, hosts in (("blue-30", 144), ("KTH", 100), ("HPC2N", 240)):
+        for trace in args.traces.glob(f"{name}*") if args.traces else ():
+            runs = []
+            for settings in recent, ():
+                seconds = seconds_for(
+                    simulate(scratch, trace, "--hosts", hosts, "--projects=users", NO_SUSPENSION, *settings)
+                )
+                summary = json.loads((scratch / "out/summary.json").read_text())
+                runs.append((summary["mean_bounded_slowdown"], summary["max_wait"] / 3600, seconds))
+            told = "{0[0]:.1f} / {1[0]:.1f}; longest wait {0[1]:.0f} / {1[1]:.0f} h; in {0[2]:.1f} / {1[2]:.1f} s"
+            work = f"{name.partition('-')[0].upper()}: slowdown with `recent` / with EASY"
+            yield Figure(work, told.format(*runs), runs[0][0] / runs[1][0], 0.75)
 
 
 def reservations(args: Namespace, scratch: Path) -> Iterator[Figure]:
@@ -76,4 +100,4 @@ def shapes(_: Namespace, scratch: Path) -> Iterator[Figure]:
     yield race("hosts shared by six shapes of VM / whole hosts", ours, simulate(scratch, whole, "--hosts=256"), 4, 2)
 
 
-PARTS = {part.__name__: part for part in (traces, reservations, wide, length, hosts, shapes)}
+PARTS = {part.__name__: part for part in (traces, from_python, predictions, reservations, wide, length, hosts, shapes)}

@@ -120,6 +120,9 @@ def test_room_is_found_and_booked_and_a_refusal_has_its_way_out(lab):
     page.fill({"Name": MARKUP, "VMs": 99})
     page.press("Find times")
     page.sees("When it fits", "99")
+    page.fill({"VMs": 2, "Length": 5000})
+    page.press("Find times")
+    page.sees("budget", within="[data-key='When it fits'] .trouble")
     page.fill({"VMs": 2, "Cores for each": 4, "Image": "alpine", "Length": 3})
     page.press("Find times")
     first = page.find("[aria-pressed]").text
@@ -189,6 +192,9 @@ def test_keys_tokens_and_mail(lab):
     page.sees("Saved.")
     user = lab.alice.user()
     assert (user["email"], "usable" in user["mail"], lab.alice.keys()) == ("alice@example.org", False, [])
+    page.fill({"Address": ""})
+    page.press("Save")
+    until(lambda: "email" not in lab.alice.user())
 
 
 def test_a_manager_runs_a_class_and_a_student_sees_one_seat(lab, tmp_path):
@@ -204,6 +210,10 @@ def test_a_manager_runs_a_class_and_a_student_sees_one_seat(lab, tmp_path):
     page.fill({"User name": "cy", "Role": "student"})
     page.press("Add", "Close", "Remove ben", "Remove")
     page.wait(lambda: "ben" not in page.text(), "end of ben")
+    page.press("Add a user")
+    page.fill({"User name": "Ada"})
+    page.press("Add")
+    page.sees("They are a student now.")
     page.go("book")
     page.press("In place of VMs", "Find times", "Now")
     page.find("form button", "Book").send_keys(Keys.ENTER)
@@ -242,7 +252,7 @@ def test_an_admin_plans_maintenance_and_sees_a_host_lost(lab, tmp_path, monkeypa
     page.press("Try it")
     page.sees("at risk", within="dialog")
     assert lab.boss.maintenance() == []
-    page.press("Add it")
+    page.press("Go back", "Try it", "Add it")
     page.sees("(lease 2)", "bob in blue", "at risk", within="[data-key='At risk']")
     page.go("calendar")
     end = in_hours(100).astimezone(ZoneInfo(ZONE))
@@ -299,6 +309,8 @@ def test_the_calendar_agrees_with_the_scheduler_and_keeps_its_place(lab):
 
     lab.daemon.process.send_signal(signal.SIGSTOP)
     page.sees("Not up to date", "s ago")
+    page.press("Leases")
+    page.sees("Loading", "Current")
     lab.daemon.process.send_signal(signal.SIGCONT)
     page.sees("Live")
 

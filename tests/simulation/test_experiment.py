@@ -148,7 +148,7 @@ def test_the_queue_is_drawn_for_an_auction_and_for_leases_that_never_start(is_au
     flags = ["--set=scheduling.queue_order=auction"] if is_auction else ["--drain=node1"]
     assert main(["simulate", str(tmp_path / "w.jsonl"), "--hosts=1", f"--out={tmp_path / 'r'}", *flags]) == 0
     figure = experiment.compare(tmp_path / "r").figure("queue")
-    assert (figure.data[0].y[0], "mean of each" in figure.layout.yaxis.title.text) == (1, True)
+    assert (figure.data[0].y[0], "mean of each" in figure.layout.xaxis.title.text) == (1, True)
 
 
 def test_a_policy_that_raises_fails_the_run_and_leaves_earlier_results(tmp_path):

@@ -2,9 +2,8 @@
 
 import { element, quiet, table } from "../common.js";
 import { call, fullAddress } from "./api.js";
-import { ask, form, tell } from "./forms.js";
+import { ask, form, tellOnce } from "./forms.js";
 import { patch } from "./patch.js";
-import { me } from "./session.js";
 import { button, buttons, field, fields, section, when } from "./widgets.js";
 
 const TOPICS = {
@@ -16,7 +15,8 @@ const TOPICS = {
   maintenance: "Maintenance hits a lease",
 };
 
-function mailForm() {
+/** @param {Api.User} me */
+function mailForm(me) {
   const saved = element("p", { role: "status" });
   const topics = Object.entries(TOPICS).map(([name, words]) =>
     field(words, name, { type: "checkbox", checked: me.mail?.includes(name) }),
@@ -24,11 +24,13 @@ function mailForm() {
   const address = field("Address", "email", { type: "email", value: me.email ?? "" }, "wide");
   return form([fields(address, ...topics), saved], "Save", async (values) => {
     saved.textContent = "";
-    await call("PATCH", "me", {
-      email: values.email || undefined,
+    /** @type {Api.User} */
+    const { email } = await call("PATCH", "me", {
+      email: values.email,
       mail: Object.keys(TOPICS).filter((topic) => values[topic]),
     });
-    saved.textContent = "Saved.";
+    saved.textContent =
+      email && email !== values.email ? `Saved. Mail goes to ${email}, which the site has for you.` : "Saved.";
   });
 }
 
@@ -72,7 +74,7 @@ function tokensSection(tokens) {
         const made = await call("POST", "tokens", { label, feed });
         const secret = element("pre", {}, made.path ? fullAddress(made.path) : made.token);
         return () =>
-          tell(
+          tellOnce(
             feed ? "Subscribe to this address" : "Your new token",
             secret,
             quiet("Copy it now. It is not shown again."),
@@ -84,7 +86,7 @@ function tokensSection(tokens) {
     feed ? "calendar feed" : (projects?.join(", ") ?? "all your projects"),
     when(created),
     button("Revoke", () =>
-      ask("Revoke this token", "Whatever uses it is signed out at once.", [], "Revoke", () =>
+      ask("Revoke this token", "Whatever uses it is signed out at once, perhaps this page too.", [], "Revoke", () =>
         call("DELETE", `tokens/${id}`),
       ),
     ),
@@ -103,13 +105,14 @@ function tokensSection(tokens) {
 
 /** @returns {Page} */
 export function accountPage() {
-  const lists = element("div");
+  const [lists, mail] = [element("div"), section("Mail")];
   return {
     title: "Account",
-    content: [element("div", { className: "columns" }, lists, section("Mail", mailForm()))],
+    content: [element("div", { className: "columns" }, lists, mail)],
     async refresh() {
       /** @type {[string[], Api.Token[]]} */
       const [keys, tokens] = await Promise.all([call("GET", "keys"), call("GET", "tokens")]);
+      if (!mail.querySelector("form")) mail.append(mailForm(await call("GET", "me")));
       patch(lists, keysSection(keys), tokensSection(tokens));
     },
   };

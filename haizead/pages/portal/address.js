@@ -19,3 +19,6 @@ export function changeSettings(changes) {
 
 /** @param {string} path @param {Record<string, string>} settings */
 export const hrefOf = (path, settings = {}) => `#/${path}?${new URLSearchParams(settings)}`.replace(/\?$/, "");
+
+/** As by a link, since Firefox does not follow `location` from an address with a password in it. @param {string} href */
+export const goTo = (href) => Object.assign(document.createElement("a"), { href }).click();

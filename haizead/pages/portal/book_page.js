@@ -1,8 +1,9 @@
 // The form that finds room.
 
 import { element } from "../common.js";
+import { changeSettings, setting } from "./address.js";
 import { call } from "./api.js";
-import { form } from "./forms.js";
+import { form, valuesOf } from "./forms.js";
 import { Offers } from "./offers.js";
 import { manages, me, projectsToBookIn, site } from "./session.js";
 import { choice, field, fields, lengthFields, lengthIn, resourceName, seconds, section, typedTime } from "./widgets.js";
@@ -54,6 +55,14 @@ async function wishOf(values) {
   };
 }
 
+/** So that what was typed is still there after a look at the calendar. @param {HTMLFormElement} node */
+function fillFromAddress(node) {
+  for (const input of node.querySelectorAll("input, select")) {
+    const saved = setting(input.getAttribute("name") ?? "");
+    if (saved) Reflect.set(input, input.getAttribute("type") === "checkbox" ? "checked" : "value", saved);
+  }
+}
+
 /** @param {Api.Image[]} images @param {Api.Disks[]} disks @param {Offers} offers */
 function wishForm(images, disks, offers) {
   const projects = projectsToBookIn();
@@ -81,7 +90,7 @@ function wishForm(images, disks, offers) {
     ...lengthFields("Length", 1, 3600),
     field("Not before", "after", { type: "datetime-local" }, "wide"),
     repeat,
-    Object.assign(times, { hidden: true }),
+    times,
     disksField,
     element("datalist", { id: "kept" }, ...disks.map(({ name }) => element("option", { value: name }))),
     site.has_users &&
@@ -91,8 +100,17 @@ function wishForm(images, disks, offers) {
   const node = form([inputs], "Find times", async (values) =>
     offers.find(await wishOf(values), seconds(typedTime(values.after) ?? "") || 0),
   );
+  const showTimes = () => {
+    times.hidden = !valuesOf(node).repeat;
+    times.querySelector("input")?.toggleAttribute("disabled", times.hidden);
+  };
   node.oninput = () => offers.clear();
-  repeat.onchange = () => times.toggleAttribute("hidden", !repeat.querySelector("select")?.value);
+  node.onchange = () => {
+    showTimes();
+    changeSettings({ seats: "", ...valuesOf(node) });
+  };
+  fillFromAddress(node);
+  showTimes();
   return node;
 }
 

@@ -152,6 +152,7 @@ class CalendarPage {
   async showQueue() {
     /** @type {Api.LeasePage} */
     const { leases, next, waiting } = await call("GET", "queue", { after: this.pagers.queue.after, limit: PAGE_SIZE });
+    if (this.pagers.queue.turnsBackFrom(leases)) return leases;
     const inAll = waiting ? quiet(`${count(waiting, "lease")} waiting in the whole site.`) : null;
     patch(
       this.queue,

@@ -31,37 +31,57 @@ export function form(content, caption, action, ...otherButtons) {
   return node;
 }
 
-/** @param {string} title @param {(close: () => void) => Child[]} content */
+/** @param {string} title @param {(dialog: HTMLDialogElement) => Child[]} content */
 function openDialog(title, content) {
   const dialog = element("dialog", { ariaLabel: title, onclose: () => dialog.remove() });
-  dialog.append(element("h2", {}, title), element("div", {}, ...content(() => dialog.close())));
+  dialog.append(element("h2", {}, title), element("div", {}, ...content(dialog)));
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }
 
 /** @param {string} title @param {Child[]} content */
 export const tell = (title, ...content) =>
-  openDialog(title, (close) => [...content, buttons(button("Close", close, { autofocus: true }))]);
+  openDialog(title, (dialog) => [...content, buttons(button("Close", () => dialog.close(), { autofocus: true }))]);
+
+/** For what is never shown again, so neither Escape nor leaving the page closes it. @param {Parameters<typeof tell>} parts */
+export function tellOnce(...parts) {
+  Object.assign(tell(...parts), { className: "once", oncancel: () => false }).setAttribute("closedby", "none");
+}
+
+/** @param {unknown} error */
+const tellOfFailure = (error) => tell("That did not work", element("p", { role: "alert" }, messageOf(error)));
 
 /**
  * If the action returns a function, that is called once the dialog has closed, and may open another.
  * @param {string} title @param {Child} explanation @param {Child[]} inputs @param {string} caption
  * @param {(values: Values) => Promise<unknown>} action
  */
-export function ask(title, explanation, inputs, caption, action) {
-  openDialog(title, (close) => {
+export function ask(title, explanation, inputs, caption, action, onBack = () => {}) {
+  openDialog(title, (dialog) => {
+    const goBack = () => {
+      dialog.close();
+      if (back.textContent === "Go back") onBack();
+    };
+    const back = button("Go back", goBack, { autofocus: !inputs.some(Boolean) });
     /** @param {Values} values */
     const act = async (values) => {
-      const next = await action(values);
-      close();
-      refreshNow();
-      if (typeof next === "function") next();
+      back.textContent = "Close, and let it go on";
+      try {
+        const next = await action(values);
+        dialog.close();
+        refreshNow();
+        if (typeof next === "function") next();
+      } catch (error) {
+        if (dialog.open) throw error;
+        tellOfFailure(error);
+      } finally {
+        back.textContent = "Go back";
+      }
     };
-    const back = button("Go back", close, { autofocus: !inputs.some(Boolean) });
     return [form([element("div", {}, explanation), fields(...inputs)], caption, act, back)];
   });
 }
 
 /** For a button that needs no question first. @param {() => Promise<unknown>} action */
-export const atOnce = (action) => () =>
-  action().then(refreshNow, (error) => tell("That did not work", element("p", { role: "alert" }, messageOf(error))));
+export const atOnce = (action) => () => action().then(refreshNow, tellOfFailure);

@@ -4,7 +4,7 @@ import { element } from "../common.js";
 import { call, newRequestId } from "./api.js";
 import { ask, atOnce, tell } from "./forms.js";
 import { isOver, titleOf } from "./lease_words.js";
-import { manages, mayChange, mayEnter, me } from "./session.js";
+import { manages, mayChange, mayEnter, mayEnterSome } from "./session.js";
 import { button, buttons, choice, field, lengthFields, lengthIn, when } from "./widgets.js";
 
 /** @param {Api.Lease} lease */
@@ -63,7 +63,7 @@ export function actionsFor(lease) {
   const hasHadDisks = lease.reservations.some((step) => step.type === "vm" && step.state !== "scheduled");
   return buttons(
     awaitsSomeone &&
-      mayEnter(lease, me.name) &&
+      mayEnterSome(lease) &&
       button(
         "Check in",
         atOnce(() => call("POST", `leases/${lease.id}/check-in`)),

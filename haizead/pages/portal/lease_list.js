@@ -19,6 +19,7 @@ export class LeaseList {
   async load(filter, ifEmpty) {
     /** @type {Api.LeasePage} */
     const page = await call("GET", "leases", { ...filter, after: this.pager.after, limit: PAGE_SIZE });
+    if (this.pager.turnsBackFrom(page.leases)) return;
     patch(this.node, leaseTable(await withPlaces(page.leases), ifEmpty), this.pager.controls(page.next));
   }
 }

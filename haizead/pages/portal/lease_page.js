@@ -9,7 +9,7 @@ import { refreshNow } from "./live.js";
 import { machineTable } from "./machines.js";
 import { Pager } from "./paging.js";
 import { patch } from "./patch.js";
-import { mayEnter, me, site } from "./session.js";
+import { mayEnter, mayEnterSome, site } from "./session.js";
 import { timelineOf } from "./timeline.js";
 import { facts, link, seconds, section, when } from "./widgets.js";
 
@@ -74,7 +74,7 @@ export function leasePage(id) {
     async refresh() {
       /** @type {Api.Lease} */
       const lease = await call("GET", `leases/${Number(id)}`);
-      const canLogIn = !isOver(lease) && mayEnter(lease, me.name);
+      const canLogIn = !isOver(lease) && mayEnterSome(lease);
       patch(
         body,
         element("div", {}, section(titleOf(lease), factsOf(lease), actionsFor(lease)), canLogIn && howToLogIn(lease)),

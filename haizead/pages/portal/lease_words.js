@@ -27,7 +27,10 @@ export const ownerOf = (lease) =>
 export function stateOf(lease) {
   if (lease.at_risk) return badge(`${lease.state}, at risk`, "trouble");
   const isBad = ["failed", "rejected"].includes(lease.state);
-  return badge(lease.usable ? "usable" : lease.state, isBad ? "trouble" : lease.usable ? "good" : "");
+  return badge(
+    lease.usable ? "active, usable" : lease.state,
+    isBad ? "trouble" : lease.state === "active" ? "good" : "",
+  );
 }
 
 /** @param {Api.Lease} lease */

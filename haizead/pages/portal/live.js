@@ -2,7 +2,7 @@
 
 import { byId, span } from "../common.js";
 import { Fault, messageOf } from "./api.js";
-import { refreshSession } from "./session.js";
+import { me, refreshSession } from "./session.js";
 
 const POLL_MS = 2000;
 const LIVE_FOR_MS = 7000;
@@ -21,10 +21,12 @@ class Watch {
   isWanted = true;
   timer = 0;
 
-  /** @param {() => Promise<void>} refresh @param {(refusal: string) => void} onSignedOut @param {(words: string) => void} onFault */
-  constructor(refresh, onSignedOut, onFault) {
+  user = JSON.stringify(me);
+
+  /** @param {() => Promise<void>} refresh @param {(refusal?: string) => void} onOtherUser @param {(words: string) => void} onFault */
+  constructor(refresh, onOtherUser, onFault) {
     this.refresh = refresh;
-    this.onSignedOut = onSignedOut;
+    this.onOtherUser = onOtherUser;
     this.onFault = onFault;
   }
 
@@ -54,7 +56,7 @@ class Watch {
     this.isWanted = false;
     const { refusal, version, problem } = await refreshSession();
     if (watch !== this) return;
-    if (refusal) return this.onSignedOut(refusal);
+    if (refusal || JSON.stringify(me) !== this.user) return this.onOtherUser(refusal);
     if (isWanted || version !== this.version || began - this.loadedAt > FRESH_FOR_MS) {
       await this.refresh();
       [this.version, this.loadedAt] = [version, began];

@@ -12,7 +12,7 @@ import { leasesPage } from "./leases_page.js";
 import { keepFresh, stopWatching } from "./live.js";
 import { patch } from "./patch.js";
 import { projectPage } from "./project_page.js";
-import { manages, mayBook, me, refreshSession, refreshUser, site } from "./session.js";
+import { manages, mayBook, me, refreshSession, site } from "./session.js";
 import { signInPage } from "./sign_in_page.js";
 import { sitePage } from "./site_page.js";
 import { button } from "./widgets.js";
@@ -33,15 +33,16 @@ const PLACES = new Map([
 
 /** @type {Page | undefined} */
 let shown;
-let visits = 0; // so that only the latest is shown
+let attempts = 0; // to find out who is here, of which only the latest counts
+let isKnown = false;
 
 /** @param {Page} page */
 function show(page) {
   const heading = element("h1", { tabIndex: -1 }, page.title);
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  for (const dialog of document.querySelectorAll("dialog")) if (!dialog.classList.contains("once")) dialog.close();
   byId("main").replaceChildren(heading, ...page.content);
   document.title = `${page.title} · Haizea`;
-  if (shown) heading.focus();
+  if (shown?.content.length) heading.focus();
   shown?.leave?.();
   shown = page;
 }
@@ -50,34 +51,45 @@ function show(page) {
 function showSignIn(refusal) {
   const isNews = storedToken() !== null || !refusal.includes("HAIZEA_TOKEN");
   storeToken(null);
+  showToNobody(signInPage(isNews ? refusal : "", identify));
+}
+
+/** @param {Page} page */
+function showToNobody(page) {
+  isKnown = false;
   stopWatching();
   patch(byId("places"));
   patch(byId("who"));
-  show(signInPage(isNews ? refusal : "", visit));
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  show(page);
 }
 
 function signOut() {
   storeToken(null);
-  visit();
+  identify();
 }
 
-async function visit() {
-  const number = ++visits;
-  stopWatching();
+/** @param {string} [refusal] */
+const showToUser = (refusal) => (refusal ? showSignIn(refusal) : showPlace());
+
+async function identify() {
+  const number = ++attempts;
+  showToNobody({ title: "Connecting…", content: [] });
   try {
     const { refusal } = await refreshSession();
-    if (!refusal) await refreshUser();
-    if (number === visits) refusal ? showSignIn(refusal) : showPlace();
+    if (number === attempts) showToUser(refusal);
   } catch (error) {
+    if (number !== attempts) return;
     show({
       title: "Not connected",
       content: [element("p", { className: "trouble" }, `${messageOf(error)}; trying again`)],
     });
-    setTimeout(() => number === visits && visit(), RETRY_MS);
+    setTimeout(() => number === attempts && identify(), RETRY_MS);
   }
 }
 
 function showPlace() {
+  isKnown = true;
   const offered = new Map([...PLACES].filter(([, { isFor }]) => isFor?.() ?? true));
   const [asked, id] = pathParts();
   const name = offered.has(asked)
@@ -99,8 +111,9 @@ function showPlace() {
     await page.refresh?.();
     complaint.textContent = "";
   };
-  keepFresh(refresh, showSignIn, (words) => patch(complaint, words));
+  keepFresh(refresh, showToUser, (words) => patch(complaint, words));
 }
 
-addEventListener("hashchange", visit);
-visit();
+addEventListener("hashchange", () => isKnown && showPlace());
+addEventListener("storage", identify); // another tab has signed in or out
+identify();

@@ -2,7 +2,7 @@
 
 import { count, download, element, quiet, table } from "../common.js";
 import { call } from "./api.js";
-import { ask, tell } from "./forms.js";
+import { ask, tellOnce } from "./forms.js";
 import { button, buttons, choice, field } from "./widgets.js";
 
 /** @param {Api.User[]} users */
@@ -12,7 +12,7 @@ function showTokens(users) {
   // A user's name begins with a letter or a digit and has no comma or quote, so a spreadsheet reads it as it is.
   const save = () => download("tokens.csv", "text/csv", [["name", "token"], ...rows, []].join("\r\n"));
   const shown = rows.map(([name, token]) => [name, element("code", {}, token)]);
-  tell(
+  tellOnce(
     "Their tokens",
     quiet("Give each their own. They are not shown again."),
     buttons(button("Save as CSV", save)),
@@ -20,17 +20,23 @@ function showTokens(users) {
   );
 }
 
-/** @param {string} project */
-export function addUser(project) {
+/** @param {string} project @param {Api.User[]} members */
+export function addUser(project, members) {
   const inputs = [
     field("User name", "name", { required: true }),
     choice("Role", "role", [["member"], ["student"], ["manager"]]),
     field("Mail address", "email", { type: "email" }, "wide"),
   ];
   ask(`Add a user to ${project}`, "", inputs, "Add", async ({ name, role, email }) => {
-    /** @type {Api.User} */
-    const user = await call("POST", "users", { name, projects: { [project]: role }, email: email || undefined });
-    return () => showTokens([user]);
+    const add = async () => {
+      /** @type {Api.User} */
+      const user = await call("POST", "users", { name, projects: { [project]: role }, email: email || undefined });
+      return () => showTokens([user]);
+    };
+    const old = members.find((user) => user.name.toLowerCase() === name.trim().toLowerCase())?.projects[project];
+    return old && old !== role
+      ? () => ask(`Make ${name} a ${role}?`, `They are a ${old} now.`, [], "Change it", add)
+      : add();
   });
 }
 

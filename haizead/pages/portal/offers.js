@@ -1,7 +1,7 @@
 // Asks the scheduler when a request fits and what it costs, and books it.
 
 import { count, element, figure, quiet } from "../common.js";
-import { hrefOf } from "./address.js";
+import { goTo, hrefOf } from "./address.js";
 import { call, newRequestId } from "./api.js";
 import { budgetTable } from "./budget.js";
 import { atOnce, form } from "./forms.js";
@@ -23,8 +23,14 @@ const soon = () => Math.ceil((now() + 120) / ROUNDED_TO_S) * ROUNDED_TO_S;
 /** @param {Wish} wish @param {number} after @returns {Promise<Api.Availability>} */
 const firstFit = ({ size }, after) => call("POST", "availability", { ...size, after: isoOf(Math.max(after, soon())) });
 
-/** @param {Wish} wish @param {Record<string, unknown>} more @returns {Promise<Api.Lease>} */
-const request = ({ size, rest }, more) => call("POST", "leases", { ...size, ...rest, ...more });
+/**
+ * An offer that has been left to pass is refused as one that someone has taken.
+ * @param {Wish} wish @param {Record<string, unknown> & {start?: string}} more @returns {Promise<Api.Lease>}
+ */
+async function request({ size, rest }, more) {
+  if (!(seconds(more.start ?? "") <= now())) return call("POST", "leases", { ...size, ...rest, ...more });
+  return /** @type {Api.Lease} */ ({ state: "rejected", reason: "That time has passed.", earliest_start: more.start });
+}
 
 /** The first start that fits from that time, and from the same time on the next days. @param {Wish} wish @param {number} after */
 async function startsFor(wish, after) {
@@ -59,8 +65,13 @@ export class Offers {
     const soonest = isOne && (await request(wish, { start: "now", dry_run: true })).start;
     const nowCaption = soonest && seconds(soonest) > now() + 60 ? `Now, ready ${when(soonest)}` : "Now";
     const found = await startsFor(wish, after);
+    const timed = found.flatMap((each) => each.earliest_start ?? []);
+    // Room is not all that it takes: there are budgets and the site's policies too.
+    const trial =
+      !soonest && timed.length ? await request(wish, { start: timed[0], repeat: undefined, dry_run: true }) : null;
+    const obstacle = trial?.state === "rejected" && !trial.earliest_start ? trial.reason : found[0].reason;
     if (asked !== this.asked) return;
-    const starts = [...(soonest ? ["now"] : []), ...found.flatMap((each) => each.earliest_start ?? [])];
+    const starts = obstacle ? [] : [...(soonest ? ["now"] : []), ...timed];
     /** @param {string} caption @param {string} [start] */
     const option = (caption, start) => {
       const choose = () => {
@@ -76,7 +87,7 @@ export class Offers {
         "When it fits",
         starts.length
           ? buttons(...options, isOne && option("Whenever there is room"))
-          : element("p", { className: "trouble" }, found[0].reason),
+          : element("p", { className: "trouble" }, obstacle),
         starts.length > 0 &&
           wish.rest.repeat &&
           quiet("These are for the first occurrence. Choose one to try the whole series."),
@@ -101,7 +112,7 @@ export class Offers {
     const request_id = newRequestId();
     const book = async () => {
       const booked = await request(wish, { start, request_id });
-      if (booked.state !== "rejected") location.hash = hrefOf(`lease/${booked.id}`);
+      if (booked.state !== "rejected") goTo(hrefOf(`lease/${booked.id}`));
       else this.quote.replaceChildren(await this.refusal(wish, booked, start));
       this.quote.querySelector("button")?.focus();
     };

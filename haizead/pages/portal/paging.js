@@ -40,6 +40,13 @@ export class Pager {
     this.onTurn();
   }
 
+  /** Turns back from a page that has emptied, and says whether it has. @param {unknown[]} items */
+  turnsBackFrom(items) {
+    const hasEmptied = !items.length && this.after > 0;
+    if (hasEmptied) this.turnTo(this.starts.slice(0, -1));
+    return hasEmptied;
+  }
+
   /** For a list that the daemon pages. @param {number | undefined} next */
   controls(next, words = `Page ${this.starts.length + 1}`) {
     return controls(words, {

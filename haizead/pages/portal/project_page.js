@@ -1,7 +1,7 @@
 // For a manager: a project's members, its running classes, and its use.
 
 import { element, figure, quiet, table } from "../common.js";
-import { hrefOf, setting } from "./address.js";
+import { goTo, hrefOf, setting } from "./address.js";
 import { call } from "./api.js";
 import { budgetTable } from "./budget.js";
 import { linkTo, timingOf } from "./lease_words.js";
@@ -77,7 +77,7 @@ export function projectPage() {
     projects.map((name) => [name]),
     project,
   );
-  chooser.onchange = () => location.assign(hrefOf("project", { name: chooser.querySelector("select")?.value ?? "" }));
+  chooser.onchange = () => goTo(hrefOf("project", { name: chooser.querySelector("select")?.value ?? "" }));
   const [members, classes, use] = [element("div"), element("div"), element("div")];
   /** @type {Api.User[]} */
   let users = [];
@@ -85,7 +85,7 @@ export function projectPage() {
   /** @type {Pager} */
   const memberPager = new Pager("members", showMembers);
   const tools = buttons(
-    button("Add a user", () => addUser(project)),
+    button("Add a user", () => addUser(project, users)),
     button("Add a roster", () => addRoster(project)),
     searchBox("search", "Search members", memberPager),
   );

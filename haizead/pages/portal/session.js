@@ -1,6 +1,6 @@
 // Who is signed in, what they may do, and the daemon's time.
 
-import { call, fetchSession } from "./api.js";
+import { fetchSession, storedToken } from "./api.js";
 
 /** @type {Api.User} */
 export let me = { name: "", admin: false, projects: {} };
@@ -8,14 +8,13 @@ export let me = { name: "", admin: false, projects: {} };
 export let site;
 let clockAheadS = 0;
 
+/** @returns {Promise<Session>} */
 export async function refreshSession() {
-  const fresh = await fetchSession();
-  if (!fresh.refusal) [site, clockAheadS] = [fresh, fresh.now - Date.now() / 1000];
+  const token = storedToken();
+  const fresh = await fetchSession(token);
+  if (token !== storedToken()) return refreshSession(); // it is about someone who has left
+  if (!fresh.refusal) [site, me, clockAheadS] = [fresh, fresh.user, fresh.now - Date.now() / 1000];
   return fresh;
-}
-
-export async function refreshUser() {
-  me = await call("GET", "me");
 }
 
 export const now = () => Date.now() / 1000 + clockAheadS;
@@ -38,3 +37,10 @@ export const mayChange = (lease) =>
 
 /** @param {Api.Lease} lease @param {string} [seat] */
 export const mayEnter = (lease, seat) => manages(lease.project) || (lease.seats ? seat : lease.user) === me.name;
+
+/** Any of its VMs. @param {Api.Lease} lease */
+export const mayEnterSome = (lease) =>
+  mayEnter(
+    lease,
+    lease.seats?.find((seat) => seat === me.name),
+  );

@@ -29,7 +29,10 @@ function planMaintenance() {
     field("Until (empty for further notice)", "end", { type: "datetime-local" }, "wide"),
     field("Reason", "reason", {}, "whole"),
   ];
-  ask("Plan maintenance", "You see what it would do before anything changes.", inputs, "Try it", async (values) => {
+  const open = () =>
+    ask("Plan maintenance", "You see what it would do before anything changes.", inputs, "Try it", tryOut);
+  /** @param {import("./forms.js").Values} values */
+  async function tryOut(values) {
     const fields = { ...values, start: typedTime(values.start), end: typedTime(values.end) };
     /** @type {Api.Window} */
     const trial = await call("POST", "maintenance", { ...fields, dry_run: true });
@@ -39,8 +42,9 @@ function planMaintenance() {
       element("p", {}, `${trial.hosts}, ${periodOf(trial)}`),
       effectTable(trial.leases ?? []),
     );
-    return () => ask("What it would do", outcome, [], "Add it", () => call("POST", "maintenance", fields));
-  });
+    return () => ask("What it would do", outcome, [], "Add it", () => call("POST", "maintenance", fields), open);
+  }
+  open();
 }
 
 /** @param {Api.Window[]} windows @param {Pager} pager */

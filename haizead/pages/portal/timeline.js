@@ -10,7 +10,7 @@ const stepName = (step) =>
   (step.type === "vm" ? (step.lost ? "lost work" : "work") : step.type) + (step.failed ? ", failed" : "");
 
 /** @param {Api.Reservation[]} steps */
-const hostsOf = (steps) => [...new Set(steps.flatMap((step) => Object.keys(step.hosts)))].join(", ");
+const hostsOf = (steps) => [...new Set(steps.map((step) => Object.keys(step.hosts).join(", ")))].join("; then ");
 
 /** @param {Api.Reservation[]} turns */
 function rowOf(turns) {

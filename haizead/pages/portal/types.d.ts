@@ -2,6 +2,7 @@
 
 interface Session {
   refusal?: string;
+  user: Api.User;
   has_users: boolean;
   resources: Record<string, number>;
   projects: string[];

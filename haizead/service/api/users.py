@@ -42,7 +42,14 @@ _ROSTER = record(
     {"roster": _text, "project": values.word, "role": people.role_word, "dry_run": values.boolean}, {}, ["roster"]
 )
 _REMOVE = record({"name": values.word, "projects": people.projects_or_roles}, required=["name"])
-_UPDATE = record({"email": people.mail_address, "mail": people.mail_topics})
+
+
+@taking("string", examples=["ada@example.org"])
+def _address_or_none(value: object) -> str:
+    return "" if value == "" else people.mail_address(value)
+
+
+_UPDATE = record({"email": _address_or_none, "mail": people.mail_topics})
 
 
 class _Newcomer(NamedTuple):
@@ -133,7 +140,10 @@ class UserApi:
             if caller.scope is not None and "email" in fields:  # whoever issued the token may have it too
                 own = filter(caller.role_in, self._users.own_roles(caller.name))
                 addresses = dict.fromkeys(own, str(fields.pop("email")))
-                account = account._replace(addresses={**account.addresses, **addresses})
+                account = account._replace(
+                    addresses={key: each for key, each in {**account.addresses, **addresses}.items() if each}
+                )
+            fields |= {"email": None} if fields.get("email") == "" else {}
             await self._users.save([account._replace(**fields)])
         return await self._get({}, caller)
 

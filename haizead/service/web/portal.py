@@ -62,7 +62,14 @@ class Portal:
             name: size for name, size in in_user_units(tuple(site.totals.items())).items() if name not in BANDWIDTHS
         }
         projects = [*site.projects.listed] if caller.is_admin else [*caller.roles]
-        facts = {"has_users": self._access.has_users, "resources": sizes, "projects": projects}
+        roles = {project: role.word for project, role in caller.roles.items()}
+        user = {
+            "name": caller.name,
+            "admin": caller.is_admin,
+            "projects": roles,
+            "default_project": caller.default_project,
+        }
+        facts = {"user": user, "has_users": self._access.has_users, "resources": sizes, "projects": projects}
         state = {"version": engine.database.events.last_id(), "now": engine.clock.seconds(), "problem": engine.problem}
         return _as_json(facts | state)
 

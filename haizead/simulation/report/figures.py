@@ -85,6 +85,8 @@ class Figures:
                 "thickness": 1.2,
             }
             title += "<br>(mean over seeds, with its 95 % confidence interval)"
+        if len(baselines := {each.baseline.name for each in variants if each.baseline}) == 1:
+            title += f"<br>(per cent against {_inert(baselines.pop())})"
         notes = [_note(row, variant, name, size) for row, variant in enumerate(variants)]
         names = {"tickvals": bars["y"], "ticktext": [_inert(each.name) for each in variants], "showgrid": False}
         figure = _figure(
@@ -96,7 +98,7 @@ class Figures:
         figure["layout"] |= {
             "annotations": [note for note in notes if note["text"]],
             "showlegend": False,
-            "height": 130 + 26 * len(variants),
+            "height": 150 + 26 * len(variants),
         }
         return figure
 
@@ -118,12 +120,8 @@ class Figures:
             if level != "lost" or curves.has(level)
         ]
         over_seeds = ", and over seeds" * any(len(each.runs) > 1 for each in self._variants)
-        figure = _figure(
-            title,
-            traces,
-            {"title": unit},
-            {"title": f"{what}<br>(mean of each {span((end - start) / (len(edges) - 1))}{over_seeds})"},
-        )
+        step = span((end - start) / (len(edges) - 1))
+        figure = _figure(title, traces, {"title": f"{unit} (the mean of each {step}{over_seeds})"}, {"title": what})
         figure["layout"]["shapes"] = [*self._outage_shades(size)]
         return figure
 
