@@ -44,7 +44,6 @@ from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.queueing.backfill import Backfiller
 from haizead.scheduler.queueing.forecast import Forecast
-from haizead.scheduler.queueing.predictive_backfill import PredictiveBackfiller
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.recovery.outages import OutageHandler
 from haizead.scheduler.recovery.relocation import DiskRelocator
@@ -103,7 +102,11 @@ class Manager:
         self._updater = LeaseUpdater(state, placer, runs, deadlines, preemptor, booker, teardown, admission)
         self._queue_planner = QueuePlanner(state, placer, runs, stager)
         self._predicts = "prediction" in state.policies.roles
-        backfiller = PredictiveBackfiller if self._predicts and settings.future_bookings else Backfiller
+        backfiller = Backfiller
+        if self._predicts and settings.future_bookings:  # a short run is mostly imports
+            from haizead.scheduler.queueing.predictive_backfill import PredictiveBackfiller
+
+            backfiller = PredictiveBackfiller
         self._backfiller = backfiller(state, placer, compactor, runner, self._queue_planner)
 
         self._outages = outages = OutageHandler(state, runs, deadlines, preemptor, teardown, rebooker)

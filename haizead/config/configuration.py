@@ -1,5 +1,6 @@
 """A checked configuration, and what is made from it."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -181,17 +182,11 @@ class Config:
 
     def own_policies(self) -> dict[str, type]:
         """The classes of those that are not built in, by role, once `settings` has loaded them."""
-        objects, names = (
-            self._origin.policy_objects,
-            {role: policy_name(each) for role, each in self.policies().items()},
-        )
-        from pkgutil import resolve_name
-
-        return {
-            role: type(objects[role]) if role in objects else resolve_name(name)
-            for role, name in names.items()
-            if ":" in name
+        own = {
+            role: name.partition(":") for role, each in self.policies().items() if ":" in (name := policy_name(each))
         }
+        made = {role: type(policy) for role, policy in self._origin.policy_objects.items()}
+        return {role: made.get(role) or getattr(sys.modules[module], title) for role, (module, _, title) in own.items()}
 
     def with_policy_objects(self, objects: Mapping[str, object]) -> "Config":
         return Config(self._tree, self._origin._replace(policy_objects=objects))
