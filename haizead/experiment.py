@@ -129,7 +129,7 @@ def simulate(
 
 
 def load(folder: _Path) -> Results:
-    """What `save`, or `haizead simulate --out`, has written."""
+    """What `save`, or `haizead simulate --out`, has written. Its leases are read only when they are needed."""
     return Results(folder)
 
 
@@ -138,10 +138,12 @@ def compare(
 ) -> Comparison:
     """Each name has a run, or one for each seed. The baseline is by default the first. A sweep's folder will do too."""
     named = {"run": runs} if isinstance(runs, Results) else runs
+    if not isinstance(named, Mapping | str | os.PathLike):
+        raise InputError('give the runs their names, as in compare({"easy": first, "fcfs": second})')
     if isinstance(named, Mapping):
         kept = {str(name): [each] if isinstance(each, Results) else list(each) for name, each in named.items()}
-        if not kept or not all(kept.values()):
-            raise InputError("each name needs at least one run")
+        if not kept or not all(each and all(isinstance(run, Results) for run in each) for each in kept.values()):
+            raise InputError("each name needs results, from simulate or load, or a list of them")
         variants = [Variant(name, [run._files for run in each]) for name, each in kept.items()]
         baseline = baseline or variants[0].name
     else:
@@ -164,6 +166,7 @@ def _run(paths: list[Path], config: Config, hosts: int | None, folder: Path) -> 
 
 def _paths_of(workloads: _Source | Iterable[_Source], folder: Path) -> list[Path]:
     """Requests are written to a file, which is then read and recorded as any other."""
+    workloads = workloads.to_dict("records") if hasattr(workloads, "to_dict") else workloads  # a pandas table
     sources = [workloads] if isinstance(workloads, str | os.PathLike | Mapping) else list(workloads)
     if requests := [_as_json(each) + "\n" for each in sources if isinstance(each, Mapping)]:
         (folder / _REQUESTS).write_text("".join(requests))
@@ -173,10 +176,10 @@ def _paths_of(workloads: _Source | Iterable[_Source], folder: Path) -> list[Path
 def _config_of(config: _Source | None, settings: Mapping[str, object]) -> Config:
     objects, overrides = {}, []
     for key, value in settings.items():
-        if key in _ROLE_OF_KEY and not isinstance(value, str | Mapping):
+        if key in _ROLE_OF_KEY and not isinstance(value, str | Mapping | None):
             objects[_ROLE_OF_KEY[key]] = policy = value() if isinstance(value, type) else value
             overrides.append(f"{key}={type(policy).__module__}:{type(policy).__name__}")
-        else:
+        elif value is not None:
             overrides.append(f"{key}={_as_json(value)}")
     if isinstance(config, Mapping):
         return config_from(json.loads(_as_json(config)), overrides, "config", Origin()).with_policy_objects(objects)
@@ -186,6 +189,8 @@ def _config_of(config: _Source | None, settings: Mapping[str, object]) -> Config
 def _as_json(value: object) -> str:
     def plain(other: Any) -> object:
         """numpy's numbers have an `item`."""
+        if any(hasattr(other, role.method) for role in ROLES.values()):
+            raise InputError("a policy object goes in settings, under its dotted key, such as scheduling.queue_order")
         return dict(other) if isinstance(other, Mapping) else other.item() if hasattr(other, "item") else str(other)
 
     return json.dumps(value, default=plain)

@@ -18,7 +18,7 @@ def test_the_wheel_holds_both_packages_and_nothing_else(tmp_path):
         *source.glob("haizead/**/*.py"),
         *source.glob("haizead/**/*.xml"),
         *source.glob("haizead/**/*.sh"),
-        *source.glob("haizead/pages/*.*"),
+        *(path for kind in ("css", "html", "js") for path in source.glob(f"haizead/pages/**/*.{kind}")),
         *source.glob("client/haizea/**/*.py"),
     ]
     assert packed == {str(path.relative_to(source)).removeprefix("client/") for path in modules} | {

@@ -28,7 +28,11 @@ def run_simulation(
     warn(config.warnings_for_simulating(has_trace=bool(args.workloads or config.workload.files)))
     _drain(args, manager)
     watch = watch or partial(_with_progress, total=len(workload.arrivals))
-    return Recording(manager, config, workload).run(args.out, watch, **notes)
+    origin, starts = manager.now, [each.start for each in manager.drains if args.drain]
+    figures = Recording(manager, config, workload).run(args.out, watch, **notes)
+    if any(start - origin > figures["makespan"] for start in starts):
+        warn(["a drain starts after the last lease has ended"])
+    return figures
 
 
 def _with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:

@@ -28,7 +28,7 @@ def run(args: Namespace) -> int:
     jobs = args.jobs and validate(values.whole_number(1, 10_000), args.jobs, "--jobs")
     out.mkdir(parents=True, exist_ok=True)
     if alike := sum("seed" in each.labels and not each.has_chance for each in found):
-        advice = "give them workload.generate, workload.failures, or a policy with the option seed"
+        advice = "give them workload.generate, workload.failures, or a policy with a seed among its options"
         warn([f"seeds have no effect on {alike:,} of the runs, in which nothing is random; {advice}"])
     sha256 = cache(sha256_of)
     planned = {out.absolute() / "runs" / sweep.folder_name(each, sha256): each for each in found}

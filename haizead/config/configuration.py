@@ -1,7 +1,7 @@
 """A checked configuration, and what is made from it."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,7 +46,8 @@ class Config:
 
     def __init__(self, checked: dict[str, Any], origin: Origin = _NOWHERE) -> None:
         self._tree = checked  # with its defaults, and as it is written to results and to the store
-        self._origin, self._folder, self.path = origin, origin.folder, origin.path
+        self._origin, self._folder = origin, origin.folder
+        self.path, self.policy_objects = origin.path, origin.policy_objects
         self.is_simulated: bool = checked["enactment"]["driver"] == "simulated"
         self.hosts: tuple[HostEntry, ...] = checked["site"].get("hosts", ())
         self.daemon: sections.DaemonSection = self._section("daemon", sections.DaemonSection)
@@ -79,21 +80,18 @@ class Config:
             warnings.append("scheduling.backfill_order has no effect with scheduling.backfilling: off")
         return warnings
 
-    def warnings_for_simulating(self, has_trace: bool) -> list[str]:
-        enactment, powers = self.simulated(), {bool(entry.power) for entry in self.hosts}
-        void = {
-            "workload.generate.leases has no effect with a workload, where generate.load gives their number": has_trace
-            and "leases" in self._tree["workload"].get("generate", ()),
-            "enactment.seed has no effect without enactment.failure_rates or workload.failures": enactment.seed
-            and not self.has_random_failures,
-            "scheduling.prediction has no effect on a schedule with scheduling.backfilling: off": policy_name(
-                self.scheduling.prediction
-            )
-            != "none"
-            and self.scheduling.backfilling in ("off", 0),
-            "some hosts have no power, and are left out of the energy": len(powers) > 1,
-        }
-        return [warning for warning, applies in void.items() if applies]
+    def warnings_for_simulating(self, has_trace: bool) -> Iterator[str]:
+        scheduling = self.scheduling
+        if has_trace and "leases" in self._tree["workload"].get("generate", ()):
+            yield "workload.generate.leases has no effect with a workload, where generate.load gives their number"
+        if self.simulated().seed and not self.has_random_failures:
+            yield "enactment.seed has no effect without enactment.failure_rates or workload.failures"
+        if policy_name(scheduling.prediction) != "none" and scheduling.backfilling in ("off", 0):
+            yield "scheduling.prediction has no effect on a schedule with scheduling.backfilling: off"
+        elif policy_name(scheduling.prediction) != "none" and scheduling.suspension != "none":
+            yield "with a prediction, the queue's gaps are not filled by suspending; compare with suspension: none"
+        if len({bool(entry.power) for entry in self.hosts}) > 1:
+            yield "some hosts have no power, and are left out of the energy"
 
     @property
     def has_random_failures(self) -> bool:

@@ -1,14 +1,16 @@
 """What is on which hosts when, as the calendar shows it."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 from heapq import heapify, heappop
-from itertools import chain
+from itertools import chain, pairwise
+from operator import itemgetter
 
 from haizead.formats import values
-from haizead.formats.bars import Bar, Layout, Stacks, Stay, bars_needed
+from haizead.formats.bars import ON_THE_WAY, Bar, Layout, Stacks, Stay, bars_needed
 from haizead.formats.host_view import period_view
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.formats.room import Level, Room
@@ -85,12 +87,11 @@ class CalendarView:
         for resource in room.resources:
             self.room[resource] = levels = list[Level]()
             for level in room.levels(resource):
-                if resource == "cpu":
-                    self.free.append((level[0], round(level[1], 1)))
                 if not levels or levels[-1][1:] != level[1:]:
                     levels.append(level)
                 yield
         yield from self._view_leases(list(found.values()), stays, *period)
+        yield from self._list_free_cores(stays, *period)
         yield from self._draw_stays(stays)
 
     def _draw_outages(self, outages: Iterable[tuple[Outage, str]], start: int, end: int) -> Iterator[None]:
@@ -122,6 +123,17 @@ class CalendarView:
                     stays.append(stay)
             yield
         self.cut_at = max(start, unseen[0][0]) if unseen else None
+
+    def _list_free_cores(self, stays: list[Stay], start: int, end: int) -> Iterator[None]:
+        """With an entry wherever a step or an outage begins or ends, also if the number stays the same."""
+        levels, times = self.room["cpu"], set[int]()
+        for _, what, first, last in (*(bar[:4] for bar in self.bars), *(stay[:4] for stay in stays)):
+            times.update(() if what in ON_THE_WAY else (first, last))
+            yield
+        times.update(level[0] for before, level in pairwise(levels) if level[1] != before[1])
+        for time in sorted({start, *(time for time in times if start < time < end)}):
+            self.free.append((time, round(levels[bisect_right(levels, time, key=itemgetter(0)) - 1][1], 1)))
+            yield
 
     def _draw_stays(self, stays: list[Stay]) -> Iterator[None]:
         while self.band < len(self.hosts):

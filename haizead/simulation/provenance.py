@@ -14,22 +14,32 @@ import haizea
 import haizead
 from haizead.config.configuration import Config
 
+_PLAIN = bool, int, float, str
 
-def provenance_of(config: Config, paths: Iterable[Path]) -> dict[str, Any]:
-    """Call it once the policies are loaded. They may have imported other modules of their author's."""
-    own = config.own_policies()
-    modules = [sys.modules[name] for kind in own.values() if (name := kind.__module__) in sys.modules]
-    files = [*_files_of(modules), *(path for path in _files_of([*sys.modules.values()] * bool(own)) if _is_own(path))]
-    options = config.workload
-    inputs = dict.fromkeys(
-        each.absolute() for each in (*paths, config.path, options.annotations, options.images, *files) if each
-    )
-    return {
-        "version": haizea.__version__,
-        "seed": config.simulated().seed,
-        "inputs": [{"path": str(path), "sha256": sha256_of(path)} for path in inputs],
-        "policies": {key: _policy_view(kind) for key, kind in own.items()},
-    }
+
+class Provenance:
+    """It is made before the run, when the inputs are as they were read and the policies have learnt nothing."""
+
+    def __init__(self, config: Config, paths: Iterable[Path]) -> None:
+        self._seed, self._classes, options = config.simulated().seed, config.own_policies(), config.workload
+        self._policies = {role: _policy_view(kind) for role, kind in self._classes.items()}
+        for role, policy in config.policy_objects.items():
+            plain = {name: each for name, each in getattr(policy, "__dict__", {}).items() if type(each) in _PLAIN}
+            self._policies[role]["attributes"] = {name: repr(each) for name, each in plain.items()}
+        given = *paths, config.path, options.annotations, options.images, *self._modules()
+        self._hashes = {path.absolute(): sha256_of(path) for path in given if path}
+
+    def view(self) -> dict[str, Any]:
+        """With the modules that the policies have imported as they ran."""
+        hashes = self._hashes | {path: sha256_of(path) for path in self._modules() if path not in self._hashes}
+        inputs = [{"path": str(path), "sha256": digest} for path, digest in hashes.items()]
+        return {"version": haizea.__version__, "seed": self._seed, "inputs": inputs, "policies": self._policies}
+
+    def _modules(self) -> list[Path]:
+        """The policies' own, and any others that are no library's."""
+        own = [sys.modules[name] for kind in self._classes.values() if (name := kind.__module__) in sys.modules]
+        others = _files_of([*sys.modules.values()]) if self._classes else []
+        return [*_files_of(own), *filter(_is_own, others)]
 
 
 def sha256_of(path: Path) -> str | None:
@@ -41,7 +51,7 @@ def sha256_of(path: Path) -> str | None:
     return None
 
 
-def _policy_view(kind: type) -> dict[str, str | None]:
+def _policy_view(kind: type) -> dict[str, Any]:
     source = None
     with suppress(OSError, TypeError):  # a class that was typed at a prompt has none
         source = inspect.getsource(kind if kind.__module__ == "__main__" else sys.modules[kind.__module__])
@@ -56,7 +66,9 @@ def _source_of_methods(kind: type) -> str | None:
 
 
 def _files_of(modules: Iterable[object]) -> list[Path]:
-    return sorted(Path(name) for each in modules if isinstance(name := vars(each).get("__file__"), str))
+    return sorted(
+        Path(name) for each in modules if isinstance(name := getattr(each, "__dict__", {}).get("__file__"), str)
+    )
 
 
 def _is_own(path: Path) -> bool:

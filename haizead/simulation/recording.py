@@ -47,10 +47,10 @@ class Recording:
         with ExitStack() as stack:
             files = ResultFiles(out, self._manager.site, self._origin, stack) if out else None
             if files:
-                from haizead.simulation.provenance import provenance_of
+                from haizead.simulation.provenance import Provenance
 
                 self._manager.watch_auction(files.add_round)
-                notes |= {"provenance": provenance_of(self._config, self._workload.paths)}
+                provenance = Provenance(self._config, self._workload.paths)
             recorders = [each.add for each in (self._summary, self._by_project, self._energy, files) if each]
             for batch in self._batches(watch):
                 for add in recorders:
@@ -59,7 +59,8 @@ class Recording:
             figures = self._figures()
             if files:
                 failed = [(each, "failed") for each in self._failures.outages] if self._failures else []
-                files.finish(figures | {"config": self._config.in_force()} | notes, self._planned + failed)
+                notes |= {"config": self._config.in_force(), "provenance": provenance.view()}
+                files.finish(figures | notes, self._planned + failed)
         return figures
 
     def _batches(self, watch: Watch) -> Iterator[list[Lease]]:
@@ -72,6 +73,8 @@ class Recording:
 
     def _figures(self) -> dict[str, Any]:
         figures, (start, end) = self._summary.figures() | self._manager.statistics(), self._summary.period
+        if self._warm_at and self._warm_at >= end:
+            raise InputError("the warm-up lasts until the last lease has ended, so nothing is left to measure")
         figures |= self._by_project.figures() if self._by_project else {}
         figures |= {"energy_kwh": self._energy.kwh(start, end)} if self._energy else {}
         if failures := self._failures:

@@ -34,6 +34,8 @@ def with_site(config: Config, workload: Workload, hosts: str | None) -> Config:
     """From `--hosts`, or else the configuration's own, or else the one that the workload names."""
     host_count = whole_number(1, MAX_HOSTS)
     if hosts is not None:
+        if any(entry.power for entry in config.hosts):
+            raise InputError("--hosts would replace the hosts that have a power; change site.hosts with --set")
         config = config.with_identical_hosts(validate(host_count, hosts, "--hosts"), workload.host_size)
     elif config.hosts:
         if not all({"cpu", "memory"} <= dict(entry.resources).keys() for entry in config.hosts):

@@ -99,9 +99,22 @@ def test_requests_in_an_array_or_in_lines(read, name):
         read(name, json.dumps(requests, indent=2).replace('"vms": 2', '"vms": 0'))
 
 
-def test_a_row_of_totals_is_left_out(read):
-    assert len(read("w.csv", "name,arrival,vms,duration\na,0,1,5\ntotal,3,2,6\nTotal,,3,11\n")) == 2
+@pytest.mark.parametrize("totals", ["Total,,3,11", "Total,3,3,11", ",,3,11", "SUM,3,3.0,11"])
+def test_a_row_of_totals_is_left_out(read, totals):
+    assert len(read("w.csv", f"name,arrival,vms,duration\na,0,1,5\ntotal,3,2,6\n{totals}\n")) == 2
     assert "line 4: left out, as a row of totals" in read.workload.warnings[0]
+
+
+@pytest.mark.parametrize("text", ["name,duration\nsum,5\nb,6\ntotal,12", "name,duration\n,5\n,5\n,10"])
+def test_a_lease_is_not_taken_for_totals(read, text):
+    assert len(read("w.csv", text)) == 3
+
+
+def test_only_sacct_spills_its_text(read):
+    assert read("w.csv", "name,comment,arrival,duration,vms\na,hi,10,600,2,") == [("a", 10, 2, 600, None)]
+    assert read("w.sacct", "JobID|Comment|Submit|Elapsed|NNodes\n1|hi|5|00:10|2|") == [("1", 5, 2, 10, 10)]
+    with pytest.raises(InputError, match="6 cells under 5"):
+        read("w.csv", "name,arrival,duration,vms,comment\na,10,1,200,2,hi")
 
 
 def test_a_separator_in_a_cell(read):

@@ -76,7 +76,7 @@ def test_no_core_is_free_while_vms_take_turns_to_suspend(daemon_of):
     plan = daemon.call("site.calendar")
     assert [step["type"] for step in plan["leases"][0]["reservations"]] == ["vm", *["suspend"] * 4]
     assert plan["bars"][:2] == [(1, "best-effort", 0, 372, 0, 1), (1, "suspend", 372, 500, 0, 1)]
-    assert next(level for level in plan["free"] if level[1]) == (500, 3)
+    assert plan["free"][:3] == [(0, 0), (372, 0), (500, 3)]
 
 
 def crowd(daemon, random):

@@ -181,12 +181,26 @@ def test_errors_from_python_name_their_place():
         ({"workload.generate.leases": 5}, "generate.leases has no effect"),
         ({"enactment.seed": 1}, "seed has no effect"),
         ({"scheduling.backfilling": "off", "scheduling.backfill_order": "shortest"}, "backfill_order has no effect"),
+        ({"scheduling.prediction": "recent"}, "compare with suspension: none"),
         ({"workload.memory": 4}, "for GiB, write 4GiB"),
     ],
 )
 def test_a_setting_with_no_effect_is_said_to_have_none(settings, words):
     with pytest.warns(UserWarning, match=words):
         experiment.simulate([{"duration": 5}, {"arrival": "1d", "duration": 5}], settings=settings)
+
+
+def test_a_policy_object_is_recorded_with_its_source_and_parameters():
+    class Share:
+        def __init__(self, part):
+            self.part = part
+
+        def predict(self, lease):
+            return self.part * lease.duration
+
+    settings = {"scheduling.prediction": Share(0.5), "scheduling.suspension": "none"}
+    recorded = experiment.simulate({"duration": 5}, settings=settings).summary["provenance"]["policies"]["prediction"]
+    assert (recorded["attributes"], "self.part * lease.duration" in recorded["source"]) == ({"part": "0.5"}, True)
 
 
 def test_drains_add_up(tmp_path):
@@ -203,7 +217,9 @@ def test_drains_add_up(tmp_path):
 
 def test_a_sweep_reruns_what_a_plug_in_or_its_helper_changed_and_fails_with_it(tmp_path):
     (plugins := tmp_path / "plugins").mkdir()
-    (plugins / "own.py").write_text("import helper\nclass Order:\n    order = staticmethod(helper.order)\n")
+    (plugins / "own.py").write_text(
+        "class Order:\n    def order(self, *given):\n        return __import__('helper').order(*given)"
+    )
     (tmp_path / "w.jsonl").write_text('{"duration": 90}\n{"duration": 10}\n')
     grid = {"workloads": "w.jsonl", "hosts": 1, "settings": {"scheduling.queue_order": ["fifo", "own:Order"]}}
     (tmp_path / "grid.yaml").write_text(json.dumps(grid | {"seeds": [1]}))

@@ -45,6 +45,8 @@ def _lines(path: Path) -> Iterator[tuple[int, object]]:
 
 
 def _parsed(line: str) -> object:
+    if line.lstrip().startswith("["):
+        raise InputError("an array of requests must be all that is in its file, and that must be no pipe")
     try:
         return _DECODER.decode(line)
     except json.JSONDecodeError as error:

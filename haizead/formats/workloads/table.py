@@ -3,19 +3,21 @@
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice, pairwise
+from math import isclose
 from pathlib import Path
 from typing import NamedTuple
 
 from haizead.formats.errors import InputError
 from haizead.formats.lines import numbered_lines
+from haizead.formats.values import is_number
 
 LINES_SEARCHED = 100  # for the header
 _SEPARATORS = "|\t;, "
 # sacct does not quote a separator that is in one of these.
-_FREE_TEXTS = "jobname", "constraints", "comment", "admincomment", "systemcomment", "submitline", "workdir", "extra"
+_FREE_TEXTS = "constraints", "comment", "admincomment", "systemcomment", "submitline", "workdir", "extra"
 _TOO_MANY = "has a cell the separator in it? Quote it, or export with another, as by sacct --parsable2 --delimiter=';'"
-_TOTALS = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?|average:?", re.IGNORECASE)
+_TOTALS = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 
 Row = dict[str, str]
 
@@ -68,15 +70,12 @@ def rows(path: Path, header: Header, wanted: Collection[str], warnings: list[str
     while not names[-1]:
         names.pop()
     places = [(name, place) for place, name in enumerate(names) if name in wanted]
-    spillers = [place for place, name in enumerate(names) if name in _FREE_TEXTS]
-    for number, cells in _records(path, header):
-        if not "".join(cells).strip(" -") or cells[0].lstrip().startswith(("#", "```")) or cells == header.labels:
-            continue
-        if _is_of_totals(cells, names):
+    for number, cells, is_last in _records_of_data(path, header):
+        if _is_of_totals(cells, names) or (is_last and _sums_up(path, header, cells)):
             warnings.append(f"{path}, line {number}: left out, as a row of totals")
             continue
-        if (extra := len(cells) - len(header.labels)) > 0 and spillers and not _keeps_columns_apart(spillers, places):
-            cells[spillers[0] : spillers[0] + extra] = []
+        if len(cells) > len(header.labels):
+            _join_spilled_text(cells, header, [place for _, place in places])
         if len(cells) < len(names) or any(map(str.strip, cells[len(header.labels) :])):
             advice = "is the file cut short?" if len(cells) < len(names) else _TOO_MANY
             advice = "export with sacct --parsable2" if header.separator == " " else advice
@@ -84,16 +83,45 @@ def rows(path: Path, header: Header, wanted: Collection[str], warnings: list[str
         yield number, {name: cell for name, place in places if (cell := cells[place].strip())}
 
 
-def _keeps_columns_apart(spillers: list[int], wanted: list[tuple[str, int]]) -> bool:
-    """Whether it matters which of those columns has the separator in it."""
-    return any(spillers[0] < place < spillers[-1] for _, place in wanted)
+def _join_spilled_text(cells: list[str], header: Header, wanted: list[int]) -> None:
+    """In a table of sacct's, unless it matters which of its columns of free text has the separator in it."""
+    names = header.names
+    is_sure = "submit" in names and cells[-1].strip()  # or else the row may merely end in a separator
+    texts = [place for place, name in enumerate(names) if name == "jobname" or (is_sure and name in _FREE_TEXTS)]
+    if texts and not any(texts[0] < place < texts[-1] for place in wanted):
+        del cells[texts[0] : texts[0] + len(cells) - len(names)]
 
 
 def _is_of_totals(cells: list[str], names: list[str]) -> bool:
     """A lease may be named Total too, but then it has a time."""
-    filled = [(name, cell.strip()) for name, cell in zip(names, cells, strict=False) if cell.strip()]
-    has_a_time = any(re.match("sub|arriv|start", name) for name, _ in filled[1:])
-    return bool(filled) and bool(_TOTALS.fullmatch(filled[0][1])) and not has_a_time
+    if not _TOTALS.fullmatch(next(filter(None, map(str.strip, cells)), "")):
+        return False
+    times = [cell.strip() for name, cell in zip(names, cells, strict=False) if re.match("sub|arriv|start", name)]
+    return bool(times) and all(not cell or _TOTALS.fullmatch(cell) for cell in times)
+
+
+def _sums_up(path: Path, header: Header, last: list[str]) -> bool:
+    """Whether the last row has no name of its own, as those above have, and the sums of their numbers."""
+    if last[0].strip() and not _TOTALS.fullmatch(last[0].strip()):
+        return False
+    above = [cells for _, cells, is_last in _records_of_data(path, header) if not is_last] if path.is_file() else []
+    numbers = {place: float(cell) for place, cell in enumerate(last) if is_number(cell.strip())}
+    if len(above) < 2 or not numbers or not all(cells[0].strip() for cells in above):
+        return False
+    columns = (
+        [cell for cells in above for cell in cells[place : place + 1] if is_number(cell.strip())] for place in numbers
+    )
+    return all(isclose(sum(map(float, column)), total) for column, total in zip(columns, numbers.values(), strict=True))
+
+
+def _records_of_data(path: Path, header: Header) -> Iterator[tuple[int, list[str], bool]]:
+    """Each with whether it is the last."""
+    kept = (
+        (number, cells)
+        for number, cells in _records(path, header)
+        if "".join(cells).strip(" -\t") and not cells[0].lstrip().startswith(("#", "```")) and cells != header.labels
+    )
+    return ((*record, following is None) for record, following in pairwise(chain(kept, [None])) if record)
 
 
 def _records(path: Path, header: Header) -> Iterator[tuple[int, list[str]]]:

@@ -1,7 +1,7 @@
 """Goes through the queue when run times are predicted."""
 
 from collections import deque
-from dataclasses import field, replace
+from dataclasses import replace
 from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking
@@ -9,7 +9,7 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
 from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.queueing.backfill import RETRY_PAUSE_S, Backfiller
+from haizead.scheduler.queueing.backfill import RETRY_PAUSE_S, SHARED_RETRY_PAUSE_S, Backfiller
 from haizead.scheduler.queueing.order import reorder_queue
 from haizead.scheduler.queueing.predictions import early_ends, predicted_end, predicted_table
 from haizead.scheduler.queueing.queue_planner import StartTerms
@@ -49,7 +49,6 @@ class PredictiveBackfiller(Backfiller):
     _plan: _PredictedPlan | None = None
     _has_newcomers: bool = False
     _link_until: int = FOREVER  # from when a lease with a future booking needs the link
-    _untried: deque[Lease] = field(default_factory=deque)
 
     def try_new_lease(self, lease: Lease) -> None:
         self._save()
@@ -139,12 +138,13 @@ class PredictiveBackfiller(Backfiller):
         plan.bookings.append(booking)
         self._booked, self._bookings_left = self._booked + 1, self._bookings_left - (not lacking)
         self._quota_waiters.join(lacking)
-        self._next_due = min(self._next_due, plan.first_doubt, due if due > state.now + 1 else self._retry_at())
+        self._next_due = min(self._next_due, plan.first_doubt, due if due > state.now + 1 else self._retry_at(lease))
         self._link_until = min(self._link_until, due if planner.needs_link(lease) else FOREVER)
 
-    def _retry_at(self) -> int:
+    def _retry_at(self, lease: Lease) -> int:
         """For a lease that could not start although the copy has room for it."""
-        return min(self._state.table.present.next.start, self._state.now + RETRY_PAUSE_S)
+        pause = RETRY_PAUSE_S if lease.demand.whole_hosts else SHARED_RETRY_PAUSE_S
+        return min(self._state.table.present.next.start, self._state.now + pause)
 
     def _pass_the_queue(self, lease: Lease, terms: StartTerms) -> bool:
         """Starts it, unless by the predictions that would delay a lease with a future booking."""
