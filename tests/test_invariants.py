@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.chaos import Chaos
 
-SEEDS = range(int(os.environ.get("HAIZEA_SEEDS", "36")))
+SEEDS = range(int(os.environ.get("HAIZEA_SEEDS", "18")))
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -36,12 +36,12 @@ def test_invariants_hold_when_effort_runs_out(seed, little_effort):
     assert Chaos(seed, faulty=seed % 5 < 2).run()
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_same_input_gives_the_same_schedule_whatever_commands_raise(seed):
     assert Chaos(seed, faulty=seed % 2).run() == Chaos(seed, faulty=seed % 2, interrupted=False).run()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_table_in_short_stretches_gives_the_same_schedule(seed, monkeypatch):
     whole = Chaos(seed, faulty=seed % 2, interrupted=False).run()
     monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)

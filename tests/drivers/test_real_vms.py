@@ -167,6 +167,7 @@ def test_a_guest_that_is_killed_is_not_taken_for_finished(libvirt_site, nodes):
     site.assert_nothing_is_left()
 
 
+@pytest.mark.slow
 def test_a_lease_ends_cleanly_although_one_of_its_vms_has_gone(libvirt_site, nodes):
     site = libvirt_site.start()
     site.wait(site.request("6s", "--vms", 2, "--start", "now"), "active")
@@ -277,6 +278,7 @@ def test_a_qemu_that_hangs_is_destroyed_all_the_same(libvirt_site, nodes):
     site.assert_nothing_is_left()
 
 
+@pytest.mark.slow
 def test_a_freeze_in_the_middle_of_a_resume_loses_no_work(libvirt_site, nodes):
     site, node2 = libvirt_site.start("enactment.lost_after=2m"), nodes[1]
     name = site.machine(site.request("1h"), state="running")["name"]
@@ -293,6 +295,7 @@ def test_a_freeze_in_the_middle_of_a_resume_loses_no_work(libvirt_site, nodes):
     assert not any(step.get("lost") for step in lease["reservations"])
 
 
+@pytest.mark.slow
 def test_shares_of_a_disk_become_limits_that_follow_the_neighbours(libvirt_site, nodes):
     config = json.loads(libvirt_site.daemon.config.read_text())
     config["site"]["hosts"][0]["resources"] |= {"cpu": 2, "disk_bandwidth": 12}

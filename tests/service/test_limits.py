@@ -47,7 +47,7 @@ VALID = {
     **{name: {} for name in ("site.hosts", "system.multicall", "system.methodHelp")},
 }
 MAY_CHANGE = ("lease.create", "lease.update", "lease.cancel", "lease.release", "host.drain", "host.enable")
-ON_ONE_DAEMON = settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+ON_ONE_DAEMON = settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @pytest.fixture

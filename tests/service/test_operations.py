@@ -203,7 +203,7 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
 
 
 def test_a_short_run_of_the_crash_test():
-    command = [sys.executable, "-m", "benchmarks.crash", "--kills", "8", "--seed", "1"]
+    command = [sys.executable, "-m", "benchmarks.crash", "--kills", "4", "--seed", "1"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -55,7 +55,7 @@ export function consolePage(id) {
   }
 
   function connect() {
-    let why = "The console cannot be opened. The lease must be active, on real hosts, and nobody else at this console.";
+    let why = "The console cannot be opened. The lease must be active, and on real hosts.";
     patch(state, "Connecting…");
     socket = Object.assign(openScreen(Number(id), machine), {
       onmessage: draw,
