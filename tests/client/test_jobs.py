@@ -161,8 +161,9 @@ def test_an_unreachable_carries_the_id_that_finds_its_lease(daemon, proxy):
 
 
 def test_a_job_is_told_that_its_lease_ran_out(daemon):
-    job = Job(daemon, daemon.url, "sleep 2.5", "-d", "1s", "--json")
-    assert (job.finish(), "is done" in json.loads(job.errors)["warning"]) == (0, True)
+    job = Job(daemon, daemon.url, f"{BIN}/haizea wait $HAIZEA_LEASE --state done", "-d", "6s", "--json")
+    assert job.finish() == 0, job.errors
+    assert "is done" in json.loads(job.errors)["warning"]
 
 
 def test_a_wait_that_is_given_up_leaves_no_lease(daemon):
