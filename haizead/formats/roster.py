@@ -35,11 +35,12 @@ class RosterEntry(NamedTuple):
 def read_roster(text: str) -> list[RosterEntry]:
     """With no header, a row is a name and perhaps an address. With no column of names, the addresses are the names."""
     header_row, separator, places = _layout(text)
+    above_people = _end_of_header(text, separator, header_row)
     entries: dict[str, RosterEntry] = {}
     problems = []
     for row, cells in _rows(text, separator):
         try:
-            if row > header_row and any(cells):
+            if row > above_people and any(cells):
                 entry = _entry(row, cells, places, has_header=bool(header_row))
                 if (first := entries.setdefault(entry.name, entry))[1:] != entry[1:]:
                     raise InputError(f"row {row}: {entry.name} is in row {first.row} too, with other details")
@@ -70,6 +71,14 @@ def _layout(text: str) -> tuple[int, str, dict[str, int]]:
     if candidates:
         return max(candidates, key=lambda each: (len(each[2]), -each[0]))
     return 0, max(_SEPARATORS, key=text[:10_000].count), {"name": 0, "email": 1}
+
+
+def _end_of_header(text: str, separator: str, header_row: int) -> int:
+    """A Canvas gradebook has a row of points below its header, and perhaps one with no name above that."""
+    for row, cells in islice(_rows(text, separator), header_row, header_row + 2):
+        if cells and cells[0]:
+            return row if cells[0].lower() == "points possible" else header_row
+    return header_row
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

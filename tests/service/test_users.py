@@ -32,6 +32,8 @@ def site(daemon_of):
         '"Networks\nSpring",\nUsername,Email\nada,ada@example.org\nben\n',
         "Students,E-mail\nada,ada@example.org\nben\n",
         "ada,ada@example.org\n\nben\nben\n",
+        "Student,SIS Login ID,Email,Lab 1\n    Points Possible,,,10\nAda L,ada,ada@example.org,9\nBen,ben,,7\n",
+        "Student,SIS Login ID,Email,Lab 1\n,,,Manual Posting\nPoints Possible,,,10\nA,ada,ada@example.org,\nB,ben,,\n",
         "Users\rname,mail\rada,ada@example.org\rben",
     ],
 )
@@ -46,12 +48,13 @@ def test_a_roster_is_read_as_people_save_it(text):
         ("name\nAda Lovelace\n", "row 2: name: .* column headed username"),
         ("username,role\nada,admin\n", "row 2: role: 'admin' is not a choice"),
         ("username,email\n,a@example.org\n", "row 2: it has no user name"),
+        ("Student,SIS Login ID\nAda L,\nPoints Possible,\nBen,ben\n", "row 2: it has no user name"),
         ("ada,a@example.org\nAda,b@example.org\n", "row 2: ada is in row 1 too"),
         ('username\nada\n"ben\n', "row 3: a quote is out of place"),
         ("username\n\n", "names nobody"),
         ("".join(f"u{number}\n" for number in range(10_001)), "row 10001: a roster has at most 10,000"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_roster_names_its_row(text, message):
     with pytest.raises(InputError, match=message):
