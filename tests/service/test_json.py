@@ -11,6 +11,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
+from haizea import Client
 from haizead.formats.validation import schema_of
 from haizead.service.api.endpoints import ENDPOINTS
 from tests.support.in_process_daemon import PROJECTS, USERS, post
@@ -48,13 +49,15 @@ async def test_the_life_of_a_lease(serve):
         ("POST", "/leases", b"{", 400, "not JSON"),
         ("POST", "/leases", b"null", 400, "type object"),
         ("POST", "/leases", {"duration": 60, "vms": "2"}, 400, "vms: must be of type integer"),
+        ("POST", "/leases", {"duration": 60, "dedline": None}, 400, "dedline: unknown name; did you mean 'deadline'"),
         ("POST", "/leases", b'{"duration": 60, "bid": NaN}', 400, "bid: must be a number"),
         ("POST", "/leases", {"duration": 60, "name": "\ud800"}, 400, "name: cannot have"),
         ("POST", "/leases", b'{"x":' + b"[" * 17 + b"1" + b"]" * 17 + b"}", 429, "nested"),
         ("POST", "/leases", b"[" * 100_000, 429, "nested"),
         ("POST", "/leases", b" " * (2**20 + 1), 429, "1 MiB"),
+        ("GET", "/leases?name=" + "x" * 20_000, None, 429, "an address or a header has at most 16 KiB"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 @ensureDeferred
 async def test_a_fault_is_a_problem(serve, verb, path, body, status, words):
@@ -103,9 +106,9 @@ def test_schemathesis_finds_no_fault(daemon_process, tmp_path, examples, phases)
     daemon_process.config.write_text(json.dumps({"users": {"boss": {"admin": True}}}))
     daemon_process.start()
     place = "--config", daemon_process.config, "--state", daemon_process.state
-    # The later token has an id that it is not likely to hit on and revoke.
+    # It would revoke its own token, and get no further than 401 from then on.
     with closing(sqlite3.connect(daemon_process.state / "haizea.db")) as store, store:
-        store.execute("INSERT INTO sqlite_sequence VALUES ('tokens', 918273645)")
+        store.execute("CREATE TRIGGER keep BEFORE DELETE ON tokens WHEN OLD.id = 1 BEGIN SELECT RAISE(IGNORE); END")
     token = run("haizead", "token", "add", "boss", *place).stdout.strip()
     options = f"--max-examples={examples}", f"--phases={phases}", "--seed=1", f"--header=Authorization: Bearer {token}"
     command = (
@@ -117,6 +120,7 @@ def test_schemathesis_finds_no_fault(daemon_process, tmp_path, examples, phases)
     done = run("schemathesis", *command, *options, cwd=tmp_path, timeout=2900)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"Tested: {len(ENDPOINTS)}" in done.stdout
+    assert Client(daemon_process.url, token=token).tokens()[0]["id"] == 1
 
 
 def call_with_time(text):

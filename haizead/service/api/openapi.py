@@ -22,7 +22,7 @@ def description(methods: Mapping[str, Method], needs_a_token: bool) -> dict[str,
     paths: dict[str, dict[str, Any]] = {}
     for endpoint in ENDPOINTS:
         paths.setdefault(endpoint.path, {})[endpoint.verb.lower()] = _operation(
-            endpoint, methods[endpoint.method], schemas
+            endpoint, methods[endpoint.method], needs_a_token, schemas
         )
     refusal = {"description": "A fault; detail says why", "content": {PROBLEM_TYPE: {"schema": _reference("Problem")}}}
     token = {"type": "http", "scheme": "bearer"}
@@ -36,7 +36,7 @@ def description(methods: Mapping[str, Method], needs_a_token: bool) -> dict[str,
     }
 
 
-def _operation(endpoint: Endpoint, method: Method, schemas: dict[str, Schema]) -> dict[str, Any]:
+def _operation(endpoint: Endpoint, method: Method, has_token: bool, schemas: dict[str, Schema]) -> dict[str, Any]:
     fields, in_path = schema_of(method.check), endpoint.path_fields
     others = {name: schema for name, schema in fields["properties"].items() if name not in in_path}
     required = [name for name in fields["required"] if name in others]
@@ -61,7 +61,8 @@ def _operation(endpoint: Endpoint, method: Method, schemas: dict[str, Schema]) -
         return operation | {"parameters": parameters}
     body = _published(fields | {"properties": others, "required": required})
     content = {"application/json": {"schema": body}}
-    return operation | {"parameters": parameters, "requestBody": {"required": True, "content": content}}
+    is_needed = bool(required) or not has_token  # with neither a token nor JSON, a call could be a page's forgery
+    return operation | {"parameters": parameters, "requestBody": {"required": is_needed, "content": content}}
 
 
 def _parameter(name: str, place: str, schema: Schema, is_required: bool) -> dict[str, Any]:

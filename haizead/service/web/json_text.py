@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from haizea import Fault, FaultCode, _wire
-from haizead.formats.validation import Schema, quoted
+from haizead.formats.validation import Schema, quoted, suggestion
 
 DEEPEST_NESTING = 16
 ITEMS_AT_ONCE = 50
@@ -23,7 +23,7 @@ def parsed(body: bytes) -> Any:
 
 
 def steps_of_checking(value: Any, schema: Schema, place: str = "", depth: int = 0) -> Iterator[None]:
-    """For what a method's own checks let pass, since they also read YAML and XML: a type, or a character."""
+    """For what a method's own checks let pass, since they also read YAML and XML: a type, a character, or a null."""
     if depth > DEEPEST_NESTING:
         raise _too_deep()
     if value is None:
@@ -40,9 +40,11 @@ def steps_of_checking(value: Any, schema: Schema, place: str = "", depth: int = 
             yield
     elif kind == "object":
         for name, member in value.items():
-            own = schema.get("properties", {}).get(name) or schema.get("additionalProperties") or {}
-            require_writable(name, place)
-            yield from steps_of_checking(member, own, f"{place}.{name[:64]}".lstrip("."), depth + 1)
+            known, others = schema.get("properties", {}), schema.get("additionalProperties")
+            inner = f"{place}.{require_writable(name, place)[:64]}".lstrip(".")
+            if member is None and name not in known and others is False:
+                raise Fault(FaultCode.INVALID, f"{inner}: unknown name; {suggestion(name[:64], known)}")
+            yield from steps_of_checking(member, known.get(name) or others or {}, inner, depth + 1)
             yield
 
 

@@ -16,6 +16,7 @@ from twisted.web.resource import Resource
 from haizea import Fault, FaultCode
 from haizead.service.api.access import AccessControl
 from haizead.service.caller import Caller, Connection
+from haizead.service.web.json_api import problem
 from haizead.service.web.listeners import is_loopback
 from haizead.service.web.messages import ANY_VERB, LARGEST_BODY, HttpRequest, HttpResponse, Route, subprotocols_in
 from haizead.service.web.streamed_body import StreamedBody
@@ -46,6 +47,14 @@ class _Channel(HTTPChannel):
         if self._is_put is None and line:
             self._is_put = line.startswith(b"PUT ")
         super().lineReceived(line)
+
+    def lineLengthExceeded(self, line: bytes) -> None:
+        """Twisted would hang up with no answer."""
+        limit = f"an address or a header has at most {self.MAX_LENGTH // 1024} KiB"
+        reply = problem(Fault(FaultCode.OVER_LIMIT, limit))
+        head = f"HTTP/1.1 {reply.status} Too Long\r\nContent-Type: {reply.content_type}\r\nConnection: close\r\n"
+        self.transport.write(f"{head}Content-Length: {len(reply.body)}\r\n\r\n".encode() + reply.body)
+        self.transport.loseConnection()
 
     def allHeadersReceived(self) -> None:
         """Twisted is told that a PUT has no body, so that it is answered, or refused, before the body is read."""
