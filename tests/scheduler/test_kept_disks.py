@@ -195,3 +195,18 @@ def test_a_lease_whose_disks_no_host_in_use_has_room_for_is_told_so_and_given_no
     assert "keep_space" in scheduler.manager.why_waiting(scheduler.leases[3])
     forecast = scheduler.manager.forecast()
     assert (forecast.work_towards(3, 10), forecast.starts) == (True, {})
+
+
+@pytest.mark.parametrize("settings", [{}, {"prediction": "recent"}], ids=["plain", "predictive"])
+def test_a_lease_that_waits_for_room_for_its_disks_holds_nobody_up(settings):
+    scheduler = with_a_thesis_on_node1(keep_space=500, suspension="none", **settings)
+    scheduler.submit(start=100, vms=2, duration=100)
+    scheduler.submit(duration=100)
+    scheduler.submit(duration=100, **THESIS | {"disks": "late"})
+    scheduler.submit(start=200, duration=10, **THESIS | {"disks": "early"})
+    scheduler.submit(vms=2, duration=100)
+    scheduler.submit(duration=1000)
+    scheduler.run_until(5000)
+    assert "keep_space" in scheduler.manager.why_waiting(scheduler.leases[4])
+    assert spans([scheduler.view(6), scheduler.view(7)]) == [(300, 400), (400, 1400)]
+    assert scheduler.manager.next_wakeup() is None

@@ -121,6 +121,8 @@ class PredictiveBackfiller(Backfiller):
         terms = StartTerms(repack=not self._booked, link_until=self._link_until)
         if self._pass_the_queue(lease, terms) or planner.is_cut_off(lease):
             return
+        if lease.disks_key and self.waits_for_hosts(lease):
+            return  # the copy knows nothing of the room for disks
         self._plan = plan = self._plan or _PredictedPlan(state)
         (full, least), after = state.overheads.hold_lengths(lease), self._not_before(lease)
         booking = Booking(lease.id, after, after + least, lease.demand)
