@@ -90,8 +90,7 @@ class Budgets:
                 totals = totals.plus(within(use, budget.start, budget.end))
             return Spending.of(totals)
         start = lease.runs[0].start if lease.runs else max(now, lease.request.start or 0)
-        length = lease.pace.work if lease.pace else lease.work
-        seconds = max(0, min(budget.end, start + length) - max(budget.start, start))
+        seconds = max(0, min(budget.end, start + lease.work) - max(budget.start, start))
         price = max(lease.price or 0, lease.peak_price) * bool(seconds)
         return Spending.of(Totals(cpu=totals_of(lease.request.groups)["cpu"] * seconds, charges=price))
 

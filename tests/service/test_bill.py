@@ -126,6 +126,16 @@ def test_a_budget_counts_what_is_booked_and_spent_through_a_restart(daemon_of, b
     assert daemon.call("lease.create", project="red", duration="4h")["state"] == "scheduled"
 
 
+def test_a_budget_allows_for_a_lease_that_shared_bandwidth_slows_down(daemon_of):
+    hosts, projects = identical_hosts(2, disk_bandwidth=100), {"default": {"budget": {"cpu_hours": 3}}}
+    daemon = daemon_of(hosts=hosts, projects=projects, io_overbooking=2)
+    reader = {"duration": "1h", "resources": {"disk_bandwidth": 100}}
+    assert daemon.call("lease.create", **reader)["state"] != "rejected"
+    assert "It needs 2 CPU-hours, and project default has 1 left" in daemon.call("lease.create", **reader)["reason"]
+    daemon.skip_to(3700)
+    assert daemon.call("lease.create", **reader)["state"] != "rejected"
+
+
 def test_a_budget_is_for_its_period(daemon_of):
     budget = {"cpu_hours": 1, "from": iso_time(7200), "until": iso_time(36_000)}
     daemon = daemon_of(projects={"default": {"budget": budget}})
