@@ -88,6 +88,21 @@ def test_each_seat_keeps_its_disk_as_others_come_and_go(site):
     assert boots(site) == {"student": (2, True), "member": (3, False), "neighbour": (1, False)}
 
 
+def test_a_seat_whose_first_boot_is_called_off_keeps_no_disk(daemon_of):
+    site = with_users(daemon_of(**SETTINGS, boot_time=10))
+    site.by("teacher", "lease.create", **CLASS, **DAILY, disks="work")
+    site.skip_to(300)
+    site.by("teacher", "seat.add", id=2, seats=["member"])
+    site.is_instant = False
+    site.skip_to(86400 + 195)
+    assert set(site._supervisor.disk_homes("1")) == {1, 2, 3}
+    site.by("teacher", "lease.cancel", id=2)
+    site.skip_to(86400 + 300)
+    assert set(site._supervisor.disk_homes("1")) == {1, 2}
+    site.skip_to(2 * 86400 + 210)
+    assert boots(site) == {"neighbour": (1, False), "student": (2, False), "member": (3, True)}
+
+
 def test_nobody_but_a_manager_boots_a_classs_disks(site):
     site.by("teacher", "lease.create", **CLASS, start="now", disks="work")
     site.wait(61)

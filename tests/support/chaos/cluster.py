@@ -136,7 +136,7 @@ class Chaos:
     def conclude(self, action, error):
         if not error:
             self.world.finish(action)
-            self.disks.finish(action)
+            self.disks.finish(action, self.manager)
         self.manager.report(action, error)
 
     def save(self):

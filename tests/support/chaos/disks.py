@@ -57,9 +57,11 @@ class RealDisks:
     def wipe(self, stem, seat):
         self.places.get(stem, {}).pop(seat, None)
 
-    def finish(self, action):
+    def finish(self, action, manager):
         if action in self.copying:
             stem, places = self.copying.pop(action)
+            if action.verb == "start" and _is_called_off(manager.leases.get(action.lease_id)):
+                return  # no one has worked on the disks that it made, so they go with it
             self.places[stem] = self.places.get(stem, {}) | places
         if action.verb == "stop":
             self.exit(action.lease_id)
@@ -98,6 +100,10 @@ class RealDisks:
         assert self.settings.keep_space is None or max(taken.values(), default=0) <= self.settings.keep_space
         assert all(not owner or owner in kept.claimants[key] for key, owner in kept.room.holds), "room is held for none"
         assert kept.room_taken == sum((disks.room_taken() for disks in kept.by_key.values()), Counter())
+
+
+def _is_called_off(lease):
+    return lease and lease.run and lease.run.phase == "stopping" and lease.run.up is None
 
 
 def _by_owner(seats, places):
