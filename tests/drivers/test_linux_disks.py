@@ -9,6 +9,7 @@ from tests.support.nodes import until
 pytestmark = pytest.mark.guest
 
 SECRET = "a-secret-in-user-data"
+ANY_PRIVATE_KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjE"  # programs have only the first line
 
 
 def hosts_of_disks(site):
@@ -49,13 +50,13 @@ def keep_a_file(site, boot_s):
 
 def copy_it_as_an_image(site, original, boot_s):
     keys = host_keys(site, original, 1)
-    private_key = site.client.call("lease.credentials", {"id": original})["private_key"].splitlines()[3]
+    private_key = site.client.call("lease.credentials", {"id": original})["private_key"]
+    assert private_key.startswith(ANY_PRIVATE_KEY)
     saved = site.haizea("image", "save", original, "1", "course", timeout=2 * boot_s)
     assert (saved.returncode, saved.stdout.endswith(" is saved.\n")) == (0, True), saved
     (file,) = (site.daemon.state / "images").iterdir()
-    assert [text for text in ("chapter one", SECRET, private_key) if text.encode() in file.read_bytes()] == [
-        "chapter one"
-    ]
+    content = file.read_bytes()
+    assert [text for text in ("chapter one", SECRET, ANY_PRIVATE_KEY) if text.encode() in content] == ["chapter one"]
     site.wait_until_usable(original, seconds=boot_s)
     assert site.ssh(original, 1, "cat thesis.txt") == "chapter one\n"
     end(site, original)

@@ -301,7 +301,7 @@ class LibvirtDriver(HostDriver):
             raise HostError(f"{vm} is still running")
         disk, (_, memory_kib, _, vcpus, _) = (tag.disk or vm) + OVERLAY, original.info()
         # The domain puts the disk in between. One that has moved names its image by another host's path.
-        self._pool.create(copy + OVERLAY, self._pool.capacity(disk), self._pool.backing(disk))
+        self._pool.create(copy + OVERLAY, self._pool.capacity(disk), self._pool.backing(disk), imaging.CLUSTER_BYTES)
         seed = cleaning_seed(copy)
         self._pool.upload(copy + SEED, [seed], len(seed))
         spec = VmSpec(copy, 1, "", f"An image of {vm}", vcpus, memory_kib // 1024, copy, 0, *self._pool.backing(disk))

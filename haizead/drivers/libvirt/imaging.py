@@ -10,6 +10,8 @@ from haizead.drivers.host_driver import HostError
 from haizead.drivers.libvirt.domain import SYSTEM_DISK
 
 CLEANED = b"haizea: this image is clean"  # clean.sh's last words
+# A file system's block. qcow2 discards only whole clusters, so a larger one keeps the deleted keys beside a live file.
+CLUSTER_BYTES = 4096
 POLL_S = 0.2
 _SYSTEM_DISK = f"devices/disk/target[@dev='{SYSTEM_DISK}']/.."
 

@@ -66,13 +66,15 @@ class Pool:
                     with tolerating(libvirt.VIR_ERR_NO_STORAGE_VOL):
                         volumes[name].delete()
 
-    def create(self, name: str, capacity: int = 0, backing: tuple[str, str] | None = None) -> Any:
+    def create(self, name: str, capacity: int = 0, backing: tuple[str, str] | None = None, cluster: int = 0) -> Any:
         """Replaces any volume of that name. With `backing`, a volume and its format, it is an overlay on that."""
         root = Element("volume")
         SubElement(root, "name").text = name
         SubElement(root, "capacity").text = str(capacity)
         target = SubElement(root, "target")
         SubElement(target, "format", type="qcow2" if backing else "raw")
+        if cluster:
+            SubElement(target, "clusterSize", unit="B").text = str(cluster)
         if backing:
             SubElement(target, "compat").text = "1.1"
             store = SubElement(root, "backingStore")
