@@ -151,6 +151,23 @@ def test_a_lease_that_has_left_a_set_behind_says_so_and_is_asked_which_to_name()
     assert kept(scheduler) == {"rescued": ["node1"], "fresh": ["node2"]}
 
 
+@pytest.mark.parametrize("meanwhile", ["cancel", "claim"])
+def test_disks_that_are_left_behind_are_kept_once_and_are_free_when_their_vms_have_stopped(meanwhile):
+    scheduler = SteppedManager(2, enactment={"grace": 50})
+    scheduler.submit(vms=2, duration=100)
+    scheduler.run_until(10)
+    scheduler.holding = {"stop"}
+    scheduler.manager.set_health(1, "lost")
+    scheduler.run_until(20)
+    if meanwhile == "cancel":
+        scheduler.cancel(1)
+    else:
+        with pytest.raises(DisksRefusedError, match="lease 1 has no disks"):
+            scheduler.manager.claim_disks(1, "fresh", "lease-1r1")
+    scheduler.finish_held()
+    assert [(disks.name, disks.holder) for disks in scheduler.manager.kept_disks.all] == [("lease-1", None)]
+
+
 def test_a_lease_that_waits_to_boot_its_disks_again_does_not_wait_for_a_lost_host():
     scheduler = SteppedManager(2)
     scheduler.submit(duration=500)

@@ -46,6 +46,8 @@ class DiskKeeper(Component):
         state, run = self._state, lease.run
         if lease.disks_key:
             return bool(state.kept.of(lease).places)
+        if state.kept.held_by(lease):
+            return False  # its VMs are still stopping on the disks that it has left behind
         if not (lease.saved or (run and run.up is not None)) or lease.demand.vms > MOST_DISKS:
             return False
         lease.take_disks(lease.disks_stem)
