@@ -143,6 +143,20 @@ def test_a_lease_waits_for_the_host_that_has_its_disks():
     assert spans([scheduler.view(2)]) == [(500, 600)]
 
 
+def test_room_that_is_kept_for_a_lease_is_given_up_when_it_is_due_and_the_disks_are_out_of_reach():
+    scheduler = with_a_thesis_on_node1(suspension="none")
+    scheduler.submit(start=100, duration=1000)
+    scheduler.submit(start=100, duration=200)
+    scheduler.submit(duration=100, **THESIS)
+    scheduler.submit(duration=100)
+    scheduler.run_until(200)
+    scheduler.manager.set_health(1, "unreachable")
+    scheduler.run_until(500)
+    scheduler.manager.set_health(1, "up")
+    scheduler.run_until(700)
+    assert spans([scheduler.view(4), scheduler.view(5)]) == [(550, 650), (300, 400)]
+
+
 @pytest.mark.parametrize("is_cancelled", [False, True])
 def test_an_ended_leases_disks_can_be_claimed_until_its_grace_is_over(is_cancelled):
     scheduler = site(enactment={"grace": 50})

@@ -355,9 +355,13 @@ class Backfiller(Component):
                 not_before = max(not_before, self._retry_time(lease, booked_start, not_before, full) if due else 0)
                 before = FOREVER if booked_start < not_before else booked_start + may_grow
                 other = self._keep_room(lease, max(soonest, not_before), before, booking)
-                if not other or (other.start == booked_start and other.end <= booking.end):
+                if not other and booked_start <= now:
+                    state.queue.forget_future_booking(lease)  # it would be due again at once
+                    state.queue.note_room()
+                elif not other or (other.start == booked_start and other.end <= booking.end):
                     return
-                self._give_future_booking(lease, other)
+                else:
+                    self._give_future_booking(lease, other)
             trial.keep()
         if run:
             self._launch(lease, run)

@@ -21,6 +21,7 @@ from tests.support.world import World
 REQUESTS = 32
 MOST_IDLE_ACTIONS = 150
 MOST_IDLE_STEPS = 1500
+MOST_STEPS_AT_ONCE = 500
 
 
 class Chaos:
@@ -46,7 +47,7 @@ class Chaos:
         self.order = count()
         self.to_submit = REQUESTS
         self.least_work = None
-        self.idle_steps = self.idle_actions = 0
+        self.idle_steps = self.idle_actions = self.steps_at_once = 0
 
     def run(self):
         """Returns every lease as it ended."""
@@ -60,6 +61,9 @@ class Chaos:
                 return self.audit.check_the_end()
             if min(times) > self.manager.now:
                 self.audit.check_lateness_is_told(until=min(times) - 1)
+                self.steps_at_once = 0
+            self.steps_at_once += 1
+            assert self.steps_at_once < MOST_STEPS_AT_ONCE, "it keeps waking at one instant"
             self.catch_up(max(min(times), self.manager.now))
             if self.to_submit and self.manager.now >= next_move:
                 self.moves.make_one()
