@@ -173,3 +173,17 @@ def test_the_safety_margin_lengthens_every_estimate():
         ("suspend", 40),
         ("resume", 40),
     ]
+
+
+@pytest.mark.parametrize("terms", [{}, {"deadline": 5000}], ids=["best-effort", "deadline"])
+def test_a_lease_whose_copy_outlasts_its_booking_does_not_boot_on_a_host_that_was_drained_meanwhile(terms):
+    scheduler = SteppedManager(2, images={"staging": "unicast", "bandwidth": 80})
+    scheduler.holding = {"transfer"}
+    scheduler.submit(duration=10, image={"id": "a", "size": 100}, **terms)
+    scheduler.run_until(50)
+    drain(scheduler, "node1", start=100)
+    scheduler.run_until(200)
+    scheduler.holding = set()
+    scheduler.finish_held()
+    scheduler.run_until(300)
+    assert timeline(scheduler.view(1))[-1] == ("vm", 210, 220, "node2")

@@ -127,6 +127,8 @@ class Audit:
                 closed |= window.hosts * (
                     window.start < run.booking.end and window.end > max(run.booking.start, chaos.manager.now)
                 )
+            if run.booking.end <= chaos.manager.now and run.next_step and run.next_step.began is not None:
+                closed = 0  # a slow copy has outlasted its booking, so it will be booked anew
             assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
         elif run.phase == "planned":
             assert chaos.faults.has_outages, "a planned run has no room"
