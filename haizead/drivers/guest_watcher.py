@@ -95,11 +95,17 @@ class GuestWatcher:
     def _in_state(self, vm: VmId, host: HostMonitor, state: VmState) -> _Guest:
         guests, now = self._guests.setdefault(vm.lease, {}), self._reactor.seconds()
         if not (old := guests.get(vm.number)) or old.host is not host:
-            guests[vm.number] = _Guest(host, state, now, needs_refresh=self._supervisor.has_resumed(vm.lease))
+            old, guest = None, _Guest(host, state, now, needs_refresh=self._supervisor.has_resumed(vm.lease))
         elif old.state != state:
-            guests[vm.number] = _Guest(host, state, now, state == "running" and old.state == "paused", old.old_panic)
+            guest = _Guest(host, state, now, state == "running" and old.state == "paused", old.old_panic)
+        else:
+            return old
+        guests[vm.number] = guest
+        if state == "paused":  # the host is the cause; any other trouble waits for the console that explains it
+            guest.trouble = Trouble(state, _REASONS[state], None)
+        if old or guest.trouble:
             self._supervisor.report_guests(vm.lease)
-        return guests[vm.number]
+        return guest
 
     async def _check(self, vm: VmId, guest: _Guest) -> None:
         name = self._naming.vm(vm)

@@ -32,7 +32,7 @@ class Trouble(NamedTuple):
 
     state: str
     reason: str  # a sentence without its subject
-    console: str  # the last lines
+    console: str | None  # the last lines, once they have been read
 
 
 class Guests(NamedTuple):

@@ -2,6 +2,7 @@
 
 from ipaddress import IPv4Network
 
+import pytest
 from twisted.internet.defer import Deferred, execute
 
 from haizead.drivers.calls import HostCalls
@@ -12,7 +13,8 @@ from haizead.service.supervisor import EngineSupervisor
 from tests.support.fake_clock_daemon import FakeClockDaemon
 
 
-def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(custom_bed, tmp_path, monkeypatch):
+@pytest.fixture
+def site(custom_bed, tmp_path, monkeypatch):
     catalogue, hosts = {"blank": custom_bed.image}, [custom_bed.driver(name) for name in ("node1", "node2")]
     guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), False, False, catalogue, 10)
 
@@ -24,6 +26,12 @@ def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(custom_
     daemon = FakeClockDaemon(tmp_path, now=100, catalogue=catalogue, images={"staging": "unicast", "cache": 0})
     (driver := daemon.engine.driver).start(EngineSupervisor(daemon.engine, daemon.users))
     driver.use_hosts(hosts, {})
+    yield daemon, driver, hosts
+    daemon.database.close()
+
+
+def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(site, monkeypatch):
+    daemon, driver, hosts = site
     daemon.call("lease.create", duration=5, disks="thesis")
     daemon.wait(10)
 
@@ -47,4 +55,23 @@ def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(custom_
     daemon.wait(10)
     here, there = (host.survey("haizea-test-") for host in hosts)
     assert (here.disks, len(there.disks), len(there.images)) == (set(), 1, 1)
-    daemon.database.close()
+
+
+def test_a_paused_vm_has_its_reason_while_the_check_of_its_guest_waits_for_a_turn(site, monkeypatch):
+    daemon, driver, hosts = site
+    lease_id = daemon.call("lease.create", duration=600)["id"]
+    daemon.wait(10)
+    for host in hosts:
+
+        def paused(prefix, survey=host.survey):
+            seen = survey(prefix)
+            return seen._replace(vms=dict.fromkeys(seen.vms, "paused"))
+
+        host.survey = paused
+        monkeypatch.setattr(driver._hosts[host.host.name].guest_checks, "make", lambda *_: Deferred())
+    daemon.wait(10)
+    lease = daemon.call("lease.get", id=lease_id)
+    [machine] = lease["machines"]
+    assert (machine["state"], machine.get("console"), lease["usable"]) == ("paused", None, False)
+    assert "disk is full" in machine["reason"]
+    assert "disk is full" in lease["reason"]
