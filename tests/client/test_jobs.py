@@ -100,21 +100,11 @@ def test_nothing_is_run_without_a_usable_lease(daemon, flags, words):
 
 
 def test_a_request_from_standard_input_can_be_waited_for(daemon):
-    done = run(
-        "haizea",
-        "--server",
-        daemon.url,
-        "request",
-        "-",
-        "--wait",
-        "--json",
-        input='{"duration": 1, "tags": {"a": "b"}}',
-    )
-    assert (done.returncode, json.loads(done.stdout)["usable"], json.loads(done.stdout)["tags"]) == (
-        0,
-        True,
-        {"a": "b"},
-    )
+    request = json.dumps({"duration": "1h", "tags": {"a": "b"}})
+    done = run("haizea", "--server", daemon.url, "request", "-", "--wait", "--json", input=request)
+    lease = json.loads(done.stdout)
+    Client(daemon.url).end(lease["id"])
+    assert (done.returncode, lease["usable"], lease["tags"]) == (0, True, {"a": "b"})
 
 
 def test_a_block_keeps_its_lease_alive_through_a_restart_and_gives_it_back(daemon):
