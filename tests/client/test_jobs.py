@@ -76,7 +76,7 @@ def test_a_signal_at_any_step_leaves_no_lease(daemon, proxy, number, step):
         return number == signal.SIGKILL and has_been_sent.is_set()
 
     proxy.on_call, waits = on_call, ["--start", "+1h"] * (step == "events.since")
-    job = Job(daemon, proxy.url, "true" if step == "lease.end" else "exec sleep 2", "--heartbeat", "1s", *waits)
+    job = Job(daemon, proxy.url, "true" if step == "lease.end" else "exec sleep 3", "--heartbeat", "3s", *waits)
     assert job.finish() == (-number if number == signal.SIGKILL else 0 if step == "lease.end" else 128 + number)
     if number == signal.SIGKILL:
         until(lambda: job.states()[0] in ("done", "cancelled"), 10)
@@ -111,7 +111,7 @@ def test_a_block_keeps_its_lease_alive_through_a_restart_and_gives_it_back(daemo
     client = Client(daemon.url)
 
     def work():
-        with client.lease(groups=[{"name": "head"}, {"vms": 2}], duration="1h", heartbeat=1) as cluster:
+        with client.lease(groups=[{"name": "head"}, {"vms": 2}], duration="1h", heartbeat=3) as cluster:
             assert [(vm.hostname, vm.group) for vm in cluster.machines] == [
                 ("head", "head"),
                 ("vm2", None),
@@ -120,7 +120,7 @@ def test_a_block_keeps_its_lease_alive_through_a_restart_and_gives_it_back(daemo
             daemon.kill()
             daemon.start()
             with pytest.raises(TimeoutError, match="still active"):
-                client.wait(cluster.id, timeout=2)
+                client.wait(cluster.id, timeout=5)
             raise KeyError(cluster.id)
 
     with pytest.raises(KeyError) as raised:

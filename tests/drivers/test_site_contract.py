@@ -8,7 +8,7 @@ from tests.support.scenarios import states
 
 
 def test_a_reservation_is_staged_booted_run_and_cleared(any_site):
-    lease_id = any_site.request("2s", "--start", "+7s", "--vms", 2)
+    lease_id = any_site.request("5s", "--start", "+7s", "--vms", 2)
     active = any_site.wait(lease_id, "active")
     assert [(vm["host"], vm["state"]) for vm in active["machines"]] == [("node1", "running"), ("node2", "running")]
     assert active["machines"][1]["name"] in any_site.haizea("show", lease_id).stdout

@@ -4,14 +4,12 @@ import email
 import email.policy
 import socket
 import ssl
-import time
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from pytest_twisted import ensureDeferred
 
-from haizead.formats.values import iso_time
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
 from tests.support.processes import make_certificate
 
@@ -87,7 +85,7 @@ async def test_the_life_of_a_lease_is_told_once(serve, inbox):
     await inbox.has("owner", "usable")
     await site.call("machine.power", "owner", id=1, action="off")
     await site.call("machine.power", "owner", id=1, action="on")
-    await site.call("lease.create", "other", duration=15, start=iso_time(int(time.time()) + 2))
+    await site.call("lease.create", "other", duration=15, start="now")
     await inbox.has("owner", "preempted")
     await inbox.has("other", "about to end")
     assert inbox.subjects("owner") == [f"Lease 1 is {what}" for what in ("accepted", "usable", "preempted")]
