@@ -73,6 +73,15 @@ def test_an_immediate_lease_starts_as_soon_as_its_victims_are_out(suspension, st
     assert (immediate["start"], immediate["end"], "late_by" in immediate) == (start, start + 200, False)
 
 
+@pytest.mark.parametrize("suspension", ["all", "none"])
+def test_an_immediate_lease_waits_out_the_first_second_of_a_victim_that_leaves_in_no_time(suspension):
+    scheduler = SteppedManager(suspension=suspension, suspend_time=0, resume_time=0)
+    scheduler.submit(**BATCH)
+    assert scheduler.view(1)["state"] == "active"
+    immediate = scheduler.submit(start="now", vms=4, duration=200)
+    assert (immediate["state"], immediate.get("start"), immediate.get("end")) == ("scheduled", 1, 201)
+
+
 def test_an_immediate_lease_does_not_wait_for_what_it_cannot_preempt():
     requests = [
         {"vms": 2, "duration": 110, "preemptible": False},

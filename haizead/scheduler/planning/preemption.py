@@ -77,11 +77,11 @@ class Preemptor(Component):
         if run.phase in ("suspending", "stopping"):
             return run.booking.end - state.now
         until_up = max(0, run.start - state.now) if run.started is None else 0
-        shutdown = state.overheads.shutdown(lease.demand)
-        if not self._run_planner.can_suspend(lease, run):
-            return until_up + shutdown
-        suspend = state.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
-        return until_up + (min(suspend, shutdown) if run.started is None and not run.resumes else suspend)
+        leaving = state.overheads.shutdown(lease.demand)
+        if self._run_planner.can_suspend(lease, run):
+            suspend = state.overheads.pause_seconds("suspend", lease.demand, run.booking.placement)
+            leaving = min(suspend, leaving) if run.started is None and not run.resumes else suspend
+        return max(until_up + leaving, run.booking.start + 1 - state.now)  # no booking is shorter than a second
 
     def gives_way_at(self, lease: Lease, run: Run) -> int:
         """The first time at which a new reservation might have the run's room, or FOREVER."""
