@@ -15,6 +15,7 @@ from tests.support.processes import BIN, program
 
 BROWSERS = ["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
 ZONE = "Asia/Kolkata"
+BUSY_FORM = "form:has(.main[aria-disabled=true])"  # its own "Close, ..." is not the "Close" of its outcome
 
 FIND = """
 const [selector, words] = arguments, root = document.querySelector("dialog[open]") ?? document;
@@ -80,7 +81,7 @@ class Visitor:
             self.wait(lambda caption=caption: self._press(caption), caption)
 
     def _press(self, caption):
-        node = self.find("a[href], button:not([aria-disabled=true]), summary, [type=checkbox]", caption)
+        node = self.find(f"a[href], button:not([aria-disabled=true], {BUSY_FORM} *), summary, [type=checkbox]", caption)
         node.send_keys(" " if node.tag_name == "input" else webdriver.Keys.ENTER)
         return True
 
