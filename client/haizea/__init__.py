@@ -9,4 +9,4 @@ __all__ = [
     "Client", "Cluster", "Event", "Fault", "FaultCode", "HaizeaError", "Host", "Lease", "LeaseError", "Unreachable",
     "Vm",
 ]  # fmt: skip
-__version__ = "2.0.0"
+__version__ = "3.0.0"

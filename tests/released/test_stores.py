@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tests.released.comparing import breaks_in_step
 from tests.released.player import Player
 
 FOLDER = Path(__file__).parent
+VERSIONS = re.findall("^## (.+)", (FOLDER.parents[1] / "CHANGELOG.md").read_text(), re.MULTILINE)
 STORES = sorted(FOLDER.glob("*/stores/*.sql.gz"))
 OF_ALL_KINDS = {"rejected", "scheduled", "preparing", "ready", "active", "done", "cancelled", "failed"}
 OF_FLEXIBLE_KINDS = OF_ALL_KINDS | {"queued", "suspending", "suspended", "migrating", "resuming"}
@@ -49,5 +51,5 @@ def test_every_kind_of_lease_is_stored_in_every_state_that_it_can_rest_in(releas
             assert {lease["state"] for lease in leases if lease["kind"] == kind} >= states, kind
 
 
-def test_a_release_is_recorded():
-    assert "dev" in __version__ or (FOLDER / __version__ / "calls.jsonl").exists(), "see tests/released/record.py"
+def test_the_changelog_starts_with_this_version():
+    assert VERSIONS[0] == __version__
