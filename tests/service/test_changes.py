@@ -1,5 +1,7 @@
 """Lengthening, shortening, moving, resizing and releasing, on a fake clock."""
 
+import pytest
+
 from haizead.formats.values import iso_time
 from haizead.service.caller import Caller
 
@@ -47,6 +49,18 @@ def test_a_shortened_lease_stops_and_the_queue_moves_up_even_across_a_restart(da
     daemon = daemon_of(now=20)
     daemon.wait(6)
     assert daemon.performed == [(25, "stop", 1), (25, "start", 2)]
+
+
+@pytest.mark.parametrize("start", ["now", iso_time(0), None])
+def test_a_duration_below_the_time_used_is_refused(daemon, start):
+    daemon.call("lease.create", duration=3600, start=start)
+    daemon.wait(49)
+    before = daemon.call("lease.get", id=1)
+    assert daemon.call("lease.update", id=1, duration=30) == 409
+    assert "It has used 49 s" in daemon.complaint
+    assert "'haizea end 1'" in daemon.complaint
+    assert daemon.call("lease.get", id=1) == before
+    assert daemon.call("lease.update", id=1, duration=49)["state"] == "done"
 
 
 def test_running_vms_stay_and_a_reservation_that_has_not_started_makes_way(daemon):
@@ -126,7 +140,7 @@ def test_a_change_that_cannot_be_stored_is_undone(daemon):
 def test_a_change_that_ends_a_lease_may_be_repeated(daemon):
     daemon.call("lease.create", duration=100, **NOW)
     daemon.wait(10)
-    assert [daemon.call("lease.update", id=1, duration=5)["state"] for _ in range(2)] == ["done"] * 2
+    assert [daemon.call("lease.update", id=1, duration=10)["state"] for _ in range(2)] == ["done"] * 2
 
 
 def test_use_before_a_resize_is_counted_at_the_old_size(daemon_of):

@@ -125,7 +125,7 @@ def assert_promise_kept(lease, faulty, overhead=0):
     assert lease["state"] in ("done", "rejected", "cancelled", *["failed"] * faulty), label
     if lease["state"] in ("rejected", "failed"):
         assert lease["reason"], label
-    if lease["state"] != "done" or "shortened to less" in lease["reason"] or "released early" in lease["reason"]:
+    if lease["state"] != "done" or "shortened to the time" in lease["reason"] or "released early" in lease["reason"]:
         return
     if "Nobody checked in" in lease["reason"]:
         assert "checked_in" not in lease, label

@@ -52,11 +52,8 @@ class LeaseUpdater(Component):
         state = self._state
         if reason := _why_fixed(lease, wanted):
             raise ChangeRefusedError(reason)
-        if self._has_had_enough(lease, wanted):
-            if "done" not in TRANSITIONS[lease.state]:
-                raise ChangeRefusedError(OVER_BY_NOW)
-            lease.amend(wanted, lease.demand, lease.work, lease.pace)
-            self._teardown.end(lease, "done", "It was shortened to less than the time that it had used.")
+        if (left := self._time_left(lease, wanted)) <= 0:
+            self._end_now(lease, wanted, left)
             return
         with state.journal.trial() as trial:
             reason = self._change(lease, wanted)
@@ -149,12 +146,25 @@ class LeaseUpdater(Component):
         with self._state.journal.trial():
             return not self._change(lease, wanted, explain=False) and self._state.effort.denials == denials
 
-    def _has_had_enough(self, lease: Lease, wanted: Request) -> bool:
-        run, cut = lease.run, lease.work - self._state.overheads.work(wanted)[0]
+    def _time_left(self, lease: Lease, wanted: Request) -> int:
+        """Of the new duration. It is negative if the lease has used more than that."""
+        now, run, cut = self._state.now, lease.run, lease.work - self._state.overheads.work(wanted)[0]
         if run and run.phase != "planned" and wanted.kind in ("reservation", "immediate"):
-            return run.end - cut <= (self._state.now if run.phase == "running" else max(self._state.now, run.start))
-        worked = self._state.now - run.started if run and run.phase == "running" and run.started is not None else 0
-        return lease.work_left - cut <= worked and lease.state != "queued"
+            return run.end - cut - (now if run.phase == "running" else max(now, run.start))
+        worked = now - run.started if run and run.phase == "running" and run.started is not None else 0
+        return lease.work_left - cut - worked
+
+    def _end_now(self, lease: Lease, wanted: Request, left: int) -> None:
+        """Less than the time used is more likely a slip than a wish to lose the VMs."""
+        if "done" not in TRANSITIONS[lease.state]:
+            raise ChangeRefusedError(OVER_BY_NOW)
+        if left < 0:
+            raise ChangeRefusedError(
+                f"It has used {wanted.duration - left} s, and a duration counts from its start. "
+                f"To end it now, use 'haizea end {lease.id}'."
+            )
+        lease.amend(wanted, lease.demand, lease.work, lease.pace)
+        self._teardown.end(lease, "done", "It was shortened to the time that it had used.")
 
     def _change(self, lease: Lease, wanted: Request, explain: bool = True) -> str:
         """Within a trial. Returns why it cannot be done, if it cannot. To `explain` that in full takes a search."""
