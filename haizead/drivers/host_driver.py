@@ -97,6 +97,7 @@ class VmSpec(NamedTuple):
     network: PrivateNetwork | None = None  # None leaves that to the template
     reuses_disk: bool = False  # it is on the host already, and then its own size and image hold
     pci_devices: Sequence[str] = ()  # addresses on the host, such as 0000:3b:00.0
+    notice: str = ""  # the guest's login message
 
 
 class HostDriver(ABC):

@@ -15,11 +15,14 @@ from sandbox.small_guest import small_guest
 pytestmark = pytest.mark.guest
 USERS_KEY = LeaseKeys(b"the user").login_key()
 USERS_LINE = f"{USERS_KEY.public} '; $(touch /pwned) \\n é MIME-Version: 1"
+NOTICE = "Its disks are kept for 7 days: '; $(touch /pwned) é"
 SET_UP = "/etc/hosts /etc/passwd /etc/ssh/sshd_config /etc/ssh/ssh_known_hosts .ssh/authorized_keys .ssh/id_ed25519"
 
 
 def assert_is_the_head_of_a_cluster(head):
     assert head.ssh("sudo id -u", USERS_KEY) == "0"
+    at_login = subprocess.run(["ssh", "-tt", *head.options(), "guest"], input="exit\n", capture_output=True, text=True)
+    assert at_login.stdout.splitlines().count(NOTICE) == 1
     assert int(head.ssh("id -u")) < 1000
     assert USERS_LINE in head.ssh("cat .ssh/authorized_keys; test ! -e /pwned").splitlines()
     assert head.ssh("cat /etc/haizea/hosts").split() == ["head", "worker"]
@@ -50,7 +53,7 @@ def assert_the_clock_is_right_after_a_resume(guest):
 
 @pytest.mark.slow
 def test_small_guests_are_a_cluster(boot, tmp_path):
-    head = boot(small_guest, ssh_key=USERS_LINE, user_data="#!/bin/sh\nid -u >> /ran\n")
+    head = boot(small_guest, ssh_key=USERS_LINE, notice=NOTICE, user_data="#!/bin/sh\nid -u >> /ran\n")
     boot(small_guest).wait()
     assert_is_the_head_of_a_cluster(head.wait())
     assert head.ssh("hostname; hostname -i; cat /etc/resolv.conf") == "head\n10.77.0.1\nnameserver 10.0.2.3"
@@ -98,7 +101,8 @@ def test_no_cloud_config_displaces_the_set_up_of_a_full_guest(boot):
         "hostname": "head",
         "fqdn": "head.example",
     }
-    head = boot(full_guest, memory=512, ssh_key=USERS_LINE, user_data=f"#cloud-config\n{json.dumps(config)}")
+    user_data = f"#cloud-config\n{json.dumps(config)}"
+    head = boot(full_guest, memory=512, ssh_key=USERS_LINE, notice=NOTICE, user_data=user_data)
     boot(small_guest).wait()
     assert_is_the_head_of_a_cluster(head.wait(900))
     assert head.ssh("cloud-init status --wait").endswith("status: done")

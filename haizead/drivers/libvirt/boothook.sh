@@ -101,7 +101,15 @@ introduce_peers() {
     done
 }
 
+# The text is under /run, so that no later lease or image shows it.
+show_notice_at_login() {
+    mkdir -p /run/haizea /etc/profile.d
+    echo "$notice_base64" | base64 -d >/run/haizea/notice
+    echo 'case $- in *i*) [ ! -r /run/haizea/notice ] || cat /run/haizea/notice ;; esac' >/etc/profile.d/haizea.sh
+}
+
 set_up() {
+    show_notice_at_login
     [ -n "$peers" ] && introduce_peers
     [ -n "$host_key" ] && { set_up_login; install_host_key; }
     command -v restorecon >/dev/null && restorecon -Ri /etc/haizea /etc/ssh /etc/sudoers.d ${home:+"$home/.ssh"}

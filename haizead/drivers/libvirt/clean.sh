@@ -15,7 +15,7 @@ erase() {
     done
 }
 
-erase /etc/ssh/ssh_host_* /etc/ssh/haizea_host_key /root/.ssh /home/*/.ssh /etc/haizea
+erase /etc/ssh/ssh_host_* /etc/ssh/haizea_host_key /root/.ssh /home/*/.ssh /etc/haizea /etc/profile.d/haizea.sh
 erase /var/lib/cloud/instances /var/lib/cloud/instance /var/lib/cloud/data /var/log/cloud-init*
 erase /var/lib/systemd/random-seed /var/lib/dbus/machine-id /var/lib/dhcp/* /root/.*_history /home/*/.*_history
 [ -f /etc/machine-id ] && : >/etc/machine-id

@@ -77,6 +77,7 @@ def _vendor_data(spec: VmSpec) -> str:
         "lease_public_key": keys.lease.public,
         # Quoting would do for the shell, but cloud-init reads the script first, and looks for mail headers in it.
         "authorized_base64": b64encode(authorized.encode()).decode(),
+        "notice_base64": b64encode("".join(f"{line}\n" for line in spec.notice.splitlines()).encode()).decode(),
         "peers": "\n".join(f"{peer.hostname} {peer.address} {peer.host_key}" for peer in peers),
     }
     settings = "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items())
