@@ -20,15 +20,18 @@ from warnings import warn
 from haizea._atomic_files import replacing
 from haizead.config.configuration import Config, Origin
 from haizead.config.files import config_from, load_config
+from haizead.config.overrides import is_about_hosts
 from haizead.config.policies import ROLES
 from haizead.formats import results as result_files
 from haizead.formats.errors import InputError, PolicyError
+from haizead.formats.overwriting import refuse_overwriting
+from haizead.formats.result_folder import RESULT_FILES, files_in
 from haizead.formats.validation import suggestion
 from haizead.manager import Manager
 from haizead.simulation import COLLECTOR_THRESHOLDS
 from haizead.simulation.recording import Recording
 from haizead.simulation.setup import prepared, workload_of
-from haizead.simulation.variants import Variant, means_table, set_baseline, variants_in
+from haizead.simulation.variants import Variant, files_behind, means_table, set_baseline, variants_in
 
 __all__ = ["Comparison", "InputError", "PolicyError", "Results", "compare", "load", "simulate"]
 
@@ -36,7 +39,8 @@ _Path = str | os.PathLike[str]
 _Source = _Path | Mapping[str, Any]
 
 _REQUESTS = "requests.jsonl"
-_SAVED = "summary.json", "site.json", "leases.jsonl", "rounds.jsonl", _REQUESTS  # the first is put in place last
+_SAVED = *RESULT_FILES, _REQUESTS  # the first is put in place last
+_FLAGS = "cut_short", "lost_host"  # a table has these even if no lease does
 _ROLE_OF_KEY = {f"{role.section}.{role.key}": name for name, role in ROLES.items()}
 
 
@@ -52,13 +56,22 @@ class Results:
 
     @cached_property
     def leases(self) -> Any:
-        """A pandas table with the columns of leases.jsonl."""
+        """A pandas table with the columns of leases.jsonl. A flag that a lease lacks there is False here."""
         import pandas
 
-        return pandas.DataFrame(self._files.leases())
+        table = pandas.DataFrame(self._files.leases())
+        flags = [name for name in table if pandas.api.types.infer_dtype(table[name], skipna=True) == "boolean"]
+        for name in (*flags, *_FLAGS):
+            table[name] = table[name].eq(True) if name in table else False
+        return table
 
     def save(self, folder: _Path) -> None:
         """As `haizead simulate --out` would have written them."""
+        own = [self._files.folder / name for name in _SAVED]
+        written = files_in(Path(folder))
+        if (self._files.folder / _REQUESTS).exists():
+            written.append(Path(folder, _REQUESTS))
+        refuse_overwriting(written, [*own, *self._files.sources()])
         Path(folder).mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             for name in _SAVED:
@@ -95,6 +108,7 @@ class Comparison:
 
     def save(self, path: _Path) -> None:
         """The report, as one HTML file."""
+        refuse_overwriting([Path(path)], files_behind(self._variants))
         with replacing(Path(path)) as draft:
             draft.write_text(self._page(), encoding="utf-8")
 
@@ -119,6 +133,8 @@ def simulate(
     `settings` has dotted keys. That of a policy may have an object, which is used as it is, and keeps what it learns.
     Raises InputError, or PolicyError if a policy fails.
     """
+    if hosts is not None and any(map(is_about_hosts, settings or ())):
+        warn(f"the settings of site.hosts have no effect with hosts={hosts}", stacklevel=2)
     with ExitStack() as unless_it_succeeds:
         unless_it_succeeds.callback(shutil.rmtree, folder := Path(mkdtemp(prefix="haizea-")), ignore_errors=True)
         with _collecting_rarely():

@@ -6,6 +6,7 @@ from typing import Any
 
 from haizea._durations import format_duration
 from haizea._statistics import money_lines
+from haizea._terminal import printable
 from haizead.cli.simulation_run import run_simulation
 from haizead.cli.workloads import config_for, workload_for
 from haizead.formats.errors import InputError
@@ -28,15 +29,19 @@ def run(args: Namespace) -> int:
         manager = Manager(config.site(), config.settings())
         figures = run_simulation(args, manager, config, workload)
     _print_summary(figures)
+    for state in ("rejected", "failed"):
+        if figures[state]:
+            _print_reasons(state, figures[state], figures[f"why_{state}"])
     if args.out:
         print(f"\nResults are in {args.out}.")
     return 0
 
 
-def _print_summary(figures: dict[str, Any]) -> None:
-    def span(seconds: float) -> str:
-        return f"{format_duration(round(seconds))} ({seconds:,.{0 if isinstance(seconds, int) else 1}f} s)"
+def _span(seconds: float) -> str:
+    return f"{format_duration(round(seconds))} ({seconds:,.{0 if isinstance(seconds, int) else 1}f} s)"
 
+
+def _print_summary(figures: dict[str, Any]) -> None:
     counts = {state: figures[state] for state in ("done", "rejected", "failed")}
     counts["never finished"] = figures["leases"] - sum(counts.values())
     outcomes = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
@@ -46,16 +51,18 @@ def _print_summary(figures: dict[str, Any]) -> None:
     if figures["cut_short"]:
         lines["Cut short"] = f"{figures['cut_short']:,} by their limits, which is {figures['cut_work']:.1%} of the work"
     if "warmup_end" in figures:
-        lines["Warm-up"] = f"until {span(figures['warmup_end'])}; {figures['warmup_leases']:,} leases are left out"
-    lines["Makespan"] = span(figures["makespan"])
+        lines["Warm-up"] = f"until {_span(figures['warmup_end'])}; {figures['warmup_leases']:,} leases are left out"
+    lines["Makespan"] = _span(figures["makespan"])
     lines["Utilization"] = f"{figures['utilization']:.1%}"
     if figures["lost_leases"]:
         lines["Useful utilization"] = (
             f"{figures['useful_utilization']:.1%}; leases that lost work: {figures['lost_leases']:,}"
         )
     if "mean_wait" in figures:
-        lines["Mean wait"] = span(figures["mean_wait"])
-        lines["Longest wait"] = span(figures["max_wait"])
+        lines["Mean wait"] = _span(figures["mean_wait"])
+        if figures["mean_total_wait"] > figures["mean_wait"]:
+            lines["  with time suspended"] = _span(figures["mean_total_wait"])
+        lines["Longest wait"] = _span(figures["max_wait"])
         lines["Mean bounded slowdown"] = f"{figures['mean_bounded_slowdown']:.2f}"
     if figures["preemptions"]:
         lines["Preemptions"] = f"{figures['preemptions']:,}"
@@ -63,7 +70,7 @@ def _print_summary(figures: dict[str, Any]) -> None:
         lines["Fairness index"] = f"{figures['fairness_index']:.3f} among {len(figures['projects']):,} projects"
     if "availability" in figures:
         stopped = (
-            f"; none after {span(figures['failures_stopped'])}, so that all could finish"
+            f"; none after {_span(figures['failures_stopped'])}, so that all could finish"
             if "failures_stopped" in figures
             else ""
         )
@@ -75,3 +82,12 @@ def _print_summary(figures: dict[str, Any]) -> None:
     lines |= money_lines(figures)
     for label, value in lines.items():
         print(f"{label:<23}{value}")
+
+
+def _print_reasons(state: str, total: int, reasons: list[dict[str, Any]]) -> None:
+    print(f"\nWhy leases {'were rejected' if state == 'rejected' else 'failed'}, with an example of each reason:")
+    width = len(f"{total:,}") + 2
+    for each in reasons:
+        print(f"{each['leases']:>{width},}  {printable(each['reason'])}")
+    if others := total - sum(each["leases"] for each in reasons):
+        print(f"{others:>{width},}  for other reasons")

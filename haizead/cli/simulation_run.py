@@ -30,7 +30,8 @@ def run_simulation(
     watch = watch or partial(_with_progress, total=len(workload.arrivals))
     origin, starts = manager.now, [each.start for each in manager.drains if args.drain]
     figures = Recording(manager, config, workload).run(args.out, watch, **notes)
-    if any(start - origin > figures["makespan"] for start in starts):
+    # A lease that did not finish has no part in the makespan, and the drain may be the very cause of that.
+    if figures["done"] == figures["leases"] and any(start - origin > figures["makespan"] for start in starts):
         warn(["a drain starts after the last lease has ended"])
     return figures
 

@@ -10,7 +10,10 @@ from haizea._terminal import print_table
 from haizea._times import show_time
 from haizead.cli.simulation_run import run_simulation
 from haizead.cli.workloads import config_for, workload_for
+from haizead.config.inputs import files_of
 from haizead.formats.errors import InputError
+from haizead.formats.overwriting import refuse_overwriting
+from haizead.formats.result_folder import files_in
 from haizead.formats.values import iso_time
 from haizead.formats.workloads.workload import Workload, moved
 from haizead.manager import Manager
@@ -56,6 +59,8 @@ def what_if(args: Namespace) -> dict[str, Any]:
         return run_simulation(args, manager, config, workload)
     before, after, now = dict[int, Lease](), dict[int, Lease](), manager.now
     has_change = bool(args.drain or args.set or args.config or args.workloads)
+    if args.out and has_change:
+        refuse_overwriting(files_in(args.out / BEFORE), [*workload.paths, *files_of(config)])
     figures = run_simulation(args, manager, config, workload, partial(_noting, after), has_before=has_change)
     unchanged.run(args.out / BEFORE if args.out and has_change else None, partial(_noting, before))
     _print_comparison({key: _outcome(lease) for key, lease in before.items()}, after, now)

@@ -9,6 +9,7 @@ from typing import Any
 from haizead.cli.output import output, warn
 from haizead.config.configuration import Config
 from haizead.config.files import load_config
+from haizead.config.overrides import is_about_hosts
 from haizead.formats.errors import InputError
 from haizead.formats.sections import checks_of
 from haizead.formats.validation import validate
@@ -21,6 +22,8 @@ from haizead.simulation.setup import workload_of
 def config_for(args: Namespace, load: Callable[[Path | None, Sequence[str]], Config] = load_config) -> Config:
     config = load(args.config, args.set).with_keys("workload", **given_flags(args, Options))
     warn(config.warnings)
+    if getattr(args, "hosts", None) and any(is_about_hosts(each.partition("=")[0]) for each in args.set):
+        warn(["--set site.hosts has no effect with --hosts"])
     return config
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from haizead.config.configuration import Config, Origin
+from haizead.config.overrides import with_setting
 from haizead.config.schema import check_configuration
 from haizead.config.users import require_their_projects
 from haizead.formats.errors import InputError
-from haizead.formats.validation import tidy_keys, validate
+from haizead.formats.validation import validate
 
 _INI_SUFFIXES = {".conf", ".ini", ".cfg"}
 
@@ -25,7 +26,7 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> Config:
     if path and is_ini(path):
         from haizead.config.original_ini import translate_ini
 
-        tree, unused, _ = translate_ini(path)
+        tree, unused, *_ = translate_ini(path)
     elif path:
         tree = read_yaml(path) or {}
     warnings = [f"{path}: these options have no effect here: {', '.join(unused)}"] if unused else []
@@ -37,7 +38,7 @@ def config_from(tree: object, overrides: Sequence[str], source: str, origin: Ori
         key, equals, value = override.partition("=")
         if not equals or not value.strip():
             raise InputError(f"--set {override}: expected KEY=VALUE, such as scheduling.backfilling=off")
-        tree = _with(tree, key.split("."), value if is_bare_word(value) else read_yaml(f"--set {key}", value))
+        tree = with_setting(tree, key, value if is_bare_word(value) else read_yaml(f"--set {key}", value))
     source = " or ".join(filter(None, (source, "--set" * bool(overrides))))
     config = Config(validate(check_configuration, tree, source), origin)
     require_their_projects(config.users, config.projects.listed, source)
@@ -59,13 +60,3 @@ def read_yaml(source: Path | str, text: str | None = None) -> Any:
         return _yaml.read_file(source) if text is None else _yaml.parse(text, str(source))
     except ValueError as error:
         raise InputError(str(error)) from None
-
-
-def _with(tree: object, keys: list[str], value: object) -> object:
-    if not keys:
-        return value
-    if not isinstance(tree, dict):
-        return tree  # validation will say what is wrong with it
-    # A key keeps the spelling that it has, which matters in the names of projects.
-    key = next((key for key in tree if tidy_keys({key: ""}) == tidy_keys({keys[0]: ""})), keys[0])
-    return tree | {key: _with(tree.get(key) or {}, keys[1:], value)}

@@ -57,6 +57,7 @@ class Translation(NamedTuple):
     tree: dict[str, Any]
     unused: list[str]  # options that have no effect here
     launch: Launch
+    files: list[Path]  # that it names
 
 
 def translate_ini(path: Path) -> Translation:
@@ -82,7 +83,7 @@ def translate_ini(path: Path) -> Translation:
     log, data = (options.take(*key, _home_path) for key in (("general", "logfile"), ("accounting", "datafile")))
     launch = Launch(is_simulation, log, data and data.with_name(data.stem if data.suffix else f"{data.name}.results"))
     given = {name: {key: value for key, value in keys.items() if value is not None} for name, keys in tree.items()}
-    return Translation({name: keys for name, keys in given.items() if keys}, options.unused(), launch)
+    return Translation({name: keys for name, keys in given.items() if keys}, options.unused(), launch, options.files)
 
 
 def _home_path(name: str) -> Path:
@@ -175,6 +176,7 @@ class _Options:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._asked_for: set[str] = set()
+        self.files: list[Path] = []
         sections = read_sections(path)
         if "multi" in sections:
             raise InputError(f"{path}: a multi-configuration file is for 'haizead sweep'")
@@ -201,7 +203,8 @@ class _Options:
         return names
 
     def file(self, name: str) -> Path:
-        return find_file(name, self._path)
+        self.files.append(path := find_file(name, self._path))
+        return path
 
     def site(self, text: str) -> tuple[HostEntry, ...]:
         if text.lower() == "in-tracefile":

@@ -35,7 +35,8 @@ def read_multi(path: Path) -> tuple[list[SweepRun], Path | None]:
             for line in [f"[{name}]", *(f"{key}: {_pinned(path, value)}" for key, value in options.items())]
         ]
         labels = {"profile": str(profile)} | {kind: Path(named.get(key, "")).name for kind, key in _KINDS.items()}
-        runs.append(SweepRun(labels, [], list(map(Path, named.values())), "\n".join(lines) + "\n"))
+        sites = [line.partition(": file:")[2] for line in lines if ": file:" in line]
+        runs.append(SweepRun(labels, [], list(map(Path, [*named.values(), *sites])), "\n".join(lines) + "\n"))
         if len(runs) > MOST_RUNS:
             raise InputError(f"{path}: a sweep has at most {MOST_RUNS:,} runs")
     return runs, Path(expanduser(multi["datadir"])) if "datadir" in multi else None

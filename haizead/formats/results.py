@@ -48,6 +48,11 @@ class Results:
                 figures["lost_utilization"] = figures["utilization"] - figures["useful_utilization"]
         return figures
 
+    def sources(self) -> list[Path]:
+        """The files that the run was made from."""
+        with self.explaining_damage():
+            return [Path(each["path"]) for each in self.summary.get("provenance", {}).get("inputs", ())]
+
     def last_bids(self) -> dict[int, int]:
         """When each lease that waited in an auction was last in a round."""
         rounds = self._lines("rounds.jsonl") if (self.folder / "rounds.jsonl").exists() else ()

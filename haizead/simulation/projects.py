@@ -11,7 +11,16 @@ from haizead.model.usage import Totals, uses_of, within
 from haizead.simulation.fairness import Fairness
 from haizead.simulation.summary import Summary
 
-_OUTCOMES = ("leases", "done", "rejected", "failed", "mean_wait", "max_wait", "mean_bounded_slowdown")
+_OUTCOMES = (
+    "leases",
+    "done",
+    "rejected",
+    "failed",
+    "mean_wait",
+    "max_wait",
+    "mean_total_wait",
+    "mean_bounded_slowdown",
+)
 
 
 class ProjectSummary:

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from haizead.config.configuration import Config
+from haizead.config.inputs import files_of
 from haizead.formats.errors import InputError, PolicyError
+from haizead.formats.overwriting import refuse_overwriting
+from haizead.formats.result_folder import files_in
 from haizead.formats.values import iso_time
 from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
@@ -38,12 +41,15 @@ class Recording:
         first = workload.arrivals[0][0] if workload.arrivals and not manager.leases else manager.now
         self._warm_at = config.workload.warmup and first + config.workload.warmup
         self._summary = Summary(manager.site, workload.skipped, self._origin, self._warm_at or 0)
-        self._by_project, self._energy, self._failures = self._project_summary(), self._meter(), self._host_failures()
+        self._failures = self._host_failures()
+        self._by_project, self._energy = self._project_summary(), self._meter()
         self._planned = [(each, "drained") for each in manager.drains]
         self._planned += [(each.outage, each.reason or "maintenance") for each in manager.windows]
 
     def run(self, out: Path | None, watch: Watch = iter, **notes: object) -> dict[str, Any]:
         """Returns the figures. The notes go with them into the summary."""
+        if out:
+            refuse_overwriting(files_in(out), [*self._workload.paths, *files_of(self._config)])
         with ExitStack() as stack:
             files = ResultFiles(out, self._manager.site, self._origin, stack) if out else None
             if files:
@@ -99,7 +105,7 @@ class Recording:
             return None
         from haizead.simulation.energy import EnergyMeter
 
-        return EnergyMeter(self._manager.site, self._config.hosts)
+        return EnergyMeter(self._manager.site, self._config.hosts, self._failures.outages if self._failures else [])
 
     def _host_failures(self) -> "HostFailures | None":
         if not (failures := self._config.workload.failures):

@@ -5,6 +5,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from haizead.config.configuration import Config
+from haizead.config.policies import policy_name
 from haizead.formats.errors import InputError
 from haizead.formats.validation import validate
 from haizead.formats.values import whole_number
@@ -19,7 +20,19 @@ from haizead.model.resources import DEFAULT_VM
 def workload_of(paths: Sequence[Path], config: Config) -> Workload:
     if not (paths := paths or config.workload.files) and not config.workload.generate:
         raise InputError("name a workload, such as etc/workloads/week.swf")
-    return read_workloads(paths, config.workload)
+    options, prediction = config.workload, policy_name(config.scheduling.prediction)
+    if options.users is None:
+        options = options._replace(users=prediction != "none")
+    workload = read_workloads(paths, options)
+    if prediction == "recent" and _has_no_owners(workload):
+        workload.warnings.append("the workload names no users or projects, so recent predicts from everyone's leases")
+    return workload
+
+
+def _has_no_owners(workload: Workload) -> bool:
+    return len(workload.arrivals) > 1 and not any(
+        request.user or request.project != "default" for _, request in workload.arrivals
+    )
 
 
 def prepared(config: Config, workload: Workload, hosts: str | None) -> Config:

@@ -10,6 +10,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.site import Site
 from haizead.model.states import TRANSITIONS
+from haizead.simulation.reasons import commonest
 
 SLOWDOWN_FLOOR_S = 10
 PERCENTILES = 50, 90, 95, 99
@@ -26,6 +27,8 @@ class Summary:
         self._makespan = self._best_effort_end = origin
         self._worked = self._lost = self._needed = self._cut = 0  # CPU-seconds
         self._preemptions = self._cut_short = self._lost_leases = self._warming = 0
+        self._time_suspended = self._longest_total_wait = 0  # of the leases whose waits count
+        self._reasons = {"rejected": Counter[str](), "failed": Counter[str]()}
         self._waits = defaultdict[int, "array[int]"](lambda: array("q"))  # each by the bits in its number of VMs
         self._slowdowns = defaultdict[int, "array[float]"](lambda: array("d"))
 
@@ -37,11 +40,15 @@ class Summary:
     def add(self, lease: Lease) -> None:
         """This is done for millions of leases, and comparing is quicker than calling `max`."""
         self._states[lease.state] += 1
-        request, submitted, start, end, seconds, lost = lease.request, lease.submitted, None, 0, 0, 0
+        if lease.state in self._reasons:
+            self._reasons[lease.state][lease.reason] += 1
+        request, submitted, start = lease.request, lease.submitted, None
+        end = seconds = lost = suspended = 0
         if submitted < self._first_arrival:
             self._first_arrival = submitted
         for run in lease.runs:
             if run.started is not None and run.ended is not None:
+                suspended += 0 if start is None else run.started - end
                 start, end = run.started if start is None else start, run.ended
                 counted_from = run.started if run.started > self._counted_from else self._counted_from
                 if end > counted_from:
@@ -61,9 +68,9 @@ class Summary:
         if end > self._makespan:
             self._makespan = end
         if lease.state == "done":
-            self._add_done(lease, start, end, cpu, runtime)
+            self._add_done(lease, start, end, suspended, cpu, runtime)
 
-    def _add_done(self, lease: Lease, start: int, end: int, cpu: int, runtime: int) -> None:
+    def _add_done(self, lease: Lease, start: int, end: int, suspended: int, cpu: int, runtime: int) -> None:
         if runtime > (duration := lease.request.duration):
             self._cut, self._cut_short, runtime = self._cut + cpu * (runtime - duration), self._cut_short + 1, duration
         if lease.request.kind != "best-effort":
@@ -76,6 +83,9 @@ class Summary:
         slowdown = (end - submitted) / (runtime if runtime > SLOWDOWN_FLOOR_S else SLOWDOWN_FLOOR_S)
         size = (lease.demand.vms - 1).bit_length()
         self._waits[size].append(start - submitted)
+        self._time_suspended += suspended
+        if start - submitted + suspended > self._longest_total_wait:
+            self._longest_total_wait = start - submitted + suspended
         self._slowdowns[size].append(slowdown if slowdown > 1 else 1)
 
     def figures(self) -> dict[str, Any]:
@@ -94,11 +104,15 @@ class Summary:
             "lost_leases": self._lost_leases,
             "lost_work": self._lost and self._lost / self._worked,
         }
+        figures |= {f"why_{state}": commonest(reasons) for state, reasons in self._reasons.items() if reasons}
         if self._warm_at:
             figures |= {"warmup_end": self._warm_at - self._origin, "warmup_leases": self._warming}
         if self._waits:
             figures["best_effort_end"] = self._best_effort_end - self._origin
             figures |= _spread("wait", self._waits.values()) | _spread("bounded_slowdown", self._slowdowns.values())
+            count = sum(map(len, self._waits.values()))
+            figures["mean_total_wait"] = figures["mean_wait"] + self._time_suspended / count
+            figures["max_total_wait"] = self._longest_total_wait
             figures["by_size"] = {_size_name(size): self._of_size(size) for size in sorted(self._waits)}
         return figures
 

@@ -15,6 +15,7 @@ from haizea import __version__
 from haizea._csv import write_csv
 from haizead.config.grid import SweepRun
 from haizead.formats.errors import InputError
+from haizead.formats.result_folder import files_in
 from haizead.formats.results import Results
 
 PATIENCE_S = 20  # with a Dask scheduler that does not answer
@@ -36,6 +37,10 @@ def is_finished(folder: Path, sha256: Callable[[Path], str | None]) -> bool:
         )
     except (InputError, KeyError):
         return False
+
+
+def files_of_run(folder: Path) -> list[Path]:
+    return [*files_in(folder), folder / "haizea.conf", folder / "log.txt"]
 
 
 def carry_out(run: SweepRun, folder: Path) -> str:

@@ -2,17 +2,21 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from haizead.config.grid import NAME
 from haizead.formats.errors import InputError
 from haizead.formats.lines import opened
+from haizead.formats.result_folder import files_in
 from haizead.formats.results import Results
 from haizead.formats.validation import quoted, suggestion
 from haizead.simulation.estimates import Estimate, estimate_of
 
 BEFORE = "before"  # the folder, within a what-if's, of how things would go with no change
+ALIKE = "every seed gave the same figures, so nothing is known of how they vary"
 _NOT_SETTINGS = "workload", "trace", "hosts"
 
 
@@ -23,10 +27,17 @@ class Variant:
     errors: list[str] = field(default_factory=list)  # of the runs that failed
     labels: Mapping[str, str] = field(default_factory=dict)  # in a sweep
     baseline: "Variant | None" = None
+    table: Path | None = None  # of its sweep
+
+    @property
+    def runs_are_alike(self) -> bool:
+        """They are one run made several times, as a trace's are whatever the seed."""
+        return len(self.runs) > 1 and all(run.figures == self.runs[0].figures for run in self.runs)
 
     def estimate(self, figure: str) -> Estimate | None:
         """Over the runs that have the figure."""
-        return estimate_of([run.figures[figure] for run in self.runs if figure in run.figures])
+        estimate = estimate_of([run.figures[figure] for run in self.runs if figure in run.figures])
+        return estimate._replace(margin=None) if estimate and self.runs_are_alike else estimate
 
     def change(self, figure: str) -> float | None:
         """In per cent of its baseline's mean."""
@@ -51,6 +62,16 @@ def variants_in(folders: Sequence[Path]) -> list[Variant]:
     return found
 
 
+def files_behind(variants: Sequence[Variant]) -> Iterator[Path]:
+    """Those that they are read from, and those that their runs were made from."""
+    for variant in variants:
+        if variant.table:
+            yield variant.table
+        for run in variant.runs:
+            yield from files_in(run.folder)
+            yield from run.sources()
+
+
 def set_baseline(variants: Sequence[Variant], name: str) -> None:
     if not (baseline := next((each for each in variants if each.name == name), None)):
         raise InputError(f"baseline: there is no {quoted(name)}; {suggestion(name, [each.name for each in variants])}")
@@ -63,7 +84,7 @@ def variants_of_sweep(folder: Path) -> list[Variant]:
     by_labels: dict[tuple[tuple[str, str], ...], Variant] = {}
     for run, labels, error in _rows_of(folder / "results.csv"):
         labels.pop("seed", None)
-        variant = by_labels.setdefault(tuple(labels.items()), Variant("", labels=labels))
+        variant = by_labels.setdefault(tuple(labels.items()), Variant("", labels=labels, table=folder / "results.csv"))
         if error:
             variant.errors.append(error)
         else:
@@ -71,8 +92,9 @@ def variants_of_sweep(folder: Path) -> list[Variant]:
     first, *_ = variants = list(by_labels.values())
     varying = [key for key, label in first.labels.items() if any(each.labels[key] != label for each in variants)]
     compared = sorted(varying, key=_NOT_SETTINGS.__contains__)[:1]
+    captioned = [key for key in first.labels if key in varying or key == NAME]
     for variant in variants:
-        variant.name = ", ".join(_caption(key, variant.labels[key]) for key in varying) or folder.name
+        variant.name = ", ".join(_caption(key, variant.labels[key], captioned) for key in captioned) or folder.name
         baseline = by_labels.get(tuple(({**variant.labels} | {key: first.labels[key] for key in compared}).items()))
         variant.baseline = None if baseline is variant else baseline
     return variants
@@ -85,6 +107,8 @@ def means_table(variants: Sequence[Variant]) -> list[dict[str, object]]:
     for variant in variants:
         row: dict[str, object] = {"variant": variant.name, **variant.labels, "runs": len(variant.runs)}
         row |= {"failed_runs": len(variant.errors), "baseline": variant.baseline and variant.baseline.name}
+        if variant.runs_are_alike:
+            row["why_no_interval"] = ALIKE
         for name in figures:
             mean, margin, _ = variant.estimate(name) or (None, None, 0)
             row |= {name: mean, f"{name}_ci95": margin, f"{name}_change": variant.change(name)}
@@ -110,8 +134,18 @@ def _rows_of(path: Path) -> Iterator[tuple[str, dict[str, str], str]]:
             f"{path}: not as 'haizead sweep' writes it; run the sweep again, which repeats no finished run"
         )
     stop = header.index("error")
-    return ((row[0], dict(zip(header[1:stop], row[1:stop], strict=True)), row[stop]) for row in rows)
+    return ((row[0], dict(zip(header[1:stop], map(_as_given, row[1:stop]), strict=True)), row[stop]) for row in rows)
 
 
-def _caption(key: str, label: str) -> str:
-    return label if key in ("workload", "profile", "trace") else f"{key.rpartition('.')[2]} {label or 'none'}"
+def _as_given(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking a name such as "+4 hosts" for a formula."""
+    return re.sub(r"^'(?=[=+@-])", "", cell)
+
+
+def _caption(key: str, label: str, keys: Sequence[str]) -> str:
+    """A setting goes by its last word, unless another has the same."""
+    if key in ("workload", "profile", "trace", NAME):
+        return label
+    word = key.rpartition(".")[2]
+    is_shared = any(other != key and other.rpartition(".")[2] == word for other in keys)
+    return f"{key if is_shared else word} {label or 'none'}"

@@ -31,7 +31,8 @@ class JobConverter:
         self._groups = cache(lambda vms, memory: (Group(vms, self._shape(memory)),))
         self._most_memory = _DEFAULT_MEMORY
         self.workload = Workload(needs_site=True, is_log=True)
-        self.needs_details = bool(options.projects or options.queues or options.memory == "trace")
+        self.needs_memory = options.memory == "trace"
+        self.needs_details = bool(options.users or options.projects or options.queues or self.needs_memory)
 
     def add(
         self, name: str, arrival: int, runtime: int, processors: int, limit: int, details: JobDetails | None
@@ -56,6 +57,8 @@ class JobConverter:
             project = {"users": details.user, "groups": details.group}.get(options.projects or "", "")
         groups = self._groups(vms, memory)
         request = Request("best-effort", groups, duration, name, runtime, True, None, project or "default")
+        if details and options.users:
+            request = request._replace(user=details.user)
         workload.arrivals.append((arrival, request))
 
     def add_checked(

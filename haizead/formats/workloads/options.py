@@ -60,6 +60,7 @@ class Options(NamedTuple):
     processors_per_vm: Annotated[int | None, values.whole_number(1, 1_000_000)] = None
     memory: Annotated[int | str | None, _memory] = None  # of every VM, or "trace"
     projects: Annotated[str | None, values.choice(["users", "groups"])] = None
+    users: Annotated[bool | None, values.boolean] = None  # leases keep their jobs' users; by default, to predict
     queues: Annotated[Sequence[str], _names] = ()
     start: Annotated[int | None, _seconds] = None  # of the window, from the first arrival
     end: Annotated[int | None, _seconds] = None

@@ -1,6 +1,7 @@
 """The Standard Workload Format of the Parallel Workloads Archive, and the Grid Workloads Archive's extension of it."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from haizead.formats.errors import InputError
@@ -91,10 +92,17 @@ def _add_job(jobs: JobConverter, fields: list[str]) -> None:
         return
     processors, details = requested if requested > 0 else allocated, None
     if jobs.needs_details:
-        kib = next((amount for column in _MEMORY if (amount := _truncated(fields, column)) > 0), 0)
-        user, group, queue = (re.sub(r"^-1(?:\.0*)?$|\.0*$", "", fields[column]) for column in (11, 12, 14))
-        details = JobDetails(kib * processors / 1024, user, group, queue)
+        kib = 0
+        if jobs.needs_memory:
+            kib = next((amount for column in _MEMORY if (amount := _truncated(fields, column)) > 0), 0)
+        details = JobDetails(kib * processors / 1024, _id(fields[11]), _id(fields[12]), _id(fields[14]))
     jobs.add(fields[0], arrival, runtime, processors, limit, details)
+
+
+@lru_cache(maxsize=4096)
+def _id(field: str) -> str:
+    """Of a user, a group or a queue. Empty if it is unknown."""
+    return re.sub(r"^-1(?:\.0*)?$|\.0*$", "", field)
 
 
 def _truncated(fields: list[str], column: int) -> int:

@@ -40,6 +40,7 @@ MEASURES = {
     "useful_utilization": Measure("Useful utilization", share),
     "lost_utilization": Measure("Lost utilization", share, is_news=True),
     "mean_wait": Measure("Mean wait", span),
+    "mean_total_wait": Measure("Mean wait with time suspended", span),
     "p95_wait": Measure("95th percentile of wait", span),
     "max_wait": Measure("Longest wait", span),
     "mean_bounded_slowdown": Measure("Mean bounded slowdown", _decimal),
@@ -59,6 +60,8 @@ def measures_of(variants: Sequence[Variant]) -> dict[str, Measure]:
         for name, each in MEASURES.items()
         if any(name in run and (run[name] or not each.is_news) for run in runs)
     }
+    if all(run.get("mean_total_wait") in (None, run.get("mean_wait")) for run in runs):
+        found.pop("mean_total_wait", None)
     is_old = any("useful_utilization" not in run for run in runs)  # lost work is not told apart in the results of 2.0.0
     return found | ({"utilization": Measure("Utilization", share)} if is_old else {})
 
@@ -86,6 +89,8 @@ def summary_table(variants: Sequence[Variant]) -> list[list[str]]:
     ]
     for variant in variants:
         seeds = f"{len(variant.runs)}" + f", and {len(variant.errors)} failed" * bool(variant.errors)
+        if variant.runs_are_alike:
+            seeds += "\nall alike, so no interval"
         cells = [_cell(variant, name, measure) for name, measure in measures.items()]
         rows.append(
             [
