@@ -42,8 +42,8 @@ def run(args: Namespace) -> int:
             (write_results_as_swf if kind == "swf" else write_results_as_batsim)(results, file)
     else:
         config = config_for(args)
+        refuse_overwriting([args.out], [*(inputs or config.workload.files), *files_of(config)])
         workload = workload_for(inputs, config)
-        refuse_overwriting([args.out], [*workload.paths, *files_of(config)])
         write_as(workload, args.to, args.out)
         if kind in (None, "jsonl", "csv") and (workload.hosts or workload.site):
             where = f"--hosts {workload.hosts}" if workload.hosts else "a site in --config"
