@@ -35,7 +35,9 @@ def run(args: Namespace) -> int:
         findings.append(Finding("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
     if secrets.mail_server:
         trouble = secrets.mail_server.check()
-        findings.append(Finding("mail", trouble or f"{config.mail.server} answers", bool(trouble)))
+        findings.append(
+            Finding("mail", trouble or f"{config.mail.server} would take mail from {config.mail.sender}", bool(trouble))
+        )
     status = 0
     for subject, text, is_problem, console in chain(findings, host_findings):
         print(f"{'PROBLEM' if is_problem else 'ok':<9}{subject}: {' '.join(text.split())}", flush=True)

@@ -18,7 +18,7 @@ from haizead.service.event_recorder import event_view
 
 BOOKMARK = "hook"  # the id of the last event that it has had
 EVENTS_PER_BOOKMARK = 20
-IDLE_WAIT_S = 3600
+RETRY_S, IDLE_WAIT_S = 2, 3600
 
 log = logging.getLogger(__name__)
 
@@ -57,19 +57,24 @@ class Hook:
 
     async def _follow(self) -> None:
         self._is_following = True
-        try:
-            while self._command and self._after is not None:
-                events = self._engine.database.events.read(self._after, EVENTS_PER_BOOKMARK)
-                for event_id, event in events:
-                    trouble = await self._run(json.dumps(event_view(event_id, event))) if self._command else ""
-                    if not self._command:
-                        return
-                    if trouble:
-                        log.warning("The hook failed on event %d: %s", event_id, trouble)
-                    self._after = event_id
-                await (self._leave_bookmark() if events else self._engine.event_waiters.wait(IDLE_WAIT_S))
-        finally:
-            self._is_following = False
+        while self._command and self._after is not None:
+            try:
+                await self._run_next(self._after)
+            except Exception:
+                log.exception("Cannot run the hook for now")
+                await self._engine.event_waiters.wait(RETRY_S)
+        self._is_following = False
+
+    async def _run_next(self, after: int) -> None:
+        events = self._engine.database.events.read(after, EVENTS_PER_BOOKMARK)
+        for event_id, event in events:
+            trouble = await self._run(json.dumps(event_view(event_id, event)))
+            if not self._command:
+                return
+            if trouble:
+                log.warning("The hook failed on event %d: %s", event_id, trouble)
+            self._after = event_id
+        await (self._leave_bookmark() if events else self._engine.event_waiters.wait(IDLE_WAIT_S))
 
     async def _run(self, line: str) -> str:
         self._process = process = _Process(f"{line}\n".encode())

@@ -52,7 +52,9 @@ def proxy_of(config: Config) -> TrustedProxy | None:
 
 def read_secret(path: Path, key: str) -> str:
     try:
-        return path.read_text(errors="replace").strip()
+        return path.read_text(encoding="utf-8-sig").strip()
+    except UnicodeError:
+        raise InputError(f"{key}: {path}: is not text in UTF-8") from None
     except OSError as error:
         raise InputError(f"{key}: {path}: {error.strerror}") from None
 

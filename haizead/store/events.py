@@ -6,7 +6,12 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from haizead.store.audience import Audience
-from haizead.store.shapes import event_details
+from haizead.store.shapes import DamagedRecordError, event_details, reading
+
+DAMAGED = "damaged"  # the type of what is read in place of an event that cannot be
+_COLUMNS = "id, time, CAST(type AS BLOB), CAST(details AS BLOB), CAST(lease AS INTEGER), CAST(project AS BLOB)"
+_NEEDED = {"state": ("state",), "warning": ("what", "at"), "machine": ("machine", "what")}
+_TEXTS = {"state", "what", "reason", "by", "at", "start", "end", "name", "host", "machine", "seat"}
 
 
 class Event(NamedTuple):
@@ -52,9 +57,30 @@ class EventLog:
             condition, its_values = audience.condition("lease", "type NOT IN ('machine', 'change')")  # others' seats
             clauses.append(f"(project IS NULL OR {condition})")
             values += its_values
-        query = f"SELECT id, time, type, details, lease, project FROM events WHERE {' AND '.join(clauses)}"
+        query = f"SELECT {_COLUMNS} FROM events WHERE {' AND '.join(clauses)}"
         rows = self._connection.execute(f"{query} ORDER BY id {'DESC' * latest} LIMIT ?", [*values, limit])
-        return [
-            (key, Event(time, kind, event_details(key, details), *rest))
-            for key, time, kind, details, *rest in sorted(rows)
-        ]
+        return [(event_id, _event(event_id, *columns)) for event_id, *columns in sorted(rows)]
+
+
+def _event(event_id: int, time: Any, kind: bytes, details: bytes, lease: int | None, project: bytes | None) -> Event:
+    """Readers go on past a damaged one. Texts come as bytes, since one that is not UTF-8 would fail the query."""
+    project_name = None if project is None else project.decode(errors="replace")
+    has_time = type(time) is int and time >= 0
+    try:
+        with reading(f"event {event_id}"):
+            if not has_time:
+                raise ValueError("it has no time")
+            event = Event(time, kind.decode(), event_details(event_id, details.decode()), lease, project_name)
+            _check_details(event)
+            return event
+    except DamagedRecordError as error:
+        return Event(time if has_time else 0, DAMAGED, {"reason": error.message}, lease, project_name)
+
+
+def _check_details(event: Event) -> None:
+    for key in _NEEDED.get(event.type, ()):
+        if not event.details.get(key):
+            raise ValueError(f"{key} is missing")
+    for key in _TEXTS & event.details.keys():
+        if not isinstance(event.details[key], str | None):
+            raise ValueError(f"{key} is not text")

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 BOOKMARK = "mail"  # the id of the last event that mail has been written for
@@ -26,24 +26,42 @@ class Outbox:
         return int(self._connection.execute("SELECT count(*) FROM outbox").fetchall()[0][0])
 
     def next_due(self) -> int | None:
-        due: int | None = self._connection.execute("SELECT min(due) FROM outbox").fetchall()[0][0]
+        due: int | None = self._connection.execute("SELECT CAST(min(due) AS INTEGER) FROM outbox").fetchall()[0][0]
         return due
 
-    def due(self, now: int, limit: int) -> list[Message]:
-        query = "SELECT address, subject, body, written, expires, id FROM outbox WHERE due <= ? ORDER BY due LIMIT ?"
-        return [Message(*row) for row in self._connection.execute(query, [now, limit]).fetchall()]
+    def first_due(self, now: int) -> Message | None:
+        """The casts let a damaged row be read, so that it does not stay at the head for good."""
+        query = """
+            SELECT CAST(due AS INTEGER), CAST(address AS BLOB), CAST(subject AS BLOB), CAST(body AS BLOB),
+                CAST(written AS INTEGER), CAST(expires AS INTEGER), id
+            FROM outbox ORDER BY due LIMIT 1
+        """
+        rows = self._connection.execute(query).fetchall()
+        if not rows or rows[0][0] > now:
+            return None
+        _, *texts, written, expires, message_id = rows[0]
+        address, subject, body = (text.decode(errors="replace") for text in texts)
+        return Message(address, subject, body, written, expires, message_id)
 
     def add(self, messages: Sequence[Message], bookmark: int | None) -> int:
         """Together, so that a crash neither loses nor doubles one. Returns how many had to make room."""
         query = "INSERT INTO outbox (address, subject, body, written, expires, due) VALUES (?, ?, ?, ?, ?, ?)"
         with self._connection:
-            self._connection.executemany(query, [(*message[:5], message.written) for message in messages])
+            self._connection.executemany(query, map(_row, messages))
             self._connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [BOOKMARK, json.dumps(bookmark)])
             trim = "DELETE FROM outbox WHERE id <= (SELECT max(id) FROM outbox) - ?"
             return self._connection.execute(trim, [MOST_MESSAGES]).rowcount
 
-    def conclude(self, over: Iterable[int], put_off: Mapping[int, int]) -> int:
-        """Returns how many have been given a later time."""
+    def put_off(self, message_id: int, due: int) -> None:
         with self._connection:
-            self._connection.executemany("DELETE FROM outbox WHERE id = ?", [[key] for key in over])
-            return self._connection.executemany("UPDATE outbox SET due = ?2 WHERE id = ?1", put_off.items()).rowcount
+            self._connection.execute("UPDATE outbox SET due = ? WHERE id = ?", [due, message_id])
+
+    def remove(self, message_id: int) -> None:
+        with self._connection:
+            self._connection.execute("DELETE FROM outbox WHERE id = ?", [message_id])
+
+
+def _row(message: Message) -> tuple[object, ...]:
+    """Half a surrogate pair in one message would have SQLite refuse all that are added with it."""
+    texts = (text.encode(errors="replace").decode() for text in (message.address, message.subject, message.body))
+    return *texts, message.written, message.expires, message.written

@@ -3,6 +3,7 @@ import pytest_twisted
 
 from tests.support.fake_clock_daemon import FakeClockDaemon
 from tests.support.in_process_daemon import InProcessDaemon
+from tests.support.inbox import Inbox
 
 
 @pytest.fixture
@@ -36,3 +37,10 @@ async def serve(tmp_path):
     yield make
     for site in sites:
         await site.daemon.stop()
+
+
+@pytest.fixture
+def inbox():
+    yield (inbox := Inbox())
+    if inbox.controller:
+        inbox.controller.stop()

@@ -1,60 +1,22 @@
 """Mail, through a real SMTP server."""
 
-import email
-import email.policy
 import socket
 import ssl
 
 import pytest
-from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from pytest_twisted import ensureDeferred
 
-from tests.support.in_process_daemon import PROJECTS, USERS, eventually
+from haizead.service.mail.smtp import MailServer
+from tests.support.in_process_daemon import eventually
+from tests.support.inbox import site_with
 from tests.support.processes import make_certificate
 
-WITH_ADDRESSES = {name: user | {"email": f"{name}@example.org"} for name, user in USERS.items()}
 SERIES = {
     "duration": 60,
     "start": "2099-01-01T09:00Z",
     "repeat": {"rule": "FREQ=WEEKLY;COUNT=12", "zone": "Asia/Tokyo"},
 }
-
-
-class Inbox:
-    def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.settings = {"server": f"127.0.0.1:{self.port}", "sender": "haizea@example.org", "security": "none"}
-        self.messages, self.answers, self.controller = [], {}, None
-
-    def open(self, **options):
-        self.controller = Controller(self, "127.0.0.1", self.port, server_hostname="localhost", **options)
-        self.controller.start()
-        return self
-
-    async def handle_DATA(self, server, session, envelope):  # noqa: N802
-        if answers := self.answers.get(envelope.rcpt_tos[0]):
-            return answers.pop(0)
-        self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-        return "250 OK"
-
-    def subjects(self, user):
-        return [each["Subject"] for each in self.messages if each["To"] == f"{user}@example.org"]
-
-    def has(self, user, words):
-        return eventually(lambda: any(words in subject for subject in self.subjects(user)))
-
-
-@pytest.fixture
-def inbox():
-    yield (inbox := Inbox())
-    if inbox.controller:
-        inbox.controller.stop()
-
-
-def site_with(serve, mail, **tree):
-    return serve(projects=PROJECTS, users=WITH_ADDRESSES, mail=mail, **tree)
 
 
 @ensureDeferred
@@ -105,7 +67,7 @@ async def test_names_in_headers_stay_text(serve, inbox, name):
 @ensureDeferred
 async def test_mail_is_tried_again_through_a_restart_and_holds_nothing_up(serve, inbox, monkeypatch):
     monkeypatch.setattr("haizead.service.mail.smtp.TIMEOUT_S", 1)
-    monkeypatch.setattr("haizead.service.mail.mailer.LONGEST_PAUSE_S", 1)
+    monkeypatch.setattr("haizead.service.mail.sender.LONGEST_PAUSE_S", 1)
     with socket.create_server(("127.0.0.1", inbox.port)):  # which never answers
         site = site_with(serve, inbox.settings)
         for user in ("owner", "other", "peer"):
@@ -113,7 +75,7 @@ async def test_mail_is_tried_again_through_a_restart_and_holds_nothing_up(serve,
         await eventually(lambda: site.daemon.engine.database.outbox.size() == 3)
         assert b"haizea_mail_backlog 3" in (await site.get("/metrics", "boss"))[1]
         await site.daemon.stop()
-    inbox.open().answers = {"owner@example.org": ["451 Later"], "other@example.org": ["550 Never"]}
+    inbox.open().answers["DATA"] = {"owner@example.org": ["451 Later"], "other@example.org": ["550 Never"]}
     site.start()
     await eventually(lambda: not site.daemon.engine.database.outbox.size())
     assert [len(inbox.subjects(user)) for user in ("owner", "other", "peer")] == [1, 0, 1]
@@ -131,7 +93,7 @@ async def test_it_signs_in_to_a_server_whose_certificate_it_trusts(serve, inbox,
     )
     (password := tmp_path / "password").write_text("sesame\n")
     site = site_with(serve, inbox.settings | {"security": "starttls", "user": "haizea", "password_file": str(password)})
-    assert "CERTIFICATE_VERIFY_FAILED" in site.daemon._mailer._server.check()
+    assert "CERTIFICATE_VERIFY_FAILED" in MailServer(site.load()).check()
     monkeypatch.setenv("SSL_CERT_FILE", files["certificate"])
     await site.call("lease.create", "owner", duration=60, start=SERIES["start"])
     await inbox.has("owner", "accepted")

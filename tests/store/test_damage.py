@@ -210,10 +210,26 @@ def test_damage_to_what_the_site_remembers_is_named(stopped, statement, key):
         open_and_restore(stopped)
 
 
-def test_a_damaged_event_is_named(stopped):
-    change(stopped, "UPDATE events SET details = '[]' WHERE id = 3")
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "details = '[]'",
+        "details = '{\"sta'",
+        "details = CAST(x'ff' AS TEXT)",
+        "details = '{}', type = 'state'",
+        "details = '{\"reason\": 7}'",
+        "type = CAST(x'ff' AS TEXT)",
+        "time = 'noon'",
+    ],
+)
+def test_a_damaged_event_is_named_and_the_others_are_read(stopped, damage):
     with closing((daemon := FakeClockDaemon(stopped, now=2)).database):
-        assert (daemon.call("events.since", after=0), "event 3 is damaged" in daemon.complaint) == (500, True)
+        whole = daemon.call("events.since", after=0)["events"]
+        change(stopped, f"UPDATE events SET {damage} WHERE id = 3")
+        events = daemon.call("events.since", after=0)["events"]
+    damaged = events.pop(2)
+    assert (damaged["id"], damaged["type"], "event 3 is damaged" in damaged["reason"]) == (3, "damaged", True)
+    assert events == whole[:2] + whole[3:]
 
 
 @pytest.mark.parametrize("seed", range(8))

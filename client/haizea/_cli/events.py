@@ -52,6 +52,8 @@ def _sentence(event: Event) -> str:
             what = f"{cause} {what}"
         case "host" if "reason" in event:
             what += f". {event['reason']}"
+        case "damaged":
+            return event["reason"]
         case "notice" | "machine" if "reason" in event:
             return f"{subject}: {event['reason']}"
         case "machine":
