@@ -1,6 +1,10 @@
 """What it is to keep a promise: to add, and neither to lose nor to change."""
 
-PROSE = ("reason", "faultString")  # for people, so it may be put better, though not left out
+PROSE = ("reason", "faultString", "why_skipped")  # for people, so it may be put better, though not left out
+RELEASED_EVENTS = (
+    "state", "change", "notice", "warning", "usable", "machine", "disks", "image", "host",
+    "maintenance", "user", "reload",
+)  # fmt: skip
 
 
 def breaks(then, now, path=""):
@@ -33,7 +37,7 @@ def breaks_in_step(step, outcome):
         then, outcome = ({"reason": each.get("reply")} for each in (then, outcome))
     elif step.get("call") == "events.since":
         then, outcome = map(_without_later_events, (then, outcome))
-    return breaks(then, outcome, f"{step.get('call') or step.get('run')}{step.get('params', '')}")
+    return breaks(then, outcome, f"{step.get('call') or step.get('http') or step.get('run')}{step.get('params', '')}")
 
 
 def keys_in(value, path=""):
@@ -50,7 +54,7 @@ def _without_later_events(outcome):
     """A new type of event is an addition. It moves the ids, of which only the order is promised."""
     events, following = outcome["reply"]["events"], outcome["reply"]["next"]
     ids = [event["id"] for event in events]
-    kept = [event | {"id": 0} for event in events if event["type"] not in ("usable", "machine", "maintenance")]
+    kept = [event | {"id": 0} for event in events if event["type"] in RELEASED_EVENTS]
     return {"events": kept, "is_in_order": ids == sorted(set(ids)) and following >= max(ids)}
 
 

@@ -6,20 +6,26 @@ A step is one of these, and playing it gives what came of it:
     {"wait": seconds}                        whether or not a daemon is running
     {"token": user}                          makes the token with which later steps are `by` that user
     {"call": method, "params": [], "by": }   {"reply": ...} or {"fault": code}
+    {"http": "VERB /path", "body": , "by": } {"status": ..., "reply": ...}
     {"run": [command, ...], "by": }          {"status": ..., "output": ...}
+
+A call with {"token_of": user} keeps the token in its reply, for later steps that are `by` that user.
 """
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
 import sys
 import xmlrpc.client
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 EPOCH = 2209032000  # 2040-01-01 12:00 UTC
+SECRETS = ("token", "path", "private_key")  # which are new each time
 
 
 class Player:
@@ -27,12 +33,18 @@ class Player:
         self.folder = shutil.copytree(release / "site", folder)
         self.now, self.tokens = now, dict(tokens)
         self._process, self._url, self._flags = None, "", []
+        self._random_fields = (*SECRETS, "host_key")
         self._environment = os.environ | {"TZ": "UTC", "XDG_CONFIG_HOME": str(folder)}
 
     def play(self, step):
         token = self.tokens.get(step.get("by"), step.get("by"))
         if "call" in step:
-            return self._call(step["call"], step["params"], token)
+            outcome = self._call(step["call"], step["params"], token)
+            if "token_of" in step and "reply" in outcome:
+                self.tokens[step["token_of"]] = outcome["reply"]["token"]
+            return self._masked(outcome)
+        if "http" in step:
+            return self._http(*step["http"].split(), step.get("body"), token)
         if "run" in step:
             return self._run(step["run"], token)
         if "serve" in step:
@@ -58,6 +70,7 @@ class Player:
             return "\n".join([*pragmas, *connection.iterdump()]).replace(str(self.folder), ".") + "\n"
 
     def load_store(self, dump):
+        self._random_fields = SECRETS  # hosts' keys follow from the store
         (self.folder / "state").mkdir()
         with closing(sqlite3.connect(self.folder / "state/haizea.db")) as connection:
             connection.executescript(dump)
@@ -102,6 +115,32 @@ class Player:
                 return {"fault": fault.faultCode}
             finally:
                 self._catch_up()
+
+    def _http(self, verb, path, body, token):
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        with closing(HTTPConnection(self._url.removeprefix("http://").rstrip("/"))) as connection:
+            connection.request(verb, path, body and json.dumps(body), headers)
+            response = connection.getresponse()
+            text = response.read().decode()
+        self._catch_up()
+        if path == "/metrics":
+            reply = dict(re.findall(r"^# TYPE (\S+) (\S+)", text, re.MULTILINE))
+        elif path.endswith("/openapi.json"):
+            reply = {route: dict.fromkeys(verbs, True) for route, verbs in json.loads(text)["paths"].items()}
+        elif path.startswith("/api/") and response.status < 400:
+            reply = json.loads(text)
+        else:
+            return {"status": response.status}
+        return {"status": response.status, "reply": reply}
+
+    def _masked(self, value):
+        if isinstance(value, list):
+            return [self._masked(each) for each in value]
+        if isinstance(value, dict):
+            return {
+                key: bool(each) if key in self._random_fields else self._masked(each) for key, each in value.items()
+            }
+        return value
 
     def _run(self, words, token):
         done = self.command(*words, HAIZEA_SERVER=self._url, HAIZEA_TOKEN=token or "")

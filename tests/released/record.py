@@ -35,11 +35,15 @@ class Moment(NamedTuple):
 
 
 def record_calls(scratch):
-    with closing(Player(RELEASE, scratch / "calls")) as player:
-        steps = [step | {"then": player.play(step)} for step in stories.CALLS]
+    played = {}
+    for name, story in stories.CALLS.items():
+        with closing(Player(RELEASE, scratch / f"calls-{name}")) as player:
+            played[name] = [step | {"then": player.play(step)} for step in story]
+    steps = [step for story in played.values() for step in story]
     methods = next(step["then"]["reply"] for step in steps if step.get("call") == "system.listMethods")
     assert not (missing := set(methods) - {step.get("call") for step in steps}), f"no story calls {missing}"
-    write("calls.jsonl", "".join(f"{json.dumps(step)}\n" for step in steps))
+    for name, story in played.items():
+        write(f"calls/{name}.jsonl", "".join(f"{json.dumps(step)}\n" for step in story))
 
 
 def record_stores(scratch):
@@ -52,6 +56,8 @@ def record_stores(scratch):
             kept.append(best)
             covered |= best.states
             best = max(moments, key=lambda moment: len(moment.states - covered))
+        if name in stories.KEPT_AT_THEIR_END:
+            kept = moments[-1:]
         for number, moment in enumerate(sorted(kept, key=lambda moment: moment.now), 1):
             record_store(scratch, f"{name}.yaml", f"{name}-{number:02}", player.tokens, moment)
     for kind in stories.KINDS:
@@ -91,7 +97,7 @@ def record_simulations(scratch):
         assert not (done := player.command(*words)).returncode, done.stderr
         runs[name] = {"run": words, "asked": sorted(set((player.folder / "asked").read_text().split()))}
         for path in (player.folder / "results").iterdir():
-            write(f"results/{name}/{path.name}", path.read_text())
+            write(f"results/{name}/{path.name}", path.read_text().replace(str(player.folder), "."))
     write("simulations.json", json.dumps(runs, indent=1) + "\n")
 
 
@@ -115,7 +121,7 @@ def in_lines(value):
 
 
 if __name__ == "__main__":
-    if (RELEASE / "calls.jsonl").exists():
+    if (RELEASE / "calls").exists():
         sys.exit(f"{RELEASE} is recorded already, and what a release did is never recorded again")
     require_every_key()
     write("commands.json", in_lines(surface.commands()) + "\n")

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from player import EPOCH
 
-SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIExample alice"
+SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFbXbXsY3gdH8Ka5ySQh/AT0raWowEcKYClSTQ52INex alice"
+USER_DATA = "#cloud-config\npackages: [git]\n"
 LEASE_XML = """<lease preemptible="true"><nodes><node-set numnodes="1"><res amount="100" type="CPU"/>
 <res amount="512" type="Memory"/></node-set></nodes><start/><duration time="00:10:00.00"/></lease>"""
 
@@ -34,6 +35,10 @@ def run(line, by="alice"):
     return {"run": shlex.split(line), "by": by}
 
 
+def http(line, by="alice", **body):
+    return {"http": line, "body": body or None, "by": by}
+
+
 def image(name, size=1024):
     return {"id": name, "size": size}
 
@@ -45,13 +50,13 @@ def tokens():
 DAILY = {"rule": "FREQ=DAILY;COUNT=2", "zone": "Europe/Paris"}
 GROUPS = [{"vms": 1, "resources": {"cpu": 1, "memory": "1GiB"}}, {"vms": 1, "resources": {"memory": 512}}]
 
-CALLS = [
+CALLS_ON_WHOLE_HOSTS = [
     serve("whole.yaml", "images.catalogue=[{id: debian, path: debian.img}]", "images.staging=none", "limits.vms=50"),
     *tokens(),
     call("system.listMethods"),
     call("system.methodHelp", "lease.create"),
-    create(60, start="now", name="café <1>", request_id="first", ssh_key=SSH_KEY, user_data="#cloud-config"),
-    create(60, start="now", name="café <1>", request_id="first", ssh_key=SSH_KEY, user_data="#cloud-config"),
+    create(60, start="now", name="café <1>", request_id="first", ssh_key=SSH_KEY, user_data=USER_DATA),
+    create(60, start="now", name="café <1>", request_id="first", ssh_key=SSH_KEY, user_data=USER_DATA),
     create("1h", vms=3, resources={"cpu": 1, "memory": "1GiB"}, image="debian", project="physics", bid=20),
     create("10m", vms=4, start=at(900), dry_run=True),
     create("10m", vms=4, start=at(900)),
@@ -130,6 +135,97 @@ CALLS = [
     run("haizea-cancel-lease -l 14"),
 ]
 
+ROSTER = "Username,Email\nben,ben@example.org\ncy,cy@example.org\n"
+WEEKLY = {"rule": "FREQ=WEEKLY;COUNT=3", "zone": "UTC", "except": ["2040-01-08"], "skip_clashes": True}
+NAMED_GROUPS = [{"name": "head", "vms": 1}, {"name": "worker", "vms": 2, "spread": "rack"}]
+
+# People, a class and their work. Leases 1 and 2 are the class, and 3 to 8 are of physics.
+SCHOOL = [
+    serve("school.yaml"),
+    *tokens(),
+    call("user.add", name="ada", projects={"teaching": "student"}, email="ada@example.org") | {"token_of": "ada"},
+    call("user.add", name="dee", projects=["physics"]) | {"token_of": "dee"},
+    call("user.add_roster", roster=ROSTER, project="teaching"),
+    call("user.update", email="bob@example.org", mail=["usable", "ending"], by="bob"),
+    call("key.add", key=SSH_KEY, by="bob"),
+    call("token.add", label="laptop", by="bob") | {"token_of": "bob's laptop"},
+    call("token.add", feed=True, by="ada"),
+    create("2h", name="lab", project="teaching", seats=["ada", "ben"], disks="lab-work", start=at(60), repeat=WEEKLY),
+    create("1h", vms=2, disks="thesis", tags={"job": "nightly"}, on_poweroff="keep", start="now", by="bob"),
+    create("1h", groups=NAMED_GROUPS, start="now", by="dee"),
+    create("1h", project="physics", for_user="bob", where={"rack": "r2"}, exclusive=True, start="now"),
+    call("lease.create", start=at(4000), end=at(7600), check_in="10m", together="rack", vms=2, by="bob"),
+    create("1h", heartbeat="30m", start="now", by="dee"),
+    create("10m", start="now", by="bob"),
+    wait(100),
+    call("lease.check_in", id=1, by="ada"),
+    call("lease.credentials", id=1, by="ada"),
+    call("lease.update", id=5, extend_by="10m", request_id="more", by="bob"),
+    call("image.save", id=8, name="course", by="bob"),
+    call("lease.end", id=8, by="bob"),
+    call("lease.release", id=3, by="bob"),
+    call("maintenance.add", hosts="node[1-2]", start=at(90000), end=at(95000), reason="firmware", by="root"),
+    wait(5),
+    create("1h", disks="thesis", vms=2, start=at(8000), by="bob"),
+]
+
+CALLS_AT_SCHOOL = [
+    *SCHOOL,
+    call("user.get", by="ada"),
+    call("user.get", by="bob's laptop"),
+    call("user.list", project="teaching"),
+    call("key.list", by="bob"),
+    call("key.remove", key=SSH_KEY, by="bob"),
+    call("token.list", by="ada"),
+    call("token.revoke", id=8, by="bob"),
+    call("user.get", by="bob's laptop"),
+    call("lease.get", id=1, by="ada"),
+    call("lease.get", id=4, by="ada"),
+    call("lease.list", tags={"job": "nightly"}, state="finished", user="bob", newest_first=True),
+    call("lease.list", search="LAB", name="lab"),
+    call("lease.list", at_risk=True),
+    call("lease.heartbeat", id=7, by="dee"),
+    call("lease.update", id=2, start=at(14 * 86400 + 3600), end=at(14 * 86400 + 9000), later=True),
+    call("lease.end", id=4, by="bob"),
+    call("lease.credentials", id=4, by="bob"),
+    create("1h", by="ada"),
+    create("1h", seats=["bob"], start="now", by="bob"),
+    create("30h", vms=4, start=at(100000), by="bob"),
+    create("1h", disks="thesis", vms=2, start=at(8100), by="bob"),
+    call("machine.log", id=4, machine="head", by="dee"),
+    call("machine.power", id=4, machine="worker2", action="off", by="dee"),
+    call("seat.add", id=1, seats=["cy"]),
+    call("seat.remove", id=2, seats=["cy"]),
+    call("seat.reset", id=1, seat="ben"),
+    call("disks.list"),
+    call("disks.keep", id=8, name="results", by="bob"),
+    call("disks.remove", name="results", by="bob"),
+    call("disks.remove", name="thesis", by="bob"),
+    call("site.images", by="bob"),
+    call("image.publish", name="course", project="physics", by="root"),
+    call("image.remove", name="course", project="physics", by="root"),
+    call("maintenance.list"),
+    call("site.hosts", where={"rack": "r1"}),
+    call("maintenance.remove", id=1, by="root"),
+    call("site.usage", {"start": at(0), "end": at(105), "by": ["user", "month"]}, by="root"),
+    call("user.remove", name="cy"),
+    call("events.since", after=0, lease=5),
+    http("GET /api/v1/openapi.json"),
+    http("POST /api/v1/leases", duration="1h", start=at(50000), tags={"via": "json"}, by="bob"),
+    http("GET /api/v1/leases?tags[via]=json", by="bob"),
+    http("PATCH /api/v1/leases/11", extend_by="5m", by="bob"),
+    http("DELETE /api/v1/leases/11", by="bob"),
+    http("GET /api/v1/leases/99"),
+    http("GET /api/v1/me", by="a wrong token"),
+    *(http(f"GET {path}") for path in ("/", "/healthz", "/metrics", "/calendar", "/calendar.json")),
+    run("haizea disks --json"),
+    run("haizea user --json"),
+    run("haizea inventory 4", by="dee"),
+    run("haizea end 7 --json", by="dee"),
+]
+
+CALLS = {"whole": CALLS_ON_WHOLE_HOSTS, "school": CALLS_AT_SCHOOL}
+
 KINDS = {
     "reservation": lambda now: {"start": at(now + 120)},
     "immediate": lambda now: {"start": "now"},
@@ -142,7 +238,7 @@ def each_kind(now, duration, **fields):
     return [create(duration, **terms(now), **fields) for terms in KINDS.values()]
 
 
-CLASSES = create(600, start=at(19000), repeat=DAILY, request_id="class", ssh_key=SSH_KEY, user_data="#cloud-config")
+CLASSES = create(600, start=at(19000), repeat=DAILY, request_id="class", ssh_key=SSH_KEY, user_data=USER_DATA)
 
 # Stores are kept at as many moments of each story as it takes to have every kind of lease in every state.
 STORES = {
@@ -154,6 +250,7 @@ STORES = {
         *each_kind(0, 60, name="failed"),
         wait(1000),
         serve("whole.yaml"),
+        call("host.enable", name="node[1-4]", by="root"),  # they were set aside for failing
         *each_kind(1000, 60, name="rejected", vms=9),
         *each_kind(1000, 60, name="cancelled"),
         *(call("lease.cancel", id=key) for key in range(11, 15)),
@@ -176,14 +273,39 @@ STORES = {
         create(600, vms=3, resources={"cpu": 0.5, "disk_bandwidth": 8}),
         create(600, start="now", resources={"cpu": 2, "gpu": 1, "x_bandwidth": 1}, bid=9),
         create(600, vms=2, start=at(2000), input_hosts="big", resources={"disk_bandwidth": 2, "network_bandwidth": 2}),
-        create(60, start=at(3000), image=image("vast", "1000000TiB")),
-        create(60, input_hosts="a" * 4000),
+        create(60, start=at(3000), image=image("vast", "4TiB")),
+        create(60, input_hosts="a" * 255),
         create(60, start=at(3000), bid=0.0001),
         create(300, deadline=at(9000), bid=5),
         wait(320),
         create(300, deadline=at(9000), bid=7),
     ],
+    "school": [*SCHOOL, CLASSES],
+    "failing": [
+        serve("failing.yaml"),
+        *tokens(),
+        create(60),
+        wait(300),
+        CLASSES,
+        call("lease.cancel", id=2, series=True),
+    ],
 }
+KEPT_AT_THEIR_END = ["school", "failing"]
+
+
+LOOK_AT_SCHOOL = [
+    call("user.list", by="root"),
+    call("user.get", by="bob's laptop"),
+    call("token.list", by="ada"),
+    call("key.list", by="bob"),
+    call("lease.get", id=1, by="ada"),
+    call("lease.credentials", id=1, by="ada"),
+    call("lease.list", tags={"job": "nightly"}, state="all"),
+    call("lease.update", id=5, extend_by="10m", request_id="more", by="bob"),
+    call("disks.list"),
+    call("site.images", by="bob"),
+    call("maintenance.list"),
+]
 
 
 def look_at_store(config, now, lease_ids, events):
@@ -195,6 +317,7 @@ def look_at_store(config, now, lease_ids, events):
         (call("site.hosts"), None),
         (call("site.statistics", by="root"), None),
         (call("site.usage", start=at(0), end=at(now - EPOCH), by="root"), None),
+        *((step, None) for step in LOOK_AT_SCHOOL if config == "school.yaml"),
         (CLASSES, lambda lease: {"id": lease["id"]}),
         (create(60, start=at(50000), image=image("small", 512), dry_run=True), _price_and_steps),
         (wait(9000), None),

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.metadata import distribution
 from unittest.mock import patch
 
-PUBLIC_MODULES = ("haizea", "haizead.plugins")
+PUBLIC_MODULES = ("haizea", "haizead.plugins", "haizead.experiment")
 
 
 def commands():
@@ -32,7 +32,8 @@ def flags_of(parser):
         names = action.option_strings or [f"argument {positions}"]
         takes = {"values": 1 if action.nargs is None else action.nargs}
         flags |= dict.fromkeys(names, takes | ({"choices": _as_set(action.choices)} if action.choices else {}))
-        required += names[-1:] * (action.required and action.nargs != "*")
+        if action.required and action.nargs != "*":
+            required.append(names[-1])
     return {"flags": flags, "required": required} | ({"commands": commands} if commands else {})
 
 

@@ -6,10 +6,12 @@ import re
 from argparse import ArgumentParser
 from base64 import b64decode
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.released import surface
+from tests.released.allowed_breaks import ALLOWED_BREAKS, not_allowed
 from tests.released.comparing import breaks, breaks_in_step, keys_in
 from tests.released.player import Player
 
@@ -25,22 +27,35 @@ def read(path):
     return list(map(json.loads, text.splitlines())) if path.suffix == ".jsonl" else json.loads(text)
 
 
-def test_calls_and_commands_get_the_answers_that_they_got(release, player):
-    assert [each for step in read(release / "calls.jsonl") for each in breaks_in_step(step, player.play(step))] == []
+def test_calls_and_commands_get_the_answers_that_they_got(release, tmp_path):
+    found = []
+    for story in release.glob("calls/*.jsonl"):
+        with closing(Player(release, tmp_path / story.stem)) as player:
+            found += [each for step in read(story) for each in breaks_in_step(step, player.play(step))]
+    assert not_allowed(found) == []
+
+
+def test_each_allowed_break_has_its_step_in_the_changelog():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    steps = " ".join(changelog.partition("### Upgrading")[2].partition("\n#")[0].split())
+    assert [words for words, _ in ALLOWED_BREAKS if words not in steps] == []
 
 
 def test_the_commands_keep_their_flags(release):
-    assert breaks(read(release / "commands.json"), surface.commands()) == []
+    assert not_allowed(breaks(read(release / "commands.json"), surface.commands())) == []
 
 
 def test_python_keeps_its_names_and_signatures(release):
-    assert breaks(read(release / "python.json"), surface.python_names()) == []
+    assert not_allowed(breaks(read(release / "python.json"), surface.python_names())) == []
 
 
 def test_every_key_is_still_known(release, player):
+    refusals = []
     for config in release.glob("site/*.yaml"):
         done = player.command("haizead", "token", "add", "alice", "--config", config.name, "--state", "state")
-        assert done.returncode == 0, done.stderr
+        if done.returncode:
+            refusals.append(done.stderr)
+    assert not_allowed(refusals) == []
 
 
 def test_plugins_are_asked_and_results_keep_their_keys(release, player):
@@ -54,11 +69,12 @@ def test_plugins_are_asked_and_results_keep_their_keys(release, player):
         then, now = (
             read(folder / "summary.json") for folder in (release / "results" / name, player.folder / "results")
         )
-        assert breaks(then["config"], now["config"]) == []
+        assert not_allowed(breaks(then["config"], now["config"], "config")) == []
 
 
-def test_results_can_still_be_drawn_and_converted(release, player):
-    folders = sorted(release.glob("results/*"))
+def test_results_can_still_be_drawn_and_converted(any_release, tmp_path):
+    player = Player(any_release, tmp_path / "site")
+    folders = sorted(any_release.glob("results/*"))
     assert player.command("haizead", "report", *folders, "--out", "report.html").returncode == 0
     assert player.command("haizead", "convert", folders[0], "--out", "jobs.csv").returncode == 0
     ran = [lease["name"] for lease in read(folders[0] / "leases.jsonl") if "start" in lease]

@@ -21,3 +21,4 @@ workload:
     projects: 2
     bid: 1
     seed: 1
+  failures: {mtbf: 30d, repair: 2h}

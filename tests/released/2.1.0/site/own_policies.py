@@ -55,7 +55,7 @@ class HostSelection:
     def order(self, hosts, lease):
         read_lease(lease)
         for host in hosts:
-            read(host, plugins.Host, "name capacity free room preemptible_leases steady_for holds_input")
+            read(host, plugins.Host, "name capacity free room preemptible_leases steady_for holds_input labels")
         note("host_selection")
         return reversed(hosts)
 
@@ -68,13 +68,28 @@ class VictimSelection:
         return ordered
 
 
+class Prediction:
+    def predict(self, lease):
+        read_lease(lease)
+        note("prediction")
+        return lease.duration
+
+    def observe(self, lease, runtime, state):
+        read_lease(lease)
+        note("runtime")
+
+
 class Pricing:
+    lost_work = True
+
     def __init__(self):
         self.state = {"sold": 0}
 
     def price(self, quote):
         read_lease(quote.lease)
-        price = quote.rate * (quote.hours + quote.surcharge_hours)
+        for victim in quote.victims:
+            read(victim, plugins.Preempted, "lease paused_hours lost_hours")
+        price = quote.rate * (quote.hours + quote.surcharge_hours + quote.lost_hours)
         note("pricing")
         return price
 

@@ -1,0 +1,10 @@
+"""The only ways in which this version may differ from what a release answered, accepted or showed of its store."""
+
+import re
+
+# Each has words of its step under "Upgrading" in the changelog, and a pattern for the differences that it explains.
+ALLOWED_BREAKS: list[tuple[str, str]] = []
+
+
+def not_allowed(differences):
+    return [each for each in differences if not any(re.search(pattern, each) for _, pattern in ALLOWED_BREAKS)]
