@@ -3,3 +3,4 @@ site:
 enactment: {driver: libvirt, trust_local_users: true}
 images:
   catalogue: [{id: debian, path: debian.img}]
+users: {alice: {}}
