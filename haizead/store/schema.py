@@ -87,6 +87,17 @@ MIGRATIONS = [
     );
     CREATE INDEX outbox_by_due ON outbox (due)
     """,
+    """
+    UPDATE users SET record = json_set(record, '$.roles', json((
+        SELECT json_group_object(key, iif(value = 'colleague', 'member', value)) FROM json_each(record, '$.roles')
+    ))) WHERE CASE WHEN json_valid(record) THEN json_type(record, '$.roles') = 'object' END;
+    -- Where no charge was stored, a lease paid its price if it was done, and otherwise nothing.
+    UPDATE leases SET record = json_set(
+        record, '$.charge', json(iif(state = 'done', printf('%!.17g', json_extract(record, '$.price')), '0'))
+    ) WHERE state IN ('done', 'cancelled', 'failed') AND CASE WHEN json_valid(record) THEN
+        json_type(record, '$.price') IN ('integer', 'real') AND json_type(record, '$.charge') IS NULL
+    END
+    """,
 ]
 
 

@@ -3,7 +3,10 @@
 import re
 
 # Each has words of its step under "Upgrading" in the changelog, and a pattern for the differences that it explains.
-ALLOWED_BREAKS: list[tuple[str, str]] = []
+ALLOWED_BREAKS: list[tuple[str, str]] = [
+    ("`colleague` is gone", r"was 'colleague', and is 'member'"),
+    ("`/calendar` and `/calendar.json` are gone", r"^GET /calendar(\.json)?\.status: was 200, and is 404"),
+]
 
 
 def not_allowed(differences):

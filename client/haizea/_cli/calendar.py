@@ -64,7 +64,7 @@ def _draw(plan: dict[str, Any]) -> None:
     spelling = "%H:%M:%S" if step < 5 else "%a %H:%M" if end - start <= 7 * 86400 else "%b %d"
     ticks = (f"|{datetime.fromtimestamp(time).strftime(spelling)}" for time in edges[:-TICK_EVERY:TICK_EVERY])
     print(" " * margin + "".join(tick.ljust(TICK_EVERY) for tick in ticks).rstrip())
-    band = plan.get("band", 1)
+    band = plan["band"]
     per_row = band * ceil(len(hosts) / band / MOST_ROWS)
     for line, alike in groupby(enumerate(_rows(plan["bars"], edges, len(hosts), per_row)), key=lambda row: row[1]):
         rows = [row for row, _ in alike]

@@ -29,7 +29,7 @@ def as_icalendar(plan: dict[str, Any], windows: list[Window]) -> bytes:
             *map(_moment, (lease["start"], lease["end"])),
             description=f"Lease {lease['id']}, {lease['kind']}: {show_vms(lease)}{rest}",
             location=show_hosts(runs[0]["hosts"]),
-            status="TENTATIVE" if lease["preemptible"] or lease.get("at_risk") else "CONFIRMED",
+            status="TENTATIVE" if lease["preemptible"] or lease["at_risk"] else "CONFIRMED",
         )
     for _, _, start, end, top, bottom in (bar for bar in plan["bars"] if bar[1] == "out"):
         hosts = "..".join(dict.fromkeys((plan["hosts"][top], plan["hosts"][bottom - 1])))

@@ -29,7 +29,8 @@ def extend(client: Client, args: Namespace) -> int:
     print_state(lease, args)
     if not args.json:
         print_facts(lease, "  ")
-        print(f"Later occurrences that changed with it: {len(lease.get('changed', ())) - 1}.\n" * args.later, end="")
+        if args.later:
+            print(f"Later occurrences that changed with it: {len(lease['changed']) - 1}.")
     return 0
 
 
