@@ -17,14 +17,17 @@ from haizead.drivers import host_trial, probes
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.catalogue import MIB, Catalogue, ImageFile, catalogue_image
 from haizead.drivers.guest_watcher import GuestWatcher
-from haizead.drivers.host_driver import HostDriver, HostError, VmState
+from haizead.drivers.host_driver import HostDriver, HostError, SshKeys, VmState
+from haizead.drivers.image_secrets import require_no_secrets
+from haizead.drivers.key_updates import KeyUpdates
 from haizead.drivers.monitor import HostMonitor
 from haizead.drivers.naming import Naming, Vm
 from haizead.drivers.protocol import DiskMove, Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.reconciler import Reconciler
-from haizead.drivers.specs import GuestSettings, vm_spec
-from haizead.drivers.switching import Switchboard
+from haizead.drivers.specs import GuestSettings, guest_keys, vm_spec
+from haizead.drivers.switching import LONGEST_SAVE_S, Switchboard
+from haizead.drivers.way_out import WayOutGuard
 from haizead.model.actions import Action
 from haizead.model.outage import Health
 from haizead.model.request import Image
@@ -51,6 +54,7 @@ class ClusterDriver:
         self._naming = Naming(site_id)
         self._hosts: dict[str, HostMonitor] = {}
         self._transfers: WeakValueDictionary[str, DeferredLock] = WeakValueDictionary()  # by the disks' stem
+        self._way_out = WayOutGuard(reactor.seconds, self._naming.prefix, guest_settings.way_out)
         self.rates = MeasuredRates()
 
     def start(self, supervisor: Supervisor) -> None:
@@ -58,6 +62,7 @@ class ClusterDriver:
         self._reconciler = Reconciler(supervisor, self._hosts, naming, self._catalogue, reactor.seconds)
         self._watcher = GuestWatcher(reactor, supervisor, self._reconciler, naming, self._guest_settings.boot_timeout)
         self._switchboard = Switchboard(reactor, supervisor, self._reconciler, self._watcher, naming)
+        self._key_updates = KeyUpdates(supervisor, naming, self._guest_settings)
 
     def stop(self) -> None:
         for host in self._hosts.values():
@@ -67,6 +72,7 @@ class ClusterDriver:
         """A host that it has already is left as it is, with its calls under way."""
         for name in self._hosts.keys() - {driver.host.name for driver in drivers}:
             self._hosts.pop(name).stop()
+            self._way_out.forget(name)
         added, watchers = [], (self._on_health, self._on_survey)
         for driver in drivers:
             if (name := driver.host.name) not in self._hosts:
@@ -97,6 +103,8 @@ class ClusterDriver:
         return self._watcher.guests(lease_id, vms) if self._hosts else Guests()  # it is asked before `start` too
 
     async def power(self, vm: Vm, action: PowerAction) -> None:
+        if action != "off":
+            await self._key_updates.write(self._up(vm.host), vm)
         await self._switchboard.power(self._up(vm.host), vm, action)
 
     async def reset(self, vm: Vm, order: Order, boot: int) -> None:
@@ -114,7 +122,12 @@ class ClusterDriver:
         """A guest that has no SSH server was given no keys, and has no cloud-init to clean it."""
         settings = self._guest_settings
         cleaning_s = 0 if image and image.id in settings.images_without_ssh else settings.boot_timeout
-        await self._switchboard.save_image(self._up(vm.host), vm, cleaning_s, path, admit)
+        host, order = self._up(vm.host), self._supervisor.order_for_keys([vm])
+        await self._key_updates.write(host, vm)
+        await self._switchboard.save_image(host, vm, cleaning_s, path, admit)
+        if order and (lease_key := guest_keys(settings, order, vm).lease):
+            search = partial(require_no_secrets, path, SshKeys(order.keys.host_key(vm.id.number), lease_key))
+            await host.user_calls.make(path.name, search, LONGEST_SAVE_S, urgent=True)
 
     async def try_host(self, name: str) -> None:
         host, naming = self._up(name), self._naming
@@ -133,14 +146,21 @@ class ClusterDriver:
             raise HostError("it was booted with no way in for SSH")
         return connection
 
+    def why_way_out_is_shut(self, host: str) -> str:
+        return self._way_out.why_shut(host)
+
     def why_down(self, host: str) -> str:
         return self._hosts[host].trouble if host in self._hosts else "it is not in the site"
 
     def _on_health(self, host: str, health: Health) -> None:
+        if health != "up":
+            self._way_out.forget(host)
         self._supervisor.report_health(host, health)
         self._watcher.note_health(host)
 
     async def _on_survey(self, host: HostMonitor) -> bool:
+        self._way_out.review(host)
+        self._key_updates.review(host)  # first, so that a VM that is booted again has its keys
         is_clean = await self._reconciler.reconcile(host)
         self._watcher.review(host)
         return is_clean

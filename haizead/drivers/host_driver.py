@@ -62,6 +62,13 @@ class SshKeys(NamedTuple):
     lease: KeyPair  # with which its user logs in, and its peers unless they are seats
 
 
+class GuestKeys(NamedTuple):
+    """Those of a VM's keys that may change while it exists."""
+
+    ssh_key: str | None  # as in its VmSpec
+    lease: KeyPair | None
+
+
 class Peer(NamedTuple):
     hostname: str
     address: str
@@ -176,6 +183,15 @@ class HostDriver(ABC):
 
     def power_on(self, vm: str) -> None:
         raise HostError("its driver cannot switch a VM off and on")
+
+    def set_keys(self, vm: str, keys: GuestKeys) -> bool:
+        return True
+
+    def way_out_leads_back_in(self, prefix: str) -> bool:
+        raise HostError("its driver has no way out")
+
+    def set_way_out(self, prefix: str, is_open: bool) -> None:
+        return None
 
     def use_device(self, vm: str, device: str) -> None:
         raise HostError("its driver has no private networks")

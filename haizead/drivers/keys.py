@@ -21,10 +21,19 @@ class LeaseKeys(NamedTuple):
     def login_key(self, seat: str | None = None) -> KeyPair:
         """The lease's own opens all of its VMs, and a seat's only that one."""
         seed = hmac.digest(self.secret, b"login" if seat is None else f"seat {seat!a}".encode(), "sha256")
-        return _spelled(ed25519.Ed25519PrivateKey.from_private_bytes(seed))
+        return _login_key(seed)
+
+    def unshared_key(self, vm_number: int) -> KeyPair:
+        """For a seat whose user has been removed, and may still have its key."""
+        return _login_key(hmac.digest(self.secret, f"unshared {vm_number}".encode(), "sha256"))
 
     def host_key(self, vm_number: int) -> KeyPair:
         return _host_key(hmac.digest(self.secret, f"host {vm_number}".encode(), "sha256"))
+
+
+@lru_cache(maxsize=16384)
+def _login_key(seed: bytes) -> KeyPair:
+    return _spelled(ed25519.Ed25519PrivateKey.from_private_bytes(seed))
 
 
 @lru_cache(maxsize=4096)

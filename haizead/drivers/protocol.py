@@ -57,6 +57,7 @@ class Order(NamedTuple):
     disk_numbers: Sequence[int] = ()  # of VM 1, VM 2, ..., if they are not the VMs' own
     blank_disks: Collection[int] = ()  # the numbers of those that do not exist, among disks that are reused
     user_keys: Mapping[str, Sequence[str]] = {}  # the public SSH keys of its owner, or of each seat's user
+    removed_users: Collection[str] = ()  # those of them who are no longer in its project
 
     @property
     def needs_images(self) -> bool:
@@ -88,6 +89,9 @@ class Supervisor(Protocol):
     """A driver asks it what should be on the hosts, and tells it what has happened there."""
 
     def order_for(self, action: Action) -> Order: ...
+
+    def order_for_keys(self, vms: Sequence[Vm]) -> Order | None:
+        """With all that decides who gets into those VMs of one lease. None if the lease is over."""
 
     def disk_moves(self, action: Action) -> Sequence[DiskMove]:
         """Of a transfer or a relocation."""
@@ -162,5 +166,8 @@ class SiteDriver(Protocol):
 
     async def try_host(self, host: str) -> None:
         """Raises `HostError` unless the host can do all that leases need."""
+
+    def why_way_out_is_shut(self, host: str) -> str:
+        """Empty if it is open there, or if the site has none."""
 
     def why_down(self, host: str) -> str: ...

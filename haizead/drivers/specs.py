@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from haizead.drivers.addresses import multicast_group, private_mac
 from haizead.drivers.catalogue import MIB, ImageFile
-from haizead.drivers.host_driver import Peer, PrivateNetwork, SshKeys, VmSpec
+from haizead.drivers.host_driver import GuestKeys, Peer, PrivateNetwork, SshKeys, VmSpec
 from haizead.drivers.naming import Naming, Vm
 from haizead.drivers.protocol import Order
 from haizead.model.resources import CORE
@@ -28,11 +28,7 @@ def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot:
     """With no file, its disk exists already. It is slow for a large lease, so it is not for the reactor."""
     request, keys, (lease_id, number) = order.request, order.keys, vm.id
     amounts = dict(request.groups[vm.group].resources)
-    has_ssh = not (image := request.setup_of(vm.group).image) or image.id not in settings.images_without_ssh
-    seat = request.seats[number - 1] if request.seats else None
-    # The lease's private key is on no seat, or root there could get into all the others.
-    let_in = [*(request.ssh_key or "").splitlines(), *order.user_keys.get(seat or request.user, ())]
-    let_in += [keys.login_key().public] if seat and has_ssh else []
+    let_in = guest_keys(settings, order, vm)
     return VmSpec(
         naming.vm(vm.id),
         boot,
@@ -46,11 +42,24 @@ def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot:
         image_format=file.format if file else "",
         reuses_disk=not file,
         pci_devices=order.pci_devices.get(number, ()),
-        ssh_key="\n".join(let_in) or None,
+        ssh_key=let_in.ssh_key,
         user_data=request.setup_of(vm.group).user_data,
-        keys=SshKeys(keys.host_key(number), keys.login_key(seat)) if has_ssh else None,
+        keys=SshKeys(keys.host_key(number), let_in.lease) if let_in.lease else None,
         network=None if settings.network == "template" else _network(settings, naming, order, vm),
     )
+
+
+def guest_keys(settings: GuestSettings, order: Order, vm: Vm) -> GuestKeys:
+    request, keys = order.request, order.keys
+    has_ssh = not (image := request.setup_of(vm.group).image) or image.id not in settings.images_without_ssh
+    seat = request.seats[vm.id.number - 1] if request.seats else None
+    let_in = [] if request.user in order.removed_users else (request.ssh_key or "").splitlines()
+    let_in += order.user_keys.get(seat or request.user, ())
+    if seat and has_ssh:
+        # The lease's private key is on no seat, or root there could get into all the others.
+        let_in.append(keys.login_key().public)
+    own = keys.unshared_key(vm.id.number) if seat and seat in order.removed_users else keys.login_key(seat)
+    return GuestKeys("\n".join(let_in) or None, own if has_ssh else None)
 
 
 def _network(settings: GuestSettings, naming: Naming, order: Order, vm: Vm) -> PrivateNetwork:

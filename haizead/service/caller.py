@@ -1,5 +1,6 @@
 """Who is calling, over which connection, and what they may do."""
 
+import pwd
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -120,3 +121,10 @@ class Caller(NamedTuple):
 
 def _refusal(message: str) -> Fault:
     return Fault(FaultCode.NOT_ALLOWED, message)
+
+
+def login_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"

@@ -17,6 +17,7 @@ from haizead.drivers.keys import LeaseKeys
 from haizead.drivers.naming import Naming, Vm, VmId
 from haizead.drivers.protocol import Order
 from haizead.drivers.specs import vm_spec
+from haizead.drivers.way_out import LEADS_BACK_IN
 from haizead.model.request import Request
 from haizead.model.resources import DEFAULT_VM, Group, in_user_units
 from haizead.service.discovery import ask_each, disk_set_aside, guest_settings, host_drivers, sized_hosts
@@ -63,8 +64,21 @@ def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
             yield Finding(name, f"{text}{kept} may need {needed}", is_problem=True)
     if len({facts.has_kvm for facts, check in answers.values() if not check.domain_type}) > 1:
         yield Finding("site", "only some hosts have KVM, and a VM saved with it cannot resume without", is_problem=True)
+    if config.network.way_out:
+        yield from _ways_out({name: drivers[name] for name in answers}, config.real_hosts().timeout)
     if boot:
         yield from _trial_boots(config, {name: drivers[name] for name in answers})
+
+
+def _ways_out(drivers: Mapping[str, HostDriver], timeout: int) -> Iterator[Finding]:
+    answers, errors = ask_each(drivers, lambda driver: driver.way_out_leads_back_in(Naming("check").prefix), timeout)
+    for name in drivers:
+        if name in errors:
+            yield Finding(name, f"the way out is shut: the probe failed: {errors[name]}", is_problem=True)
+        elif answers[name]:
+            yield Finding(name, f"the way out is shut: {LEADS_BACK_IN}", is_problem=True)
+        else:
+            yield Finding(name, "the way out is open: its firewall keeps VMs from the host itself")
 
 
 def _trial_boots(config: Config, drivers: Mapping[str, HostDriver]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Stands between the engine and its driver: turns leases into frozen values, and the driver's facts into calls."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from haizead.drivers.naming import DiskId, Vm, VmId
@@ -11,6 +12,7 @@ from haizead.model.disks import NOWHERE, maker_of
 from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.request import BUNDLE_SEPARATOR
+from haizead.service.caller import login_name
 from haizead.service.engine import Engine
 from haizead.service.user_directory import UserDirectory
 from haizead.store.inventory import destinations, devices_by_vm, has_vms, is_at_work, vms_in_step
@@ -29,7 +31,7 @@ class EngineSupervisor(Supervisor):
         order = Order(lease.request, self._engine.keys_of(lease), lease.run.network if lease.run else None, hosts, vms)
         order = self._with_disks(order, lease)
         if action.verb == "start":
-            order = order._replace(user_keys=self._user_keys(lease))
+            order = self._with_keys(order, lease, vms)
         if action.verb in ("transfer", "start", "stop"):
             return order._replace(pci_devices=devices_by_vm(lease))
         run = lease.runs[action.run - 1]
@@ -41,9 +43,12 @@ class EngineSupervisor(Supervisor):
     def order_for_reset(self, lease: Lease, vm: Vm) -> Order:
         assert lease.run
         order = Order(lease.request, self._engine.keys_of(lease), lease.run.network, [vm.host], [vm])
-        return self._with_disks(order, lease)._replace(
-            pci_devices=devices_by_vm(lease), user_keys=self._user_keys(lease)
-        )
+        return self._with_keys(self._with_disks(order, lease), lease, [vm])._replace(pci_devices=devices_by_vm(lease))
+
+    def order_for_keys(self, vms: Sequence[Vm]) -> Order | None:
+        if not (lease := self._engine.manager.leases.get(vms[0].id.lease)):
+            return None
+        return self._with_keys(Order(lease.request, self._engine.keys_of(lease), None, [], vms), lease, vms)
 
     def disk_moves(self, action: Action) -> Sequence[DiskMove]:
         manager = self._engine.manager
@@ -145,8 +150,17 @@ class EngineSupervisor(Supervisor):
         blanks = {number for number in numbers if disks.places and disks.places[number - 1] == NOWHERE}
         return order._replace(disk_numbers=numbers, blank_disks=blanks)
 
-    def _user_keys(self, lease: Lease) -> dict[str, list[str]]:
-        return self._users.keys_for(lease.request.seats or [lease.request.user], lease.request.project)
+    def _with_keys(self, order: Order, lease: Lease, vms: Sequence[Vm]) -> Order:
+        request = lease.request
+        users = [request.seats[vm.id.number - 1] for vm in vms] if request.seats else [request.user]
+        removed = {name for name in (request.user, *users) if self._is_removed(name, request.project)}
+        return order._replace(user_keys=self._users.keys_for(users, request.project), removed_users=removed)
+
+    def _is_removed(self, name: str, project: str) -> bool:
+        """Root and the daemon's own Unix user get in without being listed."""
+        if caller := self._users.caller(name):
+            return not caller.role_in(project)
+        return bool(self._users.configured) and name not in ("root", login_name(os.geteuid()))
 
     def _whereabouts(self, lease: Lease) -> tuple[list[Vm], dict[Vm, str]]:
         """Its VMs, and where those that are being moved are going."""

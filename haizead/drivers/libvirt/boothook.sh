@@ -4,6 +4,7 @@
 
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 umask 022
+given_keys=/etc/haizea/given_keys
 
 # Keeps the file's owner, mode and label.
 overwrite() {
@@ -30,6 +31,58 @@ make_account() {
     fi
 }
 
+# Prints the keys in its input without their options and comments, which cloud-init and users change.
+bare_keys() {
+    awk '{ for (i = 2; i <= NF; i++) if ($i ~ /^AAAA/) { print $i; break } }'
+}
+
+authorized_keys_files() {
+    patterns=$(cat /etc/ssh/sshd_config /etc/ssh/sshd_config.d/*.conf 2>/dev/null |
+        awk 'tolower($1) == "authorizedkeysfile" { $1 = ""; gsub(/"/, ""); printf "%s", $0 }')
+    awk -F : -v patterns=".ssh/authorized_keys .ssh/authorized_keys2 $patterns" '{
+        for (i = split(patterns, paths, " "); i; i--) {
+            gsub(/%h/, $6, paths[i]); gsub(/%u/, $1, paths[i]); gsub(/%U/, $3, paths[i])
+            path = paths[i] ~ /^\// ? paths[i] : $6 "/" paths[i]
+            if (!seen[path]++) print path
+        }
+    }' /etc/passwd
+}
+
+# On a disk that has no list yet, as release 2.1.0 left them, cloud-init's copies of this script say what was given.
+keys_given_unlisted() {
+    cat /etc/haizea/lease_key.pub 2>/dev/null
+    for encoded in $first_authorized_base64 $(sed -n 's/^authorized_base64=//p' /var/lib/cloud/instances/*/vendor-data.txt 2>/dev/null); do
+        echo "$encoded" | base64 -d
+    done
+}
+
+# Takes the keys that earlier boots gave, and this one does not, from every account: cloud-init gives them to others too.
+withdraw_keys() {
+    mkdir -p /etc/haizea /run/haizea
+    [ -e $given_keys ] || keys_given_unlisted | bare_keys >$given_keys
+    echo "$authorized_base64" | base64 -d | bare_keys >/run/haizea/given_keys
+    sort -u $given_keys /run/haizea/given_keys | overwrite $given_keys
+    while read -r given; do
+        grep -qxF -e "$given" /run/haizea/given_keys && continue
+        # One that is in the user's own cloud-config is theirs to take out.
+        [ -z "$given" ] || grep -qsF -e "$given" /var/lib/cloud/instance/user-data.txt || echo "$given"
+    done <$given_keys >/run/haizea/withdrawn_keys
+    [ -s /run/haizea/withdrawn_keys ] || return
+    authorized_keys_files | while read -r file; do
+        if [ -f "$file" ] && grep -qFf /run/haizea/withdrawn_keys "$file"; then
+            awk 'NR == FNR { withdrawn[$0]; next }
+                { for (i = 1; i <= NF; i++) if ($i in withdrawn) next; print }' /run/haizea/withdrawn_keys "$file" |
+                overwrite "$file"
+        fi
+    done
+}
+
+# Only once every home is mounted, and what was taken out of it is on the disk. The user may then put such a key back.
+forget_withdrawn_keys() {
+    [ ! -s /run/haizea/withdrawn_keys ] || sync
+    sort -u /run/haizea/given_keys | overwrite $given_keys
+}
+
 set_up_login() {
     grep -q "^$login:" /etc/passwd || make_account
     IFS=: read -r _ _ uid gid _ home _ <<END
@@ -42,9 +95,8 @@ END
 
     authorized=$home/.ssh/authorized_keys identity=$home/.ssh/id_ed25519
     : >>"$authorized"
-    # On a kept disk, the key of the lease before must not let anyone in.
+    # On a kept disk, the key of the lease before is of no more use.
     if [ -s /etc/haizea/lease_key.pub ] && [ "$(cat /etc/haizea/lease_key.pub)" != "$lease_public_key" ]; then
-        grep -vxFf /etc/haizea/lease_key.pub "$authorized" | overwrite "$authorized"
         cmp -s /etc/haizea/lease_key.pub "$identity.pub" && rm -f "$identity"
     fi
     mkdir -p /etc/haizea && echo "$lease_public_key" >/etc/haizea/lease_key.pub
@@ -110,6 +162,7 @@ show_notice_at_login() {
 
 set_up() {
     show_notice_at_login
+    withdraw_keys
     [ -n "$peers" ] && introduce_peers
     [ -n "$host_key" ] && { set_up_login; install_host_key; }
     command -v restorecon >/dev/null && restorecon -Ri /etc/haizea /etc/ssh /etc/sudoers.d ${home:+"$home/.ssh"}
@@ -147,6 +200,7 @@ clock)
 finish)
     set_up
     [ -n "$sshd_is_stale" ] && systemctl try-restart ssh.service sshd.service 2>/dev/null
+    forget_withdrawn_keys
     open_way_in
     ;;
 *)
@@ -158,6 +212,7 @@ finish)
         systemd-run --quiet --no-block --unit=haizea-clock /bin/sh "$0" clock
     else
         (setsid /bin/sh "$0" clock </dev/null >/dev/null 2>&1 &)
+        forget_withdrawn_keys
         open_way_in
     fi
     ;;

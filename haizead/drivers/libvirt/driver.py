@@ -17,8 +17,10 @@ from xml.etree.ElementTree import Element, fromstring, tostring
 
 import libvirt
 
+from haizead.drivers import probes
 from haizead.drivers.catalogue import ImageFile
 from haizead.drivers.host_driver import (
+    GuestKeys,
     HostCheck,
     HostDriver,
     HostError,
@@ -45,8 +47,10 @@ from haizead.drivers.libvirt.domain import (
 from haizead.drivers.libvirt.libvirtd import Libvirtd, tolerating
 from haizead.drivers.libvirt.pool import CHUNK, Pool, backing_of
 from haizead.drivers.libvirt.seed import cleaning_seed, seed_disk
+from haizead.drivers.libvirt.seed_updates import SeedUpdates
 from haizead.drivers.libvirt.shutdowns import Shutdowns
 from haizead.drivers.libvirt.ssh_transport import connect_to_loopback
+from haizead.drivers.libvirt.way_out import WayOut
 from haizead.drivers.naming import Naming, site_of
 from haizead.model.resources import DISK, NETWORK
 
@@ -79,6 +83,8 @@ class LibvirtDriver(HostDriver):
         self._shutdowns = Shutdowns(self._libvirtd)
         self._images_under: dict[str, str] = {}  # by disk, to save a call for each in every survey
         self._template = read_template(host.template)
+        self._seeds = SeedUpdates(self._pool)
+        self._way_out = WayOut(self._libvirtd, self._template)
 
     def fingerprint(self) -> HostFacts:
         _, memory_mib, cpus, *_ = self._libvirtd.connection.getInfo()
@@ -206,6 +212,7 @@ class LibvirtDriver(HostDriver):
             self._libvirtd.connection.restoreFlags(self._path(vm + MEMORY), xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
         self._pool.delete([vm + MEMORY])
         if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
+            self._way_out.settle(domain)  # one that an earlier release booted comes back open
             domain.resume()
         return restores
 
@@ -287,9 +294,21 @@ class LibvirtDriver(HostDriver):
             if self._is_saved(domain, tag):
                 raise HostError(f"{vm} is suspended")
             self._pool.delete([vm + MEMORY])
+            self._seeds.catch_up(domain)
             domain.create()
+            self._way_out.settle(domain)
         if tag.fate:
             self._record_fate(domain, tag, "")
+
+    def set_keys(self, vm: str, keys: GuestKeys) -> bool:
+        domain, tag = self._find(vm)
+        return not tag or self._seeds.set_keys(domain, keys)
+
+    def way_out_leads_back_in(self, prefix: str) -> bool:
+        return self._way_out.leads_back_in(prefix)
+
+    def set_way_out(self, prefix: str, is_open: bool) -> None:
+        self._way_out.set(prefix, is_open)
 
     def use_device(self, vm: str, device: str) -> None:
         domain = self._require(vm)[0]
@@ -302,7 +321,7 @@ class LibvirtDriver(HostDriver):
         disk, (_, memory_kib, _, vcpus, _) = (tag.disk or vm) + OVERLAY, original.info()
         # The domain puts the disk in between. One that has moved names its image by another host's path.
         self._pool.create(copy + OVERLAY, self._pool.capacity(disk), self._pool.backing(disk), imaging.CLUSTER_BYTES)
-        seed = cleaning_seed(copy)
+        seed = cleaning_seed(copy, imaging.cluster_bytes(self._libvirtd.connection, self._path(copy + OVERLAY)))
         self._pool.upload(copy + SEED, [seed], len(seed))
         spec = VmSpec(copy, 1, "", f"An image of {vm}", vcpus, memory_kib // 1024, copy, 0, *self._pool.backing(disk))
         xml = imaging.over_disk(
@@ -310,8 +329,8 @@ class LibvirtDriver(HostDriver):
         )
         try:
             imaging.flatten_and_clean(self._libvirtd.connection.defineXML(xml), cleaning_s)
-            if cleaning_s and imaging.CLEANED not in self.console_log(copy):
-                raise HostError("its copy did not clean itself of keys; the image needs cloud-init for that")
+            if cleaning_s:
+                imaging.require_cleaned(probes.console_text(self, copy))
         finally:
             self.remove(copy)
         return self._pool.size(copy + OVERLAY)

@@ -1,6 +1,8 @@
 """Makes a VM's disk into an image: a second VM takes all of it into an overlay, and then boots to clean that."""
 
+import re
 import time
+from contextlib import suppress
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
@@ -9,11 +11,26 @@ import libvirt
 from haizead.drivers.host_driver import HostError
 from haizead.drivers.libvirt.domain import SYSTEM_DISK
 
-CLEANED = b"haizea: this image is clean"  # clean.sh's last words
+# clean.sh's last words.
+CLEANED, _NOT_CLEANED = "haizea: this image is clean", re.compile(r"haizea: this image is not clean: (.{1,200})")
 # A file system's block. qcow2 discards only whole clusters, so a larger one keeps the deleted keys beside a live file.
 CLUSTER_BYTES = 4096
+QEMUS_OWN_CLUSTER_BYTES = 65536
 POLL_S = 0.2
 _SYSTEM_DISK = f"devices/disk/target[@dev='{SYSTEM_DISK}']/.."
+
+
+def cluster_bytes(connection: Any, path: str) -> int:
+    """libvirt before 7.4 neither sets the size nor tells it."""
+    volume = fromstring(connection.storageVolLookupByPath(path).XMLDesc())
+    return int(volume.findtext("target/clusterSize") or QEMUS_OWN_CLUSTER_BYTES)
+
+
+def require_cleaned(console: str) -> None:
+    if refusal := _NOT_CLEANED.search(console):
+        raise HostError(f"its copy could not be cleaned, so no image is saved: {refusal[1]}")
+    if CLEANED not in console:
+        raise HostError("its copy did not clean itself of keys; the image needs cloud-init for that")
 
 
 def over_disk(xml: str, path: str) -> str:
@@ -25,6 +42,7 @@ def over_disk(xml: str, path: str) -> str:
     devices[:] = [each for each in devices if each.tag not in ("interface", "hostdev", "filesystem")]
     (image,), (driver,) = disk.findall("backingStore"), disk.findall("driver")
     driver.set("discard", "unmap")  # so that what the guest has deleted leaves the image too
+    driver.set("detect_zeroes", "unmap")  # or has overwritten, where it cannot trim
     between = Element("backingStore", type="file")
     SubElement(between, "format", type="qcow2")
     SubElement(between, "source", file=path)
@@ -44,8 +62,12 @@ def flatten_and_clean(domain: Any, cleaning_s: int) -> None:
     if not cleaning_s:
         return
     domain.resume()
-    give_up_at = time.monotonic() + cleaning_s
+    give_up_at, written, disk_bytes = time.monotonic() + cleaning_s, 0, domain.blockInfo(SYSTEM_DISK)[0]
     while domain.isActive():
+        # Overwriting a large disk takes long, so it has more time for each hundredth.
+        with suppress(libvirt.libvirtError):
+            if written + disk_bytes // 100 < (now_written := domain.blockStats(SYSTEM_DISK)[3]) <= disk_bytes:
+                give_up_at, written = time.monotonic() + cleaning_s, now_written
         if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
             raise HostError("its copy could not be cleaned, as the host's pool is full")
         if time.monotonic() > give_up_at:

@@ -11,12 +11,14 @@ from haizead.drivers.host_driver import PrivateNetwork, VmSpec
 
 QEMU = "{http://libvirt.org/schemas/domain/qemu/1.0}"
 PRIVATE_ALIAS = "ua-haizea-private"
+WAY_OUT_NETDEV, WAY_OUT_HUB = "way-out", 1
 # PCI slots that libvirt gives out last. A guest that configures only its first interface then takes the template's.
-_SLOTS = {"private": 0x18, "way-out": 0x19, "way-in": 0x1A}
+_SLOTS = {"private": 0x18, "way-out-card": 0x19, "way-in": 0x1A}
 
 
 def add_interfaces(domain: Element, devices: Element, spec: VmSpec) -> None:
     backends: dict[str, tuple[str, str]] = {}  # with their MAC addresses
+    arguments: list[str] = []
     if network := spec.network:
         devices[:] = [device for device in devices if device.tag != "interface"]
         if network.device:
@@ -24,20 +26,34 @@ def add_interfaces(domain: Element, devices: Element, spec: VmSpec) -> None:
         else:
             backends["private"] = _without_device(network), network.mac
         if network.way_out:
-            backends["way-out"] = f"user,ipv6=off,net={WAY_OUT}", WAY_OUT_MAC
+            # way_out.py plugs the first into the hub. Until then the second takes the card's frames, or it would stall.
+            arguments += ["-netdev", f"user,ipv6=off,net={WAY_OUT},id={WAY_OUT_NETDEV}"]
+            arguments += ["-netdev", f"hubport,hubid={WAY_OUT_HUB},id=way-out-sink"]
+            backends["way-out-card"] = f"hubport,hubid={WAY_OUT_HUB}", WAY_OUT_MAC
     if spec.keys:
         # QEMU takes a free port, each time and on each host.
         forward = f"hostfwd=tcp:127.0.0.1:0-{SSH_ADDRESS}:22"
         backends["way-in"] = f"user,restrict=on,ipv6=off,net={WAY_IN},{forward}", WAY_IN_MAC
     for name, (backend, mac) in backends.items():
+        card = f"virtio-net-pci,netdev={name},mac={mac},addr={_SLOTS[name]:#x},romfile="
+        arguments[:0] = ["-netdev", f"{backend},id={name}", "-device", card]
+    if arguments:
         if (command := domain.find(f"{QEMU}commandline")) is None:
             command = SubElement(domain, f"{QEMU}commandline")
-        card = f"virtio-net-pci,netdev={name},mac={mac},addr={_SLOTS[name]:#x},romfile="
-        command[:0] = [Element(f"{QEMU}arg", value=arg) for arg in ("-netdev", f"{backend},id={name}", "-device", card)]
+        command[:0] = [Element(f"{QEMU}arg", value=argument) for argument in arguments]
 
 
 def has_way_in(domain: Element) -> bool:
-    return any(arg.attrib["value"].endswith("id=way-in") for arg in domain.iter(f"{QEMU}arg"))
+    return _has_backend(domain, "way-in")
+
+
+def has_way_out(domain: Element) -> bool:
+    return _has_backend(domain, WAY_OUT_NETDEV)
+
+
+def has_way_out_hub(domain: Element) -> bool:
+    """A VM that release 2.1.0 booted has its card on the way out itself."""
+    return _has_backend(domain, "way-out-card")
 
 
 def device_source(domain: Element) -> Element | None:
@@ -49,6 +65,10 @@ def template_cables(domain: Element) -> list[Element]:
     """The template's interfaces whose link can be set."""
     interfaces = (each for each in domain.findall("devices/interface") if each.get("type") != "hostdev")
     return [each for each in interfaces if each.find(f"alias[@name='{PRIVATE_ALIAS}']") is None]
+
+
+def _has_backend(domain: Element, name: str) -> bool:
+    return any(arg.attrib["value"].endswith(f",id={name}") for arg in domain.iter(f"{QEMU}arg"))
 
 
 def _without_device(network: PrivateNetwork) -> str:

@@ -102,6 +102,13 @@ class Pool:
                     raise HostError(f"its pool is full, with no room for {name} ({-(-size // MIB)} MiB)") from error
             raise
 
+    def overwrite(self, name: str, content: bytes) -> None:
+        """In place, so that a QEMU that has it open sees the change."""
+        with self._stream() as stream:
+            self._volume(name).upload(stream, 0, 0)
+            while content:
+                content = content[stream.send(content[:CHUNK]) :]
+
     def download(self, name: str) -> Iterator[bytes]:
         """In ranges, because libvirt reads ahead without limit while the receiver is slow."""
         volume = self._volume(name)

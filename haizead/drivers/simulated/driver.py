@@ -83,5 +83,8 @@ class SimulatedDriver:
         if error := next(filter(None, map(self._hosts.error_of, ("transfer", "start", "suspend", "resume"))), ""):
             raise HostError(error)
 
+    def why_way_out_is_shut(self, host: str) -> str:
+        return ""
+
     def why_down(self, host: str) -> str:
         return ""

@@ -1,7 +1,6 @@
 """Finds out who is calling, and holds them to the limits."""
 
 import os
-import pwd
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from typing import Literal
 from haizea import Fault, FaultCode
 from haizead.config.sections import Limits
 from haizead.service.caller import Caller
+from haizead.service.caller import login_name as login_name
 from haizead.service.trusted_proxy import Headers, TrustedProxy
 from haizead.service.user_directory import UserDirectory
 
@@ -128,10 +128,3 @@ class AccessControl:
         most, now = self.limits.effort, self._stopwatch()
         left, then = self._efforts.get(caller.name, (most, now))
         return min(most, left + (now - then) * most / EFFORT_PERIOD_S)
-
-
-def login_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return f"uid {uid}"

@@ -90,6 +90,8 @@ class HostApi:
                 view["reason"] = engine.driver.why_down(view["name"])
             elif view["state"] == "set aside":
                 view["reason"] = set_aside[manager.site.names.find(view["name"])]
+            if why_shut := engine.driver.why_way_out_is_shut(view["name"]):
+                view["way_out_shut"] = why_shut
         return found
 
 
