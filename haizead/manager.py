@@ -16,6 +16,7 @@ from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.budgets import Budgets
 from haizead.model.disks import DiskSet
+from haizead.model.endings import RELEASED_EARLY
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE, Effect, Health, Outage, Window
@@ -52,6 +53,7 @@ from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.delay_propagation import DelayPropagation
 from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.failures import FailureHandler
+from haizead.scheduler.running.grace import GraceKeeper
 from haizead.scheduler.running.late_runs import LateRunPlanner
 from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.running.rebooking import Rebooker
@@ -62,7 +64,6 @@ from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
 
 __all__ = ["DiskNews", "DisksRefusedError", "Manager", "Round", "StoredState"]
 
-RELEASED_EARLY = "It was released early."
 STEPS_PER_OCCURRENCE = 1000  # so that merely booking a long series does not use up its effort
 
 
@@ -85,7 +86,8 @@ class Manager:
 
         self._bandwidth = bandwidth = BandwidthShares(state)
         lateness = LatenessMonitor(state)
-        self._keeper = keeper = DiskKeeper(state)
+        self._grace = GraceKeeper(state)
+        keeper = DiskKeeper(state, self._grace)
         self._teardown = teardown = Teardown(state, runs, stager, deadlines, bandwidth, lateness, keeper)
         propagation = DelayPropagation(state, placer, runs, deadlines)
         late = LateRunPlanner(state, placer, runs, deadlines, propagation, teardown, keeper)
@@ -140,7 +142,7 @@ class Manager:
         basics = state.now, self.next_id, state.cache.copies(), self.drains, dict(state.ledger.totals)
         market = auction.opened, auction.last_round, tuple(auction.recent)
         past_use, networks = dict(state.past_use.accounts), state.occupancy.free_networks
-        hosts = state.health.set_aside, state.kept.all, self.windows, state.health.next_window
+        hosts = state.health.set_aside, state.kept.snapshot, self.windows, state.health.next_window
         fields = *basics, state.policies.states(), *market, past_use, networks, *hosts
         return StoredState(*fields, dict(state.budgets.spent), state.listening_since)
 
@@ -210,7 +212,7 @@ class Manager:
         if state.health.next_expiry <= state.now:
             self._outages.replan()
         if state.kept.by_key:
-            self._keeper.expire()
+            self._grace.expire()
         for lease in exited:
             self._runner.guests_exited(lease)
         self._runner.run_due()
@@ -300,6 +302,20 @@ class Manager:
     def remove_disks(self, disks: DiskSet) -> None:
         self._named_disks.remove(disks)
 
+    def adopt_disks(self, disks: DiskSet) -> None:
+        self._named_disks.adopt(disks)
+
+    def note_disk_place(self, disks: DiskSet, number: int, host: str) -> None:
+        self._named_disks.note_place(disks, number, host)
+
+    def note_disk_sizes(self, disks: DiskSet, sizes: Mapping[int, int]) -> None:
+        """What some disks of a set in its grace really take, in MiB by their number."""
+        self._grace.note_sizes(disks, sizes)
+
+    def free_pool(self, host: str, mib: int) -> None:
+        """The host's pool is that much short, so disks in their grace go."""
+        self._grace.free_room(host, mib)
+
     def disks_on(self, hosts: HostSet) -> list[tuple[DiskSet, str]]:
         """The kept ones on these drained hosts, with what becomes of each."""
         return self._relocator.effects(hosts)
@@ -311,7 +327,7 @@ class Manager:
         """
         if action.lease_id == NO_LEASE:
             self._relocator.report(action, error)
-            self._keeper.expire()  # which has waited for the move
+            self._grace.expire()  # which has waited for the move
         else:
             self._runner.report(
                 action, error, self._state.now if time is None else min(time, self._state.now), culprits
@@ -385,8 +401,11 @@ class Manager:
         if not self._outages.awaiting_rescue:
             self._backfiller.run_pass(most_leases)
         self._runner.run_due()
-        if state.health.drains and state.kept.by_key:
-            self._relocator.review()
+        if state.kept.by_key:
+            if state.health.drains:
+                self._relocator.review()
+            if state.kept.filling_hosts:
+                self._grace.keep_within_space()
 
     def next_wakeup(self) -> int | None:
         state = self._state
@@ -400,7 +419,9 @@ class Manager:
         if state.health.planned:
             time = min(time, state.health.next_expiry)
         if state.kept.by_key:
-            time = min(time, state.kept.next_expiry()[0], self._relocator.next_try if state.health.drains else FOREVER)
+            time = min(time, state.kept.grace.next_expiry()[0])
+            if state.health.drains:
+                time = min(time, self._relocator.next_try)
         return None if time == FOREVER else time
 
     def take_actions(self) -> list[Action]:

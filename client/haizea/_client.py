@@ -67,6 +67,7 @@ class Client(PeopleCalls):
         bid: float | None = None,
         request_id: str | None = None,
         disks: str | None = None,
+        discard: bool | None = None,
         on_poweroff: Literal["end", "keep", "restart"] | None = None,
         where: Where | None = None,
         spread: str | None = None,

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 class Field(NamedTuple):
     # A word is text that is not empty, and a name has only letters, digits and . _ -
-    kind: Literal["text", "word", "name", "choice", "long text", "number", "hosts", "ssh keys"]
+    kind: Literal["text", "word", "name", "choice", "long text", "number", "flag", "hosts", "ssh keys"]
     metavar: str
     help: str
     label: str = ""  # of its line in `haizea show`, unless that has code of its own for it
@@ -31,9 +31,8 @@ FIELDS = {
     ),
     "bid": Field("number", "AMOUNT", "the most that you will pay"),
     "request_id": Field("word", "KEY", "repeating a request with its key makes no second lease", has_column=False),
-    "disks": Field(
-        "name", "NAME", "keep its disks under this name, or boot those that have it", "Disks", has_column=False
-    ),
+    "disks": Field("name", "NAME", "keep its disks under this name, or boot those that have it", has_column=False),
+    "discard": Field("flag", "", "delete its disks at its end, with no days of grace", has_column=False),
     "on_poweroff": Field(
         "choice",
         "ACTION",
@@ -55,4 +54,5 @@ class ShownFields(TypedDict):
     bid: NotRequired[float]
     request_id: NotRequired[str]
     disks: NotRequired[str]
+    discard: NotRequired[bool]
     on_poweroff: NotRequired[str]

@@ -145,6 +145,9 @@ class Lease(ShownFields, Rules):
     expected_start: NotRequired[str]
     place: NotRequired[int]  # in the queue of the whole site, from 1
     first_expected_start: NotRequired[str]
+    grace: NotRequired[int]
+    kept_as: NotRequired[str]
+    kept_until: NotRequired[str]
     late_by: NotRequired[int]
     lost_host: NotRequired[bool]  # it has gone on without the VMs that were there
     image: NotRequired[Image]

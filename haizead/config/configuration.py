@@ -23,6 +23,7 @@ from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
 
 _DEFAULT_HOSTS = (HostEntry("node[1-4]", (("cpu", 8 * CORE), ("memory", 32 * 1024))),)
+DAEMON_GRACE = 7 * 86400
 _OF_THE_SERVICE = ("daemon", "users", "limits", "mail")
 _FILE_OPTIONS = ("files", "annotations", "images")
 _FIXED_WHILE_RUNNING = ("enactment", "scheduling", "images", "network", "pricing", "auction")
@@ -165,12 +166,19 @@ class Config:
             raise InputError("\n".join(problems[:20]))
         return site
 
-    def settings(self) -> Settings:
+    def grace(self, in_daemon: bool) -> int:
+        if self.enactment.grace is not None:
+            return self.enactment.grace
+        return DAEMON_GRACE if in_daemon else 0
+
+    def settings(self, in_daemon: bool = False) -> Settings:
         """The part that the scheduler acts on."""
         chosen = self.scheduling._asdict() | self.images._asdict()
         chosen["future_bookings"] = _FUTURE_BOOKINGS.get(chosen["backfilling"], chosen["backfilling"])
         chosen |= self.pricing._asdict() | {"rates": dict(self.pricing.rates)}
-        chosen |= {"auction_round": self.auction.round, "grace": self.enactment.grace}
+        chosen |= {"auction_round": self.auction.round, "grace": self.grace(in_daemon)}
+        chosen["reboots_from_disks"] = in_daemon or chosen["grace"] > 0
+        chosen["measures_disks"] = in_daemon and not self.is_simulated
         chosen["policies"] = load_policies(self.policies(), self._folder, self._origin.policy_objects)
         return Settings(*(chosen[name] for name in Settings._fields))
 
@@ -194,11 +202,13 @@ class Config:
         hosts = [entry.written() for entry in self.hosts or _DEFAULT_HOSTS]
         decisive = {name: section for name, section in self._tree.items() if name not in _OF_THE_SERVICE}
         reading = {key: value for key, value in self._tree["workload"].items() if key not in _FILE_OPTIONS}
-        return decisive | {"site": {"hosts": hosts}, "workload": reading}
+        enactment = self._tree["enactment"] | {"grace": self.grace(in_daemon=False)}
+        return decisive | {"site": {"hosts": hosts}, "workload": reading, "enactment": enactment}
 
     def for_simulations(self) -> dict[str, Any]:
         """What the daemon keeps with its state, so that a backup is enough to simulate it."""
-        enactment = self._tree["enactment"] if self.is_simulated else {"grace": self.enactment.grace}
+        enactment = self._tree["enactment"] if self.is_simulated else {}
+        enactment = enactment | {"grace": self.grace(in_daemon=True)}
         settings: dict[str, Any] = self.in_force() | {"workload": {}, "enactment": enactment}
         return {"settings": settings, "folder": self._folder and str(self._folder)}
 

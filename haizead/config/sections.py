@@ -162,7 +162,7 @@ class Simulated(NamedTuple):
     delays: Annotated[Mapping[str, int], record(dict.fromkeys(get_args(Verb), _seconds))] = {}
     failure_rates: Annotated[Mapping[str, float], record(dict.fromkeys(get_args(Verb), number(0, 1)))] = {}
     seed: Annotated[int, values.whole_number()] = 0
-    grace: Annotated[int, _seconds] = 0
+    grace: Annotated[int | None, _seconds] = None
 
 
 class Reserve(NamedTuple):
@@ -187,7 +187,7 @@ class RealHosts(NamedTuple):
     poll_interval: Annotated[int, duration(most=3600)] = 5
     boot_timeout: Annotated[int, duration(most=86400)] = 600
     log_pool: Annotated[str | None, pool_path] = None
-    grace: Annotated[int, _seconds] = 0
+    grace: Annotated[int | None, _seconds] = None
 
 
 class NetworkSection(NamedTuple):

@@ -5,6 +5,7 @@ from functools import lru_cache
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Final
 
+from haizead.model.endings import POWERED_OFF, RAN_OUT
 from haizead.model.hostnames import HostNames
 from haizead.model.lease import Lease
 from haizead.model.request import Request
@@ -38,7 +39,7 @@ class FastLeaseEncoder:
             rest += f', "first_expected_start": {lease.first_expected_start - origin}'
         return (
             f'{{"id": {lease.id}, "name": {quoted(name)}, "project": {quoted(project)}, "kind": "{kind}", '
-            f'"state": "done", "reason": "", "at_risk": false, "submitted": {lease.submitted - origin}, '
+            f'"state": "done", "reason": "{lease.reason}", "at_risk": false, "submitted": {lease.submitted - origin}, '
             f'"vms": {lease.demand.vms}, "resources": {_resources(groups[0][1])}, "duration": {duration}, '
             f'"preemptible": {"true" if preemptible else "false"}, {period}, "reservations": [{{"type": "vm", '
             f'"state": "done", {period}, "hosts": {{"{self._host_list(hosts)}": {vms_each}}}{planned}}}]{rest}}}\n'
@@ -49,7 +50,9 @@ def _is_one_undisturbed_run(lease: Lease) -> bool:
     request = lease.request
     if lease.state != "done" or request.kind != "best-effort" or request[_FIRST_EXTRA:] != _NO_EXTRAS:
         return False
-    if len(lease.runs) != 1 or lease.reason or lease.late_by or lease.pace or lease.price is not None:
+    if lease.reason not in (POWERED_OFF, RAN_OUT):
+        return False
+    if len(lease.runs) != 1 or lease.late_by or lease.pace or lease.price is not None:
         return False
     run = lease.runs[0]
     return (

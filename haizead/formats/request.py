@@ -67,6 +67,7 @@ _CHECKS: dict[str, Check] = {
     "name": values.name,
     "long text": _long_text,
     "number": values.number(),
+    "flag": values.boolean,
     "hosts": _input_hosts,
     "ssh keys": ssh_keys,
 }
@@ -118,6 +119,8 @@ def request_of(fields: dict[str, Any]) -> Request:
     flexible = kind in ("best-effort", "deadline")
     if fields.get("preemptible") and not flexible:
         raise InputError("preemptible: a lease with a start and no deadline is a promise, and cannot be preemptible")
+    if fields.get("discard") and "disks" in fields:
+        raise InputError("discard: named disks are kept until you remove them; leave out one of the two")
     request = Request(
         kind=kind,
         groups=groups_of(fields),

@@ -35,6 +35,7 @@ class DiskSet(NamedTuple):
     relocated_by: int | None = None  # while a drain moves them
     expires: int | None = None  # the end of their grace
     seats: tuple[str, ...] = ()  # the user of disk 1, disk 2, ...; it only grows, so that a disk keeps its number
+    used_mib: tuple[int, ...] = ()  # by each disk, in their grace on real hosts; 0 until it has been measured
 
     @classmethod
     def of(cls, key: str, request: Request) -> "DiskSet":
@@ -102,8 +103,26 @@ class DiskSet(NamedTuple):
                 sizes[host] += self.groups[group].size_mib
         return sizes
 
+    @property
+    def is_lasting(self) -> bool:
+        """Kept until someone removes them."""
+        return self.is_kept and self.expires is None
+
     def room_taken(self) -> Counter[str]:
-        return self.sizes_at(self.places) | self.sizes_at(self.bound_for) if self.is_kept else Counter()
+        """What is held for them to grow into."""
+        return self.sizes_at(self.places) | self.sizes_at(self.bound_for) if self.is_lasting else Counter()
+
+    def real_size_of(self, index: int) -> int:
+        """A simulated disk is always full."""
+        return self.used_mib[index] if self.used_mib else self.groups[self.places[index][0]].size_mib
+
+    def real_sizes(self) -> Counter[str]:
+        """MiB by host."""
+        sizes: Counter[str] = Counter()
+        for index, (_, host) in enumerate(self.places):
+            if host:
+                sizes[host] += self.real_size_of(index)
+        return sizes
 
 
 class DiskCargo(NamedTuple):

@@ -87,6 +87,7 @@ class Request(NamedTuple):
     check_in: int | None = None  # how long after its start it waits for someone to turn up
     heartbeat: int | None = None  # how long it lasts with none; the daemon sees to that, and not the scheduler
     tags: tuple[tuple[str, str], ...] | None = None  # in order of their keys
+    discard: bool | None = None  # its disks get no grace
 
     def with_seats(self, seats: Sequence[str]) -> "Request":
         return self._replace(seats=tuple(seats), groups=(self.groups[0]._replace(vms=len(seats)),))

@@ -101,7 +101,7 @@ class Daemon:
             images = ImageLibrary(self._database, state, config.catalogue(), config.images_without_ssh())
             driver = site_driver(reactor, config, self._database.site_id(), images)
             self.engine = Engine(
-                reactor, self._database, config.settings(), driver, self._in_writer, self._in_background
+                reactor, self._database, config.settings(in_daemon=True), driver, self._in_writer, self._in_background
             )
             self._users = UserDirectory(self._database, self._in_writer)
             self._access, self._mailer = AccessControl(self._users, reactor.seconds), Mailer(self.engine, self._users)

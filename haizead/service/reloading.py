@@ -55,7 +55,7 @@ def manager_on(site: Site, database: Database, old: Snapshot) -> tuple[Manager, 
 
     harms = [f"lease {lease.id} would be stranded: {harm}" for lease, was in before if (harm := harm_to(lease, was))]
     gone = old.site.hosts & ~site.hosts
-    for disks in sorted(old.memory.kept_disks, key=lambda each: each.key) if gone else ():
+    for disks in sorted(old.memory.kept_disks.values(), key=lambda each: each.key) if gone else ():
         if hosts := sum(map(site.names.find, disks.hosts)) & gone:
             advice = "drain that first, or remove them"
             harms.append(f"the disks {disks.name} of {disks.project} lie on {site.names.format(hosts)}; {advice}")

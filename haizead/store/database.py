@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import starmap
 from pathlib import Path
@@ -60,7 +60,7 @@ class Snapshot(NamedTuple):
     leases: list[tuple[object, ...]]
     uses: list[Use]
     events: Sequence[Event]
-    kept_disks: frozenset[DiskSet]  # all of them
+    kept_disks: Mapping[str, DiskSet]  # all of them
     seats: list[tuple[int, str]]  # of the leases that have any, in JSON
     tags: list[tuple[int, str]]
 
@@ -83,7 +83,7 @@ class Database:
         self.outbox = Outbox(self._reader)
         self._inventory = Inventory({})
         self._written_meta: dict[str, str] = {}
-        self._written_disks = frozenset[DiskSet]()
+        self._written_disks: Mapping[str, DiskSet] = {}
 
     def use_site(self, site: Site) -> None:
         self.site, self._codec = site, Codec(site)
@@ -246,9 +246,10 @@ class Database:
         bounds = sorted((ids[0], ids[-1]))
         return self._select(f"{source} AND id BETWEEN ? AND ? ORDER BY id {order} LIMIT ?", *values, *bounds, limit)
 
-    def _write_disks(self, sets: frozenset[DiskSet]) -> None:
-        self._writer.executemany("DELETE FROM disks WHERE key = ?", [[old.key] for old in self._written_disks - sets])
-        rows = [(new.key, encode_disks(new)) for new in sets - self._written_disks]
+    def _write_disks(self, sets: Mapping[str, DiskSet]) -> None:
+        written = self._written_disks
+        self._writer.executemany("DELETE FROM disks WHERE key = ?", [[key] for key in written if key not in sets])
+        rows = [(key, encode_disks(disks)) for key, disks in sets.items() if written.get(key) is not disks]
         self._writer.executemany("INSERT OR REPLACE INTO disks VALUES (?, ?)", rows)
 
     def _row(self, lease: Lease, now: int) -> tuple[object, ...]:
@@ -276,4 +277,4 @@ class Database:
                 raise ValueError(f"next_id is {state.next_id}, and there is a lease {last}")
         with shapes.reading("list of kept disks"):
             records = (shapes.disks_record(text) for (text,) in self._reader.execute("SELECT record FROM disks"))
-            return state._replace(kept_disks=frozenset(map(decode_disks, records)))
+            return state._replace(kept_disks={disks.key: disks for disks in map(decode_disks, records)})

@@ -157,9 +157,9 @@ def decode_disks(record: Record) -> DiskSet:
     groups = tuple(DiskGroup(vms, image and Image(*image), size) for vms, image, size in record["groups"])
     places = {name: tuple(map(tuple, record[name])) for name in ("places", "bound_for")}
     fields: Record = _present(record, DiskSet._fields) | places | {"groups": groups}
-    fields["seats"] = tuple(record.get("seats", ()))
+    fields |= {name: tuple(record.get(name, ())) for name in ("seats", "used_mib")}
     disks = DiskSet(**fields)
-    if any(len(each) not in (0, disks.vms) for each in (*places.values(), disks.seats)):
+    if any(len(each) not in (0, disks.vms) for each in (*places.values(), disks.seats, disks.used_mib)):
         raise ValueError("it must have a place for each disk, and a disk for each seat")
     return disks
 

@@ -175,9 +175,10 @@ def _record(fields: Mapping[Shape, str]) -> Shape:
     return check
 
 
-def _simple_fields(numbers: bool) -> str:
-    """Of a request. A record may be older than any of them."""
-    return " ".join(f"{name}?" for name, field in FIELDS.items() if (field.kind == "number") == numbers)
+def _simple_fields(kind: str) -> str:
+    """Of a request: the numbers, the flags, or else the texts. A record may be older than any of them."""
+    kinds = {name: field.kind if field.kind in ("number", "flag") else "text" for name, field in FIELDS.items()}
+    return " ".join(f"{name}?" for name in FIELDS if kinds[name] == kind)
 
 
 _WHOLE, _NUMBER, _TEXT, _FLAG = _of_type(int), _of_type(int, float), _of_type(str), _of_type(bool)
@@ -208,9 +209,9 @@ _REQUEST = _record(
         _one_of(Kind): "kind",
         _list_of(_record({_WHOLE: "vms", _map_of(_WHOLE): "resources"})): "groups",
         _WHOLE: "duration runtime? start? deadline? end? check_in? heartbeat?",
-        _TEXT: "name project user " + _simple_fields(numbers=False),
-        _FLAG: "preemptible written_as_groups",
-        _NUMBER: _simple_fields(numbers=True),
+        _TEXT: "name project user " + _simple_fields("text"),
+        _FLAG: "preemptible written_as_groups " + _simple_fields("flag"),
+        _NUMBER: _simple_fields("number"),
         _row(_TEXT, _WHOLE): "image?",
         _row(_TEXT, _TEXT, _list_of(_TEXT), _FLAG, optional=2): "repeat?",
         _list_of(_TEXT): "seats?",
@@ -248,6 +249,7 @@ _DISKS = _record(
         _FLAG: "is_kept",
         _PLACES: "places bound_for",
         _WHOLE: "holder? relocated_by? expires?",
+        _list_of(_WHOLE): "used_mib?",
         _list_of(_TEXT): "seats?",
     }
 )

@@ -50,7 +50,7 @@ def test_a_session_at_the_command_line(haizea):
     assert haizea("hosts").splitlines()[1].split() == ["node1", "up", "1", "1", "/", "1", "1GiB", "/", "1GiB"]
     assert [line.split()[0] for line in haizea("list").splitlines()] == ["ID", "1", "3", "4"]
     assert "still queued" in haizea("wait", 4, "--timeout", "0s", status=1)
-    assert haizea("cancel", 3) == "Lease 3 is cancelled.\n"
+    assert haizea("cancel", 3).startswith("Lease 3 is cancelled. It was called off.\nIts disks are kept until ")
     assert haizea("wait", 4) == "Lease 4 is done.\n"
     assert haizea("wait", 3, status=1) == "Lease 3 is cancelled.\n"
     assert "Timeline" in haizea("show", 4)

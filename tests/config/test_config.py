@@ -147,6 +147,8 @@ def test_the_scheduler_has_each_key_with_the_type_that_it_is_declared_with():
         "auction_round",
         "policies",
         "grace",
+        "reboots_from_disks",
+        "measures_disks",
     }
 
 

@@ -17,7 +17,7 @@ from haizead.store.records import Codec
 from haizead.store.shapes import DamagedRecordError, lease_record
 from tests.support.scenarios import ask, config_of
 
-SAMPLES = {"number": 2.5, "hosts": "node[1-2]", "ssh keys": "ssh-ed25519 AAAAC3", "choice": "keep"}
+SAMPLES = {"number": 2.5, "hosts": "node[1-2]", "ssh keys": "ssh-ed25519 AAAAC3", "choice": "keep", "flag": True}
 
 
 @pytest.fixture(params=FIELDS)
@@ -31,7 +31,8 @@ def value(name):
 
 
 def test_the_client_takes_it_and_types_it(name):
-    assert getattr(make_parser().parse_args(["request", f"--{name.replace('_', '-')}", "x"]), name) == "x"
+    words, value = ([], True) if FIELDS[name].kind == "flag" else (["x"], "x")
+    assert getattr(make_parser().parse_args(["request", f"--{name.replace('_', '-')}", *words]), name) == value
     assert name in inspect.signature(Client.request).parameters
     assert (name in inspect.signature(Client.availability).parameters) == FIELDS[name].affects_room
     assert (name in Lease.__annotations__) != FIELDS[name].is_secret

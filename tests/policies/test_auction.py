@@ -19,7 +19,7 @@ def test_the_better_bid_wins_and_the_other_is_missed(ranking):
     leases = auction([bid(1), bid(9)], ranking)
     by_urgency_alone = ranking in ("edf", "k-tsra")  # of two bids, one makes up the urgent share
     assert spans(leases) == ([(0, 300), "rejected"] if by_urgency_alone else ["rejected", (0, 300)])
-    assert sorted(lease["reason"][:15] for lease in leases) == ["", "It won no round"]
+    assert sorted(lease["reason"][:16].strip() for lease in leases) == ["It won no round", "Its time ran out"]
 
 
 @pytest.mark.parametrize(("ranking", "winners"), [("density", 2), ("lookahead", 3)])

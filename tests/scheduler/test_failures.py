@@ -36,7 +36,7 @@ def verbs(scheduler):
 
 
 def kept(scheduler):
-    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.all if disks.is_kept}
+    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.by_key.values() if disks.is_kept}
 
 
 def test_a_start_that_fails_is_tried_on_other_hosts_and_keeps_its_end():
@@ -74,12 +74,12 @@ def test_memory_that_cannot_be_had_back_gives_way_to_a_boot_from_the_same_disks(
     for verb in failures:
         fail_for_good(scheduler, verb)
     assert scheduler.view(1)["reason"].endswith("It boots again from its disks, without what was in its memory.")
-    (disks,) = scheduler.manager.kept_disks.all
+    (disks,) = scheduler.manager.kept_disks.by_key.values()
     scheduler.restart()
     scheduler.run_until(500)
     assert (scheduler.view(1)["state"], scheduler.leases[1].disks_stem, disks.key) == ("active", "1", "1")
     scheduler.run_until(3000)
-    assert (scheduler.view(1)["state"], scheduler.manager.kept_disks.all) == ("done", frozenset())
+    assert (scheduler.view(1)["state"], scheduler.manager.kept_disks.by_key) == ("done", {})
 
 
 def test_a_move_that_fails_leaves_the_saved_vms_where_they_were():
@@ -165,7 +165,7 @@ def test_disks_that_are_left_behind_are_kept_once_and_are_free_when_their_vms_ha
         with pytest.raises(DisksRefusedError, match="lease 1 has no disks"):
             scheduler.manager.claim_disks(1, "fresh", "lease-1r1")
     scheduler.finish_held()
-    assert [(disks.name, disks.holder) for disks in scheduler.manager.kept_disks.all] == [("lease-1", None)]
+    assert [(disks.name, disks.holder) for disks in scheduler.manager.kept_disks.by_key.values()] == [("lease-1", None)]
 
 
 def test_a_lease_that_waits_to_boot_its_disks_again_does_not_wait_for_a_lost_host():

@@ -29,7 +29,11 @@ def test_a_reservation_moves_then_is_at_risk_then_is_whole_again():
     scheduler.run_until(99)
     health(scheduler, "node3", "up")
     scheduler.run_until(110)
-    assert (scheduler.view(1)["state"], scheduler.view(1)["start"], scheduler.view(1)["reason"]) == ("done", 100, "")
+    assert (scheduler.view(1)["state"], scheduler.view(1)["start"], scheduler.view(1)["reason"]) == (
+        "done",
+        100,
+        "Its time ran out.",
+    )
 
 
 def test_a_reservation_that_moves_preempts_if_it_must():

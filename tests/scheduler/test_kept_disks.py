@@ -23,7 +23,7 @@ def with_a_thesis_on_node1(hosts=2, **settings):
 
 
 def places(scheduler):
-    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.all}
+    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.by_key.values()}
 
 
 def drain(scheduler, hosts):

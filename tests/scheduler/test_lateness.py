@@ -97,7 +97,7 @@ def test_a_deadline_lease_that_is_booked_late_is_at_risk():
     scheduler.manager.set_drain(1, Outage(1, 0, 200))
     assert told(scheduler, 1) == (True, "It is 50 s late for its deadline.")
     scheduler.run_until(300)
-    assert told(scheduler, 1) == (False, "It is 50 s late for its deadline.")
+    assert told(scheduler, 1) == (False, "Its time ran out. It is 50 s late for its deadline.")
 
 
 def test_a_late_start_moves_the_next_deadline_lease_back():

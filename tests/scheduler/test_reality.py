@@ -116,7 +116,7 @@ def test_a_reservation_outlives_hosts_that_leave_the_configuration():
     assert (scheduler.view(1)["state"], scheduler.view(1)["reason"][:7]) == ("scheduled", "At risk")
     scheduler.restart(4)
     scheduler.run_until(110)
-    assert (scheduler.view(1)["state"], scheduler.view(1)["reason"]) == ("done", "")
+    assert (scheduler.view(1)["state"], scheduler.view(1)["reason"]) == ("done", "Its time ran out.")
 
 
 def test_a_reservation_still_at_risk_fails_at_its_start():

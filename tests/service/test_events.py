@@ -29,9 +29,9 @@ def test_the_log_is_ordered_and_nothing_is_told_twice_across_a_restart(daemon_of
     daemon = daemon_of(now=8)
     daemon.call("lease.cancel", id=1)
     assert daemon.call("events.since", limit=4) == before
-    assert story(daemon) == ["created", "scheduled", "active", "usable", "cancelled", "cancelled"]
-    assert [each["id"] for each in daemon.call("events.since", after=before["next"])["events"]] == [5, 6]
-    assert (story(daemon, last=1), daemon.call("events.since", after=99)) == (["cancelled"], 409)
+    assert story(daemon) == ["created", "scheduled", "active", "usable", "cancelled", "cancelled", "kept"]
+    assert [each["id"] for each in daemon.call("events.since", after=before["next"])["events"]] == [5, 6, 7]
+    assert (story(daemon, last=1), daemon.call("events.since", after=99)) == (["kept"], 409)
 
 
 def test_a_poll_waits_for_an_event_that_it_wants_and_that_is_on_disk(daemon):

@@ -31,7 +31,13 @@ class FakeClockDaemon(SimulatedDriver):
         self.database = Database(folder, config.site())
         self.database.set_meta("config", config.for_simulations())
         self.engine = Engine(
-            self.clock, self.database, config.settings(), self, self.hold_write, self.in_background, lambda: self.spent
+            self.clock,
+            self.database,
+            config.settings(in_daemon=True),
+            self,
+            self.hold_write,
+            self.in_background,
+            lambda: self.spent,
         )
         self.users = UserDirectory(self.database, self.hold_write)
         self.users.configure(config.users, self.engine.manager.site.projects)

@@ -60,7 +60,7 @@ def states(lease):
 def as_stored(manager, site):
     """What is kept besides the leases, after a trip through its stored form."""
     state = manager.stored_state
-    disks = frozenset(decode_disks(disks_record(encode_disks(each))) for each in state.kept_disks)
+    disks = {key: decode_disks(disks_record(encode_disks(each))) for key, each in state.kept_disks.items()}
     stored = Codec(site).decode_memory(Codec(manager.site).encode_memory(state))
     return stored._replace(kept_disks=disks, spent=state.spent)
 

@@ -346,4 +346,8 @@ def _add_where(parser: ArgumentParser, summary: str) -> None:
 
 def _add_field_flags(parser: ArgumentParser, names: Iterable[str]) -> None:
     for name in names:
-        parser.add_argument(flag_of(name), metavar=FIELDS[name].metavar, help=FIELDS[name].help)
+        field = FIELDS[name]
+        if field.kind == "flag":
+            parser.add_argument(flag_of(name), action="store_const", const=True, help=field.help)
+        else:
+            parser.add_argument(flag_of(name), metavar=field.metavar, help=field.help)

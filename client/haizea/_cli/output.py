@@ -7,7 +7,7 @@ from haizea._durations import format_duration
 from haizea._fields import FIELDS
 from haizea._terminal import print_table, printable
 from haizea._times import show_time
-from haizea._types import Drain, Group, Host, Lease, Rules
+from haizea._types import FINAL_STATES, Drain, Group, Host, Lease, Rules
 
 SEATS_SHOWN = 8
 
@@ -102,6 +102,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Tags": ", ".join(map("=".join, lease.get("tags", {}).items())),
         "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
+        "Disks": show_disks(lease),
         **{field.label: lease.get(name) for name, field in FIELDS.items() if field.label},
         "Reads from": show_hosts(runs[-1].get("reads_from", {})) if runs else "",
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
@@ -111,6 +112,19 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Earliest start": show_time(lease.get("earliest_start")),
     }
     print_table(((f"{label}:", value) for label, value in facts.items() if value), indent)
+
+
+def show_disks(lease: Lease) -> str:
+    """What becomes of them."""
+    if "kept_until" in lease:
+        return f"kept until {show_time(lease['kept_until'])}; 'haizea disks keep {lease['id']} NAME' claims them"
+    if "kept_as" in lease:
+        return f"kept as {lease['kept_as']}"
+    if "grace" in lease:
+        return f"kept for {format_duration(lease['grace'])} after its end" if lease["grace"] else "deleted at its end"
+    if lease["state"] in FINAL_STATES:
+        return "deleted" if any(step["type"] == "vm" for step in lease["reservations"]) else ""
+    return f"kept as {lease['disks']}" if "disks" in lease else ""
 
 
 def _show_group(group: Group) -> str:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from haizea._cli.flag_values import span
-from haizea._cli.output import print_facts, print_json, show_hosts
+from haizea._cli.output import print_facts, print_json, show_disks, show_hosts
 from haizea._client import Client, has_been
 from haizea._terminal import print_table, printable
 from haizea._times import show_time
@@ -94,3 +94,5 @@ def print_state(lease: Lease, args: Namespace) -> None:
         print_json(lease)
     else:
         print(f"Lease {lease['id']} is {lease['state']}. {printable(lease['reason'])}".rstrip())
+        if "kept_until" in lease:
+            print(f"Its disks are {show_disks(lease)}.")

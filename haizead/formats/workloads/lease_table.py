@@ -21,7 +21,7 @@ COLUMNS = (*_FIRST, *_OTHERS, "image", "image_size")
 RESOURCES = ("cpu", "memory", "disk", "gpu", *BANDWIDTHS)
 OTHER_RESOURCE = "resources."
 
-_TEXTS = ("image", *(name for name, field in FIELDS.items() if field.kind != "number"))
+_TEXTS = ("image", *(name for name, field in FIELDS.items() if field.kind not in ("number", "flag")))
 _MEANINGS = (
     dict.fromkeys(job_log.SOURCES["id"], "name")
     | dict.fromkeys(job_log.SOURCES["submit"], "arrival")

@@ -1,6 +1,6 @@
 """What users may ask of kept disks: to boot them, to claim them under a name, to reset a seat's, and to remove them."""
 
-from haizead.model.disks import MOST_DISKS, NOWHERE, DiskSet, is_given_name, maker_of
+from haizead.model.disks import MOST_DISKS, NOWHERE, DiskSet, is_given_name
 from haizead.model.lease import Lease
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.states import FINAL
@@ -31,7 +31,7 @@ class NamedDisks(Component):
         before = state.kept.by_key.get(disks.key)
         if not before and is_given_name(disks.name):
             return f"Project {disks.project} has no disks {disks.name}."
-        if not disks.is_kept or disks.expires is not None:
+        if not disks.is_lasting:
             return f"The disks {disks.name} must first be claimed under a name, with 'haizea disks keep'."
         if bool(disks.seats) != bool(lease.request.seats):
             return f"The disks {disks.name} are {'' if disks.seats else 'not '}for a lease with seats."
@@ -68,15 +68,29 @@ class NamedDisks(Component):
             raise DisksRefusedError(f"project {disks.project} has other disks named {name}")
         if waiting := [each.id for each in kept.leases_of(key) if each is not lease]:
             raise DisksRefusedError(f"{reasons.name_leases(waiting)} asked for them as {disks.name}")
-        if not disks.is_kept and not self._keeper.has_room_for(disks):
+        if not disks.is_lasting and not self._keeper.has_room_for(disks):
             raise DisksRefusedError("their hosts lack the room to keep them (scheduling.keep_space)")
-        if not _counts(disks) and (over_quota := self._why_over_quota(disks.project, disks.size_mib)):
+        if not disks.is_lasting and (over_quota := self._why_over_quota(disks.project, disks.size_mib)):
             raise DisksRefusedError(over_quota)
-        kept.put(disks := disks._replace(name=name, is_kept=True, expires=None))
+        kept.put(disks := disks._replace(name=name, is_kept=True, expires=None, used_mib=()))
         if lease:
-            lease.amend(lease.request._replace(disks=name), lease.demand, lease.work, lease.pace)
+            lease.amend(lease.request._replace(disks=name, discard=None), lease.demand, lease.work, lease.pace)
             hold_room(state, lease)
         return disks
+
+    def adopt(self, disks: DiskSet) -> None:
+        """Disks that were found on the hosts. They are there already, so neither room nor a quota is in the way."""
+        if self._state.kept.named(disks.project, disks.name):
+            raise DisksRefusedError(f"project {disks.project} has other disks named {disks.name}")
+        self._state.kept.put(disks)
+
+    def note_place(self, disks: DiskSet, number: int, host: str) -> None:
+        """One disk of an idle set has been found on another host than it was taken to be on."""
+        places = list(disks.places)
+        places[number - 1] = places[number - 1][0], host
+        self._state.kept.put(disks := disks._replace(places=tuple(places)))
+        self._state.kept.tell("moved", disks, f"One was found on {host}.")
+        self._state.queue.note_room()
 
     def reset_seat(self, disks: DiskSet, seat: str) -> None:
         """Its next boot is from the image."""
@@ -103,7 +117,7 @@ class NamedDisks(Component):
     def _key_of(self, lease_id: int, which: str | None) -> str:
         """A lease that has lost a host has left a set behind, and started on another."""
         sets, lease = self._state.kept.by_key, self._state.leases.get(lease_id)
-        keys = {key for key in sets if maker_of(key) == lease_id} | ({lease.disks_stem} if lease else set())
+        keys = {disks.key for disks in self._state.kept.made_by(lease_id)} | ({lease.disks_stem} if lease else set())
         unnamed = {f"lease-{key}": key for key in keys if key not in sets or is_given_name(sets[key].name)}
         if which and which not in unnamed:
             raise DisksRefusedError(f"lease {lease_id} has no disks {which}")
@@ -113,17 +127,11 @@ class NamedDisks(Component):
         return unnamed[which] if which else max(unnamed.values() or keys, default="")
 
     def _why_over_quota(self, owner: str, added_mib: int) -> str:
-        projects, sets = self._state.site.projects, self._state.kept.by_key.values()
+        projects, sets = self._state.site.projects, self._state.kept.lasting.values()
         for project in projects.lineage(owner):
             if project.kept_disks is not None:
-                used = sum(
-                    each.size_mib for each in sets if _counts(each) and projects.is_within(each.project, project.name)
-                )
+                used = sum(each.size_mib for each in sets if projects.is_within(each.project, project.name))
                 if used + added_mib > project.kept_disks:
                     left = f"{max(0, project.kept_disks - used)} MiB left (quota kept_disks)"
                     return f"Its disks take {added_mib} MiB, and project {project.name} has {left}."
         return ""
-
-
-def _counts(disks: DiskSet) -> bool:
-    return disks.is_kept and disks.expires is None

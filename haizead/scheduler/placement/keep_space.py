@@ -18,6 +18,15 @@ def is_limited(state: SchedulerState) -> bool:
     return state.settings.keep_space is not None or "disk" in state.site.totals
 
 
+def space_on(state: SchedulerState, host: str) -> int:
+    """All that the host has for kept disks, in MiB."""
+    if state.settings.keep_space is not None:
+        return state.settings.keep_space
+    position = state.site.names.find(host)
+    resources = next((kind.resources for kind in state.site.classes if kind.hosts & position), ())
+    return dict(resources).get("disk", UNLIMITED)
+
+
 def hold_room(state: SchedulerState, lease: Lease, booking: Booking | None = None, placement: Placement = ()) -> None:
     """Where the lease is booked, with `booking` at that placement. It stays held until the lease is placed again."""
     if not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
@@ -39,9 +48,7 @@ class KeepSpace:
 
     def on(self, host: str) -> int:
         """MiB. What it has booked already stays its own."""
-        position, settings = self._names.find(host), self._state.settings
-        resources = next((kind.resources for kind in self._state.site.classes if kind.hosts & position), ())
-        room = dict(resources).get("disk", UNLIMITED) if settings.keep_space is None else settings.keep_space
+        room = space_on(self._state, host)
         own = self._state.kept.room.of(self._disks.key, host)
         return max(own, room - self._state.kept.room.total.get(host, 0) + own)
 

@@ -193,10 +193,12 @@ class DeadlinePlanner(Component):
         if projected.saved:
             state.table.pin(run.booking)
             return self._run_planner.migrate(projected, run, free_from, by=start)
-        if not (image := self._stager.image_of(lease)):
+        image = self._stager.image_of(lease)
+        moves_disks = state.settings.reboots_from_disks and state.settings.staging != "none"
+        if (image or moves_disks) and (lease.run or projected is not lease):
+            return FOREVER  # a lease has one action in hand, so it cannot fetch anything for a later run
+        if not image:
             return start
-        if lease.run or projected is not lease:
-            return FOREVER  # a lease has one action in hand, so it cannot fetch its image for a later run
         with state.journal.trial() as trial:
             if trial.keep_if(self._stager.book_in_time(lease, run, image)):
                 return start

@@ -5,7 +5,7 @@ from collections import Counter
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
-from haizead.model.disks import DiskCargo, DiskSet, Place
+from haizead.model.disks import NOWHERE, DiskCargo, DiskSet, Place
 from haizead.model.hostset import HostSet
 from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.keep_space import KeepSpace
@@ -61,9 +61,8 @@ class DiskRelocator(Component):
 
     def _lying_on(self, hosts: HostSet) -> list[DiskSet]:
         kept, names = self._state.kept, self._state.site.names
-        wanted = {names.names[host] for host in hostset.positions(hosts)}
-        found = (disks for disks in kept.by_key.values() if not wanted.isdisjoint(disks.hosts))
-        return sorted(found, key=lambda disks: (disks.project, disks.name))
+        found = kept.lying_on(names.names[host] for host in hostset.positions(hosts))
+        return sorted(found, key=lambda disks: (disks.expires is not None, disks.project, disks.name))
 
     def _targets(self, disks: DiskSet) -> tuple[Place, ...]:
         """Each disk that must leave goes to the host that has the most room. Empty if one finds none."""
@@ -73,13 +72,18 @@ class DiskRelocator(Component):
         free = Counter(
             {(name := names.names[host]): space.on(name) - taken[name] for host in hostset.positions(open_hosts)}
         )
+        if disks.expires is not None:  # they need no room of their own, and go where they crowd out the fewest
+            free.subtract({name: state.kept.grace.used_on(name) for name in free})
         places = []
-        for group, host in disks.places:
+        for index, (group, host) in enumerate(disks.places):
             if names.find(host) & drained:
                 state.effort.spend(len(free))
-                if not free or (roomiest := free.most_common(1)[0])[1] < disks.groups[group].size_mib:
+                if not free:
                     return ()
-                free[host := roomiest[0]] -= disks.groups[group].size_mib
+                host, room = free.most_common(1)[0]
+                if disks.expires is None and room < disks.groups[group].size_mib:
+                    return ()
+                free[host] -= disks.real_size_of(index)
             places.append((group, host))
         return tuple(places)
 
@@ -104,7 +108,8 @@ class DiskRelocator(Component):
             targets := self._targets(disks)
         ):
             return False
-        sizes = disks.sizes_at(new for old, new in zip(disks.places, targets, strict=True) if new != old)
+        moving = (NOWHERE if new == old else new for old, new in zip(disks.places, targets, strict=True))
+        sizes = disks._replace(places=tuple(moving)).real_sizes()
         cargo = DiskCargo(
             0, sum(image.size_mib for image in {each.image for each in disks.groups} if image), sizes.total()
         )

@@ -1,14 +1,17 @@
 """Follows kept disks through their leases' runs, and keeps those that a failure or a grace period calls for."""
 
-from haizead.model.disks import MOST_DISKS, DiskSet, Place
+from haizead.model.disks import MOST_DISKS, DiskSet, Place, is_given_name
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.model.vm_places import places_of, rearranged
 from haizead.scheduler.placement.keep_space import KeepSpace, hold_room, is_limited
+from haizead.scheduler.running.grace import GraceKeeper
 from haizead.scheduler.state.component import Component
 
 
 class DiskKeeper(Component):
+    _grace: GraceKeeper
+
     def begin_transfer(self, lease: Lease, run: Run) -> None:
         disks = self._state.kept.of(lease)
         targets = disks.places and disks.places_with(lease.request, self._places_for(lease, run), keep_blanks=True)
@@ -75,16 +78,16 @@ class DiskKeeper(Component):
 
     def settle(self, lease: Lease) -> None:
         state, kept = self._state, self._state.kept
-        disks = kept.of(lease)
-        kept.detach(lease)
         state.queue.note_room()
-        if not disks.is_kept and state.settings.grace and self.has_room_for(disks):
-            kept.put(disks := disks._replace(is_kept=True, expires=state.now + state.settings.grace))
-            kept.tell("kept", disks)
-        elif not disks.is_kept or not (disks.places or disks.key in kept.claimants):
-            kept.remove(disks.key)
-            if state.settings.grace and disks.places:
-                lease.remark("Its hosts have no room to keep its disks for a while, so they are deleted.")
+        if lease.disks_key:
+            disks = kept.of(lease)
+            kept.detach(lease)
+            if not disks.is_kept and state.settings.grace and not lease.request.discard:
+                self._grace.begin(disks)
+            elif not disks.is_kept or not (disks.places or disks.key in kept.claimants):
+                kept.remove(disks.key)
+        if lease.request.discard:
+            self._discard_those_left_behind(lease)
 
     def has_room_for(self, disks: DiskSet) -> bool:
         """Where they lie, and where their lease is to go."""
@@ -95,12 +98,11 @@ class DiskKeeper(Component):
         bookings += [lease.future_booking for lease in leases if lease.future_booking]
         return space.holds(disks.sizes_at(disks.places)) and all(space.admits(each.placement) for each in bookings)
 
-    def expire(self) -> None:
+    def _discard_those_left_behind(self, lease: Lease) -> None:
         kept = self._state.kept
-        while (due := kept.next_expiry())[0] <= self._state.now:
-            kept.tell("expired", kept.by_key[due[1]])
-            kept.remove(due[1])
-            self._state.queue.note_room()
+        for disks in kept.made_by(lease.id):
+            if is_given_name(disks.name) and disks.key not in kept.claimants and disks.relocated_by is None:
+                kept.remove(disks.key)
 
     def _places_for(self, lease: Lease, run: Run) -> tuple[Place, ...]:
         """Of its VMs, with as few disks moved as can be."""

@@ -2,6 +2,7 @@
 
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER, hosts_of, moved
+from haizead.model.endings import POWERED_OFF
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run, Step
@@ -122,9 +123,9 @@ class Runner(Component):
             if self._state.settings.grace:
                 self._keeper.rescue(lease)
             lease.note_exit(self._state.now)
-            self._teardown.finish_run(lease, run, self._state.now)
+            self._teardown.finish_run(lease, run, self._state.now, POWERED_OFF)
         elif lease.state in ("suspending", "suspended", "migrating", "resuming"):
-            self._teardown.end(lease, "done")
+            self._teardown.end(lease, "done", POWERED_OFF)
 
     def guests_vanished(self, lease: Lease) -> None:
         if (run := lease.run) and run.phase == "running":

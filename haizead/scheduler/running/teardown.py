@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.charges import charge_of
+from haizead.model.endings import CANCELLED, RAN_OUT
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Setback
 from haizead.model.outage import NO_LEASE
@@ -32,7 +33,9 @@ class Teardown(Component):
         """Ends the lease ahead of its plan. Its room is free as soon as its VMs can be gone."""
         state = self._state
         run = lease.run or self._leave_queue(lease)
-        if lease_state == "failed":
+        if lease_state == "cancelled":
+            reason = reason or CANCELLED
+        if lease_state == "failed" and (lease.request.disks or not lease.request.discard):
             reason += self._keeper.keep(lease)
         elif state.settings.grace:
             self._keeper.rescue(lease)
@@ -51,6 +54,8 @@ class Teardown(Component):
         assert run
         lease.annotate(reason=reason)
         if lose_work:
+            if self._state.settings.reboots_from_disks:
+                self._keeper.rescue(lease)
             lease.lose_work()
         else:
             lease.replan(run, ending="withdraw")
@@ -122,7 +127,7 @@ class Teardown(Component):
         state.occupancy.note_overdue(run, state.now)
         return FOREVER
 
-    def finish_run(self, lease: Lease, run: Run, time: int) -> None:
+    def finish_run(self, lease: Lease, run: Run, time: int, why_done: str = RAN_OUT) -> None:
         state = self._state
         state.queue.note_room(is_early=run.booking.end > state.now or run.ended is None or run.ended < run.end)
         state.release(run.booking)
@@ -141,7 +146,7 @@ class Teardown(Component):
             self._stager.trim(hosts_of(run.booking.placement))
         if state.kept.by_key and not lease.saved:
             self._keeper.let_go(lease)
-        self._send_on(lease, run, time)
+        self._send_on(lease, run, time, why_done)
         if state.occupancy.blocked and (run.occupied is not None or state.kept.by_key):
             self.wake_the_blocked()
 
@@ -166,7 +171,7 @@ class Teardown(Component):
             self._run_planner.release_turns(run)
             self._stager.release(run)
 
-    def _send_on(self, lease: Lease, run: Run, time: int) -> None:
+    def _send_on(self, lease: Lease, run: Run, time: int, why_done: str) -> None:
         state = self._state
         if lease.state not in FINAL and lease.request.kind == "deadline" and (run.lost or run.ending != "finish"):
             self._go_on_to_deadline(lease)
@@ -188,7 +193,7 @@ class Teardown(Component):
                 is_conservative = state.settings.future_bookings == UNLIMITED
                 state.queue.add(lease, lease.reason, displace=not (borrowed and is_conservative))
                 return
-            self._finish(lease, "done", time, lease.reason)
+            self._finish(lease, "done", time, f"{lease.reason} {why_done}" if lease.reason else why_done)
         self._settle(lease)
 
     def _finish(self, lease: Lease, lease_state: State, time: int, reason: str) -> None:
@@ -197,7 +202,7 @@ class Teardown(Component):
             lease.annotate(charge=charge_of(lease, time, self._state.settings.refund))
 
     def _settle(self, lease: Lease) -> None:
-        if lease.disks_key:
+        if lease.disks_key or lease.disks_left:
             self._keeper.settle(lease)
         if "prediction" in self._state.policies.roles and lease.request.kind == "best-effort":
             self._state.policies.note_end(lease)

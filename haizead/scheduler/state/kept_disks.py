@@ -1,7 +1,7 @@
 """The sets of disks that outlast their VMs, and the unsettled leases that name them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -12,9 +12,10 @@ from haizead.model.disks import DiskSet
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
+from haizead.scheduler.state.grace_disks import GraceDisks
 from haizead.scheduler.state.kept_room import WHERE_THEY_LIE, KeptRoom
 
-Fate = Literal["kept", "moved", "not moved", "expired"]
+Fate = Literal["kept", "moved", "not moved", "expired", "evicted"]
 
 
 class DiskNews(NamedTuple):
@@ -30,9 +31,13 @@ class KeptDisks:
         self._journal = journal
         self._by_name: dict[tuple[str, str], DiskSet] = {}
         self._by_holder: dict[int, DiskSet] = {}
-        self._expiries: SortedList[tuple[int, str]] = SortedList()
-        self._all: frozenset[DiskSet] | None = None
+        self._by_maker: dict[int, set[str]] = {}
+        self._by_host: dict[str, set[str]] = {}
+        self._snapshot: Mapping[str, DiskSet] | None = None
         self.by_key: dict[str, DiskSet] = {}
+        self.lasting: dict[str, DiskSet] = {}  # by key
+        self.grace = GraceDisks()
+        self.filling_hosts: dict[str, None] = {}  # on which sets have changed, since `take_filling_hosts`
         self.claimants: dict[str, dict[int, Lease]] = {}  # by key, and by the lease's id
         self._turns: SortedList[tuple[str, int, int]] = SortedList()  # each claimant's key, asked start and id
         self._turn_of: dict[int, tuple[str, int, int]] = {}
@@ -45,11 +50,19 @@ class KeptDisks:
             self.put(disks)
 
     @property
-    def all(self) -> frozenset[DiskSet]:
-        """The same object until one changes, so that a commit can tell at once that none has."""
-        if self._all is None:
-            self._all = frozenset(self.by_key.values())
-        return self._all
+    def snapshot(self) -> Mapping[str, DiskSet]:
+        """By key. The same object until one changes, so that a commit can tell at once that none has."""
+        if self._snapshot is None:
+            self._snapshot = self.by_key.copy()
+        return self._snapshot
+
+    def made_by(self, lease_id: int) -> list[DiskSet]:
+        return [self.by_key[key] for key in sorted(self._by_maker.get(lease_id, ()))]
+
+    def lying_on(self, hosts: Iterable[str]) -> list[DiskSet]:
+        """In no order."""
+        keys = {key for host in hosts for key in self._by_host.get(host, ())}
+        return [self.by_key[key] for key in keys]
 
     def named(self, project: str, name: str) -> DiskSet | None:
         return self._by_name.get((project, name))
@@ -76,12 +89,10 @@ class KeptDisks:
         leases = (self.claimants[key][turn[2]] for turn in self._turns.irange(low, high, reverse=not later))
         return next((lease for lease in leases if lease.id != but and lease.state not in FINAL), None)
 
-    def next_expiry(self) -> tuple[int, str]:
-        """With the set's key."""
-        return self._expiries[0] if self._expiries else (FOREVER, "")
-
     def put(self, disks: DiskSet) -> None:
         self._replace(disks.key, disks)
+        for _, host in disks.places + disks.bound_for:
+            self._journal.put(self.filling_hosts, host, None)
         self.room.hold(disks.key, WHERE_THEY_LIE, disks.room_taken())
         self.note_change()
 
@@ -115,6 +126,11 @@ class KeptDisks:
         news, self.news = self.news, ()
         return news
 
+    def take_filling_hosts(self) -> list[str]:
+        hosts = sorted(self.filling_hosts)
+        self._journal.set(self, "filling_hosts", {})
+        return hosts
+
     def note_change(self) -> None:
         self._journal.set(self, "has_changed", True)
 
@@ -133,19 +149,39 @@ class KeptDisks:
         if (old := self.by_key.get(key)) == new:
             return
         self._journal.on_undo(partial(self._replace, key, old))
-        self._all = None
+        self._snapshot = None
         if old:
-            del self.by_key[key], self._by_name[old.project, old.name]
-            self._by_holder.pop(old.holder or 0, None)
-            self._expiries.discard((old.expires or 0, key))
-            self.room_taken -= old.room_taken()
-            self.relocating = None if old.relocated_by is not None else self.relocating
+            self._unindex(old)
         if new:
-            self.by_key[key] = self._by_name[new.project, new.name] = new
-            self.room_taken += new.room_taken()
-            if new.holder:
-                self._by_holder[new.holder] = new
-            if new.relocated_by is not None:
-                self.relocating = new
-            elif new.expires is not None:
-                self._expiries.add((new.expires, key))
+            self._index(new)
+
+    def _index(self, disks: DiskSet) -> None:
+        self.by_key[disks.key] = self._by_name[disks.project, disks.name] = disks
+        self._by_maker.setdefault(disks.made_by, set()).add(disks.key)
+        for host in disks.hosts:
+            self._by_host.setdefault(host, set()).add(disks.key)
+        if disks.holder:
+            self._by_holder[disks.holder] = disks
+        if disks.relocated_by is not None:
+            self.relocating = disks
+        if disks.expires is not None:
+            self.grace.add(disks)
+        elif disks.is_kept:
+            self.lasting[disks.key] = disks
+            self.room_taken += disks.room_taken()
+
+    def _unindex(self, disks: DiskSet) -> None:
+        del self.by_key[disks.key], self._by_name[disks.project, disks.name]
+        self._by_maker[disks.made_by].remove(disks.key)
+        if not self._by_maker[disks.made_by]:
+            del self._by_maker[disks.made_by]
+        for host in disks.hosts:
+            self._by_host[host].remove(disks.key)
+        self._by_holder.pop(disks.holder or 0, None)
+        if disks.relocated_by is not None:
+            self.relocating = None
+        if disks.expires is not None:
+            self.grace.discard(disks)
+        elif disks.is_kept:
+            del self.lasting[disks.key]
+            self.room_taken -= disks.room_taken()

@@ -45,7 +45,7 @@ class StoredState(NamedTuple):
     past_use: Mapping[str, Sequence[float]] = {}
     free_networks: tuple[str, ...] = ()  # in the order in which they are given out
     set_aside: tuple[tuple[HostSet, str], ...] = ()  # with why
-    kept_disks: frozenset[DiskSet] = frozenset()
+    kept_disks: Mapping[str, DiskSet] = {}  # by key
     windows: tuple[Window, ...] = ()
     next_window: int = 1
     spent: Mapping[str, Spending] = {}  # of each budget; the store works it out from its accounts
@@ -70,7 +70,7 @@ class SchedulerState:
         self.queue = Queue(self.table, "queue_order" in self.policies.roles)
         self.agenda = Agenda(journal)
         self.health = HostHealth(self.table, stored.drains, stored.set_aside, stored.windows, stored.next_window)
-        self.kept = KeptDisks(stored.kept_disks, journal)
+        self.kept = KeptDisks(stored.kept_disks.values(), journal)
         self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)
         self.ledger = Ledger(stored.ledger, journal)

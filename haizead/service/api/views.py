@@ -13,6 +13,7 @@ from haizead.model.lease import Lease
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.method import PendingReply
 from haizead.service.caller import Caller
+from haizead.service.disks.fate import fate_of_disks
 from haizead.service.engine import LEASES_PER_STEP, Engine
 from haizead.store.inventory import devices_by_vm, has_vms, is_at_work
 
@@ -56,6 +57,7 @@ class LiveViews:
     def _with_the_present(self, view: View, lease: Lease, caller: Caller) -> View:
         engine = self._engine
         view["charge"] = charge_of(lease, engine.manager.now, engine.settings.refund)
+        view |= fate_of_disks(engine.manager, engine.settings.grace, lease)
         view["usable"], troubles = engine.guests_of(lease)
         if seat := _only_seat(lease, caller):
             view["usable"] = is_at_work(lease) and all(machine["usable"] for machine in self._machines(lease, caller))

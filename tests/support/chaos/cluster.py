@@ -2,9 +2,11 @@
 
 from heapq import heappop, heappush
 from itertools import count
+from math import inf
 from random import Random
 
 from haizead.manager import Manager
+from haizead.model.hostnames import expand
 from haizead.model.risk import is_at_risk
 from haizead.simulation.loop import exit_time
 from haizead.store.records import Codec
@@ -14,6 +16,7 @@ from tests.support.chaos.disks import RealDisks
 from tests.support.chaos.draws import Draws
 from tests.support.chaos.faults import Faults
 from tests.support.chaos.interruptions import Interruptions
+from tests.support.chaos.losses import Losses
 from tests.support.chaos.moves import Moves
 from tests.support.scenarios import as_stored
 from tests.support.world import World
@@ -36,7 +39,8 @@ class Chaos:
         self.capacity = checker.capacity_of(self.hosts, self.config.in_force())
         self.manager = Manager(self.config.site(), self.config.settings())
         self.world = World(self.capacity, self.config.settings())
-        self.disks = RealDisks(self.config.settings())
+        self.losses = Losses(self.config.settings(), self.pools())
+        self.disks = RealDisks(self.config.settings(), self.losses)
         self.audit = Audit(self)
         self.moves = Moves(self)
         self.interruptions = (
@@ -48,6 +52,14 @@ class Chaos:
         self.to_submit = REQUESTS
         self.least_work = None
         self.idle_steps = self.idle_actions = self.steps_at_once = 0
+
+    def pools(self):
+        keep_space = self.config.settings().keep_space
+        return {
+            host: keep_space or group["resources"].get("disk", inf)
+            for group in self.hosts
+            for host in expand(group["names"])
+        }
 
     def run(self):
         """Returns every lease as it ended."""
@@ -74,9 +86,11 @@ class Chaos:
             if self.interruptions:
                 self.interruptions.perhaps()
             self.manager.serve_queue(self.random.choice([2, 1000]))
+            self.losses.check_evictions(self.manager)
             self.act()
             self.audit.check_plan()
             self.disks.check(self.manager)
+            self.losses.check(self.manager)
             self.check_progress()
 
     def check_progress(self):
@@ -148,6 +162,7 @@ class Chaos:
             self.audit.note(changed)
             for lease in changed:
                 self.disks.note(lease, self.manager)
+                self.losses.note(lease, self.manager.now)
             codec = Codec(self.manager.site)
             self.stored |= {lease.id: codec.encode(lease) for lease in changed}
 

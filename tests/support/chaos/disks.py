@@ -7,8 +7,8 @@ from haizead.model.vm_places import after_step, places_of
 
 
 class RealDisks:
-    def __init__(self, settings):
-        self.settings = settings
+    def __init__(self, settings, losses):
+        self.settings, self.losses = settings, losses
         self.places = {}  # by stem, once the VMs have been up: of each disk that exists, by its seat or its number
         self.booted_by = {}  # the lease whose VMs are on them
         self.copying = {}  # by action: the stem, and where its disks will be
@@ -46,6 +46,7 @@ class RealDisks:
         assert self.booted_by.setdefault(stem, lease.id) == lease.id, "two leases boot the same disks"
         if not (disks and disks.places):
             assert stem not in self.promised, "kept disks are replaced by blank ones"
+            self.losses.check_blank_boot(stem)
             self.places[stem] = {}
             return
         existing = {owner: place for owner, place in places.items() if owner in self.places[stem]}
@@ -74,7 +75,8 @@ class RealDisks:
         was_up = any(run.started is not None for run in lease.runs)
         if lease.request.disks and was_up and not lease.settled:
             self.promised.add(lease.disks_key)
-        if lease.state == "failed" and was_up and not any(run.lost for run in lease.runs):
+        is_wanted = was_up and not lease.request.discard
+        if lease.state == "failed" and is_wanted and not any(run.lost for run in lease.runs):
             disks = manager.kept_disks.by_key.get(lease.disks_stem)
             assert disks, "a lease has failed, and its disks are not kept"
             assert f"kept as {disks.name}." in lease.reason or disks.name == lease.request.disks

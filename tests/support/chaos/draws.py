@@ -236,7 +236,9 @@ class Draws:
             if self.kind is IO_HOSTS and random.random() < 0.5:
                 part["input_hosts"] = random.choice(["node1", "node[2-3]", "node[1,4]"])
         fields["project"] = random.choice(list(PROJECTS))
-        return self.with_disks(fields) if self.share_of_disks and random.random() < self.share_of_disks else fields
+        if self.share_of_disks and random.random() < self.share_of_disks:
+            return self.with_disks(fields)
+        return fields if self.simple or random.random() < 0.85 else fields | {"discard": True}
 
     def with_disks(self, fields):
         name = self.random.choice(DISK_NAMES)

@@ -20,7 +20,7 @@ class Moves:
         self.weights |= {self.ask_forecast: 5, self.ask_availability: 4}
         if not chaos.simple:
             self.weights |= {self.change: 18, self.release: 5, self.claim_disks: 2, self.remove_disks: 2}
-            self.weights |= {self.check_in: 3, self.reset_seat: 2}
+            self.weights |= {self.check_in: 3, self.reset_seat: 2, self.run_short: 2}
         if chaos.faults.is_erratic:
             self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
         if chaos.faults.has_outages:
@@ -166,24 +166,32 @@ class Moves:
                 self.manager.check_in(lease)
 
     def reset_seat(self):
-        for disks in sorted((each for each in self.manager.kept_disks.all if each.seats), key=lambda each: each.key):
+        for disks in sorted(
+            (each for each in self.manager.kept_disks.by_key.values() if each.seats), key=lambda each: each.key
+        ):
             with suppress(DisksRefusedError), self.manager.transaction():
                 self.manager.reset_seat(disks, seat := self.random.choice(disks.seats))
                 self.chaos.disks.wipe(disks.key, seat)
 
     def remove_disks(self):
-        if sets := sorted(self.manager.kept_disks.all, key=lambda disks: disks.key):
+        if sets := sorted(self.manager.kept_disks.by_key.values(), key=lambda disks: disks.key):
             self.remove(self.random.choice(sets))
 
     def remove_idle_disks(self):
-        return [disks for disks in self.manager.kept_disks.all if self.remove(disks)]
+        return [disks for disks in self.manager.kept_disks.snapshot.values() if self.remove(disks)]
 
     def remove(self, disks):
         with suppress(DisksRefusedError), self.manager.transaction():
             self.manager.remove_disks(disks)
             self.chaos.disks.promised.discard(disks.key)
+            self.chaos.losses.wish_away(disks.key)
             return True
         return False
+
+    def run_short(self):
+        host, mib = self.random.choice(sorted(self.chaos.losses.pools)), self.random.choice([1, 2000])
+        self.manager.free_pool(host, mib)
+        self.chaos.losses.check_evictions(self.manager, shortage=mib)
 
     def set_aside(self):
         self.manager.set_aside(self.draws.host(self.manager), self.random.choice([None, "it keeps failing"]))

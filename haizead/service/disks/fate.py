@@ -1,0 +1,35 @@
+"""Tells users what becomes of a lease's disks, and when."""
+
+from haizea._durations import format_duration
+from haizead.formats.lease_view import View
+from haizead.formats.values import iso_time
+from haizead.manager import Manager
+from haizead.model.lease import Lease
+from haizead.model.states import FINAL
+
+
+def fate_of_disks(manager: Manager, grace: int, lease: Lease) -> View:
+    """An unfinished lease has its `grace`, unless its disks are named. One that is over says what is left of them."""
+    grace = 0 if lease.request.discard else grace
+    if lease.state not in FINAL:
+        return {} if lease.request.disks else {"grace": grace}
+    disks = manager.kept_disks.by_key.get(lease.disks_key or "")
+    if not disks or not disks.places or not (disks.is_kept or grace):
+        return {}
+    if disks.is_lasting:
+        return {"kept_as": disks.name}
+    # The grace begins when its VMs have stopped.
+    return {"kept_as": disks.name, "kept_until": iso_time(disks.expires or manager.now + grace)}
+
+
+def fate_in_words(grace: int, lease: Lease) -> str:
+    """For an unfinished lease."""
+    if lease.request.disks:
+        return f"Its disks are kept as {lease.request.disks}."
+    keep = f"'haizea disks keep {lease.id} NAME'"
+    if lease.request.discard or not grace:
+        return f"Its disks are deleted when it ends, unless you keep them first with {keep}."
+    return (
+        f"Its disks are deleted {format_duration(grace)} after it ends, or sooner if their host runs short of room. "
+        f"To keep them, use {keep}."
+    )
