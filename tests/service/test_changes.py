@@ -143,12 +143,21 @@ def test_a_change_that_ends_a_lease_may_be_repeated(daemon):
     assert [daemon.call("lease.update", id=1, duration=10)["state"] for _ in range(2)] == ["done"] * 2
 
 
-def test_use_before_a_resize_is_counted_at_the_old_size(daemon_of):
+def test_a_lease_that_is_to_boot_again_from_its_disks_keeps_its_size(daemon_of):
     daemon = daemon_of(suspension="none")
     daemon.call("lease.create", vms=2, duration=100)
     daemon.call("lease.create", vms=2, duration=50, start=iso_time(30), project="other")
     daemon.wait(40)
-    assert daemon.call("lease.update", id=1, vms=1)["state"] == "queued"
+    assert daemon.call("lease.update", id=1, vms=1) == 409
+
+
+def test_use_before_a_resize_is_counted_at_the_old_size(daemon_of):
+    daemon = daemon_of(suspension="none")
+    daemon.call("lease.create", vms=2, duration=100)
+    daemon.wait(30)
+    daemon.engine.notify_manager(lambda: daemon.engine.manager.set_health(1, "lost"))
+    daemon.wait(10)
+    assert daemon.call("lease.update", id=1, vms=1)["vms"] == 1
     daemon.wait(200)
     hours = {each["project"]: each["vm_hours"] for each in daemon.call("site.usage")["projects"]}
     assert round(3600 * hours["default"]) == 2 * 30 + 100
