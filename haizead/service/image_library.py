@@ -43,10 +43,17 @@ class OwnImage(NamedTuple):
 
 @dataclass
 class Draft:
-    """An image on its way in. It holds its name and its room meanwhile."""
+    """An image on its way in. It holds its name meanwhile, and room for the bytes that are sure to come."""
 
     entry: OwnImage
     path: Path
+    held: int = 0
+
+    def written(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except FileNotFoundError:
+            return 0
 
 
 class ImageLibrary:
@@ -105,23 +112,25 @@ class ImageLibrary:
             if entry.serial not in self.own:
                 await engine.in_background(partial(draft.path.unlink, missing_ok=True))
 
-    def admit(self, engine: Engine, draft: Draft, most_mib: int, size: int) -> None:
-        """Gives the draft room for so many bytes."""
+    def admit(self, engine: Engine, draft: Draft, most_mib: int, size: int, held: int | None = None) -> None:
+        """Checks that an image of that size has room, and holds it all or, if the rest may never come, that much."""
         entry, projects = draft.entry._replace(bytes=size), engine.manager.site.projects
         if (mib := entry.image.size_mib) > most_mib:
             raise Fault(
                 FaultCode.OVER_LIMIT, f"the image has {mib:,} MiB, and may have {most_mib:,} (limits.image_size)"
             )
         for project in projects.lineage(entry.project):
+            if project.own_images is None:
+                continue
             others = (each for each in self._with_drafts() if each.serial != entry.serial)
             used = sum(each.image.size_mib for each in others if projects.is_within(each.project, project.name))
-            if project.own_images is not None and used + mib > project.own_images:
+            if used + mib > project.own_images:
                 left = f"{max(0, project.own_images - used):,} MiB left (quota own_images)"
                 raise Fault(FaultCode.OVER_LIMIT, f"the image has {mib:,} MiB, and project {project.name} has {left}")
-        coming = sum(each.entry.bytes for each in self._drafts.values() if each is not draft)
-        if size + coming > shutil.disk_usage(self._folder).free - KEPT_FREE:
+        coming = sum(max(0, each.held - each.written()) for each in self._drafts.values() if each is not draft)
+        if size - draft.written() + coming > shutil.disk_usage(self._folder).free - KEPT_FREE:
             raise Fault(FaultCode.CANNOT_STORE, f"the daemon's disk has no room for the image's {mib:,} MiB")
-        draft.entry = entry
+        draft.entry, draft.held = entry, size if held is None else held
 
     async def add(self, engine: Engine, draft: Draft, most_mib: int, sha256: str = "") -> OwnImage:
         await engine.in_background(partial(_check_and_sync, draft, most_mib))
@@ -165,7 +174,9 @@ class ImageLibrary:
 
     def _with_drafts(self) -> Iterator[OwnImage]:
         yield from self.own.values()
-        yield from (draft.entry for serial, draft in self._drafts.items() if serial not in self.own)
+        for serial, draft in self._drafts.items():
+            if serial not in self.own:
+                yield draft.entry._replace(bytes=draft.held)
 
     async def _store(self, engine: Engine, entry: OwnImage) -> None:
         try:

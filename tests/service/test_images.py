@@ -4,13 +4,15 @@ import gzip
 import hashlib
 import http.client
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Unreachable
+from haizead.service.image_library import KEPT_FREE
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
 from tests.support.qcow2 import BOOT_SECTOR, qcow2
 
@@ -134,6 +136,46 @@ async def test_a_cut_upload_leaves_nothing_and_frees_its_name_and_its_room(site)
         assert [(await site.put(f"/images?name={name}", DISK[:512], "owner"))[0] for name in ("new", "x")] == [409, 201]
     await eventually(lambda: files(site) == [DISK[:512]])
     assert (await site.put("/images?name=new", DISK, "owner"))[0] == 201
+
+
+def give_the_disk_room_for(site, monkeypatch, size):
+    def disk_usage(folder):
+        return SimpleNamespace(free=KEPT_FREE + size - sum(path.stat().st_size for path in folder.iterdir()))
+
+    monkeypatch.setattr("haizead.service.image_library.shutil.disk_usage", disk_usage)
+
+
+@pytest.mark.parametrize("user", ["other", "head"], ids=["the disk's", "the quota's"])
+@ensureDeferred
+async def test_idle_uploads_take_none_of_the_room(site, monkeypatch, user):
+    give_the_disk_room_for(site, monkeypatch, 9 * MIB)
+    with ExitStack() as stack:
+        for number in range(8):
+            connection = stack.enter_context(begin_upload(site, f"name=idle{number}", 8 * MIB))
+            assert b"100 Continue" in await deferToThread(connection.recv, 999)
+        assert (await site.put("/images?name=real", DISK, user))[0] == 201
+
+
+@pytest.mark.parametrize(("room", "status"), [(12 * MIB, 503), (99 * MIB, 429)], ids=["the disk's", "the quota's"])
+@ensureDeferred
+async def test_an_upload_whose_room_has_gone_is_refused_as_its_bytes_come(site, monkeypatch, room, status):
+    give_the_disk_room_for(site, monkeypatch, room)
+    with begin_upload(site, "name=slow", 8 * MIB) as connection:
+        await deferToThread(connection.recv, 999)
+        assert (await site.put("/images?name=quick", DISK, "other" if status == 503 else "owner"))[0] == 201
+        await deferToThread(connection.sendall, DISK[: 2 * MIB])
+        assert int((await deferToThread(connection.recv, 999)).split()[1]) == status
+    assert files(site) == [DISK]
+
+
+@ensureDeferred
+async def test_the_bytes_that_have_come_count_against_the_quota(site):
+    with begin_upload(site, "name=slow", 8 * MIB) as connection:
+        await deferToThread(connection.recv, 999)
+        await deferToThread(connection.sendall, (DISK + DISK)[: 7 * MIB])
+        await eventually(lambda: sum(map(len, files(site))) > 5 * MIB)
+        with begin_upload(site, "name=second", 7 * MIB) as second:
+            assert b" 429 " in await deferToThread(second.recv, 999)
 
 
 @ensureDeferred

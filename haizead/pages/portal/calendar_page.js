@@ -158,7 +158,8 @@ class CalendarPage {
       this.queue,
       inAll,
       leaseTable(leases, waiting ? "None of them is yours." : "Nothing is waiting."),
-      this.pagers.queue.controls(next),
+      // The page stays open and can be bookmarked, so it shows places in the queue as it is now.
+      this.pagers.queue.controls(next && this.pagers.queue.after + PAGE_SIZE),
     );
     return leases;
   }

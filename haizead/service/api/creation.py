@@ -22,7 +22,7 @@ from haizead.service import lookup
 from haizead.service.api.access import AccessControl
 from haizead.service.api.method import Fields, Method, PendingReply
 from haizead.service.api.request_images import RequestImages
-from haizead.service.api.requests import SEAT_LIST, moment, require_listed, require_size, users_in
+from haizead.service.api.requests import SEAT_LIST, moment, require_listed, require_series_size, require_size, users_in
 from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.caller import Caller
@@ -30,8 +30,6 @@ from haizead.service.engine import Engine
 from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.slots.effort import COMMAND_STEPS
 
-MOST_TEXT_IN_A_SERIES = 2_000_000
-MOST_SEATS_IN_A_SERIES = 50_000
 LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one, or one that proves slow, is booked on a copy
 
 _LIVE_FIELDS = {"end": moment, "seats": SEAT_LIST, "for_user": values.word, "check_in": values.duration()}
@@ -133,12 +131,7 @@ class CreateApi:
         require_listed(self._engine.manager.site.projects, request.project)
         limits = self._access.limits
         require_size(request, limits.vms)
-        if leases * request.text_length() > MOST_TEXT_IN_A_SERIES:
-            most = f"{MOST_TEXT_IN_A_SERIES:,} characters of user_data, ssh_key, input_hosts, seats, tags and where"
-            raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
-        if leases * len(request.seats or ()) > MOST_SEATS_IN_A_SERIES:
-            most = f"{MOST_SEATS_IN_A_SERIES:,} seats"
-            raise Fault(FaultCode.OVER_LIMIT, f"the occurrences of a series have at most {most} between them")
+        require_series_size(leases * request.text_length(), leases * len(request.seats or ()))
         if not caller.is_admin and self._engine.event_recorder.unfinished[request.user] + leases > limits.leases:
             most = f"{limits.leases:,} leases queued, booked or running"
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")

@@ -7,6 +7,7 @@ from haizead.formats.validation import record
 from haizead.model.states import TRANSITIONS
 from haizead.service import lookup
 from haizead.service.api.method import Fields, Method
+from haizead.service.api.queue_cursors import QueueCursors
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
@@ -32,6 +33,7 @@ class LeaseApi:
         self._users = users
         self._engine = engine
         self._views = views
+        self._cursors = QueueCursors()
         self.methods = {
             "lease.get": Method(record({"id": values.whole_number()}, required=["id"]), self._get),
             "lease.list": Method(_LIST, self._list),
@@ -70,19 +72,23 @@ class LeaseApi:
         """{after, limit}
         Returns {leases, next, waiting}: the queued leases in order of service, each with its place, a reason and an
         expected_start. waiting counts other projects' too."""
-        engine, first = self._engine, fields.get("after", 0)
-        stop = first + page_size(fields)
+        engine, limit = self._engine, page_size(fields)
         async with engine.command(caller):
             everyones = engine.manager.queue
             queue = [lease.id for lease in everyones if caller.may_see(lease)]
+            passed = self._cursors.passed(caller.name, fields.get("after", 0), queue)
+            left = [lease_id for lease_id in queue if lease_id not in passed]
             forecast = engine.manager.forecast()
         await engine.saved()
-        leases = (engine.manager.leases.get(lease_id) for lease_id in queue[first:stop])
+        leases = (engine.manager.leases.get(lease_id) for lease_id in left[:limit])
         waiting = (each for each in leases if each and each.waiting)
         views = await engine.in_slices(caller, (self._views.view(each, caller) for each in waiting))
         await engine.saved()
         await self._views.add_estimates(views, forecast, caller)
-        return {"leases": views, "waiting": len(everyones)} | ({"next": stop} if len(queue) > stop else {})
+        page: View = {"leases": views, "waiting": len(everyones)}
+        if len(left) > limit:
+            page["next"] = self._cursors.cursor_for(caller.name, [*passed, *(view["id"] for view in views)])
+        return page
 
 
 def page_size(fields: Fields) -> int:

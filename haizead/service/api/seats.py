@@ -1,6 +1,9 @@
 """The `seat.*` methods."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from weakref import WeakValueDictionary
+
+from twisted.internet.defer import DeferredLock
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
@@ -16,7 +19,7 @@ from haizead.service.api.disks import refusing_disks
 from haizead.service.api.machines import refusing
 from haizead.service.api.method import Fields, Method, PendingReply
 from haizead.service.api.request_images import RequestImages
-from haizead.service.api.requests import MOST_SEATS, SEAT_LIST, users_in
+from haizead.service.api.requests import MOST_SEATS, SEAT_LIST, require_series_size, users_in
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
@@ -35,6 +38,7 @@ class SeatApi:
         self._views = views
         self._images = images
         self._access = access
+        self._growing = WeakValueDictionary[int, DeferredLock]()  # by series, so that two calls cannot share its room
         self.methods = {
             "seat.add": Method(_SEATS, self._add),
             "seat.remove": Method(_SEATS, self._remove),
@@ -62,7 +66,21 @@ class SeatApi:
         lease = await self._find(fields, caller)
         names = users_in(self._access.users, lease.request.project, fields["seats"], "seats")
         self._images.require_still_there(lease.request, needs_images=True)
-        return await self._reseat_from(lease, lambda each: [*dict.fromkeys([*_seats(each), *names])], caller)
+        async with self._growing.setdefault(lease.series or lease.id, DeferredLock()):
+            await self._engine.in_slices(caller, self._requiring_room(lease, set(names)))
+            return await self._reseat_from(lease, lambda each: [*dict.fromkeys([*_seats(each), *names])], caller)
+
+    def _requiring_room(self, lease: Lease, names: set[str]) -> Iterator[None]:
+        """Before any occurrence is changed, so that a class is not left with a seat in only its first weeks."""
+        characters = seats = added = 0
+        for each in lookup.occurrences(self._engine.manager, lease, from_the_first=True):
+            new = names.difference(_seats(each)) if each.id >= lease.id and not has_vms(each) else set()
+            characters += each.request.text_length() + sum(map(len, new))
+            seats += len(_seats(each)) + len(new)
+            added += len(new)
+            yield
+        if added:
+            require_series_size(characters, seats)
 
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{id, seats}

@@ -55,7 +55,7 @@ class Uploads:
             return HttpResponse(b"An image needs the header Content-Length.\n", 411)
         with self._access.holding(caller, "streams"):
             async with library.drafting(engine, fields["name"], project, caller.name, fields.get("ssh", True)) as draft:
-                library.admit(engine, draft, most, body.length)
+                library.admit(engine, draft, most, body.length, held=0)
                 if (sha256 := await self._receive(body, draft, most)) != fields.get("sha256", sha256):
                     raise BadImageError(f"what arrived has the SHA-256 {sha256}, and not {fields['sha256']}")
                 caller.confirm()
@@ -64,6 +64,7 @@ class Uploads:
         return HttpResponse(f"{json.dumps(view)}\n".encode(), 201, "application/json")
 
     async def _receive(self, body: StreamedBody, draft: Draft, most_mib: int) -> str:
+        """Room is taken as the bytes come, so a sender who only declares a size keeps nobody out."""
         digest = hashlib.sha256()
 
         def write(file: BinaryIO, part: bytes) -> None:
@@ -71,12 +72,14 @@ class Uploads:
                 check_header(part[:SECTOR], draft.entry.bytes, most_mib)
             digest.update(part)
             file.write(part)
+            file.flush()  # what is on the disk is counted by its size
             if file.tell() % SYNCED_EVERY < len(part):
                 os.fdatasync(file)
 
         with draft.path.open("wb") as file:
             try:
                 while part := await body.read(self._access.limits.idle_time):
+                    self._library.admit(self._engine, draft, most_mib, draft.entry.bytes, draft.held + len(part))
                     await self._engine.in_background(partial(write, file, part))
             except CutOffError as error:
                 raise BadImageError(str(error)) from None
