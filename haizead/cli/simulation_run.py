@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from haizead.cli.output import warn
 from haizead.config.configuration import Config
@@ -20,16 +20,24 @@ from haizead.model.lease import Lease
 from haizead.model.outage import Outage
 from haizead.simulation.recording import Recording, Watch
 
+if TYPE_CHECKING:
+    from haizead.simulation.replay import Replay
+
 
 def run_simulation(
-    args: Namespace, manager: Manager, config: Config, workload: Workload, watch: Watch | None = None, **notes: object
+    args: Namespace,
+    manager: Manager,
+    config: Config,
+    workload: Workload,
+    watch: Watch | None = None,
+    replay: "Replay | None" = None,
+    **notes: object,
 ) -> dict[str, Any]:
     """Unless the caller watches the leases, a terminal gets a progress bar."""
     warn(config.warnings_for_simulating(has_trace=bool(args.workloads or config.workload.files)))
-    _drain(args, manager)
-    watch = watch or partial(_with_progress, total=len(workload.arrivals))
-    origin, starts = manager.now, [each.start for each in manager.drains if args.drain]
-    figures = Recording(manager, config, workload).run(args.out, watch, **notes)
+    origin, starts = manager.now, _drain(args, manager)
+    watch = watch or partial(_with_progress, total=len(workload.arrivals) + (len(replay.requests()) if replay else 0))
+    figures = Recording(manager, config, workload, replay).run(args.out, watch, **notes)
     # A lease that did not finish has no part in the makespan, and the drain may be the very cause of that.
     if figures["done"] == figures["leases"] and any(start - origin > figures["makespan"] for start in starts):
         warn(["a drain starts after the last lease has ended"])
@@ -44,11 +52,12 @@ def _with_progress(leases: Iterable[Lease], total: int) -> Iterable[Lease]:
     return tqdm(leases, total=total, unit=" leases", leave=False)
 
 
-def _drain(args: Namespace, manager: Manager) -> None:
+def _drain(args: Namespace, manager: Manager) -> list[int]:
+    """Returns when each of the command's drains starts."""
     starts, ends = (_one_for_each(args, flag) for flag in ("start", "end"))
-    drained = NO_HOSTS
-    for names, start, end in zip(args.drain, starts, ends, strict=True):
-        outage = _outage_of(manager, names, start, end)
+    outages = [_outage_of(manager, *each) for each in zip(args.drain, starts, ends, strict=True)]
+    drained = manager.site.hosts if args.replay else NO_HOSTS  # the past's own drains come and go beside these
+    for outage in outages:
         if replaced := outage.hosts & ~drained & sum(drain.hosts for drain in manager.drains):
             warn([f"a host has one drain at a time, so this replaces that of {manager.site.names.format(replaced)}"])
         if again := outage.hosts & drained:  # windows add up, where drains do not
@@ -56,6 +65,7 @@ def _drain(args: Namespace, manager: Manager) -> None:
         if first := outage.hosts & ~drained:
             manager.set_drain(first, outage._replace(hosts=first))
         drained |= outage.hosts
+    return [outage.start for outage in outages]
 
 
 def _one_for_each(args: Namespace, flag: str) -> list[str | None]:

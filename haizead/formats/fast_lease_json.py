@@ -35,6 +35,8 @@ class FastLeaseEncoder:
         rest = ""
         if runtime is not None:
             rest = f', "runtime": {runtime}' if runtime <= duration else f', "runtime": {duration}, "cut_short": true'
+        if user := lease.request.user:
+            rest += f', "user": {quoted(user)}'
         if lease.first_expected_start is not None:
             rest += f', "first_expected_start": {lease.first_expected_start - origin}'
         return (
@@ -48,7 +50,9 @@ class FastLeaseEncoder:
 
 def _is_one_undisturbed_run(lease: Lease) -> bool:
     request = lease.request
-    if lease.state != "done" or request.kind != "best-effort" or request[_FIRST_EXTRA:] != _NO_EXTRAS:
+    if lease.state != "done" or request.kind != "best-effort":
+        return False
+    if request[_FIRST_EXTRA:] != _NO_EXTRAS and request._replace(user="")[_FIRST_EXTRA:] != _NO_EXTRAS:
         return False
     if lease.reason not in (POWERED_OFF, RAN_OUT):
         return False

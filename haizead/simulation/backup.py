@@ -1,4 +1,4 @@
-"""A backup of the daemon's state, as the start of a simulation or as a workload."""
+"""A backup of the daemon's state, as the start of a simulation or as a history to replay."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 from haizead.config.configuration import Config, Origin
 from haizead.config.files import config_from, load_config
 from haizead.formats.errors import InputError
-from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.site import Site
-from haizead.model.states import FINAL
+from haizead.simulation.history import History
 from haizead.store import access
 from haizead.store.database import Database
+from haizead.store.events import Event
 from haizead.store.lease_filter import LeaseFilter
 
-LEASES_AT_ONCE = 10_000
+READ_AT_ONCE = 10_000
 
 
 class Backup:
@@ -44,17 +44,20 @@ class Backup:
         manager.advance(self._database.get_meta(access.BACKED_UP) or 0)
         return manager
 
-    def history(self) -> Workload:
-        """Every lease as it was last asked for, with the work that it really did."""
-        workload, after = Workload(), 0
-        while leases := self._database.list_leases(LeaseFilter("all"), range(after + 1, sys.maxsize), LEASES_AT_ONCE):
-            for lease in leases:
-                if (work := _work_done(lease)) == 0:
-                    workload.skipped["called off before it ran"] += 1
-                else:
-                    workload.arrivals.append((lease.submitted, lease.request._replace(runtime=work, check_in=None)))
+    def history(self) -> History:
+        return History(self._leases(), self._events())
+
+    def _leases(self) -> Iterator[Lease]:
+        after = 0
+        while leases := self._database.list_leases(LeaseFilter("all"), range(after + 1, sys.maxsize), READ_AT_ONCE):
+            yield from leases
             after = leases[-1].id
-        return workload
+
+    def _events(self) -> Iterator[tuple[int, Event]]:
+        after = 0
+        while events := self._database.events.read(after, READ_AT_ONCE):
+            yield from events
+            after = events[-1][0]
 
 
 @contextmanager
@@ -68,12 +71,3 @@ def opened_backup(path: Path) -> Iterator[Backup]:
                 yield Backup(database)
         except access.DamageError as error:
             raise access.StoreError(f"{source}: {error.trouble}") from None
-
-
-def _work_done(lease: Lease) -> int | None:
-    """None if it needed, or may need, all that it asked for."""
-    if lease.state not in FINAL or lease.state in ("rejected", "failed"):
-        return None
-    work = sum(run.ended - run.started for run in lease.runs if run.started and run.ended and not run.lost)
-    share = lease.pace.done / lease.pace.work if lease.pace else work / lease.work
-    return None if share >= 1 else round(share * lease.request.duration)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.formats.workloads.workload import Arrival
@@ -18,9 +18,29 @@ if TYPE_CHECKING:
 _NO_MORE = FOREVER, None
 
 
+class Script(Protocol):
+    """Calls on the manager, beside a workload's arrivals. A replay has them."""
+
+    @property
+    def next_time(self) -> int: ...
+
+    def tell_next(self) -> Lease | None: ...
+
+    def hasten_changes(self) -> list[Lease]: ...
+
+    def exit_time(self, lease: Lease) -> int | None: ...
+
+
 class Simulation:
-    def __init__(self, manager: Manager, hosts: SimulatedHosts, failures: "HostFailures | None" = None) -> None:
-        self._failures = failures
+    def __init__(
+        self,
+        manager: Manager,
+        hosts: SimulatedHosts,
+        failures: "HostFailures | None" = None,
+        replay: Script | None = None,
+    ) -> None:
+        self._failures, self._replay = failures, replay
+        self._exit_time = replay.exit_time if replay else exit_time
         self._manager = manager
         self._leases = manager.leases
         self._hosts = hosts
@@ -31,7 +51,7 @@ class Simulation:
     def run(self, arrivals: Sequence[Arrival]) -> Iterator[Lease]:
         """Yields each lease as it settles, and then any that would wait for ever."""
         manager, reports, exits, leases = self._manager, self._reports, self._exits, self._leases
-        coming, now, failures = iter(arrivals), manager.now, self._failures
+        coming, now, failures, replay = iter(arrivals), manager.now, self._failures, self._replay
         arrival, request = next(coming, _NO_MORE)
         while now != FOREVER:
             manager.advance(now, self._exited(now) if exits and exits[0][0] == now else ())
@@ -47,15 +67,28 @@ class Simulation:
             manager.serve_queue()
             if actions := manager.take_actions():
                 self._act(actions, now)
+            if replay:
+                self._repeat_history(replay, now)
             for lease in manager.take_changes():
                 if lease.id not in leases:
                     yield lease
                 elif lease.pace:
                     self._expect_exit(lease)
-            now = self._next_event(now, arrival)
-            if failures and (request or leases) and (now != FOREVER or failures.next_repair != FOREVER):
+            next_arrival = replay.next_time if replay and replay.next_time < arrival else arrival
+            now = self._next_event(now, next_arrival)
+            if failures and (next_arrival != FOREVER or leases) and (now != FOREVER or failures.next_repair != FOREVER):
                 now = min(now, failures.next_time)
         yield from list(leases.values())
+
+    def _repeat_history(self, replay: Script, now: int) -> None:
+        """As in the daemon, all that is due is done before each call, and the queue moves after it."""
+        for lease in replay.hasten_changes():
+            self._expect_exit(lease)
+        if replay.next_time <= now and self._next_event(now, FOREVER) > now:
+            if changed := replay.tell_next():
+                self._expect_exit(changed)
+            self._manager.serve_queue()
+        self._act(self._manager.take_actions(), now)
 
     def _next_event(self, now: int, time: int) -> int:
         if (wakeup := self._manager.next_wakeup()) is not None and wakeup < time:
@@ -68,7 +101,7 @@ class Simulation:
         exits, exited = self._exits, []
         while exits and exits[0][0] == now:
             lease = self._leases.get(heappop(exits)[1])
-            if lease and exit_time(lease) == now and lease not in exited:
+            if lease and self._exit_time(lease) == now and lease not in exited:
                 exited.append(lease)
         return exited
 
@@ -84,11 +117,13 @@ class Simulation:
 
     def _report(self, action: Action, error: str) -> None:
         self._manager.report(action, error)
+        if self._replay:  # a daemon serves its queue after each report, and a simulation once for all of a second's
+            self._manager.serve_queue()
         if lease := self._leases.get(action.lease_id):
             self._expect_exit(lease)
 
     def _expect_exit(self, lease: Lease) -> None:
-        if (time := exit_time(lease)) is not None:
+        if (time := self._exit_time(lease)) is not None:
             heappush(self._exits, (time, lease.id))
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from haizead.simulation.energy import EnergyMeter
     from haizead.simulation.failures import HostFailures
     from haizead.simulation.projects import ProjectSummary
+    from haizead.simulation.replay import Replay
 
 BATCH = 256  # leases; doing one thing to many is kinder to the processor's caches than many things to one
 FAILURES_LAST = 20  # times as long as the workload, since a lease that is too long for its hosts would never finish
@@ -34,11 +35,13 @@ Watch = Callable[[Iterable[Lease]], Iterable[Lease]]
 class Recording:
     """Times are given from the manager's present. What a run does not use is not even imported."""
 
-    def __init__(self, manager: Manager, config: Config, workload: Workload) -> None:
+    def __init__(self, manager: Manager, config: Config, workload: Workload, replay: "Replay | None" = None) -> None:
         if config.simulated().failure_rates.get("stop") == 1:
             raise InputError("enactment.failure_rates.stop: must be below 1 in a simulation, or it would never end")
         self._manager, self._config, self._workload, self._origin = manager, config, workload, manager.now
-        first = workload.arrivals[0][0] if workload.arrivals and not manager.leases else manager.now
+        self._replay = replay
+        self._arrivals = replay.requests() + workload.arrivals if replay else workload.arrivals
+        first = self._arrivals[0][0] if self._arrivals and not manager.leases else manager.now
         self._warm_at = config.workload.warmup and first + config.workload.warmup
         self._summary = Summary(manager.site, workload.skipped, self._origin, self._warm_at or 0)
         self._failures = self._host_failures()
@@ -70,7 +73,7 @@ class Recording:
         return figures
 
     def _batches(self, watch: Watch) -> Iterator[list[Lease]]:
-        simulation = Simulation(self._manager, self._config.simulated_hosts(), self._failures)
+        simulation = Simulation(self._manager, self._config.simulated_hosts(), self._failures, self._replay)
         leases = iter(watch(simulation.run(self._workload.arrivals)))
         while batch := list(islice(leases, BATCH)):
             if failure := self._manager.first_policy_failure:
@@ -92,7 +95,7 @@ class Recording:
 
     def _project_summary(self) -> "ProjectSummary | None":
         manager = self._manager
-        named = {request.project for _, request in self._workload.arrivals}
+        named = {request.project for _, request in self._arrivals}
         named.update(lease.request.project for lease in manager.leases.values())
         if not manager.site.projects.listed and named <= {"default"}:
             return None
@@ -114,7 +117,7 @@ class Recording:
 
         now, live = self._origin, [(self._origin, lease.request) for lease in self._manager.leases.values()]
         last = max(
-            (max(time, each.start or 0) + each.duration for time, each in (*self._workload.arrivals, *live)),
+            (max(time, each.start or 0) + each.duration for time, each in (*self._arrivals, *live)),
             default=now,
         )
         return HostFailures(self._manager, failures, self._config.simulated().seed, now + FAILURES_LAST * (last - now))

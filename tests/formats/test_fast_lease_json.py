@@ -17,7 +17,7 @@ from tests.support.scenarios import ask, config_of, identical_hosts
 
 EXTRAS = {
     "image": Image("web", 100), "bid": 5, "request_id": "x", "written_as_groups": True, "ssh_key": "k",
-    "user_data": "u", "input_hosts": "node1", "user": "me", "repeat": Repeat("FREQ=DAILY", "UTC"),
+    "user_data": "u", "input_hosts": "node1", "repeat": Repeat("FREQ=DAILY", "UTC"),
 }  # fmt: skip
 
 
@@ -50,7 +50,8 @@ def test_a_fast_line_is_what_the_view_would_be(settings, are_any_fast):
 
 def test_odd_but_simple_requests_are_written_alike():
     requests = [ask(duration=5, name='"é\\😀', preemptible=False), ask(duration=5, runtime=9, resources={"cpu": 0.5})]
-    assert count_fast([(0, request) for request in requests]) == 2
+    requests.append(ask(duration=5, runtime=3)._replace(user='"me"'))
+    assert count_fast([(0, request) for request in requests]) == 3
 
 
 @pytest.mark.parametrize("name", EXTRAS)
