@@ -10,24 +10,26 @@ from subprocess import Popen
 from tests.support.nodes import until
 from tests.support.processes import make_certificate, program
 
-EXAMPLE = Path(__file__).parents[2] / "etc/nginx.conf"
+EXAMPLES = Path(__file__).parents[2] / "etc"
 ITS_USER = pwd.getpwuid(os.geteuid()).pw_name
 
 
 @contextmanager
-def nginx(folder, daemon_socket, passwords):
+def nginx(folder, daemon_socket, passwords=(), sign_in_service=None):
     """Yields its address, and the certificate to trust."""
     command = program("nginx")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     tls = make_certificate(folder)
-    (folder / "passwords").write_text("".join(f"{user}:{{PLAIN}}{word}\n" for user, word in passwords.items()))
-    text = EXAMPLE.read_text().replace("listen 443", f"listen 127.0.0.1:{port}")
+    (folder / "passwords").write_text("".join(f"{user}:{{PLAIN}}{word}\n" for user, word in dict(passwords).items()))
+    example = EXAMPLES / ("nginx-sso.conf" if sign_in_service else "nginx.conf")
+    text = example.read_text().replace("listen 443", f"listen 127.0.0.1:{port}")
     for old, new in {
         "/etc/haizea/certificate.pem": tls["certificate"],
         "/etc/haizea/key.pem": tls["key"],
         "/etc/haizea": folder,
         "/run/haizea/haizea.sock": daemon_socket,
+        "127.0.0.1:4180": sign_in_service,
     }.items():
         text = text.replace(old, str(new))
     spools = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
