@@ -102,7 +102,7 @@ async def test_overbooking_stays_as_it_was_while_a_lease_depends_on_it(serve):
 async def test_metrics_and_health(serve):
     site = serve()
     for vms in (1, 2, 3):
-        await site.call("lease.create", duration=600, vms=vms)
+        await site.call("lease.create", duration=600, vms=vms, disks=f"set-{vms}")
     families = text_string_to_metric_families((await site.get("/metrics"))[1].decode())
     figures = {(each.name[7:], *each.labels.values()): each.value for family in families for each in family.samples}
     assert figures.items() >= {
@@ -110,10 +110,13 @@ async def test_metrics_and_health(serve):
         (("leases", "queued"), 1),
         (("transitions_total", "rejected"), 1),
         (("hosts", "up"), 2),
-        (("used", "memory"), 1024),
+        (("used_bytes", "memory"), 2**30),
+        (("capacity_bytes", "memory"), 2 * 2**30),
+        (("kept_disks_bytes",), 2**30),
         (("capacity", "cpu"), 2),
         (("calls_total", "200"), 3),
     }
+    assert not figures.keys() & {("used", "memory"), ("capacity", "memory"), ("kept_disks",)}
     assert await site.get("/healthz") == (200, b"ok\n")
 
 

@@ -16,6 +16,9 @@ from haizead.service.web.messages import HttpRequest, HttpResponse, Route
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
+MIB = 2**20
+SIZES = "memory", "disk"
+
 
 class Monitoring:
     def __init__(self, engine: Engine, dispatcher: Dispatcher, hook: Hook) -> None:
@@ -46,13 +49,20 @@ class Monitoring:
         oldest = min((lease.submitted for lease in manager.queue), default=manager.now)
         yield family("leases", "Unfinished leases.", "state", leases)
         yield family("hosts", "Hosts.", "state", hosts)
-        yield family("capacity", "What may be booked, in cores and MiB.", "resource", in_user_units(capacity))
-        yield family("used", "What VMs hold now.", "resource", in_user_units(tuple((n, used[n]) for n, _ in capacity)))
+        in_use = tuple((name, used[name]) for name, _ in capacity)
+        for name, meaning, resources in (
+            ("capacity", "What may be booked", capacity),
+            ("used", "What VMs hold now", in_use),
+        ):
+            amounts = in_user_units(resources)
+            sizes = {size: amounts.pop(size) * MIB for size in SIZES if size in amounts}
+            yield family(name, f"{meaning}, with CPU in cores and bandwidth in MiB/s.", "resource", amounts)
+            yield family(f"{name}_bytes", f"{meaning}, of memory and disk.", "resource", sizes)
         at_risk = sum(map(is_at_risk, manager.leases.values()))
         yield family("leases_at_risk", "Promises that have lost their room.", "", {"": at_risk})
         yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
         kept = manager.kept_disks.room_taken.total()
-        yield family("kept_disks", "What kept disks may grow to, in MiB.", "", {"": kept})
+        yield family("kept_disks_bytes", "What kept disks may grow to.", "", {"": kept * MIB})
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
         yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
         yield family("mail_backlog", "Messages that are not sent yet.", "", {"": engine.database.outbox.size()})
