@@ -89,13 +89,15 @@ class Client(PeopleCalls):
         """Takes the arguments of `request`, waits until the lease is usable, and gives it back when the block ends.
 
         Raises LeaseError if it is rejected or cannot become usable, and TimeoutError after `timeout` seconds. If this
-        process dies, the lease ends for want of a `heartbeat`, by default after a minute.
+        process dies, the lease ends for want of a `heartbeat`, by default after a minute. It is not `preemptible`
+        unless you say so.
         """
         from haizea._heartbeat import beating
 
         if fields.get("dry_run") or fields.get("repeat"):
             raise ValueError("a cluster is one real lease, so it takes neither dry_run nor repeat")
         fields["heartbeat"] = fields.get("heartbeat") or USUAL_HEARTBEAT_S
+        fields["preemptible"] = fields.get("preemptible") or False
         lease = self.request(**fields)
         try:
             with beating(self._transport, lease):
@@ -116,9 +118,7 @@ class Client(PeopleCalls):
         return cast(Lease, self.call("lease.get", {"id": lease_id}))
 
     def cancel(self, lease_id: int, *, series: bool = False, later: bool = False) -> Lease:
-        return cast(
-            Lease, self.call("lease.cancel", {"id": lease_id, "series": series or None, "later": later or None})
-        )
+        return cast(Lease, self.call("lease.cancel", {"id": lease_id, "series": series, "later": later}))
 
     def check_in(self, lease_id: int) -> Lease:
         return cast(Lease, self.call("lease.check_in", {"id": lease_id}))
@@ -149,7 +149,7 @@ class Client(PeopleCalls):
         fields = {"id": lease_id, "duration": duration and _seconds(duration), "start": start, "vms": vms, "bid": bid}
         if extend_by is not None:
             fields["extend_by"], request_id = _seconds(extend_by), request_id or new_request_id()
-        fields |= {"end": end, "max": longest, "later": later or None, "request_id": request_id}
+        fields |= {"end": end, "max": longest, "later": later, "request_id": request_id}
         return self._resend("lease.update", fields)
 
     def power(self, lease_id: int, machine: str | int | None, action: Literal["reboot", "off", "on"]) -> Lease:

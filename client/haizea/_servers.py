@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 DEFAULT_SERVER = "http://127.0.0.1:42493"
 SYSTEM_SOCKET = "/run/haizea/haizea.sock"
+_READABLE_BY_OTHERS = 0o044
 
 
 class Server(NamedTuple):
@@ -58,6 +59,11 @@ def _read_servers() -> tuple[str | None, dict[str, Server]]:
         servers[name] = Server(**fields, name=name)
     if "default" in content and str(content["default"]) not in servers:
         raise ValueError(f"{path}: default: must be one of the servers, which are {', '.join(servers) or 'none'}")
+    has_secrets = any(server.token or "@" in server.url for server in servers.values())
+    if has_secrets and Path(path).stat().st_mode & _READABLE_BY_OTHERS:
+        raise ValueError(
+            f"{path}: others can read its tokens; run chmod 600 on it, and revoke any that they may have seen"
+        )
     return content.get("default"), servers
 
 

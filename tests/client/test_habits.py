@@ -29,6 +29,7 @@ def servers(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     (tmp_path / "haizea").mkdir()
     (path := tmp_path / "haizea/client.yaml").write_text(SERVERS)
+    path.chmod(0o600)
     return path
 
 
@@ -46,6 +47,21 @@ def test_a_token_goes_to_its_own_server(servers, monkeypatch):
     assert (inherited["HAIZEA_SERVER"], "HAIZEA_TOKEN" in inherited) == ("lab", False)
     with pytest.raises(ValueError, match="did you mean 'open'"):
         find_server("opne", None, None)
+
+
+@pytest.mark.parametrize("mode", [0o644, 0o640, 0o604])
+@pytest.mark.parametrize("text", [SERVERS, "servers: {lab: {url: 'https://x:haizea_lab@lab.example.org'}}"])
+def test_tokens_that_others_can_read_are_refused(servers, capsys, mode, text):
+    servers.write_text(text)
+    servers.chmod(mode)
+    assert main(["--server", "unix:/nowhere", "list"]) == 2
+    assert f"{servers}: others can read its tokens; run chmod 600" in capsys.readouterr().err
+
+
+def test_a_file_of_servers_with_no_token_may_be_read_by_all(servers):
+    servers.write_text("servers: {open: {url: 'unix:/run/x.sock'}}")
+    servers.chmod(0o644)
+    assert find_server("open", None, None).url == "unix:/run/x.sock"
 
 
 def test_json_is_read_as_programs_write_it():

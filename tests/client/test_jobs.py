@@ -5,6 +5,7 @@ import signal
 import subprocess
 from collections import Counter
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from threading import Event
 from uuid import uuid4
 
@@ -153,10 +154,67 @@ def test_an_unreachable_carries_the_id_that_finds_its_lease(daemon, proxy):
 def test_a_job_is_told_that_its_lease_ran_out(daemon):
     job = Job(daemon, daemon.url, f"{BIN}/haizea wait $HAIZEA_LEASE --state done", "-d", "6s", "--json")
     assert job.finish() == 0, job.errors
-    assert "is done" in json.loads(job.errors)["warning"]
+    outcome, disks = (json.loads(line)["warning"] for line in job.errors.splitlines())
+    assert ("is done" in outcome, "are kept until" in disks) == (True, True)
 
 
 def test_a_wait_that_is_given_up_leaves_no_lease(daemon):
     flags = "-d", "1h", "--start", "+1h", "--name", "impatient", "--wait", "--timeout", "1s"
     assert run("haizea", "--server", daemon.url, "request", *flags).returncode == 1
     assert [lease["state"] for lease in Client(daemon.url).leases(state="all", name="impatient")] == ["cancelled"]
+
+
+def started(daemon, *flags):
+    """A job whose command runs until its input is closed, and its lease."""
+    job = Job(daemon, daemon.url, "echo $HAIZEA_LEASE; read line; exit 0", *flags)
+    return job, int(job.process.stdout.readline())
+
+
+def test_neither_a_job_nor_a_block_is_preempted_unless_it_asks(daemon):
+    job, lease_id = started(daemon, "--cpu", "8", "--vms", "2")
+    with job.client.lease(duration="1h", vms=2, resources={"cpu": 8}) as cluster:
+        assert job.client.request(duration=60, start="now")["state"] == "rejected"
+        assert [job.client.get(each)["preemptible"] for each in (lease_id, cluster.id)] == [False, False]
+    assert (job.finish(), job.errors.splitlines()[1:]) == (0, [])
+    with job.client.lease(duration="1h", preemptible=True) as cluster:
+        assert cluster.lease["preemptible"]
+
+
+@pytest.mark.parametrize("suspension", ["none", "all"])
+def test_a_job_that_is_preempted_says_so_and_where_its_disks_are(daemon_process, suspension):
+    daemon_process.config.write_text(f"scheduling: {{suspension: {suspension}, suspend_time: 0, threshold: 0}}")
+    daemon_process.start()
+    job, lease_id = started(daemon_process, "--cpu", "8", "--vms", "4", "--preemptible")
+    rival = job.client.request(duration="1h", start="now")["id"]
+    job.client.wait(rival, state="active", timeout=30, check=True)
+    job.finish()
+    assert f"lease {lease_id} was preempted by lease {rival} while the command ran" in job.errors
+    assert f"'haizea disks keep {lease_id} NAME'" in job.errors
+    assert "released early" not in job.errors
+    assert job.client.keep_disks(lease_id, "saved")["vms"] == 4
+
+
+def test_a_job_that_ends_before_a_planned_preemption_speaks_of_none(daemon):
+    job, _ = started(daemon, "--cpu", "8", "--vms", "4", "--preemptible")
+    rival = job.client.request(duration="1h", start=datetime.now(UTC) + timedelta(minutes=30))
+    assert (job.finish(), job.errors.splitlines()[1:]) == (0, [])
+    assert (rival["state"], job.client.end(rival["id"])["state"]) == ("scheduled", "cancelled")
+
+
+@pytest.mark.parametrize("flags", [[], ["--discard"]], ids=["kept", "discarded"])
+def test_a_job_that_is_hung_up_on_says_where_its_disks_are(daemon, flags):
+    job, lease_id = started(daemon, *flags)
+    job.process.send_signal(signal.SIGHUP)
+    assert job.process.wait(60) == job.finish() == 128 + signal.SIGHUP
+    is_kept = "kept_until" in job.client.get(lease_id)
+    assert (is_kept, f"'haizea disks keep {lease_id} NAME'" in job.errors) == (not flags, not flags)
+
+
+@pytest.mark.parametrize("words", [["run", "--", "true"]], ids=lambda words: words[0])
+def test_a_wait_that_is_interrupted_says_what_became_of_its_lease(daemon, words):
+    command = [BIN / "haizea", "--server", daemon.url, words[0], "-d", "1h", "--start", "+1h", *words[1:]]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        lease_id = int(process.stderr.readline().split()[1])
+        process.send_signal(signal.SIGINT)
+        assert f"lease {lease_id} is cancelled, as the wait for it was interrupted" in process.stderr.read()
+    assert (process.returncode, Client(daemon.url).get(lease_id)["state"]) == (130, "cancelled")

@@ -10,6 +10,7 @@ from argparse import Namespace
 from contextlib import suppress
 
 from haizea._cli.main import fail
+from haizea._cli.output import show_disks
 from haizea._cli.request import fields_of, send_request, wait_until_usable
 from haizea._client import USUAL_HEARTBEAT_S, Client
 from haizea._errors import LeaseError
@@ -30,6 +31,7 @@ class _Signals:
 
     def __init__(self) -> None:
         self.received = 0
+        self.has_had_any = False
         self.ends_a_wait = False
         self.command: subprocess.Popen[bytes] | None = None
         for number in _PASSED_ON:
@@ -37,6 +39,7 @@ class _Signals:
                 signal.signal(number, self._handle)
 
     def _handle(self, number: int, _: object) -> None:
+        self.has_had_any = True
         if self.command and self.command.poll() is None:
             if number not in (signal.SIGINT, signal.SIGQUIT) or not _has_the_keyboard():  # or it has had its own
                 self.command.send_signal(number)
@@ -65,9 +68,8 @@ class _Job:
             return BY_A_SIGNAL + signals.received
         finally:
             signals.ends_a_wait = False
-            ended = client._give_back(lease, self._tell)
-            if ended and not any(change["what"] in ("released", "cancelled") for change in ended.get("changes", ())):
-                self._tell_of(ended)
+            if ended := client._give_back(lease, self._tell):
+                self._tell_of_the_end(ended)
 
     def _wait_and_run(self, lease: Lease) -> int:
         signals, words = self._signals, self._args.remote_command
@@ -92,6 +94,21 @@ class _Job:
             self._state_told = lease["state"]
             self._tell(str(LeaseError(lease)))
 
+    def _tell_of_the_end(self, lease: Lease) -> None:
+        """A job that went as planned needs no word."""
+        signals, name = self._signals, f"lease {lease['id']}"
+        if not signals.command:
+            if signals.has_had_any:
+                self._tell(f"{name} is {lease['state']}, as the wait for it was interrupted")
+            return
+        was_given_back = any(change["what"] in ("released", "cancelled") for change in lease.get("changes", ()))
+        if not was_given_back:
+            self._tell_of(lease)
+        if preemptor := _preemptor_of(lease):
+            self._tell(f"{name} was preempted by lease {preemptor} while the command ran")
+        if (signals.has_had_any or preemptor or not was_given_back) and "kept_as" in lease:
+            self._tell(f"the disks of {name} are {show_disks(lease)}")
+
     def _tell(self, message: str) -> None:
         with suppress(OSError):  # its terminal may have gone
             line = json.dumps({"warning": message}) if self._args.json else f"haizea: {printable(message)}"
@@ -101,7 +118,7 @@ class _Job:
 def run(client: Client, args: Namespace) -> int:
     if not args.remote_command:
         raise ValueError("say what to run after --, as in 'haizea run --duration 1h -- ./test.sh'")
-    fields = {"heartbeat": USUAL_HEARTBEAT_S} | fields_of(client, args)
+    fields = {"heartbeat": USUAL_HEARTBEAT_S, "preemptible": False} | fields_of(client, args)
     if fields.keys() & {"repeat", "dry_run"}:
         raise ValueError("run is for one real lease; use 'haizea request' for a series or a dry run")
     if not shutil.which(program := args.remote_command[0]):
@@ -112,6 +129,15 @@ def run(client: Client, args: Namespace) -> int:
             CANNOT_RUN if is_there else NOT_FOUND,
         )
     return _Job(client, args).run(fields)
+
+
+def _preemptor_of(lease: Lease) -> int | None:
+    """The last lease that it has had to stop working for."""
+    for step in reversed(lease["reservations"]):
+        was_released_first = step["end"] < step.get("planned_end", step["end"])
+        if "preempted_by" in step and step["state"] == "done" and not was_released_first:
+            return step["preempted_by"]
+    return None
 
 
 def _has_the_keyboard() -> bool:

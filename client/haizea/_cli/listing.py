@@ -18,7 +18,7 @@ def list_leases(client: Client, args: Namespace) -> int:
     rows = [
         (
             *(lease["id"], lease["name"], lease["project"], lease["kind"]),
-            *(lease["state"] + ", at risk" * lease.get("at_risk", False), lease["vms"]),
+            *(f"{lease['state']}, at risk" if lease["at_risk"] else lease["state"], lease["vms"]),
             format_duration(lease["duration"]),
             show_time(lease.get("start") or lease.get("requested_start")),
         )

@@ -46,7 +46,7 @@ def print_machines(lease: Lease, indent: str = "") -> None:
     rows = [
         (
             *(each["name"], each["host"], each.get("state", "unknown"), each.get("address", "")),
-            *(each.get("hostname", ""), "yes" if each.get("usable") else "no"),
+            *(each["hostname"], "yes" if each["usable"] else "no"),
             *(_shares(each), " ".join(each.get("devices", ())), each.get("seat", "")),
         )
         for each in lease.get("machines", ())
