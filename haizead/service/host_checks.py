@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from haizea._durations import format_duration
 from haizead.config.configuration import Config
+from haizead.config.sections import NetworkSection
 from haizead.drivers import probes
 from haizead.drivers.catalogue import catalogue_image
 from haizead.drivers.host_driver import HostCheck, HostDriver, HostFacts, VmSpec
@@ -64,10 +65,23 @@ def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
             yield Finding(name, f"{text}{kept} may need {needed}", is_problem=True)
     if len({facts.has_kvm for facts, check in answers.values() if not check.domain_type}) > 1:
         yield Finding("site", "only some hosts have KVM, and a VM saved with it cannot resume without", is_problem=True)
+    yield Finding("network", who_reads_frames(config.network))
     if config.network.way_out:
         yield from _ways_out({name: drivers[name] for name in answers}, config.real_hosts().timeout)
     if boot:
         yield from _trial_boots(config, {name: drivers[name] for name in answers})
+
+
+def who_reads_frames(network: NetworkSection) -> str:
+    if network.kind == "template":
+        return "leases are not kept apart: VMs are on the template's network, and all else there can reach them"
+    if network.kind == "devices":
+        readers = "root on the hosts, and whatever carries network.devices between them"
+    elif network.loopback:
+        readers = "anyone with an account on this machine"
+    else:
+        readers = "any machine on the hosts' Ethernet segment, and anyone with an account on a host"
+    return f"each lease has its own, which is not encrypted: its frames can be read by {readers}"
 
 
 def _ways_out(drivers: Mapping[str, HostDriver], timeout: int) -> Iterator[Finding]:
