@@ -70,12 +70,12 @@ def calendar(args: Namespace, scratch: Path) -> Iterator[Figure]:
             wider = [request | {"vms": widening * request["vms"]} for request in requests[:LEASES_DRAWN]]
             leases, end = _book(client, wider), iso_time(int(time.time()) + 3 * DAY_S)
             call = Request(served.url, dumps(({"end": end},), "site.calendar").encode(), {"Content-Type": "text/xml"})
-            page = Request(f"{served.url}/calendar.json?end={end.replace('+', '%2B')}")
+            page = Request(f"{served.url}/api/v1/calendar?end={end.replace('+', '%2B')}")
             command = [BIN / "haizea", "--server", served.url, "calendar", "--end", end]
             drawn = f"{leases:,} leases{f', {widening} times as wide,' * (widening > 1)} on {LARGE_LAB.hosts:,} hosts"
             viewers: dict[str, Callable[[], float]] = {
                 f"`site.calendar` of {drawn}": partial(_download, call),
-                "its `/calendar.json`": partial(_download, page),
+                "its `/api/v1/calendar`": partial(_download, page),
                 "its `haizea calendar`": partial(seconds_for, command),
             }
             with watched(served.url) as watch, ThreadPoolExecutor(CLIENTS) as pool:

@@ -7,11 +7,11 @@ site:
 enactment:
   driver: libvirt
   uri: qemu+ssh://haizea-libvirt@{name}/system
-  trust_local_users: true        # every user of this machine may then run VMs on the hosts
   grace: 1h                      # in which an ended lease's disks can still be claimed
 
-network:
-  kind: multicast                # a private network for each lease, which follows its VMs when they move
+# With no users, only root and the daemon's own Unix user get in. docs/users.md says how to let others in.
+# users:
+#   alice: {admin: true}
 
 images:
   catalogue:                     # the first is the default

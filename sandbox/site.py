@@ -31,7 +31,7 @@ def _configuration(nodes: list[LibvirtNode], image: Path) -> str:
     catalogue = [{"id": "small", "path": str(image)}]
     tree = {
         "site": {"hosts": hosts},
-        "enactment": {"driver": "libvirt", "trust_local_users": True, "poll_interval": 2},
+        "enactment": {"driver": "libvirt", "poll_interval": 2},
         "network": {"kind": "multicast", "loopback": True},
         "scheduling": times | {"migration": "memory+disk"},
         "images": {"staging": "unicast", "bandwidth": 400, "cache": "1GiB", "catalogue": catalogue},

@@ -42,9 +42,6 @@ def config_from(tree: object, overrides: Sequence[str], source: str, origin: Ori
     source = " or ".join(filter(None, (source, "--set" * bool(overrides))))
     config = Config(validate(check_configuration, tree, source), origin)
     require_their_projects(config.users, config.projects.listed, source)
-    if not config.is_simulated and not config.real_hosts().trust_local_users and not config.users:
-        advice = "must be true on a site with no users, as every local user could then run VMs on the hosts"
-        raise InputError(f"{source}: enactment.trust_local_users: {advice}")
     return config
 
 

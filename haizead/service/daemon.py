@@ -49,7 +49,6 @@ from haizead.service.supervisor import EngineSupervisor
 from haizead.service.trusted_proxy import TrustedProxy, proxy_of
 from haizead.service.user_directory import UserDirectory
 from haizead.service.web import listeners
-from haizead.service.web.calendar import calendar_routes
 from haizead.service.web.feed import feed_routes
 from haizead.service.web.json_api import JsonApi
 from haizead.service.web.monitoring import Monitoring
@@ -112,7 +111,7 @@ class Daemon:
             portal = Portal(self.engine, self._access)
             self.routes = rpc_routes(self.engine, dispatcher, portal.page) | portal.routes
             self.routes |= Monitoring(self.engine, dispatcher, self._hook).routes
-            self.routes |= calendar_routes(self.engine, dispatcher) | feed_routes(self.engine, self._access)
+            self.routes |= feed_routes(self.engine, self._access)
             self.routes |= Streams(reactor, self.engine, self._access, MachineApi(self.engine)).routes
             self.routes |= Uploads(self.engine, self._access, images).routes | JsonApi(self.engine, dispatcher).routes
             self._server = Server(reactor, self._access, self.routes)
@@ -186,7 +185,7 @@ class Daemon:
 
     def _apply(self, config: Config, secrets: Secrets) -> None:
         self._users.configure(config.users, self.engine.manager.site.projects)
-        self._access.configure(config.limits_in_force(), secrets.proxy)
+        self._access.configure(config.limits_in_force(), secrets.proxy, has_real_hosts=not config.is_simulated)
         self._mailer.configure(secrets.mail_server)
         self._hook.configure(config.daemon.hook, config.daemon.hook_timeout)
         self._sweeper.configure(config.daemon.retention)

@@ -104,7 +104,6 @@ def test_real_hosts_bring_safe_defaults():
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ("enactment.trust_local_users=null", "trust_local_users: must be true"),
         ("images.staging=multicast", "real hosts takes unicast, not multicast"),
         ("scheduling.migration=memory", "takes none or memory.disk"),
         ("images.catalogue=null", "images.catalogue: is required"),

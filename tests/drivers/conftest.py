@@ -85,7 +85,7 @@ class DriverBed(NamedTuple):
         return resolve_name(self.class_name)(HostSettings(name, uri, pool, self.template, 8, 6, 1))
 
     def configuration(self, driver, images):
-        enactment = {"driver": driver, "trust_local_users": True, "template": self.template and str(self.template)}
+        enactment = {"driver": driver, "template": self.template and str(self.template)}
         enactment |= {"timeout": 4, "lost_after": 6, "poll_interval": 1}
         host = {"resources": {"cpu": 1, "memory": 64, "disk": 99}, "pool": self.pool, "uri": self.uri}
         return configuration(enactment, host, images)
@@ -95,6 +95,7 @@ def configuration(enactment, host, images):
     times = {"boot_time": 2, "shutdown_time": 3, "command_time": 0, "suspend_time": 2, "resume_time": 2, "threshold": 6}
     catalogue = [{"id": name, "path": str(path)} for name, path in images.items()]
     tree = {"site": {"hosts": [{"names": "node[1-2]"} | host]}, "enactment": enactment}
+    tree["network"] = {"kind": "template"}
     tree["scheduling"] = times | {"migration": "memory+disk"}
     tree["images"] = {"staging": "unicast", "bandwidth": 100, "cache": 0, "catalogue": catalogue}
     return json.dumps(tree)

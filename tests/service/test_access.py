@@ -20,7 +20,7 @@ from tests.support.processes import make_certificate, run
 from tests.support.qcow2 import BOOT_SECTOR
 
 BY_METHOD = {endpoint.method: endpoint for endpoint in ENDPOINTS}
-PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE, "/calendar": EVERYONE, "/calendar.json": EVERYONE}
+PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE, "/calendar": EVERYONE}
 PAGES |= dict.fromkeys(("/", "/session.json", "/api/v1/openapi.json"), EVERYONE | STRANGERS)
 PAGES["/feed.ics"] = set()  # no token but a feed's opens it
 STREAMS = "/streams/ssh", "/streams/console", "/streams/screen"

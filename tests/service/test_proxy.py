@@ -24,7 +24,7 @@ async def test_a_name_counts_only_with_the_secret(serve, tmp_path):
 
     async def status(name, secret, user=None):
         headers = {"X-Remote-User": name} | ({} if secret is None else {"X-Haizea-Proxy-Secret": secret})
-        return (await site.get("/calendar", user, **headers))[0]
+        return (await site.get("/api/v1/me", user, **headers))[0]
 
     assert [await status("Owner", SECRET), await status("owner", SECRET, "the organisation's password")] == [200, 200]
     assert {await status("owner", secret) for secret in (None, "", SECRET[:-1], SECRET + "0")} == {401}
@@ -67,9 +67,9 @@ async def test_the_example_works_with_a_real_nginx(serve, tmp_path_factory):
         def statuses():
             assert Client(url, token=site.tokens["peer"], ca_file=certificate).user()["name"] == "peer"
             return [
-                *(status("/calendar", login) for login in ("owner:sesame", "owner:wrong", "stranger:sesame", None)),
+                *(status("/api/v1/me", login) for login in ("owner:sesame", "owner:wrong", "stranger:sesame", None)),
                 *(
-                    status("/calendar", Authorization=bad, **{"X-Remote-User": "boss"})
+                    status("/api/v1/me", Authorization=bad, **{"X-Remote-User": "boss"})
                     for bad in ("Bearer ", "Bearer x")
                 ),
                 status(feed),

@@ -32,6 +32,7 @@ class AccessControl:
         self._allowances: dict[str, tuple[float, float]] = {}  # calls left, and when
         self._efforts: dict[str, tuple[float, float]] = {}  # seconds left, and when
         self._held: Counter[tuple[str, str]] = Counter()  # connections, by user and limit
+        self._has_real_hosts = False
         self.users = users
         self.limits = Limits()
 
@@ -43,11 +44,23 @@ class AccessControl:
     def has_proxy(self) -> bool:
         return self._proxy is not None
 
-    def configure(self, limits: Limits, proxy: TrustedProxy | None = None) -> None:
-        self.limits, self._proxy = limits, proxy
+    @property
+    def is_for_its_operator(self) -> bool:
+        """Only root and the daemon's own Unix user get in."""
+        return self._has_real_hosts and not self.has_users
 
-    def identify(self, token: str | None, uid: int | None, headers: Headers = ()) -> Caller:
-        """`uid` is known on the Unix socket. Root and the daemon's own user could change its state anyway."""
+    def configure(self, limits: Limits, proxy: TrustedProxy | None = None, has_real_hosts: bool = False) -> None:
+        self.limits, self._proxy, self._has_real_hosts = limits, proxy, has_real_hosts
+
+    def identify(
+        self, token: str | None, uid: int | None, headers: Headers = (), local_uid: int | None = None
+    ) -> Caller:
+        """`uid` is known on the Unix socket, and `local_uid` on loopback too.
+
+        Root and the daemon's own user could change its state anyway.
+        """
+        if self.is_for_its_operator and local_uid not in (0, os.geteuid()):
+            raise _for_the_operator_alone(local_uid)
         if self._proxy and (name := self._proxy.user_in(headers, uid)):
             return self._listed(self.users.spelling_of(name))
         if token and self.has_users:
@@ -128,3 +141,10 @@ class AccessControl:
         most, now = self.limits.effort, self._stopwatch()
         left, then = self._efforts.get(caller.name, (most, now))
         return min(most, left + (now - then) * most / EFFORT_PERIOD_S)
+
+
+def _for_the_operator_alone(uid: int | None) -> Fault:
+    allowed = " and ".join(dict.fromkeys(("root", login_name(os.geteuid()))))
+    who = "it cannot tell who you are" if uid is None else f"you are {login_name(uid)}"
+    rule = f"this daemon has real hosts and no users, so it lets in only {allowed}, and {who}"
+    return Fault(FaultCode.NOT_AUTHENTICATED, f"{rule}; its operator can list you under users, and give you a token")

@@ -1,8 +1,6 @@
 """Takes HTTP requests within limits, finds out who sent them, and keeps web pages from forging them."""
 
 import logging
-import socket
-import struct
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -19,6 +17,7 @@ from haizead.service.caller import Caller, Connection
 from haizead.service.web.json_api import problem
 from haizead.service.web.listeners import is_loopback
 from haizead.service.web.messages import ANY_VERB, LARGEST_BODY, HttpRequest, HttpResponse, Route, subprotocols_in
+from haizead.service.web.peers import loopback_peer, unix_peer
 from haizead.service.web.streamed_body import StreamedBody
 
 TOKEN_PROTOCOL = "token."
@@ -176,7 +175,7 @@ class _Root(Resource):
         return self._routes.get(path) or next(below, _NOWHERE)
 
     async def _reply(self, route: Route, request: Any, finished: Deferred[None]) -> HttpResponse:
-        uid, verb = _peer_uid(request), request.method.replace(b"HEAD", b"GET")
+        uid, verb = unix_peer(request.channel.transport), request.method.replace(b"HEAD", b"GET")
         if self._is_from_another_site(request) or (
             uid is None and not self._access.has_users and not _is_for_loopback(request)
         ):
@@ -187,7 +186,10 @@ class _Root(Resource):
             advice = "This is a Haizea daemon. Open / in a browser, use the haizea command, or POST XML-RPC calls."
             return route.refuse(Fault(405, advice))._replace(headers={"Allow": route.verb.decode()})
         headers = [(name, value) for name, values in request.requestHeaders.getAllRawHeaders() for value in values]
-        connection = Connection(partial(self._access.identify, _token(request), uid, headers))
+        local_uid = uid
+        if uid is None and self._access.is_for_its_operator:
+            local_uid = _loopback_peer(request.channel.transport)
+        connection = Connection(partial(self._access.identify, _token(request), uid, headers, local_uid))
         finished.addCallback(lambda _: connection.close())
         arguments = {
             name.decode(errors="replace"): [each.decode(errors="replace") for each in given]
@@ -234,9 +236,6 @@ def _is_for_loopback(request: Any) -> bool:
         return False
 
 
-def _peer_uid(request: Any) -> int | None:
-    handle = request.channel.transport.getHandle()
-    if not isinstance(handle, socket.socket) or handle.family != socket.AF_UNIX:
-        return None
-    layout = struct.Struct("iII")
-    return int(layout.unpack(handle.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))[1])
+def _loopback_peer(transport: Any) -> int | None:
+    theirs, ours = transport.getPeer(), transport.getHost()
+    return loopback_peer((theirs.host, theirs.port), (ours.host, ours.port))
