@@ -12,9 +12,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from haizead.accounting.budgets import Budgets
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
-from haizead.model.budgets import Budgets
 from haizead.model.disks import DiskSet
 from haizead.model.endings import RELEASED_EARLY
 from haizead.model.hostset import NO_HOSTS, HostSet
@@ -437,7 +437,10 @@ class Manager:
             if (lease.price is not None or lease.request.bid is not None) and lease.settled:
                 state.ledger.note_settled(lease)
             if self.site.projects.budgets:
-                state.budgets.count(lease, state.now)
+                if state.budgets.count(lease, state.first_start):
+                    state.queue.note_room()
+                if lease.settled:
+                    state.budgets.settle(lease)
         return leases
 
     def watch_auction(self, observer: Callable[[Round], None]) -> None:
@@ -503,6 +506,8 @@ class Manager:
     def why_waiting(self, lease: Lease) -> str:
         if lease.request.kind == "deadline":
             return f"It waits for the auction's next round, in {self._auction.first_round(lease) - self.now} s."
+        if reason := self._queue_planner.why_unfunded(lease):
+            return reason
         if self._backfiller.waits_for_hosts(lease):
             return why_held_up(self._state, lease)
         planner = self._queue_planner

@@ -155,6 +155,8 @@ class Lease(ShownFields, Rules):
     work_done: NotRequired[int]
     price: NotRequired[float]
     surcharge: NotRequired[float]
+    further_cost: NotRequired[float]  # what it adds to the prices of its project's leases that it preempts
+    total_cost: NotRequired[float]  # of a dry run: the prices and further costs of all its occurrences
     charge: NotRequired[float]
     seats: NotRequired[list[str]]
     tags: NotRequired[dict[str, str]]

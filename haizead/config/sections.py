@@ -249,7 +249,7 @@ class PricingSection(NamedTuple):
     policy: Annotated[PolicyChoice, policy_check("pricing")] = "free"
     rate: Annotated[float, number(0, 10**9)] = 0
     rates: Annotated[Mapping[str, float], mapping_of(lambda _: number(0, 10**9))] = {}
-    refund: Annotated[float | None, number(0, 1)] = None
+    refund: Annotated[float, number(0, 1)] = 0
 
 
 def check_pricing(value: object) -> Any:

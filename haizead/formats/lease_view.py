@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from haizea._fields import FIELDS
+from haizead.accounting.charges import whole_price
 from haizead.formats.recurrence import repeat_view
 from haizead.formats.rules import rules_view
 from haizead.model.booking import Placement, sources_of, vms_by_host
@@ -109,9 +110,11 @@ class LeaseViewer:
         if lease.excused:
             view["lost_host"] = True
         if lease.price is not None:
-            view["price"] = lease.price
+            view["price"] = whole_price(lease)
         if lease.surcharge:
             view["surcharge"] = lease.surcharge
+        if lease.further_cost:
+            view["further_cost"] = lease.further_cost
         if lease.charge is not None:
             view["charge"] = lease.charge
         if lease.checked_in is not None:

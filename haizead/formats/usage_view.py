@@ -7,9 +7,10 @@ from math import prod
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from haizead.accounting.budgets import Budgets
+from haizead.accounting.claims import NOTHING, Spending
 from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER
-from haizead.model.budgets import Budgets, Spending
 from haizead.model.projects import Budget, Project, Projects
 from haizead.model.resources import CORE, in_user_units
 from haizead.model.usage import Totals
@@ -54,12 +55,12 @@ def totals_view(totals: Totals) -> dict[str, float]:
     return _rounded({name: seconds / HOUR_S for name, seconds in hours.items()} | {"charges": totals.charges})
 
 
-def budget_view(project: str, budget: Budget, budgets: Budgets) -> dict[str, Any]:
+def budget_view(project: str, budget: Budget, budgets: Budgets, now: int) -> dict[str, Any]:
     """What is `left` counts what is booked, as well as what is spent."""
-    spent, booked = (each.get(project, Spending()).in_user_units() for each in (budgets.spent, budgets.booked))
+    spent, booked = budgets.spent.get(project, NOTHING).in_user_units(), budgets.booked(project, now).in_user_units()
     view: dict[str, Any] = {
         name: _rounded({"limit": most, "spent": spent[name], "booked": booked[name]})
-        | _rounded({"left": max(0, most - spent[name] - booked[name])})
+        | _rounded({"left": max(0, most - spent[name] - booked[name]) if now < budget.end else 0})
         for name in Spending._fields
         if (most := getattr(budget, name)) is not None
     }

@@ -9,7 +9,7 @@ from haizead.model.disks import Place
 from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.request import Request
-from haizead.model.run import Device, Run, RunPlan, Step
+from haizead.model.run import Device, Run, RunPlan, RunUp, Step
 from haizead.model.site import Demand
 from haizead.model.states import FINAL, TRANSITIONS, State
 
@@ -66,6 +66,7 @@ class Annotations(TypedDict, total=False):
     earliest_start: int | None
     price: float | None
     surcharge: float
+    further_cost: float
     peak_price: float
     charge: float
     excused: int
@@ -102,7 +103,8 @@ class Lease:
     late_by: int = 0
     price: float | None = None
     surcharge: float = 0  # the part of the price that is for its victims
-    peak_price: float = 0  # the most that it has been priced at since its start, if it has been shortened
+    further_cost: float = 0  # what it adds to the prices of its own project's leases, whose work it throws away
+    peak_price: float = 0  # the most that it has started on, if it has been shortened since
     charge: float | None = None  # what it pays, once it has finished with a price
     excused: int = 0  # its work when it lost a host and went on without it; only what is added to that is charged
     outcome: Outcome | None = None
@@ -316,6 +318,10 @@ class Lease:
         for run in self.runs:
             self._edit(run)
             run.lost = True
+
+    def note_run_up(self, run: Run, run_up: RunUp) -> None:
+        self._edit(run)
+        run.run_up = run_up
 
     def _edit(self, part: "Lease | Run | Step") -> None:
         if self._journal.open_trials:

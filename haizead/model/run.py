@@ -34,6 +34,13 @@ class Device(NamedTuple):
     address: str
 
 
+class RunUp(NamedTuple):
+    """Time at work, and its cost."""
+
+    seconds: int
+    cost: float
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     """One stay of a lease's VMs on hosts. `booking` holds the hosts, and work is planned for [start, end).
@@ -48,6 +55,7 @@ class Run:
     resumes: bool = False
     ending: Ending = "finish"
     blocker: int | None = None  # the lease that it ends early for
+    for_own_project: bool = False  # whether its blocker is of its own project, if it is to lose its work
     steps: tuple[Step, ...] = ()  # in order
     # What really happened.
     occupied: int | None = None
@@ -56,6 +64,7 @@ class Run:
     ended: int | None = None
     vacated: int | None = None
     lost: bool = False  # its work is thrown away, and the lease goes back to the queue
+    run_up: RunUp | None = None  # by the try that it began, when the lease was last changed
     network: str | None = None  # the device of its lease's private network, from when it occupies its hosts
     failures: int = 0  # of the action in hand
     places: tuple[Place, ...] = ()  # of its VMs, if they boot from disks that they have had before
@@ -95,4 +104,5 @@ class RunPlan(TypedDict, total=False):
     end: int
     ending: Ending
     blocker: int | None
+    for_own_project: bool
     steps: tuple[Step, ...]

@@ -40,4 +40,4 @@ class Settings(NamedTuple):
     reboots_from_disks: bool = False  # a lease that is stopped does; or else it starts again on new ones
     measures_disks: bool = False  # the hosts tell what disks really take, and when a pool is short
     rates: Mapping[str, float] = {}  # for an hour of a core, a GiB or a unit, on top of `rate`
-    refund: float | None = None  # the share of what is given back; None refunds only what a lease is shortened by
+    refund: float = 0  # the share of the price of time that is given back

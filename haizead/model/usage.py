@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from haizead.model import hostset
-from haizead.model.charges import runs_that_count
 from haizead.model.lease import Lease
 from haizead.model.resources import totals_of
+from haizead.model.run import Run
 from haizead.model.site import Site
+from haizead.model.tries import Try, period_of, tries_of
 
 
 class Use(NamedTuple):
@@ -39,23 +40,75 @@ class Totals(NamedTuple):
         return Totals(*map(sum, zip(self, other, strict=True)))
 
 
+class Stay(NamedTuple):
+    start: int
+    end: int
+    vms: int
+    is_lost: bool = False
+
+    @property
+    def vm_seconds(self) -> int:
+        return self.vms * (self.end - self.start)
+
+
 def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
-    if all(run.started is None for run in lease.runs):
+    if not (stays := stays_of(lease, now)):
         return []
     held, share = totals_of(lease.request.groups), site.dominant_share(lease.demand.total)
     project, present_vms, uses = lease.request.project, lease.demand.vms, []
-    counted = () if lease.was_let_down else runs_that_count(lease, now)
-    for run in lease.runs:
-        if run.started is not None:
-            # It may have been resized since, while it was back in the queue.
-            vms = sum(each.vms * hostset.size(each.hosts) for each in run.booking.placement)
-            cpu, memory = (held[name] * vms // present_vms for name in ("cpu", "memory"))
-            period = run.started, now if run.ended is None else run.ended
-            whose = lease.request.user, run not in counted
-            uses.append(Use(lease.id, project, *period, vms, cpu, memory, share * (vms / present_vms), 0, *whose))
+    for start, end, vms, is_lost in stays:
+        cpu, memory = (held[name] * vms // present_vms for name in ("cpu", "memory"))
+        whose = lease.request.user, is_lost
+        uses.append(Use(lease.id, project, start, end, vms, cpu, memory, share * (vms / present_vms), 0, *whose))
     if lease.charge:
         uses[-1] = uses[-1]._replace(charge=lease.charge)
     return uses
+
+
+def stays_of(lease: Lease, now: int, rest: Stay | None = None) -> list[Stay]:
+    """In order. With the `rest` of its work, they are as they will be once that is done.
+
+    Work that other projects threw away counts only for as far as it got beyond the work that is kept.
+    """
+    if not rest and len(lease.runs) == 1 and not (run := lease.runs[0]).lost:
+        return [] if run.started is None else [_stay_of(run, now, lease.was_let_down)]
+    is_let_down, tries = lease.was_let_down and not rest, tries_of(lease)
+    stays: list[Stay] = []
+    kept = [rest] if rest else []
+    if tries and tries[-1].fate == "kept":
+        runs = [run for run in tries.pop().runs if not rest or run.ended is not None]
+        kept = [_stay_of(run, now, is_let_down) for run in runs] + kept
+    preempted = [each for each in tries if each.fate == "other project" and not is_let_down]
+    furthest = max(preempted, key=lambda each: _vm_seconds(each, now), default=None)
+    for each in tries:
+        if each is furthest:
+            stays += _beyond(sum(stay.vm_seconds for stay in kept), [_stay_of(run, now) for run in each.runs])
+        else:
+            stays += [_stay_of(run, now, is_lost=each.fate != "own project") for run in each.runs]
+    return stays + kept
+
+
+def _stay_of(run: Run, now: int, is_lost: bool = False) -> Stay:
+    """The lease may have been resized since, while it was back in the queue."""
+    vms = sum(each.vms * hostset.size(each.hosts) for each in run.booking.placement)
+    return Stay(*period_of(run, now), vms, is_lost)
+
+
+def _vm_seconds(one_try: Try, now: int) -> int:
+    return sum(_stay_of(run, now).vm_seconds for run in one_try.runs)
+
+
+def _beyond(done_again: int, stays: list[Stay]) -> list[Stay]:
+    """The same time, of which the first so many VM-seconds are lost."""
+    parts = []
+    for stay in stays:
+        middle = min(stay.end, stay.start + done_again // max(1, stay.vms))
+        done_again -= stay.vms * (middle - stay.start)
+        if middle > stay.start:
+            parts.append(stay._replace(end=middle, is_lost=True))
+        if middle < stay.end or middle == stay.start:
+            parts.append(stay._replace(start=middle))
+    return parts
 
 
 def within(use: Use, start: int, end: int) -> Totals:

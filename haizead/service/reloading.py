@@ -3,9 +3,10 @@
 from operator import gt
 from typing import NamedTuple
 
+from haizead.accounting.budgets import spent_in
+from haizead.accounting.claims import Spending
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
-from haizead.model.budgets import Spending, spent_in
 from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site

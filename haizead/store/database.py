@@ -9,9 +9,9 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from haizead.accounting.budgets import spent_in
 from haizead.drivers.naming import Vm
 from haizead.manager import Manager, StoredState
-from haizead.model.budgets import spent_in
 from haizead.model.disks import DiskSet
 from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS

@@ -18,7 +18,7 @@ from haizead.model.outage import Outage, Window
 from haizead.model.request import GroupSetup, Image, Repeat, Request
 from haizead.model.resources import Group, resources_of
 from haizead.model.rules import Rules
-from haizead.model.run import Device, Run, Step
+from haizead.model.run import Device, Run, RunUp, Step
 from haizead.model.site import Demand, Site
 from haizead.model.states import FINAL
 
@@ -28,7 +28,8 @@ _LEASE_FIELDS = (
     "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
     "price", "surcharge", "outcome", "series", "warned_of", "hindrance", "disks_key", "charge", "checked_in",
 )  # fmt: skip
-_RARE_FIELDS = "changes", "receipts", "disks_left", "peak_price", "excused", "skipped"  # left out if empty
+# Left out if empty.
+_RARE_FIELDS = "changes", "receipts", "disks_left", "further_cost", "peak_price", "excused", "skipped"
 _RUN_FIELDS = (
     "start", "end", "phase", "resumes", "ending", "blocker",
     "occupied", "up", "started", "ended", "vacated", "lost", "failures", "network",
@@ -84,6 +85,7 @@ class Codec:
             pace=Pace(**record["pace"]) if "pace" in record else None,
             setback=self._read_setback(*record["setback"]) if "setback" in record else None,
             disks_left=record.get("disks_left", 0),
+            further_cost=record.get("further_cost", 0),
             peak_price=record.get("peak_price", 0),
             excused=record.get("excused", 0),
             skipped=tuple(map(tuple, record.get("skipped", ()))),
@@ -120,8 +122,12 @@ class Codec:
             | {"placement": self._placement(step.placement), "source": self._placement(step.source)}
             for step in run.steps
         ]
-        places = {name: getattr(run, name) for name in ("places", "devices") if getattr(run, name)}
-        return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps} | places
+        rare = {
+            name: getattr(run, name)
+            for name in ("places", "devices", "for_own_project", "run_up")
+            if getattr(run, name)
+        }
+        return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps} | rare
 
     def _read_run(self, record: Record, lease_id: int, demand: Demand) -> Run:
         read = self._read_placement
@@ -131,7 +137,9 @@ class Codec:
         )
         booking = self._read_booking(record["booking"], lease_id, demand)
         places, devices = tuple(map(tuple, record.get("places", ()))), tuple(starmap(Device, record.get("devices", ())))
-        return Run(booking, steps=steps, places=places, devices=devices, **_present(record, _RUN_FIELDS))
+        fields = _present(record, (*_RUN_FIELDS, "for_own_project"))
+        run_up = RunUp(*record["run_up"]) if "run_up" in record else None
+        return Run(booking, steps=steps, places=places, devices=devices, run_up=run_up, **fields)
 
     def _booking(self, booking: Booking) -> Record:
         return _fields(booking, ("start", "end", "pinned")) | {"placement": self._placement(booking.placement)}

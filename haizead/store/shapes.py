@@ -194,7 +194,8 @@ _STEP = _record(
 _RUN = _record(
     {
         _WHOLE: "start end failures blocker? occupied? up? started? ended? vacated?",
-        _FLAG: "resumes lost",
+        _FLAG: "resumes lost for_own_project?",
+        _row(_WHOLE, _NUMBER): "run_up?",
         _TEXT: "network?",
         _one_of(Phase): "phase",
         _one_of(Ending): "ending",
@@ -225,7 +226,7 @@ _LEASE = _record(
     {
         _WHOLE: "id submitted work work_left late_by first_expected_start? earliest_start? series? warned_of? "
         "disks_left? checked_in? excused?",
-        _NUMBER: "surcharge price? peak_price? charge?",
+        _NUMBER: "surcharge price? further_cost? peak_price? charge?",
         _list_of(_row(_WHOLE, _TEXT)): "skipped?",
         _TEXT: "reason outcome? disks_key?",
         _row(_TEXT, _WHOLE, _TEXT): "setback?",

@@ -46,7 +46,7 @@ def test_a_lease_that_has_started_pays_the_same_however_it_ends(daemon_of, refun
     assert bill(daemon) == charge
 
 
-@pytest.mark.parametrize(("refund", "charge"), [(None, 20), (0, 100), (0.5, 60)])
+@pytest.mark.parametrize(("refund", "charge"), [(None, 100), (0, 100), (0.5, 60)])
 def test_shortening_a_lease_that_runs_gives_time_back_too(daemon_of, refund, charge):
     daemon = daemon_of(now=100, pricing=A_SECOND_EACH | {"refund": refund})
     daemon.call("lease.create", duration=100, start="now")
@@ -88,9 +88,9 @@ def test_preempting_ones_own_lease_does_not_wipe_its_bill(daemon_of):
     daemon.call("lease.create", duration=1, start=iso_time(190))
     daemon.wait(95)
     daemon.call("lease.cancel", id=1)
-    assert bill(daemon) == 91
+    assert bill(daemon) == 90 + 1 + 4
     assert daemon.call("site.usage")["projects"][0]["budget"]["cpu_hours"]["spent"] == pytest.approx(
-        91 / 3600, abs=1e-6
+        95 / 3600, abs=1e-6
     )
 
 
@@ -139,9 +139,9 @@ def test_a_budget_allows_for_a_lease_that_shared_bandwidth_slows_down(daemon_of)
 def test_a_budget_is_for_its_period(daemon_of):
     budget = {"cpu_hours": 1, "from": iso_time(7200), "until": iso_time(36_000)}
     daemon = daemon_of(projects={"default": {"budget": budget}})
-    asked = (0, "150m"), (20_000, "31m"), (34_200, "9h")
+    asked = (0, "150m"), (20_000, "31m"), (34_200, "31m"), (34_200, "30m")
     states = [daemon.call("lease.create", start=iso_time(at), duration=length)["state"] for at, length in asked]
-    assert states == ["scheduled", "rejected", "scheduled"]
+    assert states == ["scheduled", "rejected", "rejected", "scheduled"]
 
 
 @ensureDeferred

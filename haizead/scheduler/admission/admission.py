@@ -1,11 +1,14 @@
 """Decides on a request: book it, queue it, or say why not."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
+from haizead.accounting.prices import Harm, Terms, why_above_bid
 from haizead.model.booking import Placement
 from haizead.model.lease import Lease
 from haizead.plugins import Quote
 from haizead.scheduler.admission.auction import TOO_LATE, Auction
 from haizead.scheduler.admission.named_disks import NamedDisks
-from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_too_dear
 from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.impossible import why_impossible
 from haizead.scheduler.placement.keep_space import hold_room
@@ -18,6 +21,14 @@ from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.state.component import Component
+
+NO_ROOM = "There is no room for that."
+
+
+class _Outcome(NamedTuple):
+    is_booked: bool
+    quote: Quote | None
+    why_too_dear: str
 
 
 class Admission(Component):
@@ -59,14 +70,35 @@ class Admission(Component):
             self.decide(lease)
             return as_previewed(lease, self._state.now)
 
-    def rebook(self, lease: Lease) -> bool:
-        """For a promise that has been changed, and has no run."""
+    def rebook(self, lease: Lease, before: Terms, explain: bool) -> str:
+        """For a promise that has been changed, and has no run. Returns why it cannot be booked, if it cannot."""
         if lease.outcome != "won":
             lease.annotate(price=None)
-        return self._book_at_a_price(lease)[0]
+        is_booked, _, reason = self._book_at_a_price(lease, before=before)
+        if is_booked or reason:
+            return reason
+        return self._why_not(lease)[0] if explain else NO_ROOM
 
-    def why_not_afresh(self, lease: Lease) -> str:
-        return why_too_dear(self._state, lease) or self._why_not(lease)[0]
+    def why_too_dear(self, lease: Lease, harms: tuple[Harm, ...] = ()) -> str:
+        state = self._state
+        if lease.request.bid is not None and (reason := why_above_bid(lease)):
+            return reason
+        if not state.site.projects.budgets:
+            return ""
+        return state.budgets.why_refused(lease, state.first_start, [harm.lease for harm in harms])
+
+    def offer_a_start(self, lease: Lease, after: int, was_refused: bool = False) -> int | None:
+        """The earliest start, unless a budget would refuse that."""
+        state, start = self._state, self.earliest_start(lease, after, was_refused)
+        if start is None or not state.budgets.apply_to(lease):
+            return start
+        request = lease.request._replace(kind="reservation", start=start, deadline=None, bid=None)
+        state.effort.top_up(state.table.shares_hosts(lease.demand))
+        with state.journal.trial():
+            state.leases.set_candidate(offered := replace(lease, request=request, state="pending", price=None))
+            outcome = self._book_at_a_price(offered)
+        state.leases.set_candidate(lease)
+        return None if outcome.why_too_dear else start
 
     def earliest_start(self, lease: Lease, after: int, was_refused: bool = False) -> int | None:
         """When the lease would first be accepted as a reservation, if its project may book that."""
@@ -82,16 +114,16 @@ class Admission(Component):
             lease.become("rejected", state.now, reason)
             return None
         if lease.request.kind == "best-effort" or self._auction.takes(lease):
-            quote = set_price(state, lease, ())
-            reason = why_too_dear(state, lease)
+            quote = state.prices.set_price(lease, ())
+            reason = self.why_too_dear(lease)
         else:
-            booked, quote = self._book_at_a_price(lease, preferred)
-            if not booked and not (reason := why_too_dear(state, lease)):
+            is_booked, quote, reason = self._book_at_a_price(lease, preferred)
+            if not is_booked and not reason:
                 reason, last_tried = self._why_not(lease)
                 if makes_offer:
-                    lease.annotate(earliest_start=self.earliest_start(lease, last_tried + 1, was_refused=True))
+                    lease.annotate(earliest_start=self.offer_a_start(lease, last_tried + 1, was_refused=True))
         if reason:
-            if exceeds_bid(lease):
+            if why_above_bid(lease):
                 lease.annotate(outcome="too dear")
             lease.become("rejected", state.now, reason)
             return quote
@@ -99,8 +131,16 @@ class Admission(Component):
             state.kept.attach(lease)
             hold_room(state, lease)
         if state.site.projects.budgets:
-            state.budgets.count(lease, state.now)
+            self.count(lease)
         return quote
+
+    def count(self, lease: Lease) -> None:
+        """Against their budgets: the lease, and the victims of its booking."""
+        state = self._state
+        state.budgets.count(lease, state.first_start)
+        if lease.run:
+            for harm in self._preemptor.harms:
+                state.budgets.count(harm.lease, state.first_start)
 
     def why_no_more_disks(self, lease: Lease) -> str:
         return self._named_disks.why_no_more(lease) if lease.request.disks else ""
@@ -117,22 +157,51 @@ class Admission(Component):
             return TOO_LATE
         return reason
 
-    def _book_at_a_price(self, lease: Lease, preferred: Placement = ()) -> tuple[bool, Quote | None]:
+    def _book_at_a_price(self, lease: Lease, preferred: Placement = (), before: Terms | None = None) -> _Outcome:
         """A deadline lease that cannot afford to preempt may yet afford to wait."""
-        state, quote = self._state, None
+        state, quote, reason = self._state, None, ""
+        earlier_victims = self._preemptor.awaiting(lease) if before else []
         for preempt in (False,) if lease.outcome == "won" else (True, False):
             self._preemptor.forget_harms()
             with state.journal.trial() as trial:
                 if not self._book(lease, preempt, preferred):
                     break
-                quote = set_price(state, lease, harms := self._preemptor.harms)
-                if trial.keep_if(not why_too_dear(state, lease)):
-                    return True, quote
+                harms = self._preemptor.harms
+                if before and earlier_victims:
+                    quote = self._price_after_a_move(lease, before, earlier_victims)
+                else:
+                    quote = state.prices.set_price(lease, harms, before)
+                if trial.keep_if(not (reason := self.why_too_dear(lease, harms))):
+                    return _Outcome(True, quote, "")
                 price, surcharge = lease.price, lease.surcharge
             lease.annotate(price=price, surcharge=surcharge)
             if lease.request.kind != "deadline" or not any(harm.paused or harm.lost for harm in harms):
                 break
-        return False, quote
+        return _Outcome(False, quote, reason or self._why_too_dear_anywhere(lease))
+
+    def _price_after_a_move(self, lease: Lease, before: Terms, earlier_victims: list[Lease]) -> Quote | None:
+        """It pays for each victim once, and for none only if all of them are spared."""
+        state, preemptor = self._state, self._preemptor
+        if "pricing" not in state.policies.roles:
+            return None
+        harms = [harm for harm in preemptor.harms if not before.surcharge or harm.lease not in earlier_victims]
+        has_cut = bool(before.surcharge or before.further_cost) and preemptor.has_cut_for(lease)
+        with preemptor.reprieved(earlier_victims) as still_cut:
+            further_cost = state.prices.further_cost_to(lease, [*still_cut, *(harm.lease for harm in harms)])
+        if not has_cut:
+            before = before._replace(further_cost=0, surcharge=before.surcharge if still_cut else 0)
+        quote = state.prices.set_price(lease, harms, before)
+        lease.annotate(further_cost=round(before.further_cost + further_cost, 6))
+        return quote
+
+    def _why_too_dear_anywhere(self, lease: Lease) -> str:
+        """For a lease that found no room: a budget that would refuse it anyway is the truer cause."""
+        state = self._state
+        if not state.budgets.apply_to(lease):
+            return ""
+        with state.journal.trial():
+            state.prices.set_price(lease, ())
+            return state.budgets.why_refused(lease, state.first_start)
 
     def _book(self, lease: Lease, preempt: bool, preferred: Placement) -> bool:
         if lease.request.kind == "deadline":

@@ -70,7 +70,7 @@ class SeriesBooker(Component):
                 admission.decide(alone := self._occurrence(model, periods[number - 1], 0), makes_offer=False)
                 reason, offer = (alone.reason, offer) if alone.state == "rejected" else (overlap, None)
         if number > 1 and offer is not None:
-            offer = admission.earliest_start(misfit, offer)
+            offer = admission.offer_a_start(misfit, offer)
         request = misfit.request._replace(request_id=model.request.request_id)
         reason = f"{_what_failed(model.request, number, len(periods))} {reason}"
         changed = replace(misfit, id=model.id, series=None, request=request, original=model.request)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from haizead.accounting.prices import Terms, is_only_shorter, why_above_bid, why_terms_cannot_improve
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.model.run import Run, Step
 from haizead.model.states import TRANSITIONS
-from haizead.scheduler.admission.admission import Admission
+from haizead.scheduler.admission.admission import NO_ROOM, Admission
 from haizead.scheduler.admission.offers import most_that_fits
-from haizead.scheduler.admission.pricing import exceeds_bid, set_price, why_terms_cannot_improve, why_too_dear
 from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
@@ -25,7 +25,6 @@ from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
 
 MOST_LIKELY = 1000  # change points that an extension may end at
-NO_ROOM = "There is no room for that."
 OVER_BY_NOW = "Its VMs have not started yet, and it would be over by now; cancel it instead."
 
 
@@ -62,7 +61,7 @@ class LeaseUpdater(Component):
             raise self._refusal(lease, wanted, reason)
         state.queue.note_room(is_early=True)
         if state.site.projects.budgets:
-            state.budgets.count(lease, state.now)
+            self._admission.count(lease)
         if run := lease.run:
             if lease.state == "ready" and run.next_step:
                 lease.become("scheduled", state.now)
@@ -86,12 +85,21 @@ class LeaseUpdater(Component):
         if wanted.groups != old.groups and not wanted.seats:
             refusal.most_vms = self._most_vms(lease, wanted)
         if wanted.kind == "reservation" and _is_unbegun(lease):
-            with self._state.journal.trial():
-                self._take_on(lease, wanted)
-                self._unbook(lease)
-                refusal.earliest_start = self._admission.earliest_start(lease, (wanted.start or 0) + 1)
+            refusal.earliest_start = self._earliest_start(lease, wanted)
         refusal.was_cut_short = bool(self._state.effort.denials)
         return refusal
+
+    def _earliest_start(self, lease: Lease, wanted: Request) -> int | None:
+        """Room is not all that it takes, if the lease has a bid or a budget."""
+        state = self._state
+        with state.journal.trial():
+            self._take_on(lease, wanted)
+            self._unbook(lease)
+            start = self._admission.earliest_start(lease, (wanted.start or 0) + 1)
+        if start is None or (wanted.bid is None and not state.budgets.apply_to(lease)):
+            return start
+        state.effort.top_up(state.table.shares_hosts(lease.demand))
+        return start if self._fits(lease, wanted._replace(start=start)) else None
 
     def _longest(self, lease: Lease, wanted: Request) -> int | None:
         """The answer is nearly always where some other booking begins."""
@@ -171,24 +179,26 @@ class LeaseUpdater(Component):
         state, old, work = self._state, lease.request, lease.work
         if reason := wanted.seats != old.seats and self._admission.why_no_more_disks(replace(lease, request=wanted)):
             return reason
+        if state.site.projects.budgets:
+            state.budgets.count(lease, state.first_start)  # what it has now, to hold the change against
+        before = state.prices.before_change(lease, state.now)
         self._take_on(lease, wanted)
-        only_shorter = _differs_only_in_length(wanted, old) and wanted.duration <= old.duration
-        if not only_shorter and (reason := self._admission.why_refused(lease)):
+        if not is_only_shorter(wanted, old) and (reason := self._admission.why_refused(lease)):
             return reason
         if lease.waiting:
             if lease.future_booking:
                 state.queue.drop_future_booking(lease)
-            return self._reprice(lease, only_shorter)
+            return self._reprice(lease, before)
         assert lease.run
         if _stays_put(wanted, old) and lease.run.booking in state.table:
             with state.journal.trial() as trial:
                 if trial.keep_if(self._move_end(lease, lease.run, lease.work - work)):
-                    return self._reprice(lease, only_shorter)
+                    return self._reprice(lease, before)
         if not _is_unbegun(lease) or wanted.kind in ("best-effort", "immediate"):
             return self._why_no_longer(lease, lease.run, lease.work - work)
         arrived = self._unbook(lease)
-        if not self._admission.rebook(lease):
-            return self._admission.why_not_afresh(lease) if explain else NO_ROOM
+        if reason := self._admission.rebook(lease, before, explain):
+            return reason
         lease.replan(lease.run, steps=arrived + lease.run.steps)
         lease.annotate(late_by=0, reason="")
         return ""
@@ -253,26 +263,23 @@ class LeaseUpdater(Component):
             return "No room was found for it to finish by its deadline."
         if lease.disks_key and (rival := disk_claims.rival(self._state, lease, (booking.end, end))):
             return reasons.disks_taken(lease, rival)
-        there = table.overlapping(booking.end, end)
         hosts = hosts_of(booking.placement)
-        holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
-        if not holders and table.closed(booking.end, end) & hosts:
-            return (
-                reasons.maintenance_note(self._state, hosts, booking.end, end).strip() or "Its hosts are to be drained."
-            )
-        cause = f"Its hosts are needed for {reasons.name_leases(holders)}." if holders else NO_ROOM
-        return why_over_quota(table, lease, booking.end, end) or cause
+        if table.closed(booking.end, end) & hosts:
+            note = reasons.maintenance_note(self._state, hosts, booking.end, end)
+            return note.strip() or "Its hosts are to be drained."
+        with self._state.journal.trial():
+            if not lease.can_wait:
+                self._state.queue.lift_future_bookings()  # which give way to a promise
+            there = table.overlapping(booking.end, end)
+            holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
+            cause = f"Its hosts are needed for {reasons.name_leases(holders)}." if holders else NO_ROOM
+            return why_over_quota(table, lease, booking.end, end) or cause
 
-    def _reprice(self, lease: Lease, only_shorter: bool) -> str:
-        """What it owes for its victims so far is still owed, and a shorter lease never costs more."""
-        state, price, surcharge = self._state, lease.price or 0, lease.surcharge
-        if set_price(state, lease, self._preemptor.harms):
-            assert lease.price is not None
-            owed = round(lease.price + surcharge, 6)
-            lease.annotate(price=min(price, owed) if only_shorter else owed, surcharge=lease.surcharge + surcharge)
-            if state.settings.refund is not None and lease.has_started and lease.price < price:
-                lease.annotate(peak_price=max(price, lease.peak_price))
-        return "" if only_shorter and not exceeds_bid(lease) else why_too_dear(state, lease)
+    def _reprice(self, lease: Lease, before: Terms) -> str:
+        self._state.prices.set_price(lease, harms := self._preemptor.harms, before)
+        if is_only_shorter(lease.request, before.request):
+            return why_above_bid(lease)
+        return self._admission.why_too_dear(lease, harms)
 
 
 def resized(request: Request, vms: int) -> Request:

@@ -81,11 +81,6 @@ def misses_deadline(lease: Lease, first_start: int) -> str:
     return "No room was found for it to finish by its deadline without breaking a promise to another lease."
 
 
-def exceeds_bid(lease: Lease) -> str:
-    part = f", of which {lease.surcharge:.10g} is for preempting other leases," if lease.surcharge else ""
-    return f"Its price of {lease.price:.10g}{part} is above its bid of {lease.request.bid:.10g}."
-
-
 def gave_way(state: SchedulerState, run: Run) -> str:
     hosts, drains = hosts_of(run.booking.placement), state.health.drains
     windows = state.health.windows_on(hosts, state.now, FOREVER) if run.blocker == NO_LEASE else []

@@ -1,7 +1,9 @@
 """Makes room for a promise by moving deadline leases, and by cutting the runs of preemptible leases short."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from haizead.accounting.prices import Harm
 from haizead.model.booking import FOREVER, Booking
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
@@ -18,14 +20,6 @@ from haizead.scheduler.state.component import Component
 MAX_TRIES = 8
 
 
-class Harm(NamedTuple):
-    """What a victim pays, in VM-seconds."""
-
-    lease: Lease
-    paused: int
-    lost: int
-
-
 class Preemptor(Component):
     _placer: Placer
     _run_planner: RunPlanner
@@ -34,6 +28,30 @@ class Preemptor(Component):
 
     def forget_harms(self) -> None:
         self._state.journal.set(self, "harms", ())
+
+    def awaiting(self, preemptor: Lease) -> list[Lease]:
+        """The leases that are still to be cut short for it."""
+        return [
+            lease
+            for lease in self._state.leases.adjustable.values()
+            if (run := lease.run) and run.blocker == preemptor.id and run.ended is None
+            if run.ending in ("suspend", "requeue") and run.booking in self._state.table
+        ]
+
+    def has_cut_for(self, preemptor: Lease) -> bool:
+        runs = (run for lease in self._state.leases.by_id.values() for run in lease.runs)
+        return any(run.blocker == preemptor.id and run.ended is not None for run in runs)
+
+    @contextmanager
+    def reprieved(self, victims: list[Lease]) -> Iterator[list[Lease]]:
+        """Within the block their cuts are put off as far as they can be. Gives those that are cut all the same."""
+        with self._state.journal.trial():
+            self._state.queue.lift_future_bookings()
+            for lease in victims:
+                if lease.run and lease.run.booking in self._state.table:
+                    self._deadlines.drop_later_runs(lease)
+                    self._run_planner.defer_cut(lease, lease.run, repack=False)
+            yield [lease for lease in victims if lease.run and lease.run.ending != "finish"]
 
     def preemptible(self, start: int, end: int) -> list[tuple[Lease, Run]]:
         """The best-effort runs within the period that may be preempted, or are on their way out already."""

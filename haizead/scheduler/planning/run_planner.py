@@ -2,6 +2,7 @@
 
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Lease
+from haizead.model.outage import NO_LEASE
 from haizead.model.run import Ending, Run, Step, StepKind
 from haizead.scheduler.overheads import Round
 from haizead.scheduler.placement.placer import Placer
@@ -164,6 +165,15 @@ class RunPlanner(Component):
             return run.blocker
         return min(ids, key=lambda key: (key in leases and leases[key].request.kind == "best-effort", key))
 
+    def note_whose_loss(self, lease: Lease, run: Run) -> None:
+        """For a run that is to lose its work. Its blocker may be gone by then, so its project is noted while known."""
+        leases = self._state.leases
+        blocker = leases.get(run.blocker or NO_LEASE)
+        if not blocker and leases.candidate and leases.candidate.id == run.blocker:
+            blocker = leases.candidate
+        if blocker:
+            lease.replan(run, for_own_project=blocker.request.project == lease.request.project)
+
     def _suspend_by(self, lease: Lease, run: Run, limit: int, preempted: bool) -> bool:
         state, booking, overheads = self._state, run.booking, self._state.overheads
         length = overheads.pause_seconds("suspend", lease.demand, booking.placement)
@@ -193,6 +203,8 @@ class RunPlanner(Component):
             before = run.steps_of("transfer", "migrate", "resume")
         blocker = None if ending == "finish" else self.blocker_of(run)
         lease.replan(run, ending=ending, end=work_end, blocker=blocker, steps=before + steps)
+        if ending == "requeue":
+            self.note_whose_loss(lease, run)
         state.table.shorten(run.booking, hold_end)
         if lease.run is run:
             state.wake(lease)

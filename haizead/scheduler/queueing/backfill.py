@@ -242,6 +242,10 @@ class Backfiller(Component):
     def _start_or_book(self, lease: Lease) -> None:
         """The first lease that waits for a quota blocks nobody, and has a future booking beyond the usual number."""
         self._state.effort.renew()
+        if self._state.site.projects.budgets and self._queue_planner.why_unfunded(lease):
+            if lease.future_booking:
+                self._state.queue.drop_future_booking(lease)
+            return
         waiters = self._quota_waiters if lease.demand.quota and not self._conservative else None
         lacking = waiters.lacking(lease, self._queue_planner.ready_time(lease)) if waiters else None
         if booking := lease.future_booking:
@@ -278,6 +282,8 @@ class Backfiller(Component):
             self._state.queue.forget_future_booking(lease)
         self._state.queue.remove(lease)
         self._runner.launch(lease, run)
+        if self._state.site.projects.budgets:
+            self._state.budgets.count(lease, self._state.first_start)
         self._starts_left -= 1
         if not self._starts_left:
             self._untried = deque()

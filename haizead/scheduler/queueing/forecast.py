@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from haizead.accounting.claims import NOTHING, Spending
 from haizead.model.booking import FOREVER, Booking
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
@@ -32,6 +33,8 @@ class Forecast:
 
     def __init__(self, state: SchedulerState, queue_planner: QueuePlanner) -> None:
         self.starts: dict[int, int] = {}
+        self.unfunded: set[int] = set()  # their budgets will not cover them when their turn comes
+        self._spending: dict[str, Spending] = {}  # by the leases that have a start here
         self._state = state
         self._queue_planner = queue_planner
         leases = sorted([*state.queue.waiting, *state.leases.preemptible.values()], key=queue_key)
@@ -57,7 +60,8 @@ class Forecast:
                 left = lease.work if run.ending == "requeue" else lease.work_left - (run.end - run.start)
                 self._waiting.append(_Need(lease, run.booking.end, max(1, left)))
         elif (booking := lease.future_booking) and booking not in self._displaced:
-            self.starts[lease.id] = max(booking.start, self._state.now) + self._opening(lease)
+            if not self._expect(lease, max(booking.start, self._state.now)):
+                return
             self._ready_time(lease)
             if left := self._left_after(lease, booking, None):
                 self._waiting.append(_Need(lease, booking.end, left))
@@ -66,7 +70,7 @@ class Forecast:
 
     def work_towards(self, lease_id: int, most_leases: int) -> bool:
         """Whether the forecast has got as far as that lease, or to the end of the queue."""
-        while self._waiting and lease_id not in self.starts:
+        while self._waiting and lease_id not in self.starts and lease_id not in self.unfunded:
             if not most_leases:
                 return False
             most_leases -= 1
@@ -76,6 +80,8 @@ class Forecast:
     def _book(self, lease: Lease, after: int, remainder: int | None) -> None:
         if lease.request.disks and not fits_without(self._state, lease, NO_HOSTS):
             return  # the copy of the plan knows nothing of the room for disks
+        if self._state.site.projects.budgets and remainder is None and not self._is_funded(lease, after):
+            return
         if self._gap_seekers:
             self._gap_seekers -= 1
         else:
@@ -87,7 +93,9 @@ class Forecast:
             if not self._placer.book_earliest(booking, longest=full):
                 return
             if remainder is None:
-                self.starts[lease.id] = booking.start + self._opening(lease)
+                if not self._expect(lease, booking.start):
+                    self._table.remove(booking)
+                    return
                 self._previous_start = max(self._previous_start, booking.start)
                 if (end := booking.start + full - lease.work_left + lease.work_expected) <= booking.end:
                     self._table.shorten(booking, end)
@@ -95,6 +103,22 @@ class Forecast:
             after, remainder = booking.end, self._left_after(lease, booking, remainder)
             if not remainder:
                 return
+
+    def _expect(self, lease: Lease, hosts_from: int) -> bool:
+        """Notes its start, unless its budget will not cover it then."""
+        start = hosts_from + self._opening(lease)
+        if self._state.site.projects.budgets:
+            if not self._is_funded(lease, hosts_from):
+                return False
+            for name, amount in self._state.budgets.taken_by_starting(lease, start).items():
+                self._spending[name] = self._spending.get(name, NOTHING).plus(amount)
+        self.starts[lease.id] = start
+        return True
+
+    def _is_funded(self, lease: Lease, hosts_from: int) -> bool:
+        if self._state.budgets.why_it_waits(lease, hosts_from + self._opening(lease), self._spending):
+            self.unfunded.add(lease.id)
+        return lease.id not in self.unfunded
 
     def _ready_time(self, lease: Lease) -> int:
         """Gives the lease its turn on the link, unless it is likely to share a copy with one ahead of it."""

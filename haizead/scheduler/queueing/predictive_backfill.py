@@ -114,6 +114,8 @@ class PredictiveBackfiller(Backfiller):
     def _start_or_keep_room(self, lease: Lease) -> None:
         """One that waits for a quota has its room beyond the usual number of future bookings."""
         state, planner = self._state, self._queue_planner
+        if state.site.projects.budgets and planner.why_unfunded(lease):
+            return
         state.effort.renew()
         lacking = self._quota_waiters.lacking(lease, planner.ready_time(lease)) if lease.demand.quota else set()
         if self._quota_waiters.must_yield(lease, lacking):

@@ -29,6 +29,7 @@ class StartTerms(NamedTuple):
     least_length: int = 0
     repack: bool = False  # bookings on shared hosts may be moved for it
     link_until: int = FOREVER  # a lease ahead of it needs the link from then
+    asks_budget: bool = True
 
 
 class QueuePlanner(Component):
@@ -39,6 +40,8 @@ class QueuePlanner(Component):
     def start(self, lease: Lease, terms: StartTerms) -> Run | None:
         """Books a run, or fails and changes nothing."""
         state = self._state
+        if state.site.projects.budgets and terms.asks_budget and state.budgets.apply_to(lease):
+            return self._start_within_budget(lease, terms)
         if state.occupancy.overdue and state.occupancy.waits_for_network(lease.demand):
             return None
         if lease.saved:
@@ -57,6 +60,19 @@ class QueuePlanner(Component):
             start = state.now + state.settings.boot_time
             return Run(booking, start, start + lease.work_left)
         return self._attempt(lease, state.now, terms) if least < full else None
+
+    def why_unfunded(self, lease: Lease) -> str:
+        """A lease that its budget does not cover has no room kept for it, and holds nobody up."""
+        return self._state.budgets.why_it_waits(lease, self._state.first_start)
+
+    def _start_within_budget(self, lease: Lease, terms: StartTerms) -> Run | None:
+        """A start that waits for copying may fall further into the budget's period, or beyond it."""
+        if self.why_unfunded(lease):
+            return None
+        with self._state.journal.trial() as trial:
+            run = self.start(lease, terms._replace(asks_budget=False))
+            is_covered = run is not None and not self._state.budgets.why_it_waits(lease, run.start)
+            return run if trial.keep_if(is_covered) else None
 
     def prefilter(self) -> Callable[[Lease], bool]:
         """A quick test that most leases with no chance to pass the queue fail. It holds until something is booked."""

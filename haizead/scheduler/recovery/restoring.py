@@ -75,7 +75,7 @@ class Restorer(Component):
     def _take_in(self, lease: Lease) -> None:
         self._state.leases.add(lease)
         if self._state.site.projects.budgets:
-            self._state.budgets.count(lease, self._state.now)
+            self._state.budgets.count(lease, self._state.first_start)
         if lease.disks_key:
             self._state.kept.attach(lease)
             hold_room(self._state, lease)

@@ -315,6 +315,7 @@ class Runner(Component):
             return
         lease.replan(run, blocker=self._run_planner.blocker_of(run))
         if run.ending == "requeue":
+            self._run_planner.note_whose_loss(lease, run)
             self._teardown.requeue(lease, run, reasons.gave_way(self._state, run))
             return
         lease.annotate(reason=reasons.gave_way(self._state, run))

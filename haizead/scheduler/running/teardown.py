@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
-from haizead.model.charges import charge_of
 from haizead.model.endings import CANCELLED, RAN_OUT
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Setback
@@ -199,7 +198,7 @@ class Teardown(Component):
     def _finish(self, lease: Lease, lease_state: State, time: int, reason: str) -> None:
         lease.become(lease_state, time, reason)
         if lease.price is not None:
-            lease.annotate(charge=charge_of(lease, time, self._state.settings.refund))
+            self._state.prices.close(lease, time)
 
     def _settle(self, lease: Lease) -> None:
         if lease.disks_key or lease.disks_left:

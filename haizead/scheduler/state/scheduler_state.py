@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from haizead.accounting.budgets import Budgets
+from haizead.accounting.claims import Spending
+from haizead.accounting.ledger import Ledger
+from haizead.accounting.prices import Prices
 from haizead.model.booking import Booking
-from haizead.model.budgets import Budgets, Spending
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
-from haizead.model.ledger import Ledger
 from haizead.model.outage import Outage, Window
 from haizead.model.past_use import PastUse
 from haizead.model.run import Run
@@ -74,7 +76,8 @@ class SchedulerState:
         self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)
         self.ledger = Ledger(stored.ledger, journal)
-        self.budgets = Budgets(site, stored.spent, journal)
+        self.budgets = Budgets(site.projects, settings.refund, stored.spent, journal)
+        self.prices = Prices(settings, self.policies)
         self.listening_since = stored.listening_since
         self.past_use = PastUse(settings.half_life, stored.past_use, journal)
 

@@ -60,7 +60,7 @@ class UsageApi:
         projects = [view for view in views if caller.may_use(view["project"])]
         for view in projects:
             if budget := tree.budgets.get(view["project"]):
-                view["budget"] = budget_view(view["project"], budget, engine.manager.budgets)
+                view["budget"] = budget_view(view["project"], budget, engine.manager.budgets, engine.manager.now)
         report = {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}
         if not by:
             return report

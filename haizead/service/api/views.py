@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from haizea import Fault, FaultCode
+from haizead.accounting.charges import charge_of
 from haizead.drivers.host_driver import VmState
 from haizead.formats import values
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.formats.recurrence import MAX_OCCURRENCES
-from haizead.model.charges import charge_of
 from haizead.model.lease import Lease
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.method import PendingReply
@@ -18,7 +18,7 @@ from haizead.service.engine import LEASES_PER_STEP, Engine
 from haizead.store.inventory import devices_by_vm, has_vms, is_at_work
 
 MOST_MACHINES_LISTED = 1000
-_NOT_FOR_A_SEAT = "changes", "price", "surcharge", "charge", "bid", "request_id"
+_NOT_FOR_A_SEAT = "changes", "price", "surcharge", "further_cost", "charge", "bid", "request_id"
 
 
 class LiveViews:
@@ -106,4 +106,6 @@ def _steps_of_estimating(views: list[View], forecast: Forecast) -> Iterator[None
             yield
         if (start := forecast.starts.get(view["id"])) is not None:
             view["expected_start"] = values.iso_time(start)
+        elif view["id"] in forecast.unfunded and "budget" not in view["reason"]:
+            view["reason"] = f"{view['reason']} Its project's budget will not cover it when its turn comes.".lstrip()
         yield

@@ -1,13 +1,16 @@
 """What must hold at every step of a random run, and at its end."""
 
+import math
 from collections import Counter
 
 import pytest
 
+from haizead.accounting.charges import whole_price
+from haizead.accounting.claims import Spending
 from haizead.drivers.protocol import Guests
 from haizead.formats.lease_view import LeaseViewer, image_view
-from haizead.model.booking import hosts_of
-from haizead.model.budgets import Spending
+from haizead.model.booking import FOREVER, hosts_of
+from haizead.model.resources import CORE, totals_of
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
 from haizead.service.event_recorder import EventRecorder
@@ -109,15 +112,46 @@ class Audit:
         chaos, manager = self.chaos, self.chaos.manager
         if not (budget := manager.site.projects.budgets.get("lab")):
             return
-        leases = (Codec(manager.site).decode(text) for text in chaos.stored.values())
-        ours = [lease for lease in leases if lease.request.project != "free" and lease.state != "rejected"]
-        charges = sum(
-            (each.charge if each.state in FINAL else max(each.price or 0, each.peak_price)) or 0 for each in ours
-        )
-        counted = manager.budgets.spent.get("lab", Spending()).plus(manager.budgets.booked.get("lab", Spending()))
-        assert counted.in_user_units()["charges"] == pytest.approx(charges, abs=1e-4), "a budget has lost count"
-        for name, amount in () if chaos.faulty else counted.in_user_units().items():
-            assert amount <= (getattr(budget, name) or amount) + 1e-6, "a project is over its budget"
+        leases = {key: Codec(manager.site).decode(text) for key, text in chaos.stored.items()}
+        ours = [lease for lease in leases.values() if lease.request.project != "free" and lease.state != "rejected"]
+        spent = manager.budgets.spent.get("lab", Spending())
+        counted = spent.plus(manager.budgets.booked("lab", manager.now)).in_user_units()
+        self.check_count_of_charges(ours, budget, spent.in_user_units()["charges"], counted["charges"])
+        held = [each for lease in ours for each in _time_to_pay_for(lease, leases, manager.now)]
+        within = sum(cores * max(0, min(end, budget.end) - max(start, budget.start)) for cores, start, end in held)
+        if not chaos.faulty:
+            assert within / 3600 <= counted["cpu_hours"] + 1e-6, "a budget misses time that was held"
+            assert all(end <= budget.end for _, _, end in held), "a lease works after its budget's period"
+            for name, amount in counted.items():
+                assert amount <= (getattr(budget, name) or amount) + 1e-6, "a project is over its budget"
+
+    def check_is_unfunded(self, lease):
+        manager = self.chaos.manager
+        budget, spent = manager.site.projects.budgets["lab"], manager.budgets.spent.get("lab", Spending())
+        needs = Spending(totals_of(lease.request.groups)["cpu"] * lease.work_left, round((lease.price or 0) * 10**6))
+        total = spent.plus(manager.budgets._firm.get("lab", Spending())).plus(needs).in_user_units()
+        is_short = any(amount > (getattr(budget, name) or amount) for name, amount in total.items())
+        is_late = manager.now + manager._state.settings.boot_time + lease.work_left > budget.end
+        assert is_short or is_late, "a lease waits for a budget that covers it"
+
+    def check_count_of_charges(self, leases, budget, spent, counted):
+        def ends_within(lease):
+            return budget.start < max(run.ended for run in lease.runs if run.started is not None) <= budget.end
+
+        paid = sum(lease.charge for lease in leases if lease.settled and lease.charge and ends_within(lease))
+        assert spent == pytest.approx(paid, abs=1e-4), "a budget has lost count"
+        if (budget.start, budget.end) == (-FOREVER, FOREVER):
+            live = [lease for lease in leases if not lease.settled]
+            prices = {
+                each: (each.charge if each.state in FINAL else max(each.price or 0, each.peak_price)) or 0
+                for each in live
+            }
+            least = sum(price for each, price in prices.items() if not each.run or each.run.phase != "stopping")
+            again = sum(
+                (each.price or 0) + each.peak_price for each in live for run in each.runs if run.for_own_project
+            )
+            assert min(paid + least, budget.charges or math.inf) - 1e-4 <= counted, "a budget misses a lease"
+            assert counted <= paid + sum(prices.values()) + again + 1e-4, "a budget counts a lease twice"
 
     def check_run(self, lease, run, table):
         chaos = self.chaos
@@ -163,8 +197,10 @@ class Audit:
             Counter({(name, "leases"): 1 for name in site.networks}),
         )
         for lease in leases:
-            assert 0 <= (lease.charge or 0) <= max(lease.price or 0, lease.peak_price) + 1e-6, "a charge is off"
-            assert not lease.charge or (lease.has_started and lease.state != "failed"), "nothing is paid for"
+            price, again = lease.price or 0, whole_price(lease) - (lease.price or 0)
+            assert 0 <= (lease.charge or 0) <= max(price, lease.peak_price) + again + 1e-5, "a charge is off"
+            if not lease.has_started or lease.state == "failed":
+                assert (lease.charge or 0) == pytest.approx(again, abs=1e-5), "nothing is paid for"
         views = list(map(self.view, leases))
         assert not any(view.get("at_risk") for view in views), "a lease that is over is at risk"
         # The checker goes by the one thing that is staged, which a view does not show if it is a bundle.
@@ -174,6 +210,17 @@ class Audit:
         ]
         checker.assert_sound(staged, chaos.hosts, chaos.config.in_force(), chaos.faulty)
         return views
+
+
+def _time_to_pay_for(lease, leases, now):
+    """(cores, start, end) of each run whose work is kept, or was thrown away for a lease of its own project."""
+    cores_each = totals_of(lease.request.groups)["cpu"] / CORE / lease.demand.vms
+    for run in lease.runs:
+        blocker = leases.get(run.blocker)
+        is_own_doing = run.was_preempted and run.ended == run.end and blocker.request.project == lease.request.project
+        if run.started is not None and (is_own_doing or not (run.lost or lease.was_let_down)):
+            vms = sum(share.vms * share.hosts.bit_count() for share in run.booking.placement)
+            yield cores_each * vms, run.started, now if run.ended is None else run.ended
 
 
 def _is_late(lease, time):

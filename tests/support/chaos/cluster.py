@@ -69,6 +69,8 @@ class Chaos:
             times = [time for time in times if time is not None] + [next_move] * bool(self.to_submit)
             if not times and self.manager.leases and self.moves.remove_idle_disks():
                 times = [self.manager.now]  # what waited for their room can go on
+            if not times and self.moves.cancel_an_unfunded_lease():
+                times = [self.manager.now]
             if not times:
                 return self.audit.check_the_end()
             if min(times) > self.manager.now:

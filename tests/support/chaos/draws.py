@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER
 from haizead.model.hostnames import expand
 from haizead.model.outage import Outage
@@ -93,6 +94,7 @@ class Draws:
         self.projects = random.choice([{}, PROJECTS])
         if self.projects and not simple and random.random() < 0.5:
             budget = random.choice([{"cpu_hours": 0.3}, {"charges": 0.5}, {"cpu_hours": 1, "charges": 30}])
+            budget |= random.choice([{}, {}, {"from": iso_time(300)}, {"from": iso_time(100), "until": iso_time(2000)}])
             self.projects = PROJECTS | {"lab": PROJECTS["lab"] | {"budget": budget}}
         self.config = config_of(self.hosts, projects=self.projects, **self.settings())
         if devices := 0 if simple else random.choice([0, 0, 0, 1, 2, 3]):

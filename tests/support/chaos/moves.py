@@ -74,11 +74,13 @@ class Moves:
             known = "".join(manager.stored_state.policy_states.values())
             assert not is_answered or f'"{request.project}"' in known, "the pricing policy has not seen a bid"
 
-    def check_start_fits(self, request, start):
+    def check_start_fits(self, request, start, is_of_room_alone=False):
         if start is not None:
             again = request._replace(kind="reservation", start=start, deadline=None, bid=None, preemptible=False)
             lease = self.manager.preview(again)
-            assert lease.state != "rejected" or "of its budget" in lease.reason, "the earliest start does not fit"
+            assert lease.state != "rejected" or (is_of_room_alone and "budget" in lease.reason), (
+                "the earliest start does not fit"
+            )
 
     def ask_availability(self):
         manager, request = self.manager, self.draws.request(self.manager.now)
@@ -86,14 +88,16 @@ class Moves:
         start = manager.earliest_start(request, after)
         self.chaos.assert_unchanged("a question")
         assert manager.why_never(request).endswith(".") if start is None else start >= after
-        self.check_start_fits(request, start)
+        self.check_start_fits(request, start, is_of_room_alone=True)
 
     def ask_forecast(self):
         manager, has_outages = self.manager, self.chaos.faults.has_outages
         forecast = manager.forecast()
         for lease in (lease for lease in manager.queue if lease.request.kind == "best-effort"):
             assert forecast.work_towards(lease.id, 1000)
-            assert forecast.starts.get(lease.id, FOREVER if has_outages or lease.request.disks else -1) >= manager.now
+            may_have_none = has_outages or lease.request.disks or lease.id in forecast.unfunded
+            assert forecast.starts.get(lease.id, FOREVER if may_have_none else -1) >= manager.now
+            assert lease.id not in forecast.starts or "budget" not in manager.why_waiting(lease)
             assert manager.why_waiting(lease).endswith(".")
 
     def change(self):
@@ -135,10 +139,7 @@ class Moves:
         if names := [name for name, request in offers.items() if request != lease.request]:
             name = self.random.choice(names)
             again = self.amend(lease, offers[name])
-            is_for_the_price = name == "earliest_start" and (
-                "above its bid" in str(again) or "its budget" in str(again)
-            )
-            assert not again or is_for_the_price, f"the offer of {name} is not true: {again}"
+            assert not again, f"the offer of {name} is not true: {again}"
 
     def cancel(self):
         # The independent checker would take the shutdown after an abandoned boot for that of the run before.
@@ -176,6 +177,16 @@ class Moves:
     def remove_disks(self):
         if sets := sorted(self.manager.kept_disks.by_key.values(), key=lambda disks: disks.key):
             self.remove(self.random.choice(sets))
+
+    def cancel_an_unfunded_lease(self):
+        """Once nothing else is left to happen. Its budget must really lack what it needs."""
+        manager = self.manager
+        lease = next((each for each in manager.queue if "budget" in manager.why_waiting(each)), None)
+        if lease:
+            self.chaos.audit.check_is_unfunded(lease)
+            with manager.transaction():
+                manager.cancel(lease)
+        return lease
 
     def remove_idle_disks(self):
         return [disks for disks in self.manager.kept_disks.snapshot.values() if self.remove(disks)]

@@ -18,7 +18,7 @@ class Ledger:
         """What was missed is known only for leases that have a bid."""
         bid, price = lease.request.bid, lease.price or 0
         if lease.charge:
-            self._add({"revenue": lease.charge, "surcharge": lease.surcharge})
+            self._add({"revenue": lease.charge, "surcharge": 0 if lease.was_let_down else lease.surcharge})
         if lease.state == "done":
             undercharge = 0 if bid is None or lease.price is None else bid - price
             self._add({"welfare": bid or 0, "undercharging": undercharge})

@@ -1,0 +1,96 @@
+"""What a lease pays: for the time that it held and, less the refund, for the time that it gave back."""
+
+from haizead.model.booking import FOREVER
+from haizead.model.lease import Lease
+from haizead.model.tries import Try, is_to_be_stopped_by_own_project, tries_of
+
+
+def charge_of(lease: Lease, now: int, refund: float) -> float:
+    """If it were to end now, or as it did end. Time that the site failed to give is free."""
+    if lease.charge is not None:
+        return lease.charge
+    if lease.price is None:
+        return 0
+    tries = [each for each in tries_of(lease) if each.fate != "site"]
+    if not tries:
+        return 0
+    repeated = _cost_of_own_preemptions(lease, tries)
+    if lease.was_let_down:
+        return round(repeated, 6)
+    kept = cost_so_far(lease, tries[-1], now) if tries[-1].fate == "kept" else 0
+    held = repeated + max(kept, _cost_of_furthest_preempted(lease, tries))
+    booked = max(lease.peak_price, price_taken_up(lease)) - lease.surcharge - _for_time(lease) * _share_free(lease)
+    return round(lease.surcharge + held + max(0, booked - held) * (1 - refund), 6)
+
+
+def price_taken_up(lease: Lease) -> float:
+    """With the tries that it has since begun again. Until it does, it may be cancelled at no further cost."""
+    tries = [each for each in tries_of(lease) if each.fate != "site"]
+    return (lease.price or 0) + _cost_of_own_preemptions(lease, tries[:-1])
+
+
+def whole_price(lease: Lease) -> float:
+    """With all that its own project has made it do again, or is about to."""
+    if not any(run.for_own_project for run in lease.runs):
+        return lease.price or 0
+    return round((lease.price or 0) + _cost_of_own_preemptions(lease, tries_of(lease)) + further_cost_of(lease), 6)
+
+
+def charge_if_finished(lease: Lease) -> float:
+    """The most that it pays, unless its own project stops it once more."""
+    tries = tries_of(lease)
+    furthest = max(lease.price or 0, lease.surcharge + _cost_of_furthest_preempted(lease, tries))
+    return max(lease.peak_price, furthest + _cost_of_own_preemptions(lease, tries))
+
+
+def further_cost_of(lease: Lease) -> float:
+    """Of its present try, if its own project is to throw that away."""
+    if not is_to_be_stopped_by_own_project(lease):
+        return 0
+    assert lease.run
+    tries = tries_of(lease)
+    return cost_of(lease, tries[-1], lease.run.end) if tries and tries[-1].fate == "kept" else 0
+
+
+def cost_of(lease: Lease, one_try: Try, now: int) -> float:
+    """What it had run up before a change stays at the price that the lease had then."""
+    seconds, cost = one_try.runs[0].run_up or (0, 0.0)
+    rate = _for_time(lease) / (lease.pace.work if lease.pace else lease.work)
+    return max(cost, min(_for_time(lease), cost + rate * (one_try.seconds(now) - seconds)))
+
+
+def cost_so_far(lease: Lease, one_try: Try, now: int) -> float:
+    if one_try.fate != "kept":
+        return cost_of(lease, one_try, now)
+    # Shares of its time, from its planned start on.
+    past = min(1, _share_missed(lease) + _share_worked(lease, one_try, now))
+    cost = _for_time(lease) * max(0, past - _share_free(lease))
+    run_up = one_try.runs[0].run_up
+    return max(cost, run_up.cost) if run_up and not lease.excused else cost
+
+
+def _cost_of_own_preemptions(lease: Lease, tries: list[Try]) -> float:
+    return sum(cost_of(lease, each, FOREVER) for each in tries if each.fate == "own project")
+
+
+def _cost_of_furthest_preempted(lease: Lease, tries: list[Try]) -> float:
+    """Preemption is no failure, so the work is paid for, but only once."""
+    return max((cost_of(lease, each, FOREVER) for each in tries if each.fate == "other project"), default=0)
+
+
+def _for_time(lease: Lease) -> float:
+    return (lease.price or 0) - lease.surcharge
+
+
+def _share_missed(lease: Lease) -> float:
+    return min(1, lease.late_by / lease.work) if lease.request.kind == "reservation" else 0
+
+
+def _share_free(lease: Lease) -> float:
+    return max(_share_missed(lease), lease.excused / lease.work)
+
+
+def _share_worked(lease: Lease, kept: Try, now: int) -> float:
+    if lease.can_wait and (pace := lease.pace):
+        return (pace.done + pace.speed * max(0, now - pace.since)) / pace.work
+    return kept.seconds(now) / lease.work
