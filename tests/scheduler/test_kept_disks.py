@@ -5,7 +5,7 @@ import pytest
 from haizead.manager import DisksRefusedError
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
-from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans, timeline
+from tests.support.scenarios import SteppedManager, ask, identical_hosts, simulate, spans, timeline
 
 STAGED = {"images": {"staging": "unicast", "bandwidth": 80}}  # 10 MiB/s
 THESIS = {"disks": "thesis", "resources": {"disk": 500}}
@@ -224,3 +224,16 @@ def test_a_lease_that_waits_for_room_for_its_disks_holds_nobody_up(settings):
     assert "keep_space" in scheduler.manager.why_waiting(scheduler.leases[4])
     assert spans([scheduler.view(6), scheduler.view(7)]) == [(300, 400), (400, 1400)]
     assert scheduler.manager.next_wakeup() is None
+
+
+def test_an_offer_is_true_for_vms_that_read_from_a_host_and_whose_disks_fit_on_few():
+    hosts = identical_hosts(4, disk=1000, disk_bandwidth=20, network_bandwidth=20)
+    scheduler = SteppedManager(hosts, keep_space=1500, **STAGED)
+    for host in ("node2", "node4"):
+        scheduler.submit(start=0, duration=10, where={"host": host}, **THESIS | {"disks": host})
+    scheduler.run_until(100)
+    drain(scheduler, 2)
+    scheduler.holding = {"relocate"}
+    fields = {"vms": 2, "duration": 100, "disks": "demo", "input_hosts": "node1", "resources": {"disk_bandwidth": 7}}
+    start = scheduler.manager.earliest_start(ask(**fields), 100)
+    assert timeline(scheduler.submit(start=start, **fields))[-1] == ("vm", start, start + 100, "node[1,3]")

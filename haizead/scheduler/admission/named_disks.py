@@ -1,12 +1,13 @@
 """What users may ask of kept disks: to boot them, to claim them under a name, to reset a seat's, and to remove them."""
 
 from haizead.model.disks import MOST_DISKS, NOWHERE, DiskSet, is_given_name
+from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.states import FINAL
 from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.placement.keep_space import hold_room
-from haizead.scheduler.placement.setbacks import fits_when_idle
+from haizead.scheduler.placement.setbacks import fits_when_idle, fits_without
 from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.state.component import Component
 
@@ -42,7 +43,8 @@ class NamedDisks(Component):
             return reasons.disks_taken(lease, other)
         if too_many := self.why_no_more(lease):
             return too_many
-        return "" if fits_when_idle(state, lease) else reasons.NO_KEEP_SPACE
+        # Placing is a heuristic, which may find room on fewer hosts where it finds none on all. Offers go by the second.
+        return "" if fits_when_idle(state, lease) or fits_without(state, lease, NO_HOSTS) else reasons.NO_KEEP_SPACE
 
     def why_no_more(self, lease: Lease) -> str:
         """For the disks that it would be the first to name."""

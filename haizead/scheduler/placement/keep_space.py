@@ -1,6 +1,7 @@
 """The room that hosts have for kept disks. It is booked from when a lease is given its hosts, and for good."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from haizead.model import hostset
 from haizead.model.booking import Booking, Placement, Share, moved
@@ -12,6 +13,8 @@ from haizead.model.site import Demand
 from haizead.model.vm_places import places_in
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.load import Load
+
+MOST_TRIES = 8  # each leaves out the hosts that the last one would have overfilled
 
 
 def is_limited(state: SchedulerState) -> bool:
@@ -58,14 +61,31 @@ class KeepSpace:
     def admits(self, placement: Placement) -> bool:
         return self.holds(self._disks.sizes_at(places_in(placement, self._names.names)))
 
-    def full_hosts(self) -> HostSet:
+    def place(self, demand: Demand, load: Load, choose: Callable[[Load], Placement]) -> Placement:
+        """What `choose` gives, or else hosts that do have room for the disks."""
+        if self.admits(placement := choose(load)):
+            return placement
+        left_out = self._full_hosts()
+        if self.admits(placement := choose(load.without(left_out))):
+            return placement
+        if spread := self._spread(demand, load):
+            return spread
+        for _ in range(MOST_TRIES):
+            for host, mib in self._disks.sizes_at(places_in(placement, self._names.names)).items():
+                if mib > self.on(host):
+                    left_out |= self._names.find(host)
+            if self.admits(placement := choose(load.without(left_out))):
+                return placement
+        return ()
+
+    def _full_hosts(self) -> HostSet:
         """Of those that have any kept disks, the ones with no room for one more of these."""
         least = min(group.size_mib for group in self._disks.groups)
         hosts = self._state.kept.room.total
         self._state.effort.spend(len(hosts))
         return sum(self._names.find(host) for host in hosts if self.on(host) < least)
 
-    def spread(self, demand: Demand, load: Load) -> Placement:
+    def _spread(self, demand: Demand, load: Load) -> Placement:
         """First fit, for VMs whose disks the hosts that suit them best have no room for."""
         first_load, load, shares, taken = load, load.without(), list[Share](), Counter[str]()
         names = self._names.names

@@ -308,10 +308,7 @@ class Placer:
         load = load.without(shunned_hosts(state, lease))
         if not lease.disks_key or not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
             return self._choose(booking, load, preferred)
-        space, placement = KeepSpace(state, disks), self._choose(booking, load, preferred)
-        if not space.admits(placement):
-            placement = self._choose(booking, load.without(space.full_hosts()), preferred)
-            placement = placement if space.admits(placement) else space.spread(booking.demand, load)
+        placement = KeepSpace(state, disks).place(booking.demand, load, partial(self._choose, booking, preferred=preferred))
         if placement:
             hold_room(state, lease, booking, placement)
         return placement

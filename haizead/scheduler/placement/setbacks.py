@@ -1,5 +1,7 @@
 """Keeps a lease off the hosts that have just failed it."""
 
+from functools import partial
+
 from haizead.model.booking import FOREVER, Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
@@ -37,9 +39,6 @@ def fits_when_idle(state: SchedulerState, lease: Lease, closed: HostSet = NO_HOS
     if lease.demand.impossible:
         return False
     load = Load(state.site, closed)
-    if not (placement := choose_hosts(lease.demand, load)):
-        return False
     if not lease.request.disks or not is_limited(state):
-        return True
-    space = KeepSpace(state, state.kept.of(lease))
-    return space.admits(placement) or bool(space.spread(lease.demand, load))
+        return bool(choose_hosts(lease.demand, load))
+    return bool(KeepSpace(state, state.kept.of(lease)).place(lease.demand, load, partial(choose_hosts, lease.demand)))

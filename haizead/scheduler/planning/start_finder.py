@@ -17,6 +17,8 @@ from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.state.component import Component
 
+LONGEST_SEARCH_S = 100 * 366 * 86400  # what fits at no time within that never will
+
 
 class StartFinder(Component):
     _placer: Placer
@@ -177,7 +179,7 @@ class StartFinder(Component):
         if works(first):
             return first
         time = likely if first < likely <= last and works(likely) else None
-        while time is None and failed < last:
+        while time is None and failed < min(last, first + LONGEST_SEARCH_S):
             stride = failed - first + 1 if effort.allows_more() else max(likely - first, 8 * (failed - first + 1))
             ahead = last if effort.left <= 0 and last < FOREVER else min(last, failed + stride)
             failed, time = (failed, ahead) if works(ahead) else (ahead, None)
