@@ -285,6 +285,11 @@ class Manager:
             self._teardown.end(lease, "done" if is_under_way else "cancelled", reason)
             self._runner.run_due()
 
+    def fail(self, lease: Lease, reason: str) -> None:
+        """For a replay, whose hosts do not fail an unfinished lease as the real ones did."""
+        self._teardown.end(lease, "failed", reason)
+        self._runner.run_due()
+
     def rival_for_disks(self, request: Request, periods: Sequence[tuple[int, int]] = ()) -> Lease | None:
         """An unfinished lease that could use the request's disks at the same time, in any of these periods."""
         lease = self._new_lease(request._replace(start=periods[0][0]) if periods else request)

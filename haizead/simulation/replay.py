@@ -143,7 +143,7 @@ class Replay:
         if stored.state == "failed":
             # One that never got near a host failed for want of room, which another setting may give it.
             if _starts(lease) == _starts(stored) or any(run.occupied is not None or run.steps for run in stored.runs):
-                self._manager.cancel(lease)
+                self._manager.fail(lease, stored.reason)
         elif stored.state == "cancelled":
             self._manager.cancel(lease)
         elif (last := _last_worked(stored)) and _was_powered_off(stored, last) and lease.state == "active":

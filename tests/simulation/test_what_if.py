@@ -184,3 +184,16 @@ def test_a_class_is_replayed_with_the_seats_that_it_had_at_each_time(site, simul
     back_up(tmp_path)
     assert states == ["rejected", "scheduled", "rejected"]
     assert "Of the 4 leases that had finished, 0 fared otherwise" in simulate("--replay")[1]
+
+
+def test_a_lease_that_its_hosts_failed_fails_in_the_replay_and_leaves_its_room(site, simulate, tmp_path):
+    daemon = site()
+    daemon.call("lease.create", vms=6, duration=1000, start="now")
+    daemon.wait(10)
+    daemon.engine.notify_manager(lambda: daemon.engine.manager.guests_vanished(daemon.engine.manager.leases[1]))
+    daemon.wait(1)
+    daemon.call("lease.create", vms=6, duration=10, start="now")
+    daemon.wait(20)
+    back_up(tmp_path)
+    said = simulate("--replay")[1]
+    assert ("0 fared otherwise" in said, "2 (1 done, 1 failed)" in said) == (True, True)
