@@ -6,6 +6,24 @@ from typing import Any, cast
 
 from haizea._types import Lease, Reseating, Token, User
 
+LARGEST_ROSTER = 4 * 2**20
+LARGEST_PACKED_ROSTER = 750_000  # so that it fits in a call
+TOO_LARGE_A_ROSTER = (
+    f"a roster is at most {LARGEST_ROSTER // 2**20} MiB, and {LARGEST_PACKED_ROSTER // 1000} kB once compressed; "
+    "delete the columns that are not needed"
+)
+
+
+def _packed(content: bytes) -> str:
+    import base64
+    import gzip
+
+    if len(content) <= LARGEST_ROSTER:
+        packed = content if content.startswith(b"\x1f\x8b") else gzip.compress(content, 6, mtime=0)
+        if len(packed) <= LARGEST_PACKED_ROSTER:
+            return base64.b64encode(packed).decode()
+    raise ValueError(TOO_LARGE_A_ROSTER)
+
 
 class PeopleCalls(ABC):
     @abstractmethod
@@ -38,10 +56,21 @@ class PeopleCalls(ABC):
         return cast(User, self.call("user.add", fields))
 
     def add_roster(
-        self, roster: str, *, project: str | None = None, role: str | None = None, dry_run: bool = False
+        self,
+        roster: str | bytes,
+        *,
+        project: str | None = None,
+        role: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        sheet: str | None = None,
+        dry_run: bool = False,
     ) -> list[User]:
-        """From the text of a CSV file: everyone in it or, if a row is bad, nobody."""
-        fields = {"roster": roster, "project": project, "role": role, "dry_run": dry_run}
+        """From CSV text, or the bytes of a CSV or .xlsx file: everyone in it or, if a row is bad, nobody.
+
+        `columns` maps name, email or role to a heading. The first user's `reading` says what was taken and what not.
+        """
+        fields: dict[str, object] = {"roster": roster} if isinstance(roster, str) else {"file": _packed(roster)}
+        fields |= {"project": project, "role": role, "columns": columns, "sheet": sheet, "dry_run": dry_run}
         return cast(list[User], self.call("user.add_roster", fields))
 
     def remove_user(self, name: str, *, projects: Sequence[str] | None = None) -> User:

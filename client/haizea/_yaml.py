@@ -31,10 +31,20 @@ def parse(content: str | bytes, source: str) -> Any:
         return _Builder().build(node) if node else None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "; within { } or [ ], put a host list in quotes" * (error.problem or "").endswith("but got '['")
+        hint = _hint(error.problem or "", content)
         raise ValueError(f"{source}{line}: {', '.join(filter(None, (error.context, error.problem)))}{hint}") from None
     except yaml.YAMLError:
         raise ValueError(f"{source}: not text in UTF-8") from None
+
+
+def _hint(problem: str, content: str | bytes) -> str:
+    if problem.endswith("but got '['"):
+        return "; within { } or [ ], put a host list in quotes"
+    if problem.startswith("found character '\\t'"):
+        return "; indent with spaces, not tabs"
+    if ":\u00a0".encode() in (content if isinstance(content, bytes) else content.encode(errors="replace")):
+        return "; a no-break space follows a colon, as in text from a web page, so type a plain one there"
+    return ""
 
 
 class _Loader(yaml.BaseLoader):

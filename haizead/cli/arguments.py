@@ -147,6 +147,8 @@ def _add_workload_arguments(parser: ArgumentParser, name: str, meaning: str) -> 
     add = parser.add_argument_group("reading workloads").add_argument
     add("--format", help="swf, gwf, sacct, sacct-json, batsim, csv, jsonl or lwf (default: by the file's name)")
     add("--columns", metavar="NAMES", help="of a table with no header line, such as JobID,Submit,Elapsed,NNodes")
+    add("--column", metavar="FIELD=HEADING", action="append", help="the table's column for a field; repeatable")
+    add("--sheet", metavar="NAME", help="of a workbook that has several tables")
     add("--processors-per-vm", metavar="N", help="a job's processors are grouped into VMs of N cores")
     add("--memory", metavar="SIZE", help="of every VM, as 4GiB or in MiB, or 'trace' for what each job asked for")
     add("--projects", metavar="users|groups", help="what a job's project is")

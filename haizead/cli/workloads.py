@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from haizea._terminal import printable
 from haizead.cli.output import output, warn
 from haizead.config.configuration import Config
 from haizead.config.files import load_config
@@ -37,6 +38,8 @@ def given_flags(args: Namespace, section: type) -> dict[str, Any]:
 
 def workload_for(paths: Sequence[Path], config: Config) -> Workload:
     workload = workload_of(paths, config)
+    for sentence in workload.columns:
+        print(printable(sentence), file=sys.stderr)
     warn(workload.warnings)
     return workload
 
@@ -48,7 +51,7 @@ def write_as(workload: Workload, kind: str | None, out: Path | None) -> None:
         raise InputError(
             f"workloads are written as {', '.join(CANNOT_HOLD)}; say which with --to, or by the name in --out"
         )
-    if out and {".tsv", ".psv"} & set(out.suffixes):
+    if out and {".tsv", ".psv", ".xls", ".xlsx"} & set(out.suffixes):
         raise InputError(f"{out}: a table is written with commas, so name it .csv")
     with output(out) as file:
         lost = write_workload(workload, kind, file)

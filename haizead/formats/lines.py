@@ -17,32 +17,44 @@ MAX_CHARACTERS = 4 * 2**30
 @contextmanager
 def opened(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with read_errors(str(path)), opener(path, mode, **options) as file:
+        yield file
+
+
+@contextmanager
+def read_errors(origin: str) -> Iterator[None]:
     try:
-        with opener(path, mode, **options) as file:
-            yield file
+        yield
     except (EOFError, zlib.error):
-        raise InputError(f"{path}: the compressed data is cut short or damaged") from None
+        raise error_in(origin, "the compressed data is cut short or damaged") from None
     except UnicodeDecodeError:
-        raise InputError(f"{path}: not text in UTF-8") from None
+        raise error_in(origin, "not text in UTF-8") from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
+        raise error_in(origin, str(error.strerror or error)) from None
 
 
-def first_characters(path: Path) -> str:
-    with opened(path, "rt", encoding="utf-8-sig") as file:
-        return str(file.read(MAX_LINE_LENGTH))
+def error_in(origin: str, problem: str, number: int = 0) -> InputError:
+    """`origin` is a file's name. What was sent in a call has none, and its lines are a spreadsheet's rows."""
+    if not number:
+        return InputError(f"{origin}: {problem}" if origin else problem)
+    return InputError(f"{origin}, line {number}: {problem}" if origin else f"row {number}: {problem}")
 
 
 def numbered_lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
-    characters = 0
+    """Of a file in UTF-8."""
     with opened(path, "rt", encoding="utf-8-sig", errors=errors) as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), 1):
-            characters += len(line)
-            if len(line) > MAX_LINE_LENGTH:
-                raise InputError(f"{path}, line {number}: longer than the limit of {MAX_LINE_LENGTH:,} characters")
-            if characters > MAX_CHARACTERS:
-                raise InputError(f"{path}: larger than the limit of {MAX_CHARACTERS // 2**30} GiB of text")
-            yield number, line
+        yield from lines_within_limits(file, str(path))
+
+
+def lines_within_limits(file: IO[str], origin: str) -> Iterator[tuple[int, str]]:
+    characters = 0
+    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), 1):
+        characters += len(line)
+        if len(line) > MAX_LINE_LENGTH:
+            raise error_in(origin, f"longer than the limit of {MAX_LINE_LENGTH:,} characters", number)
+        if characters > MAX_CHARACTERS:
+            raise error_in(origin, f"larger than the limit of {MAX_CHARACTERS // 2**30} GiB of text")
+        yield number, line
 
 
 @contextmanager

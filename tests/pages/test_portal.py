@@ -15,6 +15,7 @@ from haizea import Client
 from tests.support.nginx import ITS_USER, nginx
 from tests.support.nodes import until
 from tests.support.processes import ROOT, run
+from tests.support.spreadsheets import workbook
 from tests.support.visitor import BROWSERS, ZONE, visitor_at
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -197,13 +198,30 @@ def test_keys_tokens_and_mail(lab):
     until(lambda: "email" not in lab.alice.user())
 
 
+def test_a_roster_in_doubt_is_settled_in_its_dialog(lab, tmp_path):
+    page = lab.start("teacher")
+    (tmp_path / "roster.xlsx").write_bytes(workbook(Class=[["Konto", "Login", "Type"], ["ada", "a1", "Teacher"]]))
+    page.go("project")
+    page.press("Add a roster")
+    page.find("input", "Roster").send_keys(str(tmp_path / "roster.xlsx"))
+    page.press("Read it")
+    page.sees("take it with Type under “Roles”")
+    assert all("400" in error for error in page.take_errors())
+    page.fill({"User names": "konto", "Roles": "-"})
+    page.press("Read it", "Add them")
+    page.sees("Their tokens")
+    assert {user["name"]: user["projects"] for user in lab.teacher.users()}["ada"] == {"red": "student"}
+
+
 def test_a_manager_runs_a_class_and_a_student_sees_one_seat(lab, tmp_path):
     page = lab.start("teacher")
     (tmp_path / "roster.csv").write_text("Networks\n\nUser;E-mail\nada;ada@example.org\nben;\n", encoding="utf-16")
     page.go("project")
     page.press("Add a roster")
     page.find("input", "Roster").send_keys(str(tmp_path / "roster.csv"))
-    page.press("Read it", "Add them")
+    page.press("Read it")
+    page.sees("User names are from column User.", "Row 1 is passed over")
+    page.press("Add them")
     page.sees("Their tokens")
     token = re.search(r"ada\s+(haizea_\S+)", page.text("dialog"))[1]
     page.press("Close", "Add a user")

@@ -3,17 +3,16 @@
 import csv
 import os
 import pwd
+from base64 import b64encode
 
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred
 
-from haizead.formats.errors import InputError
-from haizead.formats.roster import read_roster
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
+from tests.support.spreadsheets import workbook
 
 KEY, OTHER_KEY = "ssh-ed25519 AAAAC3one ada@laptop", "ssh-ed25519 AAAAC3two"
-CLEAN = [("ada", "ada@example.org", None), ("ben", None, None)]
 
 
 @pytest.fixture
@@ -21,44 +20,6 @@ def site(daemon_of):
     daemon = daemon_of(projects=PROJECTS, users=USERS)
     daemon.by = lambda who, method, **fields: daemon.call(method, daemon.as_user(who), **fields)
     return daemon
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "username,email\nada,ada@example.org\nben,\n",
-        "Networks 101;;\r\n;;\r\nName;E-Mail;User name\r\nAda L\ufffd;ada@example.org; ADA \r\n;;\r\nBen;;Ben",
-        'Full name\tLogin\tEmail address\n"Lovelace, Ada"\tada\tada@example.org\nBen\tben\n',
-        '"Networks\nSpring",\nUsername,Email\nada,ada@example.org\nben\n',
-        "Students,E-mail\nada,ada@example.org\nben\n",
-        "ada,ada@example.org\n\nben\nben\n",
-        "Student,SIS Login ID,Email,Lab 1\n    Points Possible,,,10\nAda L,ada,ada@example.org,9\nBen,ben,,7\n",
-        "Student,SIS Login ID,Email,Lab 1\n,,,Manual Posting\nPoints Possible,,,10\nA,ada,ada@example.org,\nB,ben,,\n",
-        "Users\rname,mail\rada,ada@example.org\rben",
-    ],
-)
-def test_a_roster_is_read_as_people_save_it(text):
-    assert [entry[1:] for entry in read_roster(text)] == CLEAN
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("username,email\nada,a@example.org\nben,ben at example\n", "row 3: email: must be one address"),
-        ("name\nAda Lovelace\n", "row 2: name: .* column headed username"),
-        ("username,role\nada,admin\n", "row 2: role: 'admin' is not a choice"),
-        ("username,email\n,a@example.org\n", "row 2: it has no user name"),
-        ("Student,SIS Login ID\nAda L,\nPoints Possible,\nBen,ben\n", "row 2: it has no user name"),
-        ("ada,a@example.org\nAda,b@example.org\n", "row 2: ada is in row 1 too"),
-        ('username\nada\n"ben\n', "row 3: a quote is out of place"),
-        ("username\n\n", "names nobody"),
-        ("".join(f"u{number}\n" for number in range(10_001)), "row 10001: a roster has at most 10,000"),
-    ],
-    ids=range(9),
-)
-def test_a_bad_roster_names_its_row(text, message):
-    with pytest.raises(InputError, match=message):
-        read_roster(text)
 
 
 @pytest.mark.parametrize("bad", ["cy,nonsense", "ROOT", pwd.getpwuid(os.geteuid()).pw_name])
@@ -183,6 +144,36 @@ async def test_the_commands_keep_names_as_text(serve, tmp_path):
     (row,) = csv.DictReader(done.stdout.splitlines())
     assert (row["username"], row["roles"], row["email"]) == ("zoe", "student of red", "'=1+1@example.org")
     assert (await site.call("user.get", row["token"]))["name"] == "zoe"
-    path.write_text("zoe\n", encoding="utf-16")
+    path.write_text("zoe\n", encoding="utf-16-le")
     done = await site.haizea("request", "--seats", path, "--duration", "1h", user="teacher")
     assert (done.returncode, "UTF-8" in done.stderr) == (2, True)
+
+
+@ensureDeferred
+async def test_the_commands_read_a_workbook_and_say_what_they_took(serve, tmp_path):
+    site = serve(projects=PROJECTS, users=USERS)
+    rows = [["Networks"], ["Konto", "Role"], ["ada", "Learner"], ["kim", "Instructor"]]
+    (path := tmp_path / "class.xlsx").write_bytes(workbook(Spring=rows, Autumn=rows[:3]))
+    choices = "--project", "red", "--column", "name=Konto"
+    done = await site.haizea("user", "add", "--roster", path, *choices, user="teacher")
+    assert (done.returncode, "name one with --sheet" in done.stderr) == (2, True)
+    done = await site.haizea("user", "add", "--roster", path, *choices, "--sheet", "Spring", user="teacher")
+    assert done.stderr.splitlines()[:2] == [
+        f"{path}: user names from column Konto, roles from column Role.",
+        f"{path}: row 1 is passed over, as it is above the header.",
+    ]
+    assert "manager of red" in done.stdout
+    lease = "--duration", "1h", "--dry-run"
+    done = await site.haizea("request", "--seats", path, *choices, "--sheet", "Spring", *lease, user="teacher")
+    assert (done.returncode, "none is for kim" in done.stderr) == (0, True)
+
+
+def test_a_roster_is_text_or_a_file_and_its_first_user_says_how_it_was_read(site):
+    file = b64encode("Mail\tUser\nada@example.org\tada\n\tben\n\tben\n".encode("utf-16")).decode()
+    first, _ = site.by("teacher", "user.add_roster", file=file, project="red")
+    assert first["reading"] == {
+        "columns": {"name": "User", "email": "Mail"},
+        "notes": ["row 4 is passed over, as ben is in row 3 too"],
+    }
+    for fields in {}, {"file": file, "roster": "cy"}, {"file": "no base64!"}, {"roster": "cy", "columns": {"x": "1"}}:
+        assert site.by("teacher", "user.add_roster", **fields) == 400

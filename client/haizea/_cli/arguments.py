@@ -7,7 +7,7 @@ from typing import NoReturn
 from haizea import __version__
 from haizea._cli.flag_values import flag_of
 from haizea._cli.parsers import SHOWN_AT_FIRST, Commands, add_command, add_common_flags
-from haizea._cli.people_arguments import add_people_commands
+from haizea._cli.people_arguments import add_people_commands, add_roster_flags
 from haizea._fields import FIELDS, ROOM_FIELDS
 from haizea._types import FINAL_STATES
 
@@ -103,6 +103,7 @@ def _add_request_flags(parser: ArgumentParser) -> None:
     add("--skip-clashes", action="store_const", const=True, help="book the occurrences that fit, and list the others")
     add("--zone", help="whose clocks it follows, and its start is read by (default: yours)")
     add("--seats", metavar="FILE", help="a roster: one VM for each student, who alone gets into it")
+    add_roster_flags(parser)
     add("--for-user", metavar="USER", help="whose it is; for managers")
     add("--check-in", metavar="DURATION", help="end it if nobody has logged in this long after its start")
     add("--heartbeat", metavar="DURATION", help="end it once it has had none for this long (for run: 1m)")

@@ -1,6 +1,6 @@
 """The commands for users, their tokens and keys, and seats."""
 
-from argparse import SUPPRESS
+from argparse import SUPPRESS, ArgumentParser
 
 from haizea._cli.parsers import MAIL_TOPICS, Commands, add_command
 
@@ -10,6 +10,12 @@ def add_people_commands(commands: Commands) -> None:
     add_command(commands, "check-in", "seats.check_in", summary, "haizea check-in 7")
     for add in (_add_seat_commands, _add_user_commands, _add_token_commands, _add_key_commands):
         add(commands)
+
+
+def add_roster_flags(parser: ArgumentParser) -> None:
+    meaning = "the roster's column for name, email or role, by its heading or number; repeatable"
+    parser.add_argument("--column", metavar="FIELD=HEADING", action="append", default=[], help=meaning)
+    parser.add_argument("--sheet", metavar="NAME", help="the roster's sheet, if its workbook has several")
 
 
 def _add_seat_commands(commands: Commands) -> None:
@@ -39,7 +45,8 @@ def _add_user_commands(commands: Commands) -> None:
     listed = add_command(actions, "list", "users.list_users", summary, "haizea user list")
     adder = add_command(actions, "add", "users.add", "add users to a project, or change their role", adding)
     adder.add_argument("name", nargs="?", help="their login")
-    adder.add_argument("--roster", metavar="FILE", help="CSV with the columns username, and perhaps email and role")
+    adder.add_argument("--roster", metavar="FILE", help="CSV or .xlsx with user names or addresses, and perhaps roles")
+    add_roster_flags(adder)
     roles = "manager", "member", "student"
     adder.add_argument(
         "--role", type=str.lower, choices=roles, help="(default: theirs, or member; in a roster, student)"

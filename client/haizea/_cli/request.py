@@ -8,7 +8,7 @@ from typing import Any
 from haizea._cli.flag_values import conditions, flag_of, moment, read_text, span, tags
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.recurrence import take_repeat
-from haizea._cli.users import send_roster
+from haizea._cli.rosters import send_roster
 from haizea._client import Client, new_request_id
 from haizea._errors import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
 from haizea._fields import FIELDS, ROOM_FIELDS
@@ -68,7 +68,9 @@ def fields_of(client: Client, args: Namespace) -> dict[str, Any]:
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
     if args.seats:
-        fields["seats"] = _students(client, args.seats, fields.get("project"))
+        fields["seats"] = _students(client, args, fields.get("project"))
+    elif args.column or args.sheet:
+        raise ValueError("--column and --sheet go with --seats")
     args.source = path and _named(path) + " with the flags" * (fields != from_file)
     args.timeout_s = args.timeout and span("--timeout", args.timeout)
     return {"request_id": new_request_id()} | fields | ({"dry_run": True} if args.dry_run else {})
@@ -97,10 +99,13 @@ def wait_until_usable(client: Client, lease: Lease, args: Namespace) -> Lease:
     return client._wait(lease, None, args.timeout_s, check=True)
 
 
-def _students(client: Client, path: str, project: str | None) -> list[str]:
-    roster = send_roster(client, path, project, None, dry_run=True)
+def _students(client: Client, args: Namespace, project: str | None) -> list[str]:
+    path = args.seats
+    roster = send_roster(client, path, args, project, None, dry_run=True)
     if not (students := [each["name"] for each in roster if each["role"] == "student"]):
         raise ValueError(f"{path}: it has no students")
+    if staff := [each["name"] for each in roster if each["role"] != "student"]:
+        print(f"{path}: only students get a seat, so none is for {', '.join(staff)}.", file=sys.stderr)
     return students
 
 

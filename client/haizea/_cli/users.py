@@ -2,17 +2,13 @@
 
 import sys
 from argparse import Namespace
-from os.path import expanduser
-from pathlib import Path
 
 from haizea._cli.output import print_json, print_listing, say
 from haizea._cli.parsers import MAIL_TOPICS
+from haizea._cli.rosters import send_roster
 from haizea._client import Client
-from haizea._errors import Fault, FaultCode
 from haizea._terminal import print_table
 from haizea._types import User
-
-LONGEST_ROSTER = 900_000  # characters, so that it fits in a call
 
 
 def list_users(client: Client, args: Namespace) -> int:
@@ -22,10 +18,12 @@ def list_users(client: Client, args: Namespace) -> int:
 
 
 def add(client: Client, args: Namespace) -> int:
-    if bool(args.name) == bool(args.roster) or (args.email if args.roster else args.dry_run):
-        raise ValueError("give either a name and any --email, or --roster FILE and any --dry-run")
+    if bool(args.name) == bool(args.roster) or (
+        args.email if args.roster else args.dry_run or args.column or args.sheet
+    ):
+        raise ValueError("give either a name and any --email, or --roster FILE and any --column, --sheet or --dry-run")
     if args.roster:
-        added = send_roster(client, args.roster, args.project, args.role, args.dry_run)
+        added = send_roster(client, args.roster, args, args.project, args.role, args.dry_run)
     else:
         project = args.project or client.user()["default_project"]
         added = [client.add_user(args.name, args.role and {project: args.role}, project=project, email=args.email)]
@@ -57,23 +55,6 @@ def mail(client: Client, args: Namespace) -> int:
     chosen = ", ".join(topic.replace("_", "-") for topic in user["mail"]) or "none"
     where = f"to {user['email']}" if "email" in user else "once you give an address with --email"
     return say(args, user, f"You get this mail {where}: {chosen}.")
-
-
-def send_roster(client: Client, path: str, project: str | None, role: str | None, dry_run: bool) -> list[User]:
-    """Only the columns that are read need be in UTF-8."""
-    try:
-        with Path(expanduser(path)).open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(LONGEST_ROSTER + 1)
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from None
-    if "\0" in text or len(text) > LONGEST_ROSTER:
-        raise ValueError(f"{path}: a roster is at most {LONGEST_ROSTER:,} characters of CSV in UTF-8; save it as that")
-    try:
-        return client.add_roster(text, project=project, role=role, dry_run=dry_run)
-    except Fault as fault:
-        if fault.code == FaultCode.INVALID and not fault.message.startswith("project:"):
-            raise ValueError(f"{path}: {fault}") from None
-        raise
 
 
 def _roles(user: User) -> str:

@@ -24,6 +24,7 @@ _seconds = values.number(0, values.LATEST_TIME)
 def read_batsim(path: Path, options: Options) -> Workload:
     """Its times have fractions, and ours do not: an arrival is rounded down, and a length up."""
     document, parts = JsonDocument(path), dict[str, Any]()
+    document.require_decoded()
     for key in document.keys():  # noqa: SIM118 (it is no dict)
         parts[key] = list(document.items()) if key == "jobs" else document.value()
     document.require_end()

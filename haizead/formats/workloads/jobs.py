@@ -2,6 +2,7 @@
 
 from functools import cache
 from math import ceil
+from pathlib import Path
 from typing import NamedTuple
 
 from haizead.formats.errors import InputError
@@ -30,6 +31,7 @@ class JobConverter:
         self._shape = cache(lambda memory: resources_of({"cpu": cores * CORE, "memory": memory}))
         self._groups = cache(lambda vms, memory: (Group(vms, self._shape(memory)),))
         self._most_memory = _DEFAULT_MEMORY
+        self._with_gpus = 0
         self.workload = Workload(needs_site=True, is_log=True)
         self.needs_memory = options.memory == "trace"
         self.needs_details = bool(options.users or options.projects or options.queues or self.needs_memory)
@@ -62,13 +64,28 @@ class JobConverter:
         workload.arrivals.append((arrival, request))
 
     def add_checked(
-        self, name: str, arrival: int, runtime: int, processors: int, limit: int, details: JobDetails | None
+        self,
+        name: str,
+        arrival: int,
+        runtime: int,
+        processors: int,
+        limit: int,
+        details: JobDetails | None,
+        has_gpus: bool = False,
     ) -> None:
         """As `add`, but raises InputError."""
+        before = len(self.workload.arrivals)
         try:
             self.add(name[:LONGEST_TEXT], arrival, runtime, processors, limit, details)
         except ValueError as error:
             raise InputError(str(error)) from None
+        if has_gpus and len(self.workload.arrivals) > before:
+            self._with_gpus += 1
+
+    def warnings_on_gpus(self, path: Path) -> list[str]:
+        if not self._with_gpus:
+            return []
+        return [f"{path}: {self._with_gpus:,} of the jobs had GPUs, and their leases ask for none"]
 
     def finish(self, site_processors: int | None = None) -> Workload:
         self.workload.hosts = site_processors and -(-site_processors // self._cores)

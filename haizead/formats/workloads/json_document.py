@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from haizead.formats.errors import InputError
-from haizead.formats.lines import opened
+from haizead.formats.text import NOT_UNICODE, UNDECODED, first_characters
 
 MAX_CHARACTERS = 2**30
 _BLANKS = re.compile(r"\s*")
@@ -21,10 +21,15 @@ def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return members
 
 
+def require_decoded(value: object) -> None:
+    """Of what is used. Other members of a file may have any bytes."""
+    if UNDECODED in str(value):
+        raise InputError(NOT_UNICODE)
+
+
 class JsonDocument:
     def __init__(self, path: Path, decoder: json.JSONDecoder | None = None) -> None:
-        with opened(path, "rt", encoding="utf-8-sig") as file:
-            self._text: str = file.read(MAX_CHARACTERS + 1)
+        self._text = first_characters(path, MAX_CHARACTERS + 1)
         if len(self._text) > MAX_CHARACTERS:
             raise InputError(f"{path}: JSON is read up to {MAX_CHARACTERS // 2**30} GiB; export a shorter period")
         self._path, self._decoder = path, decoder or json.JSONDecoder()
@@ -51,6 +56,12 @@ class JsonDocument:
             raise self.error("nested too deeply, or with a number that is too long") from None
         self._skip_blanks()
         return value
+
+    def require_decoded(self) -> None:
+        """For a file of which everything is used."""
+        if (place := self._text.find(UNDECODED)) >= 0:
+            self._at = place
+            raise self.error(NOT_UNICODE)
 
     def items(self) -> Iterator[tuple[int, Any]]:
         """Of the array that comes next, each with its first line."""

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from haizead.formats.errors import InputError
-from haizead.formats.lines import at_line, first_characters, numbered_lines
-from haizead.formats.workloads.json_document import JsonDocument, without_repeats
+from haizead.formats.lines import at_line
+from haizead.formats.text import first_characters, text_lines
+from haizead.formats.workloads.json_document import JsonDocument, require_decoded, without_repeats
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.workload import Workload, arrival_of
 from haizead.model.request import Request
@@ -32,14 +33,17 @@ def read_jsonl(path: Path, _: Options) -> Workload:
 
 
 def _array(path: Path) -> Iterator[tuple[int, object]]:
-    yield from (document := JsonDocument(path, _DECODER)).items()
+    document = JsonDocument(path, _DECODER)
+    document.require_decoded()
+    yield from document.items()
     document.require_end()
 
 
 def _lines(path: Path) -> Iterator[tuple[int, object]]:
-    for number, line in numbered_lines(path):
+    for number, line in text_lines(path):
         if line.strip() and not line.lstrip().startswith(("#", "//")):
             with at_line(path, number):
+                require_decoded(line)
                 content = _parsed(line)
             yield number, content
 

@@ -1,5 +1,6 @@
 """CSV with named columns: a request in each row or, if the columns say so, a log of jobs."""
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,12 @@ from haizea._fields import FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
+from haizead.formats.tables.columns import normalized_name, require_readable
 from haizead.formats.validation import suggestion
 from haizead.formats.workloads import job_log
-from haizead.formats.workloads.cells import CellParser, is_unknown
+from haizead.formats.workloads.cells import CellParser, is_no_name, is_unknown, unescaped
 from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.table import Header, Row, header_for, normalized_name, rows
+from haizead.formats.workloads.table import OTHER_RESOURCE, Row, Table
 from haizead.formats.workloads.workload import Workload, arrival_of
 from haizead.model.resources import BANDWIDTHS
 
@@ -19,9 +21,15 @@ _FIRST = ("name", "arrival", "start", "deadline", "duration", "runtime", "vms", 
 _OTHERS = [name for name, field in FIELDS.items() if field.has_column and name not in _FIRST]
 COLUMNS = (*_FIRST, *_OTHERS, "image", "image_size")
 RESOURCES = ("cpu", "memory", "disk", "gpu", *BANDWIDTHS)
-OTHER_RESOURCE = "resources."
 
 _TEXTS = ("image", *(name for name, field in FIELDS.items() if field.kind not in ("number", "flag")))
+_DEFAULTS = {
+    "arrival": "it arrives at 0",
+    "vms": "it has 1 VM",
+    "cpu": "each VM has 1 core",
+    "memory": "each VM has 1 GiB",
+}
+_WHOLE = "memory", "disk", "image_size", *BANDWIDTHS
 _MEANINGS = (
     dict.fromkeys(job_log.SOURCES["id"], "name")
     | dict.fromkeys(job_log.SOURCES["submit"], "arrival")
@@ -33,48 +41,64 @@ _MEANINGS = (
 
 
 def read_csv(path: Path, options: Options) -> Workload:
-    header = header_for(path, _MEANINGS.keys() | job_log.COLUMNS, options.columns, "name,arrival,vms,duration")
-    names, sources = set(header.names), job_log.SOURCES
+    table = Table(path, _MEANINGS.keys() | job_log.COLUMNS, options, "name,arrival,vms,duration")
+    names, sources = set(table.names), job_log.SOURCES
     has_run = names & {*sources["limit"]} or ("duration" not in names and names & {*sources["run time"]})
     if has_run or (names & {*sources["end"]} and names & {"jobid", "jobidraw"}):
-        return job_log.read_jobs(path, options, header)
-    workload, cells = Workload(), CellParser(path, header.separator)
-    meanings = _meanings(path, header, workload.warnings)
-    for number, row in rows(path, header, meanings, workload.warnings):
+        return job_log.read_jobs(table, options)
+    workload = Workload()
+    meanings = _meanings(table, workload.warnings)
+    with_defaults = [meaning for meaning in meanings.values() if meaning in _DEFAULTS]
+    has_names_first = meanings.get(table.names[0]) in _TEXTS
+    for number, row in table.rows(meanings, has_names_first):
         with at_line(path, number):
-            fields = _fields({meanings[name]: cell for name, cell in row.items()}, cells)
+            fields = _values({meanings[name]: cell for name, cell in row.items()}, table.cells)
+            lacking = [name for name in with_defaults if name not in fields]
+            _nest(fields, table.cells)
             if 0 in (fields.get("runtime"), fields.get("vms")):
                 workload.skipped["no run time" if fields.get("runtime") == 0 else "no processors"] += 1
-            else:
-                workload.arrivals.append(arrival_of(fields))
-    cells.finish(workload)
+                continue
+            workload.arrivals.append(arrival_of(fields))
+        for name in lacking:
+            table.note(number, f"no {name} is given, so {_DEFAULTS[name]}")
+    table.finish(workload, meanings)
     return workload
 
 
-def _meanings(path: Path, header: Header, warnings: list[str]) -> dict[str, str]:
+def _meanings(table: Table, warnings: list[str]) -> dict[str, str]:
     meanings: dict[str, str] = {}
-    for name, label in zip(header.names, header.labels, strict=True):
-        meaning = label.lower() if label.lower().startswith(OTHER_RESOURCE) else _MEANINGS.get(name)
+    chosen = {_MEANINGS[name] for name in table.chosen if name in _MEANINGS}
+    for name, field, label in zip(table.names, table.fields, table.labels, strict=True):
+        meaning = field.lower() if field.lower().startswith(OTHER_RESOURCE) else _MEANINGS.get(name)
+        if meaning in chosen and name not in table.chosen:
+            continue
         if meaning in meanings.values():
-            raise InputError(f"{path}, line {header.line}: two columns give the {meaning}")
+            advice = f"choose one with --column {meaning}=HEADING, or by its number"
+            raise table.error(f"two columns give the {meaning}; {advice}")
         if meaning:
             meanings[name] = meaning
-        elif name:
+        elif field:
             advice = suggestion(label.lower(), (*COLUMNS, *RESOURCES))
-            warnings.append(f"{path}: the column {label[:40]!r} is ignored; {advice}")
+            warnings.append(f"{table.path}: the column {label[:40]!r} is ignored; {advice}")
     if {"duration", "end"}.isdisjoint(meanings.values()):
-        raise InputError(f"{path}, line {header.line}: no column is named duration")
+        raise table.error("no column is named duration; choose one with --column duration=HEADING")
     return meanings
 
 
-def _fields(row: Row, cells: CellParser) -> dict[str, Any]:
+def _values(row: Row, cells: CellParser) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, cell in row.items():
         try:
-            if name in ("name", "vms") or not is_unknown(cell):
+            require_readable(cell)
+            if name in ("name", "vms") or not (is_no_name if name in _TEXTS else is_unknown)(cell):
                 fields[name] = _value(name, cell, cells)
         except ValueError as error:
             raise InputError(f"{name}: {error}") from None
+    return fields
+
+
+def _nest(fields: dict[str, Any], cells: CellParser) -> None:
+    """Makes a request's fields of a row's."""
     if "end" in fields:
         if not isinstance(fields.get("start"), int) or fields["end"] <= fields["start"]:
             raise InputError("end: must follow a start that is a time")
@@ -86,16 +110,17 @@ def _fields(row: Row, cells: CellParser) -> dict[str, Any]:
         fields["image"] = {"id": fields.get("image"), "size": fields.pop("image_size", None)}
     if "arrival" not in fields and cells.has_dates:
         raise InputError("arrival: is required where times are dates")
-    return fields
 
 
 def _value(name: str, cell: str, cells: CellParser) -> object:
-    if name in _TEXTS:  # we write text that a spreadsheet would take for a formula behind an apostrophe
-        return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+    if name == "project":  # macOS writes accents apart, which would make a second project
+        return unicodedata.normalize("NFC", unescaped(cell))
+    if name in _TEXTS:
+        return unescaped(cell)
     if name in ("arrival", "start", "end", "deadline"):
         return "now" if cell.lower() == "now" else cells.moment(cell)
     if name in ("duration", "runtime"):
         return cells.seconds(cell)
     if name == "vms":
         return 0 if is_unknown(cell) else values.whole_number()(cells.number(cell))
-    return cells.number(cell)
+    return cells.number(cell, may_be_fraction=name not in _WHOLE)

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry, check_hosts
-from haizead.formats.lines import at_line, numbered_lines, opened
+from haizead.formats.lines import at_line, opened
 from haizead.formats.original.lease_xml import (
     amounts_of,
     child,
@@ -18,6 +18,7 @@ from haizead.formats.original.lease_xml import (
     seconds_in,
 )
 from haizead.formats.original.xml_elements import xml_elements
+from haizead.formats.text import NOT_UNICODE, UNDECODED, text_lines
 from haizead.formats.validation import validate
 from haizead.formats.workloads.options import Options
 from haizead.formats.workloads.workload import Arrival, Workload, arrival_of
@@ -96,7 +97,7 @@ def _request(request: Element, number: int) -> Arrival:
 def _read_text(path: Path) -> Workload:
     workload = Workload(needs_site=True)
     title_line = 0
-    for number, line in numbered_lines(path):
+    for number, line in text_lines(path):
         words = line.partition("#")[0].split()
         if words and not workload.arrivals and not re.match(r"[-+]?[0-9.]+(?:[,;]|$)", words[0]):
             title_line = title_line or number
@@ -111,6 +112,8 @@ def _read_text(path: Path) -> Workload:
 def _text_request(words: list[str], number: int) -> Arrival:
     if len(words) != len(TEXT_FIELDS):
         raise InputError(f"a lease has {len(TEXT_FIELDS)} fields ({', '.join(TEXT_FIELDS)}) and this has {len(words)}")
+    if UNDECODED in "".join(words):
+        raise InputError(NOT_UNICODE)
     arrival, start, duration, runtime, vms, cpu, memory, _, image, size = words
     best_effort = values.is_number(start) and values.decimal(start) == -1
     return arrival_of(

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from haizead.formats import values
 from haizead.formats.sections import check_of, checks_of, keys_of
-from haizead.formats.validation import list_of, record
+from haizead.formats.validation import list_of, quoted, record
 
 FORMATS = ("swf", "gwf", "sacct", "sacct-json", "batsim", "csv", "jsonl", "lwf")
 
@@ -17,6 +17,20 @@ _seconds = values.duration(least=0, most=values.LATEST_TIME)
 def _names(value: object) -> list[str]:
     given = value if isinstance(value, list) else str(value).split(",")
     return [name.strip() for name in list_of(values.text, longest=1000)(given)]
+
+
+def _choices(value: object) -> dict[str, str]:
+    """A mapping of fields to headings, or what --column takes."""
+    if isinstance(value, dict):
+        value = [f"{field}={'' if heading is None else heading}" for field, heading in value.items()]
+    choices: dict[str, str] = {}
+    for pair in list_of(values.text, longest=1000)(value if isinstance(value, list) else [value]):
+        field, sign, heading = (part.strip() for part in pair.partition("="))
+        if not sign or not field:
+            raise ValueError(f"must be FIELD=HEADING, such as duration=Length, not {quoted(pair)}")
+        if choices.setdefault(field.lower(), heading) != heading:
+            raise ValueError(f"{field} is given twice")
+    return choices
 
 
 def _mix(value: object) -> object:
@@ -57,6 +71,8 @@ class Options(NamedTuple):
     files: Annotated[tuple[Path, ...], _files] = ()
     format: Annotated[str | None, values.choice(FORMATS)] = None
     columns: Annotated[Sequence[str], _names] = ()  # of a table with no header line
+    column: Annotated[Mapping[str, str] | None, _choices] = None  # the heading of each field that the user has chosen
+    sheet: Annotated[str | None, values.word] = None
     processors_per_vm: Annotated[int | None, values.whole_number(1, 1_000_000)] = None
     memory: Annotated[int | str | None, _memory] = None  # of every VM, or "trace"
     projects: Annotated[str | None, values.choice(["users", "groups"])] = None

@@ -8,12 +8,12 @@ from operator import itemgetter
 from pathlib import Path
 
 from haizead.formats.errors import InputError
-from haizead.formats.lines import first_characters
 from haizead.formats.workloads.options import FORMATS, Options
 from haizead.formats.workloads.workload import Workload, moved
 from haizead.model.resources import Group, Resources, resources_of
 
-_SUFFIXES = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".xml": "lwf", ".tsv": "csv", ".psv": "csv"}
+_SUFFIXES = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".xml": "lwf"}
+_SUFFIXES |= dict.fromkeys((".tsv", ".psv", ".xls", ".xlsx"), "csv")
 _FIRST_UNIX_TIME = 10**9  # in 2001; no workload begins 31 years after its own start
 _LEAST_LIKELY_MIB = 32  # few guests boot in less, and many people mean GiB
 # A reader is loaded only when it is needed, since a short run is mostly imports.
@@ -38,6 +38,8 @@ def _format_of(path: Path) -> str | None:
     """Three formats have names that end in .json, so those are told apart by their keys."""
     if not path.name.lower().removesuffix(".gz").endswith(".json"):
         return format_by_name(path)
+    from haizead.formats.text import first_characters
+
     keys = set(re.findall(r'"(\w+)"\s*:', first_characters(path)))
     if keys & {"subtime", "profiles", "nb_res"} and "duration" not in keys:
         return "batsim"
@@ -62,6 +64,8 @@ def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Wor
         merged.add(workload)
     if options.are_for_jobs and not any(workload.is_log for workload in workloads):
         merged.warnings.append("--processors-per-vm, --projects, --queues and --memory trace act on logs of jobs alone")
+    if (options.column or options.sheet) and not merged.columns:
+        merged.warnings.append("--column and --sheet act on tables alone")
     merged.arrivals.sort(key=itemgetter(0))
     if merged.arrivals and (options.start is not None or options.end is not None or options.load != 1):
         _retime(merged, options)
@@ -75,6 +79,10 @@ def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Wor
 def _read(path: Path, kind: str | None, options: Options) -> Workload:
     if not kind:
         raise InputError(f"{path}: its name does not tell its format, so give --format: one of {', '.join(FORMATS)}")
+    if kind in ("gwf", "lwf") and path.is_fifo():
+        raise InputError(
+            f"{path}: {kind} has two forms, so it is read twice, which a pipe cannot be; save it as a file"
+        )
     module, function = _READERS[kind].split(":")
     workload: Workload = getattr(import_module(f"haizead.formats.workloads.{module}"), function)(path, options)
     if workload.arrivals and (workload.is_log or kind == "csv"):

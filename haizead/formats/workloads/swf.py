@@ -58,9 +58,9 @@ def read_swf(path: Path, options: Options) -> Workload:
 def read_gwf(path: Path, options: Options) -> Workload:
     """The archive's first columns are SWF's. Other programs use the name for tables with a header line."""
     from haizead.formats.workloads.job_log import COLUMNS, read_sacct
-    from haizead.formats.workloads.table import find_header
+    from haizead.formats.workloads.table import has_header
 
-    has_names = options.columns or find_header(path, COLUMNS)
+    has_names = options.columns or options.column or has_header(path, COLUMNS)
     return (read_sacct if has_names else read_swf)(path, options)
 
 

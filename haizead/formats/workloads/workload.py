@@ -35,12 +35,14 @@ class Workload:
     has_dates: bool = False  # its times are seconds since 1970
     host_size: Resources = DEFAULT_VM  # holds any one VM of a job
     warnings: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list, compare=False)  # a sentence for each table, on those taken
     paths: list[Path] = field(default_factory=list, compare=False)  # that it was read from
 
     def add(self, other: "Workload") -> None:
         self.arrivals += other.arrivals
         self.skipped += other.skipped
         self.warnings += other.warnings
+        self.columns += other.columns
         self.paths += other.paths
         if not self.hosts and not self.site:
             self.hosts, self.site = other.hosts, other.site

@@ -9,10 +9,12 @@ from haizea._csv import write_csv
 from haizea._fields import FIELDS
 from haizead.formats.original.writing import write_lwf
 from haizead.formats.rules import RULE_FIELDS
-from haizead.formats.workloads.lease_table import COLUMNS, OTHER_RESOURCE, RESOURCES
+from haizead.formats.workloads.cells import escaped
+from haizead.formats.workloads.lease_table import COLUMNS, RESOURCES
+from haizead.formats.workloads.table import OTHER_RESOURCE
 from haizead.formats.workloads.workload import Workload, entry_of
 from haizead.model import hostnames
-from haizead.model.resources import in_user_units
+from haizead.model.resources import DEFAULT_VM, in_user_units
 
 _NOT_IN_TABLES = {"groups", *FIELDS, *RULE_FIELDS} - {*COLUMNS}
 CANNOT_HOLD = {
@@ -44,7 +46,10 @@ def write_workload(workload: Workload, kind: str, file: TextIO) -> Counter[str]:
         used = {name for row in table for name in row} | {"duration"}
         columns = [name for name in COLUMNS if name in used]
         columns += sorted(used - set(columns) - _NOT_IN_TABLES)
-        write_csv(file, [columns, *([row.get(name, "") for name in columns] for row in table)])
+        usual = in_user_units(DEFAULT_VM)  # an empty cell would get a warning
+        write_csv(
+            file, [columns, *([_as_text(row.get(name, usual.get(name, ""))) for name in columns] for row in table)]
+        )
     elif kind == "swf":
         swf = SwfWriter(file, workload.hosts)
         for entry in entries():
@@ -78,6 +83,10 @@ def _own_fields(entry: dict[str, Any]) -> list[str]:
     names: tuple[str, ...] = ("name", "user_data") if "image" in entry else ("name", "image", "user_data")
     names = (*names, "input_hosts", *RULE_FIELDS)
     return [f"groups[].{name}" for name in names if any(name in group for group in entry.get("groups", ()))]
+
+
+def _as_text(cell: object) -> object:
+    return escaped(cell) if isinstance(cell, str) else cell
 
 
 def _total_vms(entry: dict[str, Any]) -> int:

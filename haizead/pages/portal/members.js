@@ -1,7 +1,7 @@
 // Adding and removing a project's users.
 
 import { count, download, element, quiet, table } from "../common.js";
-import { call } from "./api.js";
+import { call, Fault } from "./api.js";
 import { ask, tellOnce } from "./forms.js";
 import { button, buttons, choice, field } from "./widgets.js";
 
@@ -40,42 +40,70 @@ export function addUser(project, members) {
   });
 }
 
-/** @param {Blob} file @returns {Promise<unknown>} */
-const textOf = (file) =>
-  new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    Object.assign(reader, { onload: () => resolve(reader.result), onerror: () => reject(reader.error) }).readAsText(
-      file,
-    );
-  });
+const LARGEST_ROSTER = 4 * 2 ** 20;
+const LARGEST_PACKED_ROSTER = 750_000; // so that it fits in a call
+const ROSTER_COLUMNS = { name: "User names", email: "Addresses", role: "Roles" };
+
+/** Gzipped, and in base64. @param {Blob} file */
+async function packed(file) {
+  const stream = file.slice(0, LARGEST_ROSTER).stream().pipeThrough(new CompressionStream("gzip"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  if (file.size > LARGEST_ROSTER || bytes.length > LARGEST_PACKED_ROSTER)
+    throw new Error("a roster is at most 4 MiB, and 750 kB once compressed; delete the columns that are not needed");
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+}
+
+/** The daemon's advice names the command's flags, and here those are fields. @param {unknown} error */
+function inWordsOfTheForm(error) {
+  if (!(error instanceof Fault)) return error;
+  /** @param {string} _ @param {keyof ROSTER_COLUMNS} name @param {string} heading */
+  const asField = (_, name, heading) =>
+    `${heading === "HEADING" ? "its heading" : heading || "a dash"} under “${ROSTER_COLUMNS[name]}”`;
+  return new Fault(error.message.replace(/--column (name|email|role)=([\w-]*)/g, asField).replace("--sheet", "“Sheet”"));
+}
+
+/** @param {Api.User[]} users @param {string} project */
+function preview(users, project) {
+  const { columns = {}, notes = [] } = users[0].reading ?? {};
+  const taken = Object.entries(ROSTER_COLUMNS).flatMap(([name, words]) =>
+    columns[name] ? [`${words} are from column ${columns[name]}.`] : [],
+  );
+  const rows = users.map((user) => [user.name, user.projects[project], user.email, user.new ? "new" : "known"]);
+  return element(
+    "div",
+    {},
+    element("p", {}, taken.join(" ")),
+    ...notes.map((note) => quiet(`${note[0].toUpperCase()}${note.slice(1)}.`)),
+    table(["User", "Role", "Mail", "Account"], rows),
+  );
+}
 
 /** @param {string} project */
 export function addRoster(project) {
-  const input = field("Roster", "file", { type: "file", accept: ".csv,.tsv,.txt", required: true }, "whole");
-  ask(
-    `Add a roster to ${project}`,
-    "A CSV file with a column of user names, and perhaps of mail addresses.",
-    [input],
-    "Read it",
-    async () => {
-      const fields = { project, roster: await textOf(input.querySelector("input")?.files?.[0] ?? new Blob()) };
-      /** @type {Api.User[]} */
-      const users = await call("POST", "rosters", { ...fields, dry_run: true });
-      const rows = users.map((user) => [user.name, user.projects[project], user.email, user.new ? "new" : "known"]);
-      return () =>
-        ask(
-          `Add ${count(users.length, "user")}?`,
-          table(["User", "Role", "Mail", "Account"], rows),
-          [],
-          "Add them",
-          async () => {
-            /** @type {Api.User[]} */
-            const added = await call("POST", "rosters", fields);
-            return () => showTokens(added);
-          },
-        );
-    },
-  );
+  const input = field("Roster", "file", { type: "file", accept: ".csv,.tsv,.txt,.xls,.xlsx", required: true }, "whole");
+  const choices = Object.entries({ ...ROSTER_COLUMNS, sheet: "Sheet" }).map(([name, words]) => field(words, name));
+  const explanation =
+    "A CSV or .xlsx file with user names or mail addresses. Its columns are found by their headings. " +
+    "To choose another, give its heading or number, or a dash for none.";
+  ask(`Add a roster to ${project}`, explanation, [input, ...choices], "Read it", async (typed) => {
+    const chosen = Object.keys(ROSTER_COLUMNS).filter((name) => typed[name].trim());
+    const fields = {
+      project,
+      file: await packed(input.querySelector("input")?.files?.[0] ?? new Blob()),
+      columns: Object.fromEntries(chosen.map((name) => [name, typed[name].trim().replace(/^-$/, "")])),
+      sheet: typed.sheet.trim() || undefined,
+    };
+    /** @type {Api.User[]} */
+    const users = await call("POST", "rosters", { ...fields, dry_run: true }).catch((error) => {
+      throw inWordsOfTheForm(error);
+    });
+    return () =>
+      ask(`Add ${count(users.length, "user")}?`, preview(users, project), [], "Add them", async () => {
+        /** @type {Api.User[]} */
+        const added = await call("POST", "rosters", fields);
+        return () => showTokens(added);
+      });
+  });
 }
 
 /** @param {string} project @param {string} name */

@@ -10,7 +10,7 @@ from haizead.config.users import MAX_USERS
 from haizead.formats import people, values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
-from haizead.formats.roster import read_roster
+from haizead.formats.rosters.fields import ROSTER_FIELDS, roster_in
 from haizead.formats.validation import quoted, record, taking
 from haizead.model.roles import ROLE_WORDS, Role
 from haizead.service.api.access import login_name
@@ -27,20 +27,11 @@ MOST_PROJECTS_AT_ONCE = 100
 NO_USERS = "this site has no users, so everyone is an admin; the operator lists the first one in the configuration"
 
 
-@taking("string", description="CSV")
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError("must be the text of a table")
-    return value
-
-
 _ADD = record(
     {"name": values.word, "projects": people.projects_or_roles, "project": values.word, "email": people.mail_address},
     required=["name"],
 )
-_ROSTER = record(
-    {"roster": _text, "project": values.word, "role": people.role_word, "dry_run": values.boolean}, {}, ["roster"]
-)
+_ROSTER = record(ROSTER_FIELDS | {"project": values.word, "role": people.role_word, "dry_run": values.boolean})
 _REMOVE = record({"name": values.word, "projects": people.projects_or_roles}, required=["name"])
 
 
@@ -91,12 +82,14 @@ class UserApi:
         return (await self._admit([newcomer], caller))[0]
 
     async def _add_roster(self, fields: Fields, caller: Caller) -> list[View]:
-        """{roster, project, role, dry_run}
-        Does user.add for each row of a CSV text, or for none if a row is bad. Returns the users, each with the
-        role that the roster gives: that of its column role, else role, else student. That last changes no role."""
+        """{roster, file, columns, sheet, project, role, dry_run}
+        Does user.add for each row of a table, or for none if a row is bad. roster is CSV text, or file is a CSV or
+        .xlsx file in base64. columns maps name, email or role to a heading. Returns the users, each with the role
+        that the roster gives: that of its column role, else role, else student. That last changes no role. The
+        first user also has reading: the columns that were taken, and notes on the rows that were not."""
         project, usual = fields.get("project", caller.default_project), fields.get("role", "student")
         self._require_manager(caller, [project])
-        entries = await self._engine.in_background(partial(read_roster, fields["roster"]))
+        entries, columns, notes = await self._engine.in_background(partial(roster_in, fields))
         spelled = self._users.spelling_of
         newcomers = [
             _Newcomer(
@@ -105,6 +98,7 @@ class UserApi:
             for row, name, email, role in entries
         ]
         views = await self._admit(newcomers, caller, is_dry=bool(fields.get("dry_run")))
+        views[0]["reading"] = {"columns": columns, "notes": notes}
         return [view | {"role": each.roles[project].word} for view, each in zip(views, newcomers, strict=True)]
 
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:

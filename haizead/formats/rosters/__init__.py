@@ -1,0 +1,1 @@
+"""Lists of people, as spreadsheets and learning systems save them."""
