@@ -202,6 +202,11 @@ class Reseating(TypedDict):
     unchanged: list[Refusal]
 
 
+class RosterReading(TypedDict):
+    columns: dict[str, str]  # of name, email and role: the heading, or else the number
+    notes: list[str]  # on what was passed over
+
+
 class User(TypedDict):
     name: str
     projects: dict[str, str]  # their role in each
@@ -213,6 +218,7 @@ class User(TypedDict):
     new: NotRequired[bool]  # this and the next two are in the reply to adding them
     token: NotRequired[str]
     role: NotRequired[str]
+    reading: NotRequired[RosterReading]  # for the first of a roster
     deleted: NotRequired[bool]  # this and the next are in the reply to removing them
     seats_left: NotRequired[list[int]]
 

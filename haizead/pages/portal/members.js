@@ -59,7 +59,9 @@ function inWordsOfTheForm(error) {
   /** @param {string} _ @param {keyof ROSTER_COLUMNS} name @param {string} heading */
   const asField = (_, name, heading) =>
     `${heading === "HEADING" ? "its heading" : heading || "a dash"} under “${ROSTER_COLUMNS[name]}”`;
-  return new Fault(error.message.replace(/--column (name|email|role)=([\w-]*)/g, asField).replace("--sheet", "“Sheet”"));
+  return new Fault(
+    error.message.replace(/--column (name|email|role)=([\w-]*)/g, asField).replace("--sheet", "“Sheet”"),
+  );
 }
 
 /** @param {Api.User[]} users @param {string} project */
