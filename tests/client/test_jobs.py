@@ -210,7 +210,7 @@ def test_a_job_that_is_hung_up_on_says_where_its_disks_are(daemon, flags):
     assert (is_kept, f"'haizea disks keep {lease_id} NAME'" in job.errors) == (not flags, not flags)
 
 
-@pytest.mark.parametrize("words", [["run", "--", "true"]], ids=lambda words: words[0])
+@pytest.mark.parametrize("words", [["request", "--wait"], ["run", "--", "true"]], ids=lambda words: words[0])
 def test_a_wait_that_is_interrupted_says_what_became_of_its_lease(daemon, words):
     command = [BIN / "haizea", "--server", daemon.url, words[0], "-d", "1h", "--start", "+1h", *words[1:]]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -1,11 +1,13 @@
 """`haizea request` and `haizea availability`."""
 
+import signal
 import sys
 from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
 from haizea._cli.flag_values import conditions, flag_of, moment, read_text, span, tags
+from haizea._cli.main import fail
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.recurrence import take_repeat
 from haizea._cli.rosters import send_roster
@@ -35,10 +37,10 @@ def request(client: Client, args: Namespace) -> int:
         except LeaseError as error:
             _print_outcome(error.lease, args.json)
             return 1
-        except (TimeoutError, KeyboardInterrupt):  # nobody is left to use it
-            with suppress(HaizeaError):
-                client.end(lease["id"])
-            raise
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}; {_give_up(client, lease)}") from None
+        except KeyboardInterrupt:
+            return fail(args, f"{_give_up(client, lease)}, as the wait for it was interrupted", 128 + signal.SIGINT)
     elif lease["state"] == "queued" and "id" in lease:
         with suppress(HaizeaError):  # the lease is made, and only its estimate would be missing
             lease = client.get(lease["id"])
@@ -47,6 +49,18 @@ def request(client: Client, args: Namespace) -> int:
         with suppress(HaizeaError):
             _say_if_blank(client, lease)
     return int(lease["state"] in ("rejected", "failed"))
+
+
+def _give_up(client: Client, lease: Lease) -> str:
+    """Nobody is left to use it. Returns what became of it."""
+    name = f"lease {lease['id']}"
+    try:
+        state = client.end(lease["id"])["state"]
+    except HaizeaError as error:
+        return f"{name} could not be ended ({error}), and needs 'haizea end {lease['id']}'"
+    if "series" in lease:
+        return f"{name} is {state}, but not the rest of its series"
+    return f"{name} is {state}"
 
 
 def fields_of(client: Client, args: Namespace) -> dict[str, Any]:
