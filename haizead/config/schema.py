@@ -57,6 +57,7 @@ REAL: dict[str, Keys] = SIMULATED | {
         save_space=2,
     ),
     "images": _for_real_hosts("images", staging="unicast", cache=10240, catalogue=REQUIRED),
+    "network": _for_real_hosts("network", kind="multicast"),
 }
 
 
@@ -69,6 +70,7 @@ def check_configuration(tree: object) -> Any:
         return next((f"{name}.{key}" for name, keys in schema.items() if key in keys), None)
 
     checks = {name: check_of(keys) for name, keys in schema.items()}
-    checks |= {"network": sections.check_network, "pricing": sections.check_pricing, "mail": sections.check_mail}
+    checks["network"] = partial(sections.check_network, schema["network"])
+    checks |= {"pricing": sections.check_pricing, "mail": sections.check_mail}
     checks |= {"projects": check_projects, "users": check_users}
     return record(checks, defaults={name: {} for name in checks}, misplaced=place_of)(tree)

@@ -14,7 +14,7 @@ from haizead.drivers.addresses import RESERVED_SUBNETS
 from haizead.formats import people, values
 from haizead.formats.hosts import host_template, pool_path
 from haizead.formats.request import image_size as _image_size
-from haizead.formats.sections import check_of, keys_of
+from haizead.formats.sections import Keys, check_of, keys_of
 from haizead.formats.validation import list_of, mapping_of, quoted, record, suggestion, tidy_keys
 from haizead.formats.values import choice, duration, number
 from haizead.model import hostnames
@@ -74,8 +74,8 @@ def _subnet(value: object) -> str:
     return str(subnet)
 
 
-def check_network(value: object) -> Any:
-    network = check_of(keys_of(NetworkSection))(value)
+def check_network(keys: Keys, value: object) -> Any:
+    network = check_of(keys)(value)
     if (network["kind"] == "devices") != ("devices" in network):
         raise ValueError("kind: devices and a list of devices, such as vlan[100-199], go together")
     if network["loopback"] and network["kind"] != "multicast":
@@ -177,7 +177,6 @@ class RealHosts(NamedTuple):
     """The `enactment` section for a driver of real hosts."""
 
     driver: Annotated[str, _driver] = "libvirt"
-    trust_local_users: Annotated[bool, values.boolean] = False
     uri: Annotated[str, host_template] = "qemu+ssh://{name}/system"
     pool: Annotated[str, pool_path] = "/var/lib/libvirt/images/haizea"
     template: Annotated[Path | None, values.path] = None

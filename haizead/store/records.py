@@ -20,7 +20,6 @@ from haizead.model.resources import Group, resources_of
 from haizead.model.rules import Rules
 from haizead.model.run import Device, Run, RunUp, Step
 from haizead.model.site import Demand, Site
-from haizead.model.states import FINAL
 
 Record = dict[str, Any]
 
@@ -68,8 +67,6 @@ class Codec:
         holder = record["id"], (demand := self._site.demand_of(request))
         runs = tuple(self._read_run(run, *holder) for run in record["runs"])
         kept = record.get("future_booking")
-        if "price" in record and record["state"] in FINAL and record["state"] != "rejected":
-            record.setdefault("charge", record["price"] * (record["state"] == "done"))  # as 2.0.0 charged
         return Lease(
             request=request,
             demand=demand,

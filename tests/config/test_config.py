@@ -104,6 +104,7 @@ def test_real_hosts_bring_safe_defaults():
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
+        ("enactment.trust_local_users=true", "trust_local_users: unknown name"),
         ("images.staging=multicast", "real hosts takes unicast, not multicast"),
         ("scheduling.migration=memory", "takes none or memory.disk"),
         ("images.catalogue=null", "images.catalogue: is required"),

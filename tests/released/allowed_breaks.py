@@ -6,6 +6,8 @@ import re
 ALLOWED_BREAKS: list[tuple[str, str]] = [
     ("`colleague` is gone", r"was 'colleague', and is 'member'"),
     ("`/calendar` and `/calendar.json` are gone", r"^GET /calendar(\.json)?\.status: was 200, and is 404"),
+    ("`enactment.trust_local_users` is gone", r"enactment.trust_local_users: unknown name"),
+    ("Metrics of memory and disk are in bytes", r"^GET /metrics\.reply\.haizea_kept_disks: is lost"),
 ]
 
 
