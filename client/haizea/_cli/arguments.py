@@ -109,7 +109,7 @@ def _add_request_flags(parser: ArgumentParser) -> None:
     add("--heartbeat", metavar="DURATION", help="end it once it has had none for this long (for run: 1m)")
     add("--tag", metavar="KEY=VALUE", action="append", default=[], help="to find it by; repeatable")
     add("--timeout", metavar="DURATION", help="give up waiting for it after this long")
-    add("--preemptible", action="store_const", const=True, help="the default for queued and deadline leases, but not with run")
+    add("--preemptible", action="store_const", const=True, help="as queued and deadline leases are, but not in run")
     add("--no-preemptible", dest="preemptible", action="store_const", const=False)
     _add_field_flags(parser, (name for name in FIELDS if name not in ROOM_FIELDS))
     add("--dry-run", action="store_true", help="say what would happen and at what price")
