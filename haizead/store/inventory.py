@@ -39,7 +39,7 @@ class Inventory:
         return json.dumps(entry._asdict(), separators=(",", ":"))
 
     def _now(self, lease: Lease, names: Names) -> _Entry:
-        """A lease that 2.0.0 stored has no entry, so all its moves are new."""
+        """With no entry, all its moves are new."""
         taken_in, places = self._entries.get(lease.id, _Entry())
         moves = list(moves_of(lease))
         return _Entry(len(moves), after_moves(places, moves[taken_in:], names))

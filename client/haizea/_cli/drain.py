@@ -26,10 +26,10 @@ def drain(client: Client, args: Namespace) -> int:
     subject = f"{host['name']} {'are' if 'hosts' in host else 'is'}"
     print(f"If {subject} drained:" if args.dry_run else f"{subject} {show_drain(host)}.")
     rows = _rows(host["leases"])
-    for disks in host.get("disks", ()):
+    for disks in host["disks"]:
         rows.append((f"disks {disks['name']} of {disks['project']}", _EFFECTS_ON_DISKS.get(disks["effect"], "")))
     print_table(rows or [("no lease is affected",)], "  ")
-    for old in host.get("replaced", ()):
+    for old in host["replaced"]:
         print(f"That replaces the drain of {old['hosts']} {show_period(old)}. 'haizea maintenance add' keeps both.")
     return 0
 

@@ -106,7 +106,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         **{field.label: lease.get(name) for name, field in FIELDS.items() if field.label},
         "Reads from": show_hosts(runs[-1].get("reads_from", {})) if runs else "",
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
-        "At risk": "yes" if lease.get("at_risk") else "",
+        "At risk": "yes" if lease["at_risk"] else "",
         "Reason": lease["reason"],
         "Expected start": show_time(lease.get("expected_start")),
         "Earliest start": show_time(lease.get("earliest_start")),
