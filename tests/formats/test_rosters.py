@@ -116,6 +116,18 @@ def test_nobody_is_taken_for_a_header_or_for_unknown():
     assert names(f"ada,{ADA},student\nben,,student\ncy,,student\n") == ["ada", "ben", "cy"]
 
 
+def test_a_student_in_the_middle_of_a_list_is_no_header():
+    assert names("ada\nstudent\ncy\n") == ["ada", "student", "cy"]
+
+
+def test_surnames_in_lower_case_are_no_logins():
+    assert names(f"Name,Vorname,Mail\none,a,{ADA}\ntwo,b,{BEN}\n") == [ADA, BEN]
+
+
+def test_someone_who_may_have_left_gets_a_note():
+    assert read("user,Status\nada,Dropped\n").notes == ["row 2 is marked Dropped, and is taken all the same"]
+
+
 def test_the_addresses_of_others_are_not_taken():
     roster = read(f"Username,Tutor\nada,{CY}\nben,{CY}\n")
     assert [entry.email for entry in roster.entries] == [None, None]
@@ -139,9 +151,13 @@ def test_a_number_in_a_sheet_is_the_name_that_it_shows():
         (f"First,Last,Work,Home\nA,B,{ADA},{BEN}\n", "'Work' and 'Home' may each", {"email": "4"}, [BEN]),
         ("user,user\nada,ben\n", "'1' and '2' may each give the name", {"name": "2"}, ["ben"]),
         ("user,Type\nada,Teacher\nben,Student\n", "'Type' seems to have roles", {"role": ""}, ["ada", "ben"]),
+        ("Matrikelnummer\n71\n72\n", "may be a heading", {"name": "Matrikelnummer"}, ["71", "72"]),
+        (f"Levél\n{ADA}\n{BEN}\n", "may be a heading", {"email": "Levél"}, [ADA, BEN]),
+        ("Ada\nben\ncy\n", "may be a heading", {"name": "1"}, ["ada", "ben", "cy"]),
+        (f"{ADA}, {BEN}\n", "several addresses", {"name": "1", "email": "2"}, [ADA]),
         (workbook(A=CLASS, B=[["user"], ["cy"]]), "'A', 'B' each have a table.* --sheet", {"sheet": "b"}, ["cy"]),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_doubt_is_refused_and_a_choice_settles_it(content, message, choice, expected):
     with pytest.raises(InputError, match=message):

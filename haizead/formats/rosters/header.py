@@ -66,6 +66,9 @@ def _is_person(row: Record, rows: list[Record]) -> bool:
     neighbours = [other for other in rows if abs(other.number - row.number) == 1]
     if any(other.number < row.number and _LOGIN_AND_ADDRESS.fullmatch(",".join(other.cells)) for other in neighbours):
         return True
+    above = "".join(rows[row.number - 2].cells) if row.number > 1 else ""
+    if row.cells in (["student"], ["user"]) and re.fullmatch(r"[a-z0-9._-]+", above):
+        return True
     return any(
         normalized_name(cell) == "student" and normalized_name(beside) in words.ROLE_MEANINGS
         for other in neighbours

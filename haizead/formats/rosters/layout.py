@@ -26,6 +26,8 @@ class Layout:
             chosen = chosen_places(choices, labels + [""] * (self._width - len(labels)))
         except ValueError as error:
             raise InputError(str(error)) from None
+        if not labels and "name" not in chosen:
+            self._require_plain_list()
         login = chosen["name"] if "name" in chosen else self._headed(words.LOGINS, "name")
         self.email = chosen["email"] if "email" in chosen else self._email(login)
         self.has_logins = login is not None  # so rows with one name are surely of one person
@@ -42,6 +44,22 @@ class Layout:
         """As --column takes it."""
         label = self._labels[place] if place < len(self._labels) else ""
         return label[:100] if label and UNDECODED not in label and self._labels.count(label) == 1 else str(place + 1)
+
+    def _require_plain_list(self) -> None:
+        """With no header, the first row must be like the others, and a row must be of one person."""
+        first, *others = self._cells(0) or [""]
+        for test in str.isdigit, is_address, lambda cell: cell == cell.lower():
+            if len(others) > 1 and all(map(test, others)) and not test(first):
+                raise InputError(
+                    f"{quoted(first)} may be a heading or a user; if it is a heading, give --column name=HEADING "
+                    "with it, and if not, --column name=1"
+                )
+        for row in self._rows:
+            if is_address(row[0]) and len({cell.lower().partition("@")[0] for cell in row if is_address(cell)}) > 1:
+                raise InputError(
+                    f"the row of {quoted(row[0])} has several addresses; give each person a row, "
+                    "or choose with --column name=1 and --column email=2"
+                )
 
     def _headed(self, known: Sequence[str], field: str) -> int | None:
         """One with no cells gives way to the next."""
@@ -94,8 +112,8 @@ class Layout:
             is_counting or not cells or self._mostly(place, lambda cell: not cell.isascii())
         ):
             return True
-        has_other_part = any(name in (*words.GIVEN_NAMES, *words.FAMILY_NAMES) for name in self._names)
-        if has_other_part and not self._mostly(place, str.islower):
+        parts = [kind for kind in (words.GIVEN_NAMES, words.FAMILY_NAMES) if not set(kind).isdisjoint(self._names)]
+        if len(parts) == 1 or (parts and not self._mostly(place, str.islower)):
             return True
         return self.email is not None and self._mostly(place, lambda cell: len(cell.split()) > 1 or "," in cell)
 
@@ -106,7 +124,9 @@ class Layout:
         unknown = [each for each in range(self._width) if each != place and self._mostly(each, _is_own_name)]
         unknown = [each for each in unknown if not self._has_roles(each) and len(set(self._cells(each))) > 1]
         if unknown and self._mostly(place, _is_own_name):
-            other = "another's heading" if self.email is None else self._flag("name", self.email)
+            other = "another's heading"
+            if self.email is not None and self._mostly(self.email, is_address):
+                other = self._flag("name", self.email)
             raise InputError(
                 f"the column {quoted(self.heading(place))} may have logins or people's own names; "
                 f"say where the user names are, with {self._flag('name', place)} or {other}"

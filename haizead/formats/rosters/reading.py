@@ -27,6 +27,7 @@ _SEPARATORS = ",;\t|"
 _GZIP = b"\x1f\x8b"
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"))
 _TOTALS = re.compile(r"(?:grand )?totals?:?|sum(?:me)?:?|gesamt:?|count:?|average:?", re.IGNORECASE)
+_HAVE_LEFT = "dropped", "withdrawn", "inactive", "suspended", "waitlisted"
 _CHOOSE = "Put logins in a column headed username, or choose their column with --column name=HEADING"
 
 
@@ -61,7 +62,7 @@ def read_roster(content: bytes, choices: Mapping[str, str] = {}, sheet: str | No
     entries = _People(layout, header, notes).of(rows)
     notes = layout.notes + notes
     if len(notes) > MOST_NOTES:
-        notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more rows are passed over"]
+        notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES:,} more notes like these are not shown"]
     return Roster(entries, {field: layout.heading(place) for field, place in layout.places.items()}, notes)
 
 
@@ -111,7 +112,7 @@ def _why_nobody_in_canvas(row: Record, header: Record) -> str | None:
         if has_no_id or first == "points possible" or (not first and "@" not in "".join(row.cells)):
             return "a gradebook's row of points or settings"
     is_named_so = first in ("student, test", "test student")
-    if not cells.get("SIS User ID") and (re.fullmatch("[0-9a-f]{40}", login) or (is_named_so and not login)):
+    if not cells.get("SIS User ID") and (re.fullmatch("[0-9a-f]{40}", login) or is_named_so):
         return "Canvas's test student"
     return None
 
@@ -148,6 +149,8 @@ class _People:
         details = [_cell(cells, place).lower() for place in telling if _cell(cells, place)]
         first, first_details = self._found.setdefault(entry.name, (entry, details))
         if first is entry:
+            if mark := next((cell for cell in cells if cell.lower() in _HAVE_LEFT), None):
+                self._notes.append(f"row {entry.row} is marked {mark}, and is taken all the same")
             return
         if first[1:] != entry[1:] or first_details != details:
             advice = "" if self._layout.has_logins else f". {_CHOOSE}"

@@ -43,6 +43,7 @@ SOURCES = {
     "GPUs": ("alloctres", "reqtres", "allocgres", "reqgres", "gpus", "ngpus", "gpu"),
 }
 COLUMNS = frozenset(name for names in SOURCES.values() for name in names)
+_number = values.number()
 _HAS_GPUS = re.compile(r"^0*[1-9][0-9.]*$|gpu(?::[^,=]*)?[=:]0*[1-9]")
 _NAMES = frozenset(name for fact in ("id", "user", "group", "queue") for name in SOURCES[fact])
 
@@ -162,13 +163,13 @@ class _Log:
 
     def _count(self, cell: str) -> int:
         """Slurm writes 2048 as 2K."""
-        amount: float = values.number()(self.cells.number(cell.upper().removesuffix("K")))
+        amount: float = _number(self.cells.number(cell.upper().removesuffix("K")))
         return ceil(amount * (1024 if cell[-1] in "Kk" else 1))
 
     def _memory(self, cell: str, is_slurm: bool, nodes: int, processors: int) -> float:
         """MiB for the whole job. Slurm's may be for each node or CPU; the archives' is KiB for each processor."""
         if not is_slurm:
             amount = self.cells.number(cell)
-            return float(values.size(0)(amount) if amount[-1] in "bB" else values.number()(amount) / 1024) * processors
+            return float(values.size(0)(amount) if amount[-1] in "bB" else _number(amount) / 1024) * processors
         times = {"n": max(1, nodes), "c": max(1, processors)}.get(cell[-1].lower(), 1)
         return float(values.size(0)(cell.rstrip("ncNC?")) * times)

@@ -308,7 +308,9 @@ class Placer:
         load = load.without(shunned_hosts(state, lease))
         if not lease.disks_key or not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
             return self._choose(booking, load, preferred)
-        placement = KeepSpace(state, disks).place(booking.demand, load, partial(self._choose, booking, preferred=preferred))
+        placement = KeepSpace(state, disks).place(
+            booking.demand, load, partial(self._choose, booking, preferred=preferred)
+        )
         if placement:
             hold_room(state, lease, booking, placement)
         return placement
