@@ -1,6 +1,5 @@
 """A request's fields, as they come over XML-RPC and in workloads."""
 
-import re
 from typing import Any
 
 from haizea._fields import FIELDS, ROOM_FIELDS
@@ -25,23 +24,14 @@ MOST_USER_DATA = 4 * LONGEST_USER_DATA  # of a lease and its groups
 def _input_hosts(value: object) -> str:
     if isinstance(value, list) and len(value) > MAX_INPUT_HOSTS:
         raise ValueError(f"must be at most {MAX_INPUT_HOSTS:,} hosts")
-    return values.host_list(_long_text(value) if isinstance(value, str) else value, MAX_INPUT_HOSTS)
+    return values.host_list(long_text(value) if isinstance(value, str) else value, MAX_INPUT_HOSTS)
 
 
 @taking("string", maxLength=LONGEST_USER_DATA)
-def _long_text(value: object) -> str:
+def long_text(value: object) -> str:
     if not isinstance(value, str) or len(value) > LONGEST_USER_DATA:
         raise ValueError(f"must be text of at most {LONGEST_USER_DATA:,} characters")
     return value
-
-
-@taking("string", maxLength=LONGEST_USER_DATA, description="SSH public keys, one a line")
-def ssh_keys(value: object) -> str:
-    """The value is never quoted back, as it may be a private key given by mistake."""
-    keys = [line.strip() for line in _long_text(value).splitlines() if line.strip() and not line.startswith("#")]
-    if not keys or not all(re.search(r"(?:^|\s)(?:ssh|ecdsa|sk)-\S{1,64} +AAAA", key) for key in keys):
-        raise ValueError("must be public keys, one a line, as in ~/.ssh/id_ed25519.pub")
-    return "\n".join(keys)
 
 
 @taking("number", "string", description="MiB, or such as 4GiB")
@@ -65,17 +55,17 @@ _CHECKS: dict[str, Check] = {
     "text": values.text,
     "word": values.word,
     "name": values.name,
-    "long text": _long_text,
+    "long text": long_text,
     "number": values.number(),
     "flag": values.boolean,
     "hosts": _input_hosts,
-    "ssh keys": ssh_keys,
+    "ssh keys": long_text,  # the daemon checks them, and user data; a simulation has no guests
 }
 _SIMPLE_FIELDS = {
     name: values.choice(field.choices) if field.choices else _CHECKS[field.kind] for name, field in FIELDS.items()
 }
 _GROUP_FIELDS = {"vms": values.whole_number(1, MAX_VMS), "resources": resources(least=1)}
-_SETUP_FIELDS = {"name": group_name, "image": _image, "user_data": _long_text, "input_hosts": _input_hosts}
+_SETUP_FIELDS = {"name": group_name, "image": _image, "user_data": long_text, "input_hosts": _input_hosts}
 SIZE_FIELDS = _GROUP_FIELDS | {
     **RULE_FIELDS,
     "groups": list_of(record(_GROUP_FIELDS | _SETUP_FIELDS | RULE_FIELDS), MAX_GROUPS),

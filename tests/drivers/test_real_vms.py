@@ -12,6 +12,7 @@ import pytest
 
 from haizea import Client
 from tests.support.checker import steps
+from tests.support.keys import public_key
 from tests.support.nodes import assert_unbroken, counts, until
 from tests.support.processes import run
 
@@ -211,7 +212,7 @@ def test_names_and_user_data_arrive_as_text(libvirt_site, nodes, tmp_path):
 
     name = "</description><name>x</name>&amp; $(touch pwned) `id` ';\"é"
     user_data = f"#!/bin/sh\necho <![CDATA[ {name} ]]> \\n | tee *\n"
-    key = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@"here": {x}'
+    key = public_key("me") + ' me@"here": {x}'
     (tmp_path / "data").write_text(user_data)
     (tmp_path / "key.pub").write_text(key + "\n")
     site = libvirt_site.start()

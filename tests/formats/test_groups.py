@@ -152,7 +152,7 @@ def test_the_catalogue_checks_and_sizes_every_image(daemon, tmp_path):
 
 
 def test_user_data_is_limited_over_a_series_and_forgotten_once_a_lease_is_over(daemon):
-    groups = [{"name": "web", "user_data": "hush" * 12_500}]
+    groups = [{"name": "web", "user_data": "#!/bin/sh\n" + "hush" * 12_500}]
     request = {"duration": 60, "start": "2099-01-01T00:00Z", "groups": groups, "request_id": "k"}
     assert daemon.call("lease.create", **request, repeat={"rule": "FREQ=DAILY;COUNT=50", "zone": "UTC"}) == 429
     daemon.call("lease.create", **request)
@@ -174,4 +174,4 @@ def test_a_lease_file_has_them_and_show_names_them(daemon_process, tmp_path):
     shown = run("haizea", "--server", daemon_process.url, "show", 1).stdout
     assert "1 x head (cpu 1, memory 1GiB, image large) + 1 x (cpu 1, memory 1GiB, image small)" in shown
     with opened_backup(daemon_process.state) as backup:
-        assert backup.history().arrivals[0][1].setup_of(0).user_data == "#!/bin/sh\nhush\n"
+        assert backup.history().leases[1].request.setup_of(0).user_data == "#!/bin/sh\nhush\n"

@@ -98,7 +98,7 @@ async def test_every_method_and_page_with_every_role(site, role):
 @ensureDeferred
 async def test_nobody_sees_another_project_or_any_user_data(site):
     for start in ("now", None):
-        await site.call("lease.create", "owner", vms=300, duration=600, start=start, name="secret", user_data="hush")
+        await site.call("lease.create", "owner", vms=300, duration=600, start=start, name="secret", user_data="#!hush")
     await site.call("lease.create", "other", duration=600)
     views = [
         *[("lease.list", fields) for fields in ({}, {"state": "all"}, {"project": "red"})],

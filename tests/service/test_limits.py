@@ -193,7 +193,7 @@ async def test_the_results_of_a_multicall_are_limited(serve, monkeypatch):
 
 
 def test_user_data_is_limited_over_a_series_and_forgotten_once_a_lease_is_over(daemon):
-    request = LATER | {"user_data": "x" * 50_000, "request_id": "k"}
+    request = LATER | {"user_data": "#!/bin/sh\n" + "x" * 50_000, "request_id": "k"}
     assert daemon.call("lease.create", **request, repeat={"rule": "FREQ=DAILY;COUNT=50", "zone": "UTC"}) == 429
     daemon.call("lease.cancel", id=daemon.call("lease.create", **request)["id"])
     assert (daemon.database.lease(1).request.user_data, daemon.call("lease.create", **request)["id"]) == (None, 1)

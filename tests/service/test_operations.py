@@ -159,7 +159,9 @@ def test_a_disk_that_takes_no_more_gives_503_and_loses_nothing(daemon_process):
 
     limit_files(400_000)
     with pytest.raises(xmlrpc.client.Fault, match="503"):
-        acknowledged += (proxy.lease.create(LATER | {"user_data": "x" * 20_000})["id"] for _ in range(99))
+        acknowledged += (
+            proxy.lease.create(LATER | {"user_data": "#!/bin/sh\n" + "x" * 20_000})["id"] for _ in range(99)
+        )
     limit_files(resource.RLIM_INFINITY)
     acknowledged.append(proxy.lease.create(LATER)["id"])
     daemon_process.kill()

@@ -8,6 +8,7 @@ from haizead.drivers.naming import Naming
 from haizead.drivers.specs import GuestSettings, vm_spec
 from haizead.formats.values import iso_time
 from tests.support.in_process_daemon import PROJECTS, USERS
+from tests.support.keys import public_key
 
 SETTINGS = {"hosts": 3, "now": 100, "projects": PROJECTS, "users": USERS}
 CLASS = {"project": "red", "seats": ["neighbour", "student"], "duration": 60}
@@ -58,14 +59,14 @@ def test_a_student_is_told_nothing_of_other_seats_or_leases(site):
 
 
 def test_seats_share_no_key_and_each_gets_its_users_own(site):
-    site.by("student", "key.add", key="ssh-ed25519 AAAAstudent")
+    site.by("student", "key.add", key=public_key("student"))
     site.by("teacher", "lease.create", **CLASS, start="now")
     order, secrets = site.orders["start"], {}
     theirs, ours = (vm_spec(GUESTS, Naming("x"), order, vm, 1, None) for vm in order.vms)
     for user in ("teacher", "neighbour", "student"):
         secrets[user] = site.by(user, "lease.credentials", id=1)
     assert len({ours.keys.lease.public, theirs.keys.lease.public, order.keys.login_key().public}) == 3
-    assert ours.ssh_key.splitlines() == ["ssh-ed25519 AAAAstudent", order.keys.login_key().public]
+    assert ours.ssh_key.splitlines() == [public_key("student"), order.keys.login_key().public]
     assert theirs.ssh_key == order.keys.login_key().public
     assert [len(each["machines"]) for each in secrets.values()] == [2, 1, 1]
 

@@ -10,9 +10,10 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred
 
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
+from tests.support.keys import public_key
 from tests.support.spreadsheets import workbook
 
-KEY, OTHER_KEY = "ssh-ed25519 AAAAC3one ada@laptop", "ssh-ed25519 AAAAC3two"
+KEY, OTHER_KEY = f"{public_key('one')} ada@laptop", public_key("two")
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_nothing_changes_while_the_disk_fails(site):
 def test_keys_are_checked_and_stored_once(site):
     assert site.by("student", "key.add", key=KEY) == site.by("student", "key.add", key=KEY) == [KEY]
     assert site.by("student", "key.add", key=f'command="sh" {OTHER_KEY}') == 400
-    assert site.by("student", "key.add", key="\n".join(f"ssh-rsa AAAA{number}" for number in range(20))) == 429
+    assert site.by("student", "key.add", key="\n".join(map(public_key, range(20)))) == 429
     assert site.by("student", "key.remove", key=KEY.rpartition(" ")[0]) == []
 
 

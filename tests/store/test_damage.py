@@ -39,7 +39,9 @@ def fill(folder):
     daemon.call("lease.create", duration=999, image={"id": "debian", "size": 1})
     daemon.wait(2)
     for hour in range(10, 24):
-        daemon.call("lease.create", duration=60, start=f"1970-01-01T{hour}:00:00Z", user_data="x" * 9000)
+        daemon.call(
+            "lease.create", duration=60, start=f"1970-01-01T{hour}:00:00Z", user_data="#!/bin/sh\n" + "x" * 9000
+        )
     return daemon
 
 

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from tests.support.keys import public_key
 from tests.support.qcow2 import BOOT_SECTOR
 
 STRANGERS = {None, "haizea_wrong", "gone"}
@@ -19,7 +20,7 @@ CLASS = "the id of a running lease in which the student and the neighbour have a
 COMING, ALONE = "the id of a coming series with those seats", "the id of a running lease with the student's seat alone"
 ADDED, TOKEN = "the name of a user who was added to the project", "the id of a token of the caller's"
 SERIALS = count()
-KEY = "ssh-ed25519 AAAAC3"
+KEY = public_key("anyone")
 NEW, DISKS, IMAGE = "a name that is free", "the name of the owner's idle disks", "the name of an image of the owner's"
 WINDOW = "the number of a maintenance window"
 TWICE = {"rule": "FREQ=DAILY;COUNT=2", "zone": "UTC"}

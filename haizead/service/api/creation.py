@@ -5,11 +5,12 @@ from functools import partial
 
 from haizea import Fault, FaultCode
 from haizea._durations import format_duration
-from haizead.formats import values
+from haizead.formats import user_data, values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.recurrence import check_repeat, periods_of
 from haizead.formats.request import request_fields
+from haizead.formats.ssh_keys import authorized_keys
 from haizead.formats.tags import tags
 from haizead.formats.validation import record
 from haizead.manager import Manager
@@ -33,7 +34,7 @@ from haizead.slots.effort import COMMAND_STEPS
 LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one, or one that proves slow, is booked on a copy
 
 _LIVE_FIELDS = {"end": moment, "seats": SEAT_LIST, "for_user": values.word, "check_in": values.duration()}
-_LIVE_FIELDS |= {"heartbeat": values.duration(), "tags": tags}
+_LIVE_FIELDS |= {"heartbeat": values.duration(), "tags": tags, "ssh_key": authorized_keys}
 _CREATE = record(request_fields(moment) | _LIVE_FIELDS | {"repeat": check_repeat, "dry_run": values.boolean})
 
 
@@ -59,7 +60,9 @@ class CreateApi:
         """{duration, vms, resources, groups, start, end, deadline, repeat, preemptible, image, seats, for_user,
         check_in, heartbeat, tags, where, spread, together, exclusive, $fields, dry_run}
         Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
-        request = self._request_for(caller, fields)
+        request = user_data.tidied(self._request_for(caller, fields))
+        if request.user_data_length():
+            await self._engine.in_slices(caller, user_data.checking(request))
         engine, is_dry = self._engine, bool(fields.get("dry_run"))
         periods = await self._periods(request) if request.repeat else []
         book = partial(_book, request=request, periods=periods, by=None if is_dry else caller.name)

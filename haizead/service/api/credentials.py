@@ -4,7 +4,8 @@ from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
-from haizead.formats.request import ssh_keys
+from haizead.formats.request import long_text
+from haizead.formats.ssh_keys import authorized_keys, public_keys
 from haizead.formats.validation import quoted, record, taking
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import require_user
@@ -18,17 +19,28 @@ FEED_PATH = "/feed.ics"
 MOST_TOKENS, MOST_KEYS, LONGEST_KEY = 100, 20, 4096
 
 
-@taking(like=ssh_keys)
-def _public_keys(value: object) -> list[str]:
-    lines = [" ".join(line.split()) for line in ssh_keys(value).splitlines()]
-    if not all(line.isprintable() and line.startswith(("ssh-", "ecdsa-", "sk-")) for line in lines):
+@taking(like=authorized_keys)
+def _new_keys(value: object) -> list[str]:
+    keys = public_keys(value)
+    lines = [" ".join(key.line.split()) for key in keys]
+    if any(key.options for key in keys) or not all(line.isprintable() for line in lines):
         raise ValueError("must be a public key with no options, as in ~/.ssh/id_ed25519.pub")
     if max(map(len, lines)) > LONGEST_KEY:
         raise ValueError(f"must be at most {LONGEST_KEY:,} characters long")
     return lines
 
 
-_KEY = record({"key": _public_keys}, required=["key"])
+@taking(like=authorized_keys)
+def _stored_keys(value: object) -> list[str]:
+    """One that is stored can be removed, even if it is damaged."""
+    lines = [line for line in map(str.strip, long_text(value).splitlines()) if line and not line.startswith("#")]
+    if not lines or any(len(line.split()) == 1 for line in lines):
+        raise ValueError("must be public keys, one a line, as in ~/.ssh/id_ed25519.pub")
+    return lines
+
+
+_NEW_KEYS = record({"key": _new_keys}, required=["key"])
+_STORED_KEYS = record({"key": _stored_keys}, required=["key"])
 _NEW_TOKEN = record({"label": values.text, "feed": values.boolean, "user": values.word})
 
 
@@ -42,9 +54,9 @@ class CredentialApi:
             "token.add": Method(_NEW_TOKEN, self._add_token),
             "token.list": Method(record({"user": values.word}), self._list_tokens),
             "token.revoke": Method(record({"id": values.whole_number()}, required=["id"]), self._revoke_token),
-            "key.add": Method(_KEY, self._add_keys),
+            "key.add": Method(_NEW_KEYS, self._add_keys),
             "key.list": Method(record({}), self._list_keys),
-            "key.remove": Method(_KEY, self._remove_keys),
+            "key.remove": Method(_STORED_KEYS, self._remove_keys),
         }
 
     async def _add_token(self, fields: Fields, caller: Caller) -> View:
