@@ -64,9 +64,10 @@ def test_a_request_shows_what_its_projects_lease_will_pay_more(daemon_of):
     asked = {"duration": 5, "start": iso_time(60)}
     assert "further_cost" not in daemon.call("lease.create", project="blue", dry_run=True, **asked)
     quote = daemon.call("lease.create", project="red", dry_run=True, **asked)
-    assert (quote["price"], quote["further_cost"]) == (5, 60)
+    assert (quote["price"], quote["further_cost"], quote["total_cost"]) == (5, 60, 65)
+    assert daemon.call("lease.create", project="red", max_cost=64, **asked) == 409
     assert daemon.call("lease.get", id=1)["price"] == 100
-    daemon.call("lease.create", project="red", **asked)
+    daemon.call("lease.create", project="red", max_cost=65, **asked)
     assert daemon.call("lease.update", id=2, start=iso_time(70))["further_cost"] == 70
     daemon.skip_to(500)
     assert (daemon.call("lease.get", id=1)["price"], usage_of(daemon, "red")["charges"]) == (170, 175)

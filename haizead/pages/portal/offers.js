@@ -2,7 +2,7 @@
 
 import { count, element, figure, quiet } from "../common.js";
 import { goTo, hrefOf } from "./address.js";
-import { call, newRequestId } from "./api.js";
+import { call, Fault, newRequestId } from "./api.js";
 import { budgetTable } from "./budget.js";
 import { atOnce, form } from "./forms.js";
 import { sizeOf } from "./lease_words.js";
@@ -24,12 +24,39 @@ const soon = () => Math.ceil((now() + 120) / ROUNDED_TO_S) * ROUNDED_TO_S;
 const firstFit = ({ size }, after) => call("POST", "availability", { ...size, after: isoOf(Math.max(after, soon())) });
 
 /**
- * An offer that has been left to pass is refused as one that someone has taken.
+ * An offer that has been left to pass is refused as one that someone has taken. Only the daemon can say so, since
+ * it may have booked it already, with a reply that was lost.
  * @param {Wish} wish @param {Record<string, unknown> & {start?: string}} more @returns {Promise<Api.Lease>}
  */
 async function request({ size, rest }, more) {
-  if (!(seconds(more.start ?? "") <= now())) return call("POST", "leases", { ...size, ...rest, ...more });
-  return /** @type {Api.Lease} */ ({ state: "rejected", reason: "That time has passed.", earliest_start: more.start });
+  try {
+    return await call("POST", "leases", { ...size, ...rest, ...more });
+  } catch (error) {
+    if (!(error instanceof Fault && /^start: .*in the past/.test(error.message))) throw error;
+    return /** @type {Api.Lease} */ ({
+      state: "rejected",
+      reason: "That time has passed.",
+      earliest_start: more.start,
+    });
+  }
+}
+
+/** @param {Api.Lease} lease */
+function priceOf({ price = 0, further_cost = 0, total_cost, occurrences }) {
+  if (!total_cost) return "none";
+  if (occurrences) return `${figure(price)} for the first; ${figure(total_cost)} in all`;
+  if (!further_cost) return figure(price);
+  return `${figure(price)}, and ${figure(further_cost)} for the work that your project's leases lose to it`;
+}
+
+/**
+ * The work that a start "now" throws away grows while the user thinks.
+ * @param {Wish} wish @param {Api.Lease} lease @param {string | undefined} start
+ */
+async function mostItCosts(wish, { total_cost, further_cost, surcharge }, start) {
+  if (start !== "now" || !total_cost || !(further_cost || surcharge)) return total_cost;
+  const later = await request(wish, { start: isoOf(soon()), dry_run: true });
+  return Math.max(total_cost, later.total_cost ?? 0);
 }
 
 /** The first start that fits from that time, and from the same time on the next days. @param {Wish} wish @param {number} after */
@@ -98,25 +125,32 @@ export class Offers {
   }
 
   /** @param {Wish} wish @param {string | undefined} start */
-  async showQuote(wish, start) {
+  async showQuote(wish, start, news = "") {
     const asked = ++this.asked;
     this.quote.replaceChildren();
     const lease = await request(wish, { start, dry_run: true });
     const content =
-      lease.state === "rejected" ? await this.refusal(wish, lease, start) : await this.offer(wish, lease, start);
+      lease.state === "rejected" ? await this.refusal(wish, lease, start) : await this.offer(wish, lease, start, news);
     if (asked === this.asked) this.quote.replaceChildren(content);
   }
 
   /** @param {Wish} wish @param {Api.Lease} lease @param {string | undefined} start */
-  async offer(wish, lease, start) {
+  async offer(wish, lease, start, news = "") {
     const request_id = newRequestId();
+    const max_cost = await mostItCosts(wish, lease, start);
     const book = async () => {
-      const booked = await request(wish, { start, request_id });
-      if (booked.state !== "rejected") goTo(hrefOf(`lease/${booked.id}`));
-      else this.quote.replaceChildren(await this.refusal(wish, booked, start));
-      this.quote.querySelector("button")?.focus();
+      try {
+        const booked = await request(wish, { start, request_id, max_cost });
+        if (booked.state !== "rejected") goTo(hrefOf(`lease/${booked.id}`));
+        else this.quote.replaceChildren(await this.refusal(wish, booked, start));
+        this.quote.querySelector("button")?.focus();
+      } catch (error) {
+        if (!(error instanceof Fault && error.message.startsWith("max_cost:"))) throw error;
+        await this.showQuote(wish, start, `The price has risen from ${figure(max_cost ?? 0)}. Nothing is booked.`);
+        /** @type {HTMLElement | null} */ (this.quote.querySelector("[role=alert]"))?.focus();
+      }
     };
-    const { occurrences, skipped = [], price } = lease;
+    const { occurrences, skipped = [] } = lease;
     const terms = facts({
       VMs: sizeOf(lease),
       From: lease.start ? when(lease.start) : `expected ${when(lease.expected_start) || "later"}`,
@@ -124,13 +158,11 @@ export class Offers {
       Note: !start && `It waits in the queue, and may be preempted. ${lease.reason}`,
       Series: occurrences && `${count(occurrences.length, "time")}, the last ${when(occurrences.at(-1))}`,
       "Left out": skipped.map(when).join("; "),
-      Price: !price
-        ? "none"
-        : occurrences
-          ? `${figure(price)} for the first; about ${figure(price * occurrences.length)} in all`
-          : figure(price),
+      Price: priceOf(lease),
+      "At most": max_cost !== lease.total_cost && `${figure(max_cost ?? 0)} in all, as the leases in its way work on`,
     });
-    return section("Your lease", form([terms, await budgetTable(lease.project)], "Book", book));
+    const notice = news && element("p", { className: "trouble", role: "alert", tabIndex: -1 }, news);
+    return section("Your lease", form([notice, terms, await budgetTable(lease.project)], "Book", book));
   }
 
   /** @param {Wish} wish @param {Api.Lease} lease @param {string | undefined} start */

@@ -5,6 +5,7 @@ from functools import partial
 
 from haizea import Fault, FaultCode
 from haizea._durations import format_duration
+from haizead.accounting.prices import total_cost
 from haizead.formats import user_data, values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
@@ -35,7 +36,11 @@ LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one, or one th
 
 _LIVE_FIELDS = {"end": moment, "seats": SEAT_LIST, "for_user": values.word, "check_in": values.duration()}
 _LIVE_FIELDS |= {"heartbeat": values.duration(), "tags": tags, "ssh_key": authorized_keys}
-_CREATE = record(request_fields(moment) | _LIVE_FIELDS | {"repeat": check_repeat, "dry_run": values.boolean})
+_CREATE = record(
+    request_fields(moment)
+    | _LIVE_FIELDS
+    | {"repeat": check_repeat, "dry_run": values.boolean, "max_cost": values.number()}
+)
 
 
 class CreateApi:
@@ -58,28 +63,35 @@ class CreateApi:
 
     async def _create(self, fields: Fields, caller: Caller) -> View | PendingReply:
         """{duration, vms, resources, groups, start, end, deadline, repeat, preemptible, image, seats, for_user,
-        check_in, heartbeat, tags, where, spread, together, exclusive, $fields, dry_run}
-        Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason."""
+        check_in, heartbeat, tags, where, spread, together, exclusive, $fields, dry_run, max_cost}
+        Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason. If it would
+        cost more than max_cost, such as the total_cost of a dry run, that is fault 409."""
         request = user_data.tidied(self._request_for(caller, fields))
         if request.user_data_length():
             await self._engine.in_slices(caller, user_data.checking(request))
         engine, is_dry = self._engine, bool(fields.get("dry_run"))
         periods = await self._periods(request) if request.repeat else []
-        book = partial(_book, request=request, periods=periods, by=None if is_dry else caller.name)
+        book = partial(
+            _book, request=request, periods=periods, by=None if is_dry else caller.name, max_cost=fields.get("max_cost")
+        )
         if len(periods) * len(request.groups) <= LONGEST_DIRECT_SERIES:
             with suppress(SlowSeriesError):
                 async with engine.command(caller, changes=not is_dry, searches=True):
-                    if not (lease := (earlier := self._earlier_or_check(request, caller, periods))):
+                    if earlier := self._earlier_or_check(request, caller, periods):
+                        leases = [earlier]
+                    else:
                         with self._access.searching(caller):
-                            lease = book(engine.manager, most_steps=COMMAND_STEPS)
-                return await self._reply(lease, periods, caller, is_dry and not earlier)
+                            leases = book(engine.manager, most_steps=COMMAND_STEPS)
+                return await self._reply(leases, periods, caller, is_dry and not earlier)
         async with (planner := self._planner).reserved(changes=not is_dry):
             async with engine.command(caller):
                 earlier = self._earlier_or_check(request, caller, periods)
-            if not (lease := earlier):
+            if earlier:
+                leases = [earlier]
+            else:
                 with self._access.searching(caller):
-                    lease = await (planner.dry_run(book) if is_dry else planner.apply_to_copy(book, caller))
-            return await self._reply(lease, periods, caller, is_dry and not earlier)
+                    leases = await (planner.dry_run(book) if is_dry else planner.apply_to_copy(book, caller))
+            return await self._reply(leases, periods, caller, is_dry and not earlier)
 
     def _request_for(self, caller: Caller, fields: Fields) -> Request:
         project, users = fields.get("project", caller.default_project), self._access.users
@@ -140,13 +152,16 @@ class CreateApi:
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
 
     async def _reply(
-        self, lease: Lease, periods: list[Period], caller: Caller, is_preview: bool
+        self, leases: list[Lease], periods: list[Period], caller: Caller, is_preview: bool
     ) -> View | PendingReply:
+        lease = leases[0]
         if not is_preview:
             self._heartbeats.note(lease)
             return self._views.reply(lease, caller, **_occurrences(lease, periods))
         manager = self._engine.manager
         view = self._views.stored.view_with_history(lease) | _occurrences(lease, periods)
+        if lease.price is not None:
+            view["total_cost"] = total_cost(leases)
         if lease.state == "queued":
             reason, now = manager.why_waiting(lease), manager.now
             await self._views.add_estimates([view], manager.forecast(newcomer=lease), caller)
@@ -171,17 +186,26 @@ def _duration_of(fields: Fields, now: int) -> int:
 
 
 def _book(
-    manager: Manager, request: Request, periods: list[Period], by: str | None, most_steps: int = UNLIMITED
-) -> Lease:
-    """Returns the first lease of a series. With nobody to book it `by`, it is a dry run."""
+    manager: Manager,
+    request: Request,
+    periods: list[Period],
+    by: str | None,
+    max_cost: float | None,
+    most_steps: int = UNLIMITED,
+) -> list[Lease]:
+    """Returns one lease, or those of a series. With nobody to book it `by`, it is a dry run."""
     if periods:
         leases = manager.submit_series(request, periods, by is None, most_steps)
     else:
         request = manager.fitted_to_its_end(request)
         leases = [manager.preview(request) if by is None else manager.submit(request)]
-    for lease in leases if by is not None else ():
-        lease.annotate(changes=(Change(manager.now, by or "", "created"),))
-    return leases[0]
+    if max_cost is not None and leases[0].state != "rejected" and (cost := total_cost(leases)) > max_cost:
+        raise Fault(FaultCode.CONFLICT, f"max_cost: it costs {cost:.10g} now, so nothing is booked")
+    if by is None:
+        return leases
+    for lease in leases:
+        lease.annotate(changes=(Change(manager.now, by, "created"),))
+    return leases
 
 
 def _occurrences(lease: Lease, periods: list[Period]) -> View:
