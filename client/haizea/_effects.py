@@ -5,7 +5,7 @@ EFFECTS = {
     "late": "moves to other hosts, and starts late",
     "at risk": "has no other hosts, and fails at its start unless room returns",
     "suspended": "is suspended, and resumes where there is room",
-    "requeued": "goes back to the queue, and loses any work that it has done",
+    "requeued": "goes back to the queue, and boots again from its disks",
     "stays": "stays there until it ends",
     "lies suspended": "lies suspended there until it can move or the host is back",
 }

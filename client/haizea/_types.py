@@ -28,6 +28,8 @@ class Disks(TypedDict):
     image: NotRequired[str]
     lease: NotRequired[int]
     expires: NotRequired[str]
+    used: NotRequired[int]
+    set_aside: NotRequired[bool]
     moving: NotRequired[bool]
     seats: NotRequired[list[str]]
 
@@ -91,6 +93,7 @@ class Change(TypedDict):
 
 
 class Event(TypedDict):
+    disks: NotRequired[str]  # in a warning: what becomes of them
     id: int
     time: str
     type: str

@@ -17,12 +17,12 @@ from haizead.drivers import host_trial, probes
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.catalogue import MIB, Catalogue, ImageFile, catalogue_image
 from haizead.drivers.guest_watcher import GuestWatcher
-from haizead.drivers.host_driver import HostDriver, HostError, SshKeys, VmState
+from haizead.drivers.host_driver import HostDriver, HostError, SshKeys, VmSpec, VmState
 from haizead.drivers.image_secrets import require_no_secrets
 from haizead.drivers.key_updates import KeyUpdates
 from haizead.drivers.monitor import HostMonitor
 from haizead.drivers.naming import Naming, Vm
-from haizead.drivers.protocol import DiskMove, Guests, Order, Port, PowerAction, Supervisor, VmStatus
+from haizead.drivers.protocol import DiskLedger, DiskMove, Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.reconciler import Reconciler
 from haizead.drivers.specs import GuestSettings, guest_keys, vm_spec
@@ -57,9 +57,11 @@ class ClusterDriver:
         self._way_out = WayOutGuard(reactor.seconds, self._naming.prefix, guest_settings.way_out)
         self.rates = MeasuredRates()
 
-    def start(self, supervisor: Supervisor) -> None:
+    def start(self, supervisor: Supervisor, ledger: DiskLedger) -> None:
         reactor, naming, self._supervisor = self._reactor, self._naming, supervisor
-        self._reconciler = Reconciler(supervisor, self._hosts, naming, self._catalogue, reactor.seconds)
+        self._ledger = ledger
+        ledger.begin()
+        self._reconciler = Reconciler(supervisor, ledger, self._hosts, naming, self._catalogue, reactor.seconds)
         self._watcher = GuestWatcher(reactor, supervisor, self._reconciler, naming, self._guest_settings.boot_timeout)
         self._switchboard = Switchboard(reactor, supervisor, self._reconciler, self._watcher, naming)
         self._key_updates = KeyUpdates(supervisor, naming, self._guest_settings)
@@ -76,7 +78,7 @@ class ClusterDriver:
         added, watchers = [], (self._on_health, self._on_survey)
         for driver in drivers:
             if (name := driver.host.name) not in self._hosts:
-                self._hosts[name] = HostMonitor(self._reactor, driver, self._naming.prefix, *watchers)
+                self._hosts[name] = HostMonitor(self._reactor, driver, self._naming.prefix, self._hosts, *watchers)
                 added.append(self._hosts[name])
             elif self._hosts[name].driver.host != driver.host:
                 log.warning("Changing the uri or pool of %s takes a restart", name)
@@ -114,9 +116,7 @@ class ClusterDriver:
         except OSError as error:
             log.warning("Lease %d: cannot reset a seat: %s", vm.id.lease, error)
             raise HostError("its image cannot be had; the daemon's log says why") from None
-        await self._switchboard.replace(
-            host, vm, partial(vm_spec, self._guest_settings, self._naming, order, vm, boot, file)
-        )
+        await self._switchboard.replace(host, vm, await self._spec_for(vm, order, boot, file))
 
     async def save_image(self, vm: Vm, image: Image | None, path: Path, admit: Callable[[int], None]) -> None:
         """A guest that has no SSH server was given no keys, and has no cloud-init to clean it."""
@@ -226,6 +226,8 @@ class ClusterDriver:
         file = catalogue_image(self._catalogue, wanted.id)
         image = self._naming.image(file)
         allowed_s += PATIENCE * file.bytes / MIB * 8 / self._settings.bandwidth
+        if image not in host.survey.images:
+            await self._reconciler.room.make_room(host, file.bytes // MIB)
         await self._measure("transfer", host, image, partial(host.driver.upload_image, image, file), allowed_s)
         return host, file
 
@@ -234,15 +236,21 @@ class ClusterDriver:
             host, file = await self._usable(vm.host, patient=False), None
         else:  # the image is there, unless it has been replaced since or the host has lost it
             host, file = await self._stage(vm.host, order.request.setup_of(vm.group).image, allowed_s)
+        spec = await self._spec_for(vm, order, boot, file)
         await self._await_removal(host, vm, order, allowed_s)
-        spec = partial(vm_spec, self._guest_settings, self._naming, order, vm, boot, file)
         await host.calls.make(self._naming.vm(vm.id), lambda: host.driver.start(spec()), host.timeout + allowed_s)
+
+    async def _spec_for(self, vm: Vm, order: Order, boot: int, file: ImageFile | None) -> Callable[[], VmSpec]:
+        disk = await self._ledger.file_for(order.disk_of(vm.id), vm.host)
+        return lambda: vm_spec(self._guest_settings, self._naming, order, vm, boot, file)._replace(disk=disk)
 
     async def _suspend_or_resume(self, verb: str, vm: Vm, order: Order, allowed_s: float) -> None:
         host, name = await self._usable(vm.host), self._naming.vm(vm.id)
         if verb == "resume" and order.device:
             await host.calls.make(name, partial(host.driver.use_device, name, order.device), host.timeout + allowed_s)
         memory_bytes = dict(order.request.groups[vm.group].resources)["memory"] * MIB
+        if verb == "suspend":
+            await self._reconciler.room.make_room(host, memory_bytes // MIB)
         call = host.driver.suspend if verb == "suspend" else host.driver.resume
         await self._measure(verb, host, name, lambda: memory_bytes * call(name), allowed_s)
 
@@ -253,6 +261,8 @@ class ClusterDriver:
         image = await source.calls.make(name, partial(source.driver.image_of, name), source.timeout + allowed_s)
         if called_off := self._transfers.get(order.disks):
             await called_off.run(lambda: None)  # or its older copy of the disk could arrive last
+        disk = await self._ledger.file_for(order.disk_of(vm.id), destination)
+        await self._make_room_for(disk, source, target, dict(order.request.groups[vm.group].resources)["memory"])
         await self._await_removal(target, vm, order, allowed_s)
         for subject, fetch in (image, target.driver.fetch_image), (name, target.driver.fetch):
             await self._measure("migrate", target, subject, partial(fetch, subject, source.driver), allowed_s)
@@ -262,14 +272,21 @@ class ClusterDriver:
 
     async def _move_disk(self, move: DiskMove, allowed_s: float) -> None:
         target, source = await self._usable(move.target, patient=False), await self._usable(move.source)
-        disk = self._naming.disk(move.disk)
+        disk = await self._ledger.file_for(move.disk, move.target)
+        await self._make_room_for(disk, source, target)
         image = await source.calls.make(disk, partial(source.driver.image_under, disk), source.timeout + allowed_s)
         for subject, fetch in (image, target.driver.fetch_image), (disk, target.driver.fetch_disk):
             await self._measure("migrate", target, subject, partial(fetch, subject, source.driver), allowed_s)
 
-    def _await_removal(self, host: HostMonitor, vm: Vm, order: Order, allowed_s: float) -> Deferred[None]:
+    async def _make_room_for(self, disk: str, source: HostMonitor, target: HostMonitor, more_mib: int = 0) -> None:
+        if self._ledger.has_disks_in_grace(target.name):
+            found = await source.calls.make(disk, partial(source.driver.measure_disks, [disk]), 4 * source.timeout)
+            await self._reconciler.room.make_room(target, more_mib + sum(each.used_mib for each in found.values()))
+
+    async def _await_removal(self, host: HostMonitor, vm: Vm, order: Order, allowed_s: float) -> None:
         """Of an earlier copy of the VM's disk, which must not take the new one with it."""
-        return host.calls.idle(self._naming.disk(order.disk_of(vm.id)), host.timeout + allowed_s)
+        disk = await self._ledger.file_for(order.disk_of(vm.id), host.name)
+        await host.calls.idle(disk, host.timeout + allowed_s)
 
     async def _stop(self, vm: Vm, kill_at: float) -> None:
         """A host that is not up is left for later: it is cleared of stale VMs before it is used again.
@@ -286,7 +303,7 @@ class ClusterDriver:
         try:
             # Out of turn: a VM that hangs blocks every other call on it.
             await host.calls.make(f"kill {name}", partial(host.driver.kill, name), 4 * host.timeout, urgent=True)
-            await host.calls.make(name, partial(host.driver.remove, name), 4 * host.timeout)
+            await self._reconciler.retire(host, name)
         except HostError:
             await host.survey_soon()
             if host.health == "up":

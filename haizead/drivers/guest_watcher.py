@@ -25,6 +25,7 @@ _REASONS = {
     "panicked": "has had a kernel panic.",
     "unresponsive": "has not answered on SSH within {timeout}.",
     "paused": "is paused, as its host's disk is full. It goes on when there is room.",
+    "interrupted": "was stopped by its host, and boots again from its disk.",
     "gone": "has crashed, or was killed.",
 }
 
@@ -85,7 +86,8 @@ class GuestWatcher:
         """After each survey. Guests are checked apart from it, so a slow one does not count against its host."""
         live, now = self._supervisor.live_leases(), self._reactor.seconds()
         self._guests = {lease_id: guests for lease_id, guests in self._guests.items() if lease_id in live}
-        found = {vm: state for name, state in host.survey.vms.items() if (vm := self._naming.vm_id(name))}
+        names = host.survey.vms
+        found = {vm: self._reconciler.state_of(host, name) for name in names if (vm := self._naming.vm_id(name))}
         for lease_id in {vm.lease for vm in found if self._reconciler.is_survey_fresh(host, vm.lease)}:
             for vm in self._supervisor.vms_allowed(host.name, lease_id) & found.keys():
                 guest = self._in_state(vm, host, found[vm])
@@ -101,7 +103,7 @@ class GuestWatcher:
         else:
             return old
         guests[vm.number] = guest
-        if state == "paused":  # the host is the cause; any other trouble waits for the console that explains it
+        if state in ("paused", "interrupted"):  # the host is the cause; other trouble waits for the console
             guest.trouble = Trouble(state, _REASONS[state], None)
         if old or guest.trouble:
             self._supervisor.report_guests(vm.lease)

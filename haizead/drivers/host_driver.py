@@ -1,14 +1,14 @@
 """What a driver for real hosts implements. docs/drivers.md has the rules in full."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from socket import socket
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from haizead.drivers.catalogue import ImageFile
 
-VmState = Literal["running", "saved", "off", "gone", "stopped", "paused"]
+VmState = Literal["running", "saved", "off", "gone", "stopped", "paused", "interrupted"]
 
 
 class HostError(Exception):
@@ -43,11 +43,26 @@ class HostCheck(NamedTuple):
     domain_type: str | None = None  # "kvm" or "qemu", if the operator has chosen one for all hosts
 
 
+class Room(NamedTuple):
+    """Of the file system that has the pool."""
+
+    free_mib: int
+    total_mib: int
+
+
+class DiskFacts(NamedTuple):
+    used_mib: int
+    size_mib: int  # that it can grow to
+    image: str
+
+
 class Survey(NamedTuple):
     vms: dict[str, VmState]  # also those of which only files other than the disk are left
     disks: set[str]
     images: set[str]
     images_in_use: set[str]
+    marks: set[str] | None = None  # None if the driver keeps none
+    room: Room | None = None
 
 
 class KeyPair(NamedTuple):
@@ -162,6 +177,15 @@ class HostDriver(ABC):
 
     @abstractmethod
     def remove(self, vm: str) -> None: ...
+
+    def measure_disks(self, disks: Collection[str]) -> dict[str, DiskFacts]:
+        return dict.fromkeys(disks, DiskFacts(1, 1, ""))
+
+    def mark(self, name: str) -> None:
+        return None
+
+    def unmark(self, name: str) -> None:
+        return None
 
     def limit_io(self, vm: str, mib_per_s: Mapping[str, float]) -> None:
         raise HostError("its driver cannot do that")

@@ -1,7 +1,7 @@
 """Keeps watch over one host: whether it answers, and what is on it."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred
 
 from haizead.drivers.calls import HostCalls
 from haizead.drivers.host_driver import HostDriver, HostError, Survey
+from haizead.drivers.pool_claim import survey_own_pool
 from haizead.model.outage import Health
 
 log = logging.getLogger(__name__)
@@ -21,12 +22,14 @@ class HostMonitor:
         reactor: Any,
         driver: HostDriver,
         prefix: str,
+        hosts: Collection[str],
         on_health: Callable[[str, Health], None],
         on_survey: Callable[["HostMonitor"], Awaitable[bool]],
     ) -> None:
         """`on_survey` clears away what should not be there, and says whether it all went."""
         self._reactor = reactor
         self._prefix = prefix
+        self._hosts = hosts  # all of the site's
         self._on_health = on_health
         self._on_survey = on_survey
         self._timer: Any = None
@@ -92,9 +95,8 @@ class HostMonitor:
     async def _take_survey(self) -> None:
         began = self._reactor.seconds()
         try:
-            survey = await self.calls.make(
-                "survey", partial(self.driver.survey, self._prefix), self.timeout, urgent=True
-            )
+            look = partial(survey_own_pool, self.driver, self._prefix, list(self._hosts))
+            survey = await self.calls.make("survey", look, self.timeout, urgent=True)
         except HostError as error:
             self.mark_silent(str(error).removeprefix(f"{self.name}: "))
             for calls in (self.calls, self.guest_checks, self.user_calls):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from haizead.drivers.catalogue import ImageFile, digest
 
+_NUMBER = "(?:0|[1-9][0-9]*)"
+
 
 class VmId(NamedTuple):
     lease: int
@@ -32,14 +34,18 @@ class Naming:
         return f"{self.prefix}{vm.lease}-{vm.number}"
 
     def vm_id(self, name: str) -> VmId | None:
-        match = re.fullmatch(rf"{self.prefix}(0|[1-9][0-9]*)-(0|[1-9][0-9]*)", name)
+        match = re.fullmatch(rf"{self.prefix}({_NUMBER})-({_NUMBER})", name)
         return VmId(int(match[1]), int(match[2])) if match else None
 
-    def disk(self, disk: DiskId) -> str:
+    def disk(self, disk: DiskId, tag: str = "") -> str:
+        """The tag, of hexadecimal digits, tells it from any other that has had its id."""
+        if tag:
+            return f"{self.prefix}x{tag}-{disk.stem}-{disk.number}"
         return f"{self.prefix}{disk.stem}-{disk.number}"
 
     def disk_id(self, name: str) -> DiskId | None:
-        match = re.fullmatch(rf"{self.prefix}((?:0|[1-9][0-9]*)(?:r[1-9][0-9]*)?)-(0|[1-9][0-9]*)", name)
+        """The one that it was made as."""
+        match = re.fullmatch(rf"{self.prefix}(?:x[0-9a-f]+-)?({_NUMBER}(?:r[1-9][0-9]*)?)-({_NUMBER})", name)
         return DiskId(match[1], int(match[2])) if match else None
 
     def image(self, file: ImageFile) -> str:

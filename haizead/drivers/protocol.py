@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from twisted.internet.defer import Deferred
 
-from haizead.drivers.host_driver import HostDriver, VmState
+from haizead.drivers.host_driver import DiskFacts, HostDriver, Survey, VmState
 from haizead.drivers.keys import LeaseKeys
 from haizead.drivers.naming import DiskId, Vm, VmId
 from haizead.drivers.rates import MeasuredRates
@@ -58,6 +58,7 @@ class Order(NamedTuple):
     blank_disks: Collection[int] = ()  # the numbers of those that do not exist, among disks that are reused
     user_keys: Mapping[str, Sequence[str]] = {}  # the public SSH keys of its owner, or of each seat's user
     removed_users: Collection[str] = ()  # those of them who are no longer in its project
+    notice: str = ""  # for those who log in
 
     @property
     def needs_images(self) -> bool:
@@ -73,16 +74,37 @@ class DiskMove(NamedTuple):
     target: str
 
 
-class DiskHome(NamedTuple):
-    """Where a disk that someone owns may be."""
-
-    host: str  # of the copy that counts
-    target: str | None = None  # while it is being copied
-
-
 class IoLimit(NamedTuple):
     run: int  # it is set again in each
     mib_per_s: Mapping[str, float]
+
+
+class DiskLedger(Protocol):
+    """What the store knows of the files of disks. A file's name alone says nothing of whose it is."""
+
+    def begin(self) -> None: ...
+
+    async def file_for(self, disk: DiskId, host: str) -> str:
+        """The name of a file that is there, or is about to be. Raises `HostError` if that would replace a stranger."""
+
+    def note_survey(self, host: str, survey: Survey) -> None: ...
+
+    def spare_disks(self, host: str, survey: Survey) -> Mapping[str, str | None]:
+        """The files that are to go, each with the host of the copy that counts, if someone still owns the disk."""
+
+    async def disks_to_mark(self, host: str, survey: Survey) -> Sequence[str]:
+        """Those that are kept for good. The mark outlasts a store that forgets this."""
+
+    def disks_to_measure(self, host: str, survey: Survey) -> Sequence[str]: ...
+
+    def note_facts(self, host: str, found: Mapping[str, DiskFacts]) -> None: ...
+
+    def has_disks_in_grace(self, host: str) -> bool: ...
+
+    def free_pool(self, host: str, mib: int) -> None: ...
+
+    def keep_console(self, vm: VmId, host: str, text: str) -> None:
+        """Of a VM that is being removed."""
 
 
 class Supervisor(Protocol):
@@ -95,9 +117,6 @@ class Supervisor(Protocol):
 
     def disk_moves(self, action: Action) -> Sequence[DiskMove]:
         """Of a transfer or a relocation."""
-
-    def disk_homes(self, stem: str) -> Mapping[int, DiskHome]:
-        """By the disk's number. Empty for disks that no one owns."""
 
     def on_poweroff(self, lease_id: int) -> str: ...
 
@@ -135,7 +154,7 @@ class Supervisor(Protocol):
 class SiteDriver(Protocol):
     rates: MeasuredRates
 
-    def start(self, supervisor: Supervisor) -> None: ...
+    def start(self, supervisor: Supervisor, ledger: DiskLedger) -> None: ...
 
     def stop(self) -> None:
         """Leaves every VM as it is."""

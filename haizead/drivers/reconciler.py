@@ -5,13 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
+from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from haizead.drivers import probes
 from haizead.drivers.catalogue import Catalogue, catalogue_image
+from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.monitor import HostMonitor
 from haizead.drivers.naming import Naming, Vm, VmId
-from haizead.drivers.protocol import DiskHome, IoLimit, Supervisor
+from haizead.drivers.pool_room import PoolRoom
+from haizead.drivers.protocol import DiskLedger, IoLimit, Supervisor
+from haizead.drivers.reviving import Reviver
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +25,13 @@ log = logging.getLogger(__name__)
 class Reconciler:
     """Sets the I/O limits of running VMs, reports guests that have ended, and removes what no one owns.
 
-    Nothing else deletes a disk.
+    Nothing else deletes a disk, and it deletes none that the store has not made.
     """
 
     def __init__(
         self,
         supervisor: Supervisor,
+        ledger: DiskLedger,
         hosts: Mapping[str, HostMonitor],
         naming: Naming,
         catalogue: Catalogue,
@@ -32,6 +39,9 @@ class Reconciler:
     ) -> None:
         self._seconds = seconds
         self._supervisor = supervisor
+        self._ledger = ledger
+        self._reviver = Reviver(seconds)
+        self.room = PoolRoom(self._ledger, seconds)
         self._hosts = hosts
         self._naming = naming
         self._catalogue = catalogue
@@ -69,16 +79,25 @@ class Reconciler:
     def is_survey_fresh(self, host: HostMonitor | None, lease_id: int) -> bool:
         return host is not None and not self._acting[lease_id] and host.surveyed_at > self._acted_at.get(lease_id, 0)
 
+    def state_of(self, host: HostMonitor, vm: str) -> VmState:
+        return self._reviver.state_of(host, vm)
+
+    async def retire(self, host: HostMonitor, name: str, urgent: bool = False) -> None:
+        """Removes a VM, and keeps what it had printed."""
+        console = await host.calls.make(name, partial(_remove_vm, host.driver, name), 4 * host.timeout, urgent)
+        if console and (vm := self._naming.vm_id(name)):
+            self._ledger.keep_console(vm, host.name, console)
+
     async def reconcile(self, host: HostMonitor) -> bool:
         """Returns whether no stale VM is left there."""
         live = self._supervisor.live_leases()
         self._acted_at = {key: time for key, time in self._acted_at.items() if key in live}
         self._limit_io(host)
-        for lease_id, vms in self._supervisor.running_leases(host.name).items():
-            if (wish := self._supervisor.on_poweroff(lease_id)) != "end":
-                self._undo_power_offs(host, vms, host.driver.power_on if wish == "restart" else host.driver.keep_off)
-            self._notice_exit(lease_id, vms, ends_when_off=wish == "end")
+        self._review_guests(host)
+        self._ledger.note_survey(host.name, host.survey)
         stale, disks, images = self._stale_vms(host), self._stale_disks(host), self._unwanted_images(host)
+        if not host.calls.is_busy("disks"):
+            Deferred.fromCoroutine(self._look_after_disks(host, is_tidy=not (stale or disks or images)))
         if not stale and not disks and not images:
             return True
         # Only what is on disk counts: a restart may yet undo the rest, and nothing undoes a deletion.
@@ -86,18 +105,46 @@ class Reconciler:
             return False
         stale &= self._stale_vms(host)
         disks &= set() if stale else self._stale_disks(host)  # a stale VM may have one open
-        removals: dict[str, Callable[[str], None]] = dict.fromkeys(stale, host.driver.remove)
-        removals |= dict.fromkeys(disks, host.driver.remove_disk)
+        removals: dict[str, Callable[[str], None]] = dict.fromkeys(disks, host.driver.remove_disk)
         removals |= dict.fromkeys(images & self._unwanted_images(host), host.driver.remove_image)
-        pending = {
-            name: host.calls.make(name, partial(remove, name), 4 * host.timeout, urgent=True).addErrback(_log_failure)
+        pending: dict[str, Deferred[Any]] = {
+            name: host.calls.make(name, partial(remove, name), 4 * host.timeout, urgent=True)
             for name, remove in removals.items()
             if not host.calls.is_busy(name)
         }
-        removed = {name for name, outcome in pending.items() if await outcome is None}
-        if removed & (stale | disks):
+        for name in stale:
+            if not host.calls.is_busy(name):
+                pending[name] = Deferred.fromCoroutine(self.retire(host, name, urgent=True))
+        for outcome in pending.values():
+            outcome.addErrback(_log_failure)
+        if removed := {name for name, outcome in pending.items() if await outcome is None}:
+            self.room.note_removal(host)
             host.survey_soon()  # their disk or their image may be free now
         return stale <= removed
+
+    def _review_guests(self, host: HostMonitor) -> None:
+        leases = self._supervisor.running_leases(host.name)
+        here = {self._naming.vm(vm.id): vm.id.lease for vms in leases.values() for vm in vms if vm.host == host.name}
+        here = {name: lease_id for name, lease_id in here.items() if self.is_survey_fresh(host, lease_id)}
+        self._reviver.note_survey(host, here)
+        for name, lease_id in here.items():
+            self._reviver.revive(host, name, self._supervisor.on_poweroff(lease_id))
+        for lease_id, vms in leases.items():
+            self._notice_exit(lease_id, vms, ends_when_off=self._supervisor.on_poweroff(lease_id) == "end")
+
+    async def _look_after_disks(self, host: HostMonitor, is_tidy: bool) -> None:
+        """Apart from the survey, which starts wait for. Disks are measured before any is chosen to go."""
+        with suppress(HostError):  # it is tried again after the next survey
+            if unmeasured := self._ledger.disks_to_measure(host.name, host.survey):
+                measure = partial(host.driver.measure_disks, unmeasured)
+                self._ledger.note_facts(host.name, await host.calls.make("disks", measure, 4 * host.timeout))
+                if self._ledger.disks_to_measure(host.name, host.survey) not in ([], unmeasured):
+                    host.survey_soon()
+                    return
+            if is_tidy:
+                self.room.review(host)
+            for name in await self._ledger.disks_to_mark(host.name, host.survey):
+                await host.calls.make("disks", partial(host.driver.mark, name), host.timeout)
 
     def _stale_vms(self, host: HostMonitor) -> set[str]:
         found = set(filter(None, map(self._naming.vm_id, host.survey.vms)))
@@ -107,16 +154,13 @@ class Reconciler:
 
     def _stale_disks(self, host: HostMonitor) -> set[str]:
         """A spare copy goes only when the one that counts has been seen: a restored backup may be wrong about that."""
-        found = {name: disk for name in host.survey.disks - self._spared if (disk := self._naming.disk_id(name))}
-        homes = {stem: self._supervisor.disk_homes(stem) for stem in {disk.stem for disk in found.values()}}
 
-        def is_stale(name: str, home: DiskHome | None) -> bool:
-            if not home or host.name in home:
-                return not home
-            keeper = self._hosts.get(home.host)
+        def is_seen_on(keeper: HostMonitor | None, name: str) -> bool:
             return keeper is not None and keeper.health == "up" and name in keeper.survey.disks
 
-        return {name for name, disk in found.items() if is_stale(name, homes[disk.stem].get(disk.number))}
+        spare = self._ledger.spare_disks(host.name, host.survey)
+        stale = {name for name, home in spare.items() if home is None or is_seen_on(self._hosts.get(home), name)}
+        return stale - self._spared
 
     def _unwanted_images(self, host: HostMonitor) -> set[str]:
         """A host may well delete an image from under a running VM."""
@@ -131,18 +175,11 @@ class Reconciler:
                 unwanted.discard(self._naming.image(catalogue_image(self._catalogue, image_id)))
         return unwanted
 
-    def _undo_power_offs(self, host: HostMonitor, vms: Sequence[Vm], call: Callable[[str], None]) -> None:
-        for vm in vms:
-            name = self._naming.vm(vm.id)
-            is_off = vm.host == host.name and host.survey.vms.get(name) == "off"
-            if is_off and self.is_survey_fresh(host, vm.id.lease) and not host.calls.is_busy(name):
-                made = host.calls.make(name, partial(call, name), 4 * host.timeout)
-                made.addErrback(lambda failure: log.warning("After a power-off: %s", failure.getErrorMessage()))
-
     def _notice_exit(self, lease_id: int, vms: Sequence[Vm], ends_when_off: bool) -> None:
         if all(self.is_survey_fresh(self._hosts.get(vm.host), lease_id) for vm in vms):
-            states = {self._hosts[vm.host].survey.vms.get(self._naming.vm(vm.id), "gone") for vm in vms}
-            if states.isdisjoint(("running", "paused", "stopped")) and (ends_when_off or "off" not in states):
+            states = {self.state_of(self._hosts[vm.host], self._naming.vm(vm.id)) for vm in vms}
+            goes_on = states & {"running", "paused", "stopped", "interrupted"}
+            if not goes_on and (ends_when_off or "off" not in states):
                 self._supervisor.report_exit(lease_id, powered_off=states == {"off"})
 
     def _limit_io(self, host: HostMonitor) -> None:
@@ -164,6 +201,15 @@ class Reconciler:
         if host not in self._cannot_limit:
             self._cannot_limit.add(host)
             log.warning("Cannot limit the I/O of lease %d: %s", vm.lease, failure.getErrorMessage())
+
+
+def _remove_vm(driver: HostDriver, name: str) -> str:
+    """Returns its console."""
+    console = ""
+    with suppress(Exception):  # only some of its files may be left
+        console = probes.console_text(driver, name)
+    driver.remove(name)
+    return console
 
 
 def _log_failure(failure: Failure) -> str:

@@ -41,6 +41,7 @@ def vm_spec(settings: GuestSettings, naming: Naming, order: Order, vm: Vm, boot:
         image=naming.image(file) if file else "",
         image_format=file.format if file else "",
         reuses_disk=not file,
+        notice=order.notice,
         pci_devices=order.pci_devices.get(number, ()),
         ssh_key=let_in.ssh_key,
         user_data=request.setup_of(vm.group).user_data,

@@ -35,6 +35,8 @@ from haizead.service.api.usage import UsageApi
 from haizead.service.api.users import UserApi
 from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
+from haizead.service.disks.found import FoundDisks
+from haizead.service.disks.ledger import EngineDiskLedger
 from haizead.service.engine import Engine
 from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.service.hook import Hook
@@ -107,7 +109,8 @@ class Daemon:
             self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
             self._planner, self._heartbeats = BackgroundPlanner(self.engine), HeartbeatMonitor(self.engine)
             unless_it_fails.callback(self._heartbeats.stop)
-            dispatcher = dispatcher_for(self.engine, images, self._access, self._planner, self._heartbeats)
+            ledger = EngineDiskLedger(self.engine)
+            dispatcher = dispatcher_for(self.engine, images, self._access, self._planner, self._heartbeats, ledger)
             portal = Portal(self.engine, self._access)
             self.routes = rpc_routes(self.engine, dispatcher, portal.page) | portal.routes
             self.routes |= Monitoring(self.engine, dispatcher, self._hook).routes
@@ -128,7 +131,7 @@ class Daemon:
         self._apply(config, secrets)
         Deferred.fromCoroutine(self._users.forget_the_removed())
         self._probation = HostProbation(self.engine, recheck_seconds(config))
-        driver.start(EngineSupervisor(self.engine, self._users))
+        driver.start(EngineSupervisor(self.engine, self._users), ledger)
         driver.use_hosts(hosts.drivers, hosts.silent)
         self.engine.notify_manager()
 
@@ -225,6 +228,7 @@ def dispatcher_for(
     access: AccessControl,
     planner: BackgroundPlanner,
     heartbeats: HeartbeatMonitor,
+    ledger: EngineDiskLedger,
 ) -> Dispatcher:
     views, images = LiveViews(engine), RequestImages(engine, library)
     methods = CreateApi(engine, views, images, access, planner, heartbeats).methods | UsageApi(engine).methods
@@ -235,7 +239,8 @@ def dispatcher_for(
     methods |= LeaseApi(engine, views, access.users).methods | SiteApi(engine, images, access).methods
     methods |= HostApi(engine, planner).methods | MaintenanceApi(engine, planner).methods
     methods |= EventApi(engine, access).methods | MachineApi(engine).methods
-    methods |= DiskApi(engine, views).methods | ImageApi(engine, library, access).methods
+    methods |= DiskApi(engine, views, FoundDisks(engine, ledger, library), access.users).methods
+    methods |= ImageApi(engine, library, access).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods
     methods |= OriginalApi(dict(methods), engine).methods
     return Dispatcher(methods, access, engine.take_turn)

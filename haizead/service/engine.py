@@ -61,7 +61,7 @@ class Engine:
         self.driver = driver
         self.in_store_thread = in_store_thread
         self.in_background = in_background
-        self.event_recorder = EventRecorder(self.guests_of)
+        self.event_recorder = EventRecorder(self.guests_of, settings.grace)
         self.event_waiters = EventWaiters(clock)
         self.transitions: Counter[str] = Counter()
         self.slicer = TimeSlicer(clock, stopwatch, self._send_due_actions)

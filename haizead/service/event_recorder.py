@@ -11,6 +11,7 @@ from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk
 from haizead.model.states import FINAL
 from haizead.scheduler.state.agenda import ENDS, Agenda
+from haizead.service.disks.fate import fate_in_words
 from haizead.store.events import Event
 
 _Happening = tuple[int, str, dict[str, Any]]
@@ -28,7 +29,8 @@ class _Recorded(NamedTuple):
 
 
 class EventRecorder:
-    def __init__(self, guests_of: Callable[[Lease], Guests]) -> None:
+    def __init__(self, guests_of: Callable[[Lease], Guests], grace: int) -> None:
+        self._grace = grace
         self._guests_of = guests_of
         self.notice = 0  # how long before an end its warning comes
         self.unfinished: Counter[str] = Counter()  # by user
@@ -105,15 +107,20 @@ class EventRecorder:
             return []
         lease.annotate(warned_of=end)
         fate = _FATES[run.ending] if end == run.end else "end"
-        return [(now, "warning", {"what": fate, "at": iso_time(end)})]
+        details = {"what": fate, "at": iso_time(end)}
+        if fate == "end":
+            details["disks"] = fate_in_words(self._grace, lease)
+        return [(now, "warning", details)]
 
 
 def disk_events(manager: Manager) -> list[Event]:
     """They also have the change stored, which no lease would."""
-    return [
-        Event(manager.now, "disks", {"name": disks.name, "what": what, "reason": reason}, None, disks.project)
-        for what, disks, reason in manager.take_disk_news()
-    ]
+    events = []
+    for what, disks, reason in manager.take_disk_news():
+        lease_id = disks.made_by if what == "evicted" else None  # whose owner is to hear of it
+        details = {"name": disks.name, "what": what, "reason": reason}
+        events.append(Event(manager.now, "disks", details, lease_id, disks.project))
+    return events
 
 
 def _news_of_guests(lease: Lease, old: Guests, new: Guests, now: int) -> Iterator[_Happening]:

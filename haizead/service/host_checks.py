@@ -16,6 +16,7 @@ from haizead.drivers.catalogue import catalogue_image
 from haizead.drivers.host_driver import HostCheck, HostDriver, HostFacts, VmSpec
 from haizead.drivers.keys import LeaseKeys
 from haizead.drivers.naming import Naming, Vm, VmId
+from haizead.drivers.pool_claim import hosts_sharing_a_pool, shared_with
 from haizead.drivers.protocol import Order
 from haizead.drivers.specs import vm_spec
 from haizead.drivers.way_out import LEADS_BACK_IN
@@ -66,6 +67,7 @@ def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
     if len({facts.has_kvm for facts, check in answers.values() if not check.domain_type}) > 1:
         yield Finding("site", "only some hosts have KVM, and a VM saved with it cannot resume without", is_problem=True)
     yield Finding("network", who_reads_frames(config.network))
+    yield from _shared_pools({name: drivers[name] for name in answers})
     if config.network.way_out:
         yield from _ways_out({name: drivers[name] for name in answers}, config.real_hosts().timeout)
     if boot:
@@ -82,6 +84,16 @@ def who_reads_frames(network: NetworkSection) -> str:
     else:
         readers = "any machine on the hosts' Ethernet segment, and anyone with an account on a host"
     return f"each lease has its own, which is not encrypted: its frames can be read by {readers}"
+
+
+def _shared_pools(drivers: Mapping[str, HostDriver]) -> Iterator[Finding]:
+    try:
+        shared = hosts_sharing_a_pool(drivers)
+    except Exception as error:
+        yield Finding("site", f"a file cannot be made in each pool: {error}", is_problem=True)
+        return
+    for name, other in shared.items():
+        yield Finding(name, shared_with(other), is_problem=True)
 
 
 def _ways_out(drivers: Mapping[str, HostDriver], timeout: int) -> Iterator[Finding]:

@@ -1,18 +1,20 @@
 """Stands between the engine and its driver: turns leases into frozen values, and the driver's facts into calls."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from haizead.drivers.naming import DiskId, Vm, VmId
-from haizead.drivers.protocol import DiskHome, DiskMove, IoLimit, Order, Supervisor
+from haizead.drivers.protocol import DiskMove, IoLimit, Order, Supervisor
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of
-from haizead.model.disks import NOWHERE, maker_of
+from haizead.model.disks import NOWHERE
 from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.request import BUNDLE_SEPARATOR
 from haizead.service.caller import login_name
+from haizead.service.disks.fate import fate_in_words
+from haizead.service.disks.homes import whereabouts
 from haizead.service.engine import Engine
 from haizead.service.user_directory import UserDirectory
 from haizead.store.inventory import destinations, devices_by_vm, has_vms, is_at_work, vms_in_step
@@ -61,19 +63,6 @@ class EngineSupervisor(Supervisor):
             DiskMove(DiskId(disks.key, number), old[1], new[1]) for number, (old, new) in pairs if disks and old != new
         ]
 
-    def disk_homes(self, stem: str) -> Mapping[int, DiskHome]:
-        manager = self._engine.manager
-        disks = manager.kept_disks.by_key.get(stem)
-        lease = manager.leases.get((disks.holder or 0) if disks else maker_of(stem))
-        pairs = zip(disks.places, disks.bound_for or disks.places, strict=True) if disks else ()
-        homes = {number: DiskHome(old[1], new[1]) for number, (old, new) in enumerate(pairs, 1) if old != NOWHERE}
-        if lease and has_vms(lease) and (disks or lease.disks_stem == stem):
-            vms, leaving = self._whereabouts(lease)
-            seats = lease.request.seats
-            numbers = disks.numbers_of(seats) if disks and seats else range(1, len(vms) + 1)
-            homes |= {number: DiskHome(vm.host, leaving.get(vm)) for number, vm in zip(numbers, vms, strict=False)}
-        return homes
-
     def on_poweroff(self, lease_id: int) -> str:
         lease = self._engine.manager.leases.get(lease_id)
         return (lease and lease.request.on_poweroff) or "end"
@@ -84,7 +73,7 @@ class EngineSupervisor(Supervisor):
     def vms_allowed(self, host: str, lease_id: int) -> set[VmId]:
         if not (lease := self._engine.manager.leases.get(lease_id)) or not has_vms(lease):
             return set()
-        vms, leaving = self._whereabouts(lease)
+        vms, leaving = whereabouts(self._engine, lease)
         return {vm.id for vm in vms if host in (vm.host, leaving.get(vm))}
 
     def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
@@ -144,6 +133,9 @@ class EngineSupervisor(Supervisor):
     def _with_disks(self, order: Order, lease: Lease) -> Order:
         disks = self._engine.manager.kept_disks.by_key.get(lease.disks_stem)
         order = order._replace(disks=lease.disks_stem, reuses_disks=bool(disks and disks.places))
+        order = order._replace(
+            notice=f"This VM is of lease {lease.id}. {fate_in_words(self._engine.settings.grace, lease)}"
+        )
         if not disks or not lease.request.seats:
             return order
         numbers = disks.numbers_of(lease.request.seats)
@@ -161,12 +153,6 @@ class EngineSupervisor(Supervisor):
         if caller := self._users.caller(name):
             return not caller.role_in(project)
         return bool(self._users.configured) and name not in ("root", login_name(os.geteuid()))
-
-    def _whereabouts(self, lease: Lease) -> tuple[list[Vm], dict[Vm, str]]:
-        """Its VMs, and where those that are being moved are going."""
-        vms, step = self._engine.database.vms(lease), lease.run and lease.run.next_step
-        is_moving = step and step.kind == "migrate" and step.began is not None
-        return vms, destinations(vms, step, self._engine.manager.site.names.names) if step and is_moving else {}
 
 
 def _unbundled(image_ids: Iterable[str]) -> list[str]:

@@ -21,6 +21,8 @@ from haizead.model.usage import Totals, Use, uses_of
 from haizead.store import access, shapes
 from haizead.store.accounts import Accounts
 from haizead.store.audience import OWN_OR_SEATED
+from haizead.store.consoles import Consoles
+from haizead.store.disk_files import DiskFileRows
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.inventory import Inventory
 from haizead.store.lease_filter import LeaseFilter, has, stored_tags
@@ -81,6 +83,8 @@ class Database:
         self.tokens = Tokens(self._reader)
         self.accounts = Accounts(self._reader)
         self.outbox = Outbox(self._reader)
+        self.disk_files = DiskFileRows(self._reader)
+        self.consoles = Consoles(self._reader)
         self._inventory = Inventory({})
         self._written_meta: dict[str, str] = {}
         self._written_disks: Mapping[str, DiskSet] = {}

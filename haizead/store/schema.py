@@ -98,6 +98,24 @@ MIGRATIONS = [
         json_type(record, '$.price') IN ('integer', 'real') AND json_type(record, '$.charge') IS NULL
     END
     """,
+    """
+    CREATE TABLE disk_files (
+        host TEXT NOT NULL,
+        name TEXT NOT NULL,
+        stem TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        was_lasting INTEGER NOT NULL,
+        PRIMARY KEY (host, name)
+    ) WITHOUT ROWID;
+    CREATE TABLE consoles (
+        lease INTEGER NOT NULL,
+        vm INTEGER NOT NULL,
+        expires INTEGER NOT NULL,
+        text BLOB NOT NULL,
+        PRIMARY KEY (lease, vm)
+    );
+    CREATE INDEX consoles_by_expiry ON consoles (expires)
+    """,
 ]
 
 

@@ -16,10 +16,11 @@ from haizead.drivers import HOST_DRIVERS
 from haizead.drivers.host_driver import HostSettings
 from haizead.drivers.naming import Naming
 from sandbox.debian import SandboxError
-from sandbox.nodes import SYSTEM_PATH, LibvirtNode
+from sandbox.nodes import SYSTEM_PATH
 from sandbox.small_guest import small_guest
+from tests.support.folder_site import FolderSite
 from tests.support.linux_site import LinuxSite
-from tests.support.nodes import TEMPLATE, build_guest
+from tests.support.nodes import TEMPLATE, Node, build_guest
 from tests.support.processes import ROOT
 from tests.support.site import Site
 
@@ -47,7 +48,7 @@ def libvirt_nodes(hypervisor):
     with tempfile.TemporaryDirectory(prefix="hz", dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("LIBVIRT_AUTOSTART", "0")
         Path(folder).chmod(0o711)
-        nodes = [LibvirtNode(name, Path(folder)) for name in ("node1", "node2")]
+        nodes = [Node(name, Path(folder)) for name in ("node1", "node2")]
         try:
             for node in nodes:
                 node.start()
@@ -86,7 +87,7 @@ class DriverBed(NamedTuple):
 
     def configuration(self, driver, images):
         enactment = {"driver": driver, "template": self.template and str(self.template)}
-        enactment |= {"timeout": 4, "lost_after": 6, "poll_interval": 1}
+        enactment |= {"timeout": 4, "lost_after": 6, "poll_interval": 1, "grace": 0}
         host = {"resources": {"cpu": 1, "memory": 64, "disk": 99}, "pool": self.pool, "uri": self.uri}
         return configuration(enactment, host, images)
 
@@ -150,12 +151,18 @@ def custom_site(custom_bed, logged_daemon, monkeypatch):
         with closing(sqlite3.connect(logged_daemon.state / "haizea.db")) as store:
             (site_id,) = store.execute("SELECT value FROM meta WHERE key = 'site'").fetchone()
         prefix = Naming(json.loads(site_id)).prefix
-        return not any(any(custom_bed.driver(name).survey(prefix)) for name in ("node1", "node2"))
+        return not any(any(custom_bed.driver(name).survey(prefix)[:4]) for name in ("node1", "node2"))
 
     monkeypatch.chdir(ROOT)
     logged_daemon.program = [sys.executable, "-m", "tests.support.with_driver", custom_bed.class_name]
     logged_daemon.config.write_text(custom_bed.configuration("test", {"counter": custom_bed.image}))
     return Site(logged_daemon, is_empty=hosts_are_empty)
+
+
+@pytest.fixture
+def folder_site(custom_bed, tmp_path, monkeypatch):
+    with closing(FolderSite(custom_bed, tmp_path / "state", monkeypatch)) as site:
+        yield site
 
 
 @pytest.fixture

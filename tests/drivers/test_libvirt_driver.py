@@ -138,6 +138,7 @@ def test_a_guest_that_ends_during_its_save_is_off_or_gone_and_one_that_lives_is_
     import libvirt
 
     def power_off(domain):
+        guest.here._shutdowns.note_own_press(guest.name)
         domain.shutdown()
         until(lambda: not domain.isActive())
 
@@ -198,7 +199,7 @@ def test_a_qemu_that_was_told_to_quit_has_not_finished(guest):
     guest.start()
     os.kill(int(next(guest.node.home.glob(f"run/libvirt/qemu/run/{guest.name}.pid")).read_text()), signal.SIGTERM)
     until(lambda: not guest.node.running())
-    assert guest.here.survey(NAMING.prefix).vms == {guest.name: "gone"}
+    assert guest.here.survey(NAMING.prefix).vms == {guest.name: "interrupted"}
 
 
 def test_a_vm_that_was_switched_off_moves_with_its_disk_and_boots_there(guest, nodes):

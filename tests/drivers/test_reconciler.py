@@ -1,33 +1,15 @@
 """The daemon over the example driver on a fake clock, so that a host's answers can come in any order."""
 
-from ipaddress import IPv4Network
-
 import pytest
-from twisted.internet.defer import Deferred, execute
+from twisted.internet.defer import Deferred
 
 from haizead.drivers.calls import HostCalls
-from haizead.drivers.cluster import ClusterDriver
-from haizead.drivers.specs import GuestSettings
-from haizead.service.engine import Engine
-from haizead.service.supervisor import EngineSupervisor
-from tests.support.fake_clock_daemon import FakeClockDaemon
 
 
 @pytest.fixture
-def site(custom_bed, tmp_path, monkeypatch):
-    catalogue, hosts = {"blank": custom_bed.image}, [custom_bed.driver(name) for name in ("node1", "node2")]
-    guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), False, False, catalogue, 10)
-
-    def engine(clock, database, settings, _, *rest):
-        return Engine(clock, database, settings, ClusterDriver(clock, settings, guests, catalogue, "test"), *rest)
-
-    monkeypatch.setattr("tests.support.fake_clock_daemon.Engine", engine)
-    monkeypatch.setattr(HostCalls, "_on_a_thread", lambda _, call: execute(call))
-    daemon = FakeClockDaemon(tmp_path, now=100, catalogue=catalogue, images={"staging": "unicast", "cache": 0})
-    (driver := daemon.engine.driver).start(EngineSupervisor(daemon.engine, daemon.users))
-    driver.use_hosts(hosts, {})
-    yield daemon, driver, hosts
-    daemon.database.close()
+def site(folder_site):
+    site = folder_site.start(enactment={"grace": 0})
+    return site.daemon, site.daemon.engine.driver, list(site.hosts.values())
 
 
 def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(site, monkeypatch):
@@ -53,7 +35,7 @@ def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(site, m
     assert daemon.call("disks.list")[0]["hosts"] == {"node2": 1}
     answer.callback(None)
     daemon.wait(10)
-    here, there = (host.survey("haizea-test-") for host in hosts)
+    here, there = (host.survey(daemon.ledger.naming.prefix) for host in hosts)
     assert (here.disks, len(there.disks), len(there.images)) == (set(), 1, 1)
 
 

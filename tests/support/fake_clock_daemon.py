@@ -9,6 +9,7 @@ from haizead.drivers.simulated.driver import SimulatedDriver
 from haizead.service.api.access import ANYONE, AccessControl
 from haizead.service.background_planning import BackgroundPlanner
 from haizead.service.daemon import dispatcher_for
+from haizead.service.disks.ledger import EngineDiskLedger
 from haizead.service.engine import Engine
 from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.service.image_library import ImageLibrary
@@ -41,13 +42,16 @@ class FakeClockDaemon(SimulatedDriver):
         )
         self.users = UserDirectory(self.database, self.hold_write)
         self.users.configure(config.users, self.engine.manager.site.projects)
-        self.start(EngineSupervisor(self.engine, self.users))
+        self.ledger = EngineDiskLedger(self.engine)
+        self.start(EngineSupervisor(self.engine, self.users), self.ledger)
         self.engine.event_recorder.notice = warning
         self.access = access = AccessControl(self.users, self.clock.seconds, self.clock.seconds)
         access.configure(config.limits)
         self.planner = BackgroundPlanner(self.engine)
         library = ImageLibrary(self.database, folder, dict(catalogue), ())
-        self.dispatcher = dispatcher_for(self.engine, library, access, self.planner, HeartbeatMonitor(self.engine))
+        self.dispatcher = dispatcher_for(
+            self.engine, library, access, self.planner, HeartbeatMonitor(self.engine), self.ledger
+        )
         self.engine.notify_manager()
 
     def perform(self, action):

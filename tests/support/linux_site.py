@@ -30,7 +30,7 @@ class LinuxSite:
         times = {"boot_time": 2, "shutdown_time": 5, "command_time": 0, "suspend_time": 4, "resume_time": 4}
         self.tree = {
             "site": {"hosts": hosts},
-            "enactment": {"driver": "libvirt", "poll_interval": 1, "timeout": 60},
+            "enactment": {"driver": "libvirt", "poll_interval": 1, "timeout": 60, "grace": 0},
             "network": {"kind": "multicast", "loopback": True},
             "scheduling": times | {"threshold": 6},
             "images": {"bandwidth": 8000, "catalogue": [{"id": "linux", "path": str(image)}]},

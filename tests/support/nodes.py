@@ -5,10 +5,26 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sandbox.nodes import LibvirtNode
 from sandbox.nodes import until as until
 
 TEMPLATE = """<domain type="qemu"><os><type machine="pc">hvm</type></os><features><acpi/></features>
 <devices><controller type="usb" model="none"/><memballoon model="none"/></devices></domain>"""
+
+
+class Node(LibvirtNode):
+    """It shows what is a lease's: neither marks, nor the QEMU that comes and goes while a copy is flushed."""
+
+    def domains(self):
+        return {name: domain for name, domain in super().domains().items() if not name.startswith("haizea-flush-")}
+
+    def files(self, pattern="*"):
+        return [path for path in super().files(pattern) if path.suffix != ".mark"]
+
+    def clear(self):
+        super().clear()
+        for mark in super().files("*.mark"):
+            mark.unlink(missing_ok=True)
 
 
 def build_guest(path, **symbols):

@@ -278,10 +278,17 @@ def _add_disk_commands(commands: Commands) -> None:
     actions = parser.add_subparsers(metavar="ACTION")
     listed = add_command(actions, "list", "storage.list_disks", "list them (the default)", "haizea disks list")
 
-    summary = "keep the disks of a lease that is running, has failed, or has just ended"
+    summary = "keep the disks of a lease that is running, has failed, or is in its grace"
     add = add_command(actions, "keep", "storage.keep_disks", summary, "haizea disks keep 7 thesis").add_argument
     add("id", help="the lease's id, or a name such as lease-7 that its disks were given")
     add("name", help="for 'haizea request --disks'")
+
+    summary, example = "take back disks that are set aside", "haizea disks adopt found-7 thesis --project lab"
+    add = add_command(actions, "adopt", "storage.adopt_disks", summary, example).add_argument
+    add("name", help="as 'haizea disks' has it")
+    add("new_name", metavar="new-name", help="for 'haizea request --disks'")
+    add("--project", default=SUPPRESS, help="whose they are to be")
+    add("--user", help="who may boot them, besides the project's managers")
 
     remove = add_command(
         actions, "remove", "storage.remove_disks", "delete them for good", "haizea disks remove thesis"

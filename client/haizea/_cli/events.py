@@ -61,7 +61,8 @@ def _sentence(event: Event) -> str:
         case "usable":
             return f"{subject} is usable"
         case "warning":
-            return f"warning: {subject} {FATES.get(what, what)} at {show_time(event['at'])}"
+            warning = f"warning: {subject} {FATES.get(what, what)} at {show_time(event['at'])}"
+            return f"{warning}. {event['disks']}" if "disks" in event else warning
         case "reload":
             return "the configuration is reloaded"
     return f"{subject}: {what or event['type']}" + (f" by {event['by']}" if "by" in event else "")

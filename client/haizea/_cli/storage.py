@@ -20,7 +20,7 @@ def list_disks(client: Client, args: Namespace) -> int:
     found = client.disks(project=args.project)
     rows = [
         (
-            *(each["name"], each["project"], each["vms"], show_amount("disk", each["size"])),
+            *(each["name"], each["project"] or "-", each["vms"], show_amount("disk", each["size"])),
             *(",".join(each["hosts"]) or "-", each.get("lease", "-"), each.get("user", ""), _note(each)),
         )
         for each in found
@@ -30,10 +30,18 @@ def list_disks(client: Client, args: Namespace) -> int:
 
 
 def keep_disks(client: Client, args: Namespace) -> int:
+    if args.id.startswith("found-"):
+        raise ValueError(f"{args.id} are set aside; an admin takes them back with 'haizea disks adopt'")
     if not (given := re.fullmatch(r"(lease-)?([0-9]{1,18})(?(1)(r[0-9]+)?)", args.id)):
         raise ValueError(f"{args.id!r} is neither a lease's id nor a name such as lease-7")
     disks = client.keep_disks(int(given[2]), args.name, disks=given[1] and args.id)
     return say(args, disks, f"The disks of lease {given[2]} are kept as {disks['name']}.")
+
+
+def adopt_disks(client: Client, args: Namespace) -> int:
+    fields = {"name": args.name, "new_name": args.new_name, "project": args.project, "user": args.user}
+    disks = client.call("disks.adopt", fields)
+    return say(args, disks, f"The disks {args.name} are kept as {disks['name']}, in project {disks['project']}.")
 
 
 def remove_disks(client: Client, args: Namespace) -> int:
@@ -98,7 +106,16 @@ def _header(rows: Sequence[Sequence[object]], words: str) -> list[str]:
 
 
 def _note(disks: Disks) -> str:
-    return f"until {show_time(disks['expires'])}" if "expires" in disks else "being moved" * ("moving" in disks)
+    notes = []
+    if "set_aside" in disks:
+        notes.append("set aside")
+    if "expires" in disks:
+        notes.append(f"until {show_time(disks['expires'])}")
+    if "used" in disks:
+        notes.append(f"{show_amount('disk', disks['used'])} used")
+    if "moving" in disks:
+        notes.append("being moved")
+    return ", ".join(notes)
 
 
 def _owner(image: Image) -> str:

@@ -9,6 +9,7 @@ from uuid import NAMESPACE_DNS, uuid5
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
 from haizead.drivers.host_driver import VmSpec
+from haizead.drivers.libvirt.agent import hide_from_libvirt
 from haizead.drivers.libvirt.interfaces import add_interfaces, device_source
 from haizead.drivers.libvirt.pci import add_host_devices
 from haizead.drivers.naming import site_of
@@ -19,7 +20,7 @@ SYSTEM_DISK = "vda"
 BUILT_IN_TEMPLATE = Path(__file__).with_name("domain.xml")
 _OURS_TO_SET = ("name", "uuid", "description", "memory", "currentMemory", "vcpu", "on_poweroff")
 
-Fate = Literal["", "off", "gone", "stopped"]
+Fate = Literal["", "off", "gone", "stopped", "interrupted"]
 
 
 class Tag(NamedTuple):
@@ -28,7 +29,7 @@ class Tag(NamedTuple):
     base: str  # the name of its image
     fate: Fate = ""  # why it does not run, which libvirt forgets when it restarts
     address: str = ""  # on its lease's private network
-    disk: str = ""  # release 2.0.0 left it out, and named it as the VM
+    disk: str = ""  # the first release left it out, and named it as the VM
 
     def attributes(self) -> dict[str, str]:
         return {name: str(value) for name, value in self._asdict().items()}
@@ -66,19 +67,20 @@ def domain_xml(template: Element, spec: VmSpec, has_kvm: bool, path_of: Callable
     SubElement(_child(root, "metadata"), f"{{{NAMESPACE}}}vm", tag.attributes())
     if root.find("cpu") is None:  # QEMU's own default is too old for some distributions
         SubElement(root, "cpu", mode="host-model" if root.get("type") == "kvm" else "maximum")
-    system = _disk(SYSTEM_DISK, "qcow2", path_of(spec.disk + OVERLAY))
+    system = disk_element(SYSTEM_DISK, "qcow2", path_of(spec.disk + OVERLAY))
     # Spelled out, because an overlay that has moved still names the base on the host that made it.
     backing = SubElement(system, "backingStore", type="file")
     SubElement(backing, "format", type=spec.image_format)
     SubElement(backing, "source", file=path_of(spec.image))
     SubElement(backing, "backingStore")
-    seed = _disk("vdb", "raw", path_of(spec.name + SEED))
+    seed = disk_element("vdb", "raw", path_of(spec.name + SEED))
     SubElement(seed, "readonly")
     console = Element("serial", type="pty")
     SubElement(console, "log", file=path_of(spec.name + CONSOLE), append="on")
     _child(root, "devices")[:0] = [system, seed, console]
     add_interfaces(root, _child(root, "devices"), spec)
     add_host_devices(_child(root, "devices"), spec.pci_devices)
+    hide_from_libvirt(root)
     return tostring(root, "unicode")
 
 
@@ -99,7 +101,7 @@ def _child(parent: Element, tag: str) -> Element:
     return SubElement(parent, tag) if child is None else child
 
 
-def _disk(device: str, disk_format: str, path: str) -> Element:
+def disk_element(device: str, disk_format: str, path: str) -> Element:
     disk = Element("disk", type="file", device="disk")
     SubElement(disk, "driver", name="qemu", type=disk_format)
     SubElement(disk, "source", file=path)

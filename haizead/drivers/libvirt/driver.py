@@ -5,7 +5,7 @@ Nothing trusts that an earlier call failed or worked: each looks at the host fir
 """
 
 import time
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from math import ceil
@@ -13,13 +13,14 @@ from pathlib import Path
 from socket import socket
 from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
-from xml.etree.ElementTree import Element, fromstring, tostring
+from xml.etree.ElementTree import fromstring
 
 import libvirt
 
 from haizead.drivers import probes
 from haizead.drivers.catalogue import ImageFile
 from haizead.drivers.host_driver import (
+    DiskFacts,
     GuestKeys,
     HostCheck,
     HostDriver,
@@ -34,7 +35,6 @@ from haizead.drivers.libvirt import guest, imaging, interfaces, pci
 from haizead.drivers.libvirt.domain import (
     CONSOLE,
     MEMORY,
-    NAMESPACE,
     OVERLAY,
     SEED,
     SYSTEM_DISK,
@@ -44,6 +44,8 @@ from haizead.drivers.libvirt.domain import (
     read_template,
     relocated,
 )
+from haizead.drivers.libvirt.fates import fate_of, fate_without_a_shutdown, record_fate, state_at_rest, tag_of
+from haizead.drivers.libvirt.flushing import flush
 from haizead.drivers.libvirt.libvirtd import Libvirtd, tolerating
 from haizead.drivers.libvirt.pool import CHUNK, Pool, backing_of
 from haizead.drivers.libvirt.seed import cleaning_seed, seed_disk
@@ -55,6 +57,7 @@ from haizead.drivers.naming import Naming, site_of
 from haizead.model.resources import DISK, NETWORK
 
 COMPLETE = ".ok"  # an empty volume that vouches for an image, since a short upload ends without an error
+MARK = ".mark"
 SYSTEM_LOGS = "/var/log/libvirt/qemu/haizea"  # under SELinux, libvirt may write logs nowhere else
 LOG_TAIL = 65536
 EXIT_NOTICED_S = 1  # for libvirt to see that a QEMU process has gone
@@ -111,9 +114,12 @@ class LibvirtDriver(HostDriver):
     def survey(self, prefix: str) -> Survey:
         self._libvirtd.connect()
         self._shutdowns.listen()
-        naming, survey, volumes = Naming(site_of(prefix)), Survey({}, set(), set(), set()), self._pool.volumes()
+        naming, volumes, marks = Naming(site_of(prefix)), self._pool.volumes(), set[str]()
+        survey = Survey({}, set(), set(), set(), marks, self._pool.room())
         for name in volumes:
-            if name.endswith(OVERLAY) and naming.disk_id(disk := name.removesuffix(OVERLAY)):
+            if name.endswith(MARK):
+                marks.add(name.removesuffix(MARK))
+            elif name.endswith(OVERLAY) and naming.disk_id(disk := name.removesuffix(OVERLAY)):
                 survey.disks.add(disk)
             elif naming.vm_id(vm := name.partition(".")[0]):
                 survey.vms[vm] = "gone"
@@ -123,13 +129,13 @@ class LibvirtDriver(HostDriver):
             with tolerating(libvirt.VIR_ERR_NO_DOMAIN):
                 if not naming.vm_id(vm := domain.name()):
                     continue
-                if not (tag := self._tag(domain)):
+                if not (tag := tag_of(domain)):
                     survey.vms.pop(vm, None)
                     survey.disks.discard(vm)
                     continue
                 survey.vms[vm] = self._activity(domain) or self._rest(domain, tag, volumes)
                 survey.images_in_use.add(tag.base)
-                self._images_under[tag.disk or vm] = tag.base
+                self._images_under[tag.disk] = tag.base
         self._images_under = {disk: image for disk, image in self._images_under.copy().items() if disk in survey.disks}
         for disk in survey.disks - self._images_under.keys():
             with tolerating(libvirt.VIR_ERR_NO_STORAGE_VOL):
@@ -139,17 +145,18 @@ class LibvirtDriver(HostDriver):
         return survey
 
     def upload_image(self, image: str, file: ImageFile) -> int:
-        if self._has_image(image):
+        if self._has_image(image, file.bytes):
             return 0
         with file.path.open("rb") as content:
             self._pool.upload(image, iter(partial(content.read, CHUNK), b""), file.bytes)
+        self._flush({image: file.bytes})
         self._pool.create(image + COMPLETE)
         return file.bytes
 
     def fetch_image(self, image: str, source: Self) -> int:
-        if self._has_image(image):
+        if self._has_image(image, source._pool.size(image) if image in source._pool.volumes() else 1):
             return 0
-        size = self._pool.copy_from(source._pool, image)
+        size = self._copy_from(source, [image])
         self._pool.create(image + COMPLETE)
         return size
 
@@ -161,15 +168,27 @@ class LibvirtDriver(HostDriver):
 
     def fetch_disk(self, disk: str, source: Self) -> int:
         self._images_under[disk] = source.image_under(disk)
-        return self._pool.copy_from(source._pool, disk + OVERLAY)
+        return self._copy_from(source, [disk + OVERLAY])
 
     def remove_disk(self, disk: str) -> None:
-        self._pool.delete([disk + OVERLAY])
+        self._pool.delete([disk + MARK, disk + OVERLAY])
+
+    def measure_disks(self, disks: Collection[str]) -> dict[str, DiskFacts]:
+        found = self._pool.facts(disk + OVERLAY for disk in disks)
+        return {name.removesuffix(OVERLAY): facts for name, facts in found.items()}
+
+    def mark(self, name: str) -> None:
+        if name + MARK not in self._pool.volumes():
+            self._pool.create(name + MARK)
+
+    def unmark(self, name: str) -> None:
+        self._pool.delete([name + MARK])
 
     def start(self, spec: VmSpec) -> None:
         domain, tag = self._find(spec.name)
-        if tag and tag.boot == spec.boot and (domain.isActive() or self._fate(domain, tag)):
+        if tag and (tag.boot, tag.disk) == (spec.boot, spec.disk) and (domain.isActive() or self._fate(domain, tag)):
             return
+        self._shutdowns.listen()
         seed = seed_disk(spec)
         self.remove(spec.name)
         if spec.reuses_disk:
@@ -197,7 +216,8 @@ class LibvirtDriver(HostDriver):
         if vm + MEMORY in self._pool.volumes():
             self._saved_xml(vm)
         else:
-            self._record_fate(domain, tag, "gone")  # it crashed, which must not cost the lease's other VMs their work
+            # That must not cost the lease's other VMs their work.
+            record_fate(domain, tag, fate_without_a_shutdown(domain))
         return was_active
 
     def resume(self, vm: str) -> bool:
@@ -205,6 +225,7 @@ class LibvirtDriver(HostDriver):
         domain, tag = self._require(vm)
         restores = not domain.isActive() and (not self._fate(domain, tag) or self._is_saved(domain, tag))
         if restores:
+            self._shutdowns.listen()
             source = interfaces.device_source(fromstring(_definition(domain)))
             xml = relocated(
                 self._saved_xml(vm), vm, self._paths_of(domain), None if source is None else source.get("dev")
@@ -230,11 +251,11 @@ class LibvirtDriver(HostDriver):
 
     def fetch(self, vm: str, source: Self) -> int:
         domain, tag = source._require(vm)
-        files = [(tag.disk or vm) + OVERLAY, vm + SEED, vm + MEMORY]
-        if source._fate(domain, tag) and not source._is_saved(domain, tag):  # release 2.0.0 moved no disk of such a VM
+        files = [tag.disk + OVERLAY, vm + SEED, vm + MEMORY]
+        if source._fate(domain, tag) and not source._is_saved(domain, tag):  # its disk may have been left behind
             files = [name for name in files[:2] if name in source._pool.volumes()]
         self.remove(vm)
-        size = sum(self._pool.copy_from(source._pool, name) for name in files)
+        size = self._copy_from(source, files)
         if vm + CONSOLE in (logs := source._logs_of(domain)).volumes():
             size += self._logs.copy_from(logs, vm + CONSOLE)
         self._libvirtd.connection.defineXML(relocated(_definition(domain), vm, self._path))
@@ -244,6 +265,7 @@ class LibvirtDriver(HostDriver):
         domain, tag = self._find(vm)
         if tag and domain.isActive():
             with suppress(libvirt.libvirtError):
+                self._shutdowns.note_own_press(vm)
                 domain.shutdownFlags(libvirt.VIR_DOMAIN_SHUTDOWN_ACPI_POWER_BTN)
                 return bool(domain.state()[0] == libvirt.VIR_DOMAIN_RUNNING)
         return False
@@ -265,7 +287,7 @@ class LibvirtDriver(HostDriver):
                     raise HostError(f"{domain.name()} is still running")
                 domain.undefineFlags(libvirt.VIR_DOMAIN_UNDEFINE_NVRAM | libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE)
         for pool in dict.fromkeys((self._logs, self._pool)):  # a survey finds only what is left in the second
-            pool.delete_files_of(vm, but=vm + OVERLAY)
+            pool.delete_files_of(vm, but=(vm + OVERLAY, vm + MARK))
 
     def address(self, vm: str) -> str | None:
         domain, tag = self._find(vm)
@@ -277,14 +299,14 @@ class LibvirtDriver(HostDriver):
 
     def connect_console(self, vm: str) -> socket:
         if fromstring(self._require(vm)[0].XMLDesc()).find("devices/serial[@type='pty']") is None:
-            raise HostError("release 2.0.0 started it, so its console can only be read, with 'haizea log'")
+            raise HostError("it was booted with no terminal, so its console can only be read, with 'haizea log'")
         return guest.connect_console(self._libvirtd.open(), vm)
 
     def console_log(self, vm: str) -> bytes:
         return self._logs_of(self._require(vm)[0]).tail(vm + CONSOLE, LOG_TAIL)
 
     def keep_off(self, vm: str) -> None:
-        self._record_fate(*self._require(vm), "stopped")
+        record_fate(*self._require(vm), "stopped")
 
     def power_on(self, vm: str) -> None:
         domain, tag = self._require(vm)
@@ -298,7 +320,7 @@ class LibvirtDriver(HostDriver):
             domain.create()
             self._way_out.settle(domain)
         if tag.fate:
-            self._record_fate(domain, tag, "")
+            record_fate(domain, tag, "")
 
     def set_keys(self, vm: str, keys: GuestKeys) -> bool:
         domain, tag = self._find(vm)
@@ -318,7 +340,7 @@ class LibvirtDriver(HostDriver):
         original, tag = self._require(vm)
         if original.isActive():
             raise HostError(f"{vm} is still running")
-        disk, (_, memory_kib, _, vcpus, _) = (tag.disk or vm) + OVERLAY, original.info()
+        disk, (_, memory_kib, _, vcpus, _) = tag.disk + OVERLAY, original.info()
         # The domain puts the disk in between. One that has moved names its image by another host's path.
         self._pool.create(copy + OVERLAY, self._pool.capacity(disk), self._pool.backing(disk), imaging.CLUSTER_BYTES)
         seed = cleaning_seed(copy, imaging.cluster_bytes(self._libvirtd.connection, self._path(copy + OVERLAY)))
@@ -350,16 +372,14 @@ class LibvirtDriver(HostDriver):
         """Where the files of a VM that is on this host are."""
         return self._pool.path if self._logs_of(domain) is self._pool else self._path
 
-    def _rest(self, domain: Any, tag: Tag, volumes: Container[str]) -> VmState:
-        """The state of one that is not running. One that was saved while it was being switched off is saved."""
-        fate = self._fate(domain, tag)
-        return "saved" if fate in ("", "stopped") and domain.name() + MEMORY in volumes else fate or "gone"
+    def _rest(self, domain: Any, tag: Tag, volumes: Collection[str]) -> VmState:
+        return state_at_rest(domain, self._fate(domain, tag), volumes)
 
     def _is_saved(self, domain: Any, tag: Tag) -> bool:
         return self._rest(domain, tag, self._pool.volumes()) == "saved"
 
     def _logs_of(self, domain: Any) -> Pool:
-        """Release 2.0.0 logged beside the disks."""
+        """A VM keeps the place that it was booted with."""
         return self._pool if self._pool.path(domain.name() + CONSOLE) in domain.XMLDesc() else self._logs
 
     def _activity(self, domain: Any) -> VmState | None:
@@ -368,16 +388,25 @@ class LibvirtDriver(HostDriver):
         self._shutdowns.note_running(domain.name())
         return "paused" if domain.state() == _OUT_OF_DISK else "running"
 
-    def _has_image(self, image: str) -> bool:
-        if {image, image + COMPLETE} <= self._pool.volumes().keys():
+    def _has_image(self, image: str, size: int) -> bool:
+        """A marker that was written ahead of its image may have outlasted that in a power cut."""
+        if {image, image + COMPLETE} <= self._pool.volumes().keys() and self._pool.size(image) >= size:
             return True
         self._pool.delete([image + COMPLETE])
         return False
 
+    def _copy_from(self, source: Self, volumes: Sequence[str]) -> int:
+        sizes = {name: self._pool.copy_from(source._pool, name) for name in volumes}
+        self._flush(sizes)
+        return sum(sizes.values())
+
+    def _flush(self, sizes: Mapping[str, int]) -> None:
+        flush(self._libvirtd, self._template, {self._pool.path(name): size for name, size in sizes.items()})
+
     def _find(self, vm: str) -> tuple[Any, Tag | None]:
         with tolerating(libvirt.VIR_ERR_NO_DOMAIN):
             domain = self._libvirtd.connection.lookupByName(vm)
-            return domain, self._tag(domain)
+            return domain, tag_of(domain)
         return None, None
 
     def _require(self, vm: str) -> tuple[Any, Tag]:
@@ -386,28 +415,8 @@ class LibvirtDriver(HostDriver):
             raise HostError(f"{vm} is missing from {self.host.name}")
         return domain, tag
 
-    def _tag(self, domain: Any) -> Tag | None:
-        if not domain.isPersistent():
-            return None
-        with tolerating(libvirt.VIR_ERR_NO_DOMAIN_METADATA), suppress(KeyError, ValueError):
-            xml = domain.metadata(libvirt.VIR_DOMAIN_METADATA_ELEMENT, NAMESPACE, libvirt.VIR_DOMAIN_AFFECT_CONFIG)
-            tag = Tag.parse(xml)
-            return tag if tag.site == site_of(domain.name()) else None
-        return None
-
     def _fate(self, domain: Any, tag: Tag) -> Fate:
-        if tag.fate or domain.state() != [libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN]:
-            return tag.fate
-        fate: Fate = "gone" if self._shutdowns.was_killed(domain.name()) else "off"
-        if (tag := self._tag(domain) or tag).fate:  # it has been switched off since the caller looked
-            return tag.fate
-        self._record_fate(domain, tag, fate)
-        return fate
-
-    def _record_fate(self, domain: Any, tag: Tag, fate: Fate) -> None:
-        xml = tostring(Element("vm", tag._replace(fate=fate).attributes()), "unicode")
-        kind, where = libvirt.VIR_DOMAIN_METADATA_ELEMENT, libvirt.VIR_DOMAIN_AFFECT_CONFIG
-        domain.setMetadata(kind, xml, "haizea", NAMESPACE, where)
+        return fate_of(domain, tag, self._shutdowns)
 
     def _saved_xml(self, vm: str) -> str:
         """Fails for a save that is missing or was cut off."""

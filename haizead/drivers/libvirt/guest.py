@@ -16,9 +16,8 @@ import libvirt_qemu
 
 from haizead.drivers.addresses import SSH_ADDRESS, WAY_IN
 from haizead.drivers.host_driver import HostError
-from haizead.drivers.libvirt import interfaces
+from haizead.drivers.libvirt import agent, interfaces
 
-AGENT_TIMEOUT_S = 2
 LINK_DOWN_S = 1.5  # Linux looks at its links once a second
 CONSOLE_POLL_MS = 30
 CONSOLE_CHUNK = 65536
@@ -27,14 +26,29 @@ _WOULD_BLOCK = -2
 
 def address(domain: Any) -> str | None:
     """From the host's DHCP server, from the guest's agent, whose word is checked, or from the host's ARP table."""
-    sources = (getattr(libvirt, f"VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_{name}") for name in ("LEASE", "AGENT", "ARP"))
-    for source in sources:
-        with suppress(libvirt.libvirtError, ValueError):
-            domain.agentSetResponseTimeout(AGENT_TIMEOUT_S)
-            found = [each["addr"] for nic in domain.interfaceAddresses(source).values() for each in nic["addrs"] or ()]
-            if usable := [each for each in map(ip_address, found) if not (each.is_loopback or each.is_link_local)]:
+    for look in _leased_addresses, _addresses_by_its_agent, _addresses_heard:
+        with suppress(libvirt.libvirtError, ValueError, LookupError, TypeError, AttributeError):
+            found = map(ip_address, look(domain))
+            if usable := [each for each in found if not (each.is_loopback or each.is_link_local)]:
                 return str(min(usable, key=lambda each: each.version)).partition("%")[0]
     return None
+
+
+def _leased_addresses(domain: Any) -> list[str]:
+    return _addresses_from(domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE)
+
+
+def _addresses_heard(domain: Any) -> list[str]:
+    return _addresses_from(domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP)
+
+
+def _addresses_from(domain: Any, source: int) -> list[str]:
+    return [each["addr"] for nic in domain.interfaceAddresses(source).values() for each in nic["addrs"] or ()]
+
+
+def _addresses_by_its_agent(domain: Any) -> list[str]:
+    nics = agent.ask(domain, "guest-network-get-interfaces") or ()
+    return [each["ip-address"] for nic in nics for each in nic.get("ip-addresses", ())]
 
 
 def ssh_port(domain: Any) -> int | None:
@@ -49,10 +63,7 @@ def ssh_port(domain: Any) -> int | None:
 
 def set_clock(domain: Any) -> None:
     """Does nothing for a guest that has no agent."""
-    with suppress(libvirt.libvirtError):
-        domain.agentSetResponseTimeout(AGENT_TIMEOUT_S)
-        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-        domain.setTime({"seconds": seconds, "nseconds": nanoseconds})
+    agent.ask(domain, "guest-set-time", time=time.time_ns())
 
 
 def renew_addresses(domain: Any) -> None:

@@ -1,7 +1,7 @@
 """A folder on a host, which is reached as a libvirt storage pool."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 import libvirt
 
 from haizead.drivers.catalogue import MIB, digest
-from haizead.drivers.host_driver import HostError
+from haizead.drivers.host_driver import DiskFacts, HostError, Room
 from haizead.drivers.libvirt.libvirtd import Libvirtd, tolerating
 
 CHUNK = 262120  # the most that libvirt's protocol carries in one message
@@ -27,6 +27,11 @@ class Pool:
 
     def free_mib(self) -> int:
         return int(self._started().info()[3] // MIB)
+
+    def room(self) -> Room:
+        """As of the last rescan."""
+        _, total, _, free = self._started().info()
+        return Room(free // MIB, total // MIB)
 
     def path(self, volume: str) -> str:
         return f"{self._folder}/{volume}"
@@ -124,8 +129,8 @@ class Pool:
             return b""
         return b"".join(self._read(volume, max(0, _size_of(volume) - length), length))
 
-    def delete_files_of(self, vm: str, but: str) -> None:
-        if files := [name for name in self.volumes() if name.partition(".")[0] == vm and name != but]:
+    def delete_files_of(self, vm: str, but: Container[str]) -> None:
+        if files := [name for name in self.volumes() if name.partition(".")[0] == vm and name not in but]:
             self.delete(files)
 
     def copy_from(self, source: "Pool", name: str) -> int:
@@ -143,6 +148,16 @@ class Pool:
         """The volume under an overlay, and its format."""
         if not (found := backing_of(self._volume(name))):
             raise HostError(f"{name} on {self._libvirtd.host.name} is damaged: it names no image")
+        return found
+
+    def facts(self, names: Iterable[str]) -> dict[str, DiskFacts]:
+        """Of those that are there."""
+        volumes, found = self.volumes(), {}
+        for name in volumes.keys() & names:
+            with tolerating(libvirt.VIR_ERR_NO_STORAGE_VOL):
+                _, capacity, allocation = volumes[name].info()
+                image, _ = backing_of(volumes[name]) or ("", "")
+                found[name] = DiskFacts(-(-allocation // MIB), -(-capacity // MIB), image)
         return found
 
     def _free_now(self) -> int:

@@ -6,19 +6,18 @@ whoever started it, until the daemon plugs the two together.
 
 import json
 import re
-from copy import deepcopy
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
+from xml.etree.ElementTree import Element, fromstring
 
 import libvirt
 import libvirt_qemu
 
 from haizead.drivers.host_driver import HostError
 from haizead.drivers.libvirt import interfaces
+from haizead.drivers.libvirt.idle_qemu import idle_qemu
 from haizead.drivers.libvirt.libvirtd import Libvirtd, tolerating
 from haizead.drivers.naming import site_of
 
-PROBE_MEMORY_MIB = 16
 _PLUG = {"type": "hubport", "id": "way-out-plug", "hubid": interfaces.WAY_OUT_HUB, "netdev": interfaces.WAY_OUT_NETDEV}
 
 
@@ -36,17 +35,8 @@ class WayOut:
     def leads_back_in(self, prefix: str) -> bool:
         """A guest's connections are made by its QEMU. So an idle QEMU listens on loopback, and calls itself."""
         self._settled = {}  # a host that has rebooted gives the same ids out again
-        connection = self._libvirtd.open()  # the domain goes with it, even if the daemon dies
-        try:
-            flags = libvirt.VIR_DOMAIN_START_PAUSED | libvirt.VIR_DOMAIN_START_AUTODESTROY
-            probe = connection.createXML(_probe_xml(self._template, f"haizea-probe-{site_of(prefix)}"), flags)
-            try:
-                return _reaches_itself(probe)
-            finally:
-                with tolerating(libvirt.VIR_ERR_NO_DOMAIN):
-                    probe.destroy()
-        finally:
-            connection.close()
+        with idle_qemu(self._libvirtd, self._template, f"haizea-probe-{site_of(prefix)}") as probe:
+            return _reaches_itself(probe)
 
     def set(self, prefix: str, is_open: bool) -> None:
         """One VM's trouble does not keep it from the others."""
@@ -73,20 +63,6 @@ class WayOut:
             if is_open and interfaces.has_way_out_hub(definition) and not _is_plugged(domain):
                 _command(domain, "netdev_add", **_PLUG)
         return is_open
-
-
-def _probe_xml(template: Element, name: str) -> str:
-    """With all of the template that decides which user QEMU runs as."""
-    root = Element("domain", type="qemu")
-    SubElement(root, "name").text = name
-    SubElement(root, "memory", unit="MiB").text = str(PROBE_MEMORY_MIB)
-    SubElement(SubElement(root, "os"), "type").text = "hvm"
-    root.extend(map(deepcopy, template.findall("seclabel")))
-    devices = SubElement(root, "devices")
-    devices.extend(map(deepcopy, template.findall("devices/emulator")))
-    SubElement(devices, "controller", type="usb", model="none")
-    SubElement(devices, "memballoon", model="none")
-    return tostring(root, "unicode")
 
 
 def _reaches_itself(probe: Any) -> bool:

@@ -12,7 +12,7 @@ from haizead.drivers.catalogue import MIB
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.image_check import BOOT_SIGNATURE, SECTOR
 from haizead.drivers.naming import Vm
-from haizead.drivers.protocol import Guests, Order, Port, PowerAction, Supervisor, VmStatus
+from haizead.drivers.protocol import DiskLedger, Guests, Order, Port, PowerAction, Supervisor, VmStatus
 from haizead.drivers.rates import MeasuredRates
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.model.actions import Action
@@ -27,7 +27,7 @@ class SimulatedDriver:
         self._off: dict[int, set[int]] = {}  # the numbers of VMs that are switched off, by lease
         self.rates = MeasuredRates()
 
-    def start(self, supervisor: Supervisor) -> None:
+    def start(self, supervisor: Supervisor, ledger: DiskLedger) -> None:
         self._supervisor = supervisor
 
     def stop(self) -> None:

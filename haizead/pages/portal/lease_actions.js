@@ -3,7 +3,7 @@
 import { element } from "../common.js";
 import { call, newRequestId } from "./api.js";
 import { ask, atOnce, tell } from "./forms.js";
-import { isOver, titleOf } from "./lease_words.js";
+import { disksOf, isOver, titleOf } from "./lease_words.js";
 import { manages, mayChange, mayEnter, mayEnterSome } from "./session.js";
 import { button, buttons, choice, field, lengthFields, lengthIn, when } from "./widgets.js";
 
@@ -19,9 +19,7 @@ function extend(lease) {
 /** @param {Api.Lease} lease */
 function end(lease) {
   const reach = Object.entries({ one: "This one", later: "This and later ones", series: "The whole series" });
-  const fate = lease.disks
-    ? `Its disks are kept as ${lease.disks}.`
-    : "Unless you have kept its disks, what is on them is lost.";
+  const fate = `Its disks are ${disksOf(lease)}.`;
   ask(
     `End ${titleOf(lease)}`,
     lease.machines && fate,
@@ -60,7 +58,8 @@ export function actionsFor(lease) {
   const mayAlter = !isOver(lease) && mayChange(lease);
   const mayReseat = !isOver(lease) && lease.seats && manages(lease.project);
   const awaitsSomeone = lease.check_in && !lease.checked_in && lease.state === "active";
-  const hasHadDisks = lease.reservations.some((step) => step.type === "vm" && step.state !== "scheduled");
+  const hasBooted = lease.reservations.some((step) => step.type === "vm" && step.state !== "scheduled");
+  const hasUnnamedDisks = isOver(lease) ? /^lease-\d/.test(lease.kept_as ?? "") : hasBooted && !lease.disks;
   return buttons(
     awaitsSomeone &&
       mayEnterSome(lease) &&
@@ -70,7 +69,7 @@ export function actionsFor(lease) {
         { className: "main" },
       ),
     mayAlter && button("Extend", () => extend(lease)),
-    hasHadDisks && !lease.disks && mayEnter(lease) && button("Keep the disks", () => keepDisks(lease)),
+    hasUnnamedDisks && mayEnter(lease) && button("Keep the disks", () => keepDisks(lease)),
     mayReseat && button("Add seats", () => changeSeats(lease, "Add")),
     mayReseat && button("Remove seats", () => changeSeats(lease, "Remove")),
     mayAlter && button("End", () => end(lease)),

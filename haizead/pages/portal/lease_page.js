@@ -4,7 +4,7 @@ import { element, exactTime, figure, span, table } from "../common.js";
 import { hrefOf } from "./address.js";
 import { call, fullAddress } from "./api.js";
 import { actionsFor } from "./lease_actions.js";
-import { isOver, noteOn, ownerOf, sizeOf, stateOf, timingOf, titleOf } from "./lease_words.js";
+import { disksOf, isOver, noteOn, ownerOf, sizeOf, stateOf, timingOf, titleOf } from "./lease_words.js";
 import { refreshNow } from "./live.js";
 import { machineTable } from "./machines.js";
 import { Pager } from "./paging.js";
@@ -28,7 +28,7 @@ export const factsOf = (lease) =>
     Deadline: when(lease.deadline),
     "Late by": lease.late_by && span(lease.late_by),
     Image: lease.image?.id,
-    Disks: lease.disks,
+    Disks: disksOf(lease),
     Price: lease.price && figure(lease.price),
     Charge:
       lease.price &&

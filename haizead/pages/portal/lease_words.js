@@ -90,6 +90,16 @@ export function noteOn(lease) {
     .join(" ");
 }
 
+/** What becomes of them. @param {Api.Lease} lease */
+export function disksOf(lease) {
+  if (lease.kept_until) return `kept until ${when(lease.kept_until)}, unless you keep them under a name`;
+  if (lease.kept_as) return `kept as ${lease.kept_as}`;
+  if (lease.grace) return `kept for ${span(lease.grace)} after its end`;
+  if (lease.grace === 0) return "deleted at its end";
+  if (isOver(lease)) return runsOf(lease).length ? "deleted" : "";
+  return lease.disks && `kept as ${lease.disks}`;
+}
+
 /** A list says less of those that wait. @param {Api.Lease[]} leases @returns {Promise<Api.Lease[]>} */
 export const withPlaces = (leases) =>
   Promise.all(

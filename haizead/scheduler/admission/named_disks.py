@@ -43,7 +43,7 @@ class NamedDisks(Component):
             return reasons.disks_taken(lease, other)
         if too_many := self.why_no_more(lease):
             return too_many
-        # Placing is a heuristic, which may find room on fewer hosts where it finds none on all. Offers go by the second.
+        # Offers go by the hosts that stay in use, and a heuristic may find room there that it misses among all.
         return "" if fits_when_idle(state, lease) or fits_without(state, lease, NO_HOSTS) else reasons.NO_KEEP_SPACE
 
     def why_no_more(self, lease: Lease) -> str:

@@ -93,7 +93,11 @@ def gave_way(state: SchedulerState, run: Run) -> str:
     cause = causes.get(run.blocker, f"to make room for lease {run.blocker}")
     if run.ending == "withdraw":
         return f"Its planned start was called off {cause}."
-    return f"It was suspended {cause}." if run.ending == "suspend" else f"It was stopped {cause}, and lost its work."
+    if run.ending == "suspend":
+        return f"It was suspended {cause}."
+    if state.settings.reboots_from_disks:
+        return f"It was stopped {cause}. It boots again from its disks, without what was in its memory."
+    return f"It was stopped {cause}, and lost its work."
 
 
 def why_held_up(state: SchedulerState, lease: Lease) -> str:

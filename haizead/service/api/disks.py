@@ -13,59 +13,89 @@ from haizead.manager import DisksRefusedError
 from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet, is_given_name
 from haizead.service.api.method import Fields, Method, PendingReply
-from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_listed, require_project, the_one_named
+from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_listed, require_project, the_one_named, users_in
 from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
+from haizead.service.disks.found import FoundDisks
 from haizead.service.engine import Engine
+from haizead.service.user_directory import UserDirectory
 
 _KEEP = record({"id": values.whole_number(), "name": values.name, "disks": values.name}, required=["id", "name"])
+_ADOPT = record(
+    {"name": values.word, "new_name": values.name, "project": values.word, "user": values.word},
+    required=["name", "new_name"],
+)
 
 
 class DiskApi:
-    def __init__(self, engine: Engine, views: LiveViews) -> None:
+    def __init__(self, engine: Engine, views: LiveViews, found: FoundDisks, users: UserDirectory) -> None:
+        self._found = found
+        self._users = users
         self._engine = engine
         self._views = views
         self.methods = {
             "disks.list": Method(record({"project": values.word}), self._list),
             "disks.keep": Method(_KEEP, self._keep),
+            "disks.adopt": Method(_ADOPT, self._adopt, for_admins=True),
             "disks.remove": Method(NAMED_IN_A_PROJECT, self._remove),
         }
 
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
         """{project}
         Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
-        It may have user, image, lease, expires, moving and seats."""
+        It may have user, image, lease, expires, used, moving and seats. Admins also get those that are set_aside."""
         async with self._engine.command(caller):
             if "project" in fields:
                 require_listed(self._engine.manager.site.projects, fields["project"])
             sets = [each for each in self._visible(caller) if fields.get("project") in (None, each.project)]
         await self._engine.saved()
         sets.sort(key=lambda disks: (disks.project, disks.name))
-        return await self._engine.in_slices(caller, map(self._view, sets))
+        views = await self._engine.in_slices(caller, map(self._view, sets))
+        return self._found.views() + views if caller.is_admin and "project" not in fields else views
 
     async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, name, disks}
         Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them.
         If it has had several sets, disks says which, as in lease-7."""
-        if is_given_name(fields["name"]):
-            raise InputError("name: those like lease-7 are the daemon's own; choose another")
+        _require_own_name("name", fields["name"])
         async with self._engine.command(caller, changes=True):
-            lease = caller.require_entry(self._views.find(fields["id"], caller))
-            require_project(caller, lease.request.project)
+            self._require_maker(fields["id"], caller)
             with refusing_disks():
-                disks = self._engine.manager.claim_disks(lease.id, fields["name"], fields.get("disks"))
+                disks = self._engine.manager.claim_disks(fields["id"], fields["name"], fields.get("disks"))
             view = self._told(disks, "kept", caller)
         return PendingReply(view, self._engine.saved())
+
+    async def _adopt(self, fields: Fields, caller: Caller) -> View:
+        """{name, new_name, project, user}
+        Takes back disks that are set aside, for that user of that project or else for the admin. Returns them."""
+        _require_own_name("new_name", fields["new_name"])
+        project = fields.get("project", caller.default_project)
+        require_listed(self._engine.manager.site.projects, project)
+        user = users_in(self._users, project, [fields["user"]], "user")[0] if "user" in fields else caller.name
+        with refusing_disks():
+            return self._view(await self._found.take_back(caller, fields["name"], fields["new_name"], project, user))
 
     async def _remove(self, fields: Fields, caller: Caller) -> PendingReply:
         """{name, project}
         Deletes the disks for good, and returns what they were. Fault 409 while a lease has them."""
+        if caller.is_admin and "project" not in fields and self._found.has(fields["name"]):
+            return PendingReply(await self._found.remove(caller, fields["name"]), self._engine.saved())
         async with self._engine.command(caller, changes=True):
             disks = caller.require_disks(the_one_named("set of disks", self._visible(caller), fields, caller))
             with refusing_disks():
                 self._engine.manager.remove_disks(disks)
             view = self._told(disks, "removed", caller)
         return PendingReply(view, self._engine.saved())
+
+    def _require_maker(self, lease_id: int, caller: Caller) -> None:
+        """Disks may outlast the record of their lease."""
+        sets = self._engine.manager.kept_disks.made_by(lease_id)
+        if lease_id and sets and not self._engine.lease(lease_id):
+            require_project(caller, sets[0].project)
+            caller.require_disks(sets[0])
+        else:
+            lease = caller.require_entry(self._views.find(lease_id, caller))
+            require_project(caller, lease.request.project)
 
     def _visible(self, caller: Caller) -> Iterator[DiskSet]:
         sets = self._engine.manager.kept_disks.by_key.values()
@@ -83,6 +113,7 @@ class DiskApi:
             "image": images.pop() if len(images) == 1 else None,
             "lease": disks.holder or (following and following.id),
             "expires": disks.expires and values.iso_time(disks.expires),
+            "used": sum(disks.used_mib),
             "moving": bool(disks.bound_for),
             "seats": list(disks.seats),
         }
@@ -93,6 +124,11 @@ class DiskApi:
             | {"hosts": hosts, "made_by": disks.made_by}
             | {name: value for name, value in optional.items() if value}
         )
+
+
+def _require_own_name(field: str, name: str) -> None:
+    if is_given_name(name):
+        raise InputError(f"{field}: those like lease-7 are the daemon's own; choose another")
 
 
 @contextmanager

@@ -48,6 +48,7 @@ ENDPOINTS = (
     Endpoint("GET", "/rates", "site.rates", list[dict[str, Any]]),
     Endpoint("GET", "/statistics", "site.statistics", dict[str, Any]),
     Endpoint("GET", "/disks", "disks.list", list[types.Disks]),
+    Endpoint("POST", "/disks/{name}/adopt", "disks.adopt", types.Disks),
     Endpoint("DELETE", "/disks/{name}", "disks.remove", types.Disks),
     Endpoint("GET", "/images", "site.images", list[types.Image]),
     Endpoint("DELETE", "/images/{name}", "image.remove", types.Image),

@@ -8,7 +8,7 @@ from typing import get_args
 from haizea import Fault, FaultCode
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.host_driver import HostError
-from haizead.drivers.naming import Vm
+from haizead.drivers.naming import Vm, VmId
 from haizead.drivers.protocol import PowerAction
 from haizead.formats import values
 from haizead.formats.lease_view import View
@@ -51,10 +51,7 @@ class MachineApi:
         """The VM that the fields name, or else the caller's seat or the first, if the caller may get into it."""
         async with self._engine.command(caller):
             lease = self._find_for_a_user(fields, caller)
-            if lease.demand.vms > MOST_VMS_STORED:
-                raise Fault(FaultCode.OVER_LIMIT, f"that is for leases of at most {MOST_VMS_STORED:,} VMs")
-            number = _number_of(lease, fields.get("machine", caller.seat_in(lease) or 1), caller)
-            caller.require_entry(lease, number)
+            number = self._number_for(lease, fields, caller)
             if not (is_at_work(lease) if must_be_active else has_vms(lease)):
                 state = "stopping" if lease.state == "active" else lease.state
                 lack = "its VMs are not at work" if has_vms(lease) else "it has no VMs"
@@ -66,6 +63,13 @@ class MachineApi:
         if (lease := self._engine.manager.leases.get(lease_id)) and lease.request.check_in and not lease.checked_in:
             with suppress(Fault):
                 await once_saved(await self._check_in({"id": lease_id}, caller))
+
+    def _number_for(self, lease: Lease, fields: Fields, caller: Caller) -> int:
+        if lease.demand.vms > MOST_VMS_STORED:
+            raise Fault(FaultCode.OVER_LIMIT, f"that is for leases of at most {MOST_VMS_STORED:,} VMs")
+        number = _number_of(lease, fields.get("machine", caller.seat_in(lease) or 1), caller)
+        caller.require_entry(lease, number)
+        return number
 
     def _find_for_a_user(self, fields: Fields, caller: Caller) -> Lease:
         """For one who may get into some VM of it."""
@@ -108,7 +112,12 @@ class MachineApi:
 
     async def _log(self, fields: Fields, caller: Caller) -> View:
         """{id, machine}
-        Returns {text}: the end of what the VM has printed on its console."""
+        Returns {text}: the end of what the VM has printed on its console. That outlasts the VM by the grace."""
+        async with self._engine.command(caller):
+            if not has_vms(lease := self._find_for_a_user(fields, caller)):
+                vm_id = VmId(lease.id, self._number_for(lease, fields, caller))
+                if (text := self._engine.database.consoles.read(vm_id, self._engine.manager.now)) is not None:
+                    return {"text": text}
         lease, vm = await self.find(fields, caller, must_be_active=False)
         with refusing(lease, vm):
             return {"text": await self._engine.driver.console_log(vm)}

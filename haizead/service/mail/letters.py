@@ -12,7 +12,7 @@ from haizead.formats import values
 from haizead.model.lease import Lease
 from haizead.store.events import Event
 
-TOLD_OF = ("state", "notice", "usable", "warning", "maintenance")
+TOLD_OF = ("state", "notice", "usable", "warning", "maintenance", "disks")
 MOST_LINES = 60
 _SUBJECTS = {
     "accepted": "is accepted",
@@ -21,7 +21,9 @@ _SUBJECTS = {
     "preempted": "is preempted",
     "at_risk": "is at risk",
     "maintenance": "is hit by maintenance",
+    "disks": "has lost its disks",
 }
+CHOSEN_WITH = {"disks": "at_risk"}  # topics that users cannot switch off by themselves
 _FOOTER = "'haizea show {id}' has the details, and 'haizea user mail' chooses which messages you get."
 
 
@@ -58,7 +60,10 @@ def line_for(topic: str, event: Event, lease: Lease) -> str:
     if topic == "usable":
         return f"{subject} is up. Log in with: haizea ssh {lease.id}"
     if topic == "ending":
-        return f"{subject} {FATES['end']} at {_shown(lease, values.instant(details['at']))}."
+        end = _shown(lease, values.instant(details["at"]))
+        return f"{subject} {FATES['end']} at {end}. {details.get('disks', '')}".rstrip()
+    if topic == "disks":
+        return f"The disks {details['name']} have been deleted before the end of their grace. {details['reason']}"
     if topic == "maintenance":
         cause = f"Maintenance begins on {_shown(lease, values.instant(details['start']))}"
         reason = f": {details['reason']}" if details.get("reason") else "."

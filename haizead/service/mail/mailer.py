@@ -133,7 +133,12 @@ class Mailer:
     def _message(self, name: str, topic: str, news: list[letters.News]) -> Message | None:
         users, lease, now = self._users, news[0].lease, int(self._engine.clock.seconds())
         user, address = users.caller(name), users.email_of(name, [lease.request.project])
-        if not (user and address and user.may_see(lease) and topic in users.mail_topics_of(name)):
+        if not (
+            user
+            and address
+            and user.may_see(lease)
+            and letters.CHOSEN_WITH.get(topic, topic) in users.mail_topics_of(name)
+        ):
             return None
         expires = lease.run.end if lease.run and topic in ("usable", "ending") else now + KEPT_FOR_S
         return Message(address, *letters.subject_and_body(topic, news), now, expires)

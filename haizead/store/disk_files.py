@@ -1,0 +1,32 @@
+"""The files of disks that the daemon has made on hosts. It deletes no other."""
+
+import sqlite3
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from haizead.drivers.naming import DiskId
+
+
+class DiskFile(NamedTuple):
+    disk: DiskId
+    was_lasting: bool = False  # the disk has at some time been kept with no expiry
+
+
+Changes = Mapping[tuple[str, str], DiskFile | None]  # by host and name; None forgets one
+
+
+class DiskFileRows:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def all(self) -> dict[tuple[str, str], DiskFile]:
+        rows = self._connection.execute("SELECT host, name, stem, number, was_lasting FROM disk_files")
+        return {
+            (host, name): DiskFile(DiskId(stem, number), bool(lasting)) for host, name, stem, number, lasting in rows
+        }
+
+    def write(self, changes: Changes) -> None:
+        rows = [(*key, *file.disk, file.was_lasting) for key, file in changes.items() if file]
+        with self._connection:
+            self._connection.executemany("DELETE FROM disk_files WHERE host = ? AND name = ?", changes)
+            self._connection.executemany("INSERT INTO disk_files VALUES (?, ?, ?, ?, ?)", rows)
