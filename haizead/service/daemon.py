@@ -109,7 +109,7 @@ class Daemon:
             self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
             self._planner, self._heartbeats = BackgroundPlanner(self.engine), HeartbeatMonitor(self.engine)
             unless_it_fails.callback(self._heartbeats.stop)
-            ledger = EngineDiskLedger(self.engine)
+            self.disk_ledger = ledger = EngineDiskLedger(self.engine)
             dispatcher = dispatcher_for(self.engine, images, self._access, self._planner, self._heartbeats, ledger)
             portal = Portal(self.engine, self._access)
             self.routes = rpc_routes(self.engine, dispatcher, portal.page) | portal.routes

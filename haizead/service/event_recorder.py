@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from haizead.drivers.protocol import Guests
+from haizead.formats.disk_fate import fate_in_words
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
 from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk
 from haizead.model.states import FINAL
 from haizead.scheduler.state.agenda import ENDS, Agenda
-from haizead.service.disks.fate import fate_in_words
 from haizead.store.events import Event
 
 _Happening = tuple[int, str, dict[str, Any]]

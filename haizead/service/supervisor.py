@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from haizead.drivers.naming import DiskId, Vm, VmId
 from haizead.drivers.protocol import DiskMove, IoLimit, Order, Supervisor
+from haizead.formats.disk_fate import fate_in_words
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of
@@ -13,7 +14,6 @@ from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.request import BUNDLE_SEPARATOR
 from haizead.service.caller import login_name
-from haizead.service.disks.fate import fate_in_words
 from haizead.service.disks.homes import whereabouts
 from haizead.service.engine import Engine
 from haizead.service.user_directory import UserDirectory

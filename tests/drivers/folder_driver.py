@@ -5,7 +5,7 @@ import shutil
 import threading
 from pathlib import Path
 
-from haizead.drivers.host_driver import DiskFacts, HostDriver, HostFacts, Room, Survey
+from haizead.drivers.host_driver import HostDriver, HostFacts, Survey
 
 
 class FolderDriver(HostDriver):
@@ -24,21 +24,7 @@ class FolderDriver(HostDriver):
             vms = {path.stem: self._read(path.stem) for path in self.pool.glob(f"{prefix}*.vm")}
             disks = {path.stem: self.image_under(path.stem) for path in self.pool.glob(f"{prefix}*.disk")}
         images = {path.stem for path in self.pool.glob(f"{prefix}*.image")}
-        marks = {path.stem for path in self.pool.glob(f"{prefix}*.mark")}
-        total, _, free = shutil.disk_usage(self.pool)
-        states = {name: vm["state"] for name, vm in vms.items()}
-        return Survey(states, set(disks), images, set(disks.values()), marks, Room(free // 2**20, total // 2**20))
-
-    def mark(self, name):
-        (self.pool / f"{name}.mark").touch()
-
-    def unmark(self, name):
-        (self.pool / f"{name}.mark").unlink(missing_ok=True)
-
-    def measure_disks(self, disks):
-        with self.lock:
-            sizes = {disk: -(-self._disk(disk).stat().st_size // 2**20) for disk in disks if self._disk(disk).exists()}
-            return {disk: DiskFacts(mib, mib, self.image_under(disk)) for disk, mib in sizes.items()}
+        return Survey({name: vm["state"] for name, vm in vms.items()}, set(disks), images, set(disks.values()))
 
     def upload_image(self, image, file):
         return 0 if self._image(image).exists() else self._write(self._image(image), file.path.read_bytes())
@@ -56,7 +42,6 @@ class FolderDriver(HostDriver):
         return self._write(self._disk(disk), source._disk(disk).read_bytes())
 
     def remove_disk(self, disk):
-        self.unmark(disk)
         with self.lock:
             self._disk(disk).unlink(missing_ok=True)
 

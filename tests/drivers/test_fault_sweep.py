@@ -104,7 +104,7 @@ class Story:
 
 
 @pytest.mark.parametrize("moment", ["before", "after"])
-@pytest.mark.parametrize("kind", ["fails", "dies"])
+@pytest.mark.parametrize("kind", ["fails", "dies", "loses"])
 def test_a_whole_copy_always_exists_and_nothing_is_left_that_no_one_owns(libvirt_site, monkeypatch, kind, moment):
     daemon = libvirt_site.daemon
     (done := daemon.config.with_name("steps")).touch()

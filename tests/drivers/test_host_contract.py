@@ -53,7 +53,8 @@ def spec(here, file):
 
 
 def survey(driver):
-    return driver.survey(NAMING.prefix)
+    """Without what is optional."""
+    return Survey(*driver.survey(NAMING.prefix)[:4])
 
 
 def twice(call, *args):
@@ -178,7 +179,7 @@ def test_a_new_driver_finds_what_an_old_one_left_and_nothing_of_another_site(bed
     here.start(spec)
     here.suspend(VM)
     restarted = bed.driver("node1")
-    assert (survey(restarted), restarted.survey(Naming("other").prefix)) == (survey(here), EMPTY)
+    assert (survey(restarted), Survey(*restarted.survey(Naming("other").prefix)[:4])) == (survey(here), EMPTY)
     assert restarted.resume(VM)
 
 

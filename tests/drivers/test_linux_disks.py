@@ -73,6 +73,26 @@ def copy_it_as_an_image(site, original, boot_s):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+def test_a_hosts_shutdown_does_not_end_a_lease_and_the_users_own_does(linux_site):
+    """Its guest has an agent, through which libvirt would shut it down unseen."""
+    del linux_site.tree["enactment"]["grace"]
+    site = linux_site.start()
+    (vm,) = site.wait_until_usable(lease_id := site.lease())["machines"]
+    assert "Its disks are deleted 7d after it ends" in site.ssh(lease_id, 1, "cat /etc/motd /etc/motd.d/* || true")
+    site.ssh(lease_id, 1, "echo chapter one > thesis.txt; sudo date -s @1000000000")
+    site.driver(vm["host"]).refresh_guest(vm["name"])
+    assert int(site.ssh(lease_id, 1, "date +%s")) > 1_500_000_000
+
+    site.nodes[vm["host"]].domains()[vm["name"]].shutdown()  # as libvirt-guests does
+    until(lambda: "stopped by its host" in str([*site.client.events(lease=lease_id)]), 60)
+    until(lambda: site.client.get(lease_id)["usable"], 180)
+    assert site.ssh(lease_id, 1, "cat thesis.txt") == "chapter one\n"
+    site.haizea("ssh", lease_id, "--", "sudo poweroff")
+    assert site.client.wait(lease_id, state="done", timeout=60)["reason"].endswith("Its guests powered off.")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_small_guests(linux_site):
     copy_it_as_an_image(linux_site.start(images={"cache": 0}), keep_a_file(linux_site, 180), 180)
 

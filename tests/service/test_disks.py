@@ -139,3 +139,33 @@ def test_a_host_that_keeps_failing_is_set_aside_until_it_passes_a_check_or_is_en
 def test_a_lease_that_fails_everywhere_takes_no_sound_host_from_the_others(daemon_of):
     daemon = failing_site(daemon_of, check_fails=False)
     assert (daemon.call("lease.get", id=1)["state"], daemon.call("site.hosts")[0]["state"]) == ("failed", "up")
+
+
+def test_a_lease_says_what_becomes_of_its_disks(daemon_of):
+    daemon = daemon_of(hosts=3, warning=5)
+
+    def fates():
+        leases = daemon.call("lease.list", state="all")["leases"]
+        return [{key: lease[key] for key in ("grace", "kept_as", "kept_until") if key in lease} for lease in leases]
+
+    for fields in ({}, {"discard": True}, {"disks": "thesis"}):
+        daemon.call("lease.create", duration=10, **fields)
+    assert fates() == [{"grace": 7 * 86400}, {"grace": 0}, {}]
+    daemon.wait(20)
+    assert fates() == [{"kept_as": "lease-1", "kept_until": "1970-01-08T00:00:10+00:00"}, {}, {"kept_as": "thesis"}]
+    assert [each["disks"].partition(",")[0] for each in events(daemon, "warning")] == [
+        "Its disks are deleted 7d after it ends",
+        "Its disks are deleted when it ends",
+        "Its disks are kept as thesis.",
+    ]
+    listed = [[each["name"] for each in daemon.call("disks.list", only=only)] for only in ("named", "in_grace")]
+    assert listed == [["thesis"], ["lease-1"]]
+    assert daemon.call("lease.create", duration=10, disks="more", discard=True) == 400
+
+
+def test_disks_can_be_claimed_after_their_lease_has_been_forgotten(daemon_of):
+    daemon = daemon_of()
+    daemon.call("lease.create", duration=10)
+    daemon.wait(20)
+    daemon.database.purge(before=20)
+    assert (daemon.call("lease.get", id=1), daemon.call("disks.keep", id=1, name="mine")["name"]) == (404, "mine")

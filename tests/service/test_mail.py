@@ -98,3 +98,14 @@ async def test_it_signs_in_to_a_server_whose_certificate_it_trusts(serve, inbox,
     await site.call("lease.create", "owner", duration=60, start=SERIES["start"])
     await inbox.has("owner", "accepted")
     assert inbox.messages[0]["From"] == "Haizea <haizea@example.org>"
+
+
+@ensureDeferred
+async def test_the_owner_hears_of_disks_that_go_early(serve, inbox):
+    site = site_with(serve, inbox.open().settings, hosts=1, scheduling={"keep_space": 1500})
+    for user in ("owner", "peer"):
+        lease = await site.call("lease.create", user, duration=600, start="now")
+        await site.call("lease.end", user, id=lease["id"])
+        await eventually(lambda: not site.daemon.engine.manager.leases)
+    await inbox.has("owner", "Lease 1 has lost its disks")
+    assert "The pool of node1 ran short." in "".join(each.get_content() for each in inbox.messages)

@@ -10,16 +10,40 @@ from twisted.internet.defer import execute
 
 from haizead.drivers.calls import HostCalls
 from haizead.drivers.cluster import ClusterDriver
+from haizead.drivers.host_driver import DiskFacts
 from haizead.drivers.specs import GuestSettings
 from haizead.service.engine import Engine
 from haizead.service.supervisor import EngineSupervisor
+from tests.drivers.folder_driver import FolderDriver
 from tests.support.fake_clock_daemon import FakeClockDaemon
+
+
+class MarkingDriver(FolderDriver):
+    """With the optional methods for marks and sizes."""
+
+    def survey(self, prefix):
+        return super().survey(prefix)._replace(marks={path.stem for path in self.pool.glob(f"{prefix}*.mark")})
+
+    def mark(self, name):
+        self.pool.mkdir(exist_ok=True)
+        (self.pool / f"{name}.mark").touch()
+
+    def unmark(self, name):
+        (self.pool / f"{name}.mark").unlink(missing_ok=True)
+
+    def remove_disk(self, disk):
+        self.unmark(disk)
+        super().remove_disk(disk)
+
+    def measure_disks(self, disks):
+        sizes = {disk: -(-self._disk(disk).stat().st_size // 2**20) for disk in disks if self._disk(disk).exists()}
+        return {disk: DiskFacts(mib, mib, self.image_under(disk)) for disk, mib in sizes.items()}
 
 
 class FolderSite:
     def __init__(self, bed, state, monkeypatch):
         self.state, self.catalogue, self.daemon = state, {"blank": bed.image}, None
-        self.hosts = {name: bed.driver(name) for name in ("node1", "node2")}
+        self.hosts = {name: MarkingDriver(bed.driver(name).host) for name in ("node1", "node2")}
         guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), False, False, self.catalogue, 10)
 
         def engine(clock, database, settings, _, *rest):

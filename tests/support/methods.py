@@ -2,6 +2,8 @@
 
 from itertools import count
 
+from haizead.drivers.host_driver import DiskFacts
+from haizead.drivers.naming import DiskId
 from tests.support.keys import public_key
 from tests.support.qcow2 import BOOT_SECTOR
 
@@ -22,6 +24,7 @@ ADDED, TOKEN = "the name of a user who was added to the project", "the id of a t
 SERIALS = count()
 KEY = public_key("anyone")
 NEW, DISKS, IMAGE = "a name that is free", "the name of the owner's idle disks", "the name of an image of the owner's"
+FOUND = "the name of disks that are set aside"
 WINDOW = "the number of a maintenance window"
 TWICE = {"rule": "FREQ=DAILY;COUNT=2", "zone": "UTC"}
 OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration time="00:01:00"/></lease>"""
@@ -65,6 +68,7 @@ METHODS = {
     **{name: (EVERYONE, {}) for name in ("user.get", "user.list", "token.add", "token.list", "key.list")},
     "disks.list": (EVERYONE, {}),
     "disks.keep": (OWNERS, {"id": ID, "name": NEW}),
+    "disks.adopt": (ADMINS, {"name": FOUND}),
     "disks.remove": (OWNERS, {"name": DISKS, "project": "red"}),
     "image.save": (OWNERS, {"id": ID, "name": NEW}),
     "image.remove": (OWNERS, {"name": IMAGE, "project": "red"}),
@@ -122,6 +126,11 @@ async def aim(site, role, fields):
         return await numbered(site, role, ID) if fields == ID else fields
     if "key" in fields and role in EVERYONE:
         await site.call("key.add", role, **fields)
+    if fields.get("name") == FOUND:
+        ledger, serial = site.daemon.disk_ledger, next(SERIALS) + 1000
+        ledger.strays.note("node1", [file := ledger.naming.disk(DiskId(str(serial), 1))])
+        ledger.strays.note_facts("node1", {file: DiskFacts(1, 1, "")})
+        return {"name": f"found-{serial}", "new_name": f"back{serial}", "project": "red"}
     if fields.get("name") in (NEW, DISKS, IMAGE, ADDED):
         fields = fields | {"name": await named(site, fields["name"])}
     return fields | {"id": await numbered(site, role, fields["id"])} if "id" in fields else fields

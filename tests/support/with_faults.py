@@ -1,27 +1,31 @@
 """`haizead` with a fault at each step that changes a host or an image's file, the first time that it comes to it.
 
-python -m tests.support.with_faults fails|dies before|after FILE serve ...
+python -m tests.support.with_faults fails|dies|loses before|after FILE serve ...
 
 FILE lists the steps that have had theirs. A step is a call, with the chain of the daemon's own calls that led to it.
+With `loses` the daemon dies, and each file that was uploaded and has not been flushed is left empty, as by a power cut.
 """
 
 import errno
 import os
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from traceback import extract_stack
 
 import libvirt
 
 from haizead.cli.main import main
+from haizead.drivers.libvirt import driver
+from haizead.drivers.libvirt.pool import Pool
 from haizead.scheduler.recovery import relocation
 from haizead.store.database import Database
 
 STEPS = {
     libvirt.virConnect: "defineXML restoreFlags",
-    libvirt.virDomain: "blockPull create createWithFlags destroy resume save setMetadata undefineFlags",
-    libvirt.virStoragePool: "createXML",
+    libvirt.virDomain: "blockPull blockResize create createWithFlags destroy resume save setMetadata undefineFlags",
+    libvirt.virStoragePool: "createXML createXMLFrom",
     libvirt.virStorageVol: "delete download upload",
     libvirt.virStream: "finish recv send",
     Database: "write_image",
@@ -30,6 +34,28 @@ STEPS = {
 SOURCES = "/haizead/drivers/libvirt/", "/haizead/service/image_library.py"
 LEFT_OUT = {"console_log", "try_host"}  # which change nothing of a user's
 LOCK = threading.Lock()
+UNFLUSHED = set()  # paths
+
+
+def follow_the_hosts_caches():
+    upload, flush = Pool.upload, driver.flush
+
+    def uploading(pool, name, *rest):
+        UNFLUSHED.add(pool.path(name))
+        upload(pool, name, *rest)
+
+    def flushing(libvirtd, template, sizes):
+        flush(libvirtd, template, sizes)
+        UNFLUSHED.difference_update(sizes)
+
+    Pool.upload, driver.flush = uploading, flushing
+
+
+def lose_what_is_unflushed():
+    for path in UNFLUSHED.copy():
+        if not path.endswith(".log"):  # which a running guest goes on writing
+            with suppress(FileNotFoundError):
+                os.truncate(path, 0)
 
 
 def with_a_fault(name, call, kind, moment, done):
@@ -42,7 +68,9 @@ def with_a_fault(name, call, kind, moment, done):
             if step in done.read_text().splitlines() or LEFT_OUT & {each.name for each in extract_stack()}:
                 return
             done.write_text(f"{done.read_text()}{step}\n")
-            if kind == "dies":
+            if kind == "loses":
+                lose_what_is_unflushed()
+            if kind != "fails":
                 os._exit(9)
         is_local = name in ("write_image", "rename")
         raise OSError(errno.EIO, "an injected fault") if is_local else libvirt.libvirtError("an injected fault")
@@ -60,6 +88,7 @@ def with_a_fault(name, call, kind, moment, done):
 
 if __name__ == "__main__":
     relocation.RETRY_PAUSE_S = 1
+    follow_the_hosts_caches()
     for owner, names in STEPS.items():
         for name in names.split():
             setattr(owner, name, with_a_fault(name, getattr(owner, name), *sys.argv[1:3], Path(sys.argv[3])))

@@ -117,7 +117,7 @@ class LibvirtDriver(HostDriver):
         naming, volumes, marks = Naming(site_of(prefix)), self._pool.volumes(), set[str]()
         survey = Survey({}, set(), set(), set(), marks, self._pool.room())
         for name in volumes:
-            if name.endswith(MARK):
+            if name.endswith(MARK) and name.startswith(prefix):
                 marks.add(name.removesuffix(MARK))
             elif name.endswith(OVERLAY) and naming.disk_id(disk := name.removesuffix(OVERLAY)):
                 survey.disks.add(disk)
@@ -197,7 +197,7 @@ class LibvirtDriver(HostDriver):
         else:
             self._pool.create(spec.disk + OVERLAY, spec.disk_bytes, (spec.image, spec.image_format))
         self._images_under[spec.disk] = spec.image
-        self._pool.upload(spec.name + SEED, [seed], len(seed))
+        self._pool.write_safely(spec.name + SEED, seed)
         xml = domain_xml(self._template, spec, self._libvirtd.has_kvm(), self._path)
         self._libvirtd.connection.defineXML(xml).create()
 

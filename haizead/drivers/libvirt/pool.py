@@ -107,6 +107,18 @@ class Pool:
                     raise HostError(f"its pool is full, with no room for {name} ({-(-size // MIB)} MiB)") from error
             raise
 
+    def write_safely(self, name: str, content: bytes) -> None:
+        """For a small file. libvirt flushes a volume that it has cloned, and not one that was uploaded."""
+        self.upload(draft := f"{name}.draft", [content], len(content))
+        root = Element("volume")
+        SubElement(root, "name").text = name
+        SubElement(SubElement(root, "target"), "format", type="raw")
+        with self._lock:
+            self.delete([name])
+            original = self._volume(draft)
+            self._started().createXMLFrom(tostring(root, "unicode"), original)
+            original.delete()
+
     def overwrite(self, name: str, content: bytes) -> None:
         """In place, so that a QEMU that has it open sees the change."""
         with self._stream() as stream:

@@ -123,7 +123,7 @@ export function bookPage() {
     async refresh() {
       if (wish.querySelector("form")) return;
       /** @type {[Api.Image[], Api.Disks[]]} */
-      const [images, disks] = await Promise.all([call("GET", "images"), call("GET", "disks")]);
+      const [images, disks] = await Promise.all([call("GET", "images"), call("GET", "disks", { only: "named" })]);
       wish.append(wishForm(images, disks, offers));
     },
   };

@@ -3,6 +3,7 @@
 import { element, figure, table } from "../common.js";
 import { call } from "./api.js";
 import { ask, atOnce } from "./forms.js";
+import { foundDisks } from "./found_disks.js";
 import { LeaseList } from "./lease_list.js";
 import { refreshNow } from "./live.js";
 import { isFound, Pager, searchBox } from "./paging.js";
@@ -121,6 +122,7 @@ function hostTable(hosts, pager) {
 /** @returns {Page} */
 export function sitePage() {
   const [atRisk, windows, hostList] = [new LeaseList("risk"), element("div"), element("div")];
+  const found = element("div");
   /** @type {Api.Host[]} */
   let hosts = [];
   const showHosts = () => patch(hostList, ...hostTable(hosts, hostPager));
@@ -130,12 +132,14 @@ export function sitePage() {
     title: "Site",
     content: [
       section("At risk", atRisk.node),
+      found,
       section("Maintenance", windows, buttons(button("Plan maintenance", planMaintenance))),
       section("Hosts", buttons(searchBox("search", "Search by name, state or label", hostPager)), hostList),
     ],
     async refresh() {
       await atRisk.load({ at_risk: true }, "Every promise is on plan.");
       patch(windows, ...windowTable(await call("GET", "maintenance"), new Pager("windows", refreshNow)));
+      patch(found, ...(await foundDisks(new Pager("found", refreshNow))));
       hosts = await call("GET", "hosts");
       showHosts();
     },

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
@@ -20,6 +21,7 @@ from haizead.service.disks.found import FoundDisks
 from haizead.service.engine import Engine
 from haizead.service.user_directory import UserDirectory
 
+_LIST = record({"project": values.word, "only": values.choice(("named", "in_grace", "set_aside"))})
 _KEEP = record({"id": values.whole_number(), "name": values.name, "disks": values.name}, required=["id", "name"])
 _ADOPT = record(
     {"name": values.word, "new_name": values.name, "project": values.word, "user": values.word},
@@ -34,24 +36,34 @@ class DiskApi:
         self._engine = engine
         self._views = views
         self.methods = {
-            "disks.list": Method(record({"project": values.word}), self._list),
+            "disks.list": Method(_LIST, self._list),
             "disks.keep": Method(_KEEP, self._keep),
             "disks.adopt": Method(_ADOPT, self._adopt, for_admins=True),
             "disks.remove": Method(NAMED_IN_A_PROJECT, self._remove),
         }
 
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
-        """{project}
+        """{project, only}
         Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
         It may have user, image, lease, expires, used, moving and seats. Admins also get those that are set_aside."""
         async with self._engine.command(caller):
             if "project" in fields:
                 require_listed(self._engine.manager.site.projects, fields["project"])
-            sets = [each for each in self._visible(caller) if fields.get("project") in (None, each.project)]
+            kept, only = self._engine.manager.kept_disks, fields.get("only")
+            sets = kept.lasting.copy() if only == "named" else kept.snapshot
         await self._engine.saved()
-        sets.sort(key=lambda disks: (disks.project, disks.name))
-        views = await self._engine.in_slices(caller, map(self._view, sets))
-        return self._found.views() + views if caller.is_admin and "project" not in fields else views
+        found = []
+        if caller.is_admin and "project" not in fields and only in (None, "set_aside"):
+            found = self._found.views()
+        if only == "set_aside":
+            return found
+
+        def view_if_wanted(disks: DiskSet) -> View | None:
+            is_wanted = fields.get("project") in (None, disks.project) and (only != "in_grace" or disks.expires)
+            return self._view(disks) if is_wanted and caller.may_use(disks.project) else None
+
+        views = filter(None, await self._engine.in_slices(caller, map(view_if_wanted, sets.values())))
+        return found + sorted(views, key=itemgetter("project", "name"))
 
     async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, name, disks}

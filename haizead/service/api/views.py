@@ -7,13 +7,13 @@ from haizea import Fault, FaultCode
 from haizead.accounting.charges import charge_of
 from haizead.drivers.host_driver import VmState
 from haizead.formats import values
+from haizead.formats.disk_fate import fate_of_disks
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.formats.recurrence import MAX_OCCURRENCES
 from haizead.model.lease import Lease
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.method import PendingReply
 from haizead.service.caller import Caller
-from haizead.service.disks.fate import fate_of_disks
 from haizead.service.engine import LEASES_PER_STEP, Engine
 from haizead.store.inventory import devices_by_vm, has_vms, is_at_work
 

@@ -1,1 +1,1 @@
-"""The daemon's side of disks: their files on the hosts, those that the store does not know, and what users are told."""
+"""The daemon's side of disks: their files on the hosts, and those that the store does not know."""

@@ -63,6 +63,9 @@ class Monitoring:
         yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
         kept = manager.kept_disks.room_taken.total()
         yield family("kept_disks_bytes", "What kept disks may grow to.", "", {"": kept * MIB})
+        yield family(
+            "disks_in_grace_bytes", "What those in their grace take.", "", {"": manager.kept_disks.grace.used() * MIB}
+        )
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
         yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
         yield family("mail_backlog", "Messages that are not sent yet.", "", {"": engine.database.outbox.size()})

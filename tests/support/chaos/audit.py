@@ -25,7 +25,7 @@ class Audit:
     def __init__(self, chaos):
         self.chaos = chaos
         self.promised = {}  # the periods of reservations
-        self.event_recorder = EventRecorder(lambda _: Guests())
+        self.event_recorder = EventRecorder(lambda _: Guests(), chaos.config.settings().grace)
         self.event_recorder.notice = 10
         self.last_told = {}  # the last reason in each lease's events
         self.has_news = False
