@@ -5,7 +5,7 @@ NODE_BIN := .venv/node/node_modules/.bin
 # As pip does for an installation that is not editable.
 COMPILE := $(BIN)/python -m compileall -q haizead client
 
-.PHONY: run vms test test-plain test-guests test-slow test-lowest lint
+.PHONY: run vms remove-vms test test-plain test-guests test-slow test-lowest lint
 
 run: .venv/.installed
 	@echo "In another terminal, in this directory:"
@@ -20,6 +20,9 @@ vms:
 	@$(PYTHON) -m sandbox --check
 	@$(MAKE) --silent --no-print-directory EXTRAS=libvirt .venv/.installed-libvirt
 	@exec $(BIN)/python -m sandbox $(ARGS)
+
+remove-vms:
+	@$(PYTHON) -m sandbox --remove $(ARGS)
 
 # Emulated guests can take all the processors, so they do not run beside tests that watch the clock.
 .NOTPARALLEL:

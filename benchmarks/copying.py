@@ -19,6 +19,7 @@ from haizea import Client
 from haizead.config.files import load_config
 from haizead.drivers.catalogue import MIB
 from haizead.service.discovery import host_drivers
+from sandbox import state
 
 FILE_MIB = 256
 
@@ -28,11 +29,12 @@ def copying(args: Namespace, scratch: Path) -> Iterator[Figure]:
         return
     (file := scratch / "file").write_bytes(os.urandom(FILE_MIB * MIB))
     with ExitStack() as stack:
-        command = [sys.executable, "-m", "sandbox", "--listen=127.0.0.1:0"]
+        command = [sys.executable, "-m", "sandbox", "--listen=127.0.0.1:0", f"--state={scratch}/vms"]
+        stack.callback(state.remove, scratch / "vms")
         site = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         stack.callback(site.terminate)
         found = next(filter(None, (re.search(r"on (http\S+), .* in (\S+)\.$", line) for line in site.stdout or ())))
-        url, config = found[1], load_config(Path(found[2], "haizea.yaml"))
+        url, config = found[1], load_config(Path(found[2], state.DAEMON, "haizea.yaml"))
         client = Client(url)
         (machine,) = client.wait(client.request(duration="1h")["id"], usable=True, timeout=300)["machines"]
         with host_drivers(config)[machine["host"]].connect_ssh(machine["name"]) or sys.exit("no way in") as probe:

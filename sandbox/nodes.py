@@ -27,6 +27,10 @@ def until(condition: Callable[[], T | None], seconds: float = 40, pause: float =
     return result
 
 
+def node_user() -> pwd.struct_passwd:
+    return pwd.getpwnam("nobody") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
+
+
 class LibvirtNode:
     """`parent` needs a short path, for the sockets under it. `prefix` is a command such as `ip netns exec NAME`."""
 
@@ -34,7 +38,7 @@ class LibvirtNode:
         self.name, self.home, self.prefix = name, parent / name, prefix
         self.pool = self.home / "pool"
         self.uri = f"qemu+unix:///session?socket={self.home}/run/libvirt/libvirt-sock"
-        self.user = pwd.getpwnam("nobody") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
+        self.user = node_user()
         self.pid: int | None = None
         self.reapers: list[subprocess.Popen[bytes]] = []
         for folder in ("run", "libvirt", "cache", "data"):
@@ -43,6 +47,41 @@ class LibvirtNode:
         (self.home / "libvirt/qemu.conf").write_text('stdio_handler = "file"\nsecurity_driver = "none"\nmax_core = 0\n')
         for path in (self.home, *self.home.rglob("*")):
             os.chown(path, self.user.pw_uid, self.user.pw_gid)
+
+    def keep_in(self, folder: Path) -> None:
+        """Its pool and its domains, with their saved memory. Sockets and process ids must not outlast it."""
+        for each in (folder, folder / "domains"):
+            each.mkdir(mode=0o700, exist_ok=True)
+            os.chown(each, self.user.pw_uid, self.user.pw_gid)
+        (self.home / "libvirt/qemu").symlink_to(folder / "domains")
+        self.pool = folder / "pool"
+
+    def put_to_sleep(self) -> list[str]:
+        """Saves each guest that runs. Returns what went wrong."""
+        return self._for_each_domain("VIR_CONNECT_LIST_DOMAINS_ACTIVE", lambda domain: domain.managedSave())
+
+    def wake(self) -> list[str]:
+        """A guest whose memory cannot be restored boots from its disk. Returns what went wrong."""
+        import libvirt
+
+        def restore(domain: Any) -> None:
+            try:
+                domain.create()
+            except libvirt.libvirtError:
+                domain.createWithFlags(libvirt.VIR_DOMAIN_START_FORCE_BOOT)
+
+        return self._for_each_domain("VIR_CONNECT_LIST_DOMAINS_MANAGEDSAVE", restore)
+
+    def _for_each_domain(self, kind: str, call: Callable[[Any], object]) -> list[str]:
+        import libvirt
+
+        errors = []
+        for domain in self.connection.listAllDomains(getattr(libvirt, kind)):
+            try:
+                call(domain)
+            except libvirt.libvirtError as error:
+                errors.append(f"{domain.name()}: {error}")
+        return errors
 
     def start(self) -> None:
         import libvirt

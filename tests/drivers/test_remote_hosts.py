@@ -1,5 +1,6 @@
 """The daemon, under its unit's system-call filter, drives other machines over SSH. They are network namespaces."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from haizead.drivers.way_out import LEADS_BACK_IN
 from tests.support import under_the_unit
 from tests.support.linux_site import LinuxSite
 from tests.support.namespaces import Lab
@@ -101,7 +103,7 @@ def across_both(site, **fields):
 
 
 @pytest.mark.slow
-def test_with_its_rules_the_way_out_does_not_lead_back_in(site_with, lab, hosts, linux_image):
+def test_the_way_out_is_open_only_with_its_rules_and_then_does_not_lead_back_in(site_with, lab, hosts, linux_image):
     lab.ip("world", f"address add {WORLD}/32 dev eth0", "address add 169.254.1.1/32 dev eth0")
     site = site_with(linux_image).start(network={"way_out": True})
     lease_id = across_both(site)
@@ -114,12 +116,32 @@ def test_with_its_rules_the_way_out_does_not_lead_back_in(site_with, lab, hosts,
             stack.enter_context(
                 subprocess.Popen([*lab.inside(name), sys.executable, "-c", GREETER], stdin=subprocess.PIPE)
             )
-        assert site.reachable(lease_id, 1, wanted + ways_back_in) == sorted(wanted + ways_back_in)
         assert hosts[0].run(*to_a_transport).returncode == 0
-        for host in hosts:
-            host.run("nft", "-f", ROOT / "etc/way-out.nft", check=True)
+        wait_until_shut_on(site, "node1", "node2")
+        assert site.reachable(lease_id, 1, wanted + ways_back_in) == ["10.77.0.2 22"]
+
+        hosts[0].run("nft", "-f", ROOT / "etc/way-out.nft", check=True)
+        wait_until_shut_on(site, "node2")
+        until(lambda: site.reachable(lease_id, 1, [f"{WORLD} 80"]), 60)
         assert site.reachable(lease_id, 1, wanted + ways_back_in) == wanted
+        assert site.reachable(lease_id, 2, [f"{WORLD} 80", *ways_back_in]) == []
         assert hosts[0].run(*to_a_transport).returncode == 1
+        check = [*haizead_under(UNIT, lab), "check-config", "--config", site.daemon.config]
+        printed = subprocess.run(check, capture_output=True, text=True).stdout
+        assert re.findall(r"(\w+) +(\w+): the way out", printed) == [("ok", "node1"), ("PROBLEM", "node2")]
+
+        site.client.power(lease_id, 1, "reboot")
+        site.wait_until_usable(lease_id)
+        assert site.reachable(lease_id, 1, wanted + ways_back_in) == wanted
+
+        hosts[0].run("nft", "delete table inet haizea", check=True)
+        wait_until_shut_on(site, "node1", "node2")
+        until(lambda: site.reachable(lease_id, 1, wanted + ways_back_in) == ["10.77.0.2 22"], 20)
+
+
+def wait_until_shut_on(site, *names):
+    expected = dict.fromkeys(site.nodes) | dict.fromkeys(names, LEADS_BACK_IN)
+    until(lambda: {host["name"]: host.get("way_out_shut") for host in site.client.hosts()} == expected, 90, pause=0.5)
 
 
 @pytest.mark.slow

@@ -3,16 +3,14 @@
 import json
 import subprocess
 from base64 import b64decode
-from io import BytesIO
 
 import pytest
 import yaml
-from pycdlib import PyCdlib
 
 from haizead.drivers.addresses import WAY_OUT_MAC
 from haizead.drivers.host_driver import Peer, PrivateNetwork, SshKeys, VmSpec
 from haizead.drivers.keys import LeaseKeys
-from haizead.drivers.libvirt.seed import seed_disk
+from haizead.drivers.libvirt.seed import files_of, seed_disk
 
 LEASE = LeaseKeys(b"secret")
 KEYS = SshKeys(LEASE.host_key(1), LEASE.login_key())
@@ -20,12 +18,7 @@ NETWORK = PrivateNetwork("10.77.0.1/16", "52:54:00:12:34:56", [Peer("vm1", "10.7
 
 
 def seed(**fields):
-    disk, files = PyCdlib(), {}
-    disk.open_fp(BytesIO(seed_disk(VmSpec("haizea-s-1-1", 1, "vm1", "", 1, 128, "", 0, "image", "raw", **fields))))
-    for name in next(disk.walk(rr_path="/"))[2]:
-        disk.get_file_from_iso_fp(content := BytesIO(), rr_path=f"/{name}")
-        files[name] = content.getvalue().decode()
-    return files
+    return files_of(seed_disk(VmSpec("haizea-s-1-1", 1, "vm1", "", 1, 128, "", 0, "image", "raw", **fields)))
 
 
 @pytest.mark.parametrize(
