@@ -69,7 +69,7 @@ def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
     yield Finding("network", who_reads_frames(config.network))
     yield from _shared_pools({name: drivers[name] for name in answers})
     if config.network.way_out:
-        yield from _ways_out({name: drivers[name] for name in answers}, config.real_hosts().timeout)
+        yield from _ways_out({name: drivers[name] for name in drivers if name in answers}, config.real_hosts().timeout)
     if boot:
         yield from _trial_boots(config, {name: drivers[name] for name in answers})
 

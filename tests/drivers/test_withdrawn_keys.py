@@ -2,8 +2,10 @@
 
 import json
 from contextlib import suppress
+from subprocess import TimeoutExpired
 
 import pytest
+from pycdlib.pycdlibexception import PyCdlibException
 
 from haizead.drivers.host_driver import GuestKeys, SshKeys, VmSpec
 from haizead.drivers.keys import LeaseKeys
@@ -107,20 +109,22 @@ class Door:
 
     def after(self, reboot):
         def boot_id():
-            command = "ssh", self.lease_id, "--", "cat /proc/sys/kernel/random/boot_id"
-            return self.site.haizea(*command, user="boss").stdout
+            return self.type("cat /proc/sys/kernel/random/boot_id")
 
-        old = boot_id()
+        old = until(boot_id, self.boot_s)
         reboot()
         until(lambda: boot_id() not in ("", old), self.boot_s, pause=2)
         return self
 
     def type(self, command):
-        self.site.haizea("ssh", self.lease_id, "--", command, user="boss")
+        """A guest that goes down meanwhile may never answer."""
+        with suppress(TimeoutExpired):
+            return self.site.haizea("ssh", self.lease_id, "--", command, user="boss", timeout=45).stdout
+        return ""
 
     def wait_for_seed(self, without):
         def is_written():
-            with suppress(Exception):  # half written
+            with suppress(PyCdlibException, ValueError):  # half written
                 return without not in files_of(self.seed().read_bytes())["meta-data"]
 
         until(is_written, pause=0.3)

@@ -70,6 +70,8 @@ def _notes(host: Host) -> str:
     notes = ["held exclusively"] * ("exclusive" in host) + ([show_drain(host)] if "drain" in host else [])
     if window := host.get("maintenance"):
         notes.append(f"maintenance {show_period(window)}: {window.get('reason', '')}".removesuffix(": "))
+    if why_shut := host.get("way_out_shut"):
+        notes.append(f"the way out is shut: {why_shut}")
     return "; ".join(notes)
 
 

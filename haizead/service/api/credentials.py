@@ -110,7 +110,7 @@ class CredentialApi:
 
     async def _remove_keys(self, fields: Fields, caller: Caller) -> list[str]:
         """{key}
-        Forgets that key, whatever its comment, and returns the caller's keys. VMs that have it keep it."""
+        Forgets that key, whatever its comment, and returns the caller's keys. VMs drop it at their next boot."""
         async with self._users.changing(caller):
             stored, blobs = self._keys_of(caller, is_theirs=True), [*map(_blob, fields["key"])]
             if not stored.keys() >= set(blobs):
