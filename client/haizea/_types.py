@@ -271,6 +271,7 @@ class Host(TypedDict):
     leases: NotRequired[list[Effect]]  # this and the next two are in the reply to a drain
     disks: NotRequired[list[DisksEffect]]
     replaced: NotRequired[list[Window]]
+    way_out_shut: NotRequired[str]  # why
     exclusive: NotRequired[bool]  # one lease has it to itself
     labels: NotRequired[dict[str, str]]
     maintenance: NotRequired[Window]  # the present or next

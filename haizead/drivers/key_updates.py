@@ -13,6 +13,8 @@ from haizead.drivers.naming import Naming, Vm
 from haizead.drivers.protocol import Supervisor
 from haizead.drivers.specs import GuestSettings, guest_keys
 
+POLLS_AFTER_A_FAILURE = 12  # a VM that is always being written to would never be booted again
+
 log = logging.getLogger(__name__)
 
 Written = tuple[int | None, str | None, str | None]  # the lease's run, the users' keys, and the VM's own public key
@@ -24,23 +26,27 @@ class KeyUpdates:
         self._naming = naming
         self._settings = settings
         self._written: dict[str, dict[Vm, Written]] = {}  # by host
-        self._failing: set[str] = set()  # the hosts of which that has been logged
+        self._retry_at: dict[str, float] = {}  # by the VM's name
 
     def review(self, host: HostMonitor) -> None:
-        """After each survey. It waits for nothing, and what is not written is tried again after the next."""
+        """After each survey. It waits for nothing, and what is not written is tried again later."""
         old, self._written[host.name] = self._written.get(host.name, {}), {}
+        self._retry_at = {name: time for name, time in self._retry_at.items() if time > host.surveyed_at}
         for vms in self._supervisor.running_leases(host.name).values():
             here = [vm for vm in vms if vm.host == host.name and self._naming.vm(vm.id) in host.survey.vms]
             self._written[host.name] |= {vm: old[vm] for vm in here if vm in old}
-            idle = [vm for vm in here if not host.calls.is_busy(self._naming.vm(vm.id))]
+            idle = [vm for vm in here if self._can_be_written(host, self._naming.vm(vm.id))]
             for vm, keys in self._keys_of(idle):
                 if old.get(vm) != self._summary(vm, keys):
-                    self._write(host, vm, keys).addErrback(self._log_failure, host.name)
+                    self._write(host, vm, keys).addErrback(self._note_failure, host, self._naming.vm(vm.id))
 
     def write(self, host: HostMonitor, vm: Vm) -> Deferred[None]:
         """For a VM that is about to boot."""
         found = dict(self._keys_of([vm]))
         return self._write(host, vm, found[vm], urgent=True) if found else succeed(None)
+
+    def _can_be_written(self, host: HostMonitor, name: str) -> bool:
+        return not host.calls.is_busy(name) and name not in self._retry_at
 
     def _keys_of(self, vms: Sequence[Vm]) -> Iterator[tuple[Vm, GuestKeys]]:
         if vms and (order := self._supervisor.order_for_keys(vms)):
@@ -53,14 +59,13 @@ class KeyUpdates:
         name, summary = self._naming.vm(vm.id), self._summary(vm, keys)
 
         def note(is_written: bool) -> None:
-            self._failing.discard(host.name)
             if is_written:
                 self._written.setdefault(host.name, {})[vm] = summary
 
         self._written.get(host.name, {}).pop(vm, None)
         return host.calls.make(name, partial(host.driver.set_keys, name, keys), host.timeout, urgent).addCallback(note)
 
-    def _log_failure(self, failure: Failure, host: str) -> None:
-        if host not in self._failing:
-            self._failing.add(host)
-            log.warning("Cannot update a VM's SSH keys: %s", failure.getErrorMessage())
+    def _note_failure(self, failure: Failure, host: HostMonitor, name: str) -> None:
+        pause = POLLS_AFTER_A_FAILURE * host.driver.host.poll_interval
+        self._retry_at[name] = host.surveyed_at + pause
+        log.warning("Cannot update the SSH keys of %s: %s", name, failure.getErrorMessage())

@@ -3,7 +3,7 @@
 import json
 import socket
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from xml.etree.ElementTree import fromstring, tostring
 
 import pytest
@@ -14,7 +14,7 @@ from haizead.drivers.host_driver import HostError, PrivateNetwork, VmSpec
 from haizead.drivers.libvirt.interfaces import QEMU
 from haizead.drivers.naming import Naming, VmId
 from haizead.drivers.way_out import LEADS_BACK_IN, NOT_PROBED, POLLS_BETWEEN_PROBES
-from tests.support.fake_clock_hosts import daemon_over
+from tests.support.folder_site import FolderSite
 from tests.support.nodes import until
 from tests.support.processes import run
 
@@ -36,30 +36,31 @@ class Firewall:
 
 
 @pytest.fixture
-def hosts(custom_bed):
-    return [custom_bed.driver(name) for name in ("node1", "node2")]
+def site(request, custom_bed, tmp_path, monkeypatch):
+    with closing(FolderSite(custom_bed, tmp_path, monkeypatch, way_out=getattr(request, "param", True))) as site:
+        yield site
 
 
-def reasons(daemon):
-    return [host.get("way_out_shut") for host in daemon.call("site.hosts")]
+def reasons(site):
+    return [host.get("way_out_shut") for host in site.call("site.hosts")]
 
 
-def test_it_follows_each_hosts_rules_and_is_shut_while_those_are_unknown(hosts, blank_image, monkeypatch, caplog):
-    good, bad = map(Firewall, hosts)
+def test_it_follows_each_hosts_rules_and_is_shut_while_those_are_unknown(site, caplog):
+    good, bad = map(Firewall, site.hosts.values())
     bad.has_rules = False
-    with daemon_over(hosts, blank_image, monkeypatch, way_out=True) as daemon:
-        daemon.wait(2)
-        assert (good.settings[0], good.settings[-1], any(bad.settings)) == (False, True, False)
-        assert reasons(daemon) == [None, LEADS_BACK_IN]
+    site.start()
+    site.wait(2)
+    assert (good.settings[0], good.settings[-1], any(bad.settings)) == (False, True, False)
+    assert reasons(site) == [None, LEADS_BACK_IN]
 
-        good.has_rules, bad.has_rules = False, True
-        daemon.wait(POLLS_BETWEEN_PROBES + 1)
-        assert (good.settings[-1], bad.settings[-1]) == (False, True)
+    good.has_rules, bad.has_rules = False, True
+    site.wait(POLLS_BETWEEN_PROBES + 1)
+    assert (good.settings[-1], bad.settings[-1]) == (False, True)
 
-        bad.error = "QEMU did not start"
-        daemon.wait(3 * POLLS_BETWEEN_PROBES)
-        assert bad.settings[-1] is False
-        assert reasons(daemon) == [LEADS_BACK_IN, "the probe failed: QEMU did not start"]
+    bad.error = "QEMU did not start"
+    site.wait(3 * POLLS_BETWEEN_PROBES)
+    assert bad.settings[-1] is False
+    assert reasons(site) == [LEADS_BACK_IN, "the probe failed: QEMU did not start"]
     assert [line for line in caplog.messages if "is shut" in line] == [
         f"The way out is shut on node2: {LEADS_BACK_IN}",
         f"The way out is shut on node1: {LEADS_BACK_IN}",
@@ -67,24 +68,25 @@ def test_it_follows_each_hosts_rules_and_is_shut_while_those_are_unknown(hosts, 
     ]
 
 
-def test_a_host_that_returns_is_probed_before_anything_opens_there(hosts, blank_image, monkeypatch):
-    firewall, _ = map(Firewall, hosts)
-    with daemon_over(hosts, blank_image, monkeypatch, way_out=True) as daemon:
-        daemon.wait(2)
-        with monkeypatch.context() as patch:
-            patch.setattr(hosts[0], "survey", lambda _: 1 / 0)
-            daemon.wait(2)
-            assert reasons(daemon) == [NOT_PROBED, None]
-        firewall.has_rules, firewall.settings = False, []
-        daemon.wait(2)
-        assert (set(firewall.settings), reasons(daemon)) == ({False}, [LEADS_BACK_IN, None])
+def test_a_host_that_returns_is_probed_before_anything_opens_there(site, monkeypatch):
+    firewall, _ = map(Firewall, site.hosts.values())
+    site.start()
+    site.wait(2)
+    with monkeypatch.context() as patch:
+        patch.setattr(site.hosts["node1"], "survey", lambda _: 1 / 0)
+        site.wait(2)
+        assert reasons(site) == [NOT_PROBED, None]
+    firewall.has_rules, firewall.settings = False, []
+    site.wait(2)
+    assert (set(firewall.settings), reasons(site)) == ({False}, [LEADS_BACK_IN, None])
 
 
-def test_a_site_that_has_given_it_up_shuts_it_once_and_probes_nothing(hosts, blank_image, monkeypatch):
-    firewall, _ = map(Firewall, hosts)
-    with daemon_over(hosts, blank_image, monkeypatch) as daemon:
-        daemon.wait(3 * POLLS_BETWEEN_PROBES)
-        assert (firewall.settings, reasons(daemon)) == ([False], [None, None])
+@pytest.mark.parametrize("site", [False], indirect=True)
+def test_a_site_that_has_given_it_up_shuts_it_once_and_probes_nothing(site):
+    firewall, _ = map(Firewall, site.hosts.values())
+    site.start()
+    site.wait(3 * POLLS_BETWEEN_PROBES)
+    assert (firewall.settings, reasons(site)) == ([False], [None, None])
 
 
 @pytest.mark.libvirt

@@ -1,17 +1,18 @@
 """A key that Haizea gave a VM, and gives no longer, does not open it from its next boot."""
 
 import json
-from contextlib import suppress
+from contextlib import closing, suppress
 from subprocess import TimeoutExpired
 
 import pytest
 from pycdlib.pycdlibexception import PyCdlibException
 
 from haizead.drivers.host_driver import GuestKeys, SshKeys, VmSpec
+from haizead.drivers.key_updates import POLLS_AFTER_A_FAILURE
 from haizead.drivers.keys import LeaseKeys
 from haizead.drivers.libvirt.seed import files_of, seed_disk, with_keys
 from sandbox.full_guest import full_guest
-from tests.support.fake_clock_hosts import daemon_over
+from tests.support.folder_site import FolderSite
 from tests.support.linux_site import LinuxSite
 from tests.support.nodes import until
 from tests.support.processes import program, run
@@ -37,22 +38,35 @@ def test_a_seed_with_other_keys_is_as_if_it_had_been_made_with_them():
 
 
 @pytest.fixture
-def lab(custom_bed, monkeypatch):
+def site(custom_bed, tmp_path, monkeypatch):
+    with closing(FolderSite(custom_bed, tmp_path, monkeypatch, has_ssh=True)) as site:
+        yield site
+
+
+@pytest.fixture
+def lab(site):
     """A daemon, and the keys that each VM would boot with, by the end of its name."""
-    hosts, seeds = [custom_bed.driver(name) for name in ("node1", "node2")], {}
+    seeds = {}
 
     def set_keys(vm, keys):
-        seeds[vm.removeprefix("haizea-test-")] = keys
+        seeds[vm.split("-", 2)[2]] = keys
         return True
 
-    for host in hosts:
+    for host in site.hosts.values():
         host.set_keys = set_keys
-    people = {"projects": {"red": {}}, "users": {"boss": {"admin": True, "projects": "red"}}}
-    with daemon_over(hosts, custom_bed.image, monkeypatch, **people) as daemon:
-        for name in ("ada", "ben"):
-            daemon.call("user.add", daemon.as_user("boss"), name=name, projects=["red"])
-        daemon.call("key.add", daemon.as_user("ada"), key=PUBLIC["stored"])
-        yield daemon, seeds
+    daemon = site.start(projects={"red": {}}, users={"boss": {"admin": True, "projects": "red"}}).daemon
+    for name in ("ada", "ben"):
+        daemon.call("user.add", daemon.as_user("boss"), name=name, projects=["red"])
+    daemon.call("key.add", daemon.as_user("ada"), key=PUBLIC["stored"])
+    return daemon, seeds
+
+
+def test_keys_that_cannot_be_written_are_tried_again_but_not_at_every_survey(site, caplog):
+    for host in site.hosts.values():
+        host.set_keys = lambda *_: 1 / 0
+    site.start().call("lease.create", duration=600)
+    site.wait(2 * POLLS_AFTER_A_FAILURE)
+    assert sum("Cannot update the SSH keys" in line for line in caplog.messages) == 2
 
 
 def test_a_running_vm_follows_its_owners_keys_and_has_none_once_they_are_removed(lab):

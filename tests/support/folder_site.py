@@ -41,10 +41,11 @@ class MarkingDriver(FolderDriver):
 
 
 class FolderSite:
-    def __init__(self, bed, state, monkeypatch):
+    def __init__(self, bed, state, monkeypatch, way_out=False, has_ssh=False):
         self.state, self.catalogue, self.daemon = state, {"blank": bed.image}, None
         self.hosts = {name: MarkingDriver(bed.driver(name).host) for name in ("node1", "node2")}
-        guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), False, False, self.catalogue, 10)
+        without_ssh = () if has_ssh else self.catalogue
+        guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), way_out, False, without_ssh, 10)
 
         def engine(clock, database, settings, _, *rest):
             driver = ClusterDriver(clock, settings, guests, self.catalogue, database.site_id())

@@ -87,6 +87,7 @@ function hostTable(hosts, pager) {
       reason,
       drain && `drained ${periodOf(drain)}`,
       maintenance && `maintenance ${periodOf(maintenance)}`,
+      shown[row].way_out_shut && `the way out is shut: ${shown[row].way_out_shut}`,
       labelsOf(shown[row]),
     ];
     const enable = atOnce(() => call("POST", `hosts/${encodeURIComponent(name)}/enable`));

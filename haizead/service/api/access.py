@@ -10,8 +10,7 @@ from typing import Literal
 
 from haizea import Fault, FaultCode
 from haizead.config.sections import Limits
-from haizead.service.caller import Caller
-from haizead.service.caller import login_name as login_name
+from haizead.service.caller import Caller, login_name
 from haizead.service.trusted_proxy import Headers, TrustedProxy
 from haizead.service.user_directory import UserDirectory
 

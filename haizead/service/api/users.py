@@ -13,11 +13,10 @@ from haizead.formats.lease_view import View
 from haizead.formats.rosters.fields import ROSTER_FIELDS, roster_in
 from haizead.formats.validation import quoted, record, taking
 from haizead.model.roles import ROLE_WORDS, Role
-from haizead.service.api.access import login_name
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import require_listed, require_user
 from haizead.service.api.seats import SeatApi
-from haizead.service.caller import Caller
+from haizead.service.caller import Caller, login_name
 from haizead.service.engine import Engine
 from haizead.service.user_directory import UserDirectory
 from haizead.store.accounts import Account
