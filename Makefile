@@ -42,6 +42,7 @@ test-slow: .venv/.installed-$(EXTRAS)
 
 # Something of what each dependency is used for.
 LOWEST_TESTS := tests/formats/test_original.py tests/formats/test_tables.py tests/service/test_series.py \
+	tests/formats/test_exported_tables.py tests/formats/test_rosters.py \
 	tests/released/test_interface.py tests/simulation/test_simulate.py \
 	tests/service/test_access.py::test_tls_is_verified_and_a_reload_takes_a_new_certificate \
 	tests/service/test_calendar.py::test_in_a_terminal_and_as_icalendar \
