@@ -79,6 +79,7 @@ class Client(PeopleCalls):
         heartbeat: int | str | timedelta | None = None,
         tags: Mapping[str, str] | None = None,
         dry_run: bool = False,
+        max_cost: float | None = None,
     ) -> Lease:
         """Asks for a lease. One that does not fit comes back in state `rejected`; that is no error."""
         fields = _as_fields(locals()) | {"request_id": request_id or new_request_id()}

@@ -11,6 +11,8 @@ def charge_of(lease: Lease, now: int, refund: float) -> float:
         return lease.charge
     if lease.price is None:
         return 0
+    if not refund and _is_in_its_only_run(lease):
+        return round(max(lease.price, lease.peak_price), 6)
     tries = [each for each in tries_of(lease) if each.fate != "site"]
     if not tries:
         return 0
@@ -67,6 +69,13 @@ def cost_so_far(lease: Lease, one_try: Try, now: int) -> float:
     cost = _for_time(lease) * max(0, past - _share_free(lease))
     run_up = one_try.runs[0].run_up
     return max(cost, run_up.cost) if run_up and not lease.excused else cost
+
+
+def _is_in_its_only_run(lease: Lease) -> bool:
+    """And the site has not let it down. Most leases are so, and need no reckoning of tries."""
+    if len(lease.runs) != 1 or lease.late_by or lease.excused or lease.state == "failed":
+        return False
+    return lease.runs[0].started is not None and not lease.runs[0].lost
 
 
 def _cost_of_own_preemptions(lease: Lease, tries: list[Try]) -> float:

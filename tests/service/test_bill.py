@@ -3,20 +3,23 @@
 import gzip
 import sqlite3
 from contextlib import closing
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 import pytest
 from pytest_twisted import ensureDeferred
 
+from haizead.accounting.charges import charge_of
 from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER, hosts_of
+from haizead.model.usage import Totals
 from haizead.store.database import Database
 from haizead.store.lease_filter import LeaseFilter
 from tests.support.scenarios import config_of, identical_hosts
 
 A_SECOND_EACH = {"policy": "fair", "rate": 3600}
-STORES = sorted((Path(__file__).parents[1] / "released/2.0.0/stores").glob("*.sql.gz"))
+RELEASED = Path(__file__).parents[1] / "released"
+STORES = sorted(RELEASED.glob("2.0.0/stores/*.sql.gz"))
 
 CANCEL_ONE_AS_2_0_0_DID = """
     UPDATE leases SET state = 'cancelled', record = json_set(record, '$.state', 'cancelled')
@@ -177,3 +180,20 @@ def test_stores_of_2_0_0_keep_their_past_charges(tmp_path):
         assert [lease.charge or 0 for lease in leases] == [charges.get(lease.id, 0) for lease in leases]
         seen |= {lease.state for lease in leases if lease.price and lease.has_started}
     assert seen >= {"done", "cancelled"}
+
+
+def test_stores_of_2_1_0_keep_their_past_charges_and_what_budgets_have_counted(tmp_path):
+    in_all = 0
+    for store in sorted(RELEASED.glob("2.1.0/stores/*.sql.gz")):
+        (folder := tmp_path / store.name).mkdir()
+        with closing(sqlite3.connect(folder / "haizea.db")) as old:
+            old.executescript(gzip.decompress(store.read_bytes()).decode())
+            charges = dict(old.execute("SELECT id, json_extract(record, '$.charge') FROM leases WHERE settled"))
+            used = old.execute("SELECT total(charge), total(cpu * (finish - start) * NOT is_lost) FROM uses").fetchone()
+        with closing(Database(folder, config_of().site())) as database:
+            totals = reduce(Totals.plus, (each for *_, each in database.usage(0, FOREVER, ())), Totals())
+            leases = [database.lease(key) for key in charges]
+        assert (totals.charges, totals.cpu - totals.lost_cpu) == pytest.approx(used)
+        assert [charge_of(lease, FOREVER, refund=1) for lease in leases] == [each or 0 for each in charges.values()]
+        in_all += totals.charges
+    assert in_all > 0

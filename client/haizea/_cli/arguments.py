@@ -113,6 +113,7 @@ def _add_request_flags(parser: ArgumentParser) -> None:
     add("--no-preemptible", dest="preemptible", action="store_const", const=False)
     _add_field_flags(parser, (name for name in FIELDS if name not in ROOM_FIELDS))
     add("--dry-run", action="store_true", help="say what would happen and at what price")
+    add("--max-cost", metavar="AMOUNT", help="book nothing if it would cost more than this in all")
 
 
 def _add_lease_commands(commands: Commands) -> None:

@@ -96,6 +96,8 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Runs until": show_time(lease.get("end")) if paused and runs[-1]["state"] != "done" else "",
         "Deadline": show_time(lease.get("deadline")),
         "Price": _show_price(lease),
+        "Further cost": _show_further_cost(lease),
+        "In all": f"{lease['total_cost']:.10g}" if lease.get("total_cost", 0) > lease.get("price", 0) + 1e-6 else "",
         "Charge": f"{lease['charge']:.10g}" if lease.get("charge") else "",
         "Check-in": _show_check_in(lease),
         "Heartbeat": f"at least every {format_duration(lease['heartbeat'])}" if "heartbeat" in lease else "",
@@ -148,6 +150,12 @@ def _show_price(lease: Lease) -> str:
     if "price" not in lease:
         return ""
     return f"{lease['price']:.10g}" + (f" ({lease['surcharge']:.10g} for preempting)" if "surcharge" in lease else "")
+
+
+def _show_further_cost(lease: Lease) -> str:
+    if "further_cost" not in lease:
+        return ""
+    return f"{lease['further_cost']:.10g}, for the work that your project's leases lose to it"
 
 
 def _show_resources(resources: Mapping[str, float]) -> str:

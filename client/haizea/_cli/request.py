@@ -76,7 +76,7 @@ def fields_of(client: Client, args: Namespace) -> dict[str, Any]:
     fields |= {name: span(flag_of(name), text) for name in _SPANS if (text := getattr(args, name))}
     if args.tag:
         fields["tags"] = (own if isinstance(own := fields.get("tags"), dict) else {}) | tags(args.tag)
-    for name in ("preemptible", "for_user", *FIELDS):
+    for name in ("preemptible", "for_user", "max_cost", *FIELDS):
         if (given := getattr(args, name)) is not None:
             fields[name] = read_text(flag_of(name), given) if name in FIELDS and FIELDS[name].is_secret else given
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
