@@ -105,7 +105,7 @@ def test_a_proxy_signs_in(lab, tmp_path_factory):
     socket = (folder := tmp_path_factory.mktemp("p")) / "s"
     page = lab.start(None, daemon={"socket": str(socket), "proxy": {"user": ITS_USER}})
     with nginx(folder / "nginx", socket, {"alice": "sesame"}) as (url, _):
-        page.open(url.replace("//", "//alice:sesame@") + "/calendar")
+        page.open(url.replace("//", "//alice:sesame@") + "/")
         page.sees("alice", "Live", "Nothing is waiting.")
         page.press("Book", "Find times", "Now")
         page.find("form button", "Book").send_keys(Keys.ENTER)
@@ -150,8 +150,30 @@ def test_room_is_found_and_booked_and_a_refusal_has_its_way_out(lab):
     page.press("End")
     page.fill({"Which": "The whole series"})
     page.press("End it")
+    page.sees("This ends 2 leases. None is running.")
+    page.press("End 2 leases")
     page.sees("cancelled")
     assert [lease["id"] for lease in lab.alice.leases()] == [4]
+
+
+def test_ending_a_series_from_a_later_week_says_that_this_weeks_is_running(lab):
+    page = lab.start("alice")
+    soon = datetime.now(UTC) + timedelta(seconds=5)
+    lab.alice.request(duration="1h", start=soon, repeat={"rule": "FREQ=WEEKLY;COUNT=3", "zone": "UTC"})
+    page.go("lease/2")
+    lab.alice.wait(1, state="active", timeout=30)
+    page.press("End")
+    page.fill({"Which": "This and later ones"})
+    page.press("End it")
+    page.sees("This ends 2 leases. None is running.")
+    page.press("Go back", "End")
+    page.fill({"Which": "The whole series"})
+    page.press("End it")
+    page.sees("This ends 3 leases. Lease 1 is running, and its VMs stop now.")
+    assert len(list(lab.alice.leases())) == 3
+    page.press("End 3 leases")
+    page.sees("cancelled")
+    assert list(lab.alice.leases()) == []
 
 
 def test_a_lease_is_looked_after(lab):

@@ -7,6 +7,8 @@ import { disksOf, isOver, titleOf } from "./lease_words.js";
 import { manages, mayChange, mayEnter, mayEnterSome } from "./session.js";
 import { button, buttons, choice, field, lengthFields, lengthIn, when } from "./widgets.js";
 
+const MOST_OCCURRENCES = 1000; // of a series, so that one page has them all
+
 /** @param {Api.Lease} lease */
 function extend(lease) {
   const request_id = newRequestId();
@@ -25,11 +27,21 @@ function end(lease) {
     lease.machines && fate,
     [lease.series ? choice("Which", "which", reach) : null],
     "End it",
-    ({ which = "one" }) =>
-      which === "one"
-        ? call("DELETE", `leases/${lease.id}`)
-        : call("POST", `leases/${lease.id}/cancel`, { [which]: true }),
+    ({ which = "one" }) => (which === "one" ? call("DELETE", `leases/${lease.id}`) : askToEndSeveral(lease, which)),
   );
+}
+
+/** Says what that would end, which the page of one occurrence does not show. @param {Api.Lease} lease @param {string} which */
+async function askToEndSeveral(lease, which) {
+  /** @type {Api.LeasePage} */
+  const { leases } = await call("GET", "leases", { series: lease.series, limit: MOST_OCCURRENCES });
+  const ending = leases.filter(({ id = 0 }) => which === "series" || id >= (lease.id ?? 0));
+  const count = ending.length === 1 ? "1 lease" : `${ending.length} leases`;
+  const running = ending.filter(({ state }) => state === "active");
+  const warnings = running.map((each) => `${titleOf(each)} is running, and its VMs stop now.`);
+  const explanation = `This ends ${count}. ${warnings.join(" ") || "None is running."}`;
+  const cancel = () => call("POST", `leases/${lease.id}/cancel`, { [which]: true });
+  return () => ask(`End ${count} of series ${lease.series}?`, explanation, [], `End ${count}`, cancel);
 }
 
 /** @param {Api.Lease} lease */
