@@ -48,4 +48,4 @@ def projects_or_roles(value: object) -> Any:
 def roles_of(checked: Sequence[str] | Mapping[str, str]) -> dict[str, Role]:
     if isinstance(checked, Mapping):
         return {project: ROLE_WORDS[word] for project, word in checked.items()}
-    return dict.fromkeys(checked, Role.COLLEAGUE)
+    return dict.fromkeys(checked, Role.MEMBER)

@@ -9,8 +9,7 @@ class Role(IntEnum):
     NONE = 0
     STUDENT = 1  # sees and uses their own seats
     MEMBER = 2  # books, sees the project's leases, and changes their own
-    COLLEAGUE = 3  # changes any lease; what a list of projects gives
-    MANAGER = 4  # gets into any VM, books seats, and adds users
+    MANAGER = 3  # changes any lease, gets into any VM, books seats, and adds users
 
     @property
     def word(self) -> str:

@@ -9,6 +9,7 @@ ALLOWED_BREAKS: list[tuple[str, str]] = [
     ("`enactment.trust_local_users` is gone", r"enactment.trust_local_users: unknown name"),
     ("Metrics of memory and disk are in bytes", r"^GET /metrics\.reply\.haizea_kept_disks: is lost"),
     ("moved or extended keeps its surcharge", r"was 0\.733333, and is 0\.786666|charges: was 0\.75, and is 0\.803333"),
+    ("Damaged SSH keys", r"^lease\.create.*AAAAIExample alice.*\.reply: is lost"),
 ]
 
 

@@ -20,7 +20,7 @@ from tests.support.processes import make_certificate, run
 from tests.support.qcow2 import BOOT_SECTOR
 
 BY_METHOD = {endpoint.method: endpoint for endpoint in ENDPOINTS}
-PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE, "/calendar": EVERYONE}
+PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE}
 PAGES |= dict.fromkeys(("/", "/session.json", "/api/v1/openapi.json"), EVERYONE | STRANGERS)
 PAGES["/feed.ics"] = set()  # no token but a feed's opens it
 STREAMS = "/streams/ssh", "/streams/console", "/streams/screen"
@@ -116,11 +116,11 @@ async def test_nobody_sees_another_project_or_any_user_data(site):
 async def test_request_ids_are_each_users_own_and_changes_say_who_made_them(site):
     first, second = [await site.call("lease.create", user, **LATER, request_id="k") for user in ("owner", "peer")]
     assert [(lease["id"], lease["project"]) for lease in (first, second)] == [(1, "red"), (2, "blue")]
-    await site.call("lease.update", "head", id=1, duration=90)
+    await site.call("lease.update", "teacher", id=1, duration=90)
     changes = (await site.call("lease.cancel", "boss", id=1))["changes"]
     assert [(each["by"], each["what"]) for each in changes] == [
         ("owner", "created"),
-        ("head", "changed duration to 1m30s"),
+        ("teacher", "changed duration to 1m30s"),
         ("boss", "cancelled"),
     ]
 

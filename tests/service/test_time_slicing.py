@@ -14,7 +14,7 @@ SEARCH = {"methodName": "site.availability", "params": [{"duration": 60}]}
 
 
 def user(name):
-    return Caller(name, False, {name: Role.COLLEAGUE}, name)
+    return Caller(name, False, {name: Role.MEMBER}, name)
 
 
 def started_at(daemon, lease_id):

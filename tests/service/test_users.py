@@ -52,7 +52,7 @@ def test_a_role_changes_only_when_one_is_named_and_strangers_stay_strangers(site
     site.by("teacher", "user.add_roster", roster="ada\nowner", project="red")
     site.by("teacher", "user.add", name="ben", project="red")
     found = {user["name"]: user["projects"].get("red") for user in site.by("teacher", "user.list", project="red")}
-    assert [found[name] for name in ("ada", "ben", "owner")] == ["manager", "student", "colleague"]
+    assert [found[name] for name in ("ada", "ben", "owner")] == ["manager", "student", "member"]
     assert "example.org" not in str(site.by("dean", "user.add_roster", roster="ben", dry_run=True))
 
 
@@ -133,7 +133,7 @@ async def test_a_token_does_not_come_back_with_its_name_in_the_configuration(ser
     token = site.add_token("owner")[1]
     assert [await site.call("key.list", token), (await site.call("user.get", token))["projects"]] == [
         [],
-        {"red": "colleague"},
+        {"red": "member"},
     ]
 
 

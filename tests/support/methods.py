@@ -11,8 +11,7 @@ STRANGERS = {None, "haizea_wrong", "gone"}
 ADMINS = {"boss"}
 MANAGERS = ADMINS | {"teacher"}
 OWNERS = MANAGERS | {"owner"}
-CHANGERS = OWNERS | {"head", "peer"}
-MEMBERS = CHANGERS | {"member"}
+MEMBERS = OWNERS | {"head", "peer", "member"}
 SEATED = MANAGERS | {"student"}
 BOOKERS = MEMBERS | {"other", "dean"}
 EVERYONE = BOOKERS | {"student", "neighbour"}
@@ -31,12 +30,12 @@ OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration t
 METHODS = {
     "lease.create": (MEMBERS, LATER | {"project": "red"}),
     "lease.get": (MEMBERS, {"id": ID}),
-    "lease.update": (CHANGERS, {"id": ID, "duration": 700}),
-    "lease.update extending": (CHANGERS, {"id": ID, "extend_by": 60, "request_id": "k"}),
-    "lease.release": (CHANGERS, {"id": ID}),
-    "lease.cancel": (CHANGERS, {"id": ID}),
-    "lease.end": (CHANGERS, {"id": ID}),
-    "lease.heartbeat": (CHANGERS, {"id": ID}),
+    "lease.update": (OWNERS, {"id": ID, "duration": 700}),
+    "lease.update extending": (OWNERS, {"id": ID, "extend_by": 60, "request_id": "k"}),
+    "lease.release": (OWNERS, {"id": ID}),
+    "lease.cancel": (OWNERS, {"id": ID}),
+    "lease.end": (OWNERS, {"id": ID}),
+    "lease.heartbeat": (OWNERS, {"id": ID}),
     "lease.credentials": (OWNERS, {"id": ID}),
     "machine.log": (OWNERS, {"id": ID, "machine": "vm1"}),
     "machine.power": (OWNERS, {"id": ID, "machine": 1, "action": "reboot"}),
@@ -44,8 +43,8 @@ METHODS = {
     "lease.create seats": (MANAGERS, LATER | {"project": "red", "seats": ["student"]}),
     "lease.create for another": (MANAGERS, LATER | {"project": "red", "for_user": "neighbour"}),
     "lease.get with a seat": (MEMBERS | {"student"}, {"id": ALONE}),
-    "lease.update later ones": (CHANGERS, {"id": COMING, "duration": 50, "later": True}),
-    "lease.cancel a class": (CHANGERS, {"id": COMING, "series": True}),
+    "lease.update later ones": (MANAGERS, {"id": COMING, "duration": 50, "later": True}),
+    "lease.cancel a class": (MANAGERS, {"id": COMING, "series": True}),
     "lease.check_in to a seat": (SEATED, {"id": ALONE}),
     "lease.credentials of a seat": (SEATED, {"id": ALONE}),
     "machine.log of a seat": (SEATED, {"id": CLASS, "machine": "student"}),
@@ -90,7 +89,7 @@ METHODS = {
     "maintenance.remove": (ADMINS, {"id": WINDOW}),
     "create_lease": (BOOKERS, OLD_LEASE),
     "get_lease": (MEMBERS, ID),
-    "cancel_lease": (CHANGERS, ID),
+    "cancel_lease": (OWNERS, ID),
     **{name: (EVERYONE, {}) for name in ("test_func", "get_leases", "get_queue", "get_hosts", "system.listMethods")},
     "system.methodHelp": (EVERYONE, {"name": "lease.get"}),
 }

@@ -92,11 +92,8 @@ function showPlace() {
   isKnown = true;
   const offered = new Map([...PLACES].filter(([, { isFor }]) => isFor?.() ?? true));
   const [asked, id] = pathParts();
-  const name = offered.has(asked)
-    ? asked
-    : mayBook() || location.pathname.endsWith("/calendar")
-      ? "calendar"
-      : "leases";
+  const home = mayBook() ? "calendar" : "leases";
+  const name = offered.has(asked) ? asked : home;
   if (name !== asked) history.replaceState(null, "", hrefOf(name));
   const links = [...offered].map(
     ([path, { caption }]) =>

@@ -33,7 +33,7 @@ export const mayBook = () => me.admin || projectsToBookIn().length > 0;
 
 /** @param {Api.Lease} lease */
 export const mayChange = (lease) =>
-  roleIn(lease.project) === "member" ? lease.user === me.name : roleIn(lease.project) !== "student";
+  manages(lease.project) || (roleIn(lease.project) === "member" && lease.user === me.name);
 
 /** @param {Api.Lease} lease @param {string} [seat] */
 export const mayEnter = (lease, seat) => manages(lease.project) || (lease.seats ? seat : lease.user) === me.name;

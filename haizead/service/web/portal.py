@@ -26,18 +26,12 @@ class Portal:
         self._access = access
         self._files = cache(pages.portal_files)
         self.routes = {
-            b"/calendar": Route(b"GET", self._page_for_a_user),
             b"/session.json": Route(b"GET", self._session),
             FOLDER.encode(): Route(b"GET", self._file),
         }
 
     async def page(self, _: HttpRequest) -> HttpResponse:
         return self._response("portal/index.html")
-
-    async def _page_for_a_user(self, request: HttpRequest) -> HttpResponse:
-        """The browser itself asks for the token."""
-        self._access.count_call(request.identify())
-        return await self.page(request)
 
     async def _file(self, request: HttpRequest) -> HttpResponse:
         if (name := request.path.removeprefix(FOLDER)) not in self._files():
