@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 import haizea
 import haizead
-from benchmarks import copying, crowded, many_users, packing, scheduling, serving, simulating, uploading
+from benchmarks import copying, crowded, grace, many_users, packing, scheduling, serving, simulating, uploading
 from benchmarks.lab import OWN_MAKER
 
 PARTS = simulating.PARTS | scheduling.PARTS | serving.PARTS | packing.PARTS | crowded.PARTS
-PARTS |= copying.PARTS | uploading.PARTS | many_users.PARTS
+PARTS |= copying.PARTS | uploading.PARTS | many_users.PARTS | grace.PARTS
 
 parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
