@@ -5,7 +5,7 @@ import { goTo, hrefOf } from "./address.js";
 import { call, Fault, newRequestId } from "./api.js";
 import { budgetTable } from "./budget.js";
 import { atOnce, form } from "./forms.js";
-import { sizeOf } from "./lease_words.js";
+import { disksOf, sizeOf } from "./lease_words.js";
 import { now } from "./session.js";
 import { button, buttons, facts, isoOf, seconds, section, when } from "./widgets.js";
 
@@ -158,6 +158,7 @@ export class Offers {
       Note: !start && `It waits in the queue, and may be preempted. ${lease.reason}`,
       Series: occurrences && `${count(occurrences.length, "time")}, the last ${when(occurrences.at(-1))}`,
       "Left out": skipped.map(when).join("; "),
+      Disks: disksOf(lease),
       Price: priceOf(lease),
       "At most": max_cost !== lease.total_cost && `${figure(max_cost ?? 0)} in all, as the leases in its way work on`,
     });
