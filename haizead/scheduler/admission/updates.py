@@ -12,6 +12,7 @@ from haizead.model.request import Request
 from haizead.model.run import Run, Step
 from haizead.model.states import TRANSITIONS
 from haizead.scheduler.admission.admission import NO_ROOM, Admission
+from haizead.scheduler.admission.fewer_seats import can_shrink_in_place, shrink_in_place
 from haizead.scheduler.admission.offers import most_that_fits
 from haizead.scheduler.placement import disk_claims, reasons
 from haizead.scheduler.placement.placer import Placer
@@ -49,15 +50,16 @@ class LeaseUpdater(Component):
 
     def amend(self, lease: Lease, wanted: Request) -> None:
         state = self._state
-        if reason := _why_fixed(lease, wanted):
-            raise ChangeRefusedError(reason)
-        if (left := self._time_left(lease, wanted)) <= 0:
-            self._end_now(lease, wanted, left)
-            return
-        with state.journal.trial() as trial:
-            reason = self._change(lease, wanted)
-            trial.keep_if(not reason)
-        if reason:
+        if not (reason := _why_fixed(lease, wanted)):
+            if (left := self._time_left(lease, wanted)) <= 0:
+                self._end_now(lease, wanted, left)
+                return
+            with state.journal.trial() as trial:
+                reason = self._change(lease, wanted)
+                trial.keep_if(not reason)
+        if reason and can_shrink_in_place(lease, wanted):
+            self._shrink_in_place(lease, wanted)
+        elif reason:
             raise self._refusal(lease, wanted, reason)
         state.queue.note_room(is_early=True)
         if state.site.projects.budgets:
@@ -74,6 +76,15 @@ class LeaseUpdater(Component):
         with self._state.journal.trial():
             reason = _why_fixed(lease, wanted) or self._change(lease, wanted)
         return self._refusal(lease, wanted, reason) if reason else None
+
+    def _shrink_in_place(self, lease: Lease, wanted: Request) -> None:
+        """It never costs more."""
+        state, price, surcharge = self._state, lease.price, lease.surcharge
+        before = state.prices.before_change(lease, state.now)
+        shrink_in_place(state, lease, wanted)
+        if price is not None:
+            state.prices.set_price(lease, (), before)
+            lease.annotate(price=min(price, lease.price or 0), surcharge=surcharge)
 
     def _refusal(self, lease: Lease, wanted: Request, reason: str) -> ChangeRefusedError:
         refusal, old = ChangeRefusedError(reason), lease.request

@@ -14,6 +14,8 @@ class DiskKeeper(Component):
 
     def begin_transfer(self, lease: Lease, run: Run) -> None:
         disks = self._state.kept.of(lease)
+        if disks.holder == lease.id and disks.bound_for:
+            return  # the copy goes on as it began, though a seat may have gone since
         targets = disks.places and disks.places_with(lease.request, self._places_for(lease, run), keep_blanks=True)
         self._state.kept.put(disks._replace(holder=lease.id, bound_for=targets))
 

@@ -20,7 +20,7 @@ class Moves:
         self.weights |= {self.ask_forecast: 5, self.ask_availability: 4}
         if not chaos.simple:
             self.weights |= {self.change: 18, self.release: 5, self.claim_disks: 2, self.remove_disks: 2}
-            self.weights |= {self.check_in: 3, self.reset_seat: 2, self.run_short: 2}
+            self.weights |= {self.drop_seat: 4, self.check_in: 3, self.reset_seat: 2, self.run_short: 2}
         if chaos.faults.is_erratic:
             self.weights |= {self.lose_guests: 4, self.hang_stops: 2}
         if chaos.faults.has_outages:
@@ -114,8 +114,27 @@ class Moves:
             new = lease.request
             assert new.bid >= old.bid, "a winner has lowered its bid"
             assert price is None or lease.price >= price, "a winner pays less than was agreed"
-            assert (new.groups, new.duration <= old.duration) == (old.groups, True), "a winner has more than it won"
+            is_no_larger = new.groups == old.groups or set(new.seats or ()) < set(old.seats or ())
+            assert (is_no_larger, new.duration <= old.duration) == (True, True), "a winner has more than it won"
         if lease.request is not old:
+            self.chaos.audit.note_promise(lease)
+
+    def drop_seat(self):
+        """It goes if the lease has no VMs, unless a suspension is planned for all of them."""
+
+        def has_seats_to_spare(lease):
+            return lease.state not in FINAL and len(lease.request.seats or ()) > 1
+
+        if not (lease := self.some_lease(has_seats_to_spare)):
+            return
+        seats, run = list(lease.request.seats), lease.run
+        seats.remove(self.random.choice(seats))
+        is_plain = not run or (run.phase == "planned" and all(step.kind == "transfer" for step in run.steps))
+        must_go = is_plain and not lease.saved and not lease.later_runs
+        if refusal := self.amend(lease, lease.request.with_seats(seats)):
+            assert not must_go, f"a seat stays: {refusal}"
+            self.chaos.assert_unchanged("a refused change")
+        else:
             self.chaos.audit.note_promise(lease)
 
     def amend(self, lease, wanted):
