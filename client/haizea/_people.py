@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from haizea._types import Lease, Reseating, Token, User
+from haizea._types import Former, Lease, Reseating, Token, User
 
 LARGEST_ROSTER = 4 * 2**20
 LARGEST_PACKED_ROSTER = 750_000  # so that it fits in a call
@@ -75,6 +75,14 @@ class PeopleCalls(ABC):
 
     def remove_user(self, name: str, *, projects: Sequence[str] | None = None) -> User:
         return cast(User, self.call("user.remove", {"name": name, "projects": projects}))
+
+    def former(self) -> list[Former]:
+        """The users and projects that have left the site. This and the next are for admins."""
+        return cast(list[Former], self.call("former.list"))
+
+    def hand_back(self, former_id: str) -> Former:
+        """Gives what one of those had to the user or project that has its name now."""
+        return cast(Former, self.call("former.hand_back", {"id": former_id}))
 
     def tokens(self, *, user: str | None = None) -> list[Token]:
         return cast(list[Token], self.call("token.list", {"user": user}))

@@ -147,6 +147,7 @@ class Lease(ShownFields, Rules):
     earliest_start: NotRequired[str]
     expected_start: NotRequired[str]
     place: NotRequired[int]  # in the queue of the whole site, from 1
+    user_has_left: NotRequired[bool]
     first_expected_start: NotRequired[str]
     grace: NotRequired[int]
     kept_as: NotRequired[str]
@@ -216,6 +217,7 @@ class User(TypedDict):
     admin: bool
     email: NotRequired[str]
     added_by: NotRequired[str]
+    unconfirmed: NotRequired[list[str]]  # projects in which a restore has brought their role back
     default_project: NotRequired[str]  # this and the next are for the caller
     mail: NotRequired[list[str]]
     new: NotRequired[bool]  # this and the next two are in the reply to adding them
@@ -224,6 +226,13 @@ class User(TypedDict):
     reading: NotRequired[RosterReading]  # for the first of a roster
     deleted: NotRequired[bool]  # this and the next are in the reply to removing them
     seats_left: NotRequired[list[int]]
+
+
+class Former(TypedDict):
+    id: str
+    kind: str  # "user" or "project"
+    name: str
+    left: str
 
 
 class Token(TypedDict):

@@ -56,7 +56,8 @@ def _add_service_commands(commands: _Commands) -> None:
         "haizead backup --restore /var/backups/haizea.db",
     )
     backup.add_argument("file", metavar="FILE", type=Path)
-    backup.add_argument("--restore", action="store_true", help="into a state directory that has no database")
+    backup.add_argument("--restore", action="store_true", help="with the daemon stopped; it revokes all tokens")
+    backup.add_argument("--keep-tokens", action="store_true", help="restore tokens, keys and added users as they were")
 
     for command in (serve, token, backup):
         where = "where leases are kept (default: ~/.local/state/haizea, or /var/lib/haizea for root)"

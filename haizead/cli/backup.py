@@ -1,49 +1,67 @@
 """`haizead backup`."""
 
-import os
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
+from haizea._terminal import print_table
 from haizead.cli.default_paths import config_and_state
 from haizead.formats.errors import InputError
 from haizead.store import access
+from haizead.store.accounts import Account
+from haizead.store.backups import back_up
+from haizead.store.restoring import restore
 
 
 def run(args: Namespace) -> int:
     _, state = config_and_state(args)
-    database = state / access.DATABASE_NAME
     if args.file.is_dir() or args.file.resolve().parent == state.resolve():
         raise InputError(f"{args.file}: name a file outside the state directory")
-    if not args.restore:
-        if args.file.exists() and not _may_be_replaced(args.file):
-            raise InputError(f"{args.file}: is there already, and is not a backup; name another file")
-        access.copy_database(database, args.file, is_live=True)
-        print(f"{state} is backed up in {args.file}.")
-        for line in _left_out(args.file, state):
-            print(line)
-        return 0
-    if any(state.glob(f"{access.DATABASE_NAME}*")):
-        raise OSError(f"{state} has a database already; stop the daemon, and move the directory aside")
-    access.prepare(state)
-    with ExitStack() as stack:
-        access.lock(state, stack)
-        access.copy_database(args.file, database)
-    if os.geteuid() == 0:  # the daemon runs as the directory's owner
-        for path in (database, state / "lock"):
-            os.chown(path, state.stat().st_uid, state.stat().st_gid, follow_symlinks=False)
-    print(f"{state} is restored from {args.file}.")
-    if access.count_of(database, "images") and not (state / "images").exists():
-        print(f"Put the projects' images back in {state / 'images'} before you start the daemon.")
+    if args.restore:
+        _restore(args.file, state, args.keep_tokens)
+    elif args.keep_tokens:
+        raise InputError("--keep-tokens goes with --restore")
+    else:
+        _back_up(state, args.file)
     return 0
 
 
-def _left_out(backup: Path, state: Path) -> Iterator[str]:
-    if images := access.count_of(backup, "images"):
-        yield f"It lists {images:,} of the projects' images. Their files are in {state / 'images'}; copy that too."
-    if disks := access.count_of(backup, "disks"):
-        yield f"It lists {disks:,} set{'s' * (disks > 1)} of kept disks. Their only copy is in the hosts' pools."
+def _back_up(state: Path, file: Path) -> None:
+    if file.exists() and not _may_be_replaced(file):
+        raise InputError(f"{file}: is there already, and is not a backup; name another file")
+    contents = back_up(state, file)
+    print(f"{state} is backed up in {file}.")
+    for path in contents.missing:
+        print(f"It lacks {path}, which is missing, cannot be read, or is a link to another user's file.")
+    if contents.disks:
+        print(f"It lists {_counted(contents.disks, 'set')} of kept disks. Their only copy is in the hosts' pools.")
+
+
+def _restore(file: Path, state: Path, keep_tokens: bool) -> None:
+    if access.holder_of_lock(state) is not None:
+        raise OSError(f"{state} has a database already, and a daemon is running on it; stop that first")
+    outcome = restore(file, state, keep_tokens)
+    print(f"{state} is restored from {file}. The next lease is number {outcome.next_lease}.")
+    if outcome.set_aside:
+        print(f"The database that was there is in {outcome.set_aside}.")
+    for path in outcome.missing_images:
+        print(f"The backup lacks the image {path}. Put it back there before you start the daemon.")
+    if outcome.revoked:
+        print(f"It had {_counted(outcome.revoked, 'token')}, now revoked. 'haizead token add USER' makes new ones.")
+    if not outcome.brought_back:
+        return
+    if keep_tokens:
+        print("These roles work again. Take away any that had been removed since, with 'haizea user remove':")
+    else:
+        print("These roles may have been removed since. Each works again once 'haizea user add' has confirmed it:")
+    print_table([("USER", "ROLES"), *((account.name, _roles(account)) for account in outcome.brought_back)])
+
+
+def _roles(account: Account) -> str:
+    return ", ".join(f"{role.word} of {project}" for project, role in account.roles.items())
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _may_be_replaced(path: Path) -> bool:

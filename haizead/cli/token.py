@@ -1,8 +1,10 @@
 """`haizead token`."""
 
+import sqlite3
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,42 +15,70 @@ from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.store import access
 from haizead.store.accounts import Accounts
-from haizead.store.tokens import Tokens
+from haizead.store.revocations import Revocation, Revocations
+from haizead.store.tokens import Token, Tokens
+
+_NO_ROOM = "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN"  # the beginnings of the errors' names
 
 
 def run(args: Namespace) -> int:
     config, state = config_and_state(args)
-    users = config.users
     if (args.action == "list") != (args.subject is None):
         raise InputError("expected 'token add USER', 'token list' or 'token revoke ID'")
     has_database = (state / access.DATABASE_NAME).exists()
-    if (
-        args.action == "add"
-        and args.subject not in users
-        and not (users and has_database and _was_added(state, args.subject))
-    ):
-        advice = suggestion(args.subject, users) if users else "list them under users, as in users: {alice: {}}"
-        raise InputError(f"the configuration has no user {quoted(args.subject)}; {advice}")
+    if args.action == "add" and args.subject not in config.users and not (config.users and has_database):
+        raise _no_user(args.subject, config.users)
     if args.action != "add" and not has_database:
         raise OSError(f"{state} has no database; name the daemon's directory with --state")
-    path = access.prepare(state)
-    with ExitStack() as stack, access.explained(path):
-        tokens = Tokens(access.connect(path, stack))
+    if args.action == "revoke":
+        _revoke(state, validate(values.whole_number(), args.subject, "the token's id"))
+        return 0
+    with ExitStack() as stack, access.explained(path := access.prepare(state)):
+        connection = access.connect(path, stack)
         if args.action == "add":
-            token_id, secret = tokens.add(args.subject, validate(values.text, args.label, "--label"), int(time.time()))
+            label = validate(values.text, args.label, "--label")
+            token_id, secret = _add(connection, state, Token(0, args.subject, label, int(time.time())), config.users)
             print(f"Token {token_id} of {args.subject}, in {state}. It is shown only now.", file=sys.stderr)
             print(secret)
-        elif args.action == "list":
-            rows = [(key, user, values.iso_time(created), label) for key, user, label, created, *_ in tokens.all()]
-            print_table([("ID", "USER", "CREATED", "LABEL"), *rows] if rows else [("No tokens.",)])
-        elif tokens.revoke(validate(values.whole_number(), args.subject, "the token's id")):
-            print(f"Token {args.subject} is revoked.")
         else:
-            raise OSError(f"there is no token {args.subject}")
+            tokens = _valid_tokens(connection, state)
+            rows = [(key, user, values.iso_time(created), label) for key, user, label, created, *_ in tokens]
+            print_table([("ID", "USER", "CREATED", "LABEL"), *rows] if rows else [("No tokens.",)])
     return 0
 
 
-def _was_added(state: Path, name: str) -> bool:
-    with ExitStack() as stack, access.explained(path := access.prepare(state)):
-        account = Accounts(access.connect(path, stack)).all().get(name)
-    return account is not None and account.added_by is not None
+def _add(connection: sqlite3.Connection, state: Path, token: Token, configured: Collection[str]) -> tuple[int, str]:
+    """It confirms a user whom a restore has brought back."""
+    Revocations(state).store(connection)
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")  # so that the daemon does not remove them meanwhile
+        account = Accounts(connection).named(token.user)
+        if token.user not in configured and (not account or account.added_by is None):
+            raise _no_user(token.user, configured)
+        if account and account.unconfirmed:
+            Accounts(connection).put([account._replace(unconfirmed=())])
+        return Tokens(connection).insert(token)
+
+
+def _revoke(state: Path, token_id: int) -> None:
+    revocations = Revocations(state)
+    try:
+        with ExitStack() as stack, access.explained(path := access.prepare(state)):
+            if not Tokens(access.connect(path, stack)).revoke(token_id):
+                raise OSError(f"there is no token {token_id}")
+    except access.StoreError as error:
+        if not getattr(error.__context__, "sqlite_errorname", "").startswith(_NO_ROOM):
+            raise
+        revocations.add(Revocation(tokens=[token_id]))
+        revocations.write_to_file()
+    print(f"Token {token_id} is revoked.")
+
+
+def _valid_tokens(connection: sqlite3.Connection, state: Path) -> list[Token]:
+    revoked = {key for each in Revocations(state).waiting() for key in each.tokens}
+    return [token for token in Tokens(connection).all() if token.id not in revoked]
+
+
+def _no_user(name: str, users: Collection[str]) -> InputError:
+    advice = suggestion(name, users) if users else "list them under users, as in users: {alice: {}}"
+    return InputError(f"the configuration has no user {quoted(name)}; {advice}")

@@ -15,7 +15,7 @@ class LeaseKeys(NamedTuple):
 
     @classmethod
     def of(cls, site_secret: bytes, lease_id: int, submitted: int, user: str) -> "LeaseKeys":
-        """An id alone would not do: after a backup is restored, it is used again."""
+        """It takes more than the id, as releases before 3.0.0 gave ids out again after a restore."""
         return cls(hmac.digest(site_secret, ascii((lease_id, submitted, user)).encode(), "sha256"))
 
     def login_key(self, seat: str | None = None) -> KeyPair:

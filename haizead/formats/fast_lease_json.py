@@ -7,6 +7,7 @@ from typing import Final
 
 from haizead.model.endings import POWERED_OFF, RAN_OUT
 from haizead.model.hostnames import HostNames
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.model.resources import Resources, in_user_units
@@ -36,7 +37,7 @@ class FastLeaseEncoder:
         if runtime is not None:
             rest = f', "runtime": {runtime}' if runtime <= duration else f', "runtime": {duration}, "cut_short": true'
         if user := lease.request.user:
-            rest += f', "user": {quoted(user)}'
+            rest += f', "user": {quoted(name_of(user))}'
         if lease.first_expected_start is not None:
             rest += f', "first_expected_start": {lease.first_expected_start - origin}'
         return (

@@ -10,6 +10,7 @@ from haizead.formats.recurrence import repeat_view
 from haizead.formats.rules import rules_view
 from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.request import GroupSetup, Image
 from haizead.model.resources import in_user_units
@@ -93,9 +94,9 @@ class LeaseViewer:
         if request.rules:
             view |= rules_view(request.rules)
         if request.user:
-            view["user"] = request.user
+            view["user"] = name_of(request.user)
         if request.seats:
-            view["seats"] = list(request.seats)
+            view["seats"] = [*map(name_of, request.seats)]
         if request.tags:
             view["tags"] = dict(request.tags)
         if request.repeat:

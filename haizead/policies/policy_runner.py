@@ -10,6 +10,7 @@ from traceback import TracebackException, walk_tb
 from typing import Any, TypeVar
 
 from haizead import plugins
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.resources import Group, in_user_units, totals_of
 from haizead.policies.pricing import Fair
@@ -27,7 +28,8 @@ def describe(lease: Lease) -> plugins.Lease:
         id=lease.id, kind=request.kind, name=request.name, project=request.project, vms=lease.demand.vms,
         resources=dict(_totals(request.groups)), duration=request.duration, work_left=lease.work_left,
         submitted=lease.submitted, start=request.start, deadline=request.deadline, bid=request.bid,
-        preemptible=request.preemptible, user=request.user, image=request.image.name if request.image else None,
+        preemptible=request.preemptible, user=name_of(request.user),
+        image=request.image.name if request.image else None,
     )  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from haizea import Fault, FaultCode
 from haizead.formats.validation import quoted
 from haizead.model.disks import DiskSet
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.roles import Role
 from haizead.store.audience import Audience
@@ -33,6 +34,16 @@ class Caller(NamedTuple):
     default_project: str = "default"  # of a request that names none
     scope: Scope = None  # of their token
     connection: Connection | None = None
+    ids: tuple[str, ...] = ()  # as in their account; one who has none goes by their name
+
+    @property
+    def id(self) -> str:
+        """That which their new things carry."""
+        return self.all_ids[0]
+
+    @property
+    def all_ids(self) -> tuple[str, ...]:
+        return self.ids or (self.name,)
 
     @property
     def audience(self) -> Audience | None:
@@ -40,7 +51,11 @@ class Caller(NamedTuple):
         if self.is_admin:
             return None
         classes = {project for project, role in self.roles.items() if role == Role.STUDENT}
-        return Audience(self.roles.keys() - classes, self.name, classes)
+        return Audience(self.roles.keys() - classes, self.all_ids, classes)
+
+    def owns(self, user_id: str) -> bool:
+        """Not if that is an earlier holder of their name."""
+        return user_id in self.all_ids
 
     def role_in(self, project: str) -> Role:
         return Role.MANAGER if self.is_admin else self.roles.get(project, Role.NONE)
@@ -62,7 +77,7 @@ class Caller(NamedTuple):
         request = lease.request
         if (role := self.role_in(request.project)) != Role.STUDENT:
             return bool(role)
-        return self.name == request.user or self.name in (request.seats or ())
+        return self.owns(request.user) or self.seat_in(lease) is not None
 
     def require(self, lease: Lease) -> Lease:
         if self.role_in(lease.request.project) == Role.NONE:
@@ -75,14 +90,15 @@ class Caller(NamedTuple):
         role = self.role_in(self.require(lease).request.project)
         if role == Role.STUDENT:
             raise _refusal(f"a student does not change leases; ask a manager of {lease.request.project}")
-        if role == Role.MEMBER and self.name != lease.request.user:
+        if role == Role.MEMBER and not self.owns(lease.request.user):
             raise _refusal(f"only its owner and its project's managers change lease {lease.id}")
         return lease
 
     def seat_in(self, lease: Lease) -> int | None:
         """The number of their VM."""
         seats = lease.request.seats or ()
-        return seats.index(self.name) + 1 if self.name in seats and self.role_in(lease.request.project) else None
+        numbers = (seats.index(user_id) + 1 for user_id in self.all_ids if user_id in seats)
+        return next(numbers, None) if self.role_in(lease.request.project) else None
 
     def may_enter(self, lease: Lease, vm_number: int | None = None) -> bool:
         """That VM, or else all of them. To change a lease is one thing, and to get into its VMs another."""
@@ -90,8 +106,8 @@ class Caller(NamedTuple):
         if (role := self.role_in(request.project)) in (Role.NONE, Role.MANAGER):
             return bool(role)
         if request.seats:
-            return vm_number is not None and request.seats[vm_number - 1 : vm_number] == (self.name,)
-        return self.name == request.user
+            return vm_number is not None and vm_number == self.seat_in(lease)
+        return self.owns(request.user)
 
     def require_entry(self, lease: Lease, vm_number: int | None = None) -> Lease:
         if not self.may_enter(self.require(lease), vm_number):
@@ -101,10 +117,15 @@ class Caller(NamedTuple):
 
     def require_disks(self, disks: DiskSet) -> DiskSet:
         """They are as private as the VMs that wrote them. Those from before the site had users are the project's."""
-        if not self.manages(disks.project) and (disks.seats or disks.user not in (self.name, "")):
-            whose = "a class's, and only" if disks.seats else f"{disks.user}'s, and only they and"
+        if not self.manages(disks.project) and (disks.seats or disks.user not in (*self.all_ids, "")):
+            whose = "a class's, and only" if disks.seats else f"{self.describe(disks.user)}'s, and only they and"
             raise _refusal(f"the disks {disks.name} are {whose} the project's managers may use them")
         return disks
+
+    def describe(self, user_id: str) -> str:
+        """Another user, for a message."""
+        name = name_of(user_id)
+        return f"an earlier {name}" if name == self.name else name
 
     def reauthenticated(self) -> "Caller":
         """With the rights that it has now, or fault 401: while a call waits, tokens are revoked and users change."""
@@ -113,6 +134,8 @@ class Caller(NamedTuple):
     def confirm(self) -> None:
         """Raises unless it still has the rights that its call was checked against."""
         now = self.reauthenticated()
+        if not now.owns(self.id):
+            raise _refusal(f"the name {now.name} passed to another user while this call waited")
         if now.is_admin or (now.roles is self.roles and not self.is_admin):
             return
         if self.is_admin or any(now.role_in(project) < role for project, role in self.roles.items()):

@@ -11,7 +11,7 @@ from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.threads import deferToThreadPool
 from twisted.python.threadpool import ThreadPool
 
-from haizea import Fault
+from haizea import Fault, FaultCode
 from haizead.config.configuration import Config
 from haizead.formats.errors import InputError, in_one_line
 from haizead.service.api.access import ANYONE, AccessControl
@@ -21,9 +21,11 @@ from haizead.service.api.credentials import CredentialApi
 from haizead.service.api.disks import DiskApi
 from haizead.service.api.dispatch import Dispatcher
 from haizead.service.api.events import EventApi
+from haizead.service.api.former import FormerApi
 from haizead.service.api.hosts import HostApi
 from haizead.service.api.images import ImageApi
 from haizead.service.api.leases import LeaseApi
+from haizead.service.api.leavers import Leavers
 from haizead.service.api.machines import MachineApi
 from haizead.service.api.maintenance import MaintenanceApi
 from haizead.service.api.original import OriginalApi
@@ -35,9 +37,11 @@ from haizead.service.api.usage import UsageApi
 from haizead.service.api.users import UserApi
 from haizead.service.api.views import LiveViews
 from haizead.service.background_planning import BackgroundPlanner
+from haizead.service.departures import projects_in
 from haizead.service.disks.found import FoundDisks
 from haizead.service.disks.ledger import EngineDiskLedger
 from haizead.service.engine import Engine
+from haizead.service.handovers import Handovers, set_aside_at_start
 from haizead.service.heartbeats import HeartbeatMonitor
 from haizead.service.hook import Hook
 from haizead.service.host_probation import HostProbation
@@ -99,6 +103,7 @@ class Daemon:
             self._config = config = _with_promised_overbooking(hosts.config, self._database)
             self._database.set_meta("config", config.for_simulations())
             hosts.save_sizes(state)
+            set_aside_at_start(self._database, projects_in(self._database.site.projects, config.users))
             images = ImageLibrary(self._database, state, config.catalogue(), config.images_without_ssh())
             driver = site_driver(reactor, config, self._database.site_id(), images)
             self.engine = Engine(
@@ -109,13 +114,15 @@ class Daemon:
             self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
             self._planner, self._heartbeats = BackgroundPlanner(self.engine), HeartbeatMonitor(self.engine)
             unless_it_fails.callback(self._heartbeats.stop)
+            self._handovers = Handovers(self.engine, self._planner, images, self._users)
             self.disk_ledger = ledger = EngineDiskLedger(self.engine)
             dispatcher = dispatcher_for(self.engine, images, self._access, self._planner, self._heartbeats, ledger)
             portal = Portal(self.engine, self._access)
             self.routes = rpc_routes(self.engine, dispatcher, portal.page) | portal.routes
             self.routes |= Monitoring(self.engine, dispatcher, self._hook).routes
             self.routes |= feed_routes(self.engine, self._access)
-            self.routes |= Streams(reactor, self.engine, self._access, MachineApi(self.engine)).routes
+            machines = MachineApi(self.engine, LiveViews(self.engine, self._users))
+            self.routes |= Streams(reactor, self.engine, self._access, machines).routes
             self.routes |= Uploads(self.engine, self._access, images).routes | JsonApi(self.engine, dispatcher).routes
             self._server = Server(reactor, self._access, self.routes)
             front = self._certificate.wrap(self._server) if self._certificate else self._server
@@ -129,10 +136,11 @@ class Daemon:
         self.url = f"http{'s' * bool(self._certificate)}://{f'[{host}]' if ':' in host else host}:{port}"
         self._writer.start()
         self._apply(config, secrets)
-        Deferred.fromCoroutine(self._users.forget_the_removed())
+        Deferred.fromCoroutine(self._store_revocations())
         self._probation = HostProbation(self.engine, recheck_seconds(config))
         driver.start(EngineSupervisor(self.engine, self._users), ledger)
         driver.use_hosts(hosts.drivers, hosts.silent)
+        Leavers(self.engine, self._users).catch_up()
         self.engine.notify_manager()
 
     async def reload(self, load: Callable[[], Config]) -> str:
@@ -157,6 +165,7 @@ class Daemon:
         await self._hook.stop()
         self.engine.driver.stop()
         await self.engine.stop()
+        await self._store_revocations()
         self._server.close_connections()
         self._writer.stop()
         self._database.close()
@@ -170,8 +179,10 @@ class Daemon:
         secrets = Secrets.of(config)
         hosts = await self._in_background(lambda: find_hosts(config, self._state))
         config = hosts.config
-        async with self._planner.reserved(changes=True):
-            site = config.site(engine.manager.site.names)
+        await self._require_writable_or_revoke(config)
+        site = config.site(engine.manager.site.names)
+        await self._handovers.set_aside(projects_in(site.projects, config.users))
+        async with self._planner.reserved(changes=True), self._users.changing(ANYONE):
             await self._planner.apply(partial(manager_on, site, self._database), ANYONE)
             engine.driver.use_hosts(hosts.drivers, hosts.silent)
             if self._certificate and secrets.certificate:
@@ -179,12 +190,30 @@ class Daemon:
             self._config = config
             self._apply(config, secrets)
             engine.record_event("reload")
-        await self._users.forget_the_removed()
+        await self._store_revocations()
         with suppress(OSError):  # the engine tells of a failing disk
             await self._in_writer(lambda: self._database.set_meta("config", config.for_simulations()))
             hosts.save_sizes(self._state)
         if waiting:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))
+
+    async def _require_writable_or_revoke(self, config: Config) -> None:
+        """A failing disk keeps out a new configuration, but keeps in no user whom that has dropped."""
+        try:
+            await self.engine.require_writable()
+        except Fault as fault:
+            staying = {name: user for name, user in self._users.configured.items() if name in config.users}
+            if not staying or staying == self._users.configured:
+                raise
+            async with self._users.changing(ANYONE):
+                self._users.configure(staying, self.engine.manager.site.projects)
+            await self._store_revocations()
+            trouble = f"{fault.message}. The users who are no longer listed are removed all the same"
+            raise Fault(FaultCode.CANNOT_STORE, trouble) from None
+
+    async def _store_revocations(self) -> None:
+        with suppress(Fault):  # the engine tells of a failing disk
+            await self._users.store_revocations()
 
     def _apply(self, config: Config, secrets: Secrets) -> None:
         self._users.configure(config.users, self.engine.manager.site.projects)
@@ -230,15 +259,19 @@ def dispatcher_for(
     heartbeats: HeartbeatMonitor,
     ledger: EngineDiskLedger,
 ) -> Dispatcher:
-    views, images = LiveViews(engine), RequestImages(engine, library)
-    methods = CreateApi(engine, views, images, access, planner, heartbeats).methods | UsageApi(engine).methods
+    views, images = LiveViews(engine, access.users), RequestImages(engine, library)
+    methods = (
+        CreateApi(engine, views, images, access, planner, heartbeats).methods | UsageApi(engine, access.users).methods
+    )
     methods |= (
         UpdateApi(engine, views, access, planner, heartbeats).methods | CredentialApi(engine, access.users).methods
     )
-    methods |= (seats := SeatApi(engine, views, images, access)).methods | UserApi(engine, access.users, seats).methods
+    handovers = Handovers(engine, planner, library, access.users)
+    methods |= SeatApi(engine, views, images, access).methods | UserApi(engine, access.users, handovers).methods
+    methods |= FormerApi(engine, access.users, handovers).methods
     methods |= LeaseApi(engine, views, access.users).methods | SiteApi(engine, images, access).methods
     methods |= HostApi(engine, planner).methods | MaintenanceApi(engine, planner).methods
-    methods |= EventApi(engine, access).methods | MachineApi(engine).methods
+    methods |= EventApi(engine, access).methods | MachineApi(engine, views).methods
     methods |= DiskApi(engine, views, FoundDisks(engine, ledger, library), access.users).methods
     methods |= ImageApi(engine, library, access).methods
     methods |= CalendarApi(engine, methods["lease.queue"].run).methods

@@ -93,6 +93,10 @@ class Engine:
             return f"the {self._failed_policy} policy has failed, and its fallback was used; see the log"
         return "the scheduler has met an error; see the log" * is_failing
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped
+
     async def stop(self) -> None:
         self._stopped = True
         self.slicer.stop()

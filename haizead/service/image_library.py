@@ -168,6 +168,11 @@ class ImageLibrary:
             raise Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {error}") from None
         await engine.in_background(partial(draft.unlink, missing_ok=True))
 
+    def move_project(self, old: str, new: str) -> None:
+        """As the store has done."""
+        for entry in [each for each in self.own.values() if each.project == old]:
+            self._enter(entry._replace(project=new))
+
     def _enter(self, entry: OwnImage) -> None:
         self.own[entry.serial], self.paths[entry.image.id] = entry, self._folder / entry.serial
         self.without_ssh.update(() if entry.has_ssh else [entry.image.id])

@@ -1,6 +1,6 @@
 """Finds leases wherever they are: with the manager, on their way to disk, or in the store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, starmap
 
 from haizead.formats.recurrence import MAX_OCCURRENCES
@@ -16,9 +16,12 @@ READ_AT_ONCE = 25
 SEARCHED_AT_ONCE = 2000  # ids
 
 
-def lease_for(engine: Engine, user: str, request_id: str) -> Lease | None:
-    lease_id = engine.committer.unsaved_id_for((user, request_id)) or engine.database.lease_id_for(user, request_id)
-    return engine.lease(lease_id) if lease_id else None
+def lease_for(engine: Engine, user_ids: Iterable[str], request_id: str) -> Lease | None:
+    for user in user_ids:
+        lease_id = engine.committer.unsaved_id_for((user, request_id)) or engine.database.lease_id_for(user, request_id)
+        if lease_id:
+            return engine.lease(lease_id)
+    return None
 
 
 def occurrences(manager: Manager, lease: Lease, from_the_first: bool = False) -> list[Lease]:
@@ -33,12 +36,21 @@ def page(engine: Engine, wanted: LeaseFilter, after: int, limit: int) -> Iterato
     """Reads a few at a time, so that it can be gone through in slices. None ends each step."""
     stop = engine.manager.next_id
     ids = range(min(after or stop, stop) - 1, 0, -1) if wanted.newest_first else range(after + 1, stop)
-    while limit and ids:
+    while limit and (ids := _from_the_next_lease(engine, ids)):
         part, size = ids[: SEARCHED_AT_ONCE if wanted.search or wanted.at_risk else None], min(limit, READ_AT_ONCE)
         leases = _page(engine, wanted, part, size)
         yield from leases
         yield None
         ids, limit = ids[ids.index(leases[-1].id) + 1 if len(leases) == size else len(part) :], limit - len(leases)
+
+
+def _from_the_next_lease(engine: Engine, ids: range) -> range:
+    """A restore leaves millions of ids unused."""
+    if not ids or ids[0] in engine.manager.leases:
+        return ids
+    unsaved = (key for key in engine.committer.unsaved_leases() if key in ids)
+    found = [*unsaved, *filter(None, [engine.database.first_lease_in(ids)])]
+    return ids[min(map(ids.index, found), default=len(ids)) :]
 
 
 def _page(engine: Engine, wanted: LeaseFilter, ids: range, limit: int) -> list[Lease]:

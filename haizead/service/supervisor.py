@@ -145,14 +145,14 @@ class EngineSupervisor(Supervisor):
     def _with_keys(self, order: Order, lease: Lease, vms: Sequence[Vm]) -> Order:
         request = lease.request
         users = [request.seats[vm.id.number - 1] for vm in vms] if request.seats else [request.user]
-        removed = {name for name in (request.user, *users) if self._is_removed(name, request.project)}
+        removed = {each for each in (request.user, *users) if self._is_removed(each, request.project)}
         return order._replace(user_keys=self._users.keys_for(users, request.project), removed_users=removed)
 
-    def _is_removed(self, name: str, project: str) -> bool:
+    def _is_removed(self, user_id: str, project: str) -> bool:
         """Root and the daemon's own Unix user get in without being listed."""
-        if caller := self._users.caller(name):
+        if caller := self._users.caller_by_id(user_id):
             return not caller.role_in(project)
-        return bool(self._users.configured) and name not in ("root", login_name(os.geteuid()))
+        return bool(self._users.configured) and user_id not in ("root", login_name(os.geteuid()))
 
 
 def _unbundled(image_ids: Iterable[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from haizead.formats import values
 from haizead.formats.recurrence import periods_of
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.scheduler.admission.updates import resized
@@ -106,9 +107,10 @@ def _seats_after(request: Request, change: re.Match[str], last: Request) -> list
     seats, final = list(request.seats or ()), last.seats or ()
     named, unnamed = change[2].split(", "), int(change[3] or 0)
     if change[1] == "seated":
-        seats += named
+        ids = {name_of(user_id): user_id for user_id in final}
+        seats += [ids.get(name, name) for name in named]
         others = [name for name in final if name not in seats] + [f"seat {len(seats) + n}" for n in range(unnamed)]
         return seats + others[:unnamed]
-    seats = [name for name in seats if name not in named]
+    seats = [user_id for user_id in seats if name_of(user_id) not in named]
     gone = set(sorted(seats, key=set(final).__contains__)[:unnamed])
     return [name for name in seats if name not in gone]

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Literal
 
 from haizea._atomic_files import replacing
 from haizead.store import schema
@@ -25,7 +24,7 @@ class StoreError(OSError):
 class DamageError(StoreError):
     def __init__(self, path: Path, trouble: object) -> None:
         self.trouble = str(trouble).rstrip(".")
-        advice = f"Move {path.parent} aside, and then: haizead backup --restore FILE --state {path.parent}"
+        advice = f"To go back to a backup: haizead backup --restore FILE --state {path.parent}"
         super().__init__(f"{path}: {self.trouble}. {advice}")
 
 
@@ -42,13 +41,6 @@ def prepare(folder: Path) -> Path:
 
 def is_ours(path: Path) -> bool:
     return _peek(path, "application_id") == schema.APPLICATION_ID
-
-
-def count_of(path: Path, table: Literal["disks", "images"]) -> int:
-    """0 in a format that is older than the table."""
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path)) as connection:
-        return int(connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
-    return 0
 
 
 def _refuse_if_newer(path: Path) -> None:
@@ -116,28 +108,51 @@ def holder_of_lock(folder: Path) -> int | None:
 
 
 def copy_database(source: Path, target: Path, is_live: bool = False) -> None:
-    """As it was at one moment, even if a daemon is writing to it. `target` appears whole or not at all."""
+    """`target` appears whole or not at all."""
+    with replacing(target) as draft:
+        copy_into(draft, source, is_live, shown_as=target)
+
+
+def copy_into(draft: Path, source: Path, is_live: bool, shown_as: Path) -> None:
+    """As it was at one moment, even if a daemon is writing to it. The files in a backup are left out."""
     if not source.is_file():
         raise StoreError(f"{source}: there is no such file")
     _refuse_if_newer(source)
     _refuse_if_damaged(source, is_live)
-    with replacing(target) as draft:
-        try:
-            draft.touch(mode=0o600)
-        except OSError as error:
-            raise StoreError(f"{target}: {error.strerror}") from None
-        with explained(source), closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as original:
-            if not schema.require_ours(original):
-                raise sqlite3.DatabaseError("not a Haizea database")
-            with closing(sqlite3.connect(draft)) as copy:
-                original.backup(copy)
-                with copy:
-                    copy.executemany(
-                        "INSERT OR REPLACE INTO meta VALUES (?, ?)", [(BACKED_UP, int(time.time()))] * is_live
-                    )
-                copy.execute("PRAGMA journal_mode = DELETE")
-                if (verdict := copy.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
-                    raise sqlite3.DatabaseError(f"damaged: {verdict}")
+    try:
+        draft.touch(mode=0o600)
+    except OSError as error:
+        raise StoreError(f"{shown_as}: {error.strerror}") from None
+    with explained(source), closing(open_to_read(source)) as original, closing(sqlite3.connect(draft)) as copy:
+        if not schema.require_ours(original):
+            raise sqlite3.DatabaseError("not a Haizea database")
+        if schema.has_table(original, schema.FILES):
+            _copy_tables(original, copy)
+        else:
+            original.backup(copy)
+        if is_live:
+            with copy:
+                copy.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [BACKED_UP, int(time.time())])
+        copy.execute("PRAGMA journal_mode = DELETE")
+        if (verdict := copy.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(f"damaged: {verdict}")
+
+
+def open_to_read(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def _copy_tables(original: sqlite3.Connection, copy: sqlite3.Connection) -> None:
+    query = "SELECT type, name, sql FROM sqlite_master WHERE tbl_name != ? AND sql IS NOT NULL"
+    parts = original.execute(f"{query} ORDER BY type != 'table', name = 'sqlite_sequence'", [schema.FILES]).fetchall()
+    with copy:
+        for kind, name, creation in parts:
+            copy.execute("DELETE FROM sqlite_sequence" if name == "sqlite_sequence" else creation)
+            if kind == "table":
+                rows = original.execute(f'SELECT * FROM "{name}"')
+                copy.executemany(f'INSERT INTO "{name}" VALUES ({", ".join("?" for _ in rows.description)})', rows)
+        for pragma in ("application_id", "user_version"):
+            copy.execute(f"PRAGMA {pragma} = {original.execute(f'PRAGMA {pragma}').fetchone()[0]}")
 
 
 @contextmanager

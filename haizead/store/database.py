@@ -72,6 +72,7 @@ class Database:
 
     def __init__(self, folder: Path, site: Site) -> None:
         self.use_site(site)
+        self.folder = folder
         self._path = access.prepare(folder)
         with ExitStack() as stack:
             access.lock(folder, stack)
@@ -210,7 +211,7 @@ class Database:
     def usage_by_project(self, start: int, end: int, but_for: Collection[int] = ()) -> list[tuple[str, Totals]]:
         return [(project, totals) for project, _, totals in self.usage(start, end, but_for)]
 
-    def bookings(self, user: str, since: int, limit: int) -> Iterator[Lease]:
+    def bookings(self, user_ids: Collection[str], since: int, limit: int) -> Iterator[Lease]:
         """Their latest leases and seats for a fixed time, but for those that settled before then."""
         query = f"""
             SELECT id, record FROM leases WHERE id IN ({OWN_OR_SEATED}) AND (NOT settled OR settled >= ?)
@@ -218,7 +219,8 @@ class Database:
             AND json_extract(record, '$.request.kind') IN ('reservation', 'immediate') ORDER BY id DESC LIMIT ?
         """
         with closing(sqlite3.connect(self._path)) as connection:
-            return starmap(self._decode, connection.execute(query, [user, user, since, limit]).fetchall()[::-1])
+            ids = json.dumps(list(user_ids))
+            return starmap(self._decode, connection.execute(query, [ids, ids, since, limit]).fetchall()[::-1])
 
     def has_live_bandwidth(self) -> bool:
         with self.explaining_damage():
@@ -243,6 +245,12 @@ class Database:
         query = "SELECT id FROM leases WHERE caller = ? AND request_id = ?"
         rows = self._reader.execute(query, [caller, request_id]).fetchall()
         return rows[0][0] if rows else None
+
+    def first_lease_in(self, ids: range) -> int | None:
+        """In the order of those ids, of which there is at least one."""
+        query = f"SELECT {'min' if ids.step > 0 else 'max'}(id) FROM leases WHERE id BETWEEN ? AND ?"
+        first: int | None = self._reader.execute(query, sorted((ids[0], ids[-1]))).fetchall()[0][0]
+        return first
 
     def list_leases(self, wanted: LeaseFilter, ids: range, limit: int) -> list[Lease]:
         """In the order of those ids, of which there is at least one."""

@@ -36,9 +36,10 @@ class EventLog:
         return int(rows[0][0]) if rows else 0
 
     def has_gap_after(self, event_id: int) -> bool:
-        """Whether some that followed it have been deleted."""
-        first = self._connection.execute("SELECT min(id) FROM events").fetchall()[0][0]
-        return event_id + 1 < int(first or self.last_id() + 1)
+        """Whether the one that followed it has been deleted, or was lost in a restore."""
+        if event_id >= self.last_id():
+            return False
+        return not self._connection.execute("SELECT 1 FROM events WHERE id = ?", [event_id + 1]).fetchall()
 
     def read(
         self,

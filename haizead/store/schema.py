@@ -3,6 +3,7 @@
 import sqlite3
 
 APPLICATION_ID = int.from_bytes(b"Haiz")
+FILES = "files"  # a table that only a backup has
 
 # Only ever append: a released script must stay as it is, for the databases that have not had it yet.
 MIGRATIONS = [
@@ -116,6 +117,25 @@ MIGRATIONS = [
     );
     CREATE INDEX consoles_by_expiry ON consoles (expires)
     """,
+    """
+    CREATE TABLE former (id TEXT PRIMARY KEY, record TEXT NOT NULL);
+    -- Every name that anything is stored under counts as held, so the first start finds those who had left by then.
+    CREATE TEMP VIEW things AS
+        SELECT caller AS user, project FROM leases
+        UNION SELECT user, project FROM uses
+        UNION SELECT user, NULL FROM seats
+        UNION SELECT '', project FROM events
+        UNION SELECT json_extract(record, '$.user'), json_extract(record, '$.project')
+            FROM (SELECT record FROM disks UNION ALL SELECT record FROM images) WHERE json_valid(record)
+        UNION SELECT seat.value, NULL
+            FROM (SELECT record FROM disks WHERE json_valid(record)), json_each(record, '$.seats') AS seat
+        UNION SELECT '', role.key
+            FROM (SELECT record FROM users WHERE json_valid(record)), json_each(record, '$.roles') AS role;
+    INSERT INTO meta SELECT 'projects', json_group_array(DISTINCT project) FROM things WHERE typeof(project) = 'text';
+    INSERT OR IGNORE INTO users SELECT DISTINCT user, '{"roles": {}, "addresses": {}}' FROM things WHERE user != '';
+    UPDATE users SET record = json_set(record, '$.ids', json_array(name)) WHERE json_valid(record);
+    DROP VIEW things
+    """,
 ]
 
 
@@ -127,6 +147,10 @@ def require_ours(connection: sqlite3.Connection) -> int:
         raise sqlite3.DatabaseError("not a Haizea database")
     require_known(version)
     return version
+
+
+def has_table(connection: sqlite3.Connection, name: str) -> bool:
+    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [name]).fetchall())
 
 
 def require_known(version: int) -> None:

@@ -66,6 +66,11 @@ def account_record(text: str) -> Any:
     return record
 
 
+def former_record(text: str) -> Any:
+    _FORMER(record := json.loads(text))
+    return record
+
+
 def scope_of(text: str | None) -> tuple[str, ...] | None:
     if text is None:
         return None
@@ -255,7 +260,17 @@ _DISKS = _record(
     }
 )
 _IMAGE = _record({_TEXT: "serial name project user sha256", _WHOLE: "bytes added", _FLAG: "has_ssh is_published"})
-_ACCOUNT = _record({_map_of(_TEXT): "roles addresses", _TEXT: "email? added_by?", _list_of(_TEXT): "mail?"})
+_ACCOUNT = _record(
+    {
+        _map_of(_TEXT): "roles addresses",
+        _TEXT: "email? added_by?",
+        _list_of(_TEXT): "ids mail? removed_from? unconfirmed?",
+        _map_of(_list_of(_TEXT)): "project_mail?",
+    }
+)
+_FORMER = _record(
+    {_TEXT: "id kind name", _WHOLE: "left_at", _list_of(_TEXT): "other_ids removed_from", _FLAG: "is_set_aside"}
+)
 _REMEMBERED = {
     **dict.fromkeys(("now", "next_id", "next_window", "last_round", "backed_up", "listening_since"), _WHOLE),
     "auction_opened": _of_type(int, type(None)),
@@ -269,5 +284,6 @@ _REMEMBERED = {
     "recent_bids": _list_of(_row(_WHOLE, _NUMBER, _NUMBER)),
     "past_use": _map_of(_row(_NUMBER, _NUMBER)),
     "free_networks": _list_of(_TEXT),
+    "projects": _list_of(_TEXT),
     "set_aside": _list_of(_row(_TEXT, _TEXT)),
 }

@@ -134,7 +134,7 @@ def test_a_backup_taken_while_it_runs_is_restored_whole(daemon_process, tmp_path
     assert run("haizead", "backup", "--restore", daemon_process.config, "--state", daemon_process.state).returncode == 1
     assert run("haizead", "backup", "--restore", copy, "--state", daemon_process.state).returncode == 0
     proxy = daemon_process.start()
-    assert (proxy.lease.list(), proxy.events.since()) == before
+    assert (proxy.lease.list(), proxy.events.since()["events"]) == (before[0], before[1]["events"])
 
 
 def test_a_state_directory_from_a_newer_version_is_refused_untouched(daemon_process, tmp_path):

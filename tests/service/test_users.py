@@ -67,7 +67,10 @@ def test_what_a_managers_token_makes_works_only_in_their_projects(site):
         site.by(each, "site.availability", duration=1, project="red") == 403 for each in (issued, made, whole["token"])
     ]
     assert codes == [True, True, False]
-    assert [site.users.keys_for(["ada"], name)["ada"] for name in ("blue", "red")] == [[KEY, OTHER_KEY], [OTHER_KEY]]
+    assert [site.users.keys_for([site.users.id_of("ada")], name).popitem()[1] for name in ("blue", "red")] == [
+        [KEY, OTHER_KEY],
+        [OTHER_KEY],
+    ]
     assert site.by(issued, "token.revoke", id=whole["id"]) == 404
     assert site.by(issued, "key.remove", key=OTHER_KEY) == 404
     site.by(issued, "user.update", email="dean@example.org")

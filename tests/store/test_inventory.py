@@ -66,6 +66,7 @@ def stored_hosts(folder):
 
 TO_FORMAT_3 = """
     DROP TABLE disk_files; DROP TABLE consoles;
+    DROP TABLE former; DELETE FROM meta WHERE key = 'projects';
     DROP TABLE users; DROP TABLE keys; DROP TABLE seats; DROP TABLE outbox;
     DROP TABLE tags; DROP INDEX leases_by_name; ALTER TABLE leases DROP COLUMN name;
     DROP INDEX tokens_by_user; DROP INDEX leases_by_caller;

@@ -24,6 +24,7 @@ SERIALS = count()
 KEY = public_key("anyone")
 NEW, DISKS, IMAGE = "a name that is free", "the name of the owner's idle disks", "the name of an image of the owner's"
 FOUND = "the name of disks that are set aside"
+FORMER = "the name of a user who was removed, and added again"
 WINDOW = "the number of a maintenance window"
 TWICE = {"rule": "FREQ=DAILY;COUNT=2", "zone": "UTC"}
 OLD_LEASE = """<lease><nodes><node-set numnodes="1"/></nodes><start/><duration time="00:01:00"/></lease>"""
@@ -57,6 +58,8 @@ METHODS = {
     "user.add": (MANAGERS, {"name": NEW, "projects": {"red": "manager"}}),
     "user.add_roster": (MANAGERS, {"roster": "ada", "project": "red"}),
     "user.remove": (MANAGERS, {"name": ADDED, "projects": ["red"]}),
+    "former.list": (ADMINS, {}),
+    "former.hand_back": (ADMINS, {"id": FORMER}),
     "user.list of a project": (MANAGERS, {"project": "red"}),
     "user.update": (EVERYONE, {"mail": []}),
     "token.add for another": (ADMINS, {"user": "ada"}),
@@ -104,6 +107,9 @@ async def named(site, kind):
         await site.put(f"/images?name={name}", BOOT_SECTOR, "owner")
     elif kind == ADDED:
         await site.call("user.add", "boss", name=name, projects=["red"])
+    elif kind == FORMER:
+        for method in ("user.add", "user.remove", "user.add"):
+            await site.call(method, "boss", name=name, projects=["red"])
     return name
 
 
@@ -130,6 +136,8 @@ async def aim(site, role, fields):
         ledger.strays.note("node1", [file := ledger.naming.disk(DiskId(str(serial), 1))])
         ledger.strays.note_facts("node1", {file: DiskFacts(1, 1, "")})
         return {"name": f"found-{serial}", "new_name": f"back{serial}", "project": "red"}
+    if fields.get("id") == FORMER:
+        return {"id": await named(site, FORMER)}
     if fields.get("name") in (NEW, DISKS, IMAGE, ADDED):
         fields = fields | {"name": await named(site, fields["name"])}
     return fields | {"id": await numbered(site, role, fields["id"])} if "id" in fields else fields

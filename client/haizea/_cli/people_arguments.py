@@ -8,7 +8,7 @@ from haizea._cli.parsers import MAIL_TOPICS, Commands, add_command
 def add_people_commands(commands: Commands) -> None:
     summary = "say that you have turned up, so that a lease with --check-in goes on"
     add_command(commands, "check-in", "seats.check_in", summary, "haizea check-in 7")
-    for add in (_add_seat_commands, _add_user_commands, _add_token_commands, _add_key_commands):
+    for add in (_add_seat_commands, _add_user_commands, _add_former_commands, _add_token_commands, _add_key_commands):
         add(commands)
 
 
@@ -69,6 +69,19 @@ def _add_user_commands(commands: Commands) -> None:
     ).add_argument
     add("topics", nargs="*", metavar="topic", help=f"any of {', '.join(MAIL_TOPICS)}; or all, or none")
     add("--email", metavar="ADDRESS", help="your address")
+
+
+def _add_former_commands(commands: Commands) -> None:
+    summary, example = (
+        "list users and projects that have left, or hand their things back",
+        "haizea former hand-back ada",
+    )
+    parser = add_command(commands, "former", "former.list_former", summary, f"haizea former\n{example}")
+    actions = parser.add_subparsers(metavar="ACTION")
+    add_command(actions, "list", "former.list_former", "list them (the default)", "haizea former list")
+    summary = "give what one had to the user or project that has its name now"
+    giver = add_command(actions, "hand-back", "former.hand_back", summary, example)
+    giver.add_argument("id", help="as 'haizea former' has it, or the name if only one has had it")
 
 
 def _add_token_commands(commands: Commands) -> None:

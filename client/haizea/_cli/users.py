@@ -58,7 +58,11 @@ def mail(client: Client, args: Namespace) -> int:
 
 
 def _roles(user: User) -> str:
-    return ", ".join(["admin"] * user["admin"] + [f"{role} of {name}" for name, role in user["projects"].items()])
+    roles = ["admin"] if user["admin"] else []
+    for project, role in user["projects"].items():
+        is_unconfirmed = project in user.get("unconfirmed", ())
+        roles.append(f"{role} of {project} (unconfirmed)" if is_unconfirmed else f"{role} of {project}")
+    return ", ".join(roles)
 
 
 def _summary(new: int, in_all: int, is_dry: bool) -> str:

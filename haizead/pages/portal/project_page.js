@@ -50,9 +50,9 @@ function memberTable(project, users, pager) {
   const [shown, controls] = pager.slice(
     users.filter((user) => user.projects[project] && isFound("search", user.name, user.email)),
   );
-  const rows = shown.map(({ name, projects, email }) => [
+  const rows = shown.map(({ name, projects, email, unconfirmed }) => [
     name,
-    projects[project],
+    unconfirmed?.includes(project) ? `${projects[project]} (to be added again after a restore)` : projects[project],
     email,
     name !== me.name && button("Remove", () => removeUser(project, name), { ariaLabel: `Remove ${name}` }),
   ]);

@@ -32,11 +32,10 @@ export const projectsToBookIn = () => site.projects.filter((project) => roleIn(p
 export const mayBook = () => me.admin || projectsToBookIn().length > 0;
 
 /** @param {Api.Lease} lease */
-export const mayChange = (lease) =>
-  manages(lease.project) || (roleIn(lease.project) === "member" && lease.user === me.name);
+export const mayChange = (lease) => manages(lease.project) || (roleIn(lease.project) === "member" && isOwn(lease));
 
 /** @param {Api.Lease} lease @param {string} [seat] */
-export const mayEnter = (lease, seat) => manages(lease.project) || (lease.seats ? seat : lease.user) === me.name;
+export const mayEnter = (lease, seat) => manages(lease.project) || (lease.seats ? seat === me.name : isOwn(lease));
 
 /** Any of its VMs. @param {Api.Lease} lease */
 export const mayEnterSome = (lease) =>
@@ -44,3 +43,6 @@ export const mayEnterSome = (lease) =>
     lease,
     lease.seats?.find((seat) => seat === me.name),
   );
+
+/** Not if it is that of an earlier user of the same name. @param {Api.Lease} lease */
+const isOwn = (lease) => lease.user === me.name && !lease.user_has_left;

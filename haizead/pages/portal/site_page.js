@@ -2,6 +2,7 @@
 
 import { element, figure, table } from "../common.js";
 import { call } from "./api.js";
+import { formerTable } from "./former.js";
 import { ask, atOnce } from "./forms.js";
 import { foundDisks } from "./found_disks.js";
 import { LeaseList } from "./lease_list.js";
@@ -124,6 +125,7 @@ function hostTable(hosts, pager) {
 export function sitePage() {
   const [atRisk, windows, hostList] = [new LeaseList("risk"), element("div"), element("div")];
   const found = element("div");
+  const former = element("div");
   /** @type {Api.Host[]} */
   let hosts = [];
   const showHosts = () => patch(hostList, ...hostTable(hosts, hostPager));
@@ -136,6 +138,7 @@ export function sitePage() {
       found,
       section("Maintenance", windows, buttons(button("Plan maintenance", planMaintenance))),
       section("Hosts", buttons(searchBox("search", "Search by name, state or label", hostPager)), hostList),
+      section("Former users and projects", former),
     ],
     async refresh() {
       await atRisk.load({ at_risk: true }, "Every promise is on plan.");
@@ -143,6 +146,7 @@ export function sitePage() {
       patch(found, ...(await foundDisks(new Pager("found", refreshNow))));
       hosts = await call("GET", "hosts");
       showHosts();
+      patch(former, ...formerTable(await call("GET", "former"), new Pager("former", refreshNow)));
     },
   };
 }

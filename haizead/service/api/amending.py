@@ -1,10 +1,13 @@
 """Turns the fields of a change into a call on a manager, and its refusal into a fault."""
 
+from collections.abc import Collection
+
 from haizea import Fault, FaultCode
 from haizea._durations import format_duration
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
+from haizead.model.identities import name_of
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
 from haizead.model.states import FINAL
@@ -32,6 +35,20 @@ def amend(manager: Manager, lease: Lease, fields: Fields, by: str, most_vms: int
             record_change(manager, lease, by, _describe(old, wanted))
     except ChangeRefusedError as refusal:
         raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=bool(fields.get("max")))) from None
+
+
+def unseat(manager: Manager, lease: Lease, user_ids: Collection[str], by: str) -> None:
+    """No limit stands in the way. A lease that is left with no seat is cancelled."""
+    old = lease.request
+    if not (seats := [seat for seat in old.seats or () if seat not in user_ids]):
+        manager.cancel(lease)
+        record_change(manager, lease, by, "cancelled")
+        return
+    try:
+        manager.amend(lease, old.with_seats(seats))
+    except ChangeRefusedError as refusal:
+        raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=False)) from None
+    record_change(manager, lease, by, _describe(old, lease.request))
 
 
 def record_change(manager: Manager, lease: Lease, by: str, what: str) -> None:
@@ -97,7 +114,7 @@ def _describe(old: Request, new: Request) -> str:
         return {"duration": duration, "start": start, "vms": vms, "bid": request.bid}
 
     if new.seats and old.seats and new.seats != old.seats:
-        names = sorted({*new.seats} ^ {*old.seats})
+        names = sorted(map(name_of, {*new.seats} ^ {*old.seats}))
         listed = ", ".join(names[:SEATS_NAMED]) + f" and {len(names) - SEATS_NAMED} more" * (len(names) > SEATS_NAMED)
         return f"{'seated' if len(new.seats) > len(old.seats) else 'unseated'} {listed}"
     before = facts(old)

@@ -69,10 +69,17 @@ class CalendarApi:
         if not self._is_drawing:
             Deferred.fromCoroutine(self._draw_for_those_waiting())
         plan = await drawn
-        leases = await self._engine.in_slices(caller, (_as_seen_by(caller, lease) for lease in plan["leases"]))
+        leases = await self._engine.in_slices(caller, (self._as_seen_by(caller, lease) for lease in plan["leases"]))
         await self._engine.saved()
         caller.confirm()
         return plan | {"leases": leases, "queue": queue["leases"]}
+
+    def _as_seen_by(self, caller: Caller, view: View) -> View:
+        is_shown = caller.may_use(view["project"])
+        if not is_shown and caller.name in (view.get("user"), *view.get("seats", ())):
+            lease = self._engine.lease(view["id"])  # the name may be an earlier holder's
+            is_shown = lease is not None and caller.may_see(lease)
+        return as_seen_by(caller, view) if is_shown else {name: view.get(name) for name in _PUBLIC}
 
     async def _draw_for_those_waiting(self) -> None:
         self._is_drawing = True
@@ -122,13 +129,6 @@ def _still_there(viewers: list[_Viewer]) -> Caller:
         if not (caller.connection and caller.connection.is_closed):
             return caller
     raise Fault(FaultCode.INVALID, "the caller has hung up")
-
-
-def _as_seen_by(caller: Caller, lease: View) -> View:
-    is_theirs = caller.role_in(lease["project"]) and caller.name in (lease.get("user"), *lease.get("seats", ()))
-    if is_theirs or caller.may_use(lease["project"]):
-        return as_seen_by(caller, lease)
-    return {name: lease.get(name) for name in _PUBLIC}
 
 
 def _outages(manager: Manager) -> Iterator[tuple[Outage, str]]:

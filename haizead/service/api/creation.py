@@ -15,6 +15,7 @@ from haizead.formats.ssh_keys import authorized_keys
 from haizead.formats.tags import tags
 from haizead.formats.validation import record
 from haizead.manager import Manager
+from haizead.model.identities import name_of
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Image, Request
 from haizead.model.roles import Role
@@ -96,10 +97,11 @@ class CreateApi:
     def _request_for(self, caller: Caller, fields: Fields) -> Request:
         project, users = fields.get("project", caller.default_project), self._access.users
         fields = fields | {"duration": _duration_of(fields, int(self._engine.clock.seconds()))}
-        if "seats" in fields or fields.get("for_user", caller.name) != caller.name:
+        owner = fields.pop("for_user", caller.name)
+        if "seats" in fields or owner != caller.name:
             caller.require_role(project, Role.MANAGER)
-        if fields.get("for_user", caller.name) != caller.name:
-            (fields["for_user"],) = users_in(users, project, [fields["for_user"]], "for_user")
+        if owner != caller.name:
+            (fields["for_user"],) = users_in(users, project, [owner], "for_user")
         if "seats" in fields:
             if fields.keys() & {"vms", "groups"}:
                 raise InputError("seats: there is one VM for each, so leave out vms and groups")
@@ -112,7 +114,8 @@ class CreateApi:
 
     def _earlier_or_check(self, request: Request, caller: Caller, periods: list[Period]) -> Lease | None:
         """The lease that was made with its request id or, if it is new and within the limits, None."""
-        lease = None if request.request_id is None else lookup.lease_for(self._engine, request.user, request.request_id)
+        owner_ids = self._ids_of_owner(request)
+        lease = None if request.request_id is None else lookup.lease_for(self._engine, owner_ids, request.request_id)
         if lease and _as_asked(lease.original or lease.request, lease) != _as_asked(request, lease):
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
         if not lease:
@@ -123,12 +126,19 @@ class CreateApi:
             self._images.require_still_there(request)
         return lease
 
+    def _ids_of_owner(self, request: Request) -> tuple[str, ...]:
+        return self._access.users.account(name_of(request.user)).ids
+
     def _check_disks(self, request: Request, caller: Caller, periods: list[Period]) -> None:
         manager = self._engine.manager
         if request.disks and (disks := manager.kept_disks.named(request.project, request.disks)):
             caller.require_disks(disks)
-            if request.user != caller.name and not disks.seats and disks.user not in (request.user, ""):
-                raise Fault(FaultCode.CONFLICT, f"disks: {disks.name} are {disks.user}'s, and not {request.user}'s")
+            is_the_owners = disks.seats or disks.user in (*self._ids_of_owner(request), "")
+            if not caller.owns(request.user) and not is_the_owners:
+                whose = f"{name_of(disks.user)}'s, and not {name_of(request.user)}'s"
+                if name_of(disks.user) == name_of(request.user):
+                    whose = f"those of an earlier {name_of(disks.user)}"
+                raise Fault(FaultCode.CONFLICT, f"disks: {disks.name} are {whose}")
             may_skip = request.repeat and request.repeat.skip_clashes
             if not may_skip and (rival := manager.rival_for_disks(request, periods)):
                 raise Fault(FaultCode.CONFLICT, f"disks: lease {rival.id} could use {disks.name} at the same time")
@@ -223,7 +233,7 @@ def _as_asked(request: Request, lease: Lease) -> Request:
     request = request.without_secrets() if lease.settled else request
     setups = request.setups and tuple(setup._replace(image=_sizeless(setup.image)) for setup in request.setups)
     duration = 0 if request.end else request.duration
-    return request._replace(image=_sizeless(request.image), setups=setups, disk_sizes=None, duration=duration)
+    return request._replace(image=_sizeless(request.image), setups=setups, disk_sizes=None, duration=duration, user="")
 
 
 def _sizeless(image: Image | None) -> Image | None:

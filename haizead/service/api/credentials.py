@@ -13,6 +13,7 @@ from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.service.user_directory import UserDirectory
 from haizead.store.accounts import Accounts, Key
+from haizead.store.revocations import Revocation
 from haizead.store.tokens import Token, Tokens
 
 FEED_PATH = "/feed.ics"
@@ -45,7 +46,10 @@ _NEW_TOKEN = record({"label": values.text, "feed": values.boolean, "user": value
 
 
 class CredentialApi:
-    """A token that is good for some projects makes, sees and deletes only what is good for no others."""
+    """A token that is good for some projects makes, sees and deletes only what is good for no others.
+
+    What it makes counts towards limits of its own.
+    """
 
     def __init__(self, engine: Engine, users: UserDirectory) -> None:
         self._engine = engine
@@ -65,9 +69,11 @@ class CredentialApi:
         only their calendar feed, at the path that it comes with. Only an admin names another user."""
         async with self._users.changing(caller):
             user, is_feed = self._subject(fields, caller), bool(fields.get("feed"))
-            if len(self._engine.database.tokens.of_user(user)) >= MOST_TOKENS:
+            if sum(token.scope == caller.scope for token in self._users.tokens_of(user)) >= MOST_TOKENS:
                 raise Fault(FaultCode.OVER_LIMIT, f"a user has at most {MOST_TOKENS} tokens; revoke one first")
             token = Token(0, user, fields.get("label", ""), int(self._engine.clock.seconds()), caller.scope, is_feed)
+            if caller.is_admin and (account := self._users.account(user)).unconfirmed:
+                await self._users.save([account._replace(unconfirmed=())])
             token_id, secret = await self._users.write(lambda store: Tokens(store).add(*token[1:]))
         path = f"{FEED_PATH}?token={secret}" if is_feed else None
         return _view(token._replace(id=token_id)) | {"token": secret, "path": path}
@@ -75,19 +81,22 @@ class CredentialApi:
     async def _list_tokens(self, fields: Fields, caller: Caller) -> list[View]:
         """{user}
         Returns the caller's tokens as {id, user, label, created, feed}, with any projects that one is limited to."""
-        tokens = self._engine.database.tokens.of_user(self._subject(fields, caller))
+        tokens = self._users.tokens_of(self._subject(fields, caller))
         return [_view(token) for token in tokens if self._users.covers(caller.scope, token.scope)]
 
     async def _revoke_token(self, fields: Fields, caller: Caller) -> View:
         """{id}
         Revokes one of the caller's tokens or, for an admin, anyone's. Returns what it was."""
         async with self._users.changing(caller):
-            token = self._engine.database.tokens.with_id(fields["id"])
+            await self._users.store_revocations()  # so that one which is sent again is not taken for stored
+            token = self._users.token(fields["id"])
             is_theirs = token and token.user == caller.name and self._users.covers(caller.scope, token.scope)
             if not token or not (is_theirs or caller.is_admin):
                 raise Fault(FaultCode.UNKNOWN_ID, f"you have no token {fields['id']}")
-            await self._users.write(lambda store: Tokens(store).revoke(token.id))
-        self._engine.event_waiters.wake_all()  # so that the calls that wait with it end now
+            try:
+                await self._users.revoke(Revocation(tokens=[token.id]))
+            finally:
+                self._engine.event_waiters.wake_all()  # so that the calls that wait with it end now
         return _view(token)
 
     async def _add_keys(self, fields: Fields, caller: Caller) -> list[str]:
@@ -98,7 +107,8 @@ class CredentialApi:
             new = {_blob(line): Key(caller.name, line, caller.scope) for line in fields["key"]}
             old, others = self._keys_of(caller, is_theirs=True), self._keys_of(caller, is_theirs=False)
             added = [key for blob, key in new.items() if blob not in others]
-            if len(old | others | new) > MOST_KEYS:
+            alike = {_blob(key.line) for key in self._users.keys_of([caller.name]) if key.scope == caller.scope}
+            if len(alike.union(new)) > MOST_KEYS:
                 raise Fault(FaultCode.OVER_LIMIT, f"a user has at most {MOST_KEYS} keys; remove one first")
             replaced = [line for blob, line in old.items() if blob in new]
             await self._users.write(lambda store: Accounts(store).replace_keys(caller.name, replaced, added))
@@ -115,12 +125,11 @@ class CredentialApi:
             stored, blobs = self._keys_of(caller, is_theirs=True), [*map(_blob, fields["key"])]
             if not stored.keys() >= set(blobs):
                 raise Fault(FaultCode.UNKNOWN_ID, "key: you have not stored that one")
-            lines = [stored[blob] for blob in blobs]
-            await self._users.write(lambda store: Accounts(store).replace_keys(caller.name, lines, ()))
+            await self._users.revoke(Revocation(keys=[(caller.name, stored[blob]) for blob in blobs]))
         return await self._list_keys({}, caller)
 
     def _keys_of(self, caller: Caller, is_theirs: bool) -> dict[str, str]:
-        keys = self._engine.database.accounts.keys_of([caller.name])
+        keys = self._users.keys_of([caller.name])
         return {_blob(key.line): key.line for key in keys if self._users.covers(caller.scope, key.scope) == is_theirs}
 
     def _subject(self, fields: Fields, caller: Caller) -> str:

@@ -13,6 +13,7 @@ from haizead.formats.validation import record
 from haizead.manager import DisksRefusedError
 from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet, is_given_name
+from haizead.model.identities import name_of
 from haizead.service.api.method import Fields, Method, PendingReply
 from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_listed, require_project, the_one_named, users_in
 from haizead.service.api.views import LiveViews
@@ -83,7 +84,7 @@ class DiskApi:
         _require_own_name("new_name", fields["new_name"])
         project = fields.get("project", caller.default_project)
         require_listed(self._engine.manager.site.projects, project)
-        user = users_in(self._users, project, [fields["user"]], "user")[0] if "user" in fields else caller.name
+        user = users_in(self._users, project, [fields["user"]], "user")[0] if "user" in fields else caller.id
         with refusing_disks():
             return self._view(await self._found.take_back(caller, fields["name"], fields["new_name"], project, user))
 
@@ -121,13 +122,13 @@ class DiskApi:
         following = self._engine.manager.kept_disks.neighbour(disks.key, -FOREVER, later=True)
         images = {group.image.name for group in disks.groups if group.image}
         optional = {
-            "user": disks.user,
+            "user": name_of(disks.user),
             "image": images.pop() if len(images) == 1 else None,
             "lease": disks.holder or (following and following.id),
             "expires": disks.expires and values.iso_time(disks.expires),
             "used": sum(disks.used_mib),
             "moving": bool(disks.bound_for),
-            "seats": list(disks.seats),
+            "seats": [*map(name_of, disks.seats)],
         }
         view = {"name": disks.name, "project": disks.project, "vms": disks.vms, "size": disks.size_mib}
         hosts = dict(sorted(Counter(host for _, host in disks.places if host).items()))

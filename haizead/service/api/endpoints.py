@@ -65,6 +65,8 @@ ENDPOINTS = (
     Endpoint("POST", "/users", "user.add", types.User),
     Endpoint("DELETE", "/users/{name}", "user.remove", types.User),
     Endpoint("POST", "/rosters", "user.add_roster", list[types.User]),
+    Endpoint("GET", "/former", "former.list", list[types.Former]),
+    Endpoint("POST", "/former/{id}/hand-back", "former.hand_back", types.Former),
     Endpoint("GET", "/tokens", "token.list", list[types.Token]),
     Endpoint("POST", "/tokens", "token.add", types.Token),
     Endpoint("DELETE", "/tokens/{id}", "token.revoke", types.Token),

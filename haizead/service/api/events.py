@@ -36,7 +36,7 @@ class EventApi:
             after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
         await engine.saved()
         if after > log.last_id():
-            raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}; was a backup restored?")
+            raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}")
         gap = {"gap": True} if "last" not in fields and log.has_gap_after(after) else {}
         give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)
         with ExitStack() as stack:

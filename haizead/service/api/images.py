@@ -9,11 +9,13 @@ from haizead.drivers.catalogue import inspect_image
 from haizead.formats import values
 from haizead.formats.lease_view import View, image_view
 from haizead.formats.validation import record
+from haizead.model.identities import name_of
 from haizead.scheduler.placement.reasons import name_leases
 from haizead.service.api.access import AccessControl
 from haizead.service.api.machines import MACHINE_FIELDS, MachineApi, refusing, require_one
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import NAMED_IN_A_PROJECT, require_project, the_one_named
+from haizead.service.api.views import LiveViews
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.service.image_library import ImageLibrary, OwnImage
@@ -43,13 +45,15 @@ class ImageApi:
         Makes an image for the lease's project from a VM, without its keys and user data, and returns it.
         The VM shuts down for that, and boots again. The call may take minutes."""
         engine, library, most = self._engine, self._library, self._access.limits.image_size
-        lease, vm = await MachineApi(engine).find(fields, caller, must_be_active=True)
+        lease, vm = await MachineApi(engine, LiveViews(engine, self._access.users)).find(
+            fields, caller, must_be_active=True
+        )
         require_project(caller, lease.request.project)
         require_one(lease, fields, caller)
         base = lease.request.setup_of(vm.group).image
         has_ssh = not base or base.id not in library.without_ssh
         with self._access.holding(caller, "streams"):
-            async with library.drafting(engine, fields["name"], lease.request.project, caller.name, has_ssh) as draft:
+            async with library.drafting(engine, fields["name"], lease.request.project, caller.id, has_ssh) as draft:
                 admit = partial(library.admit, engine, draft, most)
                 admit(1)  # so that no VM is shut down for a project that has no room at all
                 with refusing(lease, vm):
@@ -62,7 +66,7 @@ class ImageApi:
         Deletes an image of a project's, and returns it. Kept disks that were made from it go on working."""
         async with self._engine.command(caller, changes=True):
             entry = self._find(fields, caller)
-            is_theirs = entry.user == caller.name or caller.manages(entry.project)
+            is_theirs = caller.owns(entry.user) or caller.manages(entry.project)
             if not caller.is_admin and (entry.is_published or not is_theirs):
                 who = "admins" if entry.is_published else "its owner and its project's managers"
                 raise Fault(FaultCode.NOT_ALLOWED, f"only {who} remove the image {entry.name}")
@@ -103,6 +107,6 @@ def _is_for(caller: Caller, entry: OwnImage) -> bool:
 
 
 def _view(entry: OwnImage) -> View:
-    optional = {"user": entry.user, "sha256": entry.sha256}
+    optional = {"user": name_of(entry.user), "sha256": entry.sha256}
     facts = {"project": entry.project, "added": values.iso_time(entry.added), "published": entry.is_published}
     return image_view(entry.image) | facts | {name: value for name, value in optional.items() if value}

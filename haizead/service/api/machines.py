@@ -13,6 +13,7 @@ from haizead.drivers.protocol import PowerAction
 from haizead.formats import values
 from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted, record, suggestion, taking
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 from haizead.service.api.amending import has_finished
@@ -37,9 +38,9 @@ _POWER = record(MACHINE_FIELDS | {"action": values.choice(get_args(PowerAction))
 
 
 class MachineApi:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, views: LiveViews) -> None:
         self._engine = engine
-        self._views = LiveViews(engine)
+        self._views = views
         self.methods = {
             "lease.credentials": Method(record(_ID, required=["id"]), self._credentials),
             "lease.check_in": Method(record(_ID, required=["id"]), self._check_in),
@@ -107,7 +108,8 @@ class MachineApi:
             for number, name in named
             if caller.may_enter(lease, number)
         )
-        key = keys.login_key(None if caller.may_enter(lease) else caller.name)
+        seats, seat = lease.request.seats or (), None if caller.may_enter(lease) else caller.seat_in(lease)
+        key = keys.login_key(seats[seat - 1] if seat else None)
         return {"private_key": key.private, "machines": await self._engine.in_slices(caller, machines)}
 
     async def _log(self, fields: Fields, caller: Caller) -> View:
@@ -153,9 +155,12 @@ def refusing(lease: Lease, vm: Vm) -> Iterator[None]:
 def _number_of(lease: Lease, machine: int | str, caller: Caller) -> int:
     """A text is first taken for a host name, then for a seat, which may be all digits, and then for a number."""
     hostnames = list(lease.request.hostnames()) if isinstance(machine, str) else []
-    for names in hostnames, [seat.lower() for seat in lease.request.seats or ()]:
-        if isinstance(machine, str) and machine.lower() in names:
-            return names.index(machine.lower()) + 1
+    if isinstance(machine, str):
+        if machine.lower() in hostnames:
+            return hostnames.index(machine.lower()) + 1
+        seats = {name_of(seat).lower(): number for number, seat in enumerate(lease.request.seats or (), 1)}
+        if machine.lower() in seats:  # the last of that name is its present holder's
+            return seats[machine.lower()]
     if values.is_number(machine) and values.decimal(machine) in range(1, lease.demand.vms + 1):
         return int(values.decimal(machine))
     caller.require_entry(lease)  # a student is not to find out who else has a seat

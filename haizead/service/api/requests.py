@@ -44,11 +44,11 @@ def moment(value: object) -> int:
 
 
 def request_for(caller: Caller, fields: Fields) -> Request:
-    """`for_user` and `seats` have been checked."""
+    """`for_user` and `seats` have been checked, and are ids."""
     request = request_of({"project": caller.default_project} | fields)
     require_project(caller, request.project)
     own: Fields = {name: fields.get(name) for name in ("repeat", "end", "seats", "check_in", "heartbeat", "tags")}
-    return request._replace(user=fields.get("for_user", caller.name), **own)
+    return request._replace(user=fields.get("for_user", caller.id), **own)
 
 
 def require_project(caller: Caller, project: str) -> str:
@@ -63,7 +63,7 @@ def require_user(users: UserDirectory, caller: Caller) -> str:
 
 
 def users_in(users: UserDirectory, project: str, names: Iterable[str], field: str) -> tuple[str, ...]:
-    """As the site spells them. A site with no users takes any."""
+    """Their ids. A site with no users takes any name."""
     spelled = tuple(map(users.spelling_of, map(str.strip, names)))
     strangers = [name for name in spelled if not ((user := users.caller(name)) and user.role_in(project))]
     if strangers and users.configured:
@@ -71,7 +71,7 @@ def users_in(users: UserDirectory, project: str, names: Iterable[str], field: st
         raise InputError(f"{field}: {quoted(strangers[0])} is not in {project}{others}; 'haizea user add' adds them")
     if twice := [name for name, times in Counter(spelled).items() if times > 1]:
         raise InputError(f"{field}: {quoted(twice[0])} is there twice")
-    return spelled
+    return tuple(map(users.id_of, spelled))
 
 
 def require_listed(projects: Projects, project: str) -> None:

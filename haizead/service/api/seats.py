@@ -1,6 +1,7 @@
 """The `seat.*` methods."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from weakref import WeakValueDictionary
 
 from twisted.internet.defer import DeferredLock
@@ -9,12 +10,13 @@ from haizea import Fault, FaultCode
 from haizead.formats import values
 from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted, record
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.roles import Role
 from haizead.model.states import FINAL
 from haizead.service import lookup
 from haizead.service.api.access import AccessControl
-from haizead.service.api.amending import amend, record_change
+from haizead.service.api.amending import amend, unseat
 from haizead.service.api.disks import refusing_disks
 from haizead.service.api.machines import refusing
 from haizead.service.api.method import Fields, Method, PendingReply
@@ -45,36 +47,22 @@ class SeatApi:
             "seat.reset": Method(_RESET, self._reset),
         }
 
-    async def vacate(self, name: str, caller: Caller) -> list[int]:
-        """Frees the coming seats of one who has left their project, and returns those leases."""
-        engine, user = self._engine, self._access.users.caller(name)
-
-        def is_stale(lease: Lease) -> bool:
-            request = lease.request
-            return name in (request.seats or ()) and not (user and user.role_in(request.project))
-
-        leases = list(engine.manager.leases.values())
-        stale = await engine.in_slices(caller, (lease.id * is_stale(lease) for lease in leases))
-        in_its_place = caller._replace(connection=None)  # who may have removed themselves
-        changed: list[int] = (await self._reseat(filter(None, stale), _without({name}), in_its_place))["changed"]
-        return changed
-
     async def _add(self, fields: Fields, caller: Caller) -> View:
         """{id, seats}
         For managers. Gives those users a seat in that lease and in the later ones of its series. Returns {changed,
         unchanged}: the ids of the leases that have them now, and the {id, reason} of those that could not."""
         lease = await self._find(fields, caller)
-        names = users_in(self._access.users, lease.request.project, fields["seats"], "seats")
+        user_ids = users_in(self._access.users, lease.request.project, fields["seats"], "seats")
         self._images.require_still_there(lease.request, needs_images=True)
         async with self._growing.setdefault(lease.series or lease.id, DeferredLock()):
-            await self._engine.in_slices(caller, self._requiring_room(lease, set(names)))
-            return await self._reseat_from(lease, lambda each: [*dict.fromkeys([*_seats(each), *names])], caller)
+            await self._engine.in_slices(caller, self._requiring_room(lease, set(user_ids)))
+            return await self._reseat_from(lease, partial(self._seats_with, user_ids), caller)
 
-    def _requiring_room(self, lease: Lease, names: set[str]) -> Iterator[None]:
+    def _requiring_room(self, lease: Lease, user_ids: set[str]) -> Iterator[None]:
         """Before any occurrence is changed, so that a class is not left with a seat in only its first weeks."""
         characters = seats = added = 0
         for each in lookup.occurrences(self._engine.manager, lease, from_the_first=True):
-            new = names.difference(_seats(each)) if each.id >= lease.id and not has_vms(each) else set()
+            new = user_ids.difference(_seats(each)) if each.id >= lease.id and not has_vms(each) else set()
             characters += each.request.text_length() + sum(map(len, new))
             seats += len(_seats(each)) + len(new)
             added += len(new)
@@ -82,12 +70,23 @@ class SeatApi:
         if added:
             require_series_size(characters, seats)
 
+    def _seats_with(self, user_ids: Sequence[str], lease: Lease) -> list[str]:
+        users, seated = self._access.users, set(_seats(lease))
+        return [*_seats(lease), *(each for each in user_ids if seated.isdisjoint(users.account(name_of(each)).ids))]
+
+    def _seat_named(self, name: str, seats: Sequence[str], lease: Lease) -> str:
+        """That of the user who has the name now or, if they have none, of the last who had it."""
+        own = (user_id for user_id in self._access.users.account(name).ids if user_id in seats)
+        if seat := next(own, None) or next((each for each in reversed(seats) if name_of(each) == name), None):
+            return seat
+        raise _no_seat(lease, name)
+
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{id, seats}
         Takes those seats out, likewise. Their disks stay. A lease that is left with no seat is cancelled."""
         lease, names = await self._find(fields, caller), set(map(self._access.users.spelling_of, fields["seats"]))
         coming = lookup.occurrences(self._engine.manager, lease)
-        if unknown := names.difference(_seats(lease), *map(_seats, coming)):
+        if unknown := names.difference(map(name_of, set(_seats(lease)).union(*map(_seats, coming)))):
             raise _no_seat(lease, min(unknown))
         return await self._reseat_from(lease, _without(names), caller)
 
@@ -99,9 +98,7 @@ class SeatApi:
         lease = await self._find(fields, caller)
         self._images.require_still_there(lease.request, needs_images=True)
         if is_at_work(lease):
-            if seat not in _seats(lease):
-                raise _no_seat(lease, seat)
-            vm = engine.database.vms(lease)[_seats(lease).index(seat)]
+            vm = engine.database.vms(lease)[_seats(lease).index(self._seat_named(seat, _seats(lease), lease))]
             order = EngineSupervisor(engine, self._access.users).order_for_reset(lease, vm)
             engine.record_event("machine", lease, machine=lease.request.hostname(vm.id.number), **_told(seat, caller))
             with refusing(lease, vm):
@@ -117,10 +114,8 @@ class SeatApi:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}; reset the seat once it is active")
         if not (disks := manager.kept_disks.by_key.get(lease.disks_stem)):
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has no kept disks, so there is nothing to reset")
-        if seat not in disks.seats:
-            raise _no_seat(lease, seat)
         with refusing_disks():
-            manager.reset_seat(disks, seat)
+            manager.reset_seat(disks, self._seat_named(seat, disks.seats, lease))
         self._engine.record_event("disks", name=disks.name, project=request.project, **_told(seat, caller))
 
     async def _find(self, fields: Fields, caller: Caller) -> Lease:
@@ -165,11 +160,10 @@ class SeatApi:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has its VMs already, so its seats stay as they are")
         if len(seats) > MOST_SEATS:
             raise Fault(FaultCode.OVER_LIMIT, f"a lease has at most {MOST_SEATS:,} seats")
-        if seats:
-            amend(manager, lease, {"seats": seats}, caller.name, self._access.limits.vms)
+        if leaving := set(_seats(lease)).difference(seats):
+            unseat(manager, lease, leaving, caller.name)
         else:
-            manager.cancel(lease)
-            record_change(manager, lease, caller.name, "cancelled")
+            amend(manager, lease, {"seats": seats}, caller.name, self._access.limits.vms)
 
 
 def _seats(lease: Lease) -> tuple[str, ...]:
@@ -177,7 +171,7 @@ def _seats(lease: Lease) -> tuple[str, ...]:
 
 
 def _without(names: set[str]) -> Reseat:
-    return lambda lease: [seat for seat in _seats(lease) if seat not in names]
+    return lambda lease: [seat for seat in _seats(lease) if name_of(seat) not in names]
 
 
 def _told(seat: str, caller: Caller) -> Fields:

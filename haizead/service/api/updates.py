@@ -198,7 +198,7 @@ def _receipt(fields: Fields, caller: Caller) -> Receipt | None:
     if "request_id" not in fields:
         return None
     asked = sorted((name, value) for name, value in fields.items() if value is not False)
-    return Receipt(caller.name, fields["request_id"], sha256(json.dumps(asked).encode()).hexdigest()[:16])
+    return Receipt(caller.id, fields["request_id"], sha256(json.dumps(asked).encode()).hexdigest()[:16])
 
 
 def _give_receipt(lease: Lease, fields: Fields, caller: Caller) -> None:

@@ -11,12 +11,14 @@ from haizead.formats.recurrence import zone_name
 from haizead.formats.request import now_or
 from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
 from haizead.formats.validation import list_of, record, taking
+from haizead.model.identities import name_of
 from haizead.model.usage import Totals
 from haizead.service import lookup
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import EARLIEST_TIME, moment
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
+from haizead.service.user_directory import UserDirectory
 
 USUAL_PERIOD_S = 30 * 86400
 MOST_MONTHS = 120
@@ -40,8 +42,9 @@ _USAGE = record(
 
 
 class UsageApi:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, users: UserDirectory) -> None:
         self._engine = engine
+        self._users = users
         self.methods = {"site.usage": Method(_USAGE, self._usage)}
 
     async def _usage(self, fields: Fields, caller: Caller) -> View:
@@ -65,7 +68,14 @@ class UsageApi:
         if not by:
             return report
         parts = [*zip([month[0] for month in months], monthly, strict=True)] if "month" in by else [("", whole)]
-        return report | {"rows": await engine.in_background(lambda: [*_rows(parts, "user" in by, caller)])}
+        rows = await engine.in_background(lambda: [*_rows(parts, "user" in by, caller)])
+        return report | {"rows": await engine.in_slices(caller, map(self._with_name, rows))}
+
+    def _with_name(self, row: View) -> View:
+        """Each who has had a name has rows of their own."""
+        if not (user_id := row["user"]):
+            return row
+        return row | {"user": name_of(user_id), "user_has_left": self._users.has_left_the_site(user_id) or None}
 
 
 def _period(fields: Fields, now: int) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """The `user.*` methods."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -12,12 +11,15 @@ from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.rosters.fields import ROSTER_FIELDS, roster_in
 from haizead.formats.validation import quoted, record, taking
+from haizead.model.identities import name_of, new_id
 from haizead.model.roles import ROLE_WORDS, Role
+from haizead.service.api.leavers import Leavers
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import require_listed, require_user
-from haizead.service.api.seats import SeatApi
-from haizead.service.caller import Caller, login_name
+from haizead.service.caller import Caller
+from haizead.service.departures import reserved_names
 from haizead.service.engine import Engine
+from haizead.service.handovers import Handovers
 from haizead.service.user_directory import UserDirectory
 from haizead.store.accounts import Account
 from haizead.store.tokens import Scope, Token
@@ -51,11 +53,12 @@ class _Newcomer(NamedTuple):
 
 
 class UserApi:
-    def __init__(self, engine: Engine, users: UserDirectory, seats: SeatApi) -> None:
+    def __init__(self, engine: Engine, users: UserDirectory, handovers: Handovers) -> None:
         self._engine = engine
         self._users = users
-        self._seats = seats
-        self._reserved_names = {"root", login_name(0).lower(), login_name(os.geteuid()).lower()}
+        self._handovers = handovers
+        self._leavers = Leavers(engine, users)
+        self._reserved_names = reserved_names()
         self.methods = {
             "user.add": Method(_ADD, self._add),
             "user.add_roster": Method(_ROSTER, self._add_roster),
@@ -121,7 +124,8 @@ class UserApi:
         """Returns the caller as {name, admin, projects, default_project, email, mail}, with the rights of this call."""
         roles = {project: role.word for project, role in sorted(caller.roles.items())}
         view = self._view(caller.name, caller) | {"admin": caller.is_admin, "projects": roles}
-        return view | {"default_project": caller.default_project, "mail": [*self._users.mail_topics_of(caller.name)]}
+        topics = self._users.mail_topics_of(caller.name, None if caller.scope is None else caller.default_project)
+        return view | {"default_project": caller.default_project, "mail": [*topics]}
 
     async def _update(self, fields: Fields, caller: Caller) -> View:
         """{email, mail}
@@ -136,6 +140,11 @@ class UserApi:
                 account = account._replace(
                     addresses={key: each for key, each in {**account.addresses, **addresses}.items() if each}
                 )
+            if caller.scope is not None and "mail" in fields:
+                topics: tuple[str, ...] = fields.pop("mail")
+                account = account._replace(project_mail={**account.project_mail, **dict.fromkeys(caller.roles, topics)})
+            elif "mail" in fields:
+                account = account._replace(project_mail={})
             fields |= {"email": None} if fields.get("email") == "" else {}
             await self._users.save([account._replace(**fields)])
         return await self._get({}, caller)
@@ -143,29 +152,40 @@ class UserApi:
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{name, projects}
         Takes the user out of those projects, or of all that the caller manages, and out of their coming seats. One
-        who is left in none is deleted, with their tokens and keys. Returns the user, with deleted and seats_left."""
+        who is left in none is deleted, with their tokens and keys. Returns the user, with deleted and seats_left.
+        It is safe to send again."""
         users = self._users
         self._require_manager(caller, fields.get("projects", ()))
         async with users.changing(caller):
             name = users.spelling_of(fields["name"].strip())
-            asked = fields.get("projects") or [*filter(caller.manages, users.own_roles(name))]
-            self._require_removable(name, asked, caller)
-            await users.take_out(name, asked)
+            if projects := self._still_to_leave(name, fields.get("projects", ()), caller):
+                await users.take_out(name, projects)
+            else:
+                await users.store_revocations()
             view = self._view(name, caller) | {"deleted": name not in users}
-        for project in asked:
+        for project in projects:
             self._engine.record_event("user", project=project, name=name, what="removed", by=caller.name)
-        return view | {"seats_left": await self._seats.vacate(name, caller)}
+        self._engine.event_waiters.wake_all()  # so that their calls that wait end now, whether or not that is stored
+        vacated = await self._leavers.vacate(caller)
+        return view | {"seats_left": [key for key, leavers in vacated.items() if name in map(name_of, leavers)]}
 
-    def _require_removable(self, name: str, projects: Sequence[str], caller: Caller) -> None:
+    def _still_to_leave(self, name: str, asked: Sequence[str], caller: Caller) -> list[str]:
+        """None of them, if the call has been made before."""
         users = self._users
-        added, configured = users.account(name).roles, users.configured_roles(name)
+        added, configured, left = users.account(name).roles, users.configured_roles(name), users.removals_of(name)
+        projects = [*asked] or [*filter(caller.manages, users.own_roles(name))]
+        is_repeated = not asked and any(map(caller.manages, left)) and not projects
+        if is_repeated:
+            return []
         if any(project in configured and project not in added for project in projects) or (
             caller.is_admin and name in users.configured and not projects
         ):
             raise Fault(FaultCode.CONFLICT, f"{name} is listed in the configuration, where the operator removes them")
-        if missing := [project for project in projects if project not in added] or not projects:
-            where = "the projects that you manage" if missing is True else quoted(missing[0])
+        missing = [project for project in projects if project not in added and project not in left]
+        if missing or not projects:
+            where = quoted(missing[0]) if missing else "the projects that you manage"
             raise Fault(FaultCode.UNKNOWN_ID, f"there is no user {quoted(name)} in {where}")
+        return [project for project in projects if project in added]
 
     def _require_manager(self, caller: Caller, projects: Iterable[str]) -> None:
         if len(projects := list(projects)) > MOST_PROJECTS_AT_ONCE:
@@ -179,12 +199,14 @@ class UserApi:
         engine, users = self._engine, self._users
         if not users.configured and not is_dry:
             raise Fault(FaultCode.CONFLICT, NO_USERS)
+        if not is_dry:
+            await self._handovers.set_aside({project for each in newcomers for project in each.roles})
         async with users.changing(caller):
             accounts = await engine.in_slices(caller, (self._account_for(each, caller) for each in newcomers))
             scope, now = self._scope_of(caller), engine.manager.now
             first = Token(0, "", f"from {caller.name}", now, scope)
-            tokens = [first._replace(user=each.name) for each in accounts if each.name not in users]
-            if tokens and users.count + len(tokens) > MAX_USERS:
+            tokens = [first._replace(user=each.name) for each in accounts if not users.caller(each.name)]
+            if tokens and users.count + sum(token.user not in users for token in tokens) > MAX_USERS:
                 raise Fault(FaultCode.OVER_LIMIT, f"a site has at most {MAX_USERS:,} users")
             changed = [account for account in accounts if account != users.account(account.name)]
             secrets = {} if is_dry else await users.save(changed, tokens)
@@ -203,14 +225,16 @@ class UserApi:
         users, (name, roles, email, place, is_explicit) = self._users, newcomer
         if name.lower() in self._reserved_names and name not in users.configured:
             raise InputError(f"{place}: {name} is an admin on the daemon's socket, and cannot be added")
-        account = users.account(name) if name in users else Account(name, added_by=caller.name)
+        account = users.account(name) if name in users else Account(name, ids=(new_id(name),), added_by=caller.name)
         if email and caller.is_admin:
             account = account._replace(email=email)
         elif email:
             account = account._replace(addresses={**account.addresses, **dict.fromkeys(roles, email)})
         kept = () if is_explicit else users.own_roles(name)
         return account._replace(
-            roles={**account.roles, **{key: role for key, role in roles.items() if key not in kept}}
+            roles={**account.roles, **{key: role for key, role in roles.items() if key not in kept}},
+            removed_from=tuple(project for project in account.removed_from if project not in roles),
+            unconfirmed=tuple(project for project in account.unconfirmed if project not in roles),
         )
 
     def _scope_of(self, caller: Caller) -> Scope:
@@ -237,4 +261,5 @@ class UserApi:
             "admin": bool(user and user.admin),
             "email": email,
             "added_by": added_by,
+            "unconfirmed": [project for project in account.unconfirmed if project in roles] or None,
         }

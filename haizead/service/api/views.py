@@ -10,20 +10,23 @@ from haizead.formats import values
 from haizead.formats.disk_fate import fate_of_disks
 from haizead.formats.lease_view import LeaseViewer, View
 from haizead.formats.recurrence import MAX_OCCURRENCES
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.service.api.method import PendingReply
 from haizead.service.caller import Caller
 from haizead.service.engine import LEASES_PER_STEP, Engine
+from haizead.service.user_directory import UserDirectory
 from haizead.store.inventory import devices_by_vm, has_vms, is_at_work
 
 MOST_MACHINES_LISTED = 1000
-_NOT_FOR_A_SEAT = "changes", "price", "surcharge", "further_cost", "charge", "bid", "request_id"
+_NOT_FOR_A_STUDENT = "changes", "price", "surcharge", "further_cost", "charge", "bid", "request_id"
 
 
 class LiveViews:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, users: UserDirectory) -> None:
         self._engine = engine
+        self._users = users
         self.stored = LeaseViewer(engine.manager.site.names, values.iso_time)
 
     def find(self, lease_id: int, caller: Caller) -> Lease:
@@ -58,6 +61,8 @@ class LiveViews:
         engine = self._engine
         view["charge"] = charge_of(lease, engine.manager.now, engine.settings.refund)
         view |= fate_of_disks(engine.manager, engine.settings.grace, lease)
+        if self._users.has_left_the_site(lease.request.user):
+            view["user_has_left"] = True
         view["usable"], troubles = engine.guests_of(lease)
         if seat := _only_seat(lease, caller):
             view["usable"] = is_at_work(lease) and all(machine["usable"] for machine in self._machines(lease, caller))
@@ -76,7 +81,7 @@ class LiveViews:
             number = vm.id.number
             machine = engine.driver.status(vm, expected)._asdict() | {"hostname": hostname}
             machine |= {"host": vm.host, "group": vm.group, "shares": shares.get((vm.group, vm.host))}
-            machine |= {"devices": devices.get(number), "seat": seats[number - 1] if seats else None}
+            machine |= {"devices": devices.get(number), "seat": name_of(seats[number - 1]) if seats else None}
             if trouble := troubles.get(number):
                 machine["reason"] = f"{hostname} {trouble.reason}"
                 machine["console"] = trouble.console if caller.may_enter(lease, number) else None
@@ -88,9 +93,10 @@ class LiveViews:
 
 def as_seen_by(caller: Caller, view: View) -> View:
     """A student is told of no other seat, and of no money."""
-    if "seats" not in view or caller.may_use(view["project"]):
+    if caller.may_use(view["project"]):
         return view
-    return {name: value for name, value in view.items() if name not in _NOT_FOR_A_SEAT} | {"seats": [caller.name]}
+    seen = {name: value for name, value in view.items() if name not in _NOT_FOR_A_STUDENT}
+    return seen | {"seats": [caller.name]} if "seats" in seen else seen
 
 
 def _only_seat(lease: Lease, caller: Caller) -> int | None:

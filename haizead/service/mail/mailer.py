@@ -121,24 +121,22 @@ class Mailer:
         for (topic, series), news in stories.items():
             readers: dict[str, list[letters.News]] = {}
             for _, each in sorted(news.items()):
-                for name in {each.lease.request.user, *(each.lease.request.seats or ())}:
-                    readers.setdefault(name, []).append(each)
+                for user_id in {each.lease.request.user, *(each.lease.request.seats or ())}:
+                    readers.setdefault(user_id, []).append(each)
                 yield
-            for name, theirs in sorted(readers.items()):
-                with _on_its_own(f"{name} about lease {series}"):
-                    if message := self._message(name, topic, theirs):
+            for user_id, theirs in sorted(readers.items()):
+                with _on_its_own(f"{user_id} about lease {series}"):
+                    if message := self._message(user_id, topic, theirs):
                         messages.append(message)
                 yield
 
-    def _message(self, name: str, topic: str, news: list[letters.News]) -> Message | None:
+    def _message(self, user_id: str, topic: str, news: list[letters.News]) -> Message | None:
         users, lease, now = self._users, news[0].lease, int(self._engine.clock.seconds())
-        user, address = users.caller(name), users.email_of(name, [lease.request.project])
-        if not (
-            user
-            and address
-            and user.may_see(lease)
-            and letters.CHOSEN_WITH.get(topic, topic) in users.mail_topics_of(name)
-        ):
+        if not (user := users.caller_by_id(user_id)) or not user.may_see(lease):
+            return None
+        address = users.email_of(user.name, [lease.request.project])
+        topics = users.mail_topics_of(user.name, lease.request.project)
+        if not address or letters.CHOSEN_WITH.get(topic, topic) not in topics:
             return None
         expires = lease.run.end if lease.run and topic in ("usable", "ending") else now + KEPT_FOR_S
         return Message(address, *letters.subject_and_body(topic, news), now, expires)

@@ -20,7 +20,7 @@ def feed_routes(engine: Engine, access: AccessControl) -> dict[bytes, Route]:
         access.count_call(caller)
         with access.holding(caller, "streams"), access.searching(caller):
             await engine.saved()
-            read = partial(engine.database.bookings, caller.name, engine.manager.now - PAST_S, MOST_EVENTS)
+            read = partial(engine.database.bookings, caller.all_ids, engine.manager.now - PAST_S, MOST_EVENTS)
             leases = filter(caller.may_see, await engine.in_background(read))
             entries = await engine.in_slices(caller, map(FeedEntry.of, leases))
             text = await engine.in_background(partial(as_icalendar, entries))

@@ -54,7 +54,7 @@ class Uploads:
         if not (body := request.stream) or body.length is None:
             return HttpResponse(b"An image needs the header Content-Length.\n", 411)
         with self._access.holding(caller, "streams"):
-            async with library.drafting(engine, fields["name"], project, caller.name, fields.get("ssh", True)) as draft:
+            async with library.drafting(engine, fields["name"], project, caller.id, fields.get("ssh", True)) as draft:
                 library.admit(engine, draft, most, body.length, held=0)
                 if (sha256 := await self._receive(body, draft, most)) != fields.get("sha256", sha256):
                     raise BadImageError(f"what arrived has the SHA-256 {sha256}, and not {fields['sha256']}")

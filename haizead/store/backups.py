@@ -1,0 +1,77 @@
+"""Makes a backup: a copy of the database, with the state directory's other files in a table of its own."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from haizea._atomic_files import replacing
+from haizead.store import access, schema
+from haizead.store.revocations import Revocations
+
+HOST_SIZES, IMAGES, SSH = "hosts.json", "images", ".ssh"  # in the state directory
+IMAGE_DRAFT = ".partial"
+PART_BYTES = 8 << 20
+
+
+class Contents(NamedTuple):
+    images: int
+    disks: int
+    missing: list[Path]  # files that belong in it, and could not be read
+
+
+def back_up(folder: Path, target: Path) -> Contents:
+    revocations = Revocations(folder).waiting()
+    with replacing(target) as draft:
+        access.copy_into(draft, folder / access.DATABASE_NAME, is_live=True, shown_as=target)
+        with access.explained(target), closing(sqlite3.connect(draft)) as copy, copy:
+            for revocation in revocations:
+                revocation.make(copy)
+            copy.execute(f"CREATE TABLE {schema.FILES} (path TEXT NOT NULL, mode INTEGER NOT NULL, data BLOB NOT NULL)")
+            images = [folder / IMAGES / serial for serial in image_serials(copy)]
+            missing = [path for path in (*_host_files(folder), *images) if not _add(copy, folder, path)]
+            disks = copy.execute("SELECT count(*) FROM disks").fetchone()[0] if schema.has_table(copy, "disks") else 0
+            return Contents(len(images), disks, missing)
+
+
+def image_serials(connection: sqlite3.Connection) -> list[str]:
+    if not schema.has_table(connection, "images"):
+        return []
+    return [serial for (serial,) in connection.execute("SELECT serial FROM images")]
+
+
+def _host_files(folder: Path) -> list[Path]:
+    """The hosts' sizes, and the keys with which the daemon reaches them."""
+    return [path for path in (folder / HOST_SIZES, *sorted((folder / SSH).rglob("*"))) if path.is_file()]
+
+
+def _add(copy: sqlite3.Connection, folder: Path, path: Path) -> bool:
+    """An image has a draft's name for a moment at either end of its life."""
+    for candidate in (path, path.with_name(path.name + IMAGE_DRAFT), path):
+        if file := _opened(candidate, folder):
+            with file:
+                name, mode = str(path.relative_to(folder)), os.fstat(file.fileno()).st_mode & 0o777
+                rows = ((name, mode, part) for part in _parts_of(file))
+                copy.executemany(f"INSERT INTO {schema.FILES} VALUES (?, ?, ?)", rows)
+            return True
+    return False
+
+
+def _opened(path: Path, folder: Path) -> BinaryIO | None:
+    """Root follows a link only to what the directory's owner could have read through it."""
+    with suppress(FileNotFoundError, PermissionError):
+        file = path.open("rb")
+        is_inside = path.resolve().is_relative_to(folder.resolve())
+        if is_inside or os.fstat(file.fileno()).st_uid == folder.stat().st_uid:
+            return file
+        file.close()
+    return None
+
+
+def _parts_of(file: BinaryIO) -> Iterator[bytes]:
+    """An empty file has one."""
+    yield file.read(PART_BYTES)
+    yield from iter(partial(file.read, PART_BYTES), b"")

@@ -1,0 +1,49 @@
+"""The users and projects that have left the site, and whose things an admin can hand back."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from haizead.store import shapes
+
+PRESENT_PROJECTS = "projects"  # the key of those that the configuration had when it was last read
+
+
+class Former(NamedTuple):
+    id: str
+    kind: Literal["user", "project"]
+    name: str
+    left_at: int
+    other_ids: tuple[str, ...] = ()  # that were handed back to the user
+    removed_from: tuple[str, ...] = ()  # as in the user's account
+    is_set_aside: bool = False  # the project's things carry its id by now
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> "Former":
+        former = cls(**record)
+        return former._replace(other_ids=tuple(former.other_ids), removed_from=tuple(former.removed_from))
+
+
+class FormerHolders:
+    """Changes are made within the caller's transaction."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def all(self) -> dict[str, Former]:
+        """By id, the earliest to leave first."""
+        rows = self._connection.execute("SELECT id, record FROM former ORDER BY rowid").fetchall()
+        with shapes.reading("list of former users and projects"):
+            return {key: Former.of(shapes.former_record(text)) for key, text in rows}
+
+    def put(self, holders: Iterable[Former]) -> None:
+        query = "INSERT INTO former VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record"
+        self._connection.executemany(query, [(each.id, json.dumps(each._asdict())) for each in holders])
+
+    def delete(self, ids: Iterable[str]) -> None:
+        self._connection.executemany("DELETE FROM former WHERE id = ?", [[key] for key in ids])
+
+    def set_present_projects(self, names: Iterable[str]) -> None:
+        row = PRESENT_PROJECTS, json.dumps(sorted(names))
+        self._connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)

@@ -1,0 +1,159 @@
+"""Puts a backup in the place of a state directory's database.
+
+Nothing tells what happened after the backup. So every id moves past those that may have been given out since, and all
+that lets someone in is held back, as it may have been taken away since.
+"""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
+from datetime import datetime
+from itertools import groupby
+from math import ceil, sqrt
+from operator import itemgetter
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import NamedTuple
+
+from haizea._atomic_files import replacing
+from haizead.store import access, revocations, schema, shapes
+from haizead.store.accounts import Account, Accounts
+from haizead.store.backups import IMAGES, image_serials
+from haizead.store.damage import damage_to
+
+LAST_ID = 2_000_000_000  # XML-RPC's integers end at 2,147,483,647
+HALFWAY_S = 4e8  # the age of a backup that would skip half of the ids that are left
+_COUNTED_IN_META = "next_id", "next_window"
+_COUNTED_BY_SQLITE = "events", "tokens", "outbox"
+_FOLLOWERS = "hook", "mail"  # the keys of the last events that they have had
+
+
+class Outcome(NamedTuple):
+    next_lease: int
+    revoked: int  # tokens and feeds
+    brought_back: list[Account]  # with roles that the configuration does not give
+    missing_images: list[Path]
+    set_aside: Path | None  # the folder with the database that was there
+
+
+def restore(backup: Path, folder: Path, keep_tokens: bool) -> Outcome:
+    if folder.exists() and not folder.is_dir():
+        raise access.StoreError(f"{folder}: the place for the state must be a directory")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    database = folder / access.DATABASE_NAME
+    with ExitStack() as stack:
+        access.lock(folder, stack)
+        _give_to_owner(folder / "lock", folder)
+        draft = stack.enter_context(replacing(database))
+        access.copy_into(draft, backup, is_live=False, shown_as=database)
+        try:
+            with access.explained(backup), closing(sqlite3.connect(draft)) as copy:
+                schema.migrate(copy, schema.require_ours(copy))
+                with copy:
+                    next_lease = _skip_ids(copy, _last_ids_in(database))
+                    revoked, brought_back = _hold_back(copy, keep_tokens)
+                images = [folder / IMAGES / serial for serial in image_serials(copy)]
+        except shapes.DamagedRecordError as error:
+            raise access.StoreError(f"{backup}: {error}") from None
+        _unpack(backup, folder)
+        _give_to_owner(draft, folder)
+        missing = [path for path in images if not path.exists()]
+        return Outcome(next_lease, revoked, brought_back, missing, _set_aside(folder))
+
+
+def id_after(last: int, age_s: float) -> int:
+    """The last that a site can have given out, so long after it gave out `last`.
+
+    It grows with the square root of the age: 100,000 more after a second, 6 million after an hour, and 29 million after
+    a day. So it keeps ahead both of a burst of requests and of a year's, and never reaches `LAST_ID`.
+    """
+    return last + ceil(max(0, LAST_ID - last) * sqrt(age_s) / (sqrt(age_s) + sqrt(HALFWAY_S)))
+
+
+def _skip_ids(copy: sqlite3.Connection, known: dict[str, int]) -> int:
+    """Returns the id of the next lease."""
+    meta = {key: shapes.remembered(key, text) for key, text in copy.execute("SELECT key, value FROM meta")}
+    age_s = max(1, abs(time.time() - meta.get(access.BACKED_UP, meta.get("now", time.time()))))
+    last = _last_ids(copy)
+    ids = {key: max(id_after(last[key], age_s), known.get(key, 0)) for key in last}
+    values = {key: ids[key] + 1 for key in _COUNTED_IN_META}
+    values |= {key: ids["events"] for key in _FOLLOWERS if meta.get(key) is not None}  # they have had all, and more
+    copy.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", [(key, json.dumps(n)) for key, n in values.items()])
+    for table in _COUNTED_BY_SQLITE:
+        copy.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table])
+        copy.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table, ids[table]])
+    copy.execute("DELETE FROM outbox")  # it has been sent since
+    copy.execute("DELETE FROM meta WHERE key = ?", [access.BACKED_UP])
+    return values["next_id"]
+
+
+def _last_ids(connection: sqlite3.Connection) -> dict[str, int]:
+    meta = dict(connection.execute("SELECT key, value FROM meta WHERE key IN (?, ?)", _COUNTED_IN_META))
+    sequences = dict(connection.execute("SELECT name, seq FROM sqlite_sequence"))
+    last = {key: shapes.remembered(key, meta.get(key, "1")) - 1 for key in _COUNTED_IN_META}
+    return last | {table: int(sequences.get(table, 0)) for table in _COUNTED_BY_SQLITE}
+
+
+def _last_ids_in(database: Path) -> dict[str, int]:
+    """Of the one that is being replaced, if that can still be read."""
+    with suppress(sqlite3.Error, shapes.DamagedRecordError):
+        if database.exists() and not damage_to(database):
+            with closing(access.open_to_read(database)) as connection:
+                return _last_ids(connection)
+    return {}
+
+
+def _hold_back(copy: sqlite3.Connection, keep_tokens: bool) -> tuple[int, list[Account]]:
+    accounts = Accounts(copy)
+    brought_back = [account for _, account in sorted(accounts.all().items()) if account.roles]
+    if keep_tokens:
+        return 0, brought_back
+    accounts.put(account._replace(unconfirmed=tuple(account.roles)) for account in brought_back)
+    copy.execute("DELETE FROM keys")
+    return copy.execute("DELETE FROM tokens").rowcount, brought_back
+
+
+def _unpack(backup: Path, folder: Path) -> None:
+    """An image never changes, so the backup's replaces one that may be damaged. Any other that is there is newer."""
+    with access.explained(backup), closing(access.open_to_read(backup)) as source:
+        if not schema.has_table(source, schema.FILES):
+            return
+        rows = source.execute(f"SELECT path, mode, data FROM {schema.FILES} ORDER BY rowid")
+        for (name, mode), parts in groupby(rows, key=itemgetter(0, 1)):
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise access.StoreError(f"{backup}: is damaged: it has a file outside the state directory")
+            if Path(name).is_relative_to(IMAGES) or not (folder / name).exists():
+                _write(folder, Path(name), mode, (data for _, _, data in parts))
+
+
+def _write(folder: Path, name: Path, mode: int, parts: Iterable[bytes]) -> None:
+    for parent in reversed(name.parents[:-1]):
+        (folder / parent).mkdir(mode=0o700, exist_ok=True)
+        _give_to_owner(folder / parent, folder)
+    with replacing(folder / name) as draft, draft.open("xb") as file:
+        os.fchmod(file.fileno(), mode & 0o777)
+        file.writelines(parts)
+        file.flush()
+        os.fsync(file.fileno())
+        _give_to_owner(draft, folder)
+
+
+def _set_aside(folder: Path) -> Path | None:
+    """Nothing of the old database is deleted."""
+    if not (old := sorted(folder.glob(f"{access.DATABASE_NAME}*"))):
+        (folder / revocations.FILE_NAME).unlink(missing_ok=True)
+        return None
+    aside = Path(mkdtemp(prefix=f"replaced-{datetime.now().astimezone():%Y-%m-%d}-", dir=folder))
+    _give_to_owner(aside, folder)
+    for path in (*old, *folder.glob(revocations.FILE_NAME)):
+        path.rename(aside / path.name)
+    return aside
+
+
+def _give_to_owner(path: Path, folder: Path) -> None:
+    """The daemon runs as the directory's owner."""
+    if os.geteuid() == 0:
+        os.chown(path, folder.stat().st_uid, folder.stat().st_gid, follow_symlinks=False)
