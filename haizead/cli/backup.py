@@ -5,7 +5,9 @@ from pathlib import Path
 
 from haizea._terminal import print_table
 from haizead.cli.default_paths import config_and_state
+from haizead.config.inputs import files_of
 from haizead.formats.errors import InputError
+from haizead.formats.overwriting import refuse_overwriting
 from haizead.store import access
 from haizead.store.accounts import Account
 from haizead.store.backups import back_up
@@ -13,14 +15,16 @@ from haizead.store.restoring import restore
 
 
 def run(args: Namespace) -> int:
-    _, state = config_and_state(args)
+    config, state = config_and_state(args)
     if args.file.is_dir() or args.file.resolve().parent == state.resolve():
         raise InputError(f"{args.file}: name a file outside the state directory")
     if args.restore:
+        refuse_overwriting([state / access.DATABASE_NAME], [args.file])
         _restore(args.file, state, args.keep_tokens)
     elif args.keep_tokens:
         raise InputError("--keep-tokens goes with --restore")
     else:
+        refuse_overwriting([args.file], [*state.rglob("*"), *files_of(config)])  # the state may have links in it
         _back_up(state, args.file)
     return 0
 

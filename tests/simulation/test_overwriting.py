@@ -16,6 +16,7 @@ FILES = {
     "c.yaml": "workload: {files: w.jsonl}\nscheduling: {queue_order: 'kept_policy:Order'}",
     "kept_policy.py": "class Order:\n    def order(self, leases, site):\n        return leases\n",
     "old.conf": "[simulation]\nresources: file:site.xml",
+    "empty.yaml": "",
     "grid.yaml": "workloads: w.jsonl",
     "own/results.csv": "duration\n5\n",
     "own/grid.yaml": "workloads: results.csv",
@@ -50,6 +51,8 @@ def untouched(made, tmp_path, monkeypatch):
     Path("soft.json").symlink_to("r/summary.json")
     Path("hard.jsonl").hardlink_to("w.jsonl")
     Path("linked").symlink_to("r")
+    Path("linked-state").mkdir()
+    Path("linked-state/haizea.db").symlink_to(shutil.copy("state/haizea.db", tmp_path / "moved.db"))
     Path("run").symlink_to(next(Path("s/runs").iterdir()))
 
     def contents():
@@ -78,6 +81,9 @@ def untouched(made, tmp_path, monkeypatch):
         "simulate own/leases.jsonl --out own",
         "simulate w.jsonl --config own/site.json --out own",
         "simulate own/before/leases.jsonl --backup state --out own",
+        "backup empty.yaml --config empty.yaml --state state",
+        "backup moved.db --config empty.yaml --state linked-state",
+        "backup --restore moved.db --config empty.yaml --state linked-state",
         "sweep own/grid.yaml --out own",
     ],
 )
