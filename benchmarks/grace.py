@@ -44,6 +44,7 @@ def grace(args: Namespace, scratch: Path) -> Iterator[Figure]:
         timed("naming a set", lambda: client.keep_disks(SETS, "thesis"))
         timed("removing it", lambda: client.remove_disks("thesis"))
         timed("listing a project's", lambda: client.disks(project="project1"))
+        timed("listing them as `haizea disks` does", lambda: client.call("disks.list", {"last": 50}))
         timed("listing them all", client.disks)
         timed("draining a host", lambda: client.drain("node1"))
         time.sleep(5)

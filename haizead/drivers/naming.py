@@ -56,5 +56,10 @@ class Naming:
         return f"{self.prefix}image-{digest(image_id)}-"
 
 
+def is_a_vm(name: str) -> bool:
+    """Of any site."""
+    return re.fullmatch(rf"haizea-[^-]+-{_NUMBER}-{_NUMBER}", name) is not None
+
+
 def site_of(name: str) -> str:
     return name.split("-")[1]

@@ -110,7 +110,10 @@ class Daemon:
                 reactor, self._database, config.settings(in_daemon=True), driver, self._in_writer, self._in_background
             )
             self._users = UserDirectory(self._database, self._in_writer)
-            self._access, self._mailer = AccessControl(self._users, reactor.seconds), Mailer(self.engine, self._users)
+            self._access, self._mailer = (
+                AccessControl(self._users, reactor.seconds),
+                Mailer(reactor, self.engine, self._users),
+            )
             self._hook, self._sweeper = Hook(reactor, self.engine), RetentionSweeper(self.engine)
             self._planner, self._heartbeats = BackgroundPlanner(self.engine), HeartbeatMonitor(self.engine)
             unless_it_fails.callback(self._heartbeats.stop)

@@ -163,6 +163,14 @@ def test_a_lease_says_what_becomes_of_its_disks(daemon_of):
     assert daemon.call("lease.create", duration=10, disks="more", discard=True) == 400
 
 
+def test_a_list_may_have_only_the_latest_in_their_grace(daemon_of):
+    daemon = daemon_of()
+    for fields in ({"disks": "thesis"}, {}, {}, {}):
+        daemon.call("lease.create", duration=10, **fields)
+        daemon.wait(20)
+    assert [each["name"] for each in daemon.call("disks.list", last=2)] == ["lease-3", "lease-4", "thesis"]
+
+
 def test_disks_can_be_claimed_after_their_lease_has_been_forgotten(daemon_of):
     daemon = daemon_of()
     daemon.call("lease.create", duration=10)

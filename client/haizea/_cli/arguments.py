@@ -278,6 +278,8 @@ def _add_disk_commands(commands: Commands) -> None:
     parser.add_argument("--project", help="only this project's")
     actions = parser.add_subparsers(metavar="ACTION")
     listed = add_command(actions, "list", "storage.list_disks", "list them (the default)", "haizea disks list")
+    for each, default in (parser, False), (listed, SUPPRESS):
+        each.add_argument("-a", "--all", action="store_true", default=default, help="all in their grace, however many")
 
     summary = "keep the disks of a lease that is running, has failed, or is in its grace"
     add = add_command(actions, "keep", "storage.keep_disks", summary, "haizea disks keep 7 thesis").add_argument

@@ -13,11 +13,13 @@ from haizea._times import show_time
 from haizea._types import Disks, Image
 
 BAR_WIDTH = 30
+IN_GRACE_SHOWN = 50
 REFUSED_WITHIN_S = 1
 
 
 def list_disks(client: Client, args: Namespace) -> int:
-    found = client.disks(project=args.project)
+    last = None if args.all or args.json else IN_GRACE_SHOWN
+    found = client.call("disks.list", {"project": args.project, "last": last})
     rows = [
         (
             *(each["name"], each["project"] or "-", each["vms"], show_amount("disk", each["size"])),
@@ -26,7 +28,10 @@ def list_disks(client: Client, args: Namespace) -> int:
         for each in found
     ]
     empty = "No disks are kept; 'haizea request --disks NAME' keeps a lease's."
-    return print_listing(args, found, _header(rows, "NAME PROJECT VMS SIZE HOSTS LEASE USER NOTE"), rows, empty)
+    status = print_listing(args, found, _header(rows, "NAME PROJECT VMS SIZE HOSTS LEASE USER NOTE"), rows, empty)
+    if sum("expires" in each for each in found) == last:
+        print(f"Of those in their grace, these are the latest {last}. --all lists every one.")
+    return status
 
 
 def keep_disks(client: Client, args: Namespace) -> int:

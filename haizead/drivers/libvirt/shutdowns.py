@@ -9,6 +9,7 @@ import libvirt
 import libvirt_qemu
 
 from haizead.drivers.libvirt.libvirtd import Libvirtd
+from haizead.drivers.naming import is_a_vm
 
 EVENT_DELAY_S = 2  # at most; it comes on another connection than the domain's state
 LONGEST_SHUTDOWN_S = 60  # from a press of the power button, which may have come just before we listened
@@ -65,9 +66,12 @@ class Shutdowns:
 
     def _hear_press(self, _connection: Any, domain: Any, *_details: object) -> None:
         with self._news:
-            self._life_of(domain.name()).presses += 1
+            if is_a_vm(domain.name()):
+                self._life_of(domain.name()).presses += 1
 
     def _hear(self, _connection: Any, domain: Any, event: int, detail: int, _opaque: None) -> None:
+        if not is_a_vm(domain.name()):
+            return
         with self._news:
             if event == libvirt.VIR_DOMAIN_EVENT_STARTED:
                 self._lives[domain.name()] = _Life()

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from operator import itemgetter
+from heapq import nlargest
+from operator import attrgetter
 
 from haizea import Fault, FaultCode
 from haizead.formats import values
@@ -22,7 +23,9 @@ from haizead.service.disks.found import FoundDisks
 from haizead.service.engine import Engine
 from haizead.service.user_directory import UserDirectory
 
-_LIST = record({"project": values.word, "only": values.choice(("named", "in_grace", "set_aside"))})
+_LIST = record(
+    {"project": values.word, "only": values.choice(("named", "in_grace", "set_aside")), "last": values.whole_number()}
+)
 _KEEP = record({"id": values.whole_number(), "name": values.name, "disks": values.name}, required=["id", "name"])
 _ADOPT = record(
     {"name": values.word, "new_name": values.name, "project": values.word, "user": values.word},
@@ -44,9 +47,10 @@ class DiskApi:
         }
 
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
-        """{project, only}
+        """{project, only, last}
         Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
-        It may have user, image, lease, expires, used, moving and seats. Admins also get those that are set_aside."""
+        It may have user, image, lease, expires, used, moving and seats. Admins also get those that are set_aside.
+        With last, it has only that many of the latest that are in their grace."""
         async with self._engine.command(caller):
             if "project" in fields:
                 require_listed(self._engine.manager.site.projects, fields["project"])
@@ -59,12 +63,16 @@ class DiskApi:
         if only == "set_aside":
             return found
 
-        def view_if_wanted(disks: DiskSet) -> View | None:
+        def if_wanted(disks: DiskSet) -> DiskSet | None:
             is_wanted = fields.get("project") in (None, disks.project) and (only != "in_grace" or disks.expires)
-            return self._view(disks) if is_wanted and caller.may_use(disks.project) else None
+            return disks if is_wanted and caller.may_use(disks.project) else None
 
-        views = filter(None, await self._engine.in_slices(caller, map(view_if_wanted, sets.values())))
-        return found + sorted(views, key=itemgetter("project", "name"))
+        wanted = list(filter(None, await self._engine.in_slices(caller, map(if_wanted, sets.values()))))
+        if "last" in fields:
+            latest = nlargest(fields["last"], filter(attrgetter("expires"), wanted), key=attrgetter("expires"))
+            wanted = [*(disks for disks in wanted if not disks.expires), *latest]
+        wanted.sort(key=attrgetter("project", "name"))
+        return found + await self._engine.in_slices(caller, map(self._view, wanted))
 
     async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, name, disks}

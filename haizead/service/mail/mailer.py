@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
 from twisted.internet.defer import Deferred
 
@@ -32,10 +33,10 @@ log = logging.getLogger(__name__)
 class Mailer:
     """A restart goes on where it was. An event or a letter that raises an error costs only itself."""
 
-    def __init__(self, engine: Engine, users: UserDirectory) -> None:
+    def __init__(self, reactor: Any, engine: Engine, users: UserDirectory) -> None:
         self._engine = engine
         self._users = users
-        self._sender = Sender(engine.clock, engine)
+        self._sender = Sender(reactor, engine)
         self._is_on = False
         self._after: int | None = engine.database.get_meta(BOOKMARK)
         self._is_writing = False
