@@ -407,3 +407,15 @@ def test_no_page_has_a_barrier(lab, width, scheme):
     page.go("calendar")
     page.sees("It waits for room", "expected", within="[data-key=Queue]")
     assert {place: each for place, each in found.items() if each} == {}
+
+
+def test_an_admin_hands_back_what_a_former_user_had(lab):
+    page = lab.start("boss")
+    Client(lab.daemon.url, token=lab.teacher.add_user("ada")["token"]).request(start=in_hours(5), duration="1h")
+    lab.teacher.remove_user("ada")
+    ada = Client(lab.daemon.url, token=lab.teacher.add_user("ada")["token"])
+    page.go("site")
+    page.sees("ada", within="[data-key='Former users and projects']")
+    page.press("Hand back", "Hand back")
+    page.sees("None has left.")
+    assert ada.cancel(1)["state"] == "cancelled"

@@ -9,6 +9,7 @@ from pytest_twisted import ensureDeferred
 from haizead.formats.values import iso_time
 from haizead.store import schema
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
+from tests.support.inbox import site_with
 from tests.support.qcow2 import BOOT_SECTOR
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
@@ -86,6 +87,7 @@ async def test_a_newcomer_gets_nothing_of_a_removed_user_of_that_name_until_it_i
     seen = [await site.call(method, "boss") for method in READS] + [await site.call("site.usage", "boss", by="user")]
     assert "~" not in str(seen)
 
+    assert "ada, who has left" in (await site.haizea("show", 2, user="boss")).stdout
     assert "ada" in (await site.haizea("former", user="boss")).stdout
     assert (await site.haizea("former", "hand-back", "ada", user="boss")).returncode == 0
     await configure(site, by_restart=True)
@@ -221,3 +223,16 @@ def test_a_token_for_one_project_chooses_only_its_mail_and_uses_up_only_its_own_
     assert site.users.mail_topics_of("ada", "blue") == ("usable",)
     assert [site.call("token.add", limited) == 429 for _ in range(100)] == [False] * 99 + [True]
     assert "token" in site.call("token.add", whole)
+
+
+@ensureDeferred
+async def test_mail_about_a_removed_users_lease_does_not_go_to_the_next_of_that_name(serve, inbox):
+    site = site_with(serve, inbox.open().settings)
+    old = (await site.call("user.add", "teacher", name="ada", project="red"))["token"]
+    await site.call("lease.create", old, **LATER)
+    await site.call("user.remove", "teacher", name="ada")
+    new = (await site.call("user.add", "teacher", name="ada", project="red", email="ada@example.org"))["token"]
+    await site.call("maintenance.add", "boss", hosts="node[1-2]", start="2098-01-01T00:00Z")
+    await site.call("lease.create", new, **HOUR)
+    await inbox.has("ada", "Lease 2 is accepted")
+    assert [subject for subject in inbox.subjects("ada") if "Lease 1" in subject] == []

@@ -78,7 +78,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
     facts = {
         "Name": lease["name"],
         "Project": lease["project"] if lease["project"] != "default" else "",
-        "User": lease.get("user", ""),
+        "User": f"{lease['user']}, who has left" if lease.get("user_has_left") else lease.get("user", ""),
         "Repeats": "{rule} in {zone}".format(**lease["repeat"]) if "repeat" in lease else "",
         "Except": ", ".join(lease.get("repeat", {}).get("except", ())),
         "Series": lease.get("series", ""),
