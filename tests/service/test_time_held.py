@@ -80,6 +80,27 @@ def test_a_deadline_lease_is_not_preempted_by_its_project_beyond_the_budget(daem
     assert "of its budget of 1.5" in daemon.call("lease.create", duration=1, start="now")["reason"]
 
 
+def test_a_project_does_not_pay_again_when_a_drain_moves_its_reservation_onto_its_lease(daemon_of):
+    daemon = daemon_of(2, suspension="none", pricing=A_SECOND_EACH)
+    daemon.call("lease.create", duration=100)
+    (host,) = daemon.call("lease.create", duration=5, start=iso_time(60))["reservations"][0]["hosts"]
+    daemon.call("host.drain", name=host)
+    daemon.skip_to(500)
+    lease = daemon.call("lease.get", id=1)
+    assert (lease["end"], lease["price"], lease["charge"]) == (iso_time(165), 100, 100)
+
+
+def test_a_stop_that_outlives_the_request_that_caused_it_is_still_paid_for(daemon_of):
+    daemon = daemon_of(1, suspension="none", pricing=A_SECOND_EACH, projects={"red": {}, "blue": {}})
+    daemon.call("lease.create", duration=100, project="red")
+    daemon.call("lease.create", duration=1, start=iso_time(10), project="blue")
+    daemon.call("lease.create", duration=1, start=iso_time(90), project="red")
+    daemon.call("lease.cancel", id=2)
+    assert daemon.call("lease.get", id=1)["price"] == 190
+    daemon.skip_to(500)
+    assert daemon.call("lease.get", id=1)["charge"] == 190
+
+
 def test_a_lease_that_fails_still_pays_for_what_its_project_threw_away(daemon_of):
     daemon = daemon_of(1, suspension="none", pricing=A_SECOND_EACH)
     daemon.call("lease.create", duration=100)

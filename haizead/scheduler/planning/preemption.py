@@ -242,6 +242,8 @@ class Preemptor(Component):
             lease.replan(run, blocker=preemptor.lease_id)
             if held and run_planner.plan_end(lease, run, preempted=run.phase != "planned"):
                 state.leases.note_adjustable(lease)
+                if run.ending == "requeue":
+                    run_planner.note_whose_loss(lease, run)
                 paused = self._pause_cost(lease, run) if run.ending == "suspend" else 0
                 is_lost = run.ending == "requeue" != old_ending
                 lost = lease.demand.vms * (run.end - run.work_start + lease.work - lease.work_left) * is_lost

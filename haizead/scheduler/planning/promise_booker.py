@@ -1,6 +1,7 @@
 """Books a promise for an exact time, by the gentlest means that work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from haizead.model.booking import Booking, Placement, hosts_of
@@ -41,6 +42,15 @@ class PromiseBooker(Component):
             if not booked and move and preemptor.displaceable(booking.start, booking.end, preempt):
                 booked = self._book_by(lease, run, partial(preemptor.make_room, lease, preempt), at_once=True)
             return trial.keep_if(booked)
+
+    @contextmanager
+    def for_the_sites_sake(self) -> Iterator[None]:
+        """No project answers for the work that is lost to what is booked in the block, since none asked for it."""
+        earlier = len(self._preemptor.harms)
+        yield
+        for victim, _, _ in self._preemptor.harms[earlier:]:
+            if victim.run and victim.run.for_own_project:
+                victim.replan(victim.run, for_own_project=False)
 
     def can_have_disks(self, lease: Lease, booking: Booking) -> bool:
         state, period = self._state, (booking.start, booking.end)

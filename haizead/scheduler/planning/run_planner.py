@@ -202,8 +202,9 @@ class RunPlanner(Component):
             state.disks.release((run, "suspend"))
             before = run.steps_of("transfer", "migrate", "resume")
         blocker = None if ending == "finish" else self.blocker_of(run)
+        is_new_loss = ending == "requeue" and (run.ending, run.blocker) != (ending, blocker)
         lease.replan(run, ending=ending, end=work_end, blocker=blocker, steps=before + steps)
-        if ending == "requeue":
+        if is_new_loss:
             self.note_whose_loss(lease, run)
         state.table.shorten(run.booking, hold_end)
         if lease.run is run:

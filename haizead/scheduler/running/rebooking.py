@@ -22,6 +22,10 @@ class Rebooker(Component):
 
     def rebook(self, lease: Lease) -> bool:
         """If it fails, the lease is at risk."""
+        with self._booker.for_the_sites_sake():
+            return self._rebook(lease)
+
+    def _rebook(self, lease: Lease) -> bool:
         state, run = self._state, lease.run
         state.leases.set_has_room(lease, True)
         if not run or run.phase != "planned" or run.booking in state.table:
@@ -57,7 +61,7 @@ class Rebooker(Component):
         sooner = self._booker.run_for(lease, start, run.end if lease.request.kind == "reservation" else None)
         if run.booking not in state.table or sooner.start >= sooner.end or disk_claims.obstacle(state, lease):
             return
-        with state.journal.trial() as trial:
+        with state.journal.trial() as trial, self._booker.for_the_sites_sake():
             state.release(run.booking)
             self._booker.unstage(lease, run)
             if trial.keep_if(self._booker.book(lease, sooner)):

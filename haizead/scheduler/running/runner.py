@@ -313,9 +313,11 @@ class Runner(Component):
             return
         if self._compactor.defer_cut_by_repacking(lease, run):
             return
-        lease.replan(run, blocker=self._run_planner.blocker_of(run))
+        if (blocker := self._run_planner.blocker_of(run)) != run.blocker:
+            lease.replan(run, blocker=blocker)
+            if run.ending == "requeue":
+                self._run_planner.note_whose_loss(lease, run)
         if run.ending == "requeue":
-            self._run_planner.note_whose_loss(lease, run)
             self._teardown.requeue(lease, run, reasons.gave_way(self._state, run))
             return
         lease.annotate(reason=reasons.gave_way(self._state, run))
