@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from haizead.accounting.claims import NOTHING, UNITS, Claim, Spending, claim_of
+from haizead.accounting.usage import Totals
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
 from haizead.model.projects import Budget, Projects
-from haizead.model.usage import Totals
 
 _NO_CLAIM = Claim()
 _WORDS = "CPU-hours", "in charges"

@@ -1,8 +1,8 @@
 """What a lease pays: for the time that it held and, less the refund, for the time that it gave back."""
 
+from haizead.accounting.tries import Try, is_to_be_stopped_by_own_project, tries_of
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
-from haizead.model.tries import Try, is_to_be_stopped_by_own_project, tries_of
 
 
 def charge_of(lease: Lease, now: int, refund: float) -> float:

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from haizead.accounting.charges import charge_if_finished, charge_of, further_cost_of
+from haizead.accounting.tries import is_to_be_stopped_by_own_project
+from haizead.accounting.usage import Stay, Totals, stays_of
 from haizead.model.lease import Lease
 from haizead.model.projects import Budget
 from haizead.model.resources import CORE, totals_of
 from haizead.model.states import FINAL
-from haizead.model.tries import is_to_be_stopped_by_own_project
-from haizead.model.usage import Stay, Totals, stays_of
 
 UNITS = CORE * 3600, 10**6  # in a CPU-hour, and in one of money
 

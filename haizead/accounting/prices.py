@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from haizead.accounting.charges import charge_of, cost_so_far, further_cost_of, price_taken_up
+from haizead.accounting.tries import tries_of
 from haizead.model.lease import Lease
 from haizead.model.request import Request
 from haizead.model.resources import CORE, totals_of
 from haizead.model.run import RunUp
 from haizead.model.settings import Settings
-from haizead.model.tries import tries_of
 from haizead.plugins import Preempted, Quote
 from haizead.policies.policy_runner import PolicyRunner, describe
 

@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 from haizead.accounting.budgets import Budgets
 from haizead.accounting.claims import NOTHING, Spending
+from haizead.accounting.usage import Totals
 from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER
 from haizead.model.projects import Budget, Project, Projects
 from haizead.model.resources import CORE, in_user_units
-from haizead.model.usage import Totals
 
 HOUR_S = 3600
 

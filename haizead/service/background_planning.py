@@ -9,13 +9,13 @@ from typing import NamedTuple, TypeVar, cast
 from twisted.internet.defer import DeferredLock
 
 from haizea import Fault, FaultCode
+from haizead.accounting.usage import Use, uses_of
 from haizead.manager import Manager, StoredState
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import Health
 from haizead.model.settings import Settings
 from haizead.model.site import Site
-from haizead.model.usage import Use, uses_of
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.service.replaying import CallRecorder

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, starmap
 
+from haizead.accounting.usage import Totals, uses_of, within
 from haizead.formats.recurrence import MAX_OCCURRENCES
 from haizead.manager import Manager
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
-from haizead.model.usage import Totals, uses_of, within
 from haizead.service.caller import Caller
 from haizead.service.engine import Engine
 from haizead.store.lease_filter import LeaseFilter

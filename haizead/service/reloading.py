@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from haizead.accounting.budgets import spent_in
 from haizead.accounting.claims import Spending
+from haizead.accounting.usage import Totals, within
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
 from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site
 from haizead.model.states import FINAL
-from haizead.model.usage import Totals, within
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.service.background_planning import Snapshot
 from haizead.store.database import Database

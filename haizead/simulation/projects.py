@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from haizead.accounting.usage import Totals, uses_of, within
 from haizead.formats.usage_view import usage_views
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
 from haizead.model.site import Site
-from haizead.model.usage import Totals, uses_of, within
 from haizead.simulation.fairness import Fairness
 from haizead.simulation.summary import Summary
 

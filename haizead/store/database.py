@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from haizead.accounting.budgets import spent_in
+from haizead.accounting.usage import Totals, Use, uses_of
 from haizead.drivers.naming import Vm
 from haizead.manager import Manager, StoredState
 from haizead.model.disks import DiskSet
@@ -17,7 +18,6 @@ from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
 from haizead.model.site import Site
-from haizead.model.usage import Totals, Use, uses_of
 from haizead.store import access, shapes
 from haizead.store.accounts import Accounts
 from haizead.store.audience import OWN_OR_SEATED

@@ -21,6 +21,14 @@ from tests.support.visitor import BROWSERS, ZONE, visitor_at
 MARKUP = "<img src=x onerror=alert(1)>"
 KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43} {MARKUP}"
 WHOLE = {"cpu": 4, "memory": 8192}
+LOSE_THE_REPLY_TO_A_BOOKING = """
+    const real = window.fetch;
+    window.fetch = async (url, options) => {
+      const response = await real(url, options);
+      if (!options.body?.includes("request_id")) return response;
+      window.fetch = real;
+      throw new TypeError("Failed to fetch");
+    };"""
 SITE = {
     "site": {"hosts": [{"names": "node[1-4]", "resources": WHOLE}]},
     "scheduling": {"suspend_time": 1, "resume_time": 1},
@@ -174,6 +182,39 @@ def test_ending_a_series_from_a_later_week_says_that_this_weeks_is_running(lab):
     page.press("End 3 leases")
     page.sees("cancelled")
     assert list(lab.alice.leases()) == []
+
+
+def test_a_price_that_has_risen_is_a_new_quote_to_agree_to(lab):
+    page = lab.start("alice", scheduling={"suspend_time": 900, "resume_time": 900})
+    page.go("book")
+    page.fill({"VMs": 4, "Cores for each": 4, "Length": 1, "Not before": as_typed(in_hours(2))})
+    page.press("Find times")
+    page.press(page.find("[aria-pressed]").text)
+    page.sees("Your lease", "red: 900 charges")
+    lab.bob.request(vms=4, resources=WHOLE, duration="1d")
+    page.find("form button", "Book").send_keys(Keys.ENTER)
+    page.sees("The price has risen from 8. Nothing is booked.", "12")
+    assert list(lab.alice.leases()) == []
+    assert all("409" in error for error in page.take_errors())
+    page.find("form button", "Book").send_keys(Keys.ENTER)
+    page.sees("Lease 2", "scheduled")
+    assert lab.alice.get(2)["price"] == 12
+
+
+def test_book_finds_its_lease_after_a_lost_reply_though_the_start_has_passed(lab):
+    page = lab.start("alice")
+    page.go("book")
+    page.fill({"Not before": as_typed(in_hours(2))})
+    page.press("Find times")
+    page.press(page.find("[aria-pressed]").text)
+    page.sees("Your lease")
+    page.run(LOSE_THE_REPLY_TO_A_BOOKING)
+    page.find("form button", "Book").send_keys(Keys.ENTER)
+    page.sees("the daemon does not answer")
+    page.run("const real = Date.now; Date.now = () => real() + 4 * 3600_000")
+    page.find("form button", "Book").send_keys(Keys.ENTER)
+    page.sees("Lease 1", "scheduled")
+    assert [lease["id"] for lease in lab.alice.leases()] == [1]
 
 
 def test_a_lease_is_looked_after(lab):

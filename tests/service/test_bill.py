@@ -10,9 +10,9 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from haizead.accounting.charges import charge_of
+from haizead.accounting.usage import Totals
 from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER, hosts_of
-from haizead.model.usage import Totals
 from haizead.store.database import Database
 from haizead.store.lease_filter import LeaseFilter
 from tests.support.scenarios import config_of, identical_hosts

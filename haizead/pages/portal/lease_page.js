@@ -30,6 +30,7 @@ export const factsOf = (lease) =>
     Image: lease.image?.id,
     Disks: disksOf(lease),
     Price: lease.price && figure(lease.price),
+    "Further cost": lease.further_cost && `${figure(lease.further_cost)}, for work that its project loses to it`,
     Charge:
       lease.price &&
       lease.charge !== lease.price &&

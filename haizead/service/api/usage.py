@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from haizead.accounting.usage import Totals
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
@@ -12,7 +13,6 @@ from haizead.formats.request import now_or
 from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
 from haizead.formats.validation import list_of, record, taking
 from haizead.model.identities import name_of
-from haizead.model.usage import Totals
 from haizead.service import lookup
 from haizead.service.api.method import Fields, Method
 from haizead.service.api.requests import EARLIEST_TIME, moment

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from haizead.accounting.tries import Try, period_of, tries_of
 from haizead.model import hostset
 from haizead.model.lease import Lease
 from haizead.model.resources import totals_of
 from haizead.model.run import Run
 from haizead.model.site import Site
-from haizead.model.tries import Try, period_of, tries_of
 
 
 class Use(NamedTuple):
