@@ -78,9 +78,9 @@ class Moves:
         if start is not None:
             again = request._replace(kind="reservation", start=start, deadline=None, bid=None, preemptible=False)
             lease = self.manager.preview(again)
-            assert lease.state != "rejected" or (is_of_room_alone and "budget" in lease.reason), (
-                "the earliest start does not fit"
-            )
+            may_be_dearer = is_of_room_alone or self.draws.pricing == "random"  # which draws anew for each id
+            is_too_dear = may_be_dearer and "budget" in lease.reason
+            assert lease.state != "rejected" or is_too_dear, "the earliest start does not fit"
 
     def ask_availability(self):
         manager, request = self.manager, self.draws.request(self.manager.now)
