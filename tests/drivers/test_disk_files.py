@@ -1,5 +1,7 @@
 """Nothing is deleted on the strength of a name, and a pool that runs short gives up disks in their turn."""
 
+import shutil
+
 import pytest
 
 from haizead.drivers.host_driver import Room
@@ -86,6 +88,58 @@ def test_a_disk_that_has_moved_since_a_backup_is_found_where_it_is(site):
     assert site.contents() == ["thesis"]
 
 
+def move_to_the_other_host(site, source):
+    site.call("host.drain", name=source)
+    site.wait(10)
+    site.call("host.enable", name=source)
+
+
+def test_a_disk_that_has_moved_back_since_a_backup_is_found_where_it_is(site):
+    end(site, site.work("thesis", disks="thesis"))
+    move_to_the_other_host(site, "node1")
+    backup = site.copy_of_the_store()
+    move_to_the_other_host(site, "node2")
+    site.go_back_to(backup).wait(10)
+    assert {name: each["hosts"] for name, each in site.disks().items()} == {"thesis": {"node1": 1}}
+    assert site.contents() == ["thesis"]
+
+
+def test_a_disk_that_was_missing_for_a_while_is_not_deleted_for_an_older_copy(site, tmp_path_factory):
+    end(site, site.work("old", disks="thesis"))
+    (file,) = site.files().values()
+    shutil.copy(file, site.hosts["node2"].pool)
+    file.write_text(file.read_text().replace("old", "new"))
+    hidden = shutil.move(file, tmp_path_factory.mktemp("unmounted"))
+    site.wait(3)
+    shutil.move(hidden, file)
+    site.wait(3)
+    assert (site.contents(), list(site.disks())) == (["new", "old"], ["found-1", "thesis"])
+
+
+def test_a_disk_can_move_to_where_a_copy_that_was_set_aside_has_been_removed(site):
+    end(site, site.work("thesis", disks="thesis"))
+    (file,) = site.files().values()
+    shutil.copy(file, site.hosts["node2"].pool)
+    site.wait(3)
+    site.call("disks.remove", name="found-1")
+    site.wait(3)
+    move_to_the_other_host(site, "node1")
+    site.wait(10)
+    assert (site.contents(), [host for host, _ in site.files()]) == (["thesis"], ["node2"])
+
+
+def test_a_disk_that_was_taken_back_can_move_to_where_it_was_under_its_old_name(site):
+    end(site, site.work("thesis"))
+    backup = site.copy_of_the_store()
+    site.call("disks.keep", id=1, name="thesis")
+    move_to_the_other_host(site, "node1")
+    site.go_back_to(backup, later_by=2 * WEEK).wait(10)
+    site.call("disks.adopt", name="found-1", new_name="thesis")
+    move_to_the_other_host(site, "node2")
+    site.wait(10)
+    assert (site.contents(), [host for host, _ in site.files()]) == (["thesis"], ["node1"])
+
+
 def test_the_disks_of_a_store_that_lists_no_files_are_its_own(site):
     end(site, site.work("kept", disks="thesis"))
     running = site.work("running", discard=True)
@@ -132,6 +186,15 @@ def test_a_pool_that_runs_short_gives_up_the_oldest_of_the_project_with_most_by_
     assert site.contents() == ["new blue", "red", "running"]
     (event,) = (each for each in site.call("events.since")["events"] if each.get("what") == "evicted")
     assert (event["lease"], event["reason"]) == (2, "The pool of node1 ran short.")
+
+
+def test_a_pool_with_too_many_disks_gives_up_the_oldest_of_the_project_with_most_by_number(site, monkeypatch):
+    monkeypatch.setattr("haizead.scheduler.running.grace.MOST_DISKS_ON_A_HOST", 2)
+    site.call("host.drain", name="node2")
+    for text, mib, project in ("red", 5, "red"), ("old blue", 1, "blue"), ("new blue", 1, "blue"):
+        end(site, site.work(text, mib, project=project))
+    site.wait(3)
+    assert site.contents() == ["new blue", "red"]
 
 
 def test_room_is_made_before_an_image_is_copied(site, custom_bed, monkeypatch):

@@ -7,6 +7,9 @@ from haizead.scheduler.placement.keep_space import space_on
 from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.kept_disks import Fate
 
+# libvirt reads every file of a pool several times for each start, and cannot list more than 16,384.
+MOST_DISKS_ON_A_HOST = 2000
+
 
 class GraceKeeper(Component):
     def begin(self, disks: DiskSet) -> None:
@@ -38,11 +41,19 @@ class GraceKeeper(Component):
         """They have what named disks leave of `keep_space`. If that is unset, a real pool tells when it is short."""
         state, kept = self._state, self._state.kept
         hosts = kept.take_filling_hosts()
-        if state.settings.measures_disks and state.settings.keep_space is None:
-            return
+        if state.settings.measures_disks:
+            for host in hosts:
+                self._keep_within_number(host)
+            if state.settings.keep_space is None:
+                return
         for host in hosts:
             if (used := kept.grace.used_on(host)) and state.site.names.find(host) & state.site.hosts:
                 self.free_room(host, used + kept.room_taken[host] - space_on(state, host))
+
+    def _keep_within_number(self, host: str) -> None:
+        kept = self._state.kept
+        while kept.grace.number_on(host) > MOST_DISKS_ON_A_HOST and (key := kept.grace.first_of_too_many(host)):
+            self._delete(kept.by_key[key], "evicted", f"The pool of {host} had too many disks.")
 
     def _delete(self, disks: DiskSet, fate: Fate, reason: str = "") -> None:
         self._state.kept.tell(fate, disks, reason)

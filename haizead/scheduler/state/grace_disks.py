@@ -1,6 +1,7 @@
 """The sets of disks that are in their grace: when each expires, and whose turn it is to go from a full pool."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from sortedcontainers import SortedList
 
@@ -17,6 +18,10 @@ class GraceDisks:
         self._expiries: SortedList[_Turn] = SortedList()
         self._turns: dict[tuple[str, str], SortedList[_Turn]] = {}  # by host and project
         self._used: dict[str, Counter[str]] = {}  # MiB, by host and project
+        self._numbers: dict[str, Counter[str]] = {}  # of disks, likewise
+
+    def number_on(self, host: str) -> int:
+        return self._numbers[host].total() if host in self._numbers else 0
 
     def used_on(self, host: str) -> int:
         return self._used[host].total() if host in self._used else 0
@@ -33,16 +38,17 @@ class GraceDisks:
 
     def first_to_go(self, host: str) -> str | None:
         """The key of the oldest set of the project that has most there."""
-        oldest = [
-            (-mib, turns[0])
-            for project, mib in self._used.get(host, {}).items()
-            if (turns := self._turns.get((host, project)))
-        ]
-        return min(oldest)[1][2] if oldest else None
+        return self._oldest_of_the_largest(host, self._used.get(host, {}))
+
+    def first_of_too_many(self, host: str) -> str | None:
+        """The same, by the number of disks."""
+        return self._oldest_of_the_largest(host, self._numbers.get(host, {}))
 
     def add(self, disks: DiskSet) -> None:
         for host, mib in disks.real_sizes().items():
             self._used.setdefault(host, Counter())[disks.project] += mib
+        for _, host in disks.places:
+            self._numbers.setdefault(host, Counter())[disks.project] += 1
         if disks.relocated_by is None:
             self._expiries.add(_turn_of(disks))
             for host in disks.hosts:
@@ -51,10 +57,18 @@ class GraceDisks:
     def discard(self, disks: DiskSet) -> None:
         for host, mib in disks.real_sizes().items():
             self._used[host][disks.project] -= mib
+        for _, host in disks.places:
+            self._numbers[host][disks.project] -= 1
         if disks.relocated_by is None:
             self._expiries.remove(_turn_of(disks))
             for host in disks.hosts:
                 self._turns[host, disks.project].remove(_turn_of(disks))
+
+    def _oldest_of_the_largest(self, host: str, shares: Mapping[str, int]) -> str | None:
+        oldest = [
+            (-share, turns[0]) for project, share in shares.items() if (turns := self._turns.get((host, project)))
+        ]
+        return min(oldest)[1][2] if oldest else None
 
 
 def _turn_of(disks: DiskSet) -> _Turn:

@@ -38,6 +38,7 @@ class EngineDiskLedger(DiskLedger):
         self._tag = os.urandom(3).hex()
         self._missing_since: dict[str, dict[str, float]] = {}  # by host and file
         self._seen: dict[str, Collection[str]] = {}  # by host
+        self._never_seen: dict[str, set[str]] = {}  # by host: files that only the store has had there since the start
 
     def begin(self) -> None:
         """Disks that an earlier release made are in no ledger, and have plain names."""
@@ -55,13 +56,17 @@ class EngineDiskLedger(DiskLedger):
             raise HostError(
                 f"{host} has another copy of its disk, set aside as {self.strays.name_of_set(name)}", [host]
             )
-        if name not in self._files.on(host):
+        self._never_seen.get(host, set()).discard(name)
+        # The store may still have that name for a file that was given up, and would have this one deleted for it.
+        if not (known := self._files.on(host).get(name)) or known.disk != disk:
             self._files.put(host, name, DiskFile(disk))
             await self._files.save()
         return name
 
     def note_survey(self, host: str, survey: Survey) -> None:
         self._seen[host] = survey.disks
+        self._never_seen.setdefault(host, set(self._files.on(host))).difference_update(survey.disks)
+        self._follow_those_moved_back(host)
         self._forget_those_gone(host, survey)
         marks = survey.marks or set()
         for name in marks & survey.disks & self._files.on(host).keys():
@@ -184,9 +189,25 @@ class EngineDiskLedger(DiskLedger):
             is_missed = has_left or name not in self._seen.get(old_host, [name])
             if disks and is_missed and _lies_idle_on(old_host, disks, number):
                 self._files.put(host, name, file)
-                self._engine.notify_manager(partial(self._note_place, file.disk, host))
+                self._follow(name, old_host, host)
                 return True
         return False
+
+    def _follow_those_moved_back(self, old_host: str) -> None:
+        """The store knows the file on both hosts then, and takes the only one for a spare copy."""
+        kept = self._engine.manager.kept_disks.by_key
+        for name in self._never_seen[old_host] & self._files.on(old_host).keys():
+            disk = self._files.on(old_host)[name].disk
+            if (disks := kept.get(disk.stem)) and _lies_idle_on(old_host, disks, disk.number):
+                known = self._files.others_named(name).items()
+                hosts = [host for host, file in known if file.disk == disk and name in self._seen.get(host, ())]
+                if hosts:
+                    self._follow(name, old_host, hosts[0])
+
+    def _follow(self, name: str, old_host: str, host: str) -> None:
+        """If the missing file returns, as when a pool is mounted late, it may be the newer one. So it is set aside."""
+        self._files.forget(old_host, name)
+        self._engine.notify_manager(partial(self._note_place, self._files.on(host)[name].disk, host))
 
     def _note_place(self, disk: DiskId, host: str) -> None:
         manager = self._engine.manager
