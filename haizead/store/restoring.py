@@ -76,7 +76,9 @@ def id_after(last: int, age_s: float) -> int:
 def _skip_ids(copy: sqlite3.Connection, known: dict[str, int]) -> int:
     """Returns the id of the next lease."""
     meta = {key: shapes.remembered(key, text) for key, text in copy.execute("SELECT key, value FROM meta")}
-    age_s = max(1, abs(time.time() - meta.get(access.BACKED_UP, meta.get("now", time.time()))))
+    now = time.time()
+    # A second is added, and is no floor, so that each restore of one backup skips further than the last.
+    age_s = 1 + abs(now - meta.get(access.BACKED_UP, meta.get("now", now)))
     last = _last_ids(copy)
     ids = {key: max(id_after(last[key], age_s), known.get(key, 0)) for key in last}
     values = {key: ids[key] + 1 for key in _COUNTED_IN_META}

@@ -5,12 +5,13 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pytest_twisted import ensureDeferred
 
 from haizead.cli.main import main
-from haizead.store import backups
+from haizead.store import backups, restoring
 from haizead.store.restoring import id_after
 from tests.service.test_identities import HOUR, KEY, LATER
 from tests.support.in_process_daemon import PROJECTS, USERS
@@ -108,6 +109,18 @@ async def test_no_id_is_given_out_again_however_often_one_backup_is_restored(sit
     ]
     expected = [*rounds[0][0], *rounds[-1][0]]
     assert [[each["id"] for each in page["leases"]] for page in listed] == [expected, expected[::-1]]
+
+
+@ensureDeferred
+async def test_restores_within_a_second_of_the_backup_skip_ever_further(site, monkeypatch, tmp_path):
+    site.haizead("backup", site.backup)
+    with closing(sqlite3.connect(site.backup)) as connection:
+        (backed_up,) = connection.execute("SELECT value FROM meta WHERE key = 'backed_up'").fetchone()
+    ids = []
+    for age in (0.2, 0.3):
+        monkeypatch.setattr(restoring, "time", SimpleNamespace(time=lambda age=age: int(backed_up) + age))
+        ids.append(restoring.restore(site.backup, tmp_path / f"after {age}", keep_tokens=False).next_lease)
+    assert ids[1] > ids[0] + 1000
 
 
 def test_ids_keep_ahead_of_a_busy_site_and_fit_after_any_number_of_restores():
