@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from haizead.accounting.claims import NOTHING, UNITS, Claim, Spending, claim_of
+from haizead.accounting.tries import is_to_be_stopped_by_own_project
 from haizead.accounting.usage import Totals
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
@@ -73,7 +74,10 @@ class Budgets:
     def why_refused(self, lease: Lease, start: int, victims: Iterable[Lease] = ()) -> str:
         """A lease that asks for no more than it has is never refused, even if the budget has been cut."""
         victims = [each for each in dict.fromkeys(victims) if each.request.kind == "deadline"]
-        for name, claim in self._claims_of(lease, start).items():
+        claims = self._claims_of(lease, start)
+        for victim in filter(is_to_be_stopped_by_own_project, victims):
+            claims |= {name: _NO_CLAIM for name in self._above(victim.request.project) if name not in claims}
+        for name, claim in claims.items():
             had = self._counted(lease, name)
             if claim.late > had.late:
                 return _past_its_period(name, lease)

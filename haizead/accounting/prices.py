@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from haizead.accounting.charges import charge_of, cost_so_far, further_cost_of, price_taken_up
-from haizead.accounting.tries import tries_of
+from haizead.accounting.tries import is_own_preemption, tries_of
 from haizead.model.lease import Lease
+from haizead.model.projects import Projects
 from haizead.model.request import Request
 from haizead.model.resources import CORE, totals_of
 from haizead.model.run import RunUp
@@ -36,7 +37,8 @@ class Terms(NamedTuple):
 
 
 class Prices:
-    def __init__(self, settings: Settings, policies: PolicyRunner) -> None:
+    def __init__(self, settings: Settings, projects: Projects, policies: PolicyRunner) -> None:
+        self._projects = projects
         self._settings = settings
         self._policies = policies
 
@@ -57,7 +59,8 @@ class Prices:
 
     def further_cost_to(self, lease: Lease, victims: Sequence[Lease]) -> float:
         """What the lease's project pays for the work that these will do again."""
-        own = (victim for victim in dict.fromkeys(victims) if victim.request.project == lease.request.project)
+        request = lease.request
+        own = (each for each in dict.fromkeys(victims) if is_own_preemption(each.request, request, self._projects))
         return round(sum(map(further_cost_of, own)), 6)
 
     def before_change(self, lease: Lease, now: int) -> Terms:

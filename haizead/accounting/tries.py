@@ -3,6 +3,8 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from haizead.model.lease import Lease
+from haizead.model.projects import Projects
+from haizead.model.request import Request
 from haizead.model.run import Run
 
 # What threw a try's work away, if anything did.
@@ -35,6 +37,14 @@ def tries_of(lease: Lease) -> list[Try]:
 def period_of(run: Run, now: int) -> tuple[int, int]:
     """Of its work so far."""
     return run.work_start, max(run.work_start, now if run.ended is None else run.ended)
+
+
+def is_own_preemption(victim: Request, preemptor: Request, projects: Projects) -> bool:
+    """A role holds in the projects below its own, so those are no strangers. Nor is another project of one user."""
+    if victim.user and victim.user == preemptor.user:
+        return True
+    one, other = victim.project, preemptor.project
+    return projects.is_within(one, other) or projects.is_within(other, one)
 
 
 def is_to_be_stopped_by_own_project(lease: Lease) -> bool:

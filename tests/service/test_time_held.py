@@ -80,6 +80,43 @@ def test_a_deadline_lease_is_not_preempted_by_its_project_beyond_the_budget(daem
     assert "of its budget of 1.5" in daemon.call("lease.create", duration=1, start="now")["reason"]
 
 
+FAMILY = {"lab": {}, "red": {"parent": "lab"}, "green": {"parent": "lab"}, "blue": {}}
+MEMBERS = {name: {"projects": ["lab", "blue"]} for name in ("ada", "ben")}
+
+
+@pytest.mark.parametrize(
+    ("victim", "preemptor", "user", "further_cost"),
+    [
+        ("lab", "red", "ben", 60),
+        ("red", "lab", "ben", 60),
+        ("red", "green", "ada", 60),
+        ("red", "blue", "ada", 60),
+        ("red", "green", "ben", 0),
+        ("red", "blue", "ben", 0),
+    ],
+)
+def test_no_try_is_free_that_a_parent_a_child_or_the_same_user_stops(daemon_of, victim, preemptor, user, further_cost):
+    projects = FAMILY | {"lab": {"budget": {"cpu_hours": 1}}}
+    daemon = daemon_of(1, suspension="none", pricing=A_SECOND_EACH, projects=projects, users=MEMBERS)
+    daemon.call("lease.create", daemon.as_user("ada"), duration=100, project=victim)
+    lease = daemon.call("lease.create", daemon.as_user(user), duration=5, start=iso_time(60), project=preemptor)
+    assert lease.get("further_cost", 0) == further_cost
+    daemon.skip_to(500)
+    assert daemon.call("lease.get", id=1)["charge"] == 100 + further_cost
+    spent = usage_of(daemon, "lab")["budget"]["cpu_hours"]["spent"] * HOUR
+    assert spent == pytest.approx(100 + further_cost + (0 if preemptor == "blue" else 5), abs=0.01)
+
+
+def test_a_deadline_lease_is_not_preempted_beyond_its_budget_from_its_users_other_project(daemon_of):
+    projects = FAMILY | {"red": {"parent": "lab", "budget": {"cpu_hours": 1.5}}}
+    daemon = daemon_of(1, suspension="none", projects=projects, users=MEMBERS)
+    daemon.call("lease.create", daemon.as_user("ada"), duration=HOUR, deadline=iso_time(DAY), project="red")
+    daemon.skip_to(3000)
+    asked = {"duration": 1, "start": "now", "project": "blue"}
+    assert "project red has 0.5 left" in daemon.call("lease.create", daemon.as_user("ada"), **asked)["reason"]
+    assert daemon.call("lease.create", daemon.as_user("ben"), **asked)["state"] == "scheduled"
+
+
 def test_a_project_does_not_pay_again_when_a_drain_moves_its_reservation_onto_its_lease(daemon_of):
     daemon = daemon_of(2, suspension="none", pricing=A_SECOND_EACH)
     daemon.call("lease.create", duration=100)

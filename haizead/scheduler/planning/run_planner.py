@@ -1,5 +1,6 @@
 """Fits a lease's work, with what comes before and after it, into the time that it has hosts for."""
 
+from haizead.accounting.tries import is_own_preemption
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE
@@ -172,7 +173,8 @@ class RunPlanner(Component):
         if not blocker and leases.candidate and leases.candidate.id == run.blocker:
             blocker = leases.candidate
         if blocker:
-            lease.replan(run, for_own_project=blocker.request.project == lease.request.project)
+            is_own = is_own_preemption(lease.request, blocker.request, self._state.site.projects)
+            lease.replan(run, for_own_project=is_own)
 
     def _suspend_by(self, lease: Lease, run: Run, limit: int, preempted: bool) -> bool:
         state, booking, overheads = self._state, run.booking, self._state.overheads

@@ -77,7 +77,7 @@ class SchedulerState:
         self.actions = PendingActions(journal)
         self.ledger = Ledger(stored.ledger, journal)
         self.budgets = Budgets(site.projects, settings.refund, stored.spent, journal)
-        self.prices = Prices(settings, self.policies)
+        self.prices = Prices(settings, site.projects, self.policies)
         self.listening_since = stored.listening_since
         self.past_use = PastUse(settings.half_life, stored.past_use, journal)
 
