@@ -32,6 +32,24 @@ def names(content, **options):
 
 
 @pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f'username,email,group\nada,{ADA},A\nben,{BEN},"\ncy,{CY},"\n', "joins the rows down to line 4"),
+        (f'username;note;email\r\nada;"late;{ADA}\r\nben;;{BEN}\r\ncy;6";{CY}\r\n', "joins the rows down to line 4"),
+        (f"ada,{ADA}\nben,{BEN}\nusername,email\nzoe,{CY}\n", "row 2: it may be a person, but the header is in row 3"),
+        ("ada\nlogin\nzoe\n", "row 1: it may be a person, but the header is in row 2"),
+    ],
+)
+def test_nobody_is_lost_between_stray_quotes_or_above_a_header_that_was_sorted(content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+def test_a_note_may_have_lines_and_a_title_may_be_one_word():
+    assert names('networks\n\nusername,note,group\nada,"late, twice\nthen ill",A\nben,,B\n') == ["ada", "ben"]
+
+
+@pytest.mark.parametrize(
     "content",
     [
         f"username,email\nada,{ADA}\nben,\n",

@@ -1,11 +1,14 @@
 """Whoever gets a name that another has had gets nothing else of theirs, unless an admin hands it back."""
 
 import sqlite3
+from argparse import Namespace
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from pytest_twisted import ensureDeferred
 
+from haizea._cli.usage import usage
 from haizead.formats.values import iso_time
 from haizead.store import schema
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
@@ -236,3 +239,18 @@ async def test_mail_about_a_removed_users_lease_does_not_go_to_the_next_of_that_
     await site.call("lease.create", new, **HOUR)
     await inbox.has("ada", "Lease 2 is accepted")
     assert [subject for subject in inbox.subjects("ada") if "Lease 1" in subject] == []
+
+
+def test_usage_by_user_tells_a_user_who_has_left_from_the_newcomer(daemon_of, capsys):
+    site = daemon_of(now=100, projects=PROJECTS, users=USERS)
+    for _ in range(2):
+        site.call("user.remove", site.as_user("teacher"), name="ada")
+        site.call("user.add", site.as_user("teacher"), name="ada", project="red")
+        site.call("lease.create", site.as_user("ada"), duration=60)
+        site.wait(60)
+    client = SimpleNamespace(call=lambda method, _: site.call(method, by=["user"]))
+    for as_csv in (False, True):
+        usage(client, Namespace(start=None, end=None, by=["user"], json=False, csv=as_csv))
+    lines = capsys.readouterr().out.splitlines()
+    assert ["ada, who has left" in line for line in lines[1:3]] == [True, False]
+    assert [line.split(",")[-1] for line in lines[3:]] == ["user_has_left", "True", ""]

@@ -57,9 +57,12 @@ def _print_rows(rows: list[dict[str, Any]], keys: list[str], args: Namespace) ->
         from haizea._csv import write_csv
 
         columns = [*keys, *_HOURS, "charges"]
+        if any(row.get("user_has_left") for row in rows):
+            columns.append("user_has_left")
         write_csv(sys.stdout, [columns, *([*map(row.get, columns)] for row in rows)])
     elif rows:
-        lines = [(*map(row.get, keys), *_figures(row)) for row in rows]
+        marked = (row | {"user": f"{row['user']}, who has left"} if row.get("user_has_left") else row for row in rows)
+        lines = [(*map(row.get, keys), *_figures(row)) for row in marked]
         print_table([(*map(str.upper, keys), "VM-HOURS", "CPU-HOURS", "CHARGES"), *lines])
     else:
         print(_NO_USE)

@@ -59,6 +59,7 @@ def read_roster(content: bytes, choices: Mapping[str, str] = {}, sheet: str | No
     if not rows:
         raise InputError("it names nobody")
     layout = Layout(header.cells, [row.cells for row in rows], choices)
+    _require_nobody_above(grid, header, layout)
     entries = _People(layout, header, notes).of(rows)
     notes = layout.notes + notes
     if len(notes) > MOST_NOTES:
@@ -82,6 +83,17 @@ def _notes_on_top(grid: Grid, header: Record) -> list[str]:
     if len(above) > 1:
         return [f"rows {above[0]} to {above[-1]} are passed over, as they are above the header"]
     return [f"row {number} is passed over, as it is above the header" for number in above]
+
+
+def _require_nobody_above(grid: Grid, header: Record, layout: Layout) -> None:
+    """Sorting a sheet, or pasting one list above another, leaves the header among the people."""
+    if header.number < 2:
+        return
+    *_, row = islice(grid.head(), header.number - 1)
+    looks_like_a_login = re.fullmatch(r"[a-z0-9][a-z0-9._@+-]*", _cell(row.cells, layout.name))
+    if looks_like_a_login and (layout.email is None or is_address(_cell(row.cells, layout.email))):
+        advice = "move the header above all people, or put an empty row below a title"
+        raise InputError(f"row {row.number}: it may be a person, but the header is in row {header.number}; {advice}")
 
 
 def _rows_below(grid: Grid, header: Record) -> Iterator[Record]:

@@ -140,10 +140,17 @@ class _Text(Grid):
         reader, done = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True), 0
         try:
             for cells in reader:
+                if reader.line_num - done > 1 and self._are_whole_rows(cells):
+                    raise csv.Error(f"it joins the rows down to line {above + reader.line_num} into one")
                 yield Record(above + done + 1, list(map(_tidy, cells)), reader.line_num - done)
                 done = reader.line_num
         except csv.Error as error:
             raise error_in(self._source.origin, f"a quote is out of place ({error})", above + done + 1) from None
+
+    def _are_whole_rows(self, cells: list[str]) -> bool:
+        """Two stray quotes, such as ditto marks, make one cell of all that lies between them."""
+        lines = self.separator.join(cells).split("\n")
+        return len(cells) > 1 and all(line.count(self.separator) == len(cells) - 1 for line in lines if line.strip())
 
     def _split(self, line: str) -> list[str]:
         return [cell.strip().strip('"') for cell in line.split(None if self.separator == " " else self.separator)]
