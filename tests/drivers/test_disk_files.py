@@ -78,6 +78,22 @@ def test_a_disk_whose_name_the_store_has_forgotten_does_not_go_at_the_end_of_its
     assert (site.contents(), list(site.disks())) == (["thesis"], ["found-1"])
 
 
+@pytest.mark.parametrize("fields", [{}, {"start": "now"}, {"disks": "thesis"}])
+@pytest.mark.parametrize("is_over", [False, True])
+def test_a_disk_that_was_blank_in_a_backup_is_neither_made_anew_nor_deleted(site, fields, is_over, monkeypatch):
+    host, backups = site.hosts["node1"], []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            host, "start", lambda spec, start=host.start: backups.append(site.copy_of_the_store()) or start(spec)
+        )
+        lease_id = site.work("thesis", **fields)
+    if is_over:
+        end(site, lease_id)
+    site.go_back_to(backups[0], later_by=3600).wait(20)
+    assert "thesis" in site.contents()
+    assert ("found-1" in site.disks()) == is_over
+
+
 def test_a_disk_that_has_moved_since_a_backup_is_found_where_it_is(site):
     end(site, site.work("thesis", disks="thesis"))
     backup = site.copy_of_the_store()

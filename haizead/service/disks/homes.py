@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from haizead.drivers.naming import Vm
+from haizead.drivers.naming import DiskId, Vm
 from haizead.model.disks import NOWHERE, maker_of
 from haizead.model.lease import Lease
 from haizead.service.engine import Engine
@@ -36,3 +36,17 @@ def whereabouts(engine: Engine, lease: Lease) -> tuple[list[Vm], dict[Vm, str]]:
     if step and step.kind == "migrate" and step.began is not None:
         return vms, destinations(vms, step, engine.manager.site.names.names)
     return vms, {}
+
+
+def blank_disks_of(engine: Engine, lease: Lease) -> dict[DiskId, Vm]:
+    """Those that the boot which is under way makes from an image."""
+    if not lease.run or lease.run.occupied is None or lease.run.up is not None or lease.saved:
+        return {}
+    disks, vms = engine.manager.kept_disks.by_key.get(lease.disks_stem), engine.database.vms(lease)
+    seats, places = lease.request.seats, disks.places if disks else ()
+    numbers = disks.numbers_of(seats) if disks and seats else range(1, len(vms) + 1)
+    return {
+        DiskId(lease.disks_stem, number): vm
+        for number, vm in zip(numbers, vms, strict=False)
+        if not places or places[number - 1] == NOWHERE
+    }

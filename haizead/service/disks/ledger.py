@@ -9,13 +9,13 @@ from functools import partial
 from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import DiskFacts, HostError, Survey
-from haizead.drivers.naming import DiskId, Naming, VmId
+from haizead.drivers.naming import DiskId, Naming, Vm, VmId
 from haizead.drivers.protocol import DiskLedger
 from haizead.model import hostset
 from haizead.model.disks import DiskSet
 from haizead.model.outage import NO_LEASE
 from haizead.service.disks.files import DiskFiles
-from haizead.service.disks.homes import DiskHome, homes_of
+from haizead.service.disks.homes import DiskHome, blank_disks_of, homes_of
 from haizead.service.disks.strays import Stray, Strays
 from haizead.service.engine import Engine
 from haizead.store.consoles import Consoles
@@ -24,6 +24,7 @@ from haizead.store.inventory import has_vms
 
 FORGOTTEN_AFTER_S = 3600  # a file that no one wants and that is not there; a copy that was called off may yet arrive
 MEASURED_AT_ONCE = 200
+BLANK_FOR_S = 120  # from the start of a boot that the store has not seen end; later, the disk may have been worked on
 _SCRATCH = str(NO_LEASE)  # the stem of disks that the daemon makes for its own use, and of those that an admin gives up
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class EngineDiskLedger(DiskLedger):
         self._missing_since: dict[str, dict[str, float]] = {}  # by host and file
         self._seen: dict[str, Collection[str]] = {}  # by host
         self._never_seen: dict[str, set[str]] = {}  # by host: files that only the store has had there since the start
+        self._maybe_used: dict[DiskId, Vm] = {}  # though the store has them as blank
 
     def begin(self) -> None:
         """Disks that an earlier release made are in no ledger, and have plain names."""
@@ -49,6 +51,10 @@ class EngineDiskLedger(DiskLedger):
                 if not self._files.name_of(disk := DiskId(stem, number)):
                     for host in filter(None, home):
                         self._files.put(host, self.naming.disk(disk), DiskFile(disk))
+        long_ago = self._engine.clock.seconds() - BLANK_FOR_S
+        for lease in manager.leases.values():
+            if lease.run and lease.run.occupied is not None and lease.run.occupied < long_ago:
+                self._maybe_used |= blank_disks_of(self._engine, lease)
 
     async def file_for(self, disk: DiskId, host: str) -> str:
         name = self._files.name_of(disk) or self._new_name(disk)
@@ -68,6 +74,7 @@ class EngineDiskLedger(DiskLedger):
         self._never_seen.setdefault(host, set(self._files.on(host))).difference_update(survey.disks)
         self._follow_those_moved_back(host)
         self._forget_those_gone(host, survey)
+        self._disown_those_maybe_used(host, survey)
         marks = survey.marks or set()
         for name in marks & survey.disks & self._files.on(host).keys():
             # It was given a name that the store has since lost.
@@ -178,6 +185,18 @@ class EngineDiskLedger(DiskLedger):
             if now - (since := before.get(name, now)) < FORGOTTEN_AFTER_S:
                 missing[name] = since
             elif host not in (self._home_of(files[name].disk) or ()):
+                self._files.forget(host, name)
+
+    def _disown_those_maybe_used(self, host: str, survey: Survey) -> None:
+        """Unless its VM runs on, such a disk would be made anew or deleted. It is set aside instead."""
+        for disk, vm in [each for each in self._maybe_used.items() if each[1].host == host]:
+            lease = self._engine.manager.leases.get(vm.id.lease)
+            is_booting = lease is not None and disk in blank_disks_of(self._engine, lease)
+            if is_booting and survey.vms.get(self.naming.vm(vm.id)) == "running":
+                continue
+            del self._maybe_used[disk]
+            name = self._files.name_of(disk)
+            if name and name in survey.disks & self._files.on(host).keys() and (is_booting or not self._home_of(disk)):
                 self._files.forget(host, name)
 
     def _follow_if_moved(self, host: str, name: str) -> bool:
