@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from haizea._cli.events import _sentence
 from haizead.drivers.host_driver import Room
 from haizead.drivers.pool_claim import hosts_sharing_a_pool
 
@@ -40,7 +41,8 @@ def test_disks_that_the_store_does_not_know_are_set_aside_and_can_be_taken_back_
     site.go_back_to(backup, later_by=2 * WEEK).wait(20)
     assert site.contents() == ["still running", "thesis"]
     assert {name: each["set_aside"] for name, each in site.disks().items()} == {"found-1": True, "found-2": True}
-    assert [each["name"] for each in site.call("events.since")["events"] if each.get("what") == "set aside"]
+    told = [_sentence(each) for each in site.call("events.since")["events"] if each["type"] == "disks"]
+    assert told[0] == "disks found-1: set aside (The store does not know them. They are on node1.)"
 
     assert site.call("disks.adopt", name="found-1", new_name="mine")["image"] == "blank"
     site.call("disks.remove", name="found-2")

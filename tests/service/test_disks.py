@@ -148,6 +148,7 @@ def test_a_lease_says_what_becomes_of_its_disks(daemon_of):
         leases = daemon.call("lease.list", state="all")["leases"]
         return [{key: lease[key] for key in ("grace", "kept_as", "kept_until") if key in lease} for lease in leases]
 
+    assert daemon.call("lease.create", duration=10, dry_run=True)["grace"] == 7 * 86400
     for fields in ({}, {"discard": True}, {"disks": "thesis"}):
         daemon.call("lease.create", duration=10, **fields)
     assert fates() == [{"grace": 7 * 86400}, {"grace": 0}, {}]

@@ -39,10 +39,7 @@ def _sentence(event: Event) -> str:
             return f"{subject} is {event['state']}. {event.get('reason', '')}".rstrip()
         case "disks" | "image" | "user":
             subject = f"{event['type']} {event['name']}" if "name" in event else f"{event.get('users')} users"
-            what += (
-                f" for {event['seat']}" if "seat" in event else f" in {event['project']}" * (event["type"] == "user")
-            )
-            what += f" ({event['reason']})" if "reason" in event else ""
+            what += _particulars(event)
         case "maintenance":
             cause = (f"maintenance {event['window']}" if "window" in event else "a drain") + (
                 f" ({event['reason']})" if event.get("reason") else ""
@@ -66,3 +63,13 @@ def _sentence(event: Event) -> str:
         case "reload":
             return "the configuration is reloaded"
     return f"{subject}: {what or event['type']}" + (f" by {event['by']}" if "by" in event else "")
+
+
+def _particulars(event: Event) -> str:
+    """Of one about disks, an image or a user. Disks that are set aside have no project."""
+    words = ""
+    if "seat" in event:
+        words = f" for {event['seat']}"
+    elif event["type"] == "user":
+        words = f" in {event['project']}"
+    return f"{words} ({event['reason']})" if "reason" in event else words

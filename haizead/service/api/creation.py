@@ -7,6 +7,7 @@ from haizea import Fault, FaultCode
 from haizea._durations import format_duration
 from haizead.accounting.prices import total_cost
 from haizead.formats import user_data, values
+from haizead.formats.disk_fate import fate_of_disks
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View
 from haizead.formats.recurrence import check_repeat, periods_of
@@ -170,6 +171,7 @@ class CreateApi:
             return self._views.reply(lease, caller, **_occurrences(lease, periods))
         manager = self._engine.manager
         view = self._views.stored.view_with_history(lease) | _occurrences(lease, periods)
+        view |= fate_of_disks(manager, self._engine.settings.grace, lease)
         if lease.price is not None:
             view["total_cost"] = total_cost(leases)
         if lease.state == "queued":
