@@ -226,6 +226,7 @@ def test_the_default_user_of_a_full_guest(nodes, logged_daemon, as_root):
     door.run(f"echo {PUBLIC['by-hand']} | sudo tee -a ~debian/.ssh/authorized_keys; sync")
     assert door.opened_by("debian") == {"stored", "added", "configured", "asked", "by-hand"}
 
+    door.run("sudo rm /etc/haizea/given_keys; sync")  # as release 2.1.0 left it
     ada.remove_key(PUBLIC["configured"])
     ada.remove_key(PUBLIC["stored"])
     door.wait_for_seed(without=PUBLIC["stored"])
@@ -236,8 +237,7 @@ def test_the_default_user_of_a_full_guest(nodes, logged_daemon, as_root):
         "by-hand",
     }
 
-    door.run("sudo rm /etc/haizea/given_keys; sync")  # as release 2.1.0 left it
     door.end()
     site.client.remove_user("ada")
     door = Door(site, site.lease(user="boss", disks="work"), 1500)
-    assert (door.opened_by("debian") - {"configured"}, door.opened_by()) == ({"by-hand"}, set())
+    assert (door.opened_by("debian"), door.opened_by()) == ({"by-hand"}, set())

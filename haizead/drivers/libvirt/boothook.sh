@@ -64,7 +64,7 @@ withdraw_keys() {
     sort -u $given_keys /run/haizea/given_keys | overwrite $given_keys
     while read -r given; do
         grep -qxF -e "$given" /run/haizea/given_keys && continue
-        # One that is in the user's own cloud-config is theirs to take out.
+        # One that is in the user's own cloud-config too stays for as long as that does.
         [ -z "$given" ] || grep -qsF -e "$given" /var/lib/cloud/instance/user-data.txt || echo "$given"
     done <$given_keys >/run/haizea/withdrawn_keys
     [ -s /run/haizea/withdrawn_keys ] || return
@@ -79,8 +79,9 @@ withdraw_keys() {
 
 # Only once every home is mounted, and what was taken out of it is on the disk. The user may then put such a key back.
 forget_withdrawn_keys() {
-    [ ! -s /run/haizea/withdrawn_keys ] || sync
-    sort -u /run/haizea/given_keys | overwrite $given_keys
+    [ -s /run/haizea/withdrawn_keys ] || return
+    sync
+    grep -vxFf /run/haizea/withdrawn_keys $given_keys | overwrite $given_keys
 }
 
 set_up_login() {
