@@ -33,9 +33,14 @@ class Project(NamedTuple):
 
 
 class Projects:
-    def __init__(self, listed: Iterable[Project] = ()) -> None:
+    def __init__(self, listed: Iterable[Project] = (), last_parents: Mapping[str, str] = {}) -> None:
+        self._last_parents = last_parents
         self.listed = {project.name: project for project in listed}
         self.budgets = {name: project.budget for name, project in self.listed.items() if project.budget}
+
+    def with_the_departed(self, last_parents: Mapping[str, str]) -> "Projects":
+        """For accounts: what a project used still counts for its parent once it is no longer listed."""
+        return Projects(self.listed.values(), last_parents)
 
     def allows(self, name: str) -> bool:
         return not self.listed or name in self.listed
@@ -43,7 +48,7 @@ class Projects:
     def lineage(self, name: str | None) -> Iterator[Project]:
         """The project and its ancestors. One that is not listed stands at the top, with no limits."""
         while name is not None:
-            project = self.listed.get(name) or Project(name)
+            project = self.listed.get(name) or Project(name, parent=self._last_parents.get(name))
             yield project
             name = project.parent
 

@@ -104,6 +104,7 @@ class Daemon:
             self._database.set_meta("config", config.for_simulations())
             hosts.save_sizes(state)
             set_aside_at_start(self._database, projects_in(self._database.site.projects, config.users))
+            self._database.note_parents(self._database.site.projects)
             images = ImageLibrary(self._database, state, config.catalogue(), config.images_without_ssh())
             driver = site_driver(reactor, config, self._database.site_id(), images)
             self.engine = Engine(
@@ -196,6 +197,7 @@ class Daemon:
         await self._store_revocations()
         with suppress(OSError):  # the engine tells of a failing disk
             await self._in_writer(lambda: self._database.set_meta("config", config.for_simulations()))
+            await self._in_writer(partial(self._database.note_parents, site.projects))
             hosts.save_sizes(self._state)
         if waiting:
             log.warning("Changes to these take a restart: %s", ", ".join(waiting))

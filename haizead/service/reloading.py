@@ -74,4 +74,4 @@ def _spent(site: Site, database: Database, snapshot: Snapshot) -> dict[str, Spen
         unsaved = [(use.project, within(use, start, end)) for use in snapshot.unsaved_uses]
         return database.usage_by_project(start, end, in_memory) + unsaved
 
-    return spent_in(site.projects, usage)
+    return spent_in(database.for_accounts(site.projects), usage)

@@ -15,6 +15,7 @@ from haizead.drivers.naming import Vm
 from haizead.manager import Manager, StoredState
 from haizead.model.disks import DiskSet
 from haizead.model.lease import Lease
+from haizead.model.projects import Projects
 from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
 from haizead.model.site import Site
@@ -24,6 +25,7 @@ from haizead.store.audience import OWN_OR_SEATED
 from haizead.store.consoles import Consoles
 from haizead.store.disk_files import DiskFileRows
 from haizead.store.events import Event, EventLog, append_events
+from haizead.store.former import FormerHolders
 from haizead.store.inventory import Inventory
 from haizead.store.lease_filter import LeaseFilter, has, stored_tags
 from haizead.store.outbox import Outbox
@@ -97,7 +99,7 @@ class Database:
         """What `Manager.restore` needs."""
         with self.explaining_damage():
             state = self._stored_state()
-            state = state._replace(spent=spent_in(self.site.projects, self.usage_by_project))
+            state = state._replace(spent=spent_in(self.for_accounts(self.site.projects), self.usage_by_project))
             self._written_disks = state.kept_disks
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
             rows = self._reader.execute(_UNSETTLED_VMS)
@@ -143,6 +145,16 @@ class Database:
     def set_meta(self, key: str, value: object) -> None:
         with access.explained(self._path), self._writer:
             self._writer.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+
+    def for_accounts(self, projects: Projects) -> Projects:
+        """With those that have left. Any thread may call it."""
+        with closing(sqlite3.connect(self._path)) as connection:
+            return projects.with_the_departed(FormerHolders(connection).last_parents())
+
+    def note_parents(self, projects: Projects) -> None:
+        former, parents = FormerHolders(self._writer), {name: each.parent for name, each in projects.listed.items()}
+        with self.explaining_damage(), access.explained(self._path), self._writer:
+            former.set_last_parents(former.last_parents() | parents)
 
     def snapshot(self, manager: Manager, leases: Collection[Lease], events: Sequence[Event] = ()) -> Snapshot:
         state = manager.stored_state

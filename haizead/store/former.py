@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from haizead.store import shapes
 
 PRESENT_PROJECTS = "projects"  # the key of those that the configuration had when it was last read
+_LAST_PARENTS = "last_parents"
 
 
 class Former(NamedTuple):
@@ -47,3 +48,12 @@ class FormerHolders:
     def set_present_projects(self, names: Iterable[str]) -> None:
         row = PRESENT_PROJECTS, json.dumps(sorted(names))
         self._connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
+
+    def last_parents(self) -> dict[str, str]:
+        """Of each project, when the configuration last had it."""
+        rows = self._connection.execute("SELECT value FROM meta WHERE key = ?", [_LAST_PARENTS]).fetchall()
+        return shapes.remembered(_LAST_PARENTS, rows[0][0]) if rows else {}
+
+    def set_last_parents(self, parents: Mapping[str, str | None]) -> None:
+        text = json.dumps({project: parent for project, parent in parents.items() if parent})
+        self._connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [_LAST_PARENTS, text])

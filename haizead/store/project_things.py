@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from haizead.store import shapes
 from haizead.store.accounts import Account, Accounts
+from haizead.store.former import FormerHolders
 from haizead.store.tokens import stored_scope
 
 ROWS_AT_ONCE = 2000
@@ -53,6 +54,9 @@ def move_the_rest(connection: sqlite3.Connection, old: str, new: str) -> list[Ac
     for (text,) in connection.execute("SELECT value FROM meta WHERE key = 'past_use'").fetchall():
         past_use = with_key_moved(shapes.remembered("past_use", text), old, new)
         connection.execute("UPDATE meta SET value = ? WHERE key = 'past_use'", [json.dumps(past_use)])
+    former = FormerHolders(connection)
+    parents = with_key_moved(former.last_parents(), old, new)
+    former.set_last_parents({project: new if parent == old else parent for project, parent in parents.items()})
     accounts = Accounts(connection)
     changed = [moved for each in accounts.all().values() if (moved := _in_account(each, old, new)) != each]
     accounts.put(changed)

@@ -285,5 +285,6 @@ _REMEMBERED = {
     "past_use": _map_of(_row(_NUMBER, _NUMBER)),
     "free_networks": _list_of(_TEXT),
     "projects": _list_of(_TEXT),
+    "last_parents": _map_of(_TEXT),
     "set_aside": _list_of(_row(_TEXT, _TEXT)),
 }

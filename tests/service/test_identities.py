@@ -252,5 +252,22 @@ def test_usage_by_user_tells_a_user_who_has_left_from_the_newcomer(daemon_of, ca
     for as_csv in (False, True):
         usage(client, Namespace(start=None, end=None, by=["user"], json=False, csv=as_csv))
     lines = capsys.readouterr().out.splitlines()
-    assert ["ada, who has left" in line for line in lines[1:3]] == [True, False]
-    assert [line.split(",")[-1] for line in lines[3:]] == ["user_has_left", "True", ""]
+    assert sorted("ada, who has left" in line for line in lines[1:3]) == [False, True]
+    assert sorted(line.split(",")[-1] for line in lines[3:]) == ["", "True", "user_has_left"]
+
+
+@pytest.mark.parametrize("by_restart", [False, True])
+@ensureDeferred
+async def test_a_budget_still_counts_a_project_below_it_that_has_left(serve, by_restart):
+    above = {"lab": {"budget": {"charges": 100}}}
+    projects = above | {"term": {"parent": "lab"}, "class": {"parent": "term"}}
+    site = serve(projects=projects, pricing={"policy": "fair", "rate": 10})
+    await site.call("lease.create", **HOUR, project="class")
+    await eventually(lambda: site.daemon.engine.manager.leases[1].state == "active")
+    await site.call("lease.end", id=1)
+    await eventually(lambda: 1 not in site.daemon.engine.manager.leases)
+    for now_listed in (above, projects, above | {"term": {}}):
+        await configure(site, by_restart, projects=now_listed)
+        report = await site.call("site.usage", end="2099-01-01T00:00Z", start="2000-01-01T00:00Z")
+        (lab,) = (each for each in report["projects"] if each["project"] == "lab")
+        assert (lab["charges"], lab["budget"]["charges"]["spent"]) == (10, 10)

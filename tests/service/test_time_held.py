@@ -138,6 +138,18 @@ def test_a_stop_that_outlives_the_request_that_caused_it_is_still_paid_for(daemo
     assert daemon.call("lease.get", id=1)["charge"] == 190
 
 
+@pytest.mark.parametrize(("cancelled", "kept", "charge"), [("blue", "red", 380), ("red", "blue", 200)])
+def test_a_stop_is_put_down_to_the_request_that_still_needs_it(daemon_of, cancelled, kept, charge):
+    daemon = daemon_of(2, suspension="none", pricing=A_SECOND_EACH, projects={"red": {}, "blue": {}})
+    daemon.call("lease.create", duration=100, vms=2, project="red")
+    for project in (cancelled, kept):
+        daemon.call("lease.create", duration=1, start=iso_time(90), project=project)
+    daemon.call("lease.cancel", id=2)
+    daemon.skip_to(500)
+    lease = daemon.call("lease.get", id=1)
+    assert (lease["reservations"][0]["preempted_by"], lease["charge"]) == (3, charge)
+
+
 def test_a_lease_that_fails_still_pays_for_what_its_project_threw_away(daemon_of):
     daemon = daemon_of(1, suspension="none", pricing=A_SECOND_EACH)
     daemon.call("lease.create", duration=100)

@@ -1,7 +1,9 @@
 """Fits a lease's work, with what comes before and after it, into the time that it has hosts for."""
 
+from collections.abc import Sequence
+
 from haizead.accounting.tries import is_own_preemption
-from haizead.model.booking import FOREVER, hosts_of
+from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE
 from haizead.model.run import Ending, Run, Step, StepKind
@@ -158,13 +160,11 @@ class RunPlanner(Component):
         self._state.network.release(run)
 
     def blocker_of(self, run: Run) -> int | None:
-        """The lease that takes over at the end of the run's booking: a promised one rather than one from the queue."""
-        limit, leases = run.booking.end, self._state.leases.by_id
-        slot = self._state.table.slot_at(limit)
-        ids = [booking.lease_id for booking in slot.starting] if slot.start == limit else []
-        if not ids or run.blocker in ids:
-            return run.blocker
-        return min(ids, key=lambda key: (key in leases and leases[key].request.kind == "best-effort", key))
+        """The lease that takes over from a run that is being cut. If VMs stop in no time, that has begun by now."""
+        state, limit = self._state, run.booking.end
+        if run.ending != "requeue" or not run.blocker or limit > state.now:
+            return self._planned_blocker(run)
+        return self._blocker_among(run, [booking for booking in state.table.begun if booking.start == limit])
 
     def note_whose_loss(self, lease: Lease, run: Run) -> None:
         """For a run that is to lose its work. Its blocker may be gone by then, so its project is noted while known."""
@@ -175,6 +175,23 @@ class RunPlanner(Component):
         if blocker:
             is_own = is_own_preemption(lease.request, blocker.request, self._state.site.projects)
             lease.replan(run, for_own_project=is_own)
+
+    def _planned_blocker(self, run: Run) -> int | None:
+        slot = self._state.table.slot_at(run.booking.end)
+        return self._blocker_among(run, slot.starting if slot.start == run.booking.end else ())
+
+    def _blocker_among(self, run: Run, starting: Sequence[Booking]) -> int | None:
+        """A promised one rather than one from the queue, and rather one that takes the run's hosts."""
+        if not starting or any(booking.lease_id == run.blocker for booking in starting):
+            return run.blocker
+        leases, hosts = self._state.leases.by_id, hosts_of(run.booking.placement)
+
+        def rank(booking: Booking) -> tuple[bool, bool, int]:
+            key = booking.lease_id
+            is_queued = key in leases and leases[key].request.kind == "best-effort"
+            return is_queued, not hosts_of(booking.placement) & hosts, key
+
+        return min(starting, key=rank).lease_id
 
     def _suspend_by(self, lease: Lease, run: Run, limit: int, preempted: bool) -> bool:
         state, booking, overheads = self._state, run.booking, self._state.overheads
@@ -203,7 +220,7 @@ class RunPlanner(Component):
         if run.ending == "suspend":
             state.disks.release((run, "suspend"))
             before = run.steps_of("transfer", "migrate", "resume")
-        blocker = None if ending == "finish" else self.blocker_of(run)
+        blocker = None if ending == "finish" else self._planned_blocker(run)
         is_new_loss = ending == "requeue" and (run.ending, run.blocker) != (ending, blocker)
         lease.replan(run, ending=ending, end=work_end, blocker=blocker, steps=before + steps)
         if is_new_loss:

@@ -58,7 +58,7 @@ class UsageApi:
         if len(months) > MOST_MONTHS:
             raise InputError(f"start: a report by month has at most {MOST_MONTHS} of them")
         whole, *monthly = await lookup.usage(engine, caller, [(start, end), *(month[1:] for month in months)])
-        tree = engine.manager.site.projects
+        tree = engine.database.for_accounts(engine.manager.site.projects)
         views = await engine.in_background(lambda: usage_views(tree, ((name, each) for name, _, each in whole)))
         projects = [view for view in views if caller.may_use(view["project"])]
         for view in projects:
