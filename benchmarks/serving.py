@@ -23,7 +23,7 @@ from benchmarks.scheduling import HORIZON_S, reservation, site_of
 from benchmarks.timing import BIN, Figure, compared, race
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
-from haizead.service.api.method import Fields
+from haizead.runtime.method import Fields
 from haizead.store.access import DATABASE_NAME
 from haizead.store.database import Database
 

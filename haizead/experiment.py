@@ -17,7 +17,7 @@ from tempfile import mkdtemp
 from typing import Any
 from warnings import warn
 
-from haizea._atomic_files import replacing
+from haizea.common.atomic_files import replacing
 from haizead.config.configuration import Config, Origin
 from haizead.config.files import config_from, load_config
 from haizead.config.overrides import is_about_hosts

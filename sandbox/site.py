@@ -9,7 +9,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from haizea._servers import DEFAULT_SERVER
+from haizea.common import DEFAULT_SERVER
 from sandbox import state as kept
 from sandbox.nodes import LibvirtNode
 from sandbox.small_guest import small_guest

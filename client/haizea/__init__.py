@@ -2,11 +2,12 @@
 
 from haizea._client import Client
 from haizea._cluster import Cluster, Vm
-from haizea._errors import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
-from haizea._types import Event, Host, Lease
+from haizea.common import VERSION
+from haizea.common.faults import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
+from haizea.common.replies import Event, Host, Lease
 
 __all__ = [
     "Client", "Cluster", "Event", "Fault", "FaultCode", "HaizeaError", "Host", "Lease", "LeaseError", "Unreachable",
     "Vm",
 ]  # fmt: skip
-__version__ = "3.0.0"
+__version__ = VERSION

@@ -9,11 +9,11 @@ from typing import Any, Literal, cast
 from warnings import warn
 
 from haizea._cluster import Cluster
-from haizea._errors import HaizeaError, LeaseError, Unreachable
 from haizea._people import PeopleCalls
 from haizea._retries import patiently, resending
 from haizea._servers import find_server
-from haizea._types import FINAL_STATES, Availability, Disks, Event, Host, Image, Lease, Window
+from haizea.common.faults import HaizeaError, LeaseError, Unreachable
+from haizea.common.replies import FINAL_STATES, Availability, Disks, Event, Host, Image, Lease, Window
 
 USUAL_HEARTBEAT_S = 60
 _LONGEST_POLL_S = 30

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from haizea._types import Lease, Machine
+from haizea.common.replies import Lease, Machine
 
 if TYPE_CHECKING:  # the command imports this package, and has no use for these
     from pathlib import Path

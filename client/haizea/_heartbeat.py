@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
-from haizea._errors import HaizeaError
 from haizea._transport import Transport
-from haizea._types import FINAL_STATES, Lease
+from haizea.common.faults import HaizeaError
+from haizea.common.replies import FINAL_STATES, Lease
 
 BEATS_IN_A_PERIOD = 4  # so that some may be lost
 LONGEST_PAUSE_S = 15

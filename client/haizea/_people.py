@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from haizea._types import Former, Lease, Reseating, Token, User
+from haizea.common.replies import Former, Lease, Reseating, Token, User
 
 LARGEST_ROSTER = 4 * 2**20
 LARGEST_PACKED_ROSTER = 750_000  # so that it fits in a call

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from haizea._errors import Fault, FaultCode, HaizeaError, Unreachable
+from haizea.common.faults import Fault, FaultCode, HaizeaError, Unreachable
 
 RESTART_PATIENCE_S = 30
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.05, 0.5

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-DEFAULT_SERVER = "http://127.0.0.1:42493"
+from haizea.common import DEFAULT_SERVER
+
 SYSTEM_SOCKET = "/run/haizea/haizea.sock"
 _READABLE_BY_OTHERS = 0o044
 
@@ -31,7 +32,7 @@ def find_server(server: str | None, token: str | None, ca_file: str | None) -> S
 
 
 def _nearest(word: str, names: Iterable[str]) -> str | None:
-    from haizea._spelling import nearest
+    from haizea.common.spelling import nearest
 
     return nearest(word, names)
 
@@ -46,9 +47,9 @@ def _read_servers() -> tuple[str | None, dict[str, Server]]:
         return None, {}
     from pathlib import Path
 
-    from haizea import _yaml
+    from haizea.common import yaml_text
 
-    content = _mapping(_yaml.read_file(path) or {}, path, ("default", "servers"))
+    content = _mapping(yaml_text.read_file(path) or {}, path, ("default", "servers"))
     servers = {}
     for name, entry in _mapping(content.get("servers", {}), f"{path}: servers").items():
         fields = _mapping(entry, place := f"{path}: servers.{name}", ("url", "token", "ca_file"))

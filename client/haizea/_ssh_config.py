@@ -7,9 +7,9 @@ import sys
 from hashlib import sha256
 from pathlib import Path
 
-from haizea._atomic_files import replacing
-from haizea._errors import Unreachable
-from haizea._types import Credentials
+from haizea.common.atomic_files import replacing
+from haizea.common.faults import Unreachable
+from haizea.common.replies import Credentials
 
 _MACHINE = re.compile(r"[\w-]+ [\w-]+ [\w-]+ [\w+/=]+", re.ASCII)
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import ProtocolError
 
-from haizea._errors import Fault, FaultCode, Unreachable
 from haizea._transport import Transport
+from haizea.common.faults import Fault, FaultCode, Unreachable
 
 CHUNK = 65536
 

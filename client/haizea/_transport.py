@@ -14,8 +14,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 from xml.parsers.expat import ExpatError
 
-from haizea import _wire
-from haizea._errors import Fault, FaultCode, Unreachable
+from haizea.common import wire
+from haizea.common.faults import Fault, FaultCode, Unreachable
 
 LONGEST_REFUSAL = 500  # bytes that are quoted
 
@@ -67,7 +67,7 @@ class Transport:
     def call(self, method: str, fields: Mapping[str, object], patience: float = 0) -> Any:
         """`patience` is added to the time-out."""
         try:
-            body = _wire.call(method, fields)
+            body = wire.call(method, fields)
         except ValueError as error:
             raise Fault(FaultCode.INVALID, str(error)) from None
         with self.explaining():

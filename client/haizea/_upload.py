@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import urlencode
 
-from haizea._errors import Fault, Unreachable
 from haizea._transport import LONGEST_REFUSAL, Transport
+from haizea.common.faults import Fault, Unreachable
 
 CHUNK = 2**20
 CHECK_PATIENCE_S = 600  # for the daemon to look through the whole file

@@ -4,14 +4,14 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter, _SubParsersAct
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from haizea import __version__
+from haizea.common import VERSION
 
 _Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 
 def make_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="haizead", description="The Haizea daemon and simulator.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"haizead {__version__}")
+    parser.add_argument("--version", action="version", version=f"haizead {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for add in (_add_service_commands, _add_simulate, _add_workload_commands, _add_study_commands):
         add(commands)

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from haizea._terminal import print_table
+from haizea.common.terminal import print_table
 from haizead.cli.default_paths import config_and_state
 from haizead.config.inputs import files_of
 from haizead.formats.errors import InputError

@@ -7,10 +7,10 @@ from shutil import which
 from haizead.cli.default_paths import default_config
 from haizead.config.files import load_config
 from haizead.drivers.catalogue import inspect_image
+from haizead.features.hosts.checks import Finding
+from haizead.features.hosts.site_driver import check_hosts
 from haizead.service.daemon import Secrets
-from haizead.service.host_checks import Finding
-from haizead.service.hosts import check_hosts
-from haizead.service.web import listeners
+from haizead.web import listeners
 
 
 def run(args: Namespace) -> int:

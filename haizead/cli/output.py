@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
-from haizea._atomic_files import replacing
+from haizea.common.atomic_files import replacing
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -12,11 +12,11 @@ from typing import Any
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
-from haizea._servers import DEFAULT_SERVER
+from haizea.common import DEFAULT_SERVER
 from haizead.cli.default_paths import config_and_state, default_config
 from haizead.model import hostset
+from haizead.runtime.gc_scheduling import GcScheduler
 from haizead.service.daemon import Daemon
-from haizead.service.gc_scheduling import GcScheduler
 from haizead.service.systemd import JournalFormatter, Notifier, logs_to_journal
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import gc
 from argparse import Namespace
 from typing import Any
 
-from haizea._durations import format_duration
-from haizea._statistics import money_lines
-from haizea._terminal import printable
+from haizea.common.durations import format_duration
+from haizea.common.money_lines import money_lines
+from haizea.common.terminal import printable
 from haizead.cli.simulation_run import run_simulation
 from haizead.cli.workloads import config_for, workload_for
 from haizead.formats.errors import InputError

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 
-from haizea._terminal import print_table
+from haizea.common.terminal import print_table
 from haizead.cli.default_paths import config_and_state
 from haizead.formats import values
 from haizead.formats.errors import InputError

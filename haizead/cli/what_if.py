@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from haizea._terminal import print_table
-from haizea._times import show_time
+from haizea.common.terminal import print_table
+from haizea.common.times import show_time
 from haizead.cli.simulation_run import run_simulation
 from haizead.cli.workloads import config_for, workload_for
 from haizead.config.configuration import Config

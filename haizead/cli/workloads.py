@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from haizea._terminal import printable
+from haizea.common.terminal import printable
 from haizead.cli.output import output, warn
 from haizead.config.configuration import Config
 from haizead.config.files import load_config

@@ -51,9 +51,9 @@ def is_bare_word(text: str) -> bool:
 
 
 def read_yaml(source: Path | str, text: str | None = None) -> Any:
-    from haizea import _yaml
+    from haizea.common import yaml_text
 
     try:
-        return _yaml.read_file(source) if text is None else _yaml.parse(text, str(source))
+        return yaml_text.read_file(source) if text is None else yaml_text.parse(text, str(source))
     except ValueError as error:
         raise InputError(str(error)) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 
-from haizea._durations import format_duration
+from haizea.common.durations import format_duration
 from haizead.drivers import probes
 from haizead.drivers.host_driver import HostDriver, HostError, VmState
 from haizead.drivers.monitor import HostMonitor

@@ -1,6 +1,6 @@
 """Tells users what becomes of a lease's disks, and when."""
 
-from haizea._durations import format_duration
+from haizea.common.durations import format_duration
 from haizead.formats.lease_view import View
 from haizead.formats.values import iso_time
 from haizead.manager import Manager

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from haizea._fields import FIELDS
+from haizea.common.fields import FIELDS
 from haizead.accounting.charges import whole_price
 from haizead.formats.recurrence import repeat_view
 from haizead.formats.rules import rules_view

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from haizea._fields import FIELDS, ROOM_FIELDS
+from haizea.common.fields import FIELDS, ROOM_FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.group_names import group_name, require_distinct_hostnames

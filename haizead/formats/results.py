@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
-from haizea._csv import write_csv
+from haizea.common.csv_text import write_csv
 from haizead.formats.bars import Layout
 from haizead.formats.errors import InputError
 from haizead.formats.lease_view import View

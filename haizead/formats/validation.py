@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import voluptuous
 
-from haizea._spelling import nearest
+from haizea.common.spelling import nearest
 from haizead.formats.errors import InputError
 
 MOST_PROBLEMS = 20

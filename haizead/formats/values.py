@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from haizea._durations import parse_duration
+from haizea.common.durations import parse_duration
 from haizead.formats.validation import Check, quoted, suggestion, taking
 from haizead.model import hostnames
 

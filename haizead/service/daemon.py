@@ -11,62 +11,62 @@ from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.threads import deferToThreadPool
 from twisted.python.threadpool import ThreadPool
 
-from haizea import Fault, FaultCode
+from haizea.common.faults import Fault, FaultCode
 from haizead.config.configuration import Config
+from haizead.features.calendar.feed import feed_routes
+from haizead.features.calendar.methods import CalendarApi
+from haizead.features.disks.found import FoundDisks
+from haizead.features.disks.ledger import EngineDiskLedger
+from haizead.features.disks.methods import DiskApi
+from haizead.features.events.hook import Hook
+from haizead.features.events.methods import EventApi
+from haizead.features.events.retention import RetentionSweeper
+from haizead.features.hosts.maintenance import MaintenanceApi
+from haizead.features.hosts.methods import HostApi
+from haizead.features.hosts.probation import HostProbation
+from haizead.features.hosts.site_driver import find_hosts, recheck_seconds, site_driver
+from haizead.features.images.library import ImageLibrary
+from haizead.features.images.methods import ImageApi
+from haizead.features.images.request_images import RequestImages
+from haizead.features.images.uploads import Uploads
+from haizead.features.leases.creation import CreateApi
+from haizead.features.leases.heartbeats import HeartbeatMonitor
+from haizead.features.leases.reading import LeaseApi
+from haizead.features.leases.updates import UpdateApi
+from haizead.features.leases.views import LiveViews
+from haizead.features.machines.methods import MachineApi
+from haizead.features.machines.streams import Streams
+from haizead.features.mail.mailer import Mailer
+from haizead.features.mail.smtp import MailServer, mail_server_of
+from haizead.features.monitoring.routes import Monitoring
+from haizead.features.original.methods import OriginalApi
+from haizead.features.portal.routes import Portal
+from haizead.features.seats.leavers import Leavers
+from haizead.features.seats.methods import SeatApi
+from haizead.features.site.methods import SiteApi
+from haizead.features.usage.methods import UsageApi
+from haizead.features.users.access import ANYONE, AccessControl
+from haizead.features.users.credentials import CredentialApi
+from haizead.features.users.departures import projects_in
+from haizead.features.users.directory import UserDirectory
+from haizead.features.users.former import FormerApi
+from haizead.features.users.handovers import Handovers, set_aside_at_start
+from haizead.features.users.methods import UserApi
+from haizead.features.users.trusted_proxy import TrustedProxy, proxy_of
 from haizead.formats.errors import InputError, in_one_line
-from haizead.service.api.access import ANYONE, AccessControl
-from haizead.service.api.calendar import CalendarApi
-from haizead.service.api.creation import CreateApi
-from haizead.service.api.credentials import CredentialApi
-from haizead.service.api.disks import DiskApi
-from haizead.service.api.dispatch import Dispatcher
-from haizead.service.api.events import EventApi
-from haizead.service.api.former import FormerApi
-from haizead.service.api.hosts import HostApi
-from haizead.service.api.images import ImageApi
-from haizead.service.api.leases import LeaseApi
-from haizead.service.api.leavers import Leavers
-from haizead.service.api.machines import MachineApi
-from haizead.service.api.maintenance import MaintenanceApi
-from haizead.service.api.original import OriginalApi
-from haizead.service.api.request_images import RequestImages
-from haizead.service.api.seats import SeatApi
-from haizead.service.api.site import SiteApi
-from haizead.service.api.updates import UpdateApi
-from haizead.service.api.usage import UsageApi
-from haizead.service.api.users import UserApi
-from haizead.service.api.views import LiveViews
-from haizead.service.background_planning import BackgroundPlanner
-from haizead.service.departures import projects_in
-from haizead.service.disks.found import FoundDisks
-from haizead.service.disks.ledger import EngineDiskLedger
-from haizead.service.engine import Engine
-from haizead.service.handovers import Handovers, set_aside_at_start
-from haizead.service.heartbeats import HeartbeatMonitor
-from haizead.service.hook import Hook
-from haizead.service.host_probation import HostProbation
-from haizead.service.hosts import find_hosts, recheck_seconds, site_driver
-from haizead.service.image_library import ImageLibrary
-from haizead.service.mail.mailer import Mailer
-from haizead.service.mail.smtp import MailServer, mail_server_of
+from haizead.runtime.background_planning import BackgroundPlanner
+from haizead.runtime.dispatch import Dispatcher
+from haizead.runtime.engine import Engine
+from haizead.runtime.supervisor import EngineSupervisor
 from haizead.service.reloading import manager_on
-from haizead.service.retention import RetentionSweeper
-from haizead.service.supervisor import EngineSupervisor
-from haizead.service.trusted_proxy import TrustedProxy, proxy_of
-from haizead.service.user_directory import UserDirectory
-from haizead.service.web import listeners
-from haizead.service.web.feed import feed_routes
-from haizead.service.web.json_api import JsonApi
-from haizead.service.web.monitoring import Monitoring
-from haizead.service.web.portal import Portal
-from haizead.service.web.rpc import rpc_routes
-from haizead.service.web.server import Server
-from haizead.service.web.streams import Streams
-from haizead.service.web.uploads import Uploads
 from haizead.store.database import Database
+from haizead.web import listeners
+from haizead.web.json_api import JsonApi
+from haizead.web.rpc import rpc_routes
+from haizead.web.server import Server
 
 if TYPE_CHECKING:
-    from haizead.service.web.tls import Certificate
+    from haizead.web.tls import Certificate
 
 T = TypeVar("T")
 
@@ -238,7 +238,7 @@ class Daemon:
 def _certificate_of(config: Config) -> "Certificate | None":
     if not config.daemon.tls:
         return None
-    from haizead.service.web.tls import Certificate
+    from haizead.web.tls import Certificate
 
     return Certificate(*config.daemon.tls)
 

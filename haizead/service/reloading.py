@@ -12,8 +12,8 @@ from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site
 from haizead.model.states import FINAL
+from haizead.runtime.background_planning import Snapshot
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
-from haizead.service.background_planning import Snapshot
 from haizead.store.database import Database
 
 LEASES_NAMED = 10

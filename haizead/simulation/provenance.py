@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import haizea
 import haizead
+from haizea import common
 from haizead.config.configuration import Config
 
 _PLAIN = bool, int, float, str
@@ -33,7 +33,7 @@ class Provenance:
         """With the modules that the policies have imported as they ran."""
         hashes = self._hashes | {path: sha256_of(path) for path in self._modules() if path not in self._hashes}
         inputs = [{"path": str(path), "sha256": digest} for path, digest in hashes.items()]
-        return {"version": haizea.__version__, "seed": self._seed, "inputs": inputs, "policies": self._policies}
+        return {"version": common.VERSION, "seed": self._seed, "inputs": inputs, "policies": self._policies}
 
     def _modules(self) -> list[Path]:
         """The policies' own, and any others that are no library's."""
@@ -78,4 +78,5 @@ def _is_own(path: Path) -> bool:
         *site.getsitepackages(),
         site.getusersitepackages(),
     ]
-    return not any(map(path.is_relative_to, (*libraries, *haizea.__path__, *haizead.__path__)))
+    client = Path(common.__file__).parents[1]
+    return not any(map(path.is_relative_to, (*libraries, client, *haizead.__path__)))

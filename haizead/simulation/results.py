@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
-from haizea._atomic_files import replacing
+from haizea.common.atomic_files import replacing
 from haizead.formats.fast_lease_json import FastLeaseEncoder
 from haizead.formats.lease_view import LeaseViewer
 from haizead.manager import Round

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, TextIO
 
-from haizea import __version__
-from haizea._csv import write_csv
+from haizea.common import VERSION
+from haizea.common.csv_text import write_csv
 from haizead.config.grid import SweepRun
 from haizead.formats.errors import InputError
 from haizead.formats.result_folder import files_in
@@ -24,7 +24,7 @@ PATIENCE_S = 20  # with a Dask scheduler that does not answer
 def folder_name(run: SweepRun, sha256: Callable[[Path], str | None]) -> str:
     """It changes with what is known beforehand to change the result."""
     inputs = [(str(path), sha256(path)) for path in run.inputs]
-    digest = hashlib.sha256(json.dumps([__version__, run.arguments, run.ini, run.labels, inputs]).encode())
+    digest = hashlib.sha256(json.dumps([VERSION, run.arguments, run.ini, run.labels, inputs]).encode())
     words = re.sub(r"[^A-Za-z0-9.+]+", "-", "_".join(Path(label).name for label in run.labels.values())).strip("-.")
     return f"{words[:80] or 'run'}-{digest.hexdigest()[:10]}"
 

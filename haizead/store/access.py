@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from haizea._atomic_files import replacing
+from haizea.common.atomic_files import replacing
 from haizead.store import schema
 from haizead.store.damage import damage_to
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from haizea._atomic_files import replacing
+from haizea.common.atomic_files import replacing
 from haizead.store import access, schema
 from haizead.store.revocations import Revocations
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
-from haizea._atomic_files import replacing
+from haizea.common.atomic_files import replacing
 from haizead.store import access, revocations, schema, shapes
 from haizead.store.accounts import Account, Accounts
 from haizead.store.backups import IMAGES, image_serials

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias, get_args
 
-from haizea import Fault, FaultCode
-from haizea._fields import FIELDS
+from haizea.common.faults import Fault, FaultCode
+from haizea.common.fields import FIELDS
 from haizead.formats.validation import quoted
 from haizead.model.lease import Hindrance
 from haizead.model.request import Kind

@@ -9,9 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from haizea import Client, Fault, FaultCode, Unreachable, _wire
+from haizea import Client, Fault, FaultCode, Unreachable
 from haizea._cli.arguments import make_parser
 from haizea._cli.main import main
+from haizea.common import wire
 from tests.released.surface import flags_of
 from tests.support.processes import ROOT, run
 
@@ -91,7 +92,7 @@ def test_the_python_client(client):
 
 
 def test_a_control_character_cannot_break_a_reply():
-    assert xmlrpc.client.loads(_wire.response({"reason": "\x1b[31m"}))[0] == ({"reason": "\\x1b[31m"},)
+    assert xmlrpc.client.loads(wire.response({"reason": "\x1b[31m"}))[0] == ({"reason": "\\x1b[31m"},)
 
 
 def test_it_says_plainly_when_nothing_answers(capsys):

@@ -7,10 +7,11 @@ import select
 
 import pytest
 
-from haizea import Client, _yaml
+from haizea import Client
 from haizea._cli.main import main
 from haizea._servers import Server, find_server
-from haizea._spelling import nearest
+from haizea.common import yaml_text
+from haizea.common.spelling import nearest
 from tests.support.processes import BIN, program, run
 
 SERVERS = """
@@ -66,7 +67,7 @@ def test_a_file_of_servers_with_no_token_may_be_read_by_all(servers):
 
 def test_json_is_read_as_programs_write_it():
     request = {"name": "\U0001f600", "tags": {"a": "b"}}
-    assert _yaml.parse(json.dumps(request, indent="\t"), "x") == request
+    assert yaml_text.parse(json.dumps(request, indent="\t"), "x") == request
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from haizea._durations import format_duration, parse_duration
-from haizea._times import parse_time, show_time
+from haizea.common.durations import format_duration, parse_duration
+from haizea.common.times import parse_time, show_time
 
 PARIS = "CET-1CEST,M3.5.0,M10.5.0/3"
 FRIDAY_NOON = datetime.fromisoformat("2027-03-26T12:00+01:00").timestamp()

@@ -6,7 +6,7 @@ import pytest
 
 from haizead.drivers.host_driver import VmSpec
 from haizead.formats.errors import InputError
-from haizead.service.supervisor import EngineSupervisor
+from haizead.runtime.supervisor import EngineSupervisor
 from tests.support.fake_clock_daemon import FakeClockDaemon
 from tests.support.scenarios import SteppedManager, config_of, simulate, timeline
 

@@ -8,7 +8,7 @@ from datetime import datetime, time, timedelta
 
 import pytest
 
-from haizea import _yaml
+from haizea.common import yaml_text
 from haizead.cli.main import main
 from haizead.formats.errors import InputError
 from haizead.formats.workloads.options import Options
@@ -196,7 +196,7 @@ def test_whole_numbers_of_sacct_json_in_other_spellings(read):
 @pytest.mark.parametrize(("text", "cause"), [("a:\n\tb: 1\n", "not tabs"), ("a:\u00a01\nb: 2\n", "no-break space")])
 def test_a_blank_that_yaml_does_not_take_is_named(text, cause):
     with pytest.raises(ValueError, match=cause):
-        _yaml.parse(text.encode(), "lease.yaml")
+        yaml_text.parse(text.encode(), "lease.yaml")
 
 
 def test_a_byte_of_latin_1_in_sacct_json(read):

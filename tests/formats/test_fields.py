@@ -7,7 +7,7 @@ import pytest
 
 from haizea import Client, Lease
 from haizea._cli.arguments import make_parser
-from haizea._fields import FIELDS
+from haizea.common.fields import FIELDS
 from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.workloads.reading import read_workloads
 from haizead.formats.workloads.workload import Workload

@@ -3,7 +3,7 @@
 from types import UnionType
 from typing import get_args, get_origin, get_type_hints, is_typeddict
 
-from haizea import _types
+from haizea.common import replies
 
 PLAIN = {str: "string", int: "number", float: "number", bool: "boolean"}
 
@@ -28,4 +28,4 @@ def interface(kind):
 
 
 if __name__ == "__main__":
-    print("declare namespace Api {", *map(interface, filter(is_typeddict, vars(_types).values())), "}", sep="\n")
+    print("declare namespace Api {", *map(interface, filter(is_typeddict, vars(replies).values())), "}", sep="\n")

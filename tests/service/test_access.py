@@ -13,7 +13,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault, Unreachable
-from haizead.service.api.endpoints import ENDPOINTS
+from haizead.web.endpoints import ENDPOINTS
 from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET, call
 from tests.support.methods import BOOKERS, CLASS, EVERYONE, ID, LATER, MEMBERS, METHODS, OWNERS, SEATED, STRANGERS, aim
 from tests.support.processes import make_certificate, run

@@ -6,11 +6,11 @@ from random import Random
 import pytest
 from twisted.internet.defer import Deferred
 
+from haizead.features.users.access import ANYONE
 from haizead.formats.errors import InputError
 from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
-from haizead.service.api.access import ANYONE
 from tests.support.fake_clock_daemon import FakeClockDaemon
 
 LONG = {"duration": 60, "start": iso_time(5000), "repeat": {"rule": "FREQ=DAILY;COUNT=201", "zone": "UTC"}}
@@ -160,7 +160,7 @@ def test_swapping_in_copies_changes_nothing_that_happens(tmp_path, seed):
 
 
 def test_a_short_series_that_proves_slow_is_booked_on_a_copy(daemon, monkeypatch):
-    monkeypatch.setattr("haizead.service.api.creation.COMMAND_STEPS", 50)
+    monkeypatch.setattr("haizead.features.leases.creation.COMMAND_STEPS", 50)
     series = begin_series(daemon, repeat={"rule": "FREQ=DAILY;COUNT=9", "zone": "UTC"})
     assert not daemon.engine.manager.leases
     finish(daemon)

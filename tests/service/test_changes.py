@@ -3,7 +3,7 @@
 import pytest
 
 from haizead.formats.values import iso_time
-from haizead.service.caller import Caller
+from haizead.runtime.caller import Caller
 
 NOW = {"start": "now"}
 

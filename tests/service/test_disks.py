@@ -3,7 +3,7 @@
 import pytest
 from pytest_twisted import ensureDeferred
 
-from haizead.service.host_probation import HostProbation
+from haizead.features.hosts.probation import HostProbation
 from tests.support.in_process_daemon import PROJECTS, USERS
 
 SOON = "1970-01-01T00:10:00Z"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pytest_twisted import ensureDeferred
 
+from haizead.features.events.retention import RetentionSweeper
 from haizead.formats.values import iso_time
-from haizead.service.retention import RetentionSweeper
 from haizead.store.events import Event
 from tests.support.in_process_daemon import eventually
 

@@ -4,9 +4,9 @@ import socket
 import xmlrpc.client
 
 from haizea import Client
-from haizea._times import parse_time, show_time
+from haizea.common.times import parse_time, show_time
 from haizead.formats.values import instant, iso_time
-from haizead.service.clock import after
+from haizead.runtime.clock import after
 from tests.support.scenarios import states
 
 

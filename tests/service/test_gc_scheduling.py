@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from haizead.formats.values import iso_time
-from haizead.service import gc_scheduling
+from haizead.runtime import gc_scheduling
 
 
 @pytest.mark.parametrize(("blocks", "expected"), [(120, []), (200, [4]), (400, [2])])

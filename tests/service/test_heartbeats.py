@@ -2,8 +2,8 @@
 
 import pytest
 
+from haizead.features.events.retention import RetentionSweeper
 from haizead.formats.values import iso_time
-from haizead.service.retention import RetentionSweeper
 
 
 def states(daemon):

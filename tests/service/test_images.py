@@ -12,7 +12,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Unreachable
-from haizead.service.image_library import KEPT_FREE
+from haizead.features.images.library import KEPT_FREE
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
 from tests.support.qcow2 import BOOT_SECTOR, qcow2
 
@@ -142,7 +142,7 @@ def give_the_disk_room_for(site, monkeypatch, size):
     def disk_usage(folder):
         return SimpleNamespace(free=KEPT_FREE + size - sum(path.stat().st_size for path in folder.iterdir()))
 
-    monkeypatch.setattr("haizead.service.image_library.shutil.disk_usage", disk_usage)
+    monkeypatch.setattr("haizead.features.images.library.shutil.disk_usage", disk_usage)
 
 
 @pytest.mark.parametrize("user", ["other", "head"], ids=["the disk's", "the quota's"])

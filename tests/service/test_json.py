@@ -13,7 +13,7 @@ from twisted.internet.threads import deferToThread
 
 from haizea import Client
 from haizead.formats.validation import schema_of
-from haizead.service.api.endpoints import ENDPOINTS
+from haizead.web.endpoints import ENDPOINTS
 from tests.support.in_process_daemon import PROJECTS, USERS, post
 from tests.support.methods import METHODS, aim
 from tests.support.processes import ROOT, program, run

@@ -14,12 +14,13 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.defer import DeferredList
 from twisted.internet.threads import deferToThread
 
-from haizea import Client, Fault, _wire
+from haizea import Client, Fault
+from haizea.common import wire
 from haizead.config.sections import Limits
+from haizead.features.users.access import AccessControl
 from haizead.formats.values import iso_time
 from haizead.model.roles import Role
-from haizead.service.api.access import AccessControl
-from haizead.service.caller import Caller
+from haizead.runtime.caller import Caller
 from tests.support.in_process_daemon import call
 
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
@@ -187,7 +188,7 @@ async def test_idle_connections_make_way_and_time_out_but_a_long_poll_does_not(s
 
 @ensureDeferred
 async def test_the_results_of_a_multicall_are_limited(serve, monkeypatch):
-    monkeypatch.setattr("haizead.service.api.dispatch.LARGEST_MULTICALL_REPLY", 300)
+    monkeypatch.setattr("haizead.runtime.dispatch.LARGEST_MULTICALL_REPLY", 300)
     answers = await call(serve().url, "system.multicall", [{"methodName": "site.hosts"}] * 3)
     assert [isinstance(answer, list) or answer["faultCode"] for answer in answers] == [True, True, 429]
 
@@ -208,7 +209,7 @@ async def test_availability_knows_the_limit_of_size(serve):
 
 @pytest.mark.parametrize("method", ["lease.create", "lease.cancel"])
 def test_a_full_multicall_says_exactly_which_changes_were_made(daemon_of, monkeypatch, method):
-    monkeypatch.setattr("haizead.service.api.dispatch.LARGEST_MULTICALL_REPLY", 2000)
+    monkeypatch.setattr("haizead.runtime.dispatch.LARGEST_MULTICALL_REPLY", 2000)
     daemon = daemon_of(20)
     for _ in range(10):
         daemon.call("lease.create", **LATER)
@@ -280,8 +281,8 @@ async def test_a_long_call_and_its_long_reply_arrive_intact(serve):
     await site.call("lease.create", **LATER, name=name)
     answers = await call(site.url, "system.multicall", [create] * 39 + [{"methodName": "lease.list"}])
     assert [lease["name"] for lease in answers[-1][0]["leases"]] == [name] + [name.replace("\r", "")] * 39
-    assert _wire.is_long(answers)
-    assert b"".join(_wire.response_in_pieces([answers, {"a": None}])) == _wire.response([answers, {"a": None}])
+    assert wire.is_long(answers)
+    assert b"".join(wire.response_in_pieces([answers, {"a": None}])) == wire.response([answers, {"a": None}])
 
 
 def test_availability_and_a_refused_change_say_when_the_search_was_cut_short(daemon_of, little_effort):

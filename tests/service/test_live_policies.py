@@ -1,7 +1,7 @@
 """Policies in the daemon."""
 
 from haizead.formats.values import iso_time
-from haizead.service.caller import Caller
+from haizead.runtime.caller import Caller
 from tests.support.scenarios import identical_hosts
 
 

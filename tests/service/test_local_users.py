@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from haizea import Fault
-from haizead.service.web.peers import loopback_peer
+from haizead.web.peers import loopback_peer
 from tests.support.processes import program
 
 NOBODY = 65534

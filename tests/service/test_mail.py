@@ -7,7 +7,7 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 from pytest_twisted import ensureDeferred
 
-from haizead.service.mail.smtp import MailServer
+from haizead.features.mail.smtp import MailServer
 from tests.support.in_process_daemon import eventually
 from tests.support.inbox import site_with
 from tests.support.processes import make_certificate
@@ -66,8 +66,8 @@ async def test_names_in_headers_stay_text(serve, inbox, name):
 
 @ensureDeferred
 async def test_mail_is_tried_again_through_a_restart_and_holds_nothing_up(serve, inbox, monkeypatch):
-    monkeypatch.setattr("haizead.service.mail.smtp.TIMEOUT_S", 1)
-    monkeypatch.setattr("haizead.service.mail.sender.LONGEST_PAUSE_S", 1)
+    monkeypatch.setattr("haizead.features.mail.smtp.TIMEOUT_S", 1)
+    monkeypatch.setattr("haizead.features.mail.sender.LONGEST_PAUSE_S", 1)
     with socket.create_server(("127.0.0.1", inbox.port)):  # which never answers
         site = site_with(serve, inbox.settings)
         for user in ("owner", "other", "peer"):

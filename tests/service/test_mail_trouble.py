@@ -16,7 +16,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizead.cli import check_config
-from haizead.service.mail import letters
+from haizead.features.mail import letters
 from haizead.store import access
 from haizead.store.outbox import Message, Outbox
 from tests.support.in_process_daemon import eventually

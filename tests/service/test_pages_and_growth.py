@@ -5,9 +5,9 @@ from random import Random
 import pytest
 
 from haizea import Fault
+from haizead.features.leases import queue_cursors
+from haizead.features.leases.queue_cursors import QueueCursors
 from haizead.formats.values import iso_time
-from haizead.service.api import queue_cursors
-from haizead.service.api.queue_cursors import QueueCursors
 
 
 def in_pages(daemon, method, between, **fields):
@@ -78,19 +78,19 @@ def seats_in_each(daemon):
 
 @pytest.mark.parametrize("limit", ["MOST_SEATS_IN_A_SERIES", "MOST_TEXT_IN_A_SERIES"])
 def test_seats_are_not_added_past_the_limits_of_a_series(daemon_of, monkeypatch, limit):
-    monkeypatch.setattr(f"haizead.service.api.requests.{limit}", 12)
+    monkeypatch.setattr(f"haizead.features.leases.requests.{limit}", 12)
     book_a_class(daemon := daemon_of(hosts=9))
     assert (daemon.call("seat.add", id=1, seats=["c"]), seats_in_each(daemon)) == (429, [2] * 5)
     assert daemon.call("seat.add", id=4, seats=["c"])["changed"] == [4, 5]
     assert daemon.call("seat.add", id=5, seats=["d"]) == 429
-    monkeypatch.setattr(f"haizead.service.api.requests.{limit}", 1)
+    monkeypatch.setattr(f"haizead.features.leases.requests.{limit}", 1)
     assert daemon.call("seat.add", id=4, seats=["c"])["changed"] == [4, 5]
     daemon.call("seat.remove", id=1, seats=["a"])
     assert seats_in_each(daemon) == [1, 1, 1, 2, 2]
 
 
 def test_two_calls_at_once_do_not_both_take_the_last_seats(daemon_of, monkeypatch):
-    monkeypatch.setattr("haizead.service.api.requests.MOST_SEATS_IN_A_SERIES", 15)
+    monkeypatch.setattr("haizead.features.leases.requests.MOST_SEATS_IN_A_SERIES", 15)
     book_a_class(daemon := daemon_of(hosts=9))
     daemon.slow_down(daemon.engine.manager, "amend", 0.05)
     replies = [daemon.send("seat.add", id=1, seats=[name]) for name in "cd"]

@@ -6,10 +6,10 @@ from random import Random
 import pytest
 from pytest_twisted import ensureDeferred
 
+from haizead.features.machines import screen
+from haizead.features.machines.screen import Terminal
 from haizead.formats.values import iso_time
-from haizead.service import lookup
-from haizead.service.web import screen
-from haizead.service.web.screen import Terminal
+from haizead.runtime import lookup
 from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET
 from tests.support.scenarios import identical_hosts
 

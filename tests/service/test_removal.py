@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from haizea import Client, Fault
+from haizead.features.seats.leavers import Leavers
 from haizead.formats.values import iso_time
-from haizead.service.api.leavers import Leavers
 from haizead.store.revocations import ROOM, Revocation, Revocations
 from tests.service.test_identities import KEY
 from tests.support.in_process_daemon import PROJECTS, USERS

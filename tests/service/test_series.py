@@ -143,7 +143,7 @@ def test_clashes_are_skipped_on_request_and_dates_are_left_out(daemon_of):
 
 @pytest.mark.parametrize("on_a_copy", [False, True])
 def test_this_and_all_later_ones_change_by_the_clock_or_not_at_all(daemon, monkeypatch, on_a_copy):
-    monkeypatch.setattr("haizead.service.api.updates.CHANGED_DIRECTLY", 0 if on_a_copy else 100)
+    monkeypatch.setattr("haizead.features.leases.updates.CHANGED_DIRECTLY", 0 if on_a_copy else 100)
     daemon.call("lease.create", **CLASS | {"start": "2027-03-25T09:00+01:00"})
     daemon.call("lease.create", duration=60, start="2027-03-29T08:15Z")
     before = booked(daemon)

@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
+from haizead.features.users import credentials
 from haizead.formats.ssh_keys import authorized_keys
 from haizead.formats.validation import record
-from haizead.service.api import credentials
 from tests.support.in_process_daemon import PROJECTS, USERS
 from tests.support.keys import public_key
 from tests.support.processes import program

@@ -4,11 +4,11 @@ from pkgutil import resolve_name
 
 import pytest
 
+from haizead.features.leases.views import LiveViews
 from haizead.formats.values import iso_time
 from haizead.model.roles import Role
+from haizead.runtime.caller import Caller
 from haizead.scheduler.queueing.forecast import Forecast
-from haizead.service.api.views import LiveViews
-from haizead.service.caller import Caller
 
 SEARCH = {"methodName": "site.availability", "params": [{"duration": 60}]}
 
@@ -53,7 +53,7 @@ def test_one_users_slow_calls_hold_up_neither_another_user_nor_their_own_quick_o
         ("lease.create", {"duration": 9, "dry_run": True}, Forecast, "_book"),
         ("lease.queue", {}, LiveViews, "view"),
         ("lease.list", {}, "haizead.formats.lease_view.LeaseViewer", "view"),
-        ("site.usage", {}, "haizead.service.lookup", "uses_of"),
+        ("site.usage", {}, "haizead.runtime.lookup", "uses_of"),
     ],
 )
 def test_a_long_read_goes_in_slices(daemon, monkeypatch, method, fields, owner, step):

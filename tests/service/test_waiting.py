@@ -9,7 +9,7 @@ from pytest_twisted import ensureDeferred
 
 from haizea import Fault
 from haizead.model.roles import Role
-from haizead.service.caller import Caller, Connection
+from haizead.runtime.caller import Caller, Connection
 from haizead.store import access
 from haizead.store.tokens import Tokens
 from tests.support.in_process_daemon import call, eventually

@@ -10,7 +10,7 @@ import pytest
 
 from haizead.cli.main import main
 from haizead.formats.values import instant, iso_time
-from haizead.service.supervisor import EngineSupervisor
+from haizead.runtime.supervisor import EngineSupervisor
 from tests.support.fake_clock_daemon import FakeClockDaemon
 
 SETTINGS = {"images": {"staging": "multicast", "bandwidth": 4000}, "suspend_rate": 256, "resume_rate": 256}

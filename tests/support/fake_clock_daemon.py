@@ -6,15 +6,15 @@ from twisted.internet.defer import Deferred, execute, succeed
 from twisted.internet.task import Clock
 
 from haizead.drivers.simulated.driver import SimulatedDriver
-from haizead.service.api.access import ANYONE, AccessControl
-from haizead.service.background_planning import BackgroundPlanner
+from haizead.features.disks.ledger import EngineDiskLedger
+from haizead.features.images.library import ImageLibrary
+from haizead.features.leases.heartbeats import HeartbeatMonitor
+from haizead.features.users.access import ANYONE, AccessControl
+from haizead.features.users.directory import UserDirectory
+from haizead.runtime.background_planning import BackgroundPlanner
+from haizead.runtime.engine import Engine
+from haizead.runtime.supervisor import EngineSupervisor
 from haizead.service.daemon import dispatcher_for
-from haizead.service.disks.ledger import EngineDiskLedger
-from haizead.service.engine import Engine
-from haizead.service.heartbeats import HeartbeatMonitor
-from haizead.service.image_library import ImageLibrary
-from haizead.service.supervisor import EngineSupervisor
-from haizead.service.user_directory import UserDirectory
 from haizead.store.database import Database
 from tests.support.scenarios import config_of
 

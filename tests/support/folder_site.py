@@ -12,8 +12,8 @@ from haizead.drivers.calls import HostCalls
 from haizead.drivers.cluster import ClusterDriver
 from haizead.drivers.host_driver import DiskFacts
 from haizead.drivers.specs import GuestSettings
-from haizead.service.engine import Engine
-from haizead.service.supervisor import EngineSupervisor
+from haizead.runtime.engine import Engine
+from haizead.runtime.supervisor import EngineSupervisor
 from tests.drivers.folder_driver import FolderDriver
 from tests.support.fake_clock_daemon import FakeClockDaemon
 

@@ -7,7 +7,7 @@ from haizead.formats.request import request_fields, request_of
 from haizead.formats.validation import record, validate
 from haizead.formats.values import duration
 from haizead.manager import Manager
-from haizead.service.background_planning import Snapshot
+from haizead.runtime.background_planning import Snapshot
 from haizead.simulation.loop import Simulation
 from haizead.store.records import Codec, decode_disks, encode_disks
 from haizead.store.shapes import disks_record

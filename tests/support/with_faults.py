@@ -31,7 +31,7 @@ STEPS = {
     Database: "write_image",
     Path: "rename",
 }
-SOURCES = "/haizead/drivers/libvirt/", "/haizead/service/image_library.py"
+SOURCES = "/haizead/drivers/libvirt/", "/haizead/features/images/library.py"
 LEFT_OUT = {"console_log", "try_host"}  # which change nothing of a user's
 LOCK = threading.Lock()
 UNFLUSHED = set()  # paths

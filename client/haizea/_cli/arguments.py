@@ -8,8 +8,8 @@ from haizea import __version__
 from haizea._cli.flag_values import flag_of
 from haizea._cli.parsers import SHOWN_AT_FIRST, Commands, add_command, add_common_flags
 from haizea._cli.people_arguments import add_people_commands, add_roster_flags
-from haizea._fields import FIELDS, ROOM_FIELDS
-from haizea._types import FINAL_STATES
+from haizea.common.fields import FIELDS, ROOM_FIELDS
+from haizea.common.replies import FINAL_STATES
 
 _LIVE_STATES = ("scheduled", "preparing", "ready", "active", "suspending", "suspended", "migrating", "resuming")
 _REQUEST_EXAMPLES = """haizea request --vms 4 --duration 2h                      whenever there is room

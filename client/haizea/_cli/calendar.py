@@ -12,9 +12,9 @@ from typing import Any
 from haizea._cli.flag_values import moment
 from haizea._cli.output import print_json
 from haizea._client import Client
-from haizea._durations import format_duration
-from haizea._terminal import print_table
-from haizea._times import show_time
+from haizea.common.durations import format_duration
+from haizea.common.terminal import print_table
+from haizea.common.times import show_time
 
 MOST_ROWS = 64
 TICK_EVERY = 12  # columns

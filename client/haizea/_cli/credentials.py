@@ -6,7 +6,7 @@ from argparse import Namespace
 from haizea._cli.flag_values import read_text
 from haizea._cli.output import print_json, print_listing, say
 from haizea._client import Client
-from haizea._times import show_time
+from haizea.common.times import show_time
 
 KEY_END_SHOWN = 16
 

@@ -5,10 +5,10 @@ from argparse import Namespace
 from haizea._cli.flag_values import conditions, moment
 from haizea._cli.output import print_json, print_listing, show_drain, show_period
 from haizea._client import Client
-from haizea._effects import EFFECTS
-from haizea._terminal import print_table
-from haizea._times import show_time
-from haizea._types import Effect
+from haizea.common.effects import EFFECTS
+from haizea.common.replies import Effect
+from haizea.common.terminal import print_table
+from haizea.common.times import show_time
 
 _EFFECTS_ON_DISKS = {
     "moved": "move to other hosts",

@@ -6,10 +6,10 @@ from itertools import chain
 
 from haizea._cli.parsers import SHOWN_AT_FIRST
 from haizea._client import Client
-from haizea._effects import EFFECTS, FATES
-from haizea._terminal import printable
-from haizea._times import show_time
-from haizea._types import Event
+from haizea.common.effects import EFFECTS, FATES
+from haizea.common.replies import Event
+from haizea.common.terminal import printable
+from haizea.common.times import show_time
 
 
 def events(client: Client, args: Namespace) -> int:

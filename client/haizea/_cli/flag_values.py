@@ -7,8 +7,8 @@ from os.path import expanduser
 from pathlib import Path
 from typing import TypeVar
 
-from haizea._durations import parse_duration
-from haizea._times import parse_time
+from haizea.common.durations import parse_duration
+from haizea.common.times import parse_time
 
 LONGEST_FILE = 2**17  # twice what the daemon takes, so that it refuses a longer one
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from haizea._cli.output import print_listing, say
 from haizea._client import Client
-from haizea._times import show_time
+from haizea.common.times import show_time
 
 
 def list_former(client: Client, args: Namespace) -> int:

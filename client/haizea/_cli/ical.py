@@ -6,7 +6,7 @@ from typing import Any
 from icalendar import Calendar, Event
 
 from haizea._cli.output import show_hosts, show_vms
-from haizea._types import Window
+from haizea.common.replies import Window
 
 
 def as_icalendar(plan: dict[str, Any], windows: list[Window]) -> bytes:

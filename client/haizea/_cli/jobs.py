@@ -13,10 +13,10 @@ from haizea._cli.main import fail
 from haizea._cli.output import show_disks
 from haizea._cli.request import fields_of, send_request, wait_until_usable
 from haizea._client import USUAL_HEARTBEAT_S, Client
-from haizea._errors import LeaseError
 from haizea._heartbeat import beating
-from haizea._terminal import printable
-from haizea._types import FINAL_STATES, Lease
+from haizea.common.faults import LeaseError
+from haizea.common.replies import FINAL_STATES, Lease
+from haizea.common.terminal import printable
 
 NOT_FOUND, CANNOT_RUN, BY_A_SIGNAL = 127, 126, 128  # as a shell has them
 _PASSED_ON = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2

@@ -5,10 +5,10 @@ from argparse import Namespace
 from haizea._cli.flag_values import conditions, tags
 from haizea._cli.output import print_listing, show_amount, show_drain, show_period
 from haizea._client import Client
-from haizea._durations import format_duration
-from haizea._statistics import money_lines
-from haizea._times import show_time
-from haizea._types import Host
+from haizea.common.durations import format_duration
+from haizea.common.money_lines import money_lines
+from haizea.common.replies import Host
+from haizea.common.times import show_time
 
 
 def list_leases(client: Client, args: Namespace) -> int:

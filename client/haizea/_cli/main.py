@@ -11,8 +11,8 @@ from io import TextIOWrapper
 
 from haizea._cli.arguments import UsageError, make_parser
 from haizea._client import Client
-from haizea._errors import Fault, FaultCode, LeaseError, Unreachable
-from haizea._terminal import printable
+from haizea.common.faults import Fault, FaultCode, LeaseError, Unreachable
+from haizea.common.terminal import printable
 
 _ORIGINAL_FLAGS = ("-c", "--conf", "-f", "--fg", "--stop", "-D", "--debug")  # with which it runs the daemon
 
@@ -73,7 +73,7 @@ def _parse(words: Sequence[str], ours: Sequence[str]) -> Namespace:
 
 
 def _with_a_suggestion(message: str) -> str:
-    from haizea._spelling import nearest
+    from haizea.common.spelling import nearest
 
     if match := re.fullmatch(r"(.*invalid choice: '(.*)') \(choose from (.*)\)", message):
         meant = nearest(match[2], re.findall(r"[\w-]+", match[3]))

@@ -8,9 +8,9 @@ from typing import Any, cast
 from haizea._cli.flag_values import moment, read_text, span
 from haizea._cli.main import run_command
 from haizea._client import Client, new_request_id
-from haizea._original import format_local_time, format_span, state_name
-from haizea._terminal import printable
-from haizea._types import Lease
+from haizea.common.original import format_local_time, format_span, state_name
+from haizea.common.replies import Lease
+from haizea.common.terminal import printable
 
 UNLIMITED_S = 36500 * 86400
 

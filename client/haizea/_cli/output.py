@@ -3,11 +3,11 @@
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 
-from haizea._durations import format_duration
-from haizea._fields import FIELDS
-from haizea._terminal import print_table, printable
-from haizea._times import show_time
-from haizea._types import FINAL_STATES, Drain, Group, Host, Lease, Rules
+from haizea.common.durations import format_duration
+from haizea.common.fields import FIELDS
+from haizea.common.replies import FINAL_STATES, Drain, Group, Host, Lease, Rules
+from haizea.common.terminal import print_table, printable
+from haizea.common.times import show_time
 
 SEATS_SHOWN = 8
 

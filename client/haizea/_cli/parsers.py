@@ -3,7 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter, _SubParsersAction
 from typing import TypeAlias
 
-from haizea._servers import DEFAULT_SERVER
+from haizea.common import DEFAULT_SERVER
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 

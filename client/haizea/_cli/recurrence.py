@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from haizea._times import parse_time
+from haizea.common.times import parse_time
 
 
 def take_repeat(fields: dict[str, Any], args: Namespace) -> None:

@@ -12,12 +12,12 @@ from haizea._cli.output import print_facts, print_json
 from haizea._cli.recurrence import take_repeat
 from haizea._cli.rosters import send_roster
 from haizea._client import Client, new_request_id
-from haizea._errors import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
-from haizea._fields import FIELDS, ROOM_FIELDS
-from haizea._spelling import nearest
-from haizea._terminal import print_table, printable
-from haizea._times import show_time
-from haizea._types import Lease
+from haizea.common.faults import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
+from haizea.common.fields import FIELDS, ROOM_FIELDS
+from haizea.common.replies import Lease
+from haizea.common.spelling import nearest
+from haizea.common.terminal import print_table, printable
+from haizea.common.times import show_time
 
 _TIMES = ("start", "end", "deadline")
 _SPANS = ("check_in", "heartbeat")
@@ -179,9 +179,12 @@ def _named(path: str) -> str:
 
 
 def _read_request(path: str) -> dict[str, Any]:
-    from haizea import _yaml
+    from haizea.common import yaml_text
 
-    content, path = _yaml.read(sys.stdin.buffer, _named(path)) if path == "-" else _yaml.read_file(path), _named(path)
+    content, path = (
+        yaml_text.read(sys.stdin.buffer, _named(path)) if path == "-" else yaml_text.read_file(path),
+        _named(path),
+    )
     if not isinstance(content, dict):
         raise ValueError(f"{path}: expected the fields of one request, such as 'duration: 1h'")
     fields = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}

@@ -6,10 +6,10 @@ from os.path import expanduser
 from pathlib import Path
 
 from haizea._client import Client
-from haizea._errors import Fault, FaultCode
 from haizea._people import LARGEST_ROSTER
-from haizea._terminal import printable
-from haizea._types import User
+from haizea.common.faults import Fault, FaultCode
+from haizea.common.replies import User
+from haizea.common.terminal import printable
 
 _FIELDS = {"name": "user names", "email": "addresses", "role": "roles"}
 _SYNONYMS = {"username": "name", "user": "name", "login": "name", "mail": "email"}

@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from haizea._cli.output import print_json, say
 from haizea._client import Client
-from haizea._terminal import printable
-from haizea._types import Reseating
+from haizea.common.replies import Reseating
+from haizea.common.terminal import printable
 
 
 def check_in(client: Client, args: Namespace) -> int:

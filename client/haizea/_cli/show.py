@@ -5,9 +5,9 @@ from argparse import Namespace
 from haizea._cli.flag_values import span
 from haizea._cli.output import print_facts, print_json, show_disks, show_hosts
 from haizea._client import Client, has_been
-from haizea._terminal import print_table, printable
-from haizea._times import show_time
-from haizea._types import Lease, Machine, Reservation
+from haizea.common.replies import Lease, Machine, Reservation
+from haizea.common.terminal import print_table, printable
+from haizea.common.times import show_time
 
 CONSOLES_SHOWN = 3
 

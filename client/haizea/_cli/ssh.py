@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from haizea._cli.output import print_json
 from haizea._client import Client
-from haizea._errors import Fault, FaultCode
 from haizea._ssh_config import alias_of, write_config
+from haizea.common.faults import Fault, FaultCode
 
 
 def ssh(client: Client, args: Namespace) -> int:

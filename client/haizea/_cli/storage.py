@@ -9,8 +9,8 @@ from threading import Timer
 
 from haizea._cli.output import print_listing, say, show_amount
 from haizea._client import Client
-from haizea._times import show_time
-from haizea._types import Disks, Image
+from haizea.common.replies import Disks, Image
+from haizea.common.times import show_time
 
 BAR_WIDTH = 30
 IN_GRACE_SHOWN = 50

@@ -6,7 +6,7 @@ from haizea._cli.flag_values import moment, span
 from haizea._cli.output import print_facts
 from haizea._cli.show import print_state
 from haizea._client import Client
-from haizea._types import FINAL_STATES
+from haizea.common.replies import FINAL_STATES
 
 
 def extend(client: Client, args: Namespace) -> int:

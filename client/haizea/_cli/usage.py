@@ -9,9 +9,9 @@ from haizea._cli.flag_values import moment
 from haizea._cli.output import print_json, show_amount
 from haizea._cli.recurrence import local_zone
 from haizea._client import Client
-from haizea._durations import format_duration
-from haizea._terminal import print_table
-from haizea._times import show_time
+from haizea.common.durations import format_duration
+from haizea.common.terminal import print_table
+from haizea.common.times import show_time
 
 _NO_USE = "No lease ran in that period."
 _HOURS = ("vm_hours", "cpu_hours", "memory_gib_hours")
@@ -54,7 +54,7 @@ def _start_of_months(end: str | None) -> str:
 
 def _print_rows(rows: list[dict[str, Any]], keys: list[str], args: Namespace) -> None:
     if args.csv:
-        from haizea._csv import write_csv
+        from haizea.common.csv_text import write_csv
 
         columns = [*keys, *_HOURS, "charges"]
         if any(row.get("user_has_left") for row in rows):
@@ -89,7 +89,7 @@ def _print_budgets(projects: list[dict[str, Any]]) -> None:
 
 
 def _print_csv(projects: list[dict[str, Any]]) -> None:
-    from haizea._csv import write_csv
+    from haizea.common.csv_text import write_csv
 
     quotas = sorted({name for project in projects for name in project["quota"]})
     rows = [[*map(project.get, _COLUMNS), *map(project["quota"].get, quotas)] for project in projects]

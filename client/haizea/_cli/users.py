@@ -7,8 +7,8 @@ from haizea._cli.output import print_json, print_listing, say
 from haizea._cli.parsers import MAIL_TOPICS
 from haizea._cli.rosters import send_roster
 from haizea._client import Client
-from haizea._terminal import print_table
-from haizea._types import User
+from haizea.common.replies import User
+from haizea.common.terminal import print_table
 
 
 def list_users(client: Client, args: Namespace) -> int:
@@ -32,7 +32,7 @@ def add(client: Client, args: Namespace) -> int:
         return 0
     rows = [(each["name"], _roles(each), each.get("email", ""), each.get("token", "")) for each in added]
     if args.csv:
-        from haizea._csv import write_csv
+        from haizea.common.csv_text import write_csv
 
         write_csv(sys.stdout, [("username", "roles", "email", "token"), *rows])
     else:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from haizea._original import format_span
-from haizea._wire import UNWRITABLE
+from haizea.common.original import format_span
+from haizea.common.wire import UNWRITABLE
 from haizead.model.resources import DEFAULT_VM, in_user_units
 
 _NAMES = {"cpu": "CPU", "memory": "Memory", "disk": "Disk", "net_in": "Net-in", "net_out": "Net-out"}

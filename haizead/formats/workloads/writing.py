@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from haizea._csv import write_csv
-from haizea._fields import FIELDS
+from haizea.common.csv_text import write_csv
+from haizea.common.fields import FIELDS
 from haizead.formats.original.writing import write_lwf
 from haizead.formats.rules import RULE_FIELDS
 from haizead.formats.workloads.cells import escaped

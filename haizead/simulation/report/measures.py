@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from haizea._durations import format_duration
+from haizea.common.durations import format_duration
 from haizead.simulation.variants import Variant
 
 

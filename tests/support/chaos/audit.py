@@ -13,7 +13,7 @@ from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.resources import CORE, totals_of
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL
-from haizead.service.event_recorder import EventRecorder
+from haizead.runtime.event_recorder import EventRecorder
 from haizead.store.records import Codec
 from tests.support import checker
 from tests.support.world import use_of, vms_in

@@ -1,0 +1,1 @@
+"""What is on which hosts when, and each user's feed."""

@@ -1,0 +1,29 @@
+"""Each user's calendar feed. Its address has a secret of its own, which opens nothing else."""
+
+from functools import partial
+
+from haizea.common.faults import FaultCode
+from haizead.features.users.access import AccessControl
+from haizead.features.users.credentials import FEED_PATH
+from haizead.formats.feed import FeedEntry, as_icalendar
+from haizead.runtime.engine import Engine
+from haizead.web.messages import HttpRequest, HttpResponse, Route
+
+PAST_S = 90 * 86400
+MOST_EVENTS = 2000
+
+
+def feed_routes(engine: Engine, access: AccessControl) -> dict[bytes, Route]:
+    async def give_feed(request: HttpRequest) -> HttpResponse:
+        if not (caller := access.users.caller_with(request.query.get("token", ""), for_feed=True)):
+            return HttpResponse(b"That is no feed's address, or it has been revoked.\n", FaultCode.NOT_AUTHENTICATED)
+        access.count_call(caller)
+        with access.holding(caller, "streams"), access.searching(caller):
+            await engine.saved()
+            read = partial(engine.database.bookings, caller.all_ids, engine.manager.now - PAST_S, MOST_EVENTS)
+            leases = filter(caller.may_see, await engine.in_background(read))
+            entries = await engine.in_slices(caller, map(FeedEntry.of, leases))
+            text = await engine.in_background(partial(as_icalendar, entries))
+        return HttpResponse(text, content_type="text/calendar; charset=utf-8", headers={"Cache-Control": "no-store"})
+
+    return {FEED_PATH.encode(): Route(b"GET", give_feed)}

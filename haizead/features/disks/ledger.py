@@ -1,0 +1,252 @@
+"""Holds the disks in each survey against the store: which may be deleted, which are set aside, and what they take."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
+
+from twisted.internet.defer import Deferred
+
+from haizead.drivers.host_driver import DiskFacts, HostError, Survey
+from haizead.drivers.naming import DiskId, Naming, Vm, VmId
+from haizead.drivers.protocol import DiskLedger
+from haizead.features.disks.files import DiskFiles
+from haizead.features.disks.homes import DiskHome, blank_disks_of, homes_of
+from haizead.features.disks.strays import Stray, Strays
+from haizead.model import hostset
+from haizead.model.disks import DiskSet
+from haizead.model.outage import NO_LEASE
+from haizead.runtime.engine import Engine
+from haizead.store.consoles import Consoles
+from haizead.store.disk_files import DiskFile
+from haizead.store.inventory import has_vms
+
+FORGOTTEN_AFTER_S = 3600  # a file that no one wants and that is not there; a copy that was called off may yet arrive
+MEASURED_AT_ONCE = 200
+BLANK_FOR_S = 120  # from the start of a boot that the store has not seen end; later, the disk may have been worked on
+_SCRATCH = str(NO_LEASE)  # the stem of disks that the daemon makes for its own use, and of those that an admin gives up
+
+log = logging.getLogger(__name__)
+
+
+class EngineDiskLedger(DiskLedger):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.naming = Naming(engine.database.site_id())
+        self.strays = Strays(self.naming)
+        self._files = DiskFiles(engine)
+        self._tag = os.urandom(3).hex()
+        self._missing_since: dict[str, dict[str, float]] = {}  # by host and file
+        self._seen: dict[str, Collection[str]] = {}  # by host
+        self._never_seen: dict[str, set[str]] = {}  # by host: files that only the store has had there since the start
+        self._maybe_used: dict[DiskId, Vm] = {}  # though the store has them as blank
+
+    def begin(self) -> None:
+        """Disks that an earlier release made are in no ledger, and have plain names."""
+        manager = self._engine.manager
+        stems = {lease.disks_stem for lease in manager.leases.values() if has_vms(lease)}
+        for stem in stems.union(manager.kept_disks.by_key):
+            for number, home in homes_of(self._engine, stem).items():
+                if not self._files.name_of(disk := DiskId(stem, number)):
+                    for host in filter(None, home):
+                        self._files.put(host, self.naming.disk(disk), DiskFile(disk))
+        long_ago = self._engine.clock.seconds() - BLANK_FOR_S
+        for lease in manager.leases.values():
+            if lease.run and lease.run.occupied is not None and lease.run.occupied < long_ago:
+                self._maybe_used |= blank_disks_of(self._engine, lease)
+
+    async def file_for(self, disk: DiskId, host: str) -> str:
+        name = self._files.name_of(disk) or self._new_name(disk)
+        if self.strays.is_on(host, name):
+            raise HostError(
+                f"{host} has another copy of its disk, set aside as {self.strays.name_of_set(name)}", [host]
+            )
+        self._never_seen.get(host, set()).discard(name)
+        # The store may still have that name for a file that was given up, and would have this one deleted for it.
+        if not (known := self._files.on(host).get(name)) or known.disk != disk:
+            self._files.put(host, name, DiskFile(disk))
+            await self._files.save()
+        return name
+
+    def note_survey(self, host: str, survey: Survey) -> None:
+        self._seen[host] = survey.disks
+        self._never_seen.setdefault(host, set(self._files.on(host))).difference_update(survey.disks)
+        self._follow_those_moved_back(host)
+        self._forget_those_gone(host, survey)
+        self._disown_those_maybe_used(host, survey)
+        marks = survey.marks or set()
+        for name in marks & survey.disks & self._files.on(host).keys():
+            # It was given a name that the store has since lost.
+            if not (file := self._files.on(host)[name]).was_lasting and not self._home_of(file.disk):
+                self._files.forget(host, name)
+        unknown = {name for name in survey.disks - self._files.on(host).keys() if not self._is_scratch(name)}
+        unknown -= {name for name in unknown if self._follow_if_moved(host, name)}
+        for found in sorted(set(map(self.strays.name_of_set, self.strays.note(host, unknown)))):
+            reason = f"The store does not know them. They are on {host}."
+            self._engine.record_event("disks", name=found, what="set aside", reason=reason)
+        Deferred.fromCoroutine(self._files.save())
+
+    def spare_disks(self, host: str, survey: Survey) -> dict[str, str | None]:
+        kept, files = self._engine.manager.kept_disks.by_key, self._files.on(host)
+        spare: dict[str, str | None] = {name: None for name in survey.disks - files.keys() if self._is_scratch(name)}
+        homes: dict[str, Mapping[int, DiskHome]] = {}
+        for name in survey.disks & files.keys():
+            (stem, number), was_lasting = files[name]
+            if (disks := kept.get(stem)) and _lies_idle_on(host, disks, number):
+                continue
+            if stem not in homes:
+                homes[stem] = homes_of(self._engine, stem)
+            if home := homes[stem].get(number):
+                if host not in home:
+                    spare[name] = home.host
+            elif was_lasting or name not in (survey.marks or ()):
+                spare[name] = None
+        return spare
+
+    async def disks_to_mark(self, host: str, survey: Survey) -> list[str]:
+        if survey.marks is None:
+            return []
+        lasting, files = self._engine.manager.kept_disks.lasting, self._files.on(host)
+        ours = {name: file for name, file in files.items() if file.disk.stem in lasting and name in survey.disks}
+        for name, file in ours.items():
+            self._files.put(host, name, file._replace(was_lasting=True))
+        unmarked = sorted(ours.keys() - survey.marks)
+        return unmarked if unmarked and await self._files.save() else []
+
+    def disks_to_measure(self, host: str, survey: Survey) -> list[str]:
+        kept, files, wanted = self._engine.manager.kept_disks.by_key, self._files.on(host), self.strays.unmeasured(host)
+        for name in survey.disks & files.keys():
+            stem, number = files[name].disk
+            disks = kept.get(stem)
+            if not disks or disks.expires is None or not _lies_idle_on(host, disks, number):
+                continue
+            if not disks.used_mib or not disks.used_mib[number - 1]:
+                wanted.append(name)
+        return wanted[:MEASURED_AT_ONCE]
+
+    def note_facts(self, host: str, found: Mapping[str, DiskFacts]) -> None:
+        self.strays.note_facts(host, found)
+
+        def tell() -> None:
+            manager = self._engine.manager
+            for name in found.keys() & self._files.on(host).keys():
+                stem, number = self._files.on(host)[name].disk
+                if (disks := manager.kept_disks.by_key.get(stem)) and disks.expires is not None:
+                    manager.note_disk_sizes(disks, {number: max(1, found[name].used_mib)})
+
+        self._engine.notify_manager(tell)
+
+    def has_disks_in_grace(self, host: str) -> bool:
+        return self._engine.manager.kept_disks.grace.first_to_go(host) is not None
+
+    def free_pool(self, host: str, mib: int) -> None:
+        if not self._engine.store_is_down:  # nothing is deleted then, so ever more would be chosen
+            self._engine.notify_manager(lambda: self._engine.manager.free_pool(host, mib))
+
+    def keep_console(self, vm: VmId, host: str, text: str) -> None:
+        engine, lease = self._engine, self._engine.lease(vm.lease)
+        if not lease or lease.request.discard or not engine.settings.grace:
+            return
+        if any(each.id == vm and each.host == host for each in engine.database.vms(lease)):  # and no older copy
+            Deferred.fromCoroutine(self._store_console(vm, text))
+
+    async def give(self, strays: Collection[Stray], stem: str) -> bool:
+        """Makes them disks 1, 2, ... of a set that is stored already. False if the store is down."""
+        for number, stray in enumerate(strays, 1):
+            self._take_in(stray, DiskId(stem, number))
+        return await self._files.save()
+
+    async def give_up(self, strays: Collection[Stray]) -> bool:
+        """The next survey deletes them."""
+        for stray in strays:
+            self._take_in(stray, DiskId(_SCRATCH, int.from_bytes(os.urandom(6))))
+        return await self._files.save()
+
+    def has_owned_copy(self, stray: Stray) -> bool:
+        return any(self._home_of(file.disk) for file in self._files.others_named(stray.file).values())
+
+    def _take_in(self, stray: Stray, disk: DiskId) -> None:
+        if self.strays.is_on(stray.host, stray.file):
+            self.strays.drop(stray.host, stray.file)
+        self._files.put(stray.host, stray.file, DiskFile(disk, was_lasting=True))
+
+    def _new_name(self, disk: DiskId) -> str:
+        """A store that has lost its end gives a lease's id out again, and that lease's disk may lie on any host."""
+        site, plain = self._engine.manager.site, self.naming.disk(disk)
+        hosts = (site.names.names[host] for host in hostset.positions(site.hosts))
+        is_free = self.strays.has_looked_at(hosts) and not self.strays.is_anywhere(plain)
+        return plain if is_free and not self._files.others_named(plain) else self.naming.disk(disk, self._tag)
+
+    def _forget_those_gone(self, host: str, survey: Survey) -> None:
+        now, files, before = self._engine.clock.seconds(), self._files.on(host), self._missing_since.get(host, {})
+        missing = self._missing_since[host] = {}
+        for name in files.keys() - survey.disks:
+            if now - (since := before.get(name, now)) < FORGOTTEN_AFTER_S:
+                missing[name] = since
+            elif host not in (self._home_of(files[name].disk) or ()):
+                self._files.forget(host, name)
+
+    def _disown_those_maybe_used(self, host: str, survey: Survey) -> None:
+        """Unless its VM runs on, such a disk would be made anew or deleted. It is set aside instead."""
+        for disk, vm in [each for each in self._maybe_used.items() if each[1].host == host]:
+            lease = self._engine.manager.leases.get(vm.id.lease)
+            is_booting = lease is not None and disk in blank_disks_of(self._engine, lease)
+            if is_booting and survey.vms.get(self.naming.vm(vm.id)) == "running":
+                continue
+            del self._maybe_used[disk]
+            name = self._files.name_of(disk)
+            if name and name in survey.disks & self._files.on(host).keys() and (is_booting or not self._home_of(disk)):
+                self._files.forget(host, name)
+
+    def _follow_if_moved(self, host: str, name: str) -> bool:
+        """A kept disk may have moved since a backup. It counts where it is found, if it is not where it was."""
+        manager = self._engine.manager
+        for old_host, file in self._files.others_named(name).items():
+            disks, number = manager.kept_disks.by_key.get(file.disk.stem), file.disk.number
+            has_left = not manager.site.names.find(old_host) & manager.site.hosts
+            is_missed = has_left or name not in self._seen.get(old_host, [name])
+            if disks and is_missed and _lies_idle_on(old_host, disks, number):
+                self._files.put(host, name, file)
+                self._follow(name, old_host, host)
+                return True
+        return False
+
+    def _follow_those_moved_back(self, old_host: str) -> None:
+        """The store knows the file on both hosts then, and takes the only one for a spare copy."""
+        kept = self._engine.manager.kept_disks.by_key
+        for name in self._never_seen[old_host] & self._files.on(old_host).keys():
+            disk = self._files.on(old_host)[name].disk
+            if (disks := kept.get(disk.stem)) and _lies_idle_on(old_host, disks, disk.number):
+                known = self._files.others_named(name).items()
+                hosts = [host for host, file in known if file.disk == disk and name in self._seen.get(host, ())]
+                if hosts:
+                    self._follow(name, old_host, hosts[0])
+
+    def _follow(self, name: str, old_host: str, host: str) -> None:
+        """If the missing file returns, as when a pool is mounted late, it may be the newer one. So it is set aside."""
+        self._files.forget(old_host, name)
+        self._engine.notify_manager(partial(self._note_place, self._files.on(host)[name].disk, host))
+
+    def _note_place(self, disk: DiskId, host: str) -> None:
+        manager = self._engine.manager
+        if disks := manager.kept_disks.by_key.get(disk.stem):
+            manager.note_disk_place(disks, disk.number, host)
+
+    def _home_of(self, disk: DiskId) -> DiskHome | None:
+        return homes_of(self._engine, disk.stem).get(disk.number)
+
+    def _is_scratch(self, name: str) -> bool:
+        disk = self.naming.disk_id(name)
+        return disk is not None and disk.stem == _SCRATCH
+
+    async def _store_console(self, vm: VmId, text: str) -> None:
+        engine, now = self._engine, self._engine.manager.now
+        keep = partial(Consoles.keep, vm=vm, text=text, now=now, expires=now + engine.settings.grace)
+        with suppress(OSError):  # the engine tells of a failing disk
+            await engine.in_store_thread(partial(engine.database.change, lambda store: keep(Consoles(store))))
+
+
+def _lies_idle_on(host: str, disks: DiskSet, number: int) -> bool:
+    is_idle = not disks.holder and not disks.bound_for
+    return is_idle and number <= len(disks.places) and disks.places[number - 1][1] == host

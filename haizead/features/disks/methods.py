@@ -1,0 +1,166 @@
+"""The `disks.*` methods."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from heapq import nlargest
+from operator import attrgetter
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.features.disks.found import FoundDisks
+from haizead.features.leases.requests import (
+    NAMED_IN_A_PROJECT,
+    require_listed,
+    require_project,
+    the_one_named,
+    users_in,
+)
+from haizead.features.leases.views import LiveViews
+from haizead.features.users.directory import UserDirectory
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.lease_view import View
+from haizead.formats.validation import record
+from haizead.manager import DisksRefusedError
+from haizead.model.booking import FOREVER
+from haizead.model.disks import DiskSet, is_given_name
+from haizead.model.identities import name_of
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method, PendingReply
+
+_LIST = record(
+    {"project": values.word, "only": values.choice(("named", "in_grace", "set_aside")), "last": values.whole_number()}
+)
+_KEEP = record({"id": values.whole_number(), "name": values.name, "disks": values.name}, required=["id", "name"])
+_ADOPT = record(
+    {"name": values.word, "new_name": values.name, "project": values.word, "user": values.word},
+    required=["name", "new_name"],
+)
+
+
+class DiskApi:
+    def __init__(self, engine: Engine, views: LiveViews, found: FoundDisks, users: UserDirectory) -> None:
+        self._found = found
+        self._users = users
+        self._engine = engine
+        self._views = views
+        self.methods = {
+            "disks.list": Method(_LIST, self._list),
+            "disks.keep": Method(_KEEP, self._keep),
+            "disks.adopt": Method(_ADOPT, self._adopt, for_admins=True),
+            "disks.remove": Method(NAMED_IN_A_PROJECT, self._remove),
+        }
+
+    async def _list(self, fields: Fields, caller: Caller) -> list[View]:
+        """{project, only, last}
+        Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
+        It may have user, image, lease, expires, used, moving and seats. Admins also get those that are set_aside.
+        With last, it has only that many of the latest that are in their grace."""
+        async with self._engine.command(caller):
+            if "project" in fields:
+                require_listed(self._engine.manager.site.projects, fields["project"])
+            kept, only = self._engine.manager.kept_disks, fields.get("only")
+            sets = kept.lasting.copy() if only == "named" else kept.snapshot
+        await self._engine.saved()
+        found = []
+        if caller.is_admin and "project" not in fields and only in (None, "set_aside"):
+            found = self._found.views()
+        if only == "set_aside":
+            return found
+
+        def if_wanted(disks: DiskSet) -> DiskSet | None:
+            is_wanted = fields.get("project") in (None, disks.project) and (only != "in_grace" or disks.expires)
+            return disks if is_wanted and caller.may_use(disks.project) else None
+
+        wanted = list(filter(None, await self._engine.in_slices(caller, map(if_wanted, sets.values()))))
+        if "last" in fields:
+            latest = nlargest(fields["last"], filter(attrgetter("expires"), wanted), key=attrgetter("expires"))
+            wanted = [*(disks for disks in wanted if not disks.expires), *latest]
+        wanted.sort(key=attrgetter("project", "name"))
+        return found + await self._engine.in_slices(caller, map(self._view, wanted))
+
+    async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id, name, disks}
+        Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them.
+        If it has had several sets, disks says which, as in lease-7."""
+        _require_own_name("name", fields["name"])
+        async with self._engine.command(caller, changes=True):
+            self._require_maker(fields["id"], caller)
+            with refusing_disks():
+                disks = self._engine.manager.claim_disks(fields["id"], fields["name"], fields.get("disks"))
+            view = self._told(disks, "kept", caller)
+        return PendingReply(view, self._engine.saved())
+
+    async def _adopt(self, fields: Fields, caller: Caller) -> View:
+        """{name, new_name, project, user}
+        Takes back disks that are set aside, for that user of that project or else for the admin. Returns them."""
+        _require_own_name("new_name", fields["new_name"])
+        project = fields.get("project", caller.default_project)
+        require_listed(self._engine.manager.site.projects, project)
+        user = users_in(self._users, project, [fields["user"]], "user")[0] if "user" in fields else caller.id
+        with refusing_disks():
+            return self._view(await self._found.take_back(caller, fields["name"], fields["new_name"], project, user))
+
+    async def _remove(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{name, project}
+        Deletes the disks for good, and returns what they were. Fault 409 while a lease has them."""
+        if caller.is_admin and "project" not in fields and self._found.has(fields["name"]):
+            return PendingReply(await self._found.remove(caller, fields["name"]), self._engine.saved())
+        async with self._engine.command(caller, changes=True):
+            disks = caller.require_disks(the_one_named("set of disks", self._visible(caller), fields, caller))
+            with refusing_disks():
+                self._engine.manager.remove_disks(disks)
+            view = self._told(disks, "removed", caller)
+        return PendingReply(view, self._engine.saved())
+
+    def _require_maker(self, lease_id: int, caller: Caller) -> None:
+        """Disks may outlast the record of their lease."""
+        sets = self._engine.manager.kept_disks.made_by(lease_id)
+        if lease_id and sets and not self._engine.lease(lease_id):
+            require_project(caller, sets[0].project)
+            caller.require_disks(sets[0])
+        else:
+            lease = caller.require_entry(self._views.find(lease_id, caller))
+            require_project(caller, lease.request.project)
+
+    def _visible(self, caller: Caller) -> Iterator[DiskSet]:
+        sets = self._engine.manager.kept_disks.by_key.values()
+        return (disks for disks in sets if caller.may_use(disks.project))
+
+    def _told(self, disks: DiskSet, what: str, caller: Caller) -> View:
+        self._engine.record_event("disks", name=disks.name, project=disks.project, what=what, by=caller.name)
+        return self._view(disks)
+
+    def _view(self, disks: DiskSet) -> View:
+        following = self._engine.manager.kept_disks.neighbour(disks.key, -FOREVER, later=True)
+        images = {group.image.name for group in disks.groups if group.image}
+        optional = {
+            "user": name_of(disks.user),
+            "image": images.pop() if len(images) == 1 else None,
+            "lease": disks.holder or (following and following.id),
+            "expires": disks.expires and values.iso_time(disks.expires),
+            "used": sum(disks.used_mib),
+            "moving": bool(disks.bound_for),
+            "seats": [*map(name_of, disks.seats)],
+        }
+        view = {"name": disks.name, "project": disks.project, "vms": disks.vms, "size": disks.size_mib}
+        hosts = dict(sorted(Counter(host for _, host in disks.places if host).items()))
+        return (
+            view
+            | {"hosts": hosts, "made_by": disks.made_by}
+            | {name: value for name, value in optional.items() if value}
+        )
+
+
+def _require_own_name(field: str, name: str) -> None:
+    if is_given_name(name):
+        raise InputError(f"{field}: those like lease-7 are the daemon's own; choose another")
+
+
+@contextmanager
+def refusing_disks() -> Iterator[None]:
+    try:
+        yield
+    except DisksRefusedError as error:
+        raise Fault(FaultCode.CONFLICT, str(error)) from None

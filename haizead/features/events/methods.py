@@ -1,0 +1,69 @@
+"""`events.since`."""
+
+from contextlib import ExitStack
+from functools import partial
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.features.leases.reading import LARGEST_PAGE, PAGE, page_size
+from haizead.features.users.access import AccessControl
+from haizead.formats import values
+from haizead.formats.lease_view import View
+from haizead.formats.validation import record
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.event_recorder import event_view
+from haizead.runtime.method import Fields, Method
+
+LONGEST_WAIT_S = 300
+
+_SINCE = record(
+    PAGE | {"wait": values.number(), "lease": values.whole_number(), "last": values.whole_number(0, LARGEST_PAGE)}
+)
+
+
+class EventApi:
+    def __init__(self, engine: Engine, access: AccessControl) -> None:
+        self._engine = engine
+        self._access = access
+        self.methods = {"events.since": Method(_SINCE, self._since)}
+
+    async def _since(self, fields: Fields, caller: Caller) -> View:
+        """{after, wait, lease, limit, last}
+        Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for
+        one. Pass next as after to go on. It adds gap if some of those that followed after are no longer kept."""
+        engine, log = self._engine, self._engine.database.events
+        async with engine.command(caller):
+            after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
+        await engine.saved()
+        if after > log.last_id():
+            raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}")
+        gap = {"gap": True} if "last" not in fields and log.has_gap_after(after) else {}
+        give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)
+        with ExitStack() as stack:
+            is_counted = False
+            while True:
+                caller = caller.reauthenticated()
+                # The last id is read first, since another thread may add to the log at any moment.
+                known = log.last_id()
+                found = log.read(after, limit, fields.get("lease"), caller.audience, latest="last" in fields)
+                newest = found[-1][0] if found else 0
+                after = newest if found and len(found) == limit else max(known, newest)
+                if found or gap or (left := give_up_at - engine.clock.seconds()) <= 0:
+                    return {"events": [event_view(*each) for each in found], "next": after} | gap
+                if not is_counted:
+                    stack.enter_context(self._access.holding(caller, "waits"))
+                    is_counted = True
+                if not await self._wait_for_events(caller, left):
+                    caller.reauthenticated()
+                    return {"events": [], "next": after}
+                await engine.take_turn(caller)
+                limit = limit or page_size(fields)
+
+    async def _wait_for_events(self, caller: Caller, seconds: float) -> bool:
+        waiters, connection = self._engine.event_waiters, caller.connection
+        if connection and connection.is_closed:
+            return False
+        waiter = waiters.wait(seconds)
+        if connection:
+            connection.on_close = partial(waiters.give_up, waiter)
+        return await waiter

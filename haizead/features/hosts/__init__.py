@@ -1,0 +1,1 @@
+"""Hosts: finding, checking and draining them, and their maintenance."""

@@ -1,0 +1,172 @@
+"""What `haizead check-config` finds on real hosts."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
+
+from haizea.common.durations import format_duration
+from haizead.config.configuration import Config
+from haizead.config.sections import NetworkSection
+from haizead.drivers import probes
+from haizead.drivers.catalogue import catalogue_image
+from haizead.drivers.host_driver import HostCheck, HostDriver, HostFacts, VmSpec
+from haizead.drivers.keys import LeaseKeys
+from haizead.drivers.naming import Naming, Vm, VmId
+from haizead.drivers.pool_claim import hosts_sharing_a_pool, shared_with
+from haizead.drivers.protocol import Order
+from haizead.drivers.specs import vm_spec
+from haizead.drivers.way_out import LEADS_BACK_IN
+from haizead.features.hosts.discovery import ask_each, disk_set_aside, guest_settings, host_drivers, sized_hosts
+from haizead.model.request import Request
+from haizead.model.resources import DEFAULT_VM, Group, in_user_units
+
+UPLOAD_PATIENCE_S = 3600
+RUNS_FOR_S = 3  # a guest with no SSH server, before it counts as booted
+
+log = logging.getLogger(__name__)
+
+
+class Finding(NamedTuple):
+    subject: str
+    text: str
+    is_problem: bool = False
+    console: str = ""
+
+
+def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
+    """Tests each for what a first VM needs and, with `boot`, by starting one."""
+    drivers = host_drivers(config)
+    devices = config.pci_devices()
+
+    def examine(driver: HostDriver) -> tuple[HostFacts, HostCheck]:
+        facts, check, listed = driver.fingerprint(), driver.check(), devices.get(driver.host.name)
+        return facts, check._replace(problems=[*check.problems, *(driver.check_devices(listed) if listed else ())])
+
+    answers, errors = ask_each(drivers, examine, config.real_hosts().timeout)
+    hosts = sized_hosts(config, {name: facts for name, (facts, _) in answers.items()})
+    for name, driver in drivers.items():
+        if name in errors:
+            yield Finding(name, f"{driver.host.uri}: {_with_advice(driver, errors[name])}", is_problem=True)
+            continue
+        facts, check = answers[name]
+        yield from (Finding(name, problem, is_problem=True) for problem in check.problems)
+        if name not in hosts:
+            yield Finding(name, f"enactment.reserve leaves nothing of its {facts.memory_mib} MiB", is_problem=True)
+            continue
+        offered = in_user_units(hosts[name].resources)
+        speed = "KVM" if facts.has_kvm and check.domain_type != "qemu" else "emulation, which is slow"
+        yield Finding(name, f"offers {', '.join(f'{key} {amount}' for key, amount in offered.items())}, with {speed}")
+        if (facts.free_disk_mib or 0) < (needed := disk_set_aside(config, int(offered["memory"]))):
+            text = f"{driver.host.pool} has {facts.free_disk_mib} MiB free, and scheduling.save_space and images.cache"
+            kept = ", with scheduling.keep_space," * bool(config.scheduling.keep_space)
+            yield Finding(name, f"{text}{kept} may need {needed}", is_problem=True)
+    if len({facts.has_kvm for facts, check in answers.values() if not check.domain_type}) > 1:
+        yield Finding("site", "only some hosts have KVM, and a VM saved with it cannot resume without", is_problem=True)
+    yield Finding("network", who_reads_frames(config.network))
+    yield from _shared_pools({name: drivers[name] for name in answers})
+    if config.network.way_out:
+        yield from _ways_out({name: drivers[name] for name in drivers if name in answers}, config.real_hosts().timeout)
+    if boot:
+        yield from _trial_boots(config, {name: drivers[name] for name in answers})
+
+
+def who_reads_frames(network: NetworkSection) -> str:
+    if network.kind == "template":
+        return "leases are not kept apart: VMs are on the template's network, and all else there can reach them"
+    if network.kind == "devices":
+        readers = "root on the hosts, and whatever carries network.devices between them"
+    elif network.loopback:
+        readers = "anyone with an account on this machine"
+    else:
+        readers = "any machine on the hosts' Ethernet segment, and anyone with an account on a host"
+    return f"each lease has its own, which is not encrypted: its frames can be read by {readers}"
+
+
+def _shared_pools(drivers: Mapping[str, HostDriver]) -> Iterator[Finding]:
+    try:
+        shared = hosts_sharing_a_pool(drivers)
+    except Exception as error:
+        yield Finding("site", f"a file cannot be made in each pool: {error}", is_problem=True)
+        return
+    for name, other in shared.items():
+        yield Finding(name, shared_with(other), is_problem=True)
+
+
+def _ways_out(drivers: Mapping[str, HostDriver], timeout: int) -> Iterator[Finding]:
+    answers, errors = ask_each(drivers, lambda driver: driver.way_out_leads_back_in(Naming("check").prefix), timeout)
+    for name in drivers:
+        if name in errors:
+            yield Finding(name, f"the way out is shut: the probe failed: {errors[name]}", is_problem=True)
+        elif answers[name]:
+            yield Finding(name, f"the way out is shut: {LEADS_BACK_IN}", is_problem=True)
+        else:
+            yield Finding(name, "the way out is open: its firewall keeps VMs from the host itself")
+
+
+def _trial_boots(config: Config, drivers: Mapping[str, HostDriver]) -> Iterator[Finding]:
+    """Under a site id of their own, so that a daemon that is running leaves them alone."""
+    naming, patience = Naming(os.urandom(4).hex()), config.real_hosts().boot_timeout + UPLOAD_PATIENCE_S
+    with ExitStack() as cleanup:  # also after Ctrl-C
+        findings, errors = ask_each(drivers, partial(_trial_boot, config, naming, cleanup), patience)
+    for name, driver in drivers.items():
+        yield findings.get(name) or Finding(
+            name, f"no VM starts: {_with_advice(driver, errors[name])}", is_problem=True
+        )
+
+
+def _trial_boot(config: Config, naming: Naming, cleanup: ExitStack, driver: HostDriver) -> Finding:
+    file, host = catalogue_image(config.catalogue(), config.images.catalogue[0].id), driver.host.name
+    # The last device, since a list that is too long is the likely mistake.
+    device, request = [None, *config.network.device_names()][-1], Request("immediate", (Group(1, DEFAULT_VM),), 1)
+    order = Order(
+        request._replace(name="check-config", image=file.image), LeaseKeys(os.urandom(32)), device, [host], []
+    )
+    vm = Vm(VmId(int.from_bytes(os.urandom(2)), 1), 0, host)
+    spec = vm_spec(guest_settings(config), naming, order, vm, 1, file)
+    cleanup.callback(_clear_away, driver, spec)
+    driver.upload_image(spec.image, file)
+    driver.start(spec)
+    began, timeout = time.monotonic(), config.real_hosts().boot_timeout
+    while True:
+        time.sleep(1)
+        state, seconds = driver.survey(naming.prefix).vms.get(spec.name), time.monotonic() - began
+        answers = state == "running" and probes.ssh_answers(driver, spec.name)
+        console = probes.console_text(driver, spec.name)
+        if answers:
+            return Finding(host, f"a VM of {file.id} answered on SSH {time.monotonic() - began:.0f} s after its start")
+        if answers is None and seconds > RUNS_FOR_S:
+            return Finding(host, f"a VM of {file.id} runs; it has no SSH server to ask")
+        if trouble := _trouble(state, console, format_duration(timeout) * (seconds > timeout)):
+            return Finding(host, f"a VM of {file.id} {trouble}", is_problem=True, console=probes.last_lines(console))
+
+
+def _trouble(state: str | None, console: str, time_out: str) -> str:
+    if state == "paused":
+        return "was paused, as the disk of enactment.pool is full"
+    if state != "running":
+        return "stopped by itself; libvirt's log of it may say why"
+    if probes.last_panic(console):
+        return "had a kernel panic; is the image whole, and made for virtio disks?"
+    if time_out and not console.strip():
+        return f"printed nothing in {time_out}; does the image suit the domain template (BIOS or UEFI)?"
+    return time_out and (
+        f"did not answer on SSH in {time_out} (enactment.boot_timeout). The image needs cloud-init and an SSH server, "
+        "or else ssh: false in the catalogue. The host's sshd must allow TCP forwarding"
+    )
+
+
+def _clear_away(driver: HostDriver, spec: VmSpec) -> None:
+    try:
+        driver.remove(spec.name)
+        driver.remove_disk(spec.disk)
+        driver.remove_image(spec.image)
+    except Exception as error:
+        log.warning("%s: remove %s and %s by hand: %s", driver.host.name, spec.name, spec.image, error)
+
+
+def _with_advice(driver: HostDriver, error: str) -> str:
+    return error + "".join(f"; {advice}" for symptom, advice in driver.ADVICE.items() if symptom in error)

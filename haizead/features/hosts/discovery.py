@@ -1,0 +1,153 @@
+"""Asks real hosts what they have, all at once, for the size of the site."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from ipaddress import IPv4Network
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple, TypeVar
+
+from haizea.common.atomic_files import replacing
+from haizead.config.configuration import Config
+from haizead.drivers import HOST_DRIVERS
+from haizead.drivers.catalogue import MIB, inspect_image
+from haizead.drivers.host_driver import HostDriver, HostFacts, HostSettings
+from haizead.drivers.specs import GuestSettings
+from haizead.formats.errors import InputError
+from haizead.formats.hosts import HostEntry
+from haizead.formats.values import LARGEST
+from haizead.model import hostnames
+from haizead.model.resources import CORE, resources_of
+
+SIZES_FILE = "hosts.json"  # what each host was last found to have, for when it is down at a restart
+BRIEF_WAIT_S = 3
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Discovery(NamedTuple):
+    config: Config  # with its site completed by what the hosts report
+    drivers: Sequence[HostDriver] = ()
+    silent: Mapping[str, str] = {}  # the hosts that did not answer, and why
+    facts: Mapping[str, HostFacts] = {}
+
+    def save_sizes(self, state: Path) -> None:
+        """Call it with the state directory locked."""
+        if self.facts:
+            with replacing(state / SIZES_FILE) as draft:
+                draft.write_text(json.dumps({name: facts._asdict() for name, facts in self.facts.items()}))
+
+
+def discover(config: Config, state: Path) -> Discovery:
+    drivers, facts, timeout = host_drivers(config), _saved_sizes(state), config.real_hosts().timeout
+    for image_id, path in config.catalogue().items():
+        try:
+            inspect_image(image_id, path)
+        except OSError as error:
+            log.warning("The image %s cannot be used: %s", image_id, error)
+    # Leases wait meanwhile, so a host that hangs is waited for only if its size is still to be learnt.
+    seconds = min(BRIEF_WAIT_S, timeout) if drivers.keys() <= facts.keys() else timeout
+    found, silent = ask_each(drivers, lambda driver: driver.fingerprint(), seconds)
+    for name, new in found.items():
+        # The VMs' own files take from the free disk, so the most that has been seen counts.
+        facts[name] = new._replace(free_disk_mib=max(new.free_disk_mib or 0, facts.get(name, new).free_disk_mib or 0))
+    hosts = sized_hosts(config, facts)
+    for name in (name for name in drivers if name not in hosts):
+        cause = silent.get(name, "enactment.reserve leaves nothing of it")
+        log.warning("%s is left out until the next start or reload, as its size is unknown: %s", name, cause)
+    if not hosts:
+        raise OSError("no host can be used; haizead check-config says what is missing")
+    return Discovery(config.with_hosts([*hosts.values()]), [drivers[name] for name in hosts], silent, facts)
+
+
+def guest_settings(config: Config) -> GuestSettings:
+    network, without_ssh = config.network, config.images_without_ssh()
+    subnet, timeout = IPv4Network(network.subnet), config.real_hosts().boot_timeout
+    return GuestSettings(network.kind, subnet, network.way_out, network.loopback, without_ssh, timeout)
+
+
+def host_drivers(config: Config) -> dict[str, HostDriver]:
+    kind, options, drivers = config.enactment.driver, config.real_hosts(), {}
+    class_name, advice = HOST_DRIVERS[kind]
+    try:
+        driver_class = resolve_name(class_name)
+    except ImportError as error:
+        raise InputError(f"the {kind} driver needs the module {error.name}: {advice}") from None
+    for group in config.hosts:
+        for name in hostnames.expand(group.names):
+            uri = (group.uri or options.uri).replace("{name}", name)
+            pool = (group.pool or options.pool).replace("{name}", name).rstrip("/")
+            times = options.timeout, options.lost_after, options.poll_interval
+            logs = options.log_pool and options.log_pool.replace("{name}", name).rstrip("/")
+            settings = HostSettings(name, uri, pool, options.template, *times, logs, config.network.kind == "template")
+            drivers[name] = driver_class(settings)
+    return drivers
+
+
+def ask_each(
+    drivers: Mapping[str, HostDriver], question: Callable[[HostDriver], T], seconds: float
+) -> tuple[dict[str, T], dict[str, str]]:
+    """Returns the answers, and for the other hosts what went wrong."""
+    answers: dict[str, T] = {}
+    errors: dict[str, str] = {}
+
+    def ask(name: str) -> None:
+        try:
+            answers[name] = question(drivers[name])
+        except Exception as error:
+            errors[name] = str(error)
+
+    threads = [threading.Thread(target=ask, args=[name], daemon=True) for name in drivers]
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    in_time = answers.copy()
+    return in_time, {name: errors.get(name, f"no answer in {seconds:g} s") for name in drivers if name not in in_time}
+
+
+def _saved_sizes(state: Path) -> dict[str, HostFacts]:
+    try:
+        return {name: HostFacts(**facts) for name, facts in json.loads((state / SIZES_FILE).read_text()).items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
+
+
+def sized_hosts(config: Config, facts: Mapping[str, HostFacts]) -> dict[str, HostEntry]:
+    """The site's hosts with their resources filled in. One whose size is neither known nor given is left out."""
+    hosts = {}
+    for group in config.hosts:
+        for name in hostnames.expand(group.names):
+            given = dict(group.resources)
+            amounts = (_offered(config, facts[name], given) if name in facts else {}) | given
+            if amounts.get("cpu", 0) > 0 and amounts.get("memory", 0) > 0:
+                hosts[name] = group._replace(names=name, resources=resources_of(amounts))
+    return hosts
+
+
+def disk_set_aside(config: Config, memory_mib: int) -> int:
+    """For saved VMs, the image cache and kept disks."""
+    settings = config.settings()
+    saves = 0 if settings.suspension == "none" else int((settings.save_space or 0) * memory_mib)
+    # A cache with no limit comes to hold the catalogue.
+    files = (path.stat().st_size for path in config.catalogue().values() if path.is_file())
+    cache = -(-sum(files) // MIB) if settings.cache == LARGEST else settings.cache
+    return saves + cache + (settings.keep_space or 0)
+
+
+def _offered(config: Config, facts: HostFacts, given: dict[str, int]) -> dict[str, int]:
+    reserve = config.real_hosts().reserve
+    amounts = {
+        "cpu": max(CORE, facts.cpus * CORE - round(reserve.cpu * CORE)),
+        "memory": facts.memory_mib - reserve.memory,
+    }
+    memory = given.get("memory", amounts["memory"])
+    disk = (facts.free_disk_mib or 0) - reserve.disk - disk_set_aside(config, memory)
+    # In whole GiB, so that like hosts stay alike.
+    return amounts | ({"disk": disk // 1024 * 1024} if disk >= 1024 else {})

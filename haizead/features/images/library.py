@@ -1,0 +1,202 @@
+"""The images that leases may name: the operator's catalogue, and those of the projects, which the daemon keeps."""
+
+import json
+import logging
+import os
+import shutil
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.drivers.catalogue import MIB
+from haizead.drivers.image_check import BadImageError, check_image
+from haizead.model.request import SERIAL_MARK, Image
+from haizead.runtime.engine import Engine
+from haizead.store.database import Database
+
+FOLDER = "images"  # in the state directory
+DRAFT = ".partial"
+KEPT_FREE = 256 * MIB  # for the store, which is on the same disk
+
+log = logging.getLogger(__name__)
+
+
+class OwnImage(NamedTuple):
+    serial: str  # the name of its file. With it in its id, no host takes another image's copy for its own
+    name: str
+    project: str
+    user: str
+    has_ssh: bool
+    sha256: str = ""
+    bytes: int = 0
+    added: int = 0
+    is_published: bool = False
+
+    @property
+    def image(self) -> Image:
+        return Image(f"{self.name}{SERIAL_MARK}{self.serial}", -(-self.bytes // MIB))
+
+
+@dataclass
+class Draft:
+    """An image on its way in. It holds its name meanwhile, and room for the bytes that are sure to come."""
+
+    entry: OwnImage
+    path: Path
+    held: int = 0
+
+    def written(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+
+class ImageLibrary:
+    """A file has its final name only while it has a record, so a crash leaves at most a draft, and that is swept up."""
+
+    def __init__(
+        self, database: Database, state: Path, catalogue: Mapping[str, Path], without_ssh: Collection[str]
+    ) -> None:
+        self._database = database
+        self._folder = state / FOLDER
+        self._drafts: dict[str, Draft] = {}
+        self.catalogue = catalogue
+        self.own: dict[str, OwnImage] = {}  # by serial
+        # The driver reads these two, by the images' ids.
+        self.paths = dict(catalogue)
+        self.without_ssh = set(without_ssh)
+        for record in database.image_records():
+            self._enter(OwnImage(**{name: record[name] for name in OwnImage._fields}))
+        for draft in self._folder.glob(f"*{DRAFT}"):
+            if draft.stem in self.own:
+                draft.rename(draft.with_suffix(""))
+            else:
+                draft.unlink()
+        for entry in self.own.values():
+            if not (path := self.paths[entry.image.id]).exists():
+                log.warning("The image %s of %s cannot be used until %s is put back", entry.name, entry.project, path)
+
+    def named(self, name: str, project: str) -> OwnImage | None:
+        """The catalogue comes first, then the project's own, and then what others have published."""
+        found = [each for each in self.own.values() if each.name == name and name not in self.catalogue]
+        return next(
+            (each for each in found if each.project == project),
+            next((each for each in found if each.is_published), None),
+        )
+
+    @asynccontextmanager
+    async def drafting(self, engine: Engine, name: str, project: str, user: str, has_ssh: bool) -> AsyncIterator[Draft]:
+        """The block writes the file, and calls `add`. Whatever else happens, nothing of it stays."""
+        if name in self.catalogue or ((taken := self.named(name, project)) and taken.project == project):
+            raise Fault(FaultCode.CONFLICT, f"name: there is an image {name} already")
+        if any((each.entry.name, each.entry.project) == (name, project) for each in self._drafts.values()):
+            raise Fault(FaultCode.CONFLICT, f"name: an image {name} is being added already")
+        entry = OwnImage(os.urandom(8).hex(), name, project, user, has_ssh)
+        self._drafts[entry.serial] = draft = Draft(entry, self._folder / f"{entry.serial}{DRAFT}")
+        try:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            yield draft
+        except BadImageError as error:
+            raise Fault(FaultCode.INVALID, f"the image is refused: {error}") from None
+        except OSError as error:
+            raise Fault(
+                FaultCode.CANNOT_STORE, f"the daemon cannot store the image: {error.strerror or error}"
+            ) from None
+        finally:
+            del self._drafts[entry.serial]
+            if entry.serial not in self.own:
+                await engine.in_background(partial(draft.path.unlink, missing_ok=True))
+
+    def admit(self, engine: Engine, draft: Draft, most_mib: int, size: int, held: int | None = None) -> None:
+        """Checks that an image of that size has room, and holds it all or, if the rest may never come, that much."""
+        entry, projects = draft.entry._replace(bytes=size), engine.manager.site.projects
+        if (mib := entry.image.size_mib) > most_mib:
+            raise Fault(
+                FaultCode.OVER_LIMIT, f"the image has {mib:,} MiB, and may have {most_mib:,} (limits.image_size)"
+            )
+        for project in projects.lineage(entry.project):
+            if project.own_images is None:
+                continue
+            others = (each for each in self._with_drafts() if each.serial != entry.serial)
+            used = sum(each.image.size_mib for each in others if projects.is_within(each.project, project.name))
+            if used + mib > project.own_images:
+                left = f"{max(0, project.own_images - used):,} MiB left (quota own_images)"
+                raise Fault(FaultCode.OVER_LIMIT, f"the image has {mib:,} MiB, and project {project.name} has {left}")
+        coming = sum(max(0, each.held - each.written()) for each in self._drafts.values() if each is not draft)
+        if size - draft.written() + coming > shutil.disk_usage(self._folder).free - KEPT_FREE:
+            raise Fault(FaultCode.CANNOT_STORE, f"the daemon's disk has no room for the image's {mib:,} MiB")
+        draft.entry, draft.held = entry, size if held is None else held
+
+    async def add(self, engine: Engine, draft: Draft, most_mib: int, sha256: str = "") -> OwnImage:
+        await engine.in_background(partial(_check_and_sync, draft, most_mib))
+        entry = draft.entry._replace(sha256=sha256, added=engine.manager.now)
+        await self._store(engine, entry)
+        self._enter(entry)
+        draft.path.rename(self.paths[entry.image.id])
+        return entry
+
+    async def publish(self, engine: Engine, entry: OwnImage) -> OwnImage:
+        rivals = (each for each in self.own.values() if each.is_published and each.serial != entry.serial)
+        if entry.name in self.catalogue or any(each.name == entry.name for each in rivals):
+            raise Fault(FaultCode.CONFLICT, f"name: everyone has an image {entry.name} already")
+        self._enter(published := entry._replace(is_published=True))
+        try:
+            await self._store(engine, published)
+        except Fault:
+            self._enter(entry)
+            raise
+        return published
+
+    async def remove(self, engine: Engine, entry: OwnImage) -> None:
+        """No lease can name it from the moment of the call."""
+        path = self.paths.pop(entry.image.id)
+        del self.own[entry.serial]
+        draft, is_there = path.with_suffix(DRAFT), path.exists()
+        try:
+            if is_there:
+                path.rename(draft)
+            await engine.in_store_thread(partial(self._database.write_image, entry.serial, None))
+        except OSError as error:
+            self._enter(entry)
+            if is_there and not path.exists():
+                draft.rename(path)
+            raise Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {error}") from None
+        await engine.in_background(partial(draft.unlink, missing_ok=True))
+
+    def move_project(self, old: str, new: str) -> None:
+        """As the store has done."""
+        for entry in [each for each in self.own.values() if each.project == old]:
+            self._enter(entry._replace(project=new))
+
+    def _enter(self, entry: OwnImage) -> None:
+        self.own[entry.serial], self.paths[entry.image.id] = entry, self._folder / entry.serial
+        self.without_ssh.update(() if entry.has_ssh else [entry.image.id])
+
+    def _with_drafts(self) -> Iterator[OwnImage]:
+        yield from self.own.values()
+        for serial, draft in self._drafts.items():
+            if serial not in self.own:
+                yield draft.entry._replace(bytes=draft.held)
+
+    async def _store(self, engine: Engine, entry: OwnImage) -> None:
+        try:
+            await engine.in_store_thread(partial(self._database.write_image, entry.serial, json.dumps(entry._asdict())))
+        except OSError as error:
+            raise Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {error}") from None
+
+
+def _check_and_sync(draft: Draft, most_mib: int) -> None:
+    if (arrived := draft.path.stat().st_size) != draft.entry.bytes:
+        raise BadImageError(f"{arrived:,} of its {draft.entry.bytes:,} bytes arrived")
+    check_image(draft.path, most_mib)
+    for path in (draft.path, draft.path.parent):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

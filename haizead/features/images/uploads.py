@@ -1,0 +1,86 @@
+"""`PUT /images`: a project's own image, streamed to disk."""
+
+import hashlib
+import json
+import os
+import re
+from functools import partial
+from typing import BinaryIO
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.drivers.image_check import SECTOR, BadImageError, check_header
+from haizead.features.images.library import Draft, ImageLibrary
+from haizead.features.images.methods import told
+from haizead.features.leases.requests import require_listed, require_project
+from haizead.features.users.access import AccessControl
+from haizead.formats import values
+from haizead.formats.errors import InputError, in_one_line
+from haizead.formats.validation import quoted, record, validate
+from haizead.runtime.engine import Engine
+from haizead.web.messages import HttpRequest, HttpResponse, Route
+from haizead.web.streamed_body import CutOffError, StreamedBody
+
+SYNCED_EVERY = 2**25  # bytes; one long sync at the end would hold up the store's commits
+
+
+def _sha256(value: object) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", digest := values.text(value).strip().lower()):
+        raise ValueError(f"must be 64 hexadecimal digits, not {quoted(value)}")
+    return digest
+
+
+_QUERY = record(
+    {"name": values.name, "project": values.word, "sha256": _sha256, "ssh": values.boolean}, required=["name"]
+)
+
+
+class Uploads:
+    def __init__(self, engine: Engine, access: AccessControl, library: ImageLibrary) -> None:
+        self._engine = engine
+        self._access = access
+        self._library = library
+        self.routes = {b"/images": Route(b"PUT", self._add)}
+
+    async def _add(self, request: HttpRequest) -> HttpResponse:
+        """All that can be checked without the body is, before any of it is read."""
+        engine, library, most = self._engine, self._library, self._access.limits.image_size
+        self._access.count_call(caller := request.identify())
+        try:
+            fields = validate(_QUERY, dict(request.query))
+            project = require_project(caller, fields.get("project", caller.default_project))
+            require_listed(engine.manager.site.projects, project)
+        except InputError as error:
+            raise Fault(FaultCode.INVALID, in_one_line(error)) from None
+        if not (body := request.stream) or body.length is None:
+            return HttpResponse(b"An image needs the header Content-Length.\n", 411)
+        with self._access.holding(caller, "streams"):
+            async with library.drafting(engine, fields["name"], project, caller.id, fields.get("ssh", True)) as draft:
+                library.admit(engine, draft, most, body.length, held=0)
+                if (sha256 := await self._receive(body, draft, most)) != fields.get("sha256", sha256):
+                    raise BadImageError(f"what arrived has the SHA-256 {sha256}, and not {fields['sha256']}")
+                caller.confirm()
+                entry = await library.add(engine, draft, most, sha256)
+        view = await told(engine, entry, "added", caller)
+        return HttpResponse(f"{json.dumps(view)}\n".encode(), 201, "application/json")
+
+    async def _receive(self, body: StreamedBody, draft: Draft, most_mib: int) -> str:
+        """Room is taken as the bytes come, so a sender who only declares a size keeps nobody out."""
+        digest = hashlib.sha256()
+
+        def write(file: BinaryIO, part: bytes) -> None:
+            if not file.tell():
+                check_header(part[:SECTOR], draft.entry.bytes, most_mib)
+            digest.update(part)
+            file.write(part)
+            file.flush()  # what is on the disk is counted by its size
+            if file.tell() % SYNCED_EVERY < len(part):
+                os.fdatasync(file)
+
+        with draft.path.open("wb") as file:
+            try:
+                while part := await body.read(self._access.limits.idle_time):
+                    self._library.admit(self._engine, draft, most_mib, draft.entry.bytes, draft.held + len(part))
+                    await self._engine.in_background(partial(write, file, part))
+            except CutOffError as error:
+                raise BadImageError(str(error)) from None
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Asking for leases, looking at them, changing and ending them."""

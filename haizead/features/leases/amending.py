@@ -1,0 +1,140 @@
+"""Turns the fields of a change into a call on a manager, and its refusal into a fault."""
+
+from collections.abc import Collection
+
+from haizea.common.durations import format_duration
+from haizea.common.faults import Fault, FaultCode
+from haizead.features.leases.requests import require_size
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.manager import Manager
+from haizead.model.identities import name_of
+from haizead.model.lease import Change, Lease
+from haizead.model.request import Request
+from haizead.model.states import FINAL
+from haizead.runtime.method import Fields
+from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.scheduler.placement.reasons import CUT_SHORT
+
+MOST_CHANGES = 1000
+SEATS_NAMED = 5
+
+
+def amend(manager: Manager, lease: Lease, fields: Fields, by: str, most_vms: int) -> None:
+    old, wanted = lease.request, _wanted(lease, fields)
+    if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
+        raise has_finished(lease)
+    require_size(wanted, max(most_vms, lease.demand.vms))
+    if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
+        raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
+    try:
+        if fields.get("max"):
+            wanted = _at_its_longest(manager, lease, wanted, bool(fields.keys() & {"duration", "extend_by", "end"}))
+        if wanted != old:
+            manager.amend(lease, _with_end(old, wanted))
+            record_change(manager, lease, by, _describe(old, wanted))
+    except ChangeRefusedError as refusal:
+        raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=bool(fields.get("max")))) from None
+
+
+def unseat(manager: Manager, lease: Lease, user_ids: Collection[str], by: str) -> None:
+    """No limit stands in the way. A lease that is left with no seat is cancelled."""
+    old = lease.request
+    if not (seats := [seat for seat in old.seats or () if seat not in user_ids]):
+        manager.cancel(lease)
+        record_change(manager, lease, by, "cancelled")
+        return
+    try:
+        manager.amend(lease, old.with_seats(seats))
+    except ChangeRefusedError as refusal:
+        raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=False)) from None
+    record_change(manager, lease, by, _describe(old, lease.request))
+
+
+def record_change(manager: Manager, lease: Lease, by: str, what: str) -> None:
+    lease.annotate(changes=(*lease.changes, Change(manager.now, by, what)))
+
+
+def has_finished(lease: Lease) -> Fault:
+    return Fault(FaultCode.CONFLICT, f"lease {lease.id} has already finished, as {lease.state}")
+
+
+def _at_its_longest(manager: Manager, lease: Lease, wanted: Request, has_bound: bool) -> Request:
+    refusal = manager.refusal_of(lease, wanted)
+    if not refusal and not has_bound:
+        raise InputError("duration: nothing limits this lease, so say how long it is to last at most")
+    if refusal and (refusal.longest or 0) <= lease.request.duration:
+        raise refusal
+    return wanted._replace(duration=refusal.longest) if refusal and refusal.longest else wanted
+
+
+def _wanted(lease: Lease, fields: Fields) -> Request:
+    old = lease.request
+    if "start" in fields and old.kind not in ("reservation", "deadline"):
+        raise Fault(FaultCode.CONFLICT, f"start: lease {lease.id} is {old.kind}, and has no start to move")
+    if "vms" in fields and (old.seats or len(old.groups) > 1):
+        has = "one VM for each seat" if old.seats else "several groups"
+        raise Fault(FaultCode.CONFLICT, f"vms: lease {lease.id} has {has}, and cannot be resized")
+    changed = {name: fields[name] for name in ("start", "bid") if name in fields}
+    wanted = old._replace(duration=_duration(lease, fields), **changed)
+    if "seats" in fields:
+        return wanted.with_seats(fields["seats"])
+    return resized(wanted, fields["vms"]) if "vms" in fields else wanted
+
+
+def _duration(lease: Lease, fields: Fields) -> int:
+    old, longest = lease.request, values.LONGEST_DURATION_S
+    if "end" in fields:
+        if old.kind not in ("reservation", "immediate") or not lease.runs:
+            raise Fault(FaultCode.CONFLICT, f"end: lease {lease.id} has no fixed time, so give a duration")
+        start = fields.get("start", lease.runs[0].start if old.start is None else old.start)
+        if (duration := fields["end"] - start) < 1:
+            raise InputError("end: must be after the lease's start")
+    elif "extend_by" in fields:
+        duration = old.duration + fields["extend_by"]
+    else:
+        duration = fields.get("duration", longest if fields.get("max") else old.duration)
+    if duration > longest and not fields.get("max"):
+        raise InputError(
+            f"{'end' if 'end' in fields else 'extend_by'}: a lease lasts at most {format_duration(longest)}"
+        )
+    return int(min(duration, longest))
+
+
+def _with_end(old: Request, new: Request) -> Request:
+    """An end that was asked for follows the change."""
+    moved = (new.start or 0) - (old.start or 0)
+    return new._replace(end=old.end and old.end + moved + new.duration - old.duration)
+
+
+def _describe(old: Request, new: Request) -> str:
+    def facts(request: Request) -> dict[str, object]:
+        start = request.start and values.iso_time(request.start)
+        duration, vms = format_duration(request.duration), request.groups[0].vms
+        return {"duration": duration, "start": start, "vms": vms, "bid": request.bid}
+
+    if new.seats and old.seats and new.seats != old.seats:
+        names = sorted(map(name_of, {*new.seats} ^ {*old.seats}))
+        listed = ", ".join(names[:SEATS_NAMED]) + f" and {len(names) - SEATS_NAMED} more" * (len(names) > SEATS_NAMED)
+        return f"{'seated' if len(new.seats) > len(old.seats) else 'unseated'} {listed}"
+    before = facts(old)
+    return "changed " + ", ".join(f"{name} to {value}" for name, value in facts(new).items() if value != before[name])
+
+
+def _explain(lease: Lease, refusal: ChangeRefusedError, is_for_max: bool) -> str:
+    sentences = [f"lease {lease.id} is unchanged. {refusal}"]
+    if refusal.longest == lease.request.duration:
+        sentences.append(
+            "No way was found to make it longer." if refusal.was_cut_short else "It cannot be made any longer."
+        )
+    elif refusal.longest:
+        is_fixed = lease.run and lease.request.kind in ("reservation", "immediate") and not refusal.moves
+        more = refusal.longest - lease.request.duration
+        until = f", until {values.iso_time(lease.run.end + more)}" if lease.run and is_fixed else ""
+        longest = f"{format_duration(refusal.longest)} ({refusal.longest} s)"
+        sentences.append(f"The longest that fits is {longest}, which is {format_duration(more)} more{until}.")
+    if refusal.most_vms:
+        sentences.append(f"At most {refusal.most_vms} VM{'s' * (refusal.most_vms > 1)} would fit.")
+    if refusal.earliest_start is not None and not is_for_max:
+        sentences.append(f"As asked, it would fit from {values.iso_time(refusal.earliest_start)}.")
+    return " ".join(sentences + [CUT_SHORT] * refusal.was_cut_short)

@@ -1,0 +1,215 @@
+"""The methods that change or end a lease."""
+
+import json
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.features.leases.amending import amend, has_finished, record_change
+from haizead.features.leases.heartbeats import HeartbeatMonitor
+from haizead.features.leases.requests import moment
+from haizead.features.leases.views import LiveViews
+from haizead.features.users.access import AccessControl
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.recurrence import on_the_clocks
+from haizead.formats.request import MAX_VMS
+from haizead.formats.validation import record
+from haizead.manager import Manager
+from haizead.model.lease import Lease, Receipt
+from haizead.model.settings import UNLIMITED
+from haizead.model.states import FINAL, TRANSITIONS
+from haizead.runtime import lookup
+from haizead.runtime.background_planning import BackgroundPlanner
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method, PendingReply
+from haizead.scheduler.admission.series import SlowSeriesError
+from haizead.slots.effort import COMMAND_STEPS
+
+CANCELLED_AT_ONCE = 25
+CHANGED_DIRECTLY = 100  # occurrences; more, or fewer that prove slow, are changed on a copy
+
+_ID = {"id": values.whole_number()}
+_LENGTHS = {"duration": values.duration(), "extend_by": values.duration(least=0), "end": moment}
+_NEW = _LENGTHS | {"start": moment, "vms": values.whole_number(1, MAX_VMS), "bid": values.number()}
+_LATER = {"later": values.boolean}
+_UPDATE = record(_ID | _NEW | _LATER | {"max": values.boolean, "request_id": values.word}, required=["id"])
+
+
+class UpdateApi:
+    def __init__(
+        self,
+        engine: Engine,
+        views: LiveViews,
+        access: AccessControl,
+        planner: BackgroundPlanner,
+        heartbeats: HeartbeatMonitor,
+    ) -> None:
+        self._heartbeats = heartbeats
+        self._engine = engine
+        self._views = views
+        self._access = access
+        self._planner = planner
+        self.methods = {
+            "lease.update": Method(_UPDATE, self._update),
+            "lease.release": Method(record(_ID, required=["id"]), self._release),
+            "lease.end": Method(record(_ID, required=["id"]), self._end),
+            "lease.heartbeat": Method(record(_ID, required=["id"]), self._heartbeat),
+            "lease.cancel": Method(record(_ID | _LATER | {"series": values.boolean}, required=["id"]), self._cancel),
+        }
+
+    async def _update(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id, duration, extend_by, end, start, vms, bid, max, later, request_id}
+        Changes the lease and returns it. With max, it lasts as long as fits, up to duration or extend_by. Fault 409
+        says how much would fit, and leaves the lease as it was. With a request_id it is safe to send again. With
+        later, the later occurrences of its series change with it, all or none, and it adds their ids as changed."""
+        if not fields.keys() & _NEW and not fields.get("max"):
+            raise InputError("say what is to change: duration, start, vms or bid")
+        if len(lengths := [name for name in _LENGTHS if name in fields]) > 1:
+            raise InputError(f"{lengths[1]}: give either this or {lengths[0]}")
+        if fields.get("later"):
+            return await self._update_with_later_ones(fields, caller)
+        async with self._engine.command(caller, changes=True, searches=True):
+            lease = caller.require_change(self._views.find(fields["id"], caller))
+            if not _was_made(lease, fields, caller):
+                with self._access.searching(caller):
+                    amend(self._engine.manager, lease, fields, caller.name, self._access.limits.vms)
+                _give_receipt(lease, fields, caller)
+        return self._views.reply(lease, caller)
+
+    async def _update_with_later_ones(self, fields: Fields, caller: Caller) -> PendingReply:
+        engine, change = self._engine, partial(self._change_from, fields, caller)
+        if fields.get("max"):
+            raise InputError("max: is for one lease, and not for later ones")
+        with suppress(SlowSeriesError):
+            async with engine.command(caller, changes=True, searches=True):
+                lease = self._in_series(fields["id"], caller)
+                if lease.state in FINAL and not _was_made(lease, fields, caller):
+                    raise has_finished(lease)
+                with self._access.searching(caller):
+                    changed = [] if lease.state in FINAL else change(engine.manager, COMMAND_STEPS)
+            return self._views.reply(lease, caller, changed=changed)
+        async with self._planner.reserved(changes=True):
+            with self._access.searching(caller):
+                changed = await self._planner.apply_to_copy(change, caller)
+            return self._views.reply(engine.lease(lease.id) or lease, caller, changed=changed)
+
+    def _change_from(self, fields: Fields, caller: Caller, manager: Manager, most_steps: int = UNLIMITED) -> list[int]:
+        """Each moves by as much on the clocks of the series' zone as the one that is named."""
+        if not (first := manager.leases.get(fields["id"])) or first.state in FINAL:
+            raise Fault(FaultCode.CONFLICT, f"lease {fields['id']} has already finished")
+        leases, old, last_step = lookup.occurrences(manager, first), first.request, manager.effort_spent + most_steps
+        if _was_made(first, fields, caller):
+            return [lease.id for lease in leases]
+        assert old.repeat
+        assert old.start is not None
+        # Each makes way for the one that takes its time.
+        for lease in reversed(leases) if fields.get("start", old.start) > old.start else leases:
+            if most_steps != UNLIMITED and (len(leases) > CHANGED_DIRECTLY or manager.effort_spent > last_step):
+                raise SlowSeriesError
+            moved = partial(on_the_clocks, old.repeat.zone, lease.request.start or 0, old.start)
+            times = {name: moved(fields[name]) for name in ("start", "end") if name in fields and lease is not first}
+            try:
+                amend(manager, lease, fields | times, caller.name, self._access.limits.vms)
+            except Fault as fault:
+                when = values.iso_time(lease.request.start or 0)
+                raise Fault(fault.code, f"no occurrence is changed, for that of {when}: {fault.message}") from None
+        _give_receipt(first, fields, caller)
+        return [lease.id for lease in leases]
+
+    async def _release(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id}
+        Ends a lease that has started, as done, and returns it."""
+        async with self._engine.command(caller, changes=True):
+            lease = caller.require_change(self._views.find(fields["id"], caller))
+            if "done" in TRANSITIONS[lease.state]:
+                self._engine.manager.end(lease)
+                record_change(self._engine.manager, lease, caller.name, "released")
+            elif lease.state != "done":
+                advice = "" if lease.state in FINAL else "; cancel it instead"
+                raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, not active{advice}")
+        return self._views.reply(lease, caller)
+
+    async def _end(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id}
+        Returns the lease: released if it has started, else cancelled, and unchanged if it is over."""
+        async with self._engine.command(caller, changes=True):
+            if (lease := caller.require_change(self._views.find(fields["id"], caller))).state not in FINAL:
+                (manager := self._engine.manager).end(lease)
+                record_change(manager, lease, caller.name, "released" if lease.state == "done" else "cancelled")
+        return self._views.reply(lease, caller)
+
+    async def _heartbeat(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id}
+        Says that a lease with heartbeat is still wanted, and returns it, whatever its state."""
+        if (lease := self._engine.manager.leases.get(fields["id"])) and caller.require_change(lease):
+            self._heartbeats.note(lease)  # before any wait for a turn
+        async with self._engine.command(caller):
+            lease = caller.require_change(self._views.find(fields["id"], caller))
+        return self._views.reply(lease, caller)
+
+    async def _cancel(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id, series, later}
+        Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way. With series,
+        cancels every unfinished occurrence of its series, and adds their ids as cancelled; with later, those from
+        this one on."""
+        if fields.get("series") or fields.get("later"):
+            return await self._cancel_series(fields["id"], caller, from_the_first=not fields.get("later"))
+        async with self._engine.command(caller, changes=True):
+            lease = caller.require_change(self._views.find(fields["id"], caller))
+            if lease.state in FINAL and lease.state != "cancelled":
+                raise has_finished(lease)
+            self._cancel_all([lease], caller)
+        return self._views.reply(lease, caller)
+
+    async def _cancel_series(self, lease_id: int, caller: Caller, from_the_first: bool) -> PendingReply:
+        """A long one goes in several commands, the earliest occurrences first."""
+        engine, cancelled, lease = self._engine, [], None
+        while True:
+            async with engine.command(caller, changes=True):
+                lease = (engine.lease(lease.id) or lease) if lease else self._in_series(lease_id, caller)
+                left = lookup.occurrences(engine.manager, lease, from_the_first)
+                while left:
+                    cancelled += self._cancel_all(left[:CANCELLED_AT_ONCE], caller)
+                    del left[:CANCELLED_AT_ONCE]
+                    if engine.slicer.is_time_up:
+                        break
+            if not left:
+                return self._views.reply(lease, caller, cancelled=cancelled)
+            await engine.saved()
+
+    def _in_series(self, lease_id: int, caller: Caller) -> Lease:
+        lease = caller.require_change(self._views.find_in_series(lease_id, caller))
+        if lease.series is None:
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is not part of a series")
+        return lease
+
+    def _cancel_all(self, leases: list[Lease], caller: Caller) -> list[int]:
+        unfinished = [lease for lease in leases if lease.state not in FINAL]
+        for lease in unfinished:
+            self._engine.manager.cancel(lease)
+            record_change(self._engine.manager, lease, caller.name, "cancelled")
+        return [lease.id for lease in unfinished]
+
+
+def _receipt(fields: Fields, caller: Caller) -> Receipt | None:
+    if "request_id" not in fields:
+        return None
+    asked = sorted((name, value) for name, value in fields.items() if value is not False)
+    return Receipt(caller.id, fields["request_id"], sha256(json.dumps(asked).encode()).hexdigest()[:16])
+
+
+def _give_receipt(lease: Lease, fields: Fields, caller: Caller) -> None:
+    if (receipt := _receipt(fields, caller)) and not lease.settled:  # one that is over is not stored again
+        lease.annotate(receipts=(*lease.receipts, receipt))
+
+
+def _was_made(lease: Lease, fields: Fields, caller: Caller) -> bool:
+    if not (receipt := _receipt(fields, caller)):
+        return False
+    earlier = next((each for each in lease.receipts if each[:2] == receipt[:2]), None)
+    if earlier and earlier != receipt:
+        raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was changed with it, by a different request")
+    return bool(earlier)

@@ -1,0 +1,1 @@
+"""Getting into a lease's VMs: SSH, the console and the power button."""

@@ -1,0 +1,170 @@
+"""The methods of those who get into a lease's VMs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import get_args
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.drivers.addresses import LOGIN
+from haizead.drivers.host_driver import HostError
+from haizead.drivers.naming import Vm, VmId
+from haizead.drivers.protocol import PowerAction
+from haizead.features.leases.amending import has_finished
+from haizead.features.leases.views import MOST_MACHINES_LISTED, LiveViews
+from haizead.formats import values
+from haizead.formats.lease_view import View
+from haizead.formats.validation import quoted, record, suggestion, taking
+from haizead.model.identities import name_of
+from haizead.model.lease import Lease
+from haizead.model.states import FINAL
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method, PendingReply, once_saved
+from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
+
+EARLY_CHECK_IN_S = 900  # before the start, or as long as the lease waits after it
+
+
+@taking("integer", "string", description="A VM's host name, its seat, or its number from 1")
+def _machine(value: object) -> object:
+    return values.whole_number()(value) if isinstance(value, int | float) else values.word(value)
+
+
+_ID = {"id": values.whole_number()}
+MACHINE_FIELDS = _ID | {"machine": _machine}
+ONE_MACHINE = record(MACHINE_FIELDS, required=["id"])
+_POWER = record(MACHINE_FIELDS | {"action": values.choice(get_args(PowerAction))}, required=["id", "action"])
+
+
+class MachineApi:
+    def __init__(self, engine: Engine, views: LiveViews) -> None:
+        self._engine = engine
+        self._views = views
+        self.methods = {
+            "lease.credentials": Method(record(_ID, required=["id"]), self._credentials),
+            "lease.check_in": Method(record(_ID, required=["id"]), self._check_in),
+            "machine.log": Method(ONE_MACHINE, self._log),
+            "machine.power": Method(_POWER, self._power),
+        }
+
+    async def find(self, fields: Fields, caller: Caller, must_be_active: bool) -> tuple[Lease, Vm]:
+        """The VM that the fields name, or else the caller's seat or the first, if the caller may get into it."""
+        async with self._engine.command(caller):
+            lease = self._find_for_a_user(fields, caller)
+            number = self._number_for(lease, fields, caller)
+            if not (is_at_work(lease) if must_be_active else has_vms(lease)):
+                state = "stopping" if lease.state == "active" else lease.state
+                lack = "its VMs are not at work" if has_vms(lease) else "it has no VMs"
+                raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {state}, so {lack}")
+            return lease, self._engine.database.vms(lease)[number - 1]
+
+    async def note_login(self, lease_id: int, caller: Caller) -> None:
+        """It checks in, unless that cannot be stored now."""
+        if (lease := self._engine.manager.leases.get(lease_id)) and lease.request.check_in and not lease.checked_in:
+            with suppress(Fault):
+                await once_saved(await self._check_in({"id": lease_id}, caller))
+
+    def _number_for(self, lease: Lease, fields: Fields, caller: Caller) -> int:
+        if lease.demand.vms > MOST_VMS_STORED:
+            raise Fault(FaultCode.OVER_LIMIT, f"that is for leases of at most {MOST_VMS_STORED:,} VMs")
+        number = _number_of(lease, fields.get("machine", caller.seat_in(lease) or 1), caller)
+        caller.require_entry(lease, number)
+        return number
+
+    def _find_for_a_user(self, fields: Fields, caller: Caller) -> Lease:
+        """For one who may get into some VM of it."""
+        lease = self._views.find(fields["id"], caller)
+        return caller.require_entry(lease, caller.seat_in(lease))
+
+    async def _check_in(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id}
+        Says that someone has turned up, so that a lease with check_in goes on. Returns the lease."""
+        engine = self._engine
+        async with engine.command(caller, changes=True):
+            if (lease := self._find_for_a_user(fields, caller)).state in FINAL:
+                raise has_finished(lease)
+            if (patience := lease.request.check_in) and lease.checked_in is None:
+                opens = lease.runs[0].start - max(patience, EARLY_CHECK_IN_S) if lease.runs else None
+                if opens is None or engine.manager.now < opens:
+                    when = "once it has left the queue" if opens is None else f"from {values.iso_time(opens)}"
+                    raise Fault(FaultCode.CONFLICT, f"it is too early; lease {lease.id} takes a check-in {when}")
+                engine.manager.check_in(lease)
+                engine.record_event("change", lease, what="checked in", by=caller.name)
+        return self._views.reply(lease, caller)
+
+    async def _credentials(self, fields: Fields, caller: Caller) -> View:
+        """{id}
+        Returns {private_key, machines}: the lease's SSH key, and a {hostname, login, host_key} for each VM. The
+        user of a seat gets only that seat's."""
+        async with self._engine.command(caller):
+            lease = self._find_for_a_user(fields, caller)
+        if lease.settled:
+            raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, so it has no VMs")
+        await self._engine.saved()
+        keys, named = self._engine.keys_of(lease), enumerate(islice(lease.request.hostnames(), MOST_MACHINES_LISTED), 1)
+        machines = (
+            {"hostname": name, "login": LOGIN, "host_key": keys.host_key(number).public}
+            for number, name in named
+            if caller.may_enter(lease, number)
+        )
+        seats, seat = lease.request.seats or (), None if caller.may_enter(lease) else caller.seat_in(lease)
+        key = keys.login_key(seats[seat - 1] if seat else None)
+        return {"private_key": key.private, "machines": await self._engine.in_slices(caller, machines)}
+
+    async def _log(self, fields: Fields, caller: Caller) -> View:
+        """{id, machine}
+        Returns {text}: the end of what the VM has printed on its console. That outlasts the VM by the grace."""
+        async with self._engine.command(caller):
+            if not has_vms(lease := self._find_for_a_user(fields, caller)):
+                vm_id = VmId(lease.id, self._number_for(lease, fields, caller))
+                if (text := self._engine.database.consoles.read(vm_id, self._engine.manager.now)) is not None:
+                    return {"text": text}
+        lease, vm = await self.find(fields, caller, must_be_active=False)
+        with refusing(lease, vm):
+            return {"text": await self._engine.driver.console_log(vm)}
+
+    async def _power(self, fields: Fields, caller: Caller) -> PendingReply:
+        """{id, machine, action}
+        Switches a VM off or on, or reboots it, and returns the lease. One that is off keeps its place and its disk."""
+        lease, vm = await self.find(fields, caller, must_be_active=True)
+        require_one(lease, fields, caller)
+        hostname = lease.request.hostname(vm.id.number)
+        self._engine.record_event("machine", lease, machine=hostname, what=fields["action"], by=caller.name)
+        with refusing(lease, vm):
+            await self._engine.driver.power(vm, fields["action"])
+        return self._views.reply(self._engine.lease(lease.id) or lease, caller)
+
+
+def require_one(lease: Lease, fields: Fields, caller: Caller) -> None:
+    if "machine" not in fields and lease.demand.vms > 1 and caller.may_enter(lease):
+        raise Fault(FaultCode.INVALID, f"machine: lease {lease.id} has {lease.demand.vms:,} VMs, so say which")
+
+
+@contextmanager
+def refusing(lease: Lease, vm: Vm) -> Iterator[None]:
+    """Turns what a host could not do into a fault."""
+    try:
+        yield
+    except HostError as error:
+        raise Fault(
+            FaultCode.CONFLICT, f"{lease.request.hostname(vm.id.number)} of lease {lease.id}: {error}"
+        ) from None
+
+
+def _number_of(lease: Lease, machine: int | str, caller: Caller) -> int:
+    """A text is first taken for a host name, then for a seat, which may be all digits, and then for a number."""
+    hostnames = list(lease.request.hostnames()) if isinstance(machine, str) else []
+    if isinstance(machine, str):
+        if machine.lower() in hostnames:
+            return hostnames.index(machine.lower()) + 1
+        seats = {name_of(seat).lower(): number for number, seat in enumerate(lease.request.seats or (), 1)}
+        if machine.lower() in seats:  # the last of that name is its present holder's
+            return seats[machine.lower()]
+    if values.is_number(machine) and values.decimal(machine) in range(1, lease.demand.vms + 1):
+        return int(values.decimal(machine))
+    caller.require_entry(lease)  # a student is not to find out who else has a seat
+    if values.is_number(machine):
+        raise Fault(FaultCode.UNKNOWN_ID, f"machine: those of lease {lease.id} are 1 to {lease.demand.vms:,}")
+    advice = suggestion(str(machine), hostnames[:MOST_MACHINES_LISTED])
+    raise Fault(FaultCode.UNKNOWN_ID, f"machine: lease {lease.id} has no {quoted(machine)}; {advice}")

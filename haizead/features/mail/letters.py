@@ -1,0 +1,95 @@
+"""Which events are worth a message, and its words."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from haizea.common.durations import format_duration
+from haizea.common.effects import EFFECTS, FATES
+from haizead.formats import values
+from haizead.model.lease import Lease
+from haizead.store.events import Event
+
+TOLD_OF = ("state", "notice", "usable", "warning", "maintenance", "disks")
+MOST_LINES = 60
+_SUBJECTS = {
+    "accepted": "is accepted",
+    "usable": "is usable",
+    "ending": "is about to end",
+    "preempted": "is preempted",
+    "at_risk": "is at risk",
+    "maintenance": "is hit by maintenance",
+    "disks": "has lost its disks",
+}
+CHOSEN_WITH = {"disks": "at_risk"}  # topics that users cannot switch off by themselves
+_FOOTER = "'haizea show {id}' has the details, and 'haizea user mail' chooses which messages you get."
+
+
+class News(NamedTuple):
+    """Of one lease, in one line."""
+
+    lease: Lease
+    line: str
+
+
+def topic_of(event: Event, lease: Lease) -> str | None:
+    details = event.details
+    if details.get("at_risk") or details.get("state") == "failed":
+        return "at_risk"
+    if event.type == "state":
+        step = event.time, details["state"]
+        if lease.history[2:3] == (step,):
+            return "accepted" if lease.state != "rejected" else None
+        has_lost_hosts = step[1] in ("suspending", "queued", "scheduled")
+        was_active = any(old[1] == "active" and new == step for old, new in pairwise(lease.history))
+        return "preempted" if has_lost_hosts and was_active else None
+    if event.type == "warning":
+        return "ending" if details["what"] == "end" else None
+    return event.type if event.type in _SUBJECTS else None
+
+
+def line_for(topic: str, event: Event, lease: Lease) -> str:
+    details, request = event.details, lease.request
+    start = request.start if request.kind == "reservation" else None
+    subject = f"Lease {lease.id}" + (f" of {_shown(lease, start)}" if start is not None else "")
+    if topic == "accepted":
+        size = f"{lease.demand.vms} VM{'s' * (lease.demand.vms > 1)} for {format_duration(request.duration)}"
+        return f"{subject}: {size}" + ", whenever there is room" * (request.kind == "best-effort") + "."
+    if topic == "usable":
+        return f"{subject} is up. Log in with: haizea ssh {lease.id}"
+    if topic == "ending":
+        end = _shown(lease, values.instant(details["at"]))
+        return f"{subject} {FATES['end']} at {end}. {details.get('disks', '')}".rstrip()
+    if topic == "disks":
+        return f"The disks {details['name']} have been deleted before the end of their grace. {details['reason']}"
+    if topic == "maintenance":
+        cause = f"Maintenance begins on {_shown(lease, values.instant(details['start']))}"
+        reason = f": {details['reason']}" if details.get("reason") else "."
+        return f"{subject} {EFFECTS.get(details['what'], details['what'])}. {cause}{reason}"
+    return f"{subject} is {details.get('state', lease.state)}. {details.get('reason', '')}".rstrip()
+
+
+def subject_and_body(topic: str, news: Sequence[News]) -> tuple[str, str]:
+    """All of it is about one lease or one series."""
+    first = news[0].lease
+    name = "".join(filter(str.isprintable, " ".join(first.request.name.split())))
+    what = f"Series {first.series}" if len(news) > 1 else f"Lease {first.id}"
+    has_failed = topic == "at_risk" and all(each.lease.state == "failed" for each in news)
+    subject = f"{what}{f' ({name})' * bool(name)} {'has failed' if has_failed else _SUBJECTS[topic]}"
+    lines = [each.line for each in news[:MOST_LINES]] + [f"And {len(news) - MOST_LINES} more."] * (
+        len(news) > MOST_LINES
+    )
+    if topic == "accepted" and first.skipped:
+        lines += ["", "These did not fit:", *(_shown(first, start) for start, _ in first.skipped[:MOST_LINES])]
+    if topic in ("accepted", "usable") and first.request.check_in and first.checked_in is None:
+        patience = format_duration(first.request.check_in)
+        lines += ["", f"A lease ends if nobody logs in, or runs 'haizea check-in', within {patience} of its start."]
+    return subject, "\n".join([*lines, "", _FOOTER.format(id=first.id), ""])
+
+
+def _shown(lease: Lease, time: int) -> str:
+    """On the clocks of its series, or else of the daemon."""
+    zone = ZoneInfo(lease.request.repeat.zone) if lease.request.repeat else None
+    return f"{datetime.fromisoformat(values.iso_time(time)).astimezone(zone):%a %Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,151 @@
+"""Writes messages for events into the outbox."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from twisted.internet.defer import Deferred
+
+from haizead.features.mail import letters
+from haizead.features.mail.sender import Sender, change_outbox
+from haizead.features.mail.smtp import MailServer
+from haizead.features.users.directory import UserDirectory
+from haizead.model.lease import Lease
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.store.events import DAMAGED, Event
+from haizead.store.outbox import BOOKMARK, Message, Outbox
+
+READ_AT_ONCE, MOST_EVENTS_TOGETHER = 200, 20_000
+RETRY_S, IDLE_WAIT_S = 2, 3600
+KEPT_FOR_S = 3 * 86400
+RISK_TOLD_EVERY_S = 3600
+EARLIER_EVENTS_SEEN = 100
+_MAIL = Caller("the mail", is_admin=True)  # it takes turns as a user does
+
+Stories = dict[tuple[str, int], dict[int, letters.News]]  # by topic and series, and then by lease
+
+log = logging.getLogger(__name__)
+
+
+class Mailer:
+    """A restart goes on where it was. An event or a letter that raises an error costs only itself."""
+
+    def __init__(self, reactor: Any, engine: Engine, users: UserDirectory) -> None:
+        self._engine = engine
+        self._users = users
+        self._sender = Sender(reactor, engine)
+        self._is_on = False
+        self._after: int | None = engine.database.get_meta(BOOKMARK)
+        self._is_writing = False
+
+    def configure(self, server: MailServer | None) -> None:
+        """One that is new gets the events from now on."""
+        self._is_on = server is not None
+        self._sender.configure(server)
+        if self._is_on != (self._after is not None):
+            self._after = self._engine.database.events.last_id() if server else None
+            Deferred.fromCoroutine(self._leave_bookmark())
+        if server and not self._is_writing:
+            Deferred.fromCoroutine(self._follow())
+
+    async def stop(self) -> None:
+        self._is_on = False
+        await self._sender.stop()
+
+    async def _leave_bookmark(self) -> None:
+        with suppress(OSError):  # the engine tells of a failing disk
+            await change_outbox(self._engine, partial(Outbox.add, messages=[], bookmark=self._after))
+
+    async def _follow(self) -> None:
+        engine, self._is_writing = self._engine, True
+        while self._is_on and self._after is not None:
+            try:
+                if self._after < engine.database.events.last_id():
+                    await self._write_next(self._after)
+                else:
+                    await engine.event_waiters.wait(IDLE_WAIT_S)
+            except Exception as error:
+                if not isinstance(error, OSError):  # the engine tells of a failing disk
+                    log.exception("Cannot write the mail for now")
+                await engine.event_waiters.wait(RETRY_S)
+        self._is_writing = False
+
+    async def _write_next(self, first: int) -> None:
+        """What one command does to a series is committed at once, and so is read together."""
+        engine, stories, messages = self._engine, Stories(), list[Message]()
+        last = min(engine.database.events.last_id(), first + MOST_EVENTS_TOGETHER)
+        await engine.in_slices(_MAIL, self._gather(first, last, stories))
+        await engine.in_slices(_MAIL, self._write(stories, messages))
+        if not self._is_on:
+            return
+        if dropped := await change_outbox(engine, partial(Outbox.add, messages=messages, bookmark=last)):
+            log.warning("The outbox is full, so its %d oldest messages are dropped", dropped)
+        if self._after == first:  # a reload may have moved it
+            self._after = last
+        self._sender.wake()
+
+    def _gather(self, first: int, last: int, stories: Stories) -> Iterator[None]:
+        read = first
+        while read < last and (page := self._engine.database.events.read(read, READ_AT_ONCE)):
+            for read, event in page:
+                if read <= last:
+                    with _on_its_own(f"event {read}"):
+                        self._add_news(read, event, stories)
+                yield
+
+    def _add_news(self, event_id: int, event: Event, stories: Stories) -> None:
+        if event.type == DAMAGED:
+            log.warning("No mail is written: %s", event.details["reason"])
+        elif event.lease and event.type in letters.TOLD_OF and (lease := self._engine.lease(event.lease)):
+            topic = letters.topic_of(event, lease)
+            if topic and not self._is_old_news(topic, event_id, event, lease):
+                news = letters.News(lease, letters.line_for(topic, event, lease))
+                stories.setdefault((topic, lease.series or lease.id), {})[lease.id] = news
+
+    def _is_old_news(self, topic: str, event_id: int, event: Event, lease: Lease) -> bool:
+        """A lease is usable again after each reboot, and its reason for being at risk keeps changing."""
+        if topic in ("usable", "ending") and not (lease.run and lease.state == "active"):
+            return True
+        if topic not in ("usable", "at_risk") or event.details.get("state") == "failed":
+            return False
+        since = lease.run.work_start if lease.run and topic == "usable" else event.time - RISK_TOLD_EVERY_S
+        earlier = self._engine.database.events.read(0, EARLIER_EVENTS_SEEN, lease.id, latest=True)
+        return any(
+            key < event_id and old.time >= since and letters.topic_of(old, lease) == topic for key, old in earlier
+        )
+
+    def _write(self, stories: Stories, messages: list[Message]) -> Iterator[None]:
+        """For each owner, and for each seat about the occurrences that it is in."""
+        for (topic, series), news in stories.items():
+            readers: dict[str, list[letters.News]] = {}
+            for _, each in sorted(news.items()):
+                for user_id in {each.lease.request.user, *(each.lease.request.seats or ())}:
+                    readers.setdefault(user_id, []).append(each)
+                yield
+            for user_id, theirs in sorted(readers.items()):
+                with _on_its_own(f"{user_id} about lease {series}"):
+                    if message := self._message(user_id, topic, theirs):
+                        messages.append(message)
+                yield
+
+    def _message(self, user_id: str, topic: str, news: list[letters.News]) -> Message | None:
+        users, lease, now = self._users, news[0].lease, int(self._engine.clock.seconds())
+        if not (user := users.caller_by_id(user_id)) or not user.may_see(lease):
+            return None
+        address = users.email_of(user.name, [lease.request.project])
+        topics = users.mail_topics_of(user.name, lease.request.project)
+        if not address or letters.CHOSEN_WITH.get(topic, topic) not in topics:
+            return None
+        expires = lease.run.end if lease.run and topic in ("usable", "ending") else now + KEPT_FOR_S
+        return Message(address, *letters.subject_and_body(topic, news), now, expires)
+
+
+@contextmanager
+def _on_its_own(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        log.exception("Cannot write the mail for %s", what)

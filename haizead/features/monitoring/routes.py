@@ -1,0 +1,85 @@
+"""`/healthz` and `/metrics`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from haizead.features.events.hook import Hook
+from haizead.model import hostset
+from haizead.model.resources import in_user_units, totals_of
+from haizead.model.risk import is_at_risk
+from haizead.model.states import FINAL, TRANSITIONS
+from haizead.runtime.dispatch import Dispatcher
+from haizead.runtime.engine import Engine
+from haizead.web.messages import HttpRequest, HttpResponse, Route
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+MIB = 2**20
+SIZES = "memory", "disk"
+
+
+class Monitoring:
+    def __init__(self, engine: Engine, dispatcher: Dispatcher, hook: Hook) -> None:
+        self._engine = engine
+        self._dispatcher = dispatcher
+        self._hook = hook
+        self.routes = {b"/healthz": Route(b"GET", self._health), b"/metrics": Route(b"GET", self._metrics)}
+
+    def collect(self) -> "Iterator[Metric]":
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        def family(name: str, meaning: str, label: str, figures: dict[str, float] | Counter[str]) -> "Metric":
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            metric = kind(f"haizea_{name}", meaning, labels=[label] if label else [])
+            for key, figure in figures.items():
+                metric.add_metric([key] if label else [], figure)
+            return metric
+
+        engine, manager = self._engine, self._engine.manager
+        leases = Counter(
+            dict.fromkeys((str(state) for state in TRANSITIONS if state not in (*FINAL, "new", "pending")), 0)
+        )
+        leases.update(lease.state for lease in manager.leases.values() if lease.state not in FINAL)
+        hosts = Counter({state: hostset.size(members) for state, members in manager.host_states().items()})
+        hosts["up"] = hostset.size(manager.site.hosts) - hosts.total()
+        used = totals_of(group for run in manager.runs_on_hosts() for group in run.booking.demand.groups)
+        capacity = tuple(manager.site.totals.items())
+        oldest = min((lease.submitted for lease in manager.queue), default=manager.now)
+        yield family("leases", "Unfinished leases.", "state", leases)
+        yield family("hosts", "Hosts.", "state", hosts)
+        in_use = tuple((name, used[name]) for name, _ in capacity)
+        for name, meaning, resources in (
+            ("capacity", "What may be booked", capacity),
+            ("used", "What VMs hold now", in_use),
+        ):
+            amounts = in_user_units(resources)
+            sizes = {size: amounts.pop(size) * MIB for size in SIZES if size in amounts}
+            yield family(name, f"{meaning}, with CPU in cores and bandwidth in MiB/s.", "resource", amounts)
+            yield family(f"{name}_bytes", f"{meaning}, of memory and disk.", "resource", sizes)
+        at_risk = sum(map(is_at_risk, manager.leases.values()))
+        yield family("leases_at_risk", "Promises that have lost their room.", "", {"": at_risk})
+        yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
+        kept = manager.kept_disks.room_taken.total()
+        yield family("kept_disks_bytes", "What kept disks may grow to.", "", {"": kept * MIB})
+        yield family(
+            "disks_in_grace_bytes", "What those in their grace take.", "", {"": manager.kept_disks.grace.used() * MIB}
+        )
+        yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
+        yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
+        yield family("mail_backlog", "Messages that are not sent yet.", "", {"": engine.database.outbox.size()})
+        yield family("transitions_total", "Leases that have entered a state.", "state", engine.transitions)
+        yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.actions.failures)
+        yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._dispatcher.outcomes)
+
+    async def _health(self, _: HttpRequest) -> HttpResponse:
+        trouble = self._engine.problem
+        return HttpResponse(f"{trouble or 'ok'}\n".encode(), 503 if trouble else 200)
+
+    async def _metrics(self, request: HttpRequest) -> HttpResponse:
+        from prometheus_client import generate_latest
+
+        self._dispatcher.access.count_call(caller := request.identify())
+        async with self._engine.command(caller):
+            return HttpResponse(generate_latest(self), content_type="text/plain; version=0.0.4; charset=utf-8")

@@ -1,0 +1,1 @@
+"""The original Haizea's XML-RPC methods."""

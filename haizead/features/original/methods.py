@@ -1,0 +1,125 @@
+"""The original Haizea's XML-RPC methods, on top of ours."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from haizea.common.faults import Fault, FaultCode
+from haizea.common.original import STATE_NAMES, format_local_time, state_name
+from haizea.common.times import parse_time
+from haizead.formats import values
+from haizead.formats.errors import InputError, in_one_line
+from haizead.formats.lease_view import View
+from haizead.formats.original.lease_xml import attribute, read_lease
+from haizead.formats.original.writing import as_text, lease_element
+from haizead.formats.original.xml_elements import elements_in
+from haizead.formats.validation import record, validate
+from haizead.model.request import InvalidRequestError
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method, once_saved
+
+ANY_ERROR = 1  # its only fault code
+PAGE = 250
+
+
+class OriginalApi:
+    def __init__(self, ours: Mapping[str, Method], engine: Engine) -> None:
+        self._ours = ours
+        self._engine = engine
+        no_fields, by_id = record({}), record({"id": values.whole_number()}, required=["id"])
+        self.methods = {
+            "test_func": Method(no_fields, self._test),
+            "create_lease": Method(record({"xml": _string}, required=["xml"]), self._create, positional="xml"),
+            "get_lease": Method(by_id, self._get, positional="id"),
+            "cancel_lease": Method(by_id, self._cancel, positional="id"),
+            "get_leases": Method(no_fields, self._leases),
+            "get_queue": Method(no_fields, self._queue),
+            "get_hosts": Method(no_fields, self._hosts),
+        }
+
+    async def _test(self, _: Fields, __: Caller) -> int:
+        """For the original's clients. Returns 0."""
+        return 0
+
+    async def _create(self, fields: Fields, caller: Caller) -> Any:
+        """xml
+        For the original's clients. Asks for the <lease>, and returns its id even if it is rejected."""
+        try:
+            ((_, lease),) = elements_in([fields["xml"].strip()], "the lease", ["lease"], ["lease"])
+            request = read_lease(lease, _moment)
+        except InputError as error:
+            raise Fault(ANY_ERROR, str(error)) from None
+        return (await self._call("lease.create", request, caller))["id"]
+
+    async def _get(self, fields: Fields, caller: Caller) -> str:
+        """id
+        For the original's clients. Returns the lease in XML."""
+        return _as_xml(await self._call("lease.get", fields, caller))
+
+    async def _cancel(self, fields: Fields, caller: Caller) -> int:
+        """id
+        For the original's clients. Cancels the lease, and returns 0."""
+        await self._call("lease.cancel", fields, caller)
+        return 0
+
+    async def _leases(self, _: Fields, caller: Caller) -> list[str]:
+        """For the original's clients. Returns the unfinished leases in XML."""
+        return await self._pages("lease.list", caller)
+
+    async def _queue(self, _: Fields, caller: Caller) -> list[str]:
+        """For the original's clients. Returns the waiting leases in XML, in order of service."""
+        return await self._pages("lease.queue", caller)
+
+    async def _hosts(self, _: Fields, caller: Caller) -> list[View]:
+        """For the original's clients. Returns {id, hostname, cpu, mem} for each host, with cpu in per cent."""
+        return [
+            {"id": number, "hostname": host["name"], "cpu": round(100 * size["cpu"]), "mem": size["memory"]}
+            for number, host in enumerate(await self._call("site.hosts", {}, caller), 1)
+            for size in [host["capacity"]]
+        ]
+
+    async def _pages(self, name: str, caller: Caller) -> list[str]:
+        found: list[str] = []
+        page: View = {"next": 0}
+        while "next" in page:
+            page = await self._call(name, {"after": page["next"], "limit": PAGE}, caller)
+            found += await self._engine.in_slices(caller, map(_as_xml, page["leases"]))
+        return found
+
+    async def _call(self, name: str, fields: Fields, caller: Caller) -> Any:
+        method = self._ours[name]
+        try:
+            return await once_saved(await method.run(validate(method.check, fields), caller))
+        except (InputError, InvalidRequestError) as error:
+            raise Fault(ANY_ERROR, in_one_line(error)) from None
+        except Fault as fault:
+            if fault.code in (FaultCode.UNKNOWN_ID, FaultCode.CONFLICT):
+                raise Fault(ANY_ERROR, fault.message) from None
+            raise
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be a string")
+    return value
+
+
+def _moment(element: Element) -> str:
+    """In the daemon's zone, or from now."""
+    try:
+        return parse_time(attribute(element, "time"), time.time())
+    except ValueError as error:
+        raise InputError(f"<{element.tag}>: {error}") from None
+
+
+def _as_xml(lease: View) -> str:
+    attributes = {
+        "id": str(lease["id"]),
+        "preemptible": str(lease["preemptible"]),
+        "state": str(STATE_NAMES.index(state_name(lease))),
+        "submit-time": format_local_time(lease["submitted"]),
+    }
+    start = "now" if lease["kind"] == "immediate" else lease.get("requested_start")
+    return as_text(lease_element(lease | {"start": start}, attributes, format_local_time))

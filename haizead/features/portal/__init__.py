@@ -1,0 +1,1 @@
+"""Serves the portal's page and files."""

@@ -1,0 +1,72 @@
+"""The portal's page and files, and what it needs to know before its first call."""
+
+from functools import cache
+
+from haizea.common.faults import Fault, FaultCode
+from haizead import pages
+from haizead.features.users.access import AccessControl
+from haizead.model.resources import BANDWIDTHS, in_user_units
+from haizead.runtime.engine import Engine
+from haizead.web import json_text
+from haizead.web.messages import PRIVATE, HttpRequest, HttpResponse, Route
+
+FOLDER = "/pages/"
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+
+_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
+_HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "no-cache", "Referrer-Policy": "same-origin"}
+
+
+class Portal:
+    def __init__(self, engine: Engine, access: AccessControl) -> None:
+        self._engine = engine
+        self._access = access
+        self._files = cache(pages.portal_files)
+        self.routes = {
+            b"/session.json": Route(b"GET", self._session),
+            FOLDER.encode(): Route(b"GET", self._file),
+        }
+
+    async def page(self, _: HttpRequest) -> HttpResponse:
+        return self._response("portal/index.html")
+
+    async def _file(self, request: HttpRequest) -> HttpResponse:
+        if (name := request.path.removeprefix(FOLDER)) not in self._files():
+            raise Fault(FaultCode.UNKNOWN_ID, "the portal has no such file")
+        return self._response(name)
+
+    def _response(self, name: str) -> HttpResponse:
+        content_type = f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8"
+        return HttpResponse(self._files()[name], content_type=content_type, headers=_HEADERS)
+
+    async def _session(self, request: HttpRequest) -> HttpResponse:
+        """A visitor who is not signed in is no error, so that the browser neither logs one nor asks for a password."""
+        try:
+            caller = request.identify()
+        except Fault as fault:
+            if fault.code != FaultCode.NOT_AUTHENTICATED:
+                raise
+            return _as_json({"refusal": fault.message})
+        self._access.count_call(caller)
+        engine, site = self._engine, self._engine.manager.site
+        sizes = {
+            name: size for name, size in in_user_units(tuple(site.totals.items())).items() if name not in BANDWIDTHS
+        }
+        projects = [*site.projects.listed] if caller.is_admin else [*caller.roles]
+        roles = {project: role.word for project, role in caller.roles.items()}
+        user = {
+            "name": caller.name,
+            "admin": caller.is_admin,
+            "projects": roles,
+            "default_project": caller.default_project,
+        }
+        facts = {"user": user, "has_users": self._access.has_users, "resources": sizes, "projects": projects}
+        state = {"version": engine.database.events.last_id(), "now": engine.clock.seconds(), "problem": engine.problem}
+        return _as_json(facts | state)
+
+
+def _as_json(value: object) -> HttpResponse:
+    return HttpResponse(json_text.written(value), content_type="application/json", headers=PRIVATE)

@@ -1,0 +1,1 @@
+"""Seats: a VM for each student of a class."""

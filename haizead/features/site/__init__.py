@@ -1,0 +1,1 @@
+"""What the site has room for, and its figures."""

@@ -1,0 +1,57 @@
+"""The `site.*` methods of the XML-RPC API."""
+
+from haizead.features.images.request_images import RequestImages
+from haizead.features.leases.requests import is_too_large, moment
+from haizead.features.users.access import AccessControl
+from haizead.formats import values
+from haizead.formats.lease_view import View
+from haizead.formats.request import SIZE_FIELDS, now_or
+from haizead.formats.validation import record
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method
+
+_AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(moment)}, required=["duration"])
+
+
+class SiteApi:
+    def __init__(self, engine: Engine, images: RequestImages, access: AccessControl) -> None:
+        self._access = access
+        self._engine = engine
+        self._images = images
+        self.methods = {
+            "site.availability": Method(_AVAILABILITY, self._availability),
+            "site.rates": Method(record({}), self._rates, for_admins=True),
+            "site.statistics": Method(record({}), self._statistics, for_admins=True),
+        }
+
+    async def _availability(self, fields: Fields, caller: Caller) -> View:
+        """{duration, vms, resources, groups, image, where, spread, together, exclusive, $room_fields, after}
+        Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
+        It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
+        request = self._images.request_for(caller, fields)
+        if is_too_large(request, most := self._access.limits.vms):
+            return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
+        async with self._engine.command(caller, searches=True):
+            manager = self._engine.manager
+            after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
+            with self._access.searching(caller):
+                start = manager.earliest_start(request, after)
+            answer: View = {"inexact": True} if manager.search_was_cut_short else {}
+            if start is None:
+                answer["reason"] = manager.why_never(request)
+            else:
+                answer["earliest_start"] = values.iso_time(start)
+        await self._engine.saved()
+        return answer
+
+    async def _rates(self, _: Fields, __: Caller) -> list[View]:
+        """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
+        return self._engine.driver.rates.views(self._engine.settings)
+
+    async def _statistics(self, _: Fields, caller: Caller) -> View:
+        """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
+        async with self._engine.command(caller):
+            figures = self._engine.manager.statistics()
+        await self._engine.saved()
+        return figures

@@ -1,0 +1,1 @@
+"""What projects have used and spent."""

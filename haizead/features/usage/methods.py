@@ -1,0 +1,97 @@
+"""`site.usage`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from haizead.accounting.usage import Totals
+from haizead.features.leases.requests import EARLIEST_TIME, moment
+from haizead.features.users.directory import UserDirectory
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.lease_view import View
+from haizead.formats.recurrence import zone_name
+from haizead.formats.request import now_or
+from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
+from haizead.formats.validation import list_of, record, taking
+from haizead.model.identities import name_of
+from haizead.runtime import lookup
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method
+
+USUAL_PERIOD_S = 30 * 86400
+MOST_MONTHS = 120
+
+_BY = list_of(values.choice(("user", "month")), 2)
+
+
+@taking("string", like=_BY)
+def _by(value: object) -> object:
+    return _BY([value] if isinstance(value, str) else value)
+
+
+_USAGE = record(
+    {
+        "start": now_or(moment),
+        "end": now_or(moment),
+        "by": _by,
+        "zone": zone_name,
+    }
+)
+
+
+class UsageApi:
+    def __init__(self, engine: Engine, users: UserDirectory) -> None:
+        self._engine = engine
+        self._users = users
+        self.methods = {"site.usage": Method(_USAGE, self._usage)}
+
+    async def _usage(self, fields: Fields, caller: Caller) -> View:
+        """{start, end, by, zone}
+        Returns {start, end, projects}: the share, quota, budget, use and charges of each, by default in the last 30
+        days. With by, which is user, month or both, it adds rows for those. Months are those of zone, or of UTC."""
+        engine, by = self._engine, fields.get("by", ())
+        async with engine.command(caller):
+            start, end = _period(fields, engine.manager.now)
+        months = [*islice(months_of(max(0, start), end, fields.get("zone", "UTC")), MOST_MONTHS + 1)] * ("month" in by)
+        if len(months) > MOST_MONTHS:
+            raise InputError(f"start: a report by month has at most {MOST_MONTHS} of them")
+        whole, *monthly = await lookup.usage(engine, caller, [(start, end), *(month[1:] for month in months)])
+        tree = engine.database.for_accounts(engine.manager.site.projects)
+        views = await engine.in_background(lambda: usage_views(tree, ((name, each) for name, _, each in whole)))
+        projects = [view for view in views if caller.may_use(view["project"])]
+        for view in projects:
+            if budget := tree.budgets.get(view["project"]):
+                view["budget"] = budget_view(view["project"], budget, engine.manager.budgets, engine.manager.now)
+        report = {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}
+        if not by:
+            return report
+        parts = [*zip([month[0] for month in months], monthly, strict=True)] if "month" in by else [("", whole)]
+        rows = await engine.in_background(lambda: [*_rows(parts, "user" in by, caller)])
+        return report | {"rows": await engine.in_slices(caller, map(self._with_name, rows))}
+
+    def _with_name(self, row: View) -> View:
+        """Each who has had a name has rows of their own."""
+        if not (user_id := row["user"]):
+            return row
+        return row | {"user": name_of(user_id), "user_has_left": self._users.has_left_the_site(user_id) or None}
+
+
+def _period(fields: Fields, now: int) -> tuple[int, int]:
+    times = {name: now if fields[name] == "now" else fields[name] for name in ("start", "end") if name in fields}
+    end = times.get("end", now)
+    if (start := times.get("start", max(EARLIEST_TIME, end - USUAL_PERIOD_S))) > end:
+        raise InputError("start: must not be after the end")
+    return start, end
+
+
+def _rows(parts: Sequence[tuple[str, list[tuple[str, str, Totals]]]], by_user: bool, caller: Caller) -> Iterator[View]:
+    """Each is of a project's own leases, without its children's, so that they add up."""
+    for month, amounts in parts:
+        sums: dict[tuple[str, str], Totals] = defaultdict(Totals)
+        for project, user, totals in amounts:
+            if caller.may_use(project) and any(totals):
+                sums[project, user * by_user] = sums[project, user * by_user].plus(totals)
+        for (project, user), totals in sorted(sums.items()):
+            yield {"month": month or None, "project": project, "user": user if by_user else None} | totals_view(totals)

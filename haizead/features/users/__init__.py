@@ -1,0 +1,1 @@
+"""Users, their tokens and keys, and who may call how often."""

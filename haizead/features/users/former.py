@@ -1,0 +1,58 @@
+"""The `former.*` methods, about the users and projects that have left the site."""
+
+import logging
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.features.users.directory import UserDirectory
+from haizead.features.users.handovers import Handovers
+from haizead.formats import values
+from haizead.formats.errors import InputError
+from haizead.formats.lease_view import View
+from haizead.formats.validation import quoted, record
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method
+from haizead.store.former import Former
+
+IDS_NAMED = 5
+
+log = logging.getLogger(__name__)
+
+
+class FormerApi:
+    def __init__(self, engine: Engine, users: UserDirectory, handovers: Handovers) -> None:
+        self._engine = engine
+        self._users = users
+        self._handovers = handovers
+        self.methods = {
+            "former.list": Method(record({}), self._list, for_admins=True),
+            "former.hand_back": Method(record({"id": values.word}, required=["id"]), self._hand_back, for_admins=True),
+        }
+
+    async def _list(self, _: Fields, caller: Caller) -> list[View]:
+        """Returns the users and projects that have left the site, as {id, kind, name, left}, the earliest first."""
+        return await self._engine.in_slices(caller, map(_view, list(self._users.former.values())))
+
+    async def _hand_back(self, fields: Fields, caller: Caller) -> View:
+        """{id}
+        Gives what that former user or project had to the one that has its name now, and returns it. The name will do
+        for the id, if only one has had it."""
+        former = self._find(fields["id"].strip())
+        await self._handovers.hand_back(former, caller)
+        log.info("What the %s %s had is handed back by %r", former.kind, former.id, caller.name)
+        return _view(former)
+
+    def _find(self, id_or_name: str) -> Former:
+        if former := self._users.former.get(id_or_name):
+            return former
+        found = [each for each in self._users.former.values() if each.name == id_or_name]
+        if not found:
+            raise Fault(FaultCode.UNKNOWN_ID, f"there is no former user or project {quoted(id_or_name)}")
+        if len(found) > 1:
+            ids = " or ".join(each.id for each in found[-IDS_NAMED:])
+            raise InputError(f"id: several have had the name {id_or_name}; say which, as in {ids}")
+        return found[0]
+
+
+def _view(former: Former) -> View:
+    return {"id": former.id, "kind": former.kind, "name": former.name, "left": values.iso_time(former.left_at)}

@@ -1,0 +1,265 @@
+"""The `user.*` methods."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.config.users import MAX_USERS
+from haizead.features.leases.requests import require_listed, require_user
+from haizead.features.seats.leavers import Leavers
+from haizead.features.users.departures import reserved_names
+from haizead.features.users.directory import UserDirectory
+from haizead.features.users.handovers import Handovers
+from haizead.formats import people, values
+from haizead.formats.errors import InputError
+from haizead.formats.lease_view import View
+from haizead.formats.rosters.fields import ROSTER_FIELDS, roster_in
+from haizead.formats.validation import quoted, record, taking
+from haizead.model.identities import name_of, new_id
+from haizead.model.roles import ROLE_WORDS, Role
+from haizead.runtime.caller import Caller
+from haizead.runtime.engine import Engine
+from haizead.runtime.method import Fields, Method
+from haizead.store.accounts import Account
+from haizead.store.tokens import Scope, Token
+
+MOST_PROJECTS_AT_ONCE = 100
+NO_USERS = "this site has no users, so everyone is an admin; the operator lists the first one in the configuration"
+
+
+_ADD = record(
+    {"name": values.word, "projects": people.projects_or_roles, "project": values.word, "email": people.mail_address},
+    required=["name"],
+)
+_ROSTER = record(ROSTER_FIELDS | {"project": values.word, "role": people.role_word, "dry_run": values.boolean})
+_REMOVE = record({"name": values.word, "projects": people.projects_or_roles}, required=["name"])
+
+
+@taking("string", examples=["ada@example.org"])
+def _address_or_none(value: object) -> str:
+    return "" if value == "" else people.mail_address(value)
+
+
+_UPDATE = record({"email": _address_or_none, "mail": people.mail_topics})
+
+
+class _Newcomer(NamedTuple):
+    name: str
+    roles: Mapping[str, Role]
+    email: str | None
+    place: str  # of the name, for a message
+    is_explicit: bool  # or else its roles are for want of any
+
+
+class UserApi:
+    def __init__(self, engine: Engine, users: UserDirectory, handovers: Handovers) -> None:
+        self._engine = engine
+        self._users = users
+        self._handovers = handovers
+        self._leavers = Leavers(engine, users)
+        self._reserved_names = reserved_names()
+        self.methods = {
+            "user.add": Method(_ADD, self._add),
+            "user.add_roster": Method(_ROSTER, self._add_roster),
+            "user.list": Method(record({"project": values.word}), self._list),
+            "user.get": Method(record({}), self._get),
+            "user.update": Method(_UPDATE, self._update),
+            "user.remove": Method(_REMOVE, self._remove),
+        }
+
+    async def _add(self, fields: Fields, caller: Caller) -> View:
+        """{name, projects, project, email}
+        For managers. Gives the user a role in each project, and returns them. One who is new comes with a token,
+        which is shown only now. projects maps each to manager, member or student. Without it, they keep their
+        role in project, or become a member."""
+        roles = people.roles_of(fields.get("projects") or {fields.get("project", caller.default_project): "member"})
+        self._require_manager(caller, roles)
+        if (name := self._users.spelling_of(fields["name"].strip())) not in self._users:
+            try:
+                name = people.user_name(name)
+            except ValueError as error:
+                raise InputError(f"name: {error}") from None
+        newcomer = _Newcomer(name, roles, fields.get("email"), "name", bool(fields.get("projects")))
+        return (await self._admit([newcomer], caller))[0]
+
+    async def _add_roster(self, fields: Fields, caller: Caller) -> list[View]:
+        """{roster, file, columns, sheet, project, role, dry_run}
+        Does user.add for each row of a table, or for none if a row is bad. roster is CSV text, or file is a CSV or
+        .xlsx file in base64. columns maps name, email or role to a heading. Returns the users, each with the role
+        that the roster gives: that of its column role, else role, else student. That last changes no role. The
+        first user also has reading: the columns that were taken, and notes on the rows that were not."""
+        project, usual = fields.get("project", caller.default_project), fields.get("role", "student")
+        self._require_manager(caller, [project])
+        entries, columns, notes = await self._engine.in_background(partial(roster_in, fields))
+        spelled = self._users.spelling_of
+        newcomers = [
+            _Newcomer(
+                spelled(name), {project: ROLE_WORDS[role or usual]}, email, f"row {row}", bool(role or "role" in fields)
+            )
+            for row, name, email, role in entries
+        ]
+        views = await self._admit(newcomers, caller, is_dry=bool(fields.get("dry_run")))
+        views[0]["reading"] = {"columns": columns, "notes": notes}
+        return [view | {"role": each.roles[project].word} for view, each in zip(views, newcomers, strict=True)]
+
+    async def _list(self, fields: Fields, caller: Caller) -> list[View]:
+        """{project}
+        Returns the caller, and the users of the projects that they manage, as {name, projects, email, admin}."""
+        if (project := fields.get("project")) is not None:
+            self._require_manager(caller, [project])
+        within = project and self._users.reach([project])
+
+        def view_of(name: str) -> View | None:
+            view = self._view(name, caller)
+            if within:
+                return None if within.isdisjoint(view["projects"]) else view
+            return view if view["projects"] or caller.is_admin or name == caller.name else None
+
+        is_manager = caller.is_admin or Role.MANAGER in caller.roles.values()
+        names = sorted(self._users.names()) if is_manager else [caller.name]
+        return list(filter(None, await self._engine.in_slices(caller, map(view_of, names))))
+
+    async def _get(self, _: Fields, caller: Caller) -> View:
+        """Returns the caller as {name, admin, projects, default_project, email, mail}, with the rights of this call."""
+        roles = {project: role.word for project, role in sorted(caller.roles.items())}
+        view = self._view(caller.name, caller) | {"admin": caller.is_admin, "projects": roles}
+        topics = self._users.mail_topics_of(caller.name, None if caller.scope is None else caller.default_project)
+        return view | {"default_project": caller.default_project, "mail": [*topics]}
+
+    async def _update(self, fields: Fields, caller: Caller) -> View:
+        """{email, mail}
+        Sets the caller's address, and which mail they get: any of accepted, usable, ending, preempted, at_risk and
+        maintenance. Returns the caller."""
+        async with self._users.changing(caller):
+            require_user(self._users, caller)
+            account = self._users.account(caller.name)
+            if caller.scope is not None and "email" in fields:  # whoever issued the token may have it too
+                own = filter(caller.role_in, self._users.own_roles(caller.name))
+                addresses = dict.fromkeys(own, str(fields.pop("email")))
+                account = account._replace(
+                    addresses={key: each for key, each in {**account.addresses, **addresses}.items() if each}
+                )
+            if caller.scope is not None and "mail" in fields:
+                topics: tuple[str, ...] = fields.pop("mail")
+                account = account._replace(project_mail={**account.project_mail, **dict.fromkeys(caller.roles, topics)})
+            elif "mail" in fields:
+                account = account._replace(project_mail={})
+            fields |= {"email": None} if fields.get("email") == "" else {}
+            await self._users.save([account._replace(**fields)])
+        return await self._get({}, caller)
+
+    async def _remove(self, fields: Fields, caller: Caller) -> View:
+        """{name, projects}
+        Takes the user out of those projects, or of all that the caller manages, and out of their coming seats. One
+        who is left in none is deleted, with their tokens and keys. Returns the user, with deleted and seats_left.
+        It is safe to send again."""
+        users = self._users
+        self._require_manager(caller, fields.get("projects", ()))
+        async with users.changing(caller):
+            name = users.spelling_of(fields["name"].strip())
+            if projects := self._still_to_leave(name, fields.get("projects", ()), caller):
+                await users.take_out(name, projects)
+            else:
+                await users.store_revocations()
+            view = self._view(name, caller) | {"deleted": name not in users}
+        for project in projects:
+            self._engine.record_event("user", project=project, name=name, what="removed", by=caller.name)
+        self._engine.event_waiters.wake_all()  # so that their calls that wait end now, whether or not that is stored
+        vacated = await self._leavers.vacate(caller)
+        return view | {"seats_left": [key for key, leavers in vacated.items() if name in map(name_of, leavers)]}
+
+    def _still_to_leave(self, name: str, asked: Sequence[str], caller: Caller) -> list[str]:
+        """None of them, if the call has been made before."""
+        users = self._users
+        added, configured, left = users.account(name).roles, users.configured_roles(name), users.removals_of(name)
+        projects = [*asked] or [*filter(caller.manages, users.own_roles(name))]
+        is_repeated = not asked and any(map(caller.manages, left)) and not projects
+        if is_repeated:
+            return []
+        if any(project in configured and project not in added for project in projects) or (
+            caller.is_admin and name in users.configured and not projects
+        ):
+            raise Fault(FaultCode.CONFLICT, f"{name} is listed in the configuration, where the operator removes them")
+        missing = [project for project in projects if project not in added and project not in left]
+        if missing or not projects:
+            where = quoted(missing[0]) if missing else "the projects that you manage"
+            raise Fault(FaultCode.UNKNOWN_ID, f"there is no user {quoted(name)} in {where}")
+        return [project for project in projects if project in added]
+
+    def _require_manager(self, caller: Caller, projects: Iterable[str]) -> None:
+        if len(projects := list(projects)) > MOST_PROJECTS_AT_ONCE:
+            raise Fault(FaultCode.OVER_LIMIT, f"projects: a call names at most {MOST_PROJECTS_AT_ONCE}")
+        for project in projects:
+            require_listed(self._engine.manager.site.projects, caller.require_role(project, Role.MANAGER))
+        if not caller.is_admin and Role.MANAGER not in caller.roles.values():
+            raise Fault(FaultCode.NOT_ALLOWED, "that is for managers and admins")
+
+    async def _admit(self, newcomers: Sequence[_Newcomer], caller: Caller, is_dry: bool = False) -> list[View]:
+        engine, users = self._engine, self._users
+        if not users.configured and not is_dry:
+            raise Fault(FaultCode.CONFLICT, NO_USERS)
+        if not is_dry:
+            await self._handovers.set_aside({project for each in newcomers for project in each.roles})
+        async with users.changing(caller):
+            accounts = await engine.in_slices(caller, (self._account_for(each, caller) for each in newcomers))
+            scope, now = self._scope_of(caller), engine.manager.now
+            first = Token(0, "", f"from {caller.name}", now, scope)
+            tokens = [first._replace(user=each.name) for each in accounts if not users.caller(each.name)]
+            if tokens and users.count + sum(token.user not in users for token in tokens) > MAX_USERS:
+                raise Fault(FaultCode.OVER_LIMIT, f"a site has at most {MAX_USERS:,} users")
+            changed = [account for account in accounts if account != users.account(account.name)]
+            secrets = {} if is_dry else await users.save(changed, tokens)
+        for project in newcomers[0].roles if changed and not is_dry else ():
+            who = {"name": changed[0].name} if len(changed) == 1 else {"users": len(changed)}
+            engine.record_event("user", project=project, what="added", by=caller.name, **who)
+        new = {token.user for token in tokens}
+        views = (
+            self._view(each.name, caller, each) | {"new": each.name in new, "token": secrets.get(each.name)}
+            for each in accounts
+        )
+        return await engine.in_slices(caller, views)
+
+    def _account_for(self, newcomer: _Newcomer, caller: Caller) -> Account:
+        """An address that a manager gives is for mail about their own projects."""
+        users, (name, roles, email, place, is_explicit) = self._users, newcomer
+        if name.lower() in self._reserved_names and name not in users.configured:
+            raise InputError(f"{place}: {name} is an admin on the daemon's socket, and cannot be added")
+        account = users.account(name) if name in users else Account(name, ids=(new_id(name),), added_by=caller.name)
+        if email and caller.is_admin:
+            account = account._replace(email=email)
+        elif email:
+            account = account._replace(addresses={**account.addresses, **dict.fromkeys(roles, email)})
+        kept = () if is_explicit else users.own_roles(name)
+        return account._replace(
+            roles={**account.roles, **{key: role for key, role in roles.items() if key not in kept}},
+            removed_from=tuple(project for project in account.removed_from if project not in roles),
+            unconfirmed=tuple(project for project in account.unconfirmed if project not in roles),
+        )
+
+    def _scope_of(self, caller: Caller) -> Scope:
+        """Of the tokens that they issue: the highest of the projects that they manage."""
+        if caller.is_admin:
+            return None
+        listed = self._engine.manager.site.projects.listed
+        managed = filter(caller.manages, caller.roles)
+        return tuple(each for each in managed if each not in listed or not caller.manages(listed[each].parent or ""))
+
+    def _view(self, name: str, caller: Caller, unsaved: Account | None = None) -> View:
+        """A manager sees only their own projects, and only an address that is for those."""
+        users, account = self._users, unsaved or self._users.account(name)
+        is_shown = caller.role_in if name == caller.name else caller.manages
+        roles = {project: role.word for project, role in users.own_roles(name, account).items() if is_shown(project)}
+        email = next((address for project, address in account.addresses.items() if is_shown(project)), None)
+        is_known = caller.is_admin or name == caller.name or any(map(caller.manages, users.configured_roles(name)))
+        user = users.configured.get(name) if is_known else None
+        email = (is_known and account.email) or email or (user and user.email)
+        added_by = account.added_by if is_known or account.added_by == caller.name else None
+        return {
+            "name": name,
+            "projects": roles,
+            "admin": bool(user and user.admin),
+            "email": email,
+            "added_by": added_by,
+            "unconfirmed": [project for project in account.unconfirmed if project in roles] or None,
+        }

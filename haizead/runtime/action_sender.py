@@ -1,0 +1,79 @@
+"""Sends the manager's actions to the driver in order, and holds each until the driver says how it went."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from twisted.internet.defer import Deferred, succeed
+from twisted.python.failure import Failure
+
+from haizead.drivers.host_driver import HostError
+from haizead.model.actions import Action
+from haizead.runtime.clock import Clock
+
+log = logging.getLogger(__name__)
+
+
+class ActionSender:
+    def __init__(
+        self,
+        clock: Clock,
+        perform: Callable[[Action], Deferred[None]],
+        report: Callable[[Action, str, int, Collection[str]], None],
+    ) -> None:
+        self._clock = clock
+        self._perform = perform
+        self._report = report
+        self.failures: Counter[str] = Counter()  # by verb
+        self.on_host_failure: Callable[[str, str], None] = lambda host, error: None
+        self._decided: dict[Action, tuple[int, float]] = {}  # when, on the manager's clock and the reactor's
+        self._under_way: set[Action] = set()
+        self._awaited: dict[Action, Deferred[None]] = {}  # each fires when that action is over
+        self._gates: dict[Action, Deferred[None]] = {}  # by the action that waits for it
+
+    @property
+    def pending(self) -> Collection[Action]:
+        return self._decided.keys()
+
+    @property
+    def are_all_sent(self) -> bool:
+        return len(self._decided) <= len(self._under_way)
+
+    def add(self, actions: list[Action], now: int) -> None:
+        self._decided |= dict.fromkeys(actions, (now, self._clock.seconds()))
+
+    def keep_in_order(self, actions: list[Action]) -> None:
+        """A new manager does not know that a lease's start is still under way when it asks for its stop."""
+        earlier = {each.lease_id: each for each in self._decided}
+        for action in actions:
+            if action.verb == "stop" and (first := earlier.get(action.lease_id)):
+                self._gates[action] = self._awaited.setdefault(first, Deferred())
+
+    def forget_unsent(self) -> None:
+        self._decided = {action: self._decided[action] for action in self._under_way}
+        self._gates.clear()
+
+    def send(self, actions: list[Action]) -> None:
+        for action in actions:
+            # A manager that has just been restored asks again for what is under way, which may be over by now.
+            if action in self._decided and action not in self._under_way:
+                self._under_way.add(action)
+                access = self._gates.pop(action, None) or succeed(None)
+                access.addCallback(lambda _, action: self._perform(action), action).addBoth(self._concluded, action)
+
+    def _concluded(self, outcome: Failure | None, action: Action) -> None:
+        self._under_way.remove(action)
+        error = (outcome.getErrorMessage() or repr(outcome.value)) if outcome else ""
+        if error:
+            self.failures[action.verb] += 1
+            subject = f"Lease {action.lease_id}" if action.lease_id else "Kept disks"
+            log.warning("%s: %s failed: %r", subject, action.verb, error)
+        culprits = sorted(outcome.value.hosts) if outcome and isinstance(outcome.value, HostError) else []
+        # An action that takes a few milliseconds is not a second late for happening to cross the turn of one.
+        second, moment = self._decided.pop(action)
+        now = self._clock.seconds()
+        self._report(action, error, max(second + max(0, int(now - moment)), min(action.until, int(now))), culprits)
+        for host in culprits:
+            self.on_host_failure(host, error)
+        if access := self._awaited.pop(action, None):
+            access.callback(None)

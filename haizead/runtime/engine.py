@@ -1,0 +1,414 @@
+"""Runs the manager on the real clock. Replies and actions wait until what led to them is on disk."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from twisted.internet.defer import Deferred, DeferredLock, maybeDeferred, succeed
+from twisted.python.failure import Failure
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.drivers.keys import LeaseKeys
+from haizead.drivers.protocol import Guests, SiteDriver
+from haizead.manager import Manager
+from haizead.model.actions import Action
+from haizead.model.booking import FOREVER
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.journal import RollbackError
+from haizead.model.lease import Lease
+from haizead.model.settings import Settings
+from haizead.runtime.action_sender import ActionSender
+from haizead.runtime.caller import Caller
+from haizead.runtime.clock import Clock, OffReactor, Timer
+from haizead.runtime.event_recorder import EventRecorder, disk_events
+from haizead.runtime.event_waiters import EventWaiters
+from haizead.runtime.group_commit import Batch, GroupCommitter
+from haizead.runtime.time_slicing import TimeSlicer
+from haizead.store.database import Database
+from haizead.store.events import Event
+from haizead.store.inventory import is_at_work
+
+LEASES_PER_STEP = 4  # of the queue or a forecast, between two looks at the time
+QUEUE_SLICE_S = 0.005
+LONGEST_SLEEP_S = 5  # the reactor does not notice a step of the clock while it sleeps
+ERROR_SHOWN_FOR_S = 60
+POLICY_ERROR_SHOWN_FOR_S = 3600  # it may be asked only now and then
+CLOCK_TOLERANCE_S = 5
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(
+        self,
+        clock: Clock,
+        database: Database,
+        settings: Settings,
+        driver: SiteDriver,
+        in_store_thread: OffReactor,
+        in_background: OffReactor,
+        stopwatch: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.clock = clock
+        self.stopwatch = stopwatch
+        self.settings = settings
+        self.driver = driver
+        self.in_store_thread = in_store_thread
+        self.in_background = in_background
+        self.event_recorder = EventRecorder(self.guests_of, settings.grace)
+        self.event_waiters = EventWaiters(clock)
+        self.transitions: Counter[str] = Counter()
+        self.slicer = TimeSlicer(clock, stopwatch, self._send_due_actions)
+        self.actions = ActionSender(clock, driver.perform, self._report)
+        self._failed_at = -ERROR_SHOWN_FOR_S
+        self._policy_failed_at, self._failed_policy = -POLICY_ERROR_SHOWN_FOR_S, ""
+        self.committer = GroupCommitter(self._write, self._saved, self._save_failed)
+        self._timer: Timer | None = None
+        self._timer_set_for: int | None = None
+        self._command_events: list[Event] | None = None  # by the command in hand
+        self._damage: RollbackError | None = None  # the manager is not to be trusted, and is about to be restored
+        self._stopped = self._clock_is_behind = self._queue_awaits_turn = False
+        self._change_lock, self._changes_are_held = DeferredLock(), False
+        self._queue_failed_at: int | None = None
+        # While the store fails, plans that it already holds still run, and no new ones are made.
+        self.store_is_down = False
+        self.database = database
+        self._secret = database.site_secret()
+        self.manager = self._restored()
+
+    @property
+    def problem(self) -> str:
+        if self.store_is_down:
+            return "the store cannot be written to"
+        if self.clock.seconds() < self.manager.now - CLOCK_TOLERANCE_S:
+            return "the clock has gone back, and leases stand still"
+        is_failing = 0 <= self.clock.seconds() - self._failed_at < ERROR_SHOWN_FOR_S
+        if not is_failing and 0 <= self.clock.seconds() - self._policy_failed_at < POLICY_ERROR_SHOWN_FOR_S:
+            return f"the {self._failed_policy} policy has failed, and its fallback was used; see the log"
+        return "the scheduler has met an error; see the log" * is_failing
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped
+
+    async def stop(self) -> None:
+        self._stopped = True
+        self.slicer.stop()
+        self._set_timer(None)
+        self.event_waiters.wake_all(has_events=False)
+        with suppress(Fault):
+            await self.committer.saved()
+
+    @asynccontextmanager
+    async def command(self, caller: Caller, *, changes: bool = False, searches: bool = False) -> AsyncIterator[None]:
+        """The one way in for a call. Its block runs at the present time, after what is due, and must not await.
+
+        If the block raises, nothing of it stays. It `searches` if it may be slow, or tries things out on the plan.
+        """
+        await self.take_turn(caller, searches)
+        while changes and (self.store_is_down or self._changes_are_held):
+            await self._change_lock.acquire()
+            try:
+                await self.require_writable()
+                await self.take_turn(caller, searches)
+            finally:
+                self.clock.callLater(0, self._change_lock.release)  # once the block has run
+        caller.confirm()
+        self.run_due()
+        if not changes and not searches:
+            yield
+            return
+        self._command_events = events = list[Event]()
+        try:
+            try:
+                with self.manager.transaction():
+                    yield
+            finally:
+                self._command_events = None
+        except RollbackError as error:
+            self._restore_after(error)
+            raise
+        except Fault as fault:
+            if fault.code == FaultCode.CONFLICT:  # with something that may not be on disk yet
+                await self.saved()
+            raise
+        self.committer.add([], events, [])
+        if changes:
+            self._serve_queue()
+        self._publish()
+
+    @asynccontextmanager
+    async def holding_changes(self) -> AsyncIterator[None]:
+        """Commands that change things wait, and so does the queue. What is due goes on."""
+        async with self._change_lock:
+            self._changes_are_held = True
+            try:
+                yield
+            finally:
+                self._changes_are_held = False
+                self._set_timer(self.manager.now)
+
+    async def take_turn(self, caller: Caller, searches: bool = False) -> None:
+        """A caller's quick calls do not wait behind its own slow ones."""
+        await self.slicer.take_turn((caller.name, searches))
+
+    async def in_slices(self, caller: Caller, work: Iterable[T]) -> list[T]:
+        """Goes through long work that is made of short steps, and lets others in whenever its time is up."""
+        results = []
+        await self.take_turn(caller)
+        for result in work:
+            results.append(result)
+            if self.slicer.is_time_up:
+                await self.take_turn(caller)
+        return results
+
+    def run_due(self) -> None:
+        wakeup = self._next_wakeup()
+        try:
+            self._catch_up()
+        finally:
+            if self._is_due(wakeup):
+                self._serve_and_publish()
+            else:
+                self._publish()
+
+    def record_event(self, kind: str, lease: Lease | None = None, /, **details: Any) -> None:
+        """Logs an event that does not follow from a lease's record. Within a command, it is part of that."""
+        project = lease.request.project if lease else details.pop("project", None)
+        event = Event(self.manager.now, kind, details, lease.id if lease else None, project)
+        if self._command_events is None:
+            self.committer.add([], [event], [])
+            self._serve_and_publish()
+        else:
+            self._command_events.append(event)
+
+    def replace_manager(self, copy: Manager, changed: list[Lease], actions: list[Action]) -> None:
+        """The leases and actions are those that have been taken from the copy, and are news."""
+        self.manager = copy
+        self.database.use_site(copy.site)
+        self.actions.keep_in_order(actions)
+        self._publish(changed, actions)
+
+    def saved(self) -> Deferred[None]:
+        """Fires when all that has been done so far is on disk. While the store is down, that is only plans that ran."""
+        return succeed(None) if self.store_is_down else self.committer.saved()
+
+    async def all_saved(self) -> bool:
+        with suppress(Fault):
+            await self.saved()
+            return not self.store_is_down and not self._stopped
+        return False
+
+    async def require_writable(self) -> None:
+        """Raises fault 503 if the store is still down."""
+        while self.store_is_down:
+            self.committer.commit(even_if_empty=True)
+            await self.committer.saved()
+
+    def lease(self, lease_id: int) -> Lease | None:
+        live = self.manager.leases.get(lease_id)
+        return live or self.committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
+
+    def guests_of(self, lease: Lease) -> Guests:
+        return self.driver.guests(lease.id, lease.demand.vms) if is_at_work(lease) else Guests()
+
+    def keys_of(self, lease: Lease) -> LeaseKeys:
+        return LeaseKeys.of(self._secret, lease.id, lease.submitted, lease.request.user)
+
+    def notify_manager(self, event: Callable[[], None] = lambda: None) -> None:
+        if self._stopped:
+            return
+        self.slicer.note_work()
+        try:
+            try:
+                self._catch_up()
+            finally:
+                try:
+                    event()
+                finally:
+                    self._serve_and_publish()
+        except Exception:
+            self._note_error()
+            # The error may have kept the manager in the past, where a timer would fire at once, for ever.
+            self._set_timer(max(self.manager.now, int(self.clock.seconds())) + 1)
+
+    def _restored(self, silent: HostSet = NO_HOSTS) -> Manager:
+        state, leases = self.database.load()
+        state = state._replace(listening_since=int(self.clock.seconds()))
+        self.event_recorder.begin(leases)  # before a changed site has its effects on them
+        return Manager.restore(self.database.site, self.settings, state, leases, {"unreachable": silent})
+
+    def _catch_up(self) -> None:
+        now = int(self.clock.seconds())
+        behind = self.manager.now - now > CLOCK_TOLERANCE_S
+        if behind and not self._clock_is_behind:
+            log.warning("The clock has gone back %d s. Leases stand still until it catches up.", self.manager.now - now)
+        self._clock_is_behind = behind
+        if self.store_is_down:
+            self.manager.listen_from(now)
+        self.manager.advance(now)
+
+    def _serve_and_publish(self) -> None:
+        """Lets the queue move, now or when its turn comes, and publishes."""
+        if not self.slicer.is_time_up:
+            self._serve_queue()
+        elif not self._queue_awaits_turn:
+            Deferred.fromCoroutine(self._serve_queue_in_turn())
+        self._publish()
+
+    async def _serve_queue_in_turn(self) -> None:
+        self._queue_awaits_turn = True
+        await self.slicer.take_turn(self._serve_queue)
+        self._queue_awaits_turn = False
+        self.notify_manager()
+
+    @property
+    def _queue_stands_still(self) -> bool:
+        return self.store_is_down or self._changes_are_held or self._queue_failed_at == self.manager.now
+
+    def _serve_queue(self) -> None:
+        """For a short while; the timer brings us back for the rest. An error here is no caller's fault."""
+        if self._queue_stands_still:
+            return
+        manager, stop = self.manager, self.stopwatch() + QUEUE_SLICE_S
+        try:
+            with manager.transaction():
+                manager.serve_queue(LEASES_PER_STEP)
+                while self._is_due(manager.next_wakeup()) and self.stopwatch() < stop:
+                    manager.serve_queue(LEASES_PER_STEP)
+        except Exception as error:
+            self._note_error()
+            self._queue_failed_at = manager.now
+            if isinstance(error, RollbackError):
+                self._damage = error
+
+    def _is_due(self, time: int | None) -> bool:
+        return time is not None and time <= self.manager.now
+
+    def _publish(self, earlier_changes: Iterable[Lease] = (), earlier_actions: Iterable[Action] = ()) -> None:
+        """Sends the changes on their way to disk, and sets the timer."""
+        manager = self.manager
+        for complaint in manager.take_policy_errors():
+            log.error("%s", complaint)
+        if role := manager.take_failed_policy():
+            self._policy_failed_at, self._failed_policy = int(self.clock.seconds()), role
+        actions = [*earlier_actions, *manager.take_actions()]
+        self.actions.add(actions, manager.now)
+        changed = list(
+            dict.fromkeys([*earlier_changes, *manager.take_changes(), *self.event_recorder.leases_due(manager)])
+        )
+        events = self.event_recorder.events(changed, manager.now) + disk_events(manager)
+        self.committer.add(changed, events, [] if self.store_is_down else actions)
+        wakeup = self._next_wakeup()
+        waits = self._is_due(wakeup) and (self._queue_stands_still or self._queue_awaits_turn)
+        self._set_timer(manager.now + 1 if waits or self.store_is_down else wakeup)
+        if self.store_is_down and not self._damage:
+            self._send(actions)
+        else:
+            self.committer.commit(even_if_empty=bool(self._damage))
+
+    async def _send_due_actions(self) -> None:
+        """The thread that commits is slow while the reactor is busy, and actions wait for it."""
+        if not self.actions.are_all_sent:
+            await self.all_saved()
+
+    def _note_error(self) -> None:
+        log.exception("The scheduler met an error, and goes on in a second")
+        self._failed_at = int(self.clock.seconds())
+
+    def _restore_after(self, damage: RollbackError) -> None:
+        """The next commit fails, and so all that is not on disk is refused and undone."""
+        self._damage, self._failed_at = damage, int(self.clock.seconds())
+        self.committer.commit(even_if_empty=True)
+
+    def _next_wakeup(self) -> int | None:
+        time, warning = self.manager.next_wakeup(), self.event_recorder.next_warning()
+        return time if warning == FOREVER else warning if time is None else min(time, warning)
+
+    def _on_timer(self) -> None:
+        self._timer = self._timer_set_for = None
+        self.notify_manager()
+        if self.store_is_down:
+            self.committer.commit(even_if_empty=True)
+
+    def _set_timer(self, time: int | None) -> None:
+        if self._stopped:
+            time = None
+        if time == self._timer_set_for:
+            return
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_set_for = None, time
+        if time is not None:
+            delay = max(0, time - self.clock.seconds()) if time > self.manager.now else 0
+            self._timer = self.clock.callLater(min(delay, LONGEST_SLEEP_S), self._on_timer)
+
+    def _write(self, batch: Batch) -> Deferred[None]:
+        def write() -> Deferred[None]:
+            if self._damage:
+                raise self._damage
+            snapshot = self.database.snapshot(self.manager, batch.leases.values(), batch.events)
+            return self.in_store_thread(partial(self.database.write, snapshot))
+
+        return maybeDeferred(write)
+
+    def _saved(self, batch: Batch) -> None:
+        for event in batch.events:
+            self._log(event)
+        self._send(batch.actions)
+        if self.store_is_down:
+            log.info("The store works again")
+            self.store_is_down = False
+            self._set_timer(self.manager.now)
+        if batch.events:
+            self.event_waiters.wake_all()
+
+    def _save_failed(self, leases: list[Lease], events: list[Event], failure: Failure) -> None:
+        if self.store_is_down and not self._damage:
+            self.committer.add(leases, events, [])
+            return
+        log.error("Cannot store changes, so refusing them until that works again: %s", failure.value)
+        self.store_is_down, self._damage = True, None
+        self.actions.forget_unsent()
+        health = self.manager.health()
+        self.manager = self._restored(silent=sum(health.values()))
+        self.manager.set_health(health["lost"], "lost")  # what their loss did to leases may not have been stored
+        self.notify_manager()
+
+    def _send(self, actions: list[Action]) -> None:
+        if not self._stopped:
+            self.actions.send(actions)
+
+    def _report(self, action: Action, error: str, time: int, culprits: Collection[str]) -> None:
+        hosts = sum(map(self.manager.site.names.find, culprits))
+        self.notify_manager(lambda: self.manager.report(action, error, time, hosts))
+
+    def _log(self, event: Event) -> None:
+        details = event.details
+        if event.type == "state":
+            self.transitions[details["state"]] += 1
+            reason = f": {details['reason']!r}" if "reason" in details else ""
+            log.info("Lease %d is %s%s", event.lease, details["state"], reason)
+        elif event.type == "notice":
+            log.info("Lease %d: %r", event.lease, details["reason"])
+        elif event.type == "machine":
+            what = details.get("reason") or f"{details['machine']}: {details['what']} by {details.get('by')!r}"
+            log.info("Lease %d: %s", event.lease, what)
+        elif event.type in ("disks", "image"):
+            how = (
+                f" by {details['by']!r}"
+                if details.get("by")
+                else f": {details.get('reason')!r}" * bool(details.get("reason"))
+            )
+            log.info("Project %r: %s %r %s%s", event.project, event.type, details["name"], details["what"], how)
+        elif event.type == "user":
+            who = details.get("name") or f"{details['users']} users"
+            log.info("Project %r: %s %s by %r", event.project, who, details["what"], details["by"])
+        elif details.get("by"):
+            log.info("%s: %s by %r", details.get("host") or f"Lease {event.lease}", details["what"], details["by"])

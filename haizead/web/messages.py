@@ -1,0 +1,82 @@
+"""What passes between the server and its routes."""
+
+import zlib
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from haizea.common.faults import Fault, FaultCode
+from haizead.runtime.caller import Caller
+from haizead.web.streamed_body import StreamedBody
+
+LARGEST_BODY = 2**20
+ANY_VERB = b"*"
+PRIVATE = {"Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin"}
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+
+
+class HttpResponse(NamedTuple):
+    body: bytes
+    status: int = 200
+    content_type: str = "text/plain; charset=utf-8"
+    headers: Mapping[str, str] = {}
+
+
+class HttpRequest(NamedTuple):
+    verb: str
+    path: str
+    arguments: Mapping[str, Sequence[str]]
+    headers: Sequence[tuple[bytes, bytes]]
+    body: bytes | None  # None if it was too large
+    identify: Callable[[], Caller]  # raises fault 401, or 429 if there is no room for the caller
+    # Returns the connection's transport, whose data goes to that function from then on. No response is sent.
+    take_over: Callable[[Callable[[bytes], None]], Any]
+    stream: StreamedBody | None = None  # of a PUT, in place of `body`
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {name: given[0] for name, given in self.arguments.items()}
+
+    @property
+    def content_type(self) -> str:
+        return self.header("Content-Type").partition(";")[0].strip().lower()
+
+    def header(self, name: str) -> str:
+        wanted = name.lower().encode()
+        return next((value.decode("latin-1") for key, value in self.headers if key.lower() == wanted), "")
+
+
+def subprotocols_in(header: str) -> list[str]:
+    return header.replace(",", " ").split()
+
+
+def in_plain_text(fault: Fault) -> HttpResponse:
+    challenge = {"WWW-Authenticate": 'Basic realm="Haizea"'} if fault.code == FaultCode.NOT_AUTHENTICATED else {}
+    return HttpResponse(f"{fault.message}\n".encode(), fault.code, headers=challenge)
+
+
+Answer = Callable[[HttpRequest], Awaitable[HttpResponse]]
+
+
+class Route(NamedTuple):
+    verb: bytes
+    answer: Answer
+    refuse: Callable[[Fault], HttpResponse] = in_plain_text
+    show: Answer | None = None  # answers a GET, if its verb is another
+
+
+def require_body(request: HttpRequest) -> bytes:
+    """One that is compressed is held to the limit as it is unpacked."""
+    body, coding = request.body, request.header("Content-Encoding").strip().lower()
+    if body is not None and coding not in ("", "identity"):
+        if coding not in _WINDOW_BITS:
+            raise Fault(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "a body may be compressed only with gzip or deflate")
+        try:
+            body = (unpacker := zlib.decompressobj(_WINDOW_BITS[coding])).decompress(body, LARGEST_BODY + 1)
+            if len(body) <= LARGEST_BODY and (not unpacker.eof or unpacker.unused_data):
+                raise zlib.error
+        except zlib.error:
+            raise Fault(FaultCode.INVALID, f"the body is not one whole stream of {coding}") from None
+    if body is None or len(body) > LARGEST_BODY:
+        raise Fault(FaultCode.OVER_LIMIT, f"a call is at most {LARGEST_BODY // 2**20} MiB")
+    return body

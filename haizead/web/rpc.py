@@ -1,0 +1,73 @@
+"""XML-RPC over HTTP."""
+
+import xmlrpc.client
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+from xml.parsers.expat import ExpatError
+
+from defusedxml import DefusedXmlException
+from defusedxml.xmlrpc import DefusedExpatParser
+
+from haizea.common import wire
+from haizea.common.faults import Fault, FaultCode
+from haizead.runtime.caller import Caller
+from haizead.runtime.dispatch import Dispatcher
+from haizead.runtime.engine import Engine
+from haizead.web.json_text import DEEPEST_NESTING
+from haizead.web.messages import Answer, HttpRequest, HttpResponse, Route, require_body
+
+PARSED_AT_ONCE = 8192  # bytes
+
+
+def rpc_routes(engine: Engine, dispatcher: Dispatcher, page: Answer) -> dict[bytes, Route]:
+    """At the root, a browser gets the page."""
+
+    async def answer(request: HttpRequest) -> HttpResponse:
+        # A web page can send a form or plain text to another site unasked, but not XML.
+        if request.content_type not in ("text/xml", "application/xml"):
+            return HttpResponse(b"An XML-RPC call needs the header Content-Type: text/xml.\n", 415)
+        try:
+            caller = request.identify()
+            result = await dispatcher.call(*await _parse_call(engine, require_body(request), caller), caller)
+            if wire.is_long(result):
+                body = b"".join(await engine.in_slices(caller, wire.response_in_pieces(result)))
+            else:
+                body = wire.response(result)
+        except Fault as fault:
+            body = wire.fault(fault.code, fault.message)
+        return HttpResponse(body, content_type="text/xml; charset=utf-8")
+
+    return {b"/RPC2": Route(b"POST", answer), b"/": Route(b"POST", answer, show=page)}
+
+
+class _ShallowUnmarshaller(xmlrpc.client.Unmarshaller):
+    def start(self, tag: str, attrs: dict[str, str]) -> None:
+        if len(self._marks) > DEEPEST_NESTING:
+            raise Fault(FaultCode.OVER_LIMIT, f"values are nested at most {DEEPEST_NESTING} deep")
+        super().start(tag, attrs)
+
+    def end_time(self, text: str) -> None:
+        """XML-RPC's own has no zone, though some clients add one."""
+        moment = datetime.fromisoformat(text.strip())
+        self.end_string(moment.replace(tzinfo=moment.tzinfo or UTC).isoformat())
+
+    dispatch: ClassVar[dict[str, Any]] = xmlrpc.client.Unmarshaller.dispatch | {"dateTime.iso8601": end_time}  # type: ignore[misc]
+
+
+async def _parse_call(engine: Engine, body: bytes, caller: Caller) -> tuple[str, tuple[object, ...]]:
+    unmarshaller = _ShallowUnmarshaller(use_builtin_types=True)
+    parser = DefusedExpatParser(unmarshaller, forbid_dtd=True)
+    try:
+        pieces = (body[first : first + PARSED_AT_ONCE] for first in range(0, len(body), PARSED_AT_ONCE))
+        await engine.in_slices(caller, map(parser.feed, pieces))
+        parser.close()
+        params, name = unmarshaller.close(), unmarshaller.getmethodname()
+    except ExpatError as error:
+        raise Fault(FaultCode.INVALID, f"the call is not well-formed XML: {error}") from None
+    except DefusedXmlException:
+        raise Fault(FaultCode.INVALID, "a call may not have a DTD or entities") from None
+    except (xmlrpc.client.Error, ArithmeticError, LookupError, TypeError, ValueError):
+        name = None
+    if name is None:
+        raise Fault(FaultCode.INVALID, "the XML is not an XML-RPC call with a methodName and well-formed values")
+    return name, params
