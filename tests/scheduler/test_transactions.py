@@ -3,9 +3,12 @@
 import pytest
 
 from haizead.model.booking import FOREVER
-from haizead.model.journal import RollbackError
+from haizead.model.disks import DiskGroup, DiskSet
+from haizead.model.journal import Journal, RollbackError
 from haizead.model.outage import Outage
+from haizead.scheduler.state.kept_disks import KeptDisks
 from haizead.store.records import Codec
+from tests.support.chaos.interruptions import InterruptionError, raising_at
 from tests.support.scenarios import SteppedManager, ask
 
 IMAGE = {"id": "web", "size": 10}
@@ -68,3 +71,20 @@ def test_a_transaction_that_ends_well_changes_no_decision(command):
 def test_a_rollback_that_fails_says_so():
     with pytest.raises(RollbackError):
         run_and_raise(SteppedManager().manager, lambda manager: manager._state.journal.on_undo(lambda: [][0]))
+
+
+@pytest.mark.parametrize("calls", range(12))
+@pytest.mark.parametrize("change", ["add", "move", "remove"])
+def test_disks_in_their_grace_keep_their_turn_wherever_a_change_raises(change, calls):
+    old = DiskSet("1", "lab", "lease-1", "ada", (DiskGroup(1, None, 10),), places=((0, "node1"),), expires=100)
+    kept = KeptDisks([old], journal := Journal())
+    changes = {
+        "add": lambda: kept.put(old._replace(key="2", name="lease-2")),
+        "move": lambda: kept.put(old._replace(places=((0, "node2"),))),
+        "remove": lambda: kept.remove("1"),
+    }
+    with pytest.raises(InterruptionError), journal.transaction(), raising_at(calls):
+        changes[change]()
+    assert (kept.by_key, kept.grace.used(), kept.grace.first_to_go("node1")) == ({"1": old}, 10, "1")
+    kept.remove("1")
+    assert (kept.grace.used(), kept.grace.first_to_go("node1"), kept.grace.first_to_go("node2")) == (0, None, None)

@@ -45,24 +45,26 @@ class GraceDisks:
         return self._oldest_of_the_largest(host, self._numbers.get(host, {}))
 
     def add(self, disks: DiskSet) -> None:
+        turn = _turn_of(disks)
         for host, mib in disks.real_sizes().items():
             self._used.setdefault(host, Counter())[disks.project] += mib
         for _, host in disks.places:
             self._numbers.setdefault(host, Counter())[disks.project] += 1
         if disks.relocated_by is None:
-            self._expiries.add(_turn_of(disks))
+            self._expiries.add(turn)
             for host in disks.hosts:
-                self._turns.setdefault((host, disks.project), SortedList()).add(_turn_of(disks))
+                self._turns.setdefault((host, disks.project), SortedList()).add(turn)
 
     def discard(self, disks: DiskSet) -> None:
+        turn = _turn_of(disks)
         for host, mib in disks.real_sizes().items():
             self._used[host][disks.project] -= mib
         for _, host in disks.places:
             self._numbers[host][disks.project] -= 1
         if disks.relocated_by is None:
-            self._expiries.remove(_turn_of(disks))
+            self._expiries.remove(turn)
             for host in disks.hosts:
-                self._turns[host, disks.project].remove(_turn_of(disks))
+                self._turns[host, disks.project].remove(turn)
 
     def _oldest_of_the_largest(self, host: str, shares: Mapping[str, int]) -> str | None:
         oldest = [

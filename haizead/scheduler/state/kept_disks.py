@@ -156,6 +156,12 @@ class KeptDisks:
             self._index(new)
 
     def _index(self, disks: DiskSet) -> None:
+        """What may raise comes first, here and below, since undoing takes a set to be in all indexes or in none."""
+        if disks.expires is not None:
+            self.grace.add(disks)
+        elif disks.is_kept:
+            self.room_taken += disks.room_taken()
+            self.lasting[disks.key] = disks
         self.by_key[disks.key] = self._by_name[disks.project, disks.name] = disks
         self._by_maker.setdefault(disks.made_by, set()).add(disks.key)
         for host in disks.hosts:
@@ -164,13 +170,13 @@ class KeptDisks:
             self._by_holder[disks.holder] = disks
         if disks.relocated_by is not None:
             self.relocating = disks
-        if disks.expires is not None:
-            self.grace.add(disks)
-        elif disks.is_kept:
-            self.lasting[disks.key] = disks
-            self.room_taken += disks.room_taken()
 
     def _unindex(self, disks: DiskSet) -> None:
+        if disks.expires is not None:
+            self.grace.discard(disks)
+        elif disks.is_kept:
+            self.room_taken -= disks.room_taken()
+            del self.lasting[disks.key]
         del self.by_key[disks.key], self._by_name[disks.project, disks.name]
         self._by_maker[disks.made_by].remove(disks.key)
         if not self._by_maker[disks.made_by]:
@@ -180,8 +186,3 @@ class KeptDisks:
         self._by_holder.pop(disks.holder or 0, None)
         if disks.relocated_by is not None:
             self.relocating = None
-        if disks.expires is not None:
-            self.grace.discard(disks)
-        elif disks.is_kept:
-            del self.lasting[disks.key]
-            self.room_taken -= disks.room_taken()

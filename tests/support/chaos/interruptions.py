@@ -98,6 +98,7 @@ class Interruptions:
             "at risk": {lease.id for lease in manager.leases.values() if is_at_risk(lease)},
             "runs on hosts": set(manager.runs_on_hosts()),
             "room for disks": (dict(manager.kept_disks.room.holds), dict(manager.kept_disks.room.total)),
+            "disks in their grace": (manager.kept_disks.grace.used(), manager.kept_disks.grace.next_expiry()),
             "claims on disks": {key: set(leases) for key, leases in manager.kept_disks.claimants.items()},
             "actions": list(manager._state.actions.untaken),
             "changes": set(manager._state.journal.dirty),
