@@ -46,6 +46,7 @@ from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.queueing.backfill import Backfiller
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
+from haizead.scheduler.queueing.real_plan import RealPlan
 from haizead.scheduler.recovery.outages import OutageHandler
 from haizead.scheduler.recovery.relocation import DiskRelocator
 from haizead.scheduler.recovery.restoring import Restorer
@@ -104,12 +105,12 @@ class Manager:
         self._updater = LeaseUpdater(state, placer, runs, deadlines, preemptor, booker, teardown, admission)
         self._queue_planner = QueuePlanner(state, placer, runs, stager)
         self._predicts = "prediction" in state.policies.roles
-        backfiller = Backfiller
+        plan: type[RealPlan] = RealPlan
         if self._predicts and settings.future_bookings:  # a short run is mostly imports
-            from haizead.scheduler.queueing.predictive_backfill import PredictiveBackfiller
+            from haizead.scheduler.queueing.predicted_plan import PredictedPlan
 
-            backfiller = PredictiveBackfiller
-        self._backfiller = backfiller(state, placer, compactor, runner, self._queue_planner)
+            plan = PredictedPlan
+        self._backfiller = Backfiller(state, plan(state, self._queue_planner), compactor, runner, self._queue_planner)
 
         self._outages = outages = OutageHandler(state, runs, deadlines, preemptor, teardown, rebooker)
         self._relocator = DiskRelocator(state, stager, teardown)

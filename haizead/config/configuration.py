@@ -89,8 +89,6 @@ class Config:
             yield "enactment.seed has no effect without enactment.failure_rates or workload.failures"
         if policy_name(scheduling.prediction) != "none" and scheduling.backfilling in ("off", 0):
             yield "scheduling.prediction has no effect on a schedule with scheduling.backfilling: off"
-        elif policy_name(scheduling.prediction) != "none" and scheduling.suspension != "none":
-            yield "with a prediction, the queue's gaps are not filled by suspending; compare with suspension: none"
         if len({bool(entry.power) for entry in self.hosts}) > 1:
             yield "some hosts have no power, and are left out of the energy"
 

@@ -49,6 +49,10 @@ class PolicyRunner:
         self._complaints: list[str] = []
         self._failed_role = ""
         self.first_failure = ""  # with its traceback
+        self._state_texts: dict[str, str] = {}  # by role, of the policies that cannot have changed since
+        self._predicting_changes_state = "prediction" in self.roles and not self.has_flag(
+            "prediction", "learns_only_by_observing"
+        )
         self.set_states(states)
 
     def take_policy_errors(self) -> list[str]:
@@ -80,12 +84,12 @@ class PolicyRunner:
         return None
 
     def states(self) -> dict[str, str]:
-        states = {}
         for role, policy in self._policies.items():
-            with self._guard(role):
-                if hasattr(policy, "state"):
-                    states[self._key(role)] = json.dumps(policy.state)
-        return states
+            if role not in self._state_texts:
+                with self._guard(role):
+                    if hasattr(policy, "state"):
+                        self._state_texts[role] = json.dumps(policy.state)
+        return {self._key(role): self._state_texts[role] for role in self._policies if role in self._state_texts}
 
     def refusal(self, lease: Lease, site: plugins.Site) -> str:
         """A policy that fails admits nobody."""
@@ -125,7 +129,7 @@ class PolicyRunner:
 
     def prediction(self, lease: Lease) -> int | None:
         """In seconds of its `work`. None stands in for what is no time, and means all of it."""
-        with self._guard("prediction"):
+        with self._guard("prediction", self._predicting_changes_state):
             if (seconds := self._policies["prediction"].predict(describe(lease))) is None:
                 return None
             if isinstance(seconds, bool) or not seconds >= 0:
@@ -146,7 +150,9 @@ class PolicyRunner:
         return f"{role} {kind.__module__}:{kind.__qualname__}"
 
     @contextmanager
-    def _guard(self, role: str) -> Iterator[None]:
+    def _guard(self, role: str, may_change_state: bool = True) -> Iterator[None]:
+        if may_change_state:
+            self._state_texts.pop(role, None)
         try:
             yield
         except KeyboardInterrupt:

@@ -2,11 +2,13 @@
 
 from haizead.plugins import Lease
 
-MOST_USERS = 1000  # the latest, since the daemon copies a policy's state at each command
+MOST_USERS = 1000  # the latest, since the daemon stores all of a policy's state when it changes
 
 
 class Recent:
     """The mean of the user's last two run times (Tsafrir, Etsion and Feitelson, 2007)."""
+
+    learns_only_by_observing = True
 
     def __init__(self) -> None:
         self.state: dict[str, list[int]] = {}

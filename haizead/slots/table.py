@@ -1,6 +1,7 @@
 """The slot table: what is booked on the site from now on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -255,8 +256,11 @@ class SlotTable(Timeline):
             taken += (Outage(hosts, since, end) for hosts, since in began if hosts)
         return taken
 
-    def scratch_copy(self, without: Iterable[Booking] = ()) -> "SlotTable":
-        """A table with the same load but no bookings to move or remove, to try things on."""
+    def scratch_copy(self, without: Iterable[Booking] = (), ends: Mapping[Booking, int] = {}) -> "SlotTable":
+        """A table with the same load but no bookings to move or remove, to try things on.
+
+        Some bookings may be left out, and others given earlier ends.
+        """
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.shared_bookings, copy.outages, copy.is_scratch_copy = self.shared_bookings, self.outages, True
         copy._dips, copy._closures, last = 1, self._closures, copy.present
@@ -270,6 +274,13 @@ class SlotTable(Timeline):
                 copy.shared_hosts().remove(booking)
             if booking.end > self.present.start:
                 copy._apply(booking, copy.slot_at(booking.start), booking.end, -1)
+        for booking, end in ends.items():
+            if booking.placement and not booking.demand.whole_hosts:
+                copy.shared_hosts().remove(booking)
+                copy.shared_hosts().add(replace(booking, end=end), self.present.start)
+            first = copy._split(end)
+            first.edges += 1
+            copy._apply(booking, first, booking.end, -1)
         return copy
 
     def _put_back(self, booking: Booking, start: int, end: int, placement: Placement) -> None:

@@ -1,11 +1,27 @@
 """Predictions decide who may pass whom in the queue, and nothing else."""
 
+import json
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from haizead import experiment
+from haizead.policies import policy_runner
 from haizead.policies.prediction import Recent
+from tests.support.scenarios import SteppedManager, identical_hosts, simulate, timeline
+
+
+class Counting:
+    state = 0
+
+    def predict(self, lease):
+        self.state += 1
+
+
+class Running300:
+    def predict(self, lease):
+        return 300 if lease.name == "running" else None
 
 
 class ByName:
@@ -73,6 +89,61 @@ def test_with_no_predictions_it_is_the_usual_backfilling(seed):
         requests.append({"name": str(number), "arrival": 40 * number + random.randrange(30)} | size)
     order = ("arrival", "shortest")[seed % 2]
     assert periods(requests, ByName(), 8, backfill_order=order) == periods(requests, "none", 8, backfill_order=order)
+
+
+@pytest.mark.parametrize("backfilling", ["aggressive", "conservative"])
+@pytest.mark.parametrize("shared", [False, True], ids=["whole hosts", "shared host"])
+@pytest.mark.parametrize(("runtime", "head"), [(100, 300), (300, 300), (1000, 1000)])
+def test_a_lease_fills_a_gap_and_is_suspended_when_the_head_is_expected(runtime, head, shared, backfilling):
+    running = {"duration": 1000, "runtime": runtime, "name": "running"}
+    requests = [running, QUEUE[1], {"duration": 2000, "preemptible": True}]
+    hosts = [{"names": "big", "resources": {"cpu": 2, "memory": 2048}}] if shared else identical_hosts(2)
+    policy = f"{__name__}:Running300"
+    _, wide, filler = simulate(requests, hosts, suspension="all", backfilling=backfilling, prediction=policy)
+    assert (filler["start"], wide["start"], filler["state"]) == (0, head, "done")
+    assert [step[:3] for step in timeline(filler)[:2]] == [("vm", 0, 268), ("suspend", 268, 300)]
+    assert filler["reservations"][0]["preempted_by"] == wide["id"]
+
+
+def test_the_suspend_is_called_off_when_the_head_is_cancelled():
+    scheduler = SteppedManager(2, prediction=f"{__name__}:Running300")
+    for request in {"name": "running", "duration": 1000}, QUEUE[1], {"duration": 2000}:
+        scheduler.submit(**request)
+    assert scheduler.leases[3].run.booking.end == 300
+    scheduler.manager.cancel(scheduler.leases[2])
+    scheduler.run_until(5000)
+    assert [step[:3] for step in timeline(scheduler.view(3))] == [("vm", 0, 2000)]
+
+
+def test_the_state_of_recent_is_written_out_only_when_it_has_changed(monkeypatch):
+    scheduler, written = SteppedManager(2, prediction="recent"), []
+    assert list(scheduler.manager.stored_state.policy_states.values()) == ["{}"]
+    spy = SimpleNamespace(dumps=lambda state: written.append(state) or json.dumps(state))
+    monkeypatch.setattr(policy_runner, "json", spy)
+    for _ in range(5):
+        with scheduler.manager.transaction():
+            scheduler.submit(duration=10)
+    assert not written
+    scheduler.run_until(10)
+    for _ in range(2):
+        assert list(scheduler.manager.stored_state.policy_states.values()) == ['{"project default": [10, 10]}']
+    assert len(written) == 1
+
+
+def test_a_policy_that_learns_as_it_predicts_has_that_stored():
+    scheduler = SteppedManager(2, prediction=f"{__name__}:Counting")
+    for count in "123":
+        scheduler.submit(duration=10)
+        assert list(scheduler.manager.stored_state.policy_states.values()) == [count]
+
+
+@pytest.mark.parametrize(("backfilling", "start"), [("aggressive", 0), ("conservative", 4100)])
+def test_under_conservative_backfilling_nobody_is_delayed_however_far_back(backfilling, start):
+    ahead = [{"name": str(number), "vms": 2, "duration": 100} for number in range(40)]
+    wide, passer = {"name": "wide", "vms": 3, "duration": 100}, {"name": "passer", "duration": 9000}
+    found = periods([*ahead, wide, passer], ByName(passer=4050), hosts=3, backfilling=backfilling)
+    assert found["passer"][0] == start
+    assert periods([*ahead, wide, passer], ByName(passer=4000), 3, backfilling=backfilling)["passer"][0] == 0
 
 
 def test_recent_is_the_mean_of_the_last_two_of_a_project_with_no_users():

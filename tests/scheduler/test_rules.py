@@ -170,18 +170,21 @@ def test_rules_that_change_nothing_leave_whole_hosts_to_be_counted():
     ).whole_hosts
 
 
+@pytest.mark.parametrize("prediction", ["none", "recent"])
 @pytest.mark.parametrize("order", ["arrival", "shortest"])
 @pytest.mark.parametrize(
     "special", [{"resources": {"gpu": 1}}, {"where": {"kind": "gpu"}}, GPU_WORKER], ids=["resource", "label", "group"]
 )
-def test_a_lease_that_waits_for_the_gpu_host_does_not_starve_one_that_waits_for_the_others(special, order):
+def test_a_lease_that_waits_for_the_gpu_host_does_not_starve_one_that_waits_for_the_others(special, order, prediction):
     gpu = {"names": "gpu", "resources": {"cpu": 1, "memory": 1024, "gpu": 1}, "labels": {"kind": "gpu"}}
     requests = [each | {"duration": 86400} for each in ({"resources": {"gpu": 1}}, special)] + [
         {"arrival": 2, "duration": each} for each in (1000, 1300)
     ]
     requests += [{"arrival": 3, "vms": 2, "duration": 100}]
     requests += [{"arrival": 500 * turn, "duration": 1000} for turn in range(1, 97)]
-    leases = simulate(requests, [*identical_hosts(2), gpu], suspension="none", backfill_order=order)
+    leases = simulate(
+        requests, [*identical_hosts(2), gpu], suspension="none", backfill_order=order, prediction=prediction
+    )
     assert (leases[4]["start"], leases[1]["start"]) == (1302, 86400)
 
 

@@ -181,7 +181,7 @@ def test_errors_from_python_name_their_place():
         ({"workload.generate.leases": 5}, "generate.leases has no effect"),
         ({"enactment.seed": 1}, "seed has no effect"),
         ({"scheduling.backfilling": "off", "scheduling.backfill_order": "shortest"}, "backfill_order has no effect"),
-        ({"scheduling.prediction": "recent"}, "compare with suspension: none"),
+        ({"scheduling.prediction": "recent", "scheduling.backfilling": "off"}, "prediction has no effect"),
         ({"workload.memory": 4}, "for GiB, write 4GiB"),
     ],
 )

@@ -38,9 +38,15 @@ class ScheduleCompactor(Component):
     def defer_cut_by_repacking(self, lease: Lease, run: Run) -> bool:
         """Just before a run is cut, it is worth repacking shared hosts."""
         table = self._state.table
-        if lease.request.kind == "deadline":
+        if lease.request.kind == "deadline" or not table.shared_bookings or run.booking not in table:
             return False
-        return bool(table.shared_bookings) and run.booking in table and self._defer_cut(lease, run, thoroughly=True)
+        if "prediction" in self._state.policies.roles and self._gives_way_to_the_queue(run):
+            return False
+        return self._defer_cut(lease, run, thoroughly=True)
+
+    def _gives_way_to_the_queue(self, run: Run) -> bool:
+        """Nothing in the table is in its way, so it is cut for room that is kept in the predicted copy."""
+        return bool(self._state.queue.waiting) and not self._is_surely_blocked(run)
 
     def _is_cut_for_a_cached_image(self, run: Run) -> bool:
         """Its preemptor could have the image copied to other hosts, but not at the last moment."""

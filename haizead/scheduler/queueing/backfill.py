@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import field
 from functools import lru_cache
 from itertools import islice
-from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking, shifted
 from haizead.model.hostset import HostSet
@@ -15,25 +14,24 @@ from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
 from haizead.model.site import Demand, Site
 from haizead.policies.packing import choose_hosts
-from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.queueing.order import reorder_queue
+from haizead.scheduler.queueing.plan import Plan
 from haizead.scheduler.queueing.queue_planner import QueuePlanner, StartTerms
 from haizead.scheduler.queueing.quota_waiters import QuotaWaiters
+from haizead.scheduler.queueing.real_plan import RETRY_PAUSE_S, SHARED_RETRY_PAUSE_S, RealPlan
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.queue import queue_key
 from haizead.slots.load import Load
 
-# A future booking goes by estimates. When its lease cannot start after all, it waits this long or for a change.
-RETRY_PAUSE_S, SHARED_RETRY_PAUSE_S = 30, 600  # at most; any change of the load ends it
 MOST_FURTHER_BOOKINGS = 32  # for leases that wait for other hosts than those ahead of them
 
 
 class Backfiller(Component):
     """One loop serves every kind of backfilling, which differ only in how many future bookings they allow."""
 
-    _placer: Placer
+    _plan: RealPlan
     _compactor: ScheduleCompactor
     _runner: Runner
     _queue_planner: QueuePlanner
@@ -42,7 +40,7 @@ class Backfiller(Component):
     _unadjusted: list[Lease] = field(default_factory=list)  # leases with a run that could be better, the oldest last
     _starts_left: int = UNLIMITED  # until the part of the queue that a policy has ordered may be used up
     _blocked: bool = False  # without backfilling, nobody passes a lease that does not fit
-    _next_due: int = FOREVER
+    _has_newcomers: bool = False  # which need a pass of their own
     _terms: StartTerms = field(default_factory=StartTerms)
     _claims: tuple[HostSet, ...] = ()  # the hosts that each lease with one of the allowed bookings could use
     _booked: int = 0  # how many leases with a future booking this pass has come to
@@ -51,38 +49,45 @@ class Backfiller(Component):
         state = self._state
         self._bookings_left = self._first_allowance = state.settings.future_bookings
         self._quota_waiters = QuotaWaiters(state)
+        self._on_real_table = Plan(state, self._queue_planner)
         self._conservative = state.settings.future_bookings == UNLIMITED
         self._all_claimed = (state.site.hosts,)  # the commonest case
         self._least = state.site.packing.pack((("cpu", 1), ("memory", 1)))  # that any lease needs
 
     def try_new_lease(self, lease: Lease) -> None:
-        """A newcomer is tried on its own: with no room freed, those ahead of it would fail again."""
-        self._save()
-        self._untried.append(lease)
-        self._unsorted = self._state.settings.backfill_order == "shortest"
+        """While those ahead keep their bookings, a newcomer is tried on its own, since they would fail again."""
+        if self._state.journal.open_trials:
+            self._save()
+        if self._plan.bookings_last:
+            self._untried.append(lease)
+            self._unsorted = self._state.settings.backfill_order == "shortest"
+        elif self._plan.could_start(lease):
+            self._has_newcomers = True
 
     def next_wakeup(self) -> int:
         """While leases wait, or have runs that could be better."""
         state, occupancy = self._state, self._state.occupancy
-        if state.queue.may_move or self._untried:
+        if state.queue.may_move or self._untried or self._has_newcomers:
             return state.now + occupancy.is_clearing(state.now)
-        if occupancy.overdue and self._next_due <= state.now + 1:
+        if occupancy.overdue and self._plan.next_due <= state.now + 1:
             return FOREVER  # it waits for hosts to be cleared, and their report will wake us
-        return self._next_due if state.queue.future_booked else FOREVER
+        return self._plan.next_due if state.queue.future_booked or not self._plan.bookings_last else FOREVER
 
     def run_pass(self, most_leases: int) -> None:
         """Tries that many leases at most; the next call goes on from there."""
         state, occupancy = self._state, self._state.occupancy
         if occupancy.overdue and occupancy.is_clearing(state.now):
             return
-        self._save()
-        if state.queue.may_move or self._next_due <= state.now:
+        if state.journal.open_trials:
+            self._save()
+        if state.queue.may_move or self._plan.next_due <= state.now or (self._has_newcomers and not self._untried):
             self._start_over()
         if not self._untried and not self._unadjusted:
             return
         may_pass = state.settings.future_bookings
+        sorts_the_booked = self._conservative and self._plan.bookings_last  # or the longest would lose their turn
         while self._untried and most_leases and not self._blocked and (self._bookings_left or not may_pass):
-            if self._unsorted and self._conservative and self._bookings_left < self._first_allowance:
+            if self._unsorted and sorts_the_booked and self._bookings_left < self._first_allowance:
                 self._sort_untried()
             lease = self._untried.popleft()
             if lease.waiting:
@@ -102,11 +107,12 @@ class Backfiller(Component):
         if not self._state.table.outages and not lease.disks_key and not lease.demand.rules:
             return False
         with self._state.journal.trial():
-            return not lease.future_booking and not self._keep_room(lease, self._state.now)
+            return not lease.future_booking and not self._keep_room(self._on_real_table, lease, self._state.now)
 
     def _save(self) -> None:
-        for part in (vars(self), self._untried, self._unadjusted) if self._state.journal.open_trials else ():
+        for part in vars(self), self._untried, self._unadjusted:
             self._state.journal.save(part)
+        self._plan.save()
 
     def _serve_the_rest(self, most_leases: int) -> None:
         """Once the usual number of future bookings is given out."""
@@ -203,17 +209,12 @@ class Backfiller(Component):
         return tried
 
     def _sort_untried(self) -> None:
-        self._untried = deque(sorted(self._untried, key=attrgetter("work_left")))
+        self._untried = deque(sorted(self._untried, key=self._plan.length_of))
         self._unsorted = False
 
     def _start_over(self) -> None:
         state = self._state
-        for booked in state.queue.future_booked.values():
-            if booked.future_booking and booked.future_booking.start < state.now:
-                # A booked start has slipped, so those behind it slip too rather than overtake it.
-                for lease in list(state.queue.future_booked.values()):
-                    state.queue.drop_future_booking(lease)
-                break
+        self._plan.begin_pass()
         self._bookings_left = state.settings.future_bookings
         if "queue_order" in state.policies.roles:
             self._bookings_left = min(self._bookings_left, max(1, reorder_queue(state)))
@@ -221,7 +222,7 @@ class Backfiller(Component):
         self._first_allowance = self._bookings_left
         if state.site.quotas.guards:
             self._quota_waiters = QuotaWaiters(state)
-        self._blocked, self._claims, self._booked = False, (), 0
+        self._blocked, self._has_newcomers, self._claims, self._booked = False, False, (), 0
         self._untried = deque(state.queue.waiting)
         self._unsorted = state.settings.backfill_order == "shortest"
         if state.leases.adjustable or self._unadjusted:
@@ -229,14 +230,13 @@ class Backfiller(Component):
             adjustable = (each for each in state.leases.adjustable.values() if early or each.request.kind != "deadline")
             self._unadjusted = sorted(adjustable, key=queue_key, reverse=True)
         state.queue.begin_pass()
-        self._next_due = FOREVER
         if self._terms.link_until != FOREVER:
             self._terms = StartTerms()
 
     def _adjust_those_before(self, key: tuple[int, int]) -> None:
         while self._unadjusted and self._unadjusted[-1].queue_key < key:
             self._state.effort.renew()
-            if self._compactor.adjust(self._unadjusted.pop()):
+            if self._plan.adjust(self._unadjusted.pop(), self._compactor):
                 self._runner.run_due()
 
     def _start_or_book(self, lease: Lease) -> None:
@@ -249,31 +249,37 @@ class Backfiller(Component):
         waiters = self._quota_waiters if lease.demand.quota and not self._conservative else None
         lacking = waiters.lacking(lease, self._queue_planner.ready_time(lease)) if waiters else None
         if booking := lease.future_booking:
-            self._move_up(lease, booking)
+            booking = self._move_up(lease, booking)
         elif waiters and waiters.must_yield(lease, lacking or set()):
             return
         elif not self._start(lease, _terms(lease is self._state.queue.waiting[0], self._terms.link_until)):
             self._blocked = not self._bookings_left and not lacking and not self.waits_for_hosts(lease)
-            if self._bookings_left and (booking := self._keep_room_in_its_turn(lease)):
-                self._give_future_booking(lease, booking)
-                if self._queue_planner.needs_link(lease):
-                    self._move_up(lease, booking)
+            booking = self._book(lease) if self._bookings_left else None
         if waiters and lacking and lease.waiting:
             waiters.join(lacking)
-        if booking := lease.future_booking:
+        if booking:
             if self._bookings_left and not lacking and not self._conservative:
                 self._claims += (lease.demand.contested,)
             self._bookings_left, self._booked = max(0, self._bookings_left - (not lacking)), self._booked + 1
-            now, due = self._state.now, self._queue_planner.due_time(lease, booking.start)
-            self._next_due = min(self._next_due, due if due > now else min(booking.start, now + RETRY_PAUSE_S))
+            due = self._queue_planner.due_time(lease, booking.start)
+            self._plan.confirm(lease, booking, due)
             if self._queue_planner.needs_link(lease) and due < self._terms.link_until:
                 self._terms = StartTerms(link_until=due)
 
-    def _give_future_booking(self, lease: Lease, booking: Booking) -> None:
-        self._state.queue.give_future_booking(lease, booking, booking.start + self._state.settings.boot_time)
+    def _book(self, lease: Lease) -> Booking | None:
+        """Gives it a future booking, which may be due at once if something must be copied first."""
+        plan = self._plan
+        if not plan.prepare_to_book(lease, self._untried, runs_may_grow=bool(self._unadjusted)):
+            return None
+        if not (booking := self._keep_room_in_its_turn(lease)):
+            return None
+        plan.give(lease, booking)
+        if self._queue_planner.needs_link(lease) or (lease.saved and not plan.bookings_last):
+            return self._move_up(lease, booking)
+        return booking
 
     def _start(self, lease: Lease, terms: StartTerms) -> bool:
-        if run := self._queue_planner.start(lease, terms):
+        if run := self._plan.start(lease, terms):
             self._launch(lease, run)
         return run is not None
 
@@ -296,25 +302,21 @@ class Backfiller(Component):
         """Leases behind it may have been booked while it could not be. They have their turn again after it."""
         state = self._state
         if self._conservative or len(state.queue.future_booked) <= self._booked:
-            return self._keep_room(lease, self._not_before(lease))
+            return self._keep_room(self._plan, lease, self._not_before(lease))
         with state.journal.trial() as trial:
             for other in list(state.queue.future_booked.values()):
                 if other.queue_key > lease.queue_key and other.demand.usable & lease.demand.usable:
                     state.queue.drop_future_booking(other)
-            trial.keep_if(bool(booking := self._keep_room(lease, self._not_before(lease))))
+            trial.keep_if(bool(booking := self._keep_room(self._plan, lease, self._not_before(lease))))
         return booking
 
     def _keep_room(
-        self, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
+        self, plan: Plan, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
     ) -> Booking | None:
         """Books the first gap that is worth the lease's while, for as long as it lasts."""
         if (self._state.health.unreachable or lease.disks_key) and self._queue_planner.is_cut_off(lease):
             return None
-        full, least = self._lengths(lease, like)
-        booking = Booking(lease.id, after, after + least, lease.demand, like.placement if like else ())
-        if self._queue_planner.stays_put(lease):
-            booking.placement, booking.pinned = lease.saved, True
-        return booking if self._placer.book_earliest(booking, before, longest=full) else None
+        return plan.keep_room(lease, after, self._lengths(lease, like), before, like)
 
     def _lengths(self, lease: Lease, booked: Booking | None) -> tuple[int, int]:
         """Under conservative backfilling a lease that traded its booking for a shorter one would go to the back."""
@@ -339,38 +341,39 @@ class Backfiller(Component):
             pause = SHARED_RETRY_PAUSE_S if booked_start < ready else 0
         return min(state.table.present.next.start, state.now + pause)
 
-    def _move_up(self, lease: Lease, booking: Booking) -> None:
-        """Starts or rebooks the lease sooner if it can. Its booking gets later only if it could not be kept."""
-        state, table, now = self._state, self._state.table, self._state.now
+    def _move_up(self, lease: Lease, booking: Booking) -> Booking | None:
+        """Starts or rebooks the lease sooner if it can, and later only if it must. Returns the booking that it has."""
+        state, table, now = self._state, self._plan.table, self._state.now
         booked_start, total = booking.start, lease.demand.total
         full, least = self._lengths(lease, booking)
         soonest = table.earliest_by_totals(total, least, now, booked_start)
         due = self._is_due(lease, booked_start)
         may_grow = booking.end - booked_start < full and table.totals_fit(total, booking.end, booking.end + 1)
         if soonest >= booked_start and not due and not may_grow:
-            return
-        not_before = self._not_before(lease)
+            return booking
+        not_before, other = self._not_before(lease), None
         with state.journal.trial() as trial:
             table.remove(booking)
             is_first = lease is state.queue.waiting[0]
             terms = StartTerms(booked_start if due else None, least, is_first, self._terms.link_until)
-            run = self._queue_planner.start(lease, terms) if due or soonest <= not_before else None
+            run = self._plan.start(lease, terms) if due or soonest <= not_before else None
             if not run and booked_start <= now:
                 run = self._queue_planner.start_as_placed(lease, booking)
             if not run:
                 not_before = max(not_before, self._retry_time(lease, booked_start, not_before, full) if due else 0)
                 before = FOREVER if booked_start < not_before else booked_start + may_grow
-                other = self._keep_room(lease, max(soonest, not_before), before, booking)
+                other = self._keep_room(self._plan, lease, max(soonest, not_before), before, booking)
                 if not other and booked_start <= now:
                     state.queue.forget_future_booking(lease)  # it would be due again at once
                     state.queue.note_room()
                 elif not other or (other.start == booked_start and other.end <= booking.end):
-                    return
+                    return booking
                 else:
-                    self._give_future_booking(lease, other)
+                    self._plan.give(lease, other)
             trial.keep()
         if run:
             self._launch(lease, run)
+        return other
 
 
 @lru_cache(maxsize=4)

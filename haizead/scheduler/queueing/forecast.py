@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from haizead.accounting.claims import NOTHING, Spending
 from haizead.model.booking import FOREVER, Booking
-from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.request import Image
 from haizead.model.settings import UNLIMITED
-from haizead.scheduler.placement.placer import Placer
-from haizead.scheduler.placement.setbacks import fits_without
-from haizead.scheduler.queueing.predictions import early_ends, predicted_table
+from haizead.scheduler.queueing.plan import Plan
+from haizead.scheduler.queueing.predictions import early_ends
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.state.queue import queue_key
 from haizead.scheduler.state.scheduler_state import SchedulerState
@@ -40,8 +38,8 @@ class Forecast:
         leases = sorted([*state.queue.waiting, *state.leases.preemptible.values()], key=queue_key)
         self._displaced = set(_displaced_bookings(state, leases))
         self._early_ends = early_ends(state)
-        self._table = predicted_table(state, self._early_ends, self._displaced)
-        self._placer = Placer(state, self._table)
+        self._table = state.table.scratch_copy(without=self._displaced, ends=self._early_ends)
+        self._plan = Plan(state, queue_planner, self._table)
         self._gap_seekers = GAP_SEEKERS if state.settings.future_bookings else 0
         self._previous_start = state.now
         self._link_free = state.now
@@ -78,8 +76,6 @@ class Forecast:
         return True
 
     def _book(self, lease: Lease, after: int, remainder: int | None) -> None:
-        if lease.request.disks and not fits_without(self._state, lease, NO_HOSTS):
-            return  # the copy of the plan knows nothing of the room for disks
         if self._state.site.projects.budgets and remainder is None and not self._is_funded(lease, after):
             return
         if self._gap_seekers:
@@ -89,16 +85,14 @@ class Forecast:
             after = max(after, self._previous_start)
         for pieces_left in reversed(range(MAX_PIECES)):
             full, least = self._state.overheads.hold_lengths(lease, remainder)
-            booking = Booking(lease.id, after, after + (least if pieces_left else full), lease.demand)
-            if not self._placer.book_earliest(booking, longest=full):
+            if not (booking := self._plan.keep_room(lease, after, (full, least if pieces_left else full))):
                 return
             if remainder is None:
                 if not self._expect(lease, booking.start):
                     self._table.remove(booking)
                     return
                 self._previous_start = max(self._previous_start, booking.start)
-                if (end := booking.start + full - lease.work_left + lease.work_expected) <= booking.end:
-                    self._table.shorten(booking, end)
+                if self._plan.shorten_as_predicted(lease, booking):
                     return
             after, remainder = booking.end, self._left_after(lease, booking, remainder)
             if not remainder:

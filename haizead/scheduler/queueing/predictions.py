@@ -1,13 +1,9 @@
 """The plan as it would be if best-effort leases ran for as long as they are predicted to."""
 
-from collections.abc import Collection
-from dataclasses import replace
-
 from haizead.model.booking import Booking
 from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.state.scheduler_state import SchedulerState
-from haizead.slots.table import SlotTable
 
 
 def predicted_end(state: SchedulerState, lease: Lease, run: Run) -> int:
@@ -20,18 +16,13 @@ def predicted_end(state: SchedulerState, lease: Lease, run: Run) -> int:
 
 def early_ends(state: SchedulerState) -> dict[Booking, int]:
     """The bookings that are predicted to end before their time, with when."""
-    table, found = state.table, {}
-    for booking in (*table.begun, *table.upcoming) if "prediction" in state.policies.roles else ():
-        lease = state.leases.get(booking.lease_id)
-        is_its_run = lease and lease.predicted and lease.run and lease.run.booking is booking
-        if is_its_run and lease and lease.run and (end := predicted_end(state, lease, lease.run)) < booking.end:
-            found[booking] = end
-    return dict(sorted(found.items(), key=lambda item: item[0].lease_id))
-
-
-def predicted_table(state: SchedulerState, ends: dict[Booking, int], without: Collection[Booking] = ()) -> SlotTable:
-    """A copy to plan the queue on. The real table keeps every lease's full time, so no promise rests on a guess."""
-    table = state.table.scratch_copy(without=(*ends, *without))
-    for booking, end in ends.items():
-        table.add(replace(booking, end=end, pinned=True))
-    return table
+    found: dict[Booking, int] = {}
+    if "prediction" not in state.policies.roles:
+        return found
+    for lease_id in sorted({booking.lease_id for booking in (*state.table.begun, *state.table.upcoming)}):
+        lease = state.leases.by_id.get(lease_id)
+        if lease and lease.predicted and (run := lease.run):
+            end = predicted_end(state, lease, run)
+            if end < run.booking.end and run.booking in state.table:
+                found[run.booking] = end
+    return found
