@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from haizead.accounting.budgets import Budgets
 from haizead.model.actions import Action
@@ -44,7 +44,6 @@ from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.planning.start_finder import StartFinder
 from haizead.scheduler.queueing.backfill import Backfiller
-from haizead.scheduler.queueing.forecast import Forecast
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.queueing.real_plan import RealPlan
 from haizead.scheduler.recovery.outages import OutageHandler
@@ -62,6 +61,9 @@ from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.kept_disks import DiskNews, KeptDisks
 from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
+
+if TYPE_CHECKING:
+    from haizead.scheduler.queueing.forecast import Forecast
 
 __all__ = ["DiskNews", "DisksRefusedError", "Manager", "Round", "StoredState"]
 
@@ -216,7 +218,8 @@ class Manager:
             self._grace.expire()
         for lease in exited:
             self._runner.guests_exited(lease)
-        self._runner.run_due()
+        if state.agenda.soonest <= state.now:
+            self._runner.run_due()
 
     def submit(self, request: Request) -> Lease:
         lease = self._new_lease(request)
@@ -406,7 +409,8 @@ class Manager:
             self._auction.hold_round()
         if not self._outages.awaiting_rescue:
             self._backfiller.run_pass(most_leases)
-        self._runner.run_due()
+        if state.agenda.soonest <= state.now:
+            self._runner.run_due()
         if state.kept.by_key:
             if state.health.drains:
                 self._relocator.review()
@@ -430,8 +434,13 @@ class Manager:
                 time = min(time, self._relocator.next_try)
         return None if time == FOREVER else time
 
+    @property
+    def untaken_actions(self) -> Sequence[Action]:
+        """To read. It stays up to date."""
+        return self._state.actions.untaken
+
     def take_actions(self) -> list[Action]:
-        return actions.take() if (actions := self._state.actions).untaken else []
+        return self._state.actions.take()
 
     def take_changes(self) -> list[Lease]:
         """The leases that need storing."""
@@ -494,8 +503,10 @@ class Manager:
         """The MiB/s that each of the lease's VMs has now, by its group and its host."""
         return self._bandwidth.shares_of(lease.run) if lease.run else {}
 
-    def forecast(self, newcomer: Lease | None = None) -> Forecast:
+    def forecast(self, newcomer: Lease | None = None) -> "Forecast":
         """Expected starts for the queue, or for the queue and a previewed lease behind it."""
+        from haizead.scheduler.queueing.forecast import Forecast  # which a simulation has no use for
+
         if newcomer:
             forecast = Forecast(self._state, self._queue_planner)
             if newcomer.request.kind == "best-effort":

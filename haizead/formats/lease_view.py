@@ -6,13 +6,12 @@ from typing import Any
 
 from haizea.common.fields import FIELDS
 from haizead.accounting.charges import whole_price
-from haizead.formats.recurrence import repeat_view
 from haizead.formats.rules import rules_view
 from haizead.model.booking import Placement, sources_of, vms_by_host
 from haizead.model.hostnames import HostNames
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
-from haizead.model.request import GroupSetup, Image
+from haizead.model.request import GroupSetup, Image, Repeat
 from haizead.model.resources import in_user_units
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.run import Run, Step
@@ -100,7 +99,7 @@ class LeaseViewer:
         if request.tags:
             view["tags"] = dict(request.tags)
         if request.repeat:
-            view |= {"repeat": repeat_view(request.repeat), "series": lease.series}
+            view |= {"repeat": _repeat_view(request.repeat), "series": lease.series}
         view |= {name: value for name in _SHOWN_FIELDS if (value := getattr(request, name)) is not None}
 
     def _add_outcome(self, lease: Lease, view: View) -> None:
@@ -196,3 +195,8 @@ class LeaseViewer:
         if len(placement) == 1:
             return {self._host_list(placement[0].hosts): placement[0].vms}
         return {self._host_list(hosts): vms for vms, hosts in sorted(vms_by_host(placement).items(), reverse=True)}
+
+
+def _repeat_view(repeat: Repeat) -> dict[str, object]:
+    optional = {"except": list(repeat.left_out), "skip_clashes": repeat.skip_clashes}
+    return {"rule": repeat.rule, "zone": repeat.zone} | {name: value for name, value in optional.items() if value}

@@ -79,11 +79,6 @@ def check_repeat(value: object) -> Repeat:
     return Repeat(fields["rule"], fields["zone"], fields.get("except", ()), fields.get("skip_clashes", False))
 
 
-def repeat_view(repeat: Repeat) -> dict[str, object]:
-    optional = {"except": list(repeat.left_out), "skip_clashes": repeat.skip_clashes}
-    return {"rule": repeat.rule, "zone": repeat.zone} | {name: value for name, value in optional.items() if value}
-
-
 def periods_of(request: Request) -> list[tuple[int, int]]:
     """With an end, each occurrence ends at that time of day, however long that makes it."""
     assert request.repeat

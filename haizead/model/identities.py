@@ -5,14 +5,14 @@ listed under it. A project's things carry its name, and get its id in place of t
 """
 
 import re
-import secrets
+from random import SystemRandom
 
 _MARK = re.compile(r"~[0-9a-f]{10}\Z")
 
 
 def new_id(name: str) -> str:
     """Random, so that not even a restored backup gives one out twice."""
-    return f"{name}~{secrets.token_hex(5)}"
+    return f"{name}~{SystemRandom().randbytes(5).hex()}"
 
 
 def name_of(user_id: str) -> str:

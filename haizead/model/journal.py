@@ -71,6 +71,12 @@ class Journal:
             self.put(self.dirty, lease_id, None)
         self.dirty[lease_id] = None
 
+    def mark_dirty_last(self, lease_id: int) -> None:
+        if self.open_trials:
+            self.delete(self.dirty, lease_id)
+            self.put(self.dirty, lease_id, None)
+        self.dirty[lease_id] = self.dirty.pop(lease_id, None)
+
 
 class Trial:
     def __init__(self, journal: Journal) -> None:

@@ -1,7 +1,6 @@
 """Built-in pricing policies."""
 
 from random import Random
-from statistics import median
 from typing import Any
 
 from haizead.plugins import Quote
@@ -40,6 +39,8 @@ class Adaptive:
         self.state: dict[str, dict[str, Any]] = {}
 
     def price(self, quote: Quote) -> float:
+        from statistics import median  # every run imports this module, and few use this policy
+
         rate = median(_estimate(seen) for seen in self.state.values()) if self.state else quote.rate
         return (quote.hours + quote.surcharge_hours) * max(rate, self._floor * quote.rate)
 

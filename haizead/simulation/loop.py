@@ -43,6 +43,7 @@ class Simulation:
         self._exit_time = replay.exit_time if replay else exit_time
         self._manager = manager
         self._leases = manager.leases
+        self._actions = manager.untaken_actions
         self._hosts = hosts
         self._order = count()
         self._reports: list[tuple[int, int, Action, str]] = []  # heap of actions under way
@@ -59,14 +60,14 @@ class Simulation:
                 self._report(*heappop(reports)[2:])
             if failures:
                 failures.bring_about(now)
-            if actions := manager.take_actions():
-                self._act(actions, now)
+            if self._actions:
+                self._act(now)
             while arrival == now and request:
                 manager.submit(request)
                 arrival, request = next(coming, _NO_MORE)
             manager.serve_queue()
-            if actions := manager.take_actions():
-                self._act(actions, now)
+            if self._actions:
+                self._act(now)
             if replay:
                 self._repeat_history(replay, now)
             for lease in manager.take_changes():
@@ -88,7 +89,7 @@ class Simulation:
             if changed := replay.tell_next():
                 self._expect_exit(changed)
             self._manager.serve_queue()
-        self._act(self._manager.take_actions(), now)
+        self._act(now)
 
     def _next_event(self, now: int, time: int) -> int:
         if (wakeup := self._manager.next_wakeup()) is not None and wakeup < time:
@@ -105,15 +106,14 @@ class Simulation:
                 exited.append(lease)
         return exited
 
-    def _act(self, actions: list[Action], now: int) -> None:
-        while actions:
-            for action in actions:
+    def _act(self, now: int) -> None:
+        while self._actions:
+            for action in self._manager.take_actions():
                 end, error = self._hosts.perform(action, now)
                 if end > now:
                     heappush(self._reports, (end, next(self._order), action, error))
                 else:
                     self._report(action, error)
-            actions = self._manager.take_actions()
 
     def _report(self, action: Action, error: str) -> None:
         self._manager.report(action, error)

@@ -56,7 +56,8 @@ class QueuePlanner(Component):
         booking = Booking(lease.id, state.now, state.now + full, lease.demand)
         if lease.disks_key:
             booking.preferred_hosts = self._stager.holders(lease, state.now)
-        if self._placer.place(booking, state.occupancy.overdue_hosts(), terms.repack):
+        overdue = state.occupancy.overdue_hosts() if state.occupancy.overdue else NO_HOSTS
+        if self._placer.place(booking, overdue, terms.repack):
             start = state.now + state.settings.boot_time
             return Run(booking, start, start + lease.work_left)
         return self._attempt(lease, state.now, terms) if least < full else None

@@ -28,8 +28,7 @@ class Leases:
         journal.put(self._settled if lease.state == "rejected" else self.by_id, lease.id, lease)
         if lease.id >= self.next_id:
             journal.set(self, "next_id", lease.id + 1)
-            journal.delete(journal.dirty, lease.id)  # so that its events follow those of its victims
-            journal.mark_dirty(lease.id)
+            journal.mark_dirty_last(lease.id)  # so that its events follow those of its victims
 
     def settle(self, lease: Lease) -> None:
         self._settled[lease.id] = self.by_id.pop(lease.id)

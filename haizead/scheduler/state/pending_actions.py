@@ -15,10 +15,13 @@ class PendingActions:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._in_hand: dict[int, Action] = {}
-        self.untaken: list[Action] = []
+        self.untaken: list[Action] = []  # always the same list, so that a caller can watch it
 
     def take(self) -> list[Action]:
-        actions, self.untaken = self.untaken, []
+        if self._journal.open_trials:
+            self._journal.save(self.untaken)
+        actions = self.untaken.copy()
+        self.untaken.clear()
         return actions
 
     def ask(self, verb: Verb, lease: Lease, run: Run, until: int, source: Placement = ()) -> None:
@@ -48,14 +51,16 @@ class PendingActions:
     def call_off(self, lease_id: int) -> None:
         """The lease's action is not handed out or, if it has been, its outcome will be ignored."""
         if (action := self._in_hand.get(lease_id)) in self.untaken:
-            self._journal.set(self, "untaken", [each for each in self.untaken if each is not action])
+            self._journal.save(self.untaken)
+            self.untaken[:] = [each for each in self.untaken if each is not action]
         self._journal.delete(self._in_hand, lease_id)
 
     def _add(self, action: Action) -> None:
         if action.lease_id not in self._in_hand:
-            self._journal.put(self._in_hand, action.lease_id, action)
+            self._in_hand[action.lease_id] = action
             self.untaken.append(action)
             if self._journal.open_trials:
+                self._journal.on_undo(lambda: self._in_hand.pop(action.lease_id, None))
                 self._journal.on_undo(self.untaken.pop)
 
 
