@@ -70,7 +70,7 @@ class Dispatcher:
                 raise InputError(f"{name} takes a struct of fields, not {quoted(argument)}; see system.methodHelp")
             if method.for_admins and not caller.is_admin:
                 raise Fault(FaultCode.NOT_ALLOWED, f"{name} is for admins")
-            return await method.run(validate(method.check, argument), caller)
+            return await method.run(validate(method.takes, argument), caller)
         except (InputError, InvalidRequestError) as error:
             raise Fault(FaultCode.INVALID, in_one_line(error)) from None
         except Fault:

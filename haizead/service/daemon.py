@@ -57,6 +57,7 @@ from haizead.formats.errors import InputError, in_one_line
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.dispatch import Dispatcher
 from haizead.runtime.engine import Engine
+from haizead.runtime.method import methods_of
 from haizead.runtime.supervisor import EngineSupervisor
 from haizead.service.reloading import manager_on
 from haizead.store.database import Database
@@ -121,6 +122,7 @@ class Daemon:
             self._handovers = Handovers(self.engine, self._planner, images, self._users)
             self.disk_ledger = ledger = EngineDiskLedger(self.engine)
             dispatcher = dispatcher_for(self.engine, images, self._access, self._planner, self._heartbeats, ledger)
+            self.methods = dispatcher.methods
             portal = Portal(self.engine, self._access)
             self.routes = rpc_routes(self.engine, dispatcher, portal.page) | portal.routes
             self.routes |= Monitoring(self.engine, dispatcher, self._hook).routes
@@ -265,20 +267,25 @@ def dispatcher_for(
     ledger: EngineDiskLedger,
 ) -> Dispatcher:
     views, images = LiveViews(engine, access.users), RequestImages(engine, library)
-    methods = (
-        CreateApi(engine, views, images, access, planner, heartbeats).methods | UsageApi(engine, access.users).methods
-    )
-    methods |= (
-        UpdateApi(engine, views, access, planner, heartbeats).methods | CredentialApi(engine, access.users).methods
-    )
     handovers = Handovers(engine, planner, library, access.users)
-    methods |= SeatApi(engine, views, images, access).methods | UserApi(engine, access.users, handovers).methods
-    methods |= FormerApi(engine, access.users, handovers).methods
-    methods |= LeaseApi(engine, views, access.users).methods | SiteApi(engine, images, access).methods
-    methods |= HostApi(engine, planner).methods | MaintenanceApi(engine, planner).methods
-    methods |= EventApi(engine, access).methods | MachineApi(engine, views).methods
-    methods |= DiskApi(engine, views, FoundDisks(engine, ledger, library), access.users).methods
-    methods |= ImageApi(engine, library, access).methods
-    methods |= CalendarApi(engine, methods["lease.queue"].run).methods
-    methods |= OriginalApi(dict(methods), engine).methods
+    apis = (
+        CreateApi(engine, views, images, access, planner, heartbeats),
+        LeaseApi(engine, views, access.users),
+        UpdateApi(engine, views, access, planner, heartbeats),
+        MachineApi(engine, views),
+        SeatApi(engine, views, images, access),
+        EventApi(engine, access),
+        SiteApi(engine, images, access),
+        UsageApi(engine, access.users),
+        DiskApi(engine, views, FoundDisks(engine, ledger, library), access.users),
+        ImageApi(engine, library, access),
+        HostApi(engine, planner),
+        MaintenanceApi(engine, planner),
+        UserApi(engine, access.users, handovers),
+        FormerApi(engine, access.users, handovers),
+        CredentialApi(engine, access.users),
+    )
+    methods = {name: method for api in apis for name, method in methods_of(api).items()}
+    methods |= methods_of(CalendarApi(engine, methods["lease.queue"].run))
+    methods |= methods_of(OriginalApi(dict(methods), engine))
     return Dispatcher(methods, access, engine.take_turn)

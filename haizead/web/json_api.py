@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
@@ -13,10 +13,9 @@ from haizead.formats.validation import Schema, quoted, schema_of
 from haizead.runtime.caller import Caller
 from haizead.runtime.dispatch import Dispatcher
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields
+from haizead.runtime.method import Endpoint, Fields, Method
 from haizead.web import json_text
-from haizead.web.endpoints import ENDPOINTS, PREFIX, Endpoint
-from haizead.web.messages import ANY_VERB, PRIVATE, HttpRequest, HttpResponse, Route, require_body
+from haizead.web.messages import ANY_VERB, PREFIX, PRIVATE, HttpRequest, HttpResponse, Route, require_body
 from haizead.web.openapi import PROBLEM_TYPE, description
 
 
@@ -25,9 +24,11 @@ class JsonApi:
         self._engine = engine
         self._dispatcher = dispatcher
         self._description = cache(lambda has_users: json_text.written(description(dispatcher.methods, has_users)))
-        self._by_path: dict[str, dict[str, Endpoint]] = {}
-        for endpoint in ENDPOINTS:
-            self._by_path.setdefault(re.sub(r"\{\w+\}", "{}", endpoint.path), {})[endpoint.verb] = endpoint
+        self._by_pattern: dict[str, dict[str, Method]] = {}  # and by verb
+        for method in dispatcher.methods.values():
+            if endpoint := method.endpoint:
+                pattern = re.sub(r"\\\{\w+\\\}", "([^/]+)", re.escape(endpoint.path))
+                self._by_pattern.setdefault(pattern, {})[endpoint.verb] = method
         self.routes = {
             f"{PREFIX}/openapi.json".encode(): Route(b"GET", self._describe, problem),
             f"{PREFIX}/".encode(): Route(ANY_VERB, self._answer, problem),
@@ -37,24 +38,35 @@ class JsonApi:
         return HttpResponse(self._description(self._dispatcher.access.has_users), content_type="application/json")
 
     async def _answer(self, request: HttpRequest) -> HttpResponse:
-        parts = request.path.removeprefix(PREFIX).split("/")
-        pattern = "/".join([*parts[:2], "{}", *parts[3:]]) if len(parts) > 2 and parts[2] else ""
-        if not (endpoints := self._by_path.get("/".join(parts).replace("{", "")) or self._by_path.get(pattern)):
-            raise Fault(FaultCode.UNKNOWN_ID, f"there is nothing at {quoted(request.path)}; see {PREFIX}/openapi.json")
-        if not (endpoint := endpoints.get(request.verb)):
-            allowed = ", ".join(endpoints)
+        methods, in_path = self._find(request.path)
+        if not (method := methods.get(request.verb)):
+            allowed = ", ".join(methods)
             return problem(Fault(405, f"this address takes {allowed}"))._replace(headers={"Allow": allowed})
+        endpoint = method.endpoint
+        assert endpoint
         caller = request.identify()
         _refuse_forgery(request, endpoint)
-        fields = await self._fields(request, endpoint, caller)
-        for name in endpoint.path_fields:
+        fields = await self._fields(request, endpoint, schema_of(method.takes), caller)
+        for name, text in zip(endpoint.path_fields, in_path, strict=True):
             if name in fields:
                 raise Fault(FaultCode.INVALID, f"{name}: is in the address already")
-            fields[name] = json_text.require_writable(unquote(parts[2]), name)
-        return await self._reply(endpoint, await self._dispatcher.call(endpoint.method, [fields], caller), caller)
+            fields[name] = json_text.require_writable(unquote(text), name)
+        result: Any = await self._dispatcher.call(method.name, [fields], caller)
+        reply = HttpResponse(await self._written(result, caller), content_type="application/json", headers=PRIVATE)
+        if method.creates and result["id"]:
+            location = f"{PREFIX}{endpoint.path}/{result['id']}"
+            return reply._replace(status=HTTPStatus.CREATED, headers=PRIVATE | {"Location": location})
+        return reply
 
-    async def _fields(self, request: HttpRequest, endpoint: Endpoint, caller: Caller) -> Fields:
-        schema = schema_of(self._dispatcher.methods[endpoint.method].check)
+    def _find(self, path: str) -> tuple[dict[str, Method], Sequence[str]]:
+        """The methods there by verb, and the path's fields. A path that is spelled out goes before one with a field."""
+        below = path.removeprefix(PREFIX)
+        matches = filter(None, (re.fullmatch(pattern, below) for pattern in self._by_pattern))
+        if not (match := min(matches, key=lambda each: len(each.groups()), default=None)):
+            raise Fault(FaultCode.UNKNOWN_ID, f"there is nothing at {quoted(path)}; see {PREFIX}/openapi.json")
+        return self._by_pattern[match.re.pattern], match.groups()
+
+    async def _fields(self, request: HttpRequest, endpoint: Endpoint, schema: Schema, caller: Caller) -> Fields:
         if not endpoint.has_body:
             if request.body not in (b"", b"{}"):
                 raise Fault(FaultCode.INVALID, f"the fields of a {endpoint.verb} go in its query, and not in a body")
@@ -67,15 +79,10 @@ class JsonApi:
         await self._engine.in_slices(caller, json_text.steps_of_checking(fields, schema))
         return fields
 
-    async def _reply(self, endpoint: Endpoint, result: Any, caller: Caller) -> HttpResponse:
+    async def _written(self, result: object, caller: Caller) -> bytes:
         if wire.is_long(result):
-            body = b"".join(await self._engine.in_slices(caller, json_text.in_pieces(result)))
-        else:
-            body = json_text.written(result)
-        reply = partial(HttpResponse, body, content_type="application/json")
-        if endpoint.method == "lease.create" and result["id"]:
-            return reply(HTTPStatus.CREATED, headers=PRIVATE | {"Location": f"{PREFIX}/leases/{result['id']}"})
-        return reply(headers=PRIVATE)
+            return b"".join(await self._engine.in_slices(caller, json_text.in_pieces(result)))
+        return json_text.written(result)
 
 
 def problem(fault: Fault) -> HttpResponse:

@@ -10,6 +10,7 @@ from haizead.runtime.caller import Caller
 from haizead.web.streamed_body import StreamedBody
 
 LARGEST_BODY = 2**20
+PREFIX = "/api/v1"  # of the JSON API
 ANY_VERB = b"*"
 PRIVATE = {"Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin"}
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}

@@ -6,8 +6,8 @@ from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 from haizea.common import VERSION
 from haizea.common.faults import FaultCode
 from haizead.formats.validation import Schema, schema_of
-from haizead.runtime.method import Method, help_of
-from haizead.web.endpoints import ENDPOINTS, PREFIX, Endpoint
+from haizead.runtime.method import Endpoint, Method, help_of
+from haizead.web.messages import PREFIX
 
 PROBLEM_TYPE = "application/problem+json"
 _PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -21,10 +21,10 @@ _PROBLEM = {
 def description(methods: Mapping[str, Method], needs_a_token: bool) -> dict[str, Any]:
     schemas: dict[str, Schema] = {"Problem": _PROBLEM}
     paths: dict[str, dict[str, Any]] = {}
-    for endpoint in ENDPOINTS:
-        paths.setdefault(endpoint.path, {})[endpoint.verb.lower()] = _operation(
-            endpoint, methods[endpoint.method], needs_a_token, schemas
-        )
+    for method in methods.values():
+        if endpoint := method.endpoint:
+            operation = _operation(endpoint, method, needs_a_token, schemas)
+            paths.setdefault(endpoint.path, {})[endpoint.verb.lower()] = operation
     refusal = {"description": "A fault; detail says why", "content": {PROBLEM_TYPE: {"schema": _reference("Problem")}}}
     token = {"type": "http", "scheme": "bearer"}
     return {
@@ -38,22 +38,22 @@ def description(methods: Mapping[str, Method], needs_a_token: bool) -> dict[str,
 
 
 def _operation(endpoint: Endpoint, method: Method, has_token: bool, schemas: dict[str, Schema]) -> dict[str, Any]:
-    fields, in_path = schema_of(method.check), endpoint.path_fields
+    fields, in_path = schema_of(method.takes), endpoint.path_fields
     others = {name: schema for name, schema in fields["properties"].items() if name not in in_path}
     required = [name for name in fields["required"] if name in others]
     parameters = [_parameter(name, "path", fields["properties"][name], True) for name in in_path]
-    reply = {"content": {"application/json": {"schema": _schema_for(endpoint.returns, schemas)}}}
+    reply = {"content": {"application/json": {"schema": _schema_for(method.returns, schemas)}}}
     responses: dict[str, Any] = {"200": reply | {"description": "Done"}}
-    if endpoint.method == "lease.create":
+    if method.creates:
         responses = {
-            "200": reply | {"description": "A dry run"},
-            "201": reply | {"description": "Stored, even if rejected"},
+            "200": reply | {"description": method.creates.not_stored},
+            "201": reply | {"description": method.creates.stored},
         }
     responses |= {str(int(code)): {"$ref": "#/components/responses/Fault"} for code in sorted([*FaultCode, 415])}
     text = help_of(method.run)
     operation = {
-        "operationId": endpoint.method,
-        "tags": [endpoint.method.partition(".")[0]],
+        "operationId": method.name,
+        "tags": [method.name.partition(".")[0]],
         "description": " ".join((text.partition("}")[2] if text.startswith("{") else text).split()),
         "responses": responses,
     }

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import re
 import xmlrpc.client
 from functools import partial
 from itertools import product
@@ -13,13 +12,24 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault, Unreachable
-from haizead.web.endpoints import ENDPOINTS
 from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET, call
-from tests.support.methods import BOOKERS, CLASS, EVERYONE, ID, LATER, MEMBERS, METHODS, OWNERS, SEATED, STRANGERS, aim
+from tests.support.methods import (
+    BOOKERS,
+    CLASS,
+    EVERYONE,
+    ID,
+    IN_JSON,
+    LATER,
+    MEMBERS,
+    METHODS,
+    OWNERS,
+    SEATED,
+    STRANGERS,
+    aim,
+)
 from tests.support.processes import make_certificate, run
 from tests.support.qcow2 import BOOT_SECTOR
 
-BY_METHOD = {endpoint.method: endpoint for endpoint in ENDPOINTS}
 PAGES = {"/healthz": EVERYONE | STRANGERS, "/metrics": EVERYONE}
 PAGES |= dict.fromkeys(("/", "/session.json", "/api/v1/openapi.json"), EVERYONE | STRANGERS)
 PAGES["/feed.ics"] = set()  # no token but a feed's opens it
@@ -47,7 +57,7 @@ async def code_of(site, role, method, argument):
 
 
 async def json_code_of(site, role, method, fields):
-    endpoint = BY_METHOD[method]
+    endpoint = site.daemon.methods[method].endpoint
     path, rest = endpoint.path.format(**fields), {key: fields[key] for key in fields.keys() - endpoint.path_fields}
     if endpoint.has_body:
         status, _ = await site.json(endpoint.verb, path, role, rest)
@@ -72,14 +82,14 @@ async def test_every_method_and_page_with_every_role(site, role):
         "/images",
         "/api/v1/",
     }
-    assert {name for name in METHODS if re.fullmatch(r"(?!system)\w+\.\w+", name)} == BY_METHOD.keys()
+    assert {name for name, method in site.daemon.methods.items() if method.endpoint} == IN_JSON
     for row, (allowed, fields) in METHODS.items():
         method = row.split()[0]
         direct = await code_of(site, role, method, await aimed(fields))
         nested = await code_of(
             site, role, "system.multicall", [{"methodName": method, "params": [await aimed(fields)]}]
         )
-        over_json = await json_code_of(site, role, method, await aimed(fields)) if method in BY_METHOD else direct
+        over_json = await json_code_of(site, role, method, await aimed(fields)) if method in IN_JSON else direct
         assert (row, direct, nested, over_json) == (row, *[expected(role, allowed)] * 3)
     for path, allowed in PAGES.items():
         status, _ = await site.get(f"{path}?token={site.tokens.get(role)}" if not allowed else path, role)

@@ -13,9 +13,8 @@ from twisted.internet.threads import deferToThread
 
 from haizea import Client
 from haizead.formats.validation import schema_of
-from haizead.web.endpoints import ENDPOINTS
 from tests.support.in_process_daemon import PROJECTS, USERS, post
-from tests.support.methods import METHODS, aim
+from tests.support.methods import IN_JSON, METHODS, aim
 from tests.support.processes import ROOT, program, run
 
 LATER = {"duration": "1h", "start": "2099-01-01T00:00:00Z"}
@@ -94,7 +93,7 @@ def test_every_field_says_what_it_takes(daemon):
         yield from untyped(schema["items"], f"{place}[]") if "items" in schema else ()
 
     methods = daemon.dispatcher.methods
-    assert [place for each in ENDPOINTS for place in untyped(schema_of(methods[each.method].check), each.method)] == []
+    assert [place for name in IN_JSON for place in untyped(schema_of(methods[name].takes), name)] == []
 
 
 @pytest.mark.parametrize(
@@ -119,7 +118,7 @@ def test_schemathesis_finds_no_fault(daemon_process, tmp_path, examples, phases)
     )
     done = run("schemathesis", *command, *options, cwd=tmp_path, timeout=2900)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert f"Tested: {len(ENDPOINTS)}" in done.stdout
+    assert f"Tested: {len(IN_JSON)}" in done.stdout
     assert Client(daemon_process.url, token=token).tokens()[0]["id"] == 1
 
 

@@ -1,5 +1,6 @@
 """A call of every method, with who may make it."""
 
+import re
 from itertools import count
 
 from haizead.drivers.host_driver import DiskFacts
@@ -123,6 +124,9 @@ async def numbered(site, role, kind):
     when = LATER | {"repeat": TWICE} if kind == COMING else {"duration": 600, "start": "now"}
     seats = ["student"] + ["neighbour"] * (kind != ALONE)
     return (await site.call("lease.create", "teacher", project="red", seats=seats, **when))["id"]
+
+
+IN_JSON = {name for name in METHODS if re.fullmatch(r"(?!system)\w+\.\w+", name)}
 
 
 async def aim(site, role, fields):

@@ -21,7 +21,7 @@ from haizead.model.outage import Outage
 from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 
 USUAL_PERIOD_S = 86400
 VIEWERS_AT_ONCE = 4  # each of whom has a large reply written, while the next calendar is drawn
@@ -57,8 +57,8 @@ class CalendarApi:
         self._queue = queue
         self._waiting: dict[_Period, list[_Viewer]] = {}
         self._is_drawing = False
-        self.methods = {"site.calendar": Method(_PERIOD, self._calendar)}
 
+    @method("site.calendar", "GET /calendar", takes=_PERIOD, returns=View)
     async def _calendar(self, fields: Fields, caller: Caller) -> View:
         """{start, end}
         Returns {now, start, end, hosts, bars, band, free, room, outages, leases, queue, is_cut}: what is on which hosts

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from heapq import nlargest
 from operator import attrgetter
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.disks.found import FoundDisks
 from haizead.features.leases.requests import (
@@ -27,7 +28,7 @@ from haizead.model.disks import DiskSet, is_given_name
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method, PendingReply
+from haizead.runtime.method import Fields, PendingReply, method
 
 _LIST = record(
     {"project": values.word, "only": values.choice(("named", "in_grace", "set_aside")), "last": values.whole_number()}
@@ -45,13 +46,8 @@ class DiskApi:
         self._users = users
         self._engine = engine
         self._views = views
-        self.methods = {
-            "disks.list": Method(_LIST, self._list),
-            "disks.keep": Method(_KEEP, self._keep),
-            "disks.adopt": Method(_ADOPT, self._adopt, for_admins=True),
-            "disks.remove": Method(NAMED_IN_A_PROJECT, self._remove),
-        }
 
+    @method("disks.list", "GET /disks", takes=_LIST, returns=list[replies.Disks])
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
         """{project, only, last}
         Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
@@ -80,6 +76,7 @@ class DiskApi:
         wanted.sort(key=attrgetter("project", "name"))
         return found + await self._engine.in_slices(caller, map(self._view, wanted))
 
+    @method("disks.keep", "POST /leases/{id}/keep-disks", takes=_KEEP, returns=replies.Disks)
     async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, name, disks}
         Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them.
@@ -92,6 +89,7 @@ class DiskApi:
             view = self._told(disks, "kept", caller)
         return PendingReply(view, self._engine.saved())
 
+    @method("disks.adopt", "POST /disks/{name}/adopt", takes=_ADOPT, returns=replies.Disks, for_admins=True)
     async def _adopt(self, fields: Fields, caller: Caller) -> View:
         """{name, new_name, project, user}
         Takes back disks that are set aside, for that user of that project or else for the admin. Returns them."""
@@ -102,6 +100,7 @@ class DiskApi:
         with refusing_disks():
             return self._view(await self._found.take_back(caller, fields["name"], fields["new_name"], project, user))
 
+    @method("disks.remove", "DELETE /disks/{name}", takes=NAMED_IN_A_PROJECT, returns=replies.Disks)
     async def _remove(self, fields: Fields, caller: Caller) -> PendingReply:
         """{name, project}
         Deletes the disks for good, and returns what they were. Fault 409 while a lease has them."""

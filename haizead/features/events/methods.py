@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.leases.reading import LARGEST_PAGE, PAGE, page_size
 from haizead.features.users.access import AccessControl
@@ -12,7 +13,7 @@ from haizead.formats.validation import record
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
 from haizead.runtime.event_recorder import event_view
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 
 LONGEST_WAIT_S = 300
 
@@ -25,8 +26,8 @@ class EventApi:
     def __init__(self, engine: Engine, access: AccessControl) -> None:
         self._engine = engine
         self._access = access
-        self.methods = {"events.since": Method(_SINCE, self._since)}
 
+    @method("events.since", "GET /events", takes=_SINCE, returns=replies.EventPage)
     async def _since(self, fields: Fields, caller: Caller) -> View:
         """{after, wait, lease, limit, last}
         Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for

@@ -1,5 +1,6 @@
 """The `maintenance.*` methods."""
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.hosts.outages import PERIOD, effect_views, host_list, hosts_named, hosts_where, outage_of
 from haizead.formats import values
@@ -12,7 +13,7 @@ from haizead.model.outage import Outage, Window
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method, PendingReply
+from haizead.runtime.method import Fields, PendingReply, method
 
 MOST_WINDOWS = 1000
 LATE_CALL_S = 60  # a start that is further back is a slip, which would suspend leases at once
@@ -24,14 +25,8 @@ class MaintenanceApi:
     def __init__(self, engine: Engine, planner: BackgroundPlanner) -> None:
         self._engine = engine
         self._planner = planner
-        self.methods = {
-            "maintenance.add": Method(_ADD, self._add, for_admins=True),
-            "maintenance.list": Method(record({}), self._list),
-            "maintenance.remove": Method(
-                record({"id": values.whole_number()}, required=["id"]), self._remove, for_admins=True
-            ),
-        }
 
+    @method("maintenance.add", "POST /maintenance", takes=_ADD, returns=replies.Window, for_admins=True)
     async def _add(self, fields: Fields, caller: Caller) -> View | PendingReply:
         """{hosts, where, start, end, reason, dry_run}
         Takes those hosts, or the ones with those labels, out of use from start (default: now) to end (default: until
@@ -56,6 +51,7 @@ class MaintenanceApi:
                 engine.record_event("maintenance", engine.manager.leases[lease_id], **details)
         return PendingReply(view | {"leases": effect_views(effects)}, engine.saved())
 
+    @method("maintenance.list", "GET /maintenance", returns=list[replies.Window])
     async def _list(self, _: Fields, caller: Caller) -> list[View]:
         """Returns the present and future windows in order of start, as {id, hosts, start, end, reason}."""
         async with self._engine.command(caller):
@@ -63,6 +59,13 @@ class MaintenanceApi:
         await self._engine.saved()
         return await self._engine.in_slices(caller, map(self._view, windows))
 
+    @method(
+        "maintenance.remove",
+        "DELETE /maintenance/{id}",
+        takes=record({"id": values.whole_number()}, required=["id"]),
+        returns=replies.Window,
+        for_admins=True,
+    )
     async def _remove(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id}
         Ends or calls off that window alone, and returns it."""

@@ -3,6 +3,7 @@
 from functools import partial
 from itertools import starmap
 
+from haizea.common import replies
 from haizead.features.hosts.outages import PERIOD, effect_views, host_list, hosts_named, hosts_where, outage_of
 from haizead.formats.host_view import HostUses, host_views, period_view
 from haizead.formats.lease_view import View
@@ -14,7 +15,7 @@ from haizead.model.outage import Outage
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 
 _NAME = {"name": host_list}
 
@@ -23,12 +24,8 @@ class HostApi:
     def __init__(self, engine: Engine, planner: BackgroundPlanner) -> None:
         self._engine = engine
         self._planner = planner
-        self.methods = {
-            "site.hosts": Method(record({"where": where}), self._list),
-            "host.drain": Method(record(_NAME | PERIOD, required=["name"]), self._drain, for_admins=True),
-            "host.enable": Method(record(_NAME, required=["name"]), self._enable, for_admins=True),
-        }
 
+    @method("site.hosts", "GET /hosts", takes=record({"where": where}), returns=list[replies.Host])
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
         """{where}
         Returns each host as {name, state, capacity, use, vms}, with any labels, reason, drain and maintenance."""
@@ -36,6 +33,13 @@ class HostApi:
             hosts = hosts_where(self._engine.manager.site, fields.get("where", ()))
         return await self._views(hosts, caller)
 
+    @method(
+        "host.drain",
+        "POST /hosts/{name}/drain",
+        takes=record(_NAME | PERIOD, required=["name"]),
+        returns=replies.Host,
+        for_admins=True,
+    )
     async def _drain(self, fields: Fields, caller: Caller) -> View:
         """{name, start, end, dry_run}
         Takes a host, or a host list, out of use from start (default: now) to end (default: until host.enable).
@@ -58,6 +62,13 @@ class HostApi:
                         engine.record_event("maintenance", lease, what=each["effect"], **period)
         return await self._view(drain.hosts, caller) | outcome
 
+    @method(
+        "host.enable",
+        "POST /hosts/{name}/enable",
+        takes=record(_NAME, required=["name"]),
+        returns=replies.Host,
+        for_admins=True,
+    )
     async def _enable(self, fields: Fields, caller: Caller) -> View:
         """{name}
         Ends or calls off the drain of a host or a host list, takes back any that was set aside, and returns it."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.drivers.catalogue import inspect_image
 from haizead.features.images.library import ImageLibrary, OwnImage
@@ -17,7 +18,7 @@ from haizead.formats.validation import record
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 from haizead.scheduler.placement.reasons import name_leases
 
 _SAVE = record(MACHINE_FIELDS | {"name": values.name}, required=["id", "name"])
@@ -28,18 +29,14 @@ class ImageApi:
         self._engine = engine
         self._library = library
         self._access = access
-        self.methods = {
-            "site.images": Method(record({}), self._list),
-            "image.save": Method(_SAVE, self._save),
-            "image.remove": Method(NAMED_IN_A_PROJECT, self._remove),
-            "image.publish": Method(NAMED_IN_A_PROJECT, self._publish, for_admins=True),
-        }
 
+    @method("site.images", "GET /images", returns=list[replies.Image])
     async def _list(self, _: Fields, caller: Caller) -> list[View]:
         """Returns the images that a lease may name, as {id, size}.
         One of a project's has {project, user, added, published} too, and sha256 if it was uploaded."""
         return await self._engine.in_slices(caller, self._views(caller))
 
+    @method("image.save", "POST /leases/{id}/save-image", takes=_SAVE, returns=replies.Image)
     async def _save(self, fields: Fields, caller: Caller) -> View:
         """{id, machine, name}
         Makes an image for the lease's project from a VM, without its keys and user data, and returns it.
@@ -61,6 +58,7 @@ class ImageApi:
                 entry = await library.add(engine, draft, most)
         return await told(engine, entry, "saved", caller)
 
+    @method("image.remove", "DELETE /images/{name}", takes=NAMED_IN_A_PROJECT, returns=replies.Image)
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{name, project}
         Deletes an image of a project's, and returns it. Kept disks that were made from it go on working."""
@@ -75,6 +73,9 @@ class ImageApi:
         await self._library.remove(self._engine, entry)
         return await told(self._engine, entry, "removed", caller)
 
+    @method(
+        "image.publish", "POST /images/{name}/publish", takes=NAMED_IN_A_PROJECT, returns=replies.Image, for_admins=True
+    )
     async def _publish(self, fields: Fields, caller: Caller) -> View:
         """{name, project}
         Lets every project name the image, and returns it."""

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+from haizea.common import replies
 from haizea.common.durations import format_duration
 from haizea.common.faults import Fault, FaultCode
 from haizead.accounting.prices import total_cost
@@ -37,7 +38,7 @@ from haizead.runtime import lookup
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method, PendingReply
+from haizead.runtime.method import Creation, Fields, PendingReply, method
 from haizead.scheduler.admission.series import Period, SlowSeriesError
 from haizead.slots.effort import COMMAND_STEPS
 
@@ -68,8 +69,14 @@ class CreateApi:
         self._views = views
         self._images = images
         self._access = access
-        self.methods = {"lease.create": Method(_CREATE, self._create)}
 
+    @method(
+        "lease.create",
+        "POST /leases",
+        takes=_CREATE,
+        returns=replies.Lease,
+        creates=Creation(stored="Stored, even if rejected", not_stored="A dry run"),
+    )
     async def _create(self, fields: Fields, caller: Caller) -> View | PendingReply:
         """{duration, vms, resources, groups, start, end, deadline, repeat, preemptible, image, seats, for_user,
         check_in, heartbeat, tags, where, spread, together, exclusive, $fields, dry_run, max_cost}

@@ -1,5 +1,6 @@
 """The methods that look at leases."""
 
+from haizea.common import replies
 from haizead.features.leases.queue_cursors import QueueCursors
 from haizead.features.leases.views import LiveViews
 from haizead.features.users.directory import UserDirectory
@@ -11,7 +12,7 @@ from haizead.model.states import TRANSITIONS
 from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 from haizead.store.lease_filter import LeaseFilter
 
 DEFAULT_PAGE = 100
@@ -34,12 +35,13 @@ class LeaseApi:
         self._engine = engine
         self._views = views
         self._cursors = QueueCursors()
-        self.methods = {
-            "lease.get": Method(record({"id": values.whole_number()}, required=["id"]), self._get),
-            "lease.list": Method(_LIST, self._list),
-            "lease.queue": Method(record(PAGE), self._queue),
-        }
 
+    @method(
+        "lease.get",
+        "GET /leases/{id}",
+        takes=record({"id": values.whole_number()}, required=["id"]),
+        returns=replies.Lease,
+    )
     async def _get(self, fields: Fields, caller: Caller) -> View:
         """{id}
         Returns the lease. A queued one has a reason and an expected_start."""
@@ -52,6 +54,7 @@ class LeaseApi:
             await self._views.add_estimates([view], forecast, caller)
         return view
 
+    @method("lease.list", "GET /leases", takes=_LIST, returns=replies.LeasePage)
     async def _list(self, fields: Fields, caller: Caller) -> View:
         """{state, project, series, user, name, tags, search, at_risk, newest_first, after, limit}
         Returns {leases, next} in id order: the unfinished ones, those in a state, the 'finished' or 'all'. search
@@ -68,6 +71,7 @@ class LeaseApi:
         views = [*filter(None, await engine.in_slices(caller, steps))]
         return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})
 
+    @method("lease.queue", "GET /queue", takes=record(PAGE), returns=replies.LeasePage)
     async def _queue(self, fields: Fields, caller: Caller) -> View:
         """{after, limit}
         Returns {leases, next, waiting}: the queued leases in order of service, each with its place, a reason and an

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.leases.amending import amend, has_finished, record_change
 from haizead.features.leases.heartbeats import HeartbeatMonitor
@@ -24,7 +25,7 @@ from haizead.runtime import lookup
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method, PendingReply
+from haizead.runtime.method import Fields, PendingReply, method
 from haizead.scheduler.admission.series import SlowSeriesError
 from haizead.slots.effort import COMMAND_STEPS
 
@@ -52,14 +53,8 @@ class UpdateApi:
         self._views = views
         self._access = access
         self._planner = planner
-        self.methods = {
-            "lease.update": Method(_UPDATE, self._update),
-            "lease.release": Method(record(_ID, required=["id"]), self._release),
-            "lease.end": Method(record(_ID, required=["id"]), self._end),
-            "lease.heartbeat": Method(record(_ID, required=["id"]), self._heartbeat),
-            "lease.cancel": Method(record(_ID | _LATER | {"series": values.boolean}, required=["id"]), self._cancel),
-        }
 
+    @method("lease.update", "PATCH /leases/{id}", takes=_UPDATE, returns=replies.Lease)
     async def _update(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, duration, extend_by, end, start, vms, bid, max, later, request_id}
         Changes the lease and returns it. With max, it lasts as long as fits, up to duration or extend_by. Fault 409
@@ -119,6 +114,7 @@ class UpdateApi:
         _give_receipt(first, fields, caller)
         return [lease.id for lease in leases]
 
+    @method("lease.release", "POST /leases/{id}/release", takes=record(_ID, required=["id"]), returns=replies.Lease)
     async def _release(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id}
         Ends a lease that has started, as done, and returns it."""
@@ -132,6 +128,7 @@ class UpdateApi:
                 raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, not active{advice}")
         return self._views.reply(lease, caller)
 
+    @method("lease.end", "DELETE /leases/{id}", takes=record(_ID, required=["id"]), returns=replies.Lease)
     async def _end(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id}
         Returns the lease: released if it has started, else cancelled, and unchanged if it is over."""
@@ -141,6 +138,7 @@ class UpdateApi:
                 record_change(manager, lease, caller.name, "released" if lease.state == "done" else "cancelled")
         return self._views.reply(lease, caller)
 
+    @method("lease.heartbeat", "POST /leases/{id}/heartbeat", takes=record(_ID, required=["id"]), returns=replies.Lease)
     async def _heartbeat(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id}
         Says that a lease with heartbeat is still wanted, and returns it, whatever its state."""
@@ -150,6 +148,12 @@ class UpdateApi:
             lease = caller.require_change(self._views.find(fields["id"], caller))
         return self._views.reply(lease, caller)
 
+    @method(
+        "lease.cancel",
+        "POST /leases/{id}/cancel",
+        takes=record(_ID | _LATER | {"series": values.boolean}, required=["id"]),
+        returns=replies.Lease,
+    )
     async def _cancel(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, series, later}
         Cancels the lease, stops its VMs and returns it. Fault 409 if it has finished in another way. With series,

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import get_args
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.host_driver import HostError
@@ -20,7 +21,7 @@ from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method, PendingReply, once_saved
+from haizead.runtime.method import Fields, PendingReply, method, once_saved
 from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
 
 EARLY_CHECK_IN_S = 900  # before the start, or as long as the lease waits after it
@@ -41,12 +42,6 @@ class MachineApi:
     def __init__(self, engine: Engine, views: LiveViews) -> None:
         self._engine = engine
         self._views = views
-        self.methods = {
-            "lease.credentials": Method(record(_ID, required=["id"]), self._credentials),
-            "lease.check_in": Method(record(_ID, required=["id"]), self._check_in),
-            "machine.log": Method(ONE_MACHINE, self._log),
-            "machine.power": Method(_POWER, self._power),
-        }
 
     async def find(self, fields: Fields, caller: Caller, must_be_active: bool) -> tuple[Lease, Vm]:
         """The VM that the fields name, or else the caller's seat or the first, if the caller may get into it."""
@@ -77,6 +72,7 @@ class MachineApi:
         lease = self._views.find(fields["id"], caller)
         return caller.require_entry(lease, caller.seat_in(lease))
 
+    @method("lease.check_in", "POST /leases/{id}/check-in", takes=record(_ID, required=["id"]), returns=replies.Lease)
     async def _check_in(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id}
         Says that someone has turned up, so that a lease with check_in goes on. Returns the lease."""
@@ -93,6 +89,12 @@ class MachineApi:
                 engine.record_event("change", lease, what="checked in", by=caller.name)
         return self._views.reply(lease, caller)
 
+    @method(
+        "lease.credentials",
+        "GET /leases/{id}/credentials",
+        takes=record(_ID, required=["id"]),
+        returns=replies.Credentials,
+    )
     async def _credentials(self, fields: Fields, caller: Caller) -> View:
         """{id}
         Returns {private_key, machines}: the lease's SSH key, and a {hostname, login, host_key} for each VM. The
@@ -112,6 +114,7 @@ class MachineApi:
         key = keys.login_key(seats[seat - 1] if seat else None)
         return {"private_key": key.private, "machines": await self._engine.in_slices(caller, machines)}
 
+    @method("machine.log", "GET /leases/{id}/log", takes=ONE_MACHINE, returns=replies.ConsoleLog)
     async def _log(self, fields: Fields, caller: Caller) -> View:
         """{id, machine}
         Returns {text}: the end of what the VM has printed on its console. That outlasts the VM by the grace."""
@@ -124,6 +127,7 @@ class MachineApi:
         with refusing(lease, vm):
             return {"text": await self._engine.driver.console_log(vm)}
 
+    @method("machine.power", "POST /leases/{id}/power", takes=_POWER, returns=replies.Lease)
     async def _power(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, machine, action}
         Switches a VM off or on, or reboots it, and returns the lease. One that is off keeps its place and its disk."""

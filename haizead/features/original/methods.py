@@ -18,31 +18,31 @@ from haizead.formats.validation import record, validate
 from haizead.model.request import InvalidRequestError
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method, once_saved
+from haizead.runtime.method import Fields, Method, method, once_saved
 
 ANY_ERROR = 1  # its only fault code
 PAGE = 250
+
+_BY_ID = record({"id": values.whole_number()}, required=["id"])
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be a string")
+    return value
 
 
 class OriginalApi:
     def __init__(self, ours: Mapping[str, Method], engine: Engine) -> None:
         self._ours = ours
         self._engine = engine
-        no_fields, by_id = record({}), record({"id": values.whole_number()}, required=["id"])
-        self.methods = {
-            "test_func": Method(no_fields, self._test),
-            "create_lease": Method(record({"xml": _string}, required=["xml"]), self._create, positional="xml"),
-            "get_lease": Method(by_id, self._get, positional="id"),
-            "cancel_lease": Method(by_id, self._cancel, positional="id"),
-            "get_leases": Method(no_fields, self._leases),
-            "get_queue": Method(no_fields, self._queue),
-            "get_hosts": Method(no_fields, self._hosts),
-        }
 
+    @method("test_func", returns=int)
     async def _test(self, _: Fields, __: Caller) -> int:
         """For the original's clients. Returns 0."""
         return 0
 
+    @method("create_lease", takes=record({"xml": _string}, required=["xml"]), returns=int, positional="xml")
     async def _create(self, fields: Fields, caller: Caller) -> Any:
         """xml
         For the original's clients. Asks for the <lease>, and returns its id even if it is rejected."""
@@ -53,25 +53,30 @@ class OriginalApi:
             raise Fault(ANY_ERROR, str(error)) from None
         return (await self._call("lease.create", request, caller))["id"]
 
+    @method("get_lease", takes=_BY_ID, returns=str, positional="id")
     async def _get(self, fields: Fields, caller: Caller) -> str:
         """id
         For the original's clients. Returns the lease in XML."""
         return _as_xml(await self._call("lease.get", fields, caller))
 
+    @method("cancel_lease", takes=_BY_ID, returns=int, positional="id")
     async def _cancel(self, fields: Fields, caller: Caller) -> int:
         """id
         For the original's clients. Cancels the lease, and returns 0."""
         await self._call("lease.cancel", fields, caller)
         return 0
 
+    @method("get_leases", returns=list[str])
     async def _leases(self, _: Fields, caller: Caller) -> list[str]:
         """For the original's clients. Returns the unfinished leases in XML."""
         return await self._pages("lease.list", caller)
 
+    @method("get_queue", returns=list[str])
     async def _queue(self, _: Fields, caller: Caller) -> list[str]:
         """For the original's clients. Returns the waiting leases in XML, in order of service."""
         return await self._pages("lease.queue", caller)
 
+    @method("get_hosts", returns=list[View])
     async def _hosts(self, _: Fields, caller: Caller) -> list[View]:
         """For the original's clients. Returns {id, hostname, cpu, mem} for each host, with cpu in per cent."""
         return [
@@ -91,19 +96,13 @@ class OriginalApi:
     async def _call(self, name: str, fields: Fields, caller: Caller) -> Any:
         method = self._ours[name]
         try:
-            return await once_saved(await method.run(validate(method.check, fields), caller))
+            return await once_saved(await method.run(validate(method.takes, fields), caller))
         except (InputError, InvalidRequestError) as error:
             raise Fault(ANY_ERROR, in_one_line(error)) from None
         except Fault as fault:
             if fault.code in (FaultCode.UNKNOWN_ID, FaultCode.CONFLICT):
                 raise Fault(ANY_ERROR, fault.message) from None
             raise
-
-
-def _string(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError("must be a string")
-    return value
 
 
 def _moment(element: Element) -> str:

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 from twisted.internet.defer import DeferredLock
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.disks.methods import refusing_disks
 from haizead.features.images.request_images import RequestImages
@@ -24,7 +25,7 @@ from haizead.model.states import FINAL
 from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method, PendingReply
+from haizead.runtime.method import Fields, PendingReply, method
 from haizead.runtime.supervisor import EngineSupervisor
 from haizead.store.inventory import has_vms, is_at_work
 
@@ -41,12 +42,8 @@ class SeatApi:
         self._images = images
         self._access = access
         self._growing = WeakValueDictionary[int, DeferredLock]()  # by series, so that two calls cannot share its room
-        self.methods = {
-            "seat.add": Method(_SEATS, self._add),
-            "seat.remove": Method(_SEATS, self._remove),
-            "seat.reset": Method(_RESET, self._reset),
-        }
 
+    @method("seat.add", "POST /leases/{id}/add-seats", takes=_SEATS, returns=replies.Reseating)
     async def _add(self, fields: Fields, caller: Caller) -> View:
         """{id, seats}
         For managers. Gives those users a seat in that lease and in the later ones of its series. Returns {changed,
@@ -81,6 +78,7 @@ class SeatApi:
             return seat
         raise _no_seat(lease, name)
 
+    @method("seat.remove", "POST /leases/{id}/remove-seats", takes=_SEATS, returns=replies.Reseating)
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{id, seats}
         Takes those seats out, likewise. Their disks stay. A lease that is left with no seat is cancelled."""
@@ -90,6 +88,7 @@ class SeatApi:
             raise _no_seat(lease, min(unknown))
         return await self._reseat_from(lease, _without(names), caller)
 
+    @method("seat.reset", "POST /leases/{id}/reset-seat", takes=_RESET, returns=replies.Lease)
     async def _reset(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, seat}
         For managers. Deletes what is on that user's disk, and returns the lease. If it is active, their VM boots

@@ -1,5 +1,6 @@
 """The `site.*` methods of the XML-RPC API."""
 
+from haizea.common import replies
 from haizead.features.images.request_images import RequestImages
 from haizead.features.leases.requests import is_too_large, moment
 from haizead.features.users.access import AccessControl
@@ -9,7 +10,7 @@ from haizead.formats.request import SIZE_FIELDS, now_or
 from haizead.formats.validation import record
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 
 _AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(moment)}, required=["duration"])
 
@@ -19,12 +20,8 @@ class SiteApi:
         self._access = access
         self._engine = engine
         self._images = images
-        self.methods = {
-            "site.availability": Method(_AVAILABILITY, self._availability),
-            "site.rates": Method(record({}), self._rates, for_admins=True),
-            "site.statistics": Method(record({}), self._statistics, for_admins=True),
-        }
 
+    @method("site.availability", "POST /availability", takes=_AVAILABILITY, returns=replies.Availability)
     async def _availability(self, fields: Fields, caller: Caller) -> View:
         """{duration, vms, resources, groups, image, where, spread, together, exclusive, $room_fields, after}
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
@@ -45,10 +42,12 @@ class SiteApi:
         await self._engine.saved()
         return answer
 
+    @method("site.rates", "GET /rates", returns=list[View], for_admins=True)
     async def _rates(self, _: Fields, __: Caller) -> list[View]:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
         return self._engine.driver.rates.views(self._engine.settings)
 
+    @method("site.statistics", "GET /statistics", returns=View, for_admins=True)
     async def _statistics(self, _: Fields, caller: Caller) -> View:
         """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
         async with self._engine.command(caller):

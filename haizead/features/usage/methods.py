@@ -18,7 +18,7 @@ from haizead.model.identities import name_of
 from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 
 USUAL_PERIOD_S = 30 * 86400
 MOST_MONTHS = 120
@@ -45,8 +45,8 @@ class UsageApi:
     def __init__(self, engine: Engine, users: UserDirectory) -> None:
         self._engine = engine
         self._users = users
-        self.methods = {"site.usage": Method(_USAGE, self._usage)}
 
+    @method("site.usage", "GET /usage", takes=_USAGE, returns=View)
     async def _usage(self, fields: Fields, caller: Caller) -> View:
         """{start, end, by, zone}
         Returns {start, end, projects}: the share, quota, budget, use and charges of each, by default in the last 30

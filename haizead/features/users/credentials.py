@@ -1,5 +1,6 @@
 """The `token.*` and `key.*` methods, by which users look after their own."""
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.leases.requests import require_user
 from haizead.features.users.directory import UserDirectory
@@ -11,7 +12,7 @@ from haizead.formats.ssh_keys import authorized_keys, public_keys
 from haizead.formats.validation import quoted, record, taking
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 from haizead.store.accounts import Accounts, Key
 from haizead.store.revocations import Revocation
 from haizead.store.tokens import Token, Tokens
@@ -54,15 +55,8 @@ class CredentialApi:
     def __init__(self, engine: Engine, users: UserDirectory) -> None:
         self._engine = engine
         self._users = users
-        self.methods = {
-            "token.add": Method(_NEW_TOKEN, self._add_token),
-            "token.list": Method(record({"user": values.word}), self._list_tokens),
-            "token.revoke": Method(record({"id": values.whole_number()}, required=["id"]), self._revoke_token),
-            "key.add": Method(_NEW_KEYS, self._add_keys),
-            "key.list": Method(record({}), self._list_keys),
-            "key.remove": Method(_STORED_KEYS, self._remove_keys),
-        }
 
+    @method("token.add", "POST /tokens", takes=_NEW_TOKEN, returns=replies.Token)
     async def _add_token(self, fields: Fields, caller: Caller) -> View:
         """{label, feed, user}
         Makes a token with the caller's rights, and returns it with its secret as token, only now. With feed, it opens
@@ -78,12 +72,19 @@ class CredentialApi:
         path = f"{FEED_PATH}?token={secret}" if is_feed else None
         return _view(token._replace(id=token_id)) | {"token": secret, "path": path}
 
+    @method("token.list", "GET /tokens", takes=record({"user": values.word}), returns=list[replies.Token])
     async def _list_tokens(self, fields: Fields, caller: Caller) -> list[View]:
         """{user}
         Returns the caller's tokens as {id, user, label, created, feed}, with any projects that one is limited to."""
         tokens = self._users.tokens_of(self._subject(fields, caller))
         return [_view(token) for token in tokens if self._users.covers(caller.scope, token.scope)]
 
+    @method(
+        "token.revoke",
+        "DELETE /tokens/{id}",
+        takes=record({"id": values.whole_number()}, required=["id"]),
+        returns=replies.Token,
+    )
     async def _revoke_token(self, fields: Fields, caller: Caller) -> View:
         """{id}
         Revokes one of the caller's tokens or, for an admin, anyone's. Returns what it was."""
@@ -99,6 +100,7 @@ class CredentialApi:
                 self._engine.event_waiters.wake_all()  # so that the calls that wait with it end now
         return _view(token)
 
+    @method("key.add", "POST /keys", takes=_NEW_KEYS, returns=list[str])
     async def _add_keys(self, fields: Fields, caller: Caller) -> list[str]:
         """{key}
         Stores an SSH public key, which the caller's VMs and seats get at their next start. Returns their keys."""
@@ -114,10 +116,12 @@ class CredentialApi:
             await self._users.write(lambda store: Accounts(store).replace_keys(caller.name, replaced, added))
         return await self._list_keys({}, caller)
 
+    @method("key.list", "GET /keys", returns=list[str])
     async def _list_keys(self, _: Fields, caller: Caller) -> list[str]:
         """Returns the caller's SSH public keys."""
         return [*self._keys_of(caller, is_theirs=True).values()]
 
+    @method("key.remove", "POST /keys/remove", takes=_STORED_KEYS, returns=list[str])
     async def _remove_keys(self, fields: Fields, caller: Caller) -> list[str]:
         """{key}
         Forgets that key, whatever its comment, and returns the caller's keys. VMs drop it at their next boot."""

@@ -2,6 +2,7 @@
 
 import logging
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
@@ -11,7 +12,7 @@ from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted, record
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 from haizead.store.former import Former
 
 IDS_NAMED = 5
@@ -24,15 +25,19 @@ class FormerApi:
         self._engine = engine
         self._users = users
         self._handovers = handovers
-        self.methods = {
-            "former.list": Method(record({}), self._list, for_admins=True),
-            "former.hand_back": Method(record({"id": values.word}, required=["id"]), self._hand_back, for_admins=True),
-        }
 
+    @method("former.list", "GET /former", returns=list[replies.Former], for_admins=True)
     async def _list(self, _: Fields, caller: Caller) -> list[View]:
         """Returns the users and projects that have left the site, as {id, kind, name, left}, the earliest first."""
         return await self._engine.in_slices(caller, map(_view, list(self._users.former.values())))
 
+    @method(
+        "former.hand_back",
+        "POST /former/{id}/hand-back",
+        takes=record({"id": values.word}, required=["id"]),
+        returns=replies.Former,
+        for_admins=True,
+    )
     async def _hand_back(self, fields: Fields, caller: Caller) -> View:
         """{id}
         Gives what that former user or project had to the one that has its name now, and returns it. The name will do

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.config.users import MAX_USERS
 from haizead.features.leases.requests import require_listed, require_user
@@ -20,7 +21,7 @@ from haizead.model.identities import name_of, new_id
 from haizead.model.roles import ROLE_WORDS, Role
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
-from haizead.runtime.method import Fields, Method
+from haizead.runtime.method import Fields, method
 from haizead.store.accounts import Account
 from haizead.store.tokens import Scope, Token
 
@@ -59,15 +60,8 @@ class UserApi:
         self._handovers = handovers
         self._leavers = Leavers(engine, users)
         self._reserved_names = reserved_names()
-        self.methods = {
-            "user.add": Method(_ADD, self._add),
-            "user.add_roster": Method(_ROSTER, self._add_roster),
-            "user.list": Method(record({"project": values.word}), self._list),
-            "user.get": Method(record({}), self._get),
-            "user.update": Method(_UPDATE, self._update),
-            "user.remove": Method(_REMOVE, self._remove),
-        }
 
+    @method("user.add", "POST /users", takes=_ADD, returns=replies.User)
     async def _add(self, fields: Fields, caller: Caller) -> View:
         """{name, projects, project, email}
         For managers. Gives the user a role in each project, and returns them. One who is new comes with a token,
@@ -83,6 +77,7 @@ class UserApi:
         newcomer = _Newcomer(name, roles, fields.get("email"), "name", bool(fields.get("projects")))
         return (await self._admit([newcomer], caller))[0]
 
+    @method("user.add_roster", "POST /rosters", takes=_ROSTER, returns=list[replies.User])
     async def _add_roster(self, fields: Fields, caller: Caller) -> list[View]:
         """{roster, file, columns, sheet, project, role, dry_run}
         Does user.add for each row of a table, or for none if a row is bad. roster is CSV text, or file is a CSV or
@@ -103,6 +98,7 @@ class UserApi:
         views[0]["reading"] = {"columns": columns, "notes": notes}
         return [view | {"role": each.roles[project].word} for view, each in zip(views, newcomers, strict=True)]
 
+    @method("user.list", "GET /users", takes=record({"project": values.word}), returns=list[replies.User])
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
         """{project}
         Returns the caller, and the users of the projects that they manage, as {name, projects, email, admin}."""
@@ -120,6 +116,7 @@ class UserApi:
         names = sorted(self._users.names()) if is_manager else [caller.name]
         return list(filter(None, await self._engine.in_slices(caller, map(view_of, names))))
 
+    @method("user.get", "GET /me", returns=replies.User)
     async def _get(self, _: Fields, caller: Caller) -> View:
         """Returns the caller as {name, admin, projects, default_project, email, mail}, with the rights of this call."""
         roles = {project: role.word for project, role in sorted(caller.roles.items())}
@@ -127,6 +124,7 @@ class UserApi:
         topics = self._users.mail_topics_of(caller.name, None if caller.scope is None else caller.default_project)
         return view | {"default_project": caller.default_project, "mail": [*topics]}
 
+    @method("user.update", "PATCH /me", takes=_UPDATE, returns=replies.User)
     async def _update(self, fields: Fields, caller: Caller) -> View:
         """{email, mail}
         Sets the caller's address, and which mail they get: any of accepted, usable, ending, preempted, at_risk and
@@ -149,6 +147,7 @@ class UserApi:
             await self._users.save([account._replace(**fields)])
         return await self._get({}, caller)
 
+    @method("user.remove", "DELETE /users/{name}", takes=_REMOVE, returns=replies.User)
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{name, projects}
         Takes the user out of those projects, or of all that the caller manages, and out of their coming seats. One
