@@ -20,7 +20,7 @@ from typing import Any
 from benchmarks.timing import BIN
 from haizea import Client, Fault, FaultCode, Lease, Unreachable
 from haizead.config.files import load_config
-from haizead.formats.lease_view import LeaseViewer
+from haizead.contract.lease_view import LeaseViewer
 from haizead.formats.values import LARGEST, iso_time
 from haizead.model.hostnames import expand
 from haizead.store.database import Database

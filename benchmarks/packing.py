@@ -9,7 +9,7 @@ from benchmarks.lab import Lab
 from benchmarks.racks import add_rules
 from benchmarks.simulating import simulate
 from benchmarks.timing import Figure, compared, cpu_time, unit_of
-from haizead.formats.results import Results
+from haizead.simulation.result_reading import Results
 
 LABS = {"100 hosts for a day": Lab(100), "100 hosts for a week": Lab(100, 168), "1,000 hosts for a day": Lab(1000)}
 MIXED_LAB = Lab(100, mixed=True)

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks.timing import BIN, best_times, seconds_for
-from haizead.formats.workloads.reading import read_workloads
+from haizead.workloads.reading import read_workloads
 
 HOSTS = 144
 BASELINE_S = 2_674_265  # the paper's run with no reservations and no suspension

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.timing import BIN, seconds_for
-from haizead.formats.results import Results
+from haizead.simulation.result_reading import Results
 
 
 def verdict(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[str, str]:

@@ -12,12 +12,12 @@ from statistics import median, quantiles
 from benchmarks.timing import Figure, compared
 from haizead.config.configuration import Config
 from haizead.config.files import load_config
-from haizead.formats.workloads.options import Recipe
 from haizead.manager import Manager
 from haizead.model.request import Request
 from haizead.model.resources import DEFAULT_VM, Group
 from haizead.simulation.generator import generate
 from haizead.simulation.loop import Simulation
+from haizead.workloads.options import Recipe
 
 ENDS_TIMED = 300
 HORIZON_S = 90 * 86400

@@ -22,13 +22,13 @@ from haizead.config.configuration import Config, Origin
 from haizead.config.files import config_from, load_config
 from haizead.config.overrides import is_about_hosts
 from haizead.config.policies import ROLES
-from haizead.formats import results as result_files
 from haizead.formats.errors import InputError, PolicyError
 from haizead.formats.overwriting import refuse_overwriting
 from haizead.formats.result_folder import RESULT_FILES, files_in
 from haizead.formats.validation import suggestion
 from haizead.manager import Manager
 from haizead.simulation import COLLECTOR_THRESHOLDS
+from haizead.simulation import result_reading as result_files
 from haizead.simulation.recording import Recording
 from haizead.simulation.setup import prepared, workload_of
 from haizead.simulation.variants import Variant, files_behind, means_table, set_baseline, variants_in

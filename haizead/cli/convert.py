@@ -13,9 +13,9 @@ from haizead.config.original_ini import translate_ini
 from haizead.formats.errors import InputError
 from haizead.formats.overwriting import refuse_overwriting
 from haizead.formats.result_folder import files_in
-from haizead.formats.results import Results, write_results_as_batsim, write_results_as_swf
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.reading import format_by_name
+from haizead.simulation.result_reading import Results, write_results_as_batsim, write_results_as_swf
+from haizead.workloads.options import Options
+from haizead.workloads.reading import format_by_name
 
 
 def run(args: Namespace) -> int:

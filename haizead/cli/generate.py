@@ -6,9 +6,9 @@ from haizead.cli.workloads import config_for, given_flags, workload_for, write_a
 from haizead.config.inputs import files_of
 from haizead.formats.errors import InputError
 from haizead.formats.overwriting import refuse_overwriting
-from haizead.formats.workloads.options import Recipe
-from haizead.formats.workloads.workload import Workload
 from haizead.simulation.setup import generated, with_site
+from haizead.workloads.options import Recipe
+from haizead.workloads.workload import Workload
 
 
 def run(args: Namespace) -> int:

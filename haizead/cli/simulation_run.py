@@ -11,7 +11,6 @@ from haizead.config.configuration import Config
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, validate
-from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
 from haizead.model import hostnames
 from haizead.model.booking import FOREVER
@@ -19,6 +18,7 @@ from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.outage import Outage
 from haizead.simulation.recording import Recording, Watch
+from haizead.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from haizead.simulation.replay import Replay

@@ -15,7 +15,6 @@ from haizead.formats.errors import InputError
 from haizead.formats.overwriting import refuse_overwriting
 from haizead.formats.result_folder import files_in
 from haizead.formats.values import iso_time
-from haizead.formats.workloads.workload import Workload, moved
 from haizead.manager import Manager, StoredState
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
@@ -25,6 +24,7 @@ from haizead.simulation.replay import Replay
 from haizead.simulation.setup import prepared
 from haizead.simulation.variants import BEFORE
 from haizead.store.access import DATABASE_NAME
+from haizead.workloads.workload import Workload, moved
 
 ROWS_SHOWN = 30
 

@@ -14,10 +14,10 @@ from haizead.config.overrides import is_about_hosts
 from haizead.formats.errors import InputError
 from haizead.formats.sections import checks_of
 from haizead.formats.validation import validate
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.reading import format_by_name
-from haizead.formats.workloads.workload import Workload
 from haizead.simulation.setup import workload_of
+from haizead.workloads.options import Options
+from haizead.workloads.reading import format_by_name
+from haizead.workloads.workload import Workload
 
 
 def config_for(args: Namespace, load: Callable[[Path | None, Sequence[str]], Config] = load_config) -> Config:
@@ -45,7 +45,7 @@ def workload_for(paths: Sequence[Path], config: Config) -> Workload:
 
 
 def write_as(workload: Workload, kind: str | None, out: Path | None) -> None:
-    from haizead.formats.workloads.writing import CANNOT_HOLD, write_workload
+    from haizead.workloads.writing import CANNOT_HOLD, write_workload
 
     if (kind := kind or (format_by_name(out) if out else "jsonl")) not in CANNOT_HOLD:
         raise InputError(

@@ -15,12 +15,12 @@ from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
 from haizead.formats.sections import frozen
 from haizead.formats.validation import suggestion
-from haizead.formats.workloads.options import Options
 from haizead.model import hostnames
 from haizead.model.hostnames import HostNames
 from haizead.model.resources import BANDWIDTHS, CORE, Resources
 from haizead.model.settings import UNLIMITED, Settings
 from haizead.model.site import HostGroup, Site
+from haizead.workloads.options import Options
 
 _DEFAULT_HOSTS = (HostEntry("node[1-4]", (("cpu", 8 * CORE), ("memory", 32 * 1024))),)
 DAEMON_GRACE = 7 * 86400

@@ -13,9 +13,9 @@ from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
 from haizead.formats.lines import numbered_lines
 from haizead.formats.validation import Check, quoted, validate
-from haizead.formats.workloads.lwf import IMPLIED_AMOUNT, IMPLIED_RESOURCES, numbered_hosts, read_site
-from haizead.formats.workloads.reading import format_by_name
 from haizead.model.resources import in_user_units
+from haizead.workloads.lwf import IMPLIED_AMOUNT, IMPLIED_RESOURCES, numbered_hosts, read_site
+from haizead.workloads.reading import format_by_name
 
 _seconds = values.whole_number(0, values.LONGEST_DURATION_S)
 _PREEMPTION = {

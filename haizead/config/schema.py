@@ -10,7 +10,7 @@ from haizead.drivers import HOST_DRIVERS
 from haizead.formats.hosts import check_hosts
 from haizead.formats.sections import REQUIRED, Keys, check_of, checks_of, keys_of
 from haizead.formats.validation import Check, record, tidy_keys
-from haizead.formats.workloads.options import Options
+from haizead.workloads.options import Options
 
 SIMULATED: dict[str, Keys] = {
     "site": {"hosts": (check_hosts, None)},

@@ -13,10 +13,10 @@ from haizead.drivers import HOST_DRIVERS
 from haizead.drivers.addresses import RESERVED_SUBNETS
 from haizead.formats import people, values
 from haizead.formats.hosts import host_template, pool_path
-from haizead.formats.request import image_size as _image_size
 from haizead.formats.sections import Keys, check_of, keys_of
 from haizead.formats.validation import list_of, mapping_of, quoted, record, suggestion, tidy_keys
 from haizead.formats.values import choice, duration, number
+from haizead.formats.values import image_size as _image_size
 from haizead.model import hostnames
 from haizead.model.actions import Verb
 

@@ -9,7 +9,6 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from haizead.formats.lease_view import View
 from haizead.model import hostnames
 
 ON_THE_WAY = ("transfer", "migrate")
@@ -67,7 +66,7 @@ class Layout:
     def spans_of(self, host_list: str) -> list[Span]:
         return sorted(span for _, spans, _ in self._rows_by_group(host_list) for span in spans)
 
-    def stays_of(self, lease: View, seconds: Callable[[Any], int] = int) -> Iterator[Stay]:
+    def stays_of(self, lease: dict[str, Any], seconds: Callable[[Any], int] = int) -> Iterator[Stay]:
         """`seconds` reads the times of its steps."""
         shapes = [group["resources"] for group in lease.get("groups", [lease])]
         for what, start, end, step in _periods(lease, seconds):
@@ -79,7 +78,7 @@ class Layout:
                         units = _UNITS if is_full else max(1, int(_UNITS * cores / size["cpu"]))
                         yield Stay(lease["id"], what, start, end, rows, count, units)
 
-    def add(self, lease: View) -> None:
+    def add(self, lease: dict[str, Any]) -> None:
         self._stays += self.stays_of(lease)
 
     def bars(self) -> list[Bar]:
@@ -101,14 +100,14 @@ class Layout:
         return [(group, spans, sum(stop - first for first, stop in spans)) for group, spans in found.items()]
 
 
-def _periods(lease: View, seconds: Callable[[Any], int]) -> list[tuple[str, int, int, View]]:
+def _periods(lease: dict[str, Any], seconds: Callable[[Any], int]) -> list[tuple[str, int, int, dict[str, Any]]]:
     """What the lease does from when to when, and the step that has its hosts then.
 
     While VMs take turns to suspend or resume, all of them hold their room, so turns without a break are one period.
     """
     steps = lease["reservations"]
     earlier_work, later_work = list(accumulate(steps, _keep_work)), list(accumulate(reversed(steps), _keep_work))[::-1]
-    periods: list[tuple[str, int, int, View]] = []
+    periods: list[tuple[str, int, int, dict[str, Any]]] = []
     for step, earlier, later in zip(steps, earlier_work, later_work, strict=True):
         what, start, end = step["type"], seconds(step["start"]), seconds(step["end"])
         if end <= start:
@@ -123,7 +122,7 @@ def _periods(lease: View, seconds: Callable[[Any], int]) -> list[tuple[str, int,
     return periods
 
 
-def _keep_work(kept: View, step: View) -> View:
+def _keep_work(kept: dict[str, Any], step: dict[str, Any]) -> dict[str, Any]:
     return step if step["type"] == "vm" else kept
 
 

@@ -9,8 +9,8 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.serialization import SSHCertificate, load_ssh_public_identity
 
-from haizead.formats.request import long_text
 from haizead.formats.validation import taking
+from haizead.formats.values import long_text
 
 RSA_BITS = range(1024, 16384 + 1)  # that OpenSSH takes
 

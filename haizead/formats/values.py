@@ -14,6 +14,8 @@ LARGEST = 2**53  # what JSON readers still hold exactly
 LONGEST_DURATION_S = 36525 * 86400
 LATEST_TIME = int(datetime(9000, 1, 1, tzinfo=UTC).timestamp())
 LONGEST_TEXT = 255
+LONGEST_USER_DATA = 65536
+LARGEST_IMAGE_TIB = 4
 _END_OF_CALENDAR = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 
 _NUMBER = r"[-+]?(?:[0-9][0-9_]{0,39}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?"
@@ -130,6 +132,22 @@ def text(value: object) -> str:
     if len(result := str(value)) > LONGEST_TEXT:
         raise ValueError(f"must be at most {LONGEST_TEXT} characters long")
     return result
+
+
+@taking("string", maxLength=LONGEST_USER_DATA)
+def long_text(value: object) -> str:
+    if not isinstance(value, str) or len(value) > LONGEST_USER_DATA:
+        raise ValueError(f"must be text of at most {LONGEST_USER_DATA:,} characters")
+    return value
+
+
+@taking("number", "string", description="MiB, or such as 4GiB")
+def image_size(value: object) -> int:
+    """The link is booked for as long as the copy takes, and nobody else has it meanwhile."""
+    mib: int = size()(value)
+    if mib > LARGEST_IMAGE_TIB * 2**20:
+        raise ValueError(f"must be at most {LARGEST_IMAGE_TIB}TiB, not {quoted(value)}")
+    return mib
 
 
 @taking(like=text, minLength=1)

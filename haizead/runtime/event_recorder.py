@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from haizead.contract.disk_fate import fate_in_words
 from haizead.drivers.protocol import Guests
-from haizead.formats.disk_fate import fate_in_words
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
 from haizead.model.lease import Lease

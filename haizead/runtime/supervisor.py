@@ -3,11 +3,11 @@
 import os
 from collections.abc import Collection, Iterable, Sequence
 
+from haizead.contract.disk_fate import fate_in_words
 from haizead.drivers.naming import DiskId, Vm, VmId
 from haizead.drivers.protocol import DiskMove, IoLimit, Order, Supervisor
 from haizead.features.disks.homes import whereabouts
 from haizead.features.users.directory import UserDirectory
-from haizead.formats.disk_fate import fate_in_words
 from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import hosts_of

@@ -4,13 +4,13 @@ from collections import deque
 from math import ceil
 from random import Random
 
-from haizead.formats.workloads.options import Failures
 from haizead.manager import Manager
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.outage import Outage
 from haizead.model.run import Run
+from haizead.workloads.options import Failures
 
 
 class HostFailures:

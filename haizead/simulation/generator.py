@@ -7,10 +7,10 @@ from random import Random
 from typing import Any
 
 from haizead.formats.errors import InputError
-from haizead.formats.workloads.options import Recipe
-from haizead.formats.workloads.workload import Arrival
 from haizead.model.request import Kind, Request
 from haizead.model.resources import DEFAULT_VM, Group
+from haizead.workloads.options import Recipe
+from haizead.workloads.workload import Arrival
 
 USUAL_MIX: dict[str, float] = {"best_effort": 70, "reservation": 10, "immediate": 5, "deadline": 15}
 SPREAD = 1.0  # the standard deviation of the logarithm of a duration

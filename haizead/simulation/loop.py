@@ -6,11 +6,11 @@ from itertools import count
 from typing import TYPE_CHECKING, Protocol
 
 from haizead.drivers.simulated import SimulatedHosts
-from haizead.formats.workloads.workload import Arrival
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
+from haizead.workloads.workload import Arrival
 
 if TYPE_CHECKING:
     from haizead.simulation.failures import HostFailures

@@ -12,13 +12,13 @@ from haizead.formats.errors import InputError, PolicyError
 from haizead.formats.overwriting import refuse_overwriting
 from haizead.formats.result_folder import files_in
 from haizead.formats.values import iso_time
-from haizead.formats.workloads.workload import Workload
 from haizead.manager import Manager
 from haizead.model import hostset
 from haizead.model.lease import Lease
 from haizead.simulation.loop import Simulation
 from haizead.simulation.results import ResultFiles
 from haizead.simulation.summary import Summary
+from haizead.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from haizead.simulation.energy import EnergyMeter

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from haizea.common.atomic_files import replacing
+from haizead.contract.lease_view import LeaseViewer
 from haizead.formats.fast_lease_json import FastLeaseEncoder
-from haizead.formats.lease_view import LeaseViewer
 from haizead.manager import Round
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease

@@ -9,12 +9,12 @@ from haizead.config.policies import policy_name
 from haizead.formats.errors import InputError
 from haizead.formats.validation import validate
 from haizead.formats.values import whole_number
-from haizead.formats.workloads.options import Recipe
-from haizead.formats.workloads.reading import read_workloads
-from haizead.formats.workloads.workload import Arrival, Workload
 from haizead.model import hostset
 from haizead.model.hostnames import MAX_HOSTS
 from haizead.model.resources import DEFAULT_VM
+from haizead.workloads.options import Recipe
+from haizead.workloads.reading import read_workloads
+from haizead.workloads.workload import Arrival, Workload
 
 
 def workload_of(paths: Sequence[Path], config: Config) -> Workload:
@@ -63,7 +63,7 @@ def with_site(config: Config, workload: Workload, hosts: str | None) -> Config:
             "the workload names no site (in SWF, MaxProcs or MaxNodes): give --hosts N, or a site in --config"
         )
     if config.hosts and workload.is_original:
-        from haizead.formats.workloads.lwf import with_implied_resources
+        from haizead.workloads.lwf import with_implied_resources
 
         return config.with_hosts(with_implied_resources(config.hosts, workload))
     return config

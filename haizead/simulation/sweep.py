@@ -16,7 +16,7 @@ from haizea.common.csv_text import write_csv
 from haizead.config.grid import SweepRun
 from haizead.formats.errors import InputError
 from haizead.formats.result_folder import files_in
-from haizead.formats.results import Results
+from haizead.simulation.result_reading import Results
 
 PATIENCE_S = 20  # with a Dask scheduler that does not answer
 

@@ -11,9 +11,9 @@ from haizead.config.grid import NAME
 from haizead.formats.errors import InputError
 from haizead.formats.lines import opened
 from haizead.formats.result_folder import files_in
-from haizead.formats.results import Results
 from haizead.formats.validation import quoted, suggestion
 from haizead.simulation.estimates import Estimate, estimate_of
+from haizead.simulation.result_reading import Results
 
 BEFORE = "before"  # the folder, within a what-if's, of how things would go with no change
 ALIKE = "every seed gave the same figures, so nothing is known of how they vary"

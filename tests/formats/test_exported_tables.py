@@ -11,9 +11,9 @@ import pytest
 from haizea.common import yaml_text
 from haizead.cli.main import main
 from haizead.formats.errors import InputError
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.reading import read_workloads
-from haizead.formats.workloads.workload import entry_of
+from haizead.workloads.options import Options
+from haizead.workloads.reading import read_workloads
+from haizead.workloads.workload import entry_of
 from tests.support.processes import ROOT
 from tests.support.spreadsheets import with_first_sheet_edited, workbook
 
@@ -76,7 +76,7 @@ def test_a_workbook_gives_what_its_csv_does(read):
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(read, monkeypatch):
-    monkeypatch.setattr("haizead.formats.workloads.table.LARGEST_UNPACKED_MIB", 1)
+    monkeypatch.setattr("haizead.workloads.table.LARGEST_UNPACKED_MIB", 1)
     content = with_first_sheet_edited(workbook(A=[["duration"], [5]]), b"<sheetData>", b"<sheetData>" + b" " * 2**20)
     with pytest.raises(InputError, match=r"w\.xlsx: a workbook unpacks to at most 1 MiB"):
         read(content, "w.xlsx")

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from haizead.contract.lease_view import LeaseViewer
 from haizead.formats.fast_lease_json import FastLeaseEncoder
-from haizead.formats.lease_view import LeaseViewer
-from haizead.formats.workloads.options import Recipe
 from haizead.manager import Manager
 from haizead.model.request import Image, Repeat
 from haizead.simulation.generator import generate
 from haizead.simulation.loop import Simulation
+from haizead.workloads.options import Recipe
 from tests.support.scenarios import ask, config_of, identical_hosts
 
 EXTRAS = {

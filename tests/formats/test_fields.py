@@ -8,13 +8,13 @@ import pytest
 from haizea import Client, Lease
 from haizea._cli.arguments import make_parser
 from haizea.common.fields import FIELDS
-from haizead.formats.lease_view import LeaseViewer
-from haizead.formats.workloads.reading import read_workloads
-from haizead.formats.workloads.workload import Workload
-from haizead.formats.workloads.writing import write_workload
+from haizead.contract.lease_view import LeaseViewer
 from haizead.manager import Manager
 from haizead.store.records import Codec
 from haizead.store.shapes import DamagedRecordError, lease_record
+from haizead.workloads.reading import read_workloads
+from haizead.workloads.workload import Workload
+from haizead.workloads.writing import write_workload
 from tests.support.scenarios import ask, config_of
 
 SAMPLES = {"number": 2.5, "hosts": "node[1-2]", "ssh keys": "ssh-ed25519 AAAAC3", "choice": "keep", "flag": True}

@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from haizead.contract.lease_view import LeaseViewer
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import LeaseViewer
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.reading import read_workloads
-from haizead.formats.workloads.workload import Workload
-from haizead.formats.workloads.writing import write_workload
 from haizead.manager import Manager
 from haizead.model.request import GroupSetup, Image
 from haizead.simulation.backup import opened_backup
 from haizead.store.records import Codec
 from haizead.store.shapes import DamagedRecordError, lease_record
+from haizead.workloads.options import Options
+from haizead.workloads.reading import read_workloads
+from haizead.workloads.workload import Workload
+from haizead.workloads.writing import write_workload
 from tests.support import fake_clock_daemon
 from tests.support.processes import run
 from tests.support.scenarios import ask, config_of, simulate, timeline

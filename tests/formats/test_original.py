@@ -7,7 +7,7 @@ import pytest
 from haizead.config.files import load_config
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
-from haizead.formats.workloads.reading import read_workloads
+from haizead.workloads.reading import read_workloads
 from tests.support.processes import ROOT, run
 from tests.support.scenarios import ask
 

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from haizead.formats.errors import InputError
-from haizead.formats.workloads.reading import read_workloads
+from haizead.workloads.reading import read_workloads
 
 
 def job(number, arrival, runtime, allocated, requested, duration):

@@ -6,11 +6,11 @@ import pytest
 
 from haizead.formats import validation
 from haizead.formats.errors import InputError
-from haizead.formats.workloads.annotations import annotate
-from haizead.formats.workloads.cells import CellParser
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Workload
 from haizead.model.hostnames import expand
+from haizead.workloads.annotations import annotate
+from haizead.workloads.cells import CellParser
+from haizead.workloads.options import Options
+from haizead.workloads.workload import Workload
 from tests.support.scenarios import ask, config_of, identical_hosts
 
 HOST_LISTS = {

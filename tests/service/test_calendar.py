@@ -11,9 +11,9 @@ import pytest
 from icalendar import Calendar
 
 from haizea._cli.calendar import calendar
+from haizead.contract.lease_view import LeaseViewer
+from haizead.features.calendar import view as calendar_view
 from haizead.features.users.access import ANYONE
-from haizead.formats import calendar_view
-from haizead.formats.lease_view import LeaseViewer
 from haizead.formats.values import iso_time
 from haizead.model.hostnames import expand
 from haizead.runtime.caller import Caller, Connection

@@ -1,7 +1,7 @@
 """The crowded lab in etc/."""
 
 from haizead.cli.main import main
-from haizead.formats.results import Results
+from haizead.simulation.result_reading import Results
 from tests.support.processes import ROOT
 
 

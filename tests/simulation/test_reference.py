@@ -12,8 +12,8 @@ import pytest
 
 from benchmarks import auction, paper
 from haizead.cli.main import main
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.reading import read_workloads
+from haizead.workloads.options import Options
+from haizead.workloads.reading import read_workloads
 from tests.support.chaos import Chaos
 from tests.support.processes import BIN, ROOT, run
 

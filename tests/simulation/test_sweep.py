@@ -12,7 +12,7 @@ import pytest
 from distributed import LocalCluster
 
 from haizead.cli.main import main
-from haizead.formats.workloads.reading import read_workloads
+from haizead.workloads.reading import read_workloads
 from tests.support.processes import BIN, ROOT, run
 
 WEEK = ROOT / "etc/workloads/week.swf"

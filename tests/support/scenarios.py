@@ -2,8 +2,8 @@
 
 from haizead.config.configuration import Config
 from haizead.config.schema import check_configuration
-from haizead.formats.lease_view import LeaseViewer
-from haizead.formats.request import request_fields, request_of
+from haizead.contract.lease_view import LeaseViewer
+from haizead.contract.request import request_fields, request_of
 from haizead.formats.validation import record, validate
 from haizead.formats.values import duration
 from haizead.manager import Manager

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from twisted.internet.defer import Deferred
 
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
+from haizead.contract.request import now_or
+from haizead.features.calendar.view import MOST_LEASES, CalendarView
 from haizead.features.leases.views import as_seen_by
 from haizead.formats import values
-from haizead.formats.calendar_view import MOST_LEASES, CalendarView
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
-from haizead.formats.request import now_or
 from haizead.formats.validation import record
 from haizead.manager import Manager
 from haizead.model.booking import FOREVER

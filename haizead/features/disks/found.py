@@ -6,11 +6,11 @@ from contextlib import suppress
 from twisted.internet.defer import DeferredLock
 
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.drivers.catalogue import inspect_image
 from haizead.features.disks.ledger import EngineDiskLedger
 from haizead.features.disks.strays import StraySet, groups_and_places
 from haizead.features.images.library import ImageLibrary
-from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted
 from haizead.model.disks import DiskSet
 from haizead.model.outage import NO_LEASE

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.features.disks.found import FoundDisks
 from haizead.features.leases.requests import (
     NAMED_IN_A_PROJECT,
@@ -20,7 +21,6 @@ from haizead.features.leases.views import LiveViews
 from haizead.features.users.directory import UserDirectory
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
 from haizead.formats.validation import record
 from haizead.manager import DisksRefusedError
 from haizead.model.booking import FOREVER

@@ -5,10 +5,10 @@ from functools import partial
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.features.leases.reading import LARGEST_PAGE, PAGE, page_size
 from haizead.features.users.access import AccessControl
 from haizead.formats import values
-from haizead.formats.lease_view import View
 from haizead.formats.validation import record
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine

@@ -2,11 +2,11 @@
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.features.hosts.outages import PERIOD, effect_views, host_list, hosts_named, hosts_where, outage_of
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.host_view import period_view
-from haizead.formats.lease_view import View
 from haizead.formats.rules import where
 from haizead.formats.validation import record
 from haizead.model.outage import Outage, Window

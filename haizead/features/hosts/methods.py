@@ -4,9 +4,9 @@ from functools import partial
 from itertools import starmap
 
 from haizea.common import replies
+from haizead.contract.lease_view import View
 from haizead.features.hosts.outages import PERIOD, effect_views, host_list, hosts_named, hosts_where, outage_of
 from haizead.formats.host_view import HostUses, host_views, period_view
-from haizead.formats.lease_view import View
 from haizead.formats.rules import where
 from haizead.formats.validation import record
 from haizead.manager import Manager

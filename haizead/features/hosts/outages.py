@@ -3,11 +3,11 @@
 from itertools import islice
 
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
+from haizead.contract.request import now_or
 from haizead.features.leases.requests import moment
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
-from haizead.formats.request import now_or
 from haizead.formats.rules import MOST_HOSTS_NAMED
 from haizead.formats.validation import quoted, suggestion, taking
 from haizead.model.booking import FOREVER

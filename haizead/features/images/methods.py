@@ -6,6 +6,7 @@ from functools import partial
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View, image_view
 from haizead.drivers.catalogue import inspect_image
 from haizead.features.images.library import ImageLibrary, OwnImage
 from haizead.features.leases.requests import NAMED_IN_A_PROJECT, require_project, the_one_named
@@ -13,7 +14,6 @@ from haizead.features.leases.views import LiveViews
 from haizead.features.machines.methods import MACHINE_FIELDS, MachineApi, refusing, require_one
 from haizead.features.users.access import AccessControl
 from haizead.formats import values
-from haizead.formats.lease_view import View, image_view
 from haizead.formats.validation import record
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller

@@ -7,6 +7,9 @@ from haizea.common import replies
 from haizea.common.durations import format_duration
 from haizea.common.faults import Fault, FaultCode
 from haizead.accounting.prices import total_cost
+from haizead.contract.disk_fate import fate_of_disks
+from haizead.contract.lease_view import View
+from haizead.contract.request import request_fields
 from haizead.features.images.request_images import RequestImages
 from haizead.features.leases.heartbeats import HeartbeatMonitor
 from haizead.features.leases.requests import (
@@ -20,11 +23,8 @@ from haizead.features.leases.requests import (
 from haizead.features.leases.views import LiveViews
 from haizead.features.users.access import AccessControl
 from haizead.formats import user_data, values
-from haizead.formats.disk_fate import fate_of_disks
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
 from haizead.formats.recurrence import check_repeat, periods_of
-from haizead.formats.request import request_fields
 from haizead.formats.ssh_keys import authorized_keys
 from haizead.formats.tags import tags
 from haizead.formats.validation import record

@@ -1,11 +1,11 @@
 """The methods that look at leases."""
 
 from haizea.common import replies
+from haizead.contract.lease_view import View
 from haizead.features.leases.queue_cursors import QueueCursors
 from haizead.features.leases.views import LiveViews
 from haizead.features.users.directory import UserDirectory
 from haizead.formats import values
-from haizead.formats.lease_view import View
 from haizead.formats.tags import tags
 from haizead.formats.validation import record
 from haizead.model.states import TRANSITIONS

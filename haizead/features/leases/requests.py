@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from typing import Protocol, TypeVar
 
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.request import request_of
 from haizead.features.users.directory import UserDirectory
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.request import request_of
 from haizead.formats.validation import list_of, quoted, record, suggestion, taking
 from haizead.model.projects import Projects
 from haizead.model.request import Request

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.request import MAX_VMS
 from haizead.features.leases.amending import amend, has_finished, record_change
 from haizead.features.leases.heartbeats import HeartbeatMonitor
 from haizead.features.leases.requests import moment
@@ -15,7 +16,6 @@ from haizead.features.users.access import AccessControl
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.recurrence import on_the_clocks
-from haizead.formats.request import MAX_VMS
 from haizead.formats.validation import record
 from haizead.manager import Manager
 from haizead.model.lease import Lease, Receipt

@@ -5,11 +5,11 @@ from itertools import islice
 
 from haizea.common.faults import Fault, FaultCode
 from haizead.accounting.charges import charge_of
+from haizead.contract.disk_fate import fate_of_disks
+from haizead.contract.lease_view import LeaseViewer, View
 from haizead.drivers.host_driver import VmState
 from haizead.features.users.directory import UserDirectory
 from haizead.formats import values
-from haizead.formats.disk_fate import fate_of_disks
-from haizead.formats.lease_view import LeaseViewer, View
 from haizead.formats.recurrence import MAX_OCCURRENCES
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease

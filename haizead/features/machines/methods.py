@@ -7,6 +7,7 @@ from typing import get_args
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.host_driver import HostError
 from haizead.drivers.naming import Vm, VmId
@@ -14,7 +15,6 @@ from haizead.drivers.protocol import PowerAction
 from haizead.features.leases.amending import has_finished
 from haizead.features.leases.views import MOST_MACHINES_LISTED, LiveViews
 from haizead.formats import values
-from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted, record, suggestion, taking
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease

@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 from haizea.common.faults import Fault, FaultCode
 from haizea.common.original import STATE_NAMES, format_local_time, state_name
 from haizea.common.times import parse_time
+from haizead.contract.lease_view import View
 from haizead.formats import values
 from haizead.formats.errors import InputError, in_one_line
-from haizead.formats.lease_view import View
 from haizead.formats.original.lease_xml import attribute, read_lease
 from haizead.formats.original.writing import as_text, lease_element
 from haizead.formats.original.xml_elements import elements_in

@@ -8,6 +8,7 @@ from twisted.internet.defer import DeferredLock
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.features.disks.methods import refusing_disks
 from haizead.features.images.request_images import RequestImages
 from haizead.features.leases.amending import amend, unseat
@@ -16,7 +17,6 @@ from haizead.features.leases.views import LiveViews
 from haizead.features.machines.methods import refusing
 from haizead.features.users.access import AccessControl
 from haizead.formats import values
-from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted, record
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease

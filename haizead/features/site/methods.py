@@ -1,12 +1,12 @@
 """The `site.*` methods of the XML-RPC API."""
 
 from haizea.common import replies
+from haizead.contract.lease_view import View
+from haizead.contract.request import SIZE_FIELDS, now_or
 from haizead.features.images.request_images import RequestImages
 from haizead.features.leases.requests import is_too_large, moment
 from haizead.features.users.access import AccessControl
 from haizead.formats import values
-from haizead.formats.lease_view import View
-from haizead.formats.request import SIZE_FIELDS, now_or
 from haizead.formats.validation import record
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from haizead.accounting.usage import Totals
+from haizead.contract.lease_view import View
+from haizead.contract.request import now_or
 from haizead.features.leases.requests import EARLIEST_TIME, moment
 from haizead.features.users.directory import UserDirectory
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
 from haizead.formats.recurrence import zone_name
-from haizead.formats.request import now_or
 from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
 from haizead.formats.validation import list_of, record, taking
 from haizead.model.identities import name_of

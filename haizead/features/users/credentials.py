@@ -2,14 +2,14 @@
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.features.leases.requests import require_user
 from haizead.features.users.directory import UserDirectory
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
-from haizead.formats.request import long_text
 from haizead.formats.ssh_keys import authorized_keys, public_keys
 from haizead.formats.validation import quoted, record, taking
+from haizead.formats.values import long_text
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
 from haizead.runtime.method import Fields, method

@@ -4,11 +4,11 @@ import logging
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.lease_view import View
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
 from haizead.formats.validation import quoted, record
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.config.users import MAX_USERS
+from haizead.contract.lease_view import View
 from haizead.features.leases.requests import require_listed, require_user
 from haizead.features.seats.leavers import Leavers
 from haizead.features.users.departures import reserved_names
@@ -14,7 +15,6 @@ from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
 from haizead.formats import people, values
 from haizead.formats.errors import InputError
-from haizead.formats.lease_view import View
 from haizead.formats.rosters.fields import ROSTER_FIELDS, roster_in
 from haizead.formats.validation import quoted, record, taking
 from haizead.model.identities import name_of, new_id

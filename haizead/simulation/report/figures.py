@@ -7,9 +7,9 @@ from itertools import cycle, product
 from statistics import fmean
 from typing import Any
 
-from haizead.formats.results import Results
 from haizead.simulation.report.curves import POINTS, Curves, quantiles
 from haizead.simulation.report.measures import MEASURES, Measure, change_of, count, lack_of, measures_of, share, span
+from haizead.simulation.result_reading import Results
 from haizead.simulation.variants import Variant
 
 Figure = dict[str, Any]

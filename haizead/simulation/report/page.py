@@ -9,9 +9,9 @@ from typing import Any
 
 from haizead import pages
 from haizead.formats.bars import Bar
-from haizead.formats.results import Results, has_lost_its_work
 from haizead.simulation.report.figures import Figures
 from haizead.simulation.report.measures import summary_table
+from haizead.simulation.result_reading import Results, has_lost_its_work
 from haizead.simulation.variants import Variant
 
 NEEDS_PLOTLY = "a report needs Plotly: in a clone of Haizea, run pip install '.[report]'"

@@ -7,8 +7,8 @@ import pytest
 
 from haizead.accounting.charges import whole_price
 from haizead.accounting.claims import Spending
+from haizead.contract.lease_view import LeaseViewer, image_view
 from haizead.drivers.protocol import Guests
-from haizead.formats.lease_view import LeaseViewer, image_view
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.resources import CORE, totals_of
 from haizead.model.risk import is_at_risk

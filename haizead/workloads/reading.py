@@ -8,9 +8,9 @@ from operator import itemgetter
 from pathlib import Path
 
 from haizead.formats.errors import InputError
-from haizead.formats.workloads.options import FORMATS, Options
-from haizead.formats.workloads.workload import Workload, moved
 from haizead.model.resources import Group, Resources, resources_of
+from haizead.workloads.options import FORMATS, Options
+from haizead.workloads.workload import Workload, moved
 
 _SUFFIXES = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".xml": "lwf"}
 _SUFFIXES |= dict.fromkeys((".tsv", ".psv", ".xls", ".xlsx"), "csv")
@@ -58,7 +58,7 @@ def read_workloads(paths: Sequence[Path], options: Options | None = None) -> Wor
         if workload.has_dates:
             workload.arrivals = [moved(each, each[0] - first_date) for each in workload.arrivals]
         if workload is workloads[0] and (options.annotations or options.images):
-            from haizead.formats.workloads.annotations import annotate
+            from haizead.workloads.annotations import annotate
 
             annotate(workload, options)
         merged.add(workload)
@@ -84,7 +84,7 @@ def _read(path: Path, kind: str | None, options: Options) -> Workload:
             f"{path}: {kind} has two forms, so it is read twice, which a pipe cannot be; save it as a file"
         )
     module, function = _READERS[kind].split(":")
-    workload: Workload = getattr(import_module(f"haizead.formats.workloads.{module}"), function)(path, options)
+    workload: Workload = getattr(import_module(f"haizead.workloads.{module}"), function)(path, options)
     if workload.arrivals and (workload.is_log or kind == "csv"):
         workload.has_dates |= min(map(itemgetter(0), workload.arrivals)) >= _FIRST_UNIX_TIME
     if not workload.arrivals and not workload.skipped:

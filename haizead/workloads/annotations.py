@@ -8,11 +8,11 @@ from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line, numbered_lines
 from haizead.formats.original.lease_xml import read_terms, seconds_in
 from haizead.formats.original.xml_elements import xml_elements
-from haizead.formats.request import image_size
 from haizead.formats.validation import quoted, validate
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Arrival, Workload, arrival_of, entry_of
+from haizead.formats.values import image_size
 from haizead.model.request import Image
+from haizead.workloads.options import Options
+from haizead.workloads.workload import Arrival, Workload, arrival_of, entry_of
 
 
 def annotate(workload: Workload, options: Options) -> None:

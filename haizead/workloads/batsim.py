@@ -8,10 +8,10 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
 from haizead.formats.validation import Check, quoted, validate
-from haizead.formats.workloads.jobs import JobConverter, JobDetails
-from haizead.formats.workloads.json_document import JsonDocument
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Workload
+from haizead.workloads.jobs import JobConverter, JobDetails
+from haizead.workloads.json_document import JsonDocument
+from haizead.workloads.options import Options
+from haizead.workloads.workload import Workload
 
 DEEPEST_SEQUENCE = 50
 

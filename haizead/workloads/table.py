@@ -19,10 +19,10 @@ from haizead.formats.tables.columns import (
 from haizead.formats.tables.grids import Grid, Record, Source, grids_of, note_on_sheets, one_sheet
 from haizead.formats.validation import quoted, suggestion
 from haizead.formats.values import is_number
-from haizead.formats.workloads.cells import CellParser, is_unknown
-from haizead.formats.workloads.free_text import join_spilled_text, with_lines_joined
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Workload
+from haizead.workloads.cells import CellParser, is_unknown
+from haizead.workloads.free_text import join_spilled_text, with_lines_joined
+from haizead.workloads.options import Options
+from haizead.workloads.workload import Workload
 
 LARGEST_UNPACKED_MIB = 128  # of a workbook
 OTHER_RESOURCE = "resources."

@@ -10,11 +10,11 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
 from haizead.formats.tables.columns import require_readable
-from haizead.formats.workloads.cells import is_no_name, is_unknown
-from haizead.formats.workloads.jobs import JobConverter, JobDetails
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.table import Row, Table
-from haizead.formats.workloads.workload import Workload
+from haizead.workloads.cells import is_no_name, is_unknown
+from haizead.workloads.jobs import JobConverter, JobDetails
+from haizead.workloads.options import Options
+from haizead.workloads.table import Row, Table
+from haizead.workloads.workload import Workload
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ from typing import Any
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
 from haizead.formats.validation import quoted
-from haizead.formats.workloads.jobs import JobConverter, JobDetails
-from haizead.formats.workloads.json_document import JsonDocument, require_decoded
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Workload
+from haizead.workloads.jobs import JobConverter, JobDetails
+from haizead.workloads.json_document import JsonDocument, require_decoded
+from haizead.workloads.options import Options
+from haizead.workloads.workload import Workload
 
 _NO_LIMIT = 2**32 - 2  # minutes; this and the next number are Slurm's for none
 _NO_NUMBERS = None, "Infinity", "-Infinity", "NaN"

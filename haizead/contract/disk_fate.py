@@ -1,7 +1,7 @@
 """Tells users what becomes of a lease's disks, and when."""
 
 from haizea.common.durations import format_duration
-from haizead.formats.lease_view import View
+from haizead.contract.lease_view import View
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
 from haizead.model.lease import Lease

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from haizea.common.fields import FIELDS
+from haizead.contract.lease_view import image_view, setup_view
+from haizead.contract.request import request_fields, request_of
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
-from haizead.formats.lease_view import image_view, setup_view
-from haizead.formats.request import request_fields, request_of
 from haizead.formats.rules import rules_view
 from haizead.formats.validation import record, validate
 from haizead.model.request import Request

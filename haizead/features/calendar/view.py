@@ -9,10 +9,10 @@ from heapq import heapify, heappop
 from itertools import chain, pairwise
 from operator import itemgetter
 
+from haizead.contract.lease_view import LeaseViewer, View
 from haizead.formats import values
 from haizead.formats.bars import ON_THE_WAY, Bar, Layout, Stacks, Stay, bars_needed
 from haizead.formats.host_view import period_view
-from haizead.formats.lease_view import LeaseViewer, View
 from haizead.formats.room import Level, Room
 from haizead.model import hostset
 from haizead.model.booking import FOREVER

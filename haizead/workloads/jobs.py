@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from haizead.formats.errors import InputError
 from haizead.formats.values import LATEST_TIME, LONGEST_DURATION_S, LONGEST_TEXT
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Workload
 from haizead.model.request import Request
 from haizead.model.resources import CORE, DEFAULT_VM, Group, resources_of
+from haizead.workloads.options import Options
+from haizead.workloads.workload import Workload
 
 _DEFAULT_MEMORY = dict(DEFAULT_VM)["memory"]
 

@@ -9,14 +9,13 @@ from haizead.formats.group_names import group_name, require_distinct_hostnames
 from haizead.formats.resources import resources
 from haizead.formats.rules import RULE_FIELDS, rules_of
 from haizead.formats.validation import Check, list_of, quoted, record, taking
+from haizead.formats.values import LARGEST_IMAGE_TIB, LONGEST_USER_DATA, image_size, long_text
 from haizead.model.request import GroupSetup, Image, Kind, Request, bundle, setups_of
 from haizead.model.resources import DEFAULT_VM, Group, resources_of
 
 MAX_VMS = 1_000_000
 MAX_GROUPS = 64
 MAX_INPUT_HOSTS = 1000
-LARGEST_IMAGE_TIB = 4
-LONGEST_USER_DATA = 65536
 MOST_USER_DATA = 4 * LONGEST_USER_DATA  # of a lease and its groups
 
 
@@ -25,22 +24,6 @@ def _input_hosts(value: object) -> str:
     if isinstance(value, list) and len(value) > MAX_INPUT_HOSTS:
         raise ValueError(f"must be at most {MAX_INPUT_HOSTS:,} hosts")
     return values.host_list(long_text(value) if isinstance(value, str) else value, MAX_INPUT_HOSTS)
-
-
-@taking("string", maxLength=LONGEST_USER_DATA)
-def long_text(value: object) -> str:
-    if not isinstance(value, str) or len(value) > LONGEST_USER_DATA:
-        raise ValueError(f"must be text of at most {LONGEST_USER_DATA:,} characters")
-    return value
-
-
-@taking("number", "string", description="MiB, or such as 4GiB")
-def image_size(value: object) -> int:
-    """The link is booked for as long as the copy takes, and nobody else has it meanwhile."""
-    size: int = values.size()(value)
-    if size > LARGEST_IMAGE_TIB * 2**20:
-        raise ValueError(f"must be at most {LARGEST_IMAGE_TIB}TiB, not {quoted(value)}")
-    return size
 
 
 _IMAGE = record({"id": values.word, "size": image_size}, required=["id"])

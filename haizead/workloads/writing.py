@@ -9,12 +9,12 @@ from haizea.common.csv_text import write_csv
 from haizea.common.fields import FIELDS
 from haizead.formats.original.writing import write_lwf
 from haizead.formats.rules import RULE_FIELDS
-from haizead.formats.workloads.cells import escaped
-from haizead.formats.workloads.lease_table import COLUMNS, RESOURCES
-from haizead.formats.workloads.table import OTHER_RESOURCE
-from haizead.formats.workloads.workload import Workload, entry_of
 from haizead.model import hostnames
 from haizead.model.resources import DEFAULT_VM, in_user_units
+from haizead.workloads.cells import escaped
+from haizead.workloads.lease_table import COLUMNS, RESOURCES
+from haizead.workloads.table import OTHER_RESOURCE
+from haizead.workloads.workload import Workload, entry_of
 
 _NOT_IN_TABLES = {"groups", *FIELDS, *RULE_FIELDS} - {*COLUMNS}
 CANNOT_HOLD = {

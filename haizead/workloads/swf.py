@@ -8,9 +8,9 @@ from haizead.formats.errors import InputError
 from haizead.formats.lines import numbered_lines
 from haizead.formats.validation import quoted
 from haizead.formats.values import is_number
-from haizead.formats.workloads.jobs import JobConverter, JobDetails
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.workload import Workload
+from haizead.workloads.jobs import JobConverter, JobDetails
+from haizead.workloads.options import Options
+from haizead.workloads.workload import Workload
 
 FIELDS = 18
 _NUMBERS = {2: "submit time", 4: "run time", 5: "processors", 8: "requested processors", 9: "requested time"}
@@ -57,8 +57,8 @@ def read_swf(path: Path, options: Options) -> Workload:
 
 def read_gwf(path: Path, options: Options) -> Workload:
     """The archive's first columns are SWF's. Other programs use the name for tables with a header line."""
-    from haizead.formats.workloads.job_log import COLUMNS, read_sacct
-    from haizead.formats.workloads.table import has_header
+    from haizead.workloads.job_log import COLUMNS, read_sacct
+    from haizead.workloads.table import has_header
 
     has_names = options.columns or options.column or has_header(path, COLUMNS)
     return (read_sacct if has_names else read_swf)(path, options)

@@ -10,7 +10,7 @@ from typing import Any
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted
-from haizead.formats.workloads.workload import Workload
+from haizead.workloads.workload import Workload
 
 _UNKNOWN = re.compile(r"-1(?:[.,]0*)?|-|unknown|none|null|#?n/?a|nan|unlimited|partition_limit|invalid", re.IGNORECASE)
 # Text that would be taken for a formula, a comment or nothing is written behind an apostrophe.

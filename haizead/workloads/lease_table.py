@@ -10,12 +10,12 @@ from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
 from haizead.formats.tables.columns import normalized_name, require_readable
 from haizead.formats.validation import suggestion
-from haizead.formats.workloads import job_log
-from haizead.formats.workloads.cells import CellParser, is_no_name, is_unknown, unescaped
-from haizead.formats.workloads.options import Options
-from haizead.formats.workloads.table import OTHER_RESOURCE, Row, Table
-from haizead.formats.workloads.workload import Workload, arrival_of
 from haizead.model.resources import BANDWIDTHS
+from haizead.workloads import job_log
+from haizead.workloads.cells import CellParser, is_no_name, is_unknown, unescaped
+from haizead.workloads.options import Options
+from haizead.workloads.table import OTHER_RESOURCE, Row, Table
+from haizead.workloads.workload import Workload, arrival_of
 
 _FIRST = ("name", "arrival", "start", "deadline", "duration", "runtime", "vms", "preemptible", "project", "bid")
 _OTHERS = [name for name, field in FIELDS.items() if field.has_column and name not in _FIRST]
