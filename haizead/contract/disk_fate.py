@@ -4,13 +4,15 @@ from haizea.common.durations import format_duration
 from haizead.contract.lease_view import View
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
+from haizead.model.disks import MOST_DISKS
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 
 
 def fate_of_disks(manager: Manager, grace: int, lease: Lease) -> View:
     """An unfinished lease has its `grace`, unless its disks are named. One that is over says what is left of them."""
-    grace = 0 if lease.request.discard else grace
+    if lease.request.discard or lease.demand.vms > MOST_DISKS:
+        grace = 0
     if lease.state not in FINAL:
         return {} if lease.request.disks else {"grace": grace}
     disks = manager.kept_disks.by_key.get(lease.disks_key or "")
@@ -26,6 +28,8 @@ def fate_in_words(grace: int, lease: Lease) -> str:
     """For an unfinished lease."""
     if lease.request.disks:
         return f"Its disks are kept as {lease.request.disks}."
+    if lease.demand.vms > MOST_DISKS:
+        return f"Its disks are deleted when it ends, since it has more than {MOST_DISKS:,} VMs."
     keep = f"'haizea disks keep {lease.id} NAME'"
     if lease.request.discard or not grace:
         return f"Its disks are deleted when it ends, unless you keep them first with {keep}."

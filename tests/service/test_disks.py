@@ -164,6 +164,21 @@ def test_a_lease_says_what_becomes_of_its_disks(daemon_of):
     assert daemon.call("lease.create", duration=10, disks="more", discard=True) == 400
 
 
+@pytest.mark.parametrize(
+    ("vms", "grace", "warning", "kept"),
+    [
+        (10_000, 7 * 86400, "Its disks are deleted 7d after it ends", ["lease-1"]),
+        (10_001, 0, "Its disks are deleted when it ends, since it has more than 10,000 VMs.", []),
+    ],
+)
+def test_a_lease_is_promised_a_grace_only_if_its_disks_can_be_kept(daemon_of, vms, grace, warning, kept):
+    daemon = daemon_of(hosts=vms, warning=5)
+    assert daemon.call("lease.create", duration=10, vms=vms)["grace"] == grace
+    daemon.wait(20)
+    assert events(daemon, "warning")[0]["disks"].startswith(warning)
+    assert [each["name"] for each in daemon.call("disks.list")] == kept
+
+
 def test_a_list_may_have_only_the_latest_in_their_grace(daemon_of):
     daemon = daemon_of()
     for fields in ({"disks": "thesis"}, {}, {}, {}):
