@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from haizea.common import DEFAULT_SERVER
+from haizea.common.spelling import nearest, tidy_key
 
 SYSTEM_SOCKET = "/run/haizea/haizea.sock"
 _READABLE_BY_OTHERS = 0o044
@@ -32,7 +33,6 @@ def find_server(server: str | None, token: str | None, ca_file: str | None) -> S
 
 
 def _nearest(word: str, names: Iterable[str]) -> str | None:
-    from haizea.common.spelling import nearest
 
     return nearest(word, names)
 
@@ -71,7 +71,7 @@ def _read_servers() -> tuple[str | None, dict[str, Server]]:
 def _mapping(value: object, place: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"{place}: must be a mapping of names to values")
-    given = {name.lower().replace("-", "_") if keys else name: each for name, each in value.items() if each is not None}
+    given = {tidy_key(name) if keys else name: each for name, each in value.items() if each is not None}
     if keys and (unknown := given.keys() - set(keys)):
         raise ValueError(f"{place}: {min(unknown)}: unknown name; the choices are {', '.join(keys)}")
     return given

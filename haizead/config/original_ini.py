@@ -3,11 +3,11 @@
 import configparser
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from os.path import expanduser
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from haizea.common.spelling import nearest
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
@@ -198,8 +198,8 @@ class _Options:
     def unused(self) -> list[str]:
         names = []
         for section, option in (key for key in self._left if key[1] not in self._shared):
-            nearest = get_close_matches(option, self._asked_for - {option}, n=1, cutoff=0.85)
-            names.append(f"[{section}] {option}" + "".join(f" (did you mean {name}?)" for name in nearest))
+            meant = nearest(option, self._asked_for - {option})
+            names.append(f"[{section}] {option} (did you mean {meant}?)" if meant else f"[{section}] {option}")
         return names
 
     def file(self, name: str) -> Path:

@@ -2,8 +2,9 @@
 
 import re
 
+from haizea.common.spelling import tidy_key
 from haizead.formats.errors import InputError
-from haizead.formats.validation import quoted, tidy_keys
+from haizead.formats.validation import quoted
 
 
 def steps_of(key: str) -> list[str]:
@@ -34,7 +35,7 @@ def with_setting(tree: object, key: str, value: object) -> object:
         if not isinstance(node, dict):
             raise InputError(f"{key}: {place} is {quoted(node)}, which has no keys; set the whole of it")
         # A key keeps the spelling that it has, which matters in the names of projects.
-        name = next((name for name in node if tidy_keys({name: ""}) == tidy_keys({step: ""})), step)
+        name = next((name for name in node if tidy_key(str(name)) == tidy_key(step)), step)
         return node | {name: changed(node.get(name), depth + 1)}
 
     return changed(tree, 0)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from haizea.common.spelling import tidy_key
 from haizead.formats import values
 from haizead.formats.validation import list_of, named, quoted, taking
 from haizead.model.roles import ROLE_WORDS, Role
@@ -13,7 +14,7 @@ MAIL_TOPICS = ("accepted", "usable", "ending", "preempted", "at_risk", "maintena
 
 role_word = values.choice(ROLE_WORDS)
 _PROJECT_LIST, _ROLE_MAP = list_of(values.word, MOST_PROJECTS), named(role_word, MOST_PROJECTS)
-_TOPICS = list_of(lambda word: values.choice(MAIL_TOPICS)(values.text(word).replace("-", "_")), 100)
+_TOPICS = list_of(lambda word: values.choice(MAIL_TOPICS)(tidy_key(values.text(word))), 100)
 
 
 def user_name(value: object) -> str:

@@ -36,7 +36,7 @@ def _rule(value: object) -> str:
                 f"{quoted(name)} is not a part of a rule such as FREQ=WEEKLY;COUNT=10; {suggestion(name, _PARTS)}"
             )
         if not re.fullmatch(_PARTS[name], spelled):
-            choices = f"; the choices are {_PARTS[name].replace('|', ', ')}" * (name == "FREQ")
+            choices = f"; the choices are {_PARTS[name].replace('|', ', ')}" if name == "FREQ" else ""
             raise ValueError(f"{name} cannot be {quoted(spelled)}{choices}")
     names = [name for name, _, _ in parts]
     if len(set(names)) < len(names) or "FREQ" not in names or ("COUNT" in names) == ("UNTIL" in names):

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from haizea.common.spelling import tidy_key
 from haizead.formats import values
 from haizead.formats.validation import Check, list_of, mapping_of, quoted, taking, tidy_keys
 from haizead.model.labels import HOST, HostLabels
@@ -14,8 +15,7 @@ MOST_VALUES, MOST_HOSTS_NAMED = 100, 1000
 
 @taking(like=values.word)
 def label(value: object) -> str:
-    """As with other keys, case does not matter, and a hyphen is an underscore."""
-    if not re.fullmatch(r"[a-z][\w./]{0,62}", name := values.text(value).strip().lower().replace("-", "_"), re.ASCII):
+    if not re.fullmatch(r"[a-z][\w./]{0,62}", name := tidy_key(values.text(value)), re.ASCII):
         raise ValueError(f"must be the name of a label, such as rack, not {quoted(value)}")
     return name
 

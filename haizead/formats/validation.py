@@ -1,4 +1,4 @@
-"""Schemas for mappings, with every problem reported at its key and the nearest known key suggested."""
+"""Checks for mappings and lists, with every problem reported at its key and the nearest known key suggested."""
 
 import reprlib
 from collections.abc import Callable, Collection, Mapping
@@ -7,19 +7,16 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
-import voluptuous
-
-from haizea.common.spelling import nearest
+from haizea.common.spelling import nearest, tidy_key
 from haizead.formats.errors import InputError
 
 MOST_PROBLEMS = 20
 MOST_CHOICES = 70
 
 Check = Callable[[Any], Any]  # returns the value in plain form, or raises ValueError saying what is wrong
-
-
 Schema = dict[str, Any]  # in JSON Schema
 Checker = TypeVar("Checker", bound=Check)
+Key = TypeVar("Key", str, int)
 
 
 def taking(*types: str, like: Check | None = None, **keywords: object) -> Callable[[Checker], Checker]:
@@ -43,13 +40,22 @@ def quoted(value: object) -> str:
     return f"the date {value}" if isinstance(value, date) else reprlib.repr(value)
 
 
+class _ProblemsError(Exception):
+    """In the members of a mapping or a list."""
+
+    def __init__(self, problems: list[tuple[str, str]]) -> None:
+        self.problems = problems  # each with its place, such as .groups[0].vms
+
+
 def validate(check: Check, value: object, source: str = "") -> Any:
     try:
-        return _reported(check)(value)
-    except voluptuous.Invalid as invalid:
-        errors = invalid.errors if isinstance(invalid, voluptuous.MultipleInvalid) else [invalid]
-        problems = sorted(": ".join(filter(None, (source, _dotted(error.path), error.msg))) for error in errors)
-        raise InputError("\n".join(problems[:MOST_PROBLEMS])) from None
+        return check(value)
+    except ValueError as error:
+        problems = [("", str(error))]
+    except _ProblemsError as error:
+        problems = error.problems
+    lines = sorted(": ".join(filter(None, (source, place.lstrip("."), words))) for place, words in problems)
+    raise InputError("\n".join(lines[:MOST_PROBLEMS]))
 
 
 def record(
@@ -63,38 +69,31 @@ def record(
     `misplaced` gives the right place of a key that belongs elsewhere.
     """
 
-    def unknown(key: str) -> None:
-        place = misplaced(key)
-        raise voluptuous.Invalid(f"unknown name; {f'did you mean {place!r}?' if place else suggestion(key, fields)}")
-
-    keys = {name: voluptuous.Required(name, "is required") if name in required else name for name in fields}
-    schema = voluptuous.Schema({keys[name]: _reported(check) for name, check in fields.items()} | {unknown: object})
+    def check_member(key: str, member: object) -> Any:
+        if key not in fields:
+            place = misplaced(key)
+            advice = f"did you mean {place!r}?" if place else suggestion(key, fields)
+            raise ValueError(f"unknown name; {advice}")
+        if member is None:
+            raise ValueError("is required")
+        return fields[key](member)
 
     properties = {name: schema_of(check) for name, check in fields.items()}
 
     @taking("object", properties=properties, required=list(required), additionalProperties=False)
     def check(value: object) -> Any:
-        given = tidy_keys(value)
-        if len(given) > MOST_PROBLEMS:  # a suggestion takes long to find
-            for key in [key for key in given if key not in fields][MOST_PROBLEMS:]:
-                del given[key]
-        return schema({**defaults, **given})
+        given = {**defaults, **tidy_keys(value)}
+        for name in required:
+            given.setdefault(name, None)
+        return _checked_members(given, check_member)
 
     return check
 
 
 def mapping_of(check_for: Callable[[str], Check]) -> Check:
     """A mapping with any keys."""
-
-    @lru_cache(maxsize=64)
-    def record_of(*keys: str) -> Check:
-        return record({key: check_for(key) for key in keys})
-
-    def check(value: object) -> Any:
-        given = tidy_keys(value)
-        return record_of(*given)(given)
-
-    return check
+    remembered = lru_cache(maxsize=64)(check_for)
+    return lambda value: _checked_members(tidy_keys(value), lambda key, member: remembered(key)(member))
 
 
 def named(check_item: Check, most: int) -> Check:
@@ -104,20 +103,18 @@ def named(check_item: Check, most: int) -> Check:
     def check(value: object) -> Any:
         if not isinstance(value, dict) or len(value) > most:
             raise ValueError(f"must be a mapping of at most {most:,} names to their settings, not {quoted(value)}")
-        given: dict[str, object] = {str(name): {} if member is None else member for name, member in value.items()}
-        return voluptuous.Schema(dict.fromkeys(given, _reported(check_item)))(given)
+        given = {str(name): {} if member is None else member for name, member in value.items()}
+        return _checked_members(given, lambda _, member: check_item(member))
 
     return check
 
 
 def list_of(check_item: Check, longest: int) -> Check:
-    schema = voluptuous.Schema([_reported(check_item)])
-
     @taking("array", items=schema_of(check_item), minItems=1, maxItems=longest)
     def check(value: object) -> Any:
         if not isinstance(value, list) or not 1 <= len(value) <= longest:
             raise ValueError(f"must be a list of 1 to {longest:,} entries, not {quoted(value)}")
-        return schema(value)
+        return list(_checked_members(dict(enumerate(value)), lambda _, item: check_item(item)).values())
 
     return check
 
@@ -127,7 +124,7 @@ def tidy_keys(value: object) -> dict[str, Any]:
         raise ValueError(f"must be a mapping of names to values, not {quoted(value)}")
     tidied: dict[str, Any] = {}
     for key, member in value.items():
-        name = str(key).strip().lower().replace("-", "_")
+        name = tidy_key(str(key))
         if name in tidied:
             raise ValueError(f"{quoted(name)} is given twice")
         if member is not None:
@@ -138,19 +135,28 @@ def tidy_keys(value: object) -> dict[str, Any]:
 def suggestion(word: str, known: Collection[str]) -> str:
     if meant := nearest(word, known):
         return f"did you mean {meant!r}?"
-    choices = ", ".join(islice(known, MOST_CHOICES)) + " and more" * (len(known) > MOST_CHOICES)
-    return f"the choices are {choices}" if known else "none is expected here"
+    if not known:
+        return "none is expected here"
+    choices = ", ".join(islice(known, MOST_CHOICES))
+    return f"the choices are {choices} and more" if len(known) > MOST_CHOICES else f"the choices are {choices}"
 
 
-def _reported(check: Check) -> Check:
-    def reporting(value: object) -> Any:
+def _checked_members(members: Mapping[Key, object], check: Callable[[Key, object], Any]) -> dict[Key, Any]:
+    """It stops once it has problems enough to report, since a suggestion takes long to find."""
+    checked, problems = {}, []
+    for key, member in members.items():
         try:
-            return check(value)
+            checked[key] = check(key, member)
         except ValueError as error:
-            raise voluptuous.Invalid(str(error)) from None
+            problems.append((_step_to(key), str(error)))
+        except _ProblemsError as error:
+            problems += [(_step_to(key) + place, words) for place, words in error.problems]
+        if len(problems) >= MOST_PROBLEMS:
+            break
+    if problems:
+        raise _ProblemsError(problems)
+    return checked
 
-    return reporting
 
-
-def _dotted(path: list[Any]) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{str(step)[:64]}" for step in path).lstrip(".")
+def _step_to(key: str | int) -> str:
+    return f"[{key}]" if isinstance(key, int) else f".{key[:64]}"

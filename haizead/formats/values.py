@@ -62,6 +62,7 @@ def duration(least: int = 1, most: int = LONGEST_DURATION_S) -> Check:
         "string",
         minimum=least,
         maximum=most,
+        title="Duration",
         description="Seconds, or such as 90m or 1h30m",
         examples=["1h"],
     )
@@ -181,7 +182,7 @@ def path(value: object) -> str:
     return value
 
 
-@taking("string", description="ISO 8601 with a zone", examples=["2040-01-05T09:00:00Z"])
+@taking("string", title="Time", description="ISO 8601 with a zone", examples=["2040-01-05T09:00:00Z"])
 def instant(value: object) -> int:
     """Seconds since the epoch, from ISO 8601 with a zone. A fraction of a second is dropped."""
     try:
@@ -202,8 +203,7 @@ def iso_time(seconds: int) -> str:
 
 def _require_range(amount: Decimal | int, least: float, most: float, given: object) -> None:
     if amount < least:
-        raise ValueError(
-            f"must be {'more than zero' if least == 1 and amount <= 0 else f'at least {least}'}, not {given}"
-        )
+        wanted = "more than zero" if least == 1 and amount <= 0 else f"at least {least}"
+        raise ValueError(f"must be {wanted}, not {given}")
     if amount > most:
         raise ValueError(f"must be at most {most:,}, not {quoted(given)}")

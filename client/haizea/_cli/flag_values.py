@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from haizea.common.durations import parse_duration
+from haizea.common.spelling import tidy_key
 from haizea.common.times import parse_time
 
 LONGEST_FILE = 2**17  # twice what the daemon takes, so that it refuses a longer one
@@ -36,7 +37,7 @@ def conditions(pairs: list[str]) -> dict[str, str | list[str]]:
         label, _, values = pair.partition("=")
         if not label.strip() or not values.strip() or "=" in values or label.endswith(("!", "<", ">")):
             raise ValueError(f"--where: {pair!r} is not one LABEL=VALUE, such as rack=r1 or rack=r1,r2")
-        label = label.strip().lower().replace("-", "_")
+        label = tidy_key(label)
         found.setdefault(label, []).extend([values] if label == "host" else values.split(","))
     return {label: values[0] if len(values) == 1 else values for label, values in found.items()}
 

@@ -10,6 +10,7 @@ from haizea._cli.main import run_command
 from haizea._client import Client, new_request_id
 from haizea.common.original import format_local_time, format_span, state_name
 from haizea.common.replies import Lease
+from haizea.common.spelling import tidy_key
 from haizea.common.terminal import printable
 
 UNLIMITED_S = 36500 * 86400
@@ -91,7 +92,7 @@ def _request(client: Client, args: Namespace) -> int:
 def _fields(args: Namespace) -> dict[str, object]:
     if not args.duration:
         raise ValueError("say for how long, as in -d 01:00:00")
-    is_best_effort = args.start.lower().replace("-", "_") == "best_effort"
+    is_best_effort = tidy_key(args.start) == "best_effort"
     return {
         "start": None if is_best_effort else moment("--start", args.start),
         "duration": UNLIMITED_S if args.duration.lower() == "unlimited" else span("--duration", args.duration),

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from haizea.common.spelling import tidy_key
 from haizea.common.times import parse_time
 
 
@@ -15,7 +16,7 @@ def take_repeat(fields: dict[str, Any], args: Namespace) -> None:
     given = fields.get("repeat", {})
     repeat = {"rule": given}
     if isinstance(given, dict):
-        repeat = {key.lower().replace("-", "_"): value for key, value in given.items()}
+        repeat = {tidy_key(key): value for key, value in given.items()}
     flags = ("rule", args.repeat), ("zone", args.zone), ("skip_clashes", args.skip_clashes)
     repeat |= {key: value for key, value in flags if value}
     if "rule" not in repeat:

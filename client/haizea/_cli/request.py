@@ -15,7 +15,7 @@ from haizea._client import Client, new_request_id
 from haizea.common.faults import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
 from haizea.common.fields import FIELDS, ROOM_FIELDS
 from haizea.common.replies import Lease
-from haizea.common.spelling import nearest
+from haizea.common.spelling import nearest, tidy_key
 from haizea.common.terminal import print_table, printable
 from haizea.common.times import show_time
 
@@ -187,7 +187,7 @@ def _read_request(path: str) -> dict[str, Any]:
     )
     if not isinstance(content, dict):
         raise ValueError(f"{path}: expected the fields of one request, such as 'duration: 1h'")
-    fields = {key.strip().lower().replace("-", "_"): value for key, value in content.items()}
+    fields = {tidy_key(key): value for key, value in content.items()}
     if len(fields) < len(content):
         raise ValueError(f"{path}: a field is given twice")
     return {key: value for key, value in fields.items() if value is not None}
