@@ -108,7 +108,7 @@ def stored_leases(folder: Path) -> list[Any]:
     with closing(Database(folder / "state", site)) as database:
         stored = database.list_leases(LeaseFilter("all"), range(LARGEST), LARGEST)
         leases = list(map(LeaseViewer(site.names, iso_time).view, stored))
-        now = iso_time(database.get_meta("now"))
+        now = iso_time(database.get_meta("now", int))
     # A step that waits for its hosts after an outage still shows its planned start, but has held nothing so far.
     for step in (step for lease in leases for step in lease["reservations"] if step["state"] == "scheduled"):
         step["start"], step["end"] = max(now, step["start"]), max(now, step["end"])

@@ -247,7 +247,7 @@ def _certificate_of(config: Config) -> "Certificate | None":
 
 def _with_promised_overbooking(config: Config, database: Database) -> Config:
     """What a lease with bandwidth was promised depends on the factor."""
-    factor, before = config.scheduling.io_overbooking, database.get_meta("io_overbooking")
+    factor, before = config.scheduling.io_overbooking, database.get_meta("io_overbooking", int | float)
     if before in (None, factor) or not database.has_live_bandwidth():
         if before != factor:
             database.set_meta("io_overbooking", factor)

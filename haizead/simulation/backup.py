@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, TypedDict
 
 from haizead.config.configuration import Config, Origin
 from haizead.config.files import config_from, load_config
@@ -22,6 +23,11 @@ from haizead.store.lease_filter import LeaseFilter
 READ_AT_ONCE = 10_000
 
 
+class _StoredConfig(TypedDict):
+    settings: dict[str, Any]
+    folder: str | None
+
+
 class Backup:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -30,7 +36,7 @@ class Backup:
         """The daemon's own, unless a file is named."""
         if path:
             return load_config(path, overrides)
-        if not (stored := self._database.get_meta("config")):
+        if not (stored := self._database.get_meta("config", _StoredConfig)):
             raise InputError("no daemon has run on the state in that backup")
         return config_from(
             stored["settings"], overrides, "the backup", Origin(stored["folder"] and Path(stored["folder"]))
@@ -41,7 +47,7 @@ class Backup:
         self._database.use_site(config.site())
         manager = self._database.restore(config.settings())
         manager.listen_from(FOREVER)  # in a simulation everyone turns up
-        manager.advance(self._database.get_meta(access.BACKED_UP) or 0)
+        manager.advance(self._database.get_meta(access.BACKED_UP, int) or 0)
         return manager
 
     def history(self) -> History:

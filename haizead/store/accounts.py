@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from haizead.model.roles import ROLE_WORDS, Role
-from haizead.store import shapes
-from haizead.store.tokens import Scope, Token, Tokens, stored_scope
+from haizead.store import stored_json
+from haizead.store.layout import Layout
+from haizead.store.tokens import Scope, Token, Tokens, scope_of, stored_scope
 
 
 class Account(NamedTuple):
@@ -21,6 +22,9 @@ class Account(NamedTuple):
     added_by: str | None = None  # None for a user of the configuration's, who goes when that no longer has them
     removed_from: tuple[str, ...] = ()  # projects, in which their coming seats are to be given up
     unconfirmed: tuple[str, ...] = ()  # projects in which a restore has brought their role back, which gives nothing
+
+
+_RECORD = Layout(Account, always=("roles", "addresses"), never=("name",), stored_as={"roles": dict[str, str]})
 
 
 class Key(NamedTuple):
@@ -46,7 +50,7 @@ class Accounts:
     def keys_of(self, users: Collection[str]) -> list[Key]:
         query = "SELECT user, key, scope FROM keys WHERE user IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         rows = self._connection.execute(query, [json.dumps(list(users))]).fetchall()
-        return [Key(user, line, shapes.scope_of(scope)) for user, line, scope in rows]
+        return [Key(user, line, scope_of(scope)) for user, line, scope in rows]
 
     def with_credentials(self) -> set[str]:
         return {name for (name,) in self._connection.execute("SELECT user FROM tokens UNION SELECT user FROM keys")}
@@ -74,24 +78,14 @@ class Accounts:
 
 
 def encoded(account: Account) -> str:
-    record = account._asdict() | {"name": None, "roles": {name: role.word for name, role in account.roles.items()}}
-    return json.dumps({key: value for key, value in record.items() if value is not None})
+    roles = {project: role.word for project, role in account.roles.items()}
+    return stored_json.encode(_RECORD.record_of(account) | {"roles": roles})
 
 
 def decoded(name: str, text: str) -> Account:
-    with shapes.reading(f"user {name}"):
-        record = shapes.account_record(text)
-        if not record["ids"]:
+    with stored_json.reading(f"user {name}"):
+        stored = stored_json.decode(text, _RECORD.struct)
+        if not stored.ids:
             raise ValueError("it has no id")
-        return Account(
-            name,
-            ids=tuple(record["ids"]),
-            roles={project: ROLE_WORDS[word] for project, word in record["roles"].items()},
-            email=record.get("email"),
-            addresses=record["addresses"],
-            mail=tuple(record["mail"]) if "mail" in record else None,
-            project_mail={project: tuple(topics) for project, topics in record.get("project_mail", {}).items()},
-            added_by=record.get("added_by"),
-            removed_from=tuple(record.get("removed_from", ())),
-            unconfirmed=tuple(record.get("unconfirmed", ())),
-        )
+        roles = {project: ROLE_WORDS[word] for project, word in stored.roles.items()}
+        return _RECORD.build(stored, name=name, roles=roles)

@@ -19,7 +19,7 @@ from haizead.model.projects import Projects
 from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
 from haizead.model.site import Site
-from haizead.store import access, shapes
+from haizead.store import access, stored_json
 from haizead.store.accounts import Accounts
 from haizead.store.audience import OWN_OR_SEATED
 from haizead.store.consoles import Consoles
@@ -27,10 +27,11 @@ from haizead.store.disk_files import DiskFileRows
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.former import FormerHolders
 from haizead.store.inventory import Inventory
+from haizead.store.layout import Layout
 from haizead.store.lease_filter import LeaseFilter, has, stored_tags
 from haizead.store.outbox import Outbox
-from haizead.store.records import Codec, decode_disks, encode_disks
-from haizead.store.shapes import DamagedRecordError
+from haizead.store.records import Codec, decode_disks, encode_disks, request_in
+from haizead.store.stored_json import DamagedRecordError, reading
 from haizead.store.tokens import Tokens
 
 PURGED_AT_ONCE = 2000
@@ -102,8 +103,7 @@ class Database:
             state = state._replace(spent=spent_in(self.for_accounts(self.site.projects), self.usage_by_project))
             self._written_disks = state.kept_disks
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
-            rows = self._reader.execute(_UNSETTLED_VMS)
-            self._inventory = Inventory({key: shapes.inventory_entry(key, text) for key, text in rows})
+            self._inventory = Inventory(dict(self._reader.execute(_UNSETTLED_VMS)))
         return state, leases
 
     def restore(self, settings: Settings) -> Manager:
@@ -127,20 +127,21 @@ class Database:
 
     def site_id(self) -> str:
         """Random, and kept for good: it marks this site's VMs and files on the hosts."""
-        if self.get_meta("site") is None:
+        if self.get_meta("site", str) is None:
             self.set_meta("site", os.urandom(4).hex())
-        return str(self.get_meta("site"))
+        return str(self.get_meta("site", str))
 
     def site_secret(self) -> bytes:
         """Random, and kept for good: the SSH keys of leases are derived from it."""
-        if self.get_meta("secret") is None:
+        if self.get_meta("secret", str) is None:
             self.set_meta("secret", os.urandom(32).hex())
-        return str(self.get_meta("secret")).encode()
+        return str(self.get_meta("secret", str)).encode()
 
-    def get_meta(self, key: str) -> Any:
+    def get_meta(self, key: str, expected: object) -> Any:
+        """A value of that type, or None if nothing is stored."""
         rows = self._reader.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchall()
         with self.explaining_damage():
-            return shapes.remembered(key, rows[0][0]) if rows else None
+            return stored_json.decode_meta(key, rows[0][0], expected) if rows else None
 
     def set_meta(self, key: str, value: object) -> None:
         with access.explained(self._path), self._writer:
@@ -197,9 +198,9 @@ class Database:
             self._writer.execute("DELETE FROM images WHERE serial = ?", [serial])
             self._writer.executemany("INSERT INTO images VALUES (?, ?)", [(serial, record)] * bool(record))
 
-    def image_records(self) -> list[Any]:
-        with self.explaining_damage(), shapes.reading("list of images"):
-            return [shapes.image_record(text) for (text,) in self._reader.execute("SELECT record FROM images")]
+    def image_records(self, layout: Layout[T]) -> list[T]:
+        with self.explaining_damage(), reading("list of images"):
+            return [layout.decode(text) for (text,) in self._reader.execute("SELECT record FROM images")]
 
     def purge(self, before: int) -> bool:
         """Deletes some of the leases that settled before then, and of the events. Returns whether more are left."""
@@ -236,8 +237,12 @@ class Database:
 
     def has_live_bandwidth(self) -> bool:
         with self.explaining_damage():
-            requests = (shapes.lease_record(*row)["request"] for row in self.unsettled_records().items())
-            return any(group["resources"].keys() & BANDWIDTHS for request in requests for group in request["groups"])
+            for lease_id, text in self.unsettled_records().items():
+                with reading(f"record of lease {lease_id}"):
+                    groups = request_in(text).groups
+                if any(name in BANDWIDTHS for group in groups for name, _ in group.resources):
+                    return True
+        return False
 
     def lease(self, lease_id: int) -> Lease | None:
         return next(iter(self._select("WHERE id = ?", lease_id)), None)
@@ -287,18 +292,18 @@ class Database:
         return [self._decode(*row) for row in rows]
 
     def _decode(self, lease_id: int, text: str) -> Lease:
-        shapes.lease_record(lease_id, text)
-        with shapes.reading(f"record of lease {lease_id}"):
-            return self._codec.decode(text)
+        with reading(f"record of lease {lease_id}"):
+            lease = self._codec.decode(text)
+            if lease.id != lease_id:
+                raise ValueError(f"id cannot be {lease.id}")
+        return lease
 
     def _stored_state(self) -> StoredState:
         texts = dict(self._reader.execute("SELECT key, value FROM meta"))
-        for key, text in texts.items():
-            shapes.remembered(key, text)
-        with shapes.reading("state of the site"):
+        with reading("state of the site"):
             state = self._codec.decode_memory(texts)
             if state.next_id <= (last := self._reader.execute("SELECT max(id) FROM leases").fetchone()[0] or 0):
                 raise ValueError(f"next_id is {state.next_id}, and there is a lease {last}")
-        with shapes.reading("list of kept disks"):
-            records = (shapes.disks_record(text) for (text,) in self._reader.execute("SELECT record FROM disks"))
-            return state._replace(kept_disks={disks.key: disks for disks in map(decode_disks, records)})
+        with reading("list of kept disks"):
+            sets = [decode_disks(text) for (text,) in self._reader.execute("SELECT record FROM disks")]
+        return state._replace(kept_disks={disks.key: disks for disks in sets})

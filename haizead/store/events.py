@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from haizead.store.audience import Audience
-from haizead.store.shapes import DamagedRecordError, event_details, reading
+from haizead.store.stored_json import DamagedRecordError, decode, reading
 
 DAMAGED = "damaged"  # the type of what is read in place of an event that cannot be
 _COLUMNS = "id, time, CAST(type AS BLOB), CAST(details AS BLOB), CAST(lease AS INTEGER), CAST(project AS BLOB)"
@@ -71,7 +71,7 @@ def _event(event_id: int, time: Any, kind: bytes, details: bytes, lease: int | N
         with reading(f"event {event_id}"):
             if not has_time:
                 raise ValueError("it has no time")
-            event = Event(time, kind.decode(), event_details(event_id, details.decode()), lease, project_name)
+            event = Event(time, kind.decode(), decode(details.decode(), dict[str, Any]), lease, project_name)
             _check_details(event)
             return event
     except DamagedRecordError as error:

@@ -3,9 +3,10 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from haizead.store import shapes
+from haizead.store import stored_json
+from haizead.store.layout import Layout
 
 PRESENT_PROJECTS = "projects"  # the key of those that the configuration had when it was last read
 _LAST_PARENTS = "last_parents"
@@ -20,10 +21,8 @@ class Former(NamedTuple):
     removed_from: tuple[str, ...] = ()  # as in the user's account
     is_set_aside: bool = False  # the project's things carry its id by now
 
-    @classmethod
-    def of(cls, record: dict[str, Any]) -> "Former":
-        former = cls(**record)
-        return former._replace(other_ids=tuple(former.other_ids), removed_from=tuple(former.removed_from))
+
+RECORD = Layout(Former, always=("other_ids", "removed_from", "is_set_aside"), refuse_unknown=True)
 
 
 class FormerHolders:
@@ -35,12 +34,12 @@ class FormerHolders:
     def all(self) -> dict[str, Former]:
         """By id, the earliest to leave first."""
         rows = self._connection.execute("SELECT id, record FROM former ORDER BY rowid").fetchall()
-        with shapes.reading("list of former users and projects"):
-            return {key: Former.of(shapes.former_record(text)) for key, text in rows}
+        with stored_json.reading("list of former users and projects"):
+            return {key: RECORD.decode(text) for key, text in rows}
 
     def put(self, holders: Iterable[Former]) -> None:
         query = "INSERT INTO former VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record"
-        self._connection.executemany(query, [(each.id, json.dumps(each._asdict())) for each in holders])
+        self._connection.executemany(query, [(each.id, RECORD.encode(each)) for each in holders])
 
     def delete(self, ids: Iterable[str]) -> None:
         self._connection.executemany("DELETE FROM former WHERE id = ?", [[key] for key in ids])
@@ -52,7 +51,7 @@ class FormerHolders:
     def last_parents(self) -> dict[str, str]:
         """Of each project, when the configuration last had it."""
         rows = self._connection.execute("SELECT value FROM meta WHERE key = ?", [_LAST_PARENTS]).fetchall()
-        return shapes.remembered(_LAST_PARENTS, rows[0][0]) if rows else {}
+        return stored_json.decode_meta(_LAST_PARENTS, rows[0][0], dict[str, str]) if rows else {}
 
     def set_last_parents(self, parents: Mapping[str, str | None]) -> None:
         text = json.dumps({project: parent for project, parent in parents.items() if parent})

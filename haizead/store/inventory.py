@@ -1,15 +1,16 @@
 """Keeps which of a lease's VMs is on which host, so that it need not be worked out from all of its moves."""
 
-import json
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from haizead.drivers.naming import Vm, VmId
 from haizead.model.disks import Place
 from haizead.model.lease import Lease
 from haizead.model.run import Run, Step
 from haizead.model.vm_places import Names, after_moves, after_step, indexes_of, moves_of, places_in
+from haizead.store import stored_json
+from haizead.store.layout import Layout
 
 # Listing more at their boot would hold up the reactor. A larger lease's moves are gone through when it is asked about.
 MOST_VMS_STORED = 10_000
@@ -20,11 +21,18 @@ class _Entry(NamedTuple):
     places: Sequence[Place] = ()  # of VM 1, VM 2, ...
 
 
+_RECORD = Layout(_Entry, always=("moves", "places"))
+
+
 class Inventory:
     """A VM is numbered at its boot. Each later move changes the stored hosts once, in the commit that has the move."""
 
-    def __init__(self, stored: dict[int, dict[str, Any]]) -> None:
-        self._entries = {key: _Entry(each["moves"], [*map(tuple, each["places"])]) for key, each in stored.items()}
+    def __init__(self, stored: Mapping[int, str]) -> None:
+        """From what `commit` has returned, by the lease's id."""
+        self._entries: dict[int, _Entry] = {}
+        for lease_id, text in stored.items():
+            with stored_json.reading(f"list of the VMs of lease {lease_id}"):
+                self._entries[lease_id] = _RECORD.decode(text)
 
     def vms(self, lease: Lease, names: Names) -> list[Vm]:
         """With the moves that are still to be committed. Empty before the first boot."""
@@ -36,7 +44,7 @@ class Inventory:
             self._entries.pop(lease.id, None)
             return None
         self._entries[lease.id] = entry
-        return json.dumps(entry._asdict(), separators=(",", ":"))
+        return _RECORD.encode(entry)
 
     def _now(self, lease: Lease, names: Names) -> _Entry:
         """With no entry, all its moves are new."""

@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from haizead.store import shapes
+from haizead.store import stored_json
 from haizead.store.accounts import Account, Accounts
 from haizead.store.former import FormerHolders
-from haizead.store.tokens import stored_scope
+from haizead.store.tokens import scope_of, stored_scope
 
 ROWS_AT_ONCE = 2000
 _PAGED = {
@@ -48,11 +48,11 @@ def move_the_rest(connection: sqlite3.Connection, old: str, new: str) -> list[Ac
         connection.execute(f"UPDATE {table} SET {change} WHERE json_extract(record, '$.project') = :old", names)
     for table in ("tokens", "keys"):
         for (text,) in connection.execute(f"SELECT DISTINCT scope FROM {table} WHERE scope IS NOT NULL").fetchall():
-            if old in (scope := shapes.scope_of(text) or ()):
+            if old in (scope := scope_of(text) or ()):
                 row = stored_scope(_in_list(scope, old, new)), text
                 connection.execute(f"UPDATE {table} SET scope = ? WHERE scope = ?", row)
     for (text,) in connection.execute("SELECT value FROM meta WHERE key = 'past_use'").fetchall():
-        past_use = with_key_moved(shapes.remembered("past_use", text), old, new)
+        past_use = with_key_moved(stored_json.decode_meta("past_use", text, dict[str, object]), old, new)
         connection.execute("UPDATE meta SET value = ? WHERE key = 'past_use'", [json.dumps(past_use)])
     former = FormerHolders(connection)
     parents = with_key_moved(former.last_parents(), old, new)

@@ -1,39 +1,83 @@
-"""Leases as stored: JSON that names hosts and resources, so that it outlives changes to the site.
+"""What the scheduler stores: JSON that names hosts and resources, so that it outlives changes to the site.
 
-These keys are a stored format. One that is added must be optional on reading, and none may change its meaning.
+The keys are the fields of the model's classes. Only those that need converting are written out here.
 """
 
-import json
-from dataclasses import asdict
+from collections.abc import Mapping
 from functools import lru_cache
-from itertools import starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 from haizead.manager import StoredState
 from haizead.model import hostnames
 from haizead.model.booking import Booking, Placement, Share
-from haizead.model.disks import DiskGroup, DiskSet
-from haizead.model.lease import Change, Lease, Pace, Receipt, Setback
+from haizead.model.disks import DiskSet
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease, Pace, Setback
 from haizead.model.outage import Outage, Window
-from haizead.model.request import GroupSetup, Image, Repeat, Request
+from haizead.model.request import GroupSetup, Image, Request
 from haizead.model.resources import Group, resources_of
-from haizead.model.rules import Rules
-from haizead.model.run import Device, Run, RunUp, Step
+from haizead.model.run import Run, Step
 from haizead.model.site import Demand, Site
+from haizead.store import stored_json
+from haizead.store.layout import Layout, Record
 
-Record = dict[str, Any]
 
-_LEASE_FIELDS = (
-    "id", "submitted", "work", "work_left", "state", "reason", "first_expected_start", "earliest_start", "late_by",
-    "price", "surcharge", "outcome", "series", "warned_of", "hindrance", "disks_key", "charge", "checked_in",
-)  # fmt: skip
-# Left out if empty.
-_RARE_FIELDS = "changes", "receipts", "disks_left", "further_cost", "peak_price", "excused", "skipped"
-_RUN_FIELDS = (
-    "start", "end", "phase", "resumes", "ending", "blocker",
-    "occupied", "up", "started", "ended", "vacated", "lost", "failures", "network",
-)  # fmt: skip
-_STEP_FIELDS = ("kind", "start", "end", "began", "ended", "failed")
+class _StoredShare(NamedTuple):
+    group: int
+    hosts: str
+    vms: int
+    source: str = ""
+
+
+_PLACEMENT = tuple[_StoredShare, ...]
+_GROUP = Layout(Group, stored_as={"resources": dict[str, int]})
+_SETUP = Layout(GroupSetup)
+_REQUEST = Layout(
+    Request,
+    always=("name", "project", "user", "preemptible", "written_as_groups"),
+    stored_as={"groups": _GROUP.structs, "setups": _SETUP.structs | None},
+    refuse_unknown=True,
+)
+_BOOKING = Layout(
+    Booking,
+    always=("placement", "pinned"),
+    never=("lease_id", "demand", "preferred_hosts"),
+    stored_as={"placement": _PLACEMENT},
+)
+_STEP = Layout(Step, always=("source", "failed"), stored_as={"placement": _PLACEMENT, "source": _PLACEMENT})
+_RUN = Layout(
+    Run,
+    always=("phase", "resumes", "ending", "steps", "lost", "failures"),
+    stored_as={"booking": _BOOKING.struct, "steps": _STEP.structs},
+)
+_PACE = Layout(Pace, always=("done", "since", "speed"))
+_LEASE = Layout(
+    Lease,
+    always=("state", "reason", "runs", "later_runs", "saved", "late_by", "surcharge"),
+    never=("demand", "run", "rank", "predicted", "_journal"),
+    stored_as={
+        "request": _REQUEST.struct,
+        "original": _REQUEST.struct | None,
+        "runs": _RUN.structs,
+        "later_runs": _RUN.structs,
+        "saved": _PLACEMENT,
+        "future_booking": _BOOKING.struct | None,
+        "pace": _PACE.struct | None,
+        "setback": tuple[str, int, str] | None,
+    },
+)
+_DISKS = Layout(DiskSet, always=("is_kept", "places", "bound_for"))
+# Each of its fields is a row of the table `meta`.
+_STATE = Layout(
+    StoredState,
+    never=("kept_disks", "spent"),  # each set of disks is a record of its own, and the uses say what is spent
+    stored_as={
+        "copies": tuple[tuple[str, int, str], ...],
+        "drains": tuple[tuple[str, int, int], ...],
+        "set_aside": tuple[tuple[str, str], ...],
+        "windows": tuple[tuple[int, str, int, int, str], ...],
+    },
+)
 
 
 class Codec:
@@ -44,172 +88,139 @@ class Codec:
         self._host_list = lru_cache(maxsize=256)(site.names.format)
 
     def encode(self, lease: Lease) -> str:
-        record = _fields(lease, _LEASE_FIELDS)
+        record = _LEASE.record_of(lease)
         record["request"] = _request(lease.request, lease.settled)
-        if lease.original:
-            record["original"] = _request(lease.original, lease.settled)
-        record |= {name: value for name in _RARE_FIELDS if (value := getattr(lease, name))}
-        if lease.pace:
-            record["pace"] = asdict(lease.pace)
-        if setback := lease.setback:
-            record["setback"] = self._host_list(setback.hosts) if setback.hosts else "", setback.times, setback.what
-        record["history"] = lease.history
         record["runs"] = [self._run(run) for run in lease.runs]
         record["later_runs"] = [self._run(run) for run in lease.later_runs]
         record["saved"] = self._placement(lease.saved)
+        if lease.original:
+            record["original"] = _request(lease.original, lease.settled)
         if lease.future_booking:
             record["future_booking"] = self._booking(lease.future_booking)
-        return json.dumps(record, separators=(",", ":"))
+        if lease.pace:
+            record["pace"] = _PACE.record_of(lease.pace)
+        if setback := lease.setback:
+            record["setback"] = self._host_list(setback.hosts) if setback.hosts else "", setback.times, setback.what
+        return stored_json.encode(record)
 
     def decode(self, text: str) -> Lease:
-        record = json.loads(text)
-        request = _read_request(record["request"])
-        holder = record["id"], (demand := self._site.demand_of(request))
-        runs = tuple(self._read_run(run, *holder) for run in record["runs"])
-        kept = record.get("future_booking")
-        return Lease(
+        stored = stored_json.decode(text, _LEASE.struct)
+        request = _read_request(stored.request)
+        demand = self._site.demand_of(request)
+        runs = tuple(self._read_run(run, stored.id, demand) for run in stored.runs)
+        return _LEASE.build(
+            stored,
             request=request,
             demand=demand,
-            history=tuple((time, state) for time, state in record["history"]),
             runs=runs,
             run=runs[-1] if runs and runs[-1].phase != "over" else None,
-            later_runs=tuple(self._read_run(run, *holder) for run in record["later_runs"]),
-            future_booking=kept and self._read_booking(kept, *holder),
-            saved=self._read_placement(record["saved"]),
-            original=_read_request(record["original"]) if "original" in record else None,
-            changes=tuple(Change(*change) for change in record.get("changes", ())),
-            receipts=tuple(Receipt(*receipt) for receipt in record.get("receipts", ())),
-            pace=Pace(**record["pace"]) if "pace" in record else None,
-            setback=self._read_setback(*record["setback"]) if "setback" in record else None,
-            disks_left=record.get("disks_left", 0),
-            further_cost=record.get("further_cost", 0),
-            peak_price=record.get("peak_price", 0),
-            excused=record.get("excused", 0),
-            skipped=tuple(map(tuple, record.get("skipped", ()))),
-            **_present(record, _LEASE_FIELDS),
+            later_runs=tuple(self._read_run(run, stored.id, demand) for run in stored.later_runs),
+            saved=self._read_placement(stored.saved),
+            original=stored.original and _read_request(stored.original),
+            future_booking=stored.future_booking and self._read_booking(stored.future_booking, stored.id, demand),
+            pace=stored.pace and _PACE.build(stored.pace),
+            setback=stored.setback and self._read_setback(*stored.setback),
         )
 
     def encode_memory(self, memory: StoredState) -> dict[str, str]:
-        copies = [(*image, self._site.names.format(hosts)) for image, hosts in memory.copies]
-        drains = [(self._site.names.format(hosts), start, end) for hosts, start, end in memory.drains]
-        set_aside = [(self._site.names.format(host), reason) for host, reason in memory.set_aside]
-        record = memory._asdict() | {"copies": copies, "drains": drains, "set_aside": set_aside}
-        record["windows"] = [(key, self._site.names.format(hosts), *rest) for key, hosts, *rest in memory.windows]
-        del record["kept_disks"], record["spent"]  # each set is a record of its own, and the uses say what is spent
-        return {key: json.dumps(value) for key, value in record.items()}
+        host_list = self._site.names.format
+        values = {key: getattr(memory, key) for key in _STATE.types}
+        values["copies"] = [(*image, host_list(hosts)) for image, hosts in memory.copies]
+        values["drains"] = [(host_list(hosts), start, end) for hosts, start, end in memory.drains]
+        values["set_aside"] = [(host_list(host), reason) for host, reason in memory.set_aside]
+        values["windows"] = [(key, host_list(hosts), *rest) for key, hosts, *rest in memory.windows]
+        return {key: stored_json.encode(value) for key, value in values.items()}
 
-    def decode_memory(self, texts: dict[str, str]) -> StoredState:
-        record = {key: json.loads(text) for key, text in texts.items()}
-        copies = tuple((Image(name, size), self._read_hosts(hosts)) for name, size, hosts in record.get("copies", ()))
-        drains = tuple(Outage(self._read_hosts(hosts), start, end) for hosts, start, end in record.get("drains", ()))
-        record |= {"copies": copies, "drains": drains, "recent_bids": tuple(map(tuple, record.get("recent_bids", ())))}
-        record["free_networks"] = tuple(record.get("free_networks", ()))
-        record["set_aside"] = tuple((self._read_hosts(host), reason) for host, reason in record.get("set_aside", ()))
-        record["windows"] = tuple(
-            Window(key, self._read_hosts(on), *rest) for key, on, *rest in record.get("windows", ())
+    def decode_memory(self, texts: Mapping[str, str]) -> StoredState:
+        stored = _STATE.struct(**{key: value for key, value in meta_values(texts).items() if key in _STATE.types})
+        return _STATE.build(
+            stored,
+            copies=tuple((Image(name, size), self._read_hosts(hosts)) for name, size, hosts in stored.copies),
+            drains=tuple(Outage(self._read_hosts(hosts), start, end) for hosts, start, end in stored.drains),
+            set_aside=tuple((self._read_hosts(host), reason) for host, reason in stored.set_aside),
+            windows=tuple(Window(key, self._read_hosts(hosts), *rest) for key, hosts, *rest in stored.windows),
         )
-        return StoredState(**_present(record, StoredState._fields))
 
     def _read_setback(self, hosts: str, times: int, what: str) -> Setback:
-        return Setback(self._read_hosts(hosts) if hosts else 0, times, what)
+        return Setback(self._read_any_hosts(hosts), times, what)
 
     def _run(self, run: Run) -> Record:
-        steps = [
-            _fields(step, _STEP_FIELDS)
-            | {"placement": self._placement(step.placement), "source": self._placement(step.source)}
-            for step in run.steps
-        ]
-        rare = {
-            name: getattr(run, name)
-            for name in ("places", "devices", "for_own_project", "run_up")
-            if getattr(run, name)
-        }
-        return _fields(run, _RUN_FIELDS) | {"booking": self._booking(run.booking), "steps": steps} | rare
+        record = _RUN.record_of(run)
+        record["booking"] = self._booking(run.booking)
+        record["steps"] = [self._step(step) for step in run.steps]
+        return record
 
-    def _read_run(self, record: Record, lease_id: int, demand: Demand) -> Run:
-        read = self._read_placement
-        steps = tuple(
-            Step(placement=read(step["placement"]), source=read(step["source"]), **_present(step, _STEP_FIELDS))
-            for step in record["steps"]
-        )
-        booking = self._read_booking(record["booking"], lease_id, demand)
-        places, devices = tuple(map(tuple, record.get("places", ()))), tuple(starmap(Device, record.get("devices", ())))
-        fields = _present(record, (*_RUN_FIELDS, "for_own_project"))
-        run_up = RunUp(*record["run_up"]) if "run_up" in record else None
-        return Run(booking, steps=steps, places=places, devices=devices, run_up=run_up, **fields)
+    def _read_run(self, stored: Any, lease_id: int, demand: Demand) -> Run:
+        booking = self._read_booking(stored.booking, lease_id, demand)
+        return _RUN.build(stored, booking=booking, steps=tuple(map(self._read_step, stored.steps)))
+
+    def _step(self, step: Step) -> Record:
+        placements = {"placement": self._placement(step.placement), "source": self._placement(step.source)}
+        return _STEP.record_of(step) | placements
+
+    def _read_step(self, stored: Any) -> Step:
+        placement, source = self._read_placement(stored.placement), self._read_placement(stored.source)
+        return _STEP.build(stored, placement=placement, source=source)
 
     def _booking(self, booking: Booking) -> Record:
-        return _fields(booking, ("start", "end", "pinned")) | {"placement": self._placement(booking.placement)}
+        return _BOOKING.record_of(booking) | {"placement": self._placement(booking.placement)}
 
-    def _read_booking(self, record: Record, lease_id: int, demand: Demand) -> Booking:
-        placement = self._read_placement(record["placement"])
-        return Booking(lease_id, record["start"], record["end"], demand, placement, record["pinned"])
+    def _read_booking(self, stored: Any, lease_id: int, demand: Demand) -> Booking:
+        placement = self._read_placement(stored.placement)
+        return _BOOKING.build(stored, lease_id=lease_id, demand=demand, placement=placement)
 
-    def _placement(self, placement: Placement) -> list[tuple[Any, ...]]:
-        name = self._host_list
-        return [(group, name(hosts), vms, *[name(source)] * bool(source)) for group, hosts, vms, source in placement]
+    def _placement(self, placement: Placement) -> list[tuple[object, ...]]:
+        rows: list[tuple[object, ...]] = []
+        for group, hosts, vms, source in placement:
+            row = group, self._host_list(hosts), vms
+            rows.append((*row, self._host_list(source)) if source else row)
+        return rows
 
-    def _read_placement(self, shares: list[tuple[Any, ...]]) -> Placement:
-        read = self._read_hosts
-        return tuple(Share(group, read(hosts), vms, *map(read, source)) for group, hosts, vms, *source in shares)
+    def _read_placement(self, shares: tuple[_StoredShare, ...]) -> Placement:
+        return tuple(
+            Share(group, self._read_hosts(hosts), vms, self._read_any_hosts(source))
+            for group, hosts, vms, source in shares
+        )
+
+    def _read_any_hosts(self, host_list: str) -> HostSet:
+        return self._read_hosts(host_list) if host_list else NO_HOSTS
+
+
+def meta_values(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Those that are not the scheduler's need only be JSON here. Their owners read them by their types."""
+    return {key: stored_json.decode_meta(key, text, _STATE.types.get(key, Any)) for key, text in texts.items()}
+
+
+def request_in(text: str) -> Request:
+    """Of a lease's record, whatever the site."""
+    return _read_request(stored_json.decode(text, _LEASE.struct).request)
 
 
 def encode_disks(disks: DiskSet) -> str:
-    return json.dumps(_fields(disks, DiskSet._fields), separators=(",", ":"))
+    return _DISKS.encode(disks)
 
 
-def decode_disks(record: Record) -> DiskSet:
-    groups = tuple(DiskGroup(vms, image and Image(*image), size) for vms, image, size in record["groups"])
-    places = {name: tuple(map(tuple, record[name])) for name in ("places", "bound_for")}
-    fields: Record = _present(record, DiskSet._fields) | places | {"groups": groups}
-    fields |= {name: tuple(record.get(name, ())) for name in ("seats", "used_mib")}
-    disks = DiskSet(**fields)
-    if any(len(each) not in (0, disks.vms) for each in (*places.values(), disks.seats, disks.used_mib)):
+def decode_disks(text: str) -> DiskSet:
+    disks = _DISKS.decode(text)
+    if any(len(each) not in (0, disks.vms) for each in (disks.places, disks.bound_for, disks.seats, disks.used_mib)):
         raise ValueError("it must have a place for each disk, and a disk for each seat")
     return disks
 
 
 def _request(request: Request, is_settled: bool) -> Record:
-    request = request.without_secrets() if is_settled else request
-    groups = [{"vms": vms, "resources": dict(resources)} for vms, resources in request.groups]
-    record = _fields(request, Request._fields) | {"groups": groups}
+    if is_settled:
+        request = request.without_secrets()
+    record = _REQUEST.record_of(request)
+    record["groups"] = [_GROUP.record_of(group) | {"resources": dict(group.resources)} for group in request.groups]
     if request.setups:
-        record["setups"] = [_fields(setup, GroupSetup._fields) for setup in request.setups]
+        record["setups"] = [_SETUP.record_of(setup) for setup in request.setups]
     return record
 
 
-def _read_request(asked: Record) -> Request:
-    asked["groups"] = tuple(Group(group["vms"], resources_of(group["resources"])) for group in asked["groups"])
-    if "image" in asked:
-        asked["image"] = Image(*asked["image"])
-    if "repeat" in asked:
-        asked["repeat"] = (repeat := Repeat(*asked["repeat"]))._replace(left_out=tuple(repeat.left_out))
-    if "rules" in asked:
-        asked["rules"] = _read_rules(asked["rules"])
-    asked |= {name: tuple(asked[name]) for name in ("disk_sizes", "seats") if name in asked}
-    if "tags" in asked:
-        asked["tags"] = tuple(map(tuple, asked["tags"]))
-    if "seats" in asked and [len(asked["seats"])] != [group.vms for group in asked["groups"]]:
+def _read_request(stored: Any) -> Request:
+    groups = tuple(_GROUP.build(group, resources=resources_of(group.resources)) for group in stored.groups)
+    if stored.seats is not None and [len(stored.seats)] != [group.vms for group in groups]:
         raise ValueError("seats must have an entry for each VM")
-    if "setups" in asked:
-        if len(asked["setups"]) != len(asked["groups"]):
-            raise ValueError("setups must have an entry for each group")
-        asked["setups"] = tuple(map(_read_setup, asked["setups"]))
-    return Request(**asked)
-
-
-def _read_setup(own: Record) -> GroupSetup:
-    image, rules = Image(*own["image"]) if "image" in own else None, own.get("rules") and _read_rules(own["rules"])
-    return GroupSetup(own.get("name"), image, own.get("user_data"), own.get("input_hosts"), rules)
-
-
-def _read_rules(row: list[Any]) -> Rules:
-    return Rules(tuple((label, tuple(values)) for label, values in row[0]), *row[1:])
-
-
-def _fields(source: object, names: tuple[str, ...]) -> Record:
-    return {name: value for name in names if (value := getattr(source, name)) is not None}
-
-
-def _present(record: Record, names: tuple[str, ...]) -> Record:
-    return {name: record[name] for name in names if name in record}
+    if stored.setups is not None and len(stored.setups) != len(groups):
+        raise ValueError("setups must have an entry for each group")
+    return _REQUEST.build(stored, groups=groups, setups=stored.setups and tuple(map(_SETUP.build, stored.setups)))

@@ -19,10 +19,12 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from haizea.common.atomic_files import replacing
-from haizead.store import access, revocations, schema, shapes
+from haizead.store import access, revocations, schema
 from haizead.store.accounts import Account, Accounts
 from haizead.store.backups import IMAGES, image_serials
 from haizead.store.damage import damage_to
+from haizead.store.records import meta_values
+from haizead.store.stored_json import DamagedRecordError, decode_meta
 
 LAST_ID = 2_000_000_000  # XML-RPC's integers end at 2,147,483,647
 HALFWAY_S = 4e8  # the age of a backup that would skip half of the ids that are left
@@ -56,7 +58,7 @@ def restore(backup: Path, folder: Path, keep_tokens: bool) -> Outcome:
                     next_lease = _skip_ids(copy, _last_ids_in(database))
                     revoked, brought_back = _hold_back(copy, keep_tokens)
                 images = [folder / IMAGES / serial for serial in image_serials(copy)]
-        except shapes.DamagedRecordError as error:
+        except DamagedRecordError as error:
             raise access.StoreError(f"{backup}: {error}") from None
         _unpack(backup, folder)
         _give_to_owner(draft, folder)
@@ -75,10 +77,14 @@ def id_after(last: int, age_s: float) -> int:
 
 def _skip_ids(copy: sqlite3.Connection, known: dict[str, int]) -> int:
     """Returns the id of the next lease."""
-    meta = {key: shapes.remembered(key, text) for key, text in copy.execute("SELECT key, value FROM meta")}
+    texts = dict(copy.execute("SELECT key, value FROM meta"))
+    meta = meta_values(texts)
     now = time.time()
+    backed_up = meta.get("now", now)
+    if access.BACKED_UP in texts:
+        backed_up = decode_meta(access.BACKED_UP, texts[access.BACKED_UP], int)
     # A second is added, and is no floor, so that each restore of one backup skips further than the last.
-    age_s = 1 + abs(now - meta.get(access.BACKED_UP, meta.get("now", now)))
+    age_s = 1 + abs(now - backed_up)
     last = _last_ids(copy)
     ids = {key: max(id_after(last[key], age_s), known.get(key, 0)) for key in last}
     values = {key: ids[key] + 1 for key in _COUNTED_IN_META}
@@ -95,13 +101,13 @@ def _skip_ids(copy: sqlite3.Connection, known: dict[str, int]) -> int:
 def _last_ids(connection: sqlite3.Connection) -> dict[str, int]:
     meta = dict(connection.execute("SELECT key, value FROM meta WHERE key IN (?, ?)", _COUNTED_IN_META))
     sequences = dict(connection.execute("SELECT name, seq FROM sqlite_sequence"))
-    last = {key: shapes.remembered(key, meta.get(key, "1")) - 1 for key in _COUNTED_IN_META}
+    last = {key: decode_meta(key, meta.get(key, "1"), int) - 1 for key in _COUNTED_IN_META}
     return last | {table: int(sequences.get(table, 0)) for table in _COUNTED_BY_SQLITE}
 
 
 def _last_ids_in(database: Path) -> dict[str, int]:
     """Of the one that is being replaced, if that can still be read."""
-    with suppress(sqlite3.Error, shapes.DamagedRecordError):
+    with suppress(sqlite3.Error, DamagedRecordError):
         if database.exists() and not damage_to(database):
             with closing(access.open_to_read(database)) as connection:
                 return _last_ids(connection)

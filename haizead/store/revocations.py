@@ -5,7 +5,6 @@ added. The database is given those before any other change to users, so that mak
 """
 
 import fcntl
-import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -13,9 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from haizead.store import accounts, shapes
+from haizead.store import accounts, former, stored_json
 from haizead.store.accounts import Account, Accounts
 from haizead.store.former import Former, FormerHolders
+from haizead.store.layout import Layout
 
 FILE_NAME = "revocations"
 ROOM = 1 << 20  # bytes
@@ -41,6 +41,14 @@ class Revocation(NamedTuple):
         FormerHolders(connection).put(self.former)
         if self.present_projects is not None:
             FormerHolders(connection).set_present_projects(self.present_projects)
+
+
+_LINE = Layout(
+    Revocation,
+    always=Revocation._fields,
+    stored_as={"saved": dict[str, str], "former": former.RECORD.structs},
+    refuse_unknown=True,
+)
 
 
 class Revocations:
@@ -125,14 +133,13 @@ def _write(file: BinaryIO, position: int, lines: bytes) -> None:
 
 def _encoded(revocation: Revocation) -> bytes:
     saved = {account.name: accounts.encoded(account) for account in revocation.saved}
-    record = revocation._asdict() | {"saved": saved, "former": [each._asdict() for each in revocation.former]}
-    return f"{json.dumps(record)}\n".encode()
+    holders = [former.RECORD.record_of(each) for each in revocation.former]
+    record = _LINE.record_of(revocation) | {"saved": saved, "former": holders}
+    return f"{stored_json.encode(record)}\n".encode()
 
 
 def _decoded(line: bytes) -> Revocation:
-    with shapes.reading(f"file {FILE_NAME}"):
-        record = json.loads(line)
-        record["keys"] = [*map(tuple, record["keys"])]
-        record["saved"] = [accounts.decoded(*each) for each in record["saved"].items()]
-        record["former"] = [*map(Former.of, record["former"])]
-        return Revocation(**record)
+    with stored_json.reading(f"file {FILE_NAME}"):
+        stored = stored_json.decode(line.decode(), _LINE.struct)
+        saved = [accounts.decoded(name, text) for name, text in stored.saved.items()]
+        return _LINE.build(stored, saved=saved, former=[former.RECORD.build(each) for each in stored.former])

@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 from typing import NamedTuple, TypeAlias
 
-from haizead.store.shapes import scope_of
+from haizead.store import stored_json
 
 Scope: TypeAlias = tuple[str, ...] | None  # the only projects, with their children, that a token or a key is good for
 
@@ -62,6 +62,13 @@ class Tokens:
 
 def stored_scope(scope: Scope) -> str | None:
     return None if scope is None else json.dumps(scope)
+
+
+def scope_of(text: str | None) -> Scope:
+    if text is None:
+        return None
+    with stored_json.reading("scope of a token or a key"):
+        return stored_json.decode(text, tuple[str, ...])
 
 
 def _hashed(secret: str) -> str:

@@ -11,7 +11,6 @@ from haizea.common.fields import FIELDS
 from haizead.contract.lease_view import LeaseViewer
 from haizead.manager import Manager
 from haizead.store.records import Codec
-from haizead.store.shapes import DamagedRecordError, lease_record
 from haizead.workloads.reading import read_workloads
 from haizead.workloads.workload import Workload
 from haizead.workloads.writing import write_workload
@@ -42,13 +41,13 @@ def test_it_is_stored_checked_and_shown_unless_secret(name, value):
     config = config_of()
     manager = Manager(site := config.site(), config.settings())
     text = Codec(site).encode(manager.submit(ask(duration=60, **{name: value})))
-    record, lease = lease_record(1, text), Codec(site).decode(text)
+    record, lease = json.loads(text), Codec(site).decode(text)
     assert getattr(lease.request, name) == value
     shown = None if FIELDS[name].is_secret else value
     assert LeaseViewer(site.names, int).view(lease).get(name) == getattr(lease.request.without_secrets(), name) == shown
     record["request"][name] = [value]
-    with pytest.raises(DamagedRecordError, match=f"request.{name} cannot be"):
-        lease_record(1, json.dumps(record))
+    with pytest.raises(ValueError, match=f"request.{name} cannot be"):
+        Codec(site).decode(json.dumps(record))
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "csv", "lwf"])

@@ -13,7 +13,6 @@ from haizead.manager import Manager
 from haizead.model.request import GroupSetup, Image
 from haizead.simulation.backup import opened_backup
 from haizead.store.records import Codec
-from haizead.store.shapes import DamagedRecordError, lease_record
 from haizead.workloads.options import Options
 from haizead.workloads.reading import read_workloads
 from haizead.workloads.workload import Workload
@@ -111,12 +110,12 @@ def test_it_is_stored_and_checked():
     config = config_of()
     manager = Manager(site := config.site(), config.settings())
     text = Codec(site).encode(lease := manager.submit(ask(**CLUSTER)))
-    stored, record = Codec(site).decode(text), lease_record(1, text)
+    stored, record = Codec(site).decode(text), json.loads(text)
     assert stored.request == lease.request
     assert LeaseViewer(site.names, int).view(stored) == LeaseViewer(site.names, int).view(lease)
     record["request"]["setups"][1]["image"] = "small"
-    with pytest.raises(DamagedRecordError, match=r"request.setups\[1\].image cannot be"):
-        lease_record(1, json.dumps(record))
+    with pytest.raises(ValueError, match=r"request.setups\[1\].image cannot be"):
+        Codec(site).decode(json.dumps(record))
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "csv", "lwf", "swf"])

@@ -11,7 +11,6 @@ import pytest
 
 from haizead.cli.main import main
 from haizead.manager import Manager
-from haizead.store import shapes
 from haizead.store.access import StoreError
 from haizead.store.database import Database
 from haizead.store.records import Codec
@@ -240,9 +239,8 @@ def test_nothing_that_the_scheduler_stores_is_taken_for_damage(seed, monkeypatch
 
     def checking(manager):
         codec = Codec(manager.site)
-        checked.extend(shapes.lease_record(lease.id, codec.encode(lease)) for lease in manager.leases.values())
-        for key, text in codec.encode_memory(manager.stored_state).items():
-            shapes.remembered(key, text)
+        checked.extend(codec.decode(codec.encode(lease)) for lease in manager.leases.values())
+        codec.decode_memory(codec.encode_memory(manager.stored_state))
         return take_changes(manager)
 
     monkeypatch.setattr(Manager, "take_changes", checking)

@@ -124,5 +124,5 @@ def test_a_lease_too_large_to_list_has_the_same_vms(tmp_path, monkeypatch):
 def test_damage_is_named(tmp_path):
     now = stop_when(tmp_path, "active", BOOTED)
     execute(tmp_path, """UPDATE leases SET vms = '{"moves": 1, "places": [[0, 7]]}'""")
-    with pytest.raises(DamageError, match=r"list of the VMs of lease 1 is damaged: places\[0\] cannot be 7"):
+    with pytest.raises(DamageError, match=r"list of the VMs of lease 1 is damaged: places\[0\]\[1\] cannot be 7"):
         open_bench(tmp_path, now)

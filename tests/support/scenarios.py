@@ -10,7 +10,6 @@ from haizead.manager import Manager
 from haizead.runtime.background_planning import Snapshot
 from haizead.simulation.loop import Simulation
 from haizead.store.records import Codec, decode_disks, encode_disks
-from haizead.store.shapes import disks_record
 
 _FIELDS = record(request_fields(duration(least=0)) | {"runtime": duration()})
 
@@ -60,7 +59,7 @@ def states(lease):
 def as_stored(manager, site):
     """What is kept besides the leases, after a trip through its stored form."""
     state = manager.stored_state
-    disks = {key: decode_disks(disks_record(encode_disks(each))) for key, each in state.kept_disks.items()}
+    disks = {key: decode_disks(encode_disks(each)) for key, each in state.kept_disks.items()}
     stored = Codec(site).decode_memory(Codec(manager.site).encode_memory(state))
     return stored._replace(kept_disks=disks, spent=state.spent)
 

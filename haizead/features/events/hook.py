@@ -33,7 +33,7 @@ class Hook:
         self._timeout = 0
         self._is_following = False
         self._process: _Process | None = None
-        self._after: int | None = engine.database.get_meta(BOOKMARK)
+        self._after: int | None = engine.database.get_meta(BOOKMARK, int | None)
 
     @property
     def backlog(self) -> int:

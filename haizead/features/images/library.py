@@ -1,6 +1,5 @@
 """The images that leases may name: the operator's catalogue, and those of the projects, which the daemon keeps."""
 
-import json
 import logging
 import os
 import shutil
@@ -17,6 +16,7 @@ from haizead.drivers.image_check import BadImageError, check_image
 from haizead.model.request import SERIAL_MARK, Image
 from haizead.runtime.engine import Engine
 from haizead.store.database import Database
+from haizead.store.layout import Layout
 
 FOLDER = "images"  # in the state directory
 DRAFT = ".partial"
@@ -39,6 +39,9 @@ class OwnImage(NamedTuple):
     @property
     def image(self) -> Image:
         return Image(f"{self.name}{SERIAL_MARK}{self.serial}", -(-self.bytes // MIB))
+
+
+_RECORD = Layout(OwnImage, always=("sha256", "bytes", "added", "is_published"))
 
 
 @dataclass
@@ -70,8 +73,8 @@ class ImageLibrary:
         # The driver reads these two, by the images' ids.
         self.paths = dict(catalogue)
         self.without_ssh = set(without_ssh)
-        for record in database.image_records():
-            self._enter(OwnImage(**{name: record[name] for name in OwnImage._fields}))
+        for entry in database.image_records(_RECORD):
+            self._enter(entry)
         for draft in self._folder.glob(f"*{DRAFT}"):
             if draft.stem in self.own:
                 draft.rename(draft.with_suffix(""))
@@ -185,7 +188,7 @@ class ImageLibrary:
 
     async def _store(self, engine: Engine, entry: OwnImage) -> None:
         try:
-            await engine.in_store_thread(partial(self._database.write_image, entry.serial, json.dumps(entry._asdict())))
+            await engine.in_store_thread(partial(self._database.write_image, entry.serial, _RECORD.encode(entry)))
         except OSError as error:
             raise Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {error}") from None
 

@@ -38,7 +38,7 @@ class Mailer:
         self._users = users
         self._sender = Sender(reactor, engine)
         self._is_on = False
-        self._after: int | None = engine.database.get_meta(BOOKMARK)
+        self._after: int | None = engine.database.get_meta(BOOKMARK, int | None)
         self._is_writing = False
 
     def configure(self, server: MailServer | None) -> None:

@@ -43,7 +43,7 @@ class UserDirectory:
             database.change(self._revocations.store)
             self._accounts = database.accounts.all()
             self.former = database.change(lambda store: FormerHolders(store).all())
-        self._present_projects = set(database.get_meta(PRESENT_PROJECTS) or ())
+        self._present_projects = set(database.get_meta(PRESENT_PROJECTS, list[str]) or ())
         self._gone_projects: set[str] = set()
         self._former_users: dict[str, list[Former]] = {}  # by name
         self._below: dict[str, set[str]] = {}

@@ -1,0 +1,75 @@
+"""The stored form of a class, which follows from the class's own fields."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from operator import attrgetter
+from types import GenericAlias, UnionType
+from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+from msgspec.structs import asdict
+
+from haizead.store import stored_json
+
+Record = dict[str, Any]
+T = TypeVar("T")
+
+
+class Layout(Generic[T]):
+    """A named tuple or a dataclass as a JSON object, with a key for each field that does not have its default.
+
+    So the fields' names and defaults are a stored format, and a new field with a default needs nothing more.
+    A named tuple within a field is an array, and may only grow at its end.
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., T],
+        *,
+        always: Collection[str] = (),
+        never: Collection[str] = (),
+        stored_as: Mapping[str, object] = {},
+        refuse_unknown: bool = False,
+    ) -> None:
+        """A record that lacks a field of `always` is damaged, although the field has a default.
+
+        The caller converts the fields of `stored_as` to those types and back, and supplies those of `never`.
+        """
+        self._model = model
+        parameters = inspect.signature(model).parameters
+        if unknown := {*always, *never, *stored_as} - parameters.keys():
+            raise TypeError(f"{model.__name__} has no field {min(unknown)}")
+        hints = get_type_hints(model)
+        self.types = {name: stored_as.get(name) or _as_written(hints[name]) for name in parameters if name not in never}
+        self._defaults = {name: parameters[name].default for name in self.types}
+        for name, default in self._defaults.items():
+            if name in always or default is inspect.Parameter.empty:
+                self._defaults[name] = msgspec.NODEFAULT
+        self._values_of = attrgetter(*self.types)
+        fields = [(name, self.types[name], default) for name, default in self._defaults.items()]
+        self.struct: Any = msgspec.defstruct(model.__name__, fields, kw_only=True, forbid_unknown_fields=refuse_unknown)
+        self.structs: Any = GenericAlias(tuple, (self.struct, ...))
+
+    def record_of(self, value: T) -> Record:
+        fields = zip(self._defaults.items(), self._values_of(value), strict=True)
+        return {name: field for (name, default), field in fields if field is not default}
+
+    def build(self, stored: msgspec.Struct, **supplied: object) -> T:
+        """From an instance of `struct`."""
+        return self._model(**asdict(stored) | supplied)
+
+    def encode(self, value: T) -> str:
+        return stored_json.encode(self.record_of(value))
+
+    def decode(self, text: str) -> T:
+        return self.build(stored_json.decode(text, self.struct))
+
+
+def _as_written(hint: Any) -> Any:
+    """A `float` may hold an integer. That must come back as one, or a price of 2 would be shown as 2.0."""
+    if hint is float:
+        return int | float
+    if not (arguments := get_args(hint)):
+        return hint
+    origin: Any = Union if get_origin(hint) is UnionType else get_origin(hint)
+    return origin[tuple(map(_as_written, arguments))]
