@@ -15,7 +15,7 @@ from haizead.model.request import Image, Request
 from haizead.model.resources import BANDWIDTHS, Resources, totals_of
 from haizead.model.settings import Settings
 from haizead.model.site import Demand, Site
-from haizead.policies.packing import choose_hosts
+from haizead.scheduler.packing.choosing import choose_hosts
 from haizead.slots.load import Load
 
 Pause = Literal["suspend", "resume"]

@@ -8,7 +8,7 @@ from haizead.model import hostset
 from haizead.model.labels import HOST
 from haizead.model.rules import Tie
 from haizead.model.site import Demand, Site
-from haizead.policies.packing import choose_hosts
+from haizead.scheduler.packing.choosing import choose_hosts
 from haizead.scheduler.placement.host_counts import hosts_by_cause
 from haizead.slots.load import Load
 

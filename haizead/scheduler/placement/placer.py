@@ -12,7 +12,7 @@ from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, Placement, Share, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
-from haizead.policies.packing import choose_hosts, fill_in_order, neighbours_in_time
+from haizead.scheduler.packing.choosing import choose_hosts, fill_in_order, neighbours_in_time
 from haizead.scheduler.placement.host_ranking import hosts_in_order
 from haizead.scheduler.placement.keep_space import KeepSpace, hold_room, is_limited
 from haizead.scheduler.placement.reordering import orders_among_rules, orders_on_whole_hosts, place_in_any_order

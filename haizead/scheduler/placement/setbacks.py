@@ -6,7 +6,7 @@ from haizead.model.booking import FOREVER, Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.site import Demand
-from haizead.policies.packing import choose_hosts
+from haizead.scheduler.packing.choosing import choose_hosts
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.scheduler.placement.keep_space import KeepSpace, is_limited
 from haizead.scheduler.state.scheduler_state import SchedulerState

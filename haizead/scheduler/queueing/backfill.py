@@ -13,7 +13,7 @@ from haizead.model.resources import Vector
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
 from haizead.model.site import Demand, Site
-from haizead.policies.packing import choose_hosts
+from haizead.scheduler.packing.choosing import choose_hosts
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.queueing.order import reorder_queue
 from haizead.scheduler.queueing.plan import Plan

@@ -24,7 +24,7 @@ def choose_hosts(
     Among whole hosts the smallest come next, and then the `neighbours` in time.
     """
     if not demand.whole_hosts:
-        from haizead.policies.best_fit import best_fit
+        from haizead.scheduler.packing.best_fit import best_fit
 
         return best_fit(demand, load, preferred_hosts)
     idle = load.site.hosts & ~load.busy()
@@ -44,7 +44,7 @@ def choose_hosts(
 def fill_in_order(demand: Demand, load: Load, order: HostOrder) -> Placement:
     """Like `choose_hosts`, but takes hosts in an order of the caller's, unless only tight packing fits the groups."""
     if not demand.whole_hosts:
-        from haizead.policies.best_fit import in_order
+        from haizead.scheduler.packing.best_fit import in_order
 
         return in_order(demand, load, order)
     idle, shares = load.site.hosts & ~load.busy(), []

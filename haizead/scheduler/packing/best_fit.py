@@ -10,8 +10,8 @@ from haizead.model.booking import Placement, Share
 from haizead.model.hostset import HostSet
 from haizead.model.resources import Vector
 from haizead.model.site import Demand, Site
-from haizead.policies.remote_reads import Ranking, place_readers
-from haizead.policies.ruled_fit import place_by_rules
+from haizead.scheduler.packing.remote_reads import Ranking, place_readers
+from haizead.scheduler.packing.ruled_fit import place_by_rules
 from haizead.slots.host_arrays import Numbers
 from haizead.slots.load import HostOrder, Load, arrays_of
 

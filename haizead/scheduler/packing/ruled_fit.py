@@ -9,9 +9,9 @@ from haizead.model.booking import Placement, Share, hosts_of
 from haizead.model.labels import HOST
 from haizead.model.rules import Tie
 from haizead.model.site import Demand
-from haizead.policies import remote_reads
-from haizead.policies.remote_reads import Ranking
-from haizead.policies.small_search import search_small
+from haizead.scheduler.packing import remote_reads
+from haizead.scheduler.packing.remote_reads import Ranking
+from haizead.scheduler.packing.small_search import search_small
 from haizead.slots.host_arrays import Flags, Numbers
 from haizead.slots.load import Load, arrays_of
 

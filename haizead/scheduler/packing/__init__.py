@@ -1,0 +1,1 @@
+"""Fits a lease's VMs on the hosts that have room in one load."""
