@@ -482,9 +482,16 @@ class Manager:
         return self._state.ledger.figures()
 
     def earliest_start(self, request: Request, after: int) -> int | None:
-        """When the request would first be accepted as a reservation, or None if never."""
-        lease = self._new_lease(request._replace(kind="reservation", start=None, deadline=None, preemptible=False))
-        return self._admission.earliest_start(lease, after)
+        """When the request would first find room as a reservation, or None if never."""
+        return self._admission.earliest_start(self._as_reservation(request), after)
+
+    def why_too_dear_at(self, request: Request, start: int) -> str:
+        """Why a budget would refuse a reservation for then, if one would."""
+        with self._state.journal.trial():
+            return self._admission.why_too_dear_at(self._as_reservation(request), start)
+
+    def _as_reservation(self, request: Request) -> Lease:
+        return self._new_lease(request._replace(kind="reservation", start=None, deadline=None, preemptible=False))
 
     def place_in_queue(self, lease: Lease) -> int | None:
         """From 1. A bidder has none."""

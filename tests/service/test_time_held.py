@@ -247,6 +247,33 @@ def test_a_refusal_for_money_offers_no_time(daemon_of):
     assert "earliest_start" not in too_long | too_late
 
 
+def test_availability_offers_no_start_that_a_budget_would_refuse(daemon_of):
+    daemon = daemon_of(1, projects=budget_of(cpu_hours=2, until=iso_time(DAY)) | {"other": {}})
+    assert daemon.call("site.availability", duration="2h", after=iso_time(60)) == {"earliest_start": iso_time(60)}
+    too_long = daemon.call("site.availability", duration="3h")
+    daemon.call("lease.create", duration=DAY, start="now", project="other")
+    too_late = daemon.call("site.availability", duration="1h")
+    assert "has 2 left of its budget of 2" in too_long["reason"]
+    assert "by the end of project default's budget" in too_late["reason"]
+    assert "earliest_start" not in too_long | too_late
+
+
+@pytest.mark.parametrize("is_suspended_first", [False, True])
+def test_a_budget_is_not_spent_on_the_time_for_which_the_daemon_was_down(daemon_of, is_suspended_first):
+    site = {"projects": budget_of(cpu_hours=10) | {"other": {}}}
+    daemon = daemon_of(1, **site)
+    daemon.call("lease.create", duration=4 * HOUR)
+    if is_suspended_first:
+        daemon.call("lease.create", duration=60, start=iso_time(HOUR), project="other")
+    daemon.skip_to(2 * HOUR)
+    for _ in range(2):  # as the daemon counts it, and then as the store has it
+        daemon = daemon_of(1, now=2 * DAY, **site)
+        daemon.wait(60)
+        use = usage_of(daemon)
+        assert use["cpu_hours"] == pytest.approx(48, abs=0.1)
+        assert use["budget"]["cpu_hours"] == {"limit": 10, "spent": 4, "booked": 0, "left": 6}
+
+
 @pytest.mark.parametrize("when", [{}, {"start": "now"}, {"start": iso_time(9 * DAY)}, {"deadline": iso_time(9 * DAY)}])
 @pytest.mark.parametrize("cpu_hours", [0, 1000])
 def test_nothing_is_booked_after_a_budgets_period(daemon_of, cpu_hours, when):

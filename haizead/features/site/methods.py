@@ -34,9 +34,10 @@ class SiteApi:
             after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
             with self._access.searching(caller):
                 start = manager.earliest_start(request, after)
-            answer: View = {"inexact": True} if manager.search_was_cut_short else {}
-            if start is None:
-                answer["reason"] = manager.why_never(request)
+                answer: View = {"inexact": True} if manager.search_was_cut_short else {}
+                reason = manager.why_never(request) if start is None else manager.why_too_dear_at(request, start)
+            if start is None or reason:
+                answer["reason"] = reason
             else:
                 answer["earliest_start"] = values.iso_time(start)
         await self._engine.saved()

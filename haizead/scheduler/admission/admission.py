@@ -89,16 +89,21 @@ class Admission(Component):
 
     def offer_a_start(self, lease: Lease, after: int, was_refused: bool = False) -> int | None:
         """The earliest start, unless a budget would refuse that."""
-        state, start = self._state, self.earliest_start(lease, after, was_refused)
-        if start is None or not state.budgets.apply_to(lease):
-            return start
+        start = self.earliest_start(lease, after, was_refused)
+        return None if start is None or self.why_too_dear_at(lease, start) else start
+
+    def why_too_dear_at(self, lease: Lease, start: int) -> str:
+        """Why a budget would refuse it as a reservation for then, if one would."""
+        state = self._state
+        if not state.budgets.apply_to(lease):
+            return ""
         request = lease.request._replace(kind="reservation", start=start, deadline=None, bid=None)
         state.effort.top_up(state.table.shares_hosts(lease.demand))
         with state.journal.trial():
             state.leases.set_candidate(offered := replace(lease, request=request, state="pending", price=None))
             outcome = self._book_at_a_price(offered)
         state.leases.set_candidate(lease)
-        return None if outcome.why_too_dear else start
+        return outcome.why_too_dear
 
     def earliest_start(self, lease: Lease, after: int, was_refused: bool = False) -> int | None:
         """When the lease would first be accepted as a reservation, if its project may book that."""

@@ -74,11 +74,11 @@ class Moves:
             known = "".join(manager.stored_state.policy_states.values())
             assert not is_answered or f'"{request.project}"' in known, "the pricing policy has not seen a bid"
 
-    def check_start_fits(self, request, start, is_of_room_alone=False):
+    def check_start_fits(self, request, start):
         if start is not None:
             again = request._replace(kind="reservation", start=start, deadline=None, bid=None, preemptible=False)
             lease = self.manager.preview(again)
-            may_be_dearer = is_of_room_alone or self.draws.pricing == "random"  # which draws anew for each id
+            may_be_dearer = self.draws.pricing == "random"  # which draws anew for each id
             is_too_dear = may_be_dearer and "budget" in lease.reason
             assert lease.state != "rejected" or is_too_dear, "the earliest start does not fit"
 
@@ -86,9 +86,11 @@ class Moves:
         manager, request = self.manager, self.draws.request(self.manager.now)
         after = manager.now + self.random.choice([0, 0, 50, 300])
         start = manager.earliest_start(request, after)
+        too_dear = start is not None and manager.why_too_dear_at(request, start)
         self.chaos.assert_unchanged("a question")
         assert manager.why_never(request).endswith(".") if start is None else start >= after
-        self.check_start_fits(request, start, is_of_room_alone=True)
+        if not too_dear:
+            self.check_start_fits(request, start)
 
     def ask_forecast(self):
         manager, has_outages = self.manager, self.chaos.faults.has_outages
