@@ -45,6 +45,7 @@ SOURCES = {
 COLUMNS = frozenset(name for names in SOURCES.values() for name in names)
 _number = values.number()
 _HAS_GPUS = re.compile(r"^0*[1-9][0-9.]*$|gpu(?::[^,=]*)?[=:]0*[1-9]")
+_NAMED_STEPS = "batch", "extern", "interactive"
 _NAMES = frozenset(name for fact in ("id", "user", "group", "queue") for name in SOURCES[fact])
 
 
@@ -110,12 +111,7 @@ class _Log:
     def add(self, cells: Row) -> None:
         row = {name: cell for name, cell in cells.items() if not (is_no_name if name in _NAMES else is_unknown)(cell)}
         name, skipped = self._text(row, "id") or str(len(self._ids) + 1), self.jobs.workload.skipped
-        job, _, step = name.partition(".")
-        is_cut = not step and self.is_slurms and name.endswith("+")
-        if is_cut and not self._sources["limit"]:
-            raise InputError(f"the id {name} is cut, so a step would pass for a job; export with sacct --parsable2")
-        is_cut_step = is_cut and cells.keys().isdisjoint(SOURCES["limit"])  # a job has at least UNLIMITED there
-        if is_cut_step or (step and (self.is_slurms or (job in self._ids and step.isdigit()))):
+        if self._is_a_step(name, cells):
             skipped["a step of a job"] += 1
             return
         self._ids.add(name := re.sub(r"\.0+$", "", name))
@@ -134,6 +130,18 @@ class _Log:
         has_gpus = any(_HAS_GPUS.search(row.get(column, "")) for column in self._sources["GPUs"])
         size = nodes if self._by_node else processors
         self.jobs.add_checked(name, submit, self._runtime(row), size, limit, details, has_gpus)
+
+    def _is_a_step(self, name: str, cells: Row) -> bool:
+        """An id with a point may also be a job's, as `7.server` is in PBS, or `7.0` once it was saved as a number."""
+        job, _, step = name.partition(".")
+        if not self.is_slurms:
+            return job in self._ids and step.isdigit()
+        has_limit = not cells.keys().isdisjoint(SOURCES["limit"])  # a job has at least UNLIMITED there
+        if step:
+            return job in self._ids or step in _NAMED_STEPS or not has_limit
+        if name.endswith("+") and not self._sources["limit"]:
+            raise InputError(f"the id {name} is cut, so a step would pass for a job; export with sacct --parsable2")
+        return name.endswith("+") and not has_limit
 
     def _runtime(self, row: Row) -> int:
         if (runtime := self._read(row, "run time", self._span)) is not None:

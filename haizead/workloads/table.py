@@ -29,7 +29,7 @@ OTHER_RESOURCE = "resources."
 _SEPARATORS = "|\t;, "
 _TOO_MANY = "has a cell the separator in it? Quote it, or export with another, as by sacct --parsable2 --delimiter=';'"
 _TOTALS = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
-_UNIT = re.compile(r"[ _(\[/]+(?:in )?(min|mins|minutes|h|hrs?|hours|days|[kgt]i?b)[)\]]?$", re.IGNORECASE)
+_UNIT = re.compile(r"[ _(\[/]+(?:in )?(min|mins|minutes|h|hrs?|hours|days|[kmgt]i?b)[)\]]?$", re.IGNORECASE)
 _OTHER_UNIT = re.compile(r"[ _(\[/]+(?:in )?(ms|us|ns|millis\w*|micros\w*|bytes|millicores|%)[)\]]?$", re.IGNORECASE)
 
 Row = dict[str, str]
@@ -188,7 +188,7 @@ def _layout(
     found = [(grid, *best) for grid in grids if (best := _best_row(grid, headings))]
     one_sheet(str(path), [grid for grid, _, _ in found] or grids)
     if found:
-        grid, count, header = min(found, key=lambda each: (-min(each[1], 3), each[2].number, -each[1]))
+        grid, count, header = min(found, key=lambda each: _rank(*each))
         if not columns or 2 * count > len(columns) == len(header.cells):
             return grid, header
     if not columns:
@@ -199,6 +199,11 @@ def _layout(
             f"If it has headings of its own, say what each gives with --column FIELD=HEADING.{first}"
         )
     return max(grids, key=lambda grid: sum(len(row.cells) == len(columns) for row in grid.head())), Record(0, [])
+
+
+def _rank(grid: Grid, known_names: int, header: Record) -> tuple[int, ...]:
+    """The least is the likeliest. Blanks come last, since they also part the words of one heading, as in `job id`."""
+    return -min(known_names, 3), header.number, grid.separator == " ", -known_names
 
 
 def _best_row(grid: Grid, known: Collection[str]) -> tuple[int, Record] | None:

@@ -160,6 +160,25 @@ def test_a_whole_row_that_begins_like_a_comment_is_never_lost_in_silence(read):
     assert "line 3: left out, as a comment" in read.warnings
 
 
+@pytest.mark.parametrize("separator", ["\t", ", ", " ,", " | ", "; "])
+def test_a_heading_of_two_known_words_is_one_column(read, separator):
+    rows = ["job id", "submit", "run time", "nodes"], ["7", "2031-01-06 08:05:00", "50", "2"]
+    log = "".join(separator.join(row) + "\n" for row in rows)
+    assert read(log, format="sacct") == [{"name": "7", "arrival": 0, "vms": 2, "duration": 50, "runtime": 50}]
+
+
+@pytest.mark.parametrize(("ids", "names"), [(("7.pbs1", "8.pbs1"), ["7.pbs1", "8.pbs1"]), (("7.0", "8.0"), ["7", "8"])])
+def test_a_job_whose_id_has_a_point_is_no_step(read, ids, names):
+    jobs = "".join(f"{JOB(each)}|01:00:00\n" for each in ids)
+    log = f"JobID|Submit|Elapsed|NNodes|Timelimit\n{JOB('9.0')}|\n{jobs}{JOB('6.batch')}|01:00:00\n"
+    assert column(read(log, "w.sacct"), "name") == names
+
+
+@pytest.mark.parametrize("heading", ["memory_mb", "Memory in MiB", "memory (MB)"])
+def test_memory_may_be_headed_with_its_own_unit(read, heading):
+    assert read(f"duration,{heading}\n5,512\n")[0]["resources"]["memory"] == 512
+
+
 def test_a_user_may_be_called_nan(read):
     log = f"JobID|Submit|Elapsed|NNodes|User\n{JOB(1)}|nan\n{JOB(2)}|-1\n"
     assert column(read(log, "w.sacct", projects="users"), "project") == ["nan", None]

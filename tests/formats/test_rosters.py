@@ -146,6 +146,17 @@ def test_someone_who_may_have_left_gets_a_note():
     assert read("user,Status\nada,Dropped\n").notes == ["row 2 is marked Dropped, and is taken all the same"]
 
 
+@pytest.mark.parametrize("login", ["1-Mar", "Jan-85"])
+def test_a_login_that_a_spreadsheet_made_a_date_is_refused(login):
+    with pytest.raises(InputError, match=f"row 3: name: '{login}' was saved as a date"):
+        read(f"username\nada\n{login}\n")
+    assert names(f"username\n{login.lower()}\n") == [login.lower()]
+
+
+def test_a_heading_in_the_plural_is_nobody():
+    assert names("Logins\nAda\nBen\n") == names("usernames\nada\nben\n") == ["ada", "ben"]
+
+
 def test_the_addresses_of_others_are_not_taken():
     roster = read(f"Username,Tutor\nada,{CY}\nben,{CY}\n")
     assert [entry.email for entry in roster.entries] == [None, None]

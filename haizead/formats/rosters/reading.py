@@ -27,7 +27,9 @@ _SEPARATORS = ",;\t|"
 _GZIP = b"\x1f\x8b"
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"))
 _TOTALS = re.compile(r"(?:grand )?totals?:?|sum(?:me)?:?|gesamt:?|count:?|average:?", re.IGNORECASE)
-_HAVE_LEFT = "dropped", "withdrawn", "inactive", "suspended", "waitlisted"
+_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_SAVED_AS_A_DATE = re.compile(rf"[0-9]{{1,2}}-(?:{_MONTHS})|(?:{_MONTHS})-[0-9]{{2}}")  # as Excel writes mar01 or jan85
+_HAVE_LEFT = "dropped", "withdrawn", "inactive", "suspended", "waitlisted", "deleted"
 _CHOOSE = "Put logins in a column headed username, or choose their column with --column name=HEADING"
 
 
@@ -203,6 +205,8 @@ class _People:
             return words.ROLE_MEANINGS.get(normalized_name(cell)) or str(people.role_word(cell))
         if re.fullmatch(r"[0-9]\.[0-9]+E\+[0-9]+|[0-9]+\.0|[1-9][0-9]{0,2}(?:\.[0-9]{3})+", cell, re.IGNORECASE):
             raise ValueError(f"{quoted(cell)} was saved as a number, and is no longer as it was; format it as text")
+        if _SAVED_AS_A_DATE.fullmatch(cell):
+            raise ValueError(f"{quoted(cell)} was saved as a date, and is no longer as it was; format it as text")
         if cell.lower() in ("username", "login") and self._header.cells:
             raise ValueError(f"{quoted(cell)} looks like a second header; keep one table in the file")
         # Brightspace puts # before its ids, and others an apostrophe, so that a spreadsheet keeps them as text.

@@ -15,12 +15,12 @@ LOGINS = _words(
     "nome de usuário, nome de utilizador, identificação de usuário, gebruikersnaam, inlognaam",
     "användarnamn, brukernavn, brugernavn, käyttäjätunnus, nazwa użytkownika, uživatelské jméno, kullanıcı adı",  # noqa: RUF001
     "логин, логін, имя пользователя, ユーザ名, ユーザー名, 用户名, 사용자 이름",
-    "user id, uid",
+    "usernames, logins, netids, user id, uid",
 )
 # These often hold people's own names, and sometimes their logins.
 VAGUE = _words("name, names, student, students")
 ADDRESSES = _words(
-    "email, email address, mail, mail address, student email, primary email",
+    "email, email address, mail, mail address, student email, primary email, emails, email addresses",
     "E-Mail-Adresse, Mailadresse, courriel, adresse de courriel, adresse e-mail, adresse mail, adresse électronique",
     "correo, correo electrónico, dirección de correo, indirizzo email, endereço de email, e-mailadres",
     "e-post, e-postadress, e-postadresse, sähköposti, sähköpostiosoite, adres e-mail, e-mailová adresa, e-posta",
