@@ -15,6 +15,8 @@ def fate_of_disks(manager: Manager, grace: int, lease: Lease) -> View:
         grace = 0
     if lease.state not in FINAL:
         return {} if lease.request.disks else {"grace": grace}
+    if lease.state == "rejected":  # any disks that it asked for are not its own
+        return {}
     disks = manager.kept_disks.by_key.get(lease.disks_key or "")
     if not disks or not disks.places or not (disks.is_kept or grace):
         return {}

@@ -29,10 +29,13 @@ def usage_views(projects: Projects, amounts: Iterable[tuple[str, Totals]]) -> li
     lines = {name: list(projects.lineage(name)) for name in totals}
     sibling_weights: dict[str | None, float] = defaultdict(float)
     for project, *_ in lines.values():
-        sibling_weights[project.parent] += project.weight
+        if projects.allows(project.name):
+            sibling_weights[project.parent] += project.weight
     views = []
     for line in sorted(lines.values(), key=lambda line: [project.name for project in reversed(line)]):
-        share = prod(project.weight / sibling_weights[project.parent] for project in line)
+        share = 0.0  # of one that has left
+        if projects.allows(line[0].name):
+            share = prod(project.weight / sibling_weights[project.parent] for project in line)
         views.append(_view(line[0], share, totals[line[0].name], in_all))
     return views
 

@@ -455,6 +455,8 @@ def test_an_admin_hands_back_what_a_former_user_had(lab):
     Client(lab.daemon.url, token=lab.teacher.add_user("ada")["token"]).request(start=in_hours(5), duration="1h")
     lab.teacher.remove_user("ada")
     ada = Client(lab.daemon.url, token=lab.teacher.add_user("ada")["token"])
+    page.go("lease/1")
+    page.sees("ada (who has left)")
     page.go("site")
     page.sees("ada", within="[data-key='Former users and projects']")
     page.press("Hand back", "Hand back")

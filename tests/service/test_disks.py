@@ -162,6 +162,8 @@ def test_a_lease_says_what_becomes_of_its_disks(daemon_of):
     listed = [[each["name"] for each in daemon.call("disks.list", only=only)] for only in ("named", "in_grace")]
     assert listed == [["thesis"], ["lease-1"]]
     assert daemon.call("lease.create", duration=10, disks="more", discard=True) == 400
+    assert daemon.call("lease.create", duration=10, disks="lease-1")["state"] == "rejected"
+    assert fates()[-1] == {}
 
 
 @pytest.mark.parametrize(

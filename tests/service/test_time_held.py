@@ -305,3 +305,11 @@ def test_an_extension_into_maintenance_blames_that_and_not_the_queue_behind_it(d
     assert daemon.call("lease.update", id=1, duration=4 * HOUR) == 409
     assert "Hosts are in maintenance (fans)." in daemon.complaint
     assert "lease 2" not in daemon.complaint
+
+
+def test_a_project_that_has_left_takes_no_share_from_the_others(daemon_of):
+    daemon = daemon_of(1, projects={"red": {}, "blue": {}, "gone": {}})
+    daemon.call("lease.create", duration=HOUR, project="gone")
+    daemon.skip_to(2 * HOUR)
+    daemon = daemon_of(1, now=2 * HOUR, projects={"red": {}, "blue": {}})
+    assert [usage_of(daemon, name)["share"] for name in ("red", "blue", "gone")] == [0.5, 0.5, 0]

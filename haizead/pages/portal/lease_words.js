@@ -15,10 +15,13 @@ export const titleOf = (lease) => (lease.name ? `${lease.name} (lease ${lease.id
 /** @param {Api.Lease} lease */
 export const linkTo = (lease) => link(titleOf(lease), hrefOf(`lease/${lease.id}`));
 
+/** The name may be another's now. @param {{user?: string, user_has_left?: boolean}} owned */
+export const userOf = ({ user, user_has_left }) => (user_has_left ? `${user} (who has left)` : user);
+
 /** @param {Api.Lease} lease */
 export const ownerOf = (lease) =>
   lease.project
-    ? [lease.user, lease.project !== "default" && lease.project !== lease.user && lease.project]
+    ? [userOf(lease), lease.project !== "default" && lease.project !== lease.user && lease.project]
         .filter(Boolean)
         .join(" in ")
     : "another project's";

@@ -4,7 +4,7 @@ import { element, figure, quiet, table } from "../common.js";
 import { goTo, hrefOf, setting } from "./address.js";
 import { call } from "./api.js";
 import { budgetTable } from "./budget.js";
-import { linkTo, timingOf } from "./lease_words.js";
+import { linkTo, timingOf, userOf } from "./lease_words.js";
 import { refreshNow } from "./live.js";
 import { machineTable } from "./machines.js";
 import { addRoster, addUser, removeUser } from "./members.js";
@@ -37,7 +37,7 @@ async function useByUser(project, pager) {
   const [uses, controls] = pager.slice(
     rows.filter((row) => row.project === project).sort((a, b) => b.cpu_hours - a.cpu_hours),
   );
-  const cells = uses.map((use) => [use.user, figure(use.vm_hours), figure(use.cpu_hours), figure(use.charges)]);
+  const cells = uses.map((use) => [userOf(use), figure(use.vm_hours), figure(use.cpu_hours), figure(use.charges)]);
   return [
     element("h3", {}, "The last 30 days"),
     table(["User", "VM-hours", "Core-hours", "Charges"], cells, "Nothing was used."),

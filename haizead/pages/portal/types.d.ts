@@ -47,6 +47,7 @@ interface Use {
   project: string;
   parent?: string;
   user?: string;
+  user_has_left?: boolean;
   vm_hours: number;
   cpu_hours: number;
   charges: number;
