@@ -48,7 +48,10 @@ def _stop(*_: object) -> None:
 def main(arguments: list[str]) -> int:
     args = _parse(arguments)
     if args.check:
-        require([*_TO_RUN, *_TO_INSTALL, *(_FOR_DEBIANS_PYTHON if sys.base_prefix == "/usr" else ())])
+        needs = [*_TO_RUN, *_TO_INSTALL]
+        if sys.base_prefix == "/usr":
+            needs += _FOR_DEBIANS_PYTHON
+        require(needs)
         return 0
     if args.remove:
         if state.remove(args.state):

@@ -41,7 +41,9 @@ def inspect_image(image_id: str, path: Path) -> ImageFile:
         raise OSError(f"{path} depends on a backing file; flatten it with qemu-img convert")
     version = digest(f"{status.st_size} {status.st_mtime_ns}")
     disk_format, disk_bytes = ("qcow2", virtual_bytes) if is_qcow2 else ("raw", status.st_size)
-    return ImageFile(image_id, path, status.st_size, disk_format, disk_bytes, version)
+    return ImageFile(
+        id=image_id, path=path, bytes=status.st_size, format=disk_format, disk_bytes=disk_bytes, version=version
+    )
 
 
 def catalogue_image(catalogue: Catalogue, image_id: str) -> ImageFile:

@@ -75,10 +75,17 @@ class ClusterDriver:
         for name in self._hosts.keys() - {driver.host.name for driver in drivers}:
             self._hosts.pop(name).stop()
             self._way_out.forget(name)
-        added, watchers = [], (self._on_health, self._on_survey)
+        added = []
         for driver in drivers:
             if (name := driver.host.name) not in self._hosts:
-                self._hosts[name] = HostMonitor(self._reactor, driver, self._naming.prefix, self._hosts, *watchers)
+                self._hosts[name] = HostMonitor(
+                    self._reactor,
+                    driver,
+                    prefix=self._naming.prefix,
+                    hosts=self._hosts,
+                    on_health=self._on_health,
+                    on_survey=self._on_survey,
+                )
                 added.append(self._hosts[name])
             elif self._hosts[name].driver.host != driver.host:
                 log.warning("Changing the uri or pool of %s takes a restart", name)
@@ -98,8 +105,13 @@ class ClusterDriver:
         is_missed = expected == "running" and self._reconciler.is_survey_fresh(host, vm.id.lease)
         answers, has_login, trouble = self._watcher.status(vm.id)
         state = trouble.state if trouble else host.survey.vms.get(name, "gone" if is_missed else None)
-        usable, login = answers and expected == "running", LOGIN if has_login else None
-        return VmStatus(name, "off" if state == "stopped" else state, host.addresses.get(name), usable, login)
+        return VmStatus(
+            name,
+            state="off" if state == "stopped" else state,
+            address=host.addresses.get(name),
+            usable=answers and expected == "running",
+            login=LOGIN if has_login else None,
+        )
 
     def guests(self, lease_id: int, vms: int) -> Guests:
         return self._watcher.guests(lease_id, vms) if self._hosts else Guests()  # it is asked before `start` too
@@ -252,7 +264,7 @@ class ClusterDriver:
         if verb == "suspend":
             await self._reconciler.room.make_room(host, memory_bytes // MIB)
         call = host.driver.suspend if verb == "suspend" else host.driver.resume
-        await self._measure(verb, host, name, lambda: memory_bytes * call(name), allowed_s)
+        await self._measure(verb, host, name, lambda: memory_bytes if call(name) else 0, allowed_s)
 
     async def _migrate(self, vm: Vm, order: Order, destination: str, allowed_s: float) -> None:
         target, source = await self._usable(destination, patient=False), await self._usable(vm.host)

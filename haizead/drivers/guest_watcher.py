@@ -99,7 +99,8 @@ class GuestWatcher:
         if not (old := guests.get(vm.number)) or old.host is not host:
             old, guest = None, _Guest(host, state, now, needs_refresh=self._supervisor.has_resumed(vm.lease))
         elif old.state != state:
-            guest = _Guest(host, state, now, state == "running" and old.state == "paused", old.old_panic)
+            was_paused = state == "running" and old.state == "paused"
+            guest = _Guest(host, state, now, needs_refresh=was_paused, old_panic=old.old_panic)
         else:
             return old
         guests[vm.number] = guest

@@ -24,7 +24,8 @@ def trial_image(naming: Naming) -> str:
 def try_host(driver: HostDriver, naming: Naming, settings: GuestSettings) -> None:
     """It blocks, and leaves the clearing up to the reconciler."""
     request = Request("immediate", (Group(1, (("cpu", CORE), ("memory", MEMORY_MIB))),), 1, name="a check of the host")
-    order, vm = Order(request, LeaseKeys(bytes(32)), None, [], []), Vm(TRIAL_VM, 0, driver.host.name)
+    order = Order(request, LeaseKeys(bytes(32)), device=None, hosts=[], vms=[])
+    vm = Vm(TRIAL_VM, 0, driver.host.name)
     with NamedTemporaryFile() as blank:
         blank.truncate(MIB)
         file = inspect_image("trial", Path(blank.name))

@@ -128,8 +128,9 @@ class BrokenSave:
 
 
 def suspend_with_a_broken_save(guest, monkeypatch, end_guest, state):
-    domain, tag = guest.here._require(guest.name)
-    monkeypatch.setattr(guest.here, "_require", lambda _: (BrokenSave(domain, lambda: end_guest(domain), state), tag))
+    domain, tag = guest.here._vms.require(guest.name)
+    broken = BrokenSave(domain, lambda: end_guest(domain), state)
+    monkeypatch.setattr(guest.here._vms, "require", lambda _: (broken, tag))
     guest.here.suspend(guest.name)
     return guest.here.survey(NAMING.prefix).vms[guest.name]
 
@@ -138,7 +139,7 @@ def test_a_guest_that_ends_during_its_save_is_off_or_gone_and_one_that_lives_is_
     import libvirt
 
     def power_off(domain):
-        guest.here._shutdowns.note_own_press(guest.name)
+        guest.here._vms.shutdowns.note_own_press(guest.name)
         domain.shutdown()
         until(lambda: not domain.isActive())
 

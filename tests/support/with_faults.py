@@ -17,7 +17,7 @@ from traceback import extract_stack
 import libvirt
 
 from haizead.cli.main import main
-from haizead.drivers.libvirt import driver
+from haizead.drivers.libvirt import files
 from haizead.drivers.libvirt.pool import Pool
 from haizead.scheduler.recovery import relocation
 from haizead.store.database import Database
@@ -38,7 +38,7 @@ UNFLUSHED = set()  # paths
 
 
 def follow_the_hosts_caches():
-    upload, flush = Pool.upload, driver.flush
+    upload, flush = Pool.upload, files.flush
 
     def uploading(pool, name, *rest):
         UNFLUSHED.add(pool.path(name))
@@ -48,7 +48,7 @@ def follow_the_hosts_caches():
         flush(libvirtd, template, sizes)
         UNFLUSHED.difference_update(sizes)
 
-    Pool.upload, driver.flush = uploading, flushing
+    Pool.upload, files.flush = uploading, flushing
 
 
 def lose_what_is_unflushed():

@@ -1,4 +1,4 @@
-"""Finds Haizea's domains, and says why one does not run. That is written into its tag, since libvirt forgets it."""
+"""Says why a domain of Haizea's does not run. That is written into its tag, since libvirt forgets it."""
 
 from collections.abc import Container
 from contextlib import suppress

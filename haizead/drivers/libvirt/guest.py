@@ -77,7 +77,8 @@ def renew_addresses(domain: Any) -> None:
 
     try:
         set_links("down")
-        time.sleep(LINK_DOWN_S * bool(cables))
+        if cables:
+            time.sleep(LINK_DOWN_S)
     finally:
         set_links("up")
 
@@ -100,7 +101,8 @@ def _relay(stream: Any, far: socket.socket, close: Callable[[], object]) -> None
             if output != _WOULD_BLOCK:
                 with suppress(BlockingIOError):
                     far.send(output, socket.MSG_DONTWAIT)
-            if typing.poll(CONSOLE_POLL_MS * (output == _WOULD_BLOCK)):
+            wait_ms = CONSOLE_POLL_MS if output == _WOULD_BLOCK else 0
+            if typing.poll(wait_ms):
                 if not (typed := far.recv(CONSOLE_CHUNK)):
                     break
                 stream.send(typed)

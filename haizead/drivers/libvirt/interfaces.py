@@ -74,7 +74,8 @@ def _has_backend(domain: Element, name: str) -> bool:
 def _without_device(network: PrivateNetwork) -> str:
     if not network.multicast:
         return "hubport,hubid=0"  # it has no peers, so its cable leads nowhere
-    return f"socket,mcast={network.multicast}" + ",localaddr=127.0.0.1" * network.loopback
+    backend = f"socket,mcast={network.multicast}"
+    return f"{backend},localaddr=127.0.0.1" if network.loopback else backend
 
 
 def _on_device(device: str, mac: str) -> Element:

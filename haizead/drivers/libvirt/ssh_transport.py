@@ -54,10 +54,13 @@ def _command(host: HostSettings, port: int) -> list[str]:
     # VERBOSE has it say when it has logged in, which a shared connection would not.
     options = {"BatchMode": "yes", "LogLevel": "VERBOSE", "ControlPath": "none", "ConnectTimeout": host.timeout}
     options |= {"ServerAliveInterval": host.timeout, "User": unquote(uri.username or "")}
-    options |= {"Port": uri.port or "" if "ssh" in uri.scheme else ""}
-    options |= {"StrictHostKeyChecking": "no" * (given.get("no_verify", "0") != "0")}
+    if "ssh" in uri.scheme and uri.port:
+        options["Port"] = uri.port
+    if given.get("no_verify", "0") != "0":
+        options["StrictHostKeyChecking"] = "no"
     words = [f"-o{name}={value}" for name, value in options.items() if value]
-    words += ["-i", given["keyfile"]] if "keyfile" in given else []
+    if "keyfile" in given:
+        words += ["-i", given["keyfile"]]
     return [given.get("command", "ssh"), *words, "-W", f"127.0.0.1:{port}", "--", uri.hostname or ""]
 
 

@@ -49,7 +49,8 @@ class SimulatedDriver:
 
     def status(self, vm: Vm, expected: VmState | None) -> VmStatus:
         state = "off" if vm.id.number in self._off.get(vm.id.lease, ()) else expected
-        return VmStatus(f"haizea-{vm.id.lease}-{vm.id.number}", state or "running", None, state == "running", LOGIN)
+        name = f"haizea-{vm.id.lease}-{vm.id.number}"
+        return VmStatus(name, state or "running", usable=state == "running", login=LOGIN)
 
     def guests(self, lease_id: int, vms: int) -> Guests:
         return Guests(usable=not self._off.get(lease_id))

@@ -1,0 +1,72 @@
+"""The files of a site on one host: in its pool, and its consoles' logs wherever they may lie."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+from urllib.parse import urlsplit
+from xml.etree.ElementTree import Element
+
+from haizead.drivers.catalogue import ImageFile
+from haizead.drivers.host_driver import HostSettings
+from haizead.drivers.libvirt.domain import CONSOLE
+from haizead.drivers.libvirt.flushing import flush
+from haizead.drivers.libvirt.libvirtd import Libvirtd
+from haizead.drivers.libvirt.pool import CHUNK, Pool
+
+COMPLETE = ".ok"  # an empty volume that vouches for an image, since a short upload ends without an error
+MARK = ".mark"
+SYSTEM_LOGS = "/var/log/libvirt/qemu/haizea"  # under SELinux, libvirt may write logs nowhere else
+
+
+class HostFiles:
+    def __init__(self, libvirtd: Libvirtd, host: HostSettings, template: Element) -> None:
+        self._libvirtd = libvirtd
+        self._template = template
+        self.pool = Pool(libvirtd, host.pool)
+        logs = host.log_pool or (SYSTEM_LOGS if urlsplit(host.uri).path == "/system" else host.pool)
+        self.logs = self.pool if logs == host.pool else Pool(libvirtd, logs)
+
+    def path(self, volume: str) -> str:
+        return (self.logs if volume.endswith(CONSOLE) else self.pool).path(volume)
+
+    def paths_of(self, domain: Any) -> Callable[[str], str]:
+        """Where the files of a VM that is on this host are."""
+        return self.pool.path if self.logs_of(domain) is self.pool else self.path
+
+    def logs_of(self, domain: Any) -> Pool:
+        """A VM keeps the place that it was booted with."""
+        return self.pool if self.pool.path(domain.name() + CONSOLE) in domain.XMLDesc() else self.logs
+
+    def upload_image(self, image: str, file: ImageFile) -> int:
+        if self._has_image(image, file.bytes):
+            return 0
+        with file.path.open("rb") as content:
+            self.pool.upload(image, iter(partial(content.read, CHUNK), b""), file.bytes)
+        self._flush({image: file.bytes})
+        self.pool.create(image + COMPLETE)
+        return file.bytes
+
+    def fetch_image(self, image: str, source: Self) -> int:
+        if self._has_image(image, source.pool.size(image) if image in source.pool.volumes() else 1):
+            return 0
+        size = self.copy_from(source, [image])
+        self.pool.create(image + COMPLETE)
+        return size
+
+    def remove_image(self, image: str) -> None:
+        self.pool.delete([image + COMPLETE, image])
+
+    def copy_from(self, source: Self, volumes: Sequence[str]) -> int:
+        sizes = {name: self.pool.copy_from(source.pool, name) for name in volumes}
+        self._flush(sizes)
+        return sum(sizes.values())
+
+    def _has_image(self, image: str, size: int) -> bool:
+        """A marker that was written ahead of its image may have outlasted that in a power cut."""
+        if {image, image + COMPLETE} <= self.pool.volumes().keys() and self.pool.size(image) >= size:
+            return True
+        self.pool.delete([image + COMPLETE])
+        return False
+
+    def _flush(self, sizes: Mapping[str, int]) -> None:
+        flush(self._libvirtd, self._template, {self.pool.path(name): size for name, size in sizes.items()})
