@@ -17,7 +17,7 @@ def damage_to(path: Path) -> str:
     # SQLite makes the log before its index, and deletes it after.
     has_log, has_index = log.exists(), index.exists()
     if not path.exists():
-        return "is missing, though its write-ahead log is there" * (has_log or has_index)
+        return "is missing, though its write-ahead log is there" if has_log or has_index else ""
     if has_index and not has_log and not log.exists():
         return f"its write-ahead log {log.name} is missing, and the latest changes with it"
     if (size := path.stat().st_size) < _SMALLEST_PAGE:

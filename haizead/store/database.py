@@ -177,8 +177,9 @@ class Database:
             self._writer.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", meta)
             self._writer.executemany(_SAVE_LEASE, snapshot.leases)
             self._writer.executemany(f"INSERT OR REPLACE INTO uses VALUES (?{', ?' * 10})", snapshot.uses)
-            for query in _SAVE_SEATS if snapshot.seats else ():
-                self._writer.executemany(query, snapshot.seats)
+            if snapshot.seats:
+                for query in _SAVE_SEATS:
+                    self._writer.executemany(query, snapshot.seats)
             if snapshot.tags:
                 self._writer.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", snapshot.tags)
             append_events(self._writer, snapshot.events)
@@ -196,7 +197,8 @@ class Database:
         """None deletes it."""
         with access.explained(self._path), self._writer:
             self._writer.execute("DELETE FROM images WHERE serial = ?", [serial])
-            self._writer.executemany("INSERT INTO images VALUES (?, ?)", [(serial, record)] * bool(record))
+            if record:
+                self._writer.execute("INSERT INTO images VALUES (?, ?)", [serial, record])
 
     def image_records(self, layout: Layout[T]) -> list[T]:
         with self.explaining_damage(), reading("list of images"):

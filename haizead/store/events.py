@@ -59,7 +59,8 @@ class EventLog:
             clauses.append(f"(project IS NULL OR {condition})")
             values += its_values
         query = f"SELECT {_COLUMNS} FROM events WHERE {' AND '.join(clauses)}"
-        rows = self._connection.execute(f"{query} ORDER BY id {'DESC' * latest} LIMIT ?", [*values, limit])
+        order = "DESC" if latest else "ASC"
+        rows = self._connection.execute(f"{query} ORDER BY id {order} LIMIT ?", [*values, limit])
         return [(event_id, _event(event_id, *columns)) for event_id, *columns in sorted(rows)]
 
 

@@ -66,8 +66,9 @@ def is_at_work(lease: Lease) -> bool:
 def devices_by_vm(lease: Lease) -> dict[int, list[str]]:
     """PCI addresses, by the VM's number."""
     found: dict[int, list[str]] = {}
-    for device in lease.run.devices if lease.run else ():
-        found.setdefault(device.vm, []).extend(device.address.split("+"))
+    if lease.run:
+        for device in lease.run.devices:
+            found.setdefault(device.vm, []).extend(device.address.split("+"))
     return found
 
 

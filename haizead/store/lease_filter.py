@@ -54,7 +54,7 @@ class LeaseFilter(NamedTuple):
         for number, tag in enumerate(stored_tags(self.tags)):
             is_leading = not number and self.state is not None  # in a long history, it is the quickest way in
             found.append((_BY_TAG if is_leading else _HAS_TAG, [tag]))
-        index = "INDEXED BY unsettled_leases " * (self.state is None)
+        index = "INDEXED BY unsettled_leases " if self.state is None else ""
         conditions = " AND ".join(condition for condition, _ in found) or "1"
         return f"{index}WHERE {conditions}", [value for _, values in found for value in values]
 

@@ -31,7 +31,8 @@ class Tokens:
 
     def insert(self, token: Token) -> tuple[int, str]:
         """As `add`, within the caller's transaction."""
-        secret = f"haizea_{'feed_' * token.is_feed}{secrets.token_urlsafe(32)}"
+        prefix = "haizea_feed_" if token.is_feed else "haizea_"
+        secret = prefix + secrets.token_urlsafe(32)
         query = "INSERT INTO tokens (hash, user, label, created, scope, is_feed) VALUES (?, ?, ?, ?, ?, ?)"
         row = _hashed(secret), token.user, token.label, token.created, stored_scope(token.scope), token.is_feed
         return self._connection.execute(query, row).lastrowid or 0, secret
