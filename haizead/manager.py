@@ -27,10 +27,20 @@ from haizead.model.site import Site
 from haizead.model.states import FINAL, TRANSITIONS
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.auction import Auction, Round
-from haizead.scheduler.admission.named_disks import DisksRefusedError, NamedDisks
 from haizead.scheduler.admission.series import SeriesBooker
 from haizead.scheduler.admission.updates import ChangeRefusedError, LeaseUpdater
-from haizead.scheduler.placement import disk_claims
+from haizead.scheduler.disks.claims import DiskClaims
+from haizead.scheduler.disks.grace import GraceKeeper
+from haizead.scheduler.disks.keep_space import KeepSpace
+from haizead.scheduler.disks.keeper import DiskKeeper
+from haizead.scheduler.disks.kept_disks import DiskNews, KeptDisks
+from haizead.scheduler.disks.named_disks import DisksRefusedError, NamedDisks
+from haizead.scheduler.disks.need import DiskNeed, LeftDisksNeed
+from haizead.scheduler.disks.relocation import DiskRelocator
+from haizead.scheduler.needs.bandwidth import BandwidthNeed
+from haizead.scheduler.needs.devices import DeviceNeed
+from haizead.scheduler.needs.image import ImageNeed
+from haizead.scheduler.placement.choosers import RealHostChooser
 from haizead.scheduler.placement.impossible import why_impossible
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_forbidden
@@ -47,19 +57,15 @@ from haizead.scheduler.queueing.backfill import Backfiller
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.queueing.real_plan import RealPlan
 from haizead.scheduler.recovery.outages import OutageHandler
-from haizead.scheduler.recovery.relocation import DiskRelocator
 from haizead.scheduler.recovery.restoring import Restorer
-from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.delay_propagation import DelayPropagation
-from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.failures import FailureHandler
-from haizead.scheduler.running.grace import GraceKeeper
 from haizead.scheduler.running.late_runs import LateRunPlanner
 from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.running.rebooking import Rebooker
 from haizead.scheduler.running.runner import Runner
+from haizead.scheduler.running.steps import StepTaker
 from haizead.scheduler.running.teardown import Teardown
-from haizead.scheduler.state.kept_disks import DiskNews, KeptDisks
 from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
 
 if TYPE_CHECKING:
@@ -76,33 +82,42 @@ class Manager:
         self.site = site
         self._state = state = SchedulerState(site, settings, stored)
         self._forecast: Forecast | None = None
-        placer = Placer(state)
+        placer = Placer(chooser := RealHostChooser(state))
 
         runs = RunPlanner(state, placer)
         self._stager = stager = ImageStager(state)
         deadlines = DeadlinePlanner(state, placer, runs, stager)
-        self._preemptor = preemptor = Preemptor(state, placer, runs, deadlines)
+        self._preemptor = preemptor = Preemptor(state, placer, chooser, runs, deadlines)
         booker = PromiseBooker(state, placer, stager, preemptor)
         finder = StartFinder(state, placer, booker, stager, preemptor)
         search = DeadlineSearch(state, placer, deadlines, booker, finder)
         compactor = ScheduleCompactor(state, placer, runs, booker, deadlines)
 
-        self._bandwidth = bandwidth = BandwidthShares(state)
+        self._kept = kept = KeptDisks(stored.kept_disks.values(), state.journal)
+        self._claims = claims = DiskClaims(state, kept)
+        space = KeepSpace(state, kept)
+        self._grace = GraceKeeper(state, kept)
+        keeper = DiskKeeper(state, kept, self._grace)
+        self._named_disks = NamedDisks(state, kept, claims, space, keeper)
+        self._bandwidth = bandwidth = BandwidthNeed(state)
+        state.needs.register("bandwidth", bandwidth)
+        state.needs.register("disks", DiskNeed(state, kept, keeper, claims, space, self._named_disks, stager))
+        state.needs.register("left disks", LeftDisksNeed(state, kept, keeper))
+        state.needs.register("image", ImageNeed(state, stager))
+        state.needs.register("devices", DeviceNeed(state))
+
         lateness = LatenessMonitor(state)
-        self._grace = GraceKeeper(state)
-        keeper = DiskKeeper(state, self._grace)
-        self._teardown = teardown = Teardown(state, runs, stager, deadlines, bandwidth, lateness, keeper)
+        self._teardown = teardown = Teardown(state, runs, stager, deadlines, lateness, keeper)
         propagation = DelayPropagation(state, placer, runs, deadlines)
         late = LateRunPlanner(state, placer, runs, deadlines, propagation, teardown, keeper)
         rebooker = Rebooker(state, booker, finder, deadlines, search, teardown)
         failures = FailureHandler(state, runs, deadlines, keeper, teardown)
-        helpers = bandwidth, lateness, teardown, late, rebooker, keeper, failures
-        self._runner = runner = Runner(state, runs, stager, compactor, *helpers)
+        helpers = lateness, teardown, late, rebooker, keeper, failures
+        self._runner = runner = Runner(state, runs, StepTaker(state, stager), compactor, *helpers)
 
         market = stored.auction_opened, stored.last_round, deque(stored.recent_bids)
         self._auction = auction = Auction(state, placer, stager, booker, teardown, runner, *market)
-        self._named_disks = named_disks = NamedDisks(state, keeper)
-        self._admission = admission = Admission(state, booker, finder, preemptor, search, runner, auction, named_disks)
+        self._admission = admission = Admission(state, booker, finder, preemptor, search, runner, auction)
         self._series = SeriesBooker(state, admission)
         self._updater = LeaseUpdater(state, placer, runs, deadlines, preemptor, booker, teardown, admission)
         self._queue_planner = QueuePlanner(state, placer, runs, stager)
@@ -114,8 +129,8 @@ class Manager:
             plan = PredictedPlan
         self._backfiller = Backfiller(state, plan(state, self._queue_planner), compactor, runner, self._queue_planner)
 
-        self._outages = outages = OutageHandler(state, runs, deadlines, preemptor, teardown, rebooker)
-        self._relocator = DiskRelocator(state, stager, teardown)
+        self._outages = outages = OutageHandler(state, runs, deadlines, preemptor, teardown, rebooker, keeper)
+        self._relocator = DiskRelocator(state, kept, claims, space, stager)
         self._restorer = Restorer(state, runs, stager, deadlines, bandwidth, teardown, runner, auction, outages)
 
     @classmethod
@@ -145,7 +160,7 @@ class Manager:
         basics = state.now, self.next_id, state.cache.copies(), self.drains, dict(state.ledger.totals)
         market = auction.opened, auction.last_round, tuple(auction.recent)
         past_use, networks = dict(state.past_use.accounts), state.occupancy.free_networks
-        hosts = state.health.set_aside, state.kept.snapshot, self.windows, state.health.next_window
+        hosts = state.health.set_aside, self._kept.snapshot, self.windows, state.health.next_window
         fields = *basics, state.policies.states(), *market, past_use, networks, *hosts
         return StoredState(*fields, dict(state.budgets.spent), state.listening_since)
 
@@ -169,7 +184,7 @@ class Manager:
     @property
     def kept_disks(self) -> KeptDisks:
         """To read."""
-        return self._state.kept
+        return self._kept
 
     @property
     def budgets(self) -> Budgets:
@@ -214,7 +229,7 @@ class Manager:
             self._forecast = None
         if state.health.next_expiry <= state.now:
             self._outages.replan()
-        if state.kept.by_key:
+        if self._kept.by_key:
             self._grace.expire()
         for lease in exited:
             self._runner.guests_exited(lease)
@@ -298,7 +313,7 @@ class Manager:
         """An unfinished lease that could use the request's disks at the same time, in any of these periods."""
         lease = self._new_lease(request._replace(start=periods[0][0]) if periods else request)
         leases = [replace(lease, request=request._replace(start=at), work=end - at) for at, end in periods] or [lease]
-        return disk_claims.rival(self._state, lease, *(disk_claims.asked_period(self._state, each) for each in leases))
+        return self._claims.rival(lease, *map(self._claims.asked_period, leases))
 
     def claim_disks(self, lease_id: int, name: str, which: str | None = None) -> DiskSet:
         """Keeps a lease's disks under that name. This and the next two raise DisksRefusedError."""
@@ -390,7 +405,7 @@ class Manager:
 
     def leases_needing(self, image_id: str) -> list[int]:
         """Those that may yet make disks from it."""
-        kept, leases = self._state.kept, (lease for lease in self.leases.values() if lease.state not in FINAL)
+        kept, leases = self._kept, (lease for lease in self.leases.values() if lease.state not in FINAL)
         users = (lease for lease in leases if lease.request.image and image_id in lease.request.image.id)
         return [each.id for each in users if each.request.seats or not (each.request.disks and kept.of(each).places)]
 
@@ -411,10 +426,10 @@ class Manager:
             self._backfiller.run_pass(most_leases)
         if state.agenda.soonest <= state.now:
             self._runner.run_due()
-        if state.kept.by_key:
+        if self._kept.by_key:
             if state.health.drains:
                 self._relocator.review()
-            if state.kept.filling_hosts:
+            if self._kept.filling_hosts:
                 self._grace.keep_within_space()
 
     def next_wakeup(self) -> int | None:
@@ -428,8 +443,8 @@ class Manager:
             return state.now
         if state.health.planned:
             time = min(time, state.health.next_expiry)
-        if state.kept.by_key:
-            time = min(time, state.kept.grace.next_expiry()[0])
+        if self._kept.by_key:
+            time = min(time, self._kept.grace.next_expiry()[0])
             if state.health.drains:
                 time = min(time, self._relocator.next_try)
         return None if time == FOREVER else time
@@ -462,7 +477,7 @@ class Manager:
         self._auction.report_to(observer)
 
     def take_disk_news(self) -> tuple[DiskNews, ...]:
-        return self._state.kept.take_news()
+        return self._kept.take_news()
 
     def take_policy_errors(self) -> list[str]:
         return self._state.policies.take_policy_errors()

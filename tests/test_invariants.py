@@ -53,8 +53,8 @@ def test_a_table_in_short_stretches_gives_the_same_schedule(seed, monkeypatch):
     [
         ("model.journal.Journal.save", "a command that raised has changed"),
         ("scheduler.running.lateness.LatenessMonitor.review", "is late"),
-        ("scheduler.running.grace.GraceKeeper.begin", "disks are left that no one owns"),
-        ("scheduler.running.disk_keeper.DiskKeeper.rescue", "disks go before the end of their grace"),
+        ("scheduler.disks.grace.GraceKeeper.begin", "disks are left that no one owns"),
+        ("scheduler.disks.keeper.DiskKeeper.rescue", "disks go before the end of their grace"),
         ("scheduler.state.occupancy.Occupancy.take_network", "a run has the wrong network"),
     ],
 )

@@ -4,6 +4,8 @@ Other modules combine sets with `&`, `|`, `^` and `~`, and leave everything that
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
 from typing import TypeAlias
 
 HostSet: TypeAlias = int
@@ -98,3 +100,7 @@ def _place_after(hosts: HostSet, count: int) -> int:
         else:
             hosts, place, count = hosts >> half, place + half, count - found
     return place + bool(count)
+
+
+def union(sets: Iterable[HostSet]) -> HostSet:
+    return reduce(or_, sets, NO_HOSTS)

@@ -8,6 +8,7 @@ from haizead.model.booking import FOREVER, Booking, Placement
 from haizead.model.disks import Place
 from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
+from haizead.model.kinds import TRAITS, Traits
 from haizead.model.request import Request
 from haizead.model.run import Device, Run, RunPlan, RunUp, Step
 from haizead.model.site import Demand
@@ -18,6 +19,7 @@ Hindrance: TypeAlias = Literal[
     "no room", "occupied hosts", "occupied networks", "occupied disks", "unreachable disks",
     "slow copy", "slow start", "slow stop",
 ]  # fmt: skip
+NeedName: TypeAlias = Literal["bandwidth", "disks", "left disks", "image", "devices"]
 Outcome: TypeAlias = Literal["too dear", "won", "missed"]
 
 
@@ -121,6 +123,23 @@ class Lease:
     disks_left: int = 0  # how often it has had to leave its disks behind, and start on new ones
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
     predicted: int | None = None  # how much of its `work` a policy thinks it needs; not stored
+    traits: Traits = field(init=False)  # of its kind
+    needs: tuple[NeedName, ...] = field(init=False)  # beside room on hosts, in the order in which they are asked
+
+    def __post_init__(self) -> None:
+        self.traits, self.needs = TRAITS[self.request.kind], ()
+        if self.pace:
+            self.needs += ("bandwidth",)
+        if self.disks_key:
+            self.needs += ("disks",)
+        elif self.disks_left:
+            self.needs += ("left disks",)
+        if self.request.image:
+            self.needs += ("image",)
+        if self.demand.has_devices:
+            self.needs += ("devices",)
+
+    _derive = __post_init__  # again, when a field that those follow from has changed
 
     @property
     def waiting(self) -> bool:
@@ -155,8 +174,7 @@ class Lease:
 
     @property
     def can_wait(self) -> bool:
-        """It was promised no start, so it can be sent back to start again."""
-        return self.request.kind in ("best-effort", "deadline")
+        return self.traits.can_wait
 
     @property
     def queue_key(self) -> tuple[int, int]:
@@ -165,7 +183,7 @@ class Lease:
     @property
     def disks_stem(self) -> str:
         """What the files of its disks are named by, in a set or not."""
-        return self.disks_key or f"{self.id}" + f"r{self.disks_left}" * bool(self.disks_left)
+        return self.disks_key or (f"{self.id}r{self.disks_left}" if self.disks_left else str(self.id))
 
     @property
     def settled(self) -> bool:
@@ -199,6 +217,7 @@ class Lease:
         self.work, self.work_left = work, self.work_left + work - self.work
         if self.pace and pace:
             self.pace = replace(self.pace, work=pace.work)
+        self._derive()
 
     def note_skipped(self, skipped: tuple[tuple[int, str], ...]) -> None:
         self._edit(self)
@@ -207,10 +226,12 @@ class Lease:
     def take_disks(self, key: str) -> None:
         self._edit(self)
         self.disks_key = key
+        self._derive()
 
     def leave_disks(self) -> None:
         self._edit(self)
         self.disks_key, self.disks_left = None, self.disks_left + 1
+        self._derive()
 
     # What is planned for it.
 
@@ -342,3 +363,8 @@ class Lease:
         self._edit(part)
         for name, value in values.items():
             setattr(part, name, value)
+
+
+def without_cargo(lease: Lease) -> Lease:
+    """A copy that has nothing to be brought to its hosts."""
+    return replace(lease, request=lease.request._replace(image=None), disks_key=None)

@@ -207,7 +207,7 @@ def test_a_pool_that_runs_short_gives_up_the_oldest_of_the_project_with_most_by_
 
 
 def test_a_pool_with_too_many_disks_gives_up_the_oldest_of_the_project_with_most_by_number(site, monkeypatch):
-    monkeypatch.setattr("haizead.scheduler.running.grace.MOST_DISKS_ON_A_HOST", 2)
+    monkeypatch.setattr("haizead.scheduler.disks.grace.MOST_DISKS_ON_A_HOST", 2)
     site.call("host.drain", name="node2")
     for text, mib, project in ("red", 5, "red"), ("old blue", 1, "blue"), ("new blue", 1, "blue"):
         end(site, site.work(text, mib, project=project))

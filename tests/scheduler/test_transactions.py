@@ -6,7 +6,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskGroup, DiskSet
 from haizead.model.journal import Journal, RollbackError
 from haizead.model.outage import Outage
-from haizead.scheduler.state.kept_disks import KeptDisks
+from haizead.scheduler.disks.kept_disks import KeptDisks
 from haizead.store.records import Codec
 from tests.support.chaos.interruptions import InterruptionError, raising_at
 from tests.support.scenarios import SteppedManager, ask

@@ -19,7 +19,7 @@ import libvirt
 from haizead.cli.main import main
 from haizead.drivers.libvirt import files
 from haizead.drivers.libvirt.pool import Pool
-from haizead.scheduler.recovery import relocation
+from haizead.scheduler.disks import relocation
 from haizead.store.database import Database
 
 STEPS = {

@@ -8,10 +8,8 @@ from haizead.model.booking import Placement
 from haizead.model.lease import Lease
 from haizead.plugins import Quote
 from haizead.scheduler.admission.auction import TOO_LATE, Auction
-from haizead.scheduler.admission.named_disks import NamedDisks
 from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.impossible import why_impossible
-from haizead.scheduler.placement.keep_space import hold_room
 from haizead.scheduler.placement.policy_views import site_for_policies
 from haizead.scheduler.placement.quotas import why_forbidden, why_over_quota
 from haizead.scheduler.planning.deadline_planner import latest_start
@@ -38,7 +36,6 @@ class Admission(Component):
     _deadline_search: DeadlineSearch
     _runner: Runner
     _auction: Auction
-    _named_disks: NamedDisks
 
     def admit(self, lease: Lease) -> None:
         self.enter([(lease, self.decide(lease))])
@@ -132,9 +129,8 @@ class Admission(Component):
                 lease.annotate(outcome="too dear")
             lease.become("rejected", state.now, reason)
             return quote
-        if lease.disks_key:
-            state.kept.attach(lease)
-            hold_room(state, lease)
+        if lease.needs:
+            state.needs.take_in(lease)
         if state.site.projects.budgets:
             self.count(lease)
         return quote
@@ -147,14 +143,11 @@ class Admission(Component):
             for harm in self._preemptor.harms:
                 state.budgets.count(harm.lease, state.first_start)
 
-    def why_no_more_disks(self, lease: Lease) -> str:
-        return self._named_disks.why_no_more(lease) if lease.request.disks else ""
-
     def why_refused(self, lease: Lease) -> str:
         state = self._state
         reason = why_forbidden(state.site, lease.request, state.now) or why_impossible(state.site, lease.demand)
-        if not reason and lease.request.disks:
-            reason = self._named_disks.why_refused(lease)
+        if not reason and lease.needs:
+            reason = state.needs.first_answer(lease, lambda need: need.why_refused(lease)) or ""
         if not reason and "admission" in state.policies.roles:
             reason = state.policies.refusal(lease, site_for_policies(state, [lease]))
         if not reason and lease.request.bid is not None and not lease.run and self._auction.has_no_round_for(lease):

@@ -7,8 +7,7 @@ from haizead.model.booking import Placement, Share
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.request import Request
-from haizead.model.vm_places import places_in, rearranged
-from haizead.scheduler.placement.keep_space import hold_room
+from haizead.model.vm_places import places_in
 from haizead.scheduler.state.scheduler_state import SchedulerState
 
 
@@ -37,8 +36,8 @@ def shrink_in_place(state: SchedulerState, lease: Lease, wanted: Request) -> Non
         state.journal.set(booking, "placement", placement)
         if is_booked:
             state.table.add(booking)
-    if lease.disks_key:
-        hold_room(state, lease)
+    for need in state.needs.of(lease):
+        need.hold_room(lease)
 
 
 def _placement_of(state: SchedulerState, lease: Lease, placement: Placement, wanted: Request) -> Placement:
@@ -46,11 +45,8 @@ def _placement_of(state: SchedulerState, lease: Lease, placement: Placement, wan
     if not placement:
         return ()
     names, seats, staying = state.site.names.names, lease.request.seats or (), set(wanted.seats or ())
-    places = tuple(places_in(placement, names))
-    if lease.disks_key and (disks := state.kept.of(lease)).places:
-        if disks.holder == lease.id and disks.bound_for:
-            disks = disks._replace(places=disks.bound_for)
-        places = rearranged(disks.part_for(lease.request).places, placement, names)
+    tied = state.needs.first_answer(lease, lambda need: need.places_of_vms(lease, placement))
+    places = tied or places_in(placement, names)
     left = Counter(host for seat, (_, host) in zip(seats, places, strict=True) if seat in staying)
     hosts: dict[tuple[int, HostSet], HostSet] = defaultdict(int)  # by their VMs, and the host that those read from
     for share in placement:

@@ -35,6 +35,7 @@ class SeriesBooker(Component):
                 quote = self._admission.decide(lease, preferred, makes_offer=not (skips and (decided or misfits)))
                 if lease.state != "rejected":
                     decided.append((lease, quote))
+                    state.leases.note_accepted(lease)
                     if lease.run and len(lease.demand.groups) > 1:  # packing them again would take most of the time
                         preferred = lease.run.booking.placement
                     continue

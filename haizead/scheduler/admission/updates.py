@@ -14,7 +14,7 @@ from haizead.model.states import TRANSITIONS
 from haizead.scheduler.admission.admission import NO_ROOM, Admission
 from haizead.scheduler.admission.fewer_seats import can_shrink_in_place, shrink_in_place
 from haizead.scheduler.admission.offers import most_that_fits
-from haizead.scheduler.placement import disk_claims, reasons
+from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
@@ -24,6 +24,7 @@ from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
+from haizead.scheduler.state.scheduler_state import SchedulerState
 
 MOST_LIKELY = 1000  # change points that an extension may end at
 OVER_BY_NOW = "Its VMs have not started yet, and it would be over by now; cancel it instead."
@@ -50,7 +51,7 @@ class LeaseUpdater(Component):
 
     def amend(self, lease: Lease, wanted: Request) -> None:
         state = self._state
-        if not (reason := _why_fixed(lease, wanted)):
+        if not (reason := _why_fixed(self._state, lease, wanted)):
             if (left := self._time_left(lease, wanted)) <= 0:
                 self._end_now(lease, wanted, left)
                 return
@@ -74,7 +75,7 @@ class LeaseUpdater(Component):
         if wanted.duration <= lease.request.duration:
             return None
         with self._state.journal.trial():
-            reason = _why_fixed(lease, wanted) or self._change(lease, wanted)
+            reason = _why_fixed(self._state, lease, wanted) or self._change(lease, wanted)
         return self._refusal(lease, wanted, reason) if reason else None
 
     def _shrink_in_place(self, lease: Lease, wanted: Request) -> None:
@@ -89,7 +90,7 @@ class LeaseUpdater(Component):
     def _refusal(self, lease: Lease, wanted: Request, reason: str) -> ChangeRefusedError:
         refusal, old = ChangeRefusedError(reason), lease.request
         refusal.moves = wanted.start != old.start
-        if _why_fixed(lease, wanted):
+        if _why_fixed(self._state, lease, wanted):
             return refusal
         if wanted.duration > old.duration:
             refusal.longest = self._longest(lease, wanted)
@@ -188,8 +189,10 @@ class LeaseUpdater(Component):
     def _change(self, lease: Lease, wanted: Request, explain: bool = True) -> str:
         """Within a trial. Returns why it cannot be done, if it cannot. To `explain` that in full takes a search."""
         state, old, work = self._state, lease.request, lease.work
-        if reason := wanted.seats != old.seats and self._admission.why_no_more_disks(replace(lease, request=wanted)):
-            return reason
+        if wanted.seats != old.seats:
+            changed = replace(lease, request=wanted)
+            if reason := state.needs.first_answer(changed, lambda need: need.why_no_more(changed)):
+                return reason
         if state.site.projects.budgets:
             state.budgets.count(lease, state.first_start)  # what it has now, to hold the change against
         before = state.prices.before_change(lease, state.now)
@@ -223,8 +226,8 @@ class LeaseUpdater(Component):
         if wanted.start != lease.request.start:
             lease.annotate(checked_in=None)
         lease.amend(wanted, demand, *state.overheads.work(wanted))
-        if lease.disks_key:
-            state.kept.attach(lease)
+        for need in state.needs.of(lease):
+            need.enrol(lease)
 
     def _unbook(self, lease: Lease) -> tuple[Step, ...]:
         """Returns the transfers that are over."""
@@ -251,7 +254,7 @@ class LeaseUpdater(Component):
         if by <= 0:
             state.table.shorten(run.booking, end)
             return run.end > max(run.start, state.now)
-        if lease.disks_key and disk_claims.rival(state, lease, (run.booking.end, end)):
+        if state.needs.why_taken(lease, run.booking.end, end):
             return False
         return self._booker.prolong(lease, run.booking, end)
 
@@ -272,8 +275,8 @@ class LeaseUpdater(Component):
         end = booking.end + max(1, by)
         if lease.request.deadline is not None:
             return "No room was found for it to finish by its deadline."
-        if lease.disks_key and (rival := disk_claims.rival(self._state, lease, (booking.end, end))):
-            return reasons.disks_taken(lease, rival)
+        if taken := self._state.needs.why_taken(lease, booking.end, end):
+            return taken
         hosts = hosts_of(booking.placement)
         if table.closed(booking.end, end) & hosts:
             note = reasons.maintenance_note(self._state, hosts, booking.end, end)
@@ -313,7 +316,7 @@ def _is_unbegun(lease: Lease) -> bool:
     return run.phase == "planned" and not is_copying
 
 
-def _why_fixed(lease: Lease, wanted: Request) -> str:
+def _why_fixed(state: SchedulerState, lease: Lease, wanted: Request) -> str:
     old, run = lease.request, lease.run
     if run and run.phase == "stopping":
         return "Its VMs are being stopped."
@@ -321,8 +324,8 @@ def _why_fixed(lease: Lease, wanted: Request) -> str:
         return reason
     if _stays_put(wanted, old):
         return ""
-    if lease.disks_key and wanted.groups != old.groups and not old.seats:
-        return "It has one VM for each of its disks."
+    if fixed := state.needs.first_answer(lease, lambda need: need.why_fixed(lease, wanted)):
+        return fixed
     if wanted.start != old.start and any(each.occupied is not None for each in lease.runs):
         return "It has started already."
     if lease.saved or (run and run.phase != "planned"):

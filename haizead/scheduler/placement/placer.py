@@ -1,33 +1,22 @@
 """Finds hosts for bookings, moving those that have not begun when an early choice of hosts is in the way."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from heapq import heapify, heappop, heappush
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from haizead.model import hostset
-from haizead.model.booking import FOREVER, Booking, Placement, Share, hosts_of
+from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.lease import Lease
-from haizead.scheduler.packing.choosing import choose_hosts, fill_in_order, neighbours_in_time
-from haizead.scheduler.placement.host_ranking import hosts_in_order
-from haizead.scheduler.placement.keep_space import KeepSpace, hold_room, is_limited
+from haizead.scheduler.placement.choosers import HostChooser
+from haizead.scheduler.placement.colouring import Colouring
 from haizead.scheduler.placement.reordering import orders_among_rules, orders_on_whole_hosts, place_in_any_order
-from haizead.scheduler.placement.setbacks import shunned_hosts
-from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.chain import Slot
-from haizead.slots.load import Load
-from haizead.slots.table import SlotTable, by_start
+from haizead.slots.table import by_start
 
 if TYPE_CHECKING:
     from haizead.scheduler.placement.repacking import Repacking
 
 MAX_REPACKED_STARTS = 16
-HOSTS_PER_STEP = 100  # of such a group
-STEPS_PER_PACKING, STEPS_PER_FURTHER_GROUP, STEPS_PER_RULED_GROUP = 30, 100, 30
 # For one search on shared hosts. A move gains most on a small site, where one VM is a larger part of the whole.
 REPACKING_STEPS, MOST_REPACKING_STEPS, STEPS_TIMES_HOSTS_SQUARED = 1000, 20_000, 8_000_000
 
@@ -35,22 +24,12 @@ REPACKING_STEPS, MOST_REPACKING_STEPS, STEPS_TIMES_HOSTS_SQUARED = 1000, 20_000,
 class Placer:
     """Each method that takes a booking that is out of the table either adds it, or fails and changes nothing."""
 
-    def __init__(self, state: SchedulerState, scratch_table: SlotTable | None = None) -> None:
-        self._state = state
-        self._table = scratch_table or state.table
-        self._site = state.site
-        self._journal = self._table.journal
-        self._asks_policy = not scratch_table and "host_selection" in state.policies.roles
-        self._lifted: Sequence[Booking] = ()
-
-    @contextmanager
-    def with_victims_visible(self, lifted: Sequence[Booking]) -> Iterator[None]:
-        """A host policy still sees these would-be victims, though they are out of the table."""
-        self._lifted = lifted
-        try:
-            yield
-        finally:
-            self._lifted = ()
+    def __init__(self, chooser: HostChooser) -> None:
+        self._chooser = chooser
+        self._table = chooser.table
+        self._site = chooser.table.site
+        self._journal = chooser.table.journal
+        self._colouring = Colouring(chooser)
 
     def place(
         self, booking: Booking, avoid: HostSet = NO_HOSTS, repack: bool = True, steps: int = REPACKING_STEPS
@@ -62,14 +41,14 @@ class Placer:
         table, demand = self._table, booking.demand
         if table.totals_fit_until(demand.total, booking.start, booking.end) < booking.end:
             return False
-        if demand.whole_hosts and not avoid and self._place_on_first_idle(booking):
+        if demand.whole_hosts and not avoid and self._chooser.place_on_first_idle(booking):
             return True
         if table.unplaced and not demand.whole_hosts:
             self.place_the_unplaced()
         # A policy may keep state, so it is not asked when there is no hope.
-        if self._asks_policy and not self._has_room_at_first(booking, avoid):
+        if self._chooser.asks_policy and not self._has_room_at_first(booking, avoid):
             return False
-        if self._place_beside_others(booking, avoid):
+        if self._chooser.place(booking, avoid):
             return True
         if not table.upcoming or not self._may_move_others(booking, repack):
             return False
@@ -79,7 +58,7 @@ class Placer:
                 has_hope = booking.start > table.present.start or self._has_room_at_first(booking, avoid)
                 return trial.keep_if(has_hope and self._repacking(steps).place(booking, avoid))
             has_hope = self._has_room_at_first(booking, avoid) and not self._crowded_slot(booking, booking.end)
-            return trial.keep_if(has_hope and self._settle([booking], booking, avoid))
+            return trial.keep_if(has_hope and self._colouring.settle([booking], booking, avoid))
 
     def place_thoroughly(self, booking: Booking, avoid: HostSet = NO_HOSTS) -> bool:
         """Like `place`, but goes to more trouble."""
@@ -101,16 +80,16 @@ class Placer:
             if table.unplaced and not booking.demand.whole_hosts:
                 self.place_the_unplaced()
             lifted = []
-            if not self._fits_as_placed(booking):
+            if not self._colouring.fits_as_placed(booking):
                 if not self._may_move_others(booking, repack):
                     return False
                 if table.shares_hosts(booking.demand):
                     return bool(table.upcoming) and trial.keep_if(self._repacking().place_exactly(booking))
-                lifted = self._lift(self._rivals(booking), hosts_of(booking.placement))
-                if not lifted or not self._fits_as_placed(booking):
+                lifted = self._colouring.lift_rivals(booking)
+                if not lifted or not self._colouring.fits_as_placed(booking):
                     return False
             table.add(booking)
-            return trial.keep_if(self._settle(self._put_back(lifted)))
+            return trial.keep_if(self._colouring.settle(self._colouring.put_back(lifted)))
 
     def place_longest(
         self, booking: Booking, least_end: int, exactly: bool, repack: bool, avoid: HostSet = NO_HOSTS
@@ -126,11 +105,11 @@ class Placer:
 
         def fails(end: int) -> bool:
             booking.end = end
-            if self._may_move_others(booking, repack) or self._particular_lease(booking):
+            if self._may_move_others(booking, repack) or self._chooser.particular_lease(booking):
                 with self._journal.trial():
                     return not place()
             if exactly:
-                return not self._fits_as_placed(booking)
+                return not self._colouring.fits_as_placed(booking)
             return not table.load(booking.start, end).has_room(booking.demand, avoid)
 
         if not self._may_move_others(booking, repack) and fails(least_end):
@@ -154,7 +133,7 @@ class Placer:
 
     def keep_place(self, booking: Booking) -> bool:
         """Puts a booking back at its time: on its hosts if they are free or it is pinned, and else on any."""
-        if self._fits_as_placed(booking):
+        if self._colouring.fits_as_placed(booking):
             self._table.add(booking)
             return True
         return self.place_exactly(booking, repack=False) if booking.pinned else self.place(booking, repack=False)
@@ -208,6 +187,14 @@ class Placer:
             start, stride = self._next_try(start, stride)
         return False
 
+    def place_the_unplaced(self) -> bool:
+        """Names the hosts for the room that is kept by count, as when hosts are about to stop being interchangeable."""
+        unplaced = sorted(self._table.unplaced, key=by_start)
+        with self._journal.trial() as trial:
+            for booking in unplaced:
+                self._table.remove(booking)
+            return trial.keep_if(self._colouring.settle(unplaced))
+
     def _book_earliest_on_shared_hosts(self, booking: Booking, before: int, longest: int, thoroughly: bool) -> bool:
         """What fits with nothing moved is found first. Repacking only improves on that."""
         table, total = self._table, booking.demand.total
@@ -253,7 +240,7 @@ class Placer:
     def _repacking(self, steps: int = REPACKING_STEPS) -> "Repacking":
         from haizead.scheduler.placement.repacking import Repacking
 
-        return Repacking(self._table, self._place_beside_others, steps)
+        return Repacking(self._table, self._chooser.place, steps)
 
     def _counting_suffices(self, booking: Booking) -> bool:
         """Hosts that are alike differ only by what is pinned to them later on."""
@@ -262,138 +249,9 @@ class Placer:
             booking.demand.whole_hosts
             and not table.shared_bookings
             and not table.outages
-            and not self._particular_lease(booking)
+            and not self._chooser.particular_lease(booking)
             and not (table.pinned and any(booking.start < other.start < booking.end for other in table.pinned))
         )
-
-    def _place_on_first_idle(self, booking: Booking) -> bool:
-        """A short cut for the commonest case: whole hosts from now on, with nothing to prefer or to make way for."""
-        table = self._table
-        if booking.placement or booking.preferred_hosts or booking.start > table.present.start:
-            return False
-        if self._asks_policy or table.shared_bookings or table.outages or len(booking.demand.groups) > 1:
-            return False
-        if self._particular_lease(booking):
-            return False
-        if len(self._site.classes) > 1 or table.is_scratch_copy or table.upcoming != table.unplaced:
-            return False
-        if not (hosts := table.first_idle(booking.demand.vms)):
-            return False
-        booking.placement = (Share(0, hosts, 1),)
-        table.add(booking)
-        return True
-
-    def _particular_lease(self, booking: Booking) -> Lease | None:
-        """The booking's lease, if not every host that has room for its VMs will do for it."""
-        leases = self._state.leases
-        lease = leases.get(booking.lease_id) or leases.candidate
-        if lease and lease.id == booking.lease_id:
-            return lease if (lease.disks_key or lease.setback) and not self._table.is_scratch_copy else None
-        # It is an earlier occurrence of the series that is being booked.
-        return self._state.kept.claimants.get((lease and lease.disks_key) or "", {}).get(booking.lease_id)
-
-    def _place_beside_others(self, booking: Booking, avoid: HostSet, preferred: HostSet = NO_HOSTS) -> bool:
-        load = self._table.load(booking.start, booking.end).without(avoid)
-        if lease := self._particular_lease(booking):
-            placement = self._choose_for(lease, booking, load, preferred)
-        else:
-            placement = self._choose(booking, load, preferred)
-        if placement:
-            booking.placement = placement
-            self._table.add(booking)
-        return bool(placement)
-
-    def _choose_for(self, lease: Lease, booking: Booking, load: Load, preferred: HostSet) -> Placement:
-        state = self._state
-        load = load.without(shunned_hosts(state, lease))
-        if not lease.disks_key or not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
-            return self._choose(booking, load, preferred)
-        placement = KeepSpace(state, disks).place(
-            booking.demand, load, partial(self._choose, booking, preferred=preferred)
-        )
-        if placement:
-            hold_room(state, lease, booking, placement)
-        return placement
-
-    def _choose(self, booking: Booking, load: Load, preferred: HostSet) -> Placement:
-        table, demand = self._table, booking.demand
-        if self._keeps_its_groups(booking, load) and not preferred:
-            return booking.placement
-        if self._asks_policy and not preferred:
-            placement = fill_in_order(demand, load, partial(hosts_in_order, self._state, booking, self._lifted))
-        else:
-            choices = [hosts for hosts in (preferred, booking.preferred_hosts, hosts_of(booking.placement)) if hosts]
-            placement = choose_hosts(demand, load, choices, partial(neighbours_in_time, table, booking))
-        if not demand.whole_hosts:
-            table.effort.spend(STEPS_PER_PACKING + STEPS_PER_FURTHER_GROUP * (len(demand.groups) - 1))
-            table.effort.spend(
-                len(demand.rules) * (STEPS_PER_RULED_GROUP + self._site.hosts.bit_length() // HOSTS_PER_STEP)
-            )
-        return placement
-
-    def _keeps_its_groups(self, booking: Booking, load: Load) -> bool:
-        """Packing several groups is slow, so where they still fit as they were, they stay so."""
-        demand, placement = booking.demand, booking.placement
-        is_kept = len(demand.groups) > 1 and bool(placement) and not self._asks_policy
-        return is_kept and load.admits(demand, placement) and self._site.keeps_rules(demand, placement)
-
-    def _settle(self, unplaced: list[Booking], newcomer: Booking | None = None, avoid: HostSet = NO_HOSTS) -> bool:
-        """Places bookings in order of start, each evicting later ones as it needs.
-
-        Whole-host VMs on like hosts always find room this way if the counts fit, as in colouring an interval graph.
-        """
-        waiting = [(*by_start(booking), booking) for booking in unplaced]
-        heapify(waiting)
-        while waiting:
-            booking = heappop(waiting)[-1]
-            shunned = avoid if booking is newcomer else NO_HOSTS
-            if self._table.shared_bookings and not self._table.effort.allows_more():
-                return False
-            if booking is not newcomer:
-                self._journal.mark_dirty(booking.lease_id)
-            if self._place_beside_others(booking, shunned):
-                continue
-            untouched = ~self._table.load(booking.start, booking.end).busy()
-            later = self._table.starting_within(booking.start, booking.end)
-            lifted = self._lift(later, ~self._table.load_at(booking.start).full)
-            if not lifted or not self._place_beside_others(booking, shunned, untouched):
-                return False
-            for evicted in self._put_back(lifted):
-                heappush(waiting, (*by_start(evicted), evicted))
-        return True
-
-    def _rivals(self, booking: Booking) -> list[Booking]:
-        """Those that have not begun, among the bookings that it meets."""
-        if booking.start > self._table.present.start:
-            return self._table.overlapping(booking.start, booking.end)
-        return self._table.starting_within(booking.start, booking.end)
-
-    def _lift(self, bookings: list[Booking], hosts: HostSet) -> list[Booking]:
-        lifted = [other for other in bookings if self._table.is_movable(other) and hosts_of(other.placement) & hosts]
-        for other in lifted:
-            self._table.remove(other)
-        return lifted
-
-    def _put_back(self, lifted: list[Booking]) -> list[Booking]:
-        """Returns those whose hosts have been taken."""
-        evicted = []
-        for booking in lifted:
-            if self._fits_as_placed(booking):
-                self._table.add(booking)
-            else:
-                evicted.append(booking)
-        return evicted
-
-    def place_the_unplaced(self) -> bool:
-        """Names the hosts for the room that is kept by count, as when hosts are about to stop being interchangeable."""
-        unplaced = sorted(self._table.unplaced, key=by_start)
-        with self._journal.trial() as trial:
-            for booking in unplaced:
-                self._table.remove(booking)
-            return trial.keep_if(self._settle(unplaced))
-
-    def _fits_as_placed(self, booking: Booking) -> bool:
-        return self._table.admits(booking.demand, booking.placement, booking.start, booking.end)
 
     def _crowded_slot(self, booking: Booking, end: int) -> Slot | None:
         """The last slot in which too few whole hosts are free and in use."""

@@ -4,11 +4,11 @@ from functools import reduce
 from operator import or_
 
 from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.disks import DiskCargo
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE, Window
 from haizead.model.run import Run
-from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.host_counts import being, hosts_by_cause
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.scheduler.placement.quotas import why_over_quota
@@ -19,7 +19,6 @@ from haizead.slots.table import SlotTable
 LEASES_NAMED = 3
 CUT_SHORT = "The search for room was cut short, so there may be more than it found."
 HOSTS_OUT = "It does not fit while hosts are drained or down."
-NO_KEEP_SPACE = "The hosts that it could have lack the room to keep its disks (scheduling.keep_space)."
 
 
 def why_no_room(state: SchedulerState, booking: Booking, stuck_hosts: HostSet = NO_HOSTS) -> str:
@@ -48,22 +47,6 @@ def too_soon_to_boot(boot_time: int, notice: int) -> str:
     return f"Its VMs need {boot_time} s to boot, and its start is only {notice} s away."
 
 
-def image_too_late(length: int, notice: int) -> str:
-    cause = f"there are only {notice} s" if length > notice else "the repository's link is taken by other transfers"
-    return f"Its image cannot arrive in time: the transfer takes {length} s, and {cause}."
-
-
-def disks_too_late(length: int, notice: int) -> str:
-    if not length or notice < 0:
-        return "Its disks are still in use or being moved then."
-    cause = f"they are free for only {notice} s" if length > notice else "the link is taken by other transfers"
-    return f"Its disks cannot be brought to its hosts in time: that may take {length} s, and {cause}."
-
-
-def disks_taken(lease: Lease, other: Lease) -> str:
-    return f"Lease {other.id} could use the disks {lease.request.disks} at the same time, or needs them to move then."
-
-
 def victims_too_slow(ids: list[int]) -> str:
     return f"There is too little time to suspend or stop what is in the way ({name_leases(ids)})."
 
@@ -79,6 +62,22 @@ def misses_deadline(lease: Lease, first_start: int) -> str:
         needs = f"It needs {lease.work} s{worst}"
         return f"{needs}, and has only {max(0, window)} s from its first possible start to its deadline."
     return "No room was found for it to finish by its deadline without breaking a promise to another lease."
+
+
+def period_passed(state: SchedulerState, lease: Lease, run: Run, was_blocked: bool) -> str:
+    if lease.hindrance in ("occupied disks", "unreachable disks"):
+        cause = "its disks could not be had"
+    elif lease.hindrance == "occupied networks":
+        cause = "the site's private networks were still taken"
+    elif was_blocked:
+        cause = "its hosts were still occupied"
+    elif not run.next_step:
+        cause = "the daemon was not running"
+    elif isinstance(state.needs.cargo(lease), DiskCargo):
+        cause = "its disks were on their way"
+    else:
+        cause = "its image was on its way"
+    return f"Its whole period passed while {cause}."
 
 
 def gave_way(state: SchedulerState, run: Run) -> str:
@@ -102,14 +101,14 @@ def gave_way(state: SchedulerState, run: Run) -> str:
 
 def why_held_up(state: SchedulerState, lease: Lease) -> str:
     """For a lease in the queue that no room can be kept for."""
-    if obstacle := lease.disks_key and disk_claims.obstacle(state, lease):
+    if obstacle := state.needs.obstacle(lease):
         is_down = obstacle == "unreachable disks"
         return "It waits for a host that has its disks, and is down." if is_down else "It waits for its disks."
     if lease.demand.rules and (reason := why_it_cannot_fit(state.site, lease.demand)):
         return f"The site has changed. {reason}"
     fits = state.table.load(FOREVER - 1, FOREVER).has_room(lease.demand)
-    if lease.request.disks and (fits or not state.table.outages):
-        return NO_KEEP_SPACE
+    if (fits or not state.table.outages) and (reason := state.needs.why_no_hosts(lease)):
+        return reason
     return HOSTS_OUT + maintenance_note(state, lease.demand.usable, FOREVER - 1, FOREVER)
 
 

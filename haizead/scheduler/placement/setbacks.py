@@ -8,7 +8,6 @@ from haizead.model.lease import Lease
 from haizead.model.site import Demand
 from haizead.scheduler.packing.choosing import choose_hosts
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
-from haizead.scheduler.placement.keep_space import KeepSpace, is_limited
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.load import Load
 
@@ -35,10 +34,13 @@ def fits_without(state: SchedulerState, lease: Lease, hosts: HostSet) -> bool:
 
 
 def fits_when_idle(state: SchedulerState, lease: Lease, closed: HostSet = NO_HOSTS) -> bool:
-    """With its disks, beside those that are kept already."""
+    """With all that it needs."""
     if lease.demand.impossible:
         return False
-    load = Load(state.site, closed)
-    if not lease.request.disks or not is_limited(state):
-        return bool(choose_hosts(lease.demand, load))
-    return bool(KeepSpace(state, state.kept.of(lease)).place(lease.demand, load, partial(choose_hosts, lease.demand)))
+    return bool(state.needs.choose_hosts(lease, Load(state.site, closed), partial(choose_hosts, lease.demand)))
+
+
+def why_never_placed(state: SchedulerState, lease: Lease) -> str:
+    """If one of its needs keeps it off the hosts that stay in use, however little runs there."""
+    reason = state.needs.why_no_hosts(lease)
+    return reason if reason and not fits_without(state, lease, NO_HOSTS) else ""

@@ -7,7 +7,6 @@ from functools import partial
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.setbacks import cannot_move, may_resume_on
 from haizead.scheduler.planning.displacing import displacing_queue
@@ -123,8 +122,9 @@ class DeadlinePlanner(Component):
         lease.set_later_runs(tuple(runs))
         assert lease.run
         # Each migration is planned from the hosts of the run before.
-        for run in (lease.run, *runs) if runs else ():
-            state.table.pin(run.booking)
+        if runs:
+            for run in (lease.run, *runs):
+                state.table.pin(run.booking)
         if lease.id in state.leases.by_id:
             state.leases.note_adjustable(lease)
             state.wake(lease)
@@ -137,10 +137,9 @@ class DeadlinePlanner(Component):
         after = max(after, state.now)
         before = min(before, deadline - projected.work_left - (0 if projected.saved else state.settings.boot_time) + 1)
         if not projected.saved:
-            if lease.disks_key:
-                after = max(
-                    after, disk_claims.free_from(state, lease, disk_claims.asked_period(state, lease)[0] + 1)[0]
-                )
+            if lease.needs:
+                asked = state.now if lease.request.start is None else lease.request.start - state.settings.boot_time
+                after = max(after, state.needs.availability(lease, asked + 1).time)
             return self._first_fit(lease, projected, max(after, self._soonest(lease)), before, deadline, whole, after)
         if hosts_of(projected.saved) & state.health.unreachable:
             return None
@@ -166,13 +165,15 @@ class DeadlinePlanner(Component):
         free_from: int,
         at_home: bool = False,
     ) -> Run | None:
+        if start >= before:
+            return None
         state = self._state
         full, least = state.overheads.hold_lengths(projected)
         home = projected.saved if at_home else ()
-        for _ in range(MAX_STARTS_TRIED if start < before else 0):
+        for _ in range(MAX_STARTS_TRIED):
             booking = Booking(lease.id, start, start + (full if whole else least), lease.demand, home, at_home)
             image = None if projected.saved else self._stager.image_of(lease)
-            booking.preferred_hosts = hosts_of(projected.saved) or self._stager.holders(lease, start)
+            booking.preferred_hosts = hosts_of(projected.saved) or state.needs.preferred_hosts(lease, start)
             placed = not self._placing_later or bool(image or projected.saved) or not whole
             run = Run(booking, start, start, resumes=bool(projected.saved))
             with state.journal.trial() as trial:
@@ -202,7 +203,7 @@ class DeadlinePlanner(Component):
         with state.journal.trial() as trial:
             if trial.keep_if(self._stager.book_in_time(lease, run, image)):
                 return start
-        return max(start + 1, self._stager.soonest_end(image, lease.demand.vms, free_from if lease.disks_key else 0))
+        return max(start + 1, self._stager.soonest_end(image, lease.demand.vms, free_from))
 
 
 def _after(projected: Lease, run: Run) -> tuple[Lease, int]:

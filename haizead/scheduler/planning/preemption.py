@@ -10,6 +10,7 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.plugins import Victim
 from haizead.policies.policy_runner import describe
+from haizead.scheduler.placement.choosers import RealHostChooser
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import short_quotas
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
@@ -22,6 +23,7 @@ MAX_TRIES = 8
 
 class Preemptor(Component):
     _placer: Placer
+    _chooser: RealHostChooser
     _run_planner: RunPlanner
     _deadlines: DeadlinePlanner
     harms: tuple[Harm, ...] = ()  # since `forget_harms`
@@ -218,7 +220,7 @@ class Preemptor(Component):
     ) -> list[tuple[Lease, Run, int]]:
         """Returns those lifted, with the ends that their bookings had."""
         state, lifted, bookings = self._state, [], list[Booking]()
-        with self._placer.with_victims_visible(bookings):
+        with self._chooser.with_victims_visible(bookings):
             for lease, run in candidates:
                 held = run.booking
                 lifted.append((lease, run, held.end))

@@ -8,7 +8,6 @@ from haizead.model.booking import Booking, Placement, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.reordering import MAX_REPACKED
 from haizead.scheduler.planning.displacing import displacing_queue
@@ -35,7 +34,7 @@ class PromiseBooker(Component):
     def book(self, lease: Lease, run: Run, preempt: bool = True, move: bool = True) -> bool:
         """It may `preempt` leases, and `move` deadline leases that have not begun."""
         booking, preemptor = run.booking, self._preemptor
-        if lease.disks_key and not self.can_have_disks(lease, booking):
+        if lease.needs and not self._can_have_its_needs(lease, booking):
             return False
         with self._state.journal.trial() as trial:
             booked = self._book_by(lease, run, self._placer.place_thoroughly, at_once=False)
@@ -51,11 +50,6 @@ class PromiseBooker(Component):
         for victim, _, _ in self._preemptor.harms[earlier:]:
             if victim.run and victim.run.for_own_project:
                 victim.replan(victim.run, for_own_project=False)
-
-    def can_have_disks(self, lease: Lease, booking: Booking) -> bool:
-        state, period = self._state, (booking.start, booking.end)
-        is_free = disk_claims.free_from(state, lease, booking.start)[0] <= max(state.now, booking.start)
-        return is_free and not disk_claims.rival(state, lease, period)
 
     def book_at(self, lease: Lease, start: int, preempt: bool = True, preferred: Placement = ()) -> bool:
         """Gives the lease a run whose work begins at `start`."""
@@ -100,6 +94,11 @@ class PromiseBooker(Component):
     def stuck_hosts(self, booking: Booking) -> HostSet:
         return NO_HOSTS if booking.start > self._state.now else self._state.occupancy.overdue_hosts(failing_only=True)
 
+    def _can_have_its_needs(self, lease: Lease, booking: Booking) -> bool:
+        needs = self._state.needs
+        is_free = needs.availability(lease, booking.start).time <= max(self._state.now, booking.start)
+        return is_free and not needs.why_taken(lease, booking.start, booking.end)
+
     def _book_by(self, lease: Lease, run: Run, place: Place, at_once: bool) -> bool:
         hold = partial(self._hold, lease, run, place)
         if displacing_queue(self._state, self._placer, hold, at_once):
@@ -112,9 +111,9 @@ class PromiseBooker(Component):
     def _hold(self, lease: Lease, run: Run, place: Place) -> bool:
         journal, booking, stager = self._state.journal, run.booking, self._stager
         avoid = self.stuck_hosts(booking)
-        if (image := stager.image_of(lease)) or lease.disks_key:
-            booking.preferred_hosts = stager.holders(lease, booking.start)
-        if not image:
+        if lease.needs:
+            booking.preferred_hosts = self._state.needs.preferred_hosts(lease, booking.start)
+        if not (image := stager.image_of(lease)):
             return place(booking, avoid)
         with journal.trial() as trial:
             if not place(booking, avoid):

@@ -13,7 +13,6 @@ from haizead.model.hostset import EVERY_HOST, NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.request import Image
 from haizead.model.run import Run, Step
-from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.device_schedule import DeviceSchedule
 
@@ -49,20 +48,9 @@ class ImageStager:
 
     def image_of(self, lease: Lease) -> Cargo | None:
         """What must be on the lease's hosts before it boots."""
-        state = self._state
-        if state.settings.staging == "none":
+        if not lease.needs or self._state.settings.staging == "none":
             return None
-        # No other lease can make the disks that one from the queue is the first to name.
-        if lease.disks_key and (lease.request.kind != "best-effort" or state.kept.of(lease).places):
-            return disk_claims.whole_cargo(state, lease)
-        return lease.request.image
-
-    def holders(self, lease: Lease, time: int) -> HostSet:
-        """The hosts that will have that by then, as far as is known."""
-        if lease.disks_key:
-            return disk_claims.likely_hosts(self._state, lease, time)
-        image = self.image_of(lease)
-        return self._state.cache.holders(image) if isinstance(image, Image) else NO_HOSTS
+        return self._state.needs.cargo(lease)
 
     def soonest_end(self, image: Cargo, hosts: int, after: int = 0) -> int:
         """When a new transfer to that many hosts could be over."""
@@ -76,7 +64,9 @@ class ImageStager:
         """That of the transfer under way, if there is one, and of those that follow it closely."""
         images: set[Cargo] = set()
         end = self._state.now
-        for turn in self._link.within(end, FOREVER) if self._transfers else ():
+        if not self._transfers:
+            return images
+        for turn in self._link.within(end, FOREVER):
             if turn.start >= end + (turn.end - turn.start if images else 1):
                 break
             images.add(turn.owner.image)
@@ -85,7 +75,7 @@ class ImageStager:
 
     def offers(self, lease: Lease, image: Cargo, by: int) -> list[tuple[int, HostSet]]:
         """When which hosts can have the image, up to `by`, with no further use of the link."""
-        cached = self.holders(lease, by)
+        cached = self._state.needs.preferred_hosts(lease, by)
         planned = [(transfer.end, cached | self._reach(transfer)) for transfer in self._planned(image, by)]
         return [(self._state.now, cached), *planned] if cached else planned
 
@@ -110,7 +100,7 @@ class ImageStager:
     def book_in_time(self, lease: Lease, run: Run, image: Cargo) -> bool:
         """For a promise: as late as will do. Call it within a trial."""
         if isinstance(image, DiskCargo):
-            return self._book_disks(lease, run, image)
+            return self._book_own_cargo(lease, run, image)
         now, deadline = self._state.now, run.booking.start
         if not (missing := self._missing(lease, run, image)[0]):
             self._pin(lease, run)
@@ -141,17 +131,11 @@ class ImageStager:
             self._move(transfer, transfer.start, min(transfer.end, transfer.start + length))
         return True
 
-    def fetch_stray_disks(self, lease: Lease, run: Run) -> bool:
-        """For a run that is due, whose disks a failure may have left elsewhere. Returns whether it must wait."""
-        state = self._state
-        if state.settings.staging == "none" or not state.kept.of(lease).places:
-            return False
-        missing, cargo = disk_claims.to_move(state, lease, run.booking.placement, for_blanks=False)
-        if missing:
-            length = state.overheads.transfer_seconds(cargo, hostset.size(missing))
-            start = self._link.earliest(EVERY_HOST, state.now, length)
-            self._add_recipient(self._new_transfer(cargo, start, length), lease, run, missing)
-        return bool(missing)
+    def book_soonest(self, lease: Lease, run: Run, cargo: Cargo, hosts: HostSet) -> None:
+        """For a run that is due already."""
+        length = self._state.overheads.transfer_seconds(cargo, hostset.size(hosts))
+        start = self._link.earliest(EVERY_HOST, self._state.now, length)
+        self._add_recipient(self._new_transfer(cargo, start, length), lease, run, hosts)
 
     def set_relocation(self, start: int, end: int) -> None:
         """Takes the link for disks that leave a drained host, or with no length gives it back."""
@@ -163,7 +147,7 @@ class ImageStager:
         """The lease's image has arrived on these hosts, or is being booted from there."""
         if self._state.settings.staging != "none" and (image := lease.request.image):
             self._users[image].add(lease)
-            if not (lease.disks_key and self._state.kept.of(lease).places):  # whose image may be an older version
+            if not self._state.needs.has_own_image(lease):  # which may be an older version
                 self._state.cache.use(image, hosts)
             self.trim(hosts)
 
@@ -200,19 +184,23 @@ class ImageStager:
             if (lease.run or lease.saved) and lease.request.image:
                 self._users[lease.request.image].add(lease)
             if (run := lease.run) and (step := run.next_step) and step.kind == "transfer":
-                image = self.image_of(lease) or lease.request.image or disk_claims.whole_cargo(self._state, lease)
+                # Staging may have been turned off since the transfer was planned.
+                image = self.image_of(lease) or lease.request.image or self._state.needs.cargo(lease)
+                image = image or DiskCargo(lease.id, size_mib=0, disks_mib=0)
                 key = image, step.start, step.end
                 if key not in transfers:
                     transfers[key] = self._new_transfer(image, step.start, step.end - step.start)
                 transfers[key].recipients += (Recipient(lease, run, step),)
                 self._transfers[run] = transfers[key]
 
-    def _book_disks(self, lease: Lease, run: Run, whole: DiskCargo) -> bool:
-        """With time to move them all, wherever they are by then. Failing that, it counts on where they lie now."""
+    def _book_own_cargo(self, lease: Lease, run: Run, whole: DiskCargo) -> bool:
+        """With time to move all of it, wherever it is by then. Failing that, it counts on where it lies now."""
         state, deadline = self._state, run.booking.start
-        after, is_known = disk_claims.free_from(state, lease, deadline)
-        needs = [(hosts_of(run.booking.placement), whole)]
-        for missing, cargo in needs + ([disk_claims.to_move(state, lease, run.booking.placement)] if is_known else []):
+        after, stays_put = state.needs.availability(lease, deadline)
+        ways: list[tuple[HostSet, Cargo]] = [(hosts_of(run.booking.placement), whole)]
+        if stays_put:
+            ways.append(self._missing(lease, run, whole))
+        for missing, cargo in ways:
             if not missing and after <= deadline:
                 self._pin(lease, run)
                 return True
@@ -226,9 +214,11 @@ class ImageStager:
 
     def _missing(self, lease: Lease, run: Run, image: Cargo) -> tuple[HostSet, Cargo]:
         """The hosts that lack something, and what."""
-        if isinstance(image, DiskCargo):
-            return disk_claims.to_move(self._state, lease, run.booking.placement)
-        return hosts_of(run.booking.placement) & ~self._state.cache.holders(image), image
+        placement = run.booking.placement
+        if isinstance(image, Image):
+            return hosts_of(placement) & ~self._state.cache.holders(image), image
+        lacking = self._state.needs.first_answer(lease, lambda need: need.lacking(lease, placement))
+        return lacking or (NO_HOSTS, image)
 
     def _pin(self, lease: Lease, run: Run) -> None:
         self._state.table.pin(run.booking)
@@ -257,8 +247,8 @@ class ImageStager:
         """With no `hosts`, the run stays free to move until the transfer begins."""
         if hosts:
             self._pin(lease, run)
-        for other, its_run, its_step in () if self._multicast else transfer.recipients:
-            if not its_step.placement:
+        for other, its_run, its_step in transfer.recipients:
+            if not self._multicast and not its_step.placement:
                 self._pin(other, its_run)
                 other.replan_step(its_step, its_step.start, its_step.end, its_run.booking.placement)
         began = transfer.recipients[0].step.began if transfer.start < self._state.now else None

@@ -1,17 +1,15 @@
 """When a promise could be made, and why it cannot be at the time asked for. Nothing here changes the plan."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from haizead.model.booking import FOREVER
-from haizead.model.hostset import NO_HOSTS
-from haizead.model.lease import Lease
-from haizead.scheduler.placement import disk_claims, reasons
+from haizead.model.lease import Lease, without_cargo
+from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.impossible import why_impossible
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.quotas import why_over_quota
-from haizead.scheduler.placement.setbacks import fits_without
+from haizead.scheduler.placement.setbacks import why_never_placed
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.promise_booker import PromiseBooker
 from haizead.scheduler.planning.staging import ImageStager
@@ -37,15 +35,13 @@ class StartFinder(Component):
             return None
         state.effort.top_up(state.table.shares_hosts(lease.demand))
         after = max(after, state.first_start)
-        if lease.disks_key and disk_claims.free_from(state, lease, FOREVER)[0] >= FOREVER:
-            return None
-        if lease.request.disks and not fits_without(state, lease, NO_HOSTS):
+        if state.needs.availability(lease, FOREVER).time >= FOREVER or why_never_placed(state, lease):
             return None
         table, refused = state.table, self._booker.run_for(lease, after - 1).booking
         was_repacked = was_refused and table.shares_hosts(lease.demand)
         was_repacked = was_repacked and table.admits(lease.demand, (), refused.start, refused.end)
         first = self._first_room(lease, after, repack=not was_repacked)
-        hindered = self._stager.image_of(lease) or state.occupancy.overdue or lease.disks_key
+        hindered = self._stager.image_of(lease) or state.occupancy.overdue or state.needs.are_particular(lease)
         if first is None or not (hindered or self._preemptor.preemptible(state.now, FOREVER)):
             return first
         # Where there is room, it may yet be too soon to clear it or to bring the image.
@@ -100,10 +96,8 @@ class StartFinder(Component):
         state, booking = self._state, self._booker.run_for(lease, start).booking
         if booking.start < state.now:
             return reasons.too_soon_to_boot(state.settings.boot_time, start - state.now)
-        if lease.disks_key and (other := disk_claims.rival(state, lease, (booking.start, booking.end))):
-            return reasons.disks_taken(lease, other)
-        if lease.request.disks and not fits_without(state, lease, NO_HOSTS):
-            return reasons.NO_KEEP_SPACE
+        if reason := state.needs.why_taken(lease, booking.start, booking.end) or why_never_placed(state, lease):
+            return reason
         victims = self._preemptor.preemptible(booking.start, booking.end)
         if lease.request.start is None and victims and self._fits_at_best(lease, start):
             # An immediate lease would have waited for its victims, so what refuses it comes after them.
@@ -117,23 +111,26 @@ class StartFinder(Component):
                 self._preemptor.clear_the_way(booking.start, booking.end)
                 over_quota = why_over_quota(state.table, lease, booking.start, booking.end)
                 stuck = self._booker.stuck_hosts(booking)
-                if lease.disks_key and state.table.load(booking.start, booking.end).has_room(lease.demand, stuck):
-                    return over_quota or reasons.NO_KEEP_SPACE
+                unmet = state.needs.why_no_hosts(lease)
+                if unmet and state.table.load(booking.start, booking.end).has_room(lease.demand, stuck):
+                    return over_quota or unmet
                 return over_quota or reasons.why_no_room(state, booking, stuck)
-        imageless = replace(lease, request=lease.request._replace(image=None), disks_key=None)
-        if (image or lease.disks_key) and (not yielding or self._would_book(imageless, start)):
-            length = (
-                state.overheads.transfer_seconds(image, state.overheads.estimate(lease.demand).hosts) if image else 0
-            )
-            if lease.disks_key:
-                return reasons.disks_too_late(length, booking.start - disk_claims.free_from(state, lease, start)[0])
-            return reasons.image_too_late(length, booking.start - state.now)
+        may_be_late = image or state.needs.are_particular(lease)
+        if may_be_late and (not yielding or self._would_book(without_cargo(lease), start)):
+            return self._why_late(lease, start, booking.start)
         if bound := [other.id for other, _ in yielding if other.request.deadline]:
             return reasons.deadlines_in_the_way(bound)
         return reasons.victims_too_slow([victim.id for victim, _ in victims])
 
     def first_room_once_cleared(self, lease: Lease, after: int) -> int | None:
         return self._first_room(lease, self._when_cleared(after))
+
+    def _why_late(self, lease: Lease, start: int, hosts_from: int) -> str:
+        state, length = self._state, 0
+        if image := self._stager.image_of(lease):
+            length = state.overheads.transfer_seconds(image, state.overheads.estimate(lease.demand).hosts)
+        notice = hosts_from - state.needs.availability(lease, start).time
+        return state.needs.first_answer(lease, lambda need: need.why_late(length, notice)) or ""
 
     def _when_cleared(self, after: int) -> int:
         """The first start from `after` by which each lease that may be preempted could be out, if it were alone."""
@@ -147,11 +144,9 @@ class StartFinder(Component):
 
     def _when_staged(self, lease: Lease, after: int) -> int:
         state, image = self._state, self._stager.image_of(lease)
-        free = (
-            disk_claims.free_from(state, lease, after - state.settings.boot_time)[0] if lease.disks_key else state.now
-        )
+        free = state.needs.availability(lease, after - state.settings.boot_time).time
         ready = self._stager.soonest_end(image, lease.demand.vms, free) if image else free
-        return max(after, ready + state.settings.boot_time) if free < FOREVER and (image or lease.disks_key) else after
+        return max(after, ready + state.settings.boot_time) if free < FOREVER else after
 
     def _would_book(
         self, lease: Lease, start: int, preempt: bool = True, end: int | None = None, move: bool = True

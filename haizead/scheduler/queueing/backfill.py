@@ -104,7 +104,7 @@ class Backfiller(Component):
 
     def waits_for_hosts(self, lease: Lease) -> bool:
         """Whether the lease can never start while hosts stay out of use. Then it holds nobody up."""
-        if not self._state.table.outages and not lease.disks_key and not lease.demand.rules:
+        if not self._state.table.outages and not lease.demand.rules and not self._state.needs.are_particular(lease):
             return False
         with self._state.journal.trial():
             return not lease.future_booking and not self._keep_room(self._on_real_table, lease, self._state.now)
@@ -314,7 +314,7 @@ class Backfiller(Component):
         self, plan: Plan, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
     ) -> Booking | None:
         """Books the first gap that is worth the lease's while, for as long as it lasts."""
-        if (self._state.health.unreachable or lease.disks_key) and self._queue_planner.is_cut_off(lease):
+        if (self._state.health.unreachable or lease.needs) and self._queue_planner.is_cut_off(lease):
             return None
         return plan.keep_room(lease, after, self._lengths(lease, like), before, like)
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 from haizead.model.booking import FOREVER, Booking, Placement
 from haizead.model.lease import Lease
 from haizead.model.run import Run
+from haizead.scheduler.placement.choosers import HostChooser
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.queueing.predictions import early_ends, predicted_end
@@ -75,7 +76,7 @@ class PredictedPlan(RealPlan):
         start = terms.booked_start or state.now
         expected_end = start + lease.work_expected
         room_until = self.table.totals_fit_until(lease.demand.total, start, expected_end)
-        may_start_later = lease.saved or lease.request.image or lease.disks_key
+        may_start_later = lease.saved or lease.needs
         if (room_until == expected_end or may_start_later) and (run := self._start_until(lease, terms, FOREVER)):
             return run
         if not state.overheads.suspendable(lease):
@@ -105,7 +106,7 @@ class PredictedPlan(RealPlan):
         ends = early_ends(state)
         self.table = state.table.scratch_copy(ends=ends)
         self.table.journal = state.journal  # so that one trial covers both tables
-        self._placer = Placer(state, self.table)
+        self._placer = Placer(HostChooser(self.table))
         self.next_due = min([self.next_due, *ends.values()])  # when a prediction may prove short
         self._bookings = [_copy_of(booking, booking.end, booking.pinned) for booking in self._bookings]
         return all(map(self._placer.keep_room, self._bookings))

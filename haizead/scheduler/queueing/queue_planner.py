@@ -10,7 +10,6 @@ from haizead.model.disks import Cargo
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.setbacks import cannot_move, may_resume_on
 from haizead.scheduler.planning.run_planner import RunPlanner
@@ -46,16 +45,16 @@ class QueuePlanner(Component):
             return None
         if lease.saved:
             return None if self.is_cut_off(lease) else self._resume(lease, terms)
-        if lease.disks_key and self.is_cut_off(lease):
+        if lease.needs and self.is_cut_off(lease):
             return None
-        if (lease.request.image or lease.disks_key) and (image := self._stager.image_of(lease)):
+        if lease.needs and (image := self._stager.image_of(lease)):
             return self._stage(lease, image, terms)
         full, least = state.overheads.hold_lengths(lease)
         if least < full and not state.table.totals_fit(lease.demand.total, state.now, state.now + full):
             return self._attempt(lease, state.now, terms)
         booking = Booking(lease.id, state.now, state.now + full, lease.demand)
-        if lease.disks_key:
-            booking.preferred_hosts = self._stager.holders(lease, state.now)
+        if lease.needs:
+            booking.preferred_hosts = self._state.needs.preferred_hosts(lease, state.now)
         overdue = state.occupancy.overdue_hosts() if state.occupancy.overdue else NO_HOSTS
         if self._placer.place(booking, overdue, terms.repack):
             start = state.now + state.settings.boot_time
@@ -92,7 +91,7 @@ class QueuePlanner(Component):
                     return True
                 start = now + state.overheads.move_seconds(demand, image)[0]
                 return not home & engaged and table.totals_fit(demand.total, now, start + 1)
-            if image and coming and image not in coming and not lease.disks_key:
+            if image and coming and image not in coming and not state.needs.are_particular(lease):
                 return present.has_room(demand, avoid=~state.cache.holders(image))
             return True
 
@@ -112,7 +111,7 @@ class QueuePlanner(Component):
 
     def is_cut_off(self, lease: Lease) -> bool:
         """From its saved VMs or its disks."""
-        if lease.disks_key and disk_claims.obstacle(self._state, lease):
+        if lease.needs and self._state.needs.obstacle(lease):
             return True
         return bool(hosts_of(lease.saved) & self._state.health.unreachable)
 
@@ -141,7 +140,7 @@ class QueuePlanner(Component):
 
     def due_time(self, lease: Lease, start: int) -> int:
         """When the copying must begin for the lease to have its hosts from `start`."""
-        if not lease.saved and not lease.request.image and not lease.disks_key:
+        if not lease.saved and not lease.needs:
             return start
         state = self._state
         if not lease.saved and (image := self._stager.image_of(lease)):
@@ -150,7 +149,7 @@ class QueuePlanner(Component):
         return start - (self.ready_time(lease) - state.now)
 
     def needs_link(self, lease: Lease) -> bool:
-        return bool(lease.request.image or lease.disks_key) and not lease.saved and bool(self._stager.image_of(lease))
+        return bool(lease.needs) and not lease.saved and bool(self._stager.image_of(lease))
 
     def _resume(self, lease: Lease, terms: StartTerms) -> Run | None:
         """It stays put unless moving starts it sooner."""
@@ -175,7 +174,7 @@ class QueuePlanner(Component):
     def _stage(self, lease: Lease, image: Cargo, terms: StartTerms) -> Run | None:
         """Hosts that have the image, or are getting it, come before a transfer of its own."""
         state, stager = self._state, self._stager
-        cached, hosts = stager.holders(lease, state.now), state.overheads.estimate(lease.demand).hosts
+        cached, hosts = state.needs.preferred_hosts(lease, state.now), state.overheads.estimate(lease.demand).hosts
         ready = stager.soonest_end(image, hosts)
         for start, reach in stager.offers(lease, image, max(ready, terms.booked_start or 0)):
             free = state.table.load_at(start).has_room(lease.demand, avoid=~reach)

@@ -37,7 +37,7 @@ class RealPlan(Plan):
     def could_start(self, lease: Lease) -> bool:
         """Whether a pass might start it, or the copying for it."""
         table = self._state.table
-        if lease.saved or lease.request.image or lease.disks_key:
+        if lease.saved or lease.needs:
             return True
         return (table.present.free - lease.demand.total) & table.guards == table.guards
 

@@ -1,9 +1,8 @@
 """Takes hosts out of use and back, and finds new places for the leases that this displaces."""
 
 from dataclasses import field
-from functools import reduce
-from operator import or_
 
+from haizead.model import hostset
 from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease
@@ -11,7 +10,7 @@ from haizead.model.outage import NO_LEASE, Effect, Health, Outage, Window
 from haizead.model.risk import overrun
 from haizead.model.run import Run
 from haizead.model.states import FINAL
-from haizead.scheduler.placement import disk_claims
+from haizead.scheduler.disks.keeper import DiskKeeper
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.preemption import Preemptor
 from haizead.scheduler.planning.run_planner import RunPlanner
@@ -30,6 +29,7 @@ class OutageHandler(Component):
     _preemptor: Preemptor
     _teardown: Teardown
     _rebooker: Rebooker
+    _keeper: DiskKeeper
     awaiting_rescue: list[int] = field(default_factory=list)  # ids, last first, still to be tried since room came free
 
     def set_health(self, hosts: HostSet, health: Health) -> None:
@@ -37,9 +37,9 @@ class OutageHandler(Component):
         newly_lost = hosts & ~known.lost if health == "lost" else NO_HOSTS
         known.set(hosts, health)
         # Saved VMs outlast the maintenance that a host was drained for, even if that overruns.
-        in_hand = reduce(or_, (each.hosts for each in known.windows if each.start <= self._state.now), NO_HOSTS)
-        self.replan(written_off=newly_lost & ~sum(drain.hosts for drain in known.drains) & ~in_hand)
-        for lease in [lease for leases in self._state.kept.claimants.values() for lease in leases.values()]:
+        in_hand = hostset.union(each.hosts for each in known.windows if each.start <= self._state.now)
+        self.replan(written_off=newly_lost & ~hostset.union(drain.hosts for drain in known.drains) & ~in_hand)
+        for lease in self._keeper.claimants():
             if lease.run and lease.run.phase == "planned":
                 if health == "up" and not lease.can_wait and lease.state not in FINAL:
                     self._rebooker.catch_up_with_disks(lease, lease.run)
@@ -77,18 +77,8 @@ class OutageHandler(Component):
         state = self._state
         outages = state.health.close_hosts()
         state.queue.note_room(is_early=True)
-        state.kept.note_change()
-        for lease, booking in state.queue.future_bookings() if outages else ():
-            is_closed = hosts_of(booking.placement) & state.table.closed(booking.start, booking.end)
-            if not booking.placement or is_closed or hosts_of(lease.saved) & state.health.unreachable:
-                state.queue.drop_future_booking(lease)
-        effects = {}
-        for lease in list(state.leases.by_id.values()) if outages else ():
-            if lease.state not in FINAL and (effect := self._displace(lease, written_off)):
-                effects[lease.id] = effect
-            if any(map(self._outages_of, lease.later_runs)):
-                self._deadlines.rebook_tail(lease)
-                effects.setdefault(lease.id, "moved")
+        self._keeper.kept.note_change()
+        effects = self._displace_all(written_off) if outages else {}
         for lease in sorted(state.leases.without_room.values(), key=lambda lease: lease.id):
             self._rebooker.rebook(lease)
         return {key: self._outcome(key) if effect == "moved" else effect for key, effect in effects.items()}
@@ -115,6 +105,20 @@ class OutageHandler(Component):
                 effort.spend(STEPS_PER_RESCUE)
                 self._rebooker.rebook(lease)
 
+    def _displace_all(self, written_off: HostSet) -> dict[int, Effect]:
+        state, effects = self._state, {}
+        for lease, booking in state.queue.future_bookings():
+            is_closed = hosts_of(booking.placement) & state.table.closed(booking.start, booking.end)
+            if not booking.placement or is_closed or hosts_of(lease.saved) & state.health.unreachable:
+                state.queue.drop_future_booking(lease)
+        for lease in list(state.leases.by_id.values()):
+            if lease.state not in FINAL and (effect := self._displace(lease, written_off)):
+                effects[lease.id] = effect
+            if any(map(self._outages_of, lease.later_runs)):
+                self._deadlines.rebook_tail(lease)
+                effects.setdefault(lease.id, "moved")
+        return effects
+
     def _outcome(self, lease_id: int) -> Effect:
         lease = self._state.leases.by_id[lease_id]
         is_late = lease.late_by or overrun(lease)
@@ -125,8 +129,7 @@ class OutageHandler(Component):
         if run and run.phase == "stopping":
             return None
         on = hosts_of(run.booking.placement) if run and run.occupied is not None else NO_HOSTS
-        is_to_reboot = written_off and not on and lease.disks_key and not lease.request.disks
-        rescued_on = disk_claims.hosts_with(self._state, self._state.kept.of(lease)) if is_to_reboot else NO_HOSTS
+        rescued_on = self._keeper.hosts_to_reboot_from(lease) if written_off and not on else NO_HOSTS
         if on & self._state.health.lost or (saved_on | rescued_on) & written_off:
             return self._write_off(lease)
         if run and run.phase == "starting" and not run.resumes and on & self._state.health.unreachable:

@@ -9,14 +9,13 @@ from haizead.model.risk import is_at_risk
 from haizead.model.run import Run
 from haizead.model.states import FINAL
 from haizead.scheduler.admission.auction import Auction
+from haizead.scheduler.needs.bandwidth import BandwidthNeed
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
-from haizead.scheduler.placement.keep_space import hold_room
 from haizead.scheduler.placement.setbacks import cannot_move
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.recovery.outages import OutageHandler
-from haizead.scheduler.running.bandwidth_shares import BandwidthShares
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
@@ -29,7 +28,7 @@ class Restorer(Component):
     _run_planner: RunPlanner
     _stager: ImageStager
     _deadlines: DeadlinePlanner
-    _bandwidth: BandwidthShares
+    _bandwidth: BandwidthNeed
     _teardown: Teardown
     _runner: Runner
     _auction: Auction
@@ -76,9 +75,7 @@ class Restorer(Component):
         self._state.leases.add(lease)
         if self._state.site.projects.budgets:
             self._state.budgets.count(lease, self._state.first_start)
-        if lease.disks_key:
-            self._state.kept.attach(lease)
-            hold_room(self._state, lease)
+        self._state.needs.take_in(lease)
         if lease.waiting and lease.request.kind == "deadline":
             self._auction.enter(lease)
         elif lease.waiting:

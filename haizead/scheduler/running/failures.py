@@ -5,10 +5,10 @@ from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Setback
 from haizead.model.run import Run
+from haizead.scheduler.disks.keeper import DiskKeeper
 from haizead.scheduler.placement.setbacks import fits_without
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.run_planner import RunPlanner
-from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.pending_actions import ATTEMPTS
@@ -26,7 +26,7 @@ class FailureHandler(Component):
     def give_up(self, lease: Lease, run: Run, verb: Verb, error: str, hosts: HostSet) -> None:
         """After the last attempt at an action on these hosts."""
         state, earlier = self._state, lease.setback or Setback(NO_HOSTS, 0, "")
-        cargo = "disks" if lease.disks_key and state.kept.of(lease).places else "image"
+        cargo = "disks" if state.needs.has_own_image(lease) else "image"
         what = f"Its {cargo} did not arrive" if verb == "transfer" else f"Its VMs did not {verb}"
         setback = Setback(earlier.hosts | hosts, earlier.times + 1, f"{what} in {ATTEMPTS} attempts ({error}).")
         has_other_hosts = setback.times < MOST_SETBACKS and fits_without(state, lease, setback.hosts)

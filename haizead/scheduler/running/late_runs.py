@@ -5,12 +5,12 @@ from functools import partial
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.lease import Lease
 from haizead.model.run import Run
+from haizead.scheduler.disks.keeper import DiskKeeper
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.displacing import displacing_queue
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.running.delay_propagation import DelayPropagation, was_delayed_before
-from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
 

@@ -4,7 +4,6 @@ from haizead.model.booking import FOREVER
 from haizead.model.lease import Hindrance, Lease
 from haizead.model.run import Run
 from haizead.model.states import FINAL
-from haizead.scheduler.placement import disk_claims
 from haizead.scheduler.planning.deadline_planner import latest_start
 from haizead.scheduler.state.agenda import STARTS
 from haizead.scheduler.state.component import Component
@@ -30,7 +29,7 @@ class LatenessMonitor(Component):
             return None if not is_late else "slow start" if run.phase == "starting" else "slow stop"
         if run.booking not in state.table:
             return "no room" if lease.hindrance == "no room" else None  # the rebooker decides
-        obstacle = disk_claims.obstacle(state, lease) if lease.disks_key and not run.resumes else None
+        obstacle = state.needs.obstacle(lease) if lease.needs and not run.resumes else None
         if obstacle == "unreachable disks":
             return obstacle
         if obstacle and lease.id in state.occupancy.blocked:

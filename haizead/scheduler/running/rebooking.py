@@ -2,7 +2,7 @@
 
 from haizead.model.lease import Lease
 from haizead.model.run import Run
-from haizead.scheduler.placement import disk_claims, reasons
+from haizead.scheduler.placement import reasons
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
 from haizead.scheduler.planning.deadline_search import DeadlineSearch
 from haizead.scheduler.planning.promise_booker import PromiseBooker
@@ -59,7 +59,7 @@ class Rebooker(Component):
         promised = run.start - lease.late_by
         start = max(promised, state.first_start)
         sooner = self._booker.run_for(lease, start, run.end if lease.request.kind == "reservation" else None)
-        if run.booking not in state.table or sooner.start >= sooner.end or disk_claims.obstacle(state, lease):
+        if run.booking not in state.table or sooner.start >= sooner.end or state.needs.obstacle(lease):
             return
         with state.journal.trial() as trial, self._booker.for_the_sites_sake():
             state.release(run.booking)
@@ -67,7 +67,7 @@ class Rebooker(Component):
             if trial.keep_if(self._booker.book(lease, sooner)):
                 self._replace_run(lease, run, sooner)
                 late = f"It waited for a host with its disks, and starts {lease.late_by} s late."
-                lease.annotate(reason=late * bool(lease.late_by))
+                lease.annotate(reason=late if lease.late_by else "")
 
     def _rebook_for_deadline(self, lease: Lease) -> bool:
         state = self._state

@@ -1,41 +1,31 @@
 """Carries the plan out: takes each run through its phases."""
 
 from haizead.model.actions import Action
-from haizead.model.booking import FOREVER, hosts_of, moved
+from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.endings import POWERED_OFF
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
-from haizead.model.run import Run, Step
-from haizead.model.states import State
-from haizead.model.vm_places import places_of
-from haizead.scheduler.placement import disk_claims, reasons
+from haizead.model.run import Run
+from haizead.scheduler.disks.keeper import DiskKeeper
+from haizead.scheduler.placement import reasons
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.planning.run_planner import RunPlanner
-from haizead.scheduler.planning.staging import ImageStager
 from haizead.scheduler.running.attendance import give_up_time, why_given_up
-from haizead.scheduler.running.bandwidth_shares import BandwidthShares
-from haizead.scheduler.running.devices import free_devices_for, lacks_devices
-from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.failures import FailureHandler
 from haizead.scheduler.running.late_runs import LateRunPlanner
 from haizead.scheduler.running.lateness import LatenessMonitor
 from haizead.scheduler.running.rebooking import Rebooker
+from haizead.scheduler.running.steps import StepTaker
 from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.agenda import ENDS, STARTS
 from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.pending_actions import ATTEMPTS, retry_pause
 
-_STATE_DURING: dict[str, State] = {
-    "transfer": "preparing", "migrate": "migrating", "resume": "resuming", "suspend": "suspending"
-}  # fmt: skip
-_OF_DISKS = "occupied disks", "unreachable disks"
-
 
 class Runner(Component):
     _run_planner: RunPlanner
-    _stager: ImageStager
+    _steps: StepTaker
     _compactor: ScheduleCompactor
-    _bandwidth: BandwidthShares
     _lateness: LatenessMonitor
     _teardown: Teardown
     _late_runs: LateRunPlanner
@@ -107,12 +97,13 @@ class Runner(Component):
             self._teardown.finish_run(lease, run, time)
         elif action.verb == "start" and run.phase == "starting":
             lease.note_up(time)
-            if lease.disks_key:
-                self._keeper.follow(lease)
+            if lease.needs:
+                for need in self._state.needs.of(lease):
+                    need.follow_vms(lease)
             self._start_work(lease, run, time)
         else:
             if action.verb != "start":
-                self._step_ended(lease, run, run.steps[action.step], time, failed=bool(error))
+                self._steps.end(lease, run, run.steps[action.step], time, failed=bool(error))
             self.process(lease)
         if lease.hindrance or lease.request.kind != "best-effort":
             self._lateness.review(lease)
@@ -139,18 +130,14 @@ class Runner(Component):
         if run.ending == "withdraw":
             self._teardown.requeue(lease, run, reasons.gave_way(self._state, run), lose_work=False)
         elif now >= run.end and lease.request.kind == "reservation":
-            cause = f"its {'disks were on their' if lease.disks_key else 'image was on its'} way"
-            cause = cause if step else "the daemon was not running"
-            cause = "its hosts were still occupied" if was_blocked else cause
-            cause = "the site's private networks were still taken" if lease.hindrance == "occupied networks" else cause
-            cause = "its disks could not be had" if lease.hindrance in _OF_DISKS else cause
-            self._teardown.end(lease, "failed", f"Its whole period passed while {cause}.")
+            self._teardown.end(lease, "failed", reasons.period_passed(state, lease, run, was_blocked))
         elif run.booking not in state.table:
             self._wait_for_room(lease, run)
-        elif lease.disks_key and not run.resumes and self._waits_for_disks(lease, run):
+        elif lease.needs and not run.resumes and self._waits_for_needs(lease, run):
             return
         elif step and step.kind in ("transfer", "migrate"):
-            self._take_step(lease, run, step, run.end)
+            if not self._steps.take(lease, run, step, run.end):
+                self._approach(lease, run)
         elif now >= run.end and not self._late_runs.postpone(lease, run, was_blocked):
             reason = "Its hosts could not be had when it was ready for them."
             self._teardown.requeue(lease, run, reason, lose_work=False)
@@ -164,29 +151,26 @@ class Runner(Component):
             self._lateness.review(lease)
 
     def _enter(self, lease: Lease, run: Run) -> bool:
-        is_short = lease.demand.has_devices and lacks_devices(self._state, lease, run)
-        return not is_short and self._state.occupancy.enter(run)
+        state = self._state
+        if lease.needs and not all(need.is_free_on_hosts(lease, run) for need in state.needs.of(lease)):
+            return False
+        return state.occupancy.enter(run)
 
     def _occupy(self, lease: Lease, run: Run) -> None:
         lease.occupy_hosts(self._state.now, self._state.occupancy.take_network(run))
-        if lease.pace:
-            self._bandwidth.review()
-        if run.booking.pinned and not run.resumes:
-            self._stager.note_use(lease, hosts_of(run.booking.placement))
-        if lease.disks_key:
-            self._keeper.begin_run(lease, run)
-        if lease.demand.has_devices and not run.resumes:
-            places = places_of(lease, self._state.site.names.names)
-            lease.give_devices(free_devices_for(self._state, lease, places) or ())
+        if lease.needs:
+            for need in self._state.needs.of(lease):
+                need.take_hosts(lease, run)
         self._continue_start(lease, run)
 
-    def _waits_for_disks(self, lease: Lease, run: Run) -> bool:
-        """The gate of every boot from kept disks: no other lease has them, and they are on the run's hosts."""
+    def _waits_for_needs(self, lease: Lease, run: Run) -> bool:
+        """The gate of every boot: no other lease has what it needs, and that is on the run's hosts."""
         state, step = self._state, run.next_step
         if state.now < (step.start if step else run.booking.start) or (step and step.began is not None):
             return False
-        if not disk_claims.obstacle(state, lease):
-            if is_fetching := not step and self._stager.fetch_stray_disks(lease, run):
+        if not state.needs.obstacle(lease):
+            is_fetching = not step and any(need.fetch_strays(lease, run) for need in state.needs.of(lease))
+            if is_fetching:
                 state.wake(lease)
             return is_fetching
         if state.now >= run.end:
@@ -209,54 +193,6 @@ class Runner(Component):
         else:
             self._state.agenda.set(lease.id, run.booking.start if now < run.booking.start else run.start, STARTS)
 
-    def _take_step(self, lease: Lease, run: Run, step: Step, look_again: int) -> None:
-        """The first step of a kind waits for its turn; the turn lasts for the others, so they follow at once."""
-        now, lease_state = self._state.now, _STATE_DURING[step.kind]
-        if lease.state == "ready":
-            lease.become("scheduled", now, lease.reason)  # it has been moved from hosts that had its image
-        if now < step.start and lease.state != lease_state:
-            self._state.agenda.set(lease.id, min(step.start, look_again if look_again > now else FOREVER), STARTS)
-            return
-        if step.kind == "transfer" and step.began is None and not self._stager.begin(lease, run, step):
-            lease.become("ready", now)
-            self._approach(lease, run)
-            return
-        if step.kind == "transfer" and lease.disks_key:
-            self._keeper.begin_transfer(lease, run)
-        if lease.state != lease_state:
-            lease.become(lease_state, now, lease.reason)
-        if look_again > now:
-            self._state.agenda.set(lease.id, look_again, ENDS)
-        self._state.actions.ask_step(lease, run, step, now)
-
-    def _step_ended(self, lease: Lease, run: Run, step: Step, time: int, failed: bool = False) -> None:
-        lease.end_step(step, time, failed)
-        if step.kind == "transfer":
-            self._stager.release(run)
-            self._keeper.end_transfer(lease, arrived=not failed)
-            if lease.disks_key:
-                self._teardown.wake_the_blocked()
-        elif step.kind == "migrate" and not any(other.ended is None for other in run.steps_of("migrate")):
-            self._state.network.release(run)
-            self._state.queue.note_room()
-        if failed:
-            return
-        if step.kind == "migrate":
-            lease.note_saved(moved(lease.saved, step.source, step.placement))
-            self._keeper.follow(lease)
-            self._stager.trim(hosts_of(step.source))
-        if step.kind == "transfer" or (step.kind == "migrate" and self._state.settings.migration == "memory+disk"):
-            self._stager.note_use(lease, hosts_of(step.placement))
-        following = run.next_step
-        if run.phase == "stopping" or (following and following.kind == step.kind):
-            return
-        if step.kind == "resume":
-            lease.note_up(time)
-            lease.note_saved(())
-            lease.become("resumed-ready", time)
-        elif step.kind != "suspend":
-            lease.become("ready" if step.kind == "transfer" else "suspended", time, lease.reason)
-
     def _continue_start(self, lease: Lease, run: Run) -> None:
         now = self._state.now
         if run.up is not None:
@@ -264,7 +200,7 @@ class Runner(Component):
         elif now >= run.end and lease.request.kind == "reservation":
             self._teardown.end(lease, "failed", "Its VMs had not started when its period ended.")
         elif run.resumes and (step := run.next_step):
-            self._take_step(lease, run, step, self._teardown.watch_booking_end(run))
+            self._steps.take(lease, run, step, self._teardown.watch_booking_end(run))
         else:
             assert run.occupied is not None
             look_again = run.end if lease.request.kind == "reservation" else self._teardown.watch_booking_end(run)
@@ -279,8 +215,9 @@ class Runner(Component):
             self._state.agenda.set(lease.id, started, STARTS)
             return
         lease.begin_work(started)
-        if lease.pace:
-            lease.set_speed(started, self._bandwidth.speed_of(run))
+        if lease.needs:
+            for need in self._state.needs.of(lease):
+                need.begin_work(lease, run)
         late = started - run.start
         if late > 0 and lease.request.kind != "deadline":
             lease.annotate(late_by=lease.late_by + late)
@@ -289,7 +226,7 @@ class Runner(Component):
         if setback := lease.setback:
             lease.annotate(setback=None)
             has_moved = setback.times and not hosts_of(run.booking.placement) & setback.hosts
-            lease.remark(setback.what + " It is on other hosts now." * bool(has_moved))
+            lease.remark(f"{setback.what} It is on other hosts now." if has_moved else setback.what)
         off_plan = late or (run.booking not in self._state.table and run.end > started)
         if not off_plan or lease.request.kind == "reservation" or self._late_runs.keep_work(lease, run):
             self._work(lease, run)
@@ -322,12 +259,15 @@ class Runner(Component):
             return
         lease.annotate(reason=reasons.gave_way(self._state, run))
         lease.set_speed(now, 0)
-        lease.begin_suspend(now, self._bandwidth.work_left(lease, at_worst=lease.work_left - (now - run.started)))
+        work_left = lease.work_left - (now - run.started)
+        for need in self._state.needs.of(lease):
+            work_left = need.work_left(lease, at_worst=work_left)
+        lease.begin_suspend(now, work_left)
         self._continue_suspend(lease, run)
 
     def _continue_suspend(self, lease: Lease, run: Run) -> None:
         if step := run.next_step:
-            self._take_step(lease, run, step, self._teardown.watch_booking_end(run))
+            self._steps.take(lease, run, step, self._teardown.watch_booking_end(run))
         else:
             lease.note_saved(run.booking.placement)
             self._teardown.finish_run(lease, run, run.steps[-1].ended or self._state.now)
@@ -342,8 +282,8 @@ class Runner(Component):
             self._state.agenda.set(lease.id, min([now + retry_pause(run.failures), *limits]), ENDS)
             if run.occupied is not None:
                 self._teardown.watch_booking_end(run)
-                self._teardown.wake_the_blocked()
+                self._state.wake_the_blocked()
             return
         if verb != "start":
-            self._step_ended(lease, run, run.steps[action.step], now, failed=True)
+            self._steps.end(lease, run, run.steps[action.step], now, failed=True)
         self._failures.give_up(lease, run, verb, error, culprits)

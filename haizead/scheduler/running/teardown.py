@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from haizead.model.booking import FOREVER, Booking, hosts_of
+from haizead.model.booking import FOREVER, Booking
 from haizead.model.endings import CANCELLED, RAN_OUT
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease, Setback
@@ -10,13 +10,12 @@ from haizead.model.outage import NO_LEASE
 from haizead.model.run import Run
 from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, State
+from haizead.scheduler.disks.keeper import DiskKeeper
 from haizead.scheduler.planning.deadline_planner import DeadlinePlanner, latest_start
 from haizead.scheduler.planning.run_planner import RunPlanner
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.running.bandwidth_shares import BandwidthShares
-from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.running.lateness import LatenessMonitor
-from haizead.scheduler.state.agenda import ENDS, STARTS
+from haizead.scheduler.state.agenda import ENDS
 from haizead.scheduler.state.component import Component
 
 
@@ -24,7 +23,6 @@ class Teardown(Component):
     _run_planner: RunPlanner
     _stager: ImageStager
     _deadlines: DeadlinePlanner
-    _bandwidth: BandwidthShares
     _lateness: LatenessMonitor
     _keeper: DiskKeeper
 
@@ -34,7 +32,7 @@ class Teardown(Component):
         run = lease.run or self._leave_queue(lease)
         if lease_state == "cancelled":
             reason = reason or CANCELLED
-        if lease_state == "failed" and (lease.request.disks or not lease.request.discard):
+        if lease_state == "failed" and self._keeper.is_kept_on_failure(lease):
             reason += self._keeper.keep(lease)
         elif state.settings.grace:
             self._keeper.rescue(lease)
@@ -136,29 +134,22 @@ class Teardown(Component):
         if run.steps:
             self._drop_unbegun_steps(lease, run)
         lease.end_run(time)
-        if lease.pace:
-            lease.set_speed(state.now, 0)
-            self._bandwidth.review()
         if state.policies.sees_past_use and run.occupied is not None and lease.demand.total:
             state.past_use.add(lease.request.project, state.site.dominant_share(lease.demand.total), run.occupied, time)
-        if lease.request.image and not lease.saved:
-            self._stager.trim(hosts_of(run.booking.placement))
-        if state.kept.by_key and not lease.saved:
-            self._keeper.let_go(lease)
+        if lease.needs:
+            for need in state.needs.of(lease):
+                need.leave_hosts(lease, run)
         self._send_on(lease, run, time, why_done)
-        if state.occupancy.blocked and (run.occupied is not None or state.kept.by_key):
-            self.wake_the_blocked()
-
-    def wake_the_blocked(self) -> None:
-        for lease_id in self._state.occupancy.blocked:
-            self._state.agenda.set(lease_id, self._state.now, STARTS)
+        if state.occupancy.blocked and (run.occupied is not None or self._keeper.kept.by_key):
+            state.wake_the_blocked()
 
     def call_off_transfer(self, lease: Lease, run: Run) -> None:
         """For a run that has lost its hosts. The outcome of a transfer that is under way will be ignored."""
         if (step := run.next_step) and step.began is not None:
             lease.end_step(step, self._state.now, failed=True)
             self._state.actions.call_off(lease.id)
-            self._keeper.end_transfer(lease, arrived=False)
+            for need in self._state.needs.of(lease):
+                need.end_transfer(lease, arrived=False)
 
     def _cut_off(self, lease: Lease, run: Run) -> None:
         self.stop(lease, run)
@@ -201,8 +192,9 @@ class Teardown(Component):
             self._state.prices.close(lease, time)
 
     def _settle(self, lease: Lease) -> None:
-        if lease.disks_key or lease.disks_left:
-            self._keeper.settle(lease)
+        if lease.needs:
+            for need in self._state.needs.of(lease):
+                need.settle(lease)
         if "prediction" in self._state.policies.roles and lease.request.kind == "best-effort":
             self._state.policies.note_end(lease)
         self._state.leases.settle(lease)

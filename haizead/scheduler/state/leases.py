@@ -13,6 +13,7 @@ class Leases:
         self.by_id: dict[int, Lease] = {}
         self.get = self.by_id.get
         self.candidate: Lease | None = None  # the lease that is being decided on
+        self.accepted: dict[int, Lease] = {}  # the occurrences of a series, while the later ones are decided on
         self.preemptible: dict[int, Lease] = {}  # the best-effort ones that have a run
         self.adjustable: dict[int, Lease] = {}  # their runs may start sooner or last longer if room comes free
         self.without_room: dict[int, Lease] = {}  # promises that have lost their hosts
@@ -21,10 +22,15 @@ class Leases:
     def set_candidate(self, lease: Lease) -> None:
         self.candidate = lease
 
+    def note_accepted(self, lease: Lease) -> None:
+        self._journal.put(self.accepted, lease.id, lease)
+
     def add(self, lease: Lease) -> None:
         """For a lease that has been decided on, or one from the store."""
         journal = self._journal
         lease.attach(journal)
+        if self.accepted:
+            journal.delete(self.accepted, lease.id)
         journal.put(self._settled if lease.state == "rejected" else self.by_id, lease.id, lease)
         if lease.id >= self.next_id:
             journal.set(self, "next_id", lease.id + 1)

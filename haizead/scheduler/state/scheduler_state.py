@@ -19,10 +19,10 @@ from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.policies.policy_runner import PolicyRunner
 from haizead.scheduler.overheads import Overheads
-from haizead.scheduler.state.agenda import ENDS, Agenda
+from haizead.scheduler.state.agenda import ENDS, STARTS, Agenda
 from haizead.scheduler.state.host_health import HostHealth
-from haizead.scheduler.state.kept_disks import KeptDisks
 from haizead.scheduler.state.leases import Leases
+from haizead.scheduler.state.needs import Needs
 from haizead.scheduler.state.occupancy import Occupancy
 from haizead.scheduler.state.pending_actions import PendingActions
 from haizead.scheduler.state.queue import Queue
@@ -72,7 +72,7 @@ class SchedulerState:
         self.queue = Queue(self.table, "queue_order" in self.policies.roles)
         self.agenda = Agenda(journal)
         self.health = HostHealth(self.table, stored.drains, stored.set_aside, stored.windows, stored.next_window)
-        self.kept = KeptDisks(stored.kept_disks.values(), journal)
+        self.needs = Needs(self.table)
         self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)
         self.ledger = Ledger(stored.ledger, journal)
@@ -98,6 +98,10 @@ class SchedulerState:
         """The times of the lease's run have changed, so the runner must look at it again."""
         self.journal.mark_dirty(lease.id)
         self.agenda.set(lease.id, self.now, ENDS)
+
+    def wake_the_blocked(self) -> None:
+        for lease_id in self.occupancy.blocked:
+            self.agenda.set(lease_id, self.now, STARTS)
 
     def release(self, booking: Booking) -> None:
         """Offers its room to the queue, if it holds any."""

@@ -7,27 +7,30 @@ from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.disks import NOWHERE, DiskCargo, DiskSet, Place
 from haizead.model.hostset import HostSet
-from haizead.scheduler.placement import disk_claims
-from haizead.scheduler.placement.keep_space import KeepSpace
+from haizead.model.outage import NO_LEASE
+from haizead.scheduler.disks.claims import DiskClaims
+from haizead.scheduler.disks.keep_space import KeepSpace
+from haizead.scheduler.disks.kept_disks import KeptDisks
 from haizead.scheduler.planning.staging import ImageStager
-from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.component import Component
 
 RETRY_PAUSE_S = 60
 
 
 class DiskRelocator(Component):
+    _kept: KeptDisks
+    _claims: DiskClaims
+    _space: KeepSpace
     _stager: ImageStager
-    _teardown: Teardown
     next_try: int = FOREVER  # if nothing changes sooner
     _failed: frozenset[str] = frozenset()  # keys, until the next try
 
     def restore(self) -> None:
-        if (disks := self._state.kept.relocating) and disks.relocated_by is not None:
+        if (disks := self._kept.relocating) and disks.relocated_by is not None:
             self._ask(disks.relocated_by)
 
     def review(self) -> None:
-        state, kept = self._state, self._state.kept
+        state, kept = self._state, self._kept
         if not kept.has_changed and state.now < self.next_try:
             return
         kept.note_reviewed()
@@ -35,7 +38,9 @@ class DiskRelocator(Component):
             state.journal.set(self, "_failed", frozenset())
             state.journal.set(self, "next_try", FOREVER)
         state.effort.renew()
-        for disks in () if kept.relocating else self._lying_on(self._drained()):
+        if kept.relocating:
+            return
+        for disks in self._lying_on(self._drained()):
             if not state.effort.allows_more():
                 self._try_again(state.now + RETRY_PAUSE_S)
                 return
@@ -55,25 +60,25 @@ class DiskRelocator(Component):
                 elif not _is_idle(disks):
                     found.append((disks, "no room" if disks.is_kept and not self._targets(disks) else "moved later"))
                 else:
-                    state.kept.put(disks._replace(bound_for=(targets := self._targets(disks))))
+                    self._kept.put(disks._replace(bound_for=(targets := self._targets(disks))))
                     found.append((disks, "moved" if targets else "no room"))
         return found
 
     def _lying_on(self, hosts: HostSet) -> list[DiskSet]:
-        kept, names = self._state.kept, self._state.site.names
+        kept, names = self._kept, self._state.site.names
         found = kept.lying_on(names.names[host] for host in hostset.positions(hosts))
         return sorted(found, key=lambda disks: (disks.expires is not None, disks.project, disks.name))
 
     def _targets(self, disks: DiskSet) -> tuple[Place, ...]:
         """Each disk that must leave goes to the host that has the most room. Empty if one finds none."""
-        state, space, names = self._state, KeepSpace(self._state, disks), self._state.site.names
+        state, space, names = self._state, self._space.left_for(disks), self._state.site.names
         open_hosts, drained = state.site.hosts & ~state.table.closed(state.now, FOREVER), self._drained()
         taken = disks.sizes_at(disks.places)
         free = Counter(
             {(name := names.names[host]): space.on(name) - taken[name] for host in hostset.positions(open_hosts)}
         )
         if disks.expires is not None:  # they need no room of their own, and go where they crowd out the fewest
-            free.subtract({name: state.kept.grace.used_on(name) for name in free})
+            free.subtract({name: self._kept.grace.used_on(name) for name in free})
         places = []
         for index, (group, host) in enumerate(disks.places):
             if names.find(host) & drained:
@@ -88,7 +93,7 @@ class DiskRelocator(Component):
         return tuple(places)
 
     def report(self, action: Action, error: str) -> None:
-        state, kept = self._state, self._state.kept
+        state, kept = self._state, self._kept
         if not state.actions.conclude(action) or not (disks := kept.relocating):
             return
         places = disks.places if error else disks.bound_for
@@ -98,31 +103,27 @@ class DiskRelocator(Component):
             state.journal.set(self, "_failed", self._failed | {disks.key})
             self._try_again(state.now + RETRY_PAUSE_S)
         self._stager.set_relocation(state.now, state.now)
-        self._teardown.wake_the_blocked()
+        state.wake_the_blocked()
         state.queue.note_room()
 
     def _begin(self, disks: DiskSet) -> bool:
         state = self._state
-        in_reach = state.site.hosts & ~state.health.unreachable
-        if not all(state.site.names.find(host) & in_reach for host in disks.hosts) or not (
-            targets := self._targets(disks)
-        ):
+        if not self._claims.are_in_reach(disks) or not (targets := self._targets(disks)):
             return False
         moving = (NOWHERE if new == old else new for old, new in zip(disks.places, targets, strict=True))
         sizes = disks._replace(places=tuple(moving)).real_sizes()
-        cargo = DiskCargo(
-            0, sum(image.size_mib for image in {each.image for each in disks.groups} if image), sizes.total()
-        )
+        images = {group.image for group in disks.groups if group.image}
+        cargo = DiskCargo(NO_LEASE, size_mib=sum(image.size_mib for image in images), disks_mib=sizes.total())
         start = end = state.now
         if state.settings.staging != "none":
             end = self._stager.soonest_end(cargo, len(sizes))
             start = end - state.overheads.transfer_seconds(cargo, len(sizes))
-        if end >= disk_claims.first_claim(state, disks):
+        if end >= self._claims.first_claim(disks):
             return False  # a lease is about to take them
         if start > state.now:
             self._try_again(start)
             return False
-        state.kept.put(disks._replace(bound_for=targets, relocated_by=end))
+        self._kept.put(disks._replace(bound_for=targets, relocated_by=end))
         self._ask(end)
         return True
 
@@ -131,7 +132,7 @@ class DiskRelocator(Component):
         self._state.actions.ask_relocation(end)
 
     def _drained(self) -> HostSet:
-        return sum(drain.hosts for drain in self._state.health.drains)
+        return hostset.union(drain.hosts for drain in self._state.health.drains)
 
     def _try_again(self, time: int) -> None:
         self._state.journal.set(self, "next_try", min(self.next_try, time))

@@ -3,43 +3,45 @@
 from collections.abc import Mapping
 
 from haizead.model.disks import DiskSet
-from haizead.scheduler.placement.keep_space import space_on
+from haizead.scheduler.disks.keep_space import space_on
+from haizead.scheduler.disks.kept_disks import Fate, KeptDisks
 from haizead.scheduler.state.component import Component
-from haizead.scheduler.state.kept_disks import Fate
 
 # libvirt reads every file of a pool several times for each start, and cannot list more than 16,384.
 MOST_DISKS_ON_A_HOST = 2000
 
 
 class GraceKeeper(Component):
+    _kept: KeptDisks
+
     def begin(self, disks: DiskSet) -> None:
         state = self._state
         used_mib = (0,) * disks.vms if state.settings.measures_disks else ()
         disks = disks._replace(is_kept=True, expires=state.now + state.settings.grace, used_mib=used_mib)
-        state.kept.put(disks)
-        state.kept.tell("kept", disks)
+        self._kept.put(disks)
+        self._kept.tell("kept", disks)
 
     def note_sizes(self, disks: DiskSet, sizes: Mapping[int, int]) -> None:
         """In MiB, by the disk's number."""
         before = disks.used_mib or (0,) * disks.vms
         used_mib = tuple(sizes.get(number, mib) for number, mib in enumerate(before, 1))
-        self._state.kept.put(disks._replace(used_mib=used_mib))
+        self._kept.put(disks._replace(used_mib=used_mib))
 
     def expire(self) -> None:
-        kept = self._state.kept
+        kept = self._kept
         while (due := kept.grace.next_expiry())[0] <= self._state.now:
             self._delete(kept.by_key[due[1]], "expired")
 
     def free_room(self, host: str, mib: int) -> None:
         """Deletes sets in their turn, until they have given up that much of the host's pool or none is left."""
-        kept = self._state.kept
+        kept = self._kept
         while mib > 0 and (key := kept.grace.first_to_go(host)):
             mib -= kept.by_key[key].real_sizes()[host]
             self._delete(kept.by_key[key], "evicted", f"The pool of {host} ran short.")
 
     def keep_within_space(self) -> None:
         """They have what named disks leave of `keep_space`. If that is unset, a real pool tells when it is short."""
-        state, kept = self._state, self._state.kept
+        state, kept = self._state, self._kept
         hosts = kept.take_filling_hosts()
         if state.settings.measures_disks:
             for host in hosts:
@@ -51,10 +53,10 @@ class GraceKeeper(Component):
                 self.free_room(host, used + kept.room_taken[host] - space_on(state, host))
 
     def _keep_within_number(self, host: str) -> None:
-        kept = self._state.kept
+        kept = self._kept
         while kept.grace.number_on(host) > MOST_DISKS_ON_A_HOST and (key := kept.grace.first_of_too_many(host)):
             self._delete(kept.by_key[key], "evicted", f"The pool of {host} had too many disks.")
 
     def _delete(self, disks: DiskSet, fate: Fate, reason: str = "") -> None:
-        self._state.kept.tell(fate, disks, reason)
-        self._state.kept.remove(disks.key)
+        self._kept.tell(fate, disks, reason)
+        self._kept.remove(disks.key)

@@ -5,10 +5,12 @@ from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.states import FINAL
-from haizead.scheduler.placement import disk_claims, reasons
-from haizead.scheduler.placement.keep_space import hold_room
+from haizead.scheduler.disks.claims import DiskClaims
+from haizead.scheduler.disks.keep_space import NO_KEEP_SPACE, KeepSpace
+from haizead.scheduler.disks.keeper import DiskKeeper
+from haizead.scheduler.disks.kept_disks import KeptDisks
+from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.setbacks import fits_when_idle, fits_without
-from haizead.scheduler.running.disk_keeper import DiskKeeper
 from haizead.scheduler.state.component import Component
 
 
@@ -17,19 +19,22 @@ class DisksRefusedError(Exception):
 
 
 class NamedDisks(Component):
+    _kept: KeptDisks
+    _claims: DiskClaims
+    _space: KeepSpace
     _keeper: DiskKeeper
 
     def key_for(self, request: Request, lease_id: int) -> str:
         assert request.disks
         if sum(group.vms for group in request.groups) > MOST_DISKS:
             raise InvalidRequestError(f"disks: are for leases of at most {MOST_DISKS:,} VMs")
-        disks = self._state.kept.named(request.project, request.disks)
+        disks = self._kept.named(request.project, request.disks)
         return disks.key if disks else str(lease_id)
 
     def why_refused(self, lease: Lease) -> str:
         """Whenever it is to run."""
-        state, disks = self._state, self._state.kept.of(lease)
-        before = state.kept.by_key.get(disks.key)
+        state, disks = self._state, self._kept.of(lease)
+        before = self._kept.by_key.get(disks.key)
         if not before and is_given_name(disks.name):
             return f"Project {disks.project} has no disks {disks.name}."
         if not disks.is_lasting:
@@ -38,18 +43,20 @@ class NamedDisks(Component):
             return f"The disks {disks.name} are {'' if disks.seats else 'not '}for a lease with seats."
         if not disks.seats and [group.vms for group in disks.groups] != [group.vms for group in lease.request.groups]:
             counts = " + ".join(str(group.vms) for group in disks.groups)
-            return f"The disks {disks.name} are for {counts} VM{'s' * (disks.vms > 1)}, so it must have as many."
-        if other := disk_claims.rival(state, lease, disk_claims.asked_period(state, lease)):
-            return reasons.disks_taken(lease, other)
+            return (
+                f"The disks {disks.name} are for {counts} {'VMs' if disks.vms > 1 else 'VM'}, so it must have as many."
+            )
+        if taken := self._claims.why_taken(lease, self._claims.asked_period(lease)):
+            return taken
         if too_many := self.why_no_more(lease):
             return too_many
         # Offers go by the hosts that stay in use, and a heuristic may find room there that it misses among all.
-        return "" if fits_when_idle(state, lease) or fits_without(state, lease, NO_HOSTS) else reasons.NO_KEEP_SPACE
+        return "" if fits_when_idle(state, lease) or fits_without(state, lease, NO_HOSTS) else NO_KEEP_SPACE
 
     def why_no_more(self, lease: Lease) -> str:
         """For the disks that it would be the first to name."""
-        disks = self._state.kept.of(lease)
-        before = self._state.kept.by_key.get(disks.key)
+        disks = self._kept.of(lease)
+        before = self._kept.by_key.get(disks.key)
         if disks.vms > MOST_DISKS:
             return f"The disks {disks.name} would be for more than {MOST_DISKS:,} seats; name others."
         added_mib = disks.size_mib - (before.size_mib if before else 0)
@@ -57,41 +64,41 @@ class NamedDisks(Component):
 
     def claim(self, lease_id: int, name: str, which: str | None) -> DiskSet:
         """The disks of a lease that is unfinished, has failed, or is in its grace."""
-        state, kept = self._state, self._state.kept
+        state, kept = self._state, self._kept
         lease, key = state.leases.get(lease_id), self._key_of(lease_id, which)
         lease = lease if lease and (lease.request.disks or lease.disks_stem == key) else None
         if lease and lease.request.disks:
             raise DisksRefusedError(f"the disks of lease {lease_id} are kept already, as {lease.request.disks}")
         if (lease and not self._keeper.rescue(lease)) or not (disks := kept.by_key.get(key)):
-            raise DisksRefusedError(f"lease {lease_id} has no disks" + " any more" * (not lease))
+            raise DisksRefusedError(f"lease {lease_id} has no disks{'' if lease else ' any more'}")
         if not is_given_name(disks.name) and disks.name != name:
             raise DisksRefusedError(f"the disks of lease {lease_id} are kept already, as {disks.name}")
         if (other := kept.named(disks.project, name)) and other.key != key:
             raise DisksRefusedError(f"project {disks.project} has other disks named {name}")
         if waiting := [each.id for each in kept.leases_of(key) if each is not lease]:
             raise DisksRefusedError(f"{reasons.name_leases(waiting)} asked for them as {disks.name}")
-        if not disks.is_lasting and not self._keeper.has_room_for(disks):
+        if not disks.is_lasting and not self._space.has_room_for(disks):
             raise DisksRefusedError("their hosts lack the room to keep them (scheduling.keep_space)")
         if not disks.is_lasting and (over_quota := self._why_over_quota(disks.project, disks.size_mib)):
             raise DisksRefusedError(over_quota)
         kept.put(disks := disks._replace(name=name, is_kept=True, expires=None, used_mib=()))
         if lease:
             lease.amend(lease.request._replace(disks=name, discard=None), lease.demand, lease.work, lease.pace)
-            hold_room(state, lease)
+            self._space.hold(lease)
         return disks
 
     def adopt(self, disks: DiskSet) -> None:
         """Disks that were found on the hosts. They are there already, so neither room nor a quota is in the way."""
-        if self._state.kept.named(disks.project, disks.name):
+        if self._kept.named(disks.project, disks.name):
             raise DisksRefusedError(f"project {disks.project} has other disks named {disks.name}")
-        self._state.kept.put(disks)
+        self._kept.put(disks)
 
     def note_place(self, disks: DiskSet, number: int, host: str) -> None:
         """One disk of an idle set has been found on another host than it was taken to be on."""
         places = list(disks.places)
         places[number - 1] = places[number - 1][0], host
-        self._state.kept.put(disks := disks._replace(places=tuple(places)))
-        self._state.kept.tell("moved", disks, f"One was found on {host}.")
+        self._kept.put(disks := disks._replace(places=tuple(places)))
+        self._kept.tell("moved", disks, f"One was found on {host}.")
         self._state.queue.note_room()
 
     def reset_seat(self, disks: DiskSet, seat: str) -> None:
@@ -101,25 +108,27 @@ class NamedDisks(Component):
         if disks.relocated_by is not None:
             raise DisksRefusedError(f"{disks.name} are being moved off a drained host; try again when that is over")
         pairs = zip(disks.seats, disks.places, strict=False)
-        self._state.kept.put(disks._replace(places=tuple(NOWHERE if user == seat else place for user, place in pairs)))
+        self._kept.put(disks._replace(places=tuple(NOWHERE if user == seat else place for user, place in pairs)))
         self._state.queue.note_room()
 
     def remove(self, disks: DiskSet) -> None:
         state = self._state
-        leases = [lease.id for lease in state.kept.leases_of(disks.key)] + [disks.holder] * bool(disks.holder)
-        if ids := sorted(set(filter(None, leases))):
+        users = {lease.id for lease in self._kept.leases_of(disks.key)}
+        if disks.holder:
+            users.add(disks.holder)
+        if ids := sorted(users):
             is_over = all(state.leases.by_id[key].state in FINAL for key in ids)
             advice = "try again once its VMs have stopped" if is_over else f"end {'those' if ids[1:] else 'that'} first"
             raise DisksRefusedError(f"{disks.name} are the disks of {reasons.name_leases(ids)}; {advice}")
         if disks.relocated_by is not None:
             raise DisksRefusedError(f"{disks.name} are being moved off a drained host; try again when that is over")
-        state.kept.remove(disks.key)
+        self._kept.remove(disks.key)
         state.queue.note_room()
 
     def _key_of(self, lease_id: int, which: str | None) -> str:
         """A lease that has lost a host has left a set behind, and started on another."""
-        sets, lease = self._state.kept.by_key, self._state.leases.get(lease_id)
-        keys = {disks.key for disks in self._state.kept.made_by(lease_id)} | ({lease.disks_stem} if lease else set())
+        sets, lease = self._kept.by_key, self._state.leases.get(lease_id)
+        keys = {disks.key for disks in self._kept.made_by(lease_id)} | ({lease.disks_stem} if lease else set())
         unnamed = {f"lease-{key}": key for key in keys if key not in sets or is_given_name(sets[key].name)}
         if which and which not in unnamed:
             raise DisksRefusedError(f"lease {lease_id} has no disks {which}")
@@ -129,7 +138,7 @@ class NamedDisks(Component):
         return unnamed[which] if which else max(unnamed.values() or keys, default="")
 
     def _why_over_quota(self, owner: str, added_mib: int) -> str:
-        projects, sets = self._state.site.projects, self._state.kept.lasting.values()
+        projects, sets = self._state.site.projects, self._kept.lasting.values()
         for project in projects.lineage(owner):
             if project.kept_disks is not None:
                 used = sum(each.size_mib for each in sets if projects.is_within(each.project, project.name))

@@ -9,11 +9,22 @@ from haizead.model.lease import Lease
 from haizead.model.resources import BANDWIDTHS, DISK
 from haizead.model.run import Run
 from haizead.scheduler.state.component import Component
+from haizead.scheduler.state.needs import Need
 from haizead.slots.needs import needs_of, source_of
 
 
-class BandwidthShares(Component):
+class BandwidthNeed(Component, Need):
     """A VM's share of a device is the device's capacity x its demand / the sum of the demands on it."""
+
+    def take_hosts(self, lease: Lease, run: Run) -> None:
+        self.review()
+
+    def begin_work(self, lease: Lease, run: Run) -> None:
+        lease.set_speed(run.work_start, self.speed_of(run))
+
+    def leave_hosts(self, lease: Lease, run: Run) -> None:
+        lease.set_speed(self._state.now, 0)
+        self.review()
 
     def review(self) -> None:
         """VMs have come or gone."""
@@ -26,7 +37,7 @@ class BandwidthShares(Component):
 
     def work_left(self, lease: Lease, at_worst: int) -> int:
         """What a lease has gained on the worst case need not be booked when it resumes."""
-        if not lease.pace or lease.request.kind != "best-effort":
+        if not lease.pace or lease.traits.is_promise:
             return at_worst
         return max(1, min(at_worst, ceil((lease.pace.work - lease.pace.done) * self._state.site.io_overbooking)))
 
@@ -42,14 +53,18 @@ class BandwidthShares(Component):
     def shares_of(self, run: Run) -> dict[tuple[int, str], dict[str, float]]:
         """A remote read gets the lesser of its shares at the two ends."""
         demand, shares = run.booking.demand, dict[tuple[int, str], dict[str, float]]()
-        for group, hosts, _, source in run.booking.placement if run in self._state.occupancy.runs else ():
+        if run not in self._state.occupancy.runs:
+            return shares
+        for group, hosts, _, source in run.booking.placement:
             wanted = {name: amount for name, amount in demand.groups[group].resources if name in BANDWIDTHS}
-            for position in hostset.positions(hosts) if wanted else ():
+            if not wanted:
+                continue
+            for position in hostset.positions(hosts):
                 host = hostset.span(position, position + 1)
                 is_local = host & demand.inputs_of(group)
                 ends = host if is_local else host | source_of(demand.inputs_of(group), source)
                 had = shares.setdefault((group, self._state.site.names.names[position]), {})
-                for device in [DISK] * (DISK in wanted) if is_local else wanted:
+                for device in wanted.keys() & {DISK} if is_local else wanted:
                     share = wanted[device] * min(self._supply(device, ends))
                     had[device] = min(share, had.get(device, share))
         return shares

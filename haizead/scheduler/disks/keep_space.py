@@ -11,14 +11,52 @@ from haizead.model.lease import Lease
 from haizead.model.settings import UNLIMITED
 from haizead.model.site import Demand
 from haizead.model.vm_places import places_in
+from haizead.scheduler.disks.kept_disks import KeptDisks
+from haizead.scheduler.disks.kept_room import KeptRoom
+from haizead.scheduler.state.component import Component
 from haizead.scheduler.state.scheduler_state import SchedulerState
 from haizead.slots.load import Load
 
+NO_KEEP_SPACE = "The hosts that it could have lack the room to keep its disks (scheduling.keep_space)."
 MOST_TRIES = 8  # each leaves out the hosts that the last one would have overfilled
 
 
-def is_limited(state: SchedulerState) -> bool:
-    return state.settings.keep_space is not None or "disk" in state.site.totals
+class KeepSpace(Component):
+    _kept: KeptDisks
+
+    @property
+    def is_limited(self) -> bool:
+        return self._state.settings.keep_space is not None or "disk" in self._state.site.totals
+
+    def left_for(self, disks: DiskSet) -> "SpaceLeft":
+        return SpaceLeft(self._state, self._kept.room, disks)
+
+    def hold(self, lease: Lease, booking: Booking | None = None, placement: Placement = ()) -> None:
+        """Where the lease is booked, with `booking` at that placement. It is held until the lease is placed again."""
+        state, room = self._state, self._kept.room
+        if not self.is_limited or not (disks := self._kept.of(lease)).is_kept:
+            return
+        sizes: Counter[str] = Counter()
+        if booking and lease.traits.has_deadline:  # its runs are placed one by one, and only then given to it
+            sizes = room.holds.get((disks.key, lease.id), sizes)
+        for each in {placement, *(other.placement for other in bookings_of(lease) if other is not booking)}:
+            places = places_in(each, state.site.names.names)
+            sizes = sizes | disks.sizes_at(places)
+            state.effort.spend(len(places))
+        room.hold(disks.key, lease.id, sizes)
+
+    def has_room_for(self, disks: DiskSet) -> bool:
+        """Where they lie, and where their leases are to go."""
+        if not self.is_limited:
+            return True
+        space = self.left_for(disks)
+        bookings = (booking for lease in self._kept.leases_of(disks.key) for booking in bookings_of(lease))
+        return space.holds(disks.sizes_at(disks.places)) and all(space.admits(each.placement) for each in bookings)
+
+
+def bookings_of(lease: Lease) -> list[Booking]:
+    bookings = [run.booking for run in (lease.run, *lease.later_runs) if run]
+    return [*bookings, lease.future_booking] if lease.future_booking else bookings
 
 
 def space_on(state: SchedulerState, host: str) -> int:
@@ -30,30 +68,19 @@ def space_on(state: SchedulerState, host: str) -> int:
     return dict(resources).get("disk", UNLIMITED)
 
 
-def hold_room(state: SchedulerState, lease: Lease, booking: Booking | None = None, placement: Placement = ()) -> None:
-    """Where the lease is booked, with `booking` at that placement. It stays held until the lease is placed again."""
-    if not is_limited(state) or not (disks := state.kept.of(lease)).is_kept:
-        return
-    bookings = [run.booking for run in (lease.run, *lease.later_runs) if run] + [lease.future_booking]
-    # The runs of a deadline lease are placed one by one, and only then given to it.
-    sizes = state.kept.room.holds.get((disks.key, lease.id)) if booking and lease.request.deadline else None
-    for each in {placement, *(other.placement for other in bookings if other and other is not booking)}:
-        sizes = (sizes or Counter()) | disks.sizes_at(places := places_in(each, state.site.names.names))
-        state.effort.spend(len(places))
-    state.kept.room.hold(disks.key, lease.id, sizes or Counter())
-
-
-class KeepSpace:
+class SpaceLeft:
     """What one set of disks may take of each host, as things are now."""
 
-    def __init__(self, state: SchedulerState, disks: DiskSet) -> None:
-        self._state, self._disks, self._names = state, disks, state.site.names
+    def __init__(self, state: SchedulerState, room: KeptRoom, disks: DiskSet) -> None:
+        self._state = state
+        self._room = room
+        self._disks = disks
+        self._names = state.site.names
 
     def on(self, host: str) -> int:
         """MiB. What it has booked already stays its own."""
-        room = space_on(self._state, host)
-        own = self._state.kept.room.of(self._disks.key, host)
-        return max(own, room - self._state.kept.room.total.get(host, 0) + own)
+        own = self._room.of(self._disks.key, host)
+        return max(own, space_on(self._state, host) - self._room.total.get(host, 0) + own)
 
     def holds(self, sizes: Counter[str]) -> bool:
         return all(mib <= self.on(host) for host, mib in sizes.items())
@@ -81,9 +108,9 @@ class KeepSpace:
     def _full_hosts(self) -> HostSet:
         """Of those that have any kept disks, the ones with no room for one more of these."""
         least = min(group.size_mib for group in self._disks.groups)
-        hosts = self._state.kept.room.total
+        hosts = self._room.total
         self._state.effort.spend(len(hosts))
-        return sum(self._names.find(host) for host in hosts if self.on(host) < least)
+        return hostset.union(self._names.find(host) for host in hosts if self.on(host) < least)
 
     def _spread(self, demand: Demand, load: Load) -> Placement:
         """First fit, for VMs whose disks the hosts that suit them best have no room for."""
@@ -106,8 +133,5 @@ class KeepSpace:
                 return ()
             load.add(demand, tuple(shares[first:]))
         placement = tuple(sorted(moved((), (), tuple(shares))))
-        return (
-            placement
-            if self._state.site.keeps_rules(demand, placement) and first_load.admits(demand, placement)
-            else ()
-        )
+        is_allowed = self._state.site.keeps_rules(demand, placement) and first_load.admits(demand, placement)
+        return placement if is_allowed else ()

@@ -12,8 +12,8 @@ from haizead.model.disks import DiskSet
 from haizead.model.journal import Journal
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
-from haizead.scheduler.state.grace_disks import GraceDisks
-from haizead.scheduler.state.kept_room import WHERE_THEY_LIE, KeptRoom
+from haizead.scheduler.disks.grace_disks import GraceDisks
+from haizead.scheduler.disks.kept_room import WHERE_THEY_LIE, KeptRoom
 
 Fate = Literal["kept", "moved", "not moved", "expired", "evicted"]
 

@@ -1,0 +1,110 @@
+"""Which lease may have a set of disks when, where they are, and what has to move for a run."""
+
+from itertools import product
+
+from haizead.model import hostset
+from haizead.model.booking import FOREVER, Placement, hosts_of
+from haizead.model.disks import NOWHERE, DiskCargo, DiskSet
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.model.states import FINAL
+from haizead.model.vm_places import rearranged
+from haizead.scheduler.disks.kept_disks import KeptDisks
+from haizead.scheduler.state.component import Component
+from haizead.scheduler.state.needs import Availability
+
+Period = tuple[int, int]
+
+
+class DiskClaims(Component):
+    _kept: KeptDisks
+
+    def whole_cargo(self, lease: Lease) -> DiskCargo:
+        """If every disk has to move, and has grown to its full size."""
+        image = lease.request.image
+        return DiskCargo(lease.id, image.size_mib if image else 0, self._kept.booted_by(lease).size_mib)
+
+    def to_move(self, lease: Lease, placement: Placement, for_blanks: bool = True) -> tuple[HostSet, DiskCargo]:
+        """The hosts that lack something while the disks are where they are now, and how much that is."""
+        disks, cargo, names = self._kept.booted_by(lease), self.whole_cargo(lease), self._state.site.names
+        lacking = ~self._state.cache.holders(lease.request.image) if lease.request.image and for_blanks else NO_HOSTS
+        if not disks.places:
+            return hosts_of(placement) & lacking, cargo._replace(disks_mib=0)
+        moves = list(zip(disks.places, rearranged(disks.places, placement, names.names), strict=True))
+        sizes = disks.sizes_at(new for old, new in moves if old not in (new, NOWHERE))
+        with_blanks = hostset.union(names.find(host) for old, (_, host) in moves if old == NOWHERE)
+        return hostset.union(map(names.find, sizes)) | with_blanks & lacking, cargo._replace(disks_mib=sizes.total())
+
+    def likely_hosts(self, lease: Lease, time: int) -> HostSet:
+        """Where the lease's disks, or else its image, will be by then."""
+        before = [other.last_run.booking for other in self._earlier(lease, time) if other.run]
+        if before:
+            return hosts_of(max(before, key=lambda booking: booking.end).placement)
+        if hosts := hostset.union(map(self._state.site.names.find, self._kept.booted_by(lease).hosts)):
+            return hosts
+        return self._state.cache.holders(lease.request.image) if lease.request.image else NO_HOSTS
+
+    def availability(self, lease: Lease, time: int) -> Availability:
+        earlier, relocated_by = self._earlier(lease, time), self._kept.of(lease).relocated_by
+        ends = (self._period(other)[1] for other in earlier)
+        stays_put = relocated_by is None and all(other.state in FINAL for other in earlier)
+        return Availability(max(self._state.now, relocated_by or 0, *ends), stays_put)
+
+    def rival(self, lease: Lease, *periods: Period) -> Lease | None:
+        """An unfinished lease that could use the disks in any of the periods. They take turns, so it is a neighbour."""
+        key, boot_time = self._kept.of(lease).key, self._state.settings.boot_time
+        for (start, end), later in product(periods, (False, True)):
+            if other := self._kept.neighbour(key, start + boot_time, later, but=lease.id):
+                its_start, its_end = self._period(other)
+                if start < its_end and its_start < end:
+                    return other
+        return None
+
+    def why_taken(self, lease: Lease, period: Period) -> str:
+        if not (other := self.rival(lease, period)):
+            return ""
+        name = lease.request.disks
+        return f"Lease {other.id} could use the disks {name} at the same time, or needs them to move then."
+
+    def first_claim(self, disks: DiskSet) -> int:
+        first = self._kept.neighbour(disks.key, -FOREVER, later=True)
+        return self._period(first)[0] if first else FOREVER
+
+    def are_in_reach(self, disks: DiskSet) -> bool:
+        site = self._state.site
+        in_reach = site.hosts & ~self._state.health.unreachable
+        return all(site.names.find(host) & in_reach for host in disks.hosts)
+
+    def asked_period(self, lease: Lease) -> Period:
+        state, request = self._state, lease.request
+        start = state.now if request.start is None else request.start - state.settings.boot_time
+        if lease.traits.starts_at_once and lease.run:
+            start = lease.run.booking.start
+        if not lease.traits.is_promise:
+            return start, FOREVER
+        end = request.deadline or start + state.settings.boot_time + lease.work
+        return start, end + state.overheads.shutdown(lease.demand)
+
+    def _period(self, lease: Lease) -> Period:
+        """From when its disks must set out. One that has no time booked to move them all counts on where they lie."""
+        state, run = self._state, lease.run
+        start, end = self.asked_period(lease)
+        if not run:
+            return state.now, end
+        if lease.state in FINAL or not lease.traits.can_wait:
+            start, end = run.booking.start, run.booking.end
+        end = max(end, lease.last_run.booking.end)
+        if state.settings.staging == "none":
+            return start, end
+        step, hosts = run.next_step, hostset.size(hosts_of(run.booking.placement))
+        length = state.overheads.transfer_seconds(self.whole_cargo(lease), hosts)
+        if step and step.kind == "transfer" and step.end - step.start >= length:
+            return min(step.start, start - length), end
+        return min(start, state.now), end
+
+    def _earlier(self, lease: Lease, time: int) -> list[Lease]:
+        """The last lease before that time, and one that is over and has yet to let go of them."""
+        state, disks = self._state, self._kept.of(lease)
+        last = self._kept.neighbour(disks.key, min(FOREVER, time + state.settings.boot_time), later=False, but=lease.id)
+        holder = state.leases.get(disks.holder) if disks.holder and disks.holder != lease.id else None
+        return [each for each in (last, holder) if each and (each is last or each.state in FINAL)]

@@ -1,0 +1,150 @@
+"""Kept disks as a need of the leases that boot them."""
+
+from haizead.model.booking import Booking, Placement
+from haizead.model.disks import Cargo, Place
+from haizead.model.hostset import HostSet
+from haizead.model.lease import Hindrance, Lease
+from haizead.model.request import Request
+from haizead.model.run import Run
+from haizead.model.vm_places import rearranged
+from haizead.scheduler.disks.claims import DiskClaims
+from haizead.scheduler.disks.keep_space import NO_KEEP_SPACE, KeepSpace
+from haizead.scheduler.disks.keeper import DiskKeeper
+from haizead.scheduler.disks.kept_disks import KeptDisks
+from haizead.scheduler.disks.named_disks import NamedDisks
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.state.component import Component
+from haizead.scheduler.state.needs import Availability, Choice, Need
+from haizead.slots.load import Load
+
+
+class LeftDisksNeed(Component, Need):
+    """Of a lease that has left its disks behind. It holds them until its VMs have stopped."""
+
+    _kept: KeptDisks
+    _keeper: DiskKeeper
+
+    def settle(self, lease: Lease) -> None:
+        self._keeper.settle(lease)
+
+    def end_transfer(self, lease: Lease, arrived: bool) -> None:
+        """The lease holds them only while they move, since it may yet be given other hosts or another time."""
+        if disks := self._kept.held_by(lease):
+            places = disks.bound_for if arrived else disks.places
+            self._kept.put(disks._replace(places=places, bound_for=(), holder=None))
+
+    def follow_vms(self, lease: Lease) -> None:
+        self._keeper.follow(lease)
+
+    def leave_hosts(self, lease: Lease, run: Run) -> None:
+        if not lease.saved and (disks := self._kept.held_by(lease)):
+            self._kept.put(disks._replace(holder=None, bound_for=()))
+
+
+class DiskNeed(LeftDisksNeed):
+    _claims: DiskClaims
+    _space: KeepSpace
+    _named: NamedDisks
+    _stager: ImageStager
+
+    is_particular = True
+
+    def why_refused(self, lease: Lease) -> str:
+        return self._named.why_refused(lease) if lease.request.disks else ""
+
+    def why_taken(self, lease: Lease, start: int, end: int) -> str:
+        return self._claims.why_taken(lease, (start, end))
+
+    def why_fixed(self, lease: Lease, wanted: Request) -> str:
+        is_resized = wanted.groups != lease.request.groups and not lease.request.seats
+        return "It has one VM for each of its disks." if is_resized else ""
+
+    def why_no_more(self, changed: Lease) -> str:
+        return self._named.why_no_more(changed) if changed.request.disks else ""
+
+    def enrol(self, lease: Lease) -> None:
+        self._kept.attach(lease)
+
+    def preferred_hosts(self, lease: Lease, time: int) -> HostSet:
+        return self._claims.likely_hosts(lease, time)
+
+    def choose_hosts(self, lease: Lease, load: Load, choose: Choice) -> Placement:
+        if self._space.is_limited and (disks := self._kept.of(lease)).is_kept:
+            return self._space.left_for(disks).place(lease.demand, load, choose)
+        return choose(load)
+
+    def why_no_hosts(self, lease: Lease) -> str:
+        return NO_KEEP_SPACE if lease.request.disks else ""
+
+    def hold_room(self, lease: Lease, booking: Booking | None = None, placement: Placement = ()) -> None:
+        self._space.hold(lease, booking, placement)
+
+    def places_of_vms(self, lease: Lease, placement: Placement) -> tuple[Place, ...]:
+        """Where their disks are, or are going."""
+        disks = self._kept.of(lease)
+        if not disks.places:
+            return ()
+        if disks.holder == lease.id and disks.bound_for:
+            disks = disks._replace(places=disks.bound_for)
+        return rearranged(disks.part_for(lease.request).places, placement, self._state.site.names.names)
+
+    def availability(self, lease: Lease, time: int) -> Availability:
+        return self._claims.availability(lease, time)
+
+    def cargo(self, lease: Lease) -> Cargo | None:
+        """No other lease can make the disks that one from the queue is the first to name, so its image will do."""
+        return self._claims.whole_cargo(lease) if lease.traits.is_promise or self.has_own_image(lease) else None
+
+    def lacking(self, lease: Lease, placement: Placement) -> tuple[HostSet, Cargo]:
+        return self._claims.to_move(lease, placement)
+
+    def has_own_image(self, lease: Lease) -> bool:
+        return bool(self._kept.of(lease).places)
+
+    def why_late(self, transfer_seconds: int, notice: int) -> str:
+        if not transfer_seconds or notice < 0:
+            return "Its disks are still in use or being moved then."
+        cause = "the link is taken by other transfers"
+        if transfer_seconds > notice:
+            cause = f"they are free for only {notice} s"
+        return f"Its disks cannot be brought to its hosts in time: that may take {transfer_seconds} s, and {cause}."
+
+    def obstacle(self, lease: Lease) -> Hindrance | None:
+        disks = self._kept.booted_by(lease)
+        if not self._claims.are_in_reach(disks):
+            return "unreachable disks"
+        return "occupied disks" if disks.holder not in (None, lease.id) or disks.relocated_by is not None else None
+
+    def fetch_strays(self, lease: Lease, run: Run) -> bool:
+        """A failure may have left them elsewhere."""
+        if self._state.settings.staging == "none" or not self.has_own_image(lease):
+            return False
+        missing, cargo = self._claims.to_move(lease, run.booking.placement, for_blanks=False)
+        if missing:
+            self._stager.book_soonest(lease, run, cargo, missing)
+        return bool(missing)
+
+    def begin_transfer(self, lease: Lease, run: Run) -> None:
+        disks = self._kept.of(lease)
+        if disks.holder == lease.id and disks.bound_for:
+            return  # the copy goes on as it began, though a seat may have gone since
+        targets = disks.places and disks.places_with(lease.request, self._places_for(lease, run), keep_blanks=True)
+        self._kept.put(disks._replace(holder=lease.id, bound_for=targets))
+
+    def end_transfer(self, lease: Lease, arrived: bool) -> None:
+        super().end_transfer(lease, arrived)
+        self._state.wake_the_blocked()
+
+    def take_hosts(self, lease: Lease, run: Run) -> None:
+        """With no staging, all hosts have all disks."""
+        disks = self._kept.of(lease)
+        if disks.places and not run.resumes:
+            lease.boot_from(self._places_for(lease, run))
+        self._kept.put(disks._replace(holder=lease.id))
+        self._space.hold(lease)
+        if disks.places:
+            self._keeper.follow(lease, are_up=False)
+
+    def _places_for(self, lease: Lease, run: Run) -> tuple[Place, ...]:
+        """Of its VMs, with as few disks moved as can be."""
+        return rearranged(self._kept.booted_by(lease).places, run.booking.placement, self._state.site.names.names)

@@ -1,0 +1,195 @@
+"""The questions that the scheduler asks of whatever a lease needs beside room on hosts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from haizead.model.booking import Booking, Placement
+from haizead.model.disks import Cargo, Place
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Hindrance, Lease, NeedName
+from haizead.model.request import Request
+from haizead.model.run import Run
+from haizead.slots.load import Load
+from haizead.slots.table import SlotTable
+
+Answer = TypeVar("Answer")
+Choice = Callable[[Load], Placement]
+
+
+class Availability(NamedTuple):
+    time: int  # when earlier leases are through with what is needed
+    stays_put: bool = True  # it lies now where it will then
+
+
+class Need:
+    """One object answers for all leases that have the need. The answers here are those of one that does not mind."""
+
+    # Whether the lease may have it.
+
+    def why_refused(self, lease: Lease) -> str:
+        """Whenever it is to run."""
+        return ""
+
+    def why_taken(self, lease: Lease, start: int, end: int) -> str:
+        """If another lease could be using the same thing in that period."""
+        return ""
+
+    def why_fixed(self, lease: Lease, wanted: Request) -> str:
+        """If it rules out a change of that kind."""
+        return ""
+
+    def why_no_more(self, changed: Lease) -> str:
+        """For a copy of a lease that has other seats."""
+        return ""
+
+    def enrol(self, lease: Lease) -> None:
+        """The lease has been accepted, changed or restored."""
+
+    def settle(self, lease: Lease) -> None:
+        """The lease has finished, and has no VMs left."""
+
+    # Which hosts.
+
+    is_particular = False  # hosts that have room for the VMs are not all alike to it, so counting them will not do
+
+    def preferred_hosts(self, lease: Lease, time: int) -> HostSet | None:
+        """Those that will have its cargo by then, as far as is known."""
+        return None
+
+    def choose_hosts(self, lease: Lease, load: Load, choose: Choice) -> Placement:
+        """What `choose` gives, on less of the site if need be. Only a particular need is asked."""
+        return choose(load)
+
+    def why_no_hosts(self, lease: Lease) -> str:
+        """What to say if it is what keeps the lease off hosts that have room for its VMs."""
+        return ""
+
+    def hold_room(self, lease: Lease, booking: Booking | None = None, placement: Placement = ()) -> None:
+        """Wherever the lease is booked, with `booking` at that placement."""
+
+    def places_of_vms(self, lease: Lease, placement: Placement) -> tuple[Place, ...]:
+        """If it ties each VM to one of the placement's hosts."""
+        return ()
+
+    # Ready when.
+
+    def availability(self, lease: Lease, time: int) -> Availability | None:
+        """For a run that takes its hosts then."""
+        return None
+
+    def cargo(self, lease: Lease) -> Cargo | None:
+        """The most that the link may have to bring before the lease boots."""
+        return None
+
+    def lacking(self, lease: Lease, placement: Placement) -> tuple[HostSet, Cargo] | None:
+        """The hosts that lack a part of a cargo that is the lease's own, and that part."""
+        return None
+
+    def has_own_image(self, lease: Lease) -> bool:
+        """Its VMs boot from what they had before, and not from a host's cache."""
+        return False
+
+    def why_late(self, transfer_seconds: int, notice: int) -> str:
+        return ""
+
+    # What holds up a start.
+
+    def obstacle(self, lease: Lease) -> Hindrance | None:
+        """What keeps the lease from it right now, on any hosts."""
+        return None
+
+    def fetch_strays(self, lease: Lease, run: Run) -> bool:
+        """For a run that is due. Returns whether it has given it a further transfer."""
+        return False
+
+    def is_free_on_hosts(self, lease: Lease, run: Run) -> bool:
+        return True
+
+    # Taking and leaving hosts.
+
+    def begin_transfer(self, lease: Lease, run: Run) -> None:
+        """Again for each attempt."""
+
+    def end_transfer(self, lease: Lease, arrived: bool) -> None:
+        """Also for one that is called off."""
+
+    def take_hosts(self, lease: Lease, run: Run) -> None:
+        """Its VMs are about to boot or resume."""
+
+    def follow_vms(self, lease: Lease) -> None:
+        """They have come up, or have moved."""
+
+    def begin_work(self, lease: Lease, run: Run) -> None:
+        """They have booted or resumed."""
+
+    def work_left(self, lease: Lease, at_worst: int) -> int:
+        """The seconds to book when the lease resumes."""
+        return at_worst
+
+    def leave_hosts(self, lease: Lease, run: Run) -> None:
+        """They are gone, or saved."""
+
+
+class Needs:
+    """The needs by name, and the answer of all of a lease's to the questions that several parts ask."""
+
+    def __init__(self, table: SlotTable) -> None:
+        self._table = table
+        self._by_name: dict[NeedName, Need] = {}
+
+    def register(self, name: NeedName, need: Need) -> None:
+        self._by_name[name] = need
+
+    def of(self, lease: Lease) -> list[Need]:
+        return [self._by_name[name] for name in lease.needs]
+
+    def take_in(self, lease: Lease) -> None:
+        """For a lease that has been accepted or restored."""
+        for need in self.of(lease):
+            need.enrol(lease)
+            need.hold_room(lease)
+
+    def are_particular(self, lease: Lease) -> bool:
+        return any(need.is_particular for need in self.of(lease))
+
+    def preferred_hosts(self, lease: Lease, time: int) -> HostSet:
+        for need in self.of(lease):
+            if (hosts := need.preferred_hosts(lease, time)) is not None:
+                return hosts
+        return NO_HOSTS
+
+    def choose_hosts(self, lease: Lease, load: Load, choose: Choice) -> Placement:
+        for need in self.of(lease):
+            if need.is_particular:
+                choose = partial(need.choose_hosts, lease, choose=choose)
+        return choose(load)
+
+    def why_no_hosts(self, lease: Lease) -> str:
+        return self.first_answer(lease, lambda need: need.why_no_hosts(lease)) or ""
+
+    def why_taken(self, lease: Lease, start: int, end: int) -> str:
+        return self.first_answer(lease, lambda need: need.why_taken(lease, start, end)) or ""
+
+    def availability(self, lease: Lease, time: int) -> Availability:
+        latest = Availability(self._table.present.start)
+        for need in self.of(lease):
+            if each := need.availability(lease, time):
+                latest = Availability(max(latest.time, each.time), latest.stays_put and each.stays_put)
+        return latest
+
+    def cargo(self, lease: Lease) -> Cargo | None:
+        return self.first_answer(lease, lambda need: need.cargo(lease))
+
+    def has_own_image(self, lease: Lease) -> bool:
+        return any(need.has_own_image(lease) for need in self.of(lease))
+
+    def obstacle(self, lease: Lease) -> Hindrance | None:
+        return self.first_answer(lease, lambda need: need.obstacle(lease))
+
+    def first_answer(self, lease: Lease, ask: Callable[[Need], Answer]) -> Answer | None:
+        """That is not empty."""
+        for name in lease.needs:
+            if answer := ask(self._by_name[name]):
+                return answer
+        return None
