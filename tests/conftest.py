@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from tests.support.processes import DaemonProcess
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Workers take these files first, so that none is left alone with a long one at the end.
 # The first two mostly wait for the clock, which leaves the processors to the others.

@@ -52,8 +52,8 @@ def test_a_session_at_the_command_line(haizea):
     assert [line.split()[0] for line in haizea("list").splitlines()] == ["ID", "1", "3", "4"]
     assert "still queued" in haizea("wait", 4, "--timeout", "0s", status=1)
     assert haizea("cancel", 3).startswith("Lease 3 is cancelled. It was called off.\nIts disks are kept until ")
-    assert haizea("wait", 4) == "Lease 4 is done.\n"
-    assert haizea("wait", 3, status=1) == "Lease 3 is cancelled.\n"
+    assert haizea("wait", 4).startswith("Lease 4 is done. Its time ran out.\nIts disks are kept until ")
+    assert haizea("wait", 3, status=1).startswith("Lease 3 is cancelled. It was called off.\n")
     assert "Timeline" in haizea("show", 4)
     assert haizea("show", 9, status=1) == "haizea: there is no lease 9\n"
     assert [lease["id"] for lease in json.loads(haizea("list", "--all", "--json"))] == [1, 2, 3, 4]
