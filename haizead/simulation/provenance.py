@@ -78,5 +78,5 @@ def _is_own(path: Path) -> bool:
         *site.getsitepackages(),
         site.getusersitepackages(),
     ]
-    client = Path(common.__file__).parents[1]
+    client = str(Path(common.__file__).parents[1])
     return not any(map(path.is_relative_to, (*libraries, client, *haizead.__path__)))
