@@ -5,7 +5,7 @@ NODE_BIN := .venv/node/node_modules/.bin
 # As pip does for an installation that is not editable.
 COMPILE := $(BIN)/python -m compileall -q haizead client
 
-.PHONY: run vms remove-vms test test-plain test-guests test-slow test-lowest lint
+.PHONY: run vms remove-vms test test-plain test-guests test-slow test-lowest lint generate
 
 run: .venv/.installed
 	@echo "In another terminal, in this directory:"
@@ -62,6 +62,9 @@ lint: .venv/.installed-$(EXTRAS) $(NODE_BIN)/tsc
 	cd haizead/pages && ../../$(NODE_BIN)/biome ci --error-on-warnings .
 	$(BIN)/python -m tests.pages.api_types > .venv/node/api.d.ts
 	$(NODE_BIN)/tsc --project haizead/pages/jsconfig.json
+
+generate: .venv/.installed-$(EXTRAS)
+	$(BIN)/python -m tests.contract.generate
 
 # Only checking the pages' scripts needs Node.
 $(NODE_BIN)/tsc: | $(BIN)/pip

@@ -17,10 +17,12 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from msgspec import to_builtins
+
 from benchmarks.timing import BIN
 from haizea import Client, Fault, FaultCode, Lease, Unreachable
 from haizead.config.files import load_config
-from haizead.contract.lease_view import LeaseViewer
+from haizead.contract.viewer import LeaseViewer
 from haizead.formats.values import LARGEST, iso_time
 from haizead.model.hostnames import expand
 from haizead.store.database import Database
@@ -107,7 +109,7 @@ def stored_leases(folder: Path) -> list[Any]:
     site = load_config(folder / "haizea.yaml").site()
     with closing(Database(folder / "state", site)) as database:
         stored = database.list_leases(LeaseFilter("all"), range(LARGEST), LARGEST)
-        leases = list(map(LeaseViewer(site.names, iso_time).view, stored))
+        leases: list[dict[str, Any]] = to_builtins([*map(LeaseViewer(site.names, iso_time).view, stored)])
         now = iso_time(database.get_meta("now", int))
     # A step that waits for its hosts after an outage still shows its planned start, but has held nothing so far.
     for step in (step for lease in leases for step in lease["reservations"] if step["state"] == "scheduled"):

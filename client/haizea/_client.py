@@ -10,6 +10,7 @@ from warnings import warn
 
 from haizea._cluster import Cluster
 from haizea._people import PeopleCalls
+from haizea._requests import RequestCalls
 from haizea._retries import patiently, resending
 from haizea._servers import find_server
 from haizea.common.faults import HaizeaError, LeaseError, Unreachable
@@ -19,14 +20,12 @@ USUAL_HEARTBEAT_S = 60
 _LONGEST_POLL_S = 30
 _SEAT_POLL_S = 3
 _POWER_PATIENCE_S = 30  # for a guest to shut down
-Where = Mapping[str, str | Sequence[str]]
-
 _SAVE_PATIENCE_S = 12 * 3600  # the daemon's own limits come sooner
 
-Amounts = Mapping[str, float | str]
+Where = Mapping[str, str | Sequence[str]]
 
 
-class Client(PeopleCalls):
+class Client(PeopleCalls, RequestCalls):
     """Talks to one daemon. Calls raise `Fault` when refused and `Unreachable` when unanswered."""
 
     def __init__(
@@ -45,45 +44,6 @@ class Client(PeopleCalls):
     def call(self, method: str, fields: Mapping[str, object] | None = None) -> Any:
         """Calls any method of the API. Fields that are None are left out."""
         return self._transport.call(method, fields or {})
-
-    def request(
-        self,
-        *,
-        duration: int | str | timedelta | None = None,
-        start: datetime | Literal["now"] | str | None = None,
-        end: datetime | str | None = None,
-        deadline: datetime | str | None = None,
-        repeat: Mapping[str, object] | None = None,
-        vms: int | None = None,
-        resources: Amounts | None = None,
-        groups: Sequence[Mapping[str, object]] | None = None,
-        preemptible: bool | None = None,
-        image: str | Mapping[str, int | str] | None = None,
-        ssh_key: str | None = None,
-        user_data: str | None = None,
-        name: str | None = None,
-        project: str | None = None,
-        input_hosts: str | Sequence[str] | None = None,
-        bid: float | None = None,
-        request_id: str | None = None,
-        disks: str | None = None,
-        discard: bool | None = None,
-        on_poweroff: Literal["end", "keep", "restart"] | None = None,
-        where: Where | None = None,
-        spread: str | None = None,
-        together: str | None = None,
-        exclusive: bool | None = None,
-        seats: Sequence[str] | None = None,
-        for_user: str | None = None,
-        check_in: int | str | timedelta | None = None,
-        heartbeat: int | str | timedelta | None = None,
-        tags: Mapping[str, str] | None = None,
-        dry_run: bool = False,
-        max_cost: float | None = None,
-    ) -> Lease:
-        """Asks for a lease. One that does not fit comes back in state `rejected`; that is no error."""
-        fields = _as_fields(locals()) | {"request_id": request_id or new_request_id()}
-        return self._resend("lease.create", fields)
 
     @contextmanager
     def lease(self, *, timeout: float | None = None, **fields: Any) -> Iterator[Cluster]:
@@ -147,10 +107,20 @@ class Client(PeopleCalls):
         With `later`, so do the later occurrences of its series. Sent again with the same `request_id`, the change is
         made only once.
         """
-        fields = {"id": lease_id, "duration": duration and _seconds(duration), "start": start, "vms": vms, "bid": bid}
         if extend_by is not None:
-            fields["extend_by"], request_id = _seconds(extend_by), request_id or new_request_id()
-        fields |= {"end": end, "max": longest, "later": later, "request_id": request_id}
+            request_id = request_id or new_request_id()
+        fields = {
+            "id": lease_id,
+            "duration": duration,
+            "extend_by": extend_by,
+            "start": start,
+            "end": end,
+            "vms": vms,
+            "bid": bid,
+            "max": longest,
+            "later": later,
+            "request_id": request_id,
+        }
         return self._resend("lease.update", fields)
 
     def power(self, lease_id: int, machine: str | int | None, action: Literal["reboot", "off", "on"]) -> Lease:
@@ -282,25 +252,6 @@ class Client(PeopleCalls):
     def remove_maintenance(self, window_id: int) -> Window:
         return cast(Window, self.call("maintenance.remove", {"id": window_id}))
 
-    def availability(
-        self,
-        *,
-        duration: int | str | timedelta,
-        vms: int | None = None,
-        resources: Amounts | None = None,
-        groups: Sequence[Mapping[str, object]] | None = None,
-        image: str | Mapping[str, int | str] | None = None,
-        project: str | None = None,
-        input_hosts: str | Sequence[str] | None = None,
-        after: datetime | str | None = None,
-        where: Where | None = None,
-        spread: str | None = None,
-        together: str | None = None,
-        exclusive: bool | None = None,
-    ) -> Availability:
-        """The `earliest_start` at which such a reservation would be accepted, or the `reason` why it never would."""
-        return cast(Availability, self.call("site.availability", _as_fields(locals())))
-
     def wait(
         self,
         lease_id: int,
@@ -316,6 +267,13 @@ class Client(PeopleCalls):
         With `check`, raises LeaseError unless it is as wanted now. Raises TimeoutError after `timeout` seconds.
         """
         return self._wait(self._resend("lease.get", {"id": lease_id}), None if usable else state, timeout, check)
+
+    def _request(self, arguments: dict[str, Any]) -> Lease:
+        request_id = arguments["request_id"] or new_request_id()
+        return self._resend("lease.create", _as_fields(arguments) | {"request_id": request_id})
+
+    def _availability(self, arguments: dict[str, Any]) -> Availability:
+        return cast(Availability, self.call("site.availability", _as_fields(arguments)))
 
     def _wait(self, lease: Lease, state: str | None, timeout: float | None, check: bool) -> Lease:
         """With no state, until it is usable."""
@@ -379,8 +337,4 @@ def _has_got_there(lease: Lease, state: str | None, must_be_there_now: bool) -> 
 
 
 def _as_fields(arguments: dict[str, Any]) -> dict[str, object]:
-    return {name: _seconds(value) for name, value in arguments.items() if name != "self"}
-
-
-def _seconds(duration: int | str | timedelta) -> float | str:
-    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+    return {name: value for name, value in arguments.items() if name != "self"}

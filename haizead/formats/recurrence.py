@@ -27,7 +27,7 @@ _PARTS = {
 
 
 @taking(like=values.word, examples=["FREQ=WEEKLY;COUNT=12"])
-def _rule(value: object) -> str:
+def rule_text(value: object) -> str:
     rule = "".join(values.word(value).upper().split()).removeprefix("RRULE:").strip(";")
     parts = [part.partition("=") for part in rule.split(";")]
     for name, _, spelled in parts:
@@ -64,12 +64,12 @@ _DAYS = list_of(_day, MAX_OCCURRENCES)
 
 
 @taking("string", like=_DAYS, minItems=0)
-def _days(value: object) -> tuple[str, ...]:
+def days(value: object) -> tuple[str, ...]:
     return () if value == [] else tuple(sorted({*_DAYS([value] if isinstance(value, str) else value)}))
 
 
 _REPEAT = record(
-    {"rule": _rule, "zone": zone_name, "except": _days, "skip_clashes": values.boolean}, required=("rule", "zone")
+    {"rule": rule_text, "zone": zone_name, "except": days, "skip_clashes": values.boolean}, required=("rule", "zone")
 )
 
 

@@ -103,7 +103,7 @@ def named(check_item: Check, most: int) -> Check:
     def check(value: object) -> Any:
         if not isinstance(value, dict) or len(value) > most:
             raise ValueError(f"must be a mapping of at most {most:,} names to their settings, not {quoted(value)}")
-        given = {str(name): {} if member is None else member for name, member in value.items()}
+        given: dict[str, object] = {str(name): {} if member is None else member for name, member in value.items()}
         return _checked_members(given, lambda _, member: check_item(member))
 
     return check

@@ -12,6 +12,7 @@ from haizead.model import hostnames
 
 LARGEST = 2**53  # what JSON readers still hold exactly
 LONGEST_DURATION_S = 36525 * 86400
+EARLIEST_TIME = int(datetime.min.replace(tzinfo=UTC).timestamp())
 LATEST_TIME = int(datetime(9000, 1, 1, tzinfo=UTC).timestamp())
 LONGEST_TEXT = 255
 LONGEST_USER_DATA = 65536
@@ -194,6 +195,20 @@ def instant(value: object) -> int:
     if moment.timestamp() > LATEST_TIME:
         raise ValueError("must be before the year 9000")
     return int(moment.timestamp())
+
+
+@taking(like=instant)
+def moment(value: object) -> int:
+    """A time in the east of the year 1 is before any that can be written in UTC."""
+    return max(EARLIEST_TIME, instant(value))
+
+
+def now_or(time: Check) -> Check:
+    @taking(like=time, description="now, or ISO 8601 with a zone")
+    def check(value: object) -> Any:
+        return "now" if isinstance(value, str) and value.strip().lower() == "now" else time(value)
+
+    return check
 
 
 def iso_time(seconds: int) -> str:

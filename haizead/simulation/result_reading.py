@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from haizea.common.csv_text import write_csv
-from haizead.contract.lease_view import View
 from haizead.formats.bars import Layout
 from haizead.formats.errors import InputError
 from haizead.formats.lines import opened
 from haizead.model.hostnames import expand
 from haizead.workloads.writing import SwfWriter
+
+View = dict[str, Any]  # a lease or a part of one, as read from JSON
 
 BATSIM_COLUMNS = (
     *("job_id", "workload_name", "submission_time", "requested_number_of_resources", "requested_time", "success"),

@@ -3,12 +3,16 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
+from operator import add
 from pathlib import Path
 from typing import Any, TextIO
 
+import msgspec
+
 from haizea.common.atomic_files import replacing
-from haizead.contract.lease_view import LeaseViewer
-from haizead.formats.fast_lease_json import FastLeaseEncoder
+from haizead.contract.json_writing import as_json
+from haizead.contract.viewer import LeaseViewer
 from haizead.manager import Round
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
@@ -26,15 +30,13 @@ class ResultFiles:
         self._site, self._origin, self._stack, self._rounds_path = site, origin, stack, folder / "rounds.jsonl"
         self._rounds: TextIO | None = None  # only a run with an auction has that file
         self._drafts = {name: stack.enter_context(replacing(folder / name)) for name in _NAMES}
-        self._viewer = LeaseViewer(site.names, (lambda time: time - origin) if origin else int)
-        self._fast_line = FastLeaseEncoder(site.names, origin).line_of
-        self._encode = json.JSONEncoder(check_circular=False).encode
-        self._leases = stack.enter_context(self._drafts["leases.jsonl"].open("w"))
+        self._viewer = LeaseViewer(site.names, partial(add, -origin))
+        self._leases = stack.enter_context(self._drafts["leases.jsonl"].open("wb"))
         self._next_id = 1
-        self._early: dict[int, str] = {}  # leases that settled before one with a lower id
+        self._early: dict[int, bytes] = {}  # leases that settled before one with a lower id
 
     def add(self, lease: Lease) -> None:
-        self._early[lease.id] = self._fast_line(lease) or self._encode(self._viewer.view(lease)) + "\n"
+        self._early[lease.id] = msgspec.json.format(as_json(self._viewer.view(lease)), indent=0) + b"\n"
         while line := self._early.pop(self._next_id, None):
             self._leases.write(line)
             self._next_id += 1
@@ -44,7 +46,7 @@ class ResultFiles:
             self._rounds = self._stack.enter_context(self._stack.enter_context(replacing(self._rounds_path)).open("w"))
         bids = [{"lease": lease.id, "bid": lease.request.bid} for lease in held.bids]
         line = {"time": held.time - self._origin, "bids": bids, "winners": [lease.id for lease in held.winners]}
-        self._rounds.write(self._encode(line | {"free": in_user_units(held.left_free)}) + "\n")
+        self._rounds.write(json.dumps(line | {"free": in_user_units(held.left_free)}) + "\n")
 
     def finish(self, summary: dict[str, Any], outages: Sequence[tuple[Outage, str]]) -> None:
         self._leases.writelines(line for _, line in sorted(self._early.items()))  # a backup's ids have gaps

@@ -11,8 +11,9 @@ from haizead.formats.original.xml_elements import xml_elements
 from haizead.formats.validation import quoted, validate
 from haizead.formats.values import image_size
 from haizead.model.request import Image
+from haizead.workloads.entries import arrival_of, entry_of
 from haizead.workloads.options import Options
-from haizead.workloads.workload import Arrival, Workload, arrival_of, entry_of
+from haizead.workloads.workload import Arrival, Workload
 
 
 def annotate(workload: Workload, options: Options) -> None:

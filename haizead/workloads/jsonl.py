@@ -8,9 +8,10 @@ from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
 from haizead.formats.text import first_characters, text_lines
 from haizead.model.request import Request
+from haizead.workloads.entries import arrival_of
 from haizead.workloads.json_document import JsonDocument, require_decoded, without_repeats
 from haizead.workloads.options import Options
-from haizead.workloads.workload import Workload, arrival_of
+from haizead.workloads.workload import Workload
 
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 

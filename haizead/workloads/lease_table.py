@@ -4,7 +4,6 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from haizea.common.fields import FIELDS
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.lines import at_line
@@ -13,16 +12,18 @@ from haizead.formats.validation import suggestion
 from haizead.model.resources import BANDWIDTHS
 from haizead.workloads import job_log
 from haizead.workloads.cells import CellParser, is_no_name, is_unknown, unescaped
+from haizead.workloads.entries import arrival_of
 from haizead.workloads.options import Options
 from haizead.workloads.table import OTHER_RESOURCE, Row, Table
-from haizead.workloads.workload import Workload, arrival_of
+from haizead.workloads.workload import Workload
 
-_FIRST = ("name", "arrival", "start", "deadline", "duration", "runtime", "vms", "preemptible", "project", "bid")
-_OTHERS = [name for name, field in FIELDS.items() if field.has_column and name not in _FIRST]
-COLUMNS = (*_FIRST, *_OTHERS, "image", "image_size")
+COLUMNS = (
+    "name", "arrival", "start", "deadline", "duration", "runtime", "vms", "preemptible", "project", "bid",
+    "input_hosts", "image", "image_size",
+)  # fmt: skip
 RESOURCES = ("cpu", "memory", "disk", "gpu", *BANDWIDTHS)
 
-_TEXTS = ("image", *(name for name, field in FIELDS.items() if field.kind not in ("number", "flag")))
+_TEXTS = "name", "project", "input_hosts", "image"
 _DEFAULTS = {
     "arrival": "it arrives at 0",
     "vms": "it has 1 VM",

@@ -20,8 +20,9 @@ from haizead.formats.original.lease_xml import (
 from haizead.formats.original.xml_elements import xml_elements
 from haizead.formats.text import NOT_UNICODE, UNDECODED, text_lines
 from haizead.formats.validation import validate
+from haizead.workloads.entries import arrival_of
 from haizead.workloads.options import Options
-from haizead.workloads.workload import Arrival, Workload, arrival_of
+from haizead.workloads.workload import Arrival, Workload
 
 # A site has these unless it says otherwise.
 IMPLIED_RESOURCES = ("disk", "net_in", "net_out")

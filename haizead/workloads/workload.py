@@ -3,24 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from haizea.common.fields import FIELDS
-from haizead.contract.lease_view import image_view, setup_view
-from haizead.contract.request import request_fields, request_of
-from haizead.formats import values
-from haizead.formats.errors import InputError
 from haizead.formats.hosts import HostEntry
-from haizead.formats.rules import rules_view
-from haizead.formats.validation import record, validate
 from haizead.model.request import Request
-from haizead.model.resources import DEFAULT_VM, Resources, in_user_units, resources_of
+from haizead.model.resources import DEFAULT_VM, Resources, resources_of
 
 Arrival: TypeAlias = tuple[int, Request]
-
-_time = values.duration(least=0, most=values.LATEST_TIME)
-_ENTRY = record(request_fields(_time) | {"arrival": _time, "runtime": values.duration()}, required=["duration"])
-_AS_THEY_ARE = ("duration", "runtime", "deadline", *sorted(FIELDS.keys() - {"name", "project"}))
 
 
 @dataclass
@@ -49,38 +38,6 @@ class Workload:
         self.needs_site |= other.needs_site and bool(other.arrivals)
         self.is_original |= other.is_original
         self.host_size = resources_of(Counter(dict(self.host_size)) | Counter(dict(other.host_size)))
-
-
-def arrival_of(content: object) -> Arrival:
-    """From a request's fields with its `arrival` and `runtime`."""
-    fields = validate(_ENTRY, content)
-    arrival, request = fields.get("arrival", 0), request_of(fields)
-    if request.start is not None and request.start < arrival:
-        raise InputError(f"start: {request.start} is in the past at the arrival, {arrival}")
-    if request.deadline is not None and request.deadline < arrival:
-        raise InputError(f"deadline: {request.deadline} is in the past at the arrival, {arrival}")
-    return arrival, request
-
-
-def entry_of(arrival: Arrival) -> dict[str, Any]:
-    """What `arrival_of` would make it from, without defaults."""
-    time, request = arrival
-    groups: list[dict[str, Any]] = [
-        {"vms": vms} | ({} if amounts == DEFAULT_VM else {"resources": in_user_units(amounts)})
-        for vms, amounts in request.groups
-    ]
-    for group, setup in zip(groups, request.setups or (), strict=False):
-        group |= setup_view(setup) | ({} if setup.user_data is None else {"user_data": setup.user_data})
-    entry: dict[str, Any] = {"name": request.name or None, "arrival": time}
-    entry |= {"groups": groups} if request.written_as_groups else groups[0]
-    entry |= {
-        "start": "now" if request.kind == "immediate" else request.start,
-        "preemptible": False if request.kind in ("best-effort", "deadline") and not request.preemptible else None,
-        "project": None if request.project == "default" else request.project,
-        "image": (image := request.only_image()) and image_view(image),
-    }
-    entry |= {name: getattr(request, name) for name in _AS_THEY_ARE} | rules_view(request.rules)
-    return {name: value for name, value in entry.items() if value is not None}
 
 
 def moved(arrival: Arrival, time: int) -> Arrival:

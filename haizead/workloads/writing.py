@@ -6,23 +6,24 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from haizea.common.csv_text import write_csv
-from haizea.common.fields import FIELDS
 from haizead.formats.original.writing import write_lwf
-from haizead.formats.rules import RULE_FIELDS
 from haizead.model import hostnames
 from haizead.model.resources import DEFAULT_VM, in_user_units
+from haizead.model.rules import Rules
 from haizead.workloads.cells import escaped
+from haizead.workloads.entries import ENTRY_FIELDS, entry_of
 from haizead.workloads.lease_table import COLUMNS, RESOURCES
 from haizead.workloads.table import OTHER_RESOURCE
-from haizead.workloads.workload import Workload, entry_of
+from haizead.workloads.workload import Workload
 
-_NOT_IN_TABLES = {"groups", *FIELDS, *RULE_FIELDS} - {*COLUMNS}
+_IN_SWF = {"name", "project", "arrival", "duration", "runtime", "vms"}
+_IN_LWF = _IN_SWF | {"resources", "groups", "start", "deadline", "preemptible", "image", "bid"}
+_NOT_IN_TABLES = {*ENTRY_FIELDS} - {*COLUMNS, "resources"}
 CANNOT_HOLD = {
     "jsonl": set[str](),
     "csv": _NOT_IN_TABLES,
-    "lwf": {*FIELDS, *RULE_FIELDS} - {"name", "project", "bid"},
-    "swf": {"groups", "start", "deadline", "preemptible", "image", "resources", *FIELDS, *RULE_FIELDS}
-    - {"name", "project"},
+    "lwf": {*ENTRY_FIELDS} - _IN_LWF,
+    "swf": {*ENTRY_FIELDS} - _IN_SWF,
 }
 
 
@@ -81,7 +82,7 @@ class SwfWriter:
 def _own_fields(entry: dict[str, Any]) -> list[str]:
     """What its groups have of their own. An image that all of them have is the lease's too."""
     names: tuple[str, ...] = ("name", "user_data") if "image" in entry else ("name", "image", "user_data")
-    names = (*names, "input_hosts", *RULE_FIELDS)
+    names = (*names, "input_hosts", *Rules._fields)
     return [f"groups[].{name}" for name in names if any(name in group for group in entry.get("groups", ()))]
 
 

@@ -11,9 +11,9 @@ import pytest
 from haizea.common import yaml_text
 from haizead.cli.main import main
 from haizead.formats.errors import InputError
+from haizead.workloads.entries import entry_of
 from haizead.workloads.options import Options
 from haizead.workloads.reading import read_workloads
-from haizead.workloads.workload import entry_of
 from tests.support.processes import ROOT
 from tests.support.spreadsheets import with_first_sheet_edited, workbook
 

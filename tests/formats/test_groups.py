@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haizead.contract.lease_view import LeaseViewer
+from haizead.contract.viewer import LeaseViewer
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
 from haizead.model.request import GroupSetup, Image

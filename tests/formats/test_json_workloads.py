@@ -6,9 +6,9 @@ import json
 import pytest
 
 from haizead.formats.errors import InputError
+from haizead.workloads.entries import entry_of
 from haizead.workloads.options import Options
 from haizead.workloads.reading import read_workloads
-from haizead.workloads.workload import entry_of
 
 SWF_LINE = "{} 0 0 {} 2 -1 -1 2 600 -1 {} 1 1 -1 1 -1 -1 -1\n".format
 

@@ -14,7 +14,7 @@ from pytest_twisted import ensureDeferred
 from haizead.formats import user_data
 from haizead.formats.errors import InputError
 from haizead.formats.values import iso_time
-from haizead.workloads.workload import arrival_of
+from haizead.workloads.entries import arrival_of
 from tests.support.scenarios import ask
 
 CONFIG, SCRIPT = "#cloud-config\npackages: [git]\n", "#!/bin/sh\necho é\n"

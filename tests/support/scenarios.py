@@ -1,17 +1,18 @@
 """Short ways to set up a site, ask for leases and see what happens."""
 
+from msgspec import to_builtins
+
 from haizead.config.configuration import Config
 from haizead.config.schema import check_configuration
-from haizead.contract.lease_view import LeaseViewer
-from haizead.contract.request import request_fields, request_of
-from haizead.formats.validation import record, validate
-from haizead.formats.values import duration
+from haizead.contract.fields import read
+from haizead.contract.to_model import request_of
+from haizead.contract.viewer import LeaseViewer
+from haizead.formats.validation import validate
 from haizead.manager import Manager
 from haizead.runtime.background_planning import Snapshot
 from haizead.simulation.loop import Simulation
 from haizead.store.records import Codec, decode_disks, encode_disks
-
-_FIELDS = record(request_fields(duration(least=0)) | {"runtime": duration()})
+from haizead.workloads.entries import Entry
 
 
 def identical_hosts(count, **resources):
@@ -28,7 +29,15 @@ def config_of(
 
 
 def ask(**fields):
-    return request_of(validate(_FIELDS, fields))
+    return request_of(read(Entry, fields))
+
+
+def view_of(site, lease):
+    return to_builtins(LeaseViewer(site.names, int).view(lease))
+
+
+def view_with_history(site, lease):
+    return to_builtins(LeaseViewer(site.names, int).view_with_history(lease))
 
 
 def periods(request, starts):
@@ -41,7 +50,7 @@ def simulate(requests, hosts=4, **settings):
     site = config.site()
     arrivals = [(fields.pop("arrival", 0), ask(**fields)) for fields in map(dict, requests)]
     leases = Simulation(Manager(site, config.settings()), config.simulated_hosts()).run(arrivals)
-    return sorted(map(LeaseViewer(site.names, int).view_with_history, leases), key=lambda lease: lease["id"])
+    return sorted((view_with_history(site, lease) for lease in leases), key=lambda lease: lease["id"])
 
 
 def spans(leases):
@@ -89,14 +98,14 @@ class SteppedManager:
         return self.view(lease.id)
 
     def preview(self, **fields):
-        return LeaseViewer(self.manager.site.names, int).view(self.manager.preview(ask(**fields)))
+        return view_of(self.manager.site, self.manager.preview(ask(**fields)))
 
     def cancel(self, lease_id):
         self.manager.cancel(self.leases[lease_id])
         self.settle()
 
     def view(self, lease_id):
-        return LeaseViewer(self.manager.site.names, int).view_with_history(self.leases[lease_id])
+        return view_with_history(self.manager.site, self.leases[lease_id])
 
     def expected_start(self, lease_id):
         forecast = self.manager.forecast()

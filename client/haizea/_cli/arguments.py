@@ -1,14 +1,13 @@
 """The commands of `haizea`, and their flags."""
 
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Iterable
+from functools import partial
 from typing import NoReturn
 
 from haizea import __version__
 from haizea._cli.flag_values import flag_of
 from haizea._cli.parsers import SHOWN_AT_FIRST, Commands, add_command, add_common_flags
 from haizea._cli.people_arguments import add_people_commands, add_roster_flags
-from haizea.common.fields import FIELDS, ROOM_FIELDS
 from haizea.common.replies import FINAL_STATES
 
 _LIVE_STATES = ("scheduled", "preparing", "ready", "active", "suspending", "suspended", "migrating", "resuming")
@@ -104,16 +103,11 @@ def _add_request_flags(parser: ArgumentParser) -> None:
     add("--zone", help="whose clocks it follows, and its start is read by (default: yours)")
     add("--seats", metavar="FILE", help="a roster: one VM for each student, who alone gets into it")
     add_roster_flags(parser)
-    add("--for-user", metavar="USER", help="whose it is; for managers")
-    add("--check-in", metavar="DURATION", help="end it if nobody has logged in this long after its start")
-    add("--heartbeat", metavar="DURATION", help="end it once it has had none for this long (for run: 1m)")
-    add("--tag", metavar="KEY=VALUE", action="append", default=[], help="to find it by; repeatable")
     add("--timeout", metavar="DURATION", help="give up waiting for it after this long")
     add("--preemptible", action="store_const", const=True, help="as queued and deadline leases are, but not in run")
     add("--no-preemptible", dest="preemptible", action="store_const", const=False)
-    _add_field_flags(parser, (name for name in FIELDS if name not in ROOM_FIELDS))
+    _add_field_flags(parser, for_room=False)
     add("--dry-run", action="store_true", help="say what would happen and at what price")
-    add("--max-cost", metavar="AMOUNT", help="book nothing if it would cost more than this in all")
 
 
 def _add_lease_commands(commands: Commands) -> None:
@@ -347,18 +341,21 @@ def _add_size_flags(parser: ArgumentParser) -> None:
     _add_where(parser, "only hosts with that label, such as rack=r1,r2 or 'host=node[1-4]'")
     add("--spread", metavar="LABEL", action=_Once, help="no two VMs where it is the same, such as rack or host")
     add("--together", metavar="LABEL", action=_Once, help="all VMs where it is the same")
-    add("--exclusive", action="store_const", const=True, help="no other lease on its hosts")
-    _add_field_flags(parser, ROOM_FIELDS)
+    _add_field_flags(parser, for_room=True)
 
 
 def _add_where(parser: ArgumentParser, summary: str) -> None:
     parser.add_argument("--where", metavar="LABEL=VALUE", action="append", default=[], help=f"{summary}; repeatable")
 
 
-def _add_field_flags(parser: ArgumentParser, names: Iterable[str]) -> None:
-    for name in names:
-        field = FIELDS[name]
-        if field.kind == "flag":
-            parser.add_argument(flag_of(name), action="store_const", const=True, help=field.help)
+def _add_field_flags(parser: ArgumentParser, for_room: bool) -> None:
+    from haizea._cli.request_flags import OTHER_FLAGS, ROOM_FLAGS
+
+    for field, flag in (ROOM_FLAGS if for_room else OTHER_FLAGS).items():
+        add = partial(parser.add_argument, flag_of(field, flag), dest=field, help=flag.help)
+        if flag.takes == "switch":
+            add(action="store_const", const=True)
+        elif flag.takes == "pairs":
+            add(action="append", metavar=flag.metavar)
         else:
-            parser.add_argument(flag_of(name), metavar=field.metavar, help=field.help)
+            add(metavar=flag.metavar)

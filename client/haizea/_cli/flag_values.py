@@ -1,23 +1,47 @@
 """Reads the values of flags. An error names the flag."""
 
 import time
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from os.path import expanduser
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from haizea.common.durations import parse_duration
 from haizea.common.spelling import tidy_key
 from haizea.common.times import parse_time
+
+if TYPE_CHECKING:
+    from haizea.common.flags import Flag
 
 LONGEST_FILE = 2**17  # twice what the daemon takes, so that it refuses a longer one
 
 T = TypeVar("T")
 
 
-def flag_of(field: str) -> str:
-    return f"--{field.replace('_', '-')}"
+def flag_of(field: str, flag: "Flag") -> str:
+    return flag.name or f"--{field.replace('_', '-')}"
+
+
+def fields_from(flags: Mapping[str, "Flag"], args: Namespace, earlier: Mapping[str, object]) -> dict[str, object]:
+    """Of those flags that are given. Pairs are laid over the `earlier` value of their field."""
+    fields: dict[str, object] = {}
+    for field, flag in flags.items():
+        if (given := getattr(args, field)) is None:
+            continue
+        name = flag_of(field, flag)
+        if flag.takes == "file":
+            fields[field] = read_text(name, given)
+        elif flag.takes == "duration":
+            if given:
+                fields[field] = span(name, given)
+        elif flag.takes == "pairs":
+            own = earlier.get(field)
+            fields[field] = (own if isinstance(own, dict) else {}) | mapping(name, given, flag.example)
+        else:
+            fields[field] = given
+    return fields
 
 
 def moment(where: str, text: str, past: bool = False, after: str | None = None) -> str:
@@ -42,9 +66,9 @@ def conditions(pairs: list[str]) -> dict[str, str | list[str]]:
     return {label: values[0] if len(values) == 1 else values for label, values in found.items()}
 
 
-def tags(pairs: list[str]) -> dict[str, str]:
+def mapping(flag: str, pairs: list[str], example: str) -> dict[str, str]:
     if bare := [pair for pair in pairs if "=" not in pair]:
-        raise ValueError(f"--tag: {bare[0]!r} is not KEY=VALUE, such as job=nightly")
+        raise ValueError(f"{flag}: {bare[0]!r} is not KEY=VALUE, such as {example}")
     return dict(pair.split("=", 1) for pair in pairs)
 
 

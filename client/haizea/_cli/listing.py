@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from haizea._cli.flag_values import conditions, tags
+from haizea._cli.flag_values import conditions, mapping
 from haizea._cli.output import print_listing, show_amount, show_drain, show_period
 from haizea._client import Client
 from haizea.common.durations import format_duration
@@ -12,7 +12,7 @@ from haizea.common.times import show_time
 
 
 def list_leases(client: Client, args: Namespace) -> int:
-    wanted = {"user": args.user, "name": args.name, "tags": tags(args.tag) or None}
+    wanted = {"user": args.user, "name": args.name, "tags": mapping("--tag", args.tag, "job=nightly") or None}
     wanted |= {"search": args.search, "at_risk": args.at_risk}
     leases = list(client.leases(state=args.state, project=args.project, series=args.series, **wanted))
     rows = [

@@ -4,8 +4,7 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 
 from haizea.common.durations import format_duration
-from haizea.common.fields import FIELDS
-from haizea.common.replies import FINAL_STATES, Drain, Group, Host, Lease, Rules
+from haizea.common.replies import FINAL_STATES, Drain, Group, Host, Lease, Window
 from haizea.common.terminal import print_table, printable
 from haizea.common.times import show_time
 
@@ -57,11 +56,11 @@ def show_drain(host: Host) -> str:
     return f"drained {show_period(host['drain'])}"
 
 
-def show_period(outage: Drain) -> str:
+def show_period(outage: Drain | Window) -> str:
     return f"from {show_time(outage['start'])}" + (f" to {show_time(outage['end'])}" if "end" in outage else "")
 
 
-def show_rules(rules: Rules) -> list[str]:
+def show_rules(rules: Lease | Group) -> list[str]:
     where = rules.get("where", {}).items()
     parts = [f"{label}={values if isinstance(values, str) else ','.join(values)}" for label, values in where]
     parts += [
@@ -101,11 +100,11 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Charge": f"{lease['charge']:.10g}" if lease.get("charge") else "",
         "Check-in": _show_check_in(lease),
         "Heartbeat": f"at least every {format_duration(lease['heartbeat'])}" if "heartbeat" in lease else "",
-        "Tags": ", ".join(map("=".join, lease.get("tags", {}).items())),
+        "Tags": _show_pairs(lease.get("tags", {})),
         "Bid": f"{lease['bid']:.10g}" if "bid" in lease else "",
         "Hosts": show_hosts(runs[-1]["hosts"]) if runs else "",
         "Disks": show_disks(lease),
-        **{field.label: lease.get(name) for name, field in FIELDS.items() if field.label},
+        **_labelled_fields(lease),
         "Reads from": show_hosts(runs[-1].get("reads_from", {})) if runs else "",
         "Late by": format_duration(lease["late_by"]) if "late_by" in lease else "",
         "At risk": "yes" if lease["at_risk"] else "",
@@ -127,6 +126,21 @@ def show_disks(lease: Lease) -> str:
     if lease["state"] in FINAL_STATES:
         return "deleted" if any(step["type"] == "vm" for step in lease["reservations"]) else ""
     return f"kept as {lease['disks']}" if "disks" in lease else ""
+
+
+def _labelled_fields(lease: Lease) -> dict[str, object]:
+    from haizea._cli.request_flags import OTHER_FLAGS, ROOM_FLAGS
+
+    facts: dict[str, object] = {}
+    for field, flag in (ROOM_FLAGS | OTHER_FLAGS).items():
+        if flag.label:
+            value = lease.get(field)
+            facts[flag.label] = _show_pairs(value) if isinstance(value, dict) else value
+    return facts
+
+
+def _show_pairs(pairs: Mapping[str, object]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in pairs.items())
 
 
 def _show_group(group: Group) -> str:

@@ -6,22 +6,21 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from haizea._cli.flag_values import conditions, flag_of, moment, read_text, span, tags
+from haizea._cli.flag_values import conditions, fields_from, moment, span
 from haizea._cli.main import fail
 from haizea._cli.output import print_facts, print_json
 from haizea._cli.recurrence import take_repeat
+from haizea._cli.request_flags import OTHER_FLAGS, ROOM_FLAGS
 from haizea._cli.rosters import send_roster
 from haizea._client import Client, new_request_id
 from haizea.common.faults import Fault, FaultCode, HaizeaError, LeaseError, Unreachable
-from haizea.common.fields import FIELDS, ROOM_FIELDS
 from haizea.common.replies import Lease
 from haizea.common.spelling import nearest, tidy_key
 from haizea.common.terminal import print_table, printable
 from haizea.common.times import show_time
 
 _TIMES = ("start", "end", "deadline")
-_SPANS = ("check_in", "heartbeat")
-_PLAIN_FLAGS = ("vms", "spread", "together", "exclusive", *ROOM_FIELDS)
+_PLAIN_FLAGS = ("vms", "spread", "together")
 
 
 def request(client: Client, args: Namespace) -> int:
@@ -73,12 +72,9 @@ def fields_of(client: Client, args: Namespace) -> dict[str, Any]:
     times = _read_times(from_file, path, args)
     overridden = {"duration"} if args.end else {"end"} if args.duration else set[str]()
     fields = _with_flags({key: value for key, value in (from_file | times).items() if key not in overridden}, args)
-    fields |= {name: span(flag_of(name), text) for name in _SPANS if (text := getattr(args, name))}
-    if args.tag:
-        fields["tags"] = (own if isinstance(own := fields.get("tags"), dict) else {}) | tags(args.tag)
-    for name in ("preemptible", "for_user", "max_cost", *FIELDS):
-        if (given := getattr(args, name)) is not None:
-            fields[name] = read_text(flag_of(name), given) if name in FIELDS and FIELDS[name].is_secret else given
+    fields |= fields_from(OTHER_FLAGS, args, fields)
+    if args.preemptible is not None:
+        fields["preemptible"] = args.preemptible
     if "PRIVATE KEY" in str(fields.get("ssh_key")):
         raise ValueError("that SSH key is a private one; give the file that ends in .pub")
     if args.seats:
@@ -208,10 +204,11 @@ def _with_flags(fields: dict[str, Any], args: Namespace) -> dict[str, Any]:
         fields["image"] = {"id": fields["image"]}
     _overlay(fields, "image", {"id": args.image, "size": args.image_size})
     fields |= {name: getattr(args, name) for name in _PLAIN_FLAGS if getattr(args, name) is not None}
+    fields |= fields_from(ROOM_FLAGS, args, fields)
     _overlay(fields, "where", conditions(args.where))
     if args.duration is not None:
         fields["duration"] = span("--duration", args.duration)
-    elif not fields.keys() - {"resources", "image", "repeat", "where", "start", "deadline", *_PLAIN_FLAGS}:
+    elif not fields.keys() - {"resources", "image", "repeat", "where", "start", "deadline", *_PLAIN_FLAGS, *ROOM_FLAGS}:
         raise ValueError("say for how long, as in --duration 2h")
     return fields
 

@@ -1,20 +1,38 @@
-"""The shapes of the daemon's replies. Times are ISO 8601 strings, and a field with no value is left out."""
+"""The shapes of the daemon's replies. Times are ISO 8601 strings, and a field with no value is left out.
 
-from typing import Any, NotRequired, TypedDict
+Generated from the daemon's Structs by `make generate`. Do not edit.
+"""
 
-from haizea.common.fields import ShownFields
+from typing import NotRequired, TypedDict
 
-FINAL_STATES = ("done", "cancelled", "rejected", "failed")
+FINAL_STATES = ("rejected", "cancelled", "done", "failed")
 
 
-class Image(TypedDict):
-    id: str
-    size: int
-    project: NotRequired[str]  # this and the rest are for a project's own
-    user: NotRequired[str]
-    added: NotRequired[str]
-    published: NotRequired[bool]
-    sha256: NotRequired[str]
+class Availability(TypedDict):
+    inexact: NotRequired[bool]
+    earliest_start: NotRequired[str]
+    reason: NotRequired[str]
+
+
+class Change(TypedDict):
+    time: str
+    by: NotRequired[str]
+    what: str
+
+
+class ConsoleLog(TypedDict):
+    text: str
+
+
+class Login(TypedDict):
+    hostname: str
+    login: str
+    host_key: str
+
+
+class Credentials(TypedDict):
+    private_key: str
+    machines: list[Login]
 
 
 class Disks(TypedDict):
@@ -29,24 +47,110 @@ class Disks(TypedDict):
     lease: NotRequired[int]
     expires: NotRequired[str]
     used: NotRequired[int]
-    set_aside: NotRequired[bool]
     moving: NotRequired[bool]
     seats: NotRequired[list[str]]
+    set_aside: NotRequired[bool]
 
 
-class Rules(TypedDict):
+class DisksEffect(TypedDict):
+    name: str
+    project: str
+    effect: str
+
+
+class Drain(TypedDict):
+    start: str
+    end: NotRequired[str]
+
+
+class Effect(TypedDict):
+    id: int
+    effect: str
+
+
+class Event(TypedDict):
+    at: NotRequired[str]
+    at_risk: NotRequired[bool]
+    by: NotRequired[str]
+    disks: NotRequired[str]
+    end: NotRequired[str]
+    host: NotRequired[str]
+    id: int
+    lease: NotRequired[int]
+    machine: NotRequired[str]
+    name: NotRequired[str]
+    project: NotRequired[str]
+    reason: NotRequired[str]
+    seat: NotRequired[str]
+    start: NotRequired[str]
+    state: NotRequired[str]
+    time: str
+    type: str
+    users: NotRequired[int]
+    what: NotRequired[str]
+    window: NotRequired[int]
+
+
+class EventPage(TypedDict):
+    events: list[Event]
+    next: int
+    gap: NotRequired[bool]
+
+
+class Former(TypedDict):
+    id: str
+    kind: str
+    name: str
+    left: str
+
+
+class Image(TypedDict):
+    id: str
+    size: int
+    project: NotRequired[str]
+    user: NotRequired[str]
+    added: NotRequired[str]
+    published: NotRequired[bool]
+    sha256: NotRequired[str]
+
+
+class Group(TypedDict):
+    vms: int
+    resources: dict[str, float]
+    name: NotRequired[str]
+    image: NotRequired[Image]
+    input_hosts: NotRequired[str]
     where: NotRequired[dict[str, str | list[str]]]
     spread: NotRequired[str]
     together: NotRequired[str]
     exclusive: NotRequired[bool]
 
 
-class Group(Rules):
+class Window(TypedDict):
+    id: NotRequired[int]
+    hosts: NotRequired[str]
+    start: str
+    end: NotRequired[str]
+    reason: NotRequired[str]
+    leases: NotRequired[list[Effect]]
+
+
+class Host(TypedDict):
+    name: str
+    state: str
+    capacity: dict[str, float]
+    use: dict[str, float]
     vms: int
-    resources: dict[str, float]
-    name: NotRequired[str]
-    image: NotRequired[Image]
-    input_hosts: NotRequired[str]
+    drain: NotRequired[Drain]
+    exclusive: NotRequired[bool]
+    maintenance: NotRequired[Window]
+    labels: NotRequired[dict[str, str]]
+    reason: NotRequired[str]
+    way_out_shut: NotRequired[str]
+    hosts: NotRequired[list["Host"]]
+    leases: NotRequired[list[Effect]]
+    disks: NotRequired[list[DisksEffect]]
+    replaced: NotRequired[list[Window]]
 
 
 class Reservation(TypedDict):
@@ -55,30 +159,25 @@ class Reservation(TypedDict):
     start: str
     end: str
     hosts: dict[str, int]
-    group_hosts: NotRequired[list[dict[str, int]]]
     planned_start: NotRequired[str]
     planned_end: NotRequired[str]
+    group_hosts: NotRequired[list[dict[str, int]]]
     reads_from: NotRequired[dict[str, int]]
     from_hosts: NotRequired[dict[str, int]]
-    preempted_by: NotRequired[int]
     lost: NotRequired[bool]
+    preempted_by: NotRequired[int]
     failed: NotRequired[bool]
 
 
-class Machine(TypedDict):
-    name: str
-    host: str
-    group: int
-    hostname: str
-    usable: bool
-    login: NotRequired[str]
-    state: NotRequired[str]
-    reason: NotRequired[str]  # what is wrong with it
-    console: NotRequired[str]  # its last lines then, for those who may read them
-    address: NotRequired[str]
-    shares: NotRequired[dict[str, float]]
-    devices: NotRequired[list[str]]  # PCI addresses on its host
-    seat: NotRequired[str]
+Repeat = TypedDict(
+    "Repeat",
+    {
+        "rule": str,
+        "zone": str,
+        "except": NotRequired[list[str]],
+        "skip_clashes": NotRequired[bool],
+    },
+)
 
 
 class StateChange(TypedDict):
@@ -86,114 +185,94 @@ class StateChange(TypedDict):
     state: str
 
 
-class Change(TypedDict):
-    time: str
-    what: str
-    by: NotRequired[str]
-
-
-class Event(TypedDict):
-    disks: NotRequired[str]  # in a warning: what becomes of them
-    id: int
-    time: str
-    type: str
-    lease: NotRequired[int]
-    project: NotRequired[str]
+class Machine(TypedDict):
+    name: str
     state: NotRequired[str]
-    reason: NotRequired[str]
-    at_risk: NotRequired[bool]
-    what: NotRequired[str]
-    by: NotRequired[str]
-    at: NotRequired[str]
-    host: NotRequired[str]
-    machine: NotRequired[str]
-    name: NotRequired[str]  # of disks, an image or a user
-    users: NotRequired[int]
+    address: NotRequired[str]
+    usable: bool
+    login: NotRequired[str]
+    hostname: str
+    host: str
+    group: int
+    shares: NotRequired[dict[str, float]]
+    devices: NotRequired[list[str]]
     seat: NotRequired[str]
-    window: NotRequired[int]
-    start: NotRequired[str]
-    end: NotRequired[str]
+    reason: NotRequired[str]
+    console: NotRequired[str]
 
 
-class Lease(ShownFields, Rules):
-    id: NotRequired[int]  # a dry run has none
+class Lease(TypedDict):
+    id: NotRequired[int]
+    name: str
+    project: str
     kind: str
     state: str
     reason: str
     at_risk: bool
-    usable: bool
     submitted: str
     vms: int
     resources: NotRequired[dict[str, float]]
     groups: NotRequired[list[Group]]
     duration: int
     preemptible: bool
-    reservations: list[Reservation]
-    history: NotRequired[list[StateChange]]
-    changes: NotRequired[list[Change]]
-    user: NotRequired[str]
-    repeat: NotRequired[dict[str, Any]]
-    series: NotRequired[int]
-    occurrences: NotRequired[list[str]]  # in the reply to a request that repeats
-    skipped: NotRequired[list[str]]  # likewise, with skip_clashes
-    why_skipped: NotRequired[list[str]]
-    changed: NotRequired[list[int]]  # in the reply to changing later occurrences
-    cancelled: NotRequired[list[int]]  # in the reply to cancelling a series
-    machines: NotRequired[list[Machine]]
     start: NotRequired[str]
     end: NotRequired[str]
+    reservations: list[Reservation]
     requested_start: NotRequired[str]
     requested_end: NotRequired[str]
+    deadline: NotRequired[str]
+    runtime: NotRequired[int]
+    cut_short: NotRequired[bool]
+    image: NotRequired[Image]
+    where: NotRequired[dict[str, str | list[str]]]
+    spread: NotRequired[str]
+    together: NotRequired[str]
+    exclusive: NotRequired[bool]
+    user: NotRequired[str]
+    seats: NotRequired[list[str]]
+    tags: NotRequired[dict[str, str]]
+    repeat: NotRequired[Repeat]
+    series: NotRequired[int]
+    input_hosts: NotRequired[str]
+    bid: NotRequired[float]
+    request_id: NotRequired[str]
+    disks: NotRequired[str]
+    discard: NotRequired[bool]
+    on_poweroff: NotRequired[str]
+    check_in: NotRequired[int]
+    heartbeat: NotRequired[int]
+    late_by: NotRequired[int]
+    work_done: NotRequired[int]
+    lost_host: NotRequired[bool]
+    price: NotRequired[float]
+    surcharge: NotRequired[float]
+    further_cost: NotRequired[float]
+    charge: NotRequired[float]
+    checked_in: NotRequired[str]
     earliest_start: NotRequired[str]
-    expected_start: NotRequired[str]
-    place: NotRequired[int]  # in the queue of the whole site, from 1
-    user_has_left: NotRequired[bool]
     first_expected_start: NotRequired[str]
+    history: NotRequired[list[StateChange]]
+    changes: NotRequired[list[Change]]
     grace: NotRequired[int]
     kept_as: NotRequired[str]
     kept_until: NotRequired[str]
-    late_by: NotRequired[int]
-    lost_host: NotRequired[bool]  # it has gone on without the VMs that were there
-    image: NotRequired[Image]
-    deadline: NotRequired[str]
-    work_done: NotRequired[int]
-    price: NotRequired[float]
-    surcharge: NotRequired[float]
-    further_cost: NotRequired[float]  # what it adds to the prices of its project's leases that it preempts
-    total_cost: NotRequired[float]  # of a dry run: the prices and further costs of all its occurrences
-    charge: NotRequired[float]
-    seats: NotRequired[list[str]]
-    tags: NotRequired[dict[str, str]]
-    heartbeat: NotRequired[int]
-    check_in: NotRequired[int]
-    checked_in: NotRequired[str]
+    user_has_left: NotRequired[bool]
+    usable: bool
+    place: NotRequired[int]
+    expected_start: NotRequired[str]
+    machines: NotRequired[list[Machine]]
+    occurrences: NotRequired[list[str]]
+    skipped: NotRequired[list[str]]
+    why_skipped: NotRequired[list[str]]
+    total_cost: NotRequired[float]
+    changed: NotRequired[list[int]]
+    cancelled: NotRequired[list[int]]
 
 
 class LeasePage(TypedDict):
     leases: list[Lease]
+    waiting: NotRequired[int]
     next: NotRequired[int]
-    waiting: NotRequired[int]  # of the queue: how many in the whole site
-
-
-class EventPage(TypedDict):
-    events: list[Event]
-    next: int
-    gap: NotRequired[bool]  # some that were asked for are no longer kept
-
-
-class Login(TypedDict):
-    hostname: str
-    login: str
-    host_key: str
-
-
-class Credentials(TypedDict):
-    private_key: str
-    machines: list[Login]
-
-
-class ConsoleLog(TypedDict):
-    text: str
 
 
 class Refusal(TypedDict):
@@ -207,32 +286,8 @@ class Reseating(TypedDict):
 
 
 class RosterReading(TypedDict):
-    columns: dict[str, str]  # of name, email and role: the heading, or else the number
-    notes: list[str]  # on what was passed over
-
-
-class User(TypedDict):
-    name: str
-    projects: dict[str, str]  # their role in each
-    admin: bool
-    email: NotRequired[str]
-    added_by: NotRequired[str]
-    unconfirmed: NotRequired[list[str]]  # projects in which a restore has brought their role back
-    default_project: NotRequired[str]  # this and the next are for the caller
-    mail: NotRequired[list[str]]
-    new: NotRequired[bool]  # this and the next two are in the reply to adding them
-    token: NotRequired[str]
-    role: NotRequired[str]
-    reading: NotRequired[RosterReading]  # for the first of a roster
-    deleted: NotRequired[bool]  # this and the next are in the reply to removing them
-    seats_left: NotRequired[list[int]]
-
-
-class Former(TypedDict):
-    id: str
-    kind: str  # "user" or "project"
-    name: str
-    left: str
+    columns: dict[str, str]
+    notes: list[str]
 
 
 class Token(TypedDict):
@@ -241,53 +296,23 @@ class Token(TypedDict):
     label: str
     created: str
     feed: bool
-    projects: NotRequired[list[str]]  # if it works only in those
-    token: NotRequired[str]  # this and the next are shown once
+    projects: NotRequired[list[str]]
+    token: NotRequired[str]
     path: NotRequired[str]
 
 
-class Drain(TypedDict):
-    start: str
-    end: NotRequired[str]
-
-
-class Effect(TypedDict):
-    id: int
-    effect: str
-
-
-class Window(Drain):
-    id: NotRequired[int]  # a dry run has none
-    hosts: NotRequired[str]
-    reason: NotRequired[str]
-    leases: NotRequired[list[Effect]]  # in the reply that adds it
-
-
-class DisksEffect(TypedDict):
+class User(TypedDict):
     name: str
-    project: str
-    effect: str
-
-
-class Host(TypedDict):
-    name: str
-    state: str
-    capacity: dict[str, float]
-    use: dict[str, float]
-    vms: int
-    reason: NotRequired[str]
-    drain: NotRequired[Drain]
-    leases: NotRequired[list[Effect]]  # this and the next two are in the reply to a drain
-    disks: NotRequired[list[DisksEffect]]
-    replaced: NotRequired[list[Window]]
-    way_out_shut: NotRequired[str]  # why
-    exclusive: NotRequired[bool]  # one lease has it to itself
-    labels: NotRequired[dict[str, str]]
-    maintenance: NotRequired[Window]  # the present or next
-    hosts: NotRequired[list["Host"]]  # each of them, if a call named several
-
-
-class Availability(TypedDict):
-    earliest_start: NotRequired[str]
-    reason: NotRequired[str]  # why they never fit
-    inexact: NotRequired[bool]  # the search was cut short, so there may be an earlier start
+    projects: dict[str, str]
+    admin: bool
+    email: NotRequired[str]
+    added_by: NotRequired[str]
+    unconfirmed: NotRequired[list[str]]
+    default_project: NotRequired[str]
+    mail: NotRequired[list[str]]
+    new: NotRequired[bool]
+    token: NotRequired[str]
+    reading: NotRequired[RosterReading]
+    role: NotRequired[str]
+    deleted: NotRequired[bool]
+    seats_left: NotRequired[list[int]]

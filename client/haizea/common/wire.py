@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 # What XML 1.0 has no way to carry.
 UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -98,6 +98,8 @@ def _value(value: object) -> str:
             content = f"<array><data>{''.join(map(_value, value))}</data></array>"
         case datetime():
             content = f"<string>{value.isoformat()}</string>"
+        case timedelta():
+            return _value(value.total_seconds())
         case Mapping():
             members = "".join(
                 f"<member><name>{str(name).translate(_ESCAPES)}</name>{_value(member)}</member>"

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from haizead.contract.lease_view import View
-from haizead.simulation.result_reading import Results, has_lost_its_work
+from haizead.simulation.result_reading import Results, View, has_lost_its_work
 from haizead.simulation.summary import SLOWDOWN_FLOOR_S
 
 POINTS = 400  # on a curve

@@ -4,10 +4,11 @@ import math
 from collections import Counter
 
 import pytest
+from msgspec import to_builtins
 
 from haizead.accounting.charges import whole_price
 from haizead.accounting.claims import Spending
-from haizead.contract.lease_view import LeaseViewer, image_view
+from haizead.contract.viewer import LeaseViewer, image_view
 from haizead.drivers.protocol import Guests
 from haizead.model.booking import FOREVER, hosts_of
 from haizead.model.resources import CORE, totals_of
@@ -31,7 +32,7 @@ class Audit:
         self.has_news = False
 
     def view(self, lease):
-        return LeaseViewer(self.chaos.manager.site.names, int).view_with_history(lease)
+        return to_builtins(LeaseViewer(self.chaos.manager.site.names, int).view_with_history(lease))
 
     def note_promise(self, lease):
         request = lease.request
@@ -205,7 +206,7 @@ class Audit:
         assert not any(view.get("at_risk") for view in views), "a lease that is over is at risk"
         # The checker goes by the one thing that is staged, which a view does not show if it is a bundle.
         staged = [
-            view | {"image": image_view(lease.request.image)} if lease.request.image else view
+            view | {"image": to_builtins(image_view(lease.request.image))} if lease.request.image else view
             for lease, view in zip(leases, views, strict=True)
         ]
         checker.assert_sound(staged, chaos.hosts, chaos.config.in_force(), chaos.faulty)

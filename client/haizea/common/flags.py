@@ -1,0 +1,13 @@
+"""How a field of a request is given on the command line."""
+
+from typing import Literal, NamedTuple
+
+
+class Flag(NamedTuple):
+    metavar: str
+    help: str
+    # A switch has no value. Of a file, the text is sent. Pairs are KEY=VALUE, and make a mapping.
+    takes: Literal["text", "switch", "duration", "file", "pairs"] = "text"
+    name: str = ""  # if it is not the field's
+    example: str = ""  # of a pair
+    label: str = ""  # of the field's line in `haizea show`, unless that has code of its own for it

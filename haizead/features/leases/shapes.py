@@ -1,0 +1,38 @@
+"""What the methods on leases take, besides a request."""
+
+from typing import Annotated
+
+from haizead.contract.calls import ById, Page, Tags
+from haizead.contract.fields import Duration, Moment, Word
+from haizead.contract.request_fields import Vms
+from haizead.formats import values
+from haizead.model.states import TRANSITIONS
+
+
+class Listing(Page):
+    state: Annotated[str, values.choice([*TRANSITIONS, "finished", "all"])] | None = None
+    project: Word | None = None
+    series: int | None = None
+    user: Word | None = None
+    name: Word | None = None
+    tags: Tags | None = None
+    search: Word | None = None
+    at_risk: bool | None = None
+    newest_first: bool | None = None
+
+
+class Update(ById):
+    duration: Duration | None = None
+    extend_by: Annotated[int, values.duration(least=0)] | None = None
+    end: Moment | None = None
+    start: Moment | None = None
+    vms: Vms | None = None
+    bid: float | None = None
+    max: bool = False
+    later: bool = False
+    request_id: Word | None = None
+
+
+class Cancellation(ById):
+    series: bool = False
+    later: bool = False

@@ -1,0 +1,24 @@
+"""What the methods on a lease's VMs take and return."""
+
+from haizead.contract.calls import OneMachine
+from haizead.contract.replies import Reply
+from haizead.drivers.protocol import PowerAction
+
+
+class PowerButton(OneMachine, kw_only=True):
+    action: PowerAction
+
+
+class Login(Reply):
+    hostname: str
+    login: str
+    host_key: str
+
+
+class Credentials(Reply):
+    private_key: str
+    machines: list[Login]
+
+
+class ConsoleLog(Reply):
+    text: str
