@@ -18,7 +18,12 @@ class Try(NamedTuple):
     fate: Fate
 
     def seconds(self, now: int) -> int:
-        return sum(end - start for start, end in (period_of(run, now) for run in self.runs))
+        """A try that its own project stops is paid for up to its planned stop, however late the site is with that."""
+        periods = [period_of(run, now) for run in self.runs]
+        if self.fate == "own project":
+            start, end = periods[-1]
+            periods[-1] = start, max(start, min(end, self.runs[-1].end))
+        return sum(end - start for start, end in periods)
 
 
 def tries_of(lease: Lease) -> list[Try]:

@@ -71,20 +71,22 @@ def stays_of(lease: Lease, now: int, rest: Stay | None = None) -> list[Stay]:
     Work that other projects threw away counts only for as far as it got beyond the work that is kept.
     """
     if not rest and len(lease.runs) == 1 and not (run := lease.runs[0]).lost:
-        return [] if run.started is None else _with_overrun_lost(lease, [_stay_of(run, now, lease.was_let_down)])
+        return [] if run.started is None else _with_overrun_lost(lease.work, [_stay_of(run, now, lease.was_let_down)])
     is_let_down, tries = lease.was_let_down and not rest, tries_of(lease)
     stays: list[Stay] = []
     kept = [rest] if rest else []
     if tries and tries[-1].fate == "kept":
         runs = [run for run in tries.pop().runs if not rest or run.ended is not None]
-        kept = _with_overrun_lost(lease, [_stay_of(run, now, is_let_down) for run in runs]) + kept
+        kept = _with_overrun_lost(lease.work, [_stay_of(run, now, is_let_down) for run in runs]) + kept
     preempted = [each for each in tries if each.fate == "other project" and not is_let_down]
     furthest = max(preempted, key=lambda each: _vm_seconds(each, now), default=None)
     for each in tries:
         if each is furthest:
             stays += _beyond(sum(stay.vm_seconds for stay in kept), [_stay_of(run, now) for run in each.runs])
+        elif each.fate == "own project":
+            stays += _with_overrun_lost(each.seconds(now), [_stay_of(run, now) for run in each.runs])
         else:
-            stays += [_stay_of(run, now, is_lost=each.fate != "own project") for run in each.runs]
+            stays += [_stay_of(run, now, is_lost=True) for run in each.runs]
     return stays + kept
 
 
@@ -94,9 +96,9 @@ def _stay_of(run: Run, now: int, is_lost: bool = False) -> Stay:
     return Stay(*period_of(run, now), vms, is_lost)
 
 
-def _with_overrun_lost(lease: Lease, one_try: list[Stay]) -> list[Stay]:
-    """Time beyond its whole work is the site's doing, as when the daemon was down at its end."""
-    parts, seconds_left = [], lease.work
+def _with_overrun_lost(seconds_due: int, one_try: list[Stay]) -> list[Stay]:
+    """Time beyond what was due is the site's doing, as when the daemon was down at the try's end."""
+    parts, seconds_left = [], seconds_due
     for stay in one_try:
         due = stay.start + max(0, seconds_left)
         seconds_left -= stay.end - stay.start

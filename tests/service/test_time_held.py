@@ -274,6 +274,20 @@ def test_a_budget_is_not_spent_on_the_time_for_which_the_daemon_was_down(daemon_
         assert use["budget"]["cpu_hours"] == {"limit": 10, "spent": 4, "booked": 0, "left": 6}
 
 
+def test_a_lease_that_its_project_stops_pays_no_more_than_it_showed_though_the_daemon_is_late(daemon_of):
+    site = {"suspension": "none", "pricing": TEN_AN_HOUR, "projects": budget_of(cpu_hours=30)}
+    daemon = daemon_of(1, **site)
+    daemon.call("lease.create", duration=9 * HOUR)
+    daemon.call("lease.create", duration=10 * HOUR, start=iso_time(HOUR))
+    assert daemon.call("lease.get", id=1)["price"] == 100
+    daemon = daemon_of(1, now=8 * HOUR, **site)
+    daemon.skip_to(2 * DAY)
+    use = usage_of(daemon)
+    assert daemon.call("lease.get", id=1)["charge"] == 100
+    assert use["cpu_hours"] == pytest.approx(8 + 3 + 9, abs=0.01)
+    assert use["budget"]["cpu_hours"]["spent"] == pytest.approx(1 + 3 + 9, abs=0.01)
+
+
 @pytest.mark.parametrize("when", [{}, {"start": "now"}, {"start": iso_time(9 * DAY)}, {"deadline": iso_time(9 * DAY)}])
 @pytest.mark.parametrize("cpu_hours", [0, 1000])
 def test_nothing_is_booked_after_a_budgets_period(daemon_of, cpu_hours, when):
