@@ -18,6 +18,7 @@ from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet
 from haizead.model.endings import RELEASED_EARLY
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.kinds import TRAITS
 from haizead.model.lease import Lease
 from haizead.model.outage import NO_LEASE, Effect, Health, Outage, Window
 from haizead.model.request import Image, InvalidRequestError, Request
@@ -157,7 +158,7 @@ class Manager:
     @property
     def stored_state(self) -> StoredState:
         state, auction = self._state, self._auction
-        basics = state.now, self.next_id, state.cache.copies(), self.drains, dict(state.ledger.totals)
+        basics = state.now, self.next_id, state.cache.copies(), self.drains, dict(state.accounts.ledger.totals)
         market = auction.opened, auction.last_round, tuple(auction.recent)
         past_use, networks = dict(state.past_use.accounts), state.occupancy.free_networks
         hosts = state.health.set_aside, self._kept.snapshot, self.windows, state.health.next_window
@@ -238,9 +239,10 @@ class Manager:
 
     def submit(self, request: Request) -> Lease:
         lease = self._new_lease(request)
-        self._admission.admit(lease)
-        if lease.state == "queued" and request.kind == "best-effort":
+        self._admission.enter([(lease, self._admission.decide(lease))])
+        if lease.state == "queued" and not lease.traits.is_promise:
             self._backfiller.try_new_lease(lease)
+            return lease
         return self._qualified(lease)
 
     def preview(self, request: Request) -> Lease:
@@ -249,7 +251,7 @@ class Manager:
 
     def fitted_to_its_end(self, request: Request) -> Request:
         """An immediate lease lasts from when its VMs can be up."""
-        if request.kind != "immediate" or request.end is None:
+        if not TRAITS[request.kind].starts_at_once or request.end is None:
             return request
         request = request._replace(duration=max(1, (end := request.end) - self._state.first_start))
         runs = self.preview(request).runs
@@ -300,7 +302,8 @@ class Manager:
         """Releases it if it is under way, and else cancels it, unless it is over."""
         if lease.state not in FINAL:
             is_under_way = "done" in TRANSITIONS[lease.state]
-            reason = reason or RELEASED_EARLY * is_under_way
+            if is_under_way and not reason:
+                reason = RELEASED_EARLY
             self._teardown.end(lease, "done" if is_under_way else "cancelled", reason)
             self._runner.run_due()
 
@@ -356,7 +359,8 @@ class Manager:
             self._runner.report(
                 action, error, self._state.now if time is None else min(time, self._state.now), culprits
             )
-        self._runner.run_due()
+        if self._state.agenda.soonest <= self._state.now:
+            self._runner.run_due()
 
     def guests_vanished(self, lease: Lease) -> None:
         """None of the lease's VMs runs any more, and not all of them shut themselves down."""
@@ -434,7 +438,7 @@ class Manager:
 
     def next_wakeup(self) -> int | None:
         state = self._state
-        time = state.agenda.next_time()
+        time = state.agenda.soonest
         if (state.queue.waiting or state.leases.adjustable) and (due := self._backfiller.next_wakeup()) < time:
             time = due
         if state.queue.bidders:
@@ -463,14 +467,8 @@ class Manager:
         if not state.journal.dirty or not (leases := state.leases.take_changes()):
             return []
         self._forecast = None
-        for lease in leases:
-            if (lease.price is not None or lease.request.bid is not None) and lease.settled:
-                state.ledger.note_settled(lease)
-            if self.site.projects.budgets:
-                if state.budgets.count(lease, state.first_start):
-                    state.queue.note_room()
-                if lease.settled:
-                    state.budgets.settle(lease)
+        if state.accounts.are_kept and state.accounts.note_changes(leases, state.first_start):
+            state.queue.note_room()
         return leases
 
     def watch_auction(self, observer: Callable[[Round], None]) -> None:
@@ -494,7 +492,7 @@ class Manager:
         self._state.leases.discard_all()
 
     def statistics(self) -> dict[str, Any]:
-        return self._state.ledger.figures()
+        return self._state.accounts.ledger.figures()
 
     def earliest_start(self, request: Request, after: int) -> int | None:
         """When the request would first find room as a reservation, or None if never."""
@@ -531,7 +529,7 @@ class Manager:
 
         if newcomer:
             forecast = Forecast(self._state, self._queue_planner)
-            if newcomer.request.kind == "best-effort":
+            if not newcomer.traits.is_promise:
                 forecast.include(newcomer)
             return forecast
         if self._forecast and not self._state.journal.dirty:
@@ -543,7 +541,7 @@ class Manager:
         return self._state.occupancy.runs
 
     def why_waiting(self, lease: Lease) -> str:
-        if lease.request.kind == "deadline":
+        if lease.traits.has_deadline:
             return f"It waits for the auction's next round, in {self._auction.first_round(lease) - self.now} s."
         if reason := self._queue_planner.why_unfunded(lease):
             return reason
@@ -565,7 +563,7 @@ class Manager:
         self._runner.run_due()
 
     def _predict(self, lease: Lease) -> None:
-        if lease.request.kind == "best-effort":
+        if not lease.traits.is_promise:
             lease.set_predicted(self._state.policies.prediction(lease))
 
     def _new_lease(self, request: Request) -> Lease:
@@ -577,8 +575,18 @@ class Manager:
             raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
         if request.deadline is not None and request.deadline < now:
             raise InvalidRequestError(f"deadline: it is {now - request.deadline} s in the past")
-        demand, (work, pace) = self.site.demand_of(request), state.overheads.work(request)
-        lease = Lease(state.leases.next_id, request, demand, now, ((now, "new"),), work, work, pace, state.journal)
+        work, pace = state.overheads.work(request)
+        lease = Lease(
+            id=state.leases.next_id,
+            request=request,
+            demand=self.site.demand_of(request),
+            submitted=now,
+            history=((now, "new"),),
+            work=work,
+            work_left=work,
+            pace=pace,
+            _journal=state.journal,
+        )
         if self._predicts:
             self._predict(lease)
         return replace(lease, disks_key=self._named_disks.key_for(request, lease.id)) if request.disks else lease

@@ -37,6 +37,7 @@ class Budgets:
         self._claims: dict[int, dict[str, Claim]] = {}  # of each unsettled lease, on each budget above it
         self._firm: dict[str, Spending] = {}
         self._queued: dict[str, Spending] = {}
+        self.exist = bool(projects.budgets)
         self.spent = dict(spent)  # by settled leases
 
     def apply_to(self, lease: Lease) -> bool:
@@ -73,7 +74,7 @@ class Budgets:
 
     def why_refused(self, lease: Lease, start: int, victims: Iterable[Lease] = ()) -> str:
         """A lease that asks for no more than it has is never refused, even if the budget has been cut."""
-        victims = [each for each in dict.fromkeys(victims) if each.request.kind == "deadline"]
+        victims = [each for each in dict.fromkeys(victims) if each.traits.has_deadline]
         claims = self._claims_of(lease, start)
         for victim in filter(is_to_be_stopped_by_own_project, victims):
             claims |= {name: _NO_CLAIM for name in self._above(victim.request.project) if name not in claims}

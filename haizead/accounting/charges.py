@@ -92,7 +92,7 @@ def _for_time(lease: Lease) -> float:
 
 
 def _share_missed(lease: Lease) -> float:
-    return min(1, lease.late_by / lease.work) if lease.request.kind == "reservation" else 0
+    return min(1, lease.late_by / lease.work) if lease.traits.has_fixed_period else 0
 
 
 def _share_free(lease: Lease) -> float:
@@ -100,6 +100,6 @@ def _share_free(lease: Lease) -> float:
 
 
 def _share_worked(lease: Lease, kept: Try, now: int) -> float:
-    if lease.can_wait and (pace := lease.pace):
+    if lease.traits.can_wait and (pace := lease.pace):
         return (pace.done + pace.speed * max(0, now - pace.since)) / pace.work
     return kept.seconds(now) / lease.work

@@ -55,13 +55,13 @@ def claim_of(lease: Lease, budget: Budget, start: int, refund: float) -> Claim:
     whole = _spending(lease, budget, stays_of(lease, start, rest), charge_if_finished(lease))
     last_end = max(rest.end, lease.request.deadline or rest.end)
     late = cpu * max(0, min(rest.end - rest.start, last_end - budget.end))
-    if lease.request.kind == "best-effort" and (is_leaving or not run):
+    if not lease.traits.is_promise and (is_leaving or not run):
         held = _as_if_ended(lease, budget, start, refund)
         unpaid = max(0, round(charge_if_finished(lease) * UNITS[1]) - held.charges)
         return Claim(held, Spending(cpu * lease.work_left, unpaid), whole, late)
     if not run or not is_to_be_stopped_by_own_project(lease):
         return Claim(whole, NOTHING, whole, late)
-    if lease.request.kind == "deadline":  # its stop may be put off, and its second try is promised
+    if lease.traits.has_deadline:  # its stop may be put off, and its second try is promised
         whole = whole.plus(Spending(cpu * lease.work, round((lease.price or 0) * UNITS[1])))
         return Claim(whole, NOTHING, whole, late)
     again = Spending(cpu * (lease.work - lease.work_left + run.end - run.work_start), 0)
@@ -74,7 +74,7 @@ def _rest_of_its_work(lease: Lease, budget: Budget, start: int, is_leaving: bool
     start = run.work_start if run and not is_leaving else max(start, request.start or start)
     if request.deadline is not None:  # it may be moved into the period
         start = max(start, min(budget.start, request.deadline - lease.work_left))
-    end = run.end if run and not is_leaving and not lease.can_wait else start + lease.work_left
+    end = run.end if run and not is_leaving and not lease.traits.can_wait else start + lease.work_left
     return Stay(start, max(start, end), lease.demand.vms)
 
 

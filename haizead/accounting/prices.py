@@ -1,9 +1,9 @@
-"""Prices a lease, when it is asked for and when it is changed, and fixes its charge when it ends."""
+"""Prices a lease, when it is asked for and when it is changed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from haizead.accounting.charges import charge_of, cost_so_far, further_cost_of, price_taken_up
+from haizead.accounting.charges import cost_so_far, further_cost_of, price_taken_up
 from haizead.accounting.tries import is_own_preemption, tries_of
 from haizead.model.lease import Lease
 from haizead.model.projects import Projects
@@ -41,14 +41,17 @@ class Prices:
         self._projects = projects
         self._settings = settings
         self._policies = policies
+        self.are_set = "pricing" in policies.roles
 
     def set_price(self, lease: Lease, harms: Sequence[Harm], before: Terms | None = None) -> Quote | None:
-        if "pricing" not in self._policies.roles:
+        if not self.are_set:
             return None
         quote = self._quote(lease, harms)
         agreed = lease.price if lease.outcome == "won" else None
         price = max(self._policies.price(quote), agreed or 0.0)
-        extra = quote.surcharge_hours + quote.lost_hours * self._policies.has_flag("pricing", "lost_work")
+        extra = quote.surcharge_hours
+        if self._policies.has_flag("pricing", "lost_work"):
+            extra += quote.lost_hours
         # A price that is just the bid has had nothing added.
         surcharge = 0 if price == lease.request.bid else round(price * extra / (quote.hours + extra), 6)
         further_cost = self.further_cost_to(lease, [harm.lease for harm in harms]) if harms else 0
@@ -72,10 +75,6 @@ class Prices:
                 lease.note_run_up(each.runs[0], RunUp(each.seconds(now), cost_so_far(lease, each, now)))
         taken_up = price_taken_up(lease) if lease.has_started else 0
         return Terms(lease.request, lease.price - lease.surcharge, lease.surcharge, lease.further_cost, taken_up)
-
-    def close(self, lease: Lease, time: int) -> None:
-        """For a lease that has a price, and has just ended."""
-        lease.annotate(charge=charge_of(lease, time, self._settings.refund))
 
     def _quote(self, lease: Lease, harms: Sequence[Harm]) -> Quote:
         victims = tuple(

@@ -123,10 +123,12 @@ class Lease:
     disks_left: int = 0  # how often it has had to leave its disks behind, and start on new ones
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
     predicted: int | None = None  # how much of its `work` a policy thinks it needs; not stored
+    queue_key: tuple[int, int] = field(init=False)
     traits: Traits = field(init=False)  # of its kind
     needs: tuple[NeedName, ...] = field(init=False)  # beside room on hosts, in the order in which they are asked
 
     def __post_init__(self) -> None:
+        self.queue_key = self.rank or self.id, self.id
         self.traits, self.needs = TRAITS[self.request.kind], ()
         if self.pace:
             self.needs += ("bandwidth",)
@@ -173,14 +175,6 @@ class Lease:
         return self.state == "failed" or self.excused >= self.work
 
     @property
-    def can_wait(self) -> bool:
-        return self.traits.can_wait
-
-    @property
-    def queue_key(self) -> tuple[int, int]:
-        return self.rank or self.id, self.id
-
-    @property
     def disks_stem(self) -> str:
         """What the files of its disks are named by, in a set or not."""
         return self.disks_key or (f"{self.id}r{self.disks_left}" if self.disks_left else str(self.id))
@@ -200,7 +194,7 @@ class Lease:
 
     def become(self, state: State, now: int, reason: str = "") -> None:
         assert state in TRANSITIONS[self.state], f"lease {self.id} cannot go from {self.state} to {state}"
-        if self._journal.open_trials or self.id not in self._journal.dirty:
+        if self.id not in self._journal.noted:
             self._edit(self)
         self.state, self.reason = state, reason
         self.history += ((now, state),)
@@ -237,6 +231,7 @@ class Lease:
 
     def set_rank(self, rank: int) -> None:
         self._journal.set(self, "rank", rank)
+        self._journal.set(self, "queue_key", (rank or self.id, self.id))
 
     def set_predicted(self, seconds: int | None) -> None:
         self._journal.set(self, "predicted", seconds)
@@ -248,7 +243,8 @@ class Lease:
             self.first_expected_start = expected_start
 
     def add_run(self, run: Run) -> None:
-        self._edit(self)
+        if self.id not in self._journal.noted:
+            self._edit(self)
         self.run, self.runs = run, (*self.runs, run)
 
     def drop_run(self) -> None:
@@ -270,8 +266,9 @@ class Lease:
 
     # What happens to its present run.
 
-    def occupy_hosts(self, now: int, network: str | None) -> None:
-        run = self._edit_run()
+    def occupy_hosts(self, run: Run, now: int, network: str | None) -> None:
+        if self.id not in self._journal.noted:
+            self._edit(run)
         run.phase, run.occupied, run.network = "starting", now, network
 
     def boot_from(self, places: tuple[Place, ...]) -> None:
@@ -280,13 +277,15 @@ class Lease:
     def give_devices(self, devices: tuple[Device, ...]) -> None:
         self._edit_run().devices = devices
 
-    def note_up(self, time: int) -> None:
+    def note_up(self, run: Run, time: int) -> None:
         """Its VMs have started or resumed."""
-        run = self._edit_run()
+        if self.id not in self._journal.noted:
+            self._edit(run)
         run.up, run.failures = time, 0
 
-    def begin_work(self, time: int) -> None:
-        run = self._edit_run()
+    def begin_work(self, run: Run, time: int) -> None:
+        if self.id not in self._journal.noted:
+            self._edit(run)
         run.phase, run.started = "running", time
         self.become("active", time)
 
@@ -310,14 +309,16 @@ class Lease:
             run.ended = now
         self.set_speed(now, 0)
 
-    def note_exit(self, now: int) -> None:
+    def note_exit(self, run: Run, now: int) -> None:
         """Its guests have shut themselves down."""
-        run = self._edit_run()
+        if self.id not in self._journal.noted:
+            self._edit(run)
         run.ended, run.ending, run.blocker = now, "finish", None
 
-    def end_run(self, time: int) -> None:
+    def end_run(self, run: Run, time: int) -> None:
         """One that never did anything leaves no trace."""
-        run = self._edit_run()
+        if self.id not in self._journal.noted:
+            self._edit(self, run)
         run.phase, run.vacated, self.run = "over", time, None
         if run.occupied is None and not run.steps:
             self.runs = self.runs[:-1]
@@ -344,19 +345,19 @@ class Lease:
         self._edit(run)
         run.run_up = run_up
 
-    def _edit(self, part: "Lease | Run | Step") -> None:
-        if self._journal.open_trials:
-            self._journal.save(part)
-            self._journal.mark_dirty(self.id)
-        self._journal.dirty[self.id] = None
+    def _edit(self, *parts: "Lease | Run | Step") -> None:
+        """Call it before a change. What every lease goes through skips it when the journal needs to hear no more."""
+        journal = self._journal
+        if journal.open_trials:
+            for part in parts:
+                journal.save(part)
+            journal.mark_dirty(self.id)
+        journal.dirty[self.id] = None
 
     def _edit_run(self) -> Run:
         """For a change to its present run, and perhaps to itself."""
         assert self.run
-        if self._journal.open_trials:
-            self._edit(self)
-            self._edit(self.run)
-        self._journal.dirty[self.id] = None
+        self._edit(self, self.run)
         return self.run
 
     def _assign(self, part: "Lease | Run", values: Annotations | RunPlan) -> None:

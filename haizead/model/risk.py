@@ -17,7 +17,7 @@ _DELAYS: dict[Hindrance | None, str] = {
 
 def is_at_risk(lease: Lease) -> bool:
     """An unfinished promise that cannot start as planned, or is not planned to meet its deadline."""
-    if lease.request.kind == "best-effort" or lease.state in FINAL:
+    if not lease.traits.is_promise or lease.state in FINAL:
         return False
     return bool(lease.hindrance) or overrun(lease) > 0 or _is_partly_booked(lease)
 

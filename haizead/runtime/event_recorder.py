@@ -51,7 +51,7 @@ class EventRecorder:
         self._warnings.set(lease_id, 0, ENDS)
 
     def next_warning(self) -> int:
-        return self._warnings.next_time()
+        return self._warnings.soonest
 
     def leases_due(self, manager: Manager) -> Iterator[Lease]:
         """Those that may need a warning now, or whose guests have news, though they have not changed."""

@@ -10,6 +10,7 @@ from haizead.model import hostset
 from haizead.model.booking import Placement, Share, hosts_of, levels_by_group, shifted, vms_by_host
 from haizead.model.disks import Cargo, DiskCargo
 from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.kinds import TRAITS
 from haizead.model.lease import Lease, Pace
 from haizead.model.request import Image, Request
 from haizead.model.resources import BANDWIDTHS, Resources, totals_of
@@ -43,32 +44,26 @@ class Overheads:
         self._site = site
         self._settings = settings
         self._slowdown = 1 + Fraction(str(settings.runtime_overhead)) / 100
-        self._shutdown_time, self._command_time = settings.shutdown_time, settings.command_time
         self._overbooks = site.io_overbooking > 1
         self._vm_seconds = lru_cache(maxsize=4096)(self._seconds_for_a_vm)
+        self.shutdown = lru_cache(maxsize=4096)(self._shutdown)
         self.move_seconds = lru_cache(maxsize=4096)(self._move_estimates)
         self.estimate = lru_cache(maxsize=4096)(self._estimate)
 
     def work(self, request: Request) -> tuple[int, Pace | None]:
         """The seconds to book, which allow for the worst contention unless the lease is for a fixed time."""
         work, factor = request.duration, self._site.io_overbooking
-        if self._settings.runtime_overhead and request.kind == "best-effort":
+        if self._settings.runtime_overhead and not TRAITS[request.kind].is_promise:
             work = ceil(work * self._slowdown)
         if not self._overbooks or not totals_of(request.groups).keys() & BANDWIDTHS:
             return work, None
-        return ceil(work * factor) if request.kind in ("best-effort", "deadline") else work, Pace(work)
-
-    def shutdown(self, demand: Demand) -> int:
-        return self._shutdown_time + self._command_time * demand.vms
+        return ceil(work * factor) if TRAITS[request.kind].can_wait else work, Pace(work)
 
     def suspendable(self, lease: Lease) -> bool:
         suspension = self._settings.suspension
-        may = (
-            suspension != "none"
-            and lease.request.preemptible
-            and not (lease.demand.has_devices or _holds_devices(lease))
-        )
-        return may and (suspension == "all" or lease.demand.vms == 1)
+        if suspension == "none" or not lease.request.preemptible or lease.demand.has_devices or _holds_devices(lease):
+            return False
+        return suspension == "all" or lease.demand.vms == 1
 
     def hold_lengths(self, lease: Lease, work: int | None = None) -> tuple[int, int]:
         """About how long the lease needs hosts for to finish, and the shortest gap that is worth its while."""
@@ -142,6 +137,9 @@ class Overheads:
         disks = self._link_seconds(image.disks_mib) if isinstance(image, DiskCargo) else 0
         return disks + (each * hosts if self._settings.staging == "unicast" else each)
 
+    def _shutdown(self, demand: Demand) -> int:
+        return self._settings.shutdown_time + self._settings.command_time * demand.vms
+
     def _move_estimates(self, demand: Demand, image: Image | None) -> tuple[int, int]:
         """The least time that a migration takes, and about what moving all the VMs does."""
         if self._settings.migration == "free":
@@ -189,7 +187,7 @@ def _layers(placement: Placement, seconds: list[int]) -> list[Placement]:
     layers: list[Placement] = []
     depths: dict[int, HostSet] = {}
     for group, hosts, vms, _ in sorted(placement, key=lambda share: -seconds[share.group]):
-        for depth, members in [(0, ~sum(depths.values())), *depths.items()]:
+        for depth, members in [(0, ~hostset.union(depths.values())), *depths.items()]:
             if members & hosts:
                 layers += [()] * (depth + vms - len(layers))
                 for layer in range(depth, depth + vms):
@@ -202,7 +200,7 @@ def _pair_off(owed: dict[int, HostSet], engaged: HostSet) -> tuple[HostSet, Host
     """As many hosts with VMs to give as with VMs to take, those with most to do first."""
     givers = [owed[level] & ~engaged for level in sorted(owed) if level < 0]
     takers = [owed[level] & ~engaged for level in sorted(owed, reverse=True) if level > 0]
-    pairs = min(hostset.size(sum(givers)), hostset.size(sum(takers)))
+    pairs = min(hostset.size(hostset.union(givers)), hostset.size(hostset.union(takers)))
 
     def first(sets: list[HostSet]) -> HostSet:
         chosen = NO_HOSTS

@@ -45,7 +45,7 @@ def manager_on(site: Site, database: Database, old: Snapshot) -> tuple[Manager, 
         project = lease.request.project
         if old.site.projects.allows(project) and not site.projects.allows(project):
             return f"Its project {project} is gone."
-        may_need_hosts = lease.can_wait and lease.demand.rules
+        may_need_hosts = lease.traits.can_wait and lease.demand.rules
         unmet = why_it_cannot_fit(site, lease.demand) if may_need_hosts else ""
         if unmet and not why_it_cannot_fit(old.site, old.site.demand_of(lease.request)):
             return unmet

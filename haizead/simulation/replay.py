@@ -97,7 +97,7 @@ class Replay:
     def _pair(self, stored: Lease, lease: Lease) -> None:
         self.counterparts[stored.id], self._stored[lease.id] = lease, stored
         self._turn_up(stored, lease)
-        if stored.can_wait and stored.request.duration != lease.request.duration:
+        if stored.traits.can_wait and stored.request.duration != lease.request.duration:
             self._changes_ahead.add(stored.id)
 
     def _turn_up(self, stored: Lease, lease: Lease) -> None:
@@ -109,7 +109,7 @@ class Replay:
     def _runtime_of(self, stored: Lease) -> int | None:
         """The work that it did, if it could have run at another time and was ended while it was at work."""
         last = _last_worked(stored)
-        if stored.id not in self._early_ends or stored.state == "failed" or not stored.can_wait:
+        if stored.id not in self._early_ends or stored.state == "failed" or not stored.traits.can_wait:
             return None
         if not last or last.lost or last.ended != stored.history[-1][0]:
             return None

@@ -37,22 +37,21 @@ class Admission(Component):
     _runner: Runner
     _auction: Auction
 
-    def admit(self, lease: Lease) -> None:
-        self.enter([(lease, self.decide(lease))])
-
     def enter(self, decided: list[tuple[Lease, Quote | None]]) -> None:
         """All are entered before any is processed, since booking one may have woken another."""
         state, booked = self._state, []
         for lease, quote in decided:
             state.leases.add(lease)
-            if quote and lease.price is not None and lease.request.bid is not None:
-                state.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
+            if lease.request.bid is not None:
+                state.accounts.note_terms(lease)
+                if quote and lease.price is not None:
+                    state.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
             if lease.state == "rejected":
                 continue
             if lease.run:
                 self._runner.assign_run(lease, lease.run)
                 booked.append(lease)
-            elif lease.request.kind == "best-effort":
+            elif not lease.traits.is_promise:
                 state.queue.add(lease)
             else:
                 lease.become("queued", state.now)
@@ -62,7 +61,7 @@ class Admission(Component):
             self._runner.process(lease)
 
     def preview(self, lease: Lease) -> Lease:
-        """The lease as `admit` would leave it."""
+        """The lease as it would be decided on and entered."""
         with self._state.journal.trial():
             self.decide(lease)
             return as_previewed(lease, self._state.now)
@@ -110,15 +109,17 @@ class Admission(Component):
     def decide(self, lease: Lease, preferred: Placement = (), makes_offer: bool = True) -> Quote | None:
         """Rejects the lease, books it, or leaves it to wait."""
         state = self._state
-        state.leases.set_candidate(lease)
         lease.become("pending", state.now)
         if reason := self.why_refused(lease):
             lease.become("rejected", state.now, reason)
             return None
-        if lease.request.kind == "best-effort" or self._auction.takes(lease):
-            quote = state.prices.set_price(lease, ())
-            reason = self.why_too_dear(lease)
+        if not lease.traits.is_promise or self._auction.takes(lease):
+            quote = None
+            if state.accounts.are_kept:
+                quote = state.prices.set_price(lease, ())
+                reason = self.why_too_dear(lease)
         else:
+            state.leases.set_candidate(lease)
             is_booked, quote, reason = self._book_at_a_price(lease, preferred)
             if not is_booked and not reason:
                 reason, last_tried = self._why_not(lease)
@@ -145,7 +146,8 @@ class Admission(Component):
 
     def why_refused(self, lease: Lease) -> str:
         state = self._state
-        reason = why_forbidden(state.site, lease.request, state.now) or why_impossible(state.site, lease.demand)
+        reason = why_forbidden(state.site, lease.request, state.now) if state.site.projects.listed else ""
+        reason = reason or why_impossible(state.site, lease.demand)
         if not reason and lease.needs:
             reason = state.needs.first_answer(lease, lambda need: need.why_refused(lease)) or ""
         if not reason and "admission" in state.policies.roles:
@@ -173,14 +175,14 @@ class Admission(Component):
                     return _Outcome(True, quote, "")
                 price, surcharge = lease.price, lease.surcharge
             lease.annotate(price=price, surcharge=surcharge)
-            if lease.request.kind != "deadline" or not any(harm.paused or harm.lost for harm in harms):
+            if not lease.traits.has_deadline or not any(harm.paused or harm.lost for harm in harms):
                 break
         return _Outcome(False, quote, reason or self._why_too_dear_anywhere(lease))
 
     def _price_after_a_move(self, lease: Lease, before: Terms, earlier_victims: list[Lease]) -> Quote | None:
         """It pays for each victim once, and for none only if all of them are spared."""
         state, preemptor = self._state, self._preemptor
-        if "pricing" not in state.policies.roles:
+        if not state.prices.are_set:
             return None
         harms = [harm for harm in preemptor.harms if not before.surcharge or harm.lease not in earlier_victims]
         has_cut = bool(before.surcharge or before.further_cost) and preemptor.has_cut_for(lease)
@@ -202,7 +204,7 @@ class Admission(Component):
             return state.budgets.why_refused(lease, state.first_start)
 
     def _book(self, lease: Lease, preempt: bool, preferred: Placement) -> bool:
-        if lease.request.kind == "deadline":
+        if lease.traits.has_deadline:
             return self._deadline_search.book(lease, preempt)
         first = self._state.first_start
         start = self._start_finder.soonest_start(lease, first) if lease.request.start is None else lease.request.start
@@ -212,7 +214,7 @@ class Admission(Component):
         """With the last start that is known not to fit."""
         state = self._state
         start = state.first_start if lease.request.start is None else lease.request.start
-        if lease.request.kind != "deadline":
+        if not lease.traits.has_deadline:
             return self._start_finder.why_not(lease, start), start
         start = max(start, state.first_start)
         over_quota = why_over_quota(state.table, lease, start, lease.request.deadline or start)

@@ -53,8 +53,7 @@ class Auction(Component):
         self._observer = observer
 
     def takes(self, lease: Lease) -> bool:
-        request = lease.request
-        return request.kind == "deadline" and request.bid is not None and "ranking" in self._state.policies.roles
+        return lease.traits.has_deadline and lease.request.bid is not None and "ranking" in self._state.policies.roles
 
     def has_no_round_for(self, lease: Lease) -> bool:
         return self.takes(lease) and self._is_too_late(lease, self.first_round(lease))
@@ -98,7 +97,7 @@ class Auction(Component):
             ranked.append(entrants[position])
             self._try(entrants[position], winners)
         free = state.site.packing.unpack(state.table.present.free)
-        state.ledger.note_round({name: amount / state.site.totals[name] for name, amount in free})
+        state.accounts.ledger.note_round({name: amount / state.site.totals[name] for name, amount in free})
         if self._observer:
             self._observer(Round(state.now, [*dict.fromkeys(ranked + entrants)], [lease for lease, _ in winners], free))
         for lease, run in winners:

@@ -96,7 +96,7 @@ class LeaseUpdater(Component):
             refusal.longest = self._longest(lease, wanted)
         if wanted.groups != old.groups and not wanted.seats:
             refusal.most_vms = self._most_vms(lease, wanted)
-        if wanted.kind == "reservation" and _is_unbegun(lease):
+        if lease.traits.has_fixed_period and _is_unbegun(lease):
             refusal.earliest_start = self._earliest_start(lease, wanted)
         refusal.was_cut_short = bool(self._state.effort.denials)
         return refusal
@@ -118,7 +118,7 @@ class LeaseUpdater(Component):
         state, table, old = self._state, self._state.table, lease.request
         run = lease.run and lease.last_run
         is_only_longer, guesses, likely = _differs_only_in_length(wanted, old), [old.duration], []
-        if run and wanted.kind != "best-effort" and run.booking in table:
+        if run and lease.traits.is_promise and run.booking in table:
             end = run.booking.end + (wanted.start or 0) - (old.start or 0)
             limit = end + min(wanted.duration - old.duration, (wanted.deadline or FOREVER) - run.end)
             if is_only_longer:
@@ -169,7 +169,7 @@ class LeaseUpdater(Component):
     def _time_left(self, lease: Lease, wanted: Request) -> int:
         """Of the new duration. It is negative if the lease has used more than that."""
         now, run, cut = self._state.now, lease.run, lease.work - self._state.overheads.work(wanted)[0]
-        if run and run.phase != "planned" and wanted.kind in ("reservation", "immediate"):
+        if run and run.phase != "planned" and not lease.traits.can_wait:
             return run.end - cut - (now if run.phase == "running" else max(now, run.start))
         worked = now - run.started if run and run.phase == "running" and run.started is not None else 0
         return lease.work_left - cut - worked
@@ -184,6 +184,7 @@ class LeaseUpdater(Component):
                 f"To end it now, use 'haizea end {lease.id}'."
             )
         lease.amend(wanted, lease.demand, lease.work, lease.pace)
+        self._state.accounts.note_terms(lease)
         self._teardown.end(lease, "done", "It was shortened to the time that it had used.")
 
     def _change(self, lease: Lease, wanted: Request, explain: bool = True) -> str:
@@ -208,7 +209,7 @@ class LeaseUpdater(Component):
             with state.journal.trial() as trial:
                 if trial.keep_if(self._move_end(lease, lease.run, lease.work - work)):
                     return self._reprice(lease, before)
-        if not _is_unbegun(lease) or wanted.kind in ("best-effort", "immediate"):
+        if not _is_unbegun(lease) or not lease.traits.has_own_start:
             return self._why_no_longer(lease, lease.run, lease.work - work)
         arrived = self._unbook(lease)
         if reason := self._admission.rebook(lease, before, explain):
@@ -226,6 +227,7 @@ class LeaseUpdater(Component):
         if wanted.start != lease.request.start:
             lease.annotate(checked_in=None)
         lease.amend(wanted, demand, *state.overheads.work(wanted))
+        state.accounts.note_terms(lease)
         for need in state.needs.of(lease):
             need.enrol(lease)
 
@@ -240,10 +242,10 @@ class LeaseUpdater(Component):
         return run.steps
 
     def _move_end(self, lease: Lease, run: Run, by: int) -> bool:
-        state, kind = self._state, lease.request.kind
-        if kind == "deadline":
+        state = self._state
+        if lease.traits.has_deadline:
             return displacing_queue(self._state, self._placer, partial(self._refit_for_deadline, lease, run))
-        if kind == "best-effort":
+        if not lease.traits.is_promise:
             ending = run.ending
             if run.phase == "suspending" or ending == "withdraw":
                 return True
@@ -282,7 +284,7 @@ class LeaseUpdater(Component):
             note = reasons.maintenance_note(self._state, hosts, booking.end, end)
             return note.strip() or "Its hosts are to be drained."
         with self._state.journal.trial():
-            if not lease.can_wait:
+            if not lease.traits.can_wait:
                 self._state.queue.lift_future_bookings()  # which give way to a promise
             there = table.overlapping(booking.end, end)
             holders = [other.lease_id for other in there if hosts_of(other.placement) & hosts or not other.placement]
@@ -330,7 +332,7 @@ def _why_fixed(state: SchedulerState, lease: Lease, wanted: Request) -> str:
         return "It has started already."
     if lease.saved or (run and run.phase != "planned"):
         return "Its VMs exist already, so only its duration can change."
-    if run and old.kind in ("best-effort", "immediate"):
+    if run and not lease.traits.has_own_start:
         return "It is about to start, so only its duration can change."
     if not _is_unbegun(lease):
         return "Its image is on the way. Until that has arrived, only its duration can change."

@@ -49,7 +49,7 @@ class DiskKeeper(Component):
 
     def leave_behind(self, lease: Lease) -> str:
         """For a lease that has lost a host. It starts again on new disks, unless it has asked for these."""
-        if lease.request.disks or not lease.can_wait or not (sentence := self.keep(lease)):
+        if lease.request.disks or not lease.traits.can_wait or not (sentence := self.keep(lease)):
             return ""
         self.kept.detach(lease)
         lease.leave_disks()

@@ -41,7 +41,7 @@ def _projects(state: SchedulerState, waiting: list[Lease]) -> Mapping[str, plugi
             name, is_counted = lease.request.project, lease.id not in uncounted
             seconds = past.seconds(booking.start, booking.end if is_counted else min(now, booking.end), now)
             use[name] = use.get(name, 0) + site.dominant_share(booking.demand.total) * max(0, seconds)
-            if is_counted and (booking.start <= now or lease.request.kind == "best-effort"):
+            if is_counted and (booking.start <= now or not lease.traits.is_promise):
                 held[name] += booking.demand.total - booking.demand.quota
     names = dict.fromkeys([*use, *(lease.request.project for lease in waiting)])
     projects = {}

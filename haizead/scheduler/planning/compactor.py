@@ -27,7 +27,7 @@ class ScheduleCompactor(Component):
         if not run or not (run.phase == "planned" or run.ending in ("suspend", "requeue")):
             self._state.leases.note_unadjustable(lease)
         elif run.phase in ("planned", "starting", "running") and run.booking in self._state.table:
-            if lease.request.kind == "deadline":
+            if lease.traits.has_deadline:
                 self._deadlines.improve(lease, run)
                 return False
             if run.phase == "planned":
@@ -38,7 +38,7 @@ class ScheduleCompactor(Component):
     def defer_cut_by_repacking(self, lease: Lease, run: Run) -> bool:
         """Just before a run is cut, it is worth repacking shared hosts."""
         table = self._state.table
-        if lease.request.kind == "deadline" or not table.shared_bookings or run.booking not in table:
+        if lease.traits.has_deadline or not table.shared_bookings or run.booking not in table:
             return False
         if "prediction" in self._state.policies.roles and self._gives_way_to_the_queue(run):
             return False
@@ -51,7 +51,7 @@ class ScheduleCompactor(Component):
     def _is_cut_for_a_cached_image(self, run: Run) -> bool:
         """Its preemptor could have the image copied to other hosts, but not at the last moment."""
         blocker = self._state.leases.get(run.blocker or NO_LEASE)
-        if not blocker or blocker.request.kind != "reservation" or not blocker.run:
+        if not blocker or not blocker.traits.has_fixed_period or not blocker.run:
             return False
         return blocker.run.booking.pinned and not blocker.run.steps
 

@@ -56,7 +56,7 @@ class DeadlineSearch(Component):
         others = {
             other.id: other
             for booking in held
-            if (other := state.leases.get(booking.lease_id)) and other.request.kind == "deadline"
+            if (other := state.leases.get(booking.lease_id)) and other.traits.has_deadline
             if (run := other.run) and (booking is not run.booking or not run.is_begun) and run.booking in state.table
         }
         movable = sorted(others.values(), key=latest_start)[-MAX_REORDERED:]

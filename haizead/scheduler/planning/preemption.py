@@ -73,7 +73,7 @@ class Preemptor(Component):
         preempt = preempt and state.settings.preemption != "none"
         for held in state.table.overlapping(start, end) if state.leases.has_deadline_leases else ():
             lease = state.leases.get(held.lease_id)
-            if lease and lease.run and lease.request.kind == "deadline":
+            if lease and lease.run and lease.traits.has_deadline:
                 run = next(run for run in (lease.run, *lease.later_runs) if run.booking is held)
                 if not run.is_begun or (preempt and lease.request.preemptible and run.phase != "planned"):
                     found.append((lease, run))
@@ -107,7 +107,7 @@ class Preemptor(Component):
         """The first time at which a new reservation might have the run's room, or FOREVER."""
         state, request = self._state, lease.request
         may_be_cut = request.preemptible and state.settings.preemption != "none"
-        may_move = request.kind == "deadline" and not run.is_begun
+        may_move = lease.traits.has_deadline and not run.is_begun
         if run.phase == "over" or not (may_be_cut or may_move):
             return FOREVER
         return state.now + self.seconds_to_clear(lease, run)
@@ -118,10 +118,10 @@ class Preemptor(Component):
         candidates = self._in_order(lease, booking, preempt)
         for tries in range(MAX_TRIES):
             # Best-effort leases give way however little effort is left, as that needs no search.
-            needs_effort = tries or any(other.request.kind == "deadline" for other, _ in candidates)
+            needs_effort = tries or any(other.traits.has_deadline for other, _ in candidates)
             is_last_try = needs_effort and not state.effort.allows_more()
             if is_last_try:
-                candidates = [candidate for candidate in candidates if candidate[0].request.kind != "deadline"]
+                candidates = [candidate for candidate in candidates if not candidate[0].traits.has_deadline]
             if not self.would_free_enough(booking, [run.booking for _, run in candidates]):
                 return False
             with state.journal.trial() as trial:
@@ -177,13 +177,13 @@ class Preemptor(Component):
         displaced: dict[int, Lease] = {}
         # The dearest has the first chance to turn out not to be needed.
         for lease, run, end in reversed(lifted):
-            if lease.request.kind == "deadline" and run.phase == "planned":
+            if lease.traits.has_deadline and run.phase == "planned":
                 if not self._placer.keep_place(run.booking):
                     displaced[lease.id] = lease
                 self._state.journal.mark_dirty(lease.id)
             elif not self._cut(lease, run, end, preemptor):
                 return lease
-            elif lease.request.kind == "deadline" and run.booking.end < end:
+            elif lease.traits.has_deadline and run.booking.end < end:
                 displaced[lease.id] = lease
         for lease in displaced.values():
             self._deadlines.lift(lease)
@@ -204,7 +204,7 @@ class Preemptor(Component):
         return sum(min(1, held[name] / amount) for name, amount in shortfall.items()) / len(shortfall)
 
     def _loss(self, lease: Lease, run: Run, time: int) -> int:
-        if run.phase == "planned" and (run.booking.start >= time or lease.request.kind == "deadline"):
+        if run.phase == "planned" and (run.booking.start >= time or lease.traits.has_deadline):
             return 0
         if not self._run_planner.can_suspend(lease, run):
             return lease.demand.vms * (time - run.booking.start + lease.work - lease.work_left)
@@ -225,7 +225,7 @@ class Preemptor(Component):
                 held = run.booking
                 lifted.append((lease, run, held.end))
                 bookings.append(held)
-                if held.start < booking.start and (run.phase != "planned" or lease.request.kind != "deadline"):
+                if held.start < booking.start and (run.phase != "planned" or not lease.traits.has_deadline):
                     state.table.shorten(held, booking.start)
                 else:
                     state.table.remove(held)

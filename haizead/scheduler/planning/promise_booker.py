@@ -139,7 +139,7 @@ class PromiseBooker(Component):
         return [
             (lease, run)
             for lease in leases
-            if lease and lease.request.kind == "reservation" and lease.state == "scheduled"
+            if lease and lease.traits.has_fixed_period and lease.state == "scheduled"
             if (run := lease.run) and run.booking.pinned and run.booking.start > state.now
         ][:MAX_REPACKED]
 

@@ -188,7 +188,7 @@ class RunPlanner(Component):
 
         def rank(booking: Booking) -> tuple[bool, bool, int]:
             key = booking.lease_id
-            is_queued = key in leases and leases[key].request.kind == "best-effort"
+            is_queued = key in leases and not leases[key].traits.is_promise
             return is_queued, not hosts_of(booking.placement) & hosts, key
 
         return min(starting, key=rank).lease_id

@@ -41,7 +41,7 @@ class OutageHandler(Component):
         self.replan(written_off=newly_lost & ~hostset.union(drain.hosts for drain in known.drains) & ~in_hand)
         for lease in self._keeper.claimants():
             if lease.run and lease.run.phase == "planned":
-                if health == "up" and not lease.can_wait and lease.state not in FINAL:
+                if health == "up" and not lease.traits.can_wait and lease.state not in FINAL:
                     self._rebooker.catch_up_with_disks(lease, lease.run)
                 self._state.wake(lease)  # its disks may have gone out of reach, or come back
 
@@ -86,9 +86,9 @@ class OutageHandler(Component):
     def reassign(self, lease: Lease, run: Run) -> Effect:
         """Deals with a planned run that cannot have its hosts."""
         self._state.release(run.booking)
-        if lease.can_wait:
+        if lease.traits.can_wait:
             self._teardown.requeue(lease, run, "The hosts that it was to have are out of use.", lose_work=False)
-            if lease.request.kind == "best-effort":
+            if not lease.traits.is_promise:
                 return "requeued"
         self._state.leases.set_has_room(lease, False)
         return "moved"
@@ -152,14 +152,14 @@ class OutageHandler(Component):
     def _write_off(self, lease: Lease) -> Effect:
         """A promise that is running goes on: its other VMs are of use, and those on the lost host may be alive."""
         run, reason = lease.run, "A host that its VMs were on is lost."
-        if lease.can_wait:
+        if lease.traits.can_wait:
             self._teardown.write_off(lease, run, reason)
         elif run and run.phase == "starting":
             self._teardown.abort_boot(lease, run, reason)
         else:
             lease.annotate(reason=f"It started {lease.late_by} s late." if lease.late_by else "", excused=lease.work)
             lease.remark(IN_DOUBT)
-        return "requeued" if lease.can_wait else "stays"
+        return "requeued" if lease.traits.can_wait else "stays"
 
     def _clear(self, lease: Lease, run: Run, by: int) -> Effect:
         """Preempts a run for a drain: in time if it can, and else as soon as it can."""
@@ -175,7 +175,7 @@ class OutageHandler(Component):
                 if self._run_planner.plan_end(lease, run, preempted=True):
                     lease.replan(run, blocker=NO_LEASE)
                     state.leases.note_adjustable(lease)
-                    if lease.request.kind == "deadline":
+                    if lease.traits.has_deadline:
                         self._deadlines.drop_later_runs(lease)
                         if not self._deadlines.book_tail_whole_or_split(lease):
                             break  # it stays, rather than miss its deadline

@@ -42,7 +42,7 @@ class Restorer(Component):
         state.queue.note_room()
         runs = [(lease, lease.run) for lease in leases if lease.run]
         planned = [(lease, run) for lease, run in runs if run.phase == "planned" and run.ending != "withdraw"]
-        planned.sort(key=lambda pair: pair[0].request.kind == "best-effort")
+        planned.sort(key=lambda pair: not pair[0].traits.is_promise)
         state.occupancy.retake_networks([run for _, run in runs])
         with state.overdraft.unlimited():
             stranded = [(lease, run) for lease, run in runs if run.occupied is not None and not self._reoccupy(run)]
@@ -72,11 +72,13 @@ class Restorer(Component):
         self._bandwidth.review()
 
     def _take_in(self, lease: Lease) -> None:
+        lease.attach(self._state.journal)
         self._state.leases.add(lease)
+        self._state.accounts.note_terms(lease)
         if self._state.site.projects.budgets:
             self._state.budgets.count(lease, self._state.first_start)
         self._state.needs.take_in(lease)
-        if lease.waiting and lease.request.kind == "deadline":
+        if lease.waiting and lease.traits.has_deadline:
             self._auction.enter(lease)
         elif lease.waiting:
             self._state.queue.add(lease)
@@ -125,7 +127,7 @@ class Restorer(Component):
 
     def _check_it_can_go_on(self, lease: Lease) -> None:
         site = self._state.site
-        if not lease.can_wait or lease.state in FINAL:
+        if not lease.traits.can_wait or lease.state in FINAL:
             return
         # One whose rules no host meets waits, since the operator may put the labels right.
         if reason := lease.demand.impossible if lease.demand.rules else why_it_cannot_fit(site, lease.demand):

@@ -66,11 +66,11 @@ class DelayPropagation(Component):
 
     def _may_delay(self, lease: Lease, run: Run, other: Lease) -> bool:
         """A best-effort lease gives way the first time, and to a promise also until its own VMs are up."""
-        is_promise = lease.request.kind == "deadline"
-        if other.request.kind == "deadline":
+        is_promise = lease.traits.has_deadline
+        if other.traits.has_deadline:
             is_late = overrun(other) > 0 or latest_start(other) < self._state.now
             return is_late and (is_promise or (run.phase == "running" and was_delayed_before(lease)))
-        return other.request.kind == "best-effort" and (is_promise or was_delayed_before(lease))
+        return not other.traits.is_promise and (is_promise or was_delayed_before(lease))
 
     def _rivals(self, lease: Lease, run: Run, end: int) -> list[Rival]:
         """The planned runs of other leases that want the same hosts, quota or network by then, the soonest first."""
@@ -98,5 +98,5 @@ def was_delayed_before(lease: Lease) -> bool:
 
 
 def _movable(rivals: list[Rival]) -> list[Lease]:
-    leases = (other for other, its in rivals if other.request.kind == "deadline" and not its.is_begun)
+    leases = (other for other, its in rivals if other.traits.has_deadline and not its.is_begun)
     return list(dict.fromkeys(leases))[:MAX_MOVED]

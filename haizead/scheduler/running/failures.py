@@ -69,6 +69,6 @@ class FailureHandler(Component):
         state.wake(lease)
 
     def _boot_from_disks(self, lease: Lease, run: Run, setback: Setback) -> None:
-        if lease.can_wait and self._keeper.rescue(lease):
+        if lease.traits.can_wait and self._keeper.rescue(lease):
             lease.annotate(setback=(setback := setback._replace(what=f"{setback.what} {FROM_ITS_DISKS}")))
         self._teardown.requeue(lease, run, setback.what)

@@ -37,7 +37,7 @@ class LateRunPlanner(Component):
         ):
             return False
         state.leases.index_run(lease)
-        if lease.request.kind == "deadline":
+        if lease.traits.has_deadline:
             self._deadlines.rebook_tail(lease)
         else:
             lease.annotate(late_by=lease.late_by + late)
@@ -64,7 +64,7 @@ class LateRunPlanner(Component):
         self._deadlines.drop_later_runs(lease)
         may_be_cut = run_planner.can_suspend(lease, run) or run.ending == "requeue"
         # A deadline lease that is too late for any of a piece's work goes for the whole instead.
-        is_spoilt = lease.request.kind == "deadline" and run.ending != "finish" and state.now >= run.end
+        is_spoilt = lease.traits.has_deadline and run.ending != "finish" and state.now >= run.end
         finishes = (run.ending == "finish" or is_spoilt) and self._finish(lease, run)
         if finishes or (may_be_cut and run_planner.stretch(lease, run, state.now + 1)):
             state.occupancy.note_in_time(run)
@@ -72,14 +72,14 @@ class LateRunPlanner(Component):
             state.leases.index_run(lease)
         elif run_planner.can_suspend(lease, run):
             run_planner.suspend_at_once(lease, run)
-        elif lease.request.kind == "immediate" and state.now < run.end:
+        elif lease.traits.starts_at_once and state.now < run.end:
             lease.remark("Its hosts are promised to another lease, so it keeps its end.")
         else:
             if run.resumes:
                 self._keeper.rescue(lease)
             self._teardown.requeue(lease, run, "It started too late to finish before its hosts were needed.")
             return False
-        if lease.request.kind == "deadline":
+        if lease.traits.has_deadline:
             self._deadlines.rebook_tail(lease)
         return True
 

@@ -43,7 +43,7 @@ class LatenessMonitor(Component):
 
 def _late_from(lease: Lease, run: Run) -> int:
     """The first second at which a promise is broken if the run has got no further."""
-    if lease.request.kind == "best-effort" or run.phase == "running":
+    if not lease.traits.is_promise or run.phase == "running":
         return FOREVER
     deadline = lease.request.deadline
     if run.phase in ("planned", "starting"):

@@ -30,7 +30,7 @@ class Rebooker(Component):
         state.leases.set_has_room(lease, True)
         if not run or run.phase != "planned" or run.booking in state.table:
             return False
-        if lease.request.kind == "deadline":
+        if lease.traits.has_deadline:
             return self._rebook_for_deadline(lease)
         self._teardown.call_off_transfer(lease, run)
         is_known = lease.hindrance == "no room" and not run.steps
@@ -58,7 +58,7 @@ class Rebooker(Component):
             return
         promised = run.start - lease.late_by
         start = max(promised, state.first_start)
-        sooner = self._booker.run_for(lease, start, run.end if lease.request.kind == "reservation" else None)
+        sooner = self._booker.run_for(lease, start, run.end if lease.traits.has_fixed_period else None)
         if run.booking not in state.table or sooner.start >= sooner.end or state.needs.obstacle(lease):
             return
         with state.journal.trial() as trial, self._booker.for_the_sites_sake():
@@ -91,7 +91,7 @@ class Rebooker(Component):
         state = self._state
         if run.booking.start >= state.now and self._booker.book(lease, run):
             return True
-        end = run.end if lease.request.kind == "reservation" else None
+        end = run.end if lease.traits.has_fixed_period else None
         start = self._start_finder.soonest_start(lease, max(run.start, state.first_start), end)
         if start is None or (end is not None and start >= end):
             return False

@@ -35,7 +35,8 @@ class Runner(Component):
 
     def launch(self, lease: Lease, run: Run) -> None:
         self.assign_run(lease, run)
-        self.run_due()  # its victims go first
+        if self._state.agenda.soonest <= self._state.now:
+            self.run_due()  # its victims go first
         self.process(lease)
 
     def assign_run(self, lease: Lease, run: Run) -> None:
@@ -61,7 +62,7 @@ class Runner(Component):
 
     def run_due(self) -> None:
         state = self._state
-        while state.agenda.soonest <= state.now and (lease_id := state.agenda.pop_due(state.now)) is not None:
+        while state.agenda.soonest <= state.now and (lease_id := state.agenda.pop_due(state.now)):
             if lease_id > 0:
                 self.process(state.leases.by_id[lease_id])
             else:
@@ -81,7 +82,7 @@ class Runner(Component):
             self._continue_suspend(lease, run)
         else:
             self._teardown.continue_stop(lease, run)
-        if lease.hindrance or lease.request.kind != "best-effort":
+        if lease.hindrance or lease.traits.is_promise:
             self._lateness.review(lease)
 
     def report(self, action: Action, error: str, time: int, culprits: HostSet) -> None:
@@ -96,7 +97,7 @@ class Runner(Component):
             lease.note_saved(())
             self._teardown.finish_run(lease, run, time)
         elif action.verb == "start" and run.phase == "starting":
-            lease.note_up(time)
+            lease.note_up(run, time)
             if lease.needs:
                 for need in self._state.needs.of(lease):
                     need.follow_vms(lease)
@@ -105,7 +106,7 @@ class Runner(Component):
             if action.verb != "start":
                 self._steps.end(lease, run, run.steps[action.step], time, failed=bool(error))
             self.process(lease)
-        if lease.hindrance or lease.request.kind != "best-effort":
+        if lease.hindrance or lease.traits.is_promise:
             self._lateness.review(lease)
 
     def guests_exited(self, lease: Lease) -> None:
@@ -113,7 +114,7 @@ class Runner(Component):
         if run and run.phase == "running":
             if self._state.settings.grace:
                 self._keeper.rescue(lease)
-            lease.note_exit(self._state.now)
+            lease.note_exit(run, self._state.now)
             self._teardown.finish_run(lease, run, self._state.now, POWERED_OFF)
         elif lease.state in ("suspending", "suspended", "migrating", "resuming"):
             self._teardown.end(lease, "done", POWERED_OFF)
@@ -129,7 +130,7 @@ class Runner(Component):
             occupancy.unblock(lease.id)
         if run.ending == "withdraw":
             self._teardown.requeue(lease, run, reasons.gave_way(self._state, run), lose_work=False)
-        elif now >= run.end and lease.request.kind == "reservation":
+        elif now >= run.end and lease.traits.has_fixed_period:
             self._teardown.end(lease, "failed", reasons.period_passed(state, lease, run, was_blocked))
         elif run.booking not in state.table:
             self._wait_for_room(lease, run)
@@ -143,25 +144,24 @@ class Runner(Component):
             self._teardown.requeue(lease, run, reason, lose_work=False)
         elif now < run.booking.start:
             state.agenda.set(lease.id, run.booking.start, STARTS)
-        elif self._enter(lease, run) or (self._late_runs.move_to_empty_hosts(run) and self._enter(lease, run)):
-            self._occupy(lease, run)
+        else:
+            self._occupy(lease, run, may_move=True)
+
+    def _occupy(self, lease: Lease, run: Run, may_move: bool) -> None:
+        state, now, occupancy = self._state, self._state.now, self._state.occupancy
+        needs = state.needs.of(lease) if lease.needs else ()
+        is_free = not needs or all(need.is_free_on_hosts(lease, run) for need in needs)
+        if is_free and occupancy.enter(run):
+            lease.occupy_hosts(run, now, occupancy.take_network(run) if state.site.networks else None)
+            for need in needs:
+                need.take_hosts(lease, run)
+            self._continue_start(lease, run)
+        elif may_move and self._late_runs.move_to_empty_hosts(run):
+            self._occupy(lease, run, may_move=False)
         else:
             occupancy.block(lease.id)
             state.agenda.set(lease.id, now + 1 if occupancy.may_clear_at_once(now) else run.end, STARTS)
             self._lateness.review(lease)
-
-    def _enter(self, lease: Lease, run: Run) -> bool:
-        state = self._state
-        if lease.needs and not all(need.is_free_on_hosts(lease, run) for need in state.needs.of(lease)):
-            return False
-        return state.occupancy.enter(run)
-
-    def _occupy(self, lease: Lease, run: Run) -> None:
-        lease.occupy_hosts(self._state.now, self._state.occupancy.take_network(run))
-        if lease.needs:
-            for need in self._state.needs.of(lease):
-                need.take_hosts(lease, run)
-        self._continue_start(lease, run)
 
     def _waits_for_needs(self, lease: Lease, run: Run) -> bool:
         """The gate of every boot: no other lease has what it needs, and that is on the run's hosts."""
@@ -197,13 +197,13 @@ class Runner(Component):
         now = self._state.now
         if run.up is not None:
             self._start_work(lease, run, run.up)
-        elif now >= run.end and lease.request.kind == "reservation":
+        elif now >= run.end and lease.traits.has_fixed_period:
             self._teardown.end(lease, "failed", "Its VMs had not started when its period ended.")
         elif run.resumes and (step := run.next_step):
             self._steps.take(lease, run, step, self._teardown.watch_booking_end(run))
         else:
             assert run.occupied is not None
-            look_again = run.end if lease.request.kind == "reservation" else self._teardown.watch_booking_end(run)
+            look_again = run.end if lease.traits.has_fixed_period else self._teardown.watch_booking_end(run)
             self._state.agenda.set(lease.id, look_again, ENDS)
             boot_began = now if run.failures else run.occupied
             self._state.actions.ask("start", lease, run, boot_began + run.start - run.booking.start)
@@ -214,21 +214,21 @@ class Runner(Component):
         if started > self._state.now:
             self._state.agenda.set(lease.id, started, STARTS)
             return
-        lease.begin_work(started)
+        lease.begin_work(run, started)
         if lease.needs:
             for need in self._state.needs.of(lease):
                 need.begin_work(lease, run)
         late = started - run.start
-        if late > 0 and lease.request.kind != "deadline":
+        if late > 0 and not lease.traits.has_deadline:
             lease.annotate(late_by=lease.late_by + late)
-        if (told := late if lease.request.kind == "best-effort" else lease.late_by) > 0:
+        if (told := late if not lease.traits.is_promise else lease.late_by) > 0:
             lease.annotate(reason=f"It started {told} s late.")
         if setback := lease.setback:
             lease.annotate(setback=None)
             has_moved = setback.times and not hosts_of(run.booking.placement) & setback.hosts
             lease.remark(f"{setback.what} It is on other hosts now." if has_moved else setback.what)
-        off_plan = late or (run.booking not in self._state.table and run.end > started)
-        if not off_plan or lease.request.kind == "reservation" or self._late_runs.keep_work(lease, run):
+        off_plan = late or (run.booking not in self._state.table.begun and run.end > started)
+        if not off_plan or lease.traits.has_fixed_period or self._late_runs.keep_work(lease, run):
             self._work(lease, run)
 
     def _work(self, lease: Lease, run: Run) -> None:

@@ -62,7 +62,7 @@ class StepTaker(Component):
         if run.phase == "stopping" or (following and following.kind == step.kind):
             return
         if step.kind == "resume":
-            lease.note_up(time)
+            lease.note_up(run, time)
             lease.note_saved(())
             lease.become("resumed-ready", time)
         elif step.kind != "suspend":

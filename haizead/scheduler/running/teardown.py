@@ -36,7 +36,8 @@ class Teardown(Component):
             reason += self._keeper.keep(lease)
         elif state.settings.grace:
             self._keeper.rescue(lease)
-        self._finish(lease, lease_state, state.now, reason)
+        lease.become(lease_state, state.now, reason)
+        state.accounts.note_end(lease, state.now)
         if run:
             self._cut_off(lease, run)
         else:
@@ -44,7 +45,7 @@ class Teardown(Component):
 
     def requeue(self, lease: Lease, run: Run | None, reason: str, lose_work: bool = True) -> None:
         """Sends a lease back to the queue, or to be booked again for its deadline. Others cannot wait, and fail."""
-        if not lease.can_wait:
+        if not lease.traits.can_wait:
             self.end(lease, "failed", reason)
             return
         run = run or self._leave_queue(lease)
@@ -118,7 +119,7 @@ class Teardown(Component):
     def watch_booking_end(self, run: Run) -> int:
         """When the booking of a run that is on its hosts ends. Once it has, the run is overdue, and this FOREVER."""
         state = self._state
-        if state.now < run.booking.end and run.booking in state.table:
+        if state.now < run.booking.end and run.booking in state.table.begun:
             return run.booking.end
         state.release(run.booking)
         state.occupancy.note_overdue(run, state.now)
@@ -127,13 +128,14 @@ class Teardown(Component):
     def finish_run(self, lease: Lease, run: Run, time: int, why_done: str = RAN_OUT) -> None:
         state = self._state
         state.queue.note_room(is_early=run.booking.end > state.now or run.ended is None or run.ended < run.end)
-        state.release(run.booking)
+        if run.booking in state.table:
+            state.table.remove(run.booking)
         state.agenda.clear(lease.id)
         state.leases.forget_run(lease)
         state.occupancy.leave(run)
         if run.steps:
             self._drop_unbegun_steps(lease, run)
-        lease.end_run(time)
+        lease.end_run(run, time)
         if state.policies.sees_past_use and run.occupied is not None and lease.demand.total:
             state.past_use.add(lease.request.project, state.site.dominant_share(lease.demand.total), run.occupied, time)
         if lease.needs:
@@ -163,13 +165,13 @@ class Teardown(Component):
 
     def _send_on(self, lease: Lease, run: Run, time: int, why_done: str) -> None:
         state = self._state
-        if lease.state not in FINAL and lease.request.kind == "deadline" and (run.lost or run.ending != "finish"):
+        if lease.state not in FINAL and lease.traits.has_deadline and (run.lost or run.ending != "finish"):
             self._go_on_to_deadline(lease)
             return
         if lease.later_runs:
             self._deadlines.drop_later_runs(lease)
         if lease.state not in FINAL:
-            if run.ending == "withdraw" and lease.request.kind != "best-effort":
+            if run.ending == "withdraw" and lease.traits.is_promise:
                 booking = replace(run.booking, end=run.end + state.overheads.shutdown(lease.demand))
                 if lease.setback and lease.state != "scheduled":
                     lease.become("scheduled", state.now, lease.reason)
@@ -179,23 +181,20 @@ class Teardown(Component):
             if run.lost or run.ending != "finish":
                 # Conservative backfilling delays nobody for a lease that only borrowed a gap in the queue's bookings.
                 blocker = state.leases.get(run.blocker or NO_LEASE)
-                borrowed = blocker and blocker.request.kind == "best-effort" and not run.lost
+                borrowed = blocker and not blocker.traits.is_promise and not run.lost
                 is_conservative = state.settings.future_bookings == UNLIMITED
                 state.queue.add(lease, lease.reason, displace=not (borrowed and is_conservative))
                 return
-            self._finish(lease, "done", time, f"{lease.reason} {why_done}" if lease.reason else why_done)
+            lease.become("done", time, f"{lease.reason} {why_done}" if lease.reason else why_done)
+            if state.accounts.are_kept:
+                state.accounts.note_end(lease, time)
         self._settle(lease)
-
-    def _finish(self, lease: Lease, lease_state: State, time: int, reason: str) -> None:
-        lease.become(lease_state, time, reason)
-        if lease.price is not None:
-            self._state.prices.close(lease, time)
 
     def _settle(self, lease: Lease) -> None:
         if lease.needs:
             for need in self._state.needs.of(lease):
                 need.settle(lease)
-        if "prediction" in self._state.policies.roles and lease.request.kind == "best-effort":
+        if "prediction" in self._state.policies.roles and not lease.traits.is_promise:
             self._state.policies.note_end(lease)
         self._state.leases.settle(lease)
 

@@ -12,44 +12,49 @@ ENDS, STARTS = 0, 1  # their order within one second
 class Agenda:
     def __init__(self, journal: Journal | None = None) -> None:
         self._journal = journal or Journal()
-        self.soonest = FOREVER  # nothing is due before then
+        self.soonest = FOREVER
         self._heap: list[tuple[int, int, int]] = []
-        self._entries: dict[int, tuple[int, int, int]] = {}  # heap items that are not in here are stale
+        self._entries: dict[
+            int, tuple[int, int, int]
+        ] = {}  # heap items that are not in here are stale. The first never is
 
     def set(self, lease_id: int, time: int, rank: int) -> None:
         if time == FOREVER:
             self.clear(lease_id)
             return
+        entry, old = (time, rank, lease_id), self._entries.get(lease_id)
+        if entry == old:
+            return
         if self._journal.open_trials:
             self._note_undo(lease_id)
-        entry = self._entries[lease_id] = time, rank, lease_id
+        self._entries[lease_id] = entry
         heappush(self._heap, entry)
-        if time < self.soonest:
-            self.soonest = time
         if len(self._heap) > 2 * len(self._entries) + 1000:
             self._heap = list(self._entries.values())
             heapify(self._heap)
+        if self._heap[0] is old:
+            self._drop_stale()
+        self.soonest = self._heap[0][0]
 
     def clear(self, lease_id: int) -> None:
+        if lease_id not in self._entries:
+            return
         if self._journal.open_trials:
             self._note_undo(lease_id)
-        self._entries.pop(lease_id, None)
+        if self._entries.pop(lease_id) is self._heap[0]:
+            self._drop_stale()
 
-    def next_time(self) -> int:
+    def pop_due(self, now: int) -> int | None:
+        if self.soonest > now:
+            return None
+        self.clear(lease_id := self._heap[0][2])
+        return lease_id
+
+    def _drop_stale(self) -> None:
         heap = self._heap
         while heap and self._entries.get(heap[0][2]) is not heap[0]:
             heappop(heap)
         self.soonest = heap[0][0] if heap else FOREVER
-        return self.soonest
-
-    def pop_due(self, now: int) -> int | None:
-        if self.next_time() > now:
-            return None
-        lease_id = heappop(self._heap)[2]
-        if self._journal.open_trials:
-            self._note_undo(lease_id)
-        del self._entries[lease_id]
-        return lease_id
 
     def _note_undo(self, lease_id: int) -> None:
         time, rank, _ = self._entries.get(lease_id, (FOREVER, ENDS, lease_id))

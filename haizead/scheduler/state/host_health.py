@@ -1,5 +1,6 @@
 """Which hosts are drained, are in maintenance, keep failing, or do not answer."""
 
+from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.outage import Health, Outage, Window
@@ -46,7 +47,7 @@ class HostHealth:
 
     @property
     def failing(self) -> HostSet:
-        return sum(host for host, _ in self.set_aside)
+        return hostset.union(host for host, _ in self.set_aside)
 
     def set_failing(self, host: HostSet, reason: str | None) -> None:
         others = [each for each in self.set_aside if not each[0] & host]

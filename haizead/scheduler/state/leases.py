@@ -27,13 +27,15 @@ class Leases:
 
     def add(self, lease: Lease) -> None:
         """For a lease that has been decided on, or one from the store."""
-        journal = self._journal
-        lease.attach(journal)
-        if self.accepted:
+        journal, home = self._journal, self._settled if lease.state == "rejected" else self.by_id
+        if journal.open_trials:
             journal.delete(self.accepted, lease.id)
-        journal.put(self._settled if lease.state == "rejected" else self.by_id, lease.id, lease)
+            journal.on_undo(lambda: home.pop(lease.id, None))
+            journal.set(self, "next_id", self.next_id)
+        self.accepted.pop(lease.id, None)
+        home[lease.id], self.candidate = lease, None
         if lease.id >= self.next_id:
-            journal.set(self, "next_id", lease.id + 1)
+            self.next_id = lease.id + 1
             journal.mark_dirty_last(lease.id)  # so that its events follow those of its victims
 
     def settle(self, lease: Lease) -> None:
@@ -59,11 +61,11 @@ class Leases:
         """The lease has a new run, or a new plan for it."""
         request, run = lease.request, lease.run
         assert run
-        if request.preemptible and request.kind == "best-effort":
+        if request.preemptible and not lease.traits.is_promise:
             self._journal.put(self.preemptible, lease.id, lease)
-        elif request.kind == "deadline":
+        elif lease.traits.has_deadline:
             self._journal.set(self, "has_deadline_leases", True)
-        is_fixed = request.kind == "reservation" or request.end is not None
+        is_fixed = lease.traits.has_fixed_period or request.end is not None
         if not is_fixed and (run.ending != "finish" or run.booking.start > self._table.present.start):
             self.note_adjustable(lease)
 

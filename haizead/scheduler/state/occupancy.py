@@ -1,6 +1,7 @@
 """What really is on the hosts, which can lag behind the plan."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from haizead.model.booking import hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
@@ -27,9 +28,13 @@ class Occupancy:
         """The gate of every start: refuses VMs for which the hosts have no room right now, or no network is free."""
         if self._networks and run.occupied is None and self.lacks_network(run.booking.demand):
             return False
-        if fits := self.load.admits(run.booking.demand, run.booking.placement):
-            self._count(run, 1)
-        return fits
+        if not self.load.admits(run.booking.demand, run.booking.placement):
+            return False
+        if self._journal.open_trials:
+            self._note_undo(run)
+        self.load.add(run.booking.demand, run.booking.placement)
+        self.runs.add(run)
+        return True
 
     def lacks_network(self, demand: Demand) -> bool:
         return bool(self._networks) and not self.free_networks and needs_network(demand.vms)
@@ -39,8 +44,8 @@ class Occupancy:
         return self.lacks_network(demand) and any(run.network in self._networks for run in self.overdue)
 
     def take_network(self, run: Run) -> str | None:
-        """For a run that has just entered."""
-        if not self._networks or not needs_network(run.booking.demand.vms):
+        """For a run that has just entered, on a site that has networks."""
+        if not needs_network(run.booking.demand.vms):
             return None
         network = self.free_networks[0]
         self._journal.set(self, "free_networks", self.free_networks[1:])
@@ -55,7 +60,10 @@ class Occupancy:
         if run.network in self._networks:
             self._journal.set(self, "free_networks", (*self.free_networks, run.network))
         if run in self.runs:
-            self._count(run, -1)
+            if self._journal.open_trials:
+                self._note_undo(run)
+            self.load.add(run.booking.demand, run.booking.placement, sign=-1)
+            self.runs.remove(run)
         if self.overdue:
             self.note_in_time(run)
 
@@ -86,8 +94,7 @@ class Occupancy:
         """Likewise, but not counting on a stop that has failed."""
         return any(since == now and not run.failures for run, since in self.overdue.items())
 
-    def _count(self, run: Run, sign: int) -> None:
-        self.load.add(run.booking.demand, run.booking.placement, sign)
-        (self.runs.add if sign > 0 else self.runs.remove)(run)
-        if self._journal.open_trials:
-            self._journal.on_undo(lambda: self._count(run, -sign))
+    def _note_undo(self, run: Run) -> None:
+        """Before the run enters or leaves."""
+        self._journal.save(self.load)
+        self._journal.on_undo(partial(self.runs.add if run in self.runs else self.runs.remove, run))

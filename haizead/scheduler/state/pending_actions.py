@@ -25,27 +25,50 @@ class PendingActions:
         return actions
 
     def ask(self, verb: Verb, lease: Lease, run: Run, until: int, source: Placement = ()) -> None:
-        placement = run.booking.placement
-        self._add(Action(verb, lease.id, len(lease.runs), 0, run.failures, placement, source, until, run.network))
+        self._add(
+            Action(
+                verb=verb,
+                lease_id=lease.id,
+                run=len(lease.runs),
+                step=0,
+                attempt=run.failures,
+                placement=run.booking.placement,
+                source=source,
+                until=until,
+                network=run.network,
+            )
+        )
 
     def ask_step(self, lease: Lease, run: Run, step: Step, now: int) -> None:
         """A step that was under way before a restart goes on, and one that failed starts from nothing."""
         if (began := step.began) is None:
             lease.begin_step(step, began := now)
-        until = (now if run.failures else began) + step.end - step.start
-        identity = lease.id, len(lease.runs), run.steps.index(step), run.failures
-        self._add(Action(step.kind, *identity, step.placement, step.source, until, run.network))
+        self._add(
+            Action(
+                verb=step.kind,
+                lease_id=lease.id,
+                run=len(lease.runs),
+                step=run.steps.index(step),
+                attempt=run.failures,
+                placement=step.placement,
+                source=step.source,
+                until=(now if run.failures else began) + step.end - step.start,
+                network=run.network,
+            )
+        )
 
     def ask_relocation(self, until: int) -> None:
         """There is one at a time, and its end tells it from the others."""
-        self._add(Action("relocate", NO_LEASE, 0, 0, until, (), (), until))
+        self._add(Action("relocate", NO_LEASE, run=0, step=0, attempt=until, placement=(), source=(), until=until))
 
     def conclude(self, action: Action) -> bool:
         """False for a report that is stale or repeated."""
         in_hand = self._in_hand.get(action.lease_id)
-        if in_hand is not action and in_hand != action:
+        if in_hand is None or (in_hand is not action and in_hand != action):
             return False
-        self._journal.delete(self._in_hand, action.lease_id)
+        if self._journal.open_trials:
+            self._journal.on_undo(lambda: self._in_hand.setdefault(action.lease_id, in_hand))
+        del self._in_hand[action.lease_id]
         return True
 
     def call_off(self, lease_id: int) -> None:

@@ -36,8 +36,6 @@ class Queue:
 
     def position(self, lease: Lease) -> int:
         waiting = self.waiting
-        if waiting and waiting[0] is lease:
-            return 0
         if waiting and waiting[-1] is lease:
             return len(waiting) - 1
         return bisect_left(waiting, lease.queue_key, key=queue_key)
@@ -67,7 +65,8 @@ class Queue:
             self._journal.save(self.bidders)
             del self.bidders[lease.id]
             return
-        del self.waiting[position := self.position(lease)]
+        position = 0 if self.waiting[0] is lease else self.position(lease)
+        del self.waiting[position]
         if self._journal.open_trials:
             self._journal.on_undo(lambda: self.waiting.insert(position, lease))
         if lease.future_booking:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from haizead.accounting.accounts import Accounts
 from haizead.accounting.budgets import Budgets
 from haizead.accounting.claims import Spending
 from haizead.accounting.ledger import Ledger
@@ -59,6 +60,7 @@ class SchedulerState:
         self.site = site
         self.settings = settings
         self.now = stored.now
+        self.first_start = stored.now + settings.boot_time  # when VMs that boot now can begin their work
         self.overheads = Overheads(site, settings)
         self.policies = PolicyRunner(settings.policies, stored.policy_states)
         self.journal = journal = Journal()
@@ -75,20 +77,15 @@ class SchedulerState:
         self.needs = Needs(self.table)
         self.occupancy = Occupancy(site, journal, stored.free_networks)
         self.actions = PendingActions(journal)
-        self.ledger = Ledger(stored.ledger, journal)
         self.budgets = Budgets(site.projects, settings.refund, stored.spent, journal)
         self.prices = Prices(settings, site.projects, self.policies)
+        self.accounts = Accounts(self.prices, self.budgets, Ledger(stored.ledger, journal), settings.refund)
         self.listening_since = stored.listening_since
         self.past_use = PastUse(settings.half_life, stored.past_use, journal)
 
-    @property
-    def first_start(self) -> int:
-        """When VMs that boot now can begin their work."""
-        return self.now + self.settings.boot_time
-
     def advance(self, now: int) -> None:
         """It cannot be undone."""
-        self.now = now
+        self.now, self.first_start = now, now + self.settings.boot_time
         self.table.advance(now)
 
     def listen_from(self, time: int) -> None:
