@@ -103,8 +103,10 @@ async def _send(websocket: WSConnection, writer: StreamWriter, ends: Ends) -> No
         await is_readable.wait()
         loop.remove_reader(ends.source)
         data = os.read(ends.source, CHUNK)
-        if not data or (ends.escape and ends.escape in data):
-            await asyncio.sleep(ends.linger_s * (not data))
+        if not data:
+            await asyncio.sleep(ends.linger_s)
+            return
+        if ends.escape and ends.escape in data:
             return
         try:
             writer.write(websocket.send(events.BytesMessage(data)))

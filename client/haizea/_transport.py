@@ -41,7 +41,9 @@ class Transport:
         except ValueError:
             raise ValueError(f"the server {server!r} is not a URL such as http://127.0.0.1:42493") from None
         user, password = (unquote(part or "") for part in (self.url.username, self.url.password))
-        self.token = token = (token or password * password.startswith("haizea_")).strip()
+        if not token and password.startswith("haizea_"):
+            token = password
+        self.token = token = (token or "").strip()
         if token and not re.fullmatch("[!-~]+", token):
             raise ValueError("the token has a space, or a character that no token has")
         login = b64encode(f"{user}:{password}".encode()).decode()  # for a proxy
@@ -90,7 +92,8 @@ class Transport:
             advice = "use a name that it has" if is_misnamed else "name its authority's file in HAIZEA_CA_FILE"
             raise Unreachable(f"the certificate of {where} is not trusted ({error.verify_message}); {advice}") from None
         except OSError as error:
-            hint = "; does it expect https?" * (isinstance(error, ConnectionResetError) and where.startswith("http:"))
+            may_want_tls = isinstance(error, ConnectionResetError) and where.startswith("http:")
+            hint = "; does it expect https?" if may_want_tls else ""
             raise Unreachable(f"no daemon answers at {where} ({error.strerror or error}{hint})") from None
         except (http.client.HTTPException, ExpatError, xmlrpc.client.Error, IndexError):
             raise Unreachable(f"what answers at {where} is not a Haizea daemon, or it was cut off") from None

@@ -195,7 +195,10 @@ def _stacked(parts: list[tuple[int, int, Stay]], top: int, bottom: int) -> Itera
             wanted = min(units, max(widths))
             place = next(place for place, width in enumerate(widths) if width >= wanted)
             low, high = gaps[place]
-            gaps[place : place + 1] = [(low + wanted, high)] * (low + wanted < high)
+            if low + wanted < high:
+                gaps[place] = low + wanted, high
+            else:
+                del gaps[place]
             units -= wanted
             heappush(taken, (stay.end, low, low + wanted))
             yield Bar(stay.lease, stay.what, start, stay.end, low / _UNITS, (low + wanted) / _UNITS)

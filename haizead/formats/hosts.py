@@ -95,7 +95,7 @@ def check_hosts(value: object, real: bool = False) -> tuple[HostEntry, ...]:
         if len(counts) > hostnames.MAX_HOSTS:
             raise ValueError(f"a site has at most {hostnames.MAX_HOSTS:,} hosts")
     passed_through = {name for group in groups for name, _ in group.get("devices", ())}
-    for group in groups if passed_through else ():
+    for group in groups:
         if lacking := passed_through & dict(group["resources"]).keys() - dict(group.get("devices", ())).keys():
             raise ValueError(
                 f"{group['names']} must list devices.{min(lacking)} as other hosts do, or its VMs get none"

@@ -51,9 +51,11 @@ class Room:
     def hold(self, lease: Lease, run: Run, gives_way_at: int = FOREVER) -> Iterator[None]:
         first, last = _period_of(run)
         first, last = max(first, self._start), min(last, self._end)
+        if first >= last:
+            return
         turn = max(first, min(last, gives_way_at))
         afterwards = LEVELS[: AT_MOST if lease.request.kind == "deadline" else BY_PREEMPTION]
-        for hosts, amounts in self._shares(run) if first < last else ():
+        for hosts, amounts in self._shares(run):
             for start, end, levels in (first, turn, LEVELS), (turn, last, afterwards):
                 for since, until, count in self._in_use(hosts, start, end):
                     self._take(since, until, amounts, count, levels)
@@ -89,7 +91,9 @@ class Room:
 
     def _take(self, start: int, end: int, amounts: Amounts, times: int, levels: range) -> None:
         before, after = self._changes[start], self._changes[end]
-        for name, amount in amounts.items() if times else ():
+        if not times:
+            return
+        for name, amount in amounts.items():
             for level in levels:
                 before[name, level] -= times * amount
                 after[name, level] += times * amount

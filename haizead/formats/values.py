@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from haizea.common.durations import parse_duration
+from haizea.common.spelling import truth_of
 from haizead.formats.validation import Check, quoted, suggestion, taking
 from haizead.model import hostnames
 
@@ -20,7 +21,6 @@ LARGEST_IMAGE_TIB = 4
 _END_OF_CALENDAR = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 
 _NUMBER = r"[-+]?(?:[0-9][0-9_]{0,39}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?"
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 def is_number(value: object) -> bool:
@@ -122,9 +122,9 @@ def host_list(value: object, most_hosts: int = hostnames.MAX_HOSTS) -> str:
 
 @taking("boolean")
 def boolean(value: object) -> bool:
-    if not isinstance(value, str | int) or (word := str(value).strip().lower()) not in _BOOLEANS:
+    if not isinstance(value, str | int) or (truth := truth_of(str(value))) is None:
         raise ValueError(f"must be true or false, not {quoted(value)}")
-    return _BOOLEANS[word]
+    return truth
 
 
 @taking("string", maxLength=LONGEST_TEXT)

@@ -3,15 +3,16 @@
 from random import Random
 from typing import Any
 
+from haizea.common.spelling import truth_of
 from haizead.plugins import Quote
 from haizead.policies.options import option
 
 
 class Fair:
     def __init__(self, lost_work: bool = False) -> None:
-        if (word := str(lost_work).lower()) not in ("true", "yes", "on", "false", "no", "off"):
+        if (truth := truth_of(str(lost_work))) is None:
             raise ValueError(f"lost_work must be true or false, not {lost_work!r}")
-        self.lost_work = word in ("true", "yes", "on")
+        self.lost_work = truth
 
     def price(self, quote: Quote) -> float:
         return (quote.hours + quote.surcharge_hours + self.lost_work * quote.lost_hours) * quote.rate

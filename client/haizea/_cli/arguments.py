@@ -67,8 +67,14 @@ def make_parser(wanted: str = "") -> ArgumentParser:
     add_common_flags(parser)
     parser.set_defaults(server=None, json=False)
     for add in (
-        *(_add_lease_commands, _add_request, _add_machine_commands, _add_site_commands, _add_disk_commands),
-        *(_add_image_commands, _add_maintenance_commands, add_people_commands),
+        _add_lease_commands,
+        _add_request,
+        _add_machine_commands,
+        _add_site_commands,
+        _add_disk_commands,
+        _add_image_commands,
+        _add_maintenance_commands,
+        add_people_commands,
     ):
         add(commands)
         if wanted in commands.choices:

@@ -77,7 +77,8 @@ def _draw(plan: dict[str, Any]) -> None:
         print()
         found = [(each["id"], each["name"], each["vms"], show_time(each.get("expected_start"))) for each in queue[:10]]
         print_table([("QUEUED", "NAME", "VMS", "EXPECTED START"), *found])
-        print("and more: see 'haizea queue'\n" * (len(queue) > len(found)), end="")
+        if len(queue) > len(found):
+            print("and more: see 'haizea queue'")
 
 
 def _rows(bars: list[list[Any]], edges: list[int], hosts: int, per_row: int) -> list[str]:

@@ -15,8 +15,11 @@ def list_tokens(client: Client, args: Namespace) -> int:
     found = client.tokens(user=args.user)
     rows = [
         (
-            *(each["id"], "feed" if each["feed"] else "token", show_time(each["created"])),
-            *(", ".join(each.get("projects", ["all"])), each["label"]),
+            each["id"],
+            "feed" if each["feed"] else "token",
+            show_time(each["created"]),
+            ", ".join(each.get("projects", ["all"])),
+            each["label"],
         )
         for each in found
     ]

@@ -40,7 +40,8 @@ def enable(client: Client, args: Namespace) -> int:
         print_json(host)
     else:
         for each in host.get("hosts", [host]):
-            print(f"{each['name']} is {'in ' * (each['state'] == 'maintenance')}{each['state']}.")
+            state = "in maintenance" if each["state"] == "maintenance" else each["state"]
+            print(f"{each['name']} is {state}.")
             if window := each.get("maintenance"):
                 print(
                     f"  Its maintenance {show_period(window)} stays, until 'haizea maintenance remove {window['id']}'."

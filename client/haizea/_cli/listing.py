@@ -17,8 +17,12 @@ def list_leases(client: Client, args: Namespace) -> int:
     leases = list(client.leases(state=args.state, project=args.project, series=args.series, **wanted))
     rows = [
         (
-            *(lease["id"], lease["name"], lease["project"], lease["kind"]),
-            *(f"{lease['state']}, at risk" if lease["at_risk"] else lease["state"], lease["vms"]),
+            lease["id"],
+            lease["name"],
+            lease["project"],
+            lease["kind"],
+            f"{lease['state']}, at risk" if lease["at_risk"] else lease["state"],
+            lease["vms"],
             format_duration(lease["duration"]),
             show_time(lease.get("start") or lease.get("requested_start")),
         )
@@ -34,7 +38,10 @@ def queue(client: Client, args: Namespace) -> int:
     leases = list(client.queue())
     rows = [
         (
-            *(lease["id"], lease["name"], lease["vms"], format_duration(lease["duration"])),
+            lease["id"],
+            lease["name"],
+            lease["vms"],
+            format_duration(lease["duration"]),
             show_time(lease.get("expected_start")),
             lease["reason"],
         )
@@ -51,13 +58,10 @@ def hosts(client: Client, args: Namespace) -> int:
     names = list(dict.fromkeys(name for host in found for name in host["capacity"]))
     rows = [
         (
-            *(host["name"], host["state"], host["vms"]),
-            *(
-                f"{show_amount(name, host['use'][name])} / {show_amount(name, host['capacity'][name])}"
-                if name in host["capacity"]
-                else "-"
-                for name in names
-            ),
+            host["name"],
+            host["state"],
+            host["vms"],
+            *(_show_use(host, name) for name in names),
             *(host.get("labels", {}).get(label, "-") for label in labels),
             host.get("reason") or _notes(host),
         )
@@ -66,8 +70,18 @@ def hosts(client: Client, args: Namespace) -> int:
     return print_listing(args, found, ("HOST", "STATE", "VMS", *map(str.upper, names + labels), ""), rows, "No hosts.")
 
 
+def _show_use(host: Host, resource: str) -> str:
+    if resource not in host["capacity"]:
+        return "-"
+    return f"{show_amount(resource, host['use'][resource])} / {show_amount(resource, host['capacity'][resource])}"
+
+
 def _notes(host: Host) -> str:
-    notes = ["held exclusively"] * ("exclusive" in host) + ([show_drain(host)] if "drain" in host else [])
+    notes = []
+    if "exclusive" in host:
+        notes.append("held exclusively")
+    if "drain" in host:
+        notes.append(show_drain(host))
     if window := host.get("maintenance"):
         notes.append(f"maintenance {show_period(window)}: {window.get('reason', '')}".removesuffix(": "))
     if why_shut := host.get("way_out_shut"):

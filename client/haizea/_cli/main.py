@@ -45,7 +45,7 @@ def run_command(run: Callable[[Client, Namespace], int], args: Namespace) -> int
         return fail(args, fault.message, 2 if fault.code == FaultCode.INVALID else 1, code=int(fault.code))
     except Unreachable as error:
         is_absent = isinstance(error.__context__, ConnectionRefusedError)
-        advice = " Start one with 'haizead serve', or name another with --server." * is_absent
+        advice = " Start one with 'haizead serve', or name another with --server." if is_absent else ""
         return fail(args, f"{error}.{advice}", 1, request_id=error.request_id)
     except LeaseError as error:
         return fail(args, str(error), 1, lease=error.lease)

@@ -29,6 +29,11 @@ def print_listing(
     return 0
 
 
+def headings(words: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    """A column that is empty has none."""
+    return [word if any(row[column] for row in rows) else "" for column, word in enumerate(words)]
+
+
 def say(args: Namespace, data: object, sentence: str) -> int:
     if args.json:
         print_json(data)
@@ -63,12 +68,13 @@ def show_period(outage: Drain | Window) -> str:
 def show_rules(rules: Lease | Group) -> list[str]:
     where = rules.get("where", {}).items()
     parts = [f"{label}={values if isinstance(values, str) else ','.join(values)}" for label, values in where]
-    parts += [
-        f"{words} {label}"
-        for words, label in (("spread by", rules.get("spread")), ("together by", rules.get("together")))
-        if label
-    ]
-    return parts + ["exclusive"] * rules.get("exclusive", False)
+    if "spread" in rules:
+        parts.append(f"spread by {rules['spread']}")
+    if "together" in rules:
+        parts.append(f"together by {rules['together']}")
+    if rules.get("exclusive"):
+        parts.append("exclusive")
+    return parts
 
 
 def print_facts(lease: Lease, indent: str = "") -> None:
@@ -81,7 +87,7 @@ def print_facts(lease: Lease, indent: str = "") -> None:
         "Repeats": "{rule} in {zone}".format(**lease["repeat"]) if "repeat" in lease else "",
         "Except": ", ".join(lease.get("repeat", {}).get("except", ())),
         "Series": lease.get("series", ""),
-        "Kind": lease["kind"] + ", preemptible" * lease["preemptible"],
+        "Kind": f"{lease['kind']}, preemptible" if lease["preemptible"] else lease["kind"],
         "VMs": show_vms(lease),
         "Seats": _show_seats(lease.get("seats", [])),
         "Rules": ", ".join(show_rules(lease)),
@@ -151,7 +157,8 @@ def _show_group(group: Group) -> str:
 
 
 def _show_seats(seats: Sequence[str]) -> str:
-    return ", ".join(seats[:SEATS_SHOWN]) + f" and {len(seats) - SEATS_SHOWN} more" * (len(seats) > SEATS_SHOWN)
+    shown = ", ".join(seats[:SEATS_SHOWN])
+    return f"{shown} and {len(seats) - SEATS_SHOWN} more" if len(seats) > SEATS_SHOWN else shown
 
 
 def _show_check_in(lease: Lease) -> str:

@@ -28,8 +28,12 @@ def take_repeat(fields: dict[str, Any], args: Namespace) -> None:
         raise ValueError(f"--repeat {rule}: say how many times, with --count or else --until")
     repeat["zone"] = os.environ["TZ"] = str(repeat.get("zone") or local_zone())
     time.tzset()
-    until = f";UNTIL={_day('--until', args.until).replace('-', '')}" if args.until else ""
-    repeat["rule"] = "FREQ=" * rule.isalpha() + rule + f";COUNT={args.count}" * bool(args.count) + until
+    parts = [f"FREQ={rule}" if rule.isalpha() else rule]
+    if args.count:
+        parts.append(f"COUNT={args.count}")
+    if args.until:
+        parts.append(f"UNTIL={_day('--until', args.until).replace('-', '')}")
+    repeat["rule"] = ";".join(parts)
     if args.left_out:
         repeat["except"] = [_day("--except", day) for days in args.left_out for day in days.split(",")]
     fields["repeat"] = repeat

@@ -81,7 +81,9 @@ def fields_of(client: Client, args: Namespace) -> dict[str, Any]:
         fields["seats"] = _students(client, args, fields.get("project"))
     elif args.column or args.sheet:
         raise ValueError("--column and --sheet go with --seats")
-    args.source = path and _named(path) + " with the flags" * (fields != from_file)
+    args.source = path and _named(path)
+    if path and fields != from_file:
+        args.source += " with the flags"
     args.timeout_s = args.timeout and span("--timeout", args.timeout)
     return {"request_id": new_request_id()} | fields | ({"dry_run": True} if args.dry_run else {})
 
@@ -151,7 +153,8 @@ def _say_if_blank(client: Client, lease: Lease) -> None:
     own = others.pop(lease["disks"], None)
     if not own or own.get("made_by") == lease.get("id", 0):
         meant = nearest(lease["disks"], others)
-        print(f"The disks {lease['disks']} are new." + f" Did you mean {meant}?" * bool(meant))
+        news = f"The disks {lease['disks']} are new."
+        print(f"{news} Did you mean {meant}?" if meant else news)
 
 
 def availability(client: Client, args: Namespace) -> int:

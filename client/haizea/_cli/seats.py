@@ -31,7 +31,8 @@ def _report(outcome: Reseating, what: str, args: Namespace) -> int:
     if args.json:
         print_json(outcome)
         return 0
-    print(f"{what} lease{'s' * (len(outcome['changed']) > 1)} {', '.join(map(str, outcome['changed']))}.")
+    noun = "leases" if len(outcome["changed"]) > 1 else "lease"
+    print(f"{what} {noun} {', '.join(map(str, outcome['changed']))}.")
     for each in outcome["unchanged"]:
         print(printable(f"But {each['reason'].rstrip('.')}."))
     return 0

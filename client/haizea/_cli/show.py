@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from haizea._cli.flag_values import span
-from haizea._cli.output import print_facts, print_json, show_disks, show_hosts
+from haizea._cli.output import headings, print_facts, print_json, show_disks, show_hosts
 from haizea._client import Client, has_been
 from haizea.common.replies import Lease, Machine, Reservation
 from haizea.common.terminal import print_table, printable
@@ -23,8 +23,12 @@ def show(client: Client, args: Namespace) -> int:
         print("\nTimeline")
         rows = [
             (
-                *(step["type"], step["state"], show_time(step["start"]), show_time(step["end"])),
-                *(show_hosts(step["hosts"]), _note(step)),
+                step["type"],
+                step["state"],
+                show_time(step["start"]),
+                show_time(step["end"]),
+                show_hosts(step["hosts"]),
+                _note(step),
             )
             for step in lease["reservations"]
         ]
@@ -35,7 +39,8 @@ def show(client: Client, args: Namespace) -> int:
         _print_consoles(lease)
     print("\nHistory")
     story = [
-        (each["time"], each["what"] + f" by {each.get('by')}" * ("by" in each)) for each in lease.get("changes", ())
+        (each["time"], f"{each['what']} by {each['by']}" if "by" in each else each["what"])
+        for each in lease.get("changes", ())
     ]
     story += [(each["time"], each["state"]) for each in lease["history"]]
     print_table(((show_time(time), what) for time, what in sorted(story, key=lambda each: each[0])), "  ")
@@ -45,14 +50,20 @@ def show(client: Client, args: Namespace) -> int:
 def print_machines(lease: Lease, indent: str = "") -> None:
     rows = [
         (
-            *(each["name"], each["host"], each.get("state", "unknown"), each.get("address", "")),
-            *(each["hostname"], "yes" if each["usable"] else "no"),
-            *(_shares(each), " ".join(each.get("devices", ())), each.get("seat", "")),
+            each["name"],
+            each["host"],
+            each.get("state", "unknown"),
+            each.get("address", ""),
+            each["hostname"],
+            "yes" if each["usable"] else "no",
+            _shares(each),
+            " ".join(each.get("devices", ())),
+            each.get("seat", ""),
         )
         for each in lease.get("machines", ())
     ]
     header = "NAME", "HOST", "STATE", "ADDRESS", "HOSTNAME", "USABLE"
-    optional = (word * any(row[at] for row in rows) for at, word in enumerate(("SHARES", "DEVICES", "SEAT"), -3))
+    optional = headings(("SHARES", "DEVICES", "SEAT"), [row[len(header) :] for row in rows])
     print_table([(*header, *optional), *rows], indent)
 
 

@@ -15,7 +15,8 @@ def ssh(client: Client, args: Namespace) -> int:
     credentials = client.call("lease.credentials", {"id": args.id})
     config, first = write_config(client._transport.address, args.id, credentials), credentials["machines"][0]
     alias = alias_of(_usable_machine(client, args.id, args.machine or first["hostname"]), args.id)
-    command = ["ssh", "-F", str(config), *["-t"] * args.tty, "--", alias, *args.remote_command]
+    options = ["-t"] if args.tty else []
+    command = ["ssh", "-F", str(config), *options, "--", alias, *args.remote_command]
     try:
         os.execvpe(command[0], command, client._transport.environment)
     except FileNotFoundError:

@@ -3,11 +3,10 @@
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 from threading import Timer
 
-from haizea._cli.output import print_listing, say, show_amount
+from haizea._cli.output import headings, print_listing, say, show_amount
 from haizea._client import Client
 from haizea.common.replies import Disks, Image
 from haizea.common.times import show_time
@@ -22,13 +21,21 @@ def list_disks(client: Client, args: Namespace) -> int:
     found = client.call("disks.list", {"project": args.project, "last": last})
     rows = [
         (
-            *(each["name"], each["project"] or "-", each["vms"], show_amount("disk", each["size"])),
-            *(",".join(each["hosts"]) or "-", each.get("lease", "-"), each.get("user", ""), _note(each)),
+            each["name"],
+            each["project"] or "-",
+            each["vms"],
+            show_amount("disk", each["size"]),
+            ",".join(each["hosts"]) or "-",
+            each.get("lease", "-"),
+            each.get("user", ""),
+            _note(each),
         )
         for each in found
     ]
     empty = "No disks are kept; 'haizea request --disks NAME' keeps a lease's."
-    status = print_listing(args, found, _header(rows, "NAME PROJECT VMS SIZE HOSTS LEASE USER NOTE"), rows, empty)
+    status = print_listing(
+        args, found, headings(("NAME", "PROJECT", "VMS", "SIZE", "HOSTS", "LEASE", "USER", "NOTE"), rows), rows, empty
+    )
     if sum("expires" in each for each in found) == last:
         print(f"Of those in their grace, these are the latest {last}. --all lists every one.")
     return status
@@ -57,7 +64,7 @@ def remove_disks(client: Client, args: Namespace) -> int:
 def list_images(client: Client, args: Namespace) -> int:
     found = client.images()
     rows = [(each["id"], show_amount("disk", each["size"]), _owner(each), each.get("user", "")) for each in found]
-    header = _header(rows, "IMAGE SIZE PROJECT USER")
+    header = headings(("IMAGE", "SIZE", "PROJECT", "USER"), rows)
     return print_listing(args, found, header, rows, "This site has no catalogue: name any image, with its size.")
 
 
@@ -79,7 +86,8 @@ def add_image(client: Client, args: Namespace) -> int:
     try:
         image = client.add_image(path, name, ssh=args.ssh, progress=progress, **options)
     finally:
-        print("\r\x1b[K" * bool(progress), end="", file=sys.stderr)
+        if progress:
+            print("\r\x1b[K", end="", file=sys.stderr)
     return _announce(args, image, "added")
 
 
@@ -105,11 +113,6 @@ def _announce(args: Namespace, image: Image, what: str) -> int:
     return say(args, image, f"The image {image['id']} ({show_amount('disk', image['size'])}) is {what}.{checksum}")
 
 
-def _header(rows: Sequence[Sequence[object]], words: str) -> list[str]:
-    """A column that is empty has no heading."""
-    return [word * any(row[column] for row in rows) for column, word in enumerate(words.split())]
-
-
 def _note(disks: Disks) -> str:
     notes = []
     if "set_aside" in disks:
@@ -124,4 +127,5 @@ def _note(disks: Disks) -> str:
 
 
 def _owner(image: Image) -> str:
-    return image.get("project", "") + ", published" * image.get("published", False)
+    project = image.get("project", "")
+    return f"{project}, published" if image.get("published") else project

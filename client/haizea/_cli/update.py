@@ -52,7 +52,7 @@ def heartbeat(client: Client, args: Namespace) -> int:
 def cancel(client: Client, args: Namespace) -> int:
     lease = client.cancel(args.id, series=args.series, later=args.later)
     if (args.series or args.later) and not args.json:
-        part = f" from lease {args.id} on" * args.later
+        part = f" from lease {args.id} on" if args.later else ""
         print(f"Series {lease['series']} is cancelled{part}; occurrences that were left: {len(lease['cancelled'])}.")
     else:
         print_state(lease, args)

@@ -49,7 +49,8 @@ def _zone() -> str:
 def _start_of_months(end: str | None) -> str:
     """So that the first of twelve is whole."""
     last = datetime.now() if end in (None, "", "now") else datetime.fromisoformat(end or "").astimezone()
-    return datetime(last.year - (last.month < 12), last.month % 12 + 1, 1).astimezone().isoformat()
+    first = datetime(last.year, 1, 1) if last.month == 12 else datetime(last.year - 1, last.month + 1, 1)
+    return first.astimezone().isoformat()
 
 
 def _print_rows(rows: list[dict[str, Any]], keys: list[str], args: Namespace) -> None:
@@ -75,7 +76,9 @@ def _figures(row: dict[str, Any]) -> tuple[str, ...]:
 def _print_budgets(projects: list[dict[str, Any]]) -> None:
     rows = [
         (
-            *(each["project"], name, *(f"{budget[name][part]:,.2f}" for part in ("limit", "spent", "booked", "left"))),
+            each["project"],
+            name,
+            *(f"{budget[name][part]:,.2f}" for part in ("limit", "spent", "booked", "left")),
             " ".join(f"{bound} {show_time(budget[bound])}" for bound in ("from", "until") if bound in budget),
         )
         for each in projects
@@ -103,7 +106,9 @@ def _print_tree(projects: list[dict[str, Any]]) -> None:
         depth = depths[each["project"]] = depths.get(each.get("parent"), -1) + 1
         rows.append(
             (
-                *("  " * depth + each["project"], f"{each['share']:.1%}", f"{each['used_share']:.1%}"),
+                "  " * depth + each["project"],
+                f"{each['share']:.1%}",
+                f"{each['used_share']:.1%}",
                 *_figures(each),
                 ", ".join(f"{name} {_show_limit(name, limit)}" for name, limit in each["quota"].items()),
             )

@@ -36,7 +36,8 @@ def add(client: Client, args: Namespace) -> int:
 
         write_csv(sys.stdout, [("username", "roles", "email", "token"), *rows])
     else:
-        print_table([("USER", "ROLES", "EMAIL", "TOKEN" * any(row[-1] for row in rows)), *rows])
+        has_tokens = any("token" in each for each in added)
+        print_table([("USER", "ROLES", "EMAIL", "TOKEN" if has_tokens else ""), *rows])
     print(_summary(sum(each["new"] for each in added), len(added), args.dry_run), file=sys.stderr)
     return 0
 
@@ -44,7 +45,7 @@ def add(client: Client, args: Namespace) -> int:
 def remove(client: Client, args: Namespace) -> int:
     user = client.remove_user(args.name, projects=args.project and [args.project])
     fate = "is removed, with their tokens and keys" if user["deleted"] else "is taken out, and is still a user"
-    seats = f" Their seats in {len(user['seats_left'])} coming leases are given up." * bool(user["seats_left"])
+    seats = f" Their seats in {len(user['seats_left'])} coming leases are given up." if user["seats_left"] else ""
     return say(args, user, f"{user['name']} {fate}.{seats}")
 
 
@@ -68,5 +69,9 @@ def _roles(user: User) -> str:
 def _summary(new: int, in_all: int, is_dry: bool) -> str:
     if is_dry:
         return f"Nothing has changed. Of these, {new} would be new."
-    known = f"Users who existed already get no token: {in_all - new} of these." * (new < in_all)
-    return f"{'A token is shown only now. ' * bool(new)}{known}".strip()
+    sentences = []
+    if new:
+        sentences.append("A token is shown only now.")
+    if new < in_all:
+        sentences.append(f"Users who existed already get no token: {in_all - new} of these.")
+    return " ".join(sentences)

@@ -6,10 +6,10 @@ from typing import Any
 
 # A state's code is its place here.
 STATE_NAMES = (
-    *("New", "Pending", "Rejected", "Scheduled", "Queued", "Cancelled", "Preparing", "Ready", "Active", "Suspending"),
-    *("Suspended-Pending", "Suspended-Queued", "Suspended-Scheduled", "Migrating", "Resuming", "Resumed-Ready"),
-    *("Done", "Fail"),
-)
+    "New", "Pending", "Rejected", "Scheduled", "Queued", "Cancelled", "Preparing", "Ready", "Active", "Suspending",
+    "Suspended-Pending", "Suspended-Queued", "Suspended-Scheduled", "Migrating", "Resuming", "Resumed-Ready",
+    "Done", "Fail",
+)  # fmt: skip
 
 
 def state_name(lease: Mapping[str, Any]) -> str:
@@ -24,7 +24,8 @@ def state_name(lease: Mapping[str, Any]) -> str:
 
 def format_span(seconds: int) -> str:
     days, rest = divmod(seconds, 86400)
-    return f"{days}:" * bool(days) + f"{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}.00"
+    clock = f"{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}.00"
+    return f"{days}:{clock}" if days else clock
 
 
 def format_local_time(iso: str) -> str:

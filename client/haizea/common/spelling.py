@@ -5,6 +5,13 @@ from collections.abc import Iterable
 LONGEST_WORD = 64
 SHORT_WORD, LONG_WORD = 3, 8
 
+_TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+def truth_of(word: str) -> bool | None:
+    """None if it means neither true nor false."""
+    return _TRUTHS.get(word.strip().lower())
+
 
 def tidy_key(key: str) -> str:
     """In a key, case does not matter, and a hyphen is an underscore."""

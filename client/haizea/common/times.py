@@ -89,15 +89,22 @@ def _day_and_time(match: re.Match[str], now: float, past: bool) -> datetime:
         except ValueError:
             raise ValueError(f"there is no such date as {day}") from None
     moment = datetime.combine(present.date(), clock)
-    if day in ("today", "tomorrow"):
-        return moment + timedelta(days=day == "tomorrow")
+    if day == "today":
+        return moment
+    if day == "tomorrow":
+        return moment + timedelta(days=1)
     if not day:
-        return moment + timedelta(days=(moment <= present) - past)
+        return _next_or_last(moment, present, timedelta(days=1), past)
     weekday = next((number for number, name in enumerate(_WEEKDAYS) if name.startswith(day)), None)
     if weekday is None:
         raise ValueError(f"{day!r} is not a day of the week")
     moment += timedelta(days=(weekday - present.weekday()) % 7)
-    return moment + timedelta(weeks=(moment <= present) - past)
+    return _next_or_last(moment, present, timedelta(weeks=1), past)
+
+
+def _next_or_last(moment: datetime, present: datetime, every: timedelta, past: bool) -> datetime:
+    following = moment + every if moment <= present else moment
+    return following - every if past else following
 
 
 def _clock(text: str) -> time:
@@ -106,7 +113,9 @@ def _clock(text: str) -> time:
     twelve_hour = text.endswith("m")
     if not (1 <= hour <= 12 if twelve_hour else hour < 24) or minute > 59 or second > 59:
         raise ValueError(f"there is no such time of day as {text}")
-    return time(hour % 12 + 12 * text.endswith("pm") if twelve_hour else hour, minute, second)
+    if twelve_hour:
+        hour = hour % 12 + 12 if text.endswith("pm") else hour % 12
+    return time(hour, minute, second)
 
 
 def _with_zone(moment: datetime, text: str) -> datetime:

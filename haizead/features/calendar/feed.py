@@ -3,9 +3,10 @@
 from functools import partial
 
 from haizea.common.faults import FaultCode
+from haizea.common.ical import as_icalendar
 from haizead.features.users.access import AccessControl
 from haizead.features.users.credentials import FEED_PATH
-from haizead.formats.feed import FeedEntry, as_icalendar
+from haizead.formats.feed import REFRESH, event_of
 from haizead.runtime.engine import Engine
 from haizead.web.messages import HttpRequest, HttpResponse, Route
 
@@ -22,8 +23,8 @@ def feed_routes(engine: Engine, access: AccessControl) -> dict[bytes, Route]:
             await engine.saved()
             read = partial(engine.database.bookings, caller.all_ids, engine.manager.now - PAST_S, MOST_EVENTS)
             leases = filter(caller.may_see, await engine.in_background(read))
-            entries = await engine.in_slices(caller, map(FeedEntry.of, leases))
-            text = await engine.in_background(partial(as_icalendar, entries))
+            entries = await engine.in_slices(caller, map(event_of, leases))
+            text = await engine.in_background(partial(as_icalendar, entries, REFRESH))
         return HttpResponse(text, content_type="text/calendar; charset=utf-8", headers={"Cache-Control": "no-store"})
 
     return {FEED_PATH.encode(): Route(b"GET", give_feed)}

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from itertools import islice, product
 
+from haizea.common.spelling import nearest
 from haizead.model import hostset
 from haizead.model.labels import HOST
 from haizead.model.rules import Tie
@@ -50,12 +51,10 @@ def _why_unknown(site: Site, demand: Demand) -> str:
 
 
 def _nearest(word: str, known: Collection[str]) -> str:
-    from difflib import get_close_matches
-
-    by_lower = {each.lower(): each for each in known}
-    if nearest := get_close_matches(word.lower()[:64], by_lower, n=1, cutoff=0.8):
-        return f"did you mean {by_lower[nearest[0]]}?"
-    return f"the site has {', '.join(islice(known, MOST_LISTED))}{' and more' * (len(known) > MOST_LISTED)}."
+    if meant := nearest(word, known):
+        return f"did you mean {meant}?"
+    listed = ", ".join(islice(known, MOST_LISTED))
+    return f"the site has {listed} and more." if len(known) > MOST_LISTED else f"the site has {listed}."
 
 
 def _why_contradictory(demand: Demand) -> str:

@@ -1,0 +1,41 @@
+"""Writes iCalendar."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+
+class CalendarEvent(NamedTuple):
+    """Its fields have the names of iCalendar's properties."""
+
+    uid: str
+    summary: str
+    dtstart: datetime
+    dtend: datetime
+    dtstamp: datetime
+    description: str | None = None
+    location: str | None = None
+    status: str | None = None
+    sequence: int | None = None
+
+
+def lease_uid(lease_id: int, submitted: datetime) -> str:
+    """A lease keeps it, in a feed and in a file, so that importing again updates its event."""
+    return f"lease-{lease_id}-{submitted.astimezone(UTC):%Y%m%d%H%M%S}@haizea"
+
+
+def as_icalendar(events: Iterable[CalendarEvent], refresh: timedelta | None = None) -> bytes:
+    """With `refresh`, it is a feed to subscribe to."""
+    from icalendar import Calendar, Event
+
+    calendar: Any = Calendar(prodid="-//Haizea//Leases//EN", version="2.0")
+    if refresh:
+        calendar.add("x-wr-calname", "Haizea")
+        calendar.add("refresh-interval", refresh, parameters={"VALUE": "DURATION"})
+    for event in events:
+        component: Any = Event()
+        for name, value in event._asdict().items():
+            if value is not None:
+                component.add(name, value)
+        calendar.add_component(component)
+    return bytes(calendar.to_ical())
