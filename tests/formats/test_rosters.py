@@ -254,3 +254,17 @@ def test_a_column_or_a_sheet_that_is_not_there_is_named():
 def test_what_is_or_unpacks_to_too_much_is_refused(make, message):
     with pytest.raises(InputError, match=message):
         read(make())
+
+
+@pytest.mark.parametrize("caption", ["Waitlist", "Waitlist,"])
+def test_a_subheading_is_not_taken_for_a_person(caption):
+    people = f"username,email\nada,ada@example.org\nbob,\nCy,cy@example.org\ndee,dee@example.org\n{caption}\n".encode()
+    with pytest.raises(InputError, match=r"row 6: .* looks like a heading; .* --column name="):
+        read_roster(people)
+    assert len(read_roster(people, {"name": "username"}).entries) == 5
+
+
+def test_whoever_exported_a_roster_is_not_in_it():
+    roster = read(f"Name,Email\nAda One,{ADA}\nBen Two,{BEN}\nExported by,{CY}\n")
+    assert [entry.email for entry in roster.entries] == [ADA, BEN]
+    assert "row 4 is passed over, as a note on the export" in roster.notes

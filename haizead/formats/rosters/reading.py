@@ -27,6 +27,7 @@ _SEPARATORS = ",;\t|"
 _GZIP = b"\x1f\x8b"
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"))
 _TOTALS = re.compile(r"(?:grand )?totals?:?|sum(?:me)?:?|gesamt:?|count:?|average:?", re.IGNORECASE)
+_FOOTER = re.compile(r"(?:exported|generated|created|printed|downloaded) (?:by|on|at|from)\b", re.IGNORECASE)
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _SAVED_AS_A_DATE = re.compile(rf"[0-9]{{1,2}}-(?:{_MONTHS})|(?:{_MONTHS})-[0-9]{{2}}")  # as Excel writes mar01 or jan85
 _HAVE_LEFT = "dropped", "withdrawn", "inactive", "suspended", "waitlisted", "deleted"
@@ -62,6 +63,8 @@ def read_roster(content: bytes, choices: Mapping[str, str] = {}, sheet: str | No
         raise InputError("it names nobody")
     layout = Layout(header.cells, [row.cells for row in rows], choices)
     _require_nobody_above(grid, header, layout)
+    if "name" not in choices:
+        _require_no_captions(rows, layout)
     entries = _People(layout, header, notes).of(rows)
     notes = layout.notes + notes
     if len(notes) > MOST_NOTES:
@@ -98,6 +101,22 @@ def _require_nobody_above(grid: Grid, header: Record, layout: Layout) -> None:
         raise InputError(f"row {row.number}: it may be a person, but the header is in row {header.number}; {advice}")
 
 
+def _require_no_captions(rows: list[Record], layout: Layout) -> None:
+    """A subheading begins with a capital and stands alone in its row, unlike most of the people."""
+    names = [_cell(row.cells, layout.name) for row in rows]
+    capitalized = [(row, name) for row, name in zip(rows, names, strict=True) if name[:1].isupper()]
+    if 2 * len(capitalized) >= len(rows) or 2 * sum(map(_has_one_cell, rows)) > len(rows):
+        return
+    for row, name in capitalized:
+        if _has_one_cell(row):
+            advice = "delete the row or, if it is a person, choose the column with --column name=HEADING"
+            raise InputError(f"row {row.number}: {quoted(name)} looks like a heading; {advice}")
+
+
+def _has_one_cell(row: Record) -> bool:
+    return len([cell for cell in row.cells if cell]) == 1
+
+
 def _rows_below(grid: Grid, header: Record) -> Iterator[Record]:
     for number, record in enumerate(grid.below(header.end), header.number + 1):
         if any(record.cells):
@@ -112,6 +131,8 @@ def _why_nobody(row: Record, header: Record) -> str | None:
         return "it repeats the header"
     if re.match(r"#(?:\s|$)|```", row.cells[0]) or not "".join(filled).strip("-=:"):
         return "a comment"
+    if _FOOTER.match(filled[0]):
+        return "a note on the export"
     if any(cell.endswith("_previewuser") for cell in filled):
         return "Blackboard's preview user"
     return _why_nobody_in_canvas(row, header) if "SIS Login ID" in header.cells else None
