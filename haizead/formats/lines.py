@@ -4,7 +4,8 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from io import StringIO
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,19 +43,32 @@ def error_in(origin: str, problem: str, number: int = 0) -> InputError:
 
 def numbered_lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
     """Of a file in UTF-8."""
-    with opened(path, "rt", encoding="utf-8-sig", errors=errors) as file:
-        yield from lines_within_limits(file, str(path))
+
+    def blocks() -> Iterator[list[str]]:
+        with opened(path, "rt", encoding="utf-8-sig", errors=errors) as file:
+            yield from _blocks_of_lines(file, str(path))
+
+    return enumerate(chain.from_iterable(blocks()), 1)
 
 
 def lines_within_limits(file: IO[str], origin: str) -> Iterator[tuple[int, str]]:
-    characters = 0
-    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), 1):
-        characters += len(line)
-        if len(line) > MAX_LINE_LENGTH:
+    return enumerate(chain.from_iterable(_blocks_of_lines(file, origin)), 1)
+
+
+def _blocks_of_lines(file: IO[str], origin: str) -> Iterator[list[str]]:
+    """A block is so short that only its last line can be too long."""
+    characters = number = 0
+    while block := file.read(MAX_LINE_LENGTH // 8):
+        block += file.readline(MAX_LINE_LENGTH + 1)
+        lines = StringIO(block, newline="").readlines()
+        characters += len(block)
+        number += len(lines)
+        if len(lines[-1]) > MAX_LINE_LENGTH:
+            yield lines[:-1]
             raise error_in(origin, f"longer than the limit of {MAX_LINE_LENGTH:,} characters", number)
         if characters > MAX_CHARACTERS:
             raise error_in(origin, f"larger than the limit of {MAX_CHARACTERS // 2**30} GiB of text")
-        yield number, line
+        yield lines
 
 
 @contextmanager

@@ -52,7 +52,6 @@ class SlotTable(Timeline):
         while slot.next.start <= now:
             slot = self._step()
             if slot.starting:
-                self._dips -= len(slot.starting)
                 self.upcoming.difference_update(slot.starting)
                 self.pinned.difference_update(slot.starting)
                 self.begun.update(slot.starting)
@@ -69,10 +68,11 @@ class SlotTable(Timeline):
             first.edges += 1
             first.starting += (booking,)
             self.upcoming.add(booking)
-            self._dips += 1
+            self._dips[first] = self._dips.get(first, 0) + 1
             if booking.pinned:
                 self.pinned.add(booking)
-            self._longest = max(self._longest, booking.end - booking.start)
+            if booking.end - booking.start > self._longest:
+                self._longest = booking.end - booking.start
         else:
             self.begun.add(booking)
         if not booking.placement:
@@ -96,9 +96,11 @@ class SlotTable(Timeline):
         self.effort.spent += _STEPS_PER_CHANGE
         if booking.start > self.present.start:
             self.upcoming.remove(booking)
-            self._dips -= 1
             self.pinned.discard(booking)
             first = self._by_start[booking.start]
+            self._dips[first] -= 1
+            if not self._dips[first]:
+                del self._dips[first]
             place = first.starting.index(booking)
             first.starting = first.starting[:place] + first.starting[place + 1 :]
             self._merge(self._apply(booking, first, booking.end, -1))
@@ -263,12 +265,14 @@ class SlotTable(Timeline):
         """
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.shared_bookings, copy.outages, copy.is_scratch_copy = self.shared_bookings, self.outages, True
-        copy._dips, copy._closures, last = 1, self._closures, copy.present
+        copy._closures, last = self._closures, copy.present
         copy._shared = self._shared and self._shared.copy(copy.effort)
         last.free, last.stretch.full = self.present.free, self.present.stretch.full
-        for slot in self.slots(self.present.next.start, FOREVER) if self._by_start else ():
+        for slot in islice(self.slots(self.present.start, FOREVER), 1, None):
             last = copy._insert(last, slot.start)
             last.free, last.flips, last.edges = slot.free, slot.flips, 1
+            if slot in self._dips:
+                copy._dips[last] = 1
         for booking in without:
             if booking.placement and not booking.demand.whole_hosts:
                 copy.shared_hosts().remove(booking)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sortedcontainers import SortedDict
 
+from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.resources import Vector, fields_of
@@ -12,6 +13,8 @@ from haizead.slots.chain import Slot, Stretch
 from haizead.slots.idle import IdleHosts
 
 STRETCH_LENGTH = 16  # slots, when it is new
+SMALL_SITE = 500  # hosts; in a set of no more, the idle ones are quickly found
+FEW_DIPS = 8  # up to so many, looking at each is quicker than walking the chain
 
 
 class Timeline:
@@ -27,11 +30,11 @@ class Timeline:
         self.present, never = Slot(now, site.capacity | self.guards), Slot(FOREVER, site.capacity | self.guards)
         self.present.next, never.previous = never, self.present
         self.present.stretch, never.stretch = Stretch(self.present, never, NO_HOSTS), Stretch(never, never, NO_HOSTS)
-        # At 0, totals only grow, and a period is judged by its first slot. Each upcoming booking counts, and so does
-        # being a scratch copy, or having quotas, whose credits may end.
-        self._dips = int(bool(site.quotas.guards))
+        # Free totals fall only in these slots, where so many bookings begin, and wherever a quota's credit ends.
+        self._dips: dict[Slot, int] = {}
+        self._has_quotas = bool(site.quotas.guards)
         self._fields = fields_of(self.guards)
-        self._idle = IdleHosts()
+        self._idle = IdleHosts() if site.hosts.bit_length() > SMALL_SITE else None
         self._by_start: dict[int, Slot] = {}
         self._stretches: SortedDict[int, Stretch] = SortedDict()  # but for the present one
 
@@ -67,8 +70,13 @@ class Timeline:
         guards, slot = self.guards, self.present
         if start >= slot.next.start:
             slot = self.slot_at(start)
-        if not self._dips:
-            return end if slot.start >= end or (slot.free - total) & guards == guards else max(start, slot.start)
+        if len(self._dips) <= FEW_DIPS and not self._has_quotas:
+            if (slot.free - total) & guards != guards and slot.start < end:
+                return start if start > slot.start else slot.start
+            for dip in self._dips:
+                if start < dip.start < end and (dip.free - dip.stretch.owed - total) & guards != guards:
+                    end = dip.start
+            return end
         while slot.start < end:
             limit = slot.stretch.stop.start if slot.stretch.stop.start < end else end
             while slot.start < limit:
@@ -86,13 +94,16 @@ class Timeline:
         """The first start from which the site as a whole has `total` free for `duration`, or up to `horizon`."""
         guards, slot = self.guards, self.slot_at(after)
         start, stop = after, slot.stretch.stop
-        while slot.start < horizon and slot.start - start < duration:
+        least = total | guards  # a smaller number lacks something, and comparing is quicker than subtracting
+        while slot.start < horizon:
             if slot is stop:
                 stop = slot.stretch.stop
                 if slot.stretch.owed:
                     slot.stretch.settle()
-            if (slot.free - total) & guards != guards:
+            if slot.free < least or (slot.free - total) & guards != guards:
                 start = slot.next.start
+            elif slot.next.start - start >= duration:
+                break
             slot = slot.next
         return start
 
@@ -122,7 +133,10 @@ class Timeline:
 
     def first_idle(self, count: int) -> HostSet:
         """That many of the hosts that nothing has taken whole at present, or none. Only the site's can be taken."""
-        return self._idle.lowest(self.site.hosts ^ self.present.stretch.full, count)
+        idle = self.site.hosts ^ self.present.stretch.full
+        if self._idle:
+            return self._idle.lowest(idle, count)
+        return hostset.lowest(idle, count) if hostset.size(idle) >= count else NO_HOSTS
 
     def busy_around(self, start: int, end: int, reach: int) -> Iterator[HostSet]:
         """The whole hosts that are taken before `start` and from `end` on, by turns and the nearest first."""
@@ -158,8 +172,9 @@ class Timeline:
             del self._stretches[slot.start]
         else:
             stretch.first, stretch.full = slot, stretch.full ^ slot.flips
-        if slot.flips:
+        if slot.flips and self._idle:
             self._idle.flip(slot.flips)
+        self._dips.pop(slot, None)
         del self._by_start[slot.start], slot.previous, self.present.stretch  # no cycle is to keep the past alive
         self.present = slot
         return slot
@@ -189,10 +204,10 @@ class Timeline:
         if hosts:
             # Sharing the set where it can saves a copy, which is large on a large site.
             slot.flips = slot.flips ^ hosts if slot.flips else hosts
-            if first is self.present:
-                self._idle.flip(hosts)
-            else:
+            if first is not self.present:
                 first.flips = first.flips ^ hosts if first.flips else hosts
+            elif self._idle:
+                self._idle.flip(hosts)
         return slot
 
     def _split(self, time: int) -> Slot:

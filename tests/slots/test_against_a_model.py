@@ -44,7 +44,7 @@ class Model:
         if dice < 0.6:
             demand = self.site.demand((Group(random.randint(1, 3), random.choice(self.shapes)),))
             if len(hosts := self.hosts_for(demand.shapes[0], start, end)) >= demand.vms:
-                placement = (Share(0, sum(1 << host for host in random.sample(hosts, demand.vms)), 1),)
+                placement = (Share(0, hostset.of(random.sample(hosts, demand.vms)), 1),)
                 self.bookings.append(Booking(1, start, end, demand, placement))
                 self.table.add(self.bookings[-1])
         elif dice < 0.8 and self.bookings:
@@ -62,6 +62,7 @@ class Model:
         unpack = site.packing.unpack
         short = [time for time in times if any(map(lt, unpack(free[time]), unpack(total)))]
         assert table.totals_fit_until(total, start, end) == min(short, default=end)
+        assert table.scratch_copy().totals_fit_until(total, start, end) == min(short, default=end)
         assert set(hostset.positions(table.load(start, end).busy())) == {h for t in times for h in self.use_at(t)}
         time = random.choice(times)
         load = table.load_at(time)
@@ -108,6 +109,8 @@ class Model:
 def test_the_table_agrees_with_a_list_of_its_bookings(seed, monkeypatch):
     monkeypatch.setattr("haizead.slots.timeline.STRETCH_LENGTH", 1 + seed % 3)
     monkeypatch.setattr("haizead.slots.start_scan._STAYS_AT_FIRST", (1, 1000)[seed % 4 // 2])
+    monkeypatch.setattr("haizead.slots.timeline.SMALL_SITE", HOSTS if seed >= 8 else 0)
+    monkeypatch.setattr("haizead.slots.timeline.FEW_DIPS", 1000 if seed % 5 < 2 else 2)
     model = Model(seed)
     for step in range(250):
         if step % 10 == 9:

@@ -1,11 +1,11 @@
 """Goes through the queue: starts what fits, and keeps room for the first leases that do not."""
 
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import field
 from functools import lru_cache
 from itertools import islice
 
+from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, shifted
 from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
@@ -51,6 +51,8 @@ class Backfiller(Component):
         self._quota_waiters = QuotaWaiters(state)
         self._on_real_table = Plan(state, self._queue_planner)
         self._conservative = state.settings.future_bookings == UNLIMITED
+        self._shortest_first = state.settings.backfill_order == "shortest"
+        self._sorts_the_booked = self._conservative and self._plan.bookings_last  # or the longest would lose their turn
         self._all_claimed = (state.site.hosts,)  # the commonest case
         self._least = state.site.packing.pack((("cpu", 1), ("memory", 1)))  # that any lease needs
 
@@ -58,17 +60,17 @@ class Backfiller(Component):
         """While those ahead keep their bookings, a newcomer is tried on its own, since they would fail again."""
         if self._state.journal.open_trials:
             self._save()
-        if self._plan.bookings_last:
+        if not self._plan.bookings_last:
+            self._has_newcomers = self._has_newcomers or self._plan.could_start(lease)
+        elif not self._blocked:
             self._untried.append(lease)
-            self._unsorted = self._state.settings.backfill_order == "shortest"
-        elif self._plan.could_start(lease):
-            self._has_newcomers = True
+            self._unsorted = self._shortest_first
 
     def next_wakeup(self) -> int:
         """While leases wait, or have runs that could be better."""
         state, occupancy = self._state, self._state.occupancy
         if state.queue.may_move or self._untried or self._has_newcomers:
-            return state.now + occupancy.is_clearing(state.now)
+            return state.now + 1 if occupancy.is_clearing(state.now) else state.now
         if occupancy.overdue and self._plan.next_due <= state.now + 1:
             return FOREVER  # it waits for hosts to be cleared, and their report will wake us
         return self._plan.next_due if state.queue.future_booked or not self._plan.bookings_last else FOREVER
@@ -82,12 +84,8 @@ class Backfiller(Component):
             self._save()
         if state.queue.may_move or self._plan.next_due <= state.now or (self._has_newcomers and not self._untried):
             self._start_over()
-        if not self._untried and not self._unadjusted:
-            return
-        may_pass = state.settings.future_bookings
-        sorts_the_booked = self._conservative and self._plan.bookings_last  # or the longest would lose their turn
-        while self._untried and most_leases and not self._blocked and (self._bookings_left or not may_pass):
-            if self._unsorted and sorts_the_booked and self._bookings_left < self._first_allowance:
+        while self._untried and most_leases and (self._bookings_left or not state.settings.future_bookings):
+            if self._unsorted and self._sorts_the_booked and self._bookings_left < self._first_allowance:
                 self._sort_untried()
             lease = self._untried.popleft()
             if lease.waiting:
@@ -95,12 +93,15 @@ class Backfiller(Component):
                     self._adjust_those_before(lease.queue_key)
                 self._start_or_book(lease)
                 most_leases -= 1
-        if self._blocked:
-            self._untried.clear()
         if self._unadjusted and (most_leases or not self._untried):
             self._adjust_those_before((FOREVER, 0))
-        if most_leases and self._untried:
-            self._serve_the_rest(most_leases)
+        # The usual number of future bookings has been given out.
+        if self._untried and most_leases and self._claims and self._claims != self._all_claimed:
+            most_leases = self._serve_other_hosts(most_leases)
+        if self._untried and most_leases:
+            if state.site.quotas.guards or len(state.queue.future_booked) > self._booked:
+                self._serve_the_booked()
+            self._backfill(most_leases)
 
     def waits_for_hosts(self, lease: Lease) -> bool:
         """Whether the lease can never start while hosts stay out of use. Then it holds nobody up."""
@@ -113,19 +114,6 @@ class Backfiller(Component):
         for part in vars(self), self._untried, self._unadjusted:
             self._state.journal.save(part)
         self._plan.save()
-
-    def _serve_the_rest(self, most_leases: int) -> None:
-        """Once the usual number of future bookings is given out."""
-        state = self._state
-        if (
-            self._claims != self._all_claimed
-            and self._claims
-            and not (most_leases := self._serve_other_hosts(most_leases))
-        ):
-            return
-        if state.site.quotas.guards or len(state.queue.future_booked) > self._booked:
-            self._serve_the_booked()
-        self._backfill(most_leases)
 
     def _serve_other_hosts(self, most_leases: int) -> int:
         """A lease uses up an allowed booking only on hosts that it could use. Returns how many more may be tried."""
@@ -140,7 +128,7 @@ class Backfiller(Component):
             if not self._starts_left:
                 return 0
             is_cut_off, self._untried = bool(self._untried), self._untried + rest
-            self._unsorted = self._state.settings.backfill_order == "shortest"
+            self._unsorted = self._shortest_first
             if is_cut_off:
                 return 0
             self._bookings_left = 1
@@ -153,9 +141,11 @@ class Backfiller(Component):
         site, counts = self._state.site, dict[int, HostSet]()
         for hosts in self._claims:
             counts = shifted(counts, hosts, 1)
-        claimed = sum(hosts for count, hosts in counts.items() if count >= self._first_allowance)
-        unclaimed, too_large = site.hosts & ~claimed, set[Demand]()
-        for place, lease in enumerate(self._untried if unclaimed else ()):
+        claimed = hostset.union(hosts for count, hosts in counts.items() if count >= self._first_allowance)
+        if not (unclaimed := site.hosts & ~claimed):
+            return None
+        too_large: set[Demand] = set()
+        for place, lease in enumerate(self._untried):
             if lease.demand.contested & unclaimed and lease.demand not in too_large and lease.waiting:
                 if _fits_without(site, lease.demand, claimed):
                     return place
@@ -172,41 +162,45 @@ class Backfiller(Component):
                 self._start_or_book(lease)
 
     def _backfill(self, most_leases: int) -> None:
+        """Starts whichever of the untried leases fit, passing quickly over those with no chance."""
+        table, now = self._state.table, self._state.now
+        guards, free, has_chance = table.guards, table.present.free, None
+        if (free - self._least) & guards != guards:
+            self._untried.clear()
+            return
         if self._unsorted:
             self._sort_untried()
-        waiting = iter(self._untried)  # `_launch` ends a pass by replacing `_untried` with an empty one
-        while most_leases and self._untried and (tried := self._start_one_of(waiting, most_leases)):
-            most_leases -= tried
-        if most_leases:
-            self._untried.clear()
-        elif self._untried:
-            self._untried = deque(waiting)
-
-    def _start_one_of(self, waiting: Iterator[Lease], most_leases: int) -> int:
-        """Goes on until one starts, passing over those with no chance. Returns how many it has tried."""
-        table, now = self._state.table, self._state.now
-        guards, free, has_chance, tried = table.guards, table.present.free, None, 0
-        if (free - self._least) & guards != guards:
-            return 0
-        in_one_piece, room_until = self._state.settings.suspension == "none", table.totals_fit_until
+        in_one_piece = self._state.settings.suspension == "none"
         gaps: dict[Vector, int] = {}  # how long the site has each total free, where that has been too short
+        most = free ^ guards  # a larger total cannot fit, and comparing is quicker than subtracting
+        waiting = iter(self._untried)
         for lease in waiting:
             total = lease.demand.total
-            if (free - total) & guards != guards:
+            if total > most or (free - total) & guards != guards:
                 continue
-            if lease.saved or lease.request.image or not lease.demand.whole_hosts:
+            if lease.saved or (lease.needs and lease.request.image) or not lease.demand.whole_hosts:
                 has_chance = has_chance or self._queue_planner.prefilter()
                 if not lease.waiting or not has_chance(lease):
                     continue
-            elif (total in gaps and lease.work_left > gaps[total]) or not lease.waiting:
+            elif total in gaps and lease.work_left > gaps[total]:
                 continue
-            elif in_one_piece and (gap := room_until(total, now, now + lease.work_left) - now) < lease.work_left:
+            elif (
+                in_one_piece
+                and (gap := table.totals_fit_until(total, now, now + lease.work_left) - now) < lease.work_left
+            ):
                 gaps[total] = gap
                 continue
-            tried += 1
-            if self._start(lease, self._terms) or tried == most_leases:
-                break
-        return tried
+            if lease.waiting and (run := self._plan.start(lease, self._terms)):
+                self._launch(lease, run)
+                free, has_chance, gaps = table.present.free, None, {}
+                most = free ^ guards
+                if not self._untried or (free - self._least) & guards != guards:
+                    break
+            most_leases -= 1
+            if not most_leases:
+                self._untried = deque(waiting)
+                return
+        self._untried.clear()
 
     def _sort_untried(self) -> None:
         self._untried = deque(sorted(self._untried, key=self._plan.length_of))
@@ -224,7 +218,7 @@ class Backfiller(Component):
             self._quota_waiters = QuotaWaiters(state)
         self._blocked, self._has_newcomers, self._claims, self._booked = False, False, (), 0
         self._untried = deque(state.queue.waiting)
-        self._unsorted = state.settings.backfill_order == "shortest"
+        self._unsorted = self._shortest_first
         if state.leases.adjustable or self._unadjusted:
             early = state.queue.room_came_early
             adjustable = (each for each in state.leases.adjustable.values() if early or each.request.kind != "deadline")
@@ -252,19 +246,30 @@ class Backfiller(Component):
             booking = self._move_up(lease, booking)
         elif waiters and waiters.must_yield(lease, lacking or set()):
             return
-        elif not self._start(lease, _terms(lease is self._state.queue.waiting[0], self._terms.link_until)):
-            self._blocked = not self._bookings_left and not lacking and not self.waits_for_hosts(lease)
-            booking = self._book(lease) if self._bookings_left else None
+        elif run := self._plan.start(lease, _terms(lease is self._state.queue.waiting[0], self._terms.link_until)):
+            self._launch(lease, run)
+        elif self._bookings_left:
+            booking = self._book(lease)
+        elif not lacking and not self.waits_for_hosts(lease):
+            self._blocked = True
+            self._untried.clear()
         if waiters and lacking and lease.waiting:
             waiters.join(lacking)
         if booking:
-            if self._bookings_left and not lacking and not self._conservative:
+            self._count_booking(lease, booking, is_usual=not lacking)
+
+    def _count_booking(self, lease: Lease, booking: Booking, is_usual: bool) -> None:
+        self._booked += 1
+        if self._bookings_left and is_usual:
+            self._bookings_left -= 1
+            if not self._conservative:
                 self._claims += (lease.demand.contested,)
-            self._bookings_left, self._booked = max(0, self._bookings_left - (not lacking)), self._booked + 1
+        due = booking.start
+        if lease.saved or lease.needs:
             due = self._queue_planner.due_time(lease, booking.start)
-            self._plan.confirm(lease, booking, due)
             if self._queue_planner.needs_link(lease) and due < self._terms.link_until:
                 self._terms = StartTerms(link_until=due)
+        self._plan.confirm(lease, booking, due)
 
     def _book(self, lease: Lease) -> Booking | None:
         """Gives it a future booking, which may be due at once if something must be copied first."""
@@ -277,11 +282,6 @@ class Backfiller(Component):
         if self._queue_planner.needs_link(lease) or (lease.saved and not plan.bookings_last):
             return self._move_up(lease, booking)
         return booking
-
-    def _start(self, lease: Lease, terms: StartTerms) -> bool:
-        if run := self._plan.start(lease, terms):
-            self._launch(lease, run)
-        return run is not None
 
     def _launch(self, lease: Lease, run: Run) -> None:
         if lease.future_booking:
@@ -323,7 +323,7 @@ class Backfiller(Component):
         full, least = self._state.overheads.hold_lengths(lease)
         return full, min(full, max(least, booked.end - booked.start)) if booked and self._conservative else least
 
-    def _is_due(self, lease: Lease, start: int) -> bool:
+    def _is_copying_due(self, lease: Lease, start: int) -> bool:
         """A lease takes the link a turn early rather than leave it idle while others wait for it."""
         due = self._queue_planner.due_time(lease, start)
         if len(self._state.queue.waiting) > 1 and self._queue_planner.needs_link(lease):
@@ -347,7 +347,7 @@ class Backfiller(Component):
         booked_start, total = booking.start, lease.demand.total
         full, least = self._lengths(lease, booking)
         soonest = table.earliest_by_totals(total, least, now, booked_start)
-        due = self._is_due(lease, booked_start)
+        due = self._is_copying_due(lease, booked_start) if lease.saved or lease.needs else booked_start <= now
         may_grow = booking.end - booked_start < full and table.totals_fit(total, booking.end, booking.end + 1)
         if soonest >= booked_start and not due and not may_grow:
             return booking
@@ -361,7 +361,9 @@ class Backfiller(Component):
                 run = self._queue_planner.start_as_placed(lease, booking)
             if not run:
                 not_before = max(not_before, self._retry_time(lease, booked_start, not_before, full) if due else 0)
-                before = FOREVER if booked_start < not_before else booked_start + may_grow
+                before = booked_start + 1 if may_grow else booked_start
+                if booked_start < not_before:
+                    before = FOREVER
                 other = self._keep_room(self._plan, lease, max(soonest, not_before), before, booking)
                 if not other and booked_start <= now:
                     state.queue.forget_future_booking(lease)  # it would be due again at once

@@ -140,8 +140,6 @@ class QueuePlanner(Component):
 
     def due_time(self, lease: Lease, start: int) -> int:
         """When the copying must begin for the lease to have its hosts from `start`."""
-        if not lease.saved and not lease.needs:
-            return start
         state = self._state
         if not lease.saved and (image := self._stager.image_of(lease)):
             latest = self._stager.latest_start(image, state.overheads.estimate(lease.demand).hosts, start)

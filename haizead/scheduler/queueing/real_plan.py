@@ -50,8 +50,10 @@ class RealPlan(Plan):
 
     def confirm(self, lease: Lease, booking: Booking, due: int) -> None:
         """The lease has had its turn in this pass, and goes on waiting with this booking."""
-        now = self._state.now
-        self.next_due = min(self.next_due, due if due > now else min(booking.start, now + RETRY_PAUSE_S))
+        if due <= self._state.now:
+            due = min(booking.start, self._state.now + RETRY_PAUSE_S)
+        if due < self.next_due:
+            self.next_due = due
 
     def start(self, lease: Lease, terms: StartTerms) -> Run | None:
         """Books a run that delays no future booking, or fails and changes nothing."""
