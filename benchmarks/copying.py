@@ -18,7 +18,7 @@ from benchmarks.watcher import longest_wait
 from haizea import Client
 from haizead.config.files import load_config
 from haizead.drivers.catalogue import MIB
-from haizead.features.hosts.discovery import host_drivers
+from haizead.service.discovery import host_drivers
 from sandbox import state
 
 FILE_MIB = 256

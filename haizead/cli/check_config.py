@@ -7,9 +7,10 @@ from shutil import which
 from haizead.cli.default_paths import default_config
 from haizead.config.files import load_config
 from haizead.drivers.catalogue import inspect_image
-from haizead.features.hosts.checks import Finding
-from haizead.features.hosts.site_driver import check_hosts
-from haizead.service.daemon import Secrets
+from haizead.service.assembly import read_secrets
+from haizead.service.daemon import certificate_of
+from haizead.service.host_checks import Finding
+from haizead.service.site_driver import check_hosts
 from haizead.web import listeners
 
 
@@ -17,7 +18,8 @@ def run(args: Namespace) -> int:
     path = args.config or default_config()
     config = load_config(path, args.set)
     config.settings()
-    secrets = Secrets.of(config)
+    certificate_of(config)
+    mail_server = read_secrets(config)["mail"]
     listeners.require_safe(config)
     host_findings = check_hosts(config, args.boot)
     print(f"ok       {path or 'the built-in configuration'} is valid")
@@ -33,8 +35,8 @@ def run(args: Namespace) -> int:
             findings.append(Finding(f"image {image_id}", trouble, is_problem=True))
     if hook := config.daemon.hook:
         findings.append(Finding("hook", which(hook[0]) or f"there is no program {hook[0]}", not which(hook[0])))
-    if secrets.mail_server:
-        trouble = secrets.mail_server.check()
+    if mail_server:
+        trouble = mail_server.check()
         findings.append(
             Finding("mail", trouble or f"{config.mail.server} would take mail from {config.mail.sender}", bool(trouble))
         )

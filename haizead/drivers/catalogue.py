@@ -54,3 +54,10 @@ def catalogue_image(catalogue: Catalogue, image_id: str) -> ImageFile:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+
+
+class ImageFiles(NamedTuple):
+    """Every image that the driver may be asked for, by its id. They change as images come and go."""
+
+    paths: dict[str, Path]
+    without_ssh: set[str]

@@ -103,9 +103,6 @@ class DiskLedger(Protocol):
 
     def free_pool(self, host: str, mib: int) -> None: ...
 
-    def keep_console(self, vm: VmId, host: str, text: str) -> None:
-        """Of a VM that is being removed."""
-
 
 class Supervisor(Protocol):
     """A driver asks it what should be on the hosts, and tells it what has happened there."""
@@ -149,6 +146,9 @@ class Supervisor(Protocol):
 
     def report_guests(self, lease_id: int) -> None:
         """`SiteDriver.guests` has news of the lease."""
+
+    def keep_console(self, vm: VmId, host: str, text: str) -> None:
+        """Of a VM that is being removed."""
 
 
 class SiteDriver(Protocol):

@@ -86,7 +86,7 @@ class Reconciler:
         """Removes a VM, and keeps what it had printed."""
         console = await host.calls.make(name, partial(_remove_vm, host.driver, name), 4 * host.timeout, urgent)
         if console and (vm := self._naming.vm_id(name)):
-            self._ledger.keep_console(vm, host.name, console)
+            self._supervisor.keep_console(vm, host.name, console)
 
     async def reconcile(self, host: HostMonitor) -> bool:
         """Returns whether no stale VM is left there."""

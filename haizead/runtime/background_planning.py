@@ -1,24 +1,23 @@
 """Long work on a copy of the manager, in another thread, while the manager itself goes on with what is due."""
 
 import sys
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 from twisted.internet.defer import DeferredLock
 
 from haizea.common.faults import Fault, FaultCode
 from haizead.accounting.usage import Use, uses_of
-from haizead.manager import Manager, StoredState
-from haizead.model.hostset import HostSet
-from haizead.model.lease import Lease
-from haizead.model.outage import Health
-from haizead.model.settings import Settings
+from haizead.manager import Manager
 from haizead.model.site import Site
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
+from haizead.runtime.reloading import manager_on
 from haizead.runtime.replaying import CallRecorder
+from haizead.runtime.snapshot import Snapshot
+from haizead.store.database import Database
 from haizead.store.records import Codec
 
 ATTEMPTS = 3
@@ -28,25 +27,9 @@ SWITCH_INTERVAL_S = 0.0002
 T = TypeVar("T")
 
 
-class Snapshot(NamedTuple):
-    """A manager at one moment, in a form that another thread can make a copy from."""
-
-    site: Site
-    settings: Settings
-    memory: StoredState
-    health: dict[Health, HostSet]
-    records: dict[int, str]
-    unsaved_uses: Sequence[Use] = ()  # of leases that have settled, which the store may not have yet
-
-    def leases(self) -> list[Lease]:
-        return list(map(Codec(self.site).decode, self.records.values()))
-
-    def manager(self, leases: list[Lease] | None = None) -> Manager:
-        return Manager.restore(self.site, self.settings, self.memory, leases or self.leases(), self.health)
-
-
 class BackgroundPlanner:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, database: Database) -> None:
+        self._database = database
         self._engine = engine
         self._lock = DeferredLock()
 
@@ -73,6 +56,14 @@ class BackgroundPlanner:
 
     async def apply_to_copy(self, work: Callable[[Manager], T], caller: Caller) -> T:
         return await self.apply(lambda snapshot: (copy := snapshot.manager(), work(copy)), caller)
+
+    async def move_to(self, site: Site, caller: Caller, edit: Callable[[Snapshot], Snapshot] | None = None) -> None:
+        """Within `reserved`. Raises InputError if that site, or what `edit` makes of the leases, would harm any."""
+
+        def work(snapshot: Snapshot) -> tuple[Manager, None]:
+            return manager_on(site, self._database, edit(snapshot) if edit else snapshot), None
+
+        await self.apply(work, caller)
 
     async def apply(self, work: Callable[[Snapshot], tuple[Manager, T]], caller: Caller) -> T:
         """Within `reserved`. The copy that `work` makes takes the manager's place, unless something raises."""
@@ -109,7 +100,7 @@ class BackgroundPlanner:
 
     def _snapshot(self) -> Snapshot:
         engine, manager = self._engine, self._engine.manager
-        records, codec, uses = engine.database.unsettled_records(), Codec(manager.site), list[Use]()
+        records, codec, uses = self._database.unsettled_records(), Codec(manager.site), list[Use]()
         for lease in engine.committer.unsaved_leases().values():
             if lease.settled:
                 records.pop(lease.id, None)

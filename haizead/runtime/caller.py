@@ -73,6 +73,9 @@ class Caller(NamedTuple):
             raise _refusal(f"project: {self.name} {lack if role else f'is not in {quoted(project)}'}")
         return project
 
+    def require_member(self, project: str) -> str:
+        return self.require_role(project, Role.MEMBER)
+
     def may_see(self, lease: Lease) -> bool:
         request = lease.request
         if (role := self.role_in(request.project)) != Role.STUDENT:
@@ -99,6 +102,12 @@ class Caller(NamedTuple):
         seats = lease.request.seats or ()
         numbers = (seats.index(user_id) + 1 for user_id in self.all_ids if user_id in seats)
         return next(numbers, None) if self.role_in(lease.request.project) else None
+
+    def only_vm_in(self, lease: Lease) -> int | None:
+        """The number of the one VM that they see, if they are a student. One with no seat there sees none."""
+        if not lease.request.seats or self.may_use(lease.request.project):
+            return None
+        return self.seat_in(lease) or lease.demand.vms + 1
 
     def may_enter(self, lease: Lease, vm_number: int | None = None) -> bool:
         """That VM, or else all of them. To change a lease is one thing, and to get into its VMs another."""
@@ -140,6 +149,10 @@ class Caller(NamedTuple):
             return
         if self.is_admin or any(now.role_in(project) < role for project, role in self.roles.items()):
             raise _refusal(f"the rights of {now.name} were cut while this call waited")
+
+
+ANYONE = Caller("", is_admin=True)
+DAEMON = Caller("the daemon", is_admin=True)
 
 
 def _refusal(message: str) -> Fault:

@@ -8,11 +8,11 @@ from twisted.internet.defer import Deferred
 
 from haizea.common import wire
 from haizea.common.faults import Fault, FaultCode
-from haizead.features.users.access import AccessControl
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.model.request import InvalidRequestError
 from haizead.runtime.caller import Caller
+from haizead.runtime.limits import Limiter
 from haizead.runtime.method import Method, PendingReply, help_of, once_saved
 
 LONGEST_MULTICALL = 1000
@@ -24,9 +24,9 @@ log = logging.getLogger(__name__)
 
 class Dispatcher:
     def __init__(
-        self, methods: Mapping[str, Method], access: AccessControl, turn: Callable[[Caller], Awaitable[None]]
+        self, methods: Mapping[str, Method], limiter: Limiter, turn: Callable[[Caller], Awaitable[None]]
     ) -> None:
-        self.access = access
+        self._limiter = limiter
         self.outcomes: Counter[str] = Counter()
         self._turn = turn
         self.methods = methods
@@ -56,7 +56,7 @@ class Dispatcher:
         """The call has taken effect when this returns, but may still have to be saved."""
         try:
             caller = caller.reauthenticated()  # it may have waited to be read, or for earlier calls of its multicall
-            self.access.count_call(caller)
+            self._limiter.count_call(caller)
             name = self._known(name)
             if len(params) > 1:
                 raise InputError(f"{name} takes one argument, not {len(params)}; see system.methodHelp")

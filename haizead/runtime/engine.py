@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -12,8 +11,7 @@ from twisted.internet.defer import Deferred, DeferredLock, maybeDeferred, succee
 from twisted.python.failure import Failure
 
 from haizea.common.faults import Fault, FaultCode
-from haizead.drivers.keys import LeaseKeys
-from haizead.drivers.protocol import Guests, SiteDriver
+from haizead.drivers.protocol import SiteDriver
 from haizead.manager import Manager
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
@@ -22,22 +20,19 @@ from haizead.model.journal import RollbackError
 from haizead.model.lease import Lease
 from haizead.model.settings import Settings
 from haizead.runtime.action_sender import ActionSender
+from haizead.runtime.alarm import Alarm
 from haizead.runtime.caller import Caller
-from haizead.runtime.clock import Clock, OffReactor, Timer
-from haizead.runtime.event_recorder import EventRecorder, disk_events
+from haizead.runtime.clock import Clock, OffReactor
+from haizead.runtime.event_logger import EventLogger
+from haizead.runtime.event_recorder import EventRecorder, disk_events, guests_of
 from haizead.runtime.event_waiters import EventWaiters
 from haizead.runtime.group_commit import Batch, GroupCommitter
-from haizead.runtime.time_slicing import TimeSlicer
+from haizead.runtime.time_slicing import LEASES_PER_STEP, TimeSlicer
+from haizead.runtime.troubles import Troubles
 from haizead.store.database import Database
 from haizead.store.events import Event
-from haizead.store.inventory import is_at_work
 
-LEASES_PER_STEP = 4  # of the queue or a forecast, between two looks at the time
 QUEUE_SLICE_S = 0.005
-LONGEST_SLEEP_S = 5  # the reactor does not notice a step of the clock while it sleeps
-ERROR_SHOWN_FOR_S = 60
-POLICY_ERROR_SHOWN_FOR_S = 3600  # it may be asked only now and then
-CLOCK_TOLERANCE_S = 5
 
 T = TypeVar("T")
 
@@ -45,6 +40,8 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
+    """Features have it as `Commands`, which says what those members do."""
+
     def __init__(
         self,
         clock: Clock,
@@ -58,40 +55,35 @@ class Engine:
         self.clock = clock
         self.stopwatch = stopwatch
         self.settings = settings
-        self.driver = driver
-        self.in_store_thread = in_store_thread
+        self._in_store_thread = in_store_thread
         self.in_background = in_background
-        self.event_recorder = EventRecorder(self.guests_of, settings.grace)
+        self.event_recorder = EventRecorder(partial(guests_of, driver), settings.grace)
         self.event_waiters = EventWaiters(clock)
-        self.transitions: Counter[str] = Counter()
+        self.event_logger = EventLogger()
         self.slicer = TimeSlicer(clock, stopwatch, self._send_due_actions)
         self.actions = ActionSender(clock, driver.perform, self._report)
-        self._failed_at = -ERROR_SHOWN_FOR_S
-        self._policy_failed_at, self._failed_policy = -POLICY_ERROR_SHOWN_FOR_S, ""
+        self._troubles = Troubles(clock)
         self.committer = GroupCommitter(self._write, self._saved, self._save_failed)
-        self._timer: Timer | None = None
-        self._timer_set_for: int | None = None
+        self._alarm = Alarm(clock, self._on_timer)
         self._command_events: list[Event] | None = None  # by the command in hand
         self._damage: RollbackError | None = None  # the manager is not to be trusted, and is about to be restored
-        self._stopped = self._clock_is_behind = self._queue_awaits_turn = False
+        self._stopped = self._queue_awaits_turn = False
         self._change_lock, self._changes_are_held = DeferredLock(), False
         self._queue_failed_at: int | None = None
         # While the store fails, plans that it already holds still run, and no new ones are made.
         self.store_is_down = False
-        self.database = database
-        self._secret = database.site_secret()
+        self._database = database
         self.manager = self._restored()
 
     @property
     def problem(self) -> str:
         if self.store_is_down:
             return "the store cannot be written to"
-        if self.clock.seconds() < self.manager.now - CLOCK_TOLERANCE_S:
-            return "the clock has gone back, and leases stand still"
-        is_failing = 0 <= self.clock.seconds() - self._failed_at < ERROR_SHOWN_FOR_S
-        if not is_failing and 0 <= self.clock.seconds() - self._policy_failed_at < POLICY_ERROR_SHOWN_FOR_S:
-            return f"the {self._failed_policy} policy has failed, and its fallback was used; see the log"
-        return "the scheduler has met an error; see the log" * is_failing
+        return self._troubles.worst(self.manager.now)
+
+    @property
+    def is_time_up(self) -> bool:
+        return self.slicer.is_time_up
 
     @property
     def is_stopped(self) -> bool:
@@ -107,10 +99,6 @@ class Engine:
 
     @asynccontextmanager
     async def command(self, caller: Caller, *, changes: bool = False, searches: bool = False) -> AsyncIterator[None]:
-        """The one way in for a call. Its block runs at the present time, after what is due, and must not await.
-
-        If the block raises, nothing of it stays. It `searches` if it may be slow, or tries things out on the plan.
-        """
         await self.take_turn(caller, searches)
         while changes and (self.store_is_down or self._changes_are_held):
             await self._change_lock.acquire()
@@ -155,11 +143,9 @@ class Engine:
                 self._set_timer(self.manager.now)
 
     async def take_turn(self, caller: Caller, searches: bool = False) -> None:
-        """A caller's quick calls do not wait behind its own slow ones."""
         await self.slicer.take_turn((caller.name, searches))
 
     async def in_slices(self, caller: Caller, work: Iterable[T]) -> list[T]:
-        """Goes through long work that is made of short steps, and lets others in whenever its time is up."""
         results = []
         await self.take_turn(caller)
         for result in work:
@@ -179,7 +165,6 @@ class Engine:
                 self._publish()
 
     def record_event(self, kind: str, lease: Lease | None = None, /, **details: Any) -> None:
-        """Logs an event that does not follow from a lease's record. Within a command, it is part of that."""
         project = lease.request.project if lease else details.pop("project", None)
         event = Event(self.manager.now, kind, details, lease.id if lease else None, project)
         if self._command_events is None:
@@ -191,12 +176,11 @@ class Engine:
     def replace_manager(self, copy: Manager, changed: list[Lease], actions: list[Action]) -> None:
         """The leases and actions are those that have been taken from the copy, and are news."""
         self.manager = copy
-        self.database.use_site(copy.site)
+        self._database.use_site(copy.site)
         self.actions.keep_in_order(actions)
         self._publish(changed, actions)
 
     def saved(self) -> Deferred[None]:
-        """Fires when all that has been done so far is on disk. While the store is down, that is only plans that ran."""
         return succeed(None) if self.store_is_down else self.committer.saved()
 
     async def all_saved(self) -> bool:
@@ -206,20 +190,9 @@ class Engine:
         return False
 
     async def require_writable(self) -> None:
-        """Raises fault 503 if the store is still down."""
         while self.store_is_down:
             self.committer.commit(even_if_empty=True)
             await self.committer.saved()
-
-    def lease(self, lease_id: int) -> Lease | None:
-        live = self.manager.leases.get(lease_id)
-        return live or self.committer.unsaved_lease(lease_id) or self.database.lease(lease_id)
-
-    def guests_of(self, lease: Lease) -> Guests:
-        return self.driver.guests(lease.id, lease.demand.vms) if is_at_work(lease) else Guests()
-
-    def keys_of(self, lease: Lease) -> LeaseKeys:
-        return LeaseKeys.of(self._secret, lease.id, lease.submitted, lease.request.user)
 
     def notify_manager(self, event: Callable[[], None] = lambda: None) -> None:
         if self._stopped:
@@ -239,17 +212,14 @@ class Engine:
             self._set_timer(max(self.manager.now, int(self.clock.seconds())) + 1)
 
     def _restored(self, silent: HostSet = NO_HOSTS) -> Manager:
-        state, leases = self.database.load()
+        state, leases = self._database.load()
         state = state._replace(listening_since=int(self.clock.seconds()))
         self.event_recorder.begin(leases)  # before a changed site has its effects on them
-        return Manager.restore(self.database.site, self.settings, state, leases, {"unreachable": silent})
+        return Manager.restore(self._database.site, self.settings, state, leases, {"unreachable": silent})
 
     def _catch_up(self) -> None:
         now = int(self.clock.seconds())
-        behind = self.manager.now - now > CLOCK_TOLERANCE_S
-        if behind and not self._clock_is_behind:
-            log.warning("The clock has gone back %d s. Leases stand still until it catches up.", self.manager.now - now)
-        self._clock_is_behind = behind
+        self._troubles.note_lag(self.manager.now - now)
         if self.store_is_down:
             self.manager.listen_from(now)
         self.manager.advance(now)
@@ -297,7 +267,7 @@ class Engine:
         for complaint in manager.take_policy_errors():
             log.error("%s", complaint)
         if role := manager.take_failed_policy():
-            self._policy_failed_at, self._failed_policy = int(self.clock.seconds()), role
+            self._troubles.note_failed_policy(role)
         actions = [*earlier_actions, *manager.take_actions()]
         self.actions.add(actions, manager.now)
         changed = list(
@@ -320,11 +290,12 @@ class Engine:
 
     def _note_error(self) -> None:
         log.exception("The scheduler met an error, and goes on in a second")
-        self._failed_at = int(self.clock.seconds())
+        self._troubles.note_error()
 
     def _restore_after(self, damage: RollbackError) -> None:
         """The next commit fails, and so all that is not on disk is refused and undone."""
-        self._damage, self._failed_at = damage, int(self.clock.seconds())
+        self._damage = damage
+        self._troubles.note_error()
         self.committer.commit(even_if_empty=True)
 
     def _next_wakeup(self) -> int | None:
@@ -332,35 +303,25 @@ class Engine:
         return time if warning == FOREVER else warning if time is None else min(time, warning)
 
     def _on_timer(self) -> None:
-        self._timer = self._timer_set_for = None
         self.notify_manager()
         if self.store_is_down:
             self.committer.commit(even_if_empty=True)
 
     def _set_timer(self, time: int | None) -> None:
-        if self._stopped:
-            time = None
-        if time == self._timer_set_for:
-            return
-        if self._timer:
-            self._timer.cancel()
-        self._timer, self._timer_set_for = None, time
-        if time is not None:
-            delay = max(0, time - self.clock.seconds()) if time > self.manager.now else 0
-            self._timer = self.clock.callLater(min(delay, LONGEST_SLEEP_S), self._on_timer)
+        self._alarm.set(None if self._stopped else time, self.manager.now)
 
     def _write(self, batch: Batch) -> Deferred[None]:
         def write() -> Deferred[None]:
             if self._damage:
                 raise self._damage
-            snapshot = self.database.snapshot(self.manager, batch.leases.values(), batch.events)
-            return self.in_store_thread(partial(self.database.write, snapshot))
+            snapshot = self._database.snapshot(self.manager, batch.leases.values(), batch.events)
+            return self._in_store_thread(partial(self._database.write, snapshot))
 
         return maybeDeferred(write)
 
     def _saved(self, batch: Batch) -> None:
         for event in batch.events:
-            self._log(event)
+            self.event_logger.note(event)
         self._send(batch.actions)
         if self.store_is_down:
             log.info("The store works again")
@@ -388,27 +349,3 @@ class Engine:
     def _report(self, action: Action, error: str, time: int, culprits: Collection[str]) -> None:
         hosts = sum(map(self.manager.site.names.find, culprits))
         self.notify_manager(lambda: self.manager.report(action, error, time, hosts))
-
-    def _log(self, event: Event) -> None:
-        details = event.details
-        if event.type == "state":
-            self.transitions[details["state"]] += 1
-            reason = f": {details['reason']!r}" if "reason" in details else ""
-            log.info("Lease %d is %s%s", event.lease, details["state"], reason)
-        elif event.type == "notice":
-            log.info("Lease %d: %r", event.lease, details["reason"])
-        elif event.type == "machine":
-            what = details.get("reason") or f"{details['machine']}: {details['what']} by {details.get('by')!r}"
-            log.info("Lease %d: %s", event.lease, what)
-        elif event.type in ("disks", "image"):
-            how = (
-                f" by {details['by']!r}"
-                if details.get("by")
-                else f": {details.get('reason')!r}" * bool(details.get("reason"))
-            )
-            log.info("Project %r: %s %r %s%s", event.project, event.type, details["name"], details["what"], how)
-        elif event.type == "user":
-            who = details.get("name") or f"{details['users']} users"
-            log.info("Project %r: %s %s by %r", event.project, who, details["what"], details["by"])
-        elif details.get("by"):
-            log.info("%s: %s by %r", details.get("host") or f"Lease {event.lease}", details["what"], details["by"])

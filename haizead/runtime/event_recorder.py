@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from haizead.contract.disk_fate import fate_in_words
-from haizead.drivers.protocol import Guests
+from haizead.drivers.protocol import Guests, SiteDriver
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
 from haizead.model.lease import Lease
@@ -13,6 +13,7 @@ from haizead.model.risk import full_reason, is_at_risk
 from haizead.model.states import FINAL
 from haizead.scheduler.state.agenda import ENDS, Agenda
 from haizead.store.events import Event
+from haizead.store.inventory import is_at_work
 
 _Happening = tuple[int, str, dict[str, Any]]
 _FATES = {"finish": "end", "suspend": "suspend", "requeue": "requeue", "withdraw": "requeue"}
@@ -111,6 +112,10 @@ class EventRecorder:
         if fate == "end":
             details["disks"] = fate_in_words(self._grace, lease)
         return [(now, "warning", details)]
+
+
+def guests_of(driver: SiteDriver, lease: Lease) -> Guests:
+    return driver.guests(lease.id, lease.demand.vms) if is_at_work(lease) else Guests()
 
 
 def disk_events(manager: Manager) -> list[Event]:

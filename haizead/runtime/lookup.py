@@ -3,25 +3,131 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, starmap
 
+from haizea.common.faults import Fault, FaultCode
 from haizead.accounting.usage import Totals, uses_of, within
+from haizead.drivers.keys import LeaseKeys
+from haizead.drivers.naming import Vm
+from haizead.drivers.protocol import Guests, SiteDriver
 from haizead.formats.recurrence import MAX_OCCURRENCES
 from haizead.manager import Manager
 from haizead.model.lease import Lease
+from haizead.model.projects import Projects
 from haizead.model.states import FINAL
 from haizead.runtime.caller import Caller
 from haizead.runtime.engine import Engine
+from haizead.runtime.event_recorder import guests_of
+from haizead.store.database import Database
+from haizead.store.inventory import destinations
 from haizead.store.lease_filter import LeaseFilter
 
 READ_AT_ONCE = 25
 SEARCHED_AT_ONCE = 2000  # ids
 
 
-def lease_for(engine: Engine, user_ids: Iterable[str], request_id: str) -> Lease | None:
-    for user in user_ids:
-        lease_id = engine.committer.unsaved_id_for((user, request_id)) or engine.database.lease_id_for(user, request_id)
-        if lease_id:
-            return engine.lease(lease_id)
-    return None
+class Lookup:
+    def __init__(self, engine: Engine, database: Database, driver: SiteDriver) -> None:
+        self._engine = engine
+        self._database = database
+        self._driver = driver
+        self._unsaved = engine.committer
+        self._secret = database.site_secret()
+        self.vms = database.vms
+        self.bookings = database.bookings
+        self.has_settled_since = database.has_settled_since
+
+    def lease(self, lease_id: int) -> Lease | None:
+        live = self._engine.manager.leases.get(lease_id)
+        return live or self._unsaved.unsaved_lease(lease_id) or self._database.lease(lease_id)
+
+    def find(self, lease_id: int, caller: Caller) -> Lease:
+        """Raises a fault unless there is one, and the caller may see it."""
+        if lease := self.lease(lease_id):
+            return caller.require(lease)
+        if 0 < lease_id < self._engine.manager.next_id:
+            raise Fault(FaultCode.UNKNOWN_ID, f"there is no lease {lease_id} any more")
+        raise Fault(FaultCode.UNKNOWN_ID, f"there is no lease {lease_id}")
+
+    def find_in_series(self, lease_id: int, caller: Caller) -> Lease:
+        """The id of a series still finds it when its first occurrence has outlived its retention."""
+        near = map(self._engine.manager.leases.get, range(lease_id, lease_id + MAX_OCCURRENCES))
+        rest = (each.id for each in near if each and each.series == lease_id)
+        return self.find(lease_id if self.lease(lease_id) else next(rest, lease_id), caller)
+
+    def unfinished_of(self, user_id: str) -> int:
+        """How many leases."""
+        return self._engine.event_recorder.unfinished[user_id]
+
+    def whereabouts(self, lease: Lease) -> tuple[list[Vm], dict[Vm, str]]:
+        """Its VMs, and where those that are being moved are going."""
+        vms, step = self.vms(lease), lease.run and lease.run.next_step
+        if step and step.kind == "migrate" and step.began is not None:
+            return vms, destinations(vms, step, self._engine.manager.site.names.names)
+        return vms, {}
+
+    def guests_of(self, lease: Lease) -> Guests:
+        return guests_of(self._driver, lease)
+
+    def keys_of(self, lease: Lease) -> LeaseKeys:
+        return LeaseKeys.of(self._secret, lease.id, lease.submitted, lease.request.user)
+
+    def projects_ever(self) -> Projects:
+        """With those that have left, whose use is still counted."""
+        return self._database.for_accounts(self._engine.manager.site.projects)
+
+    def lease_for(self, user_ids: Iterable[str], request_id: str) -> Lease | None:
+        for user in user_ids:
+            lease_id = self._unsaved.unsaved_id_for((user, request_id)) or self._database.lease_id_for(user, request_id)
+            if lease_id:
+                return self.lease(lease_id)
+        return None
+
+    def page(self, wanted: LeaseFilter, after: int, limit: int) -> Iterator[Lease | None]:
+        """Reads a few at a time, so that it can be gone through in slices. None ends each step."""
+        stop = self._engine.manager.next_id
+        ids = range(min(after or stop, stop) - 1, 0, -1) if wanted.newest_first else range(after + 1, stop)
+        while limit and (ids := self._from_the_next_lease(ids)):
+            part, size = ids[: SEARCHED_AT_ONCE if wanted.search or wanted.at_risk else None], min(limit, READ_AT_ONCE)
+            leases = self._page(wanted, part, size)
+            yield from leases
+            yield None
+            ids, limit = ids[ids.index(leases[-1].id) + 1 if len(leases) == size else len(part) :], limit - len(leases)
+
+    def _from_the_next_lease(self, ids: range) -> range:
+        """A restore leaves millions of ids unused."""
+        if not ids or ids[0] in self._engine.manager.leases:
+            return ids
+        unsaved = (key for key in self._unsaved.unsaved_leases() if key in ids)
+        found = [*unsaved, *filter(None, [self._database.first_lease_in(ids)])]
+        return ids[min(map(ids.index, found), default=len(ids)) :]
+
+    def _page(self, wanted: LeaseFilter, ids: range, limit: int) -> list[Lease]:
+        """While the store is down, the leases that have moved on since are shown as they are now."""
+        if wanted.at_risk:
+            return [*filter(wanted.matches, filter(None, map(self._engine.manager.leases.get, ids)))][:limit]
+        unsaved = self._unsaved.unsaved_leases() if self._engine.store_is_down else {}
+        stored = self._database.list_leases(wanted, ids, limit + len(unsaved))
+        leases = [lease for lease in stored if lease.id not in unsaved] + [
+            lease for lease in unsaved.values() if lease.id in ids and wanted.matches(lease)
+        ]
+        return sorted(leases, key=lambda lease: lease.id * ids.step)[:limit]
+
+    def settled_since(self, time: int, limit: int) -> Iterator[Lease]:
+        return chain(self._database.settled_since(time, limit), list(self._unsaved.unsaved_leases().values()))
+
+    async def usage(self, caller: Caller, periods: Sequence[tuple[int, int]]) -> list[list[tuple[str, str, Totals]]]:
+        """For each period, by project and user. Leases may settle meanwhile, so the store omits those in memory."""
+        manager = self._engine.manager
+        live = {**manager.leases, **self._unsaved.unsaved_leases()}
+        of_each = await self._engine.in_slices(
+            caller, (uses_of(lease, manager.site, manager.now) for lease in live.values())
+        )
+        uses = list(chain.from_iterable(of_each))
+
+        def in_period(start: int, end: int) -> list[tuple[str, str, Totals]]:
+            stored = self._database.usage(start, end, {use.lease for use in uses})
+            return stored + [(use.project, use.user, within(use, start, end)) for use in uses]
+
+        return await self._engine.in_background(lambda: list(starmap(in_period, periods)))
 
 
 def occurrences(manager: Manager, lease: Lease, from_the_first: bool = False) -> list[Lease]:
@@ -30,56 +136,3 @@ def occurrences(manager: Manager, lease: Lease, from_the_first: bool = False) ->
     ids = range(first if from_the_first else lease.id, first + (MAX_OCCURRENCES if lease.series else 1))
     near = filter(None, map(manager.leases.get, ids))
     return [each for each in near if each.series == lease.series and each.state not in FINAL]
-
-
-def page(engine: Engine, wanted: LeaseFilter, after: int, limit: int) -> Iterator[Lease | None]:
-    """Reads a few at a time, so that it can be gone through in slices. None ends each step."""
-    stop = engine.manager.next_id
-    ids = range(min(after or stop, stop) - 1, 0, -1) if wanted.newest_first else range(after + 1, stop)
-    while limit and (ids := _from_the_next_lease(engine, ids)):
-        part, size = ids[: SEARCHED_AT_ONCE if wanted.search or wanted.at_risk else None], min(limit, READ_AT_ONCE)
-        leases = _page(engine, wanted, part, size)
-        yield from leases
-        yield None
-        ids, limit = ids[ids.index(leases[-1].id) + 1 if len(leases) == size else len(part) :], limit - len(leases)
-
-
-def _from_the_next_lease(engine: Engine, ids: range) -> range:
-    """A restore leaves millions of ids unused."""
-    if not ids or ids[0] in engine.manager.leases:
-        return ids
-    unsaved = (key for key in engine.committer.unsaved_leases() if key in ids)
-    found = [*unsaved, *filter(None, [engine.database.first_lease_in(ids)])]
-    return ids[min(map(ids.index, found), default=len(ids)) :]
-
-
-def _page(engine: Engine, wanted: LeaseFilter, ids: range, limit: int) -> list[Lease]:
-    """While the store is down, the leases that have moved on since are shown as they are now."""
-    if wanted.at_risk:
-        return [*filter(wanted.matches, filter(None, map(engine.manager.leases.get, ids)))][:limit]
-    unsaved = engine.committer.unsaved_leases() if engine.store_is_down else {}
-    stored = engine.database.list_leases(wanted, ids, limit + len(unsaved))
-    leases = [lease for lease in stored if lease.id not in unsaved] + [
-        lease for lease in unsaved.values() if lease.id in ids and wanted.matches(lease)
-    ]
-    return sorted(leases, key=lambda lease: lease.id * ids.step)[:limit]
-
-
-def settled_since(engine: Engine, time: int, limit: int) -> Iterator[Lease]:
-    return chain(engine.database.settled_since(time, limit), list(engine.committer.unsaved_leases().values()))
-
-
-async def usage(
-    engine: Engine, caller: Caller, periods: Sequence[tuple[int, int]]
-) -> list[list[tuple[str, str, Totals]]]:
-    """For each period, by project and user. Leases may settle meanwhile, so the store leaves out those in memory."""
-    manager = engine.manager
-    live = {**manager.leases, **engine.committer.unsaved_leases()}
-    of_each = await engine.in_slices(caller, (uses_of(lease, manager.site, manager.now) for lease in live.values()))
-    uses = list(chain.from_iterable(of_each))
-
-    def in_period(start: int, end: int) -> list[tuple[str, str, Totals]]:
-        stored = engine.database.usage(start, end, {use.lease for use in uses})
-        return stored + [(use.project, use.user, within(use, start, end)) for use in uses]
-
-    return await engine.in_background(lambda: list(starmap(in_period, periods)))

@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred
 
 from haizead.runtime.clock import Clock, after
 
+LEASES_PER_STEP = 4  # of the queue or a forecast, between two looks at the time
 LONGEST_ROUND_S = 0.02
 ITERATIONS_IN_A_BREAK = 4  # a new connection is accepted, read and answered in three
 

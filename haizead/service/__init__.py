@@ -1,4 +1,1 @@
-"""The daemon: the manager on Twisted and the real clock.
-
-`Engine` owns the manager and its commits. All else changes leases through the manager, within one of its commands.
-"""
+"""The daemon as a process: it finds the hosts, opens the store and the sockets, and makes each feature."""

@@ -20,19 +20,13 @@ from haizead.model.resources import BANDWIDTHS
 from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.store import access, stored_json
-from haizead.store.accounts import Accounts
 from haizead.store.audience import OWN_OR_SEATED
-from haizead.store.consoles import Consoles
-from haizead.store.disk_files import DiskFileRows
 from haizead.store.events import Event, EventLog, append_events
 from haizead.store.former import FormerHolders
 from haizead.store.inventory import Inventory
-from haizead.store.layout import Layout
 from haizead.store.lease_filter import LeaseFilter, has, stored_tags
-from haizead.store.outbox import Outbox
 from haizead.store.records import Codec, decode_disks, encode_disks, request_in
 from haizead.store.stored_json import DamagedRecordError, reading
-from haizead.store.tokens import Tokens
 
 PURGED_AT_ONCE = 2000
 
@@ -80,15 +74,10 @@ class Database:
         with ExitStack() as stack:
             access.lock(folder, stack)
             self._writer = access.connect(self._path, stack)
-            self._reader = stack.enter_context(closing(sqlite3.connect(self._path)))
+            self.reader = stack.enter_context(closing(sqlite3.connect(self._path)))
             self.close = stack.pop_all().close
-        self._reader.create_function("has", -1, has)
-        self.events = EventLog(self._reader)
-        self.tokens = Tokens(self._reader)
-        self.accounts = Accounts(self._reader)
-        self.outbox = Outbox(self._reader)
-        self.disk_files = DiskFileRows(self._reader)
-        self.consoles = Consoles(self._reader)
+        self.reader.create_function("has", -1, has)
+        self.events = EventLog(self.reader)
         self._inventory = Inventory({})
         self._written_meta: dict[str, str] = {}
         self._written_disks: Mapping[str, DiskSet] = {}
@@ -103,7 +92,7 @@ class Database:
             state = state._replace(spent=spent_in(self.for_accounts(self.site.projects), self.usage_by_project))
             self._written_disks = state.kept_disks
             leases = [self._decode(*row) for row in self.unsettled_records().items()]
-            self._inventory = Inventory(dict(self._reader.execute(_UNSETTLED_VMS)))
+            self._inventory = Inventory(dict(self.reader.execute(_UNSETTLED_VMS)))
         return state, leases
 
     def restore(self, settings: Settings) -> Manager:
@@ -120,7 +109,7 @@ class Database:
     def unsettled_records(self) -> dict[int, str]:
         """The text of each record, by the lease's id and in that order."""
         query = "SELECT id, record FROM leases INDEXED BY unsettled_leases WHERE NOT settled ORDER BY id"
-        return dict(self._reader.execute(query))
+        return dict(self.reader.execute(query))
 
     def vms(self, lease: Lease) -> list[Vm]:
         return self._inventory.vms(lease, self.site.names.names)
@@ -139,7 +128,7 @@ class Database:
 
     def get_meta(self, key: str, expected: object) -> Any:
         """A value of that type, or None if nothing is stored."""
-        rows = self._reader.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchall()
+        rows = self.reader.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchall()
         with self.explaining_damage():
             return stored_json.decode_meta(key, rows[0][0], expected) if rows else None
 
@@ -193,17 +182,6 @@ class Database:
         with access.explained(self._path):
             return work(self._writer)
 
-    def write_image(self, serial: str, record: str | None) -> None:
-        """None deletes it."""
-        with access.explained(self._path), self._writer:
-            self._writer.execute("DELETE FROM images WHERE serial = ?", [serial])
-            if record:
-                self._writer.execute("INSERT INTO images VALUES (?, ?)", [serial, record])
-
-    def image_records(self, layout: Layout[T]) -> list[T]:
-        with self.explaining_damage(), reading("list of images"):
-            return [layout.decode(text) for (text,) in self._reader.execute("SELECT record FROM images")]
-
     def purge(self, before: int) -> bool:
         """Deletes some of the leases that settled before then, and of the events. Returns whether more are left."""
         old = "SELECT id FROM leases WHERE settled AND settled < ? ORDER BY settled LIMIT ?"
@@ -252,23 +230,23 @@ class Database:
     def settled_since(self, time: int, limit: int) -> Iterator[Lease]:
         """The earliest of them, but for those that were rejected. Each is decoded only when it is asked for."""
         query = "SELECT id, record FROM leases WHERE settled AND settled >= ? AND state != 'rejected'"
-        rows = self._reader.execute(f"{query} ORDER BY settled LIMIT ?", [time, limit]).fetchall()
+        rows = self.reader.execute(f"{query} ORDER BY settled LIMIT ?", [time, limit]).fetchall()
         return starmap(self._decode, rows)
 
     def has_settled_since(self, time: int, count: int) -> bool:
         """That many of those."""
         query = "SELECT 1 FROM leases WHERE settled AND settled >= ? AND state != 'rejected' LIMIT 1 OFFSET ?"
-        return bool(self._reader.execute(query, [time, count - 1]).fetchall())
+        return bool(self.reader.execute(query, [time, count - 1]).fetchall())
 
     def lease_id_for(self, caller: str, request_id: str) -> int | None:
         query = "SELECT id FROM leases WHERE caller = ? AND request_id = ?"
-        rows = self._reader.execute(query, [caller, request_id]).fetchall()
+        rows = self.reader.execute(query, [caller, request_id]).fetchall()
         return rows[0][0] if rows else None
 
     def first_lease_in(self, ids: range) -> int | None:
         """In the order of those ids, of which there is at least one."""
         query = f"SELECT {'min' if ids.step > 0 else 'max'}(id) FROM leases WHERE id BETWEEN ? AND ?"
-        first: int | None = self._reader.execute(query, sorted((ids[0], ids[-1]))).fetchall()[0][0]
+        first: int | None = self.reader.execute(query, sorted((ids[0], ids[-1]))).fetchall()[0][0]
         return first
 
     def list_leases(self, wanted: LeaseFilter, ids: range, limit: int) -> list[Lease]:
@@ -290,7 +268,7 @@ class Database:
         return lease.id, lease.state, request.project, settled, *keys, *texts
 
     def _select(self, clauses: str, *values: object) -> list[Lease]:
-        rows = self._reader.execute(f"SELECT id, record FROM leases {clauses}", values).fetchall()
+        rows = self.reader.execute(f"SELECT id, record FROM leases {clauses}", values).fetchall()
         return [self._decode(*row) for row in rows]
 
     def _decode(self, lease_id: int, text: str) -> Lease:
@@ -301,11 +279,11 @@ class Database:
         return lease
 
     def _stored_state(self) -> StoredState:
-        texts = dict(self._reader.execute("SELECT key, value FROM meta"))
+        texts = dict(self.reader.execute("SELECT key, value FROM meta"))
         with reading("state of the site"):
             state = self._codec.decode_memory(texts)
-            if state.next_id <= (last := self._reader.execute("SELECT max(id) FROM leases").fetchone()[0] or 0):
+            if state.next_id <= (last := self.reader.execute("SELECT max(id) FROM leases").fetchone()[0] or 0):
                 raise ValueError(f"next_id is {state.next_id}, and there is a lease {last}")
         with reading("list of kept disks"):
-            sets = [decode_disks(text) for (text,) in self._reader.execute("SELECT record FROM disks")]
+            sets = [decode_disks(text) for (text,) in self.reader.execute("SELECT record FROM disks")]
         return state._replace(kept_disks={disks.key: disks for disks in sets})

@@ -11,16 +11,18 @@ from haizea.common import wire
 from haizea.common.faults import Fault, FaultCode
 from haizead.formats.validation import Schema, quoted, schema_of
 from haizead.runtime.caller import Caller
+from haizead.runtime.commands import Commands
 from haizead.runtime.dispatch import Dispatcher
-from haizead.runtime.engine import Engine
 from haizead.runtime.method import Endpoint, Fields, Method
 from haizead.web import json_text
+from haizead.web.authenticator import Authenticator
 from haizead.web.messages import ANY_VERB, PREFIX, PRIVATE, HttpRequest, HttpResponse, Route, require_body
 from haizead.web.openapi import PROBLEM_TYPE, description
 
 
 class JsonApi:
-    def __init__(self, engine: Engine, dispatcher: Dispatcher) -> None:
+    def __init__(self, engine: Commands, dispatcher: Dispatcher, authenticator: Authenticator) -> None:
+        self._authenticator = authenticator
         self._engine = engine
         self._dispatcher = dispatcher
         self._description = cache(lambda has_users: json_text.written(description(dispatcher.methods, has_users)))
@@ -35,7 +37,7 @@ class JsonApi:
         }
 
     async def _describe(self, _: HttpRequest) -> HttpResponse:
-        return HttpResponse(self._description(self._dispatcher.access.has_users), content_type="application/json")
+        return HttpResponse(self._description(self._authenticator.has_users), content_type="application/json")
 
     async def _answer(self, request: HttpRequest) -> HttpResponse:
         methods, in_path = self._find(request.path)

@@ -64,6 +64,7 @@ class Route(NamedTuple):
     answer: Answer
     refuse: Callable[[Fault], HttpResponse] = in_plain_text
     show: Answer | None = None  # answers a GET, if its verb is another
+    signpost: str = ""  # a sentence for those who come to an address that has nothing
 
 
 def require_body(request: HttpRequest) -> bytes:

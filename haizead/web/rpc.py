@@ -11,15 +11,15 @@ from defusedxml.xmlrpc import DefusedExpatParser
 from haizea.common import wire
 from haizea.common.faults import Fault, FaultCode
 from haizead.runtime.caller import Caller
+from haizead.runtime.commands import Commands
 from haizead.runtime.dispatch import Dispatcher
-from haizead.runtime.engine import Engine
 from haizead.web.json_text import DEEPEST_NESTING
 from haizead.web.messages import Answer, HttpRequest, HttpResponse, Route, require_body
 
 PARSED_AT_ONCE = 8192  # bytes
 
 
-def rpc_routes(engine: Engine, dispatcher: Dispatcher, page: Answer) -> dict[bytes, Route]:
+def rpc_routes(engine: Commands, dispatcher: Dispatcher, page: Answer) -> dict[bytes, Route]:
     """At the root, a browser gets the page."""
 
     async def answer(request: HttpRequest) -> HttpResponse:
@@ -54,7 +54,7 @@ class _ShallowUnmarshaller(xmlrpc.client.Unmarshaller):
     dispatch: ClassVar[dict[str, Any]] = xmlrpc.client.Unmarshaller.dispatch | {"dateTime.iso8601": end_time}  # type: ignore[misc]
 
 
-async def _parse_call(engine: Engine, body: bytes, caller: Caller) -> tuple[str, tuple[object, ...]]:
+async def _parse_call(engine: Commands, body: bytes, caller: Caller) -> tuple[str, tuple[object, ...]]:
     unmarshaller = _ShallowUnmarshaller(use_builtin_types=True)
     parser = DefusedExpatParser(unmarshaller, forbid_dtd=True)
     try:

@@ -12,8 +12,9 @@ from twisted.web.http import HTTPChannel
 from twisted.web.resource import Resource
 
 from haizea.common.faults import Fault, FaultCode
-from haizead.features.users.access import AccessControl
 from haizead.runtime.caller import Caller, Connection
+from haizead.runtime.limits import Limiter
+from haizead.web.authenticator import Authenticator
 from haizead.web.json_api import problem
 from haizead.web.listeners import is_loopback
 from haizead.web.messages import ANY_VERB, LARGEST_BODY, HttpRequest, HttpResponse, Route, subprotocols_in
@@ -23,14 +24,6 @@ from haizead.web.streamed_body import StreamedBody
 TOKEN_PROTOCOL = "token."
 
 log = logging.getLogger(__name__)
-
-
-async def _show_the_way(_: HttpRequest) -> HttpResponse:
-    places = "The portal is at /, XML-RPC at / and /RPC2, and JSON under /api/v1."
-    raise Fault(FaultCode.UNKNOWN_ID, f"{places} Images are PUT to /images?name=NAME.")
-
-
-_NOWHERE = Route(ANY_VERB, _show_the_way)
 
 
 class _Channel(HTTPChannel):
@@ -86,20 +79,24 @@ class _Channel(HTTPChannel):
 class Server(server.Site):
     protocol: Any = _Channel
 
-    def __init__(self, reactor: Any, access: AccessControl, routes: Mapping[bytes, Route]) -> None:
-        super().__init__(_Root(access, routes), _LimitedRequest, reactor=reactor, parsePOSTFormSubmission=False)
-        self._access = access
+    def __init__(
+        self, reactor: Any, authenticator: Authenticator, limiter: Limiter, routes: Mapping[bytes, Route]
+    ) -> None:
+        super().__init__(
+            _Root(authenticator, limiter, routes), _LimitedRequest, reactor=reactor, parsePOSTFormSubmission=False
+        )
+        self._limiter = limiter
         self.channels: dict[Any, None] = {}  # the oldest first
 
     def buildProtocol(self, addr: Any) -> Any:
         """When there are too many connections, the oldest one that is not being answered makes way."""
-        if len(self.channels) >= self._access.limits.connections:
+        if len(self.channels) >= self._limiter.limits.connections:
             idle = next((channel for channel in self.channels if not channel.is_being_answered), None)
             if not idle:
                 return None
             del self.channels[idle]
             idle.transport.abortConnection()
-        self.timeOut = self._access.limits.idle_time
+        self.timeOut = self._limiter.limits.idle_time
         channel = super().buildProtocol(addr)
         self.channels[channel] = None
         return channel
@@ -135,9 +132,10 @@ class _LimitedRequest(server.Request):
 class _Root(Resource):
     isLeaf = True
 
-    def __init__(self, access: AccessControl, routes: Mapping[bytes, Route]) -> None:
+    def __init__(self, authenticator: Authenticator, limiter: Limiter, routes: Mapping[bytes, Route]) -> None:
         super().__init__()
-        self._access = access
+        self._authenticator = authenticator
+        self._limiter = limiter
         self._routes = routes
         self._calls_in_hand = 0
 
@@ -172,12 +170,17 @@ class _Root(Resource):
     def _route_for(self, path: bytes) -> Route:
         """One that ends in a slash, other than the root, has all that lies below it."""
         below = (route for start, route in self._routes.items() if start[1:].endswith(b"/") and path.startswith(start))
-        return self._routes.get(path) or next(below, _NOWHERE)
+        return self._routes.get(path) or next(below, Route(ANY_VERB, self._show_the_way))
+
+    async def _show_the_way(self, _: HttpRequest) -> HttpResponse:
+        places = ["The portal is at /, XML-RPC at / and /RPC2, and JSON under /api/v1."]
+        places += [route.signpost for route in self._routes.values() if route.signpost]
+        raise Fault(FaultCode.UNKNOWN_ID, " ".join(places))
 
     async def _reply(self, route: Route, request: Any, finished: Deferred[None]) -> HttpResponse:
         uid, verb = unix_peer(request.channel.transport), request.method.replace(b"HEAD", b"GET")
         if self._is_from_another_site(request) or (
-            uid is None and not self._access.has_users and not _is_for_loopback(request)
+            uid is None and not self._authenticator.has_users and not _is_for_loopback(request)
         ):
             raise Fault(403, "This daemon answers no other site's pages and, with no users, only its own machine.")
         if verb == b"GET" and route.show:
@@ -187,9 +190,9 @@ class _Root(Resource):
             return route.refuse(Fault(405, advice))._replace(headers={"Allow": route.verb.decode()})
         headers = [(name, value) for name, values in request.requestHeaders.getAllRawHeaders() for value in values]
         local_uid = uid
-        if uid is None and self._access.is_for_its_operator:
+        if uid is None and self._authenticator.is_for_its_operator:
             local_uid = _loopback_peer(request.channel.transport)
-        connection = Connection(partial(self._access.identify, _token(request), uid, headers, local_uid))
+        connection = Connection(partial(self._authenticator.identify, _token(request), uid, headers, local_uid))
         finished.addCallback(lambda _: connection.close())
         arguments = {
             name.decode(errors="replace"): [each.decode(errors="replace") for each in given]
@@ -205,12 +208,12 @@ class _Root(Resource):
     def _is_from_another_site(self, request: Any) -> bool:
         """A proxy signs in whatever a browser sends it, so behind one a page that came without TLS is not ours."""
         origin, host = _header(request, b"Origin"), _header(request, b"Host")
-        may_be_plain = not self._access.has_proxy or _is_for_loopback(request)
+        may_be_plain = not self._authenticator.has_proxy or _is_for_loopback(request)
         return origin not in ("", f"https://{host}", f"http://{host}" * may_be_plain)
 
     def _admit(self, connection: Connection) -> Caller:
         caller = connection.identify()._replace(connection=connection)
-        self._access.require_room(caller, self._calls_in_hand)
+        self._limiter.require_room(caller, self._calls_in_hand)
         return caller
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from haizead.config.files import load_config
-from haizead.features.hosts.checks import who_reads_frames
+from haizead.service.host_checks import who_reads_frames
 from tests.support.nodes import TEMPLATE, assert_unbroken, counts, until
 from tests.support.processes import ROOT, run
 

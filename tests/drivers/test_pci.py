@@ -6,7 +6,6 @@ import pytest
 
 from haizead.drivers.host_driver import VmSpec
 from haizead.formats.errors import InputError
-from haizead.runtime.supervisor import EngineSupervisor
 from tests.support.fake_clock_daemon import FakeClockDaemon
 from tests.support.scenarios import SteppedManager, config_of, simulate, timeline
 
@@ -54,7 +53,7 @@ def test_a_vm_with_a_device_is_stopped_for_a_reservation_and_never_saved():
 def test_the_user_and_the_driver_are_told_the_same_addresses(tmp_path):
     daemon, orders = FakeClockDaemon(tmp_path, hosts(CARD, "D8:00.0")), []
     daemon.carry_out = lambda action, real=daemon.carry_out: (
-        orders.append(EngineSupervisor(daemon.engine, daemon.users).order_for(action)),
+        orders.append(daemon._supervisor.order_for(action)),
         real(action),
     )[1]
     daemon.call("lease.create", duration=100, resources={"gpu": 2})

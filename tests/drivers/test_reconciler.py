@@ -9,7 +9,7 @@ from haizead.drivers.calls import HostCalls
 @pytest.fixture
 def site(folder_site):
     site = folder_site.start(enactment={"grace": 0})
-    return site.daemon, site.daemon.engine.driver, list(site.hosts.values())
+    return site.daemon, site.daemon.runtime.driver, list(site.hosts.values())
 
 
 def test_a_survey_that_missed_a_disks_arrival_does_not_cost_it_its_image(site, monkeypatch):

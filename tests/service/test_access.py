@@ -12,6 +12,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault, Unreachable
+from haizead.feature import AUTHENTICATOR
 from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET, call
 from tests.support.methods import (
     BOOKERS,
@@ -57,7 +58,7 @@ async def code_of(site, role, method, argument):
 
 
 async def json_code_of(site, role, method, fields):
-    endpoint = site.daemon.methods[method].endpoint
+    endpoint = site.runtime.methods[method].endpoint
     path, rest = endpoint.path.format(**fields), {key: fields[key] for key in fields.keys() - endpoint.path_fields}
     if endpoint.has_body:
         status, _ = await site.json(endpoint.verb, path, role, rest)
@@ -74,7 +75,7 @@ async def test_every_method_and_page_with_every_role(site, role):
         *(row.split()[0] for row in METHODS),
         "system.multicall",
     }
-    assert {path.decode() for path in site.daemon.routes} == {
+    assert {path.decode() for path in site.daemon.assembly.routes()} == {
         *PAGES,
         *STREAMS,
         "/pages/",
@@ -82,7 +83,7 @@ async def test_every_method_and_page_with_every_role(site, role):
         "/images",
         "/api/v1/",
     }
-    assert {name for name, method in site.daemon.methods.items() if method.endpoint} == IN_JSON
+    assert {name for name, method in site.runtime.methods.items() if method.endpoint} == IN_JSON
     for row, (allowed, fields) in METHODS.items():
         method = row.split()[0]
         direct = await code_of(site, role, method, await aimed(fields))
@@ -163,7 +164,7 @@ async def test_on_the_unix_socket_the_caller_is_their_unix_user(serve, tmp_path_
 
 
 def test_a_unix_user_who_is_not_listed_is_refused_unless_root(daemon_of):
-    access = daemon_of(users={"alice": {}}).access
+    access = daemon_of(users={"alice": {}}).runtime.need(AUTHENTICATOR)
     assert access.identify(None, 0).is_admin
     with pytest.raises(Fault, match="uid 54321 is not one of this site's users"):
         access.identify(None, 54321)

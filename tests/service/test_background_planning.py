@@ -6,11 +6,11 @@ from random import Random
 import pytest
 from twisted.internet.defer import Deferred
 
-from haizead.features.users.access import ANYONE
 from haizead.formats.errors import InputError
 from haizead.formats.values import iso_time
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
+from haizead.runtime.caller import ANYONE
 from tests.support.fake_clock_daemon import FakeClockDaemon
 
 LONG = {"duration": 60, "start": iso_time(5000), "repeat": {"rule": "FREQ=DAILY;COUNT=201", "zone": "UTC"}}

@@ -13,10 +13,9 @@ from icalendar import Calendar
 from haizea._cli.calendar import calendar
 from haizead.contract.lease_view import LeaseViewer
 from haizead.features.calendar import view as calendar_view
-from haizead.features.users.access import ANYONE
 from haizead.formats.values import iso_time
 from haizead.model.hostnames import expand
-from haizead.runtime.caller import Caller, Connection
+from haizead.runtime.caller import ANYONE, Caller, Connection
 from tests.support.scenarios import identical_hosts
 
 HOSTS = {"c[1-29]": 6, "a[1-45]": 3, "b[1-27]": 7}  # and their cores

@@ -3,7 +3,6 @@
 import pytest
 from pytest_twisted import ensureDeferred
 
-from haizead.features.hosts.probation import HostProbation
 from tests.support.in_process_daemon import PROJECTS, USERS
 
 SOON = "1970-01-01T00:10:00Z"
@@ -107,7 +106,7 @@ def failing_site(daemon_of, check_fails):
     daemon.is_instant = False
     if not check_fails:
         daemon.try_host = passing_check
-    HostProbation(daemon.engine, 60)
+    daemon.assembly.features["hosts"].start()
     daemon.call("lease.create", duration=100)
     daemon.wait(10)
     return daemon

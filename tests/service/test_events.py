@@ -74,7 +74,7 @@ def test_a_warning_comes_before_a_preemption(daemon_of):
 def test_retention_deletes_old_leases_and_events_but_keeps_ids_and_usage(daemon):
     daemon.call("lease.create", duration=36, project="a")
     daemon.call("lease.create", duration=9000, project="b")
-    RetentionSweeper(daemon.engine).configure(50)
+    RetentionSweeper(daemon.clock, daemon.runtime.storage).configure(50)
     daemon.wait(80)
     assert daemon.call("lease.get", id=1)["state"] == "done"
     daemon.wait(30)
@@ -142,7 +142,7 @@ def test_an_event_that_is_stored_in_the_middle_of_a_poll_is_not_passed_over(daem
 
 def test_a_series_is_cancelled_by_its_id_after_its_first_lease_is_deleted(daemon):
     daemon.call("lease.create", duration=5, start=iso_time(1), repeat={"rule": "FREQ=DAILY;COUNT=3", "zone": "UTC"})
-    RetentionSweeper(daemon.engine).configure(5)
+    RetentionSweeper(daemon.clock, daemon.runtime.storage).configure(5)
     daemon.wait(20)
     assert (daemon.call("lease.get", id=1), daemon.call("lease.cancel", id=1, series=True)["cancelled"]) == (
         404,

@@ -81,7 +81,7 @@ def test_a_gap_in_the_events_is_told_at_once(daemon):
     daemon.call("lease.create", duration=1)
     daemon.wait(2)
     before = daemon.call("events.since", after=1)
-    RetentionSweeper(daemon.engine).configure(5)
+    RetentionSweeper(daemon.clock, daemon.runtime.storage).configure(5)
     daemon.wait(20)
     assert "gap" not in before
     assert daemon.call("events.since", after=1, wait=60) == {"events": [], "next": before["next"], "gap": True}

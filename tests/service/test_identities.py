@@ -9,6 +9,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from haizea._cli.usage import usage
+from haizead.feature import LOGINS
 from haizead.formats.values import iso_time
 from haizead.store import schema
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
@@ -80,7 +81,7 @@ async def test_a_newcomer_gets_nothing_of_a_removed_user_of_that_name_until_it_i
     assert await site.code("lease.create", "teacher", **LATER, project="red", disks="work", for_user="ada") == 409
     assert (await site.call("lease.create", new, **LATER, request_id="k"))["id"] == 3
     await site.call("key.add", new, key=KEY)
-    assert not site.daemon._users.keys_for([site.daemon.engine.lease(2).request.user], "red")
+    assert not site.runtime.need(LOGINS).keys_for([site.runtime.lookup.lease(2).request.user], "red")
     leases = (await site.json("GET", "/leases?state=all&user=ada", "boss"))[1]["leases"]
     assert [(each["user"], "user_has_left" in each) for each in leases] == [
         ("ada", True),

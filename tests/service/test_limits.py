@@ -17,10 +17,10 @@ from twisted.internet.threads import deferToThread
 from haizea import Client, Fault
 from haizea.common import wire
 from haizead.config.sections import Limits
-from haizead.features.users.access import AccessControl
 from haizead.formats.values import iso_time
 from haizead.model.roles import Role
 from haizead.runtime.caller import Caller
+from haizead.runtime.limits import Limiter
 from tests.support.in_process_daemon import call
 
 LATER = {"duration": 60, "start": "2099-01-01T00:00Z"}
@@ -162,8 +162,8 @@ def test_a_burst_is_allowed_and_then_the_rate():
         return "all"
 
     now = 100
-    access = AccessControl(None, lambda: now)
-    access.configure(Limits(calls_per_second=5))
+    access = Limiter(lambda: now)
+    access.limits = Limits(calls_per_second=5)
     alice = Caller("alice", False)
     assert [allowed(each) for each in (alice, Caller("bob", False), Caller("boss", True))] == [50, 50, "all"]
     now += 2

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from haizea import Fault
+from haizead.feature import AUTHENTICATOR
 from haizead.web.peers import loopback_peer
 from tests.support.processes import program
 
@@ -57,8 +58,8 @@ def test_a_simulated_site_with_no_users_is_open_on_loopback(daemon_process):
 
 
 def test_the_daemons_own_user_gets_in_and_one_who_cannot_be_told_does_not(daemon_of, monkeypatch):
-    access = daemon_of().access
-    access.configure(access.limits, has_real_hosts=True)
+    access = daemon_of().runtime.need(AUTHENTICATOR)
+    access.configure(proxy=None, has_real_hosts=True)
     monkeypatch.setattr(os, "geteuid", lambda: 54321)
     assert [access.identify(None, None, (), uid).is_admin for uid in (0, 54321)] == [True, True]
     for uid, words in ((54322, "you are uid 54322"), (None, "cannot tell who you are")):

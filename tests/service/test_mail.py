@@ -8,6 +8,7 @@ from aiosmtpd.smtp import AuthResult
 from pytest_twisted import ensureDeferred
 
 from haizead.features.mail.smtp import MailServer
+from haizead.features.mail.tables import Outbox
 from tests.support.in_process_daemon import eventually
 from tests.support.inbox import site_with
 from tests.support.processes import make_certificate
@@ -72,12 +73,12 @@ async def test_mail_is_tried_again_through_a_restart_and_holds_nothing_up(serve,
         site = site_with(serve, inbox.settings)
         for user in ("owner", "other", "peer"):
             await site.call("lease.create", user, duration=60, start=SERIES["start"].replace("01T", f"0{len(user)}T"))
-        await eventually(lambda: site.daemon.engine.database.outbox.size() == 3)
+        await eventually(lambda: Outbox(site.runtime.storage.reader).size() == 3)
         assert b"haizea_mail_backlog 3" in (await site.get("/metrics", "boss"))[1]
         await site.daemon.stop()
     inbox.open().answers["DATA"] = {"owner@example.org": ["451 Later"], "other@example.org": ["550 Never"]}
     site.start()
-    await eventually(lambda: not site.daemon.engine.database.outbox.size())
+    await eventually(lambda: not Outbox(site.runtime.storage.reader).size())
     assert [len(inbox.subjects(user)) for user in ("owner", "other", "peer")] == [1, 0, 1]
 
 

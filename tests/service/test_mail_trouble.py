@@ -17,8 +17,8 @@ from twisted.internet.threads import deferToThread
 
 from haizead.cli import check_config
 from haizead.features.mail import letters
+from haizead.features.mail.tables import Message, Outbox
 from haizead.store import access
-from haizead.store.outbox import Message, Outbox
 from tests.support.in_process_daemon import eventually
 from tests.support.inbox import HANG_UP, STALL, site_with
 from tests.support.processes import DaemonProcess, make_certificate
@@ -41,7 +41,7 @@ def change(site, statement):
 
 
 def backlog(site):
-    return site.daemon.engine.database.outbox.size()
+    return Outbox(site.runtime.storage.reader).size()
 
 
 def check(path, capsys):

@@ -101,7 +101,7 @@ def test_two_calls_at_once_do_not_both_take_the_last_seats(daemon_of, monkeypatc
 @pytest.mark.parametrize("change", [{"vms": 4}, {"duration": 601}, {"extend_by": 541}, {"end": iso_time(701)}])
 def test_an_update_passes_no_limit_of_a_lease(daemon_of, change):
     daemon = daemon_of(hosts=9, projects={"default": {"quota": {"longest_lease": 600}}})
-    daemon.access.configure(daemon.access.limits._replace(vms=3))
+    daemon.limiter.limits = daemon.limiter.limits._replace(vms=3)
     before = daemon.call("lease.create", duration=60, start=iso_time(100))
     assert daemon.call("lease.update", id=1, **change) in (409, 429)
     assert daemon.call("lease.get", id=1) == before

@@ -78,7 +78,7 @@ def test_a_removal_that_is_cut_off_at_any_write_is_whole_or_not_at_all_and_may_b
                 write, done = site.writes.pop(0)
                 done.callback(write())
         token, site = site.token, daemon_of(**SETTINGS)
-        Leavers(site.engine, site.users).catch_up()
+        Leavers(site.engine, site.users, site.runtime.event_waiters).catch_up()
         site.wait(0)
         seated = ["ada" in each["seats"] for each in site.call("lease.list")["leases"]]
         outcomes.add((site.as_user(token) is not None, *seated))
@@ -101,7 +101,7 @@ def test_taking_a_user_out_of_one_project_may_be_sent_again(daemon_of):
 def test_if_nothing_at_all_can_be_written_it_still_holds_and_the_reply_says_for_how_long(daemon_of, monkeypatch):
     site = with_ada(daemon_of(**SETTINGS))
     site.database._writer.execute("PRAGMA query_only = ON")
-    site.users._in_store_thread = site.in_background
+    site.runtime.storage._in_store_thread = site.in_background
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: os.close(-1))
         assert [site.teach("user.remove", name="ada") for _ in range(2)] == [503, 503]

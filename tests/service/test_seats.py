@@ -82,10 +82,10 @@ def test_each_seat_keeps_its_disk_as_others_come_and_go(site):
     assert site.by("teacher", "seat.reset", id=2, seat="student") == 409
     site.skip_to(86400 + 210)
     assert boots(site) == {"student": (2, False), "member": (3, True)}
-    assert set(homes_of(site.engine, "1")) == {1, 2, 3}
+    assert set(homes_of(site.engine.manager, site.runtime.lookup, "1")) == {1, 2, 3}
     site.skip_to(86400 + 300)
     site.by("teacher", "seat.reset", id=1, seat="student")
-    assert set(homes_of(site.engine, "1")) == {1, 3}
+    assert set(homes_of(site.engine.manager, site.runtime.lookup, "1")) == {1, 3}
     site.skip_to(2 * 86400 + 210)
     assert boots(site) == {"student": (2, True), "member": (3, False), "neighbour": (1, False)}
 
@@ -97,10 +97,10 @@ def test_a_seat_whose_first_boot_is_called_off_keeps_no_disk(daemon_of):
     site.by("teacher", "seat.add", id=2, seats=["member"])
     site.is_instant = False
     site.skip_to(86400 + 195)
-    assert set(homes_of(site.engine, "1")) == {1, 2, 3}
+    assert set(homes_of(site.engine.manager, site.runtime.lookup, "1")) == {1, 2, 3}
     site.by("teacher", "lease.cancel", id=2)
     site.skip_to(86400 + 300)
-    assert set(homes_of(site.engine, "1")) == {1, 2}
+    assert set(homes_of(site.engine.manager, site.runtime.lookup, "1")) == {1, 2}
     site.skip_to(2 * 86400 + 210)
     assert boots(site) == {"neighbour": (1, False), "student": (2, False), "member": (3, True)}
 

@@ -6,9 +6,7 @@ from random import Random
 
 import pytest
 
-from haizead.features.users import credentials
 from haizead.formats.ssh_keys import authorized_keys
-from haizead.formats.validation import record
 from tests.support.in_process_daemon import PROJECTS, USERS
 from tests.support.keys import public_key
 from tests.support.processes import program
@@ -98,11 +96,9 @@ def test_a_bad_key_is_refused_with_its_cause_and_is_not_quoted(daemon_of, text, 
         assert (cause in daemon.complaint, "AAAA" in daemon.complaint) == (True, False), daemon.complaint
 
 
-def test_a_damaged_key_that_is_stored_stops_no_lease_and_can_be_removed(daemon_of, monkeypatch):
-    with monkeypatch.context() as unchecked:
-        unchecked.setattr(credentials, "_NEW_KEYS", record({"key": str.splitlines}))
-        daemon = daemon_of(projects=PROJECTS, users=USERS)
-        daemon.call("key.add", daemon.as_user("owner"), key=KEY[:50])
+def test_a_damaged_key_that_is_stored_stops_no_lease_and_can_be_removed(daemon_of):
+    with daemon_of(projects=PROJECTS, users=USERS).database._writer as store:
+        store.execute("INSERT INTO keys VALUES ('owner', ?, NULL)", [KEY[:50]])
     daemon = daemon_of(projects=PROJECTS, users=USERS)
     owner = daemon.as_user("owner")
     daemon.call("lease.create", owner, duration=60)

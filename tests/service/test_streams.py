@@ -22,7 +22,7 @@ class Streams:
     def __init__(self, site, stack, **environment):
         self.site, self.stack, self.guests, self.asked = site, stack, [], []
         self.environment = os.environ | {"HAIZEA_SERVER": site.url, "HAIZEA_TOKEN": site.tokens["owner"]} | environment
-        site.daemon.engine.driver.connect = self.connect
+        site.runtime.driver.connect = self.connect
 
     async def connect(self, vm, port):
         ours, theirs = socket.socketpair()
@@ -55,7 +55,7 @@ class Streams:
 
     @property
     def count(self):
-        return self.site.daemon._access._held.total()
+        return self.site.runtime.limiter._held.total()
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred
 
+from haizead.feature import LOGINS
+from haizead.store.tokens import Tokens
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
 from tests.support.keys import public_key
 from tests.support.spreadsheets import workbook
@@ -28,7 +30,7 @@ def test_a_roster_with_a_bad_row_changes_nothing(site, bad):
     assert site.by("teacher", "user.add_roster", roster=f"username,email\nada\nben\n{bad}\n") == 400
     assert site.complaint.startswith("row 4: ")
     assert "ada" not in site.users
-    assert site.database.tokens.all() == []
+    assert Tokens(site.database.reader).all() == []
 
 
 def test_a_site_with_no_users_takes_none(daemon):
@@ -67,7 +69,9 @@ def test_what_a_managers_token_makes_works_only_in_their_projects(site):
         site.by(each, "site.availability", duration=1, project="red") == 403 for each in (issued, made, whole["token"])
     ]
     assert codes == [True, True, False]
-    assert [site.users.keys_for([site.users.id_of("ada")], name).popitem()[1] for name in ("blue", "red")] == [
+    assert [
+        site.runtime.need(LOGINS).keys_for([site.users.id_of("ada")], name).popitem()[1] for name in ("blue", "red")
+    ] == [
         [KEY, OTHER_KEY],
         [OTHER_KEY],
     ]
@@ -96,7 +100,7 @@ def test_users_outlast_a_restart_and_a_name_inherits_nothing(site, daemon_of):
 
 def test_nothing_changes_while_the_disk_fails(site):
     site.database._writer.execute("PRAGMA query_only = ON")
-    site.users._in_store_thread = site.in_background
+    site.runtime.storage._in_store_thread = site.in_background
     assert site.by("teacher", "user.add", name="ada") == 503
     assert "ada" not in site.users
 
@@ -114,7 +118,7 @@ async def test_removing_a_user_ends_their_access_at_once(serve):
     token = (await site.call("user.add", "teacher", name="ada"))["token"]
     feed = (await site.call("token.add", token, feed=True))["path"]
     waiting = Deferred.fromCoroutine(site.code("events.since", token, after=1, wait=20))
-    await eventually(lambda: site.daemon._access._held.total())
+    await eventually(lambda: site.runtime.limiter._held.total())
     await site.call("user.remove", "teacher", name="ada")
     assert [await waiting, await site.code("lease.list", token), (await site.get(feed))[0]] == [401] * 3
 

@@ -19,7 +19,7 @@ POLL = {"lease": 99, "wait": 60}
 
 
 def polls_in_hand(site):
-    return site.daemon._access._held.total()
+    return site.runtime.limiter._held.total()
 
 
 def begin_poll(site, user):

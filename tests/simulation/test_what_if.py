@@ -10,7 +10,6 @@ import pytest
 
 from haizead.cli.main import main
 from haizead.formats.values import instant, iso_time
-from haizead.runtime.supervisor import EngineSupervisor
 from tests.support.fake_clock_daemon import FakeClockDaemon
 
 SETTINGS = {"images": {"staging": "multicast", "bandwidth": 4000}, "suspend_rate": 256, "resume_rate": 256}
@@ -135,7 +134,7 @@ def act_at_random(daemon, random):
     daemon.call(method, **fields)
     engine = daemon.engine
     if random.random() < 0.03:
-        supervisor = EngineSupervisor(engine, daemon.users)
+        supervisor = daemon._supervisor
         supervisor.report_health(host, random.choice(["lost", "unreachable"]))
         daemon.wait(random.randint(0, 30))
         supervisor.report_health(host, "up")

@@ -6,21 +6,17 @@ from twisted.internet.defer import Deferred, execute, succeed
 from twisted.internet.task import Clock
 
 from haizead.drivers.simulated.driver import SimulatedDriver
-from haizead.features.disks.ledger import EngineDiskLedger
-from haizead.features.images.library import ImageLibrary
-from haizead.features.leases.heartbeats import HeartbeatMonitor
-from haizead.features.users.access import ANYONE, AccessControl
-from haizead.features.users.directory import UserDirectory
-from haizead.runtime.background_planning import BackgroundPlanner
-from haizead.runtime.engine import Engine
-from haizead.runtime.supervisor import EngineSupervisor
-from haizead.service.daemon import dispatcher_for
+from haizead.feature import DISK_LEDGER
+from haizead.features.users.interface import USERS
+from haizead.runtime.caller import ANYONE
+from haizead.service.assembly import Assembly
+from haizead.service.discovery import Discovery
 from haizead.store.database import Database
 from tests.support.scenarios import config_of
 
 
 class FakeClockDaemon(SimulatedDriver):
-    def __init__(self, folder, hosts=2, now=0, warning=0, catalogue=(), **settings):
+    def __init__(self, folder, hosts=2, now=0, warning=0, catalogue=(), driver_for=None, host_drivers=(), **settings):
         self.clock, self.writes, self.performed, self.broken = Clock(), [], [], False
         self.commits = 0
         self.spent = 0  # seconds of work, as the stopwatch has them
@@ -31,27 +27,27 @@ class FakeClockDaemon(SimulatedDriver):
         self.is_instant = True
         self.database = Database(folder, config.site())
         self.database.set_meta("config", config.for_simulations())
-        self.engine = Engine(
-            self.clock,
-            self.database,
-            config.settings(in_daemon=True),
-            self,
-            self.hold_write,
-            self.in_background,
-            lambda: self.spent,
+        self.settings = config.settings(in_daemon=True)
+        config.catalogue = lambda: dict(catalogue)
+        self.assembly = Assembly(
+            reactor=self.clock,
+            config=config,
+            database=self.database,
+            driver_for=lambda _: driver_for(self) if driver_for else self,
+            in_store_thread=self.hold_write,
+            in_background=self.in_background,
+            stopwatch=lambda: self.spent,
         )
-        self.users = UserDirectory(self.database, self.hold_write)
-        self.users.configure(config.users, self.engine.manager.site.projects)
-        self.ledger = EngineDiskLedger(self.engine)
-        self.start(EngineSupervisor(self.engine, self.users), self.ledger)
+        self.engine, self.runtime = self.assembly.engine, self.assembly.runtime
+        runtime, features = self.runtime, self.assembly.features
+        self.users, self.ledger = runtime.need(USERS), runtime.need(DISK_LEDGER)
+        self.planner, self.dispatcher, self.limiter = runtime.planner, runtime.dispatcher, runtime.limiter
+        # The other features' own work would add commits and timers to those that tests count.
+        features["users"].configure(config, None)
+        features["leases"].start()
+        self.limiter.limits, self.limiter._stopwatch = config.limits, self.clock.seconds
         self.engine.event_recorder.notice = warning
-        self.access = access = AccessControl(self.users, self.clock.seconds, self.clock.seconds)
-        access.configure(config.limits)
-        self.planner = BackgroundPlanner(self.engine)
-        library = ImageLibrary(self.database, folder, dict(catalogue), ())
-        self.dispatcher = dispatcher_for(
-            self.engine, library, access, self.planner, HeartbeatMonitor(self.engine), self.ledger
-        )
+        self.assembly.start_driver(Discovery(config, host_drivers))
         self.engine.notify_manager()
 
     def perform(self, action):

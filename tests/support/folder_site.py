@@ -13,7 +13,6 @@ from haizead.drivers.cluster import ClusterDriver
 from haizead.drivers.host_driver import DiskFacts
 from haizead.drivers.specs import GuestSettings
 from haizead.runtime.engine import Engine
-from haizead.runtime.supervisor import EngineSupervisor
 from tests.drivers.folder_driver import FolderDriver
 from tests.support.fake_clock_daemon import FakeClockDaemon
 
@@ -45,23 +44,31 @@ class FolderSite:
         self.state, self.catalogue, self.daemon = state, {"blank": bed.image}, None
         self.hosts = {name: MarkingDriver(bed.driver(name).host) for name in ("node1", "node2")}
         without_ssh = () if has_ssh else self.catalogue
-        guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), way_out, False, without_ssh, 10)
+        self.guests = GuestSettings("template", IPv4Network("10.77.0.0/16"), way_out, False, without_ssh, 10)
 
-        def engine(clock, database, settings, _, *rest):
-            driver = ClusterDriver(clock, settings, guests, self.catalogue, database.site_id())
-            return Engine(clock, database, settings._replace(measures_disks=True), driver, *rest)
+        def engine(settings, **rest):
+            return Engine(settings=settings._replace(measures_disks=True), **rest)
 
-        monkeypatch.setattr("tests.support.fake_clock_daemon.Engine", engine)
+        monkeypatch.setattr("haizead.service.assembly.Engine", engine)
         monkeypatch.setattr(HostCalls, "_on_a_thread", lambda _, call: execute(call))
+
+    def driver_for(self, daemon):
+        return ClusterDriver(daemon.clock, daemon.settings, self.guests, self.catalogue, daemon.database.site_id())
 
     def start(self, later_by=0, **settings):
         now = later_by + (int(self.daemon.clock.seconds()) if self.daemon else 100)
         self.close()
         images = {"staging": "unicast", "cache": 0}
-        self.daemon = daemon = FakeClockDaemon(self.state, now=now, catalogue=self.catalogue, images=images, **settings)
+        self.daemon = daemon = FakeClockDaemon(
+            self.state,
+            now=now,
+            catalogue=self.catalogue,
+            images=images,
+            driver_for=self.driver_for,
+            host_drivers=list(self.hosts.values()),
+            **settings,
+        )
         self.call, self.wait = daemon.call, daemon.wait
-        daemon.engine.driver.start(EngineSupervisor(daemon.engine, daemon.users), daemon.ledger)
-        daemon.engine.driver.use_hosts(list(self.hosts.values()), {})
         return self
 
     def close(self):

@@ -52,7 +52,7 @@ class InProcessDaemon:
 
     def start(self):
         self.daemon = Daemon(reactor, self.load(), self.state)
-        self.url = self.daemon.url
+        self.url, self.runtime = self.daemon.url, self.daemon.assembly.runtime
 
     def load(self):
         self.path.write_text(yaml.safe_dump(self.tree))
@@ -80,7 +80,7 @@ class InProcessDaemon:
         return 200
 
     def hook_is_idle(self):
-        return not self.daemon._hook.backlog
+        return not self.daemon.assembly.features["events"]._hook._follower.backlog
 
     def get(self, path, user=None, **headers):
         return post(self.url, None, "GET", path, **headers | self.credentials(user))

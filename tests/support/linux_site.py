@@ -9,7 +9,7 @@ from subprocess import PIPE, Popen
 
 from haizea import Client
 from haizead.config.files import load_config
-from haizead.features.hosts.discovery import host_drivers
+from haizead.service.discovery import host_drivers
 from tests.support.nodes import until
 from tests.support.processes import BIN, run
 

@@ -5,6 +5,7 @@ from itertools import count
 
 from haizead.drivers.host_driver import DiskFacts
 from haizead.drivers.naming import DiskId
+from haizead.feature import DISK_LEDGER
 from tests.support.keys import public_key
 from tests.support.qcow2 import BOOT_SECTOR
 
@@ -136,7 +137,7 @@ async def aim(site, role, fields):
     if "key" in fields and role in EVERYONE:
         await site.call("key.add", role, **fields)
     if fields.get("name") == FOUND:
-        ledger, serial = site.daemon.disk_ledger, next(SERIALS) + 1000
+        ledger, serial = site.runtime.need(DISK_LEDGER), next(SERIALS) + 1000
         ledger.strays.note("node1", [file := ledger.naming.disk(DiskId(str(serial), 1))])
         ledger.strays.note_facts("node1", {file: DiskFacts(1, 1, "")})
         return {"name": f"found-{serial}", "new_name": f"back{serial}", "project": "red"}

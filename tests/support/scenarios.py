@@ -9,7 +9,7 @@ from haizead.contract.to_model import request_of
 from haizead.contract.viewer import LeaseViewer
 from haizead.formats.validation import validate
 from haizead.manager import Manager
-from haizead.runtime.background_planning import Snapshot
+from haizead.runtime.snapshot import Snapshot
 from haizead.simulation.loop import Simulation
 from haizead.store.records import Codec, decode_disks, encode_disks
 from haizead.workloads.entries import Entry

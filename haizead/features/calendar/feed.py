@@ -4,24 +4,25 @@ from functools import partial
 
 from haizea.common.faults import FaultCode
 from haizea.common.ical import as_icalendar
-from haizead.features.users.access import AccessControl
-from haizead.features.users.credentials import FEED_PATH
-from haizead.formats.feed import REFRESH, event_of
-from haizead.runtime.engine import Engine
+from haizead.features.calendar.feed_entry import REFRESH, event_of
+from haizead.features.users.interface import FEED_PATH, Users
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
+from haizead.runtime.lookup import Lookup
 from haizead.web.messages import HttpRequest, HttpResponse, Route
 
 PAST_S = 90 * 86400
 MOST_EVENTS = 2000
 
 
-def feed_routes(engine: Engine, access: AccessControl) -> dict[bytes, Route]:
+def feed_routes(engine: Commands, lookup: Lookup, limiter: Limiter, users: Users) -> dict[bytes, Route]:
     async def give_feed(request: HttpRequest) -> HttpResponse:
-        if not (caller := access.users.caller_with(request.query.get("token", ""), for_feed=True)):
+        if not (caller := users.caller_with(request.query.get("token", ""), for_feed=True)):
             return HttpResponse(b"That is no feed's address, or it has been revoked.\n", FaultCode.NOT_AUTHENTICATED)
-        access.count_call(caller)
-        with access.holding(caller, "streams"), access.searching(caller):
+        limiter.count_call(caller)
+        with limiter.holding(caller, "streams"), limiter.searching(caller):
             await engine.saved()
-            read = partial(engine.database.bookings, caller.all_ids, engine.manager.now - PAST_S, MOST_EVENTS)
+            read = partial(lookup.bookings, caller.all_ids, engine.manager.now - PAST_S, MOST_EVENTS)
             leases = filter(caller.may_see, await engine.in_background(read))
             entries = await engine.in_slices(caller, map(event_of, leases))
             text = await engine.in_background(partial(as_icalendar, entries, REFRESH))

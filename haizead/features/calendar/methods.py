@@ -11,16 +11,16 @@ from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View
 from haizead.contract.request import now_or
 from haizead.features.calendar.view import MOST_LEASES, CalendarView
-from haizead.features.leases.views import as_seen_by
+from haizead.features.leases.interface import as_seen_by
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import record
 from haizead.manager import Manager
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
-from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.lookup import Lookup
 from haizead.runtime.method import Fields, method
 
 USUAL_PERIOD_S = 86400
@@ -52,8 +52,9 @@ class _Viewer(NamedTuple):
 class CalendarApi:
     """Draws one calendar at a time, for several who were waiting for its period when the drawing began."""
 
-    def __init__(self, engine: Engine, queue: Callable[[Fields, Caller], Awaitable[Any]]) -> None:
+    def __init__(self, engine: Commands, lookup: Lookup, queue: Callable[[Fields, Caller], Awaitable[Any]]) -> None:
         self._engine = engine
+        self._lookup = lookup
         self._queue = queue
         self._waiting: dict[_Period, list[_Viewer]] = {}
         self._is_drawing = False
@@ -77,7 +78,7 @@ class CalendarApi:
     def _as_seen_by(self, caller: Caller, view: View) -> View:
         is_shown = caller.may_use(view["project"])
         if not is_shown and caller.name in (view.get("user"), *view.get("seats", ())):
-            lease = self._engine.lease(view["id"])  # the name may be an earlier holder's
+            lease = self._lookup.lease(view["id"])  # the name may be an earlier holder's
             is_shown = lease is not None and caller.may_see(lease)
         return as_seen_by(caller, view) if is_shown else {name: view.get(name) for name in _PUBLIC}
 
@@ -108,8 +109,8 @@ class CalendarApi:
         manager, now = engine.manager, engine.manager.now
         start, end = period.at(now)
         live, outages = list(manager.leases.values()), [*_outages(manager)]
-        has_more_past = engine.database.has_settled_since(start, MOST_LEASES + 1)
-        leases = chain(lookup.settled_since(engine, start, MOST_LEASES), live)
+        has_more_past = self._lookup.has_settled_since(start, MOST_LEASES + 1)
+        leases = chain(self._lookup.settled_since(start, MOST_LEASES), live)
         await engine.in_slices(caller, view.draw(leases, outages, (start, end), manager.gives_way_at))
         cut_at = start if has_more_past else view.cut_at
         moments = {

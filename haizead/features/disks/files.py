@@ -2,25 +2,23 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from sqlite3 import Connection
 
 from twisted.internet.defer import DeferredLock
 
 from haizead.drivers.naming import DiskId
-from haizead.runtime.engine import Engine
-from haizead.store.disk_files import Changes, DiskFile, DiskFileRows
+from haizead.features.disks.tables import DiskFile, DiskFileRows
+from haizead.runtime.storage import Storage
 
 
 class DiskFiles:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
         self._by_host: dict[str, dict[str, DiskFile]] = {}  # and by name
         self._copies: dict[DiskId, dict[str, str]] = {}  # the file's name, by host
         self._unsaved: dict[tuple[str, str], DiskFile | None] = {}
         self._saving = DeferredLock()
-        with engine.database.explaining_damage():
-            for (host, name), file in engine.database.disk_files.all().items():
+        with storage.explaining_damage():
+            for (host, name), file in DiskFileRows(storage.reader).all().items():
                 self._index(host, name, file)
 
     def on(self, host: str) -> Mapping[str, DiskFile]:
@@ -52,7 +50,7 @@ class DiskFiles:
         async with self._saving:
             if changes := dict(self._unsaved):
                 with suppress(OSError):  # the engine tells of a failing disk
-                    await self._engine.in_store_thread(partial(self._engine.database.change, partial(_write, changes)))
+                    await self._storage.change(lambda store: DiskFileRows(store).write(changes))
                     self._unsaved = {key: new for key, new in self._unsaved.items() if changes.get(key, ...) != new}
                     return True
             return not changes
@@ -60,7 +58,3 @@ class DiskFiles:
     def _index(self, host: str, name: str, file: DiskFile) -> None:
         self._by_host.setdefault(host, {})[name] = file
         self._copies.setdefault(file.disk, {})[host] = name
-
-
-def _write(changes: Changes, connection: Connection) -> None:
-    DiskFileRows(connection).write(changes)

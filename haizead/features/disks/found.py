@@ -1,7 +1,9 @@
 """What admins do with disks that are set aside: see them, take them back under a name, or delete them."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from twisted.internet.defer import DeferredLock
 
@@ -10,20 +12,19 @@ from haizead.contract.lease_view import View
 from haizead.drivers.catalogue import inspect_image
 from haizead.features.disks.ledger import EngineDiskLedger
 from haizead.features.disks.strays import StraySet, groups_and_places
-from haizead.features.images.library import ImageLibrary
 from haizead.formats.validation import quoted
 from haizead.model.disks import DiskSet
 from haizead.model.outage import NO_LEASE
 from haizead.model.request import Image
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 
 
 class FoundDisks:
-    def __init__(self, engine: Engine, ledger: EngineDiskLedger, library: ImageLibrary) -> None:
+    def __init__(self, engine: Commands, ledger: EngineDiskLedger, image_paths: Mapping[str, Path]) -> None:
         self._engine = engine
         self._ledger = ledger
-        self._library = library
+        self._image_paths = image_paths
         self._deciding = DeferredLock()
 
     def has(self, name: str) -> bool:
@@ -66,7 +67,7 @@ class FoundDisks:
     def _known_images(self, files: set[str]) -> dict[str, Image]:
         """A disk brings its own image along, so one that has been removed since does no harm."""
         known: dict[str, Image] = {}
-        for image_id, path in self._library.paths.items():
+        for image_id, path in self._image_paths.items():
             stem = self._ledger.naming.image_stem(image_id)
             if versions := [file for file in files if file.startswith(stem)]:
                 with suppress(OSError):

@@ -3,23 +3,23 @@
 import logging
 import os
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from functools import partial
 
 from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import DiskFacts, HostError, Survey
-from haizead.drivers.naming import DiskId, Naming, Vm, VmId
+from haizead.drivers.naming import DiskId, Naming, Vm
 from haizead.drivers.protocol import DiskLedger
 from haizead.features.disks.files import DiskFiles
 from haizead.features.disks.homes import DiskHome, blank_disks_of, homes_of
 from haizead.features.disks.strays import Stray, Strays
+from haizead.features.disks.tables import DiskFile
 from haizead.model import hostset
 from haizead.model.disks import DiskSet
 from haizead.model.outage import NO_LEASE
-from haizead.runtime.engine import Engine
-from haizead.store.consoles import Consoles
-from haizead.store.disk_files import DiskFile
+from haizead.runtime.commands import Commands
+from haizead.runtime.lookup import Lookup
+from haizead.runtime.storage import Storage
 from haizead.store.inventory import has_vms
 
 FORGOTTEN_AFTER_S = 3600  # a file that no one wants and that is not there; a copy that was called off may yet arrive
@@ -31,11 +31,12 @@ log = logging.getLogger(__name__)
 
 
 class EngineDiskLedger(DiskLedger):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Commands, lookup: Lookup, storage: Storage) -> None:
         self._engine = engine
-        self.naming = Naming(engine.database.site_id())
+        self._lookup = lookup
+        self.naming = Naming(storage.site_id())
         self.strays = Strays(self.naming)
-        self._files = DiskFiles(engine)
+        self._files = DiskFiles(storage)
         self._tag = os.urandom(3).hex()
         self._missing_since: dict[str, dict[str, float]] = {}  # by host and file
         self._seen: dict[str, Collection[str]] = {}  # by host
@@ -47,14 +48,14 @@ class EngineDiskLedger(DiskLedger):
         manager = self._engine.manager
         stems = {lease.disks_stem for lease in manager.leases.values() if has_vms(lease)}
         for stem in stems.union(manager.kept_disks.by_key):
-            for number, home in homes_of(self._engine, stem).items():
+            for number, home in homes_of(self._engine.manager, self._lookup, stem).items():
                 if not self._files.name_of(disk := DiskId(stem, number)):
                     for host in filter(None, home):
                         self._files.put(host, self.naming.disk(disk), DiskFile(disk))
         long_ago = self._engine.clock.seconds() - BLANK_FOR_S
         for lease in manager.leases.values():
             if lease.run and lease.run.occupied is not None and lease.run.occupied < long_ago:
-                self._maybe_used |= blank_disks_of(self._engine, lease)
+                self._maybe_used |= blank_disks_of(self._engine.manager, self._lookup, lease)
 
     async def file_for(self, disk: DiskId, host: str) -> str:
         name = self._files.name_of(disk) or self._new_name(disk)
@@ -96,7 +97,7 @@ class EngineDiskLedger(DiskLedger):
             if (disks := kept.get(stem)) and _lies_idle_on(host, disks, number):
                 continue
             if stem not in homes:
-                homes[stem] = homes_of(self._engine, stem)
+                homes[stem] = homes_of(self._engine.manager, self._lookup, stem)
             if home := homes[stem].get(number):
                 if host not in home:
                     spare[name] = home.host
@@ -144,13 +145,6 @@ class EngineDiskLedger(DiskLedger):
         if not self._engine.store_is_down:  # nothing is deleted then, so ever more would be chosen
             self._engine.notify_manager(lambda: self._engine.manager.free_pool(host, mib))
 
-    def keep_console(self, vm: VmId, host: str, text: str) -> None:
-        engine, lease = self._engine, self._engine.lease(vm.lease)
-        if not lease or lease.request.discard or not engine.settings.grace:
-            return
-        if any(each.id == vm and each.host == host for each in engine.database.vms(lease)):  # and no older copy
-            Deferred.fromCoroutine(self._store_console(vm, text))
-
     async def give(self, strays: Collection[Stray], stem: str) -> bool:
         """Makes them disks 1, 2, ... of a set that is stored already. False if the store is down."""
         for number, stray in enumerate(strays, 1):
@@ -191,7 +185,7 @@ class EngineDiskLedger(DiskLedger):
         """Unless its VM runs on, such a disk would be made anew or deleted. It is set aside instead."""
         for disk, vm in [each for each in self._maybe_used.items() if each[1].host == host]:
             lease = self._engine.manager.leases.get(vm.id.lease)
-            is_booting = lease is not None and disk in blank_disks_of(self._engine, lease)
+            is_booting = lease is not None and disk in blank_disks_of(self._engine.manager, self._lookup, lease)
             if is_booting and survey.vms.get(self.naming.vm(vm.id)) == "running":
                 continue
             del self._maybe_used[disk]
@@ -234,17 +228,11 @@ class EngineDiskLedger(DiskLedger):
             manager.note_disk_place(disks, disk.number, host)
 
     def _home_of(self, disk: DiskId) -> DiskHome | None:
-        return homes_of(self._engine, disk.stem).get(disk.number)
+        return homes_of(self._engine.manager, self._lookup, disk.stem).get(disk.number)
 
     def _is_scratch(self, name: str) -> bool:
         disk = self.naming.disk_id(name)
         return disk is not None and disk.stem == _SCRATCH
-
-    async def _store_console(self, vm: VmId, text: str) -> None:
-        engine, now = self._engine, self._engine.manager.now
-        keep = partial(Consoles.keep, vm=vm, text=text, now=now, expires=now + engine.settings.grace)
-        with suppress(OSError):  # the engine tells of a failing disk
-            await engine.in_store_thread(partial(engine.database.change, lambda store: keep(Consoles(store))))
 
 
 def _lies_idle_on(host: str, disks: DiskSet, number: int) -> bool:

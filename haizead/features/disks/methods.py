@@ -2,33 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from heapq import nlargest
 from operator import attrgetter
 
 from haizea.common import replies
-from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View
+from haizead.contract.shared_fields import NAMED_IN_A_PROJECT
 from haizead.features.disks.found import FoundDisks
-from haizead.features.leases.requests import (
-    NAMED_IN_A_PROJECT,
-    require_listed,
-    require_project,
-    the_one_named,
-    users_in,
-)
-from haizead.features.leases.views import LiveViews
-from haizead.features.users.directory import UserDirectory
+from haizead.features.users.interface import Users
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import record
-from haizead.manager import DisksRefusedError
 from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet, is_given_name
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.lookup import Lookup
 from haizead.runtime.method import Fields, PendingReply, method
+from haizead.runtime.refusals import refusing_disks, require_listed, the_one_named
 
 _LIST = record(
     {"project": values.word, "only": values.choice(("named", "in_grace", "set_aside")), "last": values.whole_number()}
@@ -41,11 +33,11 @@ _ADOPT = record(
 
 
 class DiskApi:
-    def __init__(self, engine: Engine, views: LiveViews, found: FoundDisks, users: UserDirectory) -> None:
-        self._found = found
-        self._users = users
+    def __init__(self, engine: Commands, lookup: Lookup, users: Users, found: FoundDisks) -> None:
         self._engine = engine
-        self._views = views
+        self._lookup = lookup
+        self._users = users
+        self._found = found
 
     @method("disks.list", "GET /disks", takes=_LIST, returns=list[replies.Disks])
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
@@ -96,7 +88,7 @@ class DiskApi:
         _require_own_name("new_name", fields["new_name"])
         project = fields.get("project", caller.default_project)
         require_listed(self._engine.manager.site.projects, project)
-        user = users_in(self._users, project, [fields["user"]], "user")[0] if "user" in fields else caller.id
+        user = self._users.ids_in(project, [fields["user"]], "user")[0] if "user" in fields else caller.id
         with refusing_disks():
             return self._view(await self._found.take_back(caller, fields["name"], fields["new_name"], project, user))
 
@@ -116,12 +108,12 @@ class DiskApi:
     def _require_maker(self, lease_id: int, caller: Caller) -> None:
         """Disks may outlast the record of their lease."""
         sets = self._engine.manager.kept_disks.made_by(lease_id)
-        if lease_id and sets and not self._engine.lease(lease_id):
-            require_project(caller, sets[0].project)
+        if lease_id and sets and not self._lookup.lease(lease_id):
+            caller.require_member(sets[0].project)
             caller.require_disks(sets[0])
         else:
-            lease = caller.require_entry(self._views.find(lease_id, caller))
-            require_project(caller, lease.request.project)
+            lease = caller.require_entry(self._lookup.find(lease_id, caller))
+            caller.require_member(lease.request.project)
 
     def _visible(self, caller: Caller) -> Iterator[DiskSet]:
         sets = self._engine.manager.kept_disks.by_key.values()
@@ -155,11 +147,3 @@ class DiskApi:
 def _require_own_name(field: str, name: str) -> None:
     if is_given_name(name):
         raise InputError(f"{field}: those like lease-7 are the daemon's own; choose another")
-
-
-@contextmanager
-def refusing_disks() -> Iterator[None]:
-    try:
-        yield
-    except DisksRefusedError as error:
-        raise Fault(FaultCode.CONFLICT, str(error)) from None

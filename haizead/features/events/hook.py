@@ -6,75 +6,54 @@ import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from twisted.internet.defer import Deferred
 from twisted.internet.protocol import ProcessProtocol
 from twisted.python.failure import Failure
 
-from haizead.runtime.engine import Engine
+from haizead.runtime.event_follower import EventFollower
 from haizead.runtime.event_recorder import event_view
 
-BOOKMARK = "hook"  # the id of the last event that it has had
 EVENTS_PER_BOOKMARK = 20
-RETRY_S, IDLE_WAIT_S = 2, 3600
-
 log = logging.getLogger(__name__)
 
 
 class Hook:
-    """It reads from the log, so a slow command only falls behind, and a restart goes on where it was."""
-
-    def __init__(self, reactor: Any, engine: Engine) -> None:
+    def __init__(self, reactor: Any, follower: EventFollower) -> None:
         self._reactor = reactor
-        self._engine = engine
+        self._follower = follower
         self._command: Sequence[str] = ()
         self._timeout = 0
-        self._is_following = False
         self._process: _Process | None = None
-        self._after: int | None = engine.database.get_meta(BOOKMARK, int | None)
-
-    @property
-    def backlog(self) -> int:
-        return 0 if self._after is None else self._engine.database.events.last_id() - self._after
 
     def configure(self, command: Sequence[str], timeout: int) -> None:
-        """A command that is new gets the events from now on."""
         self._command, self._timeout = command, timeout
-        if bool(command) != (self._after is not None):
-            self._after = self._engine.database.events.last_id() if command else None
-            Deferred.fromCoroutine(self._leave_bookmark())
-        if command and not self._is_following:
-            Deferred.fromCoroutine(self._follow())
+        if command:
+            self._follower.follow(self._run_next, "run the hook")
+        else:
+            self._follower.switch_off()
 
     async def stop(self) -> None:
-        self._command = ()
+        self._follower.stop()
         if self._process:
             self._process.kill()
-        if self._after is not None:
-            await self._leave_bookmark()
+        if self._follower.after is not None:
+            await self._follower.leave_bookmark()
 
-    async def _follow(self) -> None:
-        self._is_following = True
-        while self._command and self._after is not None:
-            try:
-                await self._run_next(self._after)
-            except Exception:
-                log.exception("Cannot run the hook for now")
-                await self._engine.event_waiters.wait(RETRY_S)
-        self._is_following = False
-
-    async def _run_next(self, after: int) -> None:
-        events = self._engine.database.events.read(after, EVENTS_PER_BOOKMARK)
+    async def _run_next(self, after: int) -> bool:
+        follower = self._follower
+        if not (events := follower.events.read(after, EVENTS_PER_BOOKMARK)):
+            return False
         for event_id, event in events:
             trouble = await self._run(json.dumps(event_view(event_id, event)))
-            if not self._command:
-                return
+            if not follower.is_on:
+                return True
             if trouble:
                 log.warning("The hook failed on event %d: %s", event_id, trouble)
-            self._after = event_id
-        await (self._leave_bookmark() if events else self._engine.event_waiters.wait(IDLE_WAIT_S))
+            follower.after = event_id
+        await follower.leave_bookmark()
+        return True
 
     async def _run(self, line: str) -> str:
         self._process = process = _Process(f"{line}\n".encode())
@@ -91,10 +70,6 @@ class Hook:
             return f"it was killed after {self._timeout} s"
         timer.cancel()
         return "" if status == 0 else "a signal ended it" if status is None else f"it ended with status {status}"
-
-    async def _leave_bookmark(self) -> None:
-        with suppress(OSError):  # the engine tells of a failing disk
-            await self._engine.in_store_thread(partial(self._engine.database.set_meta, BOOKMARK, self._after))
 
 
 class _Process(ProcessProtocol):

@@ -6,14 +6,16 @@ from functools import partial
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View
-from haizead.features.leases.reading import LARGEST_PAGE, PAGE, page_size
-from haizead.features.users.access import AccessControl
+from haizead.contract.shared_fields import LARGEST_PAGE, PAGE, page_size
 from haizead.formats import values
 from haizead.formats.validation import record
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 from haizead.runtime.event_recorder import event_view
+from haizead.runtime.event_waiters import EventWaiters
+from haizead.runtime.limits import Limiter
 from haizead.runtime.method import Fields, method
+from haizead.store.events import EventLog
 
 LONGEST_WAIT_S = 300
 
@@ -23,16 +25,18 @@ _SINCE = record(
 
 
 class EventApi:
-    def __init__(self, engine: Engine, access: AccessControl) -> None:
+    def __init__(self, engine: Commands, limiter: Limiter, events: EventLog, waiters: EventWaiters) -> None:
         self._engine = engine
-        self._access = access
+        self._limiter = limiter
+        self._events = events
+        self._waiters = waiters
 
     @method("events.since", "GET /events", takes=_SINCE, returns=replies.EventPage)
     async def _since(self, fields: Fields, caller: Caller) -> View:
         """{after, wait, lease, limit, last}
         Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for
         one. Pass next as after to go on. It adds gap if some of those that followed after are no longer kept."""
-        engine, log = self._engine, self._engine.database.events
+        engine, log = self._engine, self._events
         async with engine.command(caller):
             after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
         await engine.saved()
@@ -52,7 +56,7 @@ class EventApi:
                 if found or gap or (left := give_up_at - engine.clock.seconds()) <= 0:
                     return {"events": [event_view(*each) for each in found], "next": after} | gap
                 if not is_counted:
-                    stack.enter_context(self._access.holding(caller, "waits"))
+                    stack.enter_context(self._limiter.holding(caller, "waits"))
                     is_counted = True
                 if not await self._wait_for_events(caller, left):
                     caller.reauthenticated()
@@ -61,7 +65,7 @@ class EventApi:
                 limit = limit or page_size(fields)
 
     async def _wait_for_events(self, caller: Caller, seconds: float) -> bool:
-        waiters, connection = self._engine.event_waiters, caller.connection
+        waiters, connection = self._waiters, caller.connection
         if connection and connection.is_closed:
             return False
         waiter = waiters.wait(seconds)

@@ -1,12 +1,11 @@
 """Deletes finished leases and events once they are older than the retention time."""
 
 import logging
-from functools import partial
 
 from twisted.internet.defer import Deferred
 
-from haizead.runtime.clock import Timer
-from haizead.runtime.engine import Engine
+from haizead.runtime.clock import Clock, Timer
+from haizead.runtime.storage import Storage
 
 LONGEST_PAUSE_S = 3600
 
@@ -14,8 +13,9 @@ log = logging.getLogger(__name__)
 
 
 class RetentionSweeper:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, clock: Clock, storage: Storage) -> None:
+        self._clock = clock
+        self._storage = storage
         self._retention: int | None = None
         self._timer: Timer | None = None
 
@@ -29,14 +29,14 @@ class RetentionSweeper:
             self._timer.cancel()
         self._timer = None
         if self._retention is not None:
-            self._timer = self._engine.clock.callLater(seconds, lambda: Deferred.fromCoroutine(self._sweep()))
+            self._timer = self._clock.callLater(seconds, lambda: Deferred.fromCoroutine(self._sweep()))
 
     async def _sweep(self) -> None:
-        self._timer, engine, more = None, self._engine, False
+        self._timer, more = None, False
         assert self._retention is not None
-        before, pause = int(engine.clock.seconds()) - self._retention, min(self._retention, LONGEST_PAUSE_S)
+        before, pause = int(self._clock.seconds()) - self._retention, min(self._retention, LONGEST_PAUSE_S)
         try:
-            more = await engine.in_store_thread(partial(engine.database.purge, before))
+            more = await self._storage.purge(before)
         except OSError as error:
             log.warning("Cannot delete old leases: %s", error)
         self._sweep_in(0 if more else pause)

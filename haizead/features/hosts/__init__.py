@@ -1,1 +1,1 @@
-"""Hosts: finding, checking and draining them, and their maintenance."""
+"""Hosts: showing and draining them, their maintenance, and setting aside those that fail."""

@@ -12,7 +12,7 @@ from haizead.formats.validation import record
 from haizead.model.outage import Outage, Window
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 from haizead.runtime.method import Fields, PendingReply, method
 
 MOST_WINDOWS = 1000
@@ -22,7 +22,7 @@ _ADD = record({"hosts": host_list, "where": where, "reason": values.text} | PERI
 
 
 class MaintenanceApi:
-    def __init__(self, engine: Engine, planner: BackgroundPlanner) -> None:
+    def __init__(self, engine: Commands, planner: BackgroundPlanner) -> None:
         self._engine = engine
         self._planner = planner
 

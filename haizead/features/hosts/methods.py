@@ -5,6 +5,7 @@ from itertools import starmap
 
 from haizea.common import replies
 from haizead.contract.lease_view import View
+from haizead.drivers.protocol import SiteDriver
 from haizead.features.hosts.outages import PERIOD, effect_views, host_list, hosts_named, hosts_where, outage_of
 from haizead.formats.host_view import HostUses, host_views, period_view
 from haizead.formats.rules import where
@@ -14,16 +15,17 @@ from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 from haizead.runtime.method import Fields, method
 
 _NAME = {"name": host_list}
 
 
 class HostApi:
-    def __init__(self, engine: Engine, planner: BackgroundPlanner) -> None:
+    def __init__(self, engine: Commands, planner: BackgroundPlanner, driver: SiteDriver) -> None:
         self._engine = engine
         self._planner = planner
+        self._driver = driver
 
     @method("site.hosts", "GET /hosts", takes=record({"where": where}), returns=list[replies.Host])
     async def _list(self, fields: Fields, caller: Caller) -> list[View]:
@@ -98,10 +100,10 @@ class HostApi:
         found = await engine.in_slices(caller, views)
         for view in found:
             if view["state"] in ("unreachable", "lost"):
-                view["reason"] = engine.driver.why_down(view["name"])
+                view["reason"] = self._driver.why_down(view["name"])
             elif view["state"] == "set aside":
                 view["reason"] = set_aside[manager.site.names.find(view["name"])]
-            if why_shut := engine.driver.why_way_out_is_shut(view["name"]):
+            if why_shut := self._driver.why_way_out_is_shut(view["name"]):
                 view["way_out_shut"] = why_shut
         return found
 

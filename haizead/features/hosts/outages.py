@@ -5,7 +5,7 @@ from itertools import islice
 from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View
 from haizead.contract.request import now_or
-from haizead.features.leases.requests import moment
+from haizead.contract.shared_fields import moment
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.rules import MOST_HOSTS_NAMED

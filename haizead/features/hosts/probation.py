@@ -6,8 +6,9 @@ from collections import Counter
 from twisted.internet.defer import Deferred
 
 from haizead.drivers.host_driver import HostError
+from haizead.drivers.protocol import SiteDriver
 from haizead.runtime.clock import Timer
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 
 FAILURES_BEFORE_A_CHECK = 3
 
@@ -17,38 +18,41 @@ log = logging.getLogger(__name__)
 class HostProbation:
     """A check decides, because a user's broken image must not take hosts from everyone else."""
 
-    def __init__(self, engine: Engine, recheck_s: int) -> None:
+    def __init__(self, engine: Commands, driver: SiteDriver, recheck_s: int) -> None:
         self._engine = engine
+        self._driver = driver
         self._recheck_s = recheck_s
         self._failures: Counter[str] = Counter()  # since each host's last check
         self._checking: set[str] = set()
-        self._timer: Timer | None = engine.clock.callLater(recheck_s, self._recheck)
-        engine.actions.on_host_failure = self._note_failure
+        self._timer: Timer | None = None
+
+    def start(self) -> None:
+        self._timer = self._engine.clock.callLater(self._recheck_s, self._recheck)
 
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = None
 
-    def _note_failure(self, host: str, error: str) -> None:
+    def note_failure(self, host: str, error: str) -> None:
         self._failures[host] += 1
         if self._failures[host] >= FAILURES_BEFORE_A_CHECK and not self._is_set_aside(host):
             Deferred.fromCoroutine(self._check(host, error))
 
     def _recheck(self) -> None:
         manager = self._engine.manager
-        self._timer = self._engine.clock.callLater(self._recheck_s, self._recheck)
+        self.start()
         for host in manager.hosts_set_aside:
             Deferred.fromCoroutine(self._check(manager.site.names.format(host), ""))
 
     async def _check(self, host: str, last_error: str) -> None:
-        if host in self._checking or self._engine.driver.why_down(host):
+        if host in self._checking or self._driver.why_down(host):
             return
         self._checking.add(host)
         try:
-            await self._engine.driver.try_host(host)
+            await self._driver.try_host(host)
         except HostError as error:
-            if last_error and not self._engine.driver.why_down(host):  # one that is down is out of use already
+            if last_error and not self._driver.why_down(host):  # one that is down is out of use already
                 cause = str(error).removeprefix(f"{host}: ")
                 self._tell(host, f"{self._failures[host]} actions have failed there, and so has a check: {cause}")
         else:

@@ -3,45 +3,22 @@
 import logging
 import os
 import shutil
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from haizea.common.faults import Fault, FaultCode
-from haizead.drivers.catalogue import MIB
+from haizead.drivers.catalogue import MIB, ImageFiles
 from haizead.drivers.image_check import BadImageError, check_image
-from haizead.model.request import SERIAL_MARK, Image
-from haizead.runtime.engine import Engine
-from haizead.store.database import Database
-from haizead.store.layout import Layout
+from haizead.features.images.tables import DRAFT, FOLDER, OwnImage, delete_image, put_image, read_images
+from haizead.runtime.commands import Commands
+from haizead.runtime.storage import Storage
 
-FOLDER = "images"  # in the state directory
-DRAFT = ".partial"
 KEPT_FREE = 256 * MIB  # for the store, which is on the same disk
 
 log = logging.getLogger(__name__)
-
-
-class OwnImage(NamedTuple):
-    serial: str  # the name of its file. With it in its id, no host takes another image's copy for its own
-    name: str
-    project: str
-    user: str
-    has_ssh: bool
-    sha256: str = ""
-    bytes: int = 0
-    added: int = 0
-    is_published: bool = False
-
-    @property
-    def image(self) -> Image:
-        return Image(f"{self.name}{SERIAL_MARK}{self.serial}", -(-self.bytes // MIB))
-
-
-_RECORD = Layout(OwnImage, always=("sha256", "bytes", "added", "is_published"))
 
 
 @dataclass
@@ -62,18 +39,20 @@ class Draft:
 class ImageLibrary:
     """A file has its final name only while it has a record, so a crash leaves at most a draft, and that is swept up."""
 
-    def __init__(
-        self, database: Database, state: Path, catalogue: Mapping[str, Path], without_ssh: Collection[str]
-    ) -> None:
-        self._database = database
-        self._folder = state / FOLDER
+    kind = "an image"
+
+    def __init__(self, engine: Commands, storage: Storage, catalogue: Mapping[str, Path], files: ImageFiles) -> None:
+        self._engine = engine
+        self._storage = storage
+        self._folder = storage.folder / FOLDER
         self._drafts: dict[str, Draft] = {}
         self.catalogue = catalogue
         self.own: dict[str, OwnImage] = {}  # by serial
-        # The driver reads these two, by the images' ids.
-        self.paths = dict(catalogue)
-        self.without_ssh = set(without_ssh)
-        for entry in database.image_records(_RECORD):
+        self.paths = files.paths
+        self.without_ssh = files.without_ssh
+        with storage.explaining_damage():
+            stored = read_images(storage.reader)
+        for entry in stored:
             self._enter(entry)
         for draft in self._folder.glob(f"*{DRAFT}"):
             if draft.stem in self.own:
@@ -93,7 +72,7 @@ class ImageLibrary:
         )
 
     @asynccontextmanager
-    async def drafting(self, engine: Engine, name: str, project: str, user: str, has_ssh: bool) -> AsyncIterator[Draft]:
+    async def drafting(self, name: str, project: str, user: str, has_ssh: bool) -> AsyncIterator[Draft]:
         """The block writes the file, and calls `add`. Whatever else happens, nothing of it stays."""
         if name in self.catalogue or ((taken := self.named(name, project)) and taken.project == project):
             raise Fault(FaultCode.CONFLICT, f"name: there is an image {name} already")
@@ -113,11 +92,11 @@ class ImageLibrary:
         finally:
             del self._drafts[entry.serial]
             if entry.serial not in self.own:
-                await engine.in_background(partial(draft.path.unlink, missing_ok=True))
+                await self._engine.in_background(partial(draft.path.unlink, missing_ok=True))
 
-    def admit(self, engine: Engine, draft: Draft, most_mib: int, size: int, held: int | None = None) -> None:
+    def admit(self, draft: Draft, most_mib: int, size: int, held: int | None = None) -> None:
         """Checks that an image of that size has room, and holds it all or, if the rest may never come, that much."""
-        entry, projects = draft.entry._replace(bytes=size), engine.manager.site.projects
+        entry, projects = draft.entry._replace(bytes=size), self._engine.manager.site.projects
         if (mib := entry.image.size_mib) > most_mib:
             raise Fault(
                 FaultCode.OVER_LIMIT, f"the image has {mib:,} MiB, and may have {most_mib:,} (limits.image_size)"
@@ -135,27 +114,27 @@ class ImageLibrary:
             raise Fault(FaultCode.CANNOT_STORE, f"the daemon's disk has no room for the image's {mib:,} MiB")
         draft.entry, draft.held = entry, size if held is None else held
 
-    async def add(self, engine: Engine, draft: Draft, most_mib: int, sha256: str = "") -> OwnImage:
-        await engine.in_background(partial(_check_and_sync, draft, most_mib))
-        entry = draft.entry._replace(sha256=sha256, added=engine.manager.now)
-        await self._store(engine, entry)
+    async def add(self, draft: Draft, most_mib: int, sha256: str = "") -> OwnImage:
+        await self._engine.in_background(partial(_check_and_sync, draft, most_mib))
+        entry = draft.entry._replace(sha256=sha256, added=self._engine.manager.now)
+        await self._store(entry)
         self._enter(entry)
         draft.path.rename(self.paths[entry.image.id])
         return entry
 
-    async def publish(self, engine: Engine, entry: OwnImage) -> OwnImage:
+    async def publish(self, entry: OwnImage) -> OwnImage:
         rivals = (each for each in self.own.values() if each.is_published and each.serial != entry.serial)
         if entry.name in self.catalogue or any(each.name == entry.name for each in rivals):
             raise Fault(FaultCode.CONFLICT, f"name: everyone has an image {entry.name} already")
         self._enter(published := entry._replace(is_published=True))
         try:
-            await self._store(engine, published)
+            await self._store(published)
         except Fault:
             self._enter(entry)
             raise
         return published
 
-    async def remove(self, engine: Engine, entry: OwnImage) -> None:
+    async def remove(self, entry: OwnImage) -> None:
         """No lease can name it from the moment of the call."""
         path = self.paths.pop(entry.image.id)
         del self.own[entry.serial]
@@ -163,13 +142,16 @@ class ImageLibrary:
         try:
             if is_there:
                 path.rename(draft)
-            await engine.in_store_thread(partial(self._database.write_image, entry.serial, None))
+            await self._storage.change(partial(delete_image, entry.serial))
         except OSError as error:
             self._enter(entry)
             if is_there and not path.exists():
                 draft.rename(path)
             raise Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {error}") from None
-        await engine.in_background(partial(draft.unlink, missing_ok=True))
+        await self._engine.in_background(partial(draft.unlink, missing_ok=True))
+
+    def names_in(self, project: str) -> set[str]:
+        return {each.name for each in self.own.values() if each.project == project}
 
     def move_project(self, old: str, new: str) -> None:
         """As the store has done."""
@@ -178,7 +160,8 @@ class ImageLibrary:
 
     def _enter(self, entry: OwnImage) -> None:
         self.own[entry.serial], self.paths[entry.image.id] = entry, self._folder / entry.serial
-        self.without_ssh.update(() if entry.has_ssh else [entry.image.id])
+        if not entry.has_ssh:
+            self.without_ssh.add(entry.image.id)
 
     def _with_drafts(self) -> Iterator[OwnImage]:
         yield from self.own.values()
@@ -186,11 +169,8 @@ class ImageLibrary:
             if serial not in self.own:
                 yield draft.entry._replace(bytes=draft.held)
 
-    async def _store(self, engine: Engine, entry: OwnImage) -> None:
-        try:
-            await engine.in_store_thread(partial(self._database.write_image, entry.serial, _RECORD.encode(entry)))
-        except OSError as error:
-            raise Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {error}") from None
+    async def _store(self, entry: OwnImage) -> None:
+        await self._storage.write(partial(put_image, entry))
 
 
 def _check_and_sync(draft: Draft, most_mib: int) -> None:

@@ -2,61 +2,33 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View, image_view
+from haizead.contract.shared_fields import NAMED_IN_A_PROJECT
 from haizead.drivers.catalogue import inspect_image
-from haizead.features.images.library import ImageLibrary, OwnImage
-from haizead.features.leases.requests import NAMED_IN_A_PROJECT, require_project, the_one_named
-from haizead.features.leases.views import LiveViews
-from haizead.features.machines.methods import MACHINE_FIELDS, MachineApi, refusing, require_one
-from haizead.features.users.access import AccessControl
+from haizead.features.images.library import ImageLibrary
+from haizead.features.images.tables import OwnImage
 from haizead.formats import values
-from haizead.formats.validation import record
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 from haizead.runtime.method import Fields, method
+from haizead.runtime.refusals import the_one_named
 from haizead.scheduler.placement.reasons import name_leases
-
-_SAVE = record(MACHINE_FIELDS | {"name": values.name}, required=["id", "name"])
 
 
 class ImageApi:
-    def __init__(self, engine: Engine, library: ImageLibrary, access: AccessControl) -> None:
+    def __init__(self, engine: Commands, library: ImageLibrary) -> None:
         self._engine = engine
         self._library = library
-        self._access = access
 
     @method("site.images", "GET /images", returns=list[replies.Image])
     async def _list(self, _: Fields, caller: Caller) -> list[View]:
         """Returns the images that a lease may name, as {id, size}.
         One of a project's has {project, user, added, published} too, and sha256 if it was uploaded."""
         return await self._engine.in_slices(caller, self._views(caller))
-
-    @method("image.save", "POST /leases/{id}/save-image", takes=_SAVE, returns=replies.Image)
-    async def _save(self, fields: Fields, caller: Caller) -> View:
-        """{id, machine, name}
-        Makes an image for the lease's project from a VM, without its keys and user data, and returns it.
-        The VM shuts down for that, and boots again. The call may take minutes."""
-        engine, library, most = self._engine, self._library, self._access.limits.image_size
-        lease, vm = await MachineApi(engine, LiveViews(engine, self._access.users)).find(
-            fields, caller, must_be_active=True
-        )
-        require_project(caller, lease.request.project)
-        require_one(lease, fields, caller)
-        base = lease.request.setup_of(vm.group).image
-        has_ssh = not base or base.id not in library.without_ssh
-        with self._access.holding(caller, "streams"):
-            async with library.drafting(engine, fields["name"], lease.request.project, caller.id, has_ssh) as draft:
-                admit = partial(library.admit, engine, draft, most)
-                admit(1)  # so that no VM is shut down for a project that has no room at all
-                with refusing(lease, vm):
-                    await engine.driver.save_image(vm, base, draft.path, admit)
-                entry = await library.add(engine, draft, most)
-        return await told(engine, entry, "saved", caller)
 
     @method("image.remove", "DELETE /images/{name}", takes=NAMED_IN_A_PROJECT, returns=replies.Image)
     async def _remove(self, fields: Fields, caller: Caller) -> View:
@@ -70,7 +42,7 @@ class ImageApi:
                 raise Fault(FaultCode.NOT_ALLOWED, f"only {who} remove the image {entry.name}")
             if users := self._engine.manager.leases_needing(entry.image.id):
                 raise Fault(FaultCode.CONFLICT, f"the image {entry.name} is needed by {name_leases(users)}")
-        await self._library.remove(self._engine, entry)
+        await self._library.remove(entry)
         return await told(self._engine, entry, "removed", caller)
 
     @method(
@@ -79,7 +51,7 @@ class ImageApi:
     async def _publish(self, fields: Fields, caller: Caller) -> View:
         """{name, project}
         Lets every project name the image, and returns it."""
-        entry = await self._library.publish(self._engine, self._find(fields, caller))
+        entry = await self._library.publish(self._find(fields, caller))
         return await told(self._engine, entry, "published", caller)
 
     def _find(self, fields: Fields, caller: Caller) -> OwnImage:
@@ -96,7 +68,7 @@ class ImageApi:
         yield from (_view(each) for each in own if _is_for(caller, each))
 
 
-async def told(engine: Engine, entry: OwnImage, what: str, caller: Caller) -> View:
+async def told(engine: Commands, entry: OwnImage, what: str, caller: Caller) -> View:
     """Logs the event, and returns the image's view."""
     engine.record_event("image", name=entry.name, project=entry.project, what=what, by=caller.name)
     await engine.all_saved()

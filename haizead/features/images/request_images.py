@@ -3,32 +3,32 @@
 import logging
 from collections.abc import Sequence
 
+from haizead.contract.request import request_of
 from haizead.drivers.catalogue import MIB, inspect_image
 from haizead.features.images.library import ImageLibrary
-from haizead.features.leases.requests import request_for, require_project
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion
 from haizead.model.disks import NOWHERE, DiskSet
 from haizead.model.request import SERIAL_MARK, Image, Request
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 from haizead.runtime.method import Fields
 
 log = logging.getLogger(__name__)
 
 
 class RequestImages:
-    def __init__(self, engine: Engine, library: ImageLibrary) -> None:
+    def __init__(self, engine: Commands, library: ImageLibrary) -> None:
         self._engine = engine
         self._library = library
 
     def request_for(self, caller: Caller, fields: Fields) -> Request:
-        project = require_project(caller, fields.get("project", caller.default_project))
+        project = caller.require_member(fields.get("project", caller.default_project))
         if "disks" in fields and (disks := self._engine.manager.kept_disks.named(project, fields["disks"])):
             caller.require_disks(disks)
-            return _sized(request_for(caller, _for_disks(fields, disks)), disks)
+            return _sized(_request_of(caller, _for_disks(fields, disks)), disks)
         disk_mib: dict[str, int] = {}  # what the disks of each image can grow to
-        request = request_for(caller, self._completed(fields, project, disk_mib))
+        request = _request_of(caller, self._completed(fields, project, disk_mib))
         if not disk_mib:
             return request
         images = (request.setup_of(group).image for group in range(len(request.groups)))
@@ -82,6 +82,14 @@ class RequestImages:
             log.warning("The image %s cannot be used: %s", name, error)
             raise InputError(f"{place}: the file of {name} cannot be used; the daemon's log says why") from None
         return file.image, -(-file.disk_bytes // MIB)
+
+
+def _request_of(caller: Caller, fields: Fields) -> Request:
+    """`for_user` and `seats` have been checked, and are ids."""
+    request = request_of({"project": caller.default_project} | fields)
+    caller.require_member(request.project)
+    own: Fields = {name: fields.get(name) for name in ("repeat", "end", "seats", "check_in", "heartbeat", "tags")}
+    return request._replace(user=fields.get("for_user", caller.id), **own)
 
 
 def _for_disks(fields: Fields, disks: DiskSet) -> Fields:

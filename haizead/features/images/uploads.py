@@ -11,12 +11,12 @@ from haizea.common.faults import Fault, FaultCode
 from haizead.drivers.image_check import SECTOR, BadImageError, check_header
 from haizead.features.images.library import Draft, ImageLibrary
 from haizead.features.images.methods import told
-from haizead.features.leases.requests import require_listed, require_project
-from haizead.features.users.access import AccessControl
 from haizead.formats import values
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import quoted, record, validate
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
+from haizead.runtime.refusals import require_listed
 from haizead.web.messages import HttpRequest, HttpResponse, Route
 from haizead.web.streamed_body import CutOffError, StreamedBody
 
@@ -35,31 +35,31 @@ _QUERY = record(
 
 
 class Uploads:
-    def __init__(self, engine: Engine, access: AccessControl, library: ImageLibrary) -> None:
+    def __init__(self, engine: Commands, limiter: Limiter, library: ImageLibrary) -> None:
         self._engine = engine
-        self._access = access
+        self._limiter = limiter
         self._library = library
-        self.routes = {b"/images": Route(b"PUT", self._add)}
+        self.routes = {b"/images": Route(b"PUT", self._add, signpost="Images are PUT to /images?name=NAME.")}
 
     async def _add(self, request: HttpRequest) -> HttpResponse:
         """All that can be checked without the body is, before any of it is read."""
-        engine, library, most = self._engine, self._library, self._access.limits.image_size
-        self._access.count_call(caller := request.identify())
+        engine, library, most = self._engine, self._library, self._limiter.limits.image_size
+        self._limiter.count_call(caller := request.identify())
         try:
             fields = validate(_QUERY, dict(request.query))
-            project = require_project(caller, fields.get("project", caller.default_project))
+            project = caller.require_member(fields.get("project", caller.default_project))
             require_listed(engine.manager.site.projects, project)
         except InputError as error:
             raise Fault(FaultCode.INVALID, in_one_line(error)) from None
         if not (body := request.stream) or body.length is None:
             return HttpResponse(b"An image needs the header Content-Length.\n", 411)
-        with self._access.holding(caller, "streams"):
-            async with library.drafting(engine, fields["name"], project, caller.id, fields.get("ssh", True)) as draft:
-                library.admit(engine, draft, most, body.length, held=0)
+        with self._limiter.holding(caller, "streams"):
+            async with library.drafting(fields["name"], project, caller.id, fields.get("ssh", True)) as draft:
+                library.admit(draft, most, body.length, held=0)
                 if (sha256 := await self._receive(body, draft, most)) != fields.get("sha256", sha256):
                     raise BadImageError(f"what arrived has the SHA-256 {sha256}, and not {fields['sha256']}")
                 caller.confirm()
-                entry = await library.add(engine, draft, most, sha256)
+                entry = await library.add(draft, most, sha256)
         view = await told(engine, entry, "added", caller)
         return HttpResponse(f"{json.dumps(view)}\n".encode(), 201, "application/json")
 
@@ -78,8 +78,8 @@ class Uploads:
 
         with draft.path.open("wb") as file:
             try:
-                while part := await body.read(self._access.limits.idle_time):
-                    self._library.admit(self._engine, draft, most_mib, draft.entry.bytes, draft.held + len(part))
+                while part := await body.read(self._limiter.limits.idle_time):
+                    self._library.admit(draft, most_mib, draft.entry.bytes, draft.held + len(part))
                     await self._engine.in_background(partial(write, file, part))
             except CutOffError as error:
                 raise BadImageError(str(error)) from None

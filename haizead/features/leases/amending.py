@@ -1,32 +1,27 @@
 """Turns the fields of a change into a call on a manager, and its refusal into a fault."""
 
-from collections.abc import Collection
-
 from haizea.common.durations import format_duration
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.leases.requests import require_size
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
-from haizead.model.identities import name_of
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
 from haizead.model.states import FINAL
 from haizead.runtime.method import Fields
+from haizead.runtime.refusals import has_finished
 from haizead.scheduler.admission.updates import ChangeRefusedError, resized
 from haizead.scheduler.placement.reasons import CUT_SHORT
 
 MOST_CHANGES = 1000
-SEATS_NAMED = 5
 
 
 def amend(manager: Manager, lease: Lease, fields: Fields, by: str, most_vms: int) -> None:
     old, wanted = lease.request, _wanted(lease, fields)
     if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
         raise has_finished(lease)
-    require_size(wanted, max(most_vms, lease.demand.vms))
-    if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
-        raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
+    require_within_limits(lease, wanted, most_vms)
     try:
         if fields.get("max"):
             wanted = _at_its_longest(manager, lease, wanted, bool(fields.keys() & {"duration", "extend_by", "end"}))
@@ -37,26 +32,23 @@ def amend(manager: Manager, lease: Lease, fields: Fields, by: str, most_vms: int
         raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=bool(fields.get("max")))) from None
 
 
-def unseat(manager: Manager, lease: Lease, user_ids: Collection[str], by: str) -> None:
-    """No limit stands in the way. A lease that is left with no seat is cancelled."""
-    old = lease.request
-    if not (seats := [seat for seat in old.seats or () if seat not in user_ids]):
-        manager.cancel(lease)
-        record_change(manager, lease, by, "cancelled")
-        return
+def require_within_limits(lease: Lease, wanted: Request, most_vms: int) -> None:
+    require_size(wanted, max(most_vms, lease.demand.vms))
+    if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
+        raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
+
+
+def change_to(manager: Manager, lease: Lease, wanted: Request, by: str, what: str) -> None:
+    """Fault 409 if it does not fit. No limit is looked at."""
     try:
-        manager.amend(lease, old.with_seats(seats))
+        manager.amend(lease, wanted)
     except ChangeRefusedError as refusal:
         raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=False)) from None
-    record_change(manager, lease, by, _describe(old, lease.request))
+    record_change(manager, lease, by, what)
 
 
 def record_change(manager: Manager, lease: Lease, by: str, what: str) -> None:
     lease.annotate(changes=(*lease.changes, Change(manager.now, by, what)))
-
-
-def has_finished(lease: Lease) -> Fault:
-    return Fault(FaultCode.CONFLICT, f"lease {lease.id} has already finished, as {lease.state}")
 
 
 def _at_its_longest(manager: Manager, lease: Lease, wanted: Request, has_bound: bool) -> Request:
@@ -77,8 +69,6 @@ def _wanted(lease: Lease, fields: Fields) -> Request:
         raise Fault(FaultCode.CONFLICT, f"vms: lease {lease.id} has {has}, and cannot be resized")
     changed = {name: fields[name] for name in ("start", "bid") if name in fields}
     wanted = old._replace(duration=_duration(lease, fields), **changed)
-    if "seats" in fields:
-        return wanted.with_seats(fields["seats"])
     return resized(wanted, fields["vms"]) if "vms" in fields else wanted
 
 
@@ -113,10 +103,6 @@ def _describe(old: Request, new: Request) -> str:
         duration, vms = format_duration(request.duration), request.groups[0].vms
         return {"duration": duration, "start": start, "vms": vms, "bid": request.bid}
 
-    if new.seats and old.seats and new.seats != old.seats:
-        names = sorted(map(name_of, {*new.seats} ^ {*old.seats}))
-        listed = ", ".join(names[:SEATS_NAMED]) + f" and {len(names) - SEATS_NAMED} more" * (len(names) > SEATS_NAMED)
-        return f"{'seated' if len(new.seats) > len(old.seats) else 'unseated'} {listed}"
     before = facts(old)
     return "changed " + ", ".join(f"{name} to {value}" for name, value in facts(new).items() if value != before[name])
 

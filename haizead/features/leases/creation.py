@@ -1,5 +1,6 @@
 """`lease.create`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -10,18 +11,12 @@ from haizead.accounting.prices import total_cost
 from haizead.contract.disk_fate import fate_of_disks
 from haizead.contract.lease_view import View
 from haizead.contract.request import request_fields
-from haizead.features.images.request_images import RequestImages
+from haizead.contract.shared_fields import SEAT_LIST, moment
+from haizead.features.images.interface import ImagesForRequests
 from haizead.features.leases.heartbeats import HeartbeatMonitor
-from haizead.features.leases.requests import (
-    SEAT_LIST,
-    moment,
-    require_listed,
-    require_series_size,
-    require_size,
-    users_in,
-)
+from haizead.features.leases.requests import require_series_size, require_size
 from haizead.features.leases.views import LiveViews
-from haizead.features.users.access import AccessControl
+from haizead.features.users.interface import Users
 from haizead.formats import user_data, values
 from haizead.formats.errors import InputError
 from haizead.formats.recurrence import check_repeat, periods_of
@@ -34,11 +29,13 @@ from haizead.model.lease import Change, Lease
 from haizead.model.request import Image, Request
 from haizead.model.roles import Role
 from haizead.model.settings import UNLIMITED
-from haizead.runtime import lookup
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
+from haizead.runtime.lookup import Lookup
 from haizead.runtime.method import Creation, Fields, PendingReply, method
+from haizead.runtime.refusals import require_listed
 from haizead.scheduler.admission.series import Period, SlowSeriesError
 from haizead.slots.effort import COMMAND_STEPS
 
@@ -56,19 +53,24 @@ _CREATE = record(
 class CreateApi:
     def __init__(
         self,
-        engine: Engine,
-        views: LiveViews,
-        images: RequestImages,
-        access: AccessControl,
+        engine: Commands,
+        lookup: Lookup,
+        limiter: Limiter,
         planner: BackgroundPlanner,
+        users: Users,
+        images: ImagesForRequests,
+        views: LiveViews,
         heartbeats: HeartbeatMonitor,
     ) -> None:
-        self._heartbeats = heartbeats
-        self._planner = planner
         self._engine = engine
-        self._views = views
+        self._lookup = lookup
+        self._limiter = limiter
+        self._planner = planner
+        self._users = users
         self._images = images
-        self._access = access
+        self._views = views
+        self._heartbeats = heartbeats
+        self.request_steps: list[Callable[[Caller, Fields], Fields]] = []
 
     @method(
         "lease.create",
@@ -96,7 +98,7 @@ class CreateApi:
                     if earlier := self._earlier_or_check(request, caller, periods):
                         leases = [earlier]
                     else:
-                        with self._access.searching(caller):
+                        with self._limiter.searching(caller):
                             leases = book(engine.manager, most_steps=COMMAND_STEPS)
                 return await self._reply(leases, periods, caller, is_dry and not earlier)
         async with (planner := self._planner).reserved(changes=not is_dry):
@@ -105,22 +107,19 @@ class CreateApi:
             if earlier:
                 leases = [earlier]
             else:
-                with self._access.searching(caller):
+                with self._limiter.searching(caller):
                     leases = await (planner.dry_run(book) if is_dry else planner.apply_to_copy(book, caller))
             return await self._reply(leases, periods, caller, is_dry and not earlier)
 
     def _request_for(self, caller: Caller, fields: Fields) -> Request:
-        project, users = fields.get("project", caller.default_project), self._access.users
+        project, users = fields.get("project", caller.default_project), self._users
         fields = fields | {"duration": _duration_of(fields, int(self._engine.clock.seconds()))}
         owner = fields.pop("for_user", caller.name)
-        if "seats" in fields or owner != caller.name:
-            caller.require_role(project, Role.MANAGER)
         if owner != caller.name:
-            (fields["for_user"],) = users_in(users, project, [owner], "for_user")
-        if "seats" in fields:
-            if fields.keys() & {"vms", "groups"}:
-                raise InputError("seats: there is one VM for each, so leave out vms and groups")
-            fields |= {"seats": users_in(users, project, fields["seats"], "seats"), "vms": len(fields["seats"])}
+            caller.require_role(project, Role.MANAGER)
+            (fields["for_user"],) = users.ids_in(project, [owner], "for_user")
+        for step in self.request_steps:
+            fields = step(caller, fields)
         request = self._images.request_for(caller, fields)
         if request.check_in or request.kind not in ("reservation", "immediate"):
             return request
@@ -130,7 +129,7 @@ class CreateApi:
     def _earlier_or_check(self, request: Request, caller: Caller, periods: list[Period]) -> Lease | None:
         """The lease that was made with its request id or, if it is new and within the limits, None."""
         owner_ids = self._ids_of_owner(request)
-        lease = None if request.request_id is None else lookup.lease_for(self._engine, owner_ids, request.request_id)
+        lease = None if request.request_id is None else self._lookup.lease_for(owner_ids, request.request_id)
         if lease and _as_asked(lease.original or lease.request, lease) != _as_asked(request, lease):
             raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was made with it, by a different request")
         if not lease:
@@ -142,7 +141,7 @@ class CreateApi:
         return lease
 
     def _ids_of_owner(self, request: Request) -> tuple[str, ...]:
-        return self._access.users.account(name_of(request.user)).ids
+        return self._users.ids_of(name_of(request.user))
 
     def _check_disks(self, request: Request, caller: Caller, periods: list[Period]) -> None:
         manager = self._engine.manager
@@ -169,10 +168,10 @@ class CreateApi:
 
     def _check_limits(self, request: Request, caller: Caller, leases: int) -> None:
         require_listed(self._engine.manager.site.projects, request.project)
-        limits = self._access.limits
+        limits = self._limiter.limits
         require_size(request, limits.vms)
         require_series_size(leases * request.text_length(), leases * len(request.seats or ()))
-        if not caller.is_admin and self._engine.event_recorder.unfinished[request.user] + leases > limits.leases:
+        if not caller.is_admin and self._lookup.unfinished_of(request.user) + leases > limits.leases:
             most = f"{limits.leases:,} leases queued, booked or running"
             raise Fault(FaultCode.OVER_LIMIT, f"a user may have {most} (limits.leases)")
 

@@ -10,7 +10,7 @@ from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 from haizead.runtime.caller import Caller
 from haizead.runtime.clock import Timer
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 
 TICK_S = 0.5
 LONGEST_TICK_S = 1  # the rest of a longer one is the daemon's own silence
@@ -22,14 +22,16 @@ log = logging.getLogger(__name__)
 class HeartbeatMonitor:
     """It counts only the time for which the daemon has been listening. So no heartbeat is stored."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Commands) -> None:
         self._engine = engine
         self._listened = self._ticked_at = 0.0
         self._limits: dict[int, float] = {}  # by lease, on the clock of `_listened`
         self._looks: list[tuple[float, int]] = []  # a heap with one entry for each, at or before its limit
         self._timer: Timer | None = None
         self._is_stopped = False
-        for lease in engine.manager.leases.values():
+
+    def start(self) -> None:
+        for lease in self._engine.manager.leases.values():
             self.note(lease)
 
     def note(self, lease: Lease) -> None:

@@ -2,23 +2,20 @@
 
 from haizea.common import replies
 from haizead.contract.lease_view import View
+from haizead.contract.shared_fields import PAGE, page_size
 from haizead.features.leases.queue_cursors import QueueCursors
 from haizead.features.leases.views import LiveViews
-from haizead.features.users.directory import UserDirectory
+from haizead.features.users.interface import Users
 from haizead.formats import values
 from haizead.formats.tags import tags
 from haizead.formats.validation import record
 from haizead.model.states import TRANSITIONS
-from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.lookup import Lookup
 from haizead.runtime.method import Fields, method
 from haizead.store.lease_filter import LeaseFilter
 
-DEFAULT_PAGE = 100
-LARGEST_PAGE = 1000
-
-PAGE = {"after": values.whole_number(), "limit": values.whole_number(1)}
 _FILTERS = {
     "state": values.choice([*TRANSITIONS, "finished", "all"]),
     "series": values.whole_number(),
@@ -30,9 +27,10 @@ _LIST = record(PAGE | _FILTERS)
 
 
 class LeaseApi:
-    def __init__(self, engine: Engine, views: LiveViews, users: UserDirectory) -> None:
-        self._users = users
+    def __init__(self, engine: Commands, lookup: Lookup, users: Users, views: LiveViews) -> None:
         self._engine = engine
+        self._lookup = lookup
+        self._users = users
         self._views = views
         self._cursors = QueueCursors()
 
@@ -46,7 +44,7 @@ class LeaseApi:
         """{id}
         Returns the lease. A queued one has a reason and an expected_start."""
         async with self._engine.command(caller):
-            lease = self._views.find(fields["id"], caller)
+            lease = self._lookup.find(fields["id"], caller)
             view = self._views.view(lease, caller)
             forecast = self._engine.manager.forecast() if lease.waiting else None
         await self._engine.saved()
@@ -66,7 +64,7 @@ class LeaseApi:
         limit = page_size(fields)
         wanted = LeaseFilter(audience=audience, **{name: fields[name] for name in _FILTERS if name in fields})
         wanted = wanted._replace(user=wanted.user and self._users.spelling_of(wanted.user))
-        leases = lookup.page(engine, wanted, fields.get("after", 0), limit + 1)
+        leases = self._lookup.page(wanted, fields.get("after", 0), limit + 1)
         steps = (self._views.summary(lease, caller) if lease else None for lease in leases)
         views = [*filter(None, await engine.in_slices(caller, steps))]
         return {"leases": views[:limit]} | ({"next": views[limit - 1]["id"]} if len(views) > limit else {})
@@ -93,8 +91,3 @@ class LeaseApi:
         if len(left) > limit:
             page["next"] = self._cursors.cursor_for(caller.name, [*passed, *(view["id"] for view in views)])
         return page
-
-
-def page_size(fields: Fields) -> int:
-    size: int = min(fields.get("limit", DEFAULT_PAGE), LARGEST_PAGE)
-    return size

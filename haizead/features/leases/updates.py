@@ -8,11 +8,10 @@ from hashlib import sha256
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.contract.request import MAX_VMS
-from haizead.features.leases.amending import amend, has_finished, record_change
+from haizead.contract.shared_fields import moment
+from haizead.features.leases.amending import amend, record_change
 from haizead.features.leases.heartbeats import HeartbeatMonitor
-from haizead.features.leases.requests import moment
 from haizead.features.leases.views import LiveViews
-from haizead.features.users.access import AccessControl
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.recurrence import on_the_clocks
@@ -21,11 +20,13 @@ from haizead.manager import Manager
 from haizead.model.lease import Lease, Receipt
 from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, TRANSITIONS
-from haizead.runtime import lookup
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
+from haizead.runtime.lookup import Lookup, occurrences
 from haizead.runtime.method import Fields, PendingReply, method
+from haizead.runtime.refusals import has_finished
 from haizead.scheduler.admission.series import SlowSeriesError
 from haizead.slots.effort import COMMAND_STEPS
 
@@ -42,17 +43,19 @@ _UPDATE = record(_ID | _NEW | _LATER | {"max": values.boolean, "request_id": val
 class UpdateApi:
     def __init__(
         self,
-        engine: Engine,
-        views: LiveViews,
-        access: AccessControl,
+        engine: Commands,
+        lookup: Lookup,
+        limiter: Limiter,
         planner: BackgroundPlanner,
+        views: LiveViews,
         heartbeats: HeartbeatMonitor,
     ) -> None:
-        self._heartbeats = heartbeats
         self._engine = engine
-        self._views = views
-        self._access = access
+        self._lookup = lookup
+        self._limiter = limiter
         self._planner = planner
+        self._views = views
+        self._heartbeats = heartbeats
 
     @method("lease.update", "PATCH /leases/{id}", takes=_UPDATE, returns=replies.Lease)
     async def _update(self, fields: Fields, caller: Caller) -> PendingReply:
@@ -67,10 +70,10 @@ class UpdateApi:
         if fields.get("later"):
             return await self._update_with_later_ones(fields, caller)
         async with self._engine.command(caller, changes=True, searches=True):
-            lease = caller.require_change(self._views.find(fields["id"], caller))
+            lease = caller.require_change(self._lookup.find(fields["id"], caller))
             if not _was_made(lease, fields, caller):
-                with self._access.searching(caller):
-                    amend(self._engine.manager, lease, fields, caller.name, self._access.limits.vms)
+                with self._limiter.searching(caller):
+                    amend(self._engine.manager, lease, fields, caller.name, self._limiter.limits.vms)
                 _give_receipt(lease, fields, caller)
         return self._views.reply(lease, caller)
 
@@ -83,19 +86,19 @@ class UpdateApi:
                 lease = self._in_series(fields["id"], caller)
                 if lease.state in FINAL and not _was_made(lease, fields, caller):
                     raise has_finished(lease)
-                with self._access.searching(caller):
+                with self._limiter.searching(caller):
                     changed = [] if lease.state in FINAL else change(engine.manager, COMMAND_STEPS)
             return self._views.reply(lease, caller, changed=changed)
         async with self._planner.reserved(changes=True):
-            with self._access.searching(caller):
+            with self._limiter.searching(caller):
                 changed = await self._planner.apply_to_copy(change, caller)
-            return self._views.reply(engine.lease(lease.id) or lease, caller, changed=changed)
+            return self._views.reply(self._lookup.lease(lease.id) or lease, caller, changed=changed)
 
     def _change_from(self, fields: Fields, caller: Caller, manager: Manager, most_steps: int = UNLIMITED) -> list[int]:
         """Each moves by as much on the clocks of the series' zone as the one that is named."""
         if not (first := manager.leases.get(fields["id"])) or first.state in FINAL:
             raise Fault(FaultCode.CONFLICT, f"lease {fields['id']} has already finished")
-        leases, old, last_step = lookup.occurrences(manager, first), first.request, manager.effort_spent + most_steps
+        leases, old, last_step = occurrences(manager, first), first.request, manager.effort_spent + most_steps
         if _was_made(first, fields, caller):
             return [lease.id for lease in leases]
         assert old.repeat
@@ -107,7 +110,7 @@ class UpdateApi:
             moved = partial(on_the_clocks, old.repeat.zone, lease.request.start or 0, old.start)
             times = {name: moved(fields[name]) for name in ("start", "end") if name in fields and lease is not first}
             try:
-                amend(manager, lease, fields | times, caller.name, self._access.limits.vms)
+                amend(manager, lease, fields | times, caller.name, self._limiter.limits.vms)
             except Fault as fault:
                 when = values.iso_time(lease.request.start or 0)
                 raise Fault(fault.code, f"no occurrence is changed, for that of {when}: {fault.message}") from None
@@ -119,7 +122,7 @@ class UpdateApi:
         """{id}
         Ends a lease that has started, as done, and returns it."""
         async with self._engine.command(caller, changes=True):
-            lease = caller.require_change(self._views.find(fields["id"], caller))
+            lease = caller.require_change(self._lookup.find(fields["id"], caller))
             if "done" in TRANSITIONS[lease.state]:
                 self._engine.manager.end(lease)
                 record_change(self._engine.manager, lease, caller.name, "released")
@@ -133,7 +136,7 @@ class UpdateApi:
         """{id}
         Returns the lease: released if it has started, else cancelled, and unchanged if it is over."""
         async with self._engine.command(caller, changes=True):
-            if (lease := caller.require_change(self._views.find(fields["id"], caller))).state not in FINAL:
+            if (lease := caller.require_change(self._lookup.find(fields["id"], caller))).state not in FINAL:
                 (manager := self._engine.manager).end(lease)
                 record_change(manager, lease, caller.name, "released" if lease.state == "done" else "cancelled")
         return self._views.reply(lease, caller)
@@ -145,7 +148,7 @@ class UpdateApi:
         if (lease := self._engine.manager.leases.get(fields["id"])) and caller.require_change(lease):
             self._heartbeats.note(lease)  # before any wait for a turn
         async with self._engine.command(caller):
-            lease = caller.require_change(self._views.find(fields["id"], caller))
+            lease = caller.require_change(self._lookup.find(fields["id"], caller))
         return self._views.reply(lease, caller)
 
     @method(
@@ -162,7 +165,7 @@ class UpdateApi:
         if fields.get("series") or fields.get("later"):
             return await self._cancel_series(fields["id"], caller, from_the_first=not fields.get("later"))
         async with self._engine.command(caller, changes=True):
-            lease = caller.require_change(self._views.find(fields["id"], caller))
+            lease = caller.require_change(self._lookup.find(fields["id"], caller))
             if lease.state in FINAL and lease.state != "cancelled":
                 raise has_finished(lease)
             self._cancel_all([lease], caller)
@@ -173,19 +176,19 @@ class UpdateApi:
         engine, cancelled, lease = self._engine, [], None
         while True:
             async with engine.command(caller, changes=True):
-                lease = (engine.lease(lease.id) or lease) if lease else self._in_series(lease_id, caller)
-                left = lookup.occurrences(engine.manager, lease, from_the_first)
+                lease = (self._lookup.lease(lease.id) or lease) if lease else self._in_series(lease_id, caller)
+                left = occurrences(engine.manager, lease, from_the_first)
                 while left:
                     cancelled += self._cancel_all(left[:CANCELLED_AT_ONCE], caller)
                     del left[:CANCELLED_AT_ONCE]
-                    if engine.slicer.is_time_up:
+                    if engine.is_time_up:
                         break
             if not left:
                 return self._views.reply(lease, caller, cancelled=cancelled)
             await engine.saved()
 
     def _in_series(self, lease_id: int, caller: Caller) -> Lease:
-        lease = caller.require_change(self._views.find_in_series(lease_id, caller))
+        lease = caller.require_change(self._lookup.find_in_series(lease_id, caller))
         if lease.series is None:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is not part of a series")
         return lease

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from haizea.common.faults import Fault, FaultCode
 from haizead.accounting.charges import charge_of
 from haizead.contract.disk_fate import fate_of_disks
 from haizead.contract.lease_view import LeaseViewer, View
 from haizead.drivers.host_driver import VmState
-from haizead.features.users.directory import UserDirectory
+from haizead.drivers.protocol import SiteDriver
+from haizead.features.users.interface import Users
 from haizead.formats import values
-from haizead.formats.recurrence import MAX_OCCURRENCES
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import LEASES_PER_STEP, Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.lookup import Lookup
 from haizead.runtime.method import PendingReply
+from haizead.runtime.time_slicing import LEASES_PER_STEP
 from haizead.scheduler.queueing.forecast import Forecast
 from haizead.store.inventory import devices_by_vm, has_vms, is_at_work
 
@@ -24,22 +25,12 @@ _NOT_FOR_A_STUDENT = "changes", "price", "surcharge", "further_cost", "charge", 
 
 
 class LiveViews:
-    def __init__(self, engine: Engine, users: UserDirectory) -> None:
+    def __init__(self, engine: Commands, lookup: Lookup, driver: SiteDriver, users: Users) -> None:
         self._engine = engine
+        self._lookup = lookup
+        self._driver = driver
         self._users = users
         self.stored = LeaseViewer(engine.manager.site.names, values.iso_time)
-
-    def find(self, lease_id: int, caller: Caller) -> Lease:
-        if lease := self._engine.lease(lease_id):
-            return caller.require(lease)
-        is_past = 0 < lease_id < self._engine.manager.next_id
-        raise Fault(FaultCode.UNKNOWN_ID, f"there is no lease {lease_id}" + " any more" * is_past)
-
-    def find_in_series(self, lease_id: int, caller: Caller) -> Lease:
-        """The id of a series still finds it when its first occurrence has outlived its retention."""
-        near = map(self._engine.manager.leases.get, range(lease_id, lease_id + MAX_OCCURRENCES))
-        rest = (each.id for each in near if each and each.series == lease_id)
-        return self.find(lease_id if self._engine.lease(lease_id) else next(rest, lease_id), caller)
 
     def summary(self, lease: Lease, caller: Caller) -> View:
         return as_seen_by(caller, self._with_the_present(self.stored.view(lease), lease, caller))
@@ -63,8 +54,8 @@ class LiveViews:
         view |= fate_of_disks(engine.manager, engine.settings.grace, lease)
         if self._users.has_left_the_site(lease.request.user):
             view["user_has_left"] = True
-        view["usable"], troubles = engine.guests_of(lease)
-        if seat := _only_seat(lease, caller):
+        view["usable"], troubles = self._lookup.guests_of(lease)
+        if seat := caller.only_vm_in(lease):
             view["usable"] = is_at_work(lease) and all(machine["usable"] for machine in self._machines(lease, caller))
             troubles = {seat: troubles[seat]} if seat in troubles else {}
         for number, trouble in islice(troubles.items(), 1):
@@ -73,13 +64,13 @@ class LiveViews:
         return view
 
     def _machines(self, lease: Lease, caller: Caller) -> Iterator[View]:
-        engine, seats, seat = self._engine, lease.request.seats, _only_seat(lease, caller)
-        shares, troubles = engine.manager.io_shares(lease), engine.guests_of(lease).troubles
+        engine, seats, seat = self._engine, lease.request.seats, caller.only_vm_in(lease)
+        shares, troubles = engine.manager.io_shares(lease), self._lookup.guests_of(lease).troubles
         expected: VmState | None = "saved" if lease.saved else "running" if is_at_work(lease) else None
-        devices, named = devices_by_vm(lease), zip(engine.database.vms(lease), lease.request.hostnames(), strict=False)
+        devices, named = devices_by_vm(lease), zip(self._lookup.vms(lease), lease.request.hostnames(), strict=False)
         for vm, hostname in islice(named, seat - 1, seat) if seat else named:
             number = vm.id.number
-            machine = engine.driver.status(vm, expected)._asdict() | {"hostname": hostname}
+            machine = self._driver.status(vm, expected)._asdict() | {"hostname": hostname}
             machine |= {"host": vm.host, "group": vm.group, "shares": shares.get((vm.group, vm.host))}
             machine |= {"devices": devices.get(number), "seat": name_of(seats[number - 1]) if seats else None}
             if trouble := troubles.get(number):
@@ -97,13 +88,6 @@ def as_seen_by(caller: Caller, view: View) -> View:
         return view
     seen = {name: value for name, value in view.items() if name not in _NOT_FOR_A_STUDENT}
     return seen | {"seats": [caller.name]} if "seats" in seen else seen
-
-
-def _only_seat(lease: Lease, caller: Caller) -> int | None:
-    """The number of the one VM that they see, if they are a student. One with no seat there sees none."""
-    if not lease.request.seats or caller.may_use(lease.request.project):
-        return None
-    return caller.seat_in(lease) or lease.demand.vms + 1
 
 
 def _steps_of_estimating(views: list[View], forecast: Forecast) -> Iterator[None]:

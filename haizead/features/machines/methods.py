@@ -1,7 +1,6 @@
 """The methods of those who get into a lease's VMs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import get_args
 
@@ -9,19 +8,21 @@ from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View
 from haizead.drivers.addresses import LOGIN
-from haizead.drivers.host_driver import HostError
 from haizead.drivers.naming import Vm, VmId
-from haizead.drivers.protocol import PowerAction
-from haizead.features.leases.amending import has_finished
-from haizead.features.leases.views import MOST_MACHINES_LISTED, LiveViews
+from haizead.drivers.protocol import PowerAction, SiteDriver
+from haizead.features.images.interface import ImageSaving
+from haizead.features.leases.interface import MOST_MACHINES_LISTED, LeaseReplies
+from haizead.features.machines.consoles import ConsoleKeeper
 from haizead.formats import values
 from haizead.formats.validation import quoted, record, suggestion, taking
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.lookup import Lookup
 from haizead.runtime.method import Fields, PendingReply, method, once_saved
+from haizead.runtime.refusals import has_finished, refusing
 from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
 
 EARLY_CHECK_IN_S = 900  # before the start, or as long as the lease waits after it
@@ -35,13 +36,26 @@ def _machine(value: object) -> object:
 _ID = {"id": values.whole_number()}
 MACHINE_FIELDS = _ID | {"machine": _machine}
 ONE_MACHINE = record(MACHINE_FIELDS, required=["id"])
+_SAVE = record(MACHINE_FIELDS | {"name": values.name}, required=["id", "name"])
 _POWER = record(MACHINE_FIELDS | {"action": values.choice(get_args(PowerAction))}, required=["id", "action"])
 
 
 class MachineApi:
-    def __init__(self, engine: Engine, views: LiveViews) -> None:
+    def __init__(
+        self,
+        engine: Commands,
+        lookup: Lookup,
+        driver: SiteDriver,
+        views: LeaseReplies,
+        images: ImageSaving,
+        consoles: ConsoleKeeper,
+    ) -> None:
         self._engine = engine
+        self._lookup = lookup
+        self._driver = driver
         self._views = views
+        self._images = images
+        self._consoles = consoles
 
     async def find(self, fields: Fields, caller: Caller, must_be_active: bool) -> tuple[Lease, Vm]:
         """The VM that the fields name, or else the caller's seat or the first, if the caller may get into it."""
@@ -52,7 +66,7 @@ class MachineApi:
                 state = "stopping" if lease.state == "active" else lease.state
                 lack = "its VMs are not at work" if has_vms(lease) else "it has no VMs"
                 raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {state}, so {lack}")
-            return lease, self._engine.database.vms(lease)[number - 1]
+            return lease, self._lookup.vms(lease)[number - 1]
 
     async def note_login(self, lease_id: int, caller: Caller) -> None:
         """It checks in, unless that cannot be stored now."""
@@ -69,7 +83,7 @@ class MachineApi:
 
     def _find_for_a_user(self, fields: Fields, caller: Caller) -> Lease:
         """For one who may get into some VM of it."""
-        lease = self._views.find(fields["id"], caller)
+        lease = self._lookup.find(fields["id"], caller)
         return caller.require_entry(lease, caller.seat_in(lease))
 
     @method("lease.check_in", "POST /leases/{id}/check-in", takes=record(_ID, required=["id"]), returns=replies.Lease)
@@ -104,7 +118,7 @@ class MachineApi:
         if lease.settled:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}, so it has no VMs")
         await self._engine.saved()
-        keys, named = self._engine.keys_of(lease), enumerate(islice(lease.request.hostnames(), MOST_MACHINES_LISTED), 1)
+        keys, named = self._lookup.keys_of(lease), enumerate(islice(lease.request.hostnames(), MOST_MACHINES_LISTED), 1)
         machines = (
             {"hostname": name, "login": LOGIN, "host_key": keys.host_key(number).public}
             for number, name in named
@@ -121,39 +135,38 @@ class MachineApi:
         async with self._engine.command(caller):
             if not has_vms(lease := self._find_for_a_user(fields, caller)):
                 vm_id = VmId(lease.id, self._number_for(lease, fields, caller))
-                if (text := self._engine.database.consoles.read(vm_id, self._engine.manager.now)) is not None:
+                if (text := self._consoles.read(vm_id)) is not None:
                     return {"text": text}
         lease, vm = await self.find(fields, caller, must_be_active=False)
         with refusing(lease, vm):
-            return {"text": await self._engine.driver.console_log(vm)}
+            return {"text": await self._driver.console_log(vm)}
 
     @method("machine.power", "POST /leases/{id}/power", takes=_POWER, returns=replies.Lease)
     async def _power(self, fields: Fields, caller: Caller) -> PendingReply:
         """{id, machine, action}
         Switches a VM off or on, or reboots it, and returns the lease. One that is off keeps its place and its disk."""
         lease, vm = await self.find(fields, caller, must_be_active=True)
-        require_one(lease, fields, caller)
+        _require_one(lease, fields, caller)
         hostname = lease.request.hostname(vm.id.number)
         self._engine.record_event("machine", lease, machine=hostname, what=fields["action"], by=caller.name)
         with refusing(lease, vm):
-            await self._engine.driver.power(vm, fields["action"])
-        return self._views.reply(self._engine.lease(lease.id) or lease, caller)
+            await self._driver.power(vm, fields["action"])
+        return self._views.reply(self._lookup.lease(lease.id) or lease, caller)
+
+    @method("image.save", "POST /leases/{id}/save-image", takes=_SAVE, returns=replies.Image)
+    async def _save(self, fields: Fields, caller: Caller) -> View:
+        """{id, machine, name}
+        Makes an image for the lease's project from a VM, without its keys and user data, and returns it.
+        The VM shuts down for that, and boots again. The call may take minutes."""
+        lease, vm = await self.find(fields, caller, must_be_active=True)
+        caller.require_member(lease.request.project)
+        _require_one(lease, fields, caller)
+        return await self._images.save(lease, vm, fields["name"], caller)
 
 
-def require_one(lease: Lease, fields: Fields, caller: Caller) -> None:
+def _require_one(lease: Lease, fields: Fields, caller: Caller) -> None:
     if "machine" not in fields and lease.demand.vms > 1 and caller.may_enter(lease):
         raise Fault(FaultCode.INVALID, f"machine: lease {lease.id} has {lease.demand.vms:,} VMs, so say which")
-
-
-@contextmanager
-def refusing(lease: Lease, vm: Vm) -> Iterator[None]:
-    """Turns what a host could not do into a fault."""
-    try:
-        yield
-    except HostError as error:
-        raise Fault(
-            FaultCode.CONFLICT, f"{lease.request.hostname(vm.id.number)} of lease {lease.id}: {error}"
-        ) from None
 
 
 def _number_of(lease: Lease, machine: int | str, caller: Caller) -> int:

@@ -15,17 +15,18 @@ from wsproto.utilities import ProtocolError
 
 from haizea.common.faults import Fault, FaultCode
 from haizead.drivers.naming import VmId
-from haizead.drivers.protocol import Port
-from haizead.features.machines.methods import ONE_MACHINE, MachineApi, refusing
+from haizead.drivers.protocol import Port, SiteDriver
+from haizead.features.machines.methods import ONE_MACHINE, MachineApi
 from haizead.features.machines.relay import Relay
 from haizead.features.machines.screen import ScreenRelay
-from haizead.features.users.access import AccessControl
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import validate
 from haizead.model.states import FINAL
 from haizead.runtime.caller import Caller
 from haizead.runtime.clock import after
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
+from haizead.runtime.refusals import refusing
 from haizead.web.messages import HttpRequest, HttpResponse, Route, subprotocols_in
 
 PROTOCOL = "haizea"  # a browser that sends its token as a subprotocol must hear one named in the answer
@@ -37,10 +38,13 @@ log = logging.getLogger(__name__)
 
 
 class Streams:
-    def __init__(self, reactor: Any, engine: Engine, access: AccessControl, machines: MachineApi) -> None:
+    def __init__(
+        self, reactor: Any, engine: Commands, driver: SiteDriver, limiter: Limiter, machines: MachineApi
+    ) -> None:
         self._reactor = reactor
         self._engine = engine
-        self._access = access
+        self._driver = driver
+        self._limiter = limiter
         self._machines = machines
         self.routes = {
             b"/streams/ssh": Route(b"GET", partial(self._serve, "ssh", Relay)),
@@ -50,7 +54,7 @@ class Streams:
 
     async def _serve(self, port: Port, kind: type[Relay], request: HttpRequest) -> HttpResponse:
         caller, handshake = request.identify(), H11Handshake(ConnectionType.SERVER)
-        self._access.count_call(caller)
+        self._limiter.count_call(caller)
         try:
             fields = validate(ONE_MACHINE, dict(request.query))
             handshake.initiate_upgrade_connection(list(request.headers), "/")
@@ -58,11 +62,11 @@ class Streams:
             raise Fault(FaultCode.INVALID, in_one_line(error)) from None
         except (ProtocolError, UnicodeError) as error:
             raise Fault(FaultCode.INVALID, f"this address is for a WebSocket: {error}") from None
-        with self._access.holding(caller, "streams"):
+        with self._limiter.holding(caller, "streams"):
             lease, vm = await self._machines.find(fields, caller, must_be_active=True)
             await self._machines.note_login(lease.id, caller)
             with refusing(lease, vm):
-                connection = await self._engine.driver.connect(vm, port)
+                connection = await self._driver.connect(vm, port)
             with connection:
                 if caller.connection and caller.connection.is_closed:
                     return HttpResponse(b"")

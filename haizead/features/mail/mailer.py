@@ -2,24 +2,22 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any
-
-from twisted.internet.defer import Deferred
+from contextlib import contextmanager
 
 from haizead.features.mail import letters
-from haizead.features.mail.sender import Sender, change_outbox
+from haizead.features.mail.sender import Sender
 from haizead.features.mail.smtp import MailServer
-from haizead.features.users.directory import UserDirectory
+from haizead.features.mail.tables import Message, Outbox
+from haizead.features.users.interface import Users
 from haizead.model.lease import Lease
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.event_follower import EventFollower
+from haizead.runtime.lookup import Lookup
+from haizead.runtime.storage import Storage
 from haizead.store.events import DAMAGED, Event
-from haizead.store.outbox import BOOKMARK, Message, Outbox
 
 READ_AT_ONCE, MOST_EVENTS_TOGETHER = 200, 20_000
-RETRY_S, IDLE_WAIT_S = 2, 3600
 KEPT_FOR_S = 3 * 86400
 RISK_TOLD_EVERY_S = 3600
 EARLIER_EVENTS_SEEN = 100
@@ -31,65 +29,48 @@ log = logging.getLogger(__name__)
 
 
 class Mailer:
-    """A restart goes on where it was. An event or a letter that raises an error costs only itself."""
+    """An event or a letter that raises an error costs only itself."""
 
-    def __init__(self, reactor: Any, engine: Engine, users: UserDirectory) -> None:
+    def __init__(
+        self, engine: Commands, lookup: Lookup, storage: Storage, users: Users, follower: EventFollower, sender: Sender
+    ) -> None:
         self._engine = engine
+        self._lookup = lookup
+        self._storage = storage
         self._users = users
-        self._sender = Sender(reactor, engine)
-        self._is_on = False
-        self._after: int | None = engine.database.get_meta(BOOKMARK, int | None)
-        self._is_writing = False
+        self._follower = follower
+        self._events = follower.events
+        self._sender = sender
 
     def configure(self, server: MailServer | None) -> None:
-        """One that is new gets the events from now on."""
-        self._is_on = server is not None
         self._sender.configure(server)
-        if self._is_on != (self._after is not None):
-            self._after = self._engine.database.events.last_id() if server else None
-            Deferred.fromCoroutine(self._leave_bookmark())
-        if server and not self._is_writing:
-            Deferred.fromCoroutine(self._follow())
+        if server:
+            self._follower.follow(self._write_next, "write the mail")
+        else:
+            self._follower.switch_off()
 
     async def stop(self) -> None:
-        self._is_on = False
+        self._follower.stop()
         await self._sender.stop()
 
-    async def _leave_bookmark(self) -> None:
-        with suppress(OSError):  # the engine tells of a failing disk
-            await change_outbox(self._engine, partial(Outbox.add, messages=[], bookmark=self._after))
-
-    async def _follow(self) -> None:
-        engine, self._is_writing = self._engine, True
-        while self._is_on and self._after is not None:
-            try:
-                if self._after < engine.database.events.last_id():
-                    await self._write_next(self._after)
-                else:
-                    await engine.event_waiters.wait(IDLE_WAIT_S)
-            except Exception as error:
-                if not isinstance(error, OSError):  # the engine tells of a failing disk
-                    log.exception("Cannot write the mail for now")
-                await engine.event_waiters.wait(RETRY_S)
-        self._is_writing = False
-
-    async def _write_next(self, first: int) -> None:
+    async def _write_next(self, first: int) -> bool:
         """What one command does to a series is committed at once, and so is read together."""
         engine, stories, messages = self._engine, Stories(), list[Message]()
-        last = min(engine.database.events.last_id(), first + MOST_EVENTS_TOGETHER)
+        last = min(self._events.last_id(), first + MOST_EVENTS_TOGETHER)
         await engine.in_slices(_MAIL, self._gather(first, last, stories))
         await engine.in_slices(_MAIL, self._write(stories, messages))
-        if not self._is_on:
-            return
-        if dropped := await change_outbox(engine, partial(Outbox.add, messages=messages, bookmark=last)):
+        if not self._follower.is_on:
+            return True
+        if dropped := await self._storage.change(lambda store: Outbox(store).add(messages, bookmark=last)):
             log.warning("The outbox is full, so its %d oldest messages are dropped", dropped)
-        if self._after == first:  # a reload may have moved it
-            self._after = last
+        if self._follower.after == first:  # a reload may have moved it
+            self._follower.after = last
         self._sender.wake()
+        return True
 
     def _gather(self, first: int, last: int, stories: Stories) -> Iterator[None]:
         read = first
-        while read < last and (page := self._engine.database.events.read(read, READ_AT_ONCE)):
+        while read < last and (page := self._events.read(read, READ_AT_ONCE)):
             for read, event in page:
                 if read <= last:
                     with _on_its_own(f"event {read}"):
@@ -99,7 +80,7 @@ class Mailer:
     def _add_news(self, event_id: int, event: Event, stories: Stories) -> None:
         if event.type == DAMAGED:
             log.warning("No mail is written: %s", event.details["reason"])
-        elif event.lease and event.type in letters.TOLD_OF and (lease := self._engine.lease(event.lease)):
+        elif event.lease and event.type in letters.TOLD_OF and (lease := self._lookup.lease(event.lease)):
             topic = letters.topic_of(event, lease)
             if topic and not self._is_old_news(topic, event_id, event, lease):
                 news = letters.News(lease, letters.line_for(topic, event, lease))
@@ -112,7 +93,7 @@ class Mailer:
         if topic not in ("usable", "at_risk") or event.details.get("state") == "failed":
             return False
         since = lease.run.work_start if lease.run and topic == "usable" else event.time - RISK_TOLD_EVERY_S
-        earlier = self._engine.database.events.read(0, EARLIER_EVENTS_SEEN, lease.id, latest=True)
+        earlier = self._events.read(0, EARLIER_EVENTS_SEEN, lease.id, latest=True)
         return any(
             key < event_id and old.time >= since and letters.topic_of(old, lease) == topic for key, old in earlier
         )

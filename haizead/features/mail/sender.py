@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from twisted.internet.defer import CancelledError, Deferred
 
 from haizead.features.mail.smtp import MailServer, Refusal, ServerError, Session
+from haizead.features.mail.tables import Message, Outbox
 from haizead.runtime.clock import after
-from haizead.runtime.engine import Engine
-from haizead.store.outbox import Message, Outbox
+from haizead.runtime.storage import Storage
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 2, 1800
 LONGEST_PAUSE_FOR_THE_SERVER_S = 300
@@ -24,9 +24,10 @@ log = logging.getLogger(__name__)
 class Sender:
     """A message is sent twice only if the daemon or the connection ends just as the server takes it."""
 
-    def __init__(self, reactor: Any, engine: Engine) -> None:
+    def __init__(self, reactor: Any, storage: Storage) -> None:
         self._reactor = reactor
-        self._engine = engine
+        self._storage = storage
+        self._outbox = Outbox(storage.reader)
         self._server: MailServer | None = None
         self._round: Deferred[None] | None = None  # the last one that was begun
         self._is_sending = False
@@ -61,7 +62,7 @@ class Sender:
         self._is_sending = True
         try:
             await self._send_what_is_due(server)
-            due = self._engine.database.outbox.next_due()
+            due = self._outbox.next_due()
             pause = LONGEST_PAUSE_S if due is None else max(0, due - self._now())
         except CancelledError:
             return
@@ -77,7 +78,7 @@ class Sender:
     async def _send_what_is_due(self, server: MailServer) -> None:
         session = Session(server)
         try:
-            while self._server is server and (message := self._engine.database.outbox.first_due(self._now())):
+            while self._server is server and (message := self._outbox.first_due(self._now())):
                 await self._conclude(message, await self._send(session, message))
                 self._failing_since = None
         finally:
@@ -98,7 +99,7 @@ class Sender:
         if self._now() > message.expires:
             return Refusal("it is too old to be of use", is_final=True)
         try:
-            return await self._on_a_thread(partial(session.send, message, self._engine.database.site_id()))
+            return await self._on_a_thread(partial(session.send, message, self._storage.site_id()))
         except (ServerError, CancelledError):
             raise
         except Exception as error:
@@ -108,9 +109,9 @@ class Sender:
         """Nothing more is sent while the disk fails, which the engine tells of."""
         while True:
             try:
-                return await change_outbox(self._engine, change)
+                return await self._storage.change(lambda store: change(Outbox(store)))
             except OSError:
-                await after(self._engine.clock, FIRST_PAUSE_S)
+                await after(self._reactor, FIRST_PAUSE_S)
 
     def _on_a_thread(self, call: Callable[[], T]) -> Deferred[T]:
         """Not from the reactor's pool, whose threads are waited for at exit."""
@@ -130,9 +131,4 @@ class Sender:
         return min(LONGEST_PAUSE_S, max(FIRST_PAUSE_S, self._now() - time))
 
     def _now(self) -> int:
-        return int(self._engine.clock.seconds())
-
-
-async def change_outbox(engine: Engine, change: Callable[[Outbox], T]) -> T:
-    """Raises OSError if the disk fails."""
-    return await engine.in_store_thread(lambda: engine.database.change(lambda connection: change(Outbox(connection))))
+        return int(self._reactor.seconds())

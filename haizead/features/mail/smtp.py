@@ -12,8 +12,8 @@ from email.utils import formatdate
 from typing import NamedTuple
 
 from haizead.config.configuration import Config
-from haizead.features.users.trusted_proxy import read_secret
-from haizead.store.outbox import Message
+from haizead.features.mail.tables import Message
+from haizead.formats.secret_files import read_secret
 
 TIMEOUT_S = 20
 VERDICT_TIMEOUT_S = 60  # for the answer to a whole message: to give up early would send it twice

@@ -1,16 +1,16 @@
 """`/healthz` and `/metrics`."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from haizead.features.events.hook import Hook
+from haizead.feature import Gauge
 from haizead.model import hostset
 from haizead.model.resources import in_user_units, totals_of
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL, TRANSITIONS
-from haizead.runtime.dispatch import Dispatcher
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
 from haizead.web.messages import HttpRequest, HttpResponse, Route
 
 if TYPE_CHECKING:
@@ -20,11 +20,20 @@ MIB = 2**20
 SIZES = "memory", "disk"
 
 
+class Counts(NamedTuple):
+    """Since the daemon started."""
+
+    transitions: Counter[str]
+    failed_actions: Counter[str]
+    calls: Counter[str]
+
+
 class Monitoring:
-    def __init__(self, engine: Engine, dispatcher: Dispatcher, hook: Hook) -> None:
+    def __init__(self, engine: Commands, limiter: Limiter, gauges: Sequence[Gauge], counts: Counts) -> None:
         self._engine = engine
-        self._dispatcher = dispatcher
-        self._hook = hook
+        self._limiter = limiter
+        self._gauges = gauges
+        self._counts = counts
         self.routes = {b"/healthz": Route(b"GET", self._health), b"/metrics": Route(b"GET", self._metrics)}
 
     def collect(self) -> "Iterator[Metric]":
@@ -67,11 +76,11 @@ class Monitoring:
             "disks_in_grace_bytes", "What those in their grace take.", "", {"": manager.kept_disks.grace.used() * MIB}
         )
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
-        yield family("hook_backlog", "Events that the hook has not had yet.", "", {"": self._hook.backlog})
-        yield family("mail_backlog", "Messages that are not sent yet.", "", {"": engine.database.outbox.size()})
-        yield family("transitions_total", "Leases that have entered a state.", "state", engine.transitions)
-        yield family("failed_actions_total", "Actions that failed on hosts.", "action", engine.actions.failures)
-        yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._dispatcher.outcomes)
+        for gauge in self._gauges:
+            yield family(gauge.name, gauge.meaning, "", {"": gauge.read()})
+        yield family("transitions_total", "Leases that have entered a state.", "state", self._counts.transitions)
+        yield family("failed_actions_total", "Actions that failed on hosts.", "action", self._counts.failed_actions)
+        yield family("calls_total", "XML-RPC calls, by fault code or 200.", "code", self._counts.calls)
 
     async def _health(self, _: HttpRequest) -> HttpResponse:
         trouble = self._engine.problem
@@ -80,6 +89,6 @@ class Monitoring:
     async def _metrics(self, request: HttpRequest) -> HttpResponse:
         from prometheus_client import generate_latest
 
-        self._dispatcher.access.count_call(caller := request.identify())
+        self._limiter.count_call(caller := request.identify())
         async with self._engine.command(caller):
             return HttpResponse(generate_latest(self), content_type="text/plain; version=0.0.4; charset=utf-8")

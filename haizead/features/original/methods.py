@@ -17,7 +17,7 @@ from haizead.formats.original.xml_elements import elements_in
 from haizead.formats.validation import record, validate
 from haizead.model.request import InvalidRequestError
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 from haizead.runtime.method import Fields, Method, method, once_saved
 
 ANY_ERROR = 1  # its only fault code
@@ -33,7 +33,7 @@ def _string(value: object) -> str:
 
 
 class OriginalApi:
-    def __init__(self, ours: Mapping[str, Method], engine: Engine) -> None:
+    def __init__(self, ours: Mapping[str, Method], engine: Commands) -> None:
         self._ours = ours
         self._engine = engine
 

@@ -4,10 +4,12 @@ from functools import cache
 
 from haizea.common.faults import Fault, FaultCode
 from haizead import pages
-from haizead.features.users.access import AccessControl
 from haizead.model.resources import BANDWIDTHS, in_user_units
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
+from haizead.store.events import EventLog
 from haizead.web import json_text
+from haizead.web.authenticator import Authenticator
 from haizead.web.messages import PRIVATE, HttpRequest, HttpResponse, Route
 
 FOLDER = "/pages/"
@@ -21,9 +23,11 @@ _HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "no-cache", "Ref
 
 
 class Portal:
-    def __init__(self, engine: Engine, access: AccessControl) -> None:
+    def __init__(self, engine: Commands, limiter: Limiter, authenticator: Authenticator, events: EventLog) -> None:
         self._engine = engine
-        self._access = access
+        self._limiter = limiter
+        self._authenticator = authenticator
+        self._events = events
         self._files = cache(pages.portal_files)
         self.routes = {
             b"/session.json": Route(b"GET", self._session),
@@ -50,7 +54,7 @@ class Portal:
             if fault.code != FaultCode.NOT_AUTHENTICATED:
                 raise
             return _as_json({"refusal": fault.message})
-        self._access.count_call(caller)
+        self._limiter.count_call(caller)
         engine, site = self._engine, self._engine.manager.site
         sizes = {
             name: size for name, size in in_user_units(tuple(site.totals.items())).items() if name not in BANDWIDTHS
@@ -63,8 +67,8 @@ class Portal:
             "projects": roles,
             "default_project": caller.default_project,
         }
-        facts = {"user": user, "has_users": self._access.has_users, "resources": sizes, "projects": projects}
-        state = {"version": engine.database.events.last_id(), "now": engine.clock.seconds(), "problem": engine.problem}
+        facts = {"user": user, "has_users": self._authenticator.has_users, "resources": sizes, "projects": projects}
+        state = {"version": self._events.last_id(), "now": engine.clock.seconds(), "problem": engine.problem}
         return _as_json(facts | state)
 
 

@@ -9,32 +9,35 @@ from collections.abc import Iterator
 from twisted.internet.defer import Deferred
 
 from haizea.common.faults import Fault, FaultCode
-from haizead.features.leases.amending import unseat
-from haizead.features.users.directory import UserDirectory
+from haizead.contract.lease_view import View
+from haizead.features.seats.seating import unseat
+from haizead.features.users.interface import Users
+from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
-from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.caller import DAEMON, Caller
+from haizead.runtime.commands import Commands
+from haizead.runtime.event_waiters import EventWaiters
 from haizead.store.inventory import has_vms
 
 RETRY_S = 2
-_DAEMON = Caller("the daemon", is_admin=True)
 
 log = logging.getLogger(__name__)
 
 
 class Leavers:
-    def __init__(self, engine: Engine, users: UserDirectory) -> None:
+    def __init__(self, engine: Commands, users: Users, waiters: EventWaiters) -> None:
         self._engine = engine
         self._users = users
+        self._waiters = waiters
         self._is_retrying = False
 
-    async def vacate(self, caller: Caller) -> dict[int, list[str]]:
-        """Returns the users whose seats went, by lease. What cannot be stored now is done as soon as it can be."""
+    async def after_removal(self, name: str, caller: Caller) -> View:
+        """Returns the leases in which their seat went. What cannot be stored now is done as soon as it can be."""
         vacated: dict[int, list[str]] = {}
         if not await self._try_to_vacate(caller._replace(connection=None), vacated):  # who may have removed themselves
             self.catch_up()
-        return vacated
+        return {"seats_left": [key for key, leavers in vacated.items() if name in map(name_of, leavers)]}
 
     def catch_up(self) -> None:
         if not self._is_retrying:
@@ -43,8 +46,8 @@ class Leavers:
     async def _retry(self) -> None:
         self._is_retrying = True
         try:
-            while not self._engine.is_stopped and not await self._try_to_vacate(_DAEMON, {}):
-                await self._engine.event_waiters.wait(RETRY_S)
+            while not self._engine.is_stopped and not await self._try_to_vacate(DAEMON, {}):
+                await self._waiters.wait(RETRY_S)
         except Exception:
             log.exception("Cannot give up the seats of users who were removed")
         finally:

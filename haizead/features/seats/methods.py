@@ -9,24 +9,25 @@ from twisted.internet.defer import DeferredLock
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View
-from haizead.features.disks.methods import refusing_disks
-from haizead.features.images.request_images import RequestImages
-from haizead.features.leases.amending import amend, unseat
-from haizead.features.leases.requests import MOST_SEATS, SEAT_LIST, require_series_size, users_in
-from haizead.features.leases.views import LiveViews
-from haizead.features.machines.methods import refusing
-from haizead.features.users.access import AccessControl
+from haizead.contract.shared_fields import MOST_SEATS, SEAT_LIST
+from haizead.drivers.protocol import SiteDriver
+from haizead.features.images.interface import ImagesForRequests
+from haizead.features.leases.interface import LeaseReplies, require_series_size
+from haizead.features.seats import seating
+from haizead.features.users.interface import Users
 from haizead.formats import values
 from haizead.formats.validation import quoted, record
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.roles import Role
 from haizead.model.states import FINAL
-from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
+from haizead.runtime.lookup import Lookup, occurrences
 from haizead.runtime.method import Fields, PendingReply, method
-from haizead.runtime.supervisor import EngineSupervisor
+from haizead.runtime.orders import Orders
+from haizead.runtime.refusals import refusing, refusing_disks
 from haizead.store.inventory import has_vms, is_at_work
 
 _SEATS = record({"id": values.whole_number(), "seats": SEAT_LIST}, required=["id", "seats"])
@@ -36,11 +37,25 @@ Reseat = Callable[[Lease], Sequence[str]]  # gives the seats that a lease is to 
 
 
 class SeatApi:
-    def __init__(self, engine: Engine, views: LiveViews, images: RequestImages, access: AccessControl) -> None:
+    def __init__(
+        self,
+        engine: Commands,
+        lookup: Lookup,
+        limiter: Limiter,
+        driver: SiteDriver,
+        orders: Orders,
+        users: Users,
+        views: LeaseReplies,
+        images: ImagesForRequests,
+    ) -> None:
         self._engine = engine
+        self._lookup = lookup
+        self._limiter = limiter
+        self._driver = driver
+        self._orders = orders
+        self._users = users
         self._views = views
         self._images = images
-        self._access = access
         self._growing = WeakValueDictionary[int, DeferredLock]()  # by series, so that two calls cannot share its room
 
     @method("seat.add", "POST /leases/{id}/add-seats", takes=_SEATS, returns=replies.Reseating)
@@ -49,7 +64,7 @@ class SeatApi:
         For managers. Gives those users a seat in that lease and in the later ones of its series. Returns {changed,
         unchanged}: the ids of the leases that have them now, and the {id, reason} of those that could not."""
         lease = await self._find(fields, caller)
-        user_ids = users_in(self._access.users, lease.request.project, fields["seats"], "seats")
+        user_ids = self._users.ids_in(lease.request.project, fields["seats"], "seats")
         self._images.require_still_there(lease.request, needs_images=True)
         async with self._growing.setdefault(lease.series or lease.id, DeferredLock()):
             await self._engine.in_slices(caller, self._requiring_room(lease, set(user_ids)))
@@ -58,7 +73,7 @@ class SeatApi:
     def _requiring_room(self, lease: Lease, user_ids: set[str]) -> Iterator[None]:
         """Before any occurrence is changed, so that a class is not left with a seat in only its first weeks."""
         characters = seats = added = 0
-        for each in lookup.occurrences(self._engine.manager, lease, from_the_first=True):
+        for each in occurrences(self._engine.manager, lease, from_the_first=True):
             new = user_ids.difference(_seats(each)) if each.id >= lease.id and not has_vms(each) else set()
             characters += each.request.text_length() + sum(map(len, new))
             seats += len(_seats(each)) + len(new)
@@ -68,12 +83,12 @@ class SeatApi:
             require_series_size(characters, seats)
 
     def _seats_with(self, user_ids: Sequence[str], lease: Lease) -> list[str]:
-        users, seated = self._access.users, set(_seats(lease))
-        return [*_seats(lease), *(each for each in user_ids if seated.isdisjoint(users.account(name_of(each)).ids))]
+        users, seated = self._users, set(_seats(lease))
+        return [*_seats(lease), *(each for each in user_ids if seated.isdisjoint(users.ids_of(name_of(each))))]
 
     def _seat_named(self, name: str, seats: Sequence[str], lease: Lease) -> str:
         """That of the user who has the name now or, if they have none, of the last who had it."""
-        own = (user_id for user_id in self._access.users.account(name).ids if user_id in seats)
+        own = (user_id for user_id in self._users.ids_of(name) if user_id in seats)
         if seat := next(own, None) or next((each for each in reversed(seats) if name_of(each) == name), None):
             return seat
         raise _no_seat(lease, name)
@@ -82,8 +97,8 @@ class SeatApi:
     async def _remove(self, fields: Fields, caller: Caller) -> View:
         """{id, seats}
         Takes those seats out, likewise. Their disks stay. A lease that is left with no seat is cancelled."""
-        lease, names = await self._find(fields, caller), set(map(self._access.users.spelling_of, fields["seats"]))
-        coming = lookup.occurrences(self._engine.manager, lease)
+        lease, names = await self._find(fields, caller), set(map(self._users.spelling_of, fields["seats"]))
+        coming = occurrences(self._engine.manager, lease)
         if unknown := names.difference(map(name_of, set(_seats(lease)).union(*map(_seats, coming)))):
             raise _no_seat(lease, min(unknown))
         return await self._reseat_from(lease, _without(names), caller)
@@ -93,19 +108,19 @@ class SeatApi:
         """{id, seat}
         For managers. Deletes what is on that user's disk, and returns the lease. If it is active, their VM boots
         from the image now; if not, it does at the next lease that has its disks."""
-        engine, seat = self._engine, self._access.users.spelling_of(fields["seat"])
+        engine, seat = self._engine, self._users.spelling_of(fields["seat"])
         lease = await self._find(fields, caller)
         self._images.require_still_there(lease.request, needs_images=True)
         if is_at_work(lease):
-            vm = engine.database.vms(lease)[_seats(lease).index(self._seat_named(seat, _seats(lease), lease))]
-            order = EngineSupervisor(engine, self._access.users).order_for_reset(lease, vm)
+            vm = self._lookup.vms(lease)[_seats(lease).index(self._seat_named(seat, _seats(lease), lease))]
+            order = self._orders.order_for_reset(lease, vm)
             engine.record_event("machine", lease, machine=lease.request.hostname(vm.id.number), **_told(seat, caller))
             with refusing(lease, vm):
-                await engine.driver.reset(vm, order, len(lease.runs))
+                await self._driver.reset(vm, order, len(lease.runs))
         else:
             async with engine.command(caller, changes=True):
                 self._reset_disk(lease, seat, caller)
-        return self._views.reply(engine.lease(lease.id) or lease, caller)
+        return self._views.reply(self._lookup.lease(lease.id) or lease, caller)
 
     def _reset_disk(self, lease: Lease, seat: str, caller: Caller) -> None:
         manager, request = self._engine.manager, lease.request
@@ -119,16 +134,16 @@ class SeatApi:
 
     async def _find(self, fields: Fields, caller: Caller) -> Lease:
         async with self._engine.command(caller):
-            lease = self._views.find_in_series(fields["id"], caller)
+            lease = self._lookup.find_in_series(fields["id"], caller)
         caller.require_role(lease.request.project, Role.MANAGER)
         if not lease.request.seats:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has no seats")
         return lease
 
     async def _reseat_from(self, lease: Lease, seats_for: Reseat, caller: Caller) -> View:
-        if not (coming := [each.id for each in lookup.occurrences(self._engine.manager, lease)]):
+        if not (coming := [each.id for each in occurrences(self._engine.manager, lease)]):
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has finished, and no later one is left")
-        self._access.require_effort(caller)
+        self._limiter.require_effort(caller)
         outcome = await self._reseat(coming, seats_for, caller)
         if not outcome["changed"] and outcome["unchanged"]:
             raise Fault(FaultCode.CONFLICT, outcome["unchanged"][0]["reason"])
@@ -141,7 +156,7 @@ class SeatApi:
             try:
                 async with engine.command(caller, changes=True, searches=True):
                     if (lease := engine.manager.leases.get(lease_id)) and lease.state not in FINAL:
-                        with self._access.counting_effort(caller):
+                        with self._limiter.counting_effort(caller):
                             self._give(lease, seats_for(lease), caller)
                         changed.append(lease_id)
             except Fault as fault:
@@ -160,9 +175,9 @@ class SeatApi:
         if len(seats) > MOST_SEATS:
             raise Fault(FaultCode.OVER_LIMIT, f"a lease has at most {MOST_SEATS:,} seats")
         if leaving := set(_seats(lease)).difference(seats):
-            unseat(manager, lease, leaving, caller.name)
+            seating.unseat(manager, lease, leaving, caller.name)
         else:
-            amend(manager, lease, {"seats": seats}, caller.name, self._access.limits.vms)
+            seating.seat(manager, lease, seats, caller.name, self._limiter.limits.vms)
 
 
 def _seats(lease: Lease) -> tuple[str, ...]:

@@ -3,22 +3,25 @@
 from haizea.common import replies
 from haizead.contract.lease_view import View
 from haizead.contract.request import SIZE_FIELDS, now_or
-from haizead.features.images.request_images import RequestImages
-from haizead.features.leases.requests import is_too_large, moment
-from haizead.features.users.access import AccessControl
+from haizead.contract.shared_fields import moment
+from haizead.drivers.protocol import SiteDriver
+from haizead.features.images.interface import ImagesForRequests
+from haizead.features.leases.interface import is_too_large
 from haizead.formats import values
 from haizead.formats.validation import record
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.limits import Limiter
 from haizead.runtime.method import Fields, method
 
 _AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(moment)}, required=["duration"])
 
 
 class SiteApi:
-    def __init__(self, engine: Engine, images: RequestImages, access: AccessControl) -> None:
-        self._access = access
+    def __init__(self, engine: Commands, limiter: Limiter, driver: SiteDriver, images: ImagesForRequests) -> None:
         self._engine = engine
+        self._limiter = limiter
+        self._driver = driver
         self._images = images
 
     @method("site.availability", "POST /availability", takes=_AVAILABILITY, returns=replies.Availability)
@@ -27,12 +30,12 @@ class SiteApi:
         Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
         It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
         request = self._images.request_for(caller, fields)
-        if is_too_large(request, most := self._access.limits.vms):
+        if is_too_large(request, most := self._limiter.limits.vms):
             return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
         async with self._engine.command(caller, searches=True):
             manager = self._engine.manager
             after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
-            with self._access.searching(caller):
+            with self._limiter.searching(caller):
                 start = manager.earliest_start(request, after)
                 answer: View = {"inexact": True} if manager.search_was_cut_short else {}
                 reason = manager.why_never(request) if start is None else manager.why_too_dear_at(request, start)
@@ -46,7 +49,7 @@ class SiteApi:
     @method("site.rates", "GET /rates", returns=list[View], for_admins=True)
     async def _rates(self, _: Fields, __: Caller) -> list[View]:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
-        return self._engine.driver.rates.views(self._engine.settings)
+        return self._driver.rates.views(self._engine.settings)
 
     @method("site.statistics", "GET /statistics", returns=View, for_admins=True)
     async def _statistics(self, _: Fields, caller: Caller) -> View:

@@ -7,17 +7,17 @@ from itertools import islice
 from haizead.accounting.usage import Totals
 from haizead.contract.lease_view import View
 from haizead.contract.request import now_or
-from haizead.features.leases.requests import EARLIEST_TIME, moment
-from haizead.features.users.directory import UserDirectory
+from haizead.contract.shared_fields import EARLIEST_TIME, moment
+from haizead.features.users.interface import Users
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.recurrence import zone_name
 from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
 from haizead.formats.validation import list_of, record, taking
 from haizead.model.identities import name_of
-from haizead.runtime import lookup
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.lookup import Lookup
 from haizead.runtime.method import Fields, method
 
 USUAL_PERIOD_S = 30 * 86400
@@ -42,8 +42,9 @@ _USAGE = record(
 
 
 class UsageApi:
-    def __init__(self, engine: Engine, users: UserDirectory) -> None:
+    def __init__(self, engine: Commands, lookup: Lookup, users: Users) -> None:
         self._engine = engine
+        self._lookup = lookup
         self._users = users
 
     @method("site.usage", "GET /usage", takes=_USAGE, returns=View)
@@ -57,8 +58,8 @@ class UsageApi:
         months = [*islice(months_of(max(0, start), end, fields.get("zone", "UTC")), MOST_MONTHS + 1)] * ("month" in by)
         if len(months) > MOST_MONTHS:
             raise InputError(f"start: a report by month has at most {MOST_MONTHS} of them")
-        whole, *monthly = await lookup.usage(engine, caller, [(start, end), *(month[1:] for month in months)])
-        tree = engine.database.for_accounts(engine.manager.site.projects)
+        whole, *monthly = await self._lookup.usage(caller, [(start, end), *(month[1:] for month in months)])
+        tree = self._lookup.projects_ever()
         views = await engine.in_background(lambda: usage_views(tree, ((name, each) for name, _, each in whole)))
         projects = [view for view in views if caller.may_use(view["project"])]
         for view in projects:

@@ -3,21 +3,21 @@
 from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.contract.lease_view import View
-from haizead.features.leases.requests import require_user
 from haizead.features.users.directory import UserDirectory
+from haizead.features.users.interface import FEED_PATH
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.ssh_keys import authorized_keys, public_keys
 from haizead.formats.validation import quoted, record, taking
 from haizead.formats.values import long_text
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.event_waiters import EventWaiters
 from haizead.runtime.method import Fields, method
 from haizead.store.accounts import Accounts, Key
 from haizead.store.revocations import Revocation
 from haizead.store.tokens import Token, Tokens
 
-FEED_PATH = "/feed.ics"
 MOST_TOKENS, MOST_KEYS, LONGEST_KEY = 100, 20, 4096
 
 
@@ -52,9 +52,10 @@ class CredentialApi:
     What it makes counts towards limits of its own.
     """
 
-    def __init__(self, engine: Engine, users: UserDirectory) -> None:
+    def __init__(self, engine: Commands, users: UserDirectory, waiters: EventWaiters) -> None:
         self._engine = engine
         self._users = users
+        self._waiters = waiters
 
     @method("token.add", "POST /tokens", takes=_NEW_TOKEN, returns=replies.Token)
     async def _add_token(self, fields: Fields, caller: Caller) -> View:
@@ -97,7 +98,7 @@ class CredentialApi:
             try:
                 await self._users.revoke(Revocation(tokens=[token.id]))
             finally:
-                self._engine.event_waiters.wake_all()  # so that the calls that wait with it end now
+                self._waiters.wake_all()  # so that the calls that wait with it end now
         return _view(token)
 
     @method("key.add", "POST /keys", takes=_NEW_KEYS, returns=list[str])
@@ -105,7 +106,7 @@ class CredentialApi:
         """{key}
         Stores an SSH public key, which the caller's VMs and seats get at their next start. Returns their keys."""
         async with self._users.changing(caller):
-            require_user(self._users, caller)
+            self._users.require_user(caller)
             new = {_blob(line): Key(caller.name, line, caller.scope) for line in fields["key"]}
             old, others = self._keys_of(caller, is_theirs=True), self._keys_of(caller, is_theirs=False)
             added = [key for blob, key in new.items() if blob not in others]
@@ -138,7 +139,7 @@ class CredentialApi:
 
     def _subject(self, fields: Fields, caller: Caller) -> str:
         if (name := self._users.spelling_of(fields.get("user", caller.name))) == caller.name or "user" not in fields:
-            return require_user(self._users, caller)
+            return self._users.require_user(caller)
         if not caller.is_admin:
             raise Fault(FaultCode.NOT_ALLOWED, "user: only an admin deals with another's tokens")
         if name not in self._users:

@@ -3,9 +3,9 @@
 import logging
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from typing import TypeVar
 
 from twisted.internet.defer import DeferredLock
@@ -13,17 +13,18 @@ from twisted.internet.defer import DeferredLock
 from haizea.common.faults import Fault, FaultCode
 from haizead.config.users import User, roles_of_user
 from haizead.features.users import departures
+from haizead.formats.errors import InputError
 from haizead.formats.people import MAIL_TOPICS
+from haizead.formats.validation import quoted
 from haizead.model.identities import name_of
 from haizead.model.projects import Projects
 from haizead.model.roles import Role
 from haizead.runtime.caller import Caller
-from haizead.runtime.clock import OffReactor
+from haizead.runtime.storage import Storage
 from haizead.store.accounts import Account, Accounts, Key
-from haizead.store.database import Database
 from haizead.store.former import PRESENT_PROJECTS, Former, FormerHolders
 from haizead.store.revocations import Revocation, Revocations
-from haizead.store.tokens import Scope, Token
+from haizead.store.tokens import Scope, Token, Tokens
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -32,18 +33,18 @@ log = logging.getLogger(__name__)
 class UserDirectory:
     """It changes within `changing`. What is given counts once it is stored, and what is taken away counts at once."""
 
-    def __init__(self, database: Database, in_store_thread: OffReactor) -> None:
-        self._database = database
-        self._in_store_thread = in_store_thread
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._stored_accounts = Accounts(storage.reader)
+        self._stored_tokens = Tokens(storage.reader)
         self._lock = DeferredLock()
-        self._revocations = Revocations(database.folder)
+        self._revocations = Revocations(storage.folder)
         with suppress(OSError):  # a full disk; revoking then takes room if it can
             self._revocations.take_room()
-        with database.explaining_damage():
-            database.change(self._revocations.store)
-            self._accounts = database.accounts.all()
-            self.former = database.change(lambda store: FormerHolders(store).all())
-        self._present_projects = set(database.get_meta(PRESENT_PROJECTS, list[str]) or ())
+        with storage.explaining_damage():
+            self._accounts = self._stored_accounts.all()
+            self.former = FormerHolders(storage.reader).all()
+        self._present_projects = set(storage.get_meta(PRESENT_PROJECTS, list[str]) or ())
         self._gone_projects: set[str] = set()
         self._former_users: dict[str, list[Former]] = {}  # by name
         self._below: dict[str, set[str]] = {}
@@ -72,7 +73,7 @@ class UserDirectory:
         now, change = int(time.time()), Revocation()
         if users:
             change = departures.of_users(users, self._accounts, self.former.values(), now)
-            strangers = self._database.accounts.with_credentials() - users.keys() - self._accounts.keys()
+            strangers = self._stored_accounts.with_credentials() - users.keys() - self._accounts.keys()
             change = self._with_credentials(change, strangers.union(change.deleted))
         if users or projects.listed:
             present, former = departures.of_projects(self._present_projects, projects, users, self._accounts, now)
@@ -97,6 +98,27 @@ class UserDirectory:
     def id_of(self, name: str) -> str:
         """That which their new things carry."""
         return self.account(name).ids[0]
+
+    def ids_of(self, name: str) -> tuple[str, ...]:
+        return self.account(name).ids
+
+    def ids_in(self, project: str, names: Iterable[str], field: str) -> tuple[str, ...]:
+        spelled = [self.spelling_of(name.strip()) for name in names]
+        strangers = [name for name in spelled if not ((user := self.caller(name)) and user.role_in(project))]
+        if strangers and self.configured:
+            others = f", nor are {len(strangers) - 1:,} more" if len(strangers) > 1 else ""
+            raise InputError(
+                f"{field}: {quoted(strangers[0])} is not in {project}{others}; 'haizea user add' adds them"
+            )
+        if twice := [name for name, times in Counter(spelled).items() if times > 1]:
+            raise InputError(f"{field}: {quoted(twice[0])} is there twice")
+        return tuple(map(self.id_of, spelled))
+
+    def require_user(self, caller: Caller) -> str:
+        if caller.name not in self:
+            lack = f"{caller.name} is not one of this site's" if self.configured else "this site has no"
+            raise Fault(FaultCode.CONFLICT, f"that is for a user, and {lack} users")
+        return caller.name
 
     def is_gone(self, project: str) -> bool:
         return project in self._gone_projects
@@ -156,7 +178,7 @@ class UserDirectory:
 
     def caller_with(self, secret: str, for_feed: bool = False) -> Caller | None:
         revoked = self._revoked_tokens()
-        token = self._database.tokens.with_secret(secret)
+        token = self._stored_tokens.with_secret(secret)
         if not token or token.id in revoked or token.is_feed != for_feed:
             return None
         self._see_if_confirmed(token.user)
@@ -164,14 +186,14 @@ class UserDirectory:
 
     def tokens_of(self, name: str) -> list[Token]:
         revoked = self._revoked_tokens()
-        return [token for token in self._database.tokens.of_user(name) if token.id not in revoked]
+        return [token for token in self._stored_tokens.of_user(name) if token.id not in revoked]
 
     def token(self, token_id: int) -> Token | None:
-        return None if token_id in self._revoked_tokens() else self._database.tokens.with_id(token_id)
+        return None if token_id in self._revoked_tokens() else self._stored_tokens.with_id(token_id)
 
     def keys_of(self, names: Collection[str]) -> list[Key]:
         revoked = {key for each in self._revocations.waiting() for key in each.keys}
-        return [key for key in self._database.accounts.keys_of(names) if (key.user, key.line) not in revoked]
+        return [key for key in self._stored_accounts.keys_of(names) if (key.user, key.line) not in revoked]
 
     def reach(self, projects: Iterable[str]) -> set[str]:
         """With those below them."""
@@ -179,16 +201,6 @@ class UserDirectory:
 
     def covers(self, scope: Scope, other: Scope) -> bool:
         return scope is None or (other is not None and self.reach(scope).issuperset(other))
-
-    def keys_for(self, user_ids: Collection[str], project: str) -> dict[str, list[str]]:
-        """The SSH keys with which each may get into VMs of the project."""
-        found: dict[str, list[str]] = {}
-        wanted = set(user_ids)
-        for key in self.keys_of({*map(name_of, wanted)}):
-            if (caller := self.caller(key.user, key.scope)) and caller.role_in(project):
-                for user_id in wanted.intersection(caller.ids):
-                    found.setdefault(user_id, []).append(key.line)
-        return found
 
     @asynccontextmanager
     async def changing(self, caller: Caller) -> AsyncIterator[None]:
@@ -229,7 +241,7 @@ class UserDirectory:
         if not self._revocations.waiting():
             return
         try:
-            await self._in_store_thread(partial(self._database.change, self._revocations.keep))
+            await self._storage.change(self._revocations.keep)
         except OSError as error:
             trouble = f"that holds from now on, but a restart would undo it, as the daemon cannot store it yet: {error}"
             raise Fault(FaultCode.CANNOT_STORE, trouble) from None
@@ -239,13 +251,9 @@ class UserDirectory:
 
         def in_order(store: sqlite3.Connection) -> T:
             self._revocations.store(store)
-            with store:
-                return work(store)
+            return work(store)
 
-        try:
-            return await self._in_store_thread(partial(self._database.change, in_order))
-        except OSError as error:
-            raise Fault(FaultCode.CANNOT_STORE, f"the daemon cannot store changes: {error}") from None
+        return await self._storage.write(in_order)
 
     def remember(
         self, accounts: Iterable[Account], former: Collection[Former] = (), handed_back: Collection[str] = ()
@@ -287,8 +295,8 @@ class UserDirectory:
         def goes(scope: Scope) -> bool:
             return still_in is None or (scope is not None and still_in.isdisjoint(self.reach(scope)))
 
-        tokens = [token.id for name in names for token in self._database.tokens.of_user(name) if goes(token.scope)]
-        keys = [(key.user, key.line) for key in self._database.accounts.keys_of(names) if goes(key.scope)]
+        tokens = [token.id for name in names for token in self._stored_tokens.of_user(name) if goes(token.scope)]
+        keys = [(key.user, key.line) for key in self._stored_accounts.keys_of(names) if goes(key.scope)]
         return revocation._replace(tokens=tokens, keys=keys)
 
     def _revoked_tokens(self) -> set[int]:
@@ -297,7 +305,7 @@ class UserDirectory:
     def _see_if_confirmed(self, name: str) -> None:
         """By `haizead token add`, which writes to the store by itself."""
         if (account := self.account(name)).unconfirmed:
-            stored = self._database.accounts.named(name)
+            stored = self._stored_accounts.named(name)
             if stored and not stored.unconfirmed:
                 self.remember([account._replace(unconfirmed=())])
 

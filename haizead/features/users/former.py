@@ -11,7 +11,7 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, record
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
 from haizead.runtime.method import Fields, method
 from haizead.store.former import Former
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class FormerApi:
-    def __init__(self, engine: Engine, users: UserDirectory, handovers: Handovers) -> None:
+    def __init__(self, engine: Commands, users: UserDirectory, handovers: Handovers) -> None:
         self._engine = engine
         self._users = users
         self._handovers = handovers

@@ -8,20 +8,21 @@ from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
 from haizead.config.users import MAX_USERS
 from haizead.contract.lease_view import View
-from haizead.features.leases.requests import require_listed, require_user
-from haizead.features.seats.leavers import Leavers
 from haizead.features.users.departures import reserved_names
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
+from haizead.features.users.interface import UserHooks
 from haizead.formats import people, values
 from haizead.formats.errors import InputError
 from haizead.formats.rosters.fields import ROSTER_FIELDS, roster_in
 from haizead.formats.validation import quoted, record, taking
-from haizead.model.identities import name_of, new_id
+from haizead.model.identities import new_id
 from haizead.model.roles import ROLE_WORDS, Role
 from haizead.runtime.caller import Caller
-from haizead.runtime.engine import Engine
+from haizead.runtime.commands import Commands
+from haizead.runtime.event_waiters import EventWaiters
 from haizead.runtime.method import Fields, method
+from haizead.runtime.refusals import require_listed
 from haizead.store.accounts import Account
 from haizead.store.tokens import Scope, Token
 
@@ -54,11 +55,14 @@ class _Newcomer(NamedTuple):
 
 
 class UserApi:
-    def __init__(self, engine: Engine, users: UserDirectory, handovers: Handovers) -> None:
+    def __init__(
+        self, engine: Commands, users: UserDirectory, handovers: Handovers, hooks: UserHooks, waiters: EventWaiters
+    ) -> None:
         self._engine = engine
         self._users = users
         self._handovers = handovers
-        self._leavers = Leavers(engine, users)
+        self._hooks = hooks
+        self._waiters = waiters
         self._reserved_names = reserved_names()
 
     @method("user.add", "POST /users", takes=_ADD, returns=replies.User)
@@ -130,7 +134,7 @@ class UserApi:
         Sets the caller's address, and which mail they get: any of accepted, usable, ending, preempted, at_risk and
         maintenance. Returns the caller."""
         async with self._users.changing(caller):
-            require_user(self._users, caller)
+            self._users.require_user(caller)
             account = self._users.account(caller.name)
             if caller.scope is not None and "email" in fields:  # whoever issued the token may have it too
                 own = filter(caller.role_in, self._users.own_roles(caller.name))
@@ -164,9 +168,10 @@ class UserApi:
             view = self._view(name, caller) | {"deleted": name not in users}
         for project in projects:
             self._engine.record_event("user", project=project, name=name, what="removed", by=caller.name)
-        self._engine.event_waiters.wake_all()  # so that their calls that wait end now, whether or not that is stored
-        vacated = await self._leavers.vacate(caller)
-        return view | {"seats_left": [key for key, leavers in vacated.items() if name in map(name_of, leavers)]}
+        self._waiters.wake_all()  # so that their calls that wait end now, whether or not that is stored
+        for follow_up in self._hooks.after_removal:
+            view |= await follow_up(name, caller)
+        return view
 
     def _still_to_leave(self, name: str, asked: Sequence[str], caller: Caller) -> list[str]:
         """None of them, if the call has been made before."""

@@ -3,12 +3,12 @@
 import hmac
 import pwd
 from collections.abc import Sequence
-from pathlib import Path
 
 from haizea.common.faults import Fault, FaultCode
 from haizead.config.configuration import Config
 from haizead.config.sections import Proxy
 from haizead.formats.errors import InputError
+from haizead.formats.secret_files import read_secret
 
 SECRET_HEADER = "X-Haizea-Proxy-Secret"
 SHORTEST_SECRET = 16
@@ -48,15 +48,6 @@ def proxy_of(config: Config) -> TrustedProxy | None:
     if not config.users:
         raise InputError("daemon.proxy: needs users, as with none everyone is an admin")
     return TrustedProxy(proxy)
-
-
-def read_secret(path: Path, key: str) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig").strip()
-    except UnicodeError:
-        raise InputError(f"{key}: {path}: is not text in UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{key}: {path}: {error.strerror}") from None
 
 
 def _values(headers: Headers, name: str) -> list[bytes]:

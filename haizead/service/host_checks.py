@@ -20,9 +20,9 @@ from haizead.drivers.pool_claim import hosts_sharing_a_pool, shared_with
 from haizead.drivers.protocol import Order
 from haizead.drivers.specs import vm_spec
 from haizead.drivers.way_out import LEADS_BACK_IN
-from haizead.features.hosts.discovery import ask_each, disk_set_aside, guest_settings, host_drivers, sized_hosts
 from haizead.model.request import Request
 from haizead.model.resources import DEFAULT_VM, Group, in_user_units
+from haizead.service.discovery import ask_each, disk_set_aside, guest_settings, host_drivers, sized_hosts
 
 UPLOAD_PATIENCE_S = 3600
 RUNS_FOR_S = 3  # a guest with no SSH server, before it counts as booted

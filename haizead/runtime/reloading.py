@@ -12,7 +12,7 @@ from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site
 from haizead.model.states import FINAL
-from haizead.runtime.background_planning import Snapshot
+from haizead.runtime.snapshot import Snapshot
 from haizead.scheduler.placement.impossible import why_it_cannot_fit
 from haizead.store.database import Database
 
@@ -34,7 +34,7 @@ class _Guarantees(NamedTuple):
         return cls(lease.hindrance == "no room", is_at_risk(lease), lost_runs, lease.late_by, overrun(lease))
 
 
-def manager_on(site: Site, database: Database, old: Snapshot) -> tuple[Manager, None]:
+def manager_on(site: Site, database: Database, old: Snapshot) -> Manager:
     """The two sites have their host names in common."""
     new = old._replace(site=site, memory=old.memory._replace(spent=_spent(site, database, old)))
     leases = new.leases()
@@ -63,7 +63,7 @@ def manager_on(site: Site, database: Database, old: Snapshot) -> tuple[Manager, 
     if harms:
         more = [f"and {len(harms) - LEASES_NAMED} more"] * (len(harms) > LEASES_NAMED)
         raise InputError("\n".join(harms[:LEASES_NAMED] + more))
-    return manager, None
+    return manager
 
 
 def _spent(site: Site, database: Database, snapshot: Snapshot) -> dict[str, Spending]:

@@ -5,29 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from haizead.config.configuration import Config
+from haizead.drivers.catalogue import ImageFiles
 from haizead.drivers.cluster import ClusterDriver
 from haizead.drivers.protocol import SiteDriver
 from haizead.drivers.simulated.driver import SimulatedDriver
-from haizead.features.hosts.checks import Finding, check_real_hosts
-from haizead.features.hosts.discovery import Discovery, discover, guest_settings
-from haizead.features.images.library import ImageLibrary
 from haizead.model import hostset
+from haizead.service.discovery import Discovery, discover, guest_settings
+from haizead.service.host_checks import Finding, check_real_hosts
 
 
 def find_hosts(config: Config, state: Path) -> Discovery:
     return Discovery(config) if config.is_simulated else discover(config, state)
 
 
-def site_driver(reactor: Any, config: Config, site_id: str, images: ImageLibrary) -> SiteDriver:
+def site_driver(reactor: Any, config: Config, site_id: str, images: ImageFiles) -> SiteDriver:
     if config.is_simulated:
         return SimulatedDriver(reactor, config.simulated_hosts())
     guests = guest_settings(config)._replace(images_without_ssh=images.without_ssh)
     return ClusterDriver(reactor, config.settings(), guests, images.paths, site_id)
-
-
-def recheck_seconds(config: Config) -> int:
-    """Between the checks of a host that is set aside."""
-    return 60 if config.is_simulated else 12 * config.real_hosts().poll_interval
 
 
 def check_hosts(config: Config, boot: bool) -> Iterable[Finding]:

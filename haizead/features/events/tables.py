@@ -1,0 +1,3 @@
+"""The log itself is stored with the leases. This feature keeps only how far the hook has got."""
+
+BOOKMARK = "hook"  # the key of the last event that it has had

@@ -1,0 +1,46 @@
+"""The projects' own images: a row for each, and a file in the state directory."""
+
+import sqlite3
+from typing import NamedTuple
+
+from haizead.drivers.catalogue import MIB
+from haizead.model.request import SERIAL_MARK, Image
+from haizead.store.layout import Layout
+from haizead.store.stored_json import reading
+
+FOLDER = "images"  # in the state directory
+DRAFT = ".partial"
+
+
+class OwnImage(NamedTuple):
+    serial: str  # the name of its file. With it in its id, no host takes another image's copy for its own
+    name: str
+    project: str
+    user: str
+    has_ssh: bool
+    sha256: str = ""
+    bytes: int = 0
+    added: int = 0
+    is_published: bool = False
+
+    @property
+    def image(self) -> Image:
+        return Image(f"{self.name}{SERIAL_MARK}{self.serial}", -(-self.bytes // MIB))
+
+
+_RECORD = Layout(OwnImage, always=("sha256", "bytes", "added", "is_published"))
+
+
+def read_images(connection: sqlite3.Connection) -> list[OwnImage]:
+    with reading("list of images"):
+        return [_RECORD.decode(text) for (text,) in connection.execute("SELECT record FROM images")]
+
+
+def put_image(entry: OwnImage, connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.execute("INSERT OR REPLACE INTO images VALUES (?, ?)", [entry.serial, _RECORD.encode(entry)])
+
+
+def delete_image(serial: str, connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.execute("DELETE FROM images WHERE serial = ?", [serial])

@@ -1,0 +1,35 @@
+"""What other features may ask of this one. They find leases with the runtime's `Lookup`."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from haizead.feature import Interface
+from haizead.features.leases.amending import change_to, record_change, require_within_limits
+from haizead.features.leases.requests import is_too_large, require_series_size
+from haizead.features.leases.views import MOST_MACHINES_LISTED, as_seen_by
+from haizead.model.lease import Lease
+from haizead.runtime.caller import Caller
+from haizead.runtime.method import Fields, PendingReply
+
+__all__ = [
+    "LEASE_REPLIES",
+    "MOST_MACHINES_LISTED",
+    "REQUEST_STEPS",
+    "LeaseReplies",
+    "as_seen_by",
+    "change_to",
+    "is_too_large",
+    "record_change",
+    "require_series_size",
+    "require_within_limits",
+]
+
+
+class LeaseReplies(Protocol):
+    def reply(self, lease: Lease, caller: Caller) -> PendingReply:
+        """The lease as that caller sees it. Call it straight after the command, whose commit it then waits for."""
+
+
+LEASE_REPLIES = Interface[LeaseReplies]("replies with a lease")
+# Other features add to this list. Each checks its own fields of a new request, and completes the others.
+REQUEST_STEPS = Interface[list[Callable[[Caller, Fields], Fields]]]("the steps of a request")
