@@ -19,11 +19,11 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from xmlrpc.client import MultiCall, ServerProxy
 
+from benchmarks.lab import Fields
 from benchmarks.scheduling import HORIZON_S, reservation, site_of
 from benchmarks.timing import BIN, Figure, compared, race
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
-from haizead.runtime.method import Fields
 from haizead.store.access import DATABASE_NAME
 from haizead.store.database import Database
 

@@ -21,6 +21,10 @@ Seats: TypeAlias = Annotated[tuple[Word, ...], Meta(max_length=MOST_SEATS)]
 Tags: TypeAlias = Annotated[tuple[tuple[str, str], ...], tags]
 
 
+class NoFields(Struct):
+    pass
+
+
 class ById(Struct):
     id: int
 

@@ -1,7 +1,7 @@
 """Tells users what becomes of a lease's disks, and when."""
 
 from haizea.common.durations import format_duration
-from haizead.contract.lease_view import View
+from haizead.contract import replies
 from haizead.formats.values import iso_time
 from haizead.manager import Manager
 from haizead.model.disks import MOST_DISKS
@@ -9,21 +9,21 @@ from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 
 
-def fate_of_disks(manager: Manager, grace: int, lease: Lease) -> View:
+def add_fate_of_disks(manager: Manager, grace: int, lease: Lease, view: replies.Lease) -> None:
     """An unfinished lease has its `grace`, unless its disks are named. One that is over says what is left of them."""
     if lease.request.discard or lease.demand.vms > MOST_DISKS:
         grace = 0
     if lease.state not in FINAL:
-        return {} if lease.request.disks else {"grace": grace}
+        view.grace = None if lease.request.disks else grace
+        return
     if lease.state == "rejected":  # any disks that it asked for are not its own
-        return {}
+        return
     disks = manager.kept_disks.by_key.get(lease.disks_key or "")
     if not disks or not disks.places or not (disks.is_kept or grace):
-        return {}
-    if disks.is_lasting:
-        return {"kept_as": disks.name}
-    # The grace begins when its VMs have stopped.
-    return {"kept_as": disks.name, "kept_until": iso_time(disks.expires or manager.now + grace)}
+        return
+    view.kept_as = disks.name
+    if not disks.is_lasting:
+        view.kept_until = iso_time(disks.expires or manager.now + grace)  # the grace begins when its VMs have stopped
 
 
 def fate_in_words(grace: int, lease: Lease) -> str:

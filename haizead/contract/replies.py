@@ -1,6 +1,10 @@
 """The replies that several features give. Times are ISO 8601 strings, or seconds in a simulation's results."""
 
+from typing import Any
+
 from msgspec import Struct, field
+
+View = dict[str, Any]  # a reply, or a part of one, whose keys are not declared
 
 
 class Reply(Struct, omit_defaults=True, gc=False):

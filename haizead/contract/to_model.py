@@ -17,7 +17,7 @@ MOST_USER_DATA = 4 * LONGEST_USER_DATA  # of a lease and its groups
 _AS_THEY_ARE = set(Request._fields) - {"groups", "preemptible", "start", "image"}
 
 
-def request_of(fields: RequestFields) -> Request:
+def request_of(fields: RequestFields, user: str = "") -> Request:
     kind = _kind_of(fields)
     is_flexible = kind in ("best-effort", "deadline")
     if fields.preemptible and not is_flexible:
@@ -32,6 +32,7 @@ def request_of(fields: RequestFields) -> Request:
         image=_image_of(fields),
         written_as_groups=bool(fields.groups),
         rules=_rules_of(fields),
+        user=user,
         **{name: value for name, value in given(fields).items() if name in _AS_THEY_ARE},
     )
     return _with_setups(request, fields.groups) if fields.groups else request

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.validation import list_of, quoted, record, suggestion, taking
+from haizead.formats.validation import list_of, quoted, suggestion, taking
 from haizead.model.request import Repeat, Request
 
 MAX_OCCURRENCES = 1000
@@ -66,17 +66,6 @@ _DAYS = list_of(_day, MAX_OCCURRENCES)
 @taking("string", like=_DAYS, minItems=0)
 def days(value: object) -> tuple[str, ...]:
     return () if value == [] else tuple(sorted({*_DAYS([value] if isinstance(value, str) else value)}))
-
-
-_REPEAT = record(
-    {"rule": rule_text, "zone": zone_name, "except": days, "skip_clashes": values.boolean}, required=("rule", "zone")
-)
-
-
-@taking(like=_REPEAT)
-def check_repeat(value: object) -> Repeat:
-    fields = _REPEAT(value)
-    return Repeat(fields["rule"], fields["zone"], fields.get("except", ()), fields.get("skip_clashes", False))
 
 
 def periods_of(request: Request) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ from haizea.common.spelling import tidy_key
 from haizead.formats import values
 from haizead.formats.validation import Check, list_of, mapping_of, quoted, taking, tidy_keys
 from haizead.model.labels import HOST, HostLabels
-from haizead.model.rules import Rules, Where
+from haizead.model.rules import Where
 
 MOST_LABELS = 32  # of a host, or in one `where`
 MOST_VALUES, MOST_HOSTS_NAMED = 100, 1000
@@ -61,18 +61,3 @@ def host_labels(value: object) -> HostLabels:
 @taking("object", additionalProperties={"type": ["string", "array", "integer", "boolean", "null"]})
 def where(value: object) -> Where:
     return tuple(sorted(_WHERE(_with_few_labels(value)).items()))
-
-
-RULE_FIELDS: dict[str, Check] = {"where": where, "spread": label, "together": label, "exclusive": values.boolean}
-
-
-def rules_of(fields: dict[str, Any]) -> Rules | None:
-    rules = Rules(**{name: fields[name] for name in RULE_FIELDS if fields.get(name)})
-    return rules if any(rules) else None
-
-
-def rules_view(rules: Rules | None) -> dict[str, Any]:
-    if not rules:
-        return {}
-    conditions = {name: choices[0] if len(choices) == 1 else list(choices) for name, choices in rules.where}
-    return {name: value for name, value in (rules._asdict() | {"where": conditions}).items() if value}

@@ -10,6 +10,7 @@ from haizea.common.durations import parse_duration
 from haizea.common.spelling import truth_of
 from haizead.formats.validation import Check, quoted, suggestion, taking
 from haizead.model import hostnames
+from haizead.model.booking import FOREVER
 
 LARGEST = 2**53  # what JSON readers still hold exactly
 LONGEST_DURATION_S = 36525 * 86400
@@ -214,6 +215,10 @@ def now_or(time: Check) -> Check:
 def iso_time(seconds: int) -> str:
     """A queue of century-long leases can reach past the calendar's last year, which then stands for "later"."""
     return datetime.fromtimestamp(min(seconds, _END_OF_CALENDAR), UTC).isoformat()
+
+
+def iso_period(start: int, end: int) -> dict[str, Any]:
+    return {"start": iso_time(start), "end": None if end == FOREVER else iso_time(end)}
 
 
 def _require_range(amount: Decimal | int, least: float, most: float, given: object) -> None:

@@ -1,20 +1,24 @@
 """Finds a call's method, checks its arguments, and turns every error into a fault."""
 
+import inspect
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
+from msgspec import Struct, to_builtins
 from twisted.internet.defer import Deferred
 
 from haizea.common import wire
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.fields import read
 from haizead.formats.errors import InputError, in_one_line
-from haizead.formats.validation import quoted, suggestion, validate
+from haizead.formats.validation import quoted, suggestion
 from haizead.model.request import InvalidRequestError
 from haizead.runtime.caller import Caller
 from haizead.runtime.limits import Limiter
-from haizead.runtime.method import Method, PendingReply, help_of, once_saved
+from haizead.runtime.method import Method, PendingReply, once_saved
 
+CONVERTED_AT_ONCE = 2000  # entries of a list
 LONGEST_MULTICALL = 1000
 LARGEST_MULTICALL_REPLY = 8_000_000  # characters
 _NOT_MADE = wire.fault_struct(FaultCode.OVER_LIMIT, "the reply to this multicall is full, so this call was not made")
@@ -70,7 +74,7 @@ class Dispatcher:
                 raise InputError(f"{name} takes a struct of fields, not {quoted(argument)}; see system.methodHelp")
             if method.for_admins and not caller.is_admin:
                 raise Fault(FaultCode.NOT_ALLOWED, f"{name} is for admins")
-            return await method.run(validate(method.takes, argument), caller)
+            return await self._plain(await method.run(read(method.takes, argument), caller), caller)
         except (InputError, InvalidRequestError) as error:
             raise Fault(FaultCode.INVALID, in_one_line(error)) from None
         except Fault:
@@ -78,6 +82,18 @@ class Dispatcher:
         except Exception:
             log.exception("Error in %s", name)
             raise Fault(FaultCode.INTERNAL, "the daemon met an error of its own; its log has the details") from None
+
+    async def _plain(self, result: object, caller: Caller) -> object:
+        """With dicts in place of Structs."""
+        if isinstance(result, PendingReply):
+            return PendingReply(await self._plain(result.reply, caller), result.saved)
+        if not isinstance(result, list):
+            return to_builtins(result) if isinstance(result, Struct) else result
+        items = to_builtins(result[:CONVERTED_AT_ONCE])
+        for first in range(CONVERTED_AT_ONCE, len(result), CONVERTED_AT_ONCE):
+            await self._turn(caller)
+            items += to_builtins(result[first : first + CONVERTED_AT_ONCE])
+        return items
 
     def _known(self, name: object) -> str:
         if isinstance(name, str) and (name in self.methods or name in self._system):
@@ -92,7 +108,7 @@ class Dispatcher:
         """name
         Returns the fields that the method takes, and what it does."""
         name = self._known(argument.get("name") if isinstance(argument, dict) else argument)
-        return help_of(self._system.get(name) or self.methods[name].run)
+        return self.methods[name].help if name in self.methods else inspect.getdoc(self._system[name]) or ""
 
     async def _multicall(self, calls: object, caller: Caller) -> list[object]:
         """[{methodName, params}, ...]

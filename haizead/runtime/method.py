@@ -2,19 +2,17 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from string import Template
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from msgspec import Struct, to_builtins
 from twisted.internet.defer import Deferred
 
-from haizea.common.fields import FIELDS, ROOM_FIELDS
-from haizead.formats.validation import Check, record
+from haizead.contract.fields import read
 from haizead.runtime.caller import Caller
 
-Fields = dict[str, Any]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
+Result = TypeVar("Result", covariant=True)
 
-_NO_FIELDS = record({})
 _DECLARATION = "declared_method"  # the attribute that a handler has it in
 
 
@@ -43,18 +41,33 @@ class Creation(NamedTuple):
 class Method(NamedTuple):
     name: str
     endpoint: Endpoint | None  # None if it is for XML-RPC alone
-    takes: Check
+    takes: type[Struct]
     returns: Any  # a type
     for_admins: bool
     positional: str | None  # the one field that it takes, in place of a struct
     creates: Creation | None
-    run: Callable[[Fields, Caller], Awaitable[object]]  # its docstring is what `system.methodHelp` returns
+    run: Callable[[Any, Caller], Awaitable[object]]
+
+    @property
+    def summary(self) -> str:
+        return inspect.getdoc(self.run) or ""
+
+    @property
+    def help(self) -> str:
+        """What `system.methodHelp` returns."""
+        if not (names := ", ".join(self.takes.__struct_encode_fields__)):
+            return self.summary
+        return f"{names}\n{self.summary}" if self.positional else f"{{{names}}}\n{self.summary}"
+
+    async def answer(self, sent: object, caller: Caller) -> Any:
+        """For one method that is built on another. It gets the reply as a caller would, in dicts and lists."""
+        return to_builtins(await once_saved(await self.run(read(self.takes, sent), caller)))
 
 
-class PendingReply(NamedTuple):
+class PendingReply(NamedTuple, Generic[Result]):
     """What a method may return, so that the calls of a multicall share a commit: a reply that has to wait for one."""
 
-    reply: object
+    reply: Result
     saved: Deferred[None]
 
 
@@ -62,20 +75,22 @@ def method(
     name: str,
     route: str | None = None,
     *,
-    takes: Check = _NO_FIELDS,
-    returns: Any,
     for_admins: bool = False,
     positional: str | None = None,
     creates: Creation | None = None,
 ) -> Callable[[Handler], Handler]:
-    """`route` is a verb and a path, as in "GET /things/{id}"."""
+    """`route` is a verb and a path, as in "GET /things/{id}".
+
+    The handler takes a Struct of its fields, and the caller. Its annotations and its docstring declare the rest.
+    """
 
     def declare(handler: Handler) -> Handler:
+        takes, *_, returns = get_type_hints(handler).values()
         declaration = Method(
             name=name,
             endpoint=Endpoint(*route.split()) if route else None,
             takes=takes,
-            returns=returns,
+            returns=_reply_type(returns),
             for_admins=for_admins,
             positional=positional,
             creates=creates,
@@ -96,9 +111,11 @@ def methods_of(api: object) -> dict[str, Method]:
     return methods
 
 
-def help_of(run: object) -> str:
-    text = Template(inspect.getdoc(run) or "")
-    return text.substitute(fields=", ".join(FIELDS), room_fields=", ".join(ROOM_FIELDS))
+def _reply_type(hint: Any) -> Any:
+    """Whether or not the reply has to wait."""
+    if get_origin(hint) in (Union, PendingReply):
+        return _reply_type(get_args(hint)[0])
+    return hint
 
 
 async def once_saved(result: object) -> Any:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.calls import ByName
 from haizead.drivers.host_driver import HostError
 from haizead.drivers.naming import Vm
 from haizead.formats.errors import InputError
@@ -13,7 +14,6 @@ from haizead.manager import DisksRefusedError
 from haizead.model.lease import Lease
 from haizead.model.projects import Projects
 from haizead.runtime.caller import Caller
-from haizead.runtime.method import Fields
 
 MOST_SUGGESTED = 1000
 
@@ -35,17 +35,17 @@ def require_listed(projects: Projects, project: str) -> None:
         raise InputError(f"project: {fault}; {suggestion(project, projects.listed)}")
 
 
-def the_one_named(kind: str, visible: Iterable[Named], fields: Fields, caller: Caller) -> Named:
+def the_one_named(kind: str, visible: Iterable[Named], fields: ByName, caller: Caller) -> Named:
     """With no project given, the name must be in only one of the caller's: this is for what cannot be undone."""
-    if "project" in fields:
-        caller.require_member(fields["project"])
-    among = [each for each in visible if fields.get("project") in (None, each.project)]
-    if not (found := [each for each in among if each.name == fields["name"]]):
-        advice = f"; {suggestion(fields['name'], [each.name for each in among[:MOST_SUGGESTED]])}" if among else ""
-        raise Fault(FaultCode.UNKNOWN_ID, f"there is no {kind} {quoted(fields['name'])}{advice}")
+    if fields.project is not None:
+        caller.require_member(fields.project)
+    among = [each for each in visible if fields.project in (None, each.project)]
+    if not (found := [each for each in among if each.name == fields.name]):
+        advice = f"; {suggestion(fields.name, [each.name for each in among[:MOST_SUGGESTED]])}" if among else ""
+        raise Fault(FaultCode.UNKNOWN_ID, f"there is no {kind} {quoted(fields.name)}{advice}")
     if len(found) > 1:
         projects = " and ".join(sorted(each.project for each in found[:2]))
-        raise InputError(f"project: is required, as {projects} each have one named {fields['name']}")
+        raise InputError(f"project: is required, as {projects} each have one named {fields.name}")
     return found[0]
 
 

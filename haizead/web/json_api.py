@@ -7,13 +7,16 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec import Struct
+
 from haizea.common import wire
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.fields import check_for
 from haizead.formats.validation import Schema, quoted, schema_of
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.dispatch import Dispatcher
-from haizead.runtime.method import Endpoint, Fields, Method
+from haizead.runtime.method import Endpoint, Method
 from haizead.web import json_text
 from haizead.web.authenticator import Authenticator
 from haizead.web.messages import ANY_VERB, PREFIX, PRIVATE, HttpRequest, HttpResponse, Route, require_body
@@ -48,14 +51,14 @@ class JsonApi:
         assert endpoint
         caller = request.identify()
         _refuse_forgery(request, endpoint)
-        fields = await self._fields(request, endpoint, schema_of(method.takes), caller)
+        fields = await self._fields(request, endpoint, method.takes, caller)
         for name, text in zip(endpoint.path_fields, in_path, strict=True):
             if name in fields:
                 raise Fault(FaultCode.INVALID, f"{name}: is in the address already")
             fields[name] = json_text.require_writable(unquote(text), name)
         result: Any = await self._dispatcher.call(method.name, [fields], caller)
         reply = HttpResponse(await self._written(result, caller), content_type="application/json", headers=PRIVATE)
-        if method.creates and result["id"]:
+        if method.creates and "id" in result:
             location = f"{PREFIX}{endpoint.path}/{result['id']}"
             return reply._replace(status=HTTPStatus.CREATED, headers=PRIVATE | {"Location": location})
         return reply
@@ -68,17 +71,19 @@ class JsonApi:
             raise Fault(FaultCode.UNKNOWN_ID, f"there is nothing at {quoted(path)}; see {PREFIX}/openapi.json")
         return self._by_pattern[match.re.pattern], match.groups()
 
-    async def _fields(self, request: HttpRequest, endpoint: Endpoint, schema: Schema, caller: Caller) -> Fields:
+    async def _fields(
+        self, request: HttpRequest, endpoint: Endpoint, takes: type[Struct], caller: Caller
+    ) -> dict[str, Any]:
         if not endpoint.has_body:
             if request.body not in (b"", b"{}"):
                 raise Fault(FaultCode.INVALID, f"the fields of a {endpoint.verb} go in its query, and not in a body")
-            return _from_query(request.arguments, schema)
+            return _from_query(request.arguments, schema_of(check_for(takes)))
         if request.arguments:
             raise Fault(FaultCode.INVALID, f"the fields of a {endpoint.verb} go in its body, and not in the query")
-        fields: Fields = json_text.parsed(require_body(request) or b"{}")
-        if fields is None:
+        fields = json_text.parsed(require_body(request) or b"{}")
+        if not isinstance(fields, dict):
             raise Fault(FaultCode.INVALID, "the body: must be of type object")
-        await self._engine.in_slices(caller, json_text.steps_of_checking(fields, schema))
+        await self._engine.in_slices(caller, json_text.steps_of_limiting(fields))
         return fields
 
     async def _written(self, result: object, caller: Caller) -> bytes:
@@ -106,9 +111,9 @@ def _refuse_forgery(request: HttpRequest, endpoint: Endpoint) -> None:
         )
 
 
-def _from_query(arguments: Mapping[str, Sequence[str]], schema: Schema) -> Fields:
+def _from_query(arguments: Mapping[str, Sequence[str]], schema: Schema) -> dict[str, Any]:
     """A list is its name repeated, and a map is written as tags[key]=value."""
-    fields: Fields = {}
+    fields: dict[str, Any] = {}
     for name, given in arguments.items():
         texts = [json_text.require_writable(text, name[:64]) for text in (name, *given)][1:]
         field, bracket, key = name.partition("[")

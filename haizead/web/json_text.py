@@ -6,12 +6,10 @@ from typing import Any
 
 from haizea.common import wire
 from haizea.common.faults import Fault, FaultCode
-from haizead.formats.validation import Schema, quoted, suggestion
+from haizead.contract.json_writing import as_json
 
 DEEPEST_NESTING = 16
 ITEMS_AT_ONCE = 50
-_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
-_dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def parsed(body: bytes) -> Any:
@@ -23,29 +21,20 @@ def parsed(body: bytes) -> Any:
         raise Fault(FaultCode.INVALID, f"the body is not JSON: {error}") from None
 
 
-def steps_of_checking(value: Any, schema: Schema, place: str = "", depth: int = 0) -> Iterator[None]:
-    """For what a method's own checks let pass, since they also read YAML and XML: a type, a character, or a null."""
+def steps_of_limiting(value: object, place: str = "", depth: int = 0) -> Iterator[None]:
+    """Refuses what XML-RPC could not have carried: deep nesting, and some characters."""
     if depth > DEEPEST_NESTING:
         raise _too_deep()
-    if value is None:
-        return
-    kind = "integer" if type(value) is float and value.is_integer() else _TYPES[type(value)]
-    if (types := schema.get("type")) and kind not in types and not (kind == "integer" and "number" in types):
-        wanted = " or ".join(each for each in types if each != "null")
-        raise Fault(FaultCode.INVALID, f"{place or 'the body'}: must be of type {wanted}, not {quoted(value)}")
-    if kind == "string":
+    if isinstance(value, str):
         require_writable(value, place)
-    elif kind == "array":
+    elif isinstance(value, list):
         for number, item in enumerate(value):
-            yield from steps_of_checking(item, schema.get("items", {}), f"{place}[{number}]", depth + 1)
+            yield from steps_of_limiting(item, f"{place}[{number}]", depth + 1)
             yield
-    elif kind == "object":
+    elif isinstance(value, dict):
         for name, member in value.items():
-            known, others = schema.get("properties", {}), schema.get("additionalProperties")
             inner = f"{place}.{require_writable(name, place)[:64]}".lstrip(".")
-            if member is None and name not in known and others is False:
-                raise Fault(FaultCode.INVALID, f"{inner}: unknown name; {suggestion(name[:64], known)}")
-            yield from steps_of_checking(member, known.get(name) or others or {}, inner, depth + 1)
+            yield from steps_of_limiting(member, inner, depth + 1)
             yield
 
 
@@ -64,18 +53,22 @@ def in_pieces(value: object) -> Iterator[bytes]:
         members = ((name, member) for name, member in value.items() if member is not None)
         yield b"{"
         for place, (name, member) in enumerate(members):
-            yield b"," * bool(place) + written(name) + b":"
+            if place:
+                yield b","
+            yield written(name) + b":"
             yield from in_pieces(member)
         yield b"}"
     elif isinstance(value, list | tuple):
         yield b"["
         for place in range(0, len(value), ITEMS_AT_ONCE):
-            yield b"," * bool(place) + written(value[place : place + ITEMS_AT_ONCE])[1:-1]
+            if place:
+                yield b","
+            yield written(value[place : place + ITEMS_AT_ONCE])[1:-1]
         yield b"]"
 
 
 def written(value: object) -> bytes:
-    return _dumps(_without_nones(value)).encode()
+    return as_json(_without_nones(value))
 
 
 def _without_nones(value: Any) -> Any:

@@ -1,16 +1,19 @@
-"""The JSON API's description, made from the methods' own checks and help, and the client's types of their replies."""
+"""The JSON API's description, made from the methods' Structs and their help."""
 
 from collections.abc import Mapping
-from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any
+
+from msgspec.json import schema_components
 
 from haizea.common import VERSION
 from haizea.common.faults import FaultCode
+from haizead.contract.fields import check_for
 from haizead.formats.validation import Schema, schema_of
-from haizead.runtime.method import Endpoint, Method, help_of
+from haizead.runtime.method import Endpoint, Method
 from haizead.web.messages import PREFIX
 
 PROBLEM_TYPE = "application/problem+json"
-_PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_REFERENCE = "#/components/schemas/{name}"
 _PROBLEM = {
     "type": "object",
     "properties": {"title": {"type": "string"}, "status": {"type": "integer"}, "detail": {"type": "string"}},
@@ -19,30 +22,31 @@ _PROBLEM = {
 
 
 def description(methods: Mapping[str, Method], needs_a_token: bool) -> dict[str, Any]:
-    schemas: dict[str, Schema] = {"Problem": _PROBLEM}
+    routed = [(method, method.endpoint) for method in methods.values() if method.endpoint]
+    replies, shapes = schema_components([method.returns for method, _ in routed], ref_template=_REFERENCE)
+    schemas = {"Problem": _PROBLEM} | {name: _without_nulls(shape) for name, shape in shapes.items()}
     paths: dict[str, dict[str, Any]] = {}
-    for method in methods.values():
-        if endpoint := method.endpoint:
-            operation = _operation(endpoint, method, needs_a_token, schemas)
-            paths.setdefault(endpoint.path, {})[endpoint.verb.lower()] = operation
-    refusal = {"description": "A fault; detail says why", "content": {PROBLEM_TYPE: {"schema": _reference("Problem")}}}
+    for (method, endpoint), reply in zip(routed, replies, strict=True):
+        paths.setdefault(endpoint.path, {})[endpoint.verb.lower()] = _operation(endpoint, method, needs_a_token, reply)
+    problem = {"$ref": _REFERENCE.format(name="Problem")}
+    refusal = {"description": "A fault; detail says why", "content": {PROBLEM_TYPE: {"schema": problem}}}
     token = {"type": "http", "scheme": "bearer"}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Haizea", "version": VERSION},
         "servers": [{"url": PREFIX}],
-        "security": [{"token": []}] * needs_a_token,
+        "security": [{"token": []}] if needs_a_token else [],
         "paths": paths,
         "components": {"schemas": schemas, "responses": {"Fault": refusal}, "securitySchemes": {"token": token}},
     }
 
 
-def _operation(endpoint: Endpoint, method: Method, has_token: bool, schemas: dict[str, Schema]) -> dict[str, Any]:
-    fields, in_path = schema_of(method.takes), endpoint.path_fields
+def _operation(endpoint: Endpoint, method: Method, has_token: bool, returns: Schema) -> dict[str, Any]:
+    fields, in_path = schema_of(check_for(method.takes)), endpoint.path_fields
     others = {name: schema for name, schema in fields["properties"].items() if name not in in_path}
     required = [name for name in fields["required"] if name in others]
     parameters = [_parameter(name, "path", fields["properties"][name], True) for name in in_path]
-    reply = {"content": {"application/json": {"schema": _schema_for(method.returns, schemas)}}}
+    reply = {"content": {"application/json": {"schema": returns}}}
     responses: dict[str, Any] = {"200": reply | {"description": "Done"}}
     if method.creates:
         responses = {
@@ -50,11 +54,10 @@ def _operation(endpoint: Endpoint, method: Method, has_token: bool, schemas: dic
             "201": reply | {"description": method.creates.stored},
         }
     responses |= {str(int(code)): {"$ref": "#/components/responses/Fault"} for code in sorted([*FaultCode, 415])}
-    text = help_of(method.run)
     operation = {
         "operationId": method.name,
         "tags": [method.name.partition(".")[0]],
-        "description": " ".join((text.partition("}")[2] if text.startswith("{") else text).split()),
+        "description": " ".join(method.summary.split()),
         "responses": responses,
     }
     if not endpoint.has_body:
@@ -93,26 +96,16 @@ def _published(schema: Schema) -> Schema:
 
 
 def _or_null(schema: Schema) -> Schema:
-    return (
-        schema | {"type": [*schema["type"], "null"]} | ({"enum": [*schema["enum"], None]} if "enum" in schema else {})
-    )
+    nullable = schema | {"type": [*schema["type"], "null"]}
+    if "enum" in schema:
+        nullable["enum"] = [*schema["enum"], None]
+    return nullable
 
 
-def _schema_for(hint: Any, schemas: dict[str, Schema]) -> Schema:
-    """A later release may add fields to a reply."""
-    if is_typeddict(hint):
-        if hint.__name__ not in schemas:
-            schema = schemas[hint.__name__] = {"type": "object", "required": sorted(hint.__required_keys__)}
-            schema["properties"] = {name: _schema_for(each, schemas) for name, each in get_type_hints(hint).items()}
-        return _reference(hint.__name__)
-    if get_origin(hint) is list:
-        return {"type": "array", "items": _schema_for(get_args(hint)[0], schemas)}
-    if get_origin(hint) is dict:
-        return {"type": "object", "additionalProperties": _schema_for(get_args(hint)[1], schemas)}
-    if choices := get_args(hint):
-        return {"anyOf": [_schema_for(each, schemas) for each in choices]}
-    return {} if hint is Any else {"type": _PLAIN_TYPES[hint]}
-
-
-def _reference(name: str) -> Schema:
-    return {"$ref": f"#/components/schemas/{name}"}
+def _without_nulls(reply: Schema) -> Schema:
+    """In a reply, a field that is None is left out."""
+    properties = {}
+    for name, own in reply["properties"].items():
+        choices = [choice for choice in own.get("anyOf", [own]) if choice != {"type": "null"}]
+        properties[name] = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    return reply | {"properties": properties}

@@ -11,7 +11,7 @@ import pytest
 from icalendar import Calendar
 
 from haizea._cli.calendar import calendar
-from haizead.contract.lease_view import LeaseViewer
+from haizead.contract.viewer import LeaseViewer
 from haizead.features.calendar import view as calendar_view
 from haizead.formats.values import iso_time
 from haizead.model.hostnames import expand

@@ -12,7 +12,10 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from haizea import Client
+from haizead.contract.fields import check_for
+from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.validation import schema_of
+from haizead.workloads.entries import arrival_of
 from tests.support.in_process_daemon import PROJECTS, USERS, post
 from tests.support.methods import IN_JSON, METHODS, aim
 from tests.support.processes import ROOT, program, run
@@ -47,8 +50,8 @@ async def test_the_life_of_a_lease(serve):
         ("PATCH", "/leases/1", {"id": 2}, 400, "in the address"),
         ("POST", "/leases", b"{", 400, "not JSON"),
         ("POST", "/leases", b"null", 400, "type object"),
-        ("POST", "/leases", {"duration": 60, "vms": "2"}, 400, "vms: must be of type integer"),
-        ("POST", "/leases", {"duration": 60, "dedline": None}, 400, "dedline: unknown name; did you mean 'deadline'"),
+        ("POST", "/leases", {"duration": 60, "vms": "two"}, 400, "vms: must be a number, not 'two'"),
+        ("POST", "/leases", {"duration": 60, "dedline": 5}, 400, "dedline: unknown name; did you mean 'deadline'"),
         ("POST", "/leases", b'{"duration": 60, "bid": NaN}', 400, "bid: must be a number"),
         ("POST", "/leases", {"duration": 60, "name": "\ud800"}, 400, "name: cannot have"),
         ("POST", "/leases", b'{"x":' + b"[" * 17 + b"1" + b"]" * 17 + b"}", 429, "nested"),
@@ -85,6 +88,38 @@ async def test_another_sites_page_cannot_forge_a_call(serve, headers, status):
     assert [lease["state"] for lease in (await site.call("lease.list", state="all"))["leases"]] == ["scheduled"]
 
 
+@pytest.mark.parametrize(
+    ("fields", "outcome"),
+    [
+        ({"VMs": "2", "preemptible": "no", "name": 7}, (2, False, "7")),
+        ({"vms": 2.0, "name": "x", "bid": None}, (2, True, "x")),
+        ({"vms": [2]}, "vms: must be a number, not [2]"),
+        ({"vms": 0, "nmae": "x"}, "nmae: unknown name; did you mean 'name'?; vms: must be more than zero, not 0"),
+        ({"groups": [{}, {"image": {}}]}, "groups[1].image.id: is required"),
+    ],
+)
+@ensureDeferred
+async def test_json_xml_rpc_and_workloads_take_the_same_requests(serve, fields, outcome):
+    site, fields = serve(), fields | {"duration": "1h"}
+
+    def of_lease(lease):
+        return lease["vms"], lease["preemptible"], lease["name"]
+
+    status, reply = await site.json("POST", "/leases", body=fields)
+    over_json = of_lease(reply) if status == 201 else reply["detail"]
+    _, body = await post(site.url, xmlrpc.client.dumps((fields,), "lease.create", allow_none=True).encode())
+    try:
+        over_xml_rpc = of_lease(xmlrpc.client.loads(body)[0][0])
+    except xmlrpc.client.Fault as fault:
+        over_xml_rpc = fault.faultString
+    try:
+        _, request = arrival_of(fields)
+        in_a_workload = request.groups[0].vms, request.preemptible, request.name
+    except InputError as error:
+        in_a_workload = in_one_line(error)
+    assert [over_json, over_xml_rpc, in_a_workload] == [outcome] * 3
+
+
 def test_every_field_says_what_it_takes(daemon):
     def untyped(schema, place):
         yield from [place] * (not schema.get("type"))
@@ -93,7 +128,7 @@ def test_every_field_says_what_it_takes(daemon):
         yield from untyped(schema["items"], f"{place}[]") if "items" in schema else ()
 
     methods = daemon.dispatcher.methods
-    assert [place for name in IN_JSON for place in untyped(schema_of(methods[name].takes), name)] == []
+    assert [place for name in IN_JSON for place in untyped(schema_of(check_for(methods[name].takes)), name)] == []
 
 
 @pytest.mark.parametrize(

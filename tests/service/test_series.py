@@ -8,8 +8,9 @@ import pytest
 from icalendar import Calendar
 from pytest_twisted import ensureDeferred
 
+from haizead.contract.calls import check_repeat
 from haizead.formats.errors import InputError
-from haizead.formats.recurrence import check_repeat, occurrences
+from haizead.formats.recurrence import occurrences
 from haizead.formats.validation import validate
 from haizead.formats.values import iso_time
 from tests.support.in_process_daemon import PROJECTS, USERS

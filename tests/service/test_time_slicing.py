@@ -52,7 +52,7 @@ def test_one_users_slow_calls_hold_up_neither_another_user_nor_their_own_quick_o
         ("lease.get", {"id": 101}, Forecast, "_book"),
         ("lease.create", {"duration": 9, "dry_run": True}, Forecast, "_book"),
         ("lease.queue", {}, LiveViews, "view"),
-        ("lease.list", {}, "haizead.contract.lease_view.LeaseViewer", "view"),
+        ("lease.list", {}, "haizead.contract.viewer.LeaseViewer", "view"),
         ("site.usage", {}, "haizead.runtime.lookup", "uses_of"),
     ],
 )

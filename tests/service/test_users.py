@@ -43,7 +43,7 @@ def test_a_manager_grants_no_more_than_they_have(site):
     assert site.by("dean", "user.add", name="ada", admin=True) == 400
     for name in ("owner", "BOSS"):
         user = site.by("dean", "user.add", name=name, projects={"blue": "member"}, email="dean@example.org")
-        assert (user["token"], [*user["projects"]]) == (None, ["blue"])
+        assert (user.get("token"), [*user["projects"]]) == (None, ["blue"])
     assert [site.users.email_of("owner", [project]) for project in ("blue", "red")] == ["dean@example.org", None]
     assert site.by("dean", "user.remove", name="other") == 409
     assert site.by("dean", "user.remove", name="member") == 404

@@ -1,6 +1,6 @@
 import pytest
 
-from haizead.formats.host_view import HostUses, host_views
+from haizead.features.hosts.views import HostUses, host_views
 from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans
 
 NAMES = ("memory", "cpu", "disk_bandwidth", "network_bandwidth")
@@ -23,7 +23,7 @@ def free(scheduler):
     for occupant in occupants:
         uses.add(*occupant)
     views = host_views(manager.site, manager.site.hosts, uses, {}, ())
-    return [tuple(view["capacity"][name] - view["use"][name] for name in NAMES) for view in views]
+    return [tuple(view.capacity[name] - view.use[name] for name in NAMES) for view in views]
 
 
 def shares(scheduler):

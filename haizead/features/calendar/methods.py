@@ -5,36 +5,35 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from msgspec import Struct, to_builtins
 from twisted.internet.defer import Deferred
 
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
-from haizead.contract.request import now_or
+from haizead.contract.fields import MomentOrNow
+from haizead.contract.replies import RecordedLease, View
 from haizead.features.calendar.view import MOST_LEASES, CalendarView
 from haizead.features.leases.interface import as_seen_by
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.validation import record
 from haizead.manager import Manager
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.lookup import Lookup
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 
 USUAL_PERIOD_S = 86400
 VIEWERS_AT_ONCE = 4  # each of whom has a large reply written, while the next calendar is drawn
 
 _PUBLIC = ("id", "kind", "state", "vms", "start", "end")
-_PERIOD = record({"start": now_or(values.instant), "end": now_or(values.instant)})
 
 
-class _Period(NamedTuple):
+class _Period(Struct, frozen=True):
     """As it was asked for."""
 
-    start: int | str = "now"
-    end: int | str | None = None
+    start: MomentOrNow = "now"
+    end: MomentOrNow | None = None
 
     def at(self, now: int) -> tuple[int, int]:
         start = now if isinstance(self.start, str) else self.start
@@ -52,21 +51,21 @@ class _Viewer(NamedTuple):
 class CalendarApi:
     """Draws one calendar at a time, for several who were waiting for its period when the drawing began."""
 
-    def __init__(self, engine: Commands, lookup: Lookup, queue: Callable[[Fields, Caller], Awaitable[Any]]) -> None:
+    def __init__(self, engine: Commands, lookup: Lookup, queue: Callable[[object, Caller], Awaitable[Any]]) -> None:
         self._engine = engine
         self._lookup = lookup
         self._queue = queue
         self._waiting: dict[_Period, list[_Viewer]] = {}
         self._is_drawing = False
 
-    @method("site.calendar", "GET /calendar", takes=_PERIOD, returns=View)
-    async def _calendar(self, fields: Fields, caller: Caller) -> View:
-        """{start, end}
-        Returns {now, start, end, hosts, bars, band, free, room, outages, leases, queue, is_cut}: what is on which hosts
-        when, by default for the next day. Other projects' leases have only their id, kind, state, size and times."""
+    @method("site.calendar", "GET /calendar")
+    async def _calendar(self, fields: _Period, caller: Caller) -> View:
+        """Returns {now, start, end, hosts, bars, band, free, room, outages, leases, queue, is_cut}: what is on which
+        hosts when, by default for the next day. Other projects' leases have only their id, kind, state, size and times.
+        """
         queue = await self._queue({}, caller)
         drawn: Deferred[View] = Deferred()
-        self._waiting.setdefault(_Period(**fields), []).append(_Viewer(caller, drawn))
+        self._waiting.setdefault(fields, []).append(_Viewer(caller, drawn))
         if not self._is_drawing:
             Deferred.fromCoroutine(self._draw_for_those_waiting())
         plan = await drawn
@@ -75,12 +74,15 @@ class CalendarApi:
         caller.confirm()
         return plan | {"leases": leases, "queue": queue["leases"]}
 
-    def _as_seen_by(self, caller: Caller, view: View) -> View:
-        is_shown = caller.may_use(view["project"])
-        if not is_shown and caller.name in (view.get("user"), *view.get("seats", ())):
-            lease = self._lookup.lease(view["id"])  # the name may be an earlier holder's
+    def _as_seen_by(self, caller: Caller, view: RecordedLease) -> View:
+        is_shown = caller.may_use(view.project)
+        if not is_shown and caller.name in (view.user, *(view.seats or ())):
+            lease = self._lookup.lease(view.id or 0)  # the name may be an earlier holder's
             is_shown = lease is not None and caller.may_see(lease)
-        return as_seen_by(caller, view) if is_shown else {name: view.get(name) for name in _PUBLIC}
+        if not is_shown:
+            return {name: getattr(view, name) for name in _PUBLIC}
+        seen: View = to_builtins(as_seen_by(caller, view))
+        return seen
 
     async def _draw_for_those_waiting(self) -> None:
         self._is_drawing = True

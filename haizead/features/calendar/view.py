@@ -9,10 +9,12 @@ from heapq import heapify, heappop
 from itertools import chain, pairwise
 from operator import itemgetter
 
-from haizead.contract.lease_view import LeaseViewer, View
+from msgspec import to_builtins
+
+from haizead.contract.replies import RecordedLease, View
+from haizead.contract.viewer import LeaseViewer
 from haizead.formats import values
 from haizead.formats.bars import ON_THE_WAY, Bar, Layout, Stacks, Stay, bars_needed
-from haizead.formats.host_view import period_view
 from haizead.formats.room import Level, Room
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
@@ -58,7 +60,7 @@ class CalendarView:
         self._layout = Layout(classes, names.expand)
         self.hosts = self._layout.hosts
         self._site = site
-        self.leases: list[View] = []
+        self.leases: list[RecordedLease] = []
         self.bars: list[Bar] = []
         self.outages: list[View] = []
         self.room: dict[str, list[Level]] = {}
@@ -101,7 +103,7 @@ class CalendarView:
                 periods[first, last] |= outage.hosts
                 hosts = self._names.format(outage.hosts)
                 view = {"hosts": hosts, "rows": self._layout.spans_of(hosts), "reason": reason}
-                self.outages.append(view | period_view(outage.start, outage.end))
+                self.outages.append(view | values.iso_period(outage.start, outage.end))
             yield
         for period, out in periods.items():
             for rows in self._layout.spans_of(self._names.format(out)):
@@ -117,8 +119,8 @@ class CalendarView:
         viewer = LeaseViewer(self._names, lru_cache(maxsize=4096)(values.iso_time))
         while unseen and len(self.leases) < MOST_LEASES and steps < MOST_STEPS:
             self.leases.append(view := viewer.view(heappop(unseen)[2]))
-            steps += len(view["reservations"])
-            for stay in self._layout.stays_of(view, _seconds):
+            steps += len(view.reservations)
+            for stay in self._layout.stays_of(to_builtins(view), _seconds):
                 if stay.start < end and stay.end > start:
                     stays.append(stay)
             yield

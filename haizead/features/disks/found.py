@@ -8,9 +8,9 @@ from pathlib import Path
 from twisted.internet.defer import DeferredLock
 
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
 from haizead.drivers.catalogue import inspect_image
 from haizead.features.disks.ledger import EngineDiskLedger
+from haizead.features.disks.shapes import Disks
 from haizead.features.disks.strays import StraySet, groups_and_places
 from haizead.formats.validation import quoted
 from haizead.model.disks import DiskSet
@@ -30,7 +30,7 @@ class FoundDisks:
     def has(self, name: str) -> bool:
         return name in self._ledger.strays.sets()
 
-    def views(self) -> list[View]:
+    def views(self) -> list[Disks]:
         return [_view(found) for _, found in sorted(self._ledger.strays.sets().items())]
 
     async def take_back(self, caller: Caller, name: str, new_name: str, project: str, user: str) -> DiskSet:
@@ -51,7 +51,7 @@ class FoundDisks:
             _require_stored(await engine.all_saved() and await self._ledger.give(strays, key))
         return disks
 
-    async def remove(self, caller: Caller, name: str) -> View:
+    async def remove(self, caller: Caller, name: str) -> Disks:
         async with self._deciding:
             async with self._engine.command(caller, changes=True):
                 found = self._named(name)
@@ -75,21 +75,21 @@ class FoundDisks:
         return known
 
 
-def _view(found: StraySet) -> View:
+def _view(found: StraySet) -> Disks:
     hosts: dict[str, int] = {}
     for stray in sorted(found.strays, key=lambda each: each.host):
         hosts[stray.host] = hosts.get(stray.host, 0) + 1
     strays = found.one_of_each()
-    return {
-        "name": found.name,
-        "project": "",
-        "vms": len(strays),
-        "size": sum(stray.facts.size_mib for stray in strays),
-        "used": sum(stray.facts.used_mib for stray in found.strays),
-        "hosts": hosts,
-        "made_by": found.made_by,
-        "set_aside": True,
-    }
+    return Disks(
+        name=found.name,
+        project="",
+        vms=len(strays),
+        size=sum(stray.facts.size_mib for stray in strays),
+        used=sum(stray.facts.used_mib for stray in found.strays),
+        hosts=hosts,
+        made_by=found.made_by,
+        set_aside=True,
+    )
 
 
 def _require_stored(is_stored: bool) -> None:

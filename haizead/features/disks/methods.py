@@ -5,31 +5,20 @@ from collections.abc import Iterator
 from heapq import nlargest
 from operator import attrgetter
 
-from haizea.common import replies
-from haizead.contract.lease_view import View
-from haizead.contract.shared_fields import NAMED_IN_A_PROJECT
+from haizead.contract.calls import ByName
+from haizead.features.disks import shapes
 from haizead.features.disks.found import FoundDisks
 from haizead.features.users.interface import Users
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.validation import record
 from haizead.model.booking import FOREVER
 from haizead.model.disks import DiskSet, is_given_name
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.lookup import Lookup
-from haizead.runtime.method import Fields, PendingReply, method
+from haizead.runtime.method import PendingReply, method
 from haizead.runtime.refusals import refusing_disks, require_listed, the_one_named
-
-_LIST = record(
-    {"project": values.word, "only": values.choice(("named", "in_grace", "set_aside")), "last": values.whole_number()}
-)
-_KEEP = record({"id": values.whole_number(), "name": values.name, "disks": values.name}, required=["id", "name"])
-_ADOPT = record(
-    {"name": values.word, "new_name": values.name, "project": values.word, "user": values.word},
-    required=["name", "new_name"],
-)
 
 
 class DiskApi:
@@ -39,65 +28,61 @@ class DiskApi:
         self._users = users
         self._found = found
 
-    @method("disks.list", "GET /disks", takes=_LIST, returns=list[replies.Disks])
-    async def _list(self, fields: Fields, caller: Caller) -> list[View]:
-        """{project, only, last}
-        Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
+    @method("disks.list", "GET /disks")
+    async def _list(self, fields: shapes.Listing, caller: Caller) -> list[shapes.Disks]:
+        """Returns each set of kept disks as {name, project, vms, size, hosts, made_by}.
         It may have user, image, lease, expires, used, moving and seats. Admins also get those that are set_aside.
         With last, it has only that many of the latest that are in their grace."""
         async with self._engine.command(caller):
-            if "project" in fields:
-                require_listed(self._engine.manager.site.projects, fields["project"])
-            kept, only = self._engine.manager.kept_disks, fields.get("only")
+            if fields.project is not None:
+                require_listed(self._engine.manager.site.projects, fields.project)
+            kept, only = self._engine.manager.kept_disks, fields.only
             sets = kept.lasting.copy() if only == "named" else kept.snapshot
         await self._engine.saved()
         found = []
-        if caller.is_admin and "project" not in fields and only in (None, "set_aside"):
+        if caller.is_admin and fields.project is None and only in (None, "set_aside"):
             found = self._found.views()
         if only == "set_aside":
             return found
 
         def if_wanted(disks: DiskSet) -> DiskSet | None:
-            is_wanted = fields.get("project") in (None, disks.project) and (only != "in_grace" or disks.expires)
+            is_wanted = fields.project in (None, disks.project) and (only != "in_grace" or disks.expires)
             return disks if is_wanted and caller.may_use(disks.project) else None
 
         wanted = list(filter(None, await self._engine.in_slices(caller, map(if_wanted, sets.values()))))
-        if "last" in fields:
-            latest = nlargest(fields["last"], filter(attrgetter("expires"), wanted), key=attrgetter("expires"))
+        if fields.last is not None:
+            latest = nlargest(fields.last, filter(attrgetter("expires"), wanted), key=attrgetter("expires"))
             wanted = [*(disks for disks in wanted if not disks.expires), *latest]
         wanted.sort(key=attrgetter("project", "name"))
         return found + await self._engine.in_slices(caller, map(self._view, wanted))
 
-    @method("disks.keep", "POST /leases/{id}/keep-disks", takes=_KEEP, returns=replies.Disks)
-    async def _keep(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id, name, disks}
-        Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them.
+    @method("disks.keep", "POST /leases/{id}/keep-disks")
+    async def _keep(self, fields: shapes.Keeping, caller: Caller) -> PendingReply[shapes.Disks]:
+        """Keeps under that name the disks of a lease that is running, has failed, or is in its grace. Returns them.
         If it has had several sets, disks says which, as in lease-7."""
-        _require_own_name("name", fields["name"])
+        _require_own_name("name", fields.name)
         async with self._engine.command(caller, changes=True):
-            self._require_maker(fields["id"], caller)
+            self._require_maker(fields.id, caller)
             with refusing_disks():
-                disks = self._engine.manager.claim_disks(fields["id"], fields["name"], fields.get("disks"))
+                disks = self._engine.manager.claim_disks(fields.id, fields.name, fields.disks)
             view = self._told(disks, "kept", caller)
         return PendingReply(view, self._engine.saved())
 
-    @method("disks.adopt", "POST /disks/{name}/adopt", takes=_ADOPT, returns=replies.Disks, for_admins=True)
-    async def _adopt(self, fields: Fields, caller: Caller) -> View:
-        """{name, new_name, project, user}
-        Takes back disks that are set aside, for that user of that project or else for the admin. Returns them."""
-        _require_own_name("new_name", fields["new_name"])
-        project = fields.get("project", caller.default_project)
+    @method("disks.adopt", "POST /disks/{name}/adopt", for_admins=True)
+    async def _adopt(self, fields: shapes.Adoption, caller: Caller) -> shapes.Disks:
+        """Takes back disks that are set aside, for that user of that project or else for the admin. Returns them."""
+        _require_own_name("new_name", fields.new_name)
+        project = fields.project or caller.default_project
         require_listed(self._engine.manager.site.projects, project)
-        user = self._users.ids_in(project, [fields["user"]], "user")[0] if "user" in fields else caller.id
+        user = self._users.ids_in(project, [fields.user], "user")[0] if fields.user is not None else caller.id
         with refusing_disks():
-            return self._view(await self._found.take_back(caller, fields["name"], fields["new_name"], project, user))
+            return self._view(await self._found.take_back(caller, fields.name, fields.new_name, project, user))
 
-    @method("disks.remove", "DELETE /disks/{name}", takes=NAMED_IN_A_PROJECT, returns=replies.Disks)
-    async def _remove(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{name, project}
-        Deletes the disks for good, and returns what they were. Fault 409 while a lease has them."""
-        if caller.is_admin and "project" not in fields and self._found.has(fields["name"]):
-            return PendingReply(await self._found.remove(caller, fields["name"]), self._engine.saved())
+    @method("disks.remove", "DELETE /disks/{name}")
+    async def _remove(self, fields: ByName, caller: Caller) -> PendingReply[shapes.Disks]:
+        """Deletes the disks for good, and returns what they were. Fault 409 while a lease has them."""
+        if caller.is_admin and fields.project is None and self._found.has(fields.name):
+            return PendingReply(await self._found.remove(caller, fields.name), self._engine.saved())
         async with self._engine.command(caller, changes=True):
             disks = caller.require_disks(the_one_named("set of disks", self._visible(caller), fields, caller))
             with refusing_disks():
@@ -119,28 +104,27 @@ class DiskApi:
         sets = self._engine.manager.kept_disks.by_key.values()
         return (disks for disks in sets if caller.may_use(disks.project))
 
-    def _told(self, disks: DiskSet, what: str, caller: Caller) -> View:
+    def _told(self, disks: DiskSet, what: str, caller: Caller) -> shapes.Disks:
         self._engine.record_event("disks", name=disks.name, project=disks.project, what=what, by=caller.name)
         return self._view(disks)
 
-    def _view(self, disks: DiskSet) -> View:
+    def _view(self, disks: DiskSet) -> shapes.Disks:
         following = self._engine.manager.kept_disks.neighbour(disks.key, -FOREVER, later=True)
         images = {group.image.name for group in disks.groups if group.image}
-        optional = {
-            "user": name_of(disks.user),
-            "image": images.pop() if len(images) == 1 else None,
-            "lease": disks.holder or (following and following.id),
-            "expires": disks.expires and values.iso_time(disks.expires),
-            "used": sum(disks.used_mib),
-            "moving": bool(disks.bound_for),
-            "seats": [*map(name_of, disks.seats)],
-        }
-        view = {"name": disks.name, "project": disks.project, "vms": disks.vms, "size": disks.size_mib}
-        hosts = dict(sorted(Counter(host for _, host in disks.places if host).items()))
-        return (
-            view
-            | {"hosts": hosts, "made_by": disks.made_by}
-            | {name: value for name, value in optional.items() if value}
+        return shapes.Disks(
+            name=disks.name,
+            project=disks.project,
+            vms=disks.vms,
+            size=disks.size_mib,
+            hosts=dict(sorted(Counter(host for _, host in disks.places if host).items())),
+            made_by=disks.made_by,
+            user=name_of(disks.user) or None,
+            image=images.pop() if len(images) == 1 else None,
+            lease=disks.holder or (following.id if following else None),
+            expires=values.iso_time(disks.expires) if disks.expires else None,
+            used=sum(disks.used_mib) or None,
+            moving=bool(disks.bound_for) or None,
+            seats=[*map(name_of, disks.seats)] or None,
         )
 
 

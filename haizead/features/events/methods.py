@@ -2,26 +2,19 @@
 
 from contextlib import ExitStack
 from functools import partial
+from typing import cast
 
-from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
-from haizead.contract.shared_fields import LARGEST_PAGE, PAGE, page_size
-from haizead.formats import values
-from haizead.formats.validation import record
+from haizead.features.events import shapes
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.event_recorder import event_view
 from haizead.runtime.event_waiters import EventWaiters
 from haizead.runtime.limits import Limiter
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 from haizead.store.events import EventLog
 
 LONGEST_WAIT_S = 300
-
-_SINCE = record(
-    PAGE | {"wait": values.number(), "lease": values.whole_number(), "last": values.whole_number(0, LARGEST_PAGE)}
-)
 
 
 class EventApi:
@@ -31,38 +24,38 @@ class EventApi:
         self._events = events
         self._waiters = waiters
 
-    @method("events.since", "GET /events", takes=_SINCE, returns=replies.EventPage)
-    async def _since(self, fields: Fields, caller: Caller) -> View:
-        """{after, wait, lease, limit, last}
-        Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for
+    @method("events.since", "GET /events")
+    async def _since(self, fields: shapes.Since, caller: Caller) -> shapes.EventPage:
+        """Returns {events, next}: those that follow the id after, or the last so many, waiting up to wait seconds for
         one. Pass next as after to go on. It adds gap if some of those that followed after are no longer kept."""
         engine, log = self._engine, self._events
         async with engine.command(caller):
-            after, limit = fields.get("after", 0), fields.get("last", page_size(fields))
+            after, limit = fields.after, fields.size if fields.last is None else fields.last
         await engine.saved()
         if after > log.last_id():
             raise Fault(FaultCode.CONFLICT, f"after: the last event is {log.last_id()}")
-        gap = {"gap": True} if "last" not in fields and log.has_gap_after(after) else {}
-        give_up_at = engine.clock.seconds() + min(fields.get("wait", 0), LONGEST_WAIT_S)
+        gap = fields.last is None and log.has_gap_after(after)
+        give_up_at = engine.clock.seconds() + min(fields.wait, LONGEST_WAIT_S)
         with ExitStack() as stack:
             is_counted = False
             while True:
                 caller = caller.reauthenticated()
                 # The last id is read first, since another thread may add to the log at any moment.
                 known = log.last_id()
-                found = log.read(after, limit, fields.get("lease"), caller.audience, latest="last" in fields)
+                found = log.read(after, limit, fields.lease, caller.audience, latest=fields.last is not None)
                 newest = found[-1][0] if found else 0
                 after = newest if found and len(found) == limit else max(known, newest)
                 if found or gap or (left := give_up_at - engine.clock.seconds()) <= 0:
-                    return {"events": [event_view(*each) for each in found], "next": after} | gap
+                    events = [cast(shapes.Event, event_view(*each)) for each in found]
+                    return shapes.EventPage(events, next=after, gap=gap or None)
                 if not is_counted:
                     stack.enter_context(self._limiter.holding(caller, "waits"))
                     is_counted = True
                 if not await self._wait_for_events(caller, left):
                     caller.reauthenticated()
-                    return {"events": [], "next": after}
+                    return shapes.EventPage([], next=after)
                 await engine.take_turn(caller)
-                limit = limit or page_size(fields)
+                limit = limit or fields.size
 
     async def _wait_for_events(self, caller: Caller, seconds: float) -> bool:
         waiters, connection = self._waiters, caller.connection

@@ -1,24 +1,21 @@
 """The `maintenance.*` methods."""
 
-from haizea.common import replies
+from msgspec.structs import replace
+
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
-from haizead.features.hosts.outages import PERIOD, effect_views, host_list, hosts_named, hosts_where, outage_of
-from haizead.formats import values
+from haizead.contract.calls import ById, NoFields
+from haizead.features.hosts import shapes
+from haizead.features.hosts.outages import effect_views, hosts_named, hosts_where, outage_of
 from haizead.formats.errors import InputError
-from haizead.formats.host_view import period_view
-from haizead.formats.rules import where
-from haizead.formats.validation import record
+from haizead.formats.values import iso_period
 from haizead.model.outage import Outage, Window
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
-from haizead.runtime.method import Fields, PendingReply, method
+from haizead.runtime.method import PendingReply, method
 
 MOST_WINDOWS = 1000
 LATE_CALL_S = 60  # a start that is further back is a slip, which would suspend leases at once
-
-_ADD = record({"hosts": host_list, "where": where, "reason": values.text} | PERIOD)
 
 
 class MaintenanceApi:
@@ -26,18 +23,17 @@ class MaintenanceApi:
         self._engine = engine
         self._planner = planner
 
-    @method("maintenance.add", "POST /maintenance", takes=_ADD, returns=replies.Window, for_admins=True)
-    async def _add(self, fields: Fields, caller: Caller) -> View | PendingReply:
-        """{hosts, where, start, end, reason, dry_run}
-        Takes those hosts, or the ones with those labels, out of use from start (default: now) to end (default: until
+    @method("maintenance.add", "POST /maintenance", for_admins=True)
+    async def _add(self, fields: shapes.NewWindow, caller: Caller) -> shapes.Window | PendingReply[shapes.Window]:
+        """Takes those hosts, or the ones with those labels, out of use from start (default: now) to end (default: until
         it is removed). Returns the window, with leases: the {id, effect} of each lease that was to use them."""
-        engine, reason = self._engine, " ".join(fields.get("reason", "").split())
-        if fields.get("dry_run"):
+        engine, reason = self._engine, " ".join(fields.reason.split())
+        if fields.dry_run:
             async with self._planner.reserved(changes=False):
                 async with engine.command(caller):
                     outage = self._outage(fields)
                 window, effects = await self._planner.dry_run(lambda copy: copy.add_window(outage, reason))
-            return self._view(window) | {"id": None, "leases": effect_views(effects)}
+            return replace(self._view(window), id=None, leases=effect_views(effects))
         async with engine.command(caller, changes=True, searches=True):
             window, effects = engine.manager.add_window(self._outage(fields), reason)
             view = self._told(window, "added", caller)
@@ -46,61 +42,52 @@ class MaintenanceApi:
                     "window": window.id,
                     "what": effect,
                     "reason": reason,
-                    **period_view(window.start, window.end),
+                    **iso_period(window.start, window.end),
                 }
                 engine.record_event("maintenance", engine.manager.leases[lease_id], **details)
-        return PendingReply(view | {"leases": effect_views(effects)}, engine.saved())
+        return PendingReply(replace(view, leases=effect_views(effects)), engine.saved())
 
-    @method("maintenance.list", "GET /maintenance", returns=list[replies.Window])
-    async def _list(self, _: Fields, caller: Caller) -> list[View]:
+    @method("maintenance.list", "GET /maintenance")
+    async def _list(self, _: NoFields, caller: Caller) -> list[shapes.Window]:
         """Returns the present and future windows in order of start, as {id, hosts, start, end, reason}."""
         async with self._engine.command(caller):
             windows = sorted(self._engine.manager.windows, key=lambda each: (each.start, each.id))
         await self._engine.saved()
         return await self._engine.in_slices(caller, map(self._view, windows))
 
-    @method(
-        "maintenance.remove",
-        "DELETE /maintenance/{id}",
-        takes=record({"id": values.whole_number()}, required=["id"]),
-        returns=replies.Window,
-        for_admins=True,
-    )
-    async def _remove(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id}
-        Ends or calls off that window alone, and returns it."""
+    @method("maintenance.remove", "DELETE /maintenance/{id}", for_admins=True)
+    async def _remove(self, fields: ById, caller: Caller) -> PendingReply[shapes.Window]:
+        """Ends or calls off that window alone, and returns it."""
         async with self._engine.command(caller, changes=True, searches=True):
             manager = self._engine.manager
-            if not (window := next((each for each in manager.windows if each.id == fields["id"]), None)):
-                is_past = 0 < fields["id"] < manager.stored_state.next_window
-                raise Fault(
-                    FaultCode.UNKNOWN_ID, f"there is no maintenance window {fields['id']}" + " any more" * is_past
-                )
+            if not (window := next((each for each in manager.windows if each.id == fields.id), None)):
+                is_past = 0 < fields.id < manager.stored_state.next_window
+                raise Fault(FaultCode.UNKNOWN_ID, f"there is no maintenance window {fields.id}" + " any more" * is_past)
             manager.remove_window(window)
             view = self._told(window, "removed", caller)
         return PendingReply(view, self._engine.saved())
 
-    def _outage(self, fields: Fields) -> Outage:
+    def _outage(self, fields: shapes.NewWindow) -> Outage:
         manager = self._engine.manager
-        if not fields.get("hosts") and not fields.get("where"):
+        if not fields.hosts and not fields.where:
             raise InputError("hosts: is required, or else where")
-        if isinstance(start := fields.get("start"), int) and start < manager.now - LATE_CALL_S:
+        if isinstance(start := fields.start, int) and start < manager.now - LATE_CALL_S:
             raise InputError("start: it is in the past; leave it out to begin now")
         if len(manager.windows) >= MOST_WINDOWS:
             raise Fault(FaultCode.OVER_LIMIT, f"a site has at most {MOST_WINDOWS:,} maintenance windows at a time")
-        hosts = hosts_where(manager.site, fields.get("where", ()))
-        if not (hosts := hosts & hosts_named(manager.site, fields["hosts"]) if "hosts" in fields else hosts):
+        hosts = hosts_where(manager.site, fields.where)
+        if not (hosts := hosts & hosts_named(manager.site, fields.hosts) if fields.hosts is not None else hosts):
             raise InputError("where: no host has all of that")
         return outage_of(hosts, fields, manager.now)
 
-    def _told(self, window: Window, what: str, caller: Caller) -> View:
+    def _told(self, window: Window, what: str, caller: Caller) -> shapes.Window:
         view = self._view(window)
-        details = {name: view[name] for name in ("reason", "start", "end")}
+        details = {"reason": view.reason, "start": view.start, "end": view.end}
         self._engine.record_event(
-            "maintenance", window=window.id, host=view["hosts"], what=what, by=caller.name, **details
+            "maintenance", window=window.id, host=view.hosts, what=what, by=caller.name, **details
         )
         return view
 
-    def _view(self, window: Window) -> View:
+    def _view(self, window: Window) -> shapes.Window:
         hosts = self._engine.manager.site.names.format(window.hosts)
-        return {"id": window.id, "hosts": hosts, **period_view(window.start, window.end), "reason": window.reason}
+        return shapes.Window(id=window.id, hosts=hosts, reason=window.reason, **iso_period(window.start, window.end))

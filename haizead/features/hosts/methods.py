@@ -2,23 +2,30 @@
 
 from functools import partial
 from itertools import starmap
+from typing import NamedTuple
 
-from haizea.common import replies
-from haizead.contract.lease_view import View
+from msgspec.structs import replace
+
 from haizead.drivers.protocol import SiteDriver
-from haizead.features.hosts.outages import PERIOD, effect_views, host_list, hosts_named, hosts_where, outage_of
-from haizead.formats.host_view import HostUses, host_views, period_view
-from haizead.formats.rules import where
-from haizead.formats.validation import record
+from haizead.features.hosts import shapes
+from haizead.features.hosts.outages import effect_views, hosts_named, hosts_where, outage_of
+from haizead.features.hosts.views import HostUses, host_views
+from haizead.formats.values import iso_period
 from haizead.manager import Manager
 from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 
-_NAME = {"name": host_list}
+
+class _Outcome(NamedTuple):
+    """Of a drain."""
+
+    leases: list[shapes.Effect]
+    disks: list[shapes.DisksEffect]
+    replaced: list[shapes.Window]
 
 
 class HostApi:
@@ -27,56 +34,41 @@ class HostApi:
         self._planner = planner
         self._driver = driver
 
-    @method("site.hosts", "GET /hosts", takes=record({"where": where}), returns=list[replies.Host])
-    async def _list(self, fields: Fields, caller: Caller) -> list[View]:
-        """{where}
-        Returns each host as {name, state, capacity, use, vms}, with any labels, reason, drain and maintenance."""
+    @method("site.hosts", "GET /hosts")
+    async def _list(self, fields: shapes.Listing, caller: Caller) -> list[shapes.Host]:
+        """Returns each host as {name, state, capacity, use, vms}, with any labels, reason, drain and maintenance."""
         async with self._engine.command(caller):
-            hosts = hosts_where(self._engine.manager.site, fields.get("where", ()))
+            hosts = hosts_where(self._engine.manager.site, fields.where)
         return await self._views(hosts, caller)
 
-    @method(
-        "host.drain",
-        "POST /hosts/{name}/drain",
-        takes=record(_NAME | PERIOD, required=["name"]),
-        returns=replies.Host,
-        for_admins=True,
-    )
-    async def _drain(self, fields: Fields, caller: Caller) -> View:
-        """{name, start, end, dry_run}
-        Takes a host, or a host list, out of use from start (default: now) to end (default: until host.enable).
+    @method("host.drain", "POST /hosts/{name}/drain", for_admins=True)
+    async def _drain(self, fields: shapes.NewDrain, caller: Caller) -> shapes.Host:
+        """Takes a host, or a host list, out of use from start (default: now) to end (default: until host.enable).
         Returns the host, with leases: the {id, effect} of each lease that was to use it; disks: the {name, project,
         effect} of the kept disks that lie there; and the drains that are replaced. A dry run changes nothing."""
         engine = self._engine
-        if fields.get("dry_run"):
+        if fields.dry_run:
             async with self._planner.reserved(changes=False):
                 async with engine.command(caller):
-                    drain = outage_of(hosts_named(engine.manager.site, fields["name"]), fields, engine.manager.now)
+                    drain = outage_of(hosts_named(engine.manager.site, fields.name), fields, engine.manager.now)
                 outcome = await self._planner.dry_run(partial(_drained, drain))
         else:
             async with engine.command(caller, changes=True, searches=True):
-                drain = outage_of(hosts_named(engine.manager.site, fields["name"]), fields, engine.manager.now)
+                drain = outage_of(hosts_named(engine.manager.site, fields.name), fields, engine.manager.now)
                 outcome = _drained(drain, engine.manager)
-                period = period_view(drain.start, drain.end)
+                period = iso_period(drain.start, drain.end)
                 engine.record_event("host", host=self._names(drain.hosts), what="drained", by=caller.name, **period)
-                for each in outcome["leases"]:
-                    if lease := engine.manager.leases.get(each["id"]):
-                        engine.record_event("maintenance", lease, what=each["effect"], **period)
-        return await self._view(drain.hosts, caller) | outcome
+                for each in outcome.leases:
+                    if lease := engine.manager.leases.get(each.id):
+                        engine.record_event("maintenance", lease, what=each.effect, **period)
+        return replace(await self._view(drain.hosts, caller), **outcome._asdict())
 
-    @method(
-        "host.enable",
-        "POST /hosts/{name}/enable",
-        takes=record(_NAME, required=["name"]),
-        returns=replies.Host,
-        for_admins=True,
-    )
-    async def _enable(self, fields: Fields, caller: Caller) -> View:
-        """{name}
-        Ends or calls off the drain of a host or a host list, takes back any that was set aside, and returns it."""
+    @method("host.enable", "POST /hosts/{name}/enable", for_admins=True)
+    async def _enable(self, fields: shapes.SomeHosts, caller: Caller) -> shapes.Host:
+        """Ends or calls off the drain of a host or a host list, takes back any that was set aside, and returns it."""
         async with self._engine.command(caller, changes=True, searches=True):
             manager = self._engine.manager
-            manager.set_drain(hosts := hosts_named(manager.site, fields["name"]), None)
+            manager.set_drain(hosts := hosts_named(manager.site, fields.name), None)
             if failing := hosts & sum(manager.hosts_set_aside):
                 manager.set_aside(failing, None)
             self._engine.record_event("host", host=self._names(hosts), what="enabled", by=caller.name)
@@ -85,12 +77,12 @@ class HostApi:
     def _names(self, hosts: HostSet) -> str:
         return self._engine.manager.site.names.format(hosts)
 
-    async def _view(self, hosts: HostSet, caller: Caller) -> View:
+    async def _view(self, hosts: HostSet, caller: Caller) -> shapes.Host:
         """Several hosts are shown as the first of them, under their host list."""
         first, *others = await self._views(hosts, caller)
-        return first | {"name": self._names(hosts), "hosts": [first, *others]} if others else first
+        return replace(first, name=self._names(hosts), hosts=[first, *others]) if others else first
 
-    async def _views(self, hosts: HostSet, caller: Caller) -> list[View]:
+    async def _views(self, hosts: HostSet, caller: Caller) -> list[shapes.Host]:
         engine, manager = self._engine, self._engine.manager
         occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
         uses, set_aside = HostUses(manager.site, hosts), manager.hosts_set_aside
@@ -99,20 +91,21 @@ class HostApi:
         await engine.in_slices(caller, starmap(uses.add, occupants))
         found = await engine.in_slices(caller, views)
         for view in found:
-            if view["state"] in ("unreachable", "lost"):
-                view["reason"] = self._driver.why_down(view["name"])
-            elif view["state"] == "set aside":
-                view["reason"] = set_aside[manager.site.names.find(view["name"])]
-            if why_shut := self._driver.why_way_out_is_shut(view["name"]):
-                view["way_out_shut"] = why_shut
+            if view.state in ("unreachable", "lost"):
+                view.reason = self._driver.why_down(view.name)
+            elif view.state == "set aside":
+                view.reason = set_aside[manager.site.names.find(view.name)]
+            if why_shut := self._driver.why_way_out_is_shut(view.name):
+                view.way_out_shut = why_shut
         return found
 
 
-def _drained(drain: Outage, manager: Manager) -> View:
+def _drained(drain: Outage, manager: Manager) -> _Outcome:
     earlier = ((each.hosts & drain.hosts, each) for each in manager.drains if each.hosts & drain.hosts)
     replaced = [
-        {"hosts": manager.site.names.format(hosts), **period_view(old.start, old.end)} for hosts, old in earlier
+        shapes.Window(hosts=manager.site.names.format(hosts), **iso_period(old.start, old.end))
+        for hosts, old in earlier
     ]
     leases, found = effect_views(manager.set_drain(drain.hosts, drain)), manager.disks_on(drain.hosts)
-    disks = [{"name": disks.name, "project": disks.project, "effect": effect} for disks, effect in found]
-    return {"leases": leases, "disks": disks, "replaced": replaced}
+    disks = [shapes.DisksEffect(disks.name, disks.project, effect) for disks, effect in found]
+    return _Outcome(leases, disks, replaced)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from haizea.common import replies
+from msgspec.structs import replace
+
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View, image_view
-from haizead.contract.shared_fields import NAMED_IN_A_PROJECT
+from haizead.contract import replies
+from haizead.contract.calls import ByName, NoFields
+from haizead.contract.viewer import image_view
 from haizead.drivers.catalogue import inspect_image
 from haizead.features.images.library import ImageLibrary
 from haizead.features.images.tables import OwnImage
@@ -14,7 +16,7 @@ from haizead.formats import values
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 from haizead.runtime.refusals import the_one_named
 from haizead.scheduler.placement.reasons import name_leases
 
@@ -24,16 +26,15 @@ class ImageApi:
         self._engine = engine
         self._library = library
 
-    @method("site.images", "GET /images", returns=list[replies.Image])
-    async def _list(self, _: Fields, caller: Caller) -> list[View]:
+    @method("site.images", "GET /images")
+    async def _list(self, _: NoFields, caller: Caller) -> list[replies.Image]:
         """Returns the images that a lease may name, as {id, size}.
         One of a project's has {project, user, added, published} too, and sha256 if it was uploaded."""
         return await self._engine.in_slices(caller, self._views(caller))
 
-    @method("image.remove", "DELETE /images/{name}", takes=NAMED_IN_A_PROJECT, returns=replies.Image)
-    async def _remove(self, fields: Fields, caller: Caller) -> View:
-        """{name, project}
-        Deletes an image of a project's, and returns it. Kept disks that were made from it go on working."""
+    @method("image.remove", "DELETE /images/{name}")
+    async def _remove(self, fields: ByName, caller: Caller) -> replies.Image:
+        """Deletes an image of a project's, and returns it. Kept disks that were made from it go on working."""
         async with self._engine.command(caller, changes=True):
             entry = self._find(fields, caller)
             is_theirs = caller.owns(entry.user) or caller.manages(entry.project)
@@ -45,22 +46,19 @@ class ImageApi:
         await self._library.remove(entry)
         return await told(self._engine, entry, "removed", caller)
 
-    @method(
-        "image.publish", "POST /images/{name}/publish", takes=NAMED_IN_A_PROJECT, returns=replies.Image, for_admins=True
-    )
-    async def _publish(self, fields: Fields, caller: Caller) -> View:
-        """{name, project}
-        Lets every project name the image, and returns it."""
+    @method("image.publish", "POST /images/{name}/publish", for_admins=True)
+    async def _publish(self, fields: ByName, caller: Caller) -> replies.Image:
+        """Lets every project name the image, and returns it."""
         entry = await self._library.publish(self._find(fields, caller))
         return await told(self._engine, entry, "published", caller)
 
-    def _find(self, fields: Fields, caller: Caller) -> OwnImage:
+    def _find(self, fields: ByName, caller: Caller) -> OwnImage:
         own = self._library.own.values()
-        if fields["name"] in self._library.catalogue and all(each.name != fields["name"] for each in own):
-            raise Fault(FaultCode.NOT_ALLOWED, f"the image {fields['name']} is in the operator's catalogue")
+        if fields.name in self._library.catalogue and all(each.name != fields.name for each in own):
+            raise Fault(FaultCode.NOT_ALLOWED, f"the image {fields.name} is in the operator's catalogue")
         return the_one_named("image", (each for each in own if _is_for(caller, each)), fields, caller)
 
-    def _views(self, caller: Caller) -> Iterator[View]:
+    def _views(self, caller: Caller) -> Iterator[replies.Image]:
         for image_id, path in self._library.catalogue.items():
             with suppress(OSError):
                 yield image_view(inspect_image(image_id, path).image)
@@ -68,7 +66,7 @@ class ImageApi:
         yield from (_view(each) for each in own if _is_for(caller, each))
 
 
-async def told(engine: Commands, entry: OwnImage, what: str, caller: Caller) -> View:
+async def told(engine: Commands, entry: OwnImage, what: str, caller: Caller) -> replies.Image:
     """Logs the event, and returns the image's view."""
     engine.record_event("image", name=entry.name, project=entry.project, what=what, by=caller.name)
     await engine.all_saved()
@@ -79,7 +77,12 @@ def _is_for(caller: Caller, entry: OwnImage) -> bool:
     return entry.is_published or caller.may_use(entry.project)
 
 
-def _view(entry: OwnImage) -> View:
-    optional = {"user": name_of(entry.user), "sha256": entry.sha256}
-    facts = {"project": entry.project, "added": values.iso_time(entry.added), "published": entry.is_published}
-    return image_view(entry.image) | facts | {name: value for name, value in optional.items() if value}
+def _view(entry: OwnImage) -> replies.Image:
+    return replace(
+        image_view(entry.image),
+        project=entry.project,
+        user=name_of(entry.user) or None,
+        added=values.iso_time(entry.added),
+        published=entry.is_published,
+        sha256=entry.sha256 or None,
+    )

@@ -1,9 +1,12 @@
 """Gives a request the images that it names, or those that its disks were made from."""
 
 import logging
-from collections.abc import Sequence
 
-from haizead.contract.request import request_of
+from msgspec.structs import replace
+
+from haizead.contract.calls import NewLease
+from haizead.contract.request_fields import ImageFields
+from haizead.contract.to_model import request_of
 from haizead.drivers.catalogue import MIB, inspect_image
 from haizead.features.images.library import ImageLibrary
 from haizead.formats.errors import InputError
@@ -12,7 +15,6 @@ from haizead.model.disks import NOWHERE, DiskSet
 from haizead.model.request import SERIAL_MARK, Image, Request
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
-from haizead.runtime.method import Fields
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +24,14 @@ class RequestImages:
         self._engine = engine
         self._library = library
 
-    def request_for(self, caller: Caller, fields: Fields) -> Request:
-        project = caller.require_member(fields.get("project", caller.default_project))
-        if "disks" in fields and (disks := self._engine.manager.kept_disks.named(project, fields["disks"])):
+    def request_for(self, caller: Caller, fields: NewLease) -> Request:
+        project = caller.require_member(fields.project or caller.default_project)
+        fields = replace(fields, project=project)
+        if fields.disks and (disks := self._engine.manager.kept_disks.named(project, fields.disks)):
             caller.require_disks(disks)
-            return _sized(_request_of(caller, _for_disks(fields, disks)), disks)
+            return _sized(request_of(_for_disks(fields, disks), caller.id), disks)
         disk_mib: dict[str, int] = {}  # what the disks of each image can grow to
-        request = _request_of(caller, self._completed(fields, project, disk_mib))
+        request = request_of(self._completed(fields, project, disk_mib), caller.id)
         if not disk_mib:
             return request
         images = (request.setup_of(group).image for group in range(len(request.groups)))
@@ -43,28 +46,28 @@ class RequestImages:
             if SERIAL_MARK in image.id and image.id not in self._library.paths:
                 raise InputError(f"image: {image.name} has been removed")
 
-    def _completed(self, fields: Fields, project: str, disk_mib: dict[str, int]) -> Fields:
+    def _completed(self, fields: NewLease, project: str, disk_mib: dict[str, int]) -> NewLease:
         """With a catalogue, every VM has an image, by default the first there, at the size that it really has."""
         catalogue = self._library.catalogue
-        found: dict[str, Fields] = {}  # each file is looked at once, so that it has one size
+        found: dict[str, ImageFields] = {}  # each file is looked at once, so that it has one size
 
-        def real(asked: Fields, place: str) -> Fields:
-            name = asked["id"]
+        def real(asked: ImageFields, place: str) -> ImageFields:
+            name = asked.id
             own = self._library.named(name, project)
-            if not own and not catalogue and ("size" in asked or not self._names_for(project)):
-                return {"image": asked}
+            if not own and not catalogue and (asked.size is not None or not self._names_for(project)):
+                return asked
             if name not in found:
                 image, disk_mib[image.id] = self._inspect(own.image.id if own else name, project, place)
                 found[name] = _as_fields(image)
-            return {"image": found[name]}
+            return found[name]
 
         groups = [
-            group | real(group["image"], f"groups[{number}].image") if "image" in group else group
-            for number, group in enumerate(fields.get("groups", ()))
+            replace(group, image=real(group.image, f"groups[{number}].image")) if group.image else group
+            for number, group in enumerate(fields.groups or ())
         ]
-        if "image" in fields or (catalogue and not (groups and all("image" in group for group in groups))):
-            fields = fields | real(fields.get("image") or {"id": next(iter(catalogue))}, "image")
-        return fields | {"groups": groups} if groups else fields
+        if fields.image or (catalogue and not (groups and all(group.image for group in groups))):
+            fields = replace(fields, image=real(fields.image or ImageFields(next(iter(catalogue))), "image"))
+        return replace(fields, groups=groups) if groups else fields
 
     def _names_for(self, project: str) -> list[str]:
         own = (each.name for each in self._library.own.values() if each.is_published or each.project == project)
@@ -84,34 +87,28 @@ class RequestImages:
         return file.image, -(-file.disk_bytes // MIB)
 
 
-def _request_of(caller: Caller, fields: Fields) -> Request:
-    """`for_user` and `seats` have been checked, and are ids."""
-    request = request_of({"project": caller.default_project} | fields)
-    caller.require_member(request.project)
-    own: Fields = {name: fields.get(name) for name in ("repeat", "end", "seats", "check_in", "heartbeat", "tags")}
-    return request._replace(user=fields.get("for_user", caller.id), **own)
-
-
-def _for_disks(fields: Fields, disks: DiskSet) -> Fields:
+def _for_disks(fields: NewLease, disks: DiskSet) -> NewLease:
     """What it leaves out of the number of VMs and of their images is as the disks have it."""
-    if bool(disks.seats) != ("seats" in fields):
-        raise InputError(f"disks: {disks.name} are for a lease with{'' if disks.seats else 'out'} seats")
-    groups: Sequence[Fields] = fields.get("groups") or [{"vms": disks.groups[0].vms} | fields]
-    if not disks.seats and [group.get("vms", 1) for group in groups] != [group.vms for group in disks.groups]:
+    if bool(disks.seats) != bool(fields.seats):
+        raise InputError(f"disks: {disks.name} are for a lease {'with' if disks.seats else 'without'} seats")
+    sizes = [group.vms or 1 for group in fields.groups] if fields.groups else [fields.vms or disks.groups[0].vms]
+    if not disks.seats and sizes != [group.vms for group in disks.groups]:
         counts = " + ".join(str(group.vms) for group in disks.groups)
-        shape = f"groups of {counts} VMs" if len(disks.groups) > 1 else f"{counts} VM{'s' * (disks.vms > 1)}"
+        shape = f"groups of {counts} VMs" if len(disks.groups) > 1 else f"{counts} VMs" if disks.vms > 1 else "1 VM"
         raise InputError(f"disks: {disks.name} are for {shape}, so ask for the same")
-    completed = []
-    for group, (_, image, _) in zip(groups, disks.groups, strict=True):
-        if (asked := group.get("image", fields.get("image"))) and asked["id"] != (image and image.name):
-            origin = f"the image {image.name}" if image else "no image"
-            raise InputError(
-                f"image: the disks {disks.name} were made from {origin}; leave it out, or name other disks"
-            )
-        completed.append(group | ({"image": _as_fields(image)} if image else {}))
-    if "groups" not in fields:
-        return completed[0]
-    return {name: value for name, value in fields.items() if name != "image"} | {"groups": completed}
+    asked = [group.image or fields.image for group in fields.groups] if fields.groups else [fields.image]
+    images = [_image_of_disks(disks, group.image, own) for group, own in zip(disks.groups, asked, strict=True)]
+    if not fields.groups:
+        return replace(fields, vms=sizes[0], image=images[0])
+    groups = [replace(group, image=image) for group, image in zip(fields.groups, images, strict=True)]
+    return replace(fields, groups=groups, image=None)
+
+
+def _image_of_disks(disks: DiskSet, image: Image | None, asked: ImageFields | None) -> ImageFields | None:
+    if asked and asked.id != (image and image.name):
+        origin = f"the image {image.name}" if image else "no image"
+        raise InputError(f"image: the disks {disks.name} were made from {origin}; leave it out, or name other disks")
+    return _as_fields(image) if image else None
 
 
 def _sized(request: Request, disks: DiskSet) -> Request:
@@ -127,5 +124,5 @@ def _asked_sizes(request: Request) -> list[int]:
     return [dict(group.resources).get("disk", 0) for group in request.groups]
 
 
-def _as_fields(image: Image) -> Fields:
-    return {"id": image.id, "size": image.size_mib}
+def _as_fields(image: Image) -> ImageFields:
+    return ImageFields(image.id, image.size_mib)

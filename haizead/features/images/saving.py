@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from haizead.contract.lease_view import View
+from haizead.contract import replies
 from haizead.drivers.naming import Vm
 from haizead.drivers.protocol import SiteDriver
 from haizead.features.images.library import ImageLibrary
@@ -21,7 +21,7 @@ class ImageSaver:
         self._driver = driver
         self._limiter = limiter
 
-    async def save(self, lease: Lease, vm: Vm, name: str, caller: Caller) -> View:
+    async def save(self, lease: Lease, vm: Vm, name: str, caller: Caller) -> replies.Image:
         library, most = self._library, self._limiter.limits.image_size
         base = lease.request.setup_of(vm.group).image
         has_ssh = not base or base.id not in library.without_ssh

@@ -1,18 +1,13 @@
-"""What the `image.*` methods and an upload take."""
+"""What an upload takes."""
 
 import re
 from typing import Annotated
 
 from msgspec import Struct
 
-from haizead.contract.calls import OneMachine
 from haizead.contract.fields import Name, Word
 from haizead.formats import values
 from haizead.formats.validation import quoted
-
-
-class Saving(OneMachine, kw_only=True):
-    name: Name
 
 
 def _sha256(value: object) -> str:

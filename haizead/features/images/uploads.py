@@ -1,19 +1,18 @@
 """`PUT /images`: a project's own image, streamed to disk."""
 
 import hashlib
-import json
 import os
-import re
 from functools import partial
 from typing import BinaryIO
 
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.fields import read
+from haizead.contract.json_writing import as_json
 from haizead.drivers.image_check import SECTOR, BadImageError, check_header
 from haizead.features.images.library import Draft, ImageLibrary
 from haizead.features.images.methods import told
-from haizead.formats import values
+from haizead.features.images.shapes import Upload
 from haizead.formats.errors import InputError, in_one_line
-from haizead.formats.validation import quoted, record, validate
 from haizead.runtime.commands import Commands
 from haizead.runtime.limits import Limiter
 from haizead.runtime.refusals import require_listed
@@ -21,17 +20,6 @@ from haizead.web.messages import HttpRequest, HttpResponse, Route
 from haizead.web.streamed_body import CutOffError, StreamedBody
 
 SYNCED_EVERY = 2**25  # bytes; one long sync at the end would hold up the store's commits
-
-
-def _sha256(value: object) -> str:
-    if not re.fullmatch("[0-9a-f]{64}", digest := values.text(value).strip().lower()):
-        raise ValueError(f"must be 64 hexadecimal digits, not {quoted(value)}")
-    return digest
-
-
-_QUERY = record(
-    {"name": values.name, "project": values.word, "sha256": _sha256, "ssh": values.boolean}, required=["name"]
-)
 
 
 class Uploads:
@@ -46,22 +34,23 @@ class Uploads:
         engine, library, most = self._engine, self._library, self._limiter.limits.image_size
         self._limiter.count_call(caller := request.identify())
         try:
-            fields = validate(_QUERY, dict(request.query))
-            project = caller.require_member(fields.get("project", caller.default_project))
+            fields = read(Upload, dict(request.query))
+            project = caller.require_member(fields.project or caller.default_project)
             require_listed(engine.manager.site.projects, project)
         except InputError as error:
             raise Fault(FaultCode.INVALID, in_one_line(error)) from None
         if not (body := request.stream) or body.length is None:
             return HttpResponse(b"An image needs the header Content-Length.\n", 411)
         with self._limiter.holding(caller, "streams"):
-            async with library.drafting(fields["name"], project, caller.id, fields.get("ssh", True)) as draft:
+            async with library.drafting(fields.name, project, caller.id, fields.ssh) as draft:
                 library.admit(draft, most, body.length, held=0)
-                if (sha256 := await self._receive(body, draft, most)) != fields.get("sha256", sha256):
-                    raise BadImageError(f"what arrived has the SHA-256 {sha256}, and not {fields['sha256']}")
+                sha256 = await self._receive(body, draft, most)
+                if fields.sha256 not in (None, sha256):
+                    raise BadImageError(f"what arrived has the SHA-256 {sha256}, and not {fields.sha256}")
                 caller.confirm()
                 entry = await library.add(draft, most, sha256)
         view = await told(engine, entry, "added", caller)
-        return HttpResponse(f"{json.dumps(view)}\n".encode(), 201, "application/json")
+        return HttpResponse(as_json(view) + b"\n", 201, "application/json")
 
     async def _receive(self, body: StreamedBody, draft: Draft, most_mib: int) -> str:
         """Room is taken as the bytes come, so a sender who only declares a size keeps nobody out."""

@@ -3,13 +3,13 @@
 from haizea.common.durations import format_duration
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.leases.requests import require_size
+from haizead.features.leases.shapes import Update
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
 from haizead.model.lease import Change, Lease
 from haizead.model.request import Request
 from haizead.model.states import FINAL
-from haizead.runtime.method import Fields
 from haizead.runtime.refusals import has_finished
 from haizead.scheduler.admission.updates import ChangeRefusedError, resized
 from haizead.scheduler.placement.reasons import CUT_SHORT
@@ -17,19 +17,20 @@ from haizead.scheduler.placement.reasons import CUT_SHORT
 MOST_CHANGES = 1000
 
 
-def amend(manager: Manager, lease: Lease, fields: Fields, by: str, most_vms: int) -> None:
+def amend(manager: Manager, lease: Lease, fields: Update, by: str, most_vms: int) -> None:
     old, wanted = lease.request, _wanted(lease, fields)
     if lease.state in FINAL and not (lease.original and wanted == old):  # a change may end it, and be repeated
         raise has_finished(lease)
     require_within_limits(lease, wanted, most_vms)
     try:
-        if fields.get("max"):
-            wanted = _at_its_longest(manager, lease, wanted, bool(fields.keys() & {"duration", "extend_by", "end"}))
+        if fields.max:
+            has_bound = any(length is not None for length in (fields.duration, fields.extend_by, fields.end))
+            wanted = _at_its_longest(manager, lease, wanted, has_bound)
         if wanted != old:
             manager.amend(lease, _with_end(old, wanted))
             record_change(manager, lease, by, _describe(old, wanted))
     except ChangeRefusedError as refusal:
-        raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=bool(fields.get("max")))) from None
+        raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=fields.max)) from None
 
 
 def require_within_limits(lease: Lease, wanted: Request, most_vms: int) -> None:
@@ -60,35 +61,38 @@ def _at_its_longest(manager: Manager, lease: Lease, wanted: Request, has_bound: 
     return wanted._replace(duration=refusal.longest) if refusal and refusal.longest else wanted
 
 
-def _wanted(lease: Lease, fields: Fields) -> Request:
+def _wanted(lease: Lease, fields: Update) -> Request:
     old = lease.request
-    if "start" in fields and old.kind not in ("reservation", "deadline"):
+    if fields.start is not None and old.kind not in ("reservation", "deadline"):
         raise Fault(FaultCode.CONFLICT, f"start: lease {lease.id} is {old.kind}, and has no start to move")
-    if "vms" in fields and (old.seats or len(old.groups) > 1):
+    if fields.vms is not None and (old.seats or len(old.groups) > 1):
         has = "one VM for each seat" if old.seats else "several groups"
         raise Fault(FaultCode.CONFLICT, f"vms: lease {lease.id} has {has}, and cannot be resized")
-    changed = {name: fields[name] for name in ("start", "bid") if name in fields}
-    wanted = old._replace(duration=_duration(lease, fields), **changed)
-    return resized(wanted, fields["vms"]) if "vms" in fields else wanted
+    wanted = old._replace(
+        duration=_duration(lease, fields),
+        start=old.start if fields.start is None else fields.start,
+        bid=old.bid if fields.bid is None else fields.bid,
+    )
+    return resized(wanted, fields.vms) if fields.vms is not None else wanted
 
 
-def _duration(lease: Lease, fields: Fields) -> int:
+def _duration(lease: Lease, fields: Update) -> int:
     old, longest = lease.request, values.LONGEST_DURATION_S
-    if "end" in fields:
+    if fields.end is not None:
         if old.kind not in ("reservation", "immediate") or not lease.runs:
             raise Fault(FaultCode.CONFLICT, f"end: lease {lease.id} has no fixed time, so give a duration")
-        start = fields.get("start", lease.runs[0].start if old.start is None else old.start)
-        if (duration := fields["end"] - start) < 1:
+        start = next(time for time in (fields.start, old.start, lease.runs[0].start) if time is not None)
+        if (duration := fields.end - start) < 1:
             raise InputError("end: must be after the lease's start")
-    elif "extend_by" in fields:
-        duration = old.duration + fields["extend_by"]
+    elif fields.extend_by is not None:
+        duration = old.duration + fields.extend_by
     else:
-        duration = fields.get("duration", longest if fields.get("max") else old.duration)
-    if duration > longest and not fields.get("max"):
+        duration = fields.duration or (longest if fields.max else old.duration)
+    if duration > longest and not fields.max:
         raise InputError(
-            f"{'end' if 'end' in fields else 'extend_by'}: a lease lasts at most {format_duration(longest)}"
+            f"{'extend_by' if fields.end is None else 'end'}: a lease lasts at most {format_duration(longest)}"
         )
-    return int(min(duration, longest))
+    return min(duration, longest)
 
 
 def _with_end(old: Request, new: Request) -> Request:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from haizea.common import replies
+from msgspec.structs import replace
+
 from haizea.common.durations import format_duration
 from haizea.common.faults import Fault, FaultCode
 from haizead.accounting.prices import total_cost
-from haizead.contract.disk_fate import fate_of_disks
-from haizead.contract.lease_view import View
-from haizead.contract.request import request_fields
-from haizead.contract.shared_fields import SEAT_LIST, moment
+from haizead.contract import replies
+from haizead.contract.calls import NewLease
+from haizead.contract.replies import View
 from haizead.features.images.interface import ImagesForRequests
 from haizead.features.leases.heartbeats import HeartbeatMonitor
 from haizead.features.leases.requests import require_series_size, require_size
@@ -19,10 +19,7 @@ from haizead.features.leases.views import LiveViews
 from haizead.features.users.interface import Users
 from haizead.formats import user_data, values
 from haizead.formats.errors import InputError
-from haizead.formats.recurrence import check_repeat, periods_of
-from haizead.formats.ssh_keys import authorized_keys
-from haizead.formats.tags import tags
-from haizead.formats.validation import record
+from haizead.formats.recurrence import periods_of
 from haizead.manager import Manager
 from haizead.model.identities import name_of
 from haizead.model.lease import Change, Lease
@@ -34,20 +31,12 @@ from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.limits import Limiter
 from haizead.runtime.lookup import Lookup
-from haizead.runtime.method import Creation, Fields, PendingReply, method
+from haizead.runtime.method import Creation, PendingReply, method
 from haizead.runtime.refusals import require_listed
 from haizead.scheduler.admission.series import Period, SlowSeriesError
 from haizead.slots.effort import COMMAND_STEPS
 
 LONGEST_DIRECT_SERIES = 200  # occurrences times groups; a longer one, or one that proves slow, is booked on a copy
-
-_LIVE_FIELDS = {"end": moment, "seats": SEAT_LIST, "for_user": values.word, "check_in": values.duration()}
-_LIVE_FIELDS |= {"heartbeat": values.duration(), "tags": tags, "ssh_key": authorized_keys}
-_CREATE = record(
-    request_fields(moment)
-    | _LIVE_FIELDS
-    | {"repeat": check_repeat, "dry_run": values.boolean, "max_cost": values.number()}
-)
 
 
 class CreateApi:
@@ -70,27 +59,19 @@ class CreateApi:
         self._images = images
         self._views = views
         self._heartbeats = heartbeats
-        self.request_steps: list[Callable[[Caller, Fields], Fields]] = []
+        self.request_steps: list[Callable[[Caller, NewLease], NewLease]] = []
 
-    @method(
-        "lease.create",
-        "POST /leases",
-        takes=_CREATE,
-        returns=replies.Lease,
-        creates=Creation(stored="Stored, even if rejected", not_stored="A dry run"),
-    )
-    async def _create(self, fields: Fields, caller: Caller) -> View | PendingReply:
-        """{duration, vms, resources, groups, start, end, deadline, repeat, preemptible, image, seats, for_user,
-        check_in, heartbeat, tags, where, spread, together, exclusive, $fields, dry_run, max_cost}
-        Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason. If it would
+    @method("lease.create", "POST /leases", creates=Creation(stored="Stored, even if rejected", not_stored="A dry run"))
+    async def _create(self, fields: NewLease, caller: Caller) -> replies.Lease | PendingReply[replies.Lease]:
+        """Asks for a lease and returns it. One that does not fit has state 'rejected' and a reason. If it would
         cost more than max_cost, such as the total_cost of a dry run, that is fault 409."""
         request = user_data.tidied(self._request_for(caller, fields))
         if request.user_data_length():
             await self._engine.in_slices(caller, user_data.checking(request))
-        engine, is_dry = self._engine, bool(fields.get("dry_run"))
+        engine, is_dry = self._engine, fields.dry_run
         periods = await self._periods(request) if request.repeat else []
         book = partial(
-            _book, request=request, periods=periods, by=None if is_dry else caller.name, max_cost=fields.get("max_cost")
+            _book, request=request, periods=periods, by=None if is_dry else caller.name, max_cost=fields.max_cost
         )
         if len(periods) * len(request.groups) <= LONGEST_DIRECT_SERIES:
             with suppress(SlowSeriesError):
@@ -111,16 +92,16 @@ class CreateApi:
                     leases = await (planner.dry_run(book) if is_dry else planner.apply_to_copy(book, caller))
             return await self._reply(leases, periods, caller, is_dry and not earlier)
 
-    def _request_for(self, caller: Caller, fields: Fields) -> Request:
-        project, users = fields.get("project", caller.default_project), self._users
-        fields = fields | {"duration": _duration_of(fields, int(self._engine.clock.seconds()))}
-        owner = fields.pop("for_user", caller.name)
-        if owner != caller.name:
+    def _request_for(self, caller: Caller, fields: NewLease) -> Request:
+        project, users = fields.project or caller.default_project, self._users
+        fields = replace(fields, duration=_duration_of(fields, int(self._engine.clock.seconds())))
+        owner_id = caller.id
+        if fields.for_user and fields.for_user != caller.name:
             caller.require_role(project, Role.MANAGER)
-            (fields["for_user"],) = users.ids_in(project, [owner], "for_user")
+            (owner_id,) = users.ids_in(project, [fields.for_user], "for_user")
         for step in self.request_steps:
             fields = step(caller, fields)
-        request = self._images.request_for(caller, fields)
+        request = self._images.request_for(caller, fields)._replace(user=owner_id)
         if request.check_in or request.kind not in ("reservation", "immediate"):
             return request
         lineage = self._engine.manager.site.projects.lineage(request.project)
@@ -177,34 +158,33 @@ class CreateApi:
 
     async def _reply(
         self, leases: list[Lease], periods: list[Period], caller: Caller, is_preview: bool
-    ) -> View | PendingReply:
+    ) -> replies.Lease | PendingReply[replies.Lease]:
         lease = leases[0]
         if not is_preview:
             self._heartbeats.note(lease)
             return self._views.reply(lease, caller, **_occurrences(lease, periods))
         manager = self._engine.manager
-        view = self._views.stored.view_with_history(lease) | _occurrences(lease, periods)
-        view |= fate_of_disks(manager, self._engine.settings.grace, lease)
+        view = self._views.preview(lease, **_occurrences(lease, periods))
         if lease.price is not None:
-            view["total_cost"] = total_cost(leases)
+            view.total_cost = total_cost(leases)
         if lease.state == "queued":
             reason, now = manager.why_waiting(lease), manager.now
             await self._views.add_estimates([view], manager.forecast(newcomer=lease), caller)
-            if view.get("expected_start") != values.iso_time(now):
-                view["reason"] = reason
+            if view.expected_start != values.iso_time(now):
+                view.reason = reason
         await self._engine.saved()
-        return view | {"id": None, "series": None, "usable": False, "charge": 0}
+        return replace(view, id=None, series=None, charge=0)
 
 
-def _duration_of(fields: Fields, now: int) -> int:
+def _duration_of(fields: NewLease, now: int) -> int:
     """From now, it is only a first guess."""
-    if "end" not in fields:
-        if "duration" not in fields:
+    if fields.end is None:
+        if fields.duration is None:
             raise InputError("duration: is required")
-        return int(fields["duration"])
-    if "start" not in fields or fields.keys() & {"duration", "deadline"}:
+        return fields.duration
+    if fields.start is None or fields.duration is not None or fields.deadline is not None:
         raise InputError("end: goes with a start, in place of a duration, and with no deadline")
-    duration: int = max(1, fields["end"] - now) if fields["start"] == "now" else fields["end"] - fields["start"]
+    duration = max(1, fields.end - now) if fields.start == "now" else fields.end - fields.start
     if not 0 < duration <= values.LONGEST_DURATION_S:
         raise InputError(f"end: must be after the start, by at most {format_duration(values.LONGEST_DURATION_S)}")
     return duration

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from haizead.contract import replies
+from haizead.contract.calls import NewLease
 from haizead.feature import Interface
 from haizead.features.leases.amending import change_to, record_change, require_within_limits
 from haizead.features.leases.requests import is_too_large, require_series_size
 from haizead.features.leases.views import MOST_MACHINES_LISTED, as_seen_by
 from haizead.model.lease import Lease
 from haizead.runtime.caller import Caller
-from haizead.runtime.method import Fields, PendingReply
+from haizead.runtime.method import PendingReply
 
 __all__ = [
     "LEASE_REPLIES",
@@ -26,10 +28,10 @@ __all__ = [
 
 
 class LeaseReplies(Protocol):
-    def reply(self, lease: Lease, caller: Caller) -> PendingReply:
+    def reply(self, lease: Lease, caller: Caller) -> PendingReply[replies.Lease]:
         """The lease as that caller sees it. Call it straight after the command, whose commit it then waits for."""
 
 
 LEASE_REPLIES = Interface[LeaseReplies]("replies with a lease")
 # Other features add to this list. Each checks its own fields of a new request, and completes the others.
-REQUEST_STEPS = Interface[list[Callable[[Caller, Fields], Fields]]]("the steps of a request")
+REQUEST_STEPS = Interface[list[Callable[[Caller, NewLease], NewLease]]]("the steps of a request")

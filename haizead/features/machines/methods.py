@@ -2,42 +2,30 @@
 
 from contextlib import suppress
 from itertools import islice
-from typing import get_args
 
-from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
+from haizead.contract import replies
+from haizead.contract.calls import ById, OneMachine
 from haizead.drivers.addresses import LOGIN
 from haizead.drivers.naming import Vm, VmId
-from haizead.drivers.protocol import PowerAction, SiteDriver
+from haizead.drivers.protocol import SiteDriver
 from haizead.features.images.interface import ImageSaving
 from haizead.features.leases.interface import MOST_MACHINES_LISTED, LeaseReplies
+from haizead.features.machines import shapes
 from haizead.features.machines.consoles import ConsoleKeeper
 from haizead.formats import values
-from haizead.formats.validation import quoted, record, suggestion, taking
+from haizead.formats.validation import quoted, suggestion
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.states import FINAL
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.lookup import Lookup
-from haizead.runtime.method import Fields, PendingReply, method, once_saved
+from haizead.runtime.method import PendingReply, method, once_saved
 from haizead.runtime.refusals import has_finished, refusing
 from haizead.store.inventory import MOST_VMS_STORED, has_vms, is_at_work
 
 EARLY_CHECK_IN_S = 900  # before the start, or as long as the lease waits after it
-
-
-@taking("integer", "string", description="A VM's host name, its seat, or its number from 1")
-def _machine(value: object) -> object:
-    return values.whole_number()(value) if isinstance(value, int | float) else values.word(value)
-
-
-_ID = {"id": values.whole_number()}
-MACHINE_FIELDS = _ID | {"machine": _machine}
-ONE_MACHINE = record(MACHINE_FIELDS, required=["id"])
-_SAVE = record(MACHINE_FIELDS | {"name": values.name}, required=["id", "name"])
-_POWER = record(MACHINE_FIELDS | {"action": values.choice(get_args(PowerAction))}, required=["id", "action"])
 
 
 class MachineApi:
@@ -57,7 +45,7 @@ class MachineApi:
         self._images = images
         self._consoles = consoles
 
-    async def find(self, fields: Fields, caller: Caller, must_be_active: bool) -> tuple[Lease, Vm]:
+    async def find(self, fields: OneMachine, caller: Caller, must_be_active: bool) -> tuple[Lease, Vm]:
         """The VM that the fields name, or else the caller's seat or the first, if the caller may get into it."""
         async with self._engine.command(caller):
             lease = self._find_for_a_user(fields, caller)
@@ -72,24 +60,24 @@ class MachineApi:
         """It checks in, unless that cannot be stored now."""
         if (lease := self._engine.manager.leases.get(lease_id)) and lease.request.check_in and not lease.checked_in:
             with suppress(Fault):
-                await once_saved(await self._check_in({"id": lease_id}, caller))
+                await once_saved(await self._check_in(ById(lease_id), caller))
 
-    def _number_for(self, lease: Lease, fields: Fields, caller: Caller) -> int:
+    def _number_for(self, lease: Lease, fields: OneMachine, caller: Caller) -> int:
         if lease.demand.vms > MOST_VMS_STORED:
             raise Fault(FaultCode.OVER_LIMIT, f"that is for leases of at most {MOST_VMS_STORED:,} VMs")
-        number = _number_of(lease, fields.get("machine", caller.seat_in(lease) or 1), caller)
+        machine = (caller.seat_in(lease) or 1) if fields.machine is None else fields.machine
+        number = _number_of(lease, machine, caller)
         caller.require_entry(lease, number)
         return number
 
-    def _find_for_a_user(self, fields: Fields, caller: Caller) -> Lease:
+    def _find_for_a_user(self, fields: ById, caller: Caller) -> Lease:
         """For one who may get into some VM of it."""
-        lease = self._lookup.find(fields["id"], caller)
+        lease = self._lookup.find(fields.id, caller)
         return caller.require_entry(lease, caller.seat_in(lease))
 
-    @method("lease.check_in", "POST /leases/{id}/check-in", takes=record(_ID, required=["id"]), returns=replies.Lease)
-    async def _check_in(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id}
-        Says that someone has turned up, so that a lease with check_in goes on. Returns the lease."""
+    @method("lease.check_in", "POST /leases/{id}/check-in")
+    async def _check_in(self, fields: ById, caller: Caller) -> PendingReply[replies.Lease]:
+        """Says that someone has turned up, so that a lease with check_in goes on. Returns the lease."""
         engine = self._engine
         async with engine.command(caller, changes=True):
             if (lease := self._find_for_a_user(fields, caller)).state in FINAL:
@@ -103,15 +91,9 @@ class MachineApi:
                 engine.record_event("change", lease, what="checked in", by=caller.name)
         return self._views.reply(lease, caller)
 
-    @method(
-        "lease.credentials",
-        "GET /leases/{id}/credentials",
-        takes=record(_ID, required=["id"]),
-        returns=replies.Credentials,
-    )
-    async def _credentials(self, fields: Fields, caller: Caller) -> View:
-        """{id}
-        Returns {private_key, machines}: the lease's SSH key, and a {hostname, login, host_key} for each VM. The
+    @method("lease.credentials", "GET /leases/{id}/credentials")
+    async def _credentials(self, fields: ById, caller: Caller) -> shapes.Credentials:
+        """Returns {private_key, machines}: the lease's SSH key, and a {hostname, login, host_key} for each VM. The
         user of a seat gets only that seat's."""
         async with self._engine.command(caller):
             lease = self._find_for_a_user(fields, caller)
@@ -120,52 +102,50 @@ class MachineApi:
         await self._engine.saved()
         keys, named = self._lookup.keys_of(lease), enumerate(islice(lease.request.hostnames(), MOST_MACHINES_LISTED), 1)
         machines = (
-            {"hostname": name, "login": LOGIN, "host_key": keys.host_key(number).public}
+            shapes.Login(hostname=name, login=LOGIN, host_key=keys.host_key(number).public)
             for number, name in named
             if caller.may_enter(lease, number)
         )
         seats, seat = lease.request.seats or (), None if caller.may_enter(lease) else caller.seat_in(lease)
         key = keys.login_key(seats[seat - 1] if seat else None)
-        return {"private_key": key.private, "machines": await self._engine.in_slices(caller, machines)}
+        return shapes.Credentials(key.private, await self._engine.in_slices(caller, machines))
 
-    @method("machine.log", "GET /leases/{id}/log", takes=ONE_MACHINE, returns=replies.ConsoleLog)
-    async def _log(self, fields: Fields, caller: Caller) -> View:
-        """{id, machine}
-        Returns {text}: the end of what the VM has printed on its console. That outlasts the VM by the grace."""
+    @method("machine.log", "GET /leases/{id}/log")
+    async def _log(self, fields: OneMachine, caller: Caller) -> shapes.ConsoleLog:
+        """Returns {text}: the end of what the VM has printed on its console. That outlasts the VM by the grace."""
         async with self._engine.command(caller):
             if not has_vms(lease := self._find_for_a_user(fields, caller)):
                 vm_id = VmId(lease.id, self._number_for(lease, fields, caller))
                 if (text := self._consoles.read(vm_id)) is not None:
-                    return {"text": text}
+                    return shapes.ConsoleLog(text)
         lease, vm = await self.find(fields, caller, must_be_active=False)
         with refusing(lease, vm):
-            return {"text": await self._driver.console_log(vm)}
+            return shapes.ConsoleLog(await self._driver.console_log(vm))
 
-    @method("machine.power", "POST /leases/{id}/power", takes=_POWER, returns=replies.Lease)
-    async def _power(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id, machine, action}
-        Switches a VM off or on, or reboots it, and returns the lease. One that is off keeps its place and its disk."""
+    @method("machine.power", "POST /leases/{id}/power")
+    async def _power(self, fields: shapes.PowerButton, caller: Caller) -> PendingReply[replies.Lease]:
+        """Switches a VM off or on, or reboots it, and returns the lease.
+        One that is off keeps its place and its disk."""
         lease, vm = await self.find(fields, caller, must_be_active=True)
         _require_one(lease, fields, caller)
         hostname = lease.request.hostname(vm.id.number)
-        self._engine.record_event("machine", lease, machine=hostname, what=fields["action"], by=caller.name)
+        self._engine.record_event("machine", lease, machine=hostname, what=fields.action, by=caller.name)
         with refusing(lease, vm):
-            await self._driver.power(vm, fields["action"])
+            await self._driver.power(vm, fields.action)
         return self._views.reply(self._lookup.lease(lease.id) or lease, caller)
 
-    @method("image.save", "POST /leases/{id}/save-image", takes=_SAVE, returns=replies.Image)
-    async def _save(self, fields: Fields, caller: Caller) -> View:
-        """{id, machine, name}
-        Makes an image for the lease's project from a VM, without its keys and user data, and returns it.
+    @method("image.save", "POST /leases/{id}/save-image")
+    async def _save(self, fields: shapes.Saving, caller: Caller) -> replies.Image:
+        """Makes an image for the lease's project from a VM, without its keys and user data, and returns it.
         The VM shuts down for that, and boots again. The call may take minutes."""
         lease, vm = await self.find(fields, caller, must_be_active=True)
         caller.require_member(lease.request.project)
         _require_one(lease, fields, caller)
-        return await self._images.save(lease, vm, fields["name"], caller)
+        return await self._images.save(lease, vm, fields.name, caller)
 
 
-def _require_one(lease: Lease, fields: Fields, caller: Caller) -> None:
-    if "machine" not in fields and lease.demand.vms > 1 and caller.may_enter(lease):
+def _require_one(lease: Lease, fields: OneMachine, caller: Caller) -> None:
+    if fields.machine is None and lease.demand.vms > 1 and caller.may_enter(lease):
         raise Fault(FaultCode.INVALID, f"machine: lease {lease.id} has {lease.demand.vms:,} VMs, so say which")
 
 

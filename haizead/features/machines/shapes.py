@@ -1,12 +1,17 @@
 """What the methods on a lease's VMs take and return."""
 
 from haizead.contract.calls import OneMachine
+from haizead.contract.fields import Name
 from haizead.contract.replies import Reply
 from haizead.drivers.protocol import PowerAction
 
 
 class PowerButton(OneMachine, kw_only=True):
     action: PowerAction
+
+
+class Saving(OneMachine, kw_only=True):
+    name: Name
 
 
 class Login(Reply):

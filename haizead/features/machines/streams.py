@@ -14,13 +14,14 @@ from wsproto.handshake import H11Handshake
 from wsproto.utilities import ProtocolError
 
 from haizea.common.faults import Fault, FaultCode
+from haizead.contract.calls import OneMachine
+from haizead.contract.fields import read
 from haizead.drivers.naming import VmId
 from haizead.drivers.protocol import Port, SiteDriver
-from haizead.features.machines.methods import ONE_MACHINE, MachineApi
+from haizead.features.machines.methods import MachineApi
 from haizead.features.machines.relay import Relay
 from haizead.features.machines.screen import ScreenRelay
 from haizead.formats.errors import InputError, in_one_line
-from haizead.formats.validation import validate
 from haizead.model.states import FINAL
 from haizead.runtime.caller import Caller
 from haizead.runtime.clock import after
@@ -56,7 +57,7 @@ class Streams:
         caller, handshake = request.identify(), H11Handshake(ConnectionType.SERVER)
         self._limiter.count_call(caller)
         try:
-            fields = validate(ONE_MACHINE, dict(request.query))
+            fields = read(OneMachine, dict(request.query))
             handshake.initiate_upgrade_connection(list(request.headers), "/")
         except InputError as error:
             raise Fault(FaultCode.INVALID, in_one_line(error)) from None

@@ -2,28 +2,27 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 from xml.etree.ElementTree import Element
+
+from msgspec import Struct
 
 from haizea.common.faults import Fault, FaultCode
 from haizea.common.original import STATE_NAMES, format_local_time, state_name
 from haizea.common.times import parse_time
-from haizead.contract.lease_view import View
-from haizead.formats import values
+from haizead.contract.calls import ById, NoFields
+from haizead.contract.replies import View
 from haizead.formats.errors import InputError, in_one_line
 from haizead.formats.original.lease_xml import attribute, read_lease
 from haizead.formats.original.writing import as_text, lease_element
 from haizead.formats.original.xml_elements import elements_in
-from haizead.formats.validation import record, validate
 from haizead.model.request import InvalidRequestError
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
-from haizead.runtime.method import Fields, Method, method, once_saved
+from haizead.runtime.method import Method, method
 
 ANY_ERROR = 1  # its only fault code
 PAGE = 250
-
-_BY_ID = record({"id": values.whole_number()}, required=["id"])
 
 
 def _string(value: object) -> str:
@@ -32,52 +31,53 @@ def _string(value: object) -> str:
     return value
 
 
+class _LeaseInXml(Struct):
+    xml: Annotated[str, _string]
+
+
 class OriginalApi:
     def __init__(self, ours: Mapping[str, Method], engine: Commands) -> None:
         self._ours = ours
         self._engine = engine
 
-    @method("test_func", returns=int)
-    async def _test(self, _: Fields, __: Caller) -> int:
+    @method("test_func")
+    async def _test(self, _: NoFields, __: Caller) -> int:
         """For the original's clients. Returns 0."""
         return 0
 
-    @method("create_lease", takes=record({"xml": _string}, required=["xml"]), returns=int, positional="xml")
-    async def _create(self, fields: Fields, caller: Caller) -> Any:
-        """xml
-        For the original's clients. Asks for the <lease>, and returns its id even if it is rejected."""
+    @method("create_lease", positional="xml")
+    async def _create(self, fields: _LeaseInXml, caller: Caller) -> int:
+        """For the original's clients. Asks for the <lease>, and returns its id even if it is rejected."""
         try:
-            ((_, lease),) = elements_in([fields["xml"].strip()], "the lease", ["lease"], ["lease"])
+            ((_, lease),) = elements_in([fields.xml.strip()], "the lease", ["lease"], ["lease"])
             request = read_lease(lease, _moment)
         except InputError as error:
             raise Fault(ANY_ERROR, str(error)) from None
-        return (await self._call("lease.create", request, caller))["id"]
+        return int((await self._call("lease.create", request, caller))["id"])
 
-    @method("get_lease", takes=_BY_ID, returns=str, positional="id")
-    async def _get(self, fields: Fields, caller: Caller) -> str:
-        """id
-        For the original's clients. Returns the lease in XML."""
-        return _as_xml(await self._call("lease.get", fields, caller))
+    @method("get_lease", positional="id")
+    async def _get(self, fields: ById, caller: Caller) -> str:
+        """For the original's clients. Returns the lease in XML."""
+        return _as_xml(await self._call("lease.get", {"id": fields.id}, caller))
 
-    @method("cancel_lease", takes=_BY_ID, returns=int, positional="id")
-    async def _cancel(self, fields: Fields, caller: Caller) -> int:
-        """id
-        For the original's clients. Cancels the lease, and returns 0."""
-        await self._call("lease.cancel", fields, caller)
+    @method("cancel_lease", positional="id")
+    async def _cancel(self, fields: ById, caller: Caller) -> int:
+        """For the original's clients. Cancels the lease, and returns 0."""
+        await self._call("lease.cancel", {"id": fields.id}, caller)
         return 0
 
-    @method("get_leases", returns=list[str])
-    async def _leases(self, _: Fields, caller: Caller) -> list[str]:
+    @method("get_leases")
+    async def _leases(self, _: NoFields, caller: Caller) -> list[str]:
         """For the original's clients. Returns the unfinished leases in XML."""
         return await self._pages("lease.list", caller)
 
-    @method("get_queue", returns=list[str])
-    async def _queue(self, _: Fields, caller: Caller) -> list[str]:
+    @method("get_queue")
+    async def _queue(self, _: NoFields, caller: Caller) -> list[str]:
         """For the original's clients. Returns the waiting leases in XML, in order of service."""
         return await self._pages("lease.queue", caller)
 
-    @method("get_hosts", returns=list[View])
-    async def _hosts(self, _: Fields, caller: Caller) -> list[View]:
+    @method("get_hosts")
+    async def _hosts(self, _: NoFields, caller: Caller) -> list[View]:
         """For the original's clients. Returns {id, hostname, cpu, mem} for each host, with cpu in per cent."""
         return [
             {"id": number, "hostname": host["name"], "cpu": round(100 * size["cpu"]), "mem": size["memory"]}
@@ -93,10 +93,9 @@ class OriginalApi:
             found += await self._engine.in_slices(caller, map(_as_xml, page["leases"]))
         return found
 
-    async def _call(self, name: str, fields: Fields, caller: Caller) -> Any:
-        method = self._ours[name]
+    async def _call(self, name: str, fields: object, caller: Caller) -> Any:
         try:
-            return await once_saved(await method.run(validate(method.takes, fields), caller))
+            return await self._ours[name].answer(fields, caller)
         except (InputError, InvalidRequestError) as error:
             raise Fault(ANY_ERROR, in_one_line(error)) from None
         except Fault as fault:

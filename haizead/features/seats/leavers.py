@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from twisted.internet.defer import Deferred
 
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
+from haizead.contract.replies import View
 from haizead.features.seats.seating import unseat
 from haizead.features.users.interface import Users
 from haizead.model.identities import name_of

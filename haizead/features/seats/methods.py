@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 from twisted.internet.defer import DeferredLock
 
-from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
-from haizead.contract.shared_fields import MOST_SEATS, SEAT_LIST
+from haizead.contract import replies
+from haizead.contract.calls import MOST_SEATS, ById
 from haizead.drivers.protocol import SiteDriver
 from haizead.features.images.interface import ImagesForRequests
 from haizead.features.leases.interface import LeaseReplies, require_series_size
-from haizead.features.seats import seating
+from haizead.features.seats import seating, shapes
 from haizead.features.users.interface import Users
-from haizead.formats import values
-from haizead.formats.validation import quoted, record
+from haizead.formats.validation import quoted
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.roles import Role
@@ -25,13 +24,10 @@ from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.limits import Limiter
 from haizead.runtime.lookup import Lookup, occurrences
-from haizead.runtime.method import Fields, PendingReply, method
+from haizead.runtime.method import PendingReply, method
 from haizead.runtime.orders import Orders
 from haizead.runtime.refusals import refusing, refusing_disks
 from haizead.store.inventory import has_vms, is_at_work
-
-_SEATS = record({"id": values.whole_number(), "seats": SEAT_LIST}, required=["id", "seats"])
-_RESET = record({"id": values.whole_number(), "seat": values.word}, required=["id", "seat"])
 
 Reseat = Callable[[Lease], Sequence[str]]  # gives the seats that a lease is to have
 
@@ -58,13 +54,12 @@ class SeatApi:
         self._images = images
         self._growing = WeakValueDictionary[int, DeferredLock]()  # by series, so that two calls cannot share its room
 
-    @method("seat.add", "POST /leases/{id}/add-seats", takes=_SEATS, returns=replies.Reseating)
-    async def _add(self, fields: Fields, caller: Caller) -> View:
-        """{id, seats}
-        For managers. Gives those users a seat in that lease and in the later ones of its series. Returns {changed,
+    @method("seat.add", "POST /leases/{id}/add-seats")
+    async def _add(self, fields: shapes.SomeSeats, caller: Caller) -> shapes.Reseating:
+        """For managers. Gives those users a seat in that lease and in the later ones of its series. Returns {changed,
         unchanged}: the ids of the leases that have them now, and the {id, reason} of those that could not."""
         lease = await self._find(fields, caller)
-        user_ids = self._users.ids_in(lease.request.project, fields["seats"], "seats")
+        user_ids = self._users.ids_in(lease.request.project, fields.seats, "seats")
         self._images.require_still_there(lease.request, needs_images=True)
         async with self._growing.setdefault(lease.series or lease.id, DeferredLock()):
             await self._engine.in_slices(caller, self._requiring_room(lease, set(user_ids)))
@@ -93,22 +88,20 @@ class SeatApi:
             return seat
         raise _no_seat(lease, name)
 
-    @method("seat.remove", "POST /leases/{id}/remove-seats", takes=_SEATS, returns=replies.Reseating)
-    async def _remove(self, fields: Fields, caller: Caller) -> View:
-        """{id, seats}
-        Takes those seats out, likewise. Their disks stay. A lease that is left with no seat is cancelled."""
-        lease, names = await self._find(fields, caller), set(map(self._users.spelling_of, fields["seats"]))
+    @method("seat.remove", "POST /leases/{id}/remove-seats")
+    async def _remove(self, fields: shapes.SomeSeats, caller: Caller) -> shapes.Reseating:
+        """Takes those seats out, likewise. Their disks stay. A lease that is left with no seat is cancelled."""
+        lease, names = await self._find(fields, caller), set(map(self._users.spelling_of, fields.seats))
         coming = occurrences(self._engine.manager, lease)
         if unknown := names.difference(map(name_of, set(_seats(lease)).union(*map(_seats, coming)))):
             raise _no_seat(lease, min(unknown))
         return await self._reseat_from(lease, _without(names), caller)
 
-    @method("seat.reset", "POST /leases/{id}/reset-seat", takes=_RESET, returns=replies.Lease)
-    async def _reset(self, fields: Fields, caller: Caller) -> PendingReply:
-        """{id, seat}
-        For managers. Deletes what is on that user's disk, and returns the lease. If it is active, their VM boots
+    @method("seat.reset", "POST /leases/{id}/reset-seat")
+    async def _reset(self, fields: shapes.OneSeat, caller: Caller) -> PendingReply[replies.Lease]:
+        """For managers. Deletes what is on that user's disk, and returns the lease. If it is active, their VM boots
         from the image now; if not, it does at the next lease that has its disks."""
-        engine, seat = self._engine, self._users.spelling_of(fields["seat"])
+        engine, seat = self._engine, self._users.spelling_of(fields.seat)
         lease = await self._find(fields, caller)
         self._images.require_still_there(lease.request, needs_images=True)
         if is_at_work(lease):
@@ -132,26 +125,26 @@ class SeatApi:
             manager.reset_seat(disks, self._seat_named(seat, disks.seats, lease))
         self._engine.record_event("disks", name=disks.name, project=request.project, **_told(seat, caller))
 
-    async def _find(self, fields: Fields, caller: Caller) -> Lease:
+    async def _find(self, fields: ById, caller: Caller) -> Lease:
         async with self._engine.command(caller):
-            lease = self._lookup.find_in_series(fields["id"], caller)
+            lease = self._lookup.find_in_series(fields.id, caller)
         caller.require_role(lease.request.project, Role.MANAGER)
         if not lease.request.seats:
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has no seats")
         return lease
 
-    async def _reseat_from(self, lease: Lease, seats_for: Reseat, caller: Caller) -> View:
+    async def _reseat_from(self, lease: Lease, seats_for: Reseat, caller: Caller) -> shapes.Reseating:
         if not (coming := [each.id for each in occurrences(self._engine.manager, lease)]):
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has finished, and no later one is left")
         self._limiter.require_effort(caller)
         outcome = await self._reseat(coming, seats_for, caller)
-        if not outcome["changed"] and outcome["unchanged"]:
-            raise Fault(FaultCode.CONFLICT, outcome["unchanged"][0]["reason"])
+        if not outcome.changed and outcome.unchanged:
+            raise Fault(FaultCode.CONFLICT, outcome.unchanged[0].reason)
         return outcome
 
-    async def _reseat(self, lease_ids: Iterable[int], seats_for: Reseat, caller: Caller) -> View:
+    async def _reseat(self, lease_ids: Iterable[int], seats_for: Reseat, caller: Caller) -> shapes.Reseating:
         """One command for each, so that a week which is full or under way does not hold up the others."""
-        engine, changed, unchanged = self._engine, list[int](), list[View]()
+        engine, changed, unchanged = self._engine, list[int](), list[shapes.Refusal]()
         for lease_id in lease_ids:
             try:
                 async with engine.command(caller, changes=True, searches=True):
@@ -162,9 +155,9 @@ class SeatApi:
             except Fault as fault:
                 if fault.code not in (FaultCode.CONFLICT, FaultCode.OVER_LIMIT):
                     raise
-                unchanged.append({"id": lease_id, "reason": fault.message})
+                unchanged.append(shapes.Refusal(lease_id, fault.message))
         await engine.saved()
-        return {"changed": changed, "unchanged": unchanged}
+        return shapes.Reseating(changed, unchanged)
 
     def _give(self, lease: Lease, seats: Sequence[str], caller: Caller) -> None:
         manager = self._engine.manager
@@ -188,7 +181,7 @@ def _without(names: set[str]) -> Reseat:
     return lambda lease: [seat for seat in _seats(lease) if name_of(seat) not in names]
 
 
-def _told(seat: str, caller: Caller) -> Fields:
+def _told(seat: str, caller: Caller) -> dict[str, Any]:
     return {"what": "reset", "seat": seat, "by": caller.name}
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from msgspec.structs import replace
+
+from haizead.contract.calls import NewLease
 from haizead.features.leases.interface import change_to, record_change, require_within_limits
 from haizead.features.users.interface import Users
 from haizead.formats.errors import InputError
@@ -10,19 +13,18 @@ from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.roles import Role
 from haizead.runtime.caller import Caller
-from haizead.runtime.method import Fields
 
 SEATS_NAMED = 5  # in a lease's log of changes
 
 
-def with_seats_checked(users: Users, caller: Caller, fields: Fields) -> Fields:
+def with_seats_checked(users: Users, caller: Caller, fields: NewLease) -> NewLease:
     """The fields of a new request, with ids in place of the names, and a VM for each."""
-    if "seats" not in fields:
+    if fields.seats is None:
         return fields
-    project = caller.require_role(fields.get("project", caller.default_project), Role.MANAGER)
-    if fields.keys() & {"vms", "groups"}:
+    project = caller.require_role(fields.project or caller.default_project, Role.MANAGER)
+    if fields.vms or fields.groups:
         raise InputError("seats: there is one VM for each, so leave out vms and groups")
-    return fields | {"seats": users.ids_in(project, fields["seats"], "seats"), "vms": len(fields["seats"])}
+    return replace(fields, seats=users.ids_in(project, fields.seats, "seats"), vms=len(fields.seats))
 
 
 def seat(manager: Manager, lease: Lease, seats: Sequence[str], by: str, most_vms: int) -> None:

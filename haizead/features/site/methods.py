@@ -1,20 +1,17 @@
 """The `site.*` methods of the XML-RPC API."""
 
-from haizea.common import replies
-from haizead.contract.lease_view import View
-from haizead.contract.request import SIZE_FIELDS, now_or
-from haizead.contract.shared_fields import moment
+from haizead.contract.calls import NewLease, NoFields
+from haizead.contract.replies import View
+from haizead.contract.request_fields import RoomFields
 from haizead.drivers.protocol import SiteDriver
 from haizead.features.images.interface import ImagesForRequests
 from haizead.features.leases.interface import is_too_large
+from haizead.features.site import shapes
 from haizead.formats import values
-from haizead.formats.validation import record
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.limits import Limiter
-from haizead.runtime.method import Fields, method
-
-_AVAILABILITY = record(SIZE_FIELDS | {"after": now_or(moment)}, required=["duration"])
+from haizead.runtime.method import method
 
 
 class SiteApi:
@@ -24,35 +21,35 @@ class SiteApi:
         self._driver = driver
         self._images = images
 
-    @method("site.availability", "POST /availability", takes=_AVAILABILITY, returns=replies.Availability)
-    async def _availability(self, fields: Fields, caller: Caller) -> View:
-        """{duration, vms, resources, groups, image, where, spread, together, exclusive, $room_fields, after}
-        Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
+    @method("site.availability", "POST /availability")
+    async def _availability(self, fields: shapes.RoomQuestion, caller: Caller) -> shapes.Availability:
+        """Returns {earliest_start}, at which such a reservation would be accepted, or {reason} if it never would.
         It adds inexact if the search was cut short: that start is still true, but there may be an earlier one."""
-        request = self._images.request_for(caller, fields)
+        room = {name: getattr(fields, name) for name in RoomFields.__struct_fields__}
+        request = self._images.request_for(caller, NewLease(**room))
         if is_too_large(request, most := self._limiter.limits.vms):
-            return {"reason": f"A lease has at most {most:,} VMs here (limits.vms)."}
+            return shapes.Availability(reason=f"A lease has at most {most:,} VMs here (limits.vms).")
         async with self._engine.command(caller, searches=True):
             manager = self._engine.manager
-            after = fields["after"] if isinstance(fields.get("after"), int) else manager.now
+            after = fields.after if isinstance(fields.after, int) else manager.now
             with self._limiter.searching(caller):
                 start = manager.earliest_start(request, after)
-                answer: View = {"inexact": True} if manager.search_was_cut_short else {}
+                answer = shapes.Availability(inexact=manager.search_was_cut_short or None)
                 reason = manager.why_never(request) if start is None else manager.why_too_dear_at(request, start)
             if start is None or reason:
-                answer["reason"] = reason
+                answer.reason = reason
             else:
-                answer["earliest_start"] = values.iso_time(start)
+                answer.earliest_start = values.iso_time(start)
         await self._engine.saved()
         return answer
 
-    @method("site.rates", "GET /rates", returns=list[View], for_admins=True)
-    async def _rates(self, _: Fields, __: Caller) -> list[View]:
+    @method("site.rates", "GET /rates", for_admins=True)
+    async def _rates(self, _: NoFields, __: Caller) -> list[View]:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
         return self._driver.rates.views(self._engine.settings)
 
-    @method("site.statistics", "GET /statistics", returns=View, for_admins=True)
-    async def _statistics(self, _: Fields, caller: Caller) -> View:
+    @method("site.statistics", "GET /statistics", for_admins=True)
+    async def _statistics(self, _: NoFields, caller: Caller) -> View:
         """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
         async with self._engine.command(caller):
             figures = self._engine.manager.statistics()

@@ -3,22 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Annotated
+
+from msgspec import Struct
 
 from haizead.accounting.usage import Totals
-from haizead.contract.lease_view import View
-from haizead.contract.request import now_or
-from haizead.contract.shared_fields import EARLIEST_TIME, moment
+from haizead.contract.fields import MomentOrNow
+from haizead.contract.replies import View
 from haizead.features.users.interface import Users
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.recurrence import zone_name
 from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
-from haizead.formats.validation import list_of, record, taking
+from haizead.formats.validation import list_of, taking
+from haizead.formats.values import EARLIEST_TIME
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.lookup import Lookup
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 
 USUAL_PERIOD_S = 30 * 86400
 MOST_MONTHS = 120
@@ -31,14 +34,11 @@ def _by(value: object) -> object:
     return _BY([value] if isinstance(value, str) else value)
 
 
-_USAGE = record(
-    {
-        "start": now_or(moment),
-        "end": now_or(moment),
-        "by": _by,
-        "zone": zone_name,
-    }
-)
+class _Report(Struct):
+    start: MomentOrNow | None = None
+    end: MomentOrNow = "now"
+    by: Annotated[Sequence[str], _by] = ()
+    zone: Annotated[str, zone_name] = "UTC"
 
 
 class UsageApi:
@@ -47,15 +47,14 @@ class UsageApi:
         self._lookup = lookup
         self._users = users
 
-    @method("site.usage", "GET /usage", takes=_USAGE, returns=View)
-    async def _usage(self, fields: Fields, caller: Caller) -> View:
-        """{start, end, by, zone}
-        Returns {start, end, projects}: the share, quota, budget, use and charges of each, by default in the last 30
+    @method("site.usage", "GET /usage")
+    async def _usage(self, fields: _Report, caller: Caller) -> View:
+        """Returns {start, end, projects}: the share, quota, budget, use and charges of each, by default in the last 30
         days. With by, which is user, month or both, it adds rows for those. Months are those of zone, or of UTC."""
-        engine, by = self._engine, fields.get("by", ())
+        engine, by = self._engine, fields.by
         async with engine.command(caller):
             start, end = _period(fields, engine.manager.now)
-        months = [*islice(months_of(max(0, start), end, fields.get("zone", "UTC")), MOST_MONTHS + 1)] * ("month" in by)
+        months = [*islice(months_of(max(0, start), end, fields.zone), MOST_MONTHS + 1)] if "month" in by else []
         if len(months) > MOST_MONTHS:
             raise InputError(f"start: a report by month has at most {MOST_MONTHS} of them")
         whole, *monthly = await self._lookup.usage(caller, [(start, end), *(month[1:] for month in months)])
@@ -79,10 +78,11 @@ class UsageApi:
         return row | {"user": name_of(user_id), "user_has_left": self._users.has_left_the_site(user_id) or None}
 
 
-def _period(fields: Fields, now: int) -> tuple[int, int]:
-    times = {name: now if fields[name] == "now" else fields[name] for name in ("start", "end") if name in fields}
-    end = times.get("end", now)
-    if (start := times.get("start", max(EARLIEST_TIME, end - USUAL_PERIOD_S))) > end:
+def _period(fields: _Report, now: int) -> tuple[int, int]:
+    end = now if fields.end == "now" else fields.end
+    if fields.start is None:
+        return max(EARLIEST_TIME, end - USUAL_PERIOD_S), end
+    if (start := now if fields.start == "now" else fields.start) > end:
         raise InputError("start: must not be after the end")
     return start, end
 

@@ -1,49 +1,24 @@
 """The `token.*` and `key.*` methods, by which users look after their own."""
 
-from haizea.common import replies
+from msgspec.structs import replace
+
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
+from haizead.contract.calls import ById, NoFields
+from haizead.features.users import shapes
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.interface import FEED_PATH
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.ssh_keys import authorized_keys, public_keys
-from haizead.formats.validation import quoted, record, taking
-from haizead.formats.values import long_text
+from haizead.formats.validation import quoted
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.event_waiters import EventWaiters
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 from haizead.store.accounts import Accounts, Key
 from haizead.store.revocations import Revocation
 from haizead.store.tokens import Token, Tokens
 
-MOST_TOKENS, MOST_KEYS, LONGEST_KEY = 100, 20, 4096
-
-
-@taking(like=authorized_keys)
-def _new_keys(value: object) -> list[str]:
-    keys = public_keys(value)
-    lines = [" ".join(key.line.split()) for key in keys]
-    if any(key.options for key in keys) or not all(line.isprintable() for line in lines):
-        raise ValueError("must be a public key with no options, as in ~/.ssh/id_ed25519.pub")
-    if max(map(len, lines)) > LONGEST_KEY:
-        raise ValueError(f"must be at most {LONGEST_KEY:,} characters long")
-    return lines
-
-
-@taking(like=authorized_keys)
-def _stored_keys(value: object) -> list[str]:
-    """One that is stored can be removed, even if it is damaged."""
-    lines = [line for line in map(str.strip, long_text(value).splitlines()) if line and not line.startswith("#")]
-    if not lines or any(len(line.split()) == 1 for line in lines):
-        raise ValueError("must be public keys, one a line, as in ~/.ssh/id_ed25519.pub")
-    return lines
-
-
-_NEW_KEYS = record({"key": _new_keys}, required=["key"])
-_STORED_KEYS = record({"key": _stored_keys}, required=["key"])
-_NEW_TOKEN = record({"label": values.text, "feed": values.boolean, "user": values.word})
+MOST_TOKENS, MOST_KEYS = 100, 20
 
 
 class CredentialApi:
@@ -57,57 +32,48 @@ class CredentialApi:
         self._users = users
         self._waiters = waiters
 
-    @method("token.add", "POST /tokens", takes=_NEW_TOKEN, returns=replies.Token)
-    async def _add_token(self, fields: Fields, caller: Caller) -> View:
-        """{label, feed, user}
-        Makes a token with the caller's rights, and returns it with its secret as token, only now. With feed, it opens
-        only their calendar feed, at the path that it comes with. Only an admin names another user."""
+    @method("token.add", "POST /tokens")
+    async def _add_token(self, fields: shapes.NewToken, caller: Caller) -> shapes.Token:
+        """Makes a token with the caller's rights, and returns it with its secret as token, only now. With feed, it
+        opens only their calendar feed, at the path that it comes with. Only an admin names another user."""
         async with self._users.changing(caller):
-            user, is_feed = self._subject(fields, caller), bool(fields.get("feed"))
+            user, is_feed = self._subject(fields.user, caller), fields.feed
             if sum(token.scope == caller.scope for token in self._users.tokens_of(user)) >= MOST_TOKENS:
                 raise Fault(FaultCode.OVER_LIMIT, f"a user has at most {MOST_TOKENS} tokens; revoke one first")
-            token = Token(0, user, fields.get("label", ""), int(self._engine.clock.seconds()), caller.scope, is_feed)
+            token = Token(0, user, fields.label, int(self._engine.clock.seconds()), caller.scope, is_feed)
             if caller.is_admin and (account := self._users.account(user)).unconfirmed:
                 await self._users.save([account._replace(unconfirmed=())])
             token_id, secret = await self._users.write(lambda store: Tokens(store).add(*token[1:]))
         path = f"{FEED_PATH}?token={secret}" if is_feed else None
-        return _view(token._replace(id=token_id)) | {"token": secret, "path": path}
+        return replace(_view(token._replace(id=token_id)), token=secret, path=path)
 
-    @method("token.list", "GET /tokens", takes=record({"user": values.word}), returns=list[replies.Token])
-    async def _list_tokens(self, fields: Fields, caller: Caller) -> list[View]:
-        """{user}
-        Returns the caller's tokens as {id, user, label, created, feed}, with any projects that one is limited to."""
-        tokens = self._users.tokens_of(self._subject(fields, caller))
+    @method("token.list", "GET /tokens")
+    async def _list_tokens(self, fields: shapes.TokenListing, caller: Caller) -> list[shapes.Token]:
+        """Returns the caller's tokens as {id, user, label, created, feed}, with any projects that one is limited to."""
+        tokens = self._users.tokens_of(self._subject(fields.user, caller))
         return [_view(token) for token in tokens if self._users.covers(caller.scope, token.scope)]
 
-    @method(
-        "token.revoke",
-        "DELETE /tokens/{id}",
-        takes=record({"id": values.whole_number()}, required=["id"]),
-        returns=replies.Token,
-    )
-    async def _revoke_token(self, fields: Fields, caller: Caller) -> View:
-        """{id}
-        Revokes one of the caller's tokens or, for an admin, anyone's. Returns what it was."""
+    @method("token.revoke", "DELETE /tokens/{id}")
+    async def _revoke_token(self, fields: ById, caller: Caller) -> shapes.Token:
+        """Revokes one of the caller's tokens or, for an admin, anyone's. Returns what it was."""
         async with self._users.changing(caller):
             await self._users.store_revocations()  # so that one which is sent again is not taken for stored
-            token = self._users.token(fields["id"])
+            token = self._users.token(fields.id)
             is_theirs = token and token.user == caller.name and self._users.covers(caller.scope, token.scope)
             if not token or not (is_theirs or caller.is_admin):
-                raise Fault(FaultCode.UNKNOWN_ID, f"you have no token {fields['id']}")
+                raise Fault(FaultCode.UNKNOWN_ID, f"you have no token {fields.id}")
             try:
                 await self._users.revoke(Revocation(tokens=[token.id]))
             finally:
                 self._waiters.wake_all()  # so that the calls that wait with it end now
         return _view(token)
 
-    @method("key.add", "POST /keys", takes=_NEW_KEYS, returns=list[str])
-    async def _add_keys(self, fields: Fields, caller: Caller) -> list[str]:
-        """{key}
-        Stores an SSH public key, which the caller's VMs and seats get at their next start. Returns their keys."""
+    @method("key.add", "POST /keys")
+    async def _add_keys(self, fields: shapes.NewKeys, caller: Caller) -> list[str]:
+        """Stores an SSH public key, which the caller's VMs and seats get at their next start. Returns their keys."""
         async with self._users.changing(caller):
             self._users.require_user(caller)
-            new = {_blob(line): Key(caller.name, line, caller.scope) for line in fields["key"]}
+            new = {_blob(line): Key(caller.name, line, caller.scope) for line in fields.key}
             old, others = self._keys_of(caller, is_theirs=True), self._keys_of(caller, is_theirs=False)
             added = [key for blob, key in new.items() if blob not in others]
             alike = {_blob(key.line) for key in self._users.keys_of([caller.name]) if key.scope == caller.scope}
@@ -115,30 +81,29 @@ class CredentialApi:
                 raise Fault(FaultCode.OVER_LIMIT, f"a user has at most {MOST_KEYS} keys; remove one first")
             replaced = [line for blob, line in old.items() if blob in new]
             await self._users.write(lambda store: Accounts(store).replace_keys(caller.name, replaced, added))
-        return await self._list_keys({}, caller)
+        return await self._list_keys(NoFields(), caller)
 
-    @method("key.list", "GET /keys", returns=list[str])
-    async def _list_keys(self, _: Fields, caller: Caller) -> list[str]:
+    @method("key.list", "GET /keys")
+    async def _list_keys(self, _: NoFields, caller: Caller) -> list[str]:
         """Returns the caller's SSH public keys."""
         return [*self._keys_of(caller, is_theirs=True).values()]
 
-    @method("key.remove", "POST /keys/remove", takes=_STORED_KEYS, returns=list[str])
-    async def _remove_keys(self, fields: Fields, caller: Caller) -> list[str]:
-        """{key}
-        Forgets that key, whatever its comment, and returns the caller's keys. VMs drop it at their next boot."""
+    @method("key.remove", "POST /keys/remove")
+    async def _remove_keys(self, fields: shapes.StoredKeys, caller: Caller) -> list[str]:
+        """Forgets that key, whatever its comment, and returns the caller's keys. VMs drop it at their next boot."""
         async with self._users.changing(caller):
-            stored, blobs = self._keys_of(caller, is_theirs=True), [*map(_blob, fields["key"])]
+            stored, blobs = self._keys_of(caller, is_theirs=True), [*map(_blob, fields.key)]
             if not stored.keys() >= set(blobs):
                 raise Fault(FaultCode.UNKNOWN_ID, "key: you have not stored that one")
             await self._users.revoke(Revocation(keys=[(caller.name, stored[blob]) for blob in blobs]))
-        return await self._list_keys({}, caller)
+        return await self._list_keys(NoFields(), caller)
 
     def _keys_of(self, caller: Caller, is_theirs: bool) -> dict[str, str]:
         keys = self._users.keys_of([caller.name])
         return {_blob(key.line): key.line for key in keys if self._users.covers(caller.scope, key.scope) == is_theirs}
 
-    def _subject(self, fields: Fields, caller: Caller) -> str:
-        if (name := self._users.spelling_of(fields.get("user", caller.name))) == caller.name or "user" not in fields:
+    def _subject(self, user: str | None, caller: Caller) -> str:
+        if user is None or (name := self._users.spelling_of(user)) == caller.name:
             return self._users.require_user(caller)
         if not caller.is_admin:
             raise Fault(FaultCode.NOT_ALLOWED, "user: only an admin deals with another's tokens")
@@ -151,6 +116,12 @@ def _blob(line: str) -> str:
     return line.split()[1]
 
 
-def _view(token: Token) -> View:
-    view = {"id": token.id, "user": token.user, "label": token.label, "created": values.iso_time(token.created)}
-    return view | {"feed": token.is_feed, "projects": None if token.scope is None else list(token.scope)}
+def _view(token: Token) -> shapes.Token:
+    return shapes.Token(
+        id=token.id,
+        user=token.user,
+        label=token.label,
+        created=values.iso_time(token.created),
+        feed=token.is_feed,
+        projects=None if token.scope is None else list(token.scope),
+    )

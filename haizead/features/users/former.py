@@ -2,17 +2,17 @@
 
 import logging
 
-from haizea.common import replies
 from haizea.common.faults import Fault, FaultCode
-from haizead.contract.lease_view import View
+from haizead.contract.calls import NoFields
+from haizead.features.users import shapes
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.validation import quoted, record
+from haizead.formats.validation import quoted
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 from haizead.store.former import Former
 
 IDS_NAMED = 5
@@ -26,23 +26,16 @@ class FormerApi:
         self._users = users
         self._handovers = handovers
 
-    @method("former.list", "GET /former", returns=list[replies.Former], for_admins=True)
-    async def _list(self, _: Fields, caller: Caller) -> list[View]:
+    @method("former.list", "GET /former", for_admins=True)
+    async def _list(self, _: NoFields, caller: Caller) -> list[shapes.Former]:
         """Returns the users and projects that have left the site, as {id, kind, name, left}, the earliest first."""
         return await self._engine.in_slices(caller, map(_view, list(self._users.former.values())))
 
-    @method(
-        "former.hand_back",
-        "POST /former/{id}/hand-back",
-        takes=record({"id": values.word}, required=["id"]),
-        returns=replies.Former,
-        for_admins=True,
-    )
-    async def _hand_back(self, fields: Fields, caller: Caller) -> View:
-        """{id}
-        Gives what that former user or project had to the one that has its name now, and returns it. The name will do
+    @method("former.hand_back", "POST /former/{id}/hand-back", for_admins=True)
+    async def _hand_back(self, fields: shapes.OneFormer, caller: Caller) -> shapes.Former:
+        """Gives what that former user or project had to the one that has its name now, and returns it. The name will do
         for the id, if only one has had it."""
-        former = self._find(fields["id"].strip())
+        former = self._find(fields.id.strip())
         await self._handovers.hand_back(former, caller)
         log.info("What the %s %s had is handed back by %r", former.kind, former.id, caller.name)
         return _view(former)
@@ -59,5 +52,5 @@ class FormerApi:
         return found[0]
 
 
-def _view(former: Former) -> View:
-    return {"id": former.id, "kind": former.kind, "name": former.name, "left": values.iso_time(former.left_at)}
+def _view(former: Former) -> shapes.Former:
+    return shapes.Former(id=former.id, kind=former.kind, name=former.name, left=values.iso_time(former.left_at))

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from haizead.contract.lease_view import View
+from haizead.contract.replies import View
 from haizead.feature import Interface
 from haizead.runtime.caller import Caller
 

@@ -1,49 +1,36 @@
 """The `user.*` methods."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from haizea.common import replies
+from msgspec.structs import replace
+
 from haizea.common.faults import Fault, FaultCode
 from haizead.config.users import MAX_USERS
-from haizead.contract.lease_view import View
+from haizead.contract.calls import NoFields
+from haizead.contract.fields import given
+from haizead.features.users import shapes
 from haizead.features.users.departures import reserved_names
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
 from haizead.features.users.interface import UserHooks
-from haizead.formats import people, values
+from haizead.formats import people
 from haizead.formats.errors import InputError
-from haizead.formats.rosters.fields import ROSTER_FIELDS, roster_in
-from haizead.formats.validation import quoted, record, taking
+from haizead.formats.rosters.reading import Roster, read_roster
+from haizead.formats.validation import quoted
 from haizead.model.identities import new_id
 from haizead.model.roles import ROLE_WORDS, Role
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.event_waiters import EventWaiters
-from haizead.runtime.method import Fields, method
+from haizead.runtime.method import method
 from haizead.runtime.refusals import require_listed
 from haizead.store.accounts import Account
 from haizead.store.tokens import Scope, Token
 
 MOST_PROJECTS_AT_ONCE = 100
 NO_USERS = "this site has no users, so everyone is an admin; the operator lists the first one in the configuration"
-
-
-_ADD = record(
-    {"name": values.word, "projects": people.projects_or_roles, "project": values.word, "email": people.mail_address},
-    required=["name"],
-)
-_ROSTER = record(ROSTER_FIELDS | {"project": values.word, "role": people.role_word, "dry_run": values.boolean})
-_REMOVE = record({"name": values.word, "projects": people.projects_or_roles}, required=["name"])
-
-
-@taking("string", examples=["ada@example.org"])
-def _address_or_none(value: object) -> str:
-    return "" if value == "" else people.mail_address(value)
-
-
-_UPDATE = record({"email": _address_or_none, "mail": people.mail_topics})
 
 
 class _Newcomer(NamedTuple):
@@ -65,115 +52,118 @@ class UserApi:
         self._waiters = waiters
         self._reserved_names = reserved_names()
 
-    @method("user.add", "POST /users", takes=_ADD, returns=replies.User)
-    async def _add(self, fields: Fields, caller: Caller) -> View:
-        """{name, projects, project, email}
-        For managers. Gives the user a role in each project, and returns them. One who is new comes with a token,
+    @method("user.add", "POST /users")
+    async def _add(self, fields: shapes.NewUser, caller: Caller) -> shapes.User:
+        """For managers. Gives the user a role in each project, and returns them. One who is new comes with a token,
         which is shown only now. projects maps each to manager, member or student. Without it, they keep their
         role in project, or become a member."""
-        roles = people.roles_of(fields.get("projects") or {fields.get("project", caller.default_project): "member"})
+        roles = people.roles_of(fields.projects or {fields.project or caller.default_project: "member"})
         self._require_manager(caller, roles)
-        if (name := self._users.spelling_of(fields["name"].strip())) not in self._users:
+        if (name := self._users.spelling_of(fields.name.strip())) not in self._users:
             try:
                 name = people.user_name(name)
             except ValueError as error:
                 raise InputError(f"name: {error}") from None
-        newcomer = _Newcomer(name, roles, fields.get("email"), "name", bool(fields.get("projects")))
+        newcomer = _Newcomer(name, roles, fields.email, "name", bool(fields.projects))
         return (await self._admit([newcomer], caller))[0]
 
-    @method("user.add_roster", "POST /rosters", takes=_ROSTER, returns=list[replies.User])
-    async def _add_roster(self, fields: Fields, caller: Caller) -> list[View]:
-        """{roster, file, columns, sheet, project, role, dry_run}
-        Does user.add for each row of a table, or for none if a row is bad. roster is CSV text, or file is a CSV or
+    @method("user.add_roster", "POST /rosters")
+    async def _add_roster(self, fields: shapes.NewRoster, caller: Caller) -> list[shapes.User]:
+        """Does user.add for each row of a table, or for none if a row is bad. roster is CSV text, or file is a CSV or
         .xlsx file in base64. columns maps name, email or role to a heading. Returns the users, each with the role
         that the roster gives: that of its column role, else role, else student. That last changes no role. The
         first user also has reading: the columns that were taken, and notes on the rows that were not."""
-        project, usual = fields.get("project", caller.default_project), fields.get("role", "student")
+        project, usual = fields.project or caller.default_project, fields.role or "student"
         self._require_manager(caller, [project])
-        entries, columns, notes = await self._engine.in_background(partial(roster_in, fields))
+        entries, columns, notes = await self._engine.in_background(partial(_roster_in, fields))
         spelled = self._users.spelling_of
         newcomers = [
             _Newcomer(
-                spelled(name), {project: ROLE_WORDS[role or usual]}, email, f"row {row}", bool(role or "role" in fields)
+                spelled(name), {project: ROLE_WORDS[role or usual]}, email, f"row {row}", bool(role or fields.role)
             )
             for row, name, email, role in entries
         ]
-        views = await self._admit(newcomers, caller, is_dry=bool(fields.get("dry_run")))
-        views[0]["reading"] = {"columns": columns, "notes": notes}
-        return [view | {"role": each.roles[project].word} for view, each in zip(views, newcomers, strict=True)]
+        views = await self._admit(newcomers, caller, is_dry=fields.dry_run)
+        views[0].reading = shapes.RosterReading(columns, notes)
+        return [replace(view, role=each.roles[project].word) for view, each in zip(views, newcomers, strict=True)]
 
-    @method("user.list", "GET /users", takes=record({"project": values.word}), returns=list[replies.User])
-    async def _list(self, fields: Fields, caller: Caller) -> list[View]:
-        """{project}
-        Returns the caller, and the users of the projects that they manage, as {name, projects, email, admin}."""
-        if (project := fields.get("project")) is not None:
+    @method("user.list", "GET /users")
+    async def _list(self, fields: shapes.Listing, caller: Caller) -> list[shapes.User]:
+        """Returns the caller, and the users of the projects that they manage, as {name, projects, email, admin}."""
+        if (project := fields.project) is not None:
             self._require_manager(caller, [project])
         within = project and self._users.reach([project])
 
-        def view_of(name: str) -> View | None:
+        def view_of(name: str) -> shapes.User | None:
             view = self._view(name, caller)
             if within:
-                return None if within.isdisjoint(view["projects"]) else view
-            return view if view["projects"] or caller.is_admin or name == caller.name else None
+                return None if within.isdisjoint(view.projects) else view
+            return view if view.projects or caller.is_admin or name == caller.name else None
 
         is_manager = caller.is_admin or Role.MANAGER in caller.roles.values()
         names = sorted(self._users.names()) if is_manager else [caller.name]
         return list(filter(None, await self._engine.in_slices(caller, map(view_of, names))))
 
-    @method("user.get", "GET /me", returns=replies.User)
-    async def _get(self, _: Fields, caller: Caller) -> View:
+    @method("user.get", "GET /me")
+    async def _get(self, _: NoFields, caller: Caller) -> shapes.User:
         """Returns the caller as {name, admin, projects, default_project, email, mail}, with the rights of this call."""
         roles = {project: role.word for project, role in sorted(caller.roles.items())}
-        view = self._view(caller.name, caller) | {"admin": caller.is_admin, "projects": roles}
         topics = self._users.mail_topics_of(caller.name, None if caller.scope is None else caller.default_project)
-        return view | {"default_project": caller.default_project, "mail": [*topics]}
+        return replace(
+            self._view(caller.name, caller),
+            admin=caller.is_admin,
+            projects=roles,
+            default_project=caller.default_project,
+            mail=[*topics],
+        )
 
-    @method("user.update", "PATCH /me", takes=_UPDATE, returns=replies.User)
-    async def _update(self, fields: Fields, caller: Caller) -> View:
-        """{email, mail}
-        Sets the caller's address, and which mail they get: any of accepted, usable, ending, preempted, at_risk and
+    @method("user.update", "PATCH /me")
+    async def _update(self, fields: shapes.Settings, caller: Caller) -> shapes.User:
+        """Sets the caller's address, and which mail they get: any of accepted, usable, ending, preempted, at_risk and
         maintenance. Returns the caller."""
         async with self._users.changing(caller):
             self._users.require_user(caller)
             account = self._users.account(caller.name)
-            if caller.scope is not None and "email" in fields:  # whoever issued the token may have it too
-                own = filter(caller.role_in, self._users.own_roles(caller.name))
-                addresses = dict.fromkeys(own, str(fields.pop("email")))
-                account = account._replace(
-                    addresses={key: each for key, each in {**account.addresses, **addresses}.items() if each}
-                )
-            if caller.scope is not None and "mail" in fields:
-                topics: tuple[str, ...] = fields.pop("mail")
-                account = account._replace(project_mail={**account.project_mail, **dict.fromkeys(caller.roles, topics)})
-            elif "mail" in fields:
-                account = account._replace(project_mail={})
-            fields |= {"email": None} if fields.get("email") == "" else {}
-            await self._users.save([account._replace(**fields)])
-        return await self._get({}, caller)
+            if fields.email is not None:
+                account = self._with_address(account, fields.email, caller)
+            if fields.mail is not None and caller.scope is None:
+                account = account._replace(mail=fields.mail, project_mail={})
+            elif fields.mail is not None:
+                chosen = dict.fromkeys(caller.roles, fields.mail)
+                account = account._replace(project_mail={**account.project_mail, **chosen})
+            await self._users.save([account])
+        return await self._get(NoFields(), caller)
 
-    @method("user.remove", "DELETE /users/{name}", takes=_REMOVE, returns=replies.User)
-    async def _remove(self, fields: Fields, caller: Caller) -> View:
-        """{name, projects}
-        Takes the user out of those projects, or of all that the caller manages, and out of their coming seats. One
+    def _with_address(self, account: Account, email: str, caller: Caller) -> Account:
+        """A token for some projects sets it only for those, since whoever issued the token may have it too."""
+        if caller.scope is None:
+            return account._replace(email=email or None)
+        own = filter(caller.role_in, self._users.own_roles(caller.name))
+        addresses = {**account.addresses, **dict.fromkeys(own, email)}
+        return account._replace(addresses={project: address for project, address in addresses.items() if address})
+
+    @method("user.remove", "DELETE /users/{name}")
+    async def _remove(self, fields: shapes.Removal, caller: Caller) -> shapes.User:
+        """Takes the user out of those projects, or of all that the caller manages, and out of their coming seats. One
         who is left in none is deleted, with their tokens and keys. Returns the user, with deleted and seats_left.
         It is safe to send again."""
         users = self._users
-        self._require_manager(caller, fields.get("projects", ()))
+        self._require_manager(caller, fields.projects)
         async with users.changing(caller):
-            name = users.spelling_of(fields["name"].strip())
-            if projects := self._still_to_leave(name, fields.get("projects", ()), caller):
+            name = users.spelling_of(fields.name.strip())
+            if projects := self._still_to_leave(name, fields.projects, caller):
                 await users.take_out(name, projects)
             else:
                 await users.store_revocations()
-            view = self._view(name, caller) | {"deleted": name not in users}
+            view = replace(self._view(name, caller), deleted=name not in users)
         for project in projects:
             self._engine.record_event("user", project=project, name=name, what="removed", by=caller.name)
         self._waiters.wake_all()  # so that their calls that wait end now, whether or not that is stored
         for follow_up in self._hooks.after_removal:
-            view |= await follow_up(name, caller)
+            view = replace(view, **await follow_up(name, caller))
         return view
 
-    def _still_to_leave(self, name: str, asked: Sequence[str], caller: Caller) -> list[str]:
+    def _still_to_leave(self, name: str, asked: Collection[str], caller: Caller) -> list[str]:
         """None of them, if the call has been made before."""
         users = self._users
         added, configured, left = users.account(name).roles, users.configured_roles(name), users.removals_of(name)
@@ -199,7 +189,7 @@ class UserApi:
         if not caller.is_admin and Role.MANAGER not in caller.roles.values():
             raise Fault(FaultCode.NOT_ALLOWED, "that is for managers and admins")
 
-    async def _admit(self, newcomers: Sequence[_Newcomer], caller: Caller, is_dry: bool = False) -> list[View]:
+    async def _admit(self, newcomers: Sequence[_Newcomer], caller: Caller, is_dry: bool = False) -> list[shapes.User]:
         engine, users = self._engine, self._users
         if not users.configured and not is_dry:
             raise Fault(FaultCode.CONFLICT, NO_USERS)
@@ -219,7 +209,7 @@ class UserApi:
             engine.record_event("user", project=project, what="added", by=caller.name, **who)
         new = {token.user for token in tokens}
         views = (
-            self._view(each.name, caller, each) | {"new": each.name in new, "token": secrets.get(each.name)}
+            replace(self._view(each.name, caller, each), new=each.name in new, token=secrets.get(each.name))
             for each in accounts
         )
         return await engine.in_slices(caller, views)
@@ -249,7 +239,7 @@ class UserApi:
         managed = filter(caller.manages, caller.roles)
         return tuple(each for each in managed if each not in listed or not caller.manages(listed[each].parent or ""))
 
-    def _view(self, name: str, caller: Caller, unsaved: Account | None = None) -> View:
+    def _view(self, name: str, caller: Caller, unsaved: Account | None = None) -> shapes.User:
         """A manager sees only their own projects, and only an address that is for those."""
         users, account = self._users, unsaved or self._users.account(name)
         is_shown = caller.role_in if name == caller.name else caller.manages
@@ -257,13 +247,20 @@ class UserApi:
         email = next((address for project, address in account.addresses.items() if is_shown(project)), None)
         is_known = caller.is_admin or name == caller.name or any(map(caller.manages, users.configured_roles(name)))
         user = users.configured.get(name) if is_known else None
-        email = (is_known and account.email) or email or (user and user.email)
+        email = (account.email if is_known else None) or email or (user.email if user else None)
         added_by = account.added_by if is_known or account.added_by == caller.name else None
-        return {
-            "name": name,
-            "projects": roles,
-            "admin": bool(user and user.admin),
-            "email": email,
-            "added_by": added_by,
-            "unconfirmed": [project for project in account.unconfirmed if project in roles] or None,
-        }
+        return shapes.User(
+            name=name,
+            projects=roles,
+            admin=bool(user and user.admin),
+            email=email,
+            added_by=added_by,
+            unconfirmed=[project for project in account.unconfirmed if project in roles] or None,
+        )
+
+
+def _roster_in(fields: shapes.NewRoster) -> Roster:
+    contents = [content for content in (fields.roster, fields.file) if content is not None]
+    if len(contents) != 1:
+        raise InputError("roster: is required, or else file, and not both")
+    return read_roster(contents[0], given(fields.columns or shapes.Headings()), fields.sheet)

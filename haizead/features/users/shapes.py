@@ -1,6 +1,122 @@
 """What the methods on users, their tokens and their keys take and return."""
 
+from base64 import b64decode
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypeAlias
+
+from msgspec import Struct
+
+from haizead.contract.fields import Word
 from haizead.contract.replies import Reply
+from haizead.formats import people
+from haizead.formats.ssh_keys import authorized_keys, public_keys
+from haizead.formats.validation import taking
+from haizead.formats.values import long_text
+
+LONGEST_KEY = 4096
+
+ProjectsOrRoles: TypeAlias = Annotated[Sequence[str] | Mapping[str, str], people.projects_or_roles]
+
+
+@taking("string", examples=["ada@example.org"])
+def _address_or_none(value: object) -> str:
+    return "" if value == "" else people.mail_address(value)
+
+
+@taking(like=authorized_keys)
+def _new_keys(value: object) -> list[str]:
+    keys = public_keys(value)
+    lines = [" ".join(key.line.split()) for key in keys]
+    if any(key.options for key in keys) or not all(line.isprintable() for line in lines):
+        raise ValueError("must be a public key with no options, as in ~/.ssh/id_ed25519.pub")
+    if max(map(len, lines)) > LONGEST_KEY:
+        raise ValueError(f"must be at most {LONGEST_KEY:,} characters long")
+    return lines
+
+
+@taking(like=authorized_keys)
+def _stored_keys(value: object) -> list[str]:
+    """One that is stored can be removed, even if it is damaged."""
+    lines = [line for line in map(str.strip, long_text(value).splitlines()) if line and not line.startswith("#")]
+    if not lines or any(len(line.split()) == 1 for line in lines):
+        raise ValueError("must be public keys, one a line, as in ~/.ssh/id_ed25519.pub")
+    return lines
+
+
+@taking("string", description="CSV")
+def _roster_text(value: object) -> bytes:
+    if not isinstance(value, str):
+        raise ValueError("must be the text of a table")
+    return value.encode(errors="surrogatepass")
+
+
+@taking("string", description="A CSV or .xlsx file in base64, which may be gzipped first")
+def _roster_file(value: object) -> bytes:
+    if isinstance(value, str):
+        try:
+            return b64decode("".join(value.split()), validate=True)
+        except ValueError:
+            pass
+    raise ValueError("must be a string with the file's bytes in base64")
+
+
+class NewUser(Struct):
+    name: Word
+    projects: ProjectsOrRoles = ()
+    project: Word | None = None
+    email: Annotated[str, people.mail_address] | None = None
+
+
+class Headings(Struct):
+    name: str | None = None
+    email: str | None = None
+    role: str | None = None
+
+
+class NewRoster(Struct):
+    roster: Annotated[bytes, _roster_text] | None = None
+    file: Annotated[bytes, _roster_file] | None = None
+    columns: Headings | None = None
+    sheet: Word | None = None
+    project: Word | None = None
+    role: Annotated[str, people.role_word] | None = None
+    dry_run: bool = False
+
+
+class Listing(Struct):
+    project: Word | None = None
+
+
+class Settings(Struct):
+    email: Annotated[str, _address_or_none] | None = None
+    mail: Annotated[tuple[str, ...], people.mail_topics] | None = None
+
+
+class Removal(Struct):
+    name: Word
+    projects: ProjectsOrRoles = ()
+
+
+class OneFormer(Struct):
+    id: Word
+
+
+class NewToken(Struct):
+    label: str = ""
+    feed: bool = False
+    user: Word | None = None
+
+
+class TokenListing(Struct):
+    user: Word | None = None
+
+
+class NewKeys(Struct):
+    key: Annotated[list[str], _new_keys]
+
+
+class StoredKeys(Struct):
+    key: Annotated[list[str], _stored_keys]
 
 
 class RosterReading(Reply):

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from haizead.formats.values import iso_time
+from haizead.features.hosts import shapes
+from haizead.formats.values import iso_period
 from haizead.model import hostset
-from haizead.model.booking import FOREVER, Placement
+from haizead.model.booking import Placement
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.outage import Outage, Window
 from haizead.model.quotas import countable
@@ -31,16 +32,13 @@ class HostUses:
             use = countable([demand.groups[group]._replace(vms=vms)])
             self._add(hosts, {name: amount for name, amount in use.items() if name not in BANDWIDTHS})
         # What VMs take of bandwidth depends on where they read.
-        for need, hosts in needs_of(demand, placement).items() if site.totals.keys() & BANDWIDTHS else ():
-            self._add(hosts, {name: amount for name, amount in site.packing.unpack(need) if name in BANDWIDTHS})
+        if site.totals.keys() & BANDWIDTHS:
+            for need, hosts in needs_of(demand, placement).items():
+                self._add(hosts, {name: amount for name, amount in site.packing.unpack(need) if name in BANDWIDTHS})
 
     def _add(self, hosts: HostSet, amounts: Mapping[str, int]) -> None:
         for host in hostset.positions(hosts & self._wanted):
             self.by_host[host].update(amounts)
-
-
-def period_view(start: int, end: int) -> dict[str, Any]:
-    return {"start": iso_time(start), "end": None if end == FOREVER else iso_time(end)}
 
 
 def host_views(
@@ -50,18 +48,18 @@ def host_views(
     states: Mapping[str, HostSet],
     drains: Iterable[Outage],
     windows: Iterable[Window] = (),
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[shapes.Host]:
     notes: dict[int, dict[str, Any]] = {}
     for state, hosts in states.items():
         notes |= {host: {"state": state} for host in hostset.positions(hosts & wanted)}
     for hosts, start, end in drains:
         for host in hostset.positions(hosts & wanted):
-            notes.setdefault(host, {})["drain"] = period_view(start, end)
+            notes.setdefault(host, {})["drain"] = shapes.Drain(**iso_period(start, end))
     for host in hostset.positions(uses.exclusive & wanted):
         notes.setdefault(host, {})["exclusive"] = True
     untold = wanted
     for window in sorted(windows, key=lambda each: (each.start, each.id)):
-        view = {"id": window.id, **period_view(window.start, window.end), "reason": window.reason}
+        view = shapes.Window(id=window.id, reason=window.reason, **iso_period(window.start, window.end))
         for host in hostset.positions(window.hosts & untold):
             notes.setdefault(host, {})["maintenance"] = view
         untold &= ~window.hosts
@@ -71,10 +69,11 @@ def host_views(
     for first, stop, capacity in spans:
         for host in range(first, stop):
             use = uses.by_host.get(host, Counter())
-            yield {
-                "name": site.names.names[host],
-                "state": "up",
-                "capacity": in_user_units(capacity),
-                "use": in_user_units(tuple((name, use[name]) for name, _ in capacity)),
-                "vms": use["vms"],
-            } | notes.get(host, {})
+            noted: dict[str, Any] = {"state": "up", **notes.get(host, {})}
+            yield shapes.Host(
+                name=site.names.names[host],
+                capacity=in_user_units(capacity),
+                use=in_user_units(tuple((name, use[name]) for name, _ in capacity)),
+                vms=use["vms"],
+                **noted,
+            )
