@@ -13,6 +13,7 @@ from haizead.cli.default_paths import config_and_state
 from haizead.cli.main import guarded, main
 from haizead.config.files import is_ini
 from haizead.config.original_ini import Launch, translate_ini
+from haizead.features import feature_tables
 from haizead.formats.errors import InputError
 from haizead.store import access
 
@@ -34,7 +35,7 @@ def run(args: Namespace) -> int:
         return main(["simulate", *flags, *(["--out", str(launch.results)] if launch.results else [])])
     if args.fg:
         return main(["serve", *flags])
-    access.prepare(state)
+    access.prepare(state, feature_tables())
     return _start(flags, launch.log or state / "haizea.log")
 
 

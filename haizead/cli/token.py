@@ -10,13 +10,14 @@ from pathlib import Path
 
 from haizea.common.terminal import print_table
 from haizead.cli.default_paths import config_and_state
+from haizead.features import feature_tables
+from haizead.features.users.stored.accounts import Accounts
+from haizead.features.users.stored.revocations import Revocation, Revocations
+from haizead.features.users.stored.tokens import Token, Tokens
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, suggestion, validate
 from haizead.store import access
-from haizead.store.accounts import Accounts
-from haizead.store.revocations import Revocation, Revocations
-from haizead.store.tokens import Token, Tokens
 
 _NO_ROOM = "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN"  # the beginnings of the errors' names
 
@@ -33,8 +34,8 @@ def run(args: Namespace) -> int:
     if args.action == "revoke":
         _revoke(state, validate(values.whole_number(), args.subject, "the token's id"))
         return 0
-    with ExitStack() as stack, access.explained(path := access.prepare(state)):
-        connection = access.connect(path, stack)
+    with ExitStack() as stack, access.explained(path := access.prepare(state, feature_tables())):
+        connection = access.connect(path, stack, feature_tables())
         if args.action == "add":
             label = validate(values.text, args.label, "--label")
             token_id, secret = _add(connection, state, Token(0, args.subject, label, int(time.time())), config.users)
@@ -63,8 +64,8 @@ def _add(connection: sqlite3.Connection, state: Path, token: Token, configured: 
 def _revoke(state: Path, token_id: int) -> None:
     revocations = Revocations(state)
     try:
-        with ExitStack() as stack, access.explained(path := access.prepare(state)):
-            if not Tokens(access.connect(path, stack)).revoke(token_id):
+        with ExitStack() as stack, access.explained(path := access.prepare(state, feature_tables())):
+            if not Tokens(access.connect(path, stack, feature_tables())).revoke(token_id):
                 raise OSError(f"there is no token {token_id}")
     except access.StoreError as error:
         if not getattr(error.__context__, "sqlite_errorname", "").startswith(_NO_ROOM):

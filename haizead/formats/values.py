@@ -227,3 +227,7 @@ def _require_range(amount: Decimal | int, least: float, most: float, given: obje
         raise ValueError(f"must be {wanted}, not {given}")
     if amount > most:
         raise ValueError(f"must be at most {most:,}, not {quoted(given)}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

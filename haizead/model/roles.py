@@ -1,6 +1,9 @@
 """What a user may do in a project."""
 
 from enum import IntEnum
+from typing import TypeAlias
+
+Scope: TypeAlias = tuple[str, ...] | None  # the only projects, with their children, that a token or a key is good for
 
 
 class Role(IntEnum):

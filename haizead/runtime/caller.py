@@ -10,9 +10,8 @@ from haizead.formats.validation import quoted
 from haizead.model.disks import DiskSet
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
-from haizead.model.roles import Role
-from haizead.store.audience import Audience
-from haizead.store.tokens import Scope
+from haizead.model.roles import Role, Scope
+from haizead.store.audience import Audience, may_see
 
 
 @dataclass
@@ -48,10 +47,7 @@ class Caller(NamedTuple):
     @property
     def audience(self) -> Audience | None:
         """None if it sees everything."""
-        if self.is_admin:
-            return None
-        classes = {project for project, role in self.roles.items() if role == Role.STUDENT}
-        return Audience(self.roles.keys() - classes, self.all_ids, classes)
+        return None if self.is_admin else Audience(self.roles, self.all_ids)
 
     def owns(self, user_id: str) -> bool:
         """Not if that is an earlier holder of their name."""
@@ -77,10 +73,7 @@ class Caller(NamedTuple):
         return self.require_role(project, Role.MEMBER)
 
     def may_see(self, lease: Lease) -> bool:
-        request = lease.request
-        if (role := self.role_in(request.project)) != Role.STUDENT:
-            return bool(role)
-        return self.owns(request.user) or self.seat_in(lease) is not None
+        return may_see(lease.request, self.role_in(lease.request.project), self.all_ids)
 
     def require(self, lease: Lease) -> Lease:
         if self.role_in(lease.request.project) == Role.NONE:

@@ -14,6 +14,7 @@ from twisted.python.threadpool import ThreadPool
 from haizea.common.faults import Fault
 from haizead.config.configuration import Config
 from haizead.feature import AUTHENTICATOR
+from haizead.features import feature_tables
 from haizead.formats.errors import InputError, in_one_line
 from haizead.runtime.caller import ANYONE
 from haizead.service.assembly import Assembly, read_secrets
@@ -43,7 +44,7 @@ class Daemon:
         # The port comes first, so that a daemon that cannot listen leaves the state alone.
         with listeners.listen(config.daemon.listen) as listener, ExitStack() as unless_it_fails:
             hosts = find_hosts(config, state)
-            self._database = Database(state, hosts.config.site())
+            self._database = Database(state, hosts.config.site(), feature_tables())
             unless_it_fails.callback(self._database.close)
             self._config = config = _with_promised_overbooking(hosts.config, self._database)
             self._database.set_meta("config", config.for_simulations())

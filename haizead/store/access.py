@@ -12,6 +12,7 @@ from tempfile import NamedTemporaryFile
 from haizea.common.atomic_files import replacing
 from haizead.store import schema
 from haizead.store.damage import damage_to
+from haizead.store.tables import FeatureTables
 
 DATABASE_NAME = "haizea.db"
 BACKED_UP = "backed_up"  # the key of the time at which a copy was made
@@ -28,24 +29,33 @@ class DamageError(StoreError):
         super().__init__(f"{path}: {self.trouble}. {advice}")
 
 
-def prepare(folder: Path) -> Path:
+def prepare(folder: Path, features: FeatureTables | None = None) -> Path:
     """Returns the database's path. Nothing is made or changed beside one that is damaged, or newer than we are."""
     path = folder / DATABASE_NAME
     if folder.exists() and not folder.is_dir():
         raise StoreError(f"{folder}: the place for the state must be a directory")
-    _refuse_if_newer(path)
+    _refuse_if_newer(path, features)
     _refuse_if_damaged(path)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
 
 def is_ours(path: Path) -> bool:
-    return _peek(path, "application_id") == schema.APPLICATION_ID
+    with suppress(sqlite3.Error), _peeking(path) as peek:
+        return int(peek.execute("PRAGMA application_id").fetchone()[0]) == schema.APPLICATION_ID
+    return False
 
 
-def _refuse_if_newer(path: Path) -> None:
-    with explained(path):
-        schema.require_known(_peek(path, "user_version"))
+def _refuse_if_newer(path: Path, features: FeatureTables | None) -> None:
+    try:
+        with _peeking(path) as peek:
+            schema.require_known(peek.execute("PRAGMA user_version").fetchone()[0])
+            if features is not None:
+                schema.require_known_features(peek, features)
+    except schema.NewerError as error:
+        raise StoreError(f"{path}: {error}") from None
+    except sqlite3.Error:
+        pass  # there is none yet, or the check for damage says what is wrong
 
 
 def _refuse_if_damaged(path: Path, is_live: bool = True) -> None:
@@ -54,24 +64,25 @@ def _refuse_if_damaged(path: Path, is_live: bool = True) -> None:
             raise DamageError(path, trouble) if is_live else StoreError(f"{path}: {trouble}")
 
 
-def _peek(path: Path, pragma: str) -> int:
-    """Touches nothing, and gives 0 for what is no database."""
-    uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as peek:
-        return int(peek.execute(f"PRAGMA {pragma}").fetchone()[0])
-    return 0
+def _peeking(path: Path) -> closing[sqlite3.Connection]:
+    """It touches nothing, and does not see what is in the write-ahead log."""
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True))
 
 
-def connect(path: Path, stack: ExitStack) -> sqlite3.Connection:
-    """For writing, in this release's format."""
+def connect(path: Path, stack: ExitStack, features: FeatureTables | None = None) -> sqlite3.Connection:
+    """For writing, in this release's format. Without `features`, their tables are left as they are."""
     with explained(path):
         if not path.exists():
             _create(path)
         connection = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
         version = schema.require_ours(connection)
+        if features is not None:
+            schema.require_known_features(connection, features)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         schema.migrate(connection, version)
+        if features is not None:
+            schema.migrate_features(connection, features)
     return connection
 
 
@@ -113,11 +124,11 @@ def copy_database(source: Path, target: Path, is_live: bool = False) -> None:
         copy_into(draft, source, is_live, shown_as=target)
 
 
-def copy_into(draft: Path, source: Path, is_live: bool, shown_as: Path) -> None:
+def copy_into(draft: Path, source: Path, is_live: bool, shown_as: Path, features: FeatureTables | None = None) -> None:
     """As it was at one moment, even if a daemon is writing to it. The files in a backup are left out."""
     if not source.is_file():
         raise StoreError(f"{source}: there is no such file")
-    _refuse_if_newer(source)
+    _refuse_if_newer(source, features)
     _refuse_if_damaged(source, is_live)
     try:
         draft.touch(mode=0o600)
@@ -126,6 +137,8 @@ def copy_into(draft: Path, source: Path, is_live: bool, shown_as: Path) -> None:
     with explained(source), closing(open_to_read(source)) as original, closing(sqlite3.connect(draft)) as copy:
         if not schema.require_ours(original):
             raise sqlite3.DatabaseError("not a Haizea database")
+        if features is not None:
+            schema.require_known_features(original, features)
         if schema.has_table(original, schema.FILES):
             _copy_tables(original, copy)
         else:

@@ -1,10 +1,12 @@
-"""Whose leases and events a query is to find."""
+"""Who sees which leases and events, in memory and in a query."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from haizead.model.lease import Lease
+from haizead.model.request import Request
+from haizead.model.roles import Role
 
 OWN_OR_SEATED = """
     SELECT id FROM leases WHERE caller IN (SELECT value FROM json_each(?))
@@ -13,22 +15,28 @@ OWN_OR_SEATED = """
 _AMONG = "project IN (SELECT value FROM json_each(?))"
 
 
+def may_see(request: Request, role: Role, user_ids: Collection[str]) -> bool:
+    """The rule of who sees a lease: all in its project, but a student only if they own it or have a seat in it."""
+    if role != Role.STUDENT:
+        return role != Role.NONE
+    return any(key == request.user or key in (request.seats or ()) for key in user_ids)
+
+
 class Audience(NamedTuple):
-    projects: Collection[str]  # all of whose leases
-    user_ids: Collection[str] = ()
-    classes: Collection[str] = ()  # the projects in which only those that the user owns, or has a seat in
+    roles: Mapping[str, Role]  # by project
+    user_ids: Collection[str]
 
     def sees(self, lease: Lease) -> bool:
-        request = lease.request
-        is_theirs = any(key == request.user or key in (request.seats or ()) for key in self.user_ids)
-        return request.project in self.projects or (is_theirs and request.project in self.classes)
+        return may_see(lease.request, self.roles.get(lease.request.project, Role.NONE), self.user_ids)
 
     def condition(self, lease_column: str, for_classes: str = "1") -> tuple[str, list[object]]:
-        """In SQL, with its values."""
-        values: list[object] = [json.dumps(list(self.projects))]
-        if not self.classes:
-            return _AMONG, values
+        """The same rule in SQL, with its values."""
+        projects = [project for project, role in self.roles.items() if role > Role.STUDENT]
+        classes = [project for project, role in self.roles.items() if role == Role.STUDENT]
+        if not classes:
+            return _AMONG, [json.dumps(projects)]
         in_a_class = f"{lease_column} IN ({OWN_OR_SEATED}) AND {_AMONG} AND {for_classes}"
         ids = json.dumps(list(self.user_ids))
-        in_classes = [ids, ids, json.dumps(list(self.classes))]
-        return (f"({_AMONG} OR {in_a_class})", values + in_classes) if self.projects else (in_a_class, [*in_classes])
+        if not projects:
+            return in_a_class, [ids, ids, json.dumps(classes)]
+        return f"({_AMONG} OR {in_a_class})", [json.dumps(projects), ids, ids, json.dumps(classes)]

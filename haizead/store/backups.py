@@ -10,37 +10,30 @@ from typing import BinaryIO, NamedTuple
 
 from haizea.common.atomic_files import replacing
 from haizead.store import access, schema
-from haizead.store.revocations import Revocations
+from haizead.store.tables import DRAFT, FeatureTables, files_of
 
-HOST_SIZES, IMAGES, SSH = "hosts.json", "images", ".ssh"  # in the state directory
-IMAGE_DRAFT = ".partial"
+HOST_SIZES, SSH = "hosts.json", ".ssh"  # in the state directory
 PART_BYTES = 8 << 20
 
 
 class Contents(NamedTuple):
-    images: int
     disks: int
     missing: list[Path]  # files that belong in it, and could not be read
 
 
-def back_up(folder: Path, target: Path) -> Contents:
-    revocations = Revocations(folder).waiting()
+def back_up(folder: Path, target: Path, features: FeatureTables) -> Contents:
+    # They are read before the database, which may take them meanwhile.
+    waiting = [change for each in features.values() if each.waiting for change in each.waiting.read(folder)]
     with replacing(target) as draft:
-        access.copy_into(draft, folder / access.DATABASE_NAME, is_live=True, shown_as=target)
+        access.copy_into(draft, folder / access.DATABASE_NAME, is_live=True, shown_as=target, features=features)
         with access.explained(target), closing(sqlite3.connect(draft)) as copy, copy:
-            for revocation in revocations:
-                revocation.make(copy)
+            for change in waiting:
+                change(copy)
             copy.execute(f"CREATE TABLE {schema.FILES} (path TEXT NOT NULL, mode INTEGER NOT NULL, data BLOB NOT NULL)")
-            images = [folder / IMAGES / serial for serial in image_serials(copy)]
-            missing = [path for path in (*_host_files(folder), *images) if not _add(copy, folder, path)]
+            files = [folder / name for name in files_of(features, copy)]
+            missing = [path for path in (*_host_files(folder), *files) if not _add(copy, folder, path)]
             disks = copy.execute("SELECT count(*) FROM disks").fetchone()[0] if schema.has_table(copy, "disks") else 0
-            return Contents(len(images), disks, missing)
-
-
-def image_serials(connection: sqlite3.Connection) -> list[str]:
-    if not schema.has_table(connection, "images"):
-        return []
-    return [serial for (serial,) in connection.execute("SELECT serial FROM images")]
+            return Contents(disks, missing)
 
 
 def _host_files(folder: Path) -> list[Path]:
@@ -49,8 +42,7 @@ def _host_files(folder: Path) -> list[Path]:
 
 
 def _add(copy: sqlite3.Connection, folder: Path, path: Path) -> bool:
-    """An image has a draft's name for a moment at either end of its life."""
-    for candidate in (path, path.with_name(path.name + IMAGE_DRAFT), path):
+    for candidate in (path, path.with_name(path.name + DRAFT), path):
         if file := _opened(candidate, folder):
             with file:
                 name, mode = str(path.relative_to(folder)), os.fstat(file.fileno()).st_mode & 0o777

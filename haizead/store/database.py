@@ -22,11 +22,12 @@ from haizead.model.site import Site
 from haizead.store import access, stored_json
 from haizead.store.audience import OWN_OR_SEATED
 from haizead.store.events import Event, EventLog, append_events
-from haizead.store.former import FormerHolders
 from haizead.store.inventory import Inventory
 from haizead.store.lease_filter import LeaseFilter, has, stored_tags
+from haizead.store.project_things import last_parents, set_last_parents
 from haizead.store.records import Codec, decode_disks, encode_disks, request_in
 from haizead.store.stored_json import DamagedRecordError, reading
+from haizead.store.tables import FeatureTables
 
 PURGED_AT_ONCE = 2000
 
@@ -67,13 +68,13 @@ class Snapshot(NamedTuple):
 class Database:
     """What writes is called from one other thread. `usage` and `bookings` may be called from any."""
 
-    def __init__(self, folder: Path, site: Site) -> None:
+    def __init__(self, folder: Path, site: Site, features: FeatureTables | None = None) -> None:
         self.use_site(site)
         self.folder = folder
-        self._path = access.prepare(folder)
+        self._path = access.prepare(folder, features)
         with ExitStack() as stack:
             access.lock(folder, stack)
-            self._writer = access.connect(self._path, stack)
+            self._writer = access.connect(self._path, stack, features)
             self.reader = stack.enter_context(closing(sqlite3.connect(self._path)))
             self.close = stack.pop_all().close
         self.reader.create_function("has", -1, has)
@@ -139,12 +140,12 @@ class Database:
     def for_accounts(self, projects: Projects) -> Projects:
         """With those that have left. Any thread may call it."""
         with closing(sqlite3.connect(self._path)) as connection:
-            return projects.with_the_departed(FormerHolders(connection).last_parents())
+            return projects.with_the_departed(last_parents(connection))
 
     def note_parents(self, projects: Projects) -> None:
-        former, parents = FormerHolders(self._writer), {name: each.parent for name, each in projects.listed.items()}
+        parents = {name: each.parent for name, each in projects.listed.items()}
         with self.explaining_damage(), access.explained(self._path), self._writer:
-            former.set_last_parents(former.last_parents() | parents)
+            set_last_parents(self._writer, last_parents(self._writer) | parents)
 
     def snapshot(self, manager: Manager, leases: Collection[Lease], events: Sequence[Event] = ()) -> Snapshot:
         state = manager.stored_state

@@ -2,13 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from haizead.store import stored_json
-from haizead.store.accounts import Account, Accounts
-from haizead.store.former import FormerHolders
-from haizead.store.tokens import scope_of, stored_scope
 
 ROWS_AT_ONCE = 2000
 _PAGED = {
@@ -16,10 +13,21 @@ _PAGED = {
         json_valid(record), json_replace(record, '$.request.project', :new, '$.original.project', :new), record)""",
     "events": "project = :new",
 }
-_WITH_A_PROJECT = """
+_WITH_A_COLUMN = """
     SELECT tables.name FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
-    WHERE tables.type = 'table' AND columns.name = 'project'
+    WHERE tables.type = 'table' AND columns.name = ?
 """
+_UNIQUE_IN_A_PROJECT = """
+    SELECT DISTINCT tables.name
+    FROM sqlite_master AS tables, pragma_index_list(tables.name) AS indexes, pragma_index_info(indexes.name) AS columns
+    WHERE tables.type = 'table' AND indexes."unique" AND columns.name = 'project'
+"""
+_MOVE_ROWS = 'UPDATE "{}" SET project = :new WHERE project = :old'
+_MOVE_RECORDS = """
+    UPDATE "{}" SET record = json_replace(record, '$.project', :new)
+    WHERE iif(json_valid(record), json_extract(record, '$.project'), NULL) = :old
+"""
+_LAST_PARENTS = "last_parents"
 
 T = TypeVar("T")
 
@@ -37,30 +45,40 @@ def move_history(connection: sqlite3.Connection, old: str, new: str) -> Iterator
             yield True
 
 
-def move_the_rest(connection: sqlite3.Connection, old: str, new: str) -> list[Account]:
-    """Within the caller's transaction. Returns the accounts that have changed."""
-    names = {"old": old, "new": new}
-    for (table,) in connection.execute(_WITH_A_PROJECT).fetchall():
-        if table not in _PAGED:
-            connection.execute(f"UPDATE {table} SET project = :new WHERE project = :old", names)
-    for table in ("disks", "images"):
-        change = "record = json_replace(record, '$.project', :new)"
-        connection.execute(f"UPDATE {table} SET {change} WHERE json_extract(record, '$.project') = :old", names)
-    for table in ("tokens", "keys"):
-        for (text,) in connection.execute(f"SELECT DISTINCT scope FROM {table} WHERE scope IS NOT NULL").fetchall():
-            if old in (scope := scope_of(text) or ()):
-                row = stored_scope(_in_list(scope, old, new)), text
-                connection.execute(f"UPDATE {table} SET scope = ? WHERE scope = ?", row)
+def move_the_rest(connection: sqlite3.Connection, old: str, new: str) -> None:
+    """Within the caller's transaction."""
+    for column, query in ("project", _MOVE_ROWS), ("record", _MOVE_RECORDS):
+        for (table,) in connection.execute(_WITH_A_COLUMN, [column]).fetchall():
+            if table not in _PAGED:
+                connection.execute(query.format(table), {"old": old, "new": new})
     for (text,) in connection.execute("SELECT value FROM meta WHERE key = 'past_use'").fetchall():
         past_use = with_key_moved(stored_json.decode_meta("past_use", text, dict[str, object]), old, new)
         connection.execute("UPDATE meta SET value = ? WHERE key = 'past_use'", [json.dumps(past_use)])
-    former = FormerHolders(connection)
-    parents = with_key_moved(former.last_parents(), old, new)
-    former.set_last_parents({project: new if parent == old else parent for project, parent in parents.items()})
-    accounts = Accounts(connection)
-    changed = [moved for each in accounts.all().values() if (moved := _in_account(each, old, new)) != each]
-    accounts.put(changed)
-    return changed
+    parents = with_key_moved(last_parents(connection), old, new)
+    set_last_parents(connection, {project: new if parent == old else parent for project, parent in parents.items()})
+
+
+def table_with_a_clash(connection: sqlite3.Connection, old: str, new: str) -> str | None:
+    """One in which the two have rows that cannot both be one project's. Nothing changes."""
+    for (table,) in connection.execute(_UNIQUE_IN_A_PROJECT).fetchall():
+        try:
+            connection.execute(_MOVE_ROWS.format(table), {"old": old, "new": new})
+        except sqlite3.IntegrityError:
+            return str(table)
+        finally:
+            connection.rollback()
+    return None
+
+
+def last_parents(connection: sqlite3.Connection) -> dict[str, str]:
+    """Of each project, when the configuration last had it."""
+    rows = connection.execute("SELECT value FROM meta WHERE key = ?", [_LAST_PARENTS]).fetchall()
+    return stored_json.decode_meta(_LAST_PARENTS, rows[0][0], dict[str, str]) if rows else {}
+
+
+def set_last_parents(connection: sqlite3.Connection, parents: Mapping[str, str | None]) -> None:
+    text = json.dumps({project: parent for project, parent in parents.items() if parent})
+    connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [_LAST_PARENTS, text])
 
 
 def in_lease_record(text: str, old: str, new: str) -> str:
@@ -77,24 +95,3 @@ def with_key_moved(by_project: Mapping[str, T], old: str, new: str) -> dict[str,
     """If it has both, the entry of `new` stays."""
     moved = {new: by_project[old]} if old in by_project else {}
     return moved | {project: value for project, value in by_project.items() if project != old}
-
-
-def _in_list(projects: Sequence[str], old: str, new: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(new if project == old else project for project in projects))
-
-
-def _in_account(account: Account, old: str, new: str) -> Account:
-    """What has been decided about the user under the new name stays as it is."""
-    if new in account.roles or new in account.removed_from:
-        account = account._replace(
-            roles={project: role for project, role in account.roles.items() if project != old},
-            removed_from=tuple(project for project in account.removed_from if project != old),
-            unconfirmed=tuple(project for project in account.unconfirmed if project != old),
-        )
-    return account._replace(
-        roles=with_key_moved(account.roles, old, new) if old in account.roles else account.roles,
-        addresses=with_key_moved(account.addresses, old, new),
-        project_mail=with_key_moved(account.project_mail, old, new),
-        removed_from=_in_list(account.removed_from, old, new),
-        unconfirmed=_in_list(account.unconfirmed, old, new),
-    )

@@ -1,14 +1,13 @@
 """Puts a backup in the place of a state directory's database.
 
-Nothing tells what happened after the backup. So every id moves past those that may have been given out since, and all
-that lets someone in is held back, as it may have been taken away since.
+Nothing tells what happened after the backup. So every id moves past those that may have been given out since.
 """
 
 import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from itertools import groupby
@@ -19,29 +18,26 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from haizea.common.atomic_files import replacing
-from haizead.store import access, revocations, schema
-from haizead.store.accounts import Account, Accounts
-from haizead.store.backups import IMAGES, image_serials
+from haizead.store import access, schema
 from haizead.store.damage import damage_to
 from haizead.store.records import meta_values
 from haizead.store.stored_json import DamagedRecordError, decode_meta
+from haizead.store.tables import FeatureTables, files_of
 
 LAST_ID = 2_000_000_000  # XML-RPC's integers end at 2,147,483,647
 HALFWAY_S = 4e8  # the age of a backup that would skip half of the ids that are left
 _COUNTED_IN_META = "next_id", "next_window"
-_COUNTED_BY_SQLITE = "events", "tokens", "outbox"
-_FOLLOWERS = "hook", "mail"  # the keys of the last events that they have had
+_COUNTED_BY_SQLITE = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '% AUTOINCREMENT%'"
 
 
 class Outcome(NamedTuple):
     next_lease: int
-    revoked: int  # tokens and feeds
-    brought_back: list[Account]  # with roles that the configuration does not give
-    missing_images: list[Path]
+    notes: list[str]  # for the operator, from the features
+    missing: dict[Path, str]  # files, with what each is
     set_aside: Path | None  # the folder with the database that was there
 
 
-def restore(backup: Path, folder: Path, keep_tokens: bool) -> Outcome:
+def restore(backup: Path, folder: Path, features: FeatureTables, keep_tokens: bool) -> Outcome:
     if folder.exists() and not folder.is_dir():
         raise access.StoreError(f"{folder}: the place for the state must be a directory")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -50,20 +46,21 @@ def restore(backup: Path, folder: Path, keep_tokens: bool) -> Outcome:
         access.lock(folder, stack)
         _give_to_owner(folder / "lock", folder)
         draft = stack.enter_context(replacing(database))
-        access.copy_into(draft, backup, is_live=False, shown_as=database)
+        access.copy_into(draft, backup, is_live=False, shown_as=database, features=features)
         try:
             with access.explained(backup), closing(sqlite3.connect(draft)) as copy:
                 schema.migrate(copy, schema.require_ours(copy))
+                schema.migrate_features(copy, features)
                 with copy:
-                    next_lease = _skip_ids(copy, _last_ids_in(database))
-                    revoked, brought_back = _hold_back(copy, keep_tokens)
-                images = [folder / IMAGES / serial for serial in image_serials(copy)]
+                    next_lease = _skip_ids(copy, _last_ids_in(database), features)
+                    notes = _let_features_mend(copy, features, keep_tokens)
+                files = files_of(features, copy)
         except DamagedRecordError as error:
             raise access.StoreError(f"{backup}: {error}") from None
-        _unpack(backup, folder)
+        _unpack(backup, folder, files)
         _give_to_owner(draft, folder)
-        missing = [path for path in images if not path.exists()]
-        return Outcome(next_lease, revoked, brought_back, missing, _set_aside(folder))
+        missing = {folder / name: what for name, what in files.items() if not (folder / name).exists()}
+        return Outcome(next_lease, notes, missing, _set_aside(folder, features))
 
 
 def id_after(last: int, age_s: float) -> int:
@@ -75,7 +72,7 @@ def id_after(last: int, age_s: float) -> int:
     return last + ceil(max(0, LAST_ID - last) * sqrt(age_s) / (sqrt(age_s) + sqrt(HALFWAY_S)))
 
 
-def _skip_ids(copy: sqlite3.Connection, known: dict[str, int]) -> int:
+def _skip_ids(copy: sqlite3.Connection, known: dict[str, int], features: FeatureTables) -> int:
     """Returns the id of the next lease."""
     texts = dict(copy.execute("SELECT key, value FROM meta"))
     meta = meta_values(texts)
@@ -88,12 +85,12 @@ def _skip_ids(copy: sqlite3.Connection, known: dict[str, int]) -> int:
     last = _last_ids(copy)
     ids = {key: max(id_after(last[key], age_s), known.get(key, 0)) for key in last}
     values = {key: ids[key] + 1 for key in _COUNTED_IN_META}
-    values |= {key: ids["events"] for key in _FOLLOWERS if meta.get(key) is not None}  # they have had all, and more
+    bookmarks = [key for tables in features.values() for key in tables.bookmarks if meta.get(key) is not None]
+    values |= dict.fromkeys(bookmarks, ids["events"])  # those followers have had all, and more
     copy.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", [(key, json.dumps(n)) for key, n in values.items()])
-    for table in _COUNTED_BY_SQLITE:
+    for table in ids.keys() - _COUNTED_IN_META:
         copy.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table])
         copy.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table, ids[table]])
-    copy.execute("DELETE FROM outbox")  # it has been sent since
     copy.execute("DELETE FROM meta WHERE key = ?", [access.BACKED_UP])
     return values["next_id"]
 
@@ -102,7 +99,7 @@ def _last_ids(connection: sqlite3.Connection) -> dict[str, int]:
     meta = dict(connection.execute("SELECT key, value FROM meta WHERE key IN (?, ?)", _COUNTED_IN_META))
     sequences = dict(connection.execute("SELECT name, seq FROM sqlite_sequence"))
     last = {key: decode_meta(key, meta.get(key, "1"), int) - 1 for key in _COUNTED_IN_META}
-    return last | {table: int(sequences.get(table, 0)) for table in _COUNTED_BY_SQLITE}
+    return last | {table: int(sequences.get(table, 0)) for (table,) in connection.execute(_COUNTED_BY_SQLITE)}
 
 
 def _last_ids_in(database: Path) -> dict[str, int]:
@@ -114,18 +111,16 @@ def _last_ids_in(database: Path) -> dict[str, int]:
     return {}
 
 
-def _hold_back(copy: sqlite3.Connection, keep_tokens: bool) -> tuple[int, list[Account]]:
-    accounts = Accounts(copy)
-    brought_back = [account for _, account in sorted(accounts.all().items()) if account.roles]
-    if keep_tokens:
-        return 0, brought_back
-    accounts.put(account._replace(unconfirmed=tuple(account.roles)) for account in brought_back)
-    copy.execute("DELETE FROM keys")
-    return copy.execute("DELETE FROM tokens").rowcount, brought_back
+def _let_features_mend(copy: sqlite3.Connection, features: FeatureTables, keep_tokens: bool) -> list[str]:
+    notes = []
+    for tables in features.values():
+        if tables.after_restore:
+            notes += tables.after_restore(copy, keep_tokens)
+    return notes
 
 
-def _unpack(backup: Path, folder: Path) -> None:
-    """An image never changes, so the backup's replaces one that may be damaged. Any other that is there is newer."""
+def _unpack(backup: Path, folder: Path, unchanging: Collection[Path]) -> None:
+    """A file that never changes replaces the one that is there, which may be damaged. Any other there is newer."""
     with access.explained(backup), closing(access.open_to_read(backup)) as source:
         if not schema.has_table(source, schema.FILES):
             return
@@ -133,7 +128,7 @@ def _unpack(backup: Path, folder: Path) -> None:
         for (name, mode), parts in groupby(rows, key=itemgetter(0, 1)):
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise access.StoreError(f"{backup}: is damaged: it has a file outside the state directory")
-            if Path(name).is_relative_to(IMAGES) or not (folder / name).exists():
+            if Path(name) in unchanging or not (folder / name).exists():
                 _write(folder, Path(name), mode, (data for _, _, data in parts))
 
 
@@ -149,14 +144,16 @@ def _write(folder: Path, name: Path, mode: int, parts: Iterable[bytes]) -> None:
         _give_to_owner(draft, folder)
 
 
-def _set_aside(folder: Path) -> Path | None:
+def _set_aside(folder: Path, features: FeatureTables) -> Path | None:
     """Nothing of the old database is deleted."""
+    waiting = [folder / each.waiting.file_name for each in features.values() if each.waiting]
     if not (old := sorted(folder.glob(f"{access.DATABASE_NAME}*"))):
-        (folder / revocations.FILE_NAME).unlink(missing_ok=True)
+        for path in waiting:
+            path.unlink(missing_ok=True)
         return None
     aside = Path(mkdtemp(prefix=f"replaced-{datetime.now().astimezone():%Y-%m-%d}-", dir=folder))
     _give_to_owner(aside, folder)
-    for path in (*old, *folder.glob(revocations.FILE_NAME)):
+    for path in (*old, *filter(Path.exists, waiting)):
         path.rename(aside / path.name)
     return aside
 

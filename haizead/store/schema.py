@@ -1,9 +1,17 @@
-"""The database's tables. `PRAGMA user_version` is the number of migrations that it has been through."""
+"""The database's tables. `PRAGMA user_version` is the number of these migrations that it has been through.
+
+Each feature has migrations of its own, which run after these, and are counted in the table `meta`. The features'
+first tables are made here, but any change to those is the feature's.
+"""
 
 import sqlite3
 
+from haizead.store.stored_json import DamagedRecordError, decode_meta
+from haizead.store.tables import FeatureTables
+
 APPLICATION_ID = int.from_bytes(b"Haiz")
 FILES = "files"  # a table that only a backup has
+_VERSION_OF = "version of "  # and a feature's name make a key in `meta`
 
 # Only ever append: a released script must stay as it is, for the databases that have not had it yet.
 MIGRATIONS = [
@@ -139,6 +147,10 @@ MIGRATIONS = [
 ]
 
 
+class NewerError(sqlite3.DatabaseError):
+    """A later release has changed the tables."""
+
+
 def require_ours(connection: sqlite3.Connection) -> int:
     """Returns the version, and raises DatabaseError for a database that must be left alone."""
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -155,9 +167,36 @@ def has_table(connection: sqlite3.Connection, name: str) -> bool:
 
 def require_known(version: int) -> None:
     if version > len(MIGRATIONS):
-        raise sqlite3.DatabaseError(f"written by a newer Haizea (format {version}; this one reads {len(MIGRATIONS)})")
+        raise NewerError(f"written by a newer Haizea (format {version}; this one reads {len(MIGRATIONS)})")
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
         connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+
+
+def require_known_features(connection: sqlite3.Connection, features: FeatureTables) -> None:
+    for name, version in _feature_versions(connection).items():
+        known = len(features[name].migrations) if name in features else 0
+        if version > known:
+            raise NewerError(f"written by a newer Haizea (format {version} of {name}; this one reads {known})")
+
+
+def migrate_features(connection: sqlite3.Connection, features: FeatureTables) -> None:
+    versions = _feature_versions(connection)
+    for name, tables in features.items():
+        version = versions.get(name, 0)
+        for number, script in enumerate(tables.migrations[version:], version + 1):
+            with connection:
+                connection.executescript(f"BEGIN; {script}")
+                connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [_VERSION_OF + name, number])
+
+
+def _feature_versions(connection: sqlite3.Connection) -> dict[str, int]:
+    if not has_table(connection, "meta"):
+        return {}
+    rows = connection.execute("SELECT key, value FROM meta WHERE key GLOB ?", [f"{_VERSION_OF}*"]).fetchall()
+    try:
+        return {key.removeprefix(_VERSION_OF): decode_meta(key, text, int) for key, text in rows}
+    except DamagedRecordError as error:
+        raise sqlite3.DatabaseError(error.message) from None

@@ -6,8 +6,8 @@ import gzip
 
 import pytest
 
+from haizead.features.users.rosters.reading import read_roster
 from haizead.formats.errors import InputError
-from haizead.formats.rosters.reading import read_roster
 from tests.support.spreadsheets import with_first_sheet_edited, workbook
 
 ADA, BEN, CY = (f"{name}@example.org" for name in ("ada", "ben", "cy"))

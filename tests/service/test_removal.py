@@ -10,8 +10,8 @@ import pytest
 
 from haizea import Client, Fault
 from haizead.features.seats.leavers import Leavers
+from haizead.features.users.stored.revocations import ROOM, Revocation, Revocations
 from haizead.formats.values import iso_time
-from haizead.store.revocations import ROOM, Revocation, Revocations
 from tests.service.test_identities import KEY
 from tests.support.in_process_daemon import PROJECTS, USERS
 from tests.support.processes import run

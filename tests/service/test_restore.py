@@ -11,6 +11,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from haizead.cli.main import main
+from haizead.features import feature_tables
 from haizead.features.users import interface as users
 from haizead.store import backups, restoring
 from haizead.store.restoring import id_after
@@ -120,7 +121,9 @@ async def test_restores_within_a_second_of_the_backup_skip_ever_further(site, mo
     ids = []
     for age in (0.2, 0.3):
         monkeypatch.setattr(restoring, "time", SimpleNamespace(time=lambda age=age: int(backed_up) + age))
-        ids.append(restoring.restore(site.backup, tmp_path / f"after {age}", keep_tokens=False).next_lease)
+        ids.append(
+            restoring.restore(site.backup, tmp_path / f"after {age}", feature_tables(), keep_tokens=False).next_lease
+        )
     assert ids[1] > ids[0] + 1000
 
 

@@ -12,8 +12,8 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.threads import deferToThread
 from wsproto import ConnectionType, WSConnection, events
 
+from haizead.features.users.stored.tokens import Tokens
 from haizead.store import access
-from haizead.store.tokens import Tokens
 from tests.support.in_process_daemon import PROJECTS, USERS, WEBSOCKET, eventually
 from tests.support.processes import BIN, make_certificate
 

@@ -10,7 +10,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred
 
 from haizead.feature import LOGINS
-from haizead.store.tokens import Tokens
+from haizead.features.users.stored.tokens import Tokens
 from tests.support.in_process_daemon import PROJECTS, USERS, eventually
 from tests.support.keys import public_key
 from tests.support.spreadsheets import workbook

@@ -8,10 +8,10 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from haizea import Fault
+from haizead.features.users.stored.tokens import Tokens
 from haizead.model.roles import Role
 from haizead.runtime.caller import Caller, Connection
 from haizead.store import access
-from haizead.store.tokens import Tokens
 from tests.support.in_process_daemon import call, eventually
 
 USERS = {name: {} for name in "abcde"} | {"boss": {"admin": True}}

@@ -7,6 +7,7 @@ from twisted.internet.task import Clock
 
 from haizead.drivers.simulated.driver import SimulatedDriver
 from haizead.feature import DISK_LEDGER
+from haizead.features import feature_tables
 from haizead.features.users.interface import USERS
 from haizead.runtime.caller import ANYONE
 from haizead.service.assembly import Assembly
@@ -25,7 +26,7 @@ class FakeClockDaemon(SimulatedDriver):
         config = config_of(hosts, **settings)
         super().__init__(self.clock, config.simulated_hosts())
         self.is_instant = True
-        self.database = Database(folder, config.site())
+        self.database = Database(folder, config.site(), feature_tables())
         self.database.set_meta("config", config.for_simulations())
         self.settings = config.settings(in_daemon=True)
         config.catalogue = lambda: dict(catalogue)

@@ -13,9 +13,9 @@ from twisted.internet.threads import deferToThread
 
 from haizea import Client, Fault
 from haizead.config.files import load_config
+from haizead.features.users.stored.tokens import Tokens
 from haizead.service.daemon import Daemon
 from haizead.store import access
-from haizead.store.tokens import Tokens
 from tests.support.processes import run
 from tests.support.scenarios import identical_hosts
 

@@ -9,7 +9,11 @@ def printable(text: str) -> str:
 
 
 def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    for line in table_lines(rows):
+        print(indent + line)
+
+
+def table_lines(rows: Iterable[Sequence[object]]) -> list[str]:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -13,9 +13,9 @@ from msgspec import to_builtins
 
 from haizead.contract.replies import RecordedLease, View
 from haizead.contract.viewer import LeaseViewer
+from haizead.features.calendar.room import Level, Room
 from haizead.formats import values
 from haizead.formats.bars import ON_THE_WAY, Bar, Layout, Stacks, Stay, bars_needed
-from haizead.formats.room import Level, Room
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.hostnames import HostNames

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from haizead.drivers.naming import DiskId
+from haizead.store.tables import Tables
 
 
 class DiskFile(NamedTuple):
@@ -30,3 +31,6 @@ class DiskFileRows:
         with self._connection:
             self._connection.executemany("DELETE FROM disk_files WHERE host = ? AND name = ?", changes)
             self._connection.executemany("INSERT INTO disk_files VALUES (?, ?, ?, ?, ?)", rows)
+
+
+TABLES = Tables()

@@ -1,15 +1,17 @@
 """The projects' own images: a row for each, and a file in the state directory."""
 
 import sqlite3
+from pathlib import Path
 from typing import NamedTuple
 
 from haizead.drivers.catalogue import MIB
 from haizead.model.request import SERIAL_MARK, Image
 from haizead.store.layout import Layout
+from haizead.store.schema import has_table
 from haizead.store.stored_json import reading
+from haizead.store.tables import Tables
 
 FOLDER = "images"  # in the state directory
-DRAFT = ".partial"
 
 
 class OwnImage(NamedTuple):
@@ -44,3 +46,12 @@ def put_image(entry: OwnImage, connection: sqlite3.Connection) -> None:
 def delete_image(serial: str, connection: sqlite3.Connection) -> None:
     with connection:
         connection.execute("DELETE FROM images WHERE serial = ?", [serial])
+
+
+def _files(connection: sqlite3.Connection) -> dict[Path, str]:
+    if not has_table(connection, "images"):
+        return {}
+    return {Path(FOLDER, serial): "the image" for (serial,) in connection.execute("SELECT serial FROM images")}
+
+
+TABLES = Tables(files=_files)

@@ -4,6 +4,7 @@ import sqlite3
 import zlib
 
 from haizead.drivers.naming import VmId
+from haizead.store.tables import Tables
 
 
 class Consoles:
@@ -20,3 +21,6 @@ class Consoles:
             self._connection.execute("DELETE FROM consoles WHERE expires <= ?", [now])
             row = *vm, expires, zlib.compress(text.encode())
             self._connection.execute("INSERT OR REPLACE INTO consoles VALUES (?, ?, ?, ?)", row)
+
+
+TABLES = Tables()

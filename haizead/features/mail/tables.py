@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from haizead.store.tables import Tables
+
 BOOKMARK = "mail"  # the id of the last event that mail has been written for
 MOST_MESSAGES = 200_000  # past which the oldest are dropped
 
@@ -65,3 +67,12 @@ def _row(message: Message) -> tuple[object, ...]:
     """Half a surrogate pair in one message would have SQLite refuse all that are added with it."""
     texts = (text.encode(errors="replace").decode() for text in (message.address, message.subject, message.body))
     return *texts, message.written, message.expires, message.written
+
+
+def _empty_outbox(store: sqlite3.Connection, _keep_tokens: bool) -> list[str]:
+    """Its messages have been sent since the backup."""
+    store.execute("DELETE FROM outbox")
+    return []
+
+
+TABLES = Tables(bookmarks=[BOOKMARK], after_restore=_empty_outbox)

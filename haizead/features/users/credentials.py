@@ -7,6 +7,9 @@ from haizead.contract.calls import ById, NoFields
 from haizead.features.users import shapes
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.interface import FEED_PATH
+from haizead.features.users.stored.accounts import Accounts, Key
+from haizead.features.users.stored.revocations import Revocation
+from haizead.features.users.stored.tokens import Token, Tokens
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted
@@ -14,9 +17,6 @@ from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.event_waiters import EventWaiters
 from haizead.runtime.method import method
-from haizead.store.accounts import Accounts, Key
-from haizead.store.revocations import Revocation
-from haizead.store.tokens import Token, Tokens
 
 MOST_TOKENS, MOST_KEYS = 100, 20
 

@@ -4,12 +4,12 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 
 from haizead.config.users import User, roles_of_user
+from haizead.features.users.stored.accounts import Account
+from haizead.features.users.stored.former import Former
+from haizead.features.users.stored.revocations import Revocation
 from haizead.model.identities import new_id
 from haizead.model.projects import Projects
 from haizead.runtime.caller import login_name
-from haizead.store.accounts import Account
-from haizead.store.former import Former
-from haizead.store.revocations import Revocation
 
 
 def reserved_names() -> set[str]:

@@ -13,18 +13,18 @@ from twisted.internet.defer import DeferredLock
 from haizea.common.faults import Fault, FaultCode
 from haizead.config.users import User, roles_of_user
 from haizead.features.users import departures
+from haizead.features.users.stored.accounts import Account, Accounts, Key
+from haizead.features.users.stored.former import PRESENT_PROJECTS, Former, FormerHolders
+from haizead.features.users.stored.revocations import Revocation, Revocations
+from haizead.features.users.stored.tokens import Token, Tokens
 from haizead.formats.errors import InputError
 from haizead.formats.people import MAIL_TOPICS
 from haizead.formats.validation import quoted
 from haizead.model.identities import name_of
 from haizead.model.projects import Projects
-from haizead.model.roles import Role
+from haizead.model.roles import Role, Scope
 from haizead.runtime.caller import Caller
 from haizead.runtime.storage import Storage
-from haizead.store.accounts import Account, Accounts, Key
-from haizead.store.former import PRESENT_PROJECTS, Former, FormerHolders
-from haizead.store.revocations import Revocation, Revocations
-from haizead.store.tokens import Scope, Token, Tokens
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -19,12 +19,12 @@ from haizead.features.users.interface import USER_HOOKS, USERS, UserHooks
 from haizead.features.users.logins import UserLogins
 from haizead.features.users.methods import UserApi
 from haizead.features.users.sign_in import SignIn
+from haizead.features.users.stored.revocations import Revocations
 from haizead.features.users.trusted_proxy import TrustedProxy, proxy_of
 from haizead.formats.errors import InputError
 from haizead.model.site import Site
 from haizead.runtime.caller import ANYONE
 from haizead.store.events import Event
-from haizead.store.revocations import Revocations
 
 
 class UsersFeature(Feature):

@@ -7,13 +7,13 @@ from haizead.contract.calls import NoFields
 from haizead.features.users import shapes
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
+from haizead.features.users.stored.former import Former
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.method import method
-from haizead.store.former import Former
 
 IDS_NAMED = 5
 

@@ -8,14 +8,15 @@ from functools import partial
 from haizea.common.faults import Fault, FaultCode
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.interface import UserHooks
+from haizead.features.users.stored.accounts import Account, Accounts
+from haizead.features.users.stored.former import Former, FormerHolders
+from haizead.features.users.stored.project_names import move_rights
 from haizead.formats.errors import InputError, in_one_line
 from haizead.runtime.background_planning import BackgroundPlanner
 from haizead.runtime.caller import DAEMON, Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.snapshot import Snapshot
 from haizead.store import project_things
-from haizead.store.accounts import Account, Accounts
-from haizead.store.former import Former, FormerHolders
 
 _SET_ASIDE = "Project %r is a new one. What the earlier one had is now that of %s; 'haizea former' can hand it back"
 
@@ -59,7 +60,7 @@ class Handovers:
                 return
             if self._users.is_gone(former.name):
                 raise Fault(FaultCode.CONFLICT, f"there is no project {former.name}; put it in the configuration first")
-            self._require_no_clash(current)
+            await self._require_no_clash(current)
             try:
                 await self._move_project(current, caller, is_handed_back=True)
             except InputError as error:
@@ -83,7 +84,7 @@ class Handovers:
             await users.write(work)
             users.remember([account], handed_back=[former.id])
 
-    def _require_no_clash(self, former: Former) -> None:
+    async def _require_no_clash(self, former: Former) -> None:
         def disks_of(project: str) -> set[str]:
             return {each.name for each in self._engine.manager.kept_disks.by_key.values() if each.project == project}
 
@@ -91,6 +92,9 @@ class Handovers:
             if both := sorted(names_in(former.name) & names_in(former.id)):
                 trouble = f"{former.id} and {former.name} each have {kind} named {both[0]}"
                 raise Fault(FaultCode.CONFLICT, f"{trouble}; remove one of the two first")
+        if table := await self._users.write(partial(project_things.table_with_a_clash, old=former.id, new=former.name)):
+            trouble = f"{former.id} and {former.name} have {table} that clash"
+            raise Fault(FaultCode.CONFLICT, f"{trouble}; remove those of one of the two first")
 
     async def _move_project(self, former: Former, caller: Caller, is_handed_back: bool) -> None:
         """The manager goes first, as it would store its leases under the old name again."""
@@ -126,7 +130,9 @@ def _conclude(store: sqlite3.Connection, former: Former, is_handed_back: bool) -
         FormerHolders(store).delete([former.id])
     else:
         FormerHolders(store).put([former._replace(is_set_aside=True)])
-    return project_things.move_the_rest(store, *_from_and_to(former, is_handed_back))
+    old, new = _from_and_to(former, is_handed_back)
+    project_things.move_the_rest(store, old, new)
+    return move_rights(store, old, new)
 
 
 def _with_project_moved(old: str, new: str, snapshot: Snapshot) -> Snapshot:

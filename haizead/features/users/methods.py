@@ -15,19 +15,19 @@ from haizead.features.users.departures import reserved_names
 from haizead.features.users.directory import UserDirectory
 from haizead.features.users.handovers import Handovers
 from haizead.features.users.interface import UserHooks
+from haizead.features.users.rosters.reading import Roster, read_roster
+from haizead.features.users.stored.accounts import Account
+from haizead.features.users.stored.tokens import Token
 from haizead.formats import people
 from haizead.formats.errors import InputError
-from haizead.formats.rosters.reading import Roster, read_roster
 from haizead.formats.validation import quoted
 from haizead.model.identities import new_id
-from haizead.model.roles import ROLE_WORDS, Role
+from haizead.model.roles import ROLE_WORDS, Role, Scope
 from haizead.runtime.caller import Caller
 from haizead.runtime.commands import Commands
 from haizead.runtime.event_waiters import EventWaiters
 from haizead.runtime.method import method
 from haizead.runtime.refusals import require_listed
-from haizead.store.accounts import Account
-from haizead.store.tokens import Scope, Token
 
 MOST_PROJECTS_AT_ONCE = 100
 NO_USERS = "this site has no users, so everyone is an admin; the operator lists the first one in the configuration"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from haizead.formats.rosters import words
+from haizead.features.users.rosters import words
 from haizead.formats.tables.columns import MOST_COLUMNS, is_column_number, normalized_name
 from haizead.formats.tables.grids import Grid, Record, one_sheet
 

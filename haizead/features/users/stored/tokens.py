@@ -4,11 +4,10 @@ import hashlib
 import json
 import secrets
 import sqlite3
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from haizead.model.roles import Scope
 from haizead.store import stored_json
-
-Scope: TypeAlias = tuple[str, ...] | None  # the only projects, with their children, that a token or a key is good for
 
 
 class Token(NamedTuple):

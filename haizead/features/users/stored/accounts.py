@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from haizead.model.roles import ROLE_WORDS, Role
+from haizead.features.users.stored.tokens import Token, Tokens, scope_of, stored_scope
+from haizead.model.roles import ROLE_WORDS, Role, Scope
 from haizead.store import stored_json
 from haizead.store.layout import Layout
-from haizead.store.tokens import Scope, Token, Tokens, scope_of, stored_scope
 
 
 class Account(NamedTuple):

@@ -8,12 +8,12 @@ from io import BytesIO
 from itertools import islice
 from typing import NamedTuple
 
+from haizead.features.users.rosters import words
+from haizead.features.users.rosters.header import find_header, is_address
+from haizead.features.users.rosters.layout import Layout
 from haizead.formats import people
 from haizead.formats.errors import InputError
 from haizead.formats.lines import read_errors
-from haizead.formats.rosters import words
-from haizead.formats.rosters.header import find_header, is_address
-from haizead.formats.rosters.layout import Layout
 from haizead.formats.tables.columns import normalized_name, require_readable
 from haizead.formats.tables.grids import Grid, Record, Source, grids_of, note_on_sheets
 from haizead.formats.validation import MOST_PROBLEMS, quoted

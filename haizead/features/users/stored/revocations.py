@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from haizead.store import accounts, former, stored_json
-from haizead.store.accounts import Account, Accounts
-from haizead.store.former import Former, FormerHolders
+from haizead.features.users.stored import accounts, former
+from haizead.features.users.stored.accounts import Account, Accounts
+from haizead.features.users.stored.former import Former, FormerHolders
+from haizead.store import stored_json
 from haizead.store.layout import Layout
 
 FILE_NAME = "revocations"

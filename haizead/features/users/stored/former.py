@@ -2,14 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from haizead.store import stored_json
 from haizead.store.layout import Layout
 
 PRESENT_PROJECTS = "projects"  # the key of those that the configuration had when it was last read
-_LAST_PARENTS = "last_parents"
 
 
 class Former(NamedTuple):
@@ -47,12 +46,3 @@ class FormerHolders:
     def set_present_projects(self, names: Iterable[str]) -> None:
         row = PRESENT_PROJECTS, json.dumps(sorted(names))
         self._connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
-
-    def last_parents(self) -> dict[str, str]:
-        """Of each project, when the configuration last had it."""
-        rows = self._connection.execute("SELECT value FROM meta WHERE key = ?", [_LAST_PARENTS]).fetchall()
-        return stored_json.decode_meta(_LAST_PARENTS, rows[0][0], dict[str, str]) if rows else {}
-
-    def set_last_parents(self, parents: Mapping[str, str | None]) -> None:
-        text = json.dumps({project: parent for project, parent in parents.items() if parent})
-        self._connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [_LAST_PARENTS, text])

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+from haizead.features.users.rosters import words
+from haizead.features.users.rosters.header import is_address
 from haizead.formats.errors import InputError
-from haizead.formats.rosters import words
-from haizead.formats.rosters.header import is_address
 from haizead.formats.tables.columns import MOST_COLUMNS, chosen_places, listed, normalized_name
 from haizead.formats.text import UNDECODED
 from haizead.formats.validation import quoted

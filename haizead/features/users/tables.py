@@ -1,0 +1,39 @@
+"""What a backup and a restore do about users. The tables' own code is in `stored`."""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+from haizea.common.terminal import table_lines
+from haizead.features.users.stored.accounts import Account, Accounts
+from haizead.features.users.stored.revocations import FILE_NAME, Revocations
+from haizead.formats.values import counted
+from haizead.store.tables import Tables, WaitingChanges
+
+
+def _revocations_in(folder: Path) -> list[Callable[[sqlite3.Connection], None]]:
+    return [revocation.make for revocation in Revocations(folder).waiting()]
+
+
+def _hold_back(store: sqlite3.Connection, keep_tokens: bool) -> list[str]:
+    """All that lets someone in may have been taken away since the backup."""
+    accounts, notes = Accounts(store), []
+    brought_back = [account for _, account in sorted(accounts.all().items()) if account.roles]
+    if keep_tokens:
+        advice = "These roles work again. Take away any that had been removed since, with 'haizea user remove':"
+    else:
+        advice = "These roles may have been removed since. Each works again once 'haizea user add' has confirmed it:"
+        accounts.put(account._replace(unconfirmed=tuple(account.roles)) for account in brought_back)
+        store.execute("DELETE FROM keys")
+        if revoked := store.execute("DELETE FROM tokens").rowcount:
+            notes.append(f"It had {counted(revoked, 'token')}, now revoked. 'haizead token add USER' makes new ones.")
+    if brought_back:
+        notes += [advice, *table_lines([("USER", "ROLES"), *((each.name, _roles(each)) for each in brought_back)])]
+    return notes
+
+
+def _roles(account: Account) -> str:
+    return ", ".join(f"{role.word} of {project}" for project, role in account.roles.items())
+
+
+TABLES = Tables(waiting=WaitingChanges(FILE_NAME, _revocations_in), after_restore=_hold_back)
