@@ -22,8 +22,8 @@ class Accounts:
         self.are_kept = self.are_kept or _has_terms(lease)
 
     def note_end(self, lease: Lease, time: int) -> None:
-        if lease.price is not None:
-            lease.annotate(charge=charge_of(lease, time, self._refund))
+        if lease.bill.price is not None:
+            lease.set_bill(charge=charge_of(lease, time, self._refund))
 
     def note_changes(self, leases: Iterable[Lease], first_start: int) -> bool:
         """Returns whether a budget now has more left for the queue."""
@@ -39,4 +39,4 @@ class Accounts:
 
 
 def _has_terms(lease: Lease) -> bool:
-    return lease.price is not None or lease.request.bid is not None
+    return lease.bill.price is not None or lease.request.bid is not None

@@ -7,12 +7,12 @@ from haizead.model.lease import Lease
 
 def charge_of(lease: Lease, now: int, refund: float) -> float:
     """If it were to end now, or as it did end. Time that the site failed to give is free."""
-    if lease.charge is not None:
-        return lease.charge
-    if lease.price is None:
+    if lease.bill.charge is not None:
+        return lease.bill.charge
+    if lease.bill.price is None:
         return 0
     if not refund and _is_in_its_only_run(lease):
-        return round(max(lease.price, lease.peak_price), 6)
+        return round(max(lease.bill.price, lease.bill.peak_price), 6)
     tries = [each for each in tries_of(lease) if each.fate != "site"]
     if not tries:
         return 0
@@ -21,28 +21,30 @@ def charge_of(lease: Lease, now: int, refund: float) -> float:
         return round(repeated, 6)
     kept = cost_so_far(lease, tries[-1], now) if tries[-1].fate == "kept" else 0
     held = repeated + max(kept, _cost_of_furthest_preempted(lease, tries))
-    booked = max(lease.peak_price, price_taken_up(lease)) - lease.surcharge - _for_time(lease) * _share_free(lease)
-    return round(lease.surcharge + held + max(0, booked - held) * (1 - refund), 6)
+    booked = (
+        max(lease.bill.peak_price, price_taken_up(lease)) - lease.bill.surcharge - _for_time(lease) * _share_free(lease)
+    )
+    return round(lease.bill.surcharge + held + max(0, booked - held) * (1 - refund), 6)
 
 
 def price_taken_up(lease: Lease) -> float:
     """With the tries that it has since begun again. Until it does, it may be cancelled at no further cost."""
     tries = [each for each in tries_of(lease) if each.fate != "site"]
-    return (lease.price or 0) + _cost_of_own_preemptions(lease, tries[:-1])
+    return (lease.bill.price or 0) + _cost_of_own_preemptions(lease, tries[:-1])
 
 
 def whole_price(lease: Lease) -> float:
     """With all that its own project has made it do again, or is about to."""
     if not any(run.for_own_project for run in lease.runs):
-        return lease.price or 0
-    return round((lease.price or 0) + _cost_of_own_preemptions(lease, tries_of(lease)) + further_cost_of(lease), 6)
+        return lease.bill.price or 0
+    return round((lease.bill.price or 0) + _cost_of_own_preemptions(lease, tries_of(lease)) + further_cost_of(lease), 6)
 
 
 def charge_if_finished(lease: Lease) -> float:
     """The most that it pays, unless its own project stops it once more."""
     tries = tries_of(lease)
-    furthest = max(lease.price or 0, lease.surcharge + _cost_of_furthest_preempted(lease, tries))
-    return max(lease.peak_price, furthest + _cost_of_own_preemptions(lease, tries))
+    furthest = max(lease.bill.price or 0, lease.bill.surcharge + _cost_of_furthest_preempted(lease, tries))
+    return max(lease.bill.peak_price, furthest + _cost_of_own_preemptions(lease, tries))
 
 
 def further_cost_of(lease: Lease) -> float:
@@ -68,12 +70,12 @@ def cost_so_far(lease: Lease, one_try: Try, now: int) -> float:
     past = min(1, _share_missed(lease) + _share_worked(lease, one_try, now))
     cost = _for_time(lease) * max(0, past - _share_free(lease))
     run_up = one_try.runs[0].run_up
-    return max(cost, run_up.cost) if run_up and not lease.excused else cost
+    return max(cost, run_up.cost) if run_up and not lease.bill.excused else cost
 
 
 def _is_in_its_only_run(lease: Lease) -> bool:
     """And the site has not let it down. Most leases are so, and need no reckoning of tries."""
-    if len(lease.runs) != 1 or lease.late_by or lease.excused or lease.state == "failed":
+    if len(lease.runs) != 1 or lease.late_by or lease.bill.excused or lease.state == "failed":
         return False
     return lease.runs[0].started is not None and not lease.runs[0].lost
 
@@ -88,7 +90,7 @@ def _cost_of_furthest_preempted(lease: Lease, tries: list[Try]) -> float:
 
 
 def _for_time(lease: Lease) -> float:
-    return (lease.price or 0) - lease.surcharge
+    return (lease.bill.price or 0) - lease.bill.surcharge
 
 
 def _share_missed(lease: Lease) -> float:
@@ -96,7 +98,7 @@ def _share_missed(lease: Lease) -> float:
 
 
 def _share_free(lease: Lease) -> float:
-    return max(_share_missed(lease), lease.excused / lease.work)
+    return max(_share_missed(lease), lease.bill.excused / lease.work)
 
 
 def _share_worked(lease: Lease, kept: Try, now: int) -> float:

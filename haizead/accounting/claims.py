@@ -62,7 +62,7 @@ def claim_of(lease: Lease, budget: Budget, start: int, refund: float) -> Claim:
     if not run or not is_to_be_stopped_by_own_project(lease):
         return Claim(whole, NOTHING, whole, late)
     if lease.traits.has_deadline:  # its stop may be put off, and its second try is promised
-        whole = whole.plus(Spending(cpu * lease.work, round((lease.price or 0) * UNITS[1])))
+        whole = whole.plus(Spending(cpu * lease.work, round((lease.bill.price or 0) * UNITS[1])))
         return Claim(whole, NOTHING, whole, late)
     again = Spending(cpu * (lease.work - lease.work_left + run.end - run.work_start), 0)
     return Claim(whole, again._replace(charges=round(further_cost_of(lease) * UNITS[1])), whole, late)

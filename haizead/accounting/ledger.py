@@ -16,11 +16,11 @@ class Ledger:
 
     def note_settled(self, lease: Lease) -> None:
         """What was missed is known only for leases that have a bid."""
-        bid, price = lease.request.bid, lease.price or 0
-        if lease.charge:
-            self._add({"revenue": lease.charge, "surcharge": 0 if lease.was_let_down else lease.surcharge})
+        bid, price = lease.request.bid, lease.bill.price or 0
+        if lease.bill.charge:
+            self._add({"revenue": lease.bill.charge, "surcharge": 0 if lease.was_let_down else lease.bill.surcharge})
         if lease.state == "done":
-            undercharge = 0 if bid is None or lease.price is None else bid - price
+            undercharge = 0 if bid is None or lease.bill.price is None else bid - price
             self._add({"welfare": bid or 0, "undercharging": undercharge})
         elif lease.state == "rejected":
             self._add({"refusals" if lease.outcome == "too dear" else "rejections": bid or 0})

@@ -47,7 +47,7 @@ class Prices:
         if not self.are_set:
             return None
         quote = self._quote(lease, harms)
-        agreed = lease.price if lease.outcome == "won" else None
+        agreed = lease.bill.price if lease.outcome == "won" else None
         price = max(self._policies.price(quote), agreed or 0.0)
         extra = quote.surcharge_hours
         if self._policies.has_flag("pricing", "lost_work"):
@@ -55,7 +55,7 @@ class Prices:
         # A price that is just the bid has had nothing added.
         surcharge = 0 if price == lease.request.bid else round(price * extra / (quote.hours + extra), 6)
         further_cost = self.further_cost_to(lease, [harm.lease for harm in harms]) if harms else 0
-        lease.annotate(price=price, surcharge=surcharge, further_cost=further_cost)
+        lease.set_bill(price=price, surcharge=surcharge, further_cost=further_cost)
         if before:
             _carry_over(lease, before)
         return quote
@@ -68,13 +68,19 @@ class Prices:
 
     def before_change(self, lease: Lease, now: int) -> Terms:
         """Notes what its tries have run up, so that no later price lowers that."""
-        if lease.price is None:
+        if lease.bill.price is None:
             return Terms(lease.request, 0, 0, 0, 0)
         for each in tries_of(lease):
             if each.fate != "site":
                 lease.note_run_up(each.runs[0], RunUp(each.seconds(now), cost_so_far(lease, each, now)))
         taken_up = price_taken_up(lease) if lease.has_started else 0
-        return Terms(lease.request, lease.price - lease.surcharge, lease.surcharge, lease.further_cost, taken_up)
+        return Terms(
+            lease.request,
+            lease.bill.price - lease.bill.surcharge,
+            lease.bill.surcharge,
+            lease.bill.further_cost,
+            taken_up,
+        )
 
     def _quote(self, lease: Lease, harms: Sequence[Harm]) -> Quote:
         victims = tuple(
@@ -102,23 +108,23 @@ class Prices:
 
 def _carry_over(lease: Lease, before: Terms) -> None:
     """What it owes for its victims is still owed, and a shorter lease costs no more."""
-    assert lease.price is not None
-    price = lease.price
+    assert lease.bill.price is not None
+    price = lease.bill.price
     if is_only_shorter(lease.request, before.request):
-        price = min(price, before.for_time + lease.surcharge)
-    peak = max(lease.peak_price, before.taken_up) + lease.surcharge
-    lease.annotate(
+        price = min(price, before.for_time + lease.bill.surcharge)
+    peak = max(lease.bill.peak_price, before.taken_up) + lease.bill.surcharge
+    lease.set_bill(
         price=round(price + before.surcharge, 6) if before.surcharge else price,
-        surcharge=round(lease.surcharge + before.surcharge, 6),
-        further_cost=round(lease.further_cost + before.further_cost, 6),
+        surcharge=round(lease.bill.surcharge + before.surcharge, 6),
+        further_cost=round(lease.bill.further_cost + before.further_cost, 6),
     )
     if before.taken_up:
-        lease.annotate(peak_price=peak if peak > price_taken_up(lease) else 0)
+        lease.set_bill(peak_price=peak if peak > price_taken_up(lease) else 0)
 
 
 def total_cost(leases: Sequence[Lease]) -> float:
     """What booking them adds to their project's bill."""
-    return round(sum((lease.price or 0) + lease.further_cost for lease in leases), 6)
+    return round(sum((lease.bill.price or 0) + lease.bill.further_cost for lease in leases), 6)
 
 
 def is_only_shorter(wanted: Request, old: Request) -> bool:
@@ -126,10 +132,10 @@ def is_only_shorter(wanted: Request, old: Request) -> bool:
 
 
 def why_above_bid(lease: Lease) -> str:
-    if lease.price is None or lease.request.bid is None or lease.price <= lease.request.bid:
+    if lease.bill.price is None or lease.request.bid is None or lease.bill.price <= lease.request.bid:
         return ""
-    part = f", of which {lease.surcharge:.10g} is for preempting other leases," if lease.surcharge else ""
-    return f"Its price of {lease.price:.10g}{part} is above its bid of {lease.request.bid:.10g}."
+    part = f", of which {lease.bill.surcharge:.10g} is for preempting other leases," if lease.bill.surcharge else ""
+    return f"Its price of {lease.bill.price:.10g}{part} is above its bid of {lease.request.bid:.10g}."
 
 
 def why_terms_cannot_improve(lease: Lease, wanted: Request) -> str:
@@ -140,7 +146,7 @@ def why_terms_cannot_improve(lease: Lease, wanted: Request) -> str:
             return "It has won the auction, so its bid cannot be lowered."
         if wanted.duration > old.duration or (wanted.start, wanted.groups) != (old.start, old.groups):
             return "It has won the auction for this start, size and duration. For anything else, make a new bid."
-    is_underbid = wanted.bid != old.bid and wanted.bid is not None and wanted.bid < (lease.price or 0)
+    is_underbid = wanted.bid != old.bid and wanted.bid is not None and wanted.bid < (lease.bill.price or 0)
     if is_underbid and any(run.occupied is not None for run in lease.runs):
-        return f"It has started, so its bid cannot go below the agreed price of {lease.price:.10g}."
+        return f"It has started, so its bid cannot go below the agreed price of {lease.bill.price:.10g}."
     return ""

@@ -58,10 +58,22 @@ def uses_of(lease: Lease, site: Site, now: int) -> list[Use]:
     project, present_vms, uses = lease.request.project, lease.demand.vms, []
     for start, end, vms, is_lost in stays:
         cpu, memory = (held[name] * vms // present_vms for name in ("cpu", "memory"))
-        whose = lease.request.user, is_lost
-        uses.append(Use(lease.id, project, start, end, vms, cpu, memory, share * (vms / present_vms), 0, *whose))
-    if lease.charge:
-        uses[-1] = uses[-1]._replace(charge=lease.charge)
+        use = Use(
+            lease=lease.id,
+            project=project,
+            start=start,
+            end=end,
+            vms=vms,
+            cpu=cpu,
+            memory=memory,
+            share=share * (vms / present_vms),
+            charge=0,
+            user=lease.request.user,
+            is_lost=is_lost,
+        )
+        uses.append(use)
+    if lease.bill.charge:
+        uses[-1] = uses[-1]._replace(charge=lease.bill.charge)
     return uses
 
 
@@ -132,4 +144,11 @@ def within(use: Use, start: int, end: int) -> Totals:
     seconds = max(0, min(end, use.end) - max(start, use.start))
     charge = use.charge if start < use.end <= end else 0
     cpu = use.cpu * seconds
-    return Totals(use.vms * seconds, cpu, use.memory * seconds, use.share * seconds, charge, cpu * use.is_lost)
+    return Totals(
+        vms=use.vms * seconds,
+        cpu=cpu,
+        memory=use.memory * seconds,
+        share=use.share * seconds,
+        charges=charge,
+        lost_cpu=cpu if use.is_lost else 0,
+    )

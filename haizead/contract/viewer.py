@@ -114,16 +114,16 @@ class LeaseViewer:
             view.late_by = lease.late_by
         if lease.pace and lease.settled and lease.runs:
             view.work_done = min(lease.pace.work, round(lease.pace.done))
-        if lease.excused:
+        if lease.bill.excused:
             view.lost_host = True
-        if lease.price is not None:
+        if lease.bill.price is not None:
             view.price = whole_price(lease)
-        if lease.surcharge:
-            view.surcharge = lease.surcharge
-        if lease.further_cost:
-            view.further_cost = lease.further_cost
-        if lease.charge is not None:
-            view.charge = lease.charge
+        if lease.bill.surcharge:
+            view.surcharge = lease.bill.surcharge
+        if lease.bill.further_cost:
+            view.further_cost = lease.bill.further_cost
+        if lease.bill.charge is not None:
+            view.charge = lease.bill.charge
         if lease.checked_in is not None:
             view.checked_in = self._time(lease.checked_in)
         if lease.earliest_start is not None:

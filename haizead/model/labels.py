@@ -1,8 +1,7 @@
 """What the operator says of hosts, such as their rack or the model of their GPUs."""
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache, reduce
-from operator import or_
+from functools import cache
 from typing import TypeAlias
 
 from haizead.model import hostnames, hostset
@@ -29,10 +28,14 @@ class Labels:
     def hosts_with(self, label: str, values: Collection[str] | None = None) -> HostSet:
         """Any of these values, or with None any at all."""
         if label == HOST:
-            names = (name for each in values or () for name in hostnames.expand(each))
-            return self.hosts & (self.hosts if values is None else reduce(or_, map(self._names.find, names), NO_HOSTS))
+            if values is None:
+                return self.hosts
+            names = (name for each in values for name in hostnames.expand(each))
+            return self.hosts & hostset.union(map(self._names.find, names))
         known = self.by_label.get(label, {})
-        return sum(known.get(value, NO_HOSTS) for value in (known if values is None else set(values)))
+        if values is None:
+            return hostset.union(known.values())
+        return hostset.union(known.get(value, NO_HOSTS) for value in values)
 
     def unknown_value(self, label: str, values: Iterable[str]) -> str | None:
         """The first that no host has."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
+from haizead.model.bill import NO_BILL, Bill, BillEntries
 from haizead.model.booking import FOREVER, Booking, Placement
 from haizead.model.disks import Place
 from haizead.model.hostset import HostSet
@@ -66,12 +67,6 @@ class Annotations(TypedDict, total=False):
     hindrance: Hindrance | None
     late_by: int
     earliest_start: int | None
-    price: float | None
-    surcharge: float
-    further_cost: float
-    peak_price: float
-    charge: float
-    excused: int
     checked_in: int | None
     outcome: Outcome
     changes: tuple[Change, ...]
@@ -103,12 +98,7 @@ class Lease:
     first_expected_start: int | None = None
     earliest_start: int | None = None
     late_by: int = 0
-    price: float | None = None
-    surcharge: float = 0  # the part of the price that is for its victims
-    further_cost: float = 0  # what it adds to the prices of its own project's leases, whose work it throws away
-    peak_price: float = 0  # the most that it has started on, if it has been shortened since
-    charge: float | None = None  # what it pays, once it has finished with a price
-    excused: int = 0  # its work when it lost a host and went on without it; only what is added to that is charged
+    bill: Bill = NO_BILL
     outcome: Outcome | None = None
     series: int | None = None  # the id of the first occurrence
     skipped: tuple[tuple[int, str], ...] = ()  # of a first occurrence: the starts that did not fit, with why
@@ -172,7 +162,7 @@ class Lease:
 
     @property
     def was_let_down(self) -> bool:
-        return self.state == "failed" or self.excused >= self.work
+        return self.state == "failed" or self.bill.excused >= self.work
 
     @property
     def disks_stem(self) -> str:
@@ -201,6 +191,10 @@ class Lease:
 
     def annotate(self, **annotations: Unpack[Annotations]) -> None:
         self._assign(self, annotations)
+
+    def set_bill(self, **entries: Unpack[BillEntries]) -> None:
+        self._edit(self)
+        self.bill = self.bill._replace(**entries)
 
     def remark(self, sentence: str) -> None:
         self.annotate(reason=f"{self.reason} {sentence}".lstrip())

@@ -31,7 +31,7 @@ def bundle(images: Sequence[Image]) -> Image:
 
 def stem_of(name: str) -> str:
     """What comes before the number in the host names of a group of several VMs."""
-    return name + "-" * name[-1].isdigit()
+    return f"{name}-" if name[-1].isdigit() else name
 
 
 class GroupSetup(NamedTuple):

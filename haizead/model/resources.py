@@ -42,10 +42,14 @@ def totals_of(groups: Iterable[Group]) -> Counter[str]:
     return totals
 
 
+def vms_in_words(count: float) -> str:
+    return f"{count} VM" if count == 1 else f"{count} VMs"
+
+
 def in_words(resources: Resources) -> str:
     units = {"memory": "MiB of memory", "disk": "MiB of disk"} | {name: f"MiB/s of {name}" for name in BANDWIDTHS}
     return " and ".join(
-        f"{amount} VM{'s' * (amount != 1)}" if name == "vms" else f"{amount} {units.get(name, name)}"
+        vms_in_words(amount) if name == "vms" else f"{amount} {units.get(name, name)}"
         for name, amount in in_user_units(resources).items()
     )
 

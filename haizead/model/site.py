@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache, reduce
-from operator import or_
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from haizead.model import hostset
@@ -15,7 +14,17 @@ from haizead.model.labels import HOST, HostLabels, Labels
 from haizead.model.projects import Projects
 from haizead.model.quotas import Quotas
 from haizead.model.request import GroupSetup, Request
-from haizead.model.resources import BANDWIDTHS, NETWORK, Group, Packing, Resources, Vector, in_words, totals_of
+from haizead.model.resources import (
+    BANDWIDTHS,
+    NETWORK,
+    Group,
+    Packing,
+    Resources,
+    Vector,
+    in_words,
+    totals_of,
+    vms_in_words,
+)
 from haizead.model.rules import GroupRules, Rules, are_kept, change_nothing_for_whole_hosts, group_rules
 
 # The PCI addresses of each unit of a resource. Several that go together are joined by a plus sign.
@@ -120,7 +129,7 @@ class Site:
         return not demand.rules or are_kept(self.labels, demand.rules, placement)
 
     def large_enough_for(self, resources: Resources) -> HostSet:
-        return sum(kind.hosts for kind in self.classes if self._vms_on(kind, resources))
+        return hostset.union(kind.hosts for kind in self.classes if self._vms_on(kind, resources))
 
     def dominant_share(self, total: Vector) -> float:
         return max(amount / self.totals[name] for name, amount in self.packing.unpack(total))
@@ -158,10 +167,21 @@ class Site:
         shapes = tuple(self.packing.pack(least_host if whole_hosts else group.resources) for group in least)
         quota = self.quotas.charge(project, groups) if project else 0
         total = quota + sum(group.vms * shape for group, shape in zip(groups, shapes, strict=True))
-        reading = (inputs, self._readings(groups, inputs)) if any(inputs) else ((), ())
-        usable = (self.hosts, self.hosts) if whole_hosts else self._usable(least, ruled)
-        has_devices = any(name in self._passed_through for group in groups for name, _ in group.resources)
-        return Demand(groups, vms, shapes, total, whole_hosts, "", quota, *reading, ruled, *usable, has_devices)
+        usable, contested = (self.hosts, self.hosts) if whole_hosts else self._usable(least, ruled)
+        return Demand(
+            groups=groups,
+            vms=vms,
+            shapes=shapes,
+            total=total,
+            whole_hosts=whole_hosts,
+            quota=quota,
+            inputs=inputs if any(inputs) else (),
+            readings=self._readings(groups, inputs) if any(inputs) else (),
+            rules=ruled,
+            usable=usable,
+            contested=contested,
+            has_devices=any(name in self._passed_through for group in groups for name, _ in group.resources),
+        )
 
     def _ruled(self, rules: Rules | None, setups: Sequence[GroupSetup], whole_hosts: bool) -> tuple[GroupRules, ...]:
         if not rules and not any(setup.rules for setup in setups):
@@ -176,7 +196,7 @@ class Site:
             for number, group in enumerate(groups)
         }
         least = (hosts for hosts in sets if not any(other != hosts and other & hosts == other for other in sets))
-        return reduce(or_, sets, NO_HOSTS), reduce(or_, least, NO_HOSTS)
+        return hostset.union(sets), hostset.union(least)
 
     def _fills_any_host(self, resources: Resources) -> bool:
         least = self._least_host
@@ -200,7 +220,7 @@ class Site:
             if not most:
                 return f"No host is large enough for a VM with {in_words(resources)}."
             if most < vms:
-                return f"The site holds at most {most} VM{'s' * (most > 1)} with {in_words(resources)}, not {vms}."
+                return f"The site holds at most {vms_in_words(most)} with {in_words(resources)}, not {vms}."
         for name, amount in totals_of(groups).items():
             if amount > self.totals[name]:
                 return f"The VMs need {in_words(((name, amount),))} in all, which is more than the site has."

@@ -97,9 +97,10 @@ class Overheads:
                 for host in hostset.positions(hosts)
                 for _ in range(vms)
             ]
+        layers = [placement] if demand.whole_hosts else _layers(placement, seconds)
         rounds = [
             Round(max(seconds[share.group] for share in layer) + command * hostset.size(hosts_of(layer)), layer)
-            for layer in ([placement] if demand.whole_hosts else _layers(placement, seconds))
+            for layer in layers
         ]
         # Every host has its last suspend just before it is needed.
         return rounds[::-1] if kind == "suspend" else rounds

@@ -53,7 +53,7 @@ class Summary:
                 counted_from = run.started if run.started > self._counted_from else self._counted_from
                 if end > counted_from:
                     seconds += end - counted_from
-                    if run.lost or lease.excused or lease.state == "failed":
+                    if run.lost or lease.bill.excused or lease.state == "failed":
                         lost += end - counted_from
                 self._preemptions += run.ending != "finish"
         if start is None:

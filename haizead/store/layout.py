@@ -29,34 +29,47 @@ class Layout(Generic[T]):
         always: Collection[str] = (),
         never: Collection[str] = (),
         stored_as: Mapping[str, object] = {},
+        inlined: Mapping[str, "Layout[Any]"] = {},
         refuse_unknown: bool = False,
     ) -> None:
         """A record that lacks a field of `always` is damaged, although the field has a default.
 
         The caller converts the fields of `stored_as` to those types and back, and supplies those of `never`.
+        A field of `inlined` has no key. Its own fields have theirs beside the others.
         """
         self._model = model
+        self._inlined = inlined
         parameters = inspect.signature(model).parameters
-        if unknown := {*always, *never, *stored_as} - parameters.keys():
+        if unknown := {*always, *never, *stored_as, *inlined} - parameters.keys():
             raise TypeError(f"{model.__name__} has no field {min(unknown)}")
         hints = get_type_hints(model)
-        self.types = {name: stored_as.get(name) or _as_written(hints[name]) for name in parameters if name not in never}
+        own = (name for name in parameters if name not in never and name not in inlined)
+        self.types = {name: stored_as.get(name) or _as_written(hints[name]) for name in own}
         self._defaults = {name: parameters[name].default for name in self.types}
         for name, default in self._defaults.items():
             if name in always or default is inspect.Parameter.empty:
                 self._defaults[name] = msgspec.NODEFAULT
         self._values_of = attrgetter(*self.types)
         fields = [(name, self.types[name], default) for name, default in self._defaults.items()]
+        self._fields: list[tuple[str, Any, Any]] = fields
+        for layout in inlined.values():
+            fields += layout._fields
         self.struct: Any = msgspec.defstruct(model.__name__, fields, kw_only=True, forbid_unknown_fields=refuse_unknown)
         self.structs: Any = GenericAlias(tuple, (self.struct, ...))
 
     def record_of(self, value: T) -> Record:
         fields = zip(self._defaults.items(), self._values_of(value), strict=True)
-        return {name: field for (name, default), field in fields if field is not default}
+        record = {name: field for (name, default), field in fields if field is not default}
+        for name, layout in self._inlined.items():
+            record |= layout.record_of(getattr(value, name))
+        return record
 
     def build(self, stored: msgspec.Struct, **supplied: object) -> T:
         """From an instance of `struct`."""
-        return self._model(**asdict(stored) | supplied)
+        values = asdict(stored)
+        for name, layout in self._inlined.items():
+            values[name] = layout._model(**{key: values.pop(key) for key in layout.types})
+        return self._model(**values | supplied)
 
     def encode(self, value: T) -> str:
         return stored_json.encode(self.record_of(value))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from haizead.manager import StoredState
 from haizead.model import hostnames
+from haizead.model.bill import Bill
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import NO_HOSTS, HostSet
@@ -53,7 +54,8 @@ _RUN = Layout(
 _PACE = Layout(Pace, always=("done", "since", "speed"))
 _LEASE = Layout(
     Lease,
-    always=("state", "reason", "runs", "later_runs", "saved", "late_by", "surcharge"),
+    always=("state", "reason", "runs", "later_runs", "saved", "late_by"),
+    inlined={"bill": Layout(Bill, always=("surcharge",))},
     never=("demand", "run", "rank", "predicted", "_journal"),
     stored_as={
         "request": _REQUEST.struct,

@@ -48,13 +48,13 @@ def test_a_winner_cannot_better_its_terms(policy, change):
 @pytest.mark.parametrize("is_waiting", [False, True])
 def test_a_winner_that_takes_less_or_bids_more_pays_no_less(policy, is_waiting):
     scheduler, lease = won(policy, is_waiting)
-    agreed = lease.price
+    agreed = lease.bill.price
     for project in "abc":  # these talk an adaptive rate down
         scheduler.submit(duration=3600, bid=0, project=project)
     scheduler.manager.amend(lease, lease.request._replace(duration=1800))
-    assert lease.price == agreed
+    assert lease.bill.price == agreed
     scheduler.manager.amend(lease, lease.request._replace(bid=60))
-    assert lease.price == (60 if policy == "maximum" else agreed)
+    assert lease.bill.price == (60 if policy == "maximum" else agreed)
 
 
 def test_a_bid_may_change_until_it_wins():

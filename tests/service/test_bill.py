@@ -177,8 +177,8 @@ def test_stores_of_2_0_0_keep_their_past_charges(tmp_path):
             leases = [lease for lease in database.list_leases(LeaseFilter("all"), range(10**6), 1000) if lease.settled]
         assert sum(totals.charges for *_, totals in usage) == pytest.approx(sum(charges.values()))
         assert {user for _, user, _ in usage} == {lease.request.user for lease in leases if lease.id in charges}
-        assert [lease.charge or 0 for lease in leases] == [charges.get(lease.id, 0) for lease in leases]
-        seen |= {lease.state for lease in leases if lease.price and lease.has_started}
+        assert [lease.bill.charge or 0 for lease in leases] == [charges.get(lease.id, 0) for lease in leases]
+        seen |= {lease.state for lease in leases if lease.bill.price and lease.has_started}
     assert seen >= {"done", "cancelled"}
 
 

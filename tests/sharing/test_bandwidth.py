@@ -131,3 +131,13 @@ def test_locality_takes_the_input_then_the_least_contended():
 )
 def test_what_could_never_be_read_is_rejected(fields, reason):
     assert reason in SteppedManager(A_AND_B).submit(**fields)["reason"]
+
+
+def test_leases_whose_speed_changes_are_stored_in_the_order_of_their_ids():
+    scheduler = SteppedManager(ONE_DISK, io_overbooking=8)
+    for _ in range(8):
+        scheduler.submit(**reader(12))
+    manager = scheduler.manager
+    manager.take_changes()
+    manager.advance(10, exited=[manager.leases[1]])
+    assert [lease.id for lease in manager.take_changes()] == list(range(1, 9))

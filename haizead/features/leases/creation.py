@@ -165,7 +165,7 @@ class CreateApi:
             return self._views.reply(lease, caller, **_occurrences(lease, periods))
         manager = self._engine.manager
         view = self._views.preview(lease, **_occurrences(lease, periods))
-        if lease.price is not None:
+        if lease.bill.price is not None:
             view.total_cost = total_cost(leases)
         if lease.state == "queued":
             reason, now = manager.why_waiting(lease), manager.now

@@ -44,8 +44,8 @@ class Admission(Component):
             state.leases.add(lease)
             if lease.request.bid is not None:
                 state.accounts.note_terms(lease)
-                if quote and lease.price is not None:
-                    state.policies.observe(quote, lease.price, accepted=lease.outcome != "too dear")
+                if quote and lease.bill.price is not None:
+                    state.policies.observe(quote, lease.bill.price, accepted=lease.outcome != "too dear")
             if lease.state == "rejected":
                 continue
             if lease.run:
@@ -69,7 +69,7 @@ class Admission(Component):
     def rebook(self, lease: Lease, before: Terms, explain: bool) -> str:
         """For a promise that has been changed, and has no run. Returns why it cannot be booked, if it cannot."""
         if lease.outcome != "won":
-            lease.annotate(price=None)
+            lease.set_bill(price=None)
         is_booked, _, reason = self._book_at_a_price(lease, before=before)
         if is_booked or reason:
             return reason
@@ -96,7 +96,9 @@ class Admission(Component):
         request = lease.request._replace(kind="reservation", start=start, deadline=None, bid=None)
         state.effort.top_up(state.table.shares_hosts(lease.demand))
         with state.journal.trial():
-            state.leases.set_candidate(offered := replace(lease, request=request, state="pending", price=None))
+            state.leases.set_candidate(
+                offered := replace(lease, request=request, state="pending", bill=lease.bill._replace(price=None))
+            )
             outcome = self._book_at_a_price(offered)
         state.leases.set_candidate(lease)
         return outcome.why_too_dear
@@ -161,7 +163,8 @@ class Admission(Component):
         """A deadline lease that cannot afford to preempt may yet afford to wait."""
         state, quote, reason = self._state, None, ""
         earlier_victims = self._preemptor.awaiting(lease) if before else []
-        for preempt in (False,) if lease.outcome == "won" else (True, False):
+        ways = (False,) if lease.outcome == "won" else (True, False)
+        for preempt in ways:
             self._preemptor.forget_harms()
             with state.journal.trial() as trial:
                 if not self._book(lease, preempt, preferred):
@@ -173,8 +176,8 @@ class Admission(Component):
                     quote = state.prices.set_price(lease, harms, before)
                 if trial.keep_if(not (reason := self.why_too_dear(lease, harms))):
                     return _Outcome(True, quote, "")
-                price, surcharge = lease.price, lease.surcharge
-            lease.annotate(price=price, surcharge=surcharge)
+                price, surcharge = lease.bill.price, lease.bill.surcharge
+            lease.set_bill(price=price, surcharge=surcharge)
             if not lease.traits.has_deadline or not any(harm.paused or harm.lost for harm in harms):
                 break
         return _Outcome(False, quote, reason or self._why_too_dear_anywhere(lease))
@@ -191,7 +194,7 @@ class Admission(Component):
         if not has_cut:
             before = before._replace(further_cost=0, surcharge=before.surcharge if still_cut else 0)
         quote = state.prices.set_price(lease, harms, before)
-        lease.annotate(further_cost=round(before.further_cost + further_cost, 6))
+        lease.set_bill(further_cost=round(before.further_cost + further_cost, 6))
         return quote
 
     def _why_too_dear_anywhere(self, lease: Lease) -> str:

@@ -80,12 +80,12 @@ class LeaseUpdater(Component):
 
     def _shrink_in_place(self, lease: Lease, wanted: Request) -> None:
         """It never costs more."""
-        state, price, surcharge = self._state, lease.price, lease.surcharge
+        state, price, surcharge = self._state, lease.bill.price, lease.bill.surcharge
         before = state.prices.before_change(lease, state.now)
         shrink_in_place(state, lease, wanted)
         if price is not None:
             state.prices.set_price(lease, (), before)
-            lease.annotate(price=min(price, lease.price or 0), surcharge=surcharge)
+            lease.set_bill(price=min(price, lease.bill.price or 0), surcharge=surcharge)
 
     def _refusal(self, lease: Lease, wanted: Request, reason: str) -> ChangeRefusedError:
         refusal, old = ChangeRefusedError(reason), lease.request
@@ -246,11 +246,7 @@ class LeaseUpdater(Component):
         if lease.traits.has_deadline:
             return displacing_queue(self._state, self._placer, partial(self._refit_for_deadline, lease, run))
         if not lease.traits.is_promise:
-            ending = run.ending
-            if run.phase == "suspending" or ending == "withdraw":
-                return True
-            refitted = self._run_planner.stretch(lease, run, run.booking.end)
-            return refitted and (run.ending != "requeue" or ending == "requeue")
+            return run.phase == "suspending" or run.ending == "withdraw" or self._refit(lease, run)
         end = run.booking.end + by
         lease.replan(run, end=run.end + by)
         if by <= 0:
@@ -260,13 +256,16 @@ class LeaseUpdater(Component):
             return False
         return self._booker.prolong(lease, run.booking, end)
 
+    def _refit(self, lease: Lease, run: Run) -> bool:
+        """Within the time that it has or can get, and without coming to lose its work."""
+        was_to_lose_work = run.ending == "requeue"
+        return self._run_planner.stretch(lease, run, run.booking.end) and (was_to_lose_work or run.ending != "requeue")
+
     def _refit_for_deadline(self, lease: Lease, run: Run) -> bool:
         with self._state.journal.trial() as trial:
             self._deadlines.lift(lease)
-            if lease.run and run.phase != "suspending":
-                ending = run.ending
-                if not self._run_planner.stretch(lease, run, run.booking.end) or run.ending == "requeue" != ending:
-                    return False
+            if lease.run and run.phase != "suspending" and not self._refit(lease, run):
+                return False
             if not lease.run and not lease.saved:
                 return False  # it is booked as if it were new
             is_in_time = run.end <= (lease.request.deadline or 0)

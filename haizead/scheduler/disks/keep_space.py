@@ -121,7 +121,8 @@ class SpaceLeft:
             room = None if demand.whole_hosts else load.room_of(demand, number)
             idle = load.site.hosts & ~load.busy()
             first = len(shares)
-            for host in hostset.positions(idle) if room is None else room.nonzero()[0].tolist():
+            hosts = hostset.positions(idle) if room is None else room.nonzero()[0].tolist()
+            for host in hosts:
                 self._state.effort.spend(1)
                 disks = (self.on(names[host]) - taken[names[host]]) // size
                 if (vms := min(left, disks, 1 if room is None else int(room[host]))) > 0:

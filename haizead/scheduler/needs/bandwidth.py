@@ -29,7 +29,7 @@ class BandwidthNeed(Component, Need):
     def review(self) -> None:
         """VMs have come or gone."""
         state = self._state
-        for run in state.occupancy.runs:
+        for run in sorted(state.occupancy.runs, key=lambda run: run.booking.lease_id):  # the order of their events
             lease = state.leases.by_id[run.booking.lease_id]
             if lease.pace and lease.pace.speed and (speed := self.speed_of(run)) != lease.pace.speed:
                 state.wake(lease)
@@ -64,7 +64,9 @@ class BandwidthNeed(Component, Need):
                 is_local = host & demand.inputs_of(group)
                 ends = host if is_local else host | source_of(demand.inputs_of(group), source)
                 had = shares.setdefault((group, self._state.site.names.names[position]), {})
-                for device in wanted.keys() & {DISK} if is_local else wanted:
+                for device in wanted:
+                    if is_local and device != DISK:
+                        continue
                     share = wanted[device] * min(self._supply(device, ends))
                     had[device] = min(share, had.get(device, share))
         return shares

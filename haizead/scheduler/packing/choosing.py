@@ -48,7 +48,9 @@ def fill_in_order(demand: Demand, load: Load, order: HostOrder) -> Placement:
 
         return in_order(demand, load, order)
     idle, shares = load.site.hosts & ~load.busy(), []
-    for number, group in enumerate(demand.groups if hostset.size(idle) >= demand.vms else ()):
+    if hostset.size(idle) < demand.vms:
+        return ()
+    for number, group in enumerate(demand.groups):
         best = order(load, dict.fromkeys(hostset.positions(idle), 1))[: group.vms]
         shares.append(Share(number, hostset.of(best), 1))
         idle ^= shares[-1].hosts

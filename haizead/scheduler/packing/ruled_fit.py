@@ -79,7 +79,8 @@ class _Search:
         if not (room := room * (totals >= demand.groups[group].vms).take(regions, mode="clip")).any():
             return
         ranked = self._rank(load, demand.shapes[group], room)
-        for region in self._regions_to_try(regions[ranked]) if rules.togethers else [0]:
+        to_try = self._regions_to_try(regions[ranked]) if rules.togethers else [0]
+        for region in to_try:
             hosts = ranked[regions[ranked] == region]
             yield self._one_of_each(hosts, rules.spreads)
             if demand.readings:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from haizead.model import hostset
 from haizead.model.hostset import HostSet
+from haizead.model.rules import GroupRules
 from haizead.model.site import Demand, Site
 from haizead.slots.load import Load, arrays_of
 
@@ -28,11 +29,8 @@ def being(hosts: HostSet, what: str) -> Cause:
 
 def _causes(site: Site, demand: Demand, group: int, load: Load, out_of_use: Iterable[Cause]) -> Iterator[Cause]:
     rules = demand.rules[group] if demand.rules else None
-    for label, values in rules.where if rules else ():
-        shown = " or ".join(values[:MOST_VALUES_SHOWN]) + " or the like" * (len(values) > MOST_VALUES_SHOWN)
-        yield being(~site.labels.hosts_with(label, values), f"not {label}: {shown[:200]}")
-    for tie in rules.ties if rules else ():
-        yield ~site.labels.hosts_with(tie.label), f"has no label {tie.label}", f"have no label {tie.label}"
+    if rules:
+        yield from _causes_in_rules(site, rules)
     yield from out_of_use
     yield being(load.full, "taken")
     if not demand.whole_hosts:
@@ -41,3 +39,13 @@ def _causes(site: Site, demand: Demand, group: int, load: Load, out_of_use: Iter
             yield arrays.host_set(free < amount), f"lacks {name}", f"lack {name}"
     if demand.whole_hosts or (rules and rules.is_exclusive):
         yield load.busy(), "has other leases", "have other leases"
+
+
+def _causes_in_rules(site: Site, rules: GroupRules) -> Iterator[Cause]:
+    for label, values in rules.where:
+        shown = " or ".join(values[:MOST_VALUES_SHOWN])
+        if len(values) > MOST_VALUES_SHOWN:
+            shown += " or the like"
+        yield being(~site.labels.hosts_with(label, values), f"not {label}: {shown[:200]}")
+    for tie in rules.ties:
+        yield ~site.labels.hosts_with(tie.label), f"has no label {tie.label}", f"have no label {tie.label}"

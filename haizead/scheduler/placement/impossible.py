@@ -33,7 +33,7 @@ def why_it_cannot_fit(site: Site, demand: Demand) -> str:
         return reason
     if demand.readings:
         return "No way was found to give these VMs the bandwidth to read their input, even when the site is empty."
-    under_rules = " under their rules" * bool(demand.rules)
+    under_rules = " under their rules" if demand.rules else ""
     return f"No way was found to fit these groups of VMs on the site together{under_rules}, even when it is empty."
 
 
@@ -70,8 +70,8 @@ def _why_too_few(site: Site, demand: Demand) -> str:
     empty = Load(site)
     for group, ((vms, _), rules) in enumerate(zip(demand.groups, demand.rules, strict=True)):
         if (most := empty.room_for(demand, group)) < vms:
-            whose = f" of group {group + 1}" * (len(demand.groups) > 1)
-            ties = f" with {' and '.join(map(str, rules.ties))}" * bool(rules.ties)
+            whose = f" of group {group + 1}" if len(demand.groups) > 1 else ""
+            ties = f" with {' and '.join(map(str, rules.ties))}" if rules.ties else ""
             holds = f"at most {most} of the {vms} VMs" if most else "no VM"
             return f"Even the empty site holds {holds}{whose}{ties}.{hosts_by_cause(site, demand, group, empty)}"
     for tie in dict.fromkeys(tie for rules in demand.rules for tie in rules.ties if tie.spreads):

@@ -48,8 +48,10 @@ def why_no_network(site: Site) -> str:
 
 def short_quotas(table: SlotTable, lease: Lease, start: int, end: int) -> dict[Quota, int]:
     """Those that lack room for the lease at some time in the period, with the least that they have left."""
+    if not lease.demand.quota:
+        return {}
     short = {}
-    for quota in table.site.quotas.charged(lease.request.project, lease.demand.vms) if lease.demand.quota else ():
+    for quota in table.site.quotas.charged(lease.request.project, lease.demand.vms):
         left = min((quota.amount_in(slot.free) for slot in table.slots(start, end)), default=quota.limit)
         if left < quota.amount_in(lease.demand.quota):
             short[quota] = left

@@ -1,8 +1,6 @@
 """Sentences that tell a user why a lease does not fit or has to wait."""
 
-from functools import reduce
-from operator import or_
-
+from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.disks import DiskCargo
 from haizead.model.hostset import NO_HOSTS, HostSet
@@ -58,7 +56,7 @@ def deadlines_in_the_way(ids: list[int]) -> str:
 def misses_deadline(lease: Lease, first_start: int) -> str:
     window = (lease.request.deadline or 0) - first_start
     if window < lease.work:
-        worst = " at its least share of bandwidth" * bool(lease.pace)
+        worst = " at its least share of bandwidth" if lease.pace else ""
         needs = f"It needs {lease.work} s{worst}"
         return f"{needs}, and has only {max(0, window)} s from its first possible start to its deadline."
     return "No room was found for it to finish by its deadline without breaking a promise to another lease."
@@ -154,7 +152,7 @@ def name_leases(ids: list[int]) -> str:
 
 def _in_maintenance(windows: list[Window]) -> str:
     texts = [*dict.fromkeys(filter(None, (window.reason for window in windows)))][:LEASES_NAMED]
-    return "in maintenance" + f" ({'; '.join(texts)})" * bool(texts)
+    return f"in maintenance ({'; '.join(texts)})" if texts else "in maintenance"
 
 
 def _counts(state: SchedulerState, booking: Booking, windows: list[Window], stuck_hosts: HostSet) -> str:
@@ -163,11 +161,9 @@ def _counts(state: SchedulerState, booking: Booking, windows: list[Window], stuc
     load, there = table.load(booking.start, booking.end), table.overlapping(booking.start, booking.end)
     group = min(range(len(demand.groups)), key=lambda each: load.room_for(demand, each) - demand.groups[each].vms)
     out_of_use = (
-        being(reduce(or_, (window.hosts for window in windows), NO_HOSTS), _in_maintenance(windows)),
+        being(hostset.union(window.hosts for window in windows), _in_maintenance(windows)),
         being(table.closed(booking.start, booking.end) | stuck_hosts, "drained or down"),
-        being(
-            reduce(or_, (exclusive_hosts(each.demand, each.placement) for each in there), NO_HOSTS), "held exclusively"
-        ),
+        being(hostset.union(exclusive_hosts(each.demand, each.placement) for each in there), "held exclusively"),
     )
     return hosts_by_cause(state.site, demand, group, load, out_of_use)
 
@@ -188,4 +184,4 @@ def _shortfall(table: SlotTable, booking: Booking, stuck_hosts: HostSet) -> str:
     if not fitting:
         return f"None of the {demand.vms} VMs fits for the whole period"
     ties = "".join(f" with {' and '.join(map(str, rules.ties))}" for rules in demand.rules if rules.ties)
-    return f"Only {fitting} of the {demand.vms} VMs fit{'s' * (fitting == 1)}{ties} for the whole period"
+    return f"Only {fitting} of the {demand.vms} VMs {'fits' if fitting == 1 else 'fit'}{ties} for the whole period"

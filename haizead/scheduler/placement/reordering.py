@@ -17,8 +17,9 @@ Order = list[Booking]  # with the newcomer, which alone is not in the table
 def orders_on_whole_hosts(table: SlotTable, newcomer: Booking) -> Iterator[Order]:
     """Something pinned is in the way, so the newcomer gets first pick."""
     neighbours = [*filter(table.is_movable, table.overlapping(newcomer.start, newcomer.end))][:MAX_REPACKED]
-    for key in (attrgetter("lease_id"), by_start) if neighbours and table.effort.allows_more() else ():
-        yield [newcomer, *sorted(neighbours, key=key)]
+    if neighbours and table.effort.allows_more():
+        for key in (attrgetter("lease_id"), by_start):
+            yield [newcomer, *sorted(neighbours, key=key)]
 
 
 def orders_among_rules(table: SlotTable, newcomer: Booking) -> Iterator[Order]:

@@ -59,10 +59,11 @@ class ScheduleCompactor(Component):
         """Room kept for leases behind it in the queue does not block it, unless nobody may be delayed."""
         state, booking = self._state, run.booking
         free, yielding = state.table.slot_at(booking.end).free, False
-        for holder in () if state.settings.future_bookings == UNLIMITED else state.queue.future_booked.values():
-            kept = holder.future_booking
-            if kept and kept.start <= booking.end < kept.end and holder.queue_key > lease.queue_key:
-                free, yielding = free + kept.demand.total, True
+        if state.settings.future_bookings != UNLIMITED:
+            for holder in state.queue.future_booked.values():
+                kept = holder.future_booking
+                if kept and kept.start <= booking.end < kept.end and holder.queue_key > lease.queue_key:
+                    free, yielding = free + kept.demand.total, True
         if (free - lease.demand.total) & state.table.guards != state.table.guards:
             return False
         if not thoroughly and not yielding and self._is_surely_blocked(run):

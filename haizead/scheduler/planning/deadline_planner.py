@@ -149,8 +149,8 @@ class DeadlinePlanner(Component):
         moved_by = after + state.overheads.move_seconds(lease.demand, lease.request.image)[0]
         if not may_resume_on(state, lease, projected.saved):
             return fit(moved_by, before)
-        length = state.overheads.hold_lengths(projected)[not whole]
-        room = state.table.earliest_by_totals(lease.demand.total, length, moved_by)
+        full, least = state.overheads.hold_lengths(projected)
+        room = state.table.earliest_by_totals(lease.demand.total, full if whole else least, moved_by)
         sooner_at_home = fit(after, min(before, room + 1), at_home=True)
         return sooner_at_home or fit(room, before) or fit(room + 1, before, at_home=True)
 
@@ -171,7 +171,7 @@ class DeadlinePlanner(Component):
         full, least = state.overheads.hold_lengths(projected)
         home = projected.saved if at_home else ()
         for _ in range(MAX_STARTS_TRIED):
-            booking = Booking(lease.id, start, start + (full if whole else least), lease.demand, home, at_home)
+            booking = Booking(lease.id, start, start + (full if whole else least), lease.demand, home, pinned=at_home)
             image = None if projected.saved else self._stager.image_of(lease)
             booking.preferred_hosts = hosts_of(projected.saved) or state.needs.preferred_hosts(lease, start)
             placed = not self._placing_later or bool(image or projected.saved) or not whole

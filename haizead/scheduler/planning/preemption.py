@@ -71,7 +71,9 @@ class Preemptor(Component):
         state = self._state
         found = self.preemptible(start, end) if preempt else []
         preempt = preempt and state.settings.preemption != "none"
-        for held in state.table.overlapping(start, end) if state.leases.has_deadline_leases else ():
+        if not state.leases.has_deadline_leases:
+            return found
+        for held in state.table.overlapping(start, end):
             lease = state.leases.get(held.lease_id)
             if lease and lease.run and lease.traits.has_deadline:
                 run = next(run for run in (lease.run, *lease.later_runs) if run.booking is held)
@@ -247,8 +249,9 @@ class Preemptor(Component):
                 if run.ending == "requeue":
                     run_planner.note_whose_loss(lease, run)
                 paused = self._pause_cost(lease, run) if run.ending == "suspend" else 0
-                is_lost = run.ending == "requeue" != old_ending
-                lost = lease.demand.vms * (run.end - run.work_start + lease.work - lease.work_left) * is_lost
+                lost = 0
+                if run.ending == "requeue" and old_ending != "requeue":
+                    lost = lease.demand.vms * (run.end - run.work_start + lease.work - lease.work_left)
                 state.journal.set(self, "harms", (*self.harms, Harm(lease, paused, lost)))
                 trial.keep()
                 return True

@@ -63,13 +63,12 @@ class OutageHandler(Component):
 
     def _replan_for(self, drain: Outage | None) -> dict[int, Effect]:
         leases, now = self._state.leases.by_id.values(), self._state.now
-        concerned = {
-            lease.id
-            for lease in leases
-            if drain
-            if hosts_of(lease.saved) & drain.hosts
-            or any(_meets(run, drain, now) for run in (lease.run, *lease.later_runs))
-        }
+        concerned = set()
+        if drain:
+            for lease in leases:
+                runs = lease.run, *lease.later_runs
+                if hosts_of(lease.saved) & drain.hosts or any(_meets(run, drain, now) for run in runs):
+                    concerned.add(lease.id)
         return {key: effect for key, effect in self.replan().items() if key in concerned}
 
     def replan(self, written_off: HostSet = NO_HOSTS) -> dict[int, Effect]:
@@ -121,8 +120,9 @@ class OutageHandler(Component):
 
     def _outcome(self, lease_id: int) -> Effect:
         lease = self._state.leases.by_id[lease_id]
-        is_late = lease.late_by or overrun(lease)
-        return "at risk" if lease.id in self._state.leases.without_room else "late" if is_late else "moved"
+        if lease.id in self._state.leases.without_room:
+            return "at risk"
+        return "late" if lease.late_by or overrun(lease) else "moved"
 
     def _displace(self, lease: Lease, written_off: HostSet) -> Effect | None:
         run, saved_on = lease.run, hosts_of(lease.saved)
@@ -140,9 +140,8 @@ class OutageHandler(Component):
             return self.reassign(lease, run) if run.booking in self._state.table else None
         if run and (drains := [outage for outage in meeting if outage in self._state.health.planned]):
             return self._clear(lease, run, min(drain.start for drain in drains))
-        return (
-            "lies suspended" if saved_on and any(saved_on & each.hosts for each in self._state.health.planned) else None
-        )
+        is_on_closing_hosts = saved_on and any(saved_on & each.hosts for each in self._state.health.planned)
+        return "lies suspended" if is_on_closing_hosts else None
 
     def _outages_of(self, run: Run) -> list[Outage]:
         table, booking = self._state.table, run.booking
@@ -157,7 +156,8 @@ class OutageHandler(Component):
         elif run and run.phase == "starting":
             self._teardown.abort_boot(lease, run, reason)
         else:
-            lease.annotate(reason=f"It started {lease.late_by} s late." if lease.late_by else "", excused=lease.work)
+            lease.annotate(reason=f"It started {lease.late_by} s late." if lease.late_by else "")
+            lease.set_bill(excused=lease.work)
             lease.remark(IN_DOUBT)
         return "requeued" if lease.traits.can_wait else "stays"
 
@@ -182,7 +182,9 @@ class OutageHandler(Component):
                     trial.keep()
                     break
             limit, patience = limit + patience, 2 * patience
-        return "stays" if run.ending == "finish" else "suspended" if run.ending == "suspend" else "requeued"
+        if run.ending == "finish":
+            return "stays"
+        return "suspended" if run.ending == "suspend" else "requeued"
 
 
 def _meets(run: Run | None, outage: Outage, now: int) -> bool:

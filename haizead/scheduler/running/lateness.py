@@ -26,7 +26,8 @@ class LatenessMonitor(Component):
     def _hindrance(self, lease: Lease, run: Run, is_late: bool) -> Hindrance | None:
         state = self._state
         if run.phase != "planned":
-            return None if not is_late else "slow start" if run.phase == "starting" else "slow stop"
+            slowness: Hindrance = "slow start" if run.phase == "starting" else "slow stop"
+            return slowness if is_late else None
         if run.booking not in state.table:
             return "no room" if lease.hindrance == "no room" else None  # the rebooker decides
         obstacle = state.needs.obstacle(lease) if lease.needs and not run.resumes else None
@@ -35,9 +36,9 @@ class LatenessMonitor(Component):
         if obstacle and lease.id in state.occupancy.blocked:
             return obstacle if is_late else None
         if lease.id in state.occupancy.blocked:
-            is_waiting = state.now > run.booking.start or not state.occupancy.may_clear_at_once(state.now)
-            lacks_network = state.occupancy.lacks_network(lease.demand)
-            return None if not is_waiting else "occupied networks" if lacks_network else "occupied hosts"
+            if state.now <= run.booking.start and state.occupancy.may_clear_at_once(state.now):
+                return None
+            return "occupied networks" if state.occupancy.lacks_network(lease.demand) else "occupied hosts"
         return "slow copy" if is_late else None
 
 

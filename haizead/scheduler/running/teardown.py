@@ -91,8 +91,9 @@ class Teardown(Component):
         elif run.booking not in state.table:
             state.journal.set(run.booking, "end", min(run.booking.end, now))
         elif run.booking.end > now:
-            step = run.next_step
-            busy_until = step.end if step else run.start if run.up is None else now
+            busy_until = run.start if run.up is None else now
+            if step := run.next_step:
+                busy_until = step.end
             # VMs that never got to work have nothing to shut down cleanly.
             gone = max(now, busy_until) + (0 if run.started is None else state.overheads.shutdown(lease.demand))
             if gone < run.booking.end:

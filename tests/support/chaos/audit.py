@@ -129,7 +129,9 @@ class Audit:
     def check_is_unfunded(self, lease):
         manager = self.chaos.manager
         budget, spent = manager.site.projects.budgets["lab"], manager.budgets.spent.get("lab", Spending())
-        needs = Spending(totals_of(lease.request.groups)["cpu"] * lease.work_left, round((lease.price or 0) * 10**6))
+        needs = Spending(
+            totals_of(lease.request.groups)["cpu"] * lease.work_left, round((lease.bill.price or 0) * 10**6)
+        )
         total = spent.plus(manager.budgets._firm.get("lab", Spending())).plus(needs).in_user_units()
         is_short = any(amount > (getattr(budget, name) or amount) for name, amount in total.items())
         is_late = manager.now + manager._state.settings.boot_time + lease.work_left > budget.end
@@ -139,17 +141,21 @@ class Audit:
         def ends_within(lease):
             return budget.start < max(run.ended for run in lease.runs if run.started is not None) <= budget.end
 
-        paid = sum(lease.charge for lease in leases if lease.settled and lease.charge and ends_within(lease))
+        paid = sum(lease.bill.charge for lease in leases if lease.settled and lease.bill.charge and ends_within(lease))
         assert spent == pytest.approx(paid, abs=1e-4), "a budget has lost count"
         if (budget.start, budget.end) == (-FOREVER, FOREVER):
             live = [lease for lease in leases if not lease.settled]
             prices = {
-                each: (each.charge if each.state in FINAL else max(each.price or 0, each.peak_price)) or 0
+                each: (each.bill.charge if each.state in FINAL else max(each.bill.price or 0, each.bill.peak_price))
+                or 0
                 for each in live
             }
             least = sum(price for each, price in prices.items() if not each.run or each.run.phase != "stopping")
             again = sum(
-                (each.price or 0) + each.peak_price for each in live for run in each.runs if run.for_own_project
+                (each.bill.price or 0) + each.bill.peak_price
+                for each in live
+                for run in each.runs
+                if run.for_own_project
             )
             assert min(paid + least, budget.charges or math.inf) - 1e-4 <= counted, "a budget misses a lease"
             assert counted <= paid + sum(prices.values()) + again + 1e-4, "a budget counts a lease twice"
@@ -198,10 +204,10 @@ class Audit:
             Counter({(name, "leases"): 1 for name in site.networks}),
         )
         for lease in leases:
-            price, again = lease.price or 0, whole_price(lease) - (lease.price or 0)
-            assert 0 <= (lease.charge or 0) <= max(price, lease.peak_price) + again + 1e-5, "a charge is off"
+            price, again = lease.bill.price or 0, whole_price(lease) - (lease.bill.price or 0)
+            assert 0 <= (lease.bill.charge or 0) <= max(price, lease.bill.peak_price) + again + 1e-5, "a charge is off"
             if not lease.has_started or lease.state == "failed":
-                assert (lease.charge or 0) == pytest.approx(again, abs=1e-5), "nothing is paid for"
+                assert (lease.bill.charge or 0) == pytest.approx(again, abs=1e-5), "nothing is paid for"
         views = list(map(self.view, leases))
         assert not any(view.get("at_risk") for view in views), "a lease that is over is at risk"
         # The checker goes by the one thing that is staged, which a view does not show if it is a bundle.

@@ -69,7 +69,7 @@ class Moves:
             assert not first.skipped or request.repeat.skip_clashes
             for lease in leases:
                 chaos.audit.note_promise(lease)
-        if self.draws.pricing == "adaptive" and request.bid is not None and first.price is not None:
+        if self.draws.pricing == "adaptive" and request.bid is not None and first.bill.price is not None:
             is_answered = first.state != "rejected" or first.outcome == "too dear"
             known = "".join(manager.stored_state.policy_states.values())
             assert not is_answered or f'"{request.project}"' in known, "the pricing policy has not seen a bid"
@@ -105,7 +105,7 @@ class Moves:
     def change(self):
         if not (lease := self.some_lease()):
             return
-        old, price, has_won = lease.request, lease.price, lease.outcome == "won"
+        old, price, has_won = lease.request, lease.bill.price, lease.outcome == "won"
         wanted = self.draws.change(old, self.manager.now)
         if wanted.start != old.start and (wanted.deadline or FOREVER) < self.manager.now:
             return
@@ -115,7 +115,7 @@ class Moves:
         if has_won:
             new = lease.request
             assert new.bid >= old.bid, "a winner has lowered its bid"
-            assert price is None or lease.price >= price, "a winner pays less than was agreed"
+            assert price is None or lease.bill.price >= price, "a winner pays less than was agreed"
             is_no_larger = new.groups == old.groups or set(new.seats or ()) < set(old.seats or ())
             assert (is_no_larger, new.duration <= old.duration) == (True, True), "a winner has more than it won"
         if lease.request is not old:
@@ -277,4 +277,4 @@ def _boots_again(lease):
 
 
 def _answer(lease):
-    return lease.history[2], lease.earliest_start, lease.price
+    return lease.history[2], lease.earliest_start, lease.bill.price
