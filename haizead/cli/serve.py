@@ -34,7 +34,8 @@ def run(args: Namespace) -> int:
         try:
             trouble = await daemon.reload(lambda: config_and_state(args)[0])
         finally:
-            notifier.send("READY=1", f"STATUS=Listening on {daemon.url}" + f"; not reloaded: {trouble}" * bool(trouble))
+            note = f"; not reloaded: {trouble}" if trouble else ""
+            notifier.send("READY=1", f"STATUS=Listening on {daemon.url}{note}")
 
     async def stop() -> None:
         notifier.send("STOPPING=1")
@@ -43,7 +44,8 @@ def run(args: Namespace) -> int:
 
     signal.signal(signal.SIGHUP, lambda *_: reactor.callFromThread(reloads.run, reload))
     args.config = args.config or default_config()
-    args.set += [f"daemon.listen={json.dumps(args.listen)}"] if args.listen else []
+    if args.listen:
+        args.set.append(f"daemon.listen={json.dumps(args.listen)}")
     config, state = config_and_state(args)
     _start_logging()
     faulthandler.enable()  # a crash in libvirt's library would otherwise leave no trace
@@ -65,12 +67,13 @@ def run(args: Namespace) -> int:
 def _announce(daemon: Daemon, config: Path | None, state: Path, driver: str) -> None:
     manager = daemon.engine.manager
     url = f"unix:{daemon.socket_path}" if daemon.socket_path else daemon.url
+    command = "haizea" if url == DEFAULT_SERVER else f"haizea --server {url}"
     print(
         f"haizead is listening on {daemon.url}",
         f"  configuration: {config or 'built in'}",
         f"  state:         {state} ({len(manager.leases)} unfinished leases)",
         f"  hosts:         {hostset.size(manager.site.hosts)}, {driver}",
-        f"  try:           haizea{f' --server {url}' * (url != DEFAULT_SERVER)} hosts",
+        f"  try:           {command} hosts",
         f"  portal:        {daemon.url}/",
         sep="\n",
         flush=True,

@@ -107,4 +107,11 @@ class BackgroundPlanner:
                 uses += uses_of(lease, manager.site, manager.now)
             else:
                 records[lease.id] = codec.encode(lease)
-        return Snapshot(manager.site, engine.settings, manager.stored_state, manager.health(), records, uses)
+        return Snapshot(
+            site=manager.site,
+            settings=engine.settings,
+            memory=manager.stored_state,
+            health=manager.health(),
+            records=records,
+            unsaved_uses=uses,
+        )

@@ -13,6 +13,7 @@ from twisted.python.failure import Failure
 from haizea.common.faults import Fault, FaultCode
 from haizead.drivers.protocol import SiteDriver
 from haizead.manager import Manager
+from haizead.model import hostset
 from haizead.model.actions import Action
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import NO_HOSTS, HostSet
@@ -207,7 +208,7 @@ class Engine:
                 finally:
                     self._serve_and_publish()
         except Exception:
-            self._note_error()
+            self._troubles.log_error()
             # The error may have kept the manager in the past, where a timer would fire at once, for ever.
             self._set_timer(max(self.manager.now, int(self.clock.seconds())) + 1)
 
@@ -253,7 +254,7 @@ class Engine:
                 while self._is_due(manager.next_wakeup()) and self.stopwatch() < stop:
                     manager.serve_queue(LEASES_PER_STEP)
         except Exception as error:
-            self._note_error()
+            self._troubles.log_error()
             self._queue_failed_at = manager.now
             if isinstance(error, RollbackError):
                 self._damage = error
@@ -288,10 +289,6 @@ class Engine:
         if not self.actions.are_all_sent:
             await self.all_saved()
 
-    def _note_error(self) -> None:
-        log.exception("The scheduler met an error, and goes on in a second")
-        self._troubles.note_error()
-
     def _restore_after(self, damage: RollbackError) -> None:
         """The next commit fails, and so all that is not on disk is refused and undone."""
         self._damage = damage
@@ -300,7 +297,9 @@ class Engine:
 
     def _next_wakeup(self) -> int | None:
         time, warning = self.manager.next_wakeup(), self.event_recorder.next_warning()
-        return time if warning == FOREVER else warning if time is None else min(time, warning)
+        if warning == FOREVER:
+            return time
+        return warning if time is None else min(time, warning)
 
     def _on_timer(self) -> None:
         self.notify_manager()
@@ -338,7 +337,7 @@ class Engine:
         self.store_is_down, self._damage = True, None
         self.actions.forget_unsent()
         health = self.manager.health()
-        self.manager = self._restored(silent=sum(health.values()))
+        self.manager = self._restored(silent=hostset.union(health.values()))
         self.manager.set_health(health["lost"], "lost")  # what their loss did to leases may not have been stored
         self.notify_manager()
 
@@ -347,5 +346,5 @@ class Engine:
             self.actions.send(actions)
 
     def _report(self, action: Action, error: str, time: int, culprits: Collection[str]) -> None:
-        hosts = sum(map(self.manager.site.names.find, culprits))
+        hosts = hostset.union(map(self.manager.site.names.find, culprits))
         self.notify_manager(lambda: self.manager.report(action, error, time, hosts))

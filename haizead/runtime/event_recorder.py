@@ -71,7 +71,9 @@ class EventRecorder:
                 (time, "state", {"state": state}) for time, state in lease.history[told.states :]
             ]
             reason = full_reason(lease)
-            why = {"reason": reason} | ({"at_risk": True} if is_at_risk(lease) else {})
+            why: dict[str, Any] = {"reason": reason}
+            if is_at_risk(lease):
+                why["at_risk"] = True
             if states and reason:
                 states[-1][2].update(why)
             elif reason and reason != told.reason:
@@ -80,13 +82,14 @@ class EventRecorder:
                 found.append((now, "notice", {"reason": "It is back on plan."}))
             guests = self._guests_of(lease)
             found += [*states, *_news_of_guests(lease, told.guests, guests, now), *self._warning(lease, now)]
-            events += [Event(*each, lease.id, lease.request.project) for each in found]
+            events += [Event(time, kind, details, lease.id, lease.request.project) for time, kind, details in found]
             self._mark(lease, told, guests)
         return sorted(events, key=lambda event: event.time)
 
     def _mark(self, lease: Lease, before: _Recorded, guests: Guests) -> None:
         counts = lease.state not in FINAL
-        self.unfinished[lease.request.user] += counts - before.is_counted
+        if counts != before.is_counted:
+            self.unfinished[lease.request.user] += 1 if counts else -1
         if lease.settled:
             self._told.pop(lease.id, None)
         else:
@@ -130,12 +133,17 @@ def disk_events(manager: Manager) -> list[Event]:
 
 def _news_of_guests(lease: Lease, old: Guests, new: Guests, now: int) -> Iterator[_Happening]:
     """Without their consoles, which not all who see events may read."""
-    for number, hostname in enumerate(lease.request.hostnames(), 1) if new.troubles else ():
+    if new.troubles:
+        yield from _new_troubles(lease, old, new, now)
+    if new.usable and not old.usable:
+        yield now, "usable", {}
+
+
+def _new_troubles(lease: Lease, old: Guests, new: Guests, now: int) -> Iterator[_Happening]:
+    for number, hostname in enumerate(lease.request.hostnames(), 1):
         trouble, earlier = new.troubles.get(number), old.troubles.get(number)
         if trouble and not (earlier and earlier.state == trouble.state):
             yield now, "machine", {"machine": hostname, "what": trouble.state, "reason": f"{hostname} {trouble.reason}"}
-    if new.usable and not old.usable:
-        yield now, "usable", {}
 
 
 def event_view(event_id: int, event: Event) -> dict[str, Any]:

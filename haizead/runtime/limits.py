@@ -32,9 +32,10 @@ class Limiter:
         rate, now = self.limits.calls_per_second, self._seconds()
         left, then = self._allowances.get(caller.name, (rate * BURST_S, now))
         left = min(rate * BURST_S, left + rate * max(0, now - then))
-        self._allowances[caller.name] = left - (left >= 1), now
         if left < 1:
+            self._allowances[caller.name] = left, now
             raise Fault(FaultCode.OVER_LIMIT, f"a user may make {rate:,} calls a second (limits.calls_per_second)")
+        self._allowances[caller.name] = left - 1, now
 
     @contextmanager
     def searching(self, caller: Caller) -> Iterator[None]:

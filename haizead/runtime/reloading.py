@@ -1,5 +1,6 @@
 """Moves the live leases on to a changed site, unless that would harm any of them."""
 
+from collections.abc import Iterable, Iterator
 from operator import gt
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ from haizead.accounting.claims import Spending
 from haizead.accounting.usage import Totals, within
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
+from haizead.model import hostset
+from haizead.model.disks import DiskSet
+from haizead.model.hostset import HostSet
 from haizead.model.lease import Lease
 from haizead.model.risk import full_reason, is_at_risk, overrun
 from haizead.model.site import Site
@@ -55,15 +59,20 @@ def manager_on(site: Site, database: Database, old: Snapshot) -> Manager:
         return full_reason(lease) if lease.state in FINAL or any(map(gt, now, was)) else ""
 
     harms = [f"lease {lease.id} would be stranded: {harm}" for lease, was in before if (harm := harm_to(lease, was))]
-    gone = old.site.hosts & ~site.hosts
-    for disks in sorted(old.memory.kept_disks.values(), key=lambda each: each.key) if gone else ():
-        if hosts := sum(map(site.names.find, disks.hosts)) & gone:
-            advice = "drain that first, or remove them"
-            harms.append(f"the disks {disks.name} of {disks.project} lie on {site.names.format(hosts)}; {advice}")
+    if gone := old.site.hosts & ~site.hosts:
+        harms += _harms_to_disks(site, old.memory.kept_disks.values(), gone)
+    if len(harms) > LEASES_NAMED:
+        harms[LEASES_NAMED:] = [f"and {len(harms) - LEASES_NAMED} more"]
     if harms:
-        more = [f"and {len(harms) - LEASES_NAMED} more"] * (len(harms) > LEASES_NAMED)
-        raise InputError("\n".join(harms[:LEASES_NAMED] + more))
+        raise InputError("\n".join(harms))
     return manager
+
+
+def _harms_to_disks(site: Site, sets: Iterable[DiskSet], gone: HostSet) -> Iterator[str]:
+    for disks in sorted(sets, key=lambda each: each.key):
+        if hosts := hostset.union(map(site.names.find, disks.hosts)) & gone:
+            advice = "drain that first, or remove them"
+            yield f"the disks {disks.name} of {disks.project} lie on {site.names.format(hosts)}; {advice}"
 
 
 def _spent(site: Site, database: Database, snapshot: Snapshot) -> dict[str, Spending]:

@@ -38,10 +38,10 @@ class EngineSupervisor(Supervisor):
         disks = (
             manager.kept_disks.relocating if action.verb == "relocate" else lease and manager.kept_disks.held_by(lease)
         )
-        pairs = enumerate(zip(disks.places, disks.bound_for, strict=False), 1) if disks else ()
-        return [
-            DiskMove(DiskId(disks.key, number), old[1], new[1]) for number, (old, new) in pairs if disks and old != new
-        ]
+        if not disks:
+            return []
+        pairs = enumerate(zip(disks.places, disks.bound_for, strict=False), 1)
+        return [DiskMove(DiskId(disks.key, number), old[1], new[1]) for number, (old, new) in pairs if old != new]
 
     def on_poweroff(self, lease_id: int) -> str:
         lease = self._engine.manager.leases.get(lease_id)
@@ -58,10 +58,8 @@ class EngineSupervisor(Supervisor):
 
     def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
         manager = self._engine.manager
-        here, bookings = (
-            manager.site.names.find(host),
-            (run.booking for run in manager.runs_on_hosts() if run.phase == "running"),
-        )
+        here = manager.site.names.find(host)
+        bookings = (run.booking for run in manager.runs_on_hosts() if run.phase == "running")
         ids = [booking.lease_id for booking in bookings if hosts_of(booking.placement) & here]
         return {key: self._lookup.vms(manager.leases[key]) for key in ids}
 
@@ -85,7 +83,8 @@ class EngineSupervisor(Supervisor):
         here = manager.site.names.find(host)
         cached = [image.id for image, hosts in manager.stored_state.copies if hosts & here]
         needed, moving = manager.images_needed_on(here), manager.kept_disks.relocating
-        needed += [group.image for group in moving.groups if group.image] if moving else []
+        if moving:
+            needed += [group.image for group in moving.groups if group.image]
         return _unbundled(image.id for image in needed), _unbundled(cached)
 
     async def all_saved(self) -> bool:

@@ -29,6 +29,11 @@ class Troubles:
             return f"the {self._failed_policy} policy has failed, and its fallback was used; see the log"
         return ""
 
+    def log_error(self) -> None:
+        """While it is being handled."""
+        log.exception("The scheduler met an error, and goes on in a second")
+        self.note_error()
+
     def note_error(self) -> None:
         self._failed_at = int(self._clock.seconds())
 

@@ -68,7 +68,14 @@ def discover(config: Config, state: Path) -> Discovery:
 def guest_settings(config: Config) -> GuestSettings:
     network, without_ssh = config.network, config.images_without_ssh()
     subnet, timeout = IPv4Network(network.subnet), config.real_hosts().boot_timeout
-    return GuestSettings(network.kind, subnet, network.way_out, network.loopback, without_ssh, timeout)
+    return GuestSettings(
+        network=network.kind,
+        subnet=subnet,
+        way_out=network.way_out,
+        loopback=network.loopback,
+        images_without_ssh=without_ssh,
+        boot_timeout=timeout,
+    )
 
 
 def host_drivers(config: Config) -> dict[str, HostDriver]:
@@ -82,9 +89,18 @@ def host_drivers(config: Config) -> dict[str, HostDriver]:
         for name in hostnames.expand(group.names):
             uri = (group.uri or options.uri).replace("{name}", name)
             pool = (group.pool or options.pool).replace("{name}", name).rstrip("/")
-            times = options.timeout, options.lost_after, options.poll_interval
             logs = options.log_pool and options.log_pool.replace("{name}", name).rstrip("/")
-            settings = HostSettings(name, uri, pool, options.template, *times, logs, config.network.kind == "template")
+            settings = HostSettings(
+                name=name,
+                uri=uri,
+                pool=pool,
+                template=options.template,
+                timeout=options.timeout,
+                lost_after=options.lost_after,
+                poll_interval=options.poll_interval,
+                log_pool=logs,
+                uses_template_network=config.network.kind == "template",
+            )
             drivers[name] = driver_class(settings)
     return drivers
 
@@ -125,7 +141,7 @@ def sized_hosts(config: Config, facts: Mapping[str, HostFacts]) -> dict[str, Hos
     for group in config.hosts:
         for name in hostnames.expand(group.names):
             given = dict(group.resources)
-            amounts = (_offered(config, facts[name], given) if name in facts else {}) | given
+            amounts = _offered(config, facts[name], given) | given if name in facts else given
             if amounts.get("cpu", 0) > 0 and amounts.get("memory", 0) > 0:
                 hosts[name] = group._replace(names=name, resources=resources_of(amounts))
     return hosts
@@ -149,5 +165,6 @@ def _offered(config: Config, facts: HostFacts, given: dict[str, int]) -> dict[st
     }
     memory = given.get("memory", amounts["memory"])
     disk = (facts.free_disk_mib or 0) - reserve.disk - disk_set_aside(config, memory)
-    # In whole GiB, so that like hosts stay alike.
-    return amounts | ({"disk": disk // 1024 * 1024} if disk >= 1024 else {})
+    if disk >= 1024:
+        amounts["disk"] = disk // 1024 * 1024  # in whole GiB, so that like hosts stay alike
+    return amounts

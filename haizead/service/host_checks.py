@@ -43,8 +43,10 @@ def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
     devices = config.pci_devices()
 
     def examine(driver: HostDriver) -> tuple[HostFacts, HostCheck]:
-        facts, check, listed = driver.fingerprint(), driver.check(), devices.get(driver.host.name)
-        return facts, check._replace(problems=[*check.problems, *(driver.check_devices(listed) if listed else ())])
+        facts, check = driver.fingerprint(), driver.check()
+        if listed := devices.get(driver.host.name):
+            check = check._replace(problems=[*check.problems, *driver.check_devices(listed)])
+        return facts, check
 
     answers, errors = ask_each(drivers, examine, config.real_hosts().timeout)
     hosts = sized_hosts(config, {name: facts for name, (facts, _) in answers.items()})
@@ -62,7 +64,7 @@ def check_real_hosts(config: Config, boot: bool) -> Iterator[Finding]:
         yield Finding(name, f"offers {', '.join(f'{key} {amount}' for key, amount in offered.items())}, with {speed}")
         if (facts.free_disk_mib or 0) < (needed := disk_set_aside(config, int(offered["memory"]))):
             text = f"{driver.host.pool} has {facts.free_disk_mib} MiB free, and scheduling.save_space and images.cache"
-            kept = ", with scheduling.keep_space," * bool(config.scheduling.keep_space)
+            kept = ", with scheduling.keep_space," if config.scheduling.keep_space else ""
             yield Finding(name, f"{text}{kept} may need {needed}", is_problem=True)
     if len({facts.has_kvm for facts, check in answers.values() if not check.domain_type}) > 1:
         yield Finding("site", "only some hosts have KVM, and a VM saved with it cannot resume without", is_problem=True)
@@ -140,7 +142,8 @@ def _trial_boot(config: Config, naming: Naming, cleanup: ExitStack, driver: Host
             return Finding(host, f"a VM of {file.id} answered on SSH {time.monotonic() - began:.0f} s after its start")
         if answers is None and seconds > RUNS_FOR_S:
             return Finding(host, f"a VM of {file.id} runs; it has no SSH server to ask")
-        if trouble := _trouble(state, console, format_duration(timeout) * (seconds > timeout)):
+        time_out = format_duration(timeout) if seconds > timeout else ""
+        if trouble := _trouble(state, console, time_out):
             return Finding(host, f"a VM of {file.id} {trouble}", is_problem=True, console=probes.last_lines(console))
 
 

@@ -150,13 +150,13 @@ class Database:
     def snapshot(self, manager: Manager, leases: Collection[Lease], events: Sequence[Event] = ()) -> Snapshot:
         state = manager.stored_state
         return Snapshot(
-            list(self._codec.encode_memory(state).items()),
-            [self._row(lease, manager.now) for lease in leases],
-            [use for lease in leases if lease.settled for use in uses_of(lease, self.site, manager.now)],
-            events,
-            state.kept_disks,
-            [(lease.id, json.dumps(lease.request.seats)) for lease in leases if lease.request.seats],
-            [(lease.id, tag) for lease in leases for tag in stored_tags(lease.request.tags)],
+            meta=list(self._codec.encode_memory(state).items()),
+            leases=[self._row(lease, manager.now) for lease in leases],
+            uses=[use for lease in leases if lease.settled for use in uses_of(lease, self.site, manager.now)],
+            events=events,
+            kept_disks=state.kept_disks,
+            seats=[(lease.id, json.dumps(lease.request.seats)) for lease in leases if lease.request.seats],
+            tags=[(lease.id, tag) for lease in leases for tag in stored_tags(lease.request.tags)],
         )
 
     def write(self, snapshot: Snapshot) -> None:

@@ -59,7 +59,10 @@ class _Channel(HTTPChannel):
         super().allHeadersReceived()
 
     def rawDataReceived(self, data: bytes) -> None:
-        (self.stream.receive if self.stream else super().rawDataReceived)(data)
+        if self.stream:
+            self.stream.receive(data)
+        else:
+            super().rawDataReceived(data)
 
     def take_over(self, receiver: Callable[[bytes], None]) -> Any:
         self.receiver = receiver
@@ -67,7 +70,10 @@ class _Channel(HTTPChannel):
         return self.transport
 
     def dataReceived(self, data: bytes) -> None:
-        (self.receiver or super().dataReceived)(data)
+        if self.receiver:
+            self.receiver(data)
+        else:
+            super().dataReceived(data)
 
     def connectionLost(self, reason: Any = None) -> None:
         self.site.channels.pop(self, None)
@@ -103,11 +109,10 @@ class Server(server.Site):
 
     def close_connections(self) -> None:
         for channel in list(self.channels):
-            (
-                channel.transport.abortConnection
-                if channel.receiver or channel.stream
-                else channel.transport.loseConnection
-            )()
+            if channel.receiver or channel.stream:
+                channel.transport.abortConnection()
+            else:
+                channel.transport.loseConnection()
 
     def log(self, request: object) -> None:
         """Changes are logged, and calls are not."""
@@ -199,17 +204,24 @@ class _Root(Resource):
             for name, given in request.args.items()
         }
         body = request.content.read() if request.body_size <= LARGEST_BODY else None
-        target, admit = (verb.decode("latin-1"), request.path.decode("latin-1")), partial(self._admit, connection)
-        channel = request.channel
-        return await route.answer(
-            HttpRequest(*target, arguments, headers, body, admit, channel.take_over, channel.stream)
+        message = HttpRequest(
+            verb=verb.decode("latin-1"),
+            path=request.path.decode("latin-1"),
+            arguments=arguments,
+            headers=headers,
+            body=body,
+            identify=partial(self._admit, connection),
+            take_over=request.channel.take_over,
+            stream=request.channel.stream,
         )
+        return await route.answer(message)
 
     def _is_from_another_site(self, request: Any) -> bool:
         """A proxy signs in whatever a browser sends it, so behind one a page that came without TLS is not ours."""
         origin, host = _header(request, b"Origin"), _header(request, b"Host")
-        may_be_plain = not self._authenticator.has_proxy or _is_for_loopback(request)
-        return origin not in ("", f"https://{host}", f"http://{host}" * may_be_plain)
+        if origin == f"http://{host}":
+            return self._authenticator.has_proxy and not _is_for_loopback(request)
+        return origin not in ("", f"https://{host}")
 
     def _admit(self, connection: Connection) -> Caller:
         caller = connection.identify()._replace(connection=connection)
@@ -228,7 +240,9 @@ def _token(request: Any) -> str | None:
     for protocol in subprotocols_in(_header(request, b"Sec-WebSocket-Protocol")):
         if protocol.startswith(TOKEN_PROTOCOL):  # a page can give a WebSocket no other header
             return protocol.removeprefix(TOKEN_PROTOCOL)
-    return str(request.getPassword().decode("latin-1")) or None if scheme else None
+    if not scheme:
+        return None
+    return str(request.getPassword().decode("latin-1")) or None
 
 
 def _is_for_loopback(request: Any) -> bool:

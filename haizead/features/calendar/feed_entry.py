@@ -12,7 +12,8 @@ REFRESH = timedelta(minutes=15)
 def event_of(lease: Lease) -> CalendarEvent:
     """With the times that were booked. Each change of those, or of its status, raises the sequence."""
     request = lease.request
-    start = request.start if request.start is not None else lease.runs[0].start if lease.runs else lease.submitted
+    if (start := request.start) is None:
+        start = lease.runs[0].start if lease.runs else lease.submitted
     description = f"Lease {lease.id} of project {request.project}."
     if is_at_risk(lease):
         description += " It is at risk; see 'haizea show'."

@@ -16,6 +16,7 @@ from haizead.features.leases.interface import as_seen_by
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
+from haizead.model import hostset
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
 from haizead.runtime.caller import Caller
@@ -37,7 +38,8 @@ class _Period(Struct, frozen=True):
 
     def at(self, now: int) -> tuple[int, int]:
         start = now if isinstance(self.start, str) else self.start
-        end = start + USUAL_PERIOD_S if self.end is None else now if isinstance(self.end, str) else self.end
+        if (end := now if isinstance(self.end, str) else self.end) is None:
+            end = start + USUAL_PERIOD_S
         if not 0 <= start < end:
             raise InputError("end: must be after the start, which is not before 1970")
         return start, end
@@ -136,7 +138,7 @@ def _still_there(viewers: list[_Viewer]) -> Caller:
 
 def _outages(manager: Manager) -> Iterator[tuple[Outage, str]]:
     """With their reasons. A host that does not answer is shown as out of use for good."""
-    states = [*manager.health().items(), ("set aside", sum(manager.hosts_set_aside))]
+    states = [*manager.health().items(), ("set aside", hostset.union(manager.hosts_set_aside))]
     yield from ((Outage(hosts, manager.now, FOREVER), state) for state, hosts in states)
     yield from ((drain, "drained") for drain in manager.drains)
     yield from ((window.outage, window.reason or "maintenance") for window in manager.windows)

@@ -130,7 +130,8 @@ class CalendarView:
         """With an entry wherever a step or an outage begins or ends, also if the number stays the same."""
         levels, times = self.room["cpu"], set[int]()
         for _, what, first, last in (*(bar[:4] for bar in self.bars), *(stay[:4] for stay in stays)):
-            times.update(() if what in ON_THE_WAY else (first, last))
+            if what not in ON_THE_WAY:
+                times.update((first, last))
             yield
         times.update(level[0] for before, level in pairwise(levels) if level[1] != before[1])
         for time in sorted({start, *(time for time in times if start < time < end)}):

@@ -69,7 +69,9 @@ class Hook:
         if not timer.active():
             return f"it was killed after {self._timeout} s"
         timer.cancel()
-        return "" if status == 0 else "a signal ended it" if status is None else f"it ended with status {status}"
+        if status is None:
+            return "a signal ended it"
+        return f"it ended with status {status}" if status else ""
 
 
 class _Process(ProcessProtocol):

@@ -61,8 +61,9 @@ class MaintenanceApi:
         async with self._engine.command(caller, changes=True, searches=True):
             manager = self._engine.manager
             if not (window := next((each for each in manager.windows if each.id == fields.id), None)):
-                is_past = 0 < fields.id < manager.stored_state.next_window
-                raise Fault(FaultCode.UNKNOWN_ID, f"there is no maintenance window {fields.id}" + " any more" * is_past)
+                if 0 < fields.id < manager.stored_state.next_window:
+                    raise Fault(FaultCode.UNKNOWN_ID, f"there is no maintenance window {fields.id} any more")
+                raise Fault(FaultCode.UNKNOWN_ID, f"there is no maintenance window {fields.id}")
             manager.remove_window(window)
             view = self._told(window, "removed", caller)
         return PendingReply(view, self._engine.saved())

@@ -12,6 +12,7 @@ from haizead.features.hosts.outages import effect_views, hosts_named, hosts_wher
 from haizead.features.hosts.views import HostUses, host_views
 from haizead.formats.values import iso_period
 from haizead.manager import Manager
+from haizead.model import hostset
 from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
 from haizead.runtime.background_planning import BackgroundPlanner
@@ -69,7 +70,7 @@ class HostApi:
         async with self._engine.command(caller, changes=True, searches=True):
             manager = self._engine.manager
             manager.set_drain(hosts := hosts_named(manager.site, fields.name), None)
-            if failing := hosts & sum(manager.hosts_set_aside):
+            if failing := hosts & hostset.union(manager.hosts_set_aside):
                 manager.set_aside(failing, None)
             self._engine.record_event("host", host=self._names(hosts), what="enabled", by=caller.name)
         return await self._view(hosts, caller)

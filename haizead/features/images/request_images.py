@@ -42,7 +42,9 @@ class RequestImages:
         """A call may have waited since it looked its images up. Kept disks bring their own, unless they are blank."""
         disks = self._engine.manager.kept_disks.named(request.project, request.disks or "")
         places = disks.with_seats(request.seats or ()).part_for(request).places if disks else ()
-        for image in request.images() if needs_images or not places or NOWHERE in places else ():
+        if places and NOWHERE not in places and not needs_images:
+            return
+        for image in request.images():
             if SERIAL_MARK in image.id and image.id not in self._library.paths:
                 raise InputError(f"image: {image.name} has been removed")
 
@@ -94,7 +96,9 @@ def _for_disks(fields: NewLease, disks: DiskSet) -> NewLease:
     sizes = [group.vms or 1 for group in fields.groups] if fields.groups else [fields.vms or disks.groups[0].vms]
     if not disks.seats and sizes != [group.vms for group in disks.groups]:
         counts = " + ".join(str(group.vms) for group in disks.groups)
-        shape = f"groups of {counts} VMs" if len(disks.groups) > 1 else f"{counts} VMs" if disks.vms > 1 else "1 VM"
+        shape = f"{counts} VMs" if disks.vms > 1 else "1 VM"
+        if len(disks.groups) > 1:
+            shape = f"groups of {shape}"
         raise InputError(f"disks: {disks.name} are for {shape}, so ask for the same")
     asked = [group.image or fields.image for group in fields.groups] if fields.groups else [fields.image]
     images = [_image_of_disks(disks, group.image, own) for group, own in zip(disks.groups, asked, strict=True)]

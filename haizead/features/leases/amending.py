@@ -124,7 +124,10 @@ def _explain(lease: Lease, refusal: ChangeRefusedError, is_for_max: bool) -> str
         longest = f"{format_duration(refusal.longest)} ({refusal.longest} s)"
         sentences.append(f"The longest that fits is {longest}, which is {format_duration(more)} more{until}.")
     if refusal.most_vms:
-        sentences.append(f"At most {refusal.most_vms} VM{'s' * (refusal.most_vms > 1)} would fit.")
+        vms = f"{refusal.most_vms} VMs" if refusal.most_vms > 1 else "1 VM"
+        sentences.append(f"At most {vms} would fit.")
     if refusal.earliest_start is not None and not is_for_max:
         sentences.append(f"As asked, it would fit from {values.iso_time(refusal.earliest_start)}.")
-    return " ".join(sentences + [CUT_SHORT] * refusal.was_cut_short)
+    if refusal.was_cut_short:
+        sentences.append(CUT_SHORT)
+    return " ".join(sentences)

@@ -29,7 +29,14 @@ class LeasesFeature(Feature):
         self.apis = [
             creation,
             LeaseApi(engine, lookup, users, views),
-            UpdateApi(engine, lookup, runtime.limiter, runtime.planner, views, self._heartbeats),
+            UpdateApi(
+                engine=engine,
+                lookup=lookup,
+                limiter=runtime.limiter,
+                planner=runtime.planner,
+                views=views,
+                heartbeats=self._heartbeats,
+            ),
         ]
         runtime.offer(LEASE_REPLIES, views)
         runtime.offer(REQUEST_STEPS, creation.request_steps)

@@ -1,4 +1,4 @@
-"""Finds leases for a caller, and shows them with what only a live daemon knows."""
+"""Shows leases to a caller, with what only a live daemon knows."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -80,9 +80,10 @@ class LiveViews:
     def _machines(self, lease: Lease, caller: Caller) -> Iterator[replies.Machine]:
         engine, seats, seat = self._engine, lease.request.seats, caller.only_vm_in(lease)
         shares, troubles = engine.manager.io_shares(lease), self._lookup.guests_of(lease).troubles
-        expected: VmState | None = "saved" if lease.saved else "running" if is_at_work(lease) else None
+        expected = _expected_state(lease)
         devices, named = devices_by_vm(lease), zip(self._lookup.vms(lease), lease.request.hostnames(), strict=False)
-        for vm, hostname in islice(named, seat - 1, seat) if seat else named:
+        shown = islice(named, seat - 1, seat) if seat else named
+        for vm, hostname in shown:
             number = vm.id.number
             machine = replies.Machine(
                 **self._driver.status(vm, expected)._asdict(),
@@ -107,6 +108,12 @@ def as_seen_by(caller: Caller, view: Shown) -> Shown:
     if caller.may_use(view.project):
         return view
     return replace(view, seats=[caller.name] if view.seats else None, **dict.fromkeys(_NOT_FOR_A_STUDENT))
+
+
+def _expected_state(lease: Lease) -> VmState | None:
+    if lease.saved:
+        return "saved"
+    return "running" if is_at_work(lease) else None
 
 
 def _steps_of_estimating(views: list[replies.Lease], forecast: Forecast) -> Iterator[None]:

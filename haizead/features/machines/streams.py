@@ -104,7 +104,9 @@ class Streams:
                 relay.end(reason, CloseReason.POLICY_VIOLATION)
             elif not checks % CHECKS_BETWEEN_PINGS:
                 relay.ping()
-            if (checks_since_end := checks_since_end + relay.has_ended) > CHECKS_TO_SAY_GOODBYE:
+            if relay.has_ended:
+                checks_since_end += 1
+            if checks_since_end > CHECKS_TO_SAY_GOODBYE:
                 client.abortConnection()
 
     def _why_over(self, caller: Caller, vm: VmId) -> str:

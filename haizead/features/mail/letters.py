@@ -55,8 +55,9 @@ def line_for(topic: str, event: Event, lease: Lease) -> str:
     start = request.start if request.kind == "reservation" else None
     subject = f"Lease {lease.id}" + (f" of {_shown(lease, start)}" if start is not None else "")
     if topic == "accepted":
-        size = f"{lease.demand.vms} VM{'s' * (lease.demand.vms > 1)} for {format_duration(request.duration)}"
-        return f"{subject}: {size}" + ", whenever there is room" * (request.kind == "best-effort") + "."
+        vms = f"{lease.demand.vms} VMs" if lease.demand.vms > 1 else "1 VM"
+        when = ", whenever there is room" if request.kind == "best-effort" else ""
+        return f"{subject}: {vms} for {format_duration(request.duration)}{when}."
     if topic == "usable":
         return f"{subject} is up. Log in with: haizea ssh {lease.id}"
     if topic == "ending":
@@ -77,10 +78,12 @@ def subject_and_body(topic: str, news: Sequence[News]) -> tuple[str, str]:
     name = "".join(filter(str.isprintable, " ".join(first.request.name.split())))
     what = f"Series {first.series}" if len(news) > 1 else f"Lease {first.id}"
     has_failed = topic == "at_risk" and all(each.lease.state == "failed" for each in news)
-    subject = f"{what}{f' ({name})' * bool(name)} {'has failed' if has_failed else _SUBJECTS[topic]}"
-    lines = [each.line for each in news[:MOST_LINES]] + [f"And {len(news) - MOST_LINES} more."] * (
-        len(news) > MOST_LINES
-    )
+    if name:
+        what += f" ({name})"
+    subject = f"{what} {'has failed' if has_failed else _SUBJECTS[topic]}"
+    lines = [each.line for each in news[:MOST_LINES]]
+    if len(news) > MOST_LINES:
+        lines.append(f"And {len(news) - MOST_LINES} more.")
     if topic == "accepted" and first.skipped:
         lines += ["", "These did not fit:", *(_shown(first, start) for start, _ in first.skipped[:MOST_LINES])]
     if topic in ("accepted", "usable") and first.request.check_in and first.checked_in is None:

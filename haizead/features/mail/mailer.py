@@ -121,7 +121,8 @@ class Mailer:
         if not address or letters.CHOSEN_WITH.get(topic, topic) not in topics:
             return None
         expires = lease.run.end if lease.run and topic in ("usable", "ending") else now + KEPT_FOR_S
-        return Message(address, *letters.subject_and_body(topic, news), now, expires)
+        subject, body = letters.subject_and_body(topic, news)
+        return Message(address, subject, body, written=now, expires=expires)
 
 
 @contextmanager

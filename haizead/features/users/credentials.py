@@ -40,10 +40,12 @@ class CredentialApi:
             user, is_feed = self._subject(fields.user, caller), fields.feed
             if sum(token.scope == caller.scope for token in self._users.tokens_of(user)) >= MOST_TOKENS:
                 raise Fault(FaultCode.OVER_LIMIT, f"a user has at most {MOST_TOKENS} tokens; revoke one first")
-            token = Token(0, user, fields.label, int(self._engine.clock.seconds()), caller.scope, is_feed)
+            token = Token(
+                0, user, fields.label, created=int(self._engine.clock.seconds()), scope=caller.scope, is_feed=is_feed
+            )
             if caller.is_admin and (account := self._users.account(user)).unconfirmed:
                 await self._users.save([account._replace(unconfirmed=())])
-            token_id, secret = await self._users.write(lambda store: Tokens(store).add(*token[1:]))
+            token_id, secret = await self._users.write(lambda store: Tokens(store).insert(token))
         path = f"{FEED_PATH}?token={secret}" if is_feed else None
         return replace(_view(token._replace(id=token_id)), token=secret, path=path)
 

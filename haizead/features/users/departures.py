@@ -28,7 +28,14 @@ def is_added(account: Account, gone: set[str]) -> bool:
 
 
 def former_user(account: Account, now: int) -> Former:
-    return Former(account.ids[0], "user", account.name, now, account.ids[1:], account.removed_from)
+    return Former(
+        id=account.ids[0],
+        kind="user",
+        name=account.name,
+        left_at=now,
+        other_ids=account.ids[1:],
+        removed_from=account.removed_from,
+    )
 
 
 def without_projects(account: Account, projects: Collection[str]) -> Account:

@@ -204,9 +204,10 @@ class UserApi:
                 raise Fault(FaultCode.OVER_LIMIT, f"a site has at most {MAX_USERS:,} users")
             changed = [account for account in accounts if account != users.account(account.name)]
             secrets = {} if is_dry else await users.save(changed, tokens)
-        for project in newcomers[0].roles if changed and not is_dry else ():
+        if changed and not is_dry:
             who = {"name": changed[0].name} if len(changed) == 1 else {"users": len(changed)}
-            engine.record_event("user", project=project, what="added", by=caller.name, **who)
+            for project in newcomers[0].roles:
+                engine.record_event("user", project=project, what="added", by=caller.name, **who)
         new = {token.user for token in tokens}
         views = (
             replace(self._view(each.name, caller, each), new=each.name in new, token=secrets.get(each.name))
