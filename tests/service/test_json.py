@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import sqlite3
 import xmlrpc.client
@@ -151,7 +152,8 @@ def test_schemathesis_finds_no_fault(daemon_process, tmp_path, examples, phases)
         "run",
         f"{daemon_process.url}/api/v1/openapi.json",
     )
-    done = run("schemathesis", *command, *options, cwd=tmp_path, timeout=2900)
+    hooks = {"SCHEMATHESIS_HOOKS": str(ROOT / "tests/service/schemathesis_hooks.py")}
+    done = run("schemathesis", *command, *options, cwd=tmp_path, env=os.environ | hooks, timeout=2900)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"Tested: {len(IN_JSON)}" in done.stdout
     assert Client(daemon_process.url, token=token).tokens()[0]["id"] == 1
