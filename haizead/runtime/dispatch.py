@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, structs, to_builtins
 from twisted.internet.defer import Deferred
 
 from haizea.common import wire
@@ -84,11 +84,16 @@ class Dispatcher:
             raise Fault(FaultCode.INTERNAL, "the daemon met an error of its own; its log has the details") from None
 
     async def _plain(self, result: object, caller: Caller) -> object:
-        """With dicts in place of Structs."""
+        """With dicts in place of Structs. Others have their turns while a long list is converted."""
         if isinstance(result, PendingReply):
             return PendingReply(await self._plain(result.reply, caller), result.saved)
+        if isinstance(result, Struct):
+            members = structs.asdict(result).items()
+            long = {name: each for name, each in members if isinstance(each, list) and len(each) > CONVERTED_AT_ONCE}
+            rest = to_builtins(structs.replace(result, **dict.fromkeys(long)))
+            return rest | {name: await self._plain(each, caller) for name, each in long.items()}
         if not isinstance(result, list):
-            return to_builtins(result) if isinstance(result, Struct) else result
+            return result
         items = to_builtins(result[:CONVERTED_AT_ONCE])
         for first in range(CONVERTED_AT_ONCE, len(result), CONVERTED_AT_ONCE):
             await self._turn(caller)

@@ -27,9 +27,11 @@ SAMPLES = {"bid": 2.5, "input_hosts": "node[1-2]", "on_poweroff": "keep"}
 
 def sample(name):
     flag = FLAGS[name]
+    if name in SAMPLES:
+        return SAMPLES[name]
     if flag.takes == "pairs":
-        return json.loads('{{"{}": {}}}'.format(*flag.example.split("=")))
-    return SAMPLES.get(name) or {"switch": True, "duration": 60}.get(flag.takes, "007")
+        return dict([flag.example.split("=")])
+    return {"switch": True, "duration": 60}.get(flag.takes, "007")
 
 
 @pytest.mark.parametrize("name", FLAGS)

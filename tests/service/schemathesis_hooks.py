@@ -2,7 +2,7 @@
 
 import jsonschema_rs
 import schemathesis
-from schemathesis.openapi.checks import AcceptedNegativeData
+from schemathesis.core.failures import AcceptedNegativeData
 
 NUMBER_AS_TEXT = {"type": "string", "pattern": r"^\s*[-+]?[0-9.][0-9_.eE+-]*\s*$"}
 OTHER_SPELLINGS = {

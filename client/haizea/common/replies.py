@@ -8,10 +8,35 @@ from typing import NotRequired, TypedDict
 FINAL_STATES = ("rejected", "cancelled", "done", "failed")
 
 
+class Allowance(TypedDict):
+    limit: float
+    spent: float
+    booked: float
+    left: float
+
+
+class AuctionFigures(TypedDict):
+    rounds: int
+    winners: int
+    misses: int
+    mean_remaining_capacity: dict[str, float]
+
+
 class Availability(TypedDict):
     inexact: NotRequired[bool]
     earliest_start: NotRequired[str]
     reason: NotRequired[str]
+
+
+Budget = TypedDict(
+    "Budget",
+    {
+        "cpu_hours": NotRequired[Allowance],
+        "charges": NotRequired[Allowance],
+        "from": NotRequired[str],
+        "until": NotRequired[str],
+    },
+)
 
 
 class Change(TypedDict):
@@ -275,6 +300,29 @@ class LeasePage(TypedDict):
     next: NotRequired[int]
 
 
+class ProjectUse(TypedDict):
+    project: str
+    parent: NotRequired[str]
+    weight: float
+    quota: dict[str, float]
+    share: float
+    used_share: float
+    vm_hours: float
+    cpu_hours: float
+    memory_gib_hours: float
+    charges: float
+    budget: NotRequired[Budget]
+
+
+class Rate(TypedDict):
+    action: str
+    unit: str
+    configured: float
+    samples: int
+    measured: NotRequired[float]
+    slowest: NotRequired[float]
+
+
 class Refusal(TypedDict):
     id: int
     reason: str
@@ -290,6 +338,14 @@ class RosterReading(TypedDict):
     notes: list[str]
 
 
+class Statistics(TypedDict):
+    revenue: float
+    surcharge: float
+    welfare: float
+    missed_revenue: dict[str, float]
+    auction: NotRequired[AuctionFigures]
+
+
 class Token(TypedDict):
     id: int
     user: str
@@ -299,6 +355,24 @@ class Token(TypedDict):
     projects: NotRequired[list[str]]
     token: NotRequired[str]
     path: NotRequired[str]
+
+
+class UsageRow(TypedDict):
+    month: NotRequired[str]
+    project: str
+    user: NotRequired[str]
+    vm_hours: float
+    cpu_hours: float
+    memory_gib_hours: float
+    charges: float
+    user_has_left: NotRequired[bool]
+
+
+class Usage(TypedDict):
+    start: str
+    end: str
+    projects: list[ProjectUse]
+    rows: NotRequired[list[UsageRow]]
 
 
 class User(TypedDict):

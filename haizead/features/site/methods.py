@@ -1,7 +1,6 @@
 """The `site.*` methods of the XML-RPC API."""
 
 from haizead.contract.calls import NewLease, NoFields
-from haizead.contract.replies import View
 from haizead.contract.request_fields import RoomFields
 from haizead.drivers.protocol import SiteDriver
 from haizead.features.images.interface import ImagesForRequests
@@ -44,14 +43,16 @@ class SiteApi:
         return answer
 
     @method("site.rates", "GET /rates", for_admins=True)
-    async def _rates(self, _: NoFields, __: Caller) -> list[View]:
+    async def _rates(self, _: NoFields, __: Caller) -> list[shapes.Rate]:
         """Returns {action, unit, configured, samples, measured, slowest} for suspends, resumes, transfers and moves."""
-        return self._driver.rates.views(self._engine.settings)
+        return [shapes.Rate(**view) for view in self._driver.rates.views(self._engine.settings)]
 
     @method("site.statistics", "GET /statistics", for_admins=True)
-    async def _statistics(self, _: NoFields, caller: Caller) -> View:
+    async def _statistics(self, _: NoFields, caller: Caller) -> shapes.Statistics:
         """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
         async with self._engine.command(caller):
             figures = self._engine.manager.statistics()
         await self._engine.saved()
-        return figures
+        if "auction" in figures:
+            figures["auction"] = shapes.AuctionFigures(**figures["auction"])
+        return shapes.Statistics(**figures)

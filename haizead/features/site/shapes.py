@@ -14,3 +14,27 @@ class Availability(Reply):
     inexact: bool | None = None  # the search was cut short, so there may be an earlier start
     earliest_start: str | None = None
     reason: str | None = None  # why they never fit
+
+
+class Rate(Reply):
+    action: str
+    unit: str
+    configured: float
+    samples: int
+    measured: float | None = None
+    slowest: float | None = None
+
+
+class AuctionFigures(Reply):
+    rounds: int
+    winners: int
+    misses: int
+    mean_remaining_capacity: dict[str, float]
+
+
+class Statistics(Reply):
+    revenue: float
+    surcharge: float
+    welfare: float
+    missed_revenue: dict[str, float]
+    auction: AuctionFigures | None = None

@@ -3,19 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Annotated
+from typing import Any
 
-from msgspec import Struct
+from msgspec import convert
+from msgspec.structs import replace
 
 from haizead.accounting.usage import Totals
-from haizead.contract.fields import MomentOrNow
-from haizead.contract.replies import View
+from haizead.features.usage import shapes
 from haizead.features.users.interface import Users
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.recurrence import zone_name
 from haizead.formats.usage_view import budget_view, months_of, totals_view, usage_views
-from haizead.formats.validation import list_of, taking
 from haizead.formats.values import EARLIEST_TIME
 from haizead.model.identities import name_of
 from haizead.runtime.caller import Caller
@@ -26,20 +24,6 @@ from haizead.runtime.method import method
 USUAL_PERIOD_S = 30 * 86400
 MOST_MONTHS = 120
 
-_BY = list_of(values.choice(("user", "month")), 2)
-
-
-@taking("string", like=_BY)
-def _by(value: object) -> object:
-    return _BY([value] if isinstance(value, str) else value)
-
-
-class _Report(Struct):
-    start: MomentOrNow | None = None
-    end: MomentOrNow = "now"
-    by: Annotated[Sequence[str], _by] = ()
-    zone: Annotated[str, zone_name] = "UTC"
-
 
 class UsageApi:
     def __init__(self, engine: Commands, lookup: Lookup, users: Users) -> None:
@@ -48,7 +32,7 @@ class UsageApi:
         self._users = users
 
     @method("site.usage", "GET /usage")
-    async def _usage(self, fields: _Report, caller: Caller) -> View:
+    async def _usage(self, fields: shapes.UsageQuestion, caller: Caller) -> shapes.Usage:
         """Returns {start, end, projects}: the share, quota, budget, use and charges of each, by default in the last 30
         days. With by, which is user, month or both, it adds rows for those. Months are those of zone, or of UTC."""
         engine, by = self._engine, fields.by
@@ -60,25 +44,26 @@ class UsageApi:
         whole, *monthly = await self._lookup.usage(caller, [(start, end), *(month[1:] for month in months)])
         tree = self._lookup.projects_ever()
         views = await engine.in_background(lambda: usage_views(tree, ((name, each) for name, _, each in whole)))
-        projects = [view for view in views if caller.may_use(view["project"])]
-        for view in projects:
-            if budget := tree.budgets.get(view["project"]):
-                view["budget"] = budget_view(view["project"], budget, engine.manager.budgets, engine.manager.now)
-        report = {"start": values.iso_time(start), "end": values.iso_time(end), "projects": projects}
+        projects = [shapes.ProjectUse(**view) for view in views if caller.may_use(view["project"])]
+        for use in projects:
+            if budget := tree.budgets.get(use.project):
+                view = budget_view(use.project, budget, engine.manager.budgets, engine.manager.now)
+                use.budget = convert(view, shapes.Budget)
+        report = shapes.Usage(values.iso_time(start), values.iso_time(end), projects)
         if not by:
             return report
         parts = [*zip([month[0] for month in months], monthly, strict=True)] if "month" in by else [("", whole)]
         rows = await engine.in_background(lambda: [*_rows(parts, "user" in by, caller)])
-        return report | {"rows": await engine.in_slices(caller, map(self._with_name, rows))}
+        return replace(report, rows=await engine.in_slices(caller, map(self._with_name, rows)))
 
-    def _with_name(self, row: View) -> View:
+    def _with_name(self, row: shapes.UsageRow) -> shapes.UsageRow:
         """Each who has had a name has rows of their own."""
-        if not (user_id := row["user"]):
+        if not row.user:
             return row
-        return row | {"user": name_of(user_id), "user_has_left": self._users.has_left_the_site(user_id) or None}
+        return replace(row, user=name_of(row.user), user_has_left=self._users.has_left_the_site(row.user) or None)
 
 
-def _period(fields: _Report, now: int) -> tuple[int, int]:
+def _period(fields: shapes.UsageQuestion, now: int) -> tuple[int, int]:
     end = now if fields.end == "now" else fields.end
     if fields.start is None:
         return max(EARLIEST_TIME, end - USUAL_PERIOD_S), end
@@ -87,12 +72,15 @@ def _period(fields: _Report, now: int) -> tuple[int, int]:
     return start, end
 
 
-def _rows(parts: Sequence[tuple[str, list[tuple[str, str, Totals]]]], by_user: bool, caller: Caller) -> Iterator[View]:
-    """Each is of a project's own leases, without its children's, so that they add up."""
+def _rows(
+    parts: Sequence[tuple[str, list[tuple[str, str, Totals]]]], by_user: bool, caller: Caller
+) -> Iterator[shapes.UsageRow]:
     for month, amounts in parts:
         sums: dict[tuple[str, str], Totals] = defaultdict(Totals)
         for project, user, totals in amounts:
             if caller.may_use(project) and any(totals):
-                sums[project, user * by_user] = sums[project, user * by_user].plus(totals)
+                key = project, user if by_user else ""
+                sums[key] = sums[key].plus(totals)
         for (project, user), totals in sorted(sums.items()):
-            yield {"month": month or None, "project": project, "user": user if by_user else None} | totals_view(totals)
+            figures: dict[str, Any] = totals_view(totals)
+            yield shapes.UsageRow(month=month or None, project=project, user=user if by_user else None, **figures)

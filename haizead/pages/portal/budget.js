@@ -6,7 +6,7 @@ import { when } from "./widgets.js";
 
 /** Its own, and those of the projects above it that the user sees. @param {string} project */
 export async function budgetTable(project, ifNone = "") {
-  /** @type {Usage} */
+  /** @type {Api.Usage} */
   const { projects } = await call("GET", "usage", { start: "now", end: "now" });
   const rows = [];
   const named = (/** @type {string | undefined} */ name) => projects.find((each) => each.project === name);

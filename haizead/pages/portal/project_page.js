@@ -32,7 +32,7 @@ async function runningClasses(project) {
 
 /** @param {string} project @param {Pager} pager */
 async function useByUser(project, pager) {
-  /** @type {Usage} */
+  /** @type {Api.Usage} */
   const { rows = [] } = await call("GET", "usage", { by: "user" });
   const [uses, controls] = pager.slice(
     rows.filter((row) => row.project === project).sort((a, b) => b.cpu_hours - a.cpu_hours),

@@ -1,4 +1,4 @@
-// The namespace Api, with the API's other replies, is made from the Python client's types by `make lint`.
+// The namespace Api, with the API's other replies, is made from the client's generated types by `make lint`.
 
 interface Session {
   refusal?: string;
@@ -34,27 +34,4 @@ interface Plan {
   leases: Api.Lease[];
   cut_at?: string;
   room_from?: string;
-}
-
-interface Allowance {
-  limit: number;
-  spent: number;
-  booked: number;
-  left: number;
-}
-
-interface Use {
-  project: string;
-  parent?: string;
-  user?: string;
-  user_has_left?: boolean;
-  vm_hours: number;
-  cpu_hours: number;
-  charges: number;
-  budget?: { cpu_hours?: Allowance; charges?: Allowance; from?: string; until?: string };
-}
-
-interface Usage {
-  projects: Use[];
-  rows?: Use[];
 }
