@@ -60,7 +60,7 @@ def admission(_: Namespace, __: Path) -> Iterator[Figure]:
             lease = manager.submit(request)
             times.append(time.perf_counter() - began)
             assert lease.state == "scheduled"
-            manager.cancel(lease)
+            manager.control.cancel(lease)
         return times
 
     many, few = times_with(100_000), times_with(1000)

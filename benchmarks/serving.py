@@ -168,7 +168,7 @@ def _store_leases(without: Path, with_history: Path, live: int, finished: int) -
     config, random, now = site_of(10_000), Random(0), int(time.time())
     manager = Manager(config.site(), config.settings())
     manager.advance(now)
-    manager.cancel(manager.submit(reservation(random, now)))
+    manager.control.cancel(manager.submit(reservation(random, now)))
     cancelled = manager.take_changes()
     manager = Manager(config.site(), config.settings(), manager.stored_state._replace(next_id=finished + 1))
     for _ in range(live):

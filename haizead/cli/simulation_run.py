@@ -58,12 +58,12 @@ def _drain(args: Namespace, manager: Manager) -> list[int]:
     outages = [_outage_of(manager, *each) for each in zip(args.drain, starts, ends, strict=True)]
     drained = manager.site.hosts if args.replay else NO_HOSTS  # the past's own drains come and go beside these
     for outage in outages:
-        if replaced := outage.hosts & ~drained & sum(drain.hosts for drain in manager.drains):
+        if replaced := outage.hosts & ~drained & sum(drain.hosts for drain in manager.hosts.drains):
             warn([f"a host has one drain at a time, so this replaces that of {manager.site.names.format(replaced)}"])
         if again := outage.hosts & drained:  # windows add up, where drains do not
-            manager.add_window(outage._replace(hosts=again), "drained")
+            manager.hosts.add_window(outage._replace(hosts=again), "drained")
         if first := outage.hosts & ~drained:
-            manager.set_drain(first, outage._replace(hosts=first))
+            manager.hosts.set_drain(first, outage._replace(hosts=first))
         drained |= outage.hosts
     return [outage.start for outage in outages]
 

@@ -18,7 +18,7 @@ def add_fate_of_disks(manager: Manager, grace: int, lease: Lease, view: replies.
         return
     if lease.state == "rejected":  # any disks that it asked for are not its own
         return
-    disks = manager.kept_disks.by_key.get(lease.disks_key or "")
+    disks = manager.disks.kept.by_key.get(lease.disks_key or "")
     if not disks or not disks.places or not (disks.is_kept or grace):
         return
     view.kept_as = disks.name

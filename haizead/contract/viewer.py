@@ -80,8 +80,10 @@ class LeaseViewer:
     def view_with_history(self, lease: Lease) -> RecordedLease:
         view, time = self.view(lease), self._time
         view.history = [replies.StateChange(time(at), state) for at, state in lease.history]
-        if lease.changes:
-            view.changes = [replies.Change(time=time(at), by=by or None, what=what) for at, by, what in lease.changes]
+        if lease.notes.changes:
+            view.changes = [
+                replies.Change(time=time(at), by=by or None, what=what) for at, by, what in lease.notes.changes
+            ]
         return view
 
     def _add_details(self, lease: Lease, view: RecordedLease) -> None:

@@ -10,6 +10,7 @@ from haizead.model.disks import Place
 from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.kinds import TRAITS, Traits
+from haizead.model.notes import NO_NOTES, NoteEntries, Notes
 from haizead.model.request import Request
 from haizead.model.run import Device, Run, RunPlan, RunUp, Step
 from haizead.model.site import Demand
@@ -22,20 +23,6 @@ Hindrance: TypeAlias = Literal[
 ]  # fmt: skip
 NeedName: TypeAlias = Literal["bandwidth", "disks", "left disks", "image", "devices"]
 Outcome: TypeAlias = Literal["too dear", "won", "missed"]
-
-
-class Change(NamedTuple):
-    time: int
-    by: str
-    what: str
-
-
-class Receipt(NamedTuple):
-    """For a change that came with a request id, so that it is not made twice."""
-
-    user: str
-    request_id: str
-    digest: str  # of what was asked
 
 
 class Setback(NamedTuple):
@@ -69,9 +56,6 @@ class Annotations(TypedDict, total=False):
     earliest_start: int | None
     checked_in: int | None
     outcome: Outcome
-    changes: tuple[Change, ...]
-    receipts: tuple[Receipt, ...]
-    warned_of: int | None
     setback: Setback | None
 
 
@@ -104,9 +88,7 @@ class Lease:
     skipped: tuple[tuple[int, str], ...] = ()  # of a first occurrence: the starts that did not fit, with why
     checked_in: int | None = None
     original: Request | None = None  # if it has been changed since
-    changes: tuple[Change, ...] = ()
-    receipts: tuple[Receipt, ...] = ()
-    warned_of: int | None = None  # the end that the last warning gave
+    notes: Notes = NO_NOTES
     hindrance: Hindrance | None = None
     setback: Setback | None = None
     disks_key: str | None = None  # of the set of disks that its VMs boot from, if it has one
@@ -195,6 +177,10 @@ class Lease:
     def set_bill(self, **entries: Unpack[BillEntries]) -> None:
         self._edit(self)
         self.bill = self.bill._replace(**entries)
+
+    def set_notes(self, **entries: Unpack[NoteEntries]) -> None:
+        self._edit(self)
+        self.notes = self.notes._replace(**entries)
 
     def remark(self, sentence: str) -> None:
         self.annotate(reason=f"{self.reason} {sentence}".lstrip())

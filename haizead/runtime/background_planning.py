@@ -111,7 +111,7 @@ class BackgroundPlanner:
             site=manager.site,
             settings=engine.settings,
             memory=manager.stored_state,
-            health=manager.health(),
+            health=manager.hosts.health(),
             records=records,
             unsaved_uses=uses,
         )

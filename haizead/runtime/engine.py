@@ -222,7 +222,7 @@ class Engine:
         now = int(self.clock.seconds())
         self._troubles.note_lag(self.manager.now - now)
         if self.store_is_down:
-            self.manager.listen_from(now)
+            self.manager.control.listen_from(now)
         self.manager.advance(now)
 
     def _serve_and_publish(self) -> None:
@@ -265,9 +265,9 @@ class Engine:
     def _publish(self, earlier_changes: Iterable[Lease] = (), earlier_actions: Iterable[Action] = ()) -> None:
         """Sends the changes on their way to disk, and sets the timer."""
         manager = self.manager
-        for complaint in manager.take_policy_errors():
+        for complaint in manager.policies.take_policy_errors():
             log.error("%s", complaint)
-        if role := manager.take_failed_policy():
+        if role := manager.policies.take_failed_role():
             self._troubles.note_failed_policy(role)
         actions = [*earlier_actions, *manager.take_actions()]
         self.actions.add(actions, manager.now)
@@ -336,9 +336,9 @@ class Engine:
         log.error("Cannot store changes, so refusing them until that works again: %s", failure.value)
         self.store_is_down, self._damage = True, None
         self.actions.forget_unsent()
-        health = self.manager.health()
+        health = self.manager.hosts.health()
         self.manager = self._restored(silent=hostset.union(health.values()))
-        self.manager.set_health(health["lost"], "lost")  # what their loss did to leases may not have been stored
+        self.manager.hosts.set_health(health["lost"], "lost")  # what their loss did to leases may not have been stored
         self.notify_manager()
 
     def _send(self, actions: list[Action]) -> None:

@@ -65,7 +65,7 @@ class EventRecorder:
         for lease in changed:
             told = self._told.get(lease.id) or _Recorded()
             found: list[_Happening] = [
-                (time, "change", {"by": by, "what": what}) for time, by, what in lease.changes[told.changes :]
+                (time, "change", {"by": by, "what": what}) for time, by, what in lease.notes.changes[told.changes :]
             ]
             states: list[_Happening] = [
                 (time, "state", {"state": state}) for time, state in lease.history[told.states :]
@@ -93,7 +93,9 @@ class EventRecorder:
         if lease.settled:
             self._told.pop(lease.id, None)
         else:
-            self._told[lease.id] = _Recorded(len(lease.history), len(lease.changes), full_reason(lease), counts, guests)
+            self._told[lease.id] = _Recorded(
+                len(lease.history), len(lease.notes.changes), full_reason(lease), counts, guests
+            )
 
     def _warning(self, lease: Lease, now: int) -> list[_Happening]:
         """It is given again if the end comes much nearer, or recedes and comes near anew."""
@@ -102,14 +104,14 @@ class EventRecorder:
             return []
         end = lease.work_end
         if end - self.notice > now:
-            if lease.warned_of is not None:
-                lease.annotate(warned_of=None)
+            if lease.notes.warned_of is not None:
+                lease.set_notes(warned_of=None)
             self._warnings.set(lease.id, end - self.notice, ENDS)
             return []
-        warned = lease.warned_of
+        warned = lease.notes.warned_of
         if warned is not None and now < warned and 2 * (end - now) > warned - now:
             return []
-        lease.annotate(warned_of=end)
+        lease.set_notes(warned_of=end)
         fate = _FATES[run.ending] if end == run.end else "end"
         details = {"what": fate, "at": iso_time(end)}
         if fate == "end":
@@ -124,7 +126,7 @@ def guests_of(driver: SiteDriver, lease: Lease) -> Guests:
 def disk_events(manager: Manager) -> list[Event]:
     """They also have the change stored, which no lease would."""
     events = []
-    for what, disks, reason in manager.take_disk_news():
+    for what, disks, reason in manager.disks.take_news():
         lease_id = disks.made_by if what == "evicted" else None  # whose owner is to hear of it
         details = {"name": disks.name, "what": what, "reason": reason}
         events.append(Event(manager.now, "disks", details, lease_id, disks.project))

@@ -43,7 +43,7 @@ class Lookup:
         """Raises a fault unless there is one, and the caller may see it."""
         if lease := self.lease(lease_id):
             return caller.require(lease)
-        if 0 < lease_id < self._engine.manager.next_id:
+        if 0 < lease_id < self._engine.manager.view.next_id:
             raise Fault(FaultCode.UNKNOWN_ID, f"there is no lease {lease_id} any more")
         raise Fault(FaultCode.UNKNOWN_ID, f"there is no lease {lease_id}")
 
@@ -83,7 +83,7 @@ class Lookup:
 
     def page(self, wanted: LeaseFilter, after: int, limit: int) -> Iterator[Lease | None]:
         """Reads a few at a time, so that it can be gone through in slices. None ends each step."""
-        stop = self._engine.manager.next_id
+        stop = self._engine.manager.view.next_id
         ids = range(min(after or stop, stop) - 1, 0, -1) if wanted.newest_first else range(after + 1, stop)
         while limit and (ids := self._from_the_next_lease(ids)):
             part, size = ids[: SEARCHED_AT_ONCE if wanted.search or wanted.at_risk else None], min(limit, READ_AT_ONCE)

@@ -59,7 +59,7 @@ class Orders:
         return self._with_keys(Order(lease.request, self._lookup.keys_of(lease), None, [], vms), lease, vms)
 
     def _with_disks(self, order: Order, lease: Lease) -> Order:
-        disks = self._engine.manager.kept_disks.by_key.get(lease.disks_stem)
+        disks = self._engine.manager.disks.kept.by_key.get(lease.disks_stem)
         order = order._replace(disks=lease.disks_stem, reuses_disks=bool(disks and disks.places))
         order = order._replace(
             notice=f"This VM is of lease {lease.id}. {fate_in_words(self._engine.settings.grace, lease)}"

@@ -36,7 +36,7 @@ class EngineSupervisor(Supervisor):
         manager = self._engine.manager
         lease = manager.leases.get(action.lease_id)
         disks = (
-            manager.kept_disks.relocating if action.verb == "relocate" else lease and manager.kept_disks.held_by(lease)
+            manager.disks.kept.relocating if action.verb == "relocate" else lease and manager.disks.kept.held_by(lease)
         )
         if not disks:
             return []
@@ -59,7 +59,7 @@ class EngineSupervisor(Supervisor):
     def running_leases(self, host: str) -> dict[int, Sequence[Vm]]:
         manager = self._engine.manager
         here = manager.site.names.find(host)
-        bookings = (run.booking for run in manager.runs_on_hosts() if run.phase == "running")
+        bookings = (run.booking for run in manager.view.runs_on_hosts() if run.phase == "running")
         ids = [booking.lease_id for booking in bookings if hosts_of(booking.placement) & here]
         return {key: self._lookup.vms(manager.leases[key]) for key in ids}
 
@@ -73,7 +73,7 @@ class EngineSupervisor(Supervisor):
 
     def io_limits(self, host: str, lease_id: int) -> dict[VmId, IoLimit]:
         manager = self._engine.manager
-        if not (lease := manager.leases.get(lease_id)) or not (shares := manager.io_shares(lease)):
+        if not (lease := manager.leases.get(lease_id)) or not (shares := manager.view.io_shares(lease)):
             return {}
         vms = (vm for vm in self._lookup.vms(lease) if vm.host == host)
         return {vm.id: IoLimit(len(lease.runs), shares.get((vm.group, host), {})) for vm in vms}
@@ -82,7 +82,7 @@ class EngineSupervisor(Supervisor):
         manager = self._engine.manager
         here = manager.site.names.find(host)
         cached = [image.id for image, hosts in manager.stored_state.copies if hosts & here]
-        needed, moving = manager.images_needed_on(here), manager.kept_disks.relocating
+        needed, moving = manager.view.images_needed_on(here), manager.disks.kept.relocating
         if moving:
             needed += [group.image for group in moving.groups if group.image]
         return _unbundled(image.id for image in needed), _unbundled(cached)
@@ -94,7 +94,7 @@ class EngineSupervisor(Supervisor):
         engine = self._engine
 
         def tell() -> None:
-            engine.manager.set_health(engine.manager.site.names.find(host), health)
+            engine.manager.hosts.set_health(engine.manager.site.names.find(host), health)
             engine.record_event("host", host=host, what=health)
 
         engine.notify_manager(tell)
@@ -104,7 +104,7 @@ class EngineSupervisor(Supervisor):
         if (lease := manager.leases.get(lease_id)) and powered_off:
             self._engine.notify_manager(lambda: manager.advance(manager.now, [lease]))
         elif lease:
-            self._engine.notify_manager(lambda: manager.guests_vanished(lease))
+            self._engine.notify_manager(lambda: manager.control.guests_vanished(lease))
 
     def report_guests(self, lease_id: int) -> None:
         self._engine.notify_manager(lambda: self._engine.event_recorder.look_again(lease_id))

@@ -46,7 +46,7 @@ class Backup:
         """As the daemon would be if it were restarted with this configuration, at the time of the backup."""
         self._database.use_site(config.site())
         manager = self._database.restore(config.settings())
-        manager.listen_from(FOREVER)  # in a simulation everyone turns up
+        manager.control.listen_from(FOREVER)  # in a simulation everyone turns up
         manager.advance(self._database.get_meta(access.BACKED_UP, int) or 0)
         return manager
 

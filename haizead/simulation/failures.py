@@ -52,20 +52,20 @@ class HostFailures:
         self._down |= outage.hosts
         self._repairs.append(outage)
         self.outages.append(outage)
-        for run in self._manager.runs_on_hosts():
+        for run in self._manager.view.runs_on_hosts():
             if hosts_of(run.booking.placement) & outage.hosts:
                 self._struck[run] = self._struck.get(run, NO_HOSTS) | outage.hosts
-        self._manager.set_health(outage.hosts, "lost")
+        self._manager.hosts.set_health(outage.hosts, "lost")
 
     def _repair(self, host: HostSet) -> None:
         """The daemon then sees that the host has no VMs."""
         manager = self._manager
         self._down &= ~host
-        manager.set_health(host, "up")
+        manager.hosts.set_health(host, "up")
         self._struck = {run: hosts for run, hosts in self._struck.items() if run.phase in ("starting", "running")}
         for run, hosts in list(self._struck.items()):
             if hosts == hosts_of(run.booking.placement) and not hosts & self._down:
-                manager.guests_vanished(manager.leases[run.booking.lease_id])
+                manager.control.guests_vanished(manager.leases[run.booking.lease_id])
 
 
 def availability_figures(outages: list[Outage], hosts: int, start: int, end: int) -> dict[str, float]:

@@ -65,7 +65,7 @@ class History:
         if lease.series == lease.id and lease.skipped:
             start, end = next(period for period in periods_of(request) if period[0] not in dict(lease.skipped))
             request = request._replace(start=start, duration=end - start, end=request.end and end)
-        changes = [each for each in lease.changes if each.what.startswith(("changed ", "seated ", "unseated "))]
+        changes = [each for each in lease.notes.changes if each.what.startswith(("changed ", "seated ", "unseated "))]
         for change in changes:
             request = lease.request if change is changes[-1] else _after(request, change.what, lease.request)
             yield Happening(change.time, self._take_turn(lease, change.time, change.what), Changed(lease, request))

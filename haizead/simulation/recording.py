@@ -46,8 +46,8 @@ class Recording:
         self._summary = Summary(manager.site, workload.skipped, self._origin, self._warm_at or 0)
         self._failures = self._host_failures()
         self._by_project, self._energy = self._project_summary(), self._meter()
-        self._planned = [(each, "drained") for each in manager.drains]
-        self._planned += [(each.outage, each.reason or "maintenance") for each in manager.windows]
+        self._planned = [(each, "drained") for each in manager.hosts.drains]
+        self._planned += [(each.outage, each.reason or "maintenance") for each in manager.hosts.windows]
 
     def run(self, out: Path | None, watch: Watch = iter, **notes: object) -> dict[str, Any]:
         """Returns the figures. The notes go with them into the summary."""
@@ -58,7 +58,7 @@ class Recording:
             if files:
                 from haizead.simulation.provenance import Provenance
 
-                self._manager.watch_auction(files.add_round)
+                self._manager.view.watch_auction(files.add_round)
                 provenance = Provenance(self._config, self._workload.paths)
             recorders = [each.add for each in (self._summary, self._by_project, self._energy, files) if each]
             for batch in self._batches(watch):
@@ -76,12 +76,12 @@ class Recording:
         simulation = Simulation(self._manager, self._config.simulated_hosts(), self._failures, self._replay)
         leases = iter(watch(simulation.run(self._workload.arrivals)))
         while batch := list(islice(leases, BATCH)):
-            if failure := self._manager.first_policy_failure:
+            if failure := self._manager.policies.first_failure:
                 raise PolicyError(failure)
             yield batch
 
     def _figures(self) -> dict[str, Any]:
-        figures, (start, end) = self._summary.figures() | self._manager.statistics(), self._summary.period
+        figures, (start, end) = self._summary.figures() | self._manager.view.statistics(), self._summary.period
         if self._warm_at and self._warm_at >= end:
             raise InputError("the warm-up lasts until the last lease has ended, so nothing is left to measure")
         figures |= self._by_project.figures() if self._by_project else {}

@@ -85,14 +85,14 @@ class Replay:
         if not request.repeat or stored.series not in (None, stored.id):
             self._pair(stored, self._manager.submit(request))
             return
-        first, *others = self._manager.submit_series(request, periods_of(request))
+        first, *others = self._manager.requests.submit_series(request, periods_of(request))
         later = self._occurrences.get(stored.id, {})
         self._pair(later.get(first.request.start, stored), first)
         for lease in others:
             if lease.request.start in later:
                 self._pair(later[lease.request.start], lease)
             elif stored.series and lease.request.start not in dict(stored.skipped):
-                self._manager.cancel(lease)  # it was called off so long ago that its record has been deleted
+                self._manager.control.cancel(lease)  # it was called off so long ago that its record has been deleted
 
     def _pair(self, stored: Lease, lease: Lease) -> None:
         self.counterparts[stored.id], self._stored[lease.id] = lease, stored
@@ -104,7 +104,7 @@ class Replay:
         """If its owner did, or if it lasted without that."""
         has_lasted = stored.id not in self._early_ends
         if lease.request.check_in and lease.state not in FINAL and (stored.checked_in is not None or has_lasted):
-            self._manager.check_in(lease)
+            self._manager.control.check_in(lease)
 
     def _runtime_of(self, stored: Lease) -> int | None:
         """The work that it did, if it could have run at another time and was ended while it was at work."""
@@ -131,7 +131,7 @@ class Replay:
         # With another setting it may not fit, and then its owner would have been refused too.
         with suppress(ChangeRefusedError, InvalidRequestError):
             if wanted != lease.request:
-                self._manager.amend(lease, wanted)
+                self._manager.control.amend(lease, wanted)
         self._turn_up(stored, lease)  # which is needed anew after a move
         return lease
 
@@ -143,13 +143,13 @@ class Replay:
         if stored.state == "failed":
             # One that never got near a host failed for want of room, which another setting may give it.
             if _starts(lease) == _starts(stored) or any(run.occupied is not None or run.steps for run in stored.runs):
-                self._manager.fail(lease, stored.reason)
+                self._manager.control.fail(lease, stored.reason)
         elif stored.state == "cancelled":
-            self._manager.cancel(lease)
+            self._manager.control.cancel(lease)
         elif (last := _last_worked(stored)) and _was_powered_off(stored, last) and lease.state == "active":
             self._manager.advance(self._manager.now, [lease])
         else:
-            self._manager.end(lease, stored.reason)
+            self._manager.control.end(lease, stored.reason)
 
     def _unfinished(self, stored: Lease) -> Lease | None:
         lease = self.counterparts.get(stored.id)
@@ -170,4 +170,4 @@ def _last_worked(lease: Lease) -> Run | None:
 
 def _was_powered_off(lease: Lease, last: Run) -> bool:
     """Its hosts were then free at once."""
-    return last.vacated == last.ended and not any(change.what == "released" for change in lease.changes)
+    return last.vacated == last.ended and not any(change.what == "released" for change in lease.notes.changes)

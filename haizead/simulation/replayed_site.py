@@ -37,29 +37,29 @@ class ReplayedSite:
         manager = self._manager
         match details["what"]:
             case "drained":
-                manager.set_drain(hosts, _outage(hosts, details))
+                manager.hosts.set_drain(hosts, _outage(hosts, details))
             case "enabled":
-                manager.set_drain(hosts, None)
-                if any(hosts & each for each in manager.hosts_set_aside):
-                    manager.set_aside(hosts, None)
+                manager.hosts.set_drain(hosts, None)
+                if any(hosts & each for each in manager.hosts.reasons_set_aside):
+                    manager.hosts.set_aside(hosts, None)
             case "set aside" | "passed a check":
-                manager.set_aside(hosts, details.get("reason"))
+                manager.hosts.set_aside(hosts, details.get("reason"))
             case "up" | "unreachable" | "lost" as health:
-                manager.set_health(hosts, health)
+                manager.hosts.set_health(hosts, health)
 
     def _tell_of_window(self, hosts: HostSet, details: dict[str, Any]) -> None:
         if details["what"] == "added":
-            window, _ = self._manager.add_window(_outage(hosts, details), details.get("reason") or "")
+            window, _ = self._manager.hosts.add_window(_outage(hosts, details), details.get("reason") or "")
             self._windows[details["window"]] = window
         elif details["window"] in self._windows:
-            self._manager.remove_window(self._windows.pop(details["window"]))
+            self._manager.hosts.remove_window(self._windows.pop(details["window"]))
 
     def _tell_of_disks(self, event: Event) -> None:
         """The room that they took is free again."""
-        disks = self._manager.kept_disks.named(event.project or "", event.details["name"])
+        disks = self._manager.disks.kept.named(event.project or "", event.details["name"])
         if disks and event.details["what"] == "removed":
             with suppress(DisksRefusedError):  # with another setting, a lease may still have them
-                self._manager.remove_disks(disks)
+                self._manager.disks.remove(disks)
 
 
 def _outage(hosts: HostSet, details: dict[str, Any]) -> Outage:

@@ -14,6 +14,7 @@ from haizead.model.booking import Booking, Placement, Share
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.lease import Lease, Pace, Setback
+from haizead.model.notes import Notes
 from haizead.model.outage import Outage, Window
 from haizead.model.request import GroupSetup, Image, Request
 from haizead.model.resources import Group, resources_of
@@ -55,7 +56,7 @@ _PACE = Layout(Pace, always=("done", "since", "speed"))
 _LEASE = Layout(
     Lease,
     always=("state", "reason", "runs", "later_runs", "saved", "late_by"),
-    inlined={"bill": Layout(Bill, always=("surcharge",))},
+    inlined={"bill": Layout(Bill, always=("surcharge",)), "notes": Layout(Notes)},
     never=("demand", "run", "rank", "predicted", "_journal"),
     stored_as={
         "request": _REQUEST.struct,

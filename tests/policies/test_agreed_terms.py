@@ -40,7 +40,7 @@ def test_a_winner_cannot_better_its_terms(policy, change):
         scheduler, lease = won(policy, is_waiting)
         before = scheduler.view(lease.id)
         with pytest.raises(ChangeRefusedError, match="won the auction"):
-            scheduler.manager.amend(lease, change(lease.request))
+            scheduler.manager.control.amend(lease, change(lease.request))
         assert scheduler.view(lease.id) == before
 
 
@@ -51,9 +51,9 @@ def test_a_winner_that_takes_less_or_bids_more_pays_no_less(policy, is_waiting):
     agreed = lease.bill.price
     for project in "abc":  # these talk an adaptive rate down
         scheduler.submit(duration=3600, bid=0, project=project)
-    scheduler.manager.amend(lease, lease.request._replace(duration=1800))
+    scheduler.manager.control.amend(lease, lease.request._replace(duration=1800))
     assert lease.bill.price == agreed
-    scheduler.manager.amend(lease, lease.request._replace(bid=60))
+    scheduler.manager.control.amend(lease, lease.request._replace(bid=60))
     assert lease.bill.price == (60 if policy == "maximum" else agreed)
 
 
@@ -61,7 +61,7 @@ def test_a_bid_may_change_until_it_wins():
     scheduler = SteppedManager(pricing={"policy": "maximum"}, queue_order="auction")
     scheduler.run_until(1)
     scheduler.submit(duration=3600, deadline=20_000, bid=50)
-    scheduler.manager.amend(scheduler.leases[1], scheduler.leases[1].request._replace(bid=3, duration=7200))
+    scheduler.manager.control.amend(scheduler.leases[1], scheduler.leases[1].request._replace(bid=3, duration=7200))
     scheduler.run_until(300)
     assert (scheduler.view(1)["state"], scheduler.view(1)["price"]) == ("active", 3)
 
@@ -71,4 +71,4 @@ def test_no_lease_that_has_started_can_bid_its_price_down(bid):
     scheduler = SteppedManager(pricing={"policy": "maximum", "rate": 1})
     price = scheduler.submit(duration=3600, **bid)["price"]
     with pytest.raises(ChangeRefusedError, match=f"agreed price of {price:g}"):
-        scheduler.manager.amend(scheduler.leases[1], scheduler.leases[1].request._replace(bid=0))
+        scheduler.manager.control.amend(scheduler.leases[1], scheduler.leases[1].request._replace(bid=0))

@@ -73,13 +73,13 @@ def test_a_broken_plugin_breaks_no_promise(role, how):
     for fields in [{"vms": 2}] * 5 + [{"start": 500, "vms": 3}] + [{"deadline": 90_000, "bid": 99}] * 2:
         scheduler.submit(duration=1000, **fields)
     scheduler.run_until(1)
-    complaints = scheduler.manager.take_policy_errors()
+    complaints = scheduler.manager.policies.take_policy_errors()
     scheduler.restart()
     scheduler.run_until(100_000)
     leases = [scheduler.view(key) for key in scheduler.leases]
     assert {lease["state"] for lease in leases} == {"rejected" if role == "admission" else "done"}
     assert_sound(leases, identical_hosts(4), config_of().in_force())
-    complaints += scheduler.manager.take_policy_errors()
+    complaints += scheduler.manager.policies.take_policy_errors()
     assert f"The {role} policy tests.support.policies:Broken failed" in complaints[0]
 
 

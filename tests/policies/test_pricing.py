@@ -65,7 +65,7 @@ def test_statistics_count_what_was_earned_and_what_was_missed():
     scheduler.manager.take_changes()
     scheduler.restart()
     missed = {"undercharging": 3, "rejections": 7, "refusals": 1}
-    assert scheduler.manager.statistics() == {"revenue": 2, "surcharge": 0, "welfare": 5, "missed_revenue": missed}
+    assert scheduler.manager.view.statistics() == {"revenue": 2, "surcharge": 0, "welfare": 5, "missed_revenue": missed}
 
 
 def test_refusals_do_not_talk_the_adaptive_rate_below_its_floor():

@@ -39,7 +39,7 @@ def refusal(manager, lease, wanted):
     """Leaves the lease as it was, also where the change would fit."""
     try:
         with manager.transaction():
-            manager.amend(lease, wanted)
+            manager.control.amend(lease, wanted)
             raise LookupError
     except ChangeRefusedError as error:
         return error
@@ -55,12 +55,12 @@ def test_no_refusal_on_a_full_site_goes_far_past_the_budget(seed, little_effort)
     for lease in random.sample(list(manager.leases.values()), 10):
         longer, larger = lease.request._replace(duration=86400), resized(lease.request, 12)
         for command, arguments in [
-            (refusal, (lease, longer)),
-            (refusal, (lease, larger)),
-            (type(manager).preview, (larger,)),
+            (refusal, (manager, lease, longer)),
+            (refusal, (manager, lease, larger)),
+            (manager.requests.preview, (larger,)),
         ]:
             before = meter.spent
-            command(manager, *arguments)
+            command(*arguments)
             costs.append(meter.spent - before)
     # The command, two offers, and the few probes of each that need no search.
     assert 5000 < max(costs) < 5 * 5000
@@ -147,10 +147,10 @@ def test_leases_at_risk_are_tried_again_a_few_at_a_time(monkeypatch):
     scheduler = SteppedManager(2)
     leases = [scheduler.leases[scheduler.submit(start=100 * turn, duration=100)["id"]] for turn in range(1, 9)]
     blocker = scheduler.submit(start=50, duration=1000)
-    scheduler.manager.set_health(leases[0].run.booking.placement[0].hosts, "lost")
+    scheduler.manager.hosts.set_health(leases[0].run.booking.placement[0].hosts, "lost")
     assert all(map(is_at_risk, leases))
     monkeypatch.setattr("haizead.scheduler.recovery.outages.COMMAND_STEPS", 300)
-    scheduler.manager.cancel(scheduler.leases[blocker["id"]])
+    scheduler.manager.control.cancel(scheduler.leases[blocker["id"]])
     scheduler.manager.serve_queue()
     assert 0 < sum(map(is_at_risk, leases)) < 8
     assert scheduler.manager.next_wakeup() == 0
@@ -191,12 +191,12 @@ def test_a_host_with_more_memory_keeps_vms_whole_and_is_taken_last():
 
 def test_a_drain_does_not_make_the_search_for_a_long_lease_try_every_start(monkeypatch):
     manager = SteppedManager(3).manager
-    manager.submit_series(ask(duration=50, start=100), [(at, at + 50) for at in range(100, 50_100, 100)])
-    manager.set_drain(0b100, Outage(0b100, 0, FOREVER))
+    manager.requests.submit_series(ask(duration=50, start=100), [(at, at + 50) for at in range(100, 50_100, 100)])
+    manager.hosts.set_drain(0b100, Outage(0b100, 0, FOREVER))
     table, tries = manager._state.table, []
     search = table.earliest_by_totals
     monkeypatch.setattr(table, "earliest_by_totals", lambda *args: tries.append(args) or search(*args))
-    assert manager.earliest_start(ask(vms=2, duration=40_000), 0) == 50_050
+    assert manager.requests.earliest_start(ask(vms=2, duration=40_000), 0) == 50_050
     assert len(tries) < 5
 
 

@@ -36,7 +36,7 @@ def verbs(scheduler):
 
 
 def kept(scheduler):
-    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.by_key.values() if disks.is_kept}
+    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.disks.kept.by_key.values() if disks.is_kept}
 
 
 def test_a_start_that_fails_is_tried_on_other_hosts_and_keeps_its_end():
@@ -74,12 +74,12 @@ def test_memory_that_cannot_be_had_back_gives_way_to_a_boot_from_the_same_disks(
     for verb in failures:
         fail_for_good(scheduler, verb)
     assert scheduler.view(1)["reason"].endswith("It boots again from its disks, without what was in its memory.")
-    (disks,) = scheduler.manager.kept_disks.by_key.values()
+    (disks,) = scheduler.manager.disks.kept.by_key.values()
     scheduler.restart()
     scheduler.run_until(500)
     assert (scheduler.view(1)["state"], scheduler.leases[1].disks_stem, disks.key) == ("active", "1", "1")
     scheduler.run_until(3000)
-    assert (scheduler.view(1)["state"], scheduler.manager.kept_disks.by_key) == ("done", {})
+    assert (scheduler.view(1)["state"], scheduler.manager.disks.kept.by_key) == ("done", {})
 
 
 def test_a_move_that_fails_leaves_the_saved_vms_where_they_were():
@@ -95,7 +95,7 @@ def test_a_move_that_fails_leaves_the_saved_vms_where_they_were():
 def test_saved_vms_that_cannot_leave_a_drained_host_try_others_and_then_boot_from_their_disks():
     scheduler = SteppedManager(4, **MOVING)
     scheduler.submit(duration=1000)
-    scheduler.manager.set_drain(1, Outage(1, 50, FOREVER))
+    scheduler.manager.hosts.set_drain(1, Outage(1, 50, FOREVER))
     fail_for_good(scheduler, "migrate", hosts=3)
     scheduler.run_until(2000)
     lease = scheduler.view(1)
@@ -108,7 +108,7 @@ def test_a_lease_that_must_fail_leaves_its_disks_under_the_name_that_its_reason_
     scheduler = SteppedManager(2, keep_space=1024 * bool(fields))
     scheduler.submit(start=0, duration=100, vms=2, **fields)
     scheduler.run_until(10)
-    scheduler.manager.guests_vanished(scheduler.leases[1])
+    scheduler.manager.control.guests_vanished(scheduler.leases[1])
     scheduler.run_until(200)
     assert scheduler.view(1)["reason"].endswith(f"without shutting down. Its disks are kept as {name}.")
     assert (states(scheduler.view(1))[-1], kept(scheduler)) == ("failed", {name: ["node1", "node2"]})
@@ -119,7 +119,7 @@ def test_a_lease_that_loses_a_host_starts_afresh_and_its_old_disks_are_kept():
     scheduler = SteppedManager(2)
     scheduler.submit(duration=100)
     scheduler.run_until(10)
-    scheduler.manager.set_health(1, "lost")
+    scheduler.manager.hosts.set_health(1, "lost")
     assert scheduler.view(1)["reason"].endswith("Its disks are kept as lease-1.")
     scheduler.run_until(200)
     assert (scheduler.view(1)["state"], kept(scheduler)) == ("done", {"lease-1": ["node1"]})
@@ -128,12 +128,12 @@ def test_a_lease_that_loses_a_host_starts_afresh_and_its_old_disks_are_kept():
 def test_a_host_that_is_set_aside_keeps_its_vms_and_gets_no_more_even_after_a_restart():
     scheduler = SteppedManager(2)
     scheduler.submit(start=0, duration=100)
-    scheduler.manager.set_aside(1, "it keeps failing")
+    scheduler.manager.hosts.set_aside(1, "it keeps failing")
     scheduler.restart()
     assert scheduler.submit(start=200, duration=100, vms=2)["state"] == "rejected"
     scheduler.run_until(150)
-    assert (scheduler.view(1)["end"], scheduler.manager.host_states()["set aside"]) == (100, 1)
-    scheduler.manager.set_aside(1, None)
+    assert (scheduler.view(1)["end"], scheduler.manager.hosts.states()["set aside"]) == (100, 1)
+    scheduler.manager.hosts.set_aside(1, None)
     assert scheduler.submit(start=200, duration=100, vms=2)["state"] == "scheduled"
 
 
@@ -141,13 +141,13 @@ def test_a_lease_that_has_left_a_set_behind_says_so_and_is_asked_which_to_name()
     scheduler = SteppedManager(2)
     scheduler.submit(duration=100)
     scheduler.run_until(10)
-    scheduler.manager.set_health(1, "lost")
+    scheduler.manager.hosts.set_health(1, "lost")
     scheduler.run_until(20)
     assert scheduler.view(1)["reason"].endswith("It starts again on new disks. Its disks are kept as lease-1.")
     with pytest.raises(DisksRefusedError, match="say which: lease-1 or lease-1r1"):
-        scheduler.manager.claim_disks(1, "rescued")
-    scheduler.manager.claim_disks(1, "rescued", "lease-1")
-    scheduler.manager.claim_disks(1, "fresh")
+        scheduler.manager.disks.claim(1, "rescued")
+    scheduler.manager.disks.claim(1, "rescued", "lease-1")
+    scheduler.manager.disks.claim(1, "fresh")
     assert kept(scheduler) == {"rescued": ["node1"], "fresh": ["node2"]}
 
 
@@ -157,15 +157,15 @@ def test_disks_that_are_left_behind_are_kept_once_and_are_free_when_their_vms_ha
     scheduler.submit(vms=2, duration=100)
     scheduler.run_until(10)
     scheduler.holding = {"stop"}
-    scheduler.manager.set_health(1, "lost")
+    scheduler.manager.hosts.set_health(1, "lost")
     scheduler.run_until(20)
     if meanwhile == "cancel":
         scheduler.cancel(1)
     else:
         with pytest.raises(DisksRefusedError, match="lease 1 has no disks"):
-            scheduler.manager.claim_disks(1, "fresh", "lease-1r1")
+            scheduler.manager.disks.claim(1, "fresh", "lease-1r1")
     scheduler.finish_held()
-    assert [(disks.name, disks.holder) for disks in scheduler.manager.kept_disks.by_key.values()] == [("lease-1", None)]
+    assert [(disks.name, disks.holder) for disks in scheduler.manager.disks.kept.by_key.values()] == [("lease-1", None)]
 
 
 def test_a_lease_that_waits_to_boot_its_disks_again_does_not_wait_for_a_lost_host():
@@ -174,13 +174,15 @@ def test_a_lease_that_waits_to_boot_its_disks_again_does_not_wait_for_a_lost_hos
     scheduler.submit(start=0, duration=500)
     scheduler.run_until(10)
     scheduler.holding = {"stop"}
-    scheduler.manager.guests_vanished(scheduler.leases[1])
-    scheduler.manager.set_drain(1, Outage(1, 10, 20))
+    scheduler.manager.control.guests_vanished(scheduler.leases[1])
+    scheduler.manager.hosts.set_drain(1, Outage(1, 10, 20))
     scheduler.settle()
     scheduler.holding = set()
     scheduler.finish_held()
-    assert [(disks.name, effect) for disks, effect in scheduler.manager.disks_on(1)] == [("lease-1", "moved later")]
-    scheduler.manager.set_drain(1, None)
-    scheduler.manager.set_health(1, "lost")
+    assert [(disks.name, effect) for disks, effect in scheduler.manager.disks.on_drained(1)] == [
+        ("lease-1", "moved later")
+    ]
+    scheduler.manager.hosts.set_drain(1, None)
+    scheduler.manager.hosts.set_health(1, "lost")
     scheduler.run_until(2000)
     assert (scheduler.view(1)["state"], kept(scheduler)) == ("done", {"lease-1": ["node1"]})

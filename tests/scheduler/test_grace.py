@@ -21,17 +21,17 @@ def leave(scheduler, mib, project="default"):
 
 
 def places(scheduler):
-    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.by_key.values()}
+    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.disks.kept.by_key.values()}
 
 
 def fail(scheduler):
-    scheduler.manager.guests_vanished(scheduler.leases[1])
+    scheduler.manager.control.guests_vanished(scheduler.leases[1])
 
 
 ENDINGS = {
     "Its time ran out.": lambda scheduler: scheduler.run_until(100),
     "Its guests powered off.": lambda scheduler: scheduler.release(1),
-    "It was released early.": lambda scheduler: scheduler.manager.end(scheduler.leases[1]),
+    "It was released early.": lambda scheduler: scheduler.manager.control.end(scheduler.leases[1]),
     "It was called off.": lambda scheduler: scheduler.cancel(1),
     "Its VMs have gone from their hosts without shutting down.": fail,
 }
@@ -53,7 +53,7 @@ def test_a_lease_that_discards_its_disks_takes_along_those_that_it_left_on_a_los
     scheduler = site(2)
     scheduler.submit(duration=100, resources={"disk": 100}, discard=True)
     scheduler.run_until(50)
-    scheduler.manager.set_health(1, "lost")
+    scheduler.manager.hosts.set_health(1, "lost")
     scheduler.run_until(100)
     assert places(scheduler) == {"lease-1": ["node1"]}
     scheduler.run_until(200)
@@ -84,7 +84,7 @@ def test_a_full_pool_gives_up_the_oldest_of_the_project_that_has_most_there():
     for mib, project in (300, "red"), (200, "blue"), (200, "blue"), (200, "blue"), (250, "red"):
         leave(scheduler, mib, project)
     assert sorted(places(scheduler)) == ["lease-1", "lease-3", "lease-4", "lease-5"]
-    news = [(each.disks.name, each.reason) for each in scheduler.manager.take_disk_news() if each.what == "evicted"]
+    news = [(each.disks.name, each.reason) for each in scheduler.manager.disks.take_news() if each.what == "evicted"]
     assert news == [("lease-2", "The pool of node1 ran short.")]
 
 
@@ -101,11 +101,11 @@ def test_no_promise_is_refused_for_them_and_they_go_only_when_its_disks_come():
 def test_they_count_at_the_size_that_their_host_has_measured():
     scheduler = site(keep_space=1000)
     leave(scheduler, 600)
-    scheduler.manager.note_disk_sizes(scheduler.manager.kept_disks.by_key["1"], {1: 40})
+    scheduler.manager.disks.note_sizes(scheduler.manager.disks.kept.by_key["1"], {1: 40})
     scheduler.restart()
     leave(scheduler, 900)
     assert sorted(places(scheduler)) == ["lease-1", "lease-2"]
-    scheduler.manager.free_pool("node1", 40)
+    scheduler.manager.disks.free_pool("node1", 40)
     assert sorted(places(scheduler)) == ["lease-2"]
 
 
@@ -114,12 +114,12 @@ def test_claiming_them_takes_room_that_is_not_promised_to_other_disks():
     leave(scheduler, 600)
     scheduler.submit(start=500, duration=100, disks="thesis", resources={"disk": 800})
     with pytest.raises(DisksRefusedError, match="lack the room"):
-        scheduler.manager.claim_disks(1, "more")
+        scheduler.manager.disks.claim(1, "more")
 
 
 def test_a_drain_takes_them_along():
     scheduler = site(2)
     leave(scheduler, 500)
-    scheduler.manager.set_drain(1, Outage(1, scheduler.manager.now, FOREVER))
+    scheduler.manager.hosts.set_drain(1, Outage(1, scheduler.manager.now, FOREVER))
     scheduler.run_until(100)
     assert places(scheduler) == {"lease-1": ["node2"]}

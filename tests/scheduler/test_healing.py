@@ -8,13 +8,15 @@ from tests.support.scenarios import SteppedManager, copy_of, identical_hosts, si
 
 
 def health(scheduler, host, state):
-    scheduler.manager.set_health(scheduler.manager.site.names.find(host), state)
+    scheduler.manager.hosts.set_health(scheduler.manager.site.names.find(host), state)
     scheduler.settle()
 
 
 def drain(scheduler, host, start=0, end=FOREVER, manager=None):
     hosts = scheduler.manager.site.names.find(host)
-    effects = (manager or scheduler.manager).set_drain(hosts, Outage(hosts, max(start, scheduler.manager.now), end))
+    effects = (manager or scheduler.manager).hosts.set_drain(
+        hosts, Outage(hosts, max(start, scheduler.manager.now), end)
+    )
     scheduler.settle()
     return effects
 
@@ -92,7 +94,7 @@ def test_a_dead_host_does_not_block_the_queue(backfilling):
     scheduler = SteppedManager(backfilling=backfilling)
     health(scheduler, "node4", "lost")
     assert [scheduler.submit(vms=vms, duration=10)["state"] for vms in (4, 1, 5)] == ["queued", "active", "rejected"]
-    assert scheduler.manager.why_waiting(scheduler.leases[1]) == "It does not fit while hosts are drained or down."
+    assert scheduler.manager.view.why_waiting(scheduler.leases[1]) == "It does not fit while hosts are drained or down."
     scheduler.run_until(50)
     health(scheduler, "node4", "up")
     assert scheduler.view(1)["start"] == 50
@@ -131,7 +133,7 @@ def test_a_copy_preempts_nobody_for_a_lease_that_needs_a_silent_host(silence):
     health(scheduler, "node2", silence)
     scheduler.submit(duration=1000)
     copy = copy_of(scheduler.manager, scheduler.config.settings())
-    assert copy.health() == scheduler.manager.health()
+    assert copy.hosts.health() == scheduler.manager.hosts.health()
     assert (copy.leases[1].hindrance, copy.leases[2].run.end) == ("no room", 1000)
 
 

@@ -23,12 +23,12 @@ def with_a_thesis_on_node1(hosts=2, **settings):
 
 
 def places(scheduler):
-    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.kept_disks.by_key.values()}
+    return {disks.name: sorted(disks.hosts) for disks in scheduler.manager.disks.kept.by_key.values()}
 
 
 def drain(scheduler, hosts):
-    scheduler.manager.set_drain(hosts, Outage(hosts, scheduler.manager.now, FOREVER))
-    return {disks.name: effect for disks, effect in scheduler.manager.disks_on(hosts)}
+    scheduler.manager.hosts.set_drain(hosts, Outage(hosts, scheduler.manager.now, FOREVER))
+    return {disks.name: effect for disks, effect in scheduler.manager.disks.on_drained(hosts)}
 
 
 def test_a_later_lease_goes_where_its_disks_lie_and_moves_nothing():
@@ -80,7 +80,7 @@ def test_no_host_keeps_more_than_its_room_and_removing_disks_frees_it():
     scheduler.run_until(600)
     assert places(scheduler) == {"a": ["node1"], "b": ["node2"]}
     assert "lack the room to keep its disks" in scheduler.view(3)["reason"]
-    scheduler.manager.remove_disks(scheduler.manager.kept_disks.named("default", "b"))
+    scheduler.manager.disks.remove(scheduler.manager.disks.kept.named("default", "b"))
     assert scheduler.submit(start=700, duration=100, **THESIS)["state"] == "scheduled"
 
 
@@ -128,17 +128,20 @@ def test_a_drain_moves_disks_that_are_in_use_once_they_are_free_and_tries_again_
     assert places(scheduler) == {"thesis": ["node1"]}
     scheduler.run_until(300)
     assert places(scheduler) == {"thesis": ["node2"]}
-    news = [(each.what, each.reason) for each in scheduler.manager.take_disk_news()]
+    news = [(each.what, each.reason) for each in scheduler.manager.disks.take_news()]
     assert news == [("not moved", "no route"), ("moved", "")]
 
 
 def test_a_lease_waits_for_the_host_that_has_its_disks():
     scheduler = with_a_thesis_on_node1()
-    scheduler.manager.set_health(1, "lost")
+    scheduler.manager.hosts.set_health(1, "lost")
     scheduler.submit(duration=100, **THESIS)
     scheduler.run_until(500)
-    assert scheduler.manager.why_waiting(scheduler.leases[2]) == "It waits for a host that has its disks, and is down."
-    scheduler.manager.set_health(1, "up")
+    assert (
+        scheduler.manager.view.why_waiting(scheduler.leases[2])
+        == "It waits for a host that has its disks, and is down."
+    )
+    scheduler.manager.hosts.set_health(1, "up")
     scheduler.run_until(600)
     assert spans([scheduler.view(2)]) == [(500, 600)]
 
@@ -150,9 +153,9 @@ def test_room_that_is_kept_for_a_lease_is_given_up_when_it_is_due_and_the_disks_
     scheduler.submit(duration=100, **THESIS)
     scheduler.submit(duration=100)
     scheduler.run_until(200)
-    scheduler.manager.set_health(1, "unreachable")
+    scheduler.manager.hosts.set_health(1, "unreachable")
     scheduler.run_until(500)
-    scheduler.manager.set_health(1, "up")
+    scheduler.manager.hosts.set_health(1, "up")
     scheduler.run_until(700)
     assert spans([scheduler.view(4), scheduler.view(5)]) == [(550, 650), (300, 400)]
 
@@ -168,11 +171,11 @@ def test_an_ended_leases_disks_can_be_claimed_until_its_grace_is_over(is_cancell
     scheduler.run_until(149)
     scheduler.restart()
     assert places(scheduler) == {"lease-1": ["node1"], "lease-2": ["node2"]}
-    scheduler.manager.claim_disks(2, "thesis")
+    scheduler.manager.disks.claim(2, "thesis")
     scheduler.run_until(150)
     assert places(scheduler) == {"thesis": ["node2"]}
     with pytest.raises(DisksRefusedError, match="lease 1 has no disks any more"):
-        scheduler.manager.claim_disks(1, "late")
+        scheduler.manager.disks.claim(1, "late")
 
 
 def test_with_no_grace_nothing_is_kept():
@@ -192,9 +195,9 @@ def test_a_reservation_returns_to_its_disks_when_their_host_does(back_at, start)
     scheduler = with_a_thesis_on_node1()
     scheduler.submit(start=500, duration=100, **THESIS)
     scheduler.run_until(470)
-    scheduler.manager.set_health(1, "unreachable")
+    scheduler.manager.hosts.set_health(1, "unreachable")
     scheduler.run_until(back_at)
-    scheduler.manager.set_health(1, "up")
+    scheduler.manager.hosts.set_health(1, "up")
     scheduler.run_until(700)
     assert timeline(scheduler.view(2))[-1] == ("vm", start, 600, "node1")
     assert scheduler.view(2).get("late_by", 0) == start - 500
@@ -206,8 +209,8 @@ def test_a_lease_whose_disks_no_host_in_use_has_room_for_is_told_so_and_given_no
     scheduler.submit(duration=1000, **THESIS)
     assert drain(scheduler, 1) == {"thesis": "no room"}
     scheduler.run_until(500)
-    assert "keep_space" in scheduler.manager.why_waiting(scheduler.leases[3])
-    forecast = scheduler.manager.forecast()
+    assert "keep_space" in scheduler.manager.view.why_waiting(scheduler.leases[3])
+    forecast = scheduler.manager.view.forecast()
     assert (forecast.work_towards(3, 10), forecast.starts) == (True, {})
 
 
@@ -221,7 +224,7 @@ def test_a_lease_that_waits_for_room_for_its_disks_holds_nobody_up(settings):
     scheduler.submit(vms=2, duration=100)
     scheduler.submit(duration=1000)
     scheduler.run_until(5000)
-    assert "keep_space" in scheduler.manager.why_waiting(scheduler.leases[4])
+    assert "keep_space" in scheduler.manager.view.why_waiting(scheduler.leases[4])
     assert spans([scheduler.view(6), scheduler.view(7)]) == [(300, 400), (400, 1400)]
     assert scheduler.manager.next_wakeup() is None
 
@@ -235,5 +238,5 @@ def test_an_offer_is_true_for_vms_that_read_from_a_host_and_whose_disks_fit_on_f
     drain(scheduler, 2)
     scheduler.holding = {"relocate"}
     fields = {"vms": 2, "duration": 100, "disks": "demo", "input_hosts": "node1", "resources": {"disk_bandwidth": 7}}
-    start = scheduler.manager.earliest_start(ask(**fields), 100)
+    start = scheduler.manager.requests.earliest_start(ask(**fields), 100)
     assert timeline(scheduler.submit(start=start, **fields))[-1] == ("vm", start, start + 100, "node[1,3]")

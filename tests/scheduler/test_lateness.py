@@ -50,7 +50,7 @@ def test_a_stop_that_never_answers_is_told_of_a_second_later():
 def test_a_reservation_that_is_moved_out_of_the_wait_is_no_longer_at_risk():
     scheduler = back_to_back()
     scheduler.run_until(110)
-    scheduler.manager.amend(scheduler.leases[2], scheduler.leases[2].request._replace(start=500))
+    scheduler.manager.control.amend(scheduler.leases[2], scheduler.leases[2].request._replace(start=500))
     assert told(scheduler, 2) == (False, "")
 
 
@@ -92,9 +92,9 @@ def test_a_suspend_that_hangs_puts_a_deadline_at_risk():
 def test_a_deadline_lease_that_is_booked_late_is_at_risk():
     scheduler = SteppedManager(1)
     scheduler.submit(start=100, duration=100, deadline=250)
-    scheduler.manager.set_drain(1, Outage(1, 0, FOREVER))
+    scheduler.manager.hosts.set_drain(1, Outage(1, 0, FOREVER))
     assert told(scheduler, 1)[0]
-    scheduler.manager.set_drain(1, Outage(1, 0, 200))
+    scheduler.manager.hosts.set_drain(1, Outage(1, 0, 200))
     assert told(scheduler, 1) == (True, "It is 50 s late for its deadline.")
     scheduler.run_until(300)
     assert told(scheduler, 1) == (False, "Its time ran out. It is 50 s late for its deadline.")
@@ -186,5 +186,5 @@ def test_a_running_promise_tells_of_a_lost_host_once():
     scheduler = SteppedManager(2)
     scheduler.submit(start=0, duration=100, vms=2)
     for hosts in (0b01, 0b10):
-        scheduler.manager.set_health(hosts, "lost")
+        scheduler.manager.hosts.set_health(hosts, "lost")
     assert scheduler.view(1)["reason"] == "Some of its VMs are on a host that is lost, and may be gone."

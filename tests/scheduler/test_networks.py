@@ -35,7 +35,7 @@ def test_a_reservation_is_refused_while_all_are_booked_and_one_vm_needs_none():
     leases = [site.submit(**PAIR, start=50) for _ in range(3)] + [site.submit(duration=100, start=50)]
     assert spans(leases) == [(50, 150), (50, 150), "rejected", (50, 150)]
     assert "all 2 of the site's private networks are taken then (network.devices)." in leases[2]["reason"]
-    assert leases[2]["earliest_start"] == site.manager.earliest_start(ask(**PAIR), 0) == 150
+    assert leases[2]["earliest_start"] == site.manager.requests.earliest_start(ask(**PAIR), 0) == 150
     assert networks(site) == [None] * 4
     site.run_until(50)
     assert networks(site) == ["vlan1", "vlan2", None, None]
@@ -51,7 +51,7 @@ def test_a_waiting_lease_says_why_and_until_when():
     site = SteppedManager(8, devices="vlan1")
     site.submit(**PAIR)
     site.submit(**PAIR)
-    assert "the site's one private network is taken" in site.manager.why_waiting(site.leases[2])
+    assert "the site's one private network is taken" in site.manager.view.why_waiting(site.leases[2])
     assert site.expected_start(2) == 100
 
 
@@ -99,7 +99,7 @@ def test_a_queued_lease_takes_no_hosts_while_vms_that_do_not_stop_have_the_netwo
     site.submit(**PAIR)
     site.run_until(500)
     assert site.view(2)["state"] == "queued"
-    assert "to leave one of the site's private networks" in site.manager.why_waiting(site.leases[2])
+    assert "to leave one of the site's private networks" in site.manager.view.why_waiting(site.leases[2])
     site.finish_held()
     assert spans([site.view(2)]) == [(500, 600)]
 

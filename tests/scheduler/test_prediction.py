@@ -110,7 +110,7 @@ def test_the_suspend_is_called_off_when_the_head_is_cancelled():
     for request in {"name": "running", "duration": 1000}, QUEUE[1], {"duration": 2000}:
         scheduler.submit(**request)
     assert scheduler.leases[3].run.booking.end == 300
-    scheduler.manager.cancel(scheduler.leases[2])
+    scheduler.manager.control.cancel(scheduler.leases[2])
     scheduler.run_until(5000)
     assert [step[:3] for step in timeline(scheduler.view(3))] == [("vm", 0, 2000)]
 

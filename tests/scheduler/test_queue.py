@@ -53,7 +53,7 @@ def test_every_queued_lease_has_an_estimate_and_a_reason(backfilling):
     for _ in range(4):
         scheduler.submit(vms=4, duration=3600)
     assert [scheduler.expected_start(lease_id) for lease_id in (2, 3, 4)] == [3600, 7200, 10800]
-    assert scheduler.manager.why_waiting(scheduler.leases[2]) == "It waits for room, which is held by lease 1."
+    assert scheduler.manager.view.why_waiting(scheduler.leases[2]) == "It waits for room, which is held by lease 1."
 
 
 def test_the_reason_names_the_queue_when_idle_hosts_are_kept_for_it():
@@ -61,7 +61,7 @@ def test_the_reason_names_the_queue_when_idle_hosts_are_kept_for_it():
     for vms, duration in [(3, 100), (4, 100), (1, 500)]:
         scheduler.submit(vms=vms, duration=duration)
     expected = "It waits for room, which is held by lease 1 and kept for queued lease 2."
-    assert scheduler.manager.why_waiting(scheduler.leases[3]) == expected
+    assert scheduler.manager.view.why_waiting(scheduler.leases[3]) == expected
 
 
 def test_a_reservation_displaces_future_bookings_and_the_queue_keeps_its_order():

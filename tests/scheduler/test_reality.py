@@ -145,5 +145,5 @@ def test_a_promise_that_is_still_booting_cannot_be_shortened_into_the_past():
     scheduler.run_until(50)
     before, lease = scheduler.view(1), scheduler.leases[1]
     with pytest.raises(ChangeRefusedError, match="have not started"):
-        scheduler.manager.amend(lease, lease.request._replace(duration=20))
+        scheduler.manager.control.amend(lease, lease.request._replace(duration=20))
     assert scheduler.view(1) == before

@@ -78,7 +78,7 @@ def test_only_what_is_on_its_hosts_is_preempted_and_a_victim_resumes_by_its_own_
 def test_a_reservation_that_loses_a_host_heals_within_its_rules():
     scheduler = SteppedManager(RACKS)
     scheduler.submit(start=100, duration=100, vms=2, together="rack", spread="host")
-    scheduler.manager.set_health(1, "lost")
+    scheduler.manager.hosts.set_health(1, "lost")
     assert hosts_of(scheduler.view(1)) == {"b1": 1, "b2": 1}
 
 
@@ -86,10 +86,10 @@ def test_a_change_and_an_offer_keep_to_the_rules():
     scheduler = SteppedManager(RACKS)
     scheduler.submit(start=100, duration=100, vms=2, spread="host", where={"rack": "r2"})
     with pytest.raises(ChangeRefusedError) as refusal:
-        scheduler.manager.amend(scheduler.leases[1], resized(scheduler.leases[1].request, 5))
+        scheduler.manager.control.amend(scheduler.leases[1], resized(scheduler.leases[1].request, 5))
     assert refusal.value.most_vms == 3
     whole_rack = ask(vms=3, duration=150, together="rack", spread="host", exclusive=True)
-    assert scheduler.manager.earliest_start(whole_rack, 0) == 200
+    assert scheduler.manager.requests.earliest_start(whole_rack, 0) == 200
 
 
 def test_new_labels_move_a_plan_and_leave_running_vms_alone():
@@ -155,7 +155,7 @@ def test_rules_that_cannot_hold_are_refused_at_once_with_the_cause(rules, reason
 def test_a_refusal_counts_the_hosts_by_cause():
     scheduler = SteppedManager(RACKS)
     scheduler.submit(start=0, duration=500, vms=2, spread="host", resources={"memory": 8000}, where={"rack": "r2"})
-    scheduler.manager.add_window(Outage(1 << 4, 0, 300), "new fans")
+    scheduler.manager.hosts.add_window(Outage(1 << 4, 0, 300), "new fans")
     lease = scheduler.submit(start=100, duration=100, where={"gpu_model": "a100"})
     assert lease["reason"].endswith(
         " Of 6 hosts, 3 are not gpu_model: a100, 1 is in maintenance (new fans), 2 lack memory."
@@ -216,7 +216,7 @@ def test_leases_whose_label_has_gone_resume_where_they_lie_or_wait_for_it():
     scheduler.submit(start=500, duration=100, vms=24)
     scheduler.run_until(3000)
     assert (scheduler.view(1)["state"], hosts_of(scheduler.view(1))) == ("done", {"a1": 4, "a2": 4})
-    assert scheduler.manager.why_waiting(scheduler.leases[2]).startswith(
+    assert scheduler.manager.view.why_waiting(scheduler.leases[2]).startswith(
         "The site has changed. No host has a label rack"
     )
     scheduler.restart(RACKS)
@@ -235,10 +235,10 @@ def test_each_group_reads_from_its_own_input_hosts():
 
 def test_a_lease_with_rules_waits_out_a_drain_of_its_hosts_and_holds_up_nobody():
     scheduler = SteppedManager(RACKS, backfilling="off")
-    scheduler.manager.set_drain(0b11, Outage(0b11, 0, FOREVER))
+    scheduler.manager.hosts.set_drain(0b11, Outage(0b11, 0, FOREVER))
     scheduler.submit(duration=100, where={"rack": "r1"})
     assert scheduler.submit(duration=100)["state"] == "active"
-    scheduler.manager.set_drain(0b11, None)
+    scheduler.manager.hosts.set_drain(0b11, None)
     scheduler.run_until(1)
     assert scheduler.view(1)["state"] == "active"
 

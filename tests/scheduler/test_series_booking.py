@@ -7,7 +7,9 @@ from tests.support.scenarios import SteppedManager, ask, periods, spans
 
 
 def book(scheduler, starts, **fields):
-    leases = scheduler.manager.submit_series(request := ask(start=starts[0], **fields), periods(request, starts))
+    leases = scheduler.manager.requests.submit_series(
+        request := ask(start=starts[0], **fields), periods(request, starts)
+    )
     scheduler.leases |= {lease.id: lease for lease in leases}
     scheduler.settle()
     return [scheduler.view(lease.id) for lease in leases]
@@ -26,13 +28,13 @@ def test_none_is_booked_if_the_link_has_no_time_for_one():
     scheduler = SteppedManager(3, images={"staging": "unicast"})
     (rejected,) = book(scheduler, [145, 155, 165], duration=1000, image={"id": "class", "size": 1024})
     assert (rejected["id"], rejected["reason"][:30]) == (1, "Occurrence 2 of 3 does not fit")
-    assert (scheduler.manager.leases, scheduler.manager.next_wakeup(), scheduler.manager.next_id) == ({}, None, 2)
+    assert (scheduler.manager.leases, scheduler.manager.next_wakeup(), scheduler.manager.view.next_id) == ({}, None, 2)
 
 
 @pytest.mark.parametrize(("bid", "next_price"), [(5, 1.5), (0.5, 0.5)])
 def test_adaptive_pricing_learns_from_a_series_but_not_from_its_dry_run(bid, next_price):
     scheduler, starts = SteppedManager(pricing={"policy": "adaptive", "rate": 1}), [100, 5000]
-    scheduler.manager.submit_series(
+    scheduler.manager.requests.submit_series(
         request := ask(start=100, duration=3600, bid=bid), periods(request, starts), dry_run=True
     )
     assert scheduler.preview(duration=3600)["price"] == 1

@@ -203,4 +203,7 @@ def test_expected_starts_allow_for_the_queue_on_the_link():
     for name in "abcd":
         scheduler.submit(**using(name, vms=2, duration=1000))
     assert [scheduler.expected_start(key) for key in (2, 3, 4)] == [328, 492, 656]
-    assert scheduler.manager.why_waiting(scheduler.leases[3]) == "It waits for its turn on the image repository's link."
+    assert (
+        scheduler.manager.view.why_waiting(scheduler.leases[3])
+        == "It waits for its turn on the image repository's link."
+    )

@@ -15,11 +15,13 @@ IMAGE = {"id": "web", "size": 10}
 COMMANDS = {
     "preempt": lambda manager: manager.submit(ask(vms=3, duration=100, start="now", bid=50)),
     "queue": lambda manager: (manager.submit(ask(duration=5, image=IMAGE)), manager.serve_queue()),
-    "series": lambda manager: manager.submit_series(ask(duration=50, start=600), [(600, 650), (700, 750)]),
-    "cancel": lambda manager: [manager.cancel(lease) for lease in list(manager.leases.values())],
-    "release": lambda manager: manager.end(manager.leases[1]),
-    "extend": lambda manager: manager.amend(manager.leases[2], manager.leases[2].request._replace(duration=300)),
-    "drain": lambda manager: manager.set_drain(0b11, Outage(0b11, manager.now, FOREVER)),
+    "series": lambda manager: manager.requests.submit_series(ask(duration=50, start=600), [(600, 650), (700, 750)]),
+    "cancel": lambda manager: [manager.control.cancel(lease) for lease in list(manager.leases.values())],
+    "release": lambda manager: manager.control.end(manager.leases[1]),
+    "extend": lambda manager: manager.control.amend(
+        manager.leases[2], manager.leases[2].request._replace(duration=300)
+    ),
+    "drain": lambda manager: manager.hosts.set_drain(0b11, Outage(0b11, manager.now, FOREVER)),
 }
 
 
@@ -37,7 +39,7 @@ def busy_lab():
 
 def state_of(manager):
     records = [Codec(manager.site).encode(lease) for lease in manager.leases.values()]
-    return records, manager.stored_state, [lease.id for lease in manager.queue], manager.next_wakeup()
+    return records, manager.stored_state, [lease.id for lease in manager.view.queue], manager.next_wakeup()
 
 
 def run_and_raise(manager, command):

@@ -68,7 +68,7 @@ def test_a_dry_run_holds_nothing_and_sees_what_is_not_on_disk_yet(daemon):
 def test_a_copy_that_would_have_started_a_lease_elsewhere_is_made_again(daemon):
     def drain_its_host(snapshot):
         copy, host = snapshot.manager(), snapshot.site.names.find("node1")
-        return copy, copy.set_drain(host, Outage(host, 0, FOREVER))
+        return copy, copy.hosts.set_drain(host, Outage(host, 0, FOREVER))
 
     daemon.call("lease.create", duration=100, start=iso_time(2))
     effects = change(daemon, drain_its_host)
@@ -100,8 +100,8 @@ def test_what_the_hosts_report_meanwhile_reaches_the_copy(daemon_of):
     done, engine = change(daemon, lambda snapshot: (snapshot.manager(), "done")), daemon.engine
     manager = engine.manager
     engine.notify_manager(lambda: manager.advance(manager.now, [manager.leases[1]]))
-    engine.notify_manager(lambda: manager.guests_vanished(manager.leases[2]))
-    engine.notify_manager(lambda: manager.set_health(manager.site.names.find("node3"), "unreachable"))
+    engine.notify_manager(lambda: manager.control.guests_vanished(manager.leases[2]))
+    engine.notify_manager(lambda: manager.hosts.set_health(manager.site.names.find("node3"), "unreachable"))
     daemon.wait(1)
     daemon.finish_job()
     assert (done, engine.manager.leases) == (["done"], {})

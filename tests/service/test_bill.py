@@ -66,8 +66,10 @@ def test_what_never_started_and_what_the_site_failed_to_give_is_free(daemon_of):
     daemon.wait(50)
     daemon.call("lease.cancel", id=2)
     manager = daemon.engine.manager
-    daemon.engine.notify_manager(lambda: manager.set_health(hosts_of(manager.leases[1].run.booking.placement), "lost"))
-    daemon.engine.notify_manager(lambda: manager.guests_vanished(manager.leases[4]))
+    daemon.engine.notify_manager(
+        lambda: manager.hosts.set_health(hosts_of(manager.leases[1].run.booking.placement), "lost")
+    )
+    daemon.engine.notify_manager(lambda: manager.control.guests_vanished(manager.leases[4]))
     assert (bill(daemon), [daemon.call("lease.get", id=key)["state"] for key in (1, 4)]) == (0, ["active", "failed"])
     daemon = daemon_of(3, now=230, pricing=A_SECOND_EACH)
     daemon.wait(80)
@@ -78,7 +80,7 @@ def test_time_that_is_added_after_the_loss_of_a_host_is_paid_for(daemon_of):
     daemon = daemon_of(1, now=100, pricing=A_SECOND_EACH)
     daemon.call("lease.create", duration=100, start="now")
     for health in ("lost", "up"):
-        daemon.engine.notify_manager(partial(daemon.engine.manager.set_health, 1, health))
+        daemon.engine.notify_manager(partial(daemon.engine.manager.hosts.set_health, 1, health))
     daemon.call("lease.update", id=1, duration=130)
     daemon.wait(130)
     assert bill(daemon) == 30

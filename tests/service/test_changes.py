@@ -155,7 +155,7 @@ def test_use_before_a_resize_is_counted_at_the_old_size(daemon_of):
     daemon = daemon_of(suspension="none")
     daemon.call("lease.create", vms=2, duration=100)
     daemon.wait(30)
-    daemon.engine.notify_manager(lambda: daemon.engine.manager.set_health(1, "lost"))
+    daemon.engine.notify_manager(lambda: daemon.engine.manager.hosts.set_health(1, "lost"))
     daemon.wait(10)
     assert daemon.call("lease.update", id=1, vms=1)["vms"] == 1
     daemon.wait(200)

@@ -1,5 +1,7 @@
 """A command is all or nothing, also when it raises."""
 
+from operator import attrgetter
+
 import pytest
 
 from haizead.formats.values import iso_time
@@ -25,11 +27,11 @@ def everything(daemon):
 @pytest.mark.parametrize(
     ("method", "fields", "last_step"),
     [
-        ("lease.create", {"duration": 50, "start": "now", "request_id": "k"}, "submit"),
-        ("lease.create", {"duration": 50, "start": iso_time(500), "repeat": DAILY}, "submit_series"),
-        ("lease.update", {"id": 1, "duration": 200}, "amend"),
-        ("lease.cancel", {"id": 1}, "cancel"),
-        ("lease.release", {"id": 1}, "end"),
+        ("lease.create", {"duration": 50, "start": "now", "request_id": "k"}, "manager.submit"),
+        ("lease.create", {"duration": 50, "start": iso_time(500), "repeat": DAILY}, "manager.requests.submit_series"),
+        ("lease.update", {"id": 1, "duration": 200}, "manager.control.amend"),
+        ("lease.cancel", {"id": 1}, "manager.control.cancel"),
+        ("lease.release", {"id": 1}, "manager.control.end"),
         ("host.drain", {"name": "node2"}, "record_event"),
     ],
 )
@@ -39,7 +41,8 @@ def test_nothing_is_left_of_a_command_that_raises(daemon_of, monkeypatch, method
     daemon.call("lease.create", duration=100, vms=2)
     before = everything(daemon)
     with monkeypatch.context() as patch:
-        fail_after(patch, daemon.engine if last_step == "record_event" else daemon.engine.manager, last_step)
+        owner, _, name = f"engine.{last_step}".rpartition(".")
+        fail_after(patch, attrgetter(owner)(daemon), name)
         assert daemon.call(method, **fields) == 500
     assert everything(daemon) == before
     assert daemon.call("lease.create", duration=5, vms=3, request_id="k")["id"] == 3

@@ -226,7 +226,7 @@ def test_slow_searches_are_limited_for_each_user_and_the_other_calls_go_on(daemo
     alice, bob = (Caller(name, False, {name: Role.MEMBER}, name) for name in ("alice", "bob"))
     for start in ("now", LATER["start"]):
         daemon.call("lease.create", alice, duration=600, start=start)
-    searches = daemon.slow_down(daemon.engine.manager, "earliest_start", 9)
+    searches = daemon.slow_down(daemon.engine.manager.requests, "earliest_start", 9)
     replies = [daemon.send("site.availability", alice, duration=60) for _ in range(6)]
     daemon.wait(0)
     assert (len(searches), replies[3:]) == (3, [[429]] * 3)
@@ -243,7 +243,7 @@ def test_slow_searches_are_limited_for_each_user_and_the_other_calls_go_on(daemo
 
 @pytest.mark.parametrize(("is_admin", "seconds"), [(True, 9), (False, 0.09)])
 def test_neither_admins_nor_quick_searches_meet_the_limit_on_effort(daemon, is_admin, seconds):
-    searches = daemon.slow_down(daemon.engine.manager, "earliest_start", seconds)
+    searches = daemon.slow_down(daemon.engine.manager.requests, "earliest_start", seconds)
     for _ in range(500):
         daemon.call("site.availability", Caller("a", is_admin, {"a": Role.MEMBER}, "a"), duration=60)
     assert len(searches) == 500

@@ -92,7 +92,7 @@ def test_seats_are_not_added_past_the_limits_of_a_series(daemon_of, monkeypatch,
 def test_two_calls_at_once_do_not_both_take_the_last_seats(daemon_of, monkeypatch):
     monkeypatch.setattr("haizead.features.leases.requests.MOST_SEATS_IN_A_SERIES", 15)
     book_a_class(daemon := daemon_of(hosts=9))
-    daemon.slow_down(daemon.engine.manager, "amend", 0.05)
+    daemon.slow_down(daemon.engine.manager.control, "amend", 0.05)
     replies = [daemon.send("seat.add", id=1, seats=[name]) for name in "cd"]
     daemon.wait(2)
     assert (replies[1], seats_in_each(daemon)) == ([429], [3] * 5)

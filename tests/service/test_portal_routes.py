@@ -39,7 +39,7 @@ async def test_a_stream_takes_a_token_as_a_subprotocol(serve):
 @ensureDeferred
 async def test_only_the_portals_files_are_served(serve):
     site = serve()
-    names = "portal/main.js", "__init__.py", "portal/../../manager.py", "portal/types.d.ts", ""
+    names = "portal/main.js", "__init__.py", "portal/../../plugins.py", "portal/types.d.ts", ""
     assert [(await site.get(f"/pages/{name}", None))[0] for name in names] == [200, 404, 404, 404, 404]
 
 

@@ -54,7 +54,7 @@ def hold_class(term, week, lease_id, present):
     assert (lease["state"], datetime.fromisoformat(lease["start"])) == ("active", at(week, 9))
     assert sorted(machine["seat"] for machine in lease["machines"]) == sorted(present)
     assert [machine["seat"] for machine in term.call(present[0], "lease.get", id=lease_id)["machines"]] == present[:1]
-    kept = term.daemon.engine.manager.kept_disks.named("course", "work")
+    kept = term.daemon.engine.manager.disks.kept.named("course", "work")
     disks = dict(zip(present, kept.numbers_of(map(term.daemon.users.id_of, present)), strict=True))
     if week != NO_SHOW:
         term.call(present[-1], "lease.check_in", id=lease_id)

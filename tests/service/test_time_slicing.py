@@ -24,7 +24,7 @@ def started_at(daemon, lease_id):
 @pytest.mark.parametrize("is_multicall", [False, True])
 def test_a_start_does_not_wait_for_a_crowd_of_slow_calls(daemon, is_multicall):
     daemon.call("lease.create", duration=60, start=iso_time(1))
-    searches = daemon.slow_down(daemon.engine.manager, "earliest_start", 0.3)
+    searches = daemon.slow_down(daemon.engine.manager.requests, "earliest_start", 0.3)
     if is_multicall:
         daemon.send("system.multicall", calls=[SEARCH] * 16)
     for _ in range(0 if is_multicall else 16):
@@ -34,9 +34,9 @@ def test_a_start_does_not_wait_for_a_crowd_of_slow_calls(daemon, is_multicall):
 
 
 def test_one_users_slow_calls_hold_up_neither_another_user_nor_their_own_quick_ones(daemon):
-    daemon.slow_down(daemon.engine.manager, "earliest_start", 0.3)
-    hosts = daemon.slow_down(daemon.engine.manager, "host_states", 0.001)
-    previews = daemon.slow_down(daemon.engine.manager, "preview", 0.3)
+    daemon.slow_down(daemon.engine.manager.requests, "earliest_start", 0.3)
+    hosts = daemon.slow_down(daemon.engine.manager.hosts, "states", 0.001)
+    previews = daemon.slow_down(daemon.engine.manager.requests, "preview", 0.3)
     for _ in range(10):
         daemon.send("site.availability", user("alice"), duration=60)
     daemon.send("lease.create", user("bob"), duration=60, dry_run=True)
@@ -75,7 +75,7 @@ def test_a_long_pass_over_the_queue_goes_in_slices(daemon_of):
     for _ in range(100):
         daemon.send("lease.create", duration=1000)
     daemon.wait(0)
-    steps = daemon.slow_down(daemon.engine.manager._queue_planner._placer, "place", 0.03)
+    steps = daemon.slow_down(daemon.engine.manager._parts.queue_planner._placer, "place", 0.03)
     daemon.call("lease.release", id=2)
     assert (steps[-1] > 2, started_at(daemon, 1) < 1.2, len(daemon.call("lease.queue")["leases"])) == (True, True, 0)
 
@@ -85,7 +85,7 @@ def test_a_long_series_is_cancelled_in_slices(daemon):
     daemon.call(
         "lease.create", duration=60, start=iso_time(900), repeat={"rule": "FREQ=DAILY;COUNT=200", "zone": "UTC"}
     )
-    daemon.slow_down(daemon.engine.manager, "cancel", 0.01)
+    daemon.slow_down(daemon.engine.manager.control, "cancel", 0.01)
     assert daemon.call("lease.cancel", id=7, series=True)["cancelled"] == list(range(2, 202))
     assert (started_at(daemon, 1) < 1.3, len(daemon.call("lease.list")["leases"])) == (True, 1)
 

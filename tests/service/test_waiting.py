@@ -56,7 +56,7 @@ def test_a_command_that_waits_for_its_turn_is_checked_again(daemon, is_revoked, 
         return Caller("a", False, {"b" if is_changed else "a": Role.MEMBER}, "a")
 
     is_changed = False
-    daemon.slow_down(daemon.engine.manager, "earliest_start", 0.3)
+    daemon.slow_down(daemon.engine.manager.requests, "earliest_start", 0.3)
     daemon.send("site.availability", duration=60)
     replies = daemon.send("lease.create", identify()._replace(connection=Connection(identify)), duration=60)
     is_changed = True

@@ -18,7 +18,7 @@ def reader(disk, **fields):
 
 def free(scheduler):
     manager = scheduler.manager
-    occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
+    occupants = [(run.booking.demand, run.booking.placement) for run in manager.view.runs_on_hosts()]
     uses = HostUses(manager.site, manager.site.hosts)
     for occupant in occupants:
         uses.add(*occupant)
@@ -30,7 +30,7 @@ def shares(scheduler):
     return [
         (host, *had.values())
         for lease in scheduler.leases.values()
-        for (_, host), had in scheduler.manager.io_shares(lease).items()
+        for (_, host), had in scheduler.manager.view.io_shares(lease).items()
     ]
 
 

@@ -52,7 +52,7 @@ def test_past_use_counts_for_less_as_it_ages_and_outlasts_a_restart(half_life, f
     scheduler.restart()
     for name in "ba" if first == "a" else "ab":
         scheduler.submit(project=name, duration="1h")
-    assert scheduler.manager.queue[0].request.project == first
+    assert scheduler.manager.view.queue[0].request.project == first
 
 
 def test_booked_reservations_count_as_use():
@@ -61,7 +61,7 @@ def test_booked_reservations_count_as_use():
     scheduler.submit(project="a", start="1d", duration="5h")
     for name in "ab":
         scheduler.submit(project=name, duration=100)
-    assert [lease.request.project for lease in scheduler.manager.queue] == ["b", "a"]
+    assert [lease.request.project for lease in scheduler.manager.view.queue] == ["b", "a"]
 
 
 @pytest.mark.parametrize("order", ["fair", "drf", "packing"])

@@ -64,7 +64,9 @@ def test_a_large_lease_at_its_quota_is_not_starved_by_its_projects_small_ones():
 def test_a_waiting_lease_says_that_it_waits_for_its_quota(scheduler):
     scheduler.submit(project="red", vms=3, duration=100)
     scheduler.submit(project="red", duration=100)
-    assert scheduler.manager.why_waiting(scheduler.leases[2]).endswith("quota of 3 cpu, all taken by its other leases.")
+    assert scheduler.manager.view.why_waiting(scheduler.leases[2]).endswith(
+        "quota of 3 cpu, all taken by its other leases."
+    )
     assert scheduler.expected_start(2) == 100
 
 
@@ -88,7 +90,7 @@ def test_a_lowered_quota_breaks_no_promise_and_binds_what_is_new(scheduler):
 
 def test_availability_is_for_a_project(scheduler):
     scheduler.submit(project="red", vms=3, start="now", duration=100)
-    starts = [scheduler.manager.earliest_start(ask(project=name, duration=10), 0) for name in ("red", "other")]
+    starts = [scheduler.manager.requests.earliest_start(ask(project=name, duration=10), 0) for name in ("red", "other")]
     assert starts == [100, 0]
 
 

@@ -152,7 +152,7 @@ def test_with_nothing_changed_a_replay_gives_the_same_history(site, simulate, tm
     for _ in range(60):
         act_at_random(daemon, random)
     while daemon.engine.manager.leases:
-        if not daemon.engine.manager.runs_on_hosts() and all(
+        if not daemon.engine.manager.view.runs_on_hosts() and all(
             each.series for each in daemon.engine.manager.leases.values()
         ):
             daemon.skip_to(daemon.engine.manager.next_wakeup() - 1)
@@ -189,7 +189,7 @@ def test_a_lease_that_its_hosts_failed_fails_in_the_replay_and_leaves_its_room(s
     daemon = site()
     daemon.call("lease.create", vms=6, duration=1000, start="now")
     daemon.wait(10)
-    daemon.engine.notify_manager(lambda: daemon.engine.manager.guests_vanished(daemon.engine.manager.leases[1]))
+    daemon.engine.notify_manager(lambda: daemon.engine.manager.control.guests_vanished(daemon.engine.manager.leases[1]))
     daemon.wait(1)
     daemon.call("lease.create", vms=6, duration=10, start="now")
     daemon.wait(20)

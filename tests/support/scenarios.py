@@ -76,7 +76,7 @@ def as_stored(manager, site):
 def copy_of(manager, settings):
     """As the daemon makes one, to try something on."""
     records = {lease.id: Codec(manager.site).encode(lease) for lease in manager.leases.values()}
-    return Snapshot(manager.site, settings, manager.stored_state, manager.health(), records).manager()
+    return Snapshot(manager.site, settings, manager.stored_state, manager.hosts.health(), records).manager()
 
 
 class SteppedManager:
@@ -98,17 +98,17 @@ class SteppedManager:
         return self.view(lease.id)
 
     def preview(self, **fields):
-        return view_of(self.manager.site, self.manager.preview(ask(**fields)))
+        return view_of(self.manager.site, self.manager.requests.preview(ask(**fields)))
 
     def cancel(self, lease_id):
-        self.manager.cancel(self.leases[lease_id])
+        self.manager.control.cancel(self.leases[lease_id])
         self.settle()
 
     def view(self, lease_id):
         return view_with_history(self.manager.site, self.leases[lease_id])
 
     def expected_start(self, lease_id):
-        forecast = self.manager.forecast()
+        forecast = self.manager.view.forecast()
         assert forecast.work_towards(lease_id, 10_000)
         return forecast.starts[lease_id]
 

@@ -17,10 +17,10 @@ def event_of(lease: Lease) -> CalendarEvent:
     description = f"Lease {lease.id} of project {request.project}."
     if is_at_risk(lease):
         description += " It is at risk; see 'haizea show'."
-    sequence = max(0, len(lease.changes) - 1)
+    sequence = max(0, len(lease.notes.changes) - 1)
     if lease.state == "failed":
         sequence += 1
-    changed = max([lease.history[-1][0], *(change.time for change in lease.changes[-1:])])
+    changed = max([lease.history[-1][0], *(change.time for change in lease.notes.changes[-1:])])
     return CalendarEvent(
         uid=lease_uid(lease.id, _moment(lease.submitted)),
         summary=request.name or f"Lease {lease.id}",

@@ -115,7 +115,7 @@ class CalendarApi:
         live, outages = list(manager.leases.values()), [*_outages(manager)]
         has_more_past = self._lookup.has_settled_since(start, MOST_LEASES + 1)
         leases = chain(self._lookup.settled_since(start, MOST_LEASES), live)
-        await engine.in_slices(caller, view.draw(leases, outages, (start, end), manager.gives_way_at))
+        await engine.in_slices(caller, view.draw(leases, outages, (start, end), manager.view.gives_way_at))
         cut_at = start if has_more_past else view.cut_at
         moments = {
             "now": now,
@@ -138,7 +138,7 @@ def _still_there(viewers: list[_Viewer]) -> Caller:
 
 def _outages(manager: Manager) -> Iterator[tuple[Outage, str]]:
     """With their reasons. A host that does not answer is shown as out of use for good."""
-    states = [*manager.health().items(), ("set aside", hostset.union(manager.hosts_set_aside))]
+    states = [*manager.hosts.health().items(), ("set aside", hostset.union(manager.hosts.reasons_set_aside))]
     yield from ((Outage(hosts, manager.now, FOREVER), state) for state, hosts in states)
-    yield from ((drain, "drained") for drain in manager.drains)
-    yield from ((window.outage, window.reason or "maintenance") for window in manager.windows)
+    yield from ((drain, "drained") for drain in manager.hosts.drains)
+    yield from ((window.outage, window.reason or "maintenance") for window in manager.hosts.windows)

@@ -45,7 +45,7 @@ class FoundDisks:
                         raise Fault(FaultCode.CONFLICT, trouble)
                 groups, places = groups_and_places(strays, self._known_images({each.facts.image for each in strays}))
                 key = f"{NO_LEASE}r{int.from_bytes(os.urandom(6))}"
-                engine.manager.adopt_disks(disks := DiskSet(key, project, new_name, user, groups, places=places))
+                engine.manager.disks.adopt(disks := DiskSet(key, project, new_name, user, groups, places=places))
                 reason = f"They were {name}."
                 engine.record_event("disks", name=new_name, project=project, what="kept", by=caller.name, reason=reason)
             _require_stored(await engine.all_saved() and await self._ledger.give(strays, key))

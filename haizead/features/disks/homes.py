@@ -19,7 +19,7 @@ class DiskHome(NamedTuple):
 def homes_of(manager: Manager, lookup: Lookup, stem: str) -> Mapping[int, DiskHome]:
     """By the disk's number. Empty for disks that no one owns."""
     homes = {}
-    if disks := manager.kept_disks.by_key.get(stem):
+    if disks := manager.disks.kept.by_key.get(stem):
         pairs = zip(disks.places, disks.bound_for or disks.places, strict=True)
         homes = {number: DiskHome(old[1], new[1]) for number, (old, new) in enumerate(pairs, 1) if old != NOWHERE}
     lease = manager.leases.get((disks.holder or 0) if disks else maker_of(stem))
@@ -35,7 +35,7 @@ def blank_disks_of(manager: Manager, lookup: Lookup, lease: Lease) -> dict[DiskI
     """Those that the boot which is under way makes from an image."""
     if not lease.run or lease.run.occupied is None or lease.run.up is not None or lease.saved:
         return {}
-    disks, vms = manager.kept_disks.by_key.get(lease.disks_stem), lookup.vms(lease)
+    disks, vms = manager.disks.kept.by_key.get(lease.disks_stem), lookup.vms(lease)
     seats, places = lease.request.seats, disks.places if disks else ()
     numbers = disks.numbers_of(seats) if disks and seats else range(1, len(vms) + 1)
     return {

@@ -47,7 +47,7 @@ class EngineDiskLedger(DiskLedger):
         """Disks that an earlier release made are in no ledger, and have plain names."""
         manager = self._engine.manager
         stems = {lease.disks_stem for lease in manager.leases.values() if has_vms(lease)}
-        for stem in stems.union(manager.kept_disks.by_key):
+        for stem in stems.union(manager.disks.kept.by_key):
             for number, home in homes_of(self._engine.manager, self._lookup, stem).items():
                 if not self._files.name_of(disk := DiskId(stem, number)):
                     for host in filter(None, home):
@@ -89,7 +89,7 @@ class EngineDiskLedger(DiskLedger):
         Deferred.fromCoroutine(self._files.save())
 
     def spare_disks(self, host: str, survey: Survey) -> dict[str, str | None]:
-        kept, files = self._engine.manager.kept_disks.by_key, self._files.on(host)
+        kept, files = self._engine.manager.disks.kept.by_key, self._files.on(host)
         spare: dict[str, str | None] = {name: None for name in survey.disks - files.keys() if self._is_scratch(name)}
         homes: dict[str, Mapping[int, DiskHome]] = {}
         for name in survey.disks & files.keys():
@@ -108,7 +108,7 @@ class EngineDiskLedger(DiskLedger):
     async def disks_to_mark(self, host: str, survey: Survey) -> list[str]:
         if survey.marks is None:
             return []
-        lasting, files = self._engine.manager.kept_disks.lasting, self._files.on(host)
+        lasting, files = self._engine.manager.disks.kept.lasting, self._files.on(host)
         ours = {name: file for name, file in files.items() if file.disk.stem in lasting and name in survey.disks}
         for name, file in ours.items():
             self._files.put(host, name, file._replace(was_lasting=True))
@@ -116,7 +116,7 @@ class EngineDiskLedger(DiskLedger):
         return unmarked if unmarked and await self._files.save() else []
 
     def disks_to_measure(self, host: str, survey: Survey) -> list[str]:
-        kept, files, wanted = self._engine.manager.kept_disks.by_key, self._files.on(host), self.strays.unmeasured(host)
+        kept, files, wanted = self._engine.manager.disks.kept.by_key, self._files.on(host), self.strays.unmeasured(host)
         for name in survey.disks & files.keys():
             stem, number = files[name].disk
             disks = kept.get(stem)
@@ -133,17 +133,17 @@ class EngineDiskLedger(DiskLedger):
             manager = self._engine.manager
             for name in found.keys() & self._files.on(host).keys():
                 stem, number = self._files.on(host)[name].disk
-                if (disks := manager.kept_disks.by_key.get(stem)) and disks.expires is not None:
-                    manager.note_disk_sizes(disks, {number: max(1, found[name].used_mib)})
+                if (disks := manager.disks.kept.by_key.get(stem)) and disks.expires is not None:
+                    manager.disks.note_sizes(disks, {number: max(1, found[name].used_mib)})
 
         self._engine.notify_manager(tell)
 
     def has_disks_in_grace(self, host: str) -> bool:
-        return self._engine.manager.kept_disks.grace.first_to_go(host) is not None
+        return self._engine.manager.disks.kept.grace.first_to_go(host) is not None
 
     def free_pool(self, host: str, mib: int) -> None:
         if not self._engine.store_is_down:  # nothing is deleted then, so ever more would be chosen
-            self._engine.notify_manager(lambda: self._engine.manager.free_pool(host, mib))
+            self._engine.notify_manager(lambda: self._engine.manager.disks.free_pool(host, mib))
 
     async def give(self, strays: Collection[Stray], stem: str) -> bool:
         """Makes them disks 1, 2, ... of a set that is stored already. False if the store is down."""
@@ -197,7 +197,7 @@ class EngineDiskLedger(DiskLedger):
         """A kept disk may have moved since a backup. It counts where it is found, if it is not where it was."""
         manager = self._engine.manager
         for old_host, file in self._files.others_named(name).items():
-            disks, number = manager.kept_disks.by_key.get(file.disk.stem), file.disk.number
+            disks, number = manager.disks.kept.by_key.get(file.disk.stem), file.disk.number
             has_left = not manager.site.names.find(old_host) & manager.site.hosts
             is_missed = has_left or name not in self._seen.get(old_host, [name])
             if disks and is_missed and _lies_idle_on(old_host, disks, number):
@@ -208,7 +208,7 @@ class EngineDiskLedger(DiskLedger):
 
     def _follow_those_moved_back(self, old_host: str) -> None:
         """The store knows the file on both hosts then, and takes the only one for a spare copy."""
-        kept = self._engine.manager.kept_disks.by_key
+        kept = self._engine.manager.disks.kept.by_key
         for name in self._never_seen[old_host] & self._files.on(old_host).keys():
             disk = self._files.on(old_host)[name].disk
             if (disks := kept.get(disk.stem)) and _lies_idle_on(old_host, disks, disk.number):
@@ -224,8 +224,8 @@ class EngineDiskLedger(DiskLedger):
 
     def _note_place(self, disk: DiskId, host: str) -> None:
         manager = self._engine.manager
-        if disks := manager.kept_disks.by_key.get(disk.stem):
-            manager.note_disk_place(disks, disk.number, host)
+        if disks := manager.disks.kept.by_key.get(disk.stem):
+            manager.disks.note_place(disks, disk.number, host)
 
     def _home_of(self, disk: DiskId) -> DiskHome | None:
         return homes_of(self._engine.manager, self._lookup, disk.stem).get(disk.number)

@@ -36,7 +36,7 @@ class DiskApi:
         async with self._engine.command(caller):
             if fields.project is not None:
                 require_listed(self._engine.manager.site.projects, fields.project)
-            kept, only = self._engine.manager.kept_disks, fields.only
+            kept, only = self._engine.manager.disks.kept, fields.only
             sets = kept.lasting.copy() if only == "named" else kept.snapshot
         await self._engine.saved()
         found = []
@@ -64,7 +64,7 @@ class DiskApi:
         async with self._engine.command(caller, changes=True):
             self._require_maker(fields.id, caller)
             with refusing_disks():
-                disks = self._engine.manager.claim_disks(fields.id, fields.name, fields.disks)
+                disks = self._engine.manager.disks.claim(fields.id, fields.name, fields.disks)
             view = self._told(disks, "kept", caller)
         return PendingReply(view, self._engine.saved())
 
@@ -86,13 +86,13 @@ class DiskApi:
         async with self._engine.command(caller, changes=True):
             disks = caller.require_disks(the_one_named("set of disks", self._visible(caller), fields, caller))
             with refusing_disks():
-                self._engine.manager.remove_disks(disks)
+                self._engine.manager.disks.remove(disks)
             view = self._told(disks, "removed", caller)
         return PendingReply(view, self._engine.saved())
 
     def _require_maker(self, lease_id: int, caller: Caller) -> None:
         """Disks may outlast the record of their lease."""
-        sets = self._engine.manager.kept_disks.made_by(lease_id)
+        sets = self._engine.manager.disks.kept.made_by(lease_id)
         if lease_id and sets and not self._lookup.lease(lease_id):
             caller.require_member(sets[0].project)
             caller.require_disks(sets[0])
@@ -101,7 +101,7 @@ class DiskApi:
             caller.require_member(lease.request.project)
 
     def _visible(self, caller: Caller) -> Iterator[DiskSet]:
-        sets = self._engine.manager.kept_disks.by_key.values()
+        sets = self._engine.manager.disks.kept.by_key.values()
         return (disks for disks in sets if caller.may_use(disks.project))
 
     def _told(self, disks: DiskSet, what: str, caller: Caller) -> shapes.Disks:
@@ -109,7 +109,7 @@ class DiskApi:
         return self._view(disks)
 
     def _view(self, disks: DiskSet) -> shapes.Disks:
-        following = self._engine.manager.kept_disks.neighbour(disks.key, -FOREVER, later=True)
+        following = self._engine.manager.disks.kept.neighbour(disks.key, -FOREVER, later=True)
         images = {group.image.name for group in disks.groups if group.image}
         return shapes.Disks(
             name=disks.name,

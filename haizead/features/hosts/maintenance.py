@@ -32,10 +32,10 @@ class MaintenanceApi:
             async with self._planner.reserved(changes=False):
                 async with engine.command(caller):
                     outage = self._outage(fields)
-                window, effects = await self._planner.dry_run(lambda copy: copy.add_window(outage, reason))
+                window, effects = await self._planner.dry_run(lambda copy: copy.hosts.add_window(outage, reason))
             return replace(self._view(window), id=None, leases=effect_views(effects))
         async with engine.command(caller, changes=True, searches=True):
-            window, effects = engine.manager.add_window(self._outage(fields), reason)
+            window, effects = engine.manager.hosts.add_window(self._outage(fields), reason)
             view = self._told(window, "added", caller)
             for lease_id, effect in sorted(effects.items()):
                 details = {
@@ -51,7 +51,7 @@ class MaintenanceApi:
     async def _list(self, _: NoFields, caller: Caller) -> list[shapes.Window]:
         """Returns the present and future windows in order of start, as {id, hosts, start, end, reason}."""
         async with self._engine.command(caller):
-            windows = sorted(self._engine.manager.windows, key=lambda each: (each.start, each.id))
+            windows = sorted(self._engine.manager.hosts.windows, key=lambda each: (each.start, each.id))
         await self._engine.saved()
         return await self._engine.in_slices(caller, map(self._view, windows))
 
@@ -60,11 +60,11 @@ class MaintenanceApi:
         """Ends or calls off that window alone, and returns it."""
         async with self._engine.command(caller, changes=True, searches=True):
             manager = self._engine.manager
-            if not (window := next((each for each in manager.windows if each.id == fields.id), None)):
+            if not (window := next((each for each in manager.hosts.windows if each.id == fields.id), None)):
                 if 0 < fields.id < manager.stored_state.next_window:
                     raise Fault(FaultCode.UNKNOWN_ID, f"there is no maintenance window {fields.id} any more")
                 raise Fault(FaultCode.UNKNOWN_ID, f"there is no maintenance window {fields.id}")
-            manager.remove_window(window)
+            manager.hosts.remove_window(window)
             view = self._told(window, "removed", caller)
         return PendingReply(view, self._engine.saved())
 
@@ -74,7 +74,7 @@ class MaintenanceApi:
             raise InputError("hosts: is required, or else where")
         if isinstance(start := fields.start, int) and start < manager.now - LATE_CALL_S:
             raise InputError("start: it is in the past; leave it out to begin now")
-        if len(manager.windows) >= MOST_WINDOWS:
+        if len(manager.hosts.windows) >= MOST_WINDOWS:
             raise Fault(FaultCode.OVER_LIMIT, f"a site has at most {MOST_WINDOWS:,} maintenance windows at a time")
         hosts = hosts_where(manager.site, fields.where)
         if not (hosts := hosts & hosts_named(manager.site, fields.hosts) if fields.hosts is not None else hosts):

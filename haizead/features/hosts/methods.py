@@ -69,9 +69,9 @@ class HostApi:
         """Ends or calls off the drain of a host or a host list, takes back any that was set aside, and returns it."""
         async with self._engine.command(caller, changes=True, searches=True):
             manager = self._engine.manager
-            manager.set_drain(hosts := hosts_named(manager.site, fields.name), None)
-            if failing := hosts & hostset.union(manager.hosts_set_aside):
-                manager.set_aside(failing, None)
+            manager.hosts.set_drain(hosts := hosts_named(manager.site, fields.name), None)
+            if failing := hosts & hostset.union(manager.hosts.reasons_set_aside):
+                manager.hosts.set_aside(failing, None)
             self._engine.record_event("host", host=self._names(hosts), what="enabled", by=caller.name)
         return await self._view(hosts, caller)
 
@@ -85,9 +85,11 @@ class HostApi:
 
     async def _views(self, hosts: HostSet, caller: Caller) -> list[shapes.Host]:
         engine, manager = self._engine, self._engine.manager
-        occupants = [(run.booking.demand, run.booking.placement) for run in manager.runs_on_hosts()]
-        uses, set_aside = HostUses(manager.site, hosts), manager.hosts_set_aside
-        views = host_views(manager.site, hosts, uses, manager.host_states(), manager.drains, manager.windows)
+        occupants = [(run.booking.demand, run.booking.placement) for run in manager.view.runs_on_hosts()]
+        uses, set_aside = HostUses(manager.site, hosts), manager.hosts.reasons_set_aside
+        views = host_views(
+            manager.site, hosts, uses, manager.hosts.states(), manager.hosts.drains, manager.hosts.windows
+        )
         await engine.saved()
         await engine.in_slices(caller, starmap(uses.add, occupants))
         found = await engine.in_slices(caller, views)
@@ -102,11 +104,11 @@ class HostApi:
 
 
 def _drained(drain: Outage, manager: Manager) -> _Outcome:
-    earlier = ((each.hosts & drain.hosts, each) for each in manager.drains if each.hosts & drain.hosts)
+    earlier = ((each.hosts & drain.hosts, each) for each in manager.hosts.drains if each.hosts & drain.hosts)
     replaced = [
         shapes.Window(hosts=manager.site.names.format(hosts), **iso_period(old.start, old.end))
         for hosts, old in earlier
     ]
-    leases, found = effect_views(manager.set_drain(drain.hosts, drain)), manager.disks_on(drain.hosts)
+    leases, found = effect_views(manager.hosts.set_drain(drain.hosts, drain)), manager.disks.on_drained(drain.hosts)
     disks = [shapes.DisksEffect(disks.name, disks.project, effect) for disks, effect in found]
     return _Outcome(leases, disks, replaced)

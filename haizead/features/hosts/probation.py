@@ -42,7 +42,7 @@ class HostProbation:
     def _recheck(self) -> None:
         manager = self._engine.manager
         self.start()
-        for host in manager.hosts_set_aside:
+        for host in manager.hosts.reasons_set_aside:
             Deferred.fromCoroutine(self._check(manager.site.names.format(host), ""))
 
     async def _check(self, host: str, last_error: str) -> None:
@@ -63,11 +63,11 @@ class HostProbation:
             del self._failures[host]
 
     def _is_set_aside(self, host: str) -> bool:
-        return self._engine.manager.site.names.find(host) in self._engine.manager.hosts_set_aside
+        return self._engine.manager.site.names.find(host) in self._engine.manager.hosts.reasons_set_aside
 
     def _tell(self, host: str, reason: str | None) -> None:
         def tell() -> None:
-            engine.manager.set_aside(engine.manager.site.names.find(host) & engine.manager.site.hosts, reason)
+            engine.manager.hosts.set_aside(engine.manager.site.names.find(host) & engine.manager.site.hosts, reason)
             engine.record_event("host", host=host, what="set aside" if reason else "passed a check", reason=reason)
 
         engine = self._engine

@@ -41,7 +41,7 @@ class ImageApi:
             if not caller.is_admin and (entry.is_published or not is_theirs):
                 who = "admins" if entry.is_published else "its owner and its project's managers"
                 raise Fault(FaultCode.NOT_ALLOWED, f"only {who} remove the image {entry.name}")
-            if users := self._engine.manager.leases_needing(entry.image.id):
+            if users := self._engine.manager.view.leases_needing(entry.image.id):
                 raise Fault(FaultCode.CONFLICT, f"the image {entry.name} is needed by {name_leases(users)}")
         await self._library.remove(entry)
         return await told(self._engine, entry, "removed", caller)

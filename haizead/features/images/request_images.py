@@ -27,7 +27,7 @@ class RequestImages:
     def request_for(self, caller: Caller, fields: NewLease) -> Request:
         project = caller.require_member(fields.project or caller.default_project)
         fields = replace(fields, project=project)
-        if fields.disks and (disks := self._engine.manager.kept_disks.named(project, fields.disks)):
+        if fields.disks and (disks := self._engine.manager.disks.kept.named(project, fields.disks)):
             caller.require_disks(disks)
             return _sized(request_of(_for_disks(fields, disks), caller.id), disks)
         disk_mib: dict[str, int] = {}  # what the disks of each image can grow to
@@ -40,7 +40,7 @@ class RequestImages:
 
     def require_still_there(self, request: Request, needs_images: bool = False) -> None:
         """A call may have waited since it looked its images up. Kept disks bring their own, unless they are blank."""
-        disks = self._engine.manager.kept_disks.named(request.project, request.disks or "")
+        disks = self._engine.manager.disks.kept.named(request.project, request.disks or "")
         places = disks.with_seats(request.seats or ()).part_for(request).places if disks else ()
         if places and NOWHERE not in places and not needs_images:
             return

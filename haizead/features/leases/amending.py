@@ -7,7 +7,8 @@ from haizead.features.leases.shapes import Update
 from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.manager import Manager
-from haizead.model.lease import Change, Lease
+from haizead.model.lease import Lease
+from haizead.model.notes import Change
 from haizead.model.request import Request
 from haizead.model.states import FINAL
 from haizead.runtime.refusals import has_finished
@@ -27,7 +28,7 @@ def amend(manager: Manager, lease: Lease, fields: Update, by: str, most_vms: int
             has_bound = any(length is not None for length in (fields.duration, fields.extend_by, fields.end))
             wanted = _at_its_longest(manager, lease, wanted, has_bound)
         if wanted != old:
-            manager.amend(lease, _with_end(old, wanted))
+            manager.control.amend(lease, _with_end(old, wanted))
             record_change(manager, lease, by, _describe(old, wanted))
     except ChangeRefusedError as refusal:
         raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=fields.max)) from None
@@ -35,25 +36,25 @@ def amend(manager: Manager, lease: Lease, fields: Update, by: str, most_vms: int
 
 def require_within_limits(lease: Lease, wanted: Request, most_vms: int) -> None:
     require_size(wanted, max(most_vms, lease.demand.vms))
-    if max(len(lease.changes), len(lease.receipts)) >= MOST_CHANGES:
+    if max(len(lease.notes.changes), len(lease.notes.receipts)) >= MOST_CHANGES:
         raise Fault(FaultCode.OVER_LIMIT, f"a lease is changed at most {MOST_CHANGES:,} times")
 
 
 def change_to(manager: Manager, lease: Lease, wanted: Request, by: str, what: str) -> None:
     """Fault 409 if it does not fit. No limit is looked at."""
     try:
-        manager.amend(lease, wanted)
+        manager.control.amend(lease, wanted)
     except ChangeRefusedError as refusal:
         raise Fault(FaultCode.CONFLICT, _explain(lease, refusal, is_for_max=False)) from None
     record_change(manager, lease, by, what)
 
 
 def record_change(manager: Manager, lease: Lease, by: str, what: str) -> None:
-    lease.annotate(changes=(*lease.changes, Change(manager.now, by, what)))
+    lease.set_notes(changes=(*lease.notes.changes, Change(manager.now, by, what)))
 
 
 def _at_its_longest(manager: Manager, lease: Lease, wanted: Request, has_bound: bool) -> Request:
-    refusal = manager.refusal_of(lease, wanted)
+    refusal = manager.control.refusal_of(lease, wanted)
     if not refusal and not has_bound:
         raise InputError("duration: nothing limits this lease, so say how long it is to last at most")
     if refusal and (refusal.longest or 0) <= lease.request.duration:

@@ -22,7 +22,8 @@ from haizead.formats.errors import InputError
 from haizead.formats.recurrence import periods_of
 from haizead.manager import Manager
 from haizead.model.identities import name_of
-from haizead.model.lease import Change, Lease
+from haizead.model.lease import Lease
+from haizead.model.notes import Change
 from haizead.model.request import Image, Request
 from haizead.model.roles import Role
 from haizead.model.settings import UNLIMITED
@@ -126,7 +127,7 @@ class CreateApi:
 
     def _check_disks(self, request: Request, caller: Caller, periods: list[Period]) -> None:
         manager = self._engine.manager
-        if request.disks and (disks := manager.kept_disks.named(request.project, request.disks)):
+        if request.disks and (disks := manager.disks.kept.named(request.project, request.disks)):
             caller.require_disks(disks)
             is_the_owners = disks.seats or disks.user in (*self._ids_of_owner(request), "")
             if not caller.owns(request.user) and not is_the_owners:
@@ -135,7 +136,7 @@ class CreateApi:
                     whose = f"those of an earlier {name_of(disks.user)}"
                 raise Fault(FaultCode.CONFLICT, f"disks: {disks.name} are {whose}")
             may_skip = request.repeat and request.repeat.skip_clashes
-            if not may_skip and (rival := manager.rival_for_disks(request, periods)):
+            if not may_skip and (rival := manager.disks.rival_for(request, periods)):
                 raise Fault(FaultCode.CONFLICT, f"disks: lease {rival.id} could use {disks.name} at the same time")
 
     async def _periods(self, request: Request) -> list[Period]:
@@ -168,8 +169,8 @@ class CreateApi:
         if lease.bill.price is not None:
             view.total_cost = total_cost(leases)
         if lease.state == "queued":
-            reason, now = manager.why_waiting(lease), manager.now
-            await self._views.add_estimates([view], manager.forecast(newcomer=lease), caller)
+            reason, now = manager.view.why_waiting(lease), manager.now
+            await self._views.add_estimates([view], manager.view.forecast(newcomer=lease), caller)
             if view.expected_start != values.iso_time(now):
                 view.reason = reason
         await self._engine.saved()
@@ -200,16 +201,16 @@ def _book(
 ) -> list[Lease]:
     """Returns one lease, or those of a series. With nobody to book it `by`, it is a dry run."""
     if periods:
-        leases = manager.submit_series(request, periods, by is None, most_steps)
+        leases = manager.requests.submit_series(request, periods, by is None, most_steps)
     else:
-        request = manager.fitted_to_its_end(request)
-        leases = [manager.preview(request) if by is None else manager.submit(request)]
+        request = manager.requests.fitted_to_its_end(request)
+        leases = [manager.requests.preview(request) if by is None else manager.submit(request)]
     if max_cost is not None and leases[0].state != "rejected" and (cost := total_cost(leases)) > max_cost:
         raise Fault(FaultCode.CONFLICT, f"max_cost: it costs {cost:.10g} now, so nothing is booked")
     if by is None:
         return leases
     for lease in leases:
-        lease.annotate(changes=(Change(manager.now, by, "created"),))
+        lease.set_notes(changes=(Change(manager.now, by, "created"),))
     return leases
 
 

@@ -79,7 +79,7 @@ class HeartbeatMonitor:
                 async with engine.command(_MONITOR, changes=True):
                     lease = engine.manager.leases.get(lease_id)
                     if lease and lease.request.heartbeat and lease_id not in self._limits:  # one may have come since
-                        engine.manager.end(lease, f"It had no heartbeat for {lease.request.heartbeat} s.")
+                        engine.manager.control.end(lease, f"It had no heartbeat for {lease.request.heartbeat} s.")
             await engine.saved()
         except Exception as error:
             if not isinstance(error, Fault):

@@ -28,7 +28,7 @@ class LeaseApi:
         async with self._engine.command(caller):
             lease = self._lookup.find(fields.id, caller)
             view = self._views.view(lease, caller)
-            forecast = self._engine.manager.forecast() if lease.waiting else None
+            forecast = self._engine.manager.view.forecast() if lease.waiting else None
         await self._engine.saved()
         if forecast:
             await self._views.add_estimates([view], forecast, caller)
@@ -57,11 +57,11 @@ class LeaseApi:
         expected_start. waiting counts other projects' too."""
         engine, limit = self._engine, fields.size
         async with engine.command(caller):
-            everyones = engine.manager.queue
+            everyones = engine.manager.view.queue
             queue = [lease.id for lease in everyones if caller.may_see(lease)]
             passed = self._cursors.passed(caller.name, fields.after, queue)
             left = [lease_id for lease_id in queue if lease_id not in passed]
-            forecast = engine.manager.forecast()
+            forecast = engine.manager.view.forecast()
         await engine.saved()
         leases = (engine.manager.leases.get(lease_id) for lease_id in left[:limit])
         waiting = (each for each in leases if each and each.waiting)

@@ -19,7 +19,8 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.recurrence import on_the_clocks
 from haizead.manager import Manager
-from haizead.model.lease import Lease, Receipt
+from haizead.model.lease import Lease
+from haizead.model.notes import Receipt
 from haizead.model.settings import UNLIMITED
 from haizead.model.states import FINAL, TRANSITIONS
 from haizead.runtime.background_planning import BackgroundPlanner
@@ -99,14 +100,14 @@ class UpdateApi:
         """Each moves by as much on the clocks of the series' zone as the one that is named."""
         if not (first := manager.leases.get(fields.id)) or first.state in FINAL:
             raise Fault(FaultCode.CONFLICT, f"lease {fields.id} has already finished")
-        leases, old, last_step = occurrences(manager, first), first.request, manager.effort_spent + most_steps
+        leases, old, last_step = occurrences(manager, first), first.request, manager.view.effort_spent + most_steps
         if _was_made(first, fields, caller):
             return [lease.id for lease in leases]
         assert old.repeat
         assert old.start is not None
         # Each makes way for the one that takes its time.
         for lease in reversed(leases) if fields.start is not None and fields.start > old.start else leases:
-            if most_steps != UNLIMITED and (len(leases) > CHANGED_DIRECTLY or manager.effort_spent > last_step):
+            if most_steps != UNLIMITED and (len(leases) > CHANGED_DIRECTLY or manager.view.effort_spent > last_step):
                 raise SlowSeriesError
             moved = partial(on_the_clocks, old.repeat.zone, lease.request.start or 0, old.start)
             times = {name: moved(time) for name, time in given(fields).items() if name in ("start", "end")}
@@ -130,7 +131,7 @@ class UpdateApi:
         async with self._engine.command(caller, changes=True):
             lease = caller.require_change(self._lookup.find(fields.id, caller))
             if "done" in TRANSITIONS[lease.state]:
-                self._engine.manager.end(lease)
+                self._engine.manager.control.end(lease)
                 record_change(self._engine.manager, lease, caller.name, "released")
             elif lease.state != "done":
                 advice = "" if lease.state in FINAL else "; cancel it instead"
@@ -142,7 +143,8 @@ class UpdateApi:
         """Returns the lease: released if it has started, else cancelled, and unchanged if it is over."""
         async with self._engine.command(caller, changes=True):
             if (lease := caller.require_change(self._lookup.find(fields.id, caller))).state not in FINAL:
-                (manager := self._engine.manager).end(lease)
+                manager = self._engine.manager
+                manager.control.end(lease)
                 record_change(manager, lease, caller.name, "released" if lease.state == "done" else "cancelled")
         return self._views.reply(lease, caller)
 
@@ -194,7 +196,7 @@ class UpdateApi:
     def _cancel_all(self, leases: list[Lease], caller: Caller) -> list[int]:
         unfinished = [lease for lease in leases if lease.state not in FINAL]
         for lease in unfinished:
-            self._engine.manager.cancel(lease)
+            self._engine.manager.control.cancel(lease)
             record_change(self._engine.manager, lease, caller.name, "cancelled")
         return [lease.id for lease in unfinished]
 
@@ -208,13 +210,13 @@ def _receipt(fields: shapes.Update, caller: Caller) -> Receipt | None:
 
 def _give_receipt(lease: Lease, fields: shapes.Update, caller: Caller) -> None:
     if (receipt := _receipt(fields, caller)) and not lease.settled:  # one that is over is not stored again
-        lease.annotate(receipts=(*lease.receipts, receipt))
+        lease.set_notes(receipts=(*lease.notes.receipts, receipt))
 
 
 def _was_made(lease: Lease, fields: shapes.Update, caller: Caller) -> bool:
     if not (receipt := _receipt(fields, caller)):
         return False
-    earlier = next((each for each in lease.receipts if each[:2] == receipt[:2]), None)
+    earlier = next((each for each in lease.notes.receipts if each[:2] == receipt[:2]), None)
     if earlier and earlier != receipt:
         raise Fault(FaultCode.CONFLICT, f"request_id: lease {lease.id} was changed with it, by a different request")
     return bool(earlier)

@@ -44,8 +44,8 @@ class LiveViews:
     def view(self, lease: Lease, caller: Caller) -> replies.Lease:
         view = self._with_the_present(self._viewer.view_with_history(lease), lease, caller)
         if lease.waiting:
-            view.reason = f"{lease.reason} {self._engine.manager.why_waiting(lease)}".strip()
-            view.place = self._engine.manager.place_in_queue(lease)
+            view.reason = f"{lease.reason} {self._engine.manager.view.why_waiting(lease)}".strip()
+            view.place = self._engine.manager.view.place_in_queue(lease)
         if has_vms(lease) and lease.demand.vms <= MOST_MACHINES_LISTED:
             view.machines = list(self._machines(lease, caller))
         return as_seen_by(caller, view)
@@ -79,7 +79,7 @@ class LiveViews:
 
     def _machines(self, lease: Lease, caller: Caller) -> Iterator[replies.Machine]:
         engine, seats, seat = self._engine, lease.request.seats, caller.only_vm_in(lease)
-        shares, troubles = engine.manager.io_shares(lease), self._lookup.guests_of(lease).troubles
+        shares, troubles = engine.manager.view.io_shares(lease), self._lookup.guests_of(lease).troubles
         expected = _expected_state(lease)
         devices, named = devices_by_vm(lease), zip(self._lookup.vms(lease), lease.request.hostnames(), strict=False)
         shown = islice(named, seat - 1, seat) if seat else named

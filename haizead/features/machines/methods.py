@@ -87,7 +87,7 @@ class MachineApi:
                 if opens is None or engine.manager.now < opens:
                     when = "once it has left the queue" if opens is None else f"from {values.iso_time(opens)}"
                     raise Fault(FaultCode.CONFLICT, f"it is too early; lease {lease.id} takes a check-in {when}")
-                engine.manager.check_in(lease)
+                engine.manager.control.check_in(lease)
                 engine.record_event("change", lease, what="checked in", by=caller.name)
         return self._views.reply(lease, caller)
 

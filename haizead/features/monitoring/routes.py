@@ -51,11 +51,11 @@ class Monitoring:
             dict.fromkeys((str(state) for state in TRANSITIONS if state not in (*FINAL, "new", "pending")), 0)
         )
         leases.update(lease.state for lease in manager.leases.values() if lease.state not in FINAL)
-        hosts = Counter({state: hostset.size(members) for state, members in manager.host_states().items()})
+        hosts = Counter({state: hostset.size(members) for state, members in manager.hosts.states().items()})
         hosts["up"] = hostset.size(manager.site.hosts) - hosts.total()
-        used = totals_of(group for run in manager.runs_on_hosts() for group in run.booking.demand.groups)
+        used = totals_of(group for run in manager.view.runs_on_hosts() for group in run.booking.demand.groups)
         capacity = tuple(manager.site.totals.items())
-        oldest = min((lease.submitted for lease in manager.queue), default=manager.now)
+        oldest = min((lease.submitted for lease in manager.view.queue), default=manager.now)
         yield family("leases", "Unfinished leases.", "state", leases)
         yield family("hosts", "Hosts.", "state", hosts)
         in_use = tuple((name, used[name]) for name, _ in capacity)
@@ -70,10 +70,10 @@ class Monitoring:
         at_risk = sum(map(is_at_risk, manager.leases.values()))
         yield family("leases_at_risk", "Promises that have lost their room.", "", {"": at_risk})
         yield family("longest_wait_seconds", "The age of the oldest waiting lease.", "", {"": manager.now - oldest})
-        kept = manager.kept_disks.room_taken.total()
+        kept = manager.disks.kept.room_taken.total()
         yield family("kept_disks_bytes", "What kept disks may grow to.", "", {"": kept * MIB})
         yield family(
-            "disks_in_grace_bytes", "What those in their grace take.", "", {"": manager.kept_disks.grace.used() * MIB}
+            "disks_in_grace_bytes", "What those in their grace take.", "", {"": manager.disks.kept.grace.used() * MIB}
         )
         yield family("healthy", "1 unless /healthz has a complaint.", "", {"": not engine.problem})
         for gauge in self._gauges:

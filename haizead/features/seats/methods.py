@@ -119,10 +119,10 @@ class SeatApi:
         manager, request = self._engine.manager, lease.request
         if has_vms(lease):
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} is {lease.state}; reset the seat once it is active")
-        if not (disks := manager.kept_disks.by_key.get(lease.disks_stem)):
+        if not (disks := manager.disks.kept.by_key.get(lease.disks_stem)):
             raise Fault(FaultCode.CONFLICT, f"lease {lease.id} has no kept disks, so there is nothing to reset")
         with refusing_disks():
-            manager.reset_seat(disks, self._seat_named(seat, disks.seats, lease))
+            manager.disks.reset_seat(disks, self._seat_named(seat, disks.seats, lease))
         self._engine.record_event("disks", name=disks.name, project=request.project, **_told(seat, caller))
 
     async def _find(self, fields: ById, caller: Caller) -> Lease:

@@ -39,7 +39,7 @@ def unseat(manager: Manager, lease: Lease, user_ids: Collection[str], by: str) -
     if seats := [each for each in lease.request.seats or () if each not in user_ids]:
         change_to(manager, lease, lease.request.with_seats(seats), by, f"unseated {_difference(lease, seats)}")
     else:
-        manager.cancel(lease)
+        manager.control.cancel(lease)
         record_change(manager, lease, by, "cancelled")
 
 

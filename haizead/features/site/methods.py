@@ -32,9 +32,13 @@ class SiteApi:
             manager = self._engine.manager
             after = fields.after if isinstance(fields.after, int) else manager.now
             with self._limiter.searching(caller):
-                start = manager.earliest_start(request, after)
-                answer = shapes.Availability(inexact=manager.search_was_cut_short or None)
-                reason = manager.why_never(request) if start is None else manager.why_too_dear_at(request, start)
+                start = manager.requests.earliest_start(request, after)
+                answer = shapes.Availability(inexact=manager.view.search_was_cut_short or None)
+                reason = (
+                    manager.requests.why_never(request)
+                    if start is None
+                    else manager.requests.why_too_dear_at(request, start)
+                )
             if start is None or reason:
                 answer.reason = reason
             else:
@@ -51,7 +55,7 @@ class SiteApi:
     async def _statistics(self, _: NoFields, caller: Caller) -> shapes.Statistics:
         """Returns {revenue, surcharge, welfare, missed_revenue, auction}, over the leases that have finished."""
         async with self._engine.command(caller):
-            figures = self._engine.manager.statistics()
+            figures = self._engine.manager.view.statistics()
         await self._engine.saved()
         if "auction" in figures:
             figures["auction"] = shapes.AuctionFigures(**figures["auction"])

@@ -47,7 +47,7 @@ class UsageApi:
         projects = [shapes.ProjectUse(**view) for view in views if caller.may_use(view["project"])]
         for use in projects:
             if budget := tree.budgets.get(use.project):
-                view = budget_view(use.project, budget, engine.manager.budgets, engine.manager.now)
+                view = budget_view(use.project, budget, engine.manager.view.budgets, engine.manager.now)
                 use.budget = convert(view, shapes.Budget)
         report = shapes.Usage(values.iso_time(start), values.iso_time(end), projects)
         if not by:

@@ -86,7 +86,7 @@ class Handovers:
 
     async def _require_no_clash(self, former: Former) -> None:
         def disks_of(project: str) -> set[str]:
-            return {each.name for each in self._engine.manager.kept_disks.by_key.values() if each.project == project}
+            return {each.name for each in self._engine.manager.disks.kept.by_key.values() if each.project == project}
 
         for kind, names_in in [("disks", disks_of), *((each.kind, each.names_in) for each in self._hooks.holders)]:
             if both := sorted(names_in(former.name) & names_in(former.id)):

@@ -23,6 +23,7 @@ class HostHealth:
         self.planned = self._planned()  # the drains and the windows
         self.next_expiry = min((each.end for each in self.planned), default=FOREVER)
         self.set_aside = tuple((host, reason) for host, reason in set_aside if host & table.site.hosts)
+        self.version = 0  # how often the slot table has been brought up to date
         self.unreachable = NO_HOSTS
         self.lost = NO_HOSTS  # of the unreachable ones
 
@@ -62,6 +63,7 @@ class HostHealth:
         self._journal.set(self, "next_expiry", min((each.end for each in self.planned), default=FOREVER))
         outages = [*self.planned, *(Outage(hosts, now, FOREVER) for hosts in (self.unreachable, self.failing) if hosts)]
         self._table.close(outages)
+        self.version += 1
         return outages
 
     def _planned(self) -> tuple[Outage, ...]:

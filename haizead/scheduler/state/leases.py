@@ -10,6 +10,7 @@ class Leases:
         self._journal = table.journal
         self._settled: dict[int, Lease] = {}  # until their last change has been taken
         self.next_id = next_id
+        self.version = 0  # how often changes have been taken
         self.by_id: dict[int, Lease] = {}
         self.get = self.by_id.get
         self.candidate: Lease | None = None  # the lease that is being decided on
@@ -53,6 +54,8 @@ class Leases:
         for key in dirty:  # quicker than a comprehension, for the one or two that there usually are
             if lease := live.get(key) or settled.get(key):
                 changed.append(lease)
+        if changed:
+            self.version += 1
         dirty.clear()
         settled.clear()
         return changed

@@ -115,8 +115,8 @@ class Audit:
             return
         leases = {key: Codec(manager.site).decode(text) for key, text in chaos.stored.items()}
         ours = [lease for lease in leases.values() if lease.request.project != "free" and lease.state != "rejected"]
-        spent = manager.budgets.spent.get("lab", Spending())
-        counted = spent.plus(manager.budgets.booked("lab", manager.now)).in_user_units()
+        spent = manager.view.budgets.spent.get("lab", Spending())
+        counted = spent.plus(manager.view.budgets.booked("lab", manager.now)).in_user_units()
         self.check_count_of_charges(ours, budget, spent.in_user_units()["charges"], counted["charges"])
         held = [each for lease in ours for each in _time_to_pay_for(lease, leases, manager.now)]
         within = sum(cores * max(0, min(end, budget.end) - max(start, budget.start)) for cores, start, end in held)
@@ -128,11 +128,11 @@ class Audit:
 
     def check_is_unfunded(self, lease):
         manager = self.chaos.manager
-        budget, spent = manager.site.projects.budgets["lab"], manager.budgets.spent.get("lab", Spending())
+        budget, spent = manager.site.projects.budgets["lab"], manager.view.budgets.spent.get("lab", Spending())
         needs = Spending(
             totals_of(lease.request.groups)["cpu"] * lease.work_left, round((lease.bill.price or 0) * 10**6)
         )
-        total = spent.plus(manager.budgets._firm.get("lab", Spending())).plus(needs).in_user_units()
+        total = spent.plus(manager.view.budgets._firm.get("lab", Spending())).plus(needs).in_user_units()
         is_short = any(amount > (getattr(budget, name) or amount) for name, amount in total.items())
         is_late = manager.now + manager._state.settings.boot_time + lease.work_left > budget.end
         assert is_short or is_late, "a lease waits for a budget that covers it"
@@ -164,7 +164,7 @@ class Audit:
         chaos = self.chaos
         if run.phase == "planned" and run.booking in table:
             closed = table.closed(run.booking.start, run.booking.end)
-            for window in chaos.manager.windows:
+            for window in chaos.manager.hosts.windows:
                 closed |= window.hosts * (
                     window.start < run.booking.end and window.end > max(run.booking.start, chaos.manager.now)
                 )
@@ -188,7 +188,7 @@ class Audit:
         chaos, site = self.chaos, self.chaos.manager.site
         assert not chaos.manager.leases, "a lease never finished"
         assert chaos.world.is_empty(), "VMs were left behind"
-        assert sorted(chaos.stored) == list(range(1, chaos.manager.next_id)), "a lease was lost"
+        assert sorted(chaos.stored) == list(range(1, chaos.manager.view.next_id)), "a lease was lost"
         leases = [Codec(site).decode(chaos.stored[key]) for key in sorted(chaos.stored)]
         # This takes in the runs that never got to work, which a view does not tell apart.
         stays = [

@@ -130,7 +130,7 @@ class Chaos:
             self.assert_unchanged("a restart")
             assert at_risk == {lease.id for lease in leases if is_at_risk(lease)}
         for host, health in self.moves.health.items():
-            self.manager.set_health(1 << host, health)
+            self.manager.hosts.set_health(1 << host, health)
         self.under_way = []
         self.catch_up(old.now + (self.random.choice([0, 2, 100]) if self.faulty else 0))
 

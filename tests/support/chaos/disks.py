@@ -16,7 +16,7 @@ class RealDisks:
         self.salvaged = set()  # those that a failure left, whether or not there was room
 
     def begin(self, action, manager):
-        kept, names = manager.kept_disks, manager.site.names.names
+        kept, names = manager.disks.kept, manager.site.names.names
         if action.verb == "relocate":
             stem, places = kept.relocating.key, _by_owner(kept.relocating.seats, kept.relocating.bound_for)
             assert stem not in self.booted_by, "disks are moved from under their VMs"
@@ -77,13 +77,13 @@ class RealDisks:
             self.promised.add(lease.disks_key)
         is_wanted = was_up and not lease.request.discard
         if lease.state == "failed" and is_wanted and not any(run.lost for run in lease.runs):
-            disks = manager.kept_disks.by_key.get(lease.disks_stem)
+            disks = manager.disks.kept.by_key.get(lease.disks_stem)
             assert disks, "a lease has failed, and its disks are not kept"
             assert f"kept as {disks.name}." in lease.reason or disks.name == lease.request.disks
 
     def check(self, manager):
         """Kept data has a place, and no host has more of it than its room."""
-        kept, taken = manager.kept_disks, Counter()
+        kept, taken = manager.disks.kept, Counter()
         assert self.promised <= kept.by_key.keys(), "kept disks are lost"
         for key, disks in kept.by_key.items():
             users = [lease for lease in manager.leases.values() if lease.disks_key == key]

@@ -74,32 +74,34 @@ class Interruptions:
         draws.shapes_of_disks = dict(self.chaos.draws.shapes_of_disks)
         unfinished = [lease for lease in manager.leases.values() if lease.state not in FINAL]
         if dice < 0.15:
-            return partial(manager.submit_series, *draws.series(manager.now))
+            return partial(manager.requests.submit_series, *draws.series(manager.now))
         if dice < 0.3:
-            return partial(manager.set_drain, *draws.drain(manager))
+            return partial(manager.hosts.set_drain, *draws.drain(manager))
         if dice < 0.5:
             return partial(manager.serve_queue)
         if dice < 0.65 or not unfinished:
             return partial(manager.submit, draws.request(manager.now))
         lease = draws.lease_among(unfinished)
         if dice < 0.68:
-            return partial(manager.claim_disks, lease.id, "claimed")
+            return partial(manager.disks.claim, lease.id, "claimed")
         if dice < 0.8:
-            return partial(manager.amend, lease, draws.change(lease.request, manager.now))
-        return partial(manager.end if dice < 0.92 and "done" in TRANSITIONS[lease.state] else manager.cancel, lease)
+            return partial(manager.control.amend, lease, draws.change(lease.request, manager.now))
+        return partial(
+            manager.control.end if dice < 0.92 and "done" in TRANSITIONS[lease.state] else manager.control.cancel, lease
+        )
 
     def state(self):
         manager = self.chaos.manager
         return {
             "records": self.chaos.records(),
             "memory": manager.stored_state,
-            "queue": [lease.id for lease in manager.queue],
+            "queue": [lease.id for lease in manager.view.queue],
             "next wake-up": manager.next_wakeup(),
             "at risk": {lease.id for lease in manager.leases.values() if is_at_risk(lease)},
-            "runs on hosts": set(manager.runs_on_hosts()),
-            "room for disks": (dict(manager.kept_disks.room.holds), dict(manager.kept_disks.room.total)),
-            "disks in their grace": (manager.kept_disks.grace.used(), manager.kept_disks.grace.next_expiry()),
-            "claims on disks": {key: set(leases) for key, leases in manager.kept_disks.claimants.items()},
+            "runs on hosts": set(manager.view.runs_on_hosts()),
+            "room for disks": (dict(manager.disks.kept.room.holds), dict(manager.disks.kept.room.total)),
+            "disks in their grace": (manager.disks.kept.grace.used(), manager.disks.kept.grace.next_expiry()),
+            "claims on disks": {key: set(leases) for key, leases in manager.disks.kept.claimants.items()},
             "actions": list(manager._state.actions.untaken),
             "changes": set(manager._state.journal.dirty),
         }

@@ -29,8 +29,8 @@ class Losses:
 
     def check_evictions(self, manager, shortage=None):
         """Straight after the command that may have made them. `shortage` is what a host has said that it lacks."""
-        evicted = [news for news in manager.take_disk_news() if news.what == "evicted"]
-        sets = [*manager.kept_disks.by_key.values(), *(news.disks for news in evicted)]
+        evicted = [news for news in manager.disks.take_news() if news.what == "evicted"]
+        sets = [*manager.disks.kept.by_key.values(), *(news.disks for news in evicted)]
         for _, disks, reason in evicted:
             host = reason.removeprefix("The pool of ").removesuffix(" ran short.")
             here = [each for each in sets if each.expires is not None and host in each.hosts]
@@ -52,7 +52,7 @@ class Losses:
 
     def check(self, manager):
         for stem, lease in list(self.worked_on.items()):
-            if stem in manager.kept_disks.by_key or not self.settings.grace:
+            if stem in manager.disks.kept.by_key or not self.settings.grace:
                 continue
             if lease.id in manager.leases and lease.disks_stem == stem and (lease.run or lease.saved):
                 continue

@@ -39,13 +39,13 @@ class Moves:
 
     def submit(self):
         manager, request = self.manager, self.draws.request(self.manager.now)
-        self.book(lambda: [manager.preview(request)], lambda: [manager.submit(request)], 1)
+        self.book(lambda: [manager.requests.preview(request)], lambda: [manager.submit(request)], 1)
 
     def submit_series(self):
         manager, (request, starts) = self.manager, self.draws.series(self.manager.now)
         self.book(
-            lambda: manager.submit_series(request, starts, dry_run=True),
-            lambda: manager.submit_series(request, starts),
+            lambda: manager.requests.submit_series(request, starts, dry_run=True),
+            lambda: manager.requests.submit_series(request, starts),
             len(starts),
         )
 
@@ -58,7 +58,7 @@ class Moves:
         with manager.transaction():
             leases = for_real()
         assert list(map(_answer, leases)) == list(map(_answer, previews)), "a dry run gave another answer"
-        assert [lease.id for lease in leases] == list(range(memory.next_id, manager.next_id))
+        assert [lease.id for lease in leases] == list(range(memory.next_id, manager.view.next_id))
         first, request = leases[0], leases[0].request
         if first.state == "rejected":
             assert len(leases) == 1
@@ -77,7 +77,7 @@ class Moves:
     def check_start_fits(self, request, start):
         if start is not None:
             again = request._replace(kind="reservation", start=start, deadline=None, bid=None, preemptible=False)
-            lease = self.manager.preview(again)
+            lease = self.manager.requests.preview(again)
             may_be_dearer = self.draws.pricing == "random"  # which draws anew for each id
             is_too_dear = may_be_dearer and "budget" in lease.reason
             assert lease.state != "rejected" or is_too_dear, "the earliest start does not fit"
@@ -85,22 +85,22 @@ class Moves:
     def ask_availability(self):
         manager, request = self.manager, self.draws.request(self.manager.now)
         after = manager.now + self.random.choice([0, 0, 50, 300])
-        start = manager.earliest_start(request, after)
-        too_dear = start is not None and manager.why_too_dear_at(request, start)
+        start = manager.requests.earliest_start(request, after)
+        too_dear = start is not None and manager.requests.why_too_dear_at(request, start)
         self.chaos.assert_unchanged("a question")
-        assert manager.why_never(request).endswith(".") if start is None else start >= after
+        assert manager.requests.why_never(request).endswith(".") if start is None else start >= after
         if not too_dear:
             self.check_start_fits(request, start)
 
     def ask_forecast(self):
         manager, has_outages = self.manager, self.chaos.faults.has_outages
-        forecast = manager.forecast()
-        for lease in (lease for lease in manager.queue if lease.request.kind == "best-effort"):
+        forecast = manager.view.forecast()
+        for lease in (lease for lease in manager.view.queue if lease.request.kind == "best-effort"):
             assert forecast.work_towards(lease.id, 1000)
             may_have_none = has_outages or lease.request.disks or lease.id in forecast.unfunded
             assert forecast.starts.get(lease.id, FOREVER if may_have_none else -1) >= manager.now
-            assert lease.id not in forecast.starts or "budget" not in manager.why_waiting(lease)
-            assert manager.why_waiting(lease).endswith(".")
+            assert lease.id not in forecast.starts or "budget" not in manager.view.why_waiting(lease)
+            assert manager.view.why_waiting(lease).endswith(".")
 
     def change(self):
         if not (lease := self.some_lease()):
@@ -143,7 +143,7 @@ class Moves:
         """Returns any refusal."""
         try:
             with self.manager.transaction():
-                self.manager.amend(lease, wanted)
+                self.manager.control.amend(lease, wanted)
         except ChangeRefusedError as refusal:
             return refusal
         assert lease.request == wanted
@@ -166,55 +166,55 @@ class Moves:
         # The independent checker would take the shutdown after an abandoned boot for that of the run before.
         if lease := self.some_lease(lambda lease: not (self.chaos.simple and _boots_again(lease))):
             with self.manager.transaction():
-                self.manager.cancel(lease)
+                self.manager.control.cancel(lease)
 
     def release(self):
         """As `lease.end` and a missed heartbeat do, in any state."""
         if lease := self.some_lease(lambda _: True):
             was = lease.state
             with self.manager.transaction():
-                self.manager.end(lease)
+                self.manager.control.end(lease)
             assert lease.state == (was if was in FINAL else "done" if "done" in TRANSITIONS[was] else "cancelled")
 
     def claim_disks(self):
-        lease_id = self.random.randint(1, self.manager.next_id)
+        lease_id = self.random.randint(1, self.manager.view.next_id)
         with suppress(DisksRefusedError), self.manager.transaction():
-            if (disks := self.manager.claim_disks(lease_id, f"of{lease_id}")).places:
+            if (disks := self.manager.disks.claim(lease_id, f"of{lease_id}")).places:
                 self.chaos.disks.promised.add(disks.key)
 
     def check_in(self):
         if lease := self.some_lease(lambda lease: lease.request.check_in and lease.state not in FINAL):
             with self.manager.transaction():
-                self.manager.check_in(lease)
+                self.manager.control.check_in(lease)
 
     def reset_seat(self):
         for disks in sorted(
-            (each for each in self.manager.kept_disks.by_key.values() if each.seats), key=lambda each: each.key
+            (each for each in self.manager.disks.kept.by_key.values() if each.seats), key=lambda each: each.key
         ):
             with suppress(DisksRefusedError), self.manager.transaction():
-                self.manager.reset_seat(disks, seat := self.random.choice(disks.seats))
+                self.manager.disks.reset_seat(disks, seat := self.random.choice(disks.seats))
                 self.chaos.disks.wipe(disks.key, seat)
 
     def remove_disks(self):
-        if sets := sorted(self.manager.kept_disks.by_key.values(), key=lambda disks: disks.key):
+        if sets := sorted(self.manager.disks.kept.by_key.values(), key=lambda disks: disks.key):
             self.remove(self.random.choice(sets))
 
     def cancel_an_unfunded_lease(self):
         """Once nothing else is left to happen. Its budget must really lack what it needs."""
         manager = self.manager
-        lease = next((each for each in manager.queue if "budget" in manager.why_waiting(each)), None)
+        lease = next((each for each in manager.view.queue if "budget" in manager.view.why_waiting(each)), None)
         if lease:
             self.chaos.audit.check_is_unfunded(lease)
             with manager.transaction():
-                manager.cancel(lease)
+                manager.control.cancel(lease)
         return lease
 
     def remove_idle_disks(self):
-        return [disks for disks in self.manager.kept_disks.snapshot.values() if self.remove(disks)]
+        return [disks for disks in self.manager.disks.kept.snapshot.values() if self.remove(disks)]
 
     def remove(self, disks):
         with suppress(DisksRefusedError), self.manager.transaction():
-            self.manager.remove_disks(disks)
+            self.manager.disks.remove(disks)
             self.chaos.disks.promised.discard(disks.key)
             self.chaos.losses.wish_away(disks.key)
             return True
@@ -222,11 +222,11 @@ class Moves:
 
     def run_short(self):
         host, mib = self.random.choice(sorted(self.chaos.losses.pools)), self.random.choice([1, 2000])
-        self.manager.free_pool(host, mib)
+        self.manager.disks.free_pool(host, mib)
         self.chaos.losses.check_evictions(self.manager, shortage=mib)
 
     def set_aside(self):
-        self.manager.set_aside(self.draws.host(self.manager), self.random.choice([None, "it keeps failing"]))
+        self.manager.hosts.set_aside(self.draws.host(self.manager), self.random.choice([None, "it keeps failing"]))
 
     def restart(self):
         self.chaos.restart()
@@ -234,7 +234,7 @@ class Moves:
     def lose_guests(self):
         if lease := self.some_lease(lambda lease: lease.run and lease.run.phase == "running"):
             self.chaos.world.exit(lease.id)
-            self.manager.guests_vanished(lease)
+            self.manager.control.guests_vanished(lease)
             assert "gone from their hosts" in lease.reason
 
     def hang_stops(self):
@@ -242,34 +242,34 @@ class Moves:
 
     def drain(self):
         manager, drain = self.manager, self.draws.drain(self.manager)
-        foreseen = copy_of(manager, self.chaos.config.settings()).set_drain(*drain)
+        foreseen = copy_of(manager, self.chaos.config.settings()).hosts.set_drain(*drain)
         self.chaos.assert_unchanged("a drain's preview")
         # Making the copy is one more try for those, which may put them on the host.
         without_room = {lease.id for lease in manager.leases.values() if lease.hindrance == "no room"}
         with manager.transaction():
-            assert manager.set_drain(*drain).keys() - without_room == foreseen.keys() - without_room
+            assert manager.hosts.set_drain(*drain).keys() - without_room == foreseen.keys() - without_room
 
     def plan_maintenance(self):
         manager = self.manager
         with manager.transaction():
-            if manager.windows and self.random.random() < 0.3:
-                manager.remove_window(self.random.choice(manager.windows))
+            if manager.hosts.windows and self.random.random() < 0.3:
+                manager.hosts.remove_window(self.random.choice(manager.hosts.windows))
             else:
-                manager.add_window(self.draws.window(manager), "firmware")
+                manager.hosts.add_window(self.draws.window(manager), "firmware")
 
     def change_health(self):
         self.set_health(self.draws.host(self.manager), self.random.choice(["up", "up", "unreachable", "lost"]))
 
     def set_health(self, hosts, health):
         self.health |= dict.fromkeys(hostset.positions(hosts), health)
-        self.manager.set_health(hosts, health)
+        self.manager.hosts.set_health(hosts, health)
 
     def end_outages(self):
         if self.chaos.faults.has_outages:
             self.set_health(self.manager.site.hosts, "up")
-            self.manager.set_drain(self.manager.site.hosts, None)
-            for host in self.manager.hosts_set_aside:
-                self.manager.set_aside(host, None)
+            self.manager.hosts.set_drain(self.manager.site.hosts, None)
+            for host in self.manager.hosts.reasons_set_aside:
+                self.manager.hosts.set_aside(host, None)
 
 
 def _boots_again(lease):

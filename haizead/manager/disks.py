@@ -1,0 +1,56 @@
+"""What users and hosts may say about kept disks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from haizead.manager.parts import Facet
+from haizead.model.disks import DiskSet
+from haizead.model.hostset import HostSet
+from haizead.model.lease import Lease
+from haizead.model.request import Request
+from haizead.scheduler.disks.kept_disks import DiskNews, KeptDisks
+
+
+class Disks(Facet):
+    @property
+    def kept(self) -> KeptDisks:
+        """To read."""
+        return self._parts.kept
+
+    def rival_for(self, request: Request, periods: Sequence[tuple[int, int]] = ()) -> Lease | None:
+        """An unfinished lease that could use the request's disks at the same time, in any of these periods."""
+        lease = self._parts.new_lease(request._replace(start=periods[0][0]) if periods else request)
+        leases = [replace(lease, request=request._replace(start=at), work=end - at) for at, end in periods] or [lease]
+        return self._parts.claims.rival(lease, *map(self._parts.claims.asked_period, leases))
+
+    def claim(self, lease_id: int, name: str, which: str | None = None) -> DiskSet:
+        """Keeps a lease's disks under that name. This and the next two raise DisksRefusedError."""
+        self._state.effort.renew()
+        return self._parts.named_disks.claim(lease_id, name, which)
+
+    def reset_seat(self, disks: DiskSet, seat: str) -> None:
+        self._parts.named_disks.reset_seat(disks, seat)
+
+    def remove(self, disks: DiskSet) -> None:
+        self._parts.named_disks.remove(disks)
+
+    def adopt(self, disks: DiskSet) -> None:
+        self._parts.named_disks.adopt(disks)
+
+    def note_place(self, disks: DiskSet, number: int, host: str) -> None:
+        self._parts.named_disks.note_place(disks, number, host)
+
+    def note_sizes(self, disks: DiskSet, sizes: Mapping[int, int]) -> None:
+        """What some disks of a set in its grace really take, in MiB by their number."""
+        self._parts.grace.note_sizes(disks, sizes)
+
+    def free_pool(self, host: str, mib: int) -> None:
+        """The host's pool is that much short, so disks in their grace go."""
+        self._parts.grace.free_room(host, mib)
+
+    def on_drained(self, hosts: HostSet) -> list[tuple[DiskSet, str]]:
+        """The kept ones on these drained hosts, with what becomes of each."""
+        return self._parts.relocator.effects(hosts)
+
+    def take_news(self) -> tuple[DiskNews, ...]:
+        return self._parts.kept.take_news()

@@ -1,0 +1,71 @@
+"""Takes hosts out of use and back, and says which are."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from haizead.manager.parts import Facet
+from haizead.model import hostset
+from haizead.model.hostset import HostSet
+from haizead.model.outage import Effect, Health, Outage, Window
+
+
+class Hosts(Facet):
+    @property
+    def drains(self) -> tuple[Outage, ...]:
+        return self._state.health.drains
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        """Of maintenance, present and future."""
+        return self._state.health.windows
+
+    @property
+    def reasons_set_aside(self) -> Mapping[HostSet, str]:
+        """Each with why."""
+        return dict(self._state.health.set_aside)
+
+    def health(self) -> dict[Health, HostSet]:
+        health = self._state.health
+        return {"unreachable": health.unreachable & ~health.lost, "lost": health.lost}
+
+    def states(self) -> dict[str, HostSet]:
+        """The hosts that are not up."""
+        health = self._state.health
+        failing = health.failing & ~health.unreachable
+        closed = self._state.table.closed(self._state.now, self._state.now + 1) & ~health.unreachable & ~failing
+        drained = closed & hostset.union(drain.hosts for drain in health.drains if drain.start <= self._state.now)
+        return {
+            "drained": drained,
+            "maintenance": closed & ~drained,
+            "set aside": failing,
+            **{str(state): hosts for state, hosts in self.health().items()},
+        }
+
+    def set_health(self, hosts: HostSet, health: Health) -> None:
+        with self._changing_outages():
+            self._parts.outages.set_health(hosts, health)
+
+    def set_aside(self, host: HostSet, reason: str | None) -> None:
+        """The host gets no new VMs or, with None, is used again. What runs there stays."""
+        with self._changing_outages():
+            self._parts.outages.set_failing(host, reason)
+
+    def set_drain(self, hosts: HostSet, drain: Outage | None) -> dict[int, Effect]:
+        """Drains the hosts or, with None, enables them. Returns what becomes of the leases that were to use them."""
+        with self._changing_outages():
+            return self._parts.outages.set_drain(hosts, drain)
+
+    def add_window(self, outage: Outage, reason: str) -> tuple[Window, dict[int, Effect]]:
+        """Likewise for maintenance."""
+        with self._changing_outages():
+            return self._parts.outages.add_window(outage, reason)
+
+    def remove_window(self, window: Window) -> None:
+        with self._changing_outages():
+            self._parts.outages.remove_window(window)
+
+    @contextmanager
+    def _changing_outages(self) -> Iterator[None]:
+        self._state.effort.renew()
+        yield
+        self._parts.runner.run_due()

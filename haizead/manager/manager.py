@@ -1,0 +1,185 @@
+"""What every driver of the scheduler calls: time, requests and reports go in, and actions and changes come out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from haizead.manager.control import Control
+from haizead.manager.disks import Disks
+from haizead.manager.hosts import Hosts
+from haizead.manager.parts import Parts
+from haizead.manager.requests import Requests
+from haizead.manager.view import View
+from haizead.model.actions import Action
+from haizead.model.booking import FOREVER
+from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.lease import Lease
+from haizead.model.outage import NO_LEASE, Health
+from haizead.model.request import Request
+from haizead.model.settings import UNLIMITED, Settings
+from haizead.model.site import Site
+from haizead.scheduler.state.scheduler_state import StoredState
+
+
+class Manager:
+    def __init__(self, site: Site, settings: Settings, stored: StoredState | None = None) -> None:
+        self._parts = parts = Parts(site, settings, stored or StoredState())
+        self._state = parts.state
+        self.site = site
+        self.leases: Mapping[int, Lease] = parts.state.leases.by_id  # the unsettled ones
+        self.untaken_actions: Sequence[Action] = parts.state.actions.untaken  # it stays up to date
+        self.policies = parts.state.policies
+        self.requests = Requests(parts)
+        self.control = Control(parts)
+        self.hosts = Hosts(parts)
+        self.disks = Disks(parts)
+        self.view = View(parts)
+
+    @classmethod
+    def restore(
+        cls,
+        site: Site,
+        settings: Settings,
+        stored: StoredState,
+        leases: Iterable[Lease],
+        health: dict[Health, HostSet] | None = None,
+    ) -> "Manager":
+        """Goes on from the unsettled leases as they were stored. The next `advance` catches up."""
+        manager = cls(site, settings, stored)
+        parts = manager._parts
+        parts.relocator.restore()
+        parts.restorer.restore(sorted(leases, key=lambda lease: lease.id))
+        if parts.predicts:
+            for lease in manager.leases.values():
+                parts.predict(lease)
+        # Before any planning, which would preempt leases to make room beside a silent host.
+        for silence, hosts in (health or {}).items():
+            parts.state.health.set(hosts & site.hosts, silence)
+        parts.outages.replan()
+        return manager
+
+    @property
+    def stored_state(self) -> StoredState:
+        state, auction = self._state, self._parts.auction
+        return StoredState(
+            now=state.now,
+            next_id=state.leases.next_id,
+            copies=state.cache.copies(),
+            drains=state.health.drains,
+            ledger=dict(state.accounts.ledger.totals),
+            policy_states=state.policies.states(),
+            auction_opened=auction.opened,
+            last_round=auction.last_round,
+            recent_bids=tuple(auction.recent),
+            past_use=dict(state.past_use.accounts),
+            free_networks=state.occupancy.free_networks,
+            set_aside=state.health.set_aside,
+            kept_disks=self._parts.kept.snapshot,
+            windows=state.health.windows,
+            next_window=state.health.next_window,
+            spent=dict(state.budgets.spent),
+            listening_since=state.listening_since,
+        )
+
+    @property
+    def now(self) -> int:
+        return self._state.now
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """If the block raises, the manager is left as it was, or RollbackError is raised. Time may not pass in it."""
+        journal, policies = self._state.journal, self._state.policies
+        with journal.transaction():
+            # A policy changes its own state, and what it learns in a trial within the command stays.
+            journal.on_undo(partial(policies.set_states, policies.states()))
+            yield
+
+    def advance(self, now: int, exited: Iterable[Lease] = ()) -> None:
+        """Ends and starts what is due, after the leases whose guests have `exited`. Time never goes back."""
+        state = self._state
+        state.effort.renew()
+        if now > state.now:
+            state.advance(now)
+        if state.health.next_expiry <= state.now:
+            self._parts.outages.replan()
+        if self._parts.kept.by_key:
+            self._parts.grace.expire()
+        for lease in exited:
+            self._parts.runner.guests_exited(lease)
+        if state.agenda.soonest <= state.now:
+            self._parts.runner.run_due()
+
+    def submit(self, request: Request) -> Lease:
+        lease = self._parts.new_lease(request)
+        self._parts.admission.enter([(lease, self._parts.admission.decide(lease))])
+        if lease.state == "queued" and not lease.traits.is_promise:
+            self._parts.backfiller.try_new_lease(lease)
+            return lease
+        return self._parts.qualified(lease)
+
+    def report(self, action: Action, error: str = "", time: int | None = None, culprits: HostSet = NO_HOSTS) -> None:
+        """The action is over, since `time` if that is earlier than now. A repeated report is ignored.
+
+        An error is put down to the `culprits`, or else to all of the action's hosts.
+        """
+        if action.lease_id == NO_LEASE:
+            self._parts.relocator.report(action, error)
+            self._parts.grace.expire()  # which has waited for the move
+        else:
+            self._parts.runner.report(
+                action, error, self._state.now if time is None else min(time, self._state.now), culprits
+            )
+        if self._state.agenda.soonest <= self._state.now:
+            self._parts.runner.run_due()
+
+    def serve_queue(self, most_leases: int = UNLIMITED) -> None:
+        """Starts and books queued leases. If it pauses with some untried, `next_wakeup` is now."""
+        state = self._state
+        if state.overdraft.credits:
+            state.overdraft.review()
+        if self._parts.outages.awaiting_rescue or (state.leases.without_room and state.queue.may_move):
+            self._parts.outages.rescue()
+        if state.queue.bidders and self._parts.auction.next_round <= state.now:
+            self._parts.auction.hold_round()
+        if not self._parts.outages.awaiting_rescue:
+            self._parts.backfiller.run_pass(most_leases)
+        if state.agenda.soonest <= state.now:
+            self._parts.runner.run_due()
+        if self._parts.kept.by_key:
+            if state.health.drains:
+                self._parts.relocator.review()
+            if self._parts.kept.filling_hosts:
+                self._parts.grace.keep_within_space()
+
+    def next_wakeup(self) -> int | None:
+        state = self._state
+        time = state.agenda.soonest
+        if (state.queue.waiting or state.leases.adjustable) and (due := self._parts.backfiller.next_wakeup()) < time:
+            time = due
+        if state.queue.bidders:
+            time = min(time, self._parts.auction.next_round)
+        if self._parts.outages.awaiting_rescue:
+            return state.now
+        if state.health.planned:
+            time = min(time, state.health.next_expiry)
+        if self._parts.kept.by_key:
+            time = min(time, self._parts.kept.grace.next_expiry()[0])
+            if state.health.drains:
+                time = min(time, self._parts.relocator.next_try)
+        return None if time == FOREVER else time
+
+    def take_actions(self) -> list[Action]:
+        return self._state.actions.take()
+
+    def take_changes(self) -> list[Lease]:
+        """The leases that need storing."""
+        state = self._state
+        if not state.journal.dirty or not (leases := state.leases.take_changes()):
+            return []
+        if state.accounts.are_kept and state.accounts.note_changes(leases, state.first_start):
+            state.queue.note_room()
+        return leases
+
+    def discard(self) -> None:
+        """Frees its leases at once. Left to the garbage collector, they would stop everything for a while."""
+        self._state.leases.discard_all()

@@ -1,0 +1,191 @@
+"""Puts the scheduler's parts together."""
+
+from collections import deque
+from dataclasses import replace
+
+from haizead.model.lease import Lease
+from haizead.model.request import InvalidRequestError, Request
+from haizead.model.settings import Settings
+from haizead.model.site import Site
+from haizead.scheduler.admission.admission import Admission
+from haizead.scheduler.admission.auction import Auction
+from haizead.scheduler.admission.series import SeriesBooker
+from haizead.scheduler.admission.updates import LeaseUpdater
+from haizead.scheduler.disks.claims import DiskClaims
+from haizead.scheduler.disks.grace import GraceKeeper
+from haizead.scheduler.disks.keep_space import KeepSpace
+from haizead.scheduler.disks.keeper import DiskKeeper
+from haizead.scheduler.disks.kept_disks import KeptDisks
+from haizead.scheduler.disks.named_disks import NamedDisks
+from haizead.scheduler.disks.need import DiskNeed, LeftDisksNeed
+from haizead.scheduler.disks.relocation import DiskRelocator
+from haizead.scheduler.needs.bandwidth import BandwidthNeed
+from haizead.scheduler.needs.devices import DeviceNeed
+from haizead.scheduler.needs.image import ImageNeed
+from haizead.scheduler.placement.choosers import RealHostChooser
+from haizead.scheduler.placement.placer import Placer
+from haizead.scheduler.placement.reasons import CUT_SHORT
+from haizead.scheduler.planning.compactor import ScheduleCompactor
+from haizead.scheduler.planning.deadline_planner import DeadlinePlanner
+from haizead.scheduler.planning.deadline_search import DeadlineSearch
+from haizead.scheduler.planning.preemption import Preemptor
+from haizead.scheduler.planning.promise_booker import PromiseBooker
+from haizead.scheduler.planning.run_planner import RunPlanner
+from haizead.scheduler.planning.staging import ImageStager
+from haizead.scheduler.planning.start_finder import StartFinder
+from haizead.scheduler.queueing.backfill import Backfiller
+from haizead.scheduler.queueing.queue_planner import QueuePlanner
+from haizead.scheduler.queueing.real_plan import RealPlan
+from haizead.scheduler.recovery.outages import OutageHandler
+from haizead.scheduler.recovery.restoring import Restorer
+from haizead.scheduler.running.delay_propagation import DelayPropagation
+from haizead.scheduler.running.failures import FailureHandler
+from haizead.scheduler.running.late_runs import LateRunPlanner
+from haizead.scheduler.running.lateness import LatenessMonitor
+from haizead.scheduler.running.rebooking import Rebooker
+from haizead.scheduler.running.runner import Runner
+from haizead.scheduler.running.steps import StepTaker
+from haizead.scheduler.running.teardown import Teardown
+from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
+
+
+class Parts:
+    """From the lowest layer up."""
+
+    def __init__(self, site: Site, settings: Settings, stored: StoredState) -> None:
+        self.state = SchedulerState(site, settings, stored)
+        self.predicts = "prediction" in self.state.policies.roles
+        self._make_planning()
+        self._make_needs(stored)
+        self._make_running()
+        self._make_admission(stored)
+        self._make_queueing()
+        self._make_recovery()
+
+    def new_lease(self, request: Request) -> Lease:
+        """It is not entered anywhere yet. A command's effort counts from here."""
+        state, now = self.state, self.state.now
+        state.effort.renew()
+        if state.overdraft.credits:
+            state.overdraft.review()
+        if request.start is not None and request.start < now:
+            raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
+        if request.deadline is not None and request.deadline < now:
+            raise InvalidRequestError(f"deadline: it is {now - request.deadline} s in the past")
+        work, pace = state.overheads.work(request)
+        lease = Lease(
+            id=state.leases.next_id,
+            request=request,
+            demand=state.site.demand_of(request),
+            submitted=now,
+            history=((now, "new"),),
+            work=work,
+            work_left=work,
+            pace=pace,
+            _journal=state.journal,
+        )
+        if self.predicts:
+            self.predict(lease)
+        return replace(lease, disks_key=self.named_disks.key_for(request, lease.id)) if request.disks else lease
+
+    def predict(self, lease: Lease) -> None:
+        if not lease.traits.is_promise:
+            lease.set_predicted(self.state.policies.prediction(lease))
+
+    def qualified(self, lease: Lease) -> Lease:
+        """A refusal says if it is not certain."""
+        if lease.state == "rejected" and self.state.effort.denials:
+            lease.remark(CUT_SHORT)
+        return lease
+
+    def _make_planning(self) -> None:
+        state = self.state
+        chooser = RealHostChooser(state)
+        self.placer = placer = Placer(chooser)
+        self.runs = RunPlanner(state, placer)
+        self.stager = ImageStager(state)
+        self.deadlines = DeadlinePlanner(state, placer, self.runs, self.stager)
+        self.preemptor = Preemptor(state, placer, chooser, self.runs, self.deadlines)
+        self.booker = PromiseBooker(state, placer, self.stager, self.preemptor)
+        self.finder = StartFinder(state, placer, self.booker, self.stager, self.preemptor)
+        self.search = DeadlineSearch(state, placer, self.deadlines, self.booker, self.finder)
+        self.compactor = ScheduleCompactor(state, placer, self.runs, self.booker, self.deadlines)
+
+    def _make_needs(self, stored: StoredState) -> None:
+        state = self.state
+        self.kept = kept = KeptDisks(stored.kept_disks.values(), state.journal)
+        self.claims = claims = DiskClaims(state, kept)
+        space = KeepSpace(state, kept)
+        self.grace = GraceKeeper(state, kept)
+        self.keeper = keeper = DiskKeeper(state, kept, self.grace)
+        self.named_disks = NamedDisks(state, kept, claims, space, keeper)
+        self.relocator = DiskRelocator(state, kept, claims, space, self.stager)
+        self.bandwidth = BandwidthNeed(state)
+        state.needs.register("bandwidth", self.bandwidth)
+        state.needs.register("disks", DiskNeed(state, kept, keeper, claims, space, self.named_disks, self.stager))
+        state.needs.register("left disks", LeftDisksNeed(state, kept, keeper))
+        state.needs.register("image", ImageNeed(state, self.stager))
+        state.needs.register("devices", DeviceNeed(state))
+
+    def _make_running(self) -> None:
+        state, runs, deadlines, keeper = self.state, self.runs, self.deadlines, self.keeper
+        lateness = LatenessMonitor(state)
+        propagation = DelayPropagation(state, self.placer, runs, deadlines)
+        self.teardown = teardown = Teardown(state, runs, self.stager, deadlines, lateness, keeper)
+        self.rebooker = Rebooker(state, self.booker, self.finder, deadlines, self.search, teardown)
+        self.runner = Runner(
+            state,
+            runs,
+            StepTaker(state, self.stager),
+            self.compactor,
+            lateness,
+            teardown,
+            LateRunPlanner(state, self.placer, runs, deadlines, propagation, teardown, keeper),
+            self.rebooker,
+            keeper,
+            FailureHandler(state, runs, deadlines, keeper, teardown),
+        )
+
+    def _make_admission(self, stored: StoredState) -> None:
+        state, booker, preemptor = self.state, self.booker, self.preemptor
+        self.auction = Auction(
+            state,
+            self.placer,
+            self.stager,
+            booker,
+            self.teardown,
+            self.runner,
+            opened=stored.auction_opened,
+            last_round=stored.last_round,
+            recent=deque(stored.recent_bids),
+        )
+        self.admission = Admission(state, booker, self.finder, preemptor, self.search, self.runner, self.auction)
+        self.series = SeriesBooker(state, self.admission)
+        self.updater = LeaseUpdater(
+            state, self.placer, self.runs, self.deadlines, preemptor, booker, self.teardown, self.admission
+        )
+
+    def _make_queueing(self) -> None:
+        state = self.state
+        self.queue_planner = planner = QueuePlanner(state, self.placer, self.runs, self.stager)
+        plan: type[RealPlan] = RealPlan
+        if self.predicts and state.settings.future_bookings:  # a short run is mostly imports
+            from haizead.scheduler.queueing.predicted_plan import PredictedPlan
+
+            plan = PredictedPlan
+        self.backfiller = Backfiller(state, plan(state, planner), self.compactor, self.runner, planner)
+
+    def _make_recovery(self) -> None:
+        state, runs, deadlines, teardown = self.state, self.runs, self.deadlines, self.teardown
+        self.outages = OutageHandler(state, runs, deadlines, self.preemptor, teardown, self.rebooker, self.keeper)
+        self.restorer = Restorer(
+            state, runs, self.stager, deadlines, self.bandwidth, teardown, self.runner, self.auction, self.outages
+        )
+
+
+class Facet:
+    """A group of the manager's commands or questions."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._state = parts.state
