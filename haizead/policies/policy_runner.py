@@ -3,8 +3,8 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import islice
 from traceback import TracebackException, walk_tb
 from typing import Any, TypeVar
@@ -44,6 +44,7 @@ class PolicyRunner:
     def __init__(self, makers: Mapping[str, Callable[[], object]], states: Mapping[str, str]) -> None:
         self._policies: dict[str, Any] = {role: make() for role, make in makers.items()}
         self.roles = frozenset(makers)
+        self._guards = {role: _Guard(partial(self._note_failure, role)) for role in makers}
         self.sees_past_use = not self.roles.isdisjoint(("queue_order", "admission"))
         self._complained: set[str] = set()
         self._complaints: list[str] = []
@@ -138,8 +139,10 @@ class PolicyRunner:
         return None
 
     def note_end(self, lease: Lease) -> None:
-        runs = (run for run in lease.runs if run.started is not None and not run.lost)
-        work = sum((run.ended or run.work_start) - run.work_start for run in runs)
+        work = 0
+        for run in lease.runs:
+            if run.started is not None and run.ended and not run.lost:
+                work += run.ended - run.started
         with self._guard("prediction"):
             if observe := getattr(self._policies["prediction"], "observe", None):
                 observe(describe(lease), round(work * lease.request.duration / lease.work), lease.state)
@@ -149,23 +152,36 @@ class PolicyRunner:
         kind = type(self._policies[role])
         return f"{role} {kind.__module__}:{kind.__qualname__}"
 
-    @contextmanager
-    def _guard(self, role: str, may_change_state: bool = True) -> Iterator[None]:
+    def _guard(self, role: str, may_change_state: bool = True) -> "_Guard":
         if may_change_state:
             self._state_texts.pop(role, None)
-        try:
-            yield
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            if isinstance(error, GeneratorExit) and not _place_of(error):
-                raise  # the caller wants no more of an order
-            self._failed_role = role
-            if (kind := f"{role} {type(error).__name__}") not in self._complained:
-                self._complained.add(kind)
-                name = self._key(role).split()[1]
-                self._complaints.append(f"The {role} policy {name} failed: {_describe_error(error)}")
-                self.first_failure = self.first_failure or f"{self._complaints[-1]}\n{_traceback_of(error)}".rstrip()
+        return self._guards[role]
+
+    def _note_failure(self, role: str, error: BaseException) -> None:
+        self._failed_role = role
+        if (kind := f"{role} {type(error).__name__}") not in self._complained:
+            self._complained.add(kind)
+            name = self._key(role).split()[1]
+            self._complaints.append(f"The {role} policy {name} failed: {_describe_error(error)}")
+            self.first_failure = self.first_failure or f"{self._complaints[-1]}\n{_traceback_of(error)}".rstrip()
+
+
+class _Guard:
+    """A `with` block that ends at a policy's error, and reports it."""
+
+    def __init__(self, report: Callable[[BaseException], None]) -> None:
+        self._report = report
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        if error is None or isinstance(error, KeyboardInterrupt):
+            return False
+        if isinstance(error, GeneratorExit) and not _place_of(error):
+            return False  # the caller wants no more of an order
+        self._report(error)
+        return True
 
 
 def _describe_error(error: BaseException) -> str:

@@ -19,7 +19,8 @@ class Recent:
 
     def observe(self, lease: Lease, runtime: int, state: str) -> None:
         if runtime and state != "failed":
-            self.state[_owner_of(lease)] = [*self.state.pop(_owner_of(lease), [])[-1:], runtime]
+            owner = _owner_of(lease)
+            self.state[owner] = [*self.state.pop(owner, [])[-1:], runtime]
             if len(self.state) > MOST_USERS:
                 del self.state[next(iter(self.state))]
 

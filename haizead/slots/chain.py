@@ -1,10 +1,13 @@
 """The links of a timeline: slots, and the stretches of them that a long walk takes in one step."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from haizead.model.booking import Booking
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.resources import Vector
+from haizead.model.resources import Vector, fields_of
+
+_fields_of = lru_cache(maxsize=4)(fields_of)
 
 
 class Slot:
@@ -53,15 +56,14 @@ class Stretch:
         if self.least is not None:
             self.least -= owed
 
-    def sum_up(self, fields: list[int]) -> Vector:
-        """`fields` has a mask for each resource, with its guard bit."""
+    def sum_up(self, guards: Vector) -> Vector:
         if self.owed:
             self.settle()
         frees, flips = [], NO_HOSTS
         for slot in self:
             frees.append(slot.free)
             flips |= slot.flips
-        self.flips, self.least = flips, sum(min(map(mask.__and__, frees)) for mask in fields)
+        self.flips, self.least = flips, sum(min(map(mask.__and__, frees)) for mask in _fields_of(guards))
         return self.least
 
     def divide(self, length: int) -> Iterator["Stretch"]:

@@ -2,11 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from functools import reduce
-from operator import or_
 
+from haizead.model import hostset
 from haizead.model.booking import shifted
-from haizead.model.hostset import NO_HOSTS, HostSet
+from haizead.model.hostset import HostSet
 from haizead.model.outage import Outage
 
 
@@ -23,9 +22,9 @@ class Closures:
             if self._times and self._times[-1] == time:
                 del self._times[-1], self._hosts[-1]
             self._times.append(time)
-            self._hosts.append(sum(depths.values()))
+            self._hosts.append(hostset.union(depths.values()))
 
     def within(self, start: int, end: int) -> HostSet:
         """At any time in the period."""
         first, stop = bisect_right(self._times, start) - 1, bisect_left(self._times, end)
-        return reduce(or_, self._hosts[max(0, first) : stop], NO_HOSTS)
+        return hostset.union(self._hosts[max(0, first) : stop])

@@ -1,6 +1,6 @@
 """The slot table: what is booked on the site from now on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from haizead.slots.start_scan import StartScan
 
 _STEPS_PER_CHANGE = 12
+_NO_CLOSURES = Closures()
 
 
 class SlotTable(Timeline):
@@ -38,7 +39,7 @@ class SlotTable(Timeline):
         self.unplaced: set[Booking] = set()
         self.pinned: set[Booking] = set()  # of the upcoming ones
         self.outages: list[Outage] = []
-        self._closures = Closures()
+        self._closures = _NO_CLOSURES
         self._outage_marks: list[Booking] = []
         self.is_scratch_copy = False
         self._longest = 0  # bounds how far back a booking that covers some moment may start
@@ -117,20 +118,23 @@ class SlotTable(Timeline):
     def move_end(self, booking: Booking, end: int) -> None:
         """Touches only the slots between the two ends. The caller has made sure that a later one fits."""
         old, now = booking.end, self.present.start
-        self.journal.mark_dirty(booking.lease_id)
-        self.journal.on_undo(lambda: self.move_end(booking, old))
+        if not self.is_scratch_copy:
+            self.journal.mark_dirty(booking.lease_id)
+        if self.journal.open_trials:
+            self.journal.on_undo(partial(self.move_end, booking, old))
         booking.end = end
         self.effort.spent += _STEPS_PER_CHANGE
         if booking.placement and not booking.demand.whole_hosts:
             self.shared_hosts().move_end(booking, old)
         if end > now:
             self._split(end).edges += 1
-        if max(old, end) > now:
-            self._apply(booking, self.slot_at(min(old, end)), max(old, end), 1 if end > old else -1)
+        first, last, sign = (old, end, 1) if end > old else (end, old, -1)
+        if last > now:
+            self._apply(booking, self.slot_at(first), last, sign)
         if old > now:
             self._merge(self._by_start[old])
-        if booking.start > now:
-            self._longest = max(self._longest, end - booking.start)
+        if booking.start > now and end - booking.start > self._longest:
+            self._longest = end - booking.start
 
     def pin(self, booking: Booking) -> None:
         if not booking.pinned:
@@ -258,33 +262,22 @@ class SlotTable(Timeline):
             taken += (Outage(hosts, since, end) for hosts, since in began if hosts)
         return taken
 
-    def scratch_copy(self, without: Iterable[Booking] = (), ends: Mapping[Booking, int] = {}) -> "SlotTable":
+    def scratch_copy(self, without: Collection[Booking] = (), ends: Mapping[Booking, int] = {}) -> "SlotTable":
         """A table with the same load but no bookings to move or remove, to try things on.
 
         Some bookings may be left out, and others given earlier ends.
         """
         copy = SlotTable(self.site, self.present.start, Journal())
         copy.shared_bookings, copy.outages, copy.is_scratch_copy = self.shared_bookings, self.outages, True
-        copy._closures, last = self._closures, copy.present
-        copy._shared = self._shared and self._shared.copy(copy.effort)
-        last.free, last.stretch.full = self.present.free, self.present.stretch.full
-        for slot in islice(self.slots(self.present.start, FOREVER), 1, None):
-            last = copy._insert(last, slot.start)
-            last.free, last.flips, last.edges = slot.free, slot.flips, 1
-            if slot in self._dips:
-                copy._dips[last] = 1
-        for booking in without:
-            if booking.placement and not booking.demand.whole_hosts:
-                copy.shared_hosts().remove(booking)
-            if booking.end > self.present.start:
-                copy._apply(booking, copy.slot_at(booking.start), booking.end, -1)
-        for booking, end in ends.items():
-            if booking.placement and not booking.demand.whole_hosts:
-                copy.shared_hosts().remove(booking)
-                copy.shared_hosts().add(replace(booking, end=end), self.present.start)
-            first = copy._split(end)
-            first.edges += 1
-            copy._apply(booking, first, booking.end, -1)
+        copy._closures = self._closures
+        copy._copy_slots(self, [*((booking, booking.start) for booking in without), *ends.items()])
+        if self._shared:
+            copy._shared = self._shared.copy(copy.effort)
+            for booking in sorted([*without, *ends], key=by_start):
+                if booking.placement and not booking.demand.whole_hosts:
+                    copy._shared.remove(booking)
+                    if booking in ends:
+                        copy._shared.add(replace(booking, end=ends[booking]), self.present.start)
         return copy
 
     def _put_back(self, booking: Booking, start: int, end: int, placement: Placement) -> None:

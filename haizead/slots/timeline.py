@@ -1,13 +1,13 @@
 """The site's load over time, as a chain of slots. It knows amounts and hosts, and nothing of leases."""
 
-from collections.abc import Iterator
-
-from sortedcontainers import SortedDict
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from haizead.model import hostset
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.resources import Vector, fields_of
+from haizead.model.resources import Vector
 from haizead.model.site import Site
 from haizead.slots.chain import Slot, Stretch
 from haizead.slots.idle import IdleHosts
@@ -15,6 +15,8 @@ from haizead.slots.idle import IdleHosts
 STRETCH_LENGTH = 16  # slots, when it is new
 SMALL_SITE = 500  # hosts; in a set of no more, the idle ones are quickly found
 FEW_DIPS = 8  # up to so many, looking at each is quicker than walking the chain
+
+_start_of = attrgetter("first.start")
 
 
 class Timeline:
@@ -33,10 +35,9 @@ class Timeline:
         # Free totals fall only in these slots, where so many bookings begin, and wherever a quota's credit ends.
         self._dips: dict[Slot, int] = {}
         self._has_quotas = bool(site.quotas.guards)
-        self._fields = fields_of(self.guards)
         self._idle = IdleHosts() if site.hosts.bit_length() > SMALL_SITE else None
         self._by_start: dict[int, Slot] = {}
-        self._stretches: SortedDict[int, Stretch] = SortedDict()  # but for the present one
+        self._stretches: list[Stretch] = []  # in order, but for the present one
 
     def slot_at(self, time: int) -> Slot:
         slot = self.present
@@ -45,8 +46,8 @@ class Timeline:
         if time in self._by_start:
             slot = self._by_start[time]
         else:
-            if time >= slot.stretch.stop.start and (place := self._stretches.bisect_right(time)):
-                slot = self._stretches.peekitem(place - 1)[1].first
+            if time >= slot.stretch.stop.start and (place := bisect_right(self._stretches, time, key=_start_of)):
+                slot = self._stretches[place - 1].first
             steps, stop = 0, slot.stretch.stop
             while slot.next.start <= time and slot.next is not stop:
                 slot = slot.next
@@ -125,7 +126,7 @@ class Timeline:
             stretch = slot.stretch
             if slot is stretch.first and stretch.stop.start <= end:
                 if stretch.least is None:
-                    stretch.sum_up(self._fields)
+                    stretch.sum_up(self.guards)
                 flips, slot = flips | stretch.flips, stretch.stop
             else:
                 flips, slot = flips | slot.flips, slot.next
@@ -155,7 +156,7 @@ class Timeline:
         """Skips the stretches from `slot` on that have `total` free throughout, and are over by `end`."""
         guards, stretch = self.guards, slot.stretch
         while slot.start < end and stretch.stop.start <= end:
-            least = stretch.sum_up(self._fields) if stretch.least is None else stretch.least
+            least = stretch.sum_up(guards) if stretch.least is None else stretch.least
             if (least - stretch.owed - total) & guards != guards:
                 break
             slot, stretch = stretch.stop, stretch.stop.stretch
@@ -169,7 +170,7 @@ class Timeline:
         stretch = slot.stretch
         if slot is stretch.first:
             stretch.settle()
-            del self._stretches[slot.start]
+            del self._stretches[0]
         else:
             stretch.first, stretch.full = slot, stretch.full ^ slot.flips
         if slot.flips and self._idle:
@@ -225,10 +226,42 @@ class Timeline:
         slot.edges -= 1
         if not slot.edges:
             if slot is slot.stretch.first:
-                slot.previous.stretch.absorb(self._stretches.pop(slot.start))
+                place = bisect_left(self._stretches, slot.start, key=_start_of)
+                slot.previous.stretch.absorb(self._stretches.pop(place))
             slot.previous.next, slot.next.previous = slot.next, slot.previous
             del self._by_start[slot.start]
 
     def _divide(self, stretch: Stretch) -> None:
-        for part in stretch.divide(STRETCH_LENGTH):
-            self._stretches[part.first.start] = part
+        place = bisect_right(self._stretches, stretch.first.start, key=_start_of)
+        self._stretches[place:place] = stretch.divide(STRETCH_LENGTH)
+
+    def _copy_slots(self, source: "Timeline", left_out: Iterable[tuple[Booking, int]]) -> None:
+        """Fills an empty timeline in one sweep. Each of those bookings is left out from the time that it comes with."""
+        now = source.present.start
+        # How it differs from the source: when, how much more is free, which hosts flip, and by how many edges.
+        changes = [(FOREVER, 0, NO_HOSTS, 0)]
+        for booking, start in left_out:
+            if booking.end > now:
+                demand = booking.demand
+                hosts = hosts_of(booking.placement) if demand.whole_hosts else NO_HOSTS
+                changes += (start, demand.total, hosts, 1), (booking.end, -demand.total, hosts, -1)
+        changes.sort(reverse=True)
+        slot, last, gained = source.present, self.present, 0
+        time, flips = now, slot.stretch.full
+        while time != FOREVER:
+            edges = slot.edges if time == slot.start else 0
+            while changes[-1][0] <= time:
+                _, gain, hosts, edge = changes.pop()
+                gained, flips, edges = gained + gain, flips ^ hosts, edges + edge
+            if time == now:
+                last.free, last.stretch.full = slot.free + gained, flips
+            elif edges:
+                last = self._insert(last, time)
+                last.free, last.flips, last.edges = slot.free - slot.stretch.owed + gained, flips, 1
+                if slot in source._dips and time == slot.start:
+                    self._dips[last] = 1
+            if changes[-1][0] < slot.next.start:
+                time, flips = changes[-1][0], NO_HOSTS
+            else:
+                slot = slot.next
+                time, flips = slot.start, slot.flips

@@ -48,7 +48,7 @@ class JobConverter:
         if runtime <= 0 or processors <= 0:
             workload.skipped["no run time" if runtime <= 0 else "no processors"] += 1
             return
-        vms, memory, project = -(-processors // self._cores), _DEFAULT_MEMORY, ""
+        vms, memory, project, user = -(-processors // self._cores), _DEFAULT_MEMORY, "default", ""
         if details:
             if options.queues and details.queue not in options.queues:
                 workload.skipped["in another queue"] += 1
@@ -56,11 +56,12 @@ class JobConverter:
             if options.memory == "trace" and details.memory_mib > 0:
                 memory = ceil(details.memory_mib / vms)
                 self._most_memory = max(self._most_memory, memory)
-            project = {"users": details.user, "groups": details.group}.get(options.projects or "", "")
+            if options.projects:
+                project = (details.user if options.projects == "users" else details.group) or project
+            if options.users:
+                user = details.user
         groups = self._groups(vms, memory)
-        request = Request("best-effort", groups, duration, name, runtime, True, None, project or "default")
-        if details and options.users:
-            request = request._replace(user=details.user)
+        request = Request("best-effort", groups, duration, name=name, runtime=runtime, project=project, user=user)
         workload.arrivals.append((arrival, request))
 
     def add_checked(

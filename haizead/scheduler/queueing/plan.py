@@ -35,7 +35,5 @@ class Plan:
         """Only in a copy. Returns whether the lease is expected to finish within the booking."""
         end = booking.start + self._state.overheads.hold_lengths(lease)[0] - lease.work_left + lease.work_expected
         if end < booking.end:
-            self.table.remove(booking)
-            booking.end = end
-            self.table.add(booking)
+            self.table.move_end(booking, end)
         return end == booking.end

@@ -1,8 +1,6 @@
 """The plan of a site that predicts run times."""
 
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking, Placement
@@ -38,8 +36,9 @@ class PredictedPlan(RealPlan):
 
     def begin_pass(self) -> None:
         queue = self._state.queue
-        for lease in list(queue.future_booked.values()):  # from before a restart with other settings
-            queue.drop_future_booking(lease)
+        if queue.future_booked:  # from before a restart with other settings
+            for lease in list(queue.future_booked.values()):
+                queue.drop_future_booking(lease)
         self.table, self._bookings, self.next_due = self._state.table, [], FOREVER
 
     def prepare_to_book(self, lease: Lease, behind: deque[Lease], runs_may_grow: bool) -> bool:
@@ -65,7 +64,8 @@ class PredictedPlan(RealPlan):
         if due <= state.now + 1:  # it could not start, although the copy has room for it
             pause = RETRY_PAUSE_S if lease.demand.whole_hosts else SHARED_RETRY_PAUSE_S
             due = min(state.table.present.next.start, state.now + pause)
-        self.next_due = min(self.next_due, due)
+        if due < self.next_due:
+            self.next_due = due
 
     def start(self, lease: Lease, terms: StartTerms) -> Run | None:
         """With all its time if it is predicted to end before it is in the way, and else until it would be."""
@@ -96,8 +96,10 @@ class PredictedPlan(RealPlan):
         before = _room_of(lease)
         with state.journal.trial() as trial:
             self.save()
-            with self._no_room_at(room_until):
-                is_put_off = compactor.adjust(lease)
+            barrier = self._block(room_until)
+            is_put_off = compactor.adjust(lease)
+            if barrier:
+                state.table.remove(barrier)
             return trial.keep_if(_room_of(lease) == before or self._copy_the_table()) and is_put_off
 
     def _copy_the_table(self) -> bool:
@@ -108,14 +110,18 @@ class PredictedPlan(RealPlan):
         self.table.journal = state.journal  # so that one trial covers both tables
         self._placer = Placer(HostChooser(self.table))
         self.next_due = min([self.next_due, *ends.values()])  # when a prediction may prove short
+        if not self._bookings:
+            return True
         self._bookings = [_copy_of(booking, booking.end, booking.pinned) for booking in self._bookings]
         return all(map(self._placer.keep_room, self._bookings))
 
     def _start_until(self, lease: Lease, terms: StartTerms, limit: int) -> Run | None:
         state = self._state
         with state.journal.trial() as trial:
-            with self._no_room_at(limit):
-                run = self._queue_planner.start(lease, terms)
+            barrier = self._block(limit)
+            run = self._queue_planner.start(lease, terms)
+            if barrier:
+                state.table.remove(barrier)
             if not run:
                 return None
             end = predicted_end(state, lease, run)
@@ -135,19 +141,16 @@ class PredictedPlan(RealPlan):
         table.add(booking)
         return all(map(self._placer.keep_place, placed))
 
-    @contextmanager
-    def _no_room_at(self, time: int) -> Iterator[None]:
+    def _block(self, time: int) -> Booking | None:
         """Fills the real table at that time, so that a run which is planned meanwhile ends by then."""
-        table = self._state.table
         if time == FOREVER:
-            yield
-            return
+            return None
+        table = self._state.table
         barrier = mark(time, time + 1, table.slot_at(time).free & ~table.guards)
         # The run is told that it gives way to the lease whose booking begins nearest to then.
         barrier.lease_id = min(self._bookings, key=lambda booking: abs(booking.start - time)).lease_id
         table.add(barrier)
-        yield
-        table.remove(barrier)
+        return barrier
 
 
 def _copy_of(booking: Booking, end: int, pinned: bool) -> Booking:

@@ -9,9 +9,10 @@ from haizead.scheduler.state.scheduler_state import SchedulerState
 def predicted_end(state: SchedulerState, lease: Lease, run: Run) -> int:
     """Of the run's booking. A prediction that has proved short counts no more."""
     work_end = run.work_start + lease.work_expected
-    if run.phase not in ("planned", "starting", "running") or not state.now < work_end < run.end:
+    if not state.now < work_end < run.end or run.phase not in ("planned", "starting", "running"):
         return run.booking.end
-    return min(run.booking.end, work_end + state.overheads.shutdown(lease.demand))
+    end = work_end + state.overheads.shutdown(lease.demand)
+    return end if end < run.booking.end else run.booking.end
 
 
 def early_ends(state: SchedulerState) -> dict[Booking, int]:
@@ -19,10 +20,11 @@ def early_ends(state: SchedulerState) -> dict[Booking, int]:
     found: dict[Booking, int] = {}
     if "prediction" not in state.policies.roles:
         return found
-    for lease_id in sorted({booking.lease_id for booking in (*state.table.begun, *state.table.upcoming)}):
-        lease = state.leases.by_id.get(lease_id)
-        if lease and lease.predicted and (run := lease.run):
+    leases = state.leases.by_id
+    for booking in (*state.table.begun, *state.table.upcoming):
+        lease = leases.get(booking.lease_id)
+        if lease and lease.predicted and (run := lease.run) and run.booking is booking:
             end = predicted_end(state, lease, run)
-            if end < run.booking.end and run.booking in state.table:
-                found[run.booking] = end
+            if end < booking.end:
+                found[booking] = end
     return found

@@ -36,9 +36,9 @@ class RealPlan(Plan):
 
     def could_start(self, lease: Lease) -> bool:
         """Whether a pass might start it, or the copying for it."""
-        table = self._state.table
         if lease.saved or lease.needs:
             return True
+        table = self._state.table
         return (table.present.free - lease.demand.total) & table.guards == table.guards
 
     def prepare_to_book(self, lease: Lease, behind: deque[Lease], runs_may_grow: bool) -> bool:
