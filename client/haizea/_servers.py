@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from haizea.common import DEFAULT_SERVER
-from haizea.common.spelling import nearest, tidy_key
 
 SYSTEM_SOCKET = "/run/haizea/haizea.sock"
 _READABLE_BY_OTHERS = 0o044
@@ -33,6 +32,8 @@ def find_server(server: str | None, token: str | None, ca_file: str | None) -> S
 
 
 def _nearest(word: str, names: Iterable[str]) -> str | None:
+
+    from haizea.common.spelling import nearest
 
     return nearest(word, names)
 
@@ -69,6 +70,8 @@ def _read_servers() -> tuple[str | None, dict[str, Server]]:
 
 
 def _mapping(value: object, place: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+    from haizea.common.spelling import tidy_key
+
     if not isinstance(value, Mapping):
         raise ValueError(f"{place}: must be a mapping of names to values")
     given = {tidy_key(name) if keys else name: each for name, each in value.items() if each is not None}

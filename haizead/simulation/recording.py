@@ -16,7 +16,6 @@ from haizead.manager import Manager
 from haizead.model import hostset
 from haizead.model.lease import Lease
 from haizead.simulation.loop import Simulation
-from haizead.simulation.results import ResultFiles
 from haizead.simulation.summary import Summary
 from haizead.workloads.workload import Workload
 
@@ -54,10 +53,12 @@ class Recording:
         if out:
             refuse_overwriting(files_in(out), [*self._workload.paths, *files_of(self._config)])
         with ExitStack() as stack:
-            files = ResultFiles(out, self._manager.site, self._origin, stack) if out else None
-            if files:
+            files = None
+            if out:
                 from haizead.simulation.provenance import Provenance
+                from haizead.simulation.results import ResultFiles
 
+                files = ResultFiles(out, self._manager.site, self._origin, stack)
                 self._manager.view.watch_auction(files.add_round)
                 provenance = Provenance(self._config, self._workload.paths)
             recorders = [each.add for each in (self._summary, self._by_project, self._energy, files) if each]

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from haizea.common.durations import parse_duration
-from haizea.common.spelling import tidy_key
 from haizea.common.times import parse_time
 
 if TYPE_CHECKING:
@@ -56,6 +55,8 @@ def span(where: str, text: str) -> int:
 
 def conditions(pairs: list[str]) -> dict[str, str | list[str]]:
     """Of `--where`. Values of one label, after commas or in further flags, are alternatives."""
+    from haizea.common.spelling import tidy_key
+
     found: dict[str, list[str]] = {}
     for pair in pairs:
         label, _, values = pair.partition("=")
