@@ -78,7 +78,7 @@ def test_a_hosts_shutdown_does_not_end_a_lease_and_the_users_own_does(linux_site
     del linux_site.tree["enactment"]["grace"]
     site = linux_site.start()
     (vm,) = site.wait_until_usable(lease_id := site.lease())["machines"]
-    assert "Its disks are deleted 7d after it ends" in site.ssh(lease_id, 1, "cat /etc/motd /etc/motd.d/* || true")
+    assert "Its disks are deleted 7d after it ends" in site.ssh(lease_id, 1, "cat /run/haizea/notice")
     site.ssh(lease_id, 1, "echo chapter one > thesis.txt; sudo date -s @1000000000")
     site.driver(vm["host"]).refresh_guest(vm["name"])
     assert int(site.ssh(lease_id, 1, "date +%s")) > 1_500_000_000
