@@ -78,7 +78,9 @@ class Writer:
             elif dice < 0.4 or lease["state"] == "queued":
                 lease = self._insist(partial(self._client.cancel, lease["id"])) or lease
             fields: dict[str, Any] = dict(lease)
-            lasting = ["id", "duration", "requested_start", *["state"] * (lease["state"] in ("rejected", "cancelled"))]
+            lasting = ["id", "duration", "requested_start"]
+            if lease["state"] in ("rejected", "cancelled"):
+                lasting.append("state")
             self.promised[key] = {name: fields.get(name) for name in lasting}
 
     def _wish(self) -> dict[str, Any]:
@@ -139,7 +141,9 @@ def overbooked_hosts(leases: list[Lease]) -> Iterator[str]:
 def overlaps(steps: list[tuple[Lease, Any]]) -> Iterator[str]:
     changes: defaultdict[str, list[tuple[str, float]]] = defaultdict(list)
     for lease, step in steps:
-        for names, vms in step["hosts"].items() if step["type"] in ("vm", "suspend", "resume") else ():
+        if step["type"] not in ("vm", "suspend", "resume"):
+            continue
+        for names, vms in step["hosts"].items():
             cores = vms * lease["resources"]["cpu"]
             for host in expand(names):
                 changes[host] += [(step["start"], cores), (step["end"], -cores)]

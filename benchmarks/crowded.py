@@ -65,14 +65,17 @@ def calls(args: Namespace, scratch: Path, has_rules: bool = False) -> Iterator[F
 
 def calendar(args: Namespace, scratch: Path) -> Iterator[Figure]:
     """Once as the lab asks, and once with leases so wide that they fill the site."""
-    for widening in (1, 4) if (unit := unit_of(args)) else ():
+    if not (unit := unit_of(args)):
+        return
+    for widening in 1, 4:
         with _lab_daemon(LARGE_LAB, args, scratch / str(widening)) as (served, client, requests):
             wider = [request | {"vms": widening * request["vms"]} for request in requests[:LEASES_DRAWN]]
             leases, end = _book(client, wider), iso_time(int(time.time()) + 3 * DAY_S)
             call = Request(served.url, dumps(({"end": end},), "site.calendar").encode(), {"Content-Type": "text/xml"})
             page = Request(f"{served.url}/api/v1/calendar?end={end.replace('+', '%2B')}")
             command = [BIN / "haizea", "--server", served.url, "calendar", "--end", end]
-            drawn = f"{leases:,} leases{f', {widening} times as wide,' * (widening > 1)} on {LARGE_LAB.hosts:,} hosts"
+            how_wide = f", {widening} times as wide," if widening > 1 else ""
+            drawn = f"{leases:,} leases{how_wide} on {LARGE_LAB.hosts:,} hosts"
             viewers: dict[str, Callable[[], float]] = {
                 f"`site.calendar` of {drawn}": partial(_download, call),
                 "its `/api/v1/calendar`": partial(_download, page),
@@ -191,8 +194,12 @@ def _slowest(kind: str, answers: list[Answer], unit: float, clients: int) -> Fig
     if not answers:
         raise SystemExit(f"this lab gave no occasion for {kind}")
     refused = sum(answer.is_refusal for answer in answers)
-    tally = f"slowest of {len(answers):,}" + f", {refused:,} refused" * bool(refused)
-    work = f"{kind}{f', {clients} clients' * (clients > 1)} ({tally}) / the unit"
+    tally = f"slowest of {len(answers):,}"
+    if refused:
+        tally += f", {refused:,} refused"
+    if clients > 1:
+        kind += f", {clients} clients"
+    work = f"{kind} ({tally}) / the unit"
     return compared(work, max(answer.seconds for answer in answers), unit, clients * CALL_UNITS)
 
 

@@ -35,7 +35,9 @@ class Lab(NamedTuple):
     def write(self, folder: Path, maker: Sequence[str] = OWN_MAKER) -> Path:
         """The folder gets site.yaml, which is JSON too, and requests.jsonl."""
         flags = [f"--{name}={getattr(self, name)}" for name in ("hosts", "hours", "load", "seed")]
-        subprocess.run([*maker, str(folder), *flags, *["--mixed"] * self.mixed], check=True)
+        if self.mixed:
+            flags.append("--mixed")
+        subprocess.run([*maker, str(folder), *flags], check=True)
         return folder
 
 

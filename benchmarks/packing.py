@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.lab import Lab
 from benchmarks.racks import add_rules
 from benchmarks.simulating import simulate
-from benchmarks.timing import Figure, compared, cpu_time, unit_of
+from benchmarks.timing import CpuRun, Figure, compared, cpu_time, unit_of
 from haizead.simulation.result_reading import Results
 
 LABS = {"100 hosts for a day": Lab(100), "100 hosts for a week": Lab(100, 168), "1,000 hosts for a day": Lab(1000)}
@@ -18,14 +18,16 @@ LONGEST_RUN_S = 120
 
 
 def packing(args: Namespace, scratch: Path) -> Iterator[Figure]:
-    for name, lab in LABS.items() if args.packing_yardstick else ():
+    if not args.packing_yardstick:
+        return
+    for name, lab in LABS.items():
         folder, ours, theirs = lab.write(scratch / "lab", args.lab_maker), [], []
         for _ in range(ROUNDS):
             theirs.append(cpu_time([*args.packing_yardstick, folder], LONGEST_RUN_S))
             ours.append(cpu_time(_simulate(folder, scratch), LONGEST_RUN_S))
             if ours[-1].output is None:
                 break
-        work = f"{name}, CPU{', stopped unfinished' * (ours[-1].output is None)} / best fit"
+        work = f"{name}, CPU{_remark_on(ours[-1])} / best fit"
         yield compared(work, min(run.seconds for run in ours), min(run.seconds for run in theirs), 10)
         if ours[-1].output is not None:
             found = re.search(r"(\d+) core-hours", theirs[-1].output or "")
@@ -40,7 +42,7 @@ def mixed(args: Namespace, scratch: Path) -> Iterator[Figure]:
     if unit := unit_of(args):
         run = cpu_time(_simulate(MIXED_LAB.write(scratch / "lab", args.lab_maker), scratch), LONGEST_RUN_S)
         work = f"{MIXED_LAB.hosts} hosts with all kinds of lease, images and quotas, CPU"
-        yield compared(f"{work}{', stopped unfinished' * (run.output is None)} / the unit", run.seconds, unit, 200)
+        yield compared(f"{work}{_remark_on(run)} / the unit", run.seconds, unit, 200)
 
 
 def rules(args: Namespace, scratch: Path) -> Iterator[Figure]:
@@ -52,6 +54,10 @@ def rules(args: Namespace, scratch: Path) -> Iterator[Figure]:
         ]
         with_rules, without = map(min, zip(*rounds, strict=True))
         yield compared(f"{name}, CPU with rules / without", with_rules, without, 2)
+
+
+def _remark_on(run: CpuRun) -> str:
+    return ", stopped unfinished" if run.output is None else ""
 
 
 def _simulate(lab: Path, scratch: Path) -> list[object]:

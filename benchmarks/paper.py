@@ -100,13 +100,16 @@ def _cells(out: Path, published: Figures) -> list[str]:
     asked = [lease for lease in leases if lease["kind"] == "reservation"]
     accepted = [lease for lease in asked if lease["state"] != "rejected"]
     on_time = sum(lease["state"] == "done" and lease["start"] == lease["requested_start"] for lease in accepted)
+    kept = f"{on_time} of {len(accepted)}"
+    if refused := len(asked) - len(accepted):
+        kept += f", {refused} refused"
     return [
         *(f"{figures.finish:+.2f}" for figures in (ours, published)),
         *(f"{figures.wait:.1f}" for figures in (ours, published)),
         *(f"{figures.slowdown:.1f}" for figures in (ours, published)),
         f"{summary['max_wait'] / 3600:.0f}",
         str(summary["preemptions"]),
-        f"{on_time} of {len(accepted)}" + f", {len(asked) - len(accepted)} refused" * (len(asked) > len(accepted)),
+        kept,
     ]
 
 

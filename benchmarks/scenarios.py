@@ -23,12 +23,13 @@ def verdict(ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[str, str]:
             else ("beat", f"lease {differing} is done too")
         )
     behind = {name: ours[name]["reservations"][-1]["end"] - theirs[name]["end"] for name in sorted(done)}
-    changes = [
-        f"lease {name} ends {abs(seconds):,} s {'later' if seconds > 0 else 'sooner'}"
-        + ", by its deadline" * (seconds > 0 and ours[name]["end"] <= ours[name].get("deadline", -1))
-        for name, seconds in behind.items()
-        if seconds
-    ]
+    changes = []
+    for name, seconds in behind.items():
+        if seconds < 0:
+            changes.append(f"lease {name} ends {-seconds:,} s sooner")
+        elif seconds > 0:
+            remark = ", by its deadline" if ours[name]["end"] <= ours[name].get("deadline", -1) else ""
+            changes.append(f"lease {name} ends {seconds:,} s later{remark}")
     total = sum(behind.values())
     return "trail" if total > 0 else "beat" if total < 0 else "equal", "; ".join(changes)
 

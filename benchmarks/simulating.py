@@ -26,23 +26,29 @@ def jobs(path: Path, count: int, hosts: int, most_vms: int) -> Path:
 
 
 def traces(args: Namespace, scratch: Path) -> Iterator[Figure]:
-    for name, hosts, target, rounds in (("blue-30", 144, 5, 9), ("KTH", 100, 7, 5), ("HPC2N", 240, 7, 2)):
-        for trace in args.traces.glob(f"{name}*") if args.traces and args.yardstick else ():
+    if not (args.traces and args.yardstick):
+        return
+    for name, hosts, target, rounds in (("blue-30", 144, 3.8, 9), ("KTH", 100, 5, 5), ("HPC2N", 240, 5, 2)):
+        for trace in args.traces.glob(f"{name}*"):
             ours, work = simulate(scratch, trace, "--hosts", hosts, NO_SUSPENSION), name.partition("-")[0].upper()
             yield race(f"{work} / the yardstick", ours, [*args.yardstick, trace, hosts], target, rounds)
 
 
 def from_python(args: Namespace, scratch: Path) -> Iterator[Figure]:
-    for trace in args.traces.glob("KTH*") if args.traces else ():
+    if not args.traces:
+        return
+    for trace in args.traces.glob("KTH*"):
         script = "import sys; from haizead.experiment import simulate; simulate(sys.argv[1]).save(sys.argv[2])"
         ours = [sys.executable, "-c", script, trace, scratch / "saved"]
         yield race("KTH from Python / by the command", ours, simulate(scratch, trace), 1.2, 3)
 
 
 def predictions(args: Namespace, scratch: Path) -> Iterator[Figure]:
+    if not args.traces:
+        return
     recent = "--set=scheduling.prediction=recent", "--set=scheduling.backfill_order=shortest"
     for name, hosts in (("blue-30", 144), ("KTH", 100), ("HPC2N", 240)):
-        for trace in args.traces.glob(f"{name}*") if args.traces else ():
+        for trace in args.traces.glob(f"{name}*"):
             runs = []
             for settings in recent, ():
                 seconds = seconds_for(
@@ -50,9 +56,10 @@ def predictions(args: Namespace, scratch: Path) -> Iterator[Figure]:
                 )
                 summary = json.loads((scratch / "out/summary.json").read_text())
                 runs.append((summary["mean_bounded_slowdown"], summary["max_wait"] / 3600, seconds))
-            told = "{0[0]:.1f} / {1[0]:.1f}; longest wait {0[1]:.0f} / {1[1]:.0f} h; in {0[2]:.1f} / {1[2]:.1f} s"
-            work = f"{name.partition('-')[0].upper()}: slowdown with `recent` / with EASY"
-            yield Figure(work, told.format(*runs), runs[0][0] / runs[1][0], 0.75)
+            told = "{0[0]:.1f} / {1[0]:.1f}; longest wait {0[1]:.0f} / {1[1]:.0f} h".format(*runs)
+            title = name.partition("-")[0].upper()
+            yield Figure(f"{title}: slowdown with `recent` / with EASY", told, runs[0][0] / runs[1][0], 0.75)
+            yield compared(f"{title}: time with `recent` / with EASY", runs[0][2], runs[1][2], 2)
 
 
 def reservations(args: Namespace, scratch: Path) -> Iterator[Figure]:

@@ -23,7 +23,9 @@ class Figure(NamedTuple):
 
     def __str__(self) -> str:
         is_met = self.ratio >= self.target if self.is_floor else self.ratio <= self.target
-        target = f"{'≥' if self.is_floor else '≤'} {self.target:g}" + ", **missed**" * (not is_met)
+        target = f"{'≥' if self.is_floor else '≤'} {self.target:g}"
+        if not is_met:
+            target += ", **missed**"
         return f"| {self.work} | {self.measured} | {self.ratio:.{2 if self.ratio < 2 else 1}f} | {target} |"
 
 

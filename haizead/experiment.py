@@ -184,9 +184,11 @@ def _paths_of(workloads: _Source | Iterable[_Source], folder: Path) -> list[Path
     """Requests are written to a file, which is then read and recorded as any other."""
     workloads = workloads.to_dict("records") if hasattr(workloads, "to_dict") else workloads  # a pandas table
     sources = [workloads] if isinstance(workloads, str | os.PathLike | Mapping) else list(workloads)
+    paths = [Path(each) for each in sources if not isinstance(each, Mapping)]
     if requests := [_as_json(each) + "\n" for each in sources if isinstance(each, Mapping)]:
         (folder / _REQUESTS).write_text("".join(requests))
-    return [Path(each) for each in sources if not isinstance(each, Mapping)] + [folder / _REQUESTS] * bool(requests)
+        paths.append(folder / _REQUESTS)
+    return paths
 
 
 def _config_of(config: _Source | None, settings: Mapping[str, object]) -> Config:

@@ -9,12 +9,14 @@ from haizea.common import VERSION
 _Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 
-def make_parser() -> ArgumentParser:
+def make_parser(wanted: str = "") -> ArgumentParser:
+    """A simulation is spared the other commands, since a short one is mostly start-up."""
     parser = ArgumentParser(prog="haizead", description="The Haizea daemon and simulator.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"haizead {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for add in (_add_service_commands, _add_simulate, _add_workload_commands, _add_study_commands):
-        add(commands)
+        if wanted != "simulate" or add is _add_simulate:
+            add(commands)
     return parser
 
 

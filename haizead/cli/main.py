@@ -12,7 +12,8 @@ from haizead.simulation import COLLECTOR_THRESHOLDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = make_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    args = make_parser(words[0] if words else "").parse_args(words)
     if args.command == "simulate":
         gc.set_threshold(*COLLECTOR_THRESHOLDS)
     return guarded(lambda: import_module(f"haizead.cli.{args.command.replace('-', '_')}").run(args))
@@ -27,7 +28,8 @@ def guarded(command: Callable[[], int]) -> int:
         return _fail(str(error), 2)
     except PolicyError as error:
         complaint, _, trace = str(error).partition("\n")
-        print(trace, end="\n" * bool(trace), file=sys.stderr)
+        if trace:
+            print(trace, file=sys.stderr)
         return _fail(complaint, 1)
     except BrokenPipeError:
         sys.stdout = None

@@ -41,11 +41,15 @@ def _span(seconds: float) -> str:
     return f"{format_duration(round(seconds))} ({seconds:,.{0 if isinstance(seconds, int) else 1}f} s)"
 
 
-def _print_summary(figures: dict[str, Any]) -> None:
+def _outcomes(figures: dict[str, Any]) -> str:
     counts = {state: figures[state] for state in ("done", "rejected", "failed")}
     counts["never finished"] = figures["leases"] - sum(counts.values())
     outcomes = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
-    lines = {"Leases": f"{figures['leases']:,}" + f" ({outcomes})" * bool(outcomes)}
+    return f"{figures['leases']:,} ({outcomes})" if outcomes else "0"
+
+
+def _print_summary(figures: dict[str, Any]) -> None:
+    lines = {"Leases": _outcomes(figures)}
     if figures["skipped"]:
         lines["Skipped"] = ", ".join(f"{count:,} ({why})" for why, count in figures["skipped_by_reason"].items())
     if figures["cut_short"]:

@@ -12,7 +12,7 @@ from haizead.formats import values
 from haizead.formats.errors import InputError
 from haizead.formats.validation import quoted, validate
 from haizead.manager import Manager
-from haizead.model import hostnames
+from haizead.model import hostnames, hostset
 from haizead.model.booking import FOREVER
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
@@ -58,7 +58,7 @@ def _drain(args: Namespace, manager: Manager) -> list[int]:
     outages = [_outage_of(manager, *each) for each in zip(args.drain, starts, ends, strict=True)]
     drained = manager.site.hosts if args.replay else NO_HOSTS  # the past's own drains come and go beside these
     for outage in outages:
-        if replaced := outage.hosts & ~drained & sum(drain.hosts for drain in manager.hosts.drains):
+        if replaced := outage.hosts & ~drained & hostset.union(drain.hosts for drain in manager.hosts.drains):
             warn([f"a host has one drain at a time, so this replaces that of {manager.site.names.format(replaced)}"])
         if again := outage.hosts & drained:  # windows add up, where drains do not
             manager.hosts.add_window(outage._replace(hosts=again), "drained")

@@ -41,7 +41,8 @@ def run(args: Namespace) -> int:
     outcomes = sweep.run_on_dask(pending, args.dask) if args.dask and pending else sweep.run_locally(pending, jobs)
     troubles: dict[Path, str] = {}
     for count, (folder, trouble) in enumerate(tqdm(outcomes, total=len(pending), disable=None, leave=False), 1):
-        troubles |= {folder: trouble} if trouble else {}
+        if trouble:
+            troubles[folder] = trouble
         if trouble or not sys.stderr.isatty():
             tqdm.write(f"{count}/{len(pending)} {folder.name}: {trouble or 'done'}", sys.stderr)
     with output(out / "results.csv") as file:
@@ -59,7 +60,8 @@ def run(args: Namespace) -> int:
 def _write_report(path: Path, variants: list[Variant]) -> str:
     if not (has_runs := any(each.runs for each in variants)) or not find_spec("plotly"):
         path.unlink(missing_ok=True)
-        warn([NEEDS_PLOTLY] * has_runs)
+        if has_runs:
+            warn([NEEDS_PLOTLY])
         return ""
     with output(path) as file:
         file.write(report_page(variants))

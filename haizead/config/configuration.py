@@ -178,7 +178,7 @@ class Config:
         chosen["reboots_from_disks"] = in_daemon or chosen["grace"] > 0
         chosen["measures_disks"] = in_daemon and not self.is_simulated
         chosen["policies"] = load_policies(self.policies(), self._folder, self._origin.policy_objects)
-        return Settings(*(chosen[name] for name in Settings._fields))
+        return Settings(**{name: chosen[name] for name in Settings._fields})
 
     def policies(self) -> dict[str, PolicyChoice]:
         """By role."""

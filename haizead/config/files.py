@@ -39,7 +39,8 @@ def config_from(tree: object, overrides: Sequence[str], source: str, origin: Ori
         if not equals or not value.strip():
             raise InputError(f"--set {override}: expected KEY=VALUE, such as scheduling.backfilling=off")
         tree = with_setting(tree, key, value if is_bare_word(value) else read_yaml(f"--set {key}", value))
-    source = " or ".join(filter(None, (source, "--set" * bool(overrides))))
+    if overrides:
+        source = f"{source} or --set" if source else "--set"
     config = Config(validate(check_configuration, tree, source), origin)
     require_their_projects(config.users, config.projects.listed, source)
     return config

@@ -97,8 +97,12 @@ def policy_name(chosen: PolicyChoice) -> str:
 def module_file(name: str, folder: Path | None) -> Path | None:
     """Where a policy of the user's would be loaded from. Nothing is run to find that out."""
     module, colon, _ = name.partition(":")
-    places, spec = [*sys.path, *([str(folder)] if folder else [])], None
-    for part in module.split(".") if colon else ():
+    if not colon:
+        return None
+    places, spec = list(sys.path), None
+    if folder:
+        places.append(str(folder))
+    for part in module.split("."):
         if not (spec := PathFinder.find_spec(part, places)):
             return None
         places = [*getattr(spec.submodule_search_locations, "_path", spec.submodule_search_locations or ())]

@@ -27,7 +27,7 @@ class EnergyMeter:
         self._changes = defaultdict[int, float](float)  # in the watts above idle, at each time
         for entry in entries:
             if entry.power:
-                hosts = sum(map(site.names.find, hostnames.expand(entry.names)))
+                hosts = hostset.union(map(site.names.find, hostnames.expand(entry.names)))
                 slope = (entry.power.full - entry.power.idle) / (dict(entry.resources)["cpu"] or 1)
                 self._idle[entry.power.idle] = self._idle.get(entry.power.idle, 0) | hosts
                 self._slopes[slope] = self._slopes.get(slope, 0) | hosts

@@ -65,7 +65,16 @@ class _Maker:
         project = f"p{random.randint(1, recipe.projects)}" if recipe.projects else "default"
         bid = None if recipe.bid is None else round(recipe.bid * random.uniform(0.5, 1.5) * vms * duration / 3600, 4)
         runtime = needed if kind == "best-effort" else None
-        return Request(kind, (Group(vms, DEFAULT_VM),), duration, name, runtime, is_flexible, project=project, bid=bid)
+        return Request(
+            kind=kind,
+            groups=(Group(vms, DEFAULT_VM),),
+            duration=duration,
+            name=name,
+            runtime=runtime,
+            preemptible=is_flexible,
+            project=project,
+            bid=bid,
+        )
 
     def arriving(self, request: Request, time: int) -> Arrival:
         if request.kind == "reservation":

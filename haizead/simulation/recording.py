@@ -85,14 +85,19 @@ class Recording:
         figures, (start, end) = self._summary.figures() | self._manager.view.statistics(), self._summary.period
         if self._warm_at and self._warm_at >= end:
             raise InputError("the warm-up lasts until the last lease has ended, so nothing is left to measure")
-        figures |= self._by_project.figures() if self._by_project else {}
-        figures |= {"energy_kwh": self._energy.kwh(start, end)} if self._energy else {}
+        if self._by_project:
+            figures |= self._by_project.figures()
+        if self._energy:
+            figures["energy_kwh"] = self._energy.kwh(start, end)
         if failures := self._failures:
             from haizead.simulation.failures import availability_figures
 
             figures |= availability_figures(failures.outages, hostset.size(self._manager.site.hosts), start, end)
-            figures |= {"failures_stopped": failures.until - self._origin} if end > failures.until else {}
-        return figures | ({"origin": iso_time(self._origin)} if self._origin else {})
+            if end > failures.until:
+                figures["failures_stopped"] = failures.until - self._origin
+        if self._origin:
+            figures["origin"] = iso_time(self._origin)
+        return figures
 
     def _project_summary(self) -> "ProjectSummary | None":
         manager = self._manager

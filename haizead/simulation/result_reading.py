@@ -108,11 +108,12 @@ def write_results_as_batsim(results: Results, file: TextIO) -> None:
         yield BATSIM_COLUMNS
         layout = results.layout()
         for lease in results.leases():
+            name = lease["name"] or lease["id"]
             for number, run in enumerate(_runs(lease), 1):
                 submitted, start, end = lease["submitted"], run["start"], run["end"]
                 spans = sorted(span for hosts in run["hosts"] for span in layout.spans_of(hosts))
                 yield (
-                    *(f"{lease['name'] or lease['id']}" + f"#{number}" * (number > 1), lease["project"], submitted),
+                    *(f"{name}#{number}" if number > 1 else f"{name}", lease["project"], submitted),
                     *(lease["vms"], lease["duration"], int(_has_succeeded(lease) and not run.get("lost"))),
                     *(start, end - start, end, start - submitted, end - submitted),
                     round((end - submitted) / max(1, end - start), 6),

@@ -53,8 +53,11 @@ class ResultFiles:
         hosts = {self._site.names.format(kind.hosts): in_user_units(kind.resources) for kind in self._site.classes}
         names, known = self._site.names, self._site.labels.by_label.items()
         labels = {label: {value: names.format(members) for value, members in each.items()} for label, each in known}
-        site: dict[str, Any] = {"hosts": hosts} | ({"labels": labels} if labels else {})
-        site |= {"outages": [self._outage_view(*each) for each in outages]} if outages else {}
+        site: dict[str, Any] = {"hosts": hosts}
+        if labels:
+            site["labels"] = labels
+        if outages:
+            site["outages"] = [self._outage_view(*each) for each in outages]
         self._drafts["site.json"].write_text(json.dumps(site, indent=2) + "\n")
         if not self._rounds:
             self._rounds_path.unlink(missing_ok=True)

@@ -42,38 +42,47 @@ class Summary:
         self._states[lease.state] += 1
         if lease.state in self._reasons:
             self._reasons[lease.state][lease.reason] += 1
-        request, submitted, start = lease.request, lease.submitted, None
+        start = None
         end = seconds = lost = suspended = 0
-        if submitted < self._first_arrival:
-            self._first_arrival = submitted
+        if lease.submitted < self._first_arrival:
+            self._first_arrival = lease.submitted
         for run in lease.runs:
             if run.started is not None and run.ended is not None:
-                suspended += 0 if start is None else run.started - end
-                start, end = run.started if start is None else start, run.ended
+                if start is None:
+                    start = run.started
+                else:
+                    suspended += run.started - end
+                end = run.ended
                 counted_from = run.started if run.started > self._counted_from else self._counted_from
                 if end > counted_from:
                     seconds += end - counted_from
                     if run.lost or lease.bill.excused or lease.state == "failed":
                         lost += end - counted_from
-                self._preemptions += run.ending != "finish"
-        if start is None:
-            return
-        cpu, runtime = 0, request.runtime or request.duration
+                if run.ending != "finish":
+                    self._preemptions += 1
+        if start is not None:
+            self._add_work(lease, start, end, seconds, lost, suspended)
+
+    def _add_work(self, lease: Lease, start: int, end: int, seconds: int, lost: int, suspended: int) -> None:
+        request, cpu = lease.request, 0
         for vms, resources in request.groups:
             cpu += vms * dict(resources)["cpu"]
+        duration = request.duration
+        runtime = request.runtime or duration
         self._worked += cpu * seconds
         self._needed += cpu * runtime
         if lost:
-            self._lost, self._lost_leases = self._lost + cpu * lost, self._lost_leases + 1
+            self._lost += cpu * lost
+            self._lost_leases += 1
         if end > self._makespan:
             self._makespan = end
-        if lease.state == "done":
-            self._add_done(lease, start, end, suspended, cpu, runtime)
-
-    def _add_done(self, lease: Lease, start: int, end: int, suspended: int, cpu: int, runtime: int) -> None:
-        if runtime > (duration := lease.request.duration):
-            self._cut, self._cut_short, runtime = self._cut + cpu * (runtime - duration), self._cut_short + 1, duration
-        if lease.request.kind != "best-effort":
+        if lease.state != "done":
+            return
+        if runtime > duration:
+            self._cut += cpu * (runtime - duration)
+            self._cut_short += 1
+            runtime = duration
+        if request.kind != "best-effort":
             return
         if end > self._best_effort_end:
             self._best_effort_end = end
@@ -82,10 +91,11 @@ class Summary:
             return
         slowdown = (end - submitted) / (runtime if runtime > SLOWDOWN_FLOOR_S else SLOWDOWN_FLOOR_S)
         size = (lease.demand.vms - 1).bit_length()
-        self._waits[size].append(start - submitted)
+        wait = start - submitted
+        self._waits[size].append(wait)
         self._time_suspended += suspended
-        if start - submitted + suspended > self._longest_total_wait:
-            self._longest_total_wait = start - submitted + suspended
+        if wait + suspended > self._longest_total_wait:
+            self._longest_total_wait = wait + suspended
         self._slowdowns[size].append(slowdown if slowdown > 1 else 1)
 
     def figures(self) -> dict[str, Any]:

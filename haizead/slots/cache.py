@@ -5,6 +5,7 @@ from functools import partial
 from itertools import count
 from typing import TypeAlias
 
+from haizead.model import hostset
 from haizead.model.booking import shifted
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.journal import Journal
@@ -49,7 +50,9 @@ class ImageCache:
         self._fill = shifted(self._fill, hosts, image.size_mib)
 
     def _forget(self, image: Image, hosts: HostSet) -> None:
-        for moment in list(self._moments[image]) if hosts & self.holders(image) else ():
+        if not hosts & self.holders(image):
+            return
+        for moment in list(self._moments[image]):
             if taken := self._last_uses[moment][1] & hosts:
                 self._drop(moment, taken)
 
@@ -84,4 +87,4 @@ class ImageCache:
             del self._moments[image], self._holders[image]
 
     def _overfull(self) -> HostSet:
-        return sum(hosts for fill, hosts in self._fill.items() if fill > self._size_mib)
+        return hostset.union(hosts for fill, hosts in self._fill.items() if fill > self._size_mib)

@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from sortedcontainers import SortedKeyList
 
+from haizead.model import hostset
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.journal import Journal
 
@@ -46,10 +47,9 @@ class DeviceSchedule(Generic[Owner]):
         return (turn for turn in turns if turn.end > start)
 
     def hosts_within(self, start: int, end: int) -> HostSet:
-        hosts = NO_HOSTS
-        for turn in self.within(start, end) if self._by_owner else ():
-            hosts |= turn.hosts
-        return hosts
+        if not self._by_owner:
+            return NO_HOSTS
+        return hostset.union(turn.hosts for turn in self.within(start, end))
 
     def earliest(self, hosts: HostSet, after: int, length: int) -> int:
         """The first start from `after` of a turn that clashes with none."""

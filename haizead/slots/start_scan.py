@@ -86,7 +86,7 @@ class StartScan:
         # The running total goes on from one value to the next, so each starts from where the one before ended.
         firsts = _firsts(points)
         totals -= np.append(0, totals)[firsts].repeat(np.diff(firsts, append=len(points)))
-        return points, self._wanted * (totals >= self._wanted) if rules.togethers else np.minimum(totals, 1)
+        return points, np.where(totals >= self._wanted, self._wanted, 0) if rules.togethers else np.minimum(totals, 1)
 
     def _is_settled_by(self, time: int) -> bool:
         """Whether nothing gives any room back after then."""

@@ -246,7 +246,7 @@ class SlotTable(Timeline):
 
     def _taken_whole(self, start: int, end: int) -> list[Outage]:
         """When which hosts are closed, or have VMs that fill them. A host may be listed in both ways."""
-        taken = [Outage(each.hosts & self.site.hosts, *each[1:]) for each in self.outages]
+        taken = [each._replace(hosts=each.hosts & self.site.hosts) for each in self.outages]
         taken = [each for each in taken if each.start < end and each.end > start]
         if self.site.has_like_hosts:
             since, full = start, self.full_in(self.slot_at(start))
@@ -287,7 +287,8 @@ class SlotTable(Timeline):
 
 def mark(start: int, end: int, total: Vector = 0) -> Booking:
     """A booking of no hosts, for no lease."""
-    return Booking(NO_LEASE, start, end, Demand((), 0, total=total, whole_hosts=True), (Share(0, NO_HOSTS, 0),), True)
+    demand = Demand((), 0, total=total, whole_hosts=True)
+    return Booking(NO_LEASE, start, end, demand, placement=(Share(0, NO_HOSTS, 0),), pinned=True)
 
 
 def by_start(booking: Booking) -> tuple[int, int]:

@@ -91,8 +91,10 @@ class JsonDocument:
 
     def _take(self, mark: str) -> None:
         if not self.is_at(mark):
-            is_cut = self._at >= len(self._text)
-            raise self.error(f"not whole JSON (expecting {mark!r})" + "; is the file cut short?" * is_cut)
+            problem = f"not whole JSON (expecting {mark!r})"
+            if self._at >= len(self._text):
+                problem += "; is the file cut short?"
+            raise self.error(problem)
         self._at += 1
         self._skip_blanks()
 

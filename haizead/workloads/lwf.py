@@ -71,9 +71,10 @@ def _read_xml(path: Path) -> Workload:
             else:
                 workload.arrivals.append(_request(element, len(workload.arrivals) + 1))
                 is_marked = child(element, "lease").get("preemptible", "").strip().lower() == "true"
-                made_firm += [line] * (is_marked and not workload.arrivals[-1][1].preemptible)
+                if is_marked and not workload.arrivals[-1][1].preemptible:
+                    made_firm.append(line)
     if made_firm:
-        others = f" and {len(made_firm) - 1:,} more" * (len(made_firm) > 1)
+        others = f" and {len(made_firm) - 1:,} more" if len(made_firm) > 1 else ""
         firm = 'a lease with a start and no deadline is a promise, so preemptible="true" is ignored'
         workload.warnings.append(f"{path}, line {made_firm[0]}{others}: {firm}")
     return workload

@@ -68,7 +68,8 @@ class SwfWriter:
         self._count = 0
         self._users: dict[str, int] = {"default": -1}
         file.write("; Version: 2.2\n; Note: a processor is a VM, and a user is a project\n")
-        file.write(f"; MaxProcs: {hosts}\n" * bool(hosts))
+        if hosts:
+            file.write(f"; MaxProcs: {hosts}\n")
 
     def add(self, lease: dict[str, Any], arrival: int, wait: int, runtime: int, status: int) -> None:
         self._count += 1
@@ -99,4 +100,4 @@ def _row(entry: dict[str, Any]) -> dict[str, Any]:
     if "image" in row:
         row["image"], row["image_size"] = entry["image"]["id"], entry["image"]["size"]
     amounts = row.pop("resources", {})
-    return row | {OTHER_RESOURCE * (name not in RESOURCES) + name: amount for name, amount in amounts.items()}
+    return row | {name if name in RESOURCES else OTHER_RESOURCE + name: amount for name, amount in amounts.items()}

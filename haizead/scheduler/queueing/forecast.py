@@ -136,8 +136,10 @@ class Forecast:
 
 def _displaced_bookings(state: SchedulerState, leases: list[Lease]) -> Iterator[Booking]:
     """A preempted lease goes back to its place in the queue, ahead of the room that is kept for those behind it."""
+    if state.settings.future_bookings == UNLIMITED:
+        return
     first_return = FOREVER
-    for lease in leases if state.settings.future_bookings != UNLIMITED else ():
+    for lease in leases:
         if lease.run and lease.run.ending in ("suspend", "requeue"):
             first_return = min(first_return, lease.run.booking.end)
         elif lease.future_booking and lease.future_booking.start >= first_return:

@@ -154,7 +154,7 @@ class PredictedPlan(RealPlan):
 
 
 def _copy_of(booking: Booking, end: int, pinned: bool) -> Booking:
-    return Booking(booking.lease_id, booking.start, end, booking.demand, booking.placement, pinned)
+    return Booking(booking.lease_id, booking.start, end, booking.demand, placement=booking.placement, pinned=pinned)
 
 
 def _room_of(lease: Lease) -> list[tuple[int, int, Placement]]:

@@ -49,10 +49,11 @@ class Curves:
     def _add_waiting(self, lease: View, last_bid: int | None) -> None:
         since = int(lease["submitted"])
         self._hold("queue", since, since if last_bid is None else last_bid, 1)
-        for step in lease["reservations"] if lease["kind"] == "best-effort" else ():
-            if step["type"] == "vm":
-                self._hold("queue", since, step["start"], 1)
-                since = step["end"]
+        if lease["kind"] == "best-effort":
+            for step in lease["reservations"]:
+                if step["type"] == "vm":
+                    self._hold("queue", since, step["start"], 1)
+                    since = step["end"]
         if lease["state"] in ("queued", "suspended"):
             self._changes["queue"][since] += 1
 
@@ -73,7 +74,8 @@ def _means(changes: Counter[int], edges: Sequence[int]) -> Iterator[float]:
     levels, stops = list(accumulate(changes[time] for time in times)), set(edges[1:])
     area, began = 0.0, edges[0]
     for time, following, level in zip(times, times[1:], levels, strict=False):
-        area += level * (following - time) * (time >= began)
+        if time >= began:
+            area += level * (following - time)
         if following in stops:
             yield area / (following - began)
             area, began = 0.0, following

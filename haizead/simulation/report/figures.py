@@ -114,12 +114,12 @@ class Figures:
                 variant,
                 [edge / size for edge in edges],
                 curves.means(level, edges),
-                level * (len(shown) > 1 or level == "lost"),
+                level if len(shown) > 1 or level == "lost" else "",
             )
             for (variant, curves), level in product(self._curves.items(), shown)
             if level != "lost" or curves.has(level)
         ]
-        over_seeds = ", and over seeds" * any(len(each.runs) > 1 for each in self._variants)
+        over_seeds = ", and over seeds" if any(len(each.runs) > 1 for each in self._variants) else ""
         step = span((end - start) / (len(edges) - 1))
         figure = _figure(title, traces, {"title": f"{unit} (the mean of each {step}{over_seeds})"}, {"title": what})
         figure["layout"]["shapes"] = [*self._outage_shades(size)]
@@ -176,17 +176,13 @@ class Figures:
             key=lambda name: (-max(each.get(name, 0) for each in used.values()), name),
         )
         shown, marker = names[:MOST_PROJECTS], {"symbol": "diamond", "color": _INK, "size": 7}
-        traces = [self._columns(variant, shown, each) for variant, each in used.items()] if shown else []
-        for place, (variant, each) in enumerate(due.items() if shown else ()):
-            dots = {
-                "type": "scatter",
-                "mode": "markers",
-                "marker": marker,
-                "name": "share by weight",
-                "showlegend": not place,
-            }
-            traces.append(self._columns(variant, shown, each) | dots)
-        title = f"the {len(shown)} busiest projects" * (len(names) > len(shown))
+        dots = {"type": "scatter", "mode": "markers", "marker": marker, "name": "share by weight"}
+        traces = []
+        if shown:
+            traces = [self._columns(variant, shown, each) for variant, each in used.items()]
+            for place, (variant, each) in enumerate(due.items()):
+                traces.append(self._columns(variant, shown, each) | dots | {"showlegend": not place})
+        title = f"the {len(shown)} busiest projects" if len(names) > len(shown) else ""
         figure = _figure(
             "Project shares",
             traces,
@@ -214,7 +210,7 @@ class Figures:
             "x": x,
             "y": y,
             "line": line,
-            "name": _inert(variant.name) + f": {part}" * bool(part),
+            "name": f"{_inert(variant.name)}: {part}" if part else _inert(variant.name),
         }
 
     def _columns(self, variant: Variant, names: Sequence[str], amounts: Mapping[str, float]) -> Trace:
@@ -270,7 +266,8 @@ def _note(row: int, variant: Variant, name: str, size: float) -> dict[str, Any]:
     """At the end of a bar, or in its place."""
     estimate, failed = variant.estimate(name), len(variant.errors)
     words = change_of(variant, name) if estimate else lack_of(variant)
-    words += f" ({failed} of {failed + len(variant.runs)} runs failed)" * bool(failed and variant.runs)
+    if failed and variant.runs:
+        words += f" ({failed} of {failed + len(variant.runs)} runs failed)"
     x = (estimate.mean + (estimate.margin or 0)) / size if estimate else 0
     return {"x": x, "y": row, "text": words.strip(), "xanchor": "left", "xshift": 4, "showarrow": False}
 

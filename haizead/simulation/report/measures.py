@@ -78,34 +78,28 @@ def lack_of(variant: Variant) -> str:
 def summary_table(variants: Sequence[Variant]) -> list[list[str]]:
     """With its header."""
     measures, is_plain = measures_of(variants), all(len(each.runs) == 1 and not each.errors for each in variants)
-    has_baselines = any(each.baseline for each in variants)
-    rows = [
-        [
-            "Run",
-            *["Seeds"] * (not is_plain),
-            *(each.caption for each in measures.values()),
-            *["Against"] * has_baselines,
-        ]
-    ]
-    for variant in variants:
-        seeds = f"{len(variant.runs)}" + f", and {len(variant.errors)} failed" * bool(variant.errors)
-        if variant.runs_are_alike:
-            seeds += "\nall alike, so no interval"
-        cells = [_cell(variant, name, measure) for name, measure in measures.items()]
-        rows.append(
-            [
-                variant.name,
-                *[seeds] * (not is_plain),
-                *cells,
-                *[variant.baseline.name if variant.baseline else ""] * has_baselines,
-            ]
-        )
-    return rows
+    columns = [["Run", *(variant.name for variant in variants)]]
+    if not is_plain:
+        columns.append(["Seeds", *map(_seeds_of, variants)])
+    for name, measure in measures.items():
+        columns.append([measure.caption, *(_cell(variant, name, measure) for variant in variants)])
+    if any(each.baseline for each in variants):
+        columns.append(["Against", *(each.baseline.name if each.baseline else "" for each in variants)])
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _seeds_of(variant: Variant) -> str:
+    seeds = f"{len(variant.runs)}"
+    if variant.errors:
+        seeds += f", and {len(variant.errors)} failed"
+    if variant.runs_are_alike:
+        seeds += "\nall alike, so no interval"
+    return seeds
 
 
 def _cell(variant: Variant, name: str, measure: Measure) -> str:
     if not (estimate := variant.estimate(name)):
         return lack_of(variant)
     margin = f" ± {measure.spell(estimate.margin)}" if estimate.margin else ""
-    partly = f"in {estimate.runs} of {len(variant.runs)} runs" * (estimate.runs < len(variant.runs))
+    partly = f"in {estimate.runs} of {len(variant.runs)} runs" if estimate.runs < len(variant.runs) else ""
     return "\n".join(filter(None, (measure.spell(estimate.mean) + margin, change_of(variant, name), partly)))

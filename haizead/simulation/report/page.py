@@ -21,13 +21,13 @@ _FACTS = ("id", "name", "project", "kind", "state", "submitted", "vms", "duratio
 
 def report_page(variants: Sequence[Variant]) -> str:
     figures, runs = Figures(variants), [(variant, run) for variant in variants for run in variant.runs]
-    others, drawn = (
-        figures.others(),
-        runs * (len(runs) <= MOST_SCHEDULES and all(len(each.runs) < 2 for each in variants)),
-    )
+    others, drawn = figures.others(), runs
+    about = "1 run" if len(runs) == 1 else f"{len(runs):,} runs"
+    if len(runs) > MOST_SCHEDULES or any(len(each.runs) > 1 for each in variants):
+        about += f"; a report on up to {MOST_SCHEDULES} with no seeds also draws their schedules"
+        drawn = []
     report = {
-        "about": f"{len(runs):,} run{'s' * (len(runs) != 1)}"
-        + f"; a report on up to {MOST_SCHEDULES} with no seeds also draws their schedules" * (runs != drawn),
+        "about": about,
         "table": summary_table(variants),
         "colours": [figures.looks[variant][1] for variant in variants],
         "errors": [f"{variant.name}: {error}" for variant in variants for error in dict.fromkeys(variant.errors)],
