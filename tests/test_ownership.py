@@ -55,6 +55,8 @@ CONTAINERS |= {"runs", "overdue", "blocked", "untaken", "awaiting_rescue", "rece
 def trespasses(name, tree):
     """A module may write to its own classes' fields. Placing a booking writes to it, while it is out of the table."""
     own = fields_set_in(tree)
+    if name == "manager/manager.py":
+        own |= {"now", "first_start"}  # it alone is told the time
     for owner, field, line in writes(tree, CONTAINERS):
         is_booking = field in Booking.__slots__ and owner.endswith(("booking", "held"))
         if field in (LEASE_FIELDS | SCHEDULER_FIELDS) - own and not is_booking and not owner.endswith(NAMESAKES):

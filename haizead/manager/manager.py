@@ -28,6 +28,8 @@ class Manager:
         self.site = site
         self.leases: Mapping[int, Lease] = parts.state.leases.by_id  # the unsettled ones
         self.untaken_actions: Sequence[Action] = parts.state.actions.untaken  # it stays up to date
+        self.take_actions = parts.state.actions.take
+        self.take_changes = parts.changes.take
         self.policies = parts.state.policies
         self.requests = Requests(parts)
         self.control = Control(parts)
@@ -99,7 +101,8 @@ class Manager:
         state = self._state
         state.effort.renew()
         if now > state.now:
-            state.advance(now)
+            state.now, state.first_start = now, now + state.settings.boot_time
+            state.table.advance(now)
         if state.health.next_expiry <= state.now:
             self._parts.outages.replan()
         if self._parts.kept.by_key:
@@ -167,18 +170,6 @@ class Manager:
             if state.health.drains:
                 time = min(time, self._parts.relocator.next_try)
         return None if time == FOREVER else time
-
-    def take_actions(self) -> list[Action]:
-        return self._state.actions.take()
-
-    def take_changes(self) -> list[Lease]:
-        """The leases that need storing."""
-        state = self._state
-        if not state.journal.dirty or not (leases := state.leases.take_changes()):
-            return []
-        if state.accounts.are_kept and state.accounts.note_changes(leases, state.first_start):
-            state.queue.note_room()
-        return leases
 
     def discard(self) -> None:
         """Frees its leases at once. Left to the garbage collector, they would stop everything for a while."""

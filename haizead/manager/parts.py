@@ -46,6 +46,7 @@ from haizead.scheduler.running.rebooking import Rebooker
 from haizead.scheduler.running.runner import Runner
 from haizead.scheduler.running.steps import StepTaker
 from haizead.scheduler.running.teardown import Teardown
+from haizead.scheduler.state.changes import ChangeFeed
 from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
 
 
@@ -54,6 +55,7 @@ class Parts:
 
     def __init__(self, site: Site, settings: Settings, stored: StoredState) -> None:
         self.state = SchedulerState(site, settings, stored)
+        self.changes = ChangeFeed(self.state)
         self.predicts = "prediction" in self.state.policies.roles
         self._make_planning()
         self._make_needs(stored)
@@ -72,13 +74,14 @@ class Parts:
             raise InvalidRequestError(f"start: it is {now - request.start} s in the past; for right away, say 'now'")
         if request.deadline is not None and request.deadline < now:
             raise InvalidRequestError(f"deadline: it is {now - request.deadline} s in the past")
-        work, pace = state.overheads.work(request)
+        work, pace = state.overheads.work(request) if state.overheads.alter_work else (request.duration, None)
         lease = Lease(
             id=state.leases.next_id,
             request=request,
             demand=state.site.demand_of(request),
             submitted=now,
-            history=((now, "new"),),
+            history=((now, "new"), (now, "pending")),
+            state="pending",
             work=work,
             work_left=work,
             pace=pace,

@@ -83,7 +83,7 @@ class View(Facet):
                 forecast.include(newcomer)
             return forecast
         state = self._state
-        version = state.now, state.leases.version, state.health.version
+        version = state.now, self._parts.changes.version, state.health.version
         if self._forecast and self._forecast_made_at == version and not state.journal.dirty:
             return self._forecast
         state.journal.set(self, "_forecast", forecast := Forecast(state, self._parts.queue_planner))

@@ -22,7 +22,6 @@ class Journal:
         self.open_trials = 0
         self.undo_steps: list[Callable[[], object]] = []
         self.dirty: dict[int, None] = {}  # lease ids, in order of their first change
-        self.noted = self.dirty  # the leases whose further changes need no note: the dirty ones, and none in a trial
 
     def trial(self) -> "Trial":
         """A `with` block that is undone on leaving, unless `keep` was called. Trials nest."""
@@ -94,7 +93,6 @@ class Trial:
 
     def __enter__(self) -> "Trial":
         self._journal.open_trials += 1
-        self._journal.noted = {}
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -111,8 +109,6 @@ class Trial:
             raise RollbackError("the scheduler's state could not be put back") from error
         finally:
             journal.open_trials = still_open
-            if not still_open:
-                journal.noted = journal.dirty
 
 
 @cache

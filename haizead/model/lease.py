@@ -14,7 +14,7 @@ from haizead.model.notes import NO_NOTES, NoteEntries, Notes
 from haizead.model.request import Request
 from haizead.model.run import Device, Run, RunPlan, RunUp, Step
 from haizead.model.site import Demand
-from haizead.model.states import FINAL, TRANSITIONS, State
+from haizead.model.states import FINAL, TRANSITIONS, WAITING, State
 
 # What keeps a lease's next run from starting as planned.
 Hindrance: TypeAlias = Literal[
@@ -95,11 +95,13 @@ class Lease:
     disks_left: int = 0  # how often it has had to leave its disks behind, and start on new ones
     rank: int = 0  # its place in the queue, if a policy has given it one; not stored
     predicted: int | None = None  # how much of its `work` a policy thinks it needs; not stored
+    waiting: bool = field(init=False)  # it is in the queue or the auction, to start or to resume
     queue_key: tuple[int, int] = field(init=False)
     traits: Traits = field(init=False)  # of its kind
     needs: tuple[NeedName, ...] = field(init=False)  # beside room on hosts, in the order in which they are asked
 
     def __post_init__(self) -> None:
+        self.waiting = self.run is None and self.state in WAITING
         self.queue_key = self.rank or self.id, self.id
         self.traits, self.needs = TRAITS[self.request.kind], ()
         if self.pace:
@@ -114,11 +116,6 @@ class Lease:
             self.needs += ("devices",)
 
     _derive = __post_init__  # again, when a field that those follow from has changed
-
-    @property
-    def waiting(self) -> bool:
-        """It is in the queue or the auction, to start or to resume."""
-        return self.run is None and self.state in ("queued", "suspended")
 
     @property
     def work_expected(self) -> int:
@@ -166,9 +163,10 @@ class Lease:
 
     def become(self, state: State, now: int, reason: str = "") -> None:
         assert state in TRANSITIONS[self.state], f"lease {self.id} cannot go from {self.state} to {state}"
-        if self.id not in self._journal.noted:
+        if self._journal.open_trials:
             self._edit(self)
-        self.state, self.reason = state, reason
+        self._journal.dirty[self.id] = None
+        self.state, self.reason, self.waiting = state, reason, self.run is None and state in WAITING
         self.history += ((now, state),)
 
     def annotate(self, **annotations: Unpack[Annotations]) -> None:
@@ -223,14 +221,15 @@ class Lease:
             self.first_expected_start = expected_start
 
     def add_run(self, run: Run) -> None:
-        if self.id not in self._journal.noted:
+        if self._journal.open_trials:
             self._edit(self)
-        self.run, self.runs = run, (*self.runs, run)
+        self._journal.dirty[self.id] = None
+        self.run, self.runs, self.waiting = run, (*self.runs, run), False
 
     def drop_run(self) -> None:
         """Forgets a present run that has not begun."""
         self._edit(self)
-        self.run, self.runs = None, self.runs[:-1]
+        self.run, self.runs, self.waiting = None, self.runs[:-1], self.state in WAITING
 
     def set_later_runs(self, runs: tuple[Run, ...]) -> None:
         self._edit(self)
@@ -247,8 +246,9 @@ class Lease:
     # What happens to its present run.
 
     def occupy_hosts(self, run: Run, now: int, network: str | None) -> None:
-        if self.id not in self._journal.noted:
+        if self._journal.open_trials:
             self._edit(run)
+        self._journal.dirty[self.id] = None
         run.phase, run.occupied, run.network = "starting", now, network
 
     def boot_from(self, places: tuple[Place, ...]) -> None:
@@ -259,13 +259,15 @@ class Lease:
 
     def note_up(self, run: Run, time: int) -> None:
         """Its VMs have started or resumed."""
-        if self.id not in self._journal.noted:
+        if self._journal.open_trials:
             self._edit(run)
+        self._journal.dirty[self.id] = None
         run.up, run.failures = time, 0
 
     def begin_work(self, run: Run, time: int) -> None:
-        if self.id not in self._journal.noted:
+        if self._journal.open_trials:
             self._edit(run)
+        self._journal.dirty[self.id] = None
         run.phase, run.started = "running", time
         self.become("active", time)
 
@@ -291,15 +293,18 @@ class Lease:
 
     def note_exit(self, run: Run, now: int) -> None:
         """Its guests have shut themselves down."""
-        if self.id not in self._journal.noted:
+        if self._journal.open_trials:
             self._edit(run)
+        self._journal.dirty[self.id] = None
         run.ended, run.ending, run.blocker = now, "finish", None
 
     def end_run(self, run: Run, time: int) -> None:
         """One that never did anything leaves no trace."""
-        if self.id not in self._journal.noted:
+        if self._journal.open_trials:
             self._edit(self, run)
+        self._journal.dirty[self.id] = None
         run.phase, run.vacated, self.run = "over", time, None
+        self.waiting = self.state in WAITING
         if run.occupied is None and not run.steps:
             self.runs = self.runs[:-1]
 
@@ -326,7 +331,7 @@ class Lease:
         run.run_up = run_up
 
     def _edit(self, *parts: "Lease | Run | Step") -> None:
-        """Call it before a change. What every lease goes through skips it when the journal needs to hear no more."""
+        """Call it before a change. The changes that every lease goes through call it only within a trial."""
         journal = self._journal
         if journal.open_trials:
             for part in parts:

@@ -26,4 +26,5 @@ TRANSITIONS: dict[State, set[State]] = {
     "failed": set(),
 }
 
+WAITING: frozenset[State] = frozenset(("queued", "suspended"))  # for a lease that has no run
 FINAL = frozenset(state for state, following in TRANSITIONS.items() if not following)

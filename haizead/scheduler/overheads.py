@@ -45,6 +45,7 @@ class Overheads:
         self._settings = settings
         self._slowdown = 1 + Fraction(str(settings.runtime_overhead)) / 100
         self._overbooks = site.io_overbooking > 1
+        self.alter_work = self._overbooks or bool(settings.runtime_overhead)  # or else it is the duration
         self._vm_seconds = lru_cache(maxsize=4096)(self._seconds_for_a_vm)
         self.shutdown = lru_cache(maxsize=4096)(self._shutdown)
         self.move_seconds = lru_cache(maxsize=4096)(self._move_estimates)

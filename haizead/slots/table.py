@@ -34,6 +34,7 @@ class SlotTable(Timeline):
         self.effort = Effort()
         self.shared_bookings = 0  # bookings that make one host differ from another
         self._shared: SharedHosts | None = None
+        self.bookings: set[Booking] = set()
         self.begun: set[Booking] = set()
         self.upcoming: set[Booking] = set()
         self.unplaced: set[Booking] = set()
@@ -45,7 +46,7 @@ class SlotTable(Timeline):
         self._longest = 0  # bounds how far back a booking that covers some moment may start
 
     def __contains__(self, booking: Booking) -> bool:
-        return booking in self.begun or booking in self.upcoming
+        return booking in self.bookings
 
     def advance(self, now: int) -> None:
         """Forgets the past. A booking stays in the table, holding nothing once it is over, until it is removed."""
@@ -63,6 +64,7 @@ class SlotTable(Timeline):
         """The caller has made sure that it fits."""
         if self.journal.open_trials:
             self.journal.on_undo(partial(self.remove, booking))
+        self.bookings.add(booking)
         first = self.present
         if booking.start > first.start:
             first = self._split(booking.start)
@@ -89,6 +91,7 @@ class SlotTable(Timeline):
     def remove(self, booking: Booking) -> None:
         if self.journal.open_trials:
             self.journal.on_undo(partial(self._put_back, booking, booking.start, booking.end, booking.placement))
+        self.bookings.remove(booking)
         self.unplaced.discard(booking)
         if not booking.demand.whole_hosts:
             self.shared_bookings -= 1

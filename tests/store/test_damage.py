@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from haizead.cli.main import main
-from haizead.manager import Manager
 from haizead.store.access import StoreError
 from haizead.store.database import Database
 from haizead.store.records import Codec
@@ -235,15 +234,16 @@ def test_a_damaged_event_is_named_and_the_others_are_read(stopped, damage):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_nothing_that_the_scheduler_stores_is_taken_for_damage(seed, monkeypatch):
-    take_changes, checked = Manager.take_changes, []
+    save, checked = Chaos.save, []
 
-    def checking(manager):
+    def checking(chaos):
+        manager = chaos.manager
         codec = Codec(manager.site)
         checked.extend(codec.decode(codec.encode(lease)) for lease in manager.leases.values())
         codec.decode_memory(codec.encode_memory(manager.stored_state))
-        return take_changes(manager)
+        save(chaos)
 
-    monkeypatch.setattr(Manager, "take_changes", checking)
+    monkeypatch.setattr(Chaos, "save", checking)
     Chaos(seed, faulty=bool(seed % 2)).run()
     assert checked
 

@@ -42,6 +42,8 @@ class Admission(Component):
         state, booked = self._state, []
         for lease, quote in decided:
             state.leases.add(lease)
+            if lease.run or lease.state == "rejected":
+                state.journal.mark_dirty_last(lease.id)  # so that its events follow those of its victims
             if lease.request.bid is not None:
                 state.accounts.note_terms(lease)
                 if quote and lease.bill.price is not None:
@@ -49,7 +51,7 @@ class Admission(Component):
             if lease.state == "rejected":
                 continue
             if lease.run:
-                self._runner.assign_run(lease, lease.run)
+                self._runner.launch(lease, lease.run, at_once=False)
                 booked.append(lease)
             elif not lease.traits.is_promise:
                 state.queue.add(lease)
@@ -96,9 +98,7 @@ class Admission(Component):
         request = lease.request._replace(kind="reservation", start=start, deadline=None, bid=None)
         state.effort.top_up(state.table.shares_hosts(lease.demand))
         with state.journal.trial():
-            state.leases.set_candidate(
-                offered := replace(lease, request=request, state="pending", bill=lease.bill._replace(price=None))
-            )
+            state.leases.set_candidate(offered := replace(lease, request=request, bill=lease.bill._replace(price=None)))
             outcome = self._book_at_a_price(offered)
         state.leases.set_candidate(lease)
         return outcome.why_too_dear
@@ -111,7 +111,6 @@ class Admission(Component):
     def decide(self, lease: Lease, preferred: Placement = (), makes_offer: bool = True) -> Quote | None:
         """Rejects the lease, books it, or leaves it to wait."""
         state = self._state
-        lease.become("pending", state.now)
         if reason := self.why_refused(lease):
             lease.become("rejected", state.now, reason)
             return None

@@ -89,7 +89,10 @@ class RealHostChooser(HostChooser):
             return False
         if self.asks_policy or table.shared_bookings or table.outages or len(booking.demand.groups) > 1:
             return False
-        if len(table.site.classes) > 1 or table.upcoming != table.unplaced or self.particular_lease(booking):
+        if len(table.site.classes) > 1 or table.upcoming != table.unplaced:
+            return False
+        lease = self._state.leases.get(booking.lease_id)
+        if (not lease or lease.needs or lease.setback) and self.particular_lease(booking):
             return False
         if not (hosts := table.first_idle(booking.demand.vms)):
             return False

@@ -33,20 +33,18 @@ class Runner(Component):
     _keeper: DiskKeeper
     _failures: FailureHandler
 
-    def launch(self, lease: Lease, run: Run) -> None:
-        self.assign_run(lease, run)
-        if self._state.agenda.soonest <= self._state.now:
-            self.run_due()  # its victims go first
-        self.process(lease)
-
-    def assign_run(self, lease: Lease, run: Run) -> None:
-        """Gives the lease a run whose booking is in the table."""
+    def launch(self, lease: Lease, run: Run, at_once: bool = True) -> None:
+        """Gives the lease a run whose booking is in the table. If not `at_once`, the caller must `process` it."""
         state = self._state
         if lease.run is not run:
             lease.add_run(run)
         if not run.resumes:
             lease.become("scheduled", state.now)
         state.leases.index_run(lease)
+        if at_once:
+            if state.agenda.soonest <= state.now:
+                self.run_due()  # its victims go first
+            self.process(lease)
 
     def watch(self, lease: Lease) -> None:
         """Picks up a restored run. Whatever action it had in hand is made again."""
@@ -132,7 +130,7 @@ class Runner(Component):
             self._teardown.requeue(lease, run, reasons.gave_way(self._state, run), lose_work=False)
         elif now >= run.end and lease.traits.has_fixed_period:
             self._teardown.end(lease, "failed", reasons.period_passed(state, lease, run, was_blocked))
-        elif run.booking not in state.table:
+        elif run.booking not in state.table.bookings:
             self._wait_for_room(lease, run)
         elif lease.needs and not run.resumes and self._waits_for_needs(lease, run):
             return
@@ -221,13 +219,13 @@ class Runner(Component):
         late = started - run.start
         if late > 0 and not lease.traits.has_deadline:
             lease.annotate(late_by=lease.late_by + late)
-        if (told := late if not lease.traits.is_promise else lease.late_by) > 0:
+        if (told := lease.late_by if lease.traits.is_promise else late) > 0:
             lease.annotate(reason=f"It started {told} s late.")
         if setback := lease.setback:
             lease.annotate(setback=None)
             has_moved = setback.times and not hosts_of(run.booking.placement) & setback.hosts
             lease.remark(f"{setback.what} It is on other hosts now." if has_moved else setback.what)
-        off_plan = late or (run.booking not in self._state.table.begun and run.end > started)
+        off_plan = late or (run.booking not in self._state.table.bookings and run.end > started)
         if not off_plan or lease.traits.has_fixed_period or self._late_runs.keep_work(lease, run):
             self._work(lease, run)
 

@@ -120,7 +120,7 @@ class Teardown(Component):
     def watch_booking_end(self, run: Run) -> int:
         """When the booking of a run that is on its hosts ends. Once it has, the run is overdue, and this FOREVER."""
         state = self._state
-        if state.now < run.booking.end and run.booking in state.table.begun:
+        if state.now < run.booking.end and run.booking in state.table.bookings:
             return run.booking.end
         state.release(run.booking)
         state.occupancy.note_overdue(run, state.now)
@@ -129,7 +129,7 @@ class Teardown(Component):
     def finish_run(self, lease: Lease, run: Run, time: int, why_done: str = RAN_OUT) -> None:
         state = self._state
         state.queue.note_room(is_early=run.booking.end > state.now or run.ended is None or run.ended < run.end)
-        if run.booking in state.table:
+        if run.booking in state.table.bookings:
             state.table.remove(run.booking)
         state.agenda.clear(lease.id)
         state.leases.forget_run(lease)
@@ -142,7 +142,16 @@ class Teardown(Component):
         if lease.needs:
             for need in state.needs.of(lease):
                 need.leave_hosts(lease, run)
-        self._send_on(lease, run, time, why_done)
+        if lease.state not in FINAL and (run.lost or run.ending != "finish"):
+            self._send_on(lease, run)
+        else:
+            if lease.later_runs:
+                self._deadlines.drop_later_runs(lease)
+            if lease.state not in FINAL:
+                lease.become("done", time, f"{lease.reason} {why_done}" if lease.reason else why_done)
+                if state.accounts.are_kept:
+                    state.accounts.note_end(lease, time)
+            self._settle(lease)
         if state.occupancy.blocked and (run.occupied is not None or self._keeper.kept.by_key):
             state.wake_the_blocked()
 
@@ -164,32 +173,23 @@ class Teardown(Component):
             self._run_planner.release_turns(run)
             self._stager.release(run)
 
-    def _send_on(self, lease: Lease, run: Run, time: int, why_done: str) -> None:
+    def _send_on(self, lease: Lease, run: Run) -> None:
+        """For a lease that has work left."""
         state = self._state
-        if lease.state not in FINAL and lease.traits.has_deadline and (run.lost or run.ending != "finish"):
+        if lease.traits.has_deadline:
             self._go_on_to_deadline(lease)
-            return
-        if lease.later_runs:
-            self._deadlines.drop_later_runs(lease)
-        if lease.state not in FINAL:
-            if run.ending == "withdraw" and lease.traits.is_promise:
-                booking = replace(run.booking, end=run.end + state.overheads.shutdown(lease.demand))
-                if lease.setback and lease.state != "scheduled":
-                    lease.become("scheduled", state.now, lease.reason)
-                lease.add_run(Run(booking, run.start, run.end))
-                state.wake(lease)
-                return
-            if run.lost or run.ending != "finish":
-                # Conservative backfilling delays nobody for a lease that only borrowed a gap in the queue's bookings.
-                blocker = state.leases.get(run.blocker or NO_LEASE)
-                borrowed = blocker and not blocker.traits.is_promise and not run.lost
-                is_conservative = state.settings.future_bookings == UNLIMITED
-                state.queue.add(lease, lease.reason, displace=not (borrowed and is_conservative))
-                return
-            lease.become("done", time, f"{lease.reason} {why_done}" if lease.reason else why_done)
-            if state.accounts.are_kept:
-                state.accounts.note_end(lease, time)
-        self._settle(lease)
+        elif run.ending == "withdraw" and lease.traits.is_promise:
+            booking = replace(run.booking, end=run.end + state.overheads.shutdown(lease.demand))
+            if lease.setback and lease.state != "scheduled":
+                lease.become("scheduled", state.now, lease.reason)
+            lease.add_run(Run(booking, run.start, run.end))
+            state.wake(lease)
+        else:
+            # Conservative backfilling delays nobody for a lease that only borrowed a gap in the queue's bookings.
+            blocker = state.leases.get(run.blocker or NO_LEASE)
+            borrowed = blocker and not blocker.traits.is_promise and not run.lost
+            is_conservative = state.settings.future_bookings == UNLIMITED
+            state.queue.add(lease, lease.reason, displace=not (borrowed and is_conservative))
 
     def _settle(self, lease: Lease) -> None:
         if lease.needs:

@@ -8,9 +8,8 @@ class Leases:
     def __init__(self, table: SlotTable, next_id: int) -> None:
         self._table = table
         self._journal = table.journal
-        self._settled: dict[int, Lease] = {}  # until their last change has been taken
+        self.just_settled: dict[int, Lease] = {}  # until the feed of changes takes them
         self.next_id = next_id
-        self.version = 0  # how often changes have been taken
         self.by_id: dict[int, Lease] = {}
         self.get = self.by_id.get
         self.candidate: Lease | None = None  # the lease that is being decided on
@@ -28,44 +27,31 @@ class Leases:
 
     def add(self, lease: Lease) -> None:
         """For a lease that has been decided on, or one from the store."""
-        journal, home = self._journal, self._settled if lease.state == "rejected" else self.by_id
+        journal, home = self._journal, self.just_settled if lease.state == "rejected" else self.by_id
         if journal.open_trials:
             journal.delete(self.accepted, lease.id)
             journal.on_undo(lambda: home.pop(lease.id, None))
             journal.set(self, "next_id", self.next_id)
         self.accepted.pop(lease.id, None)
         home[lease.id], self.candidate = lease, None
-        if lease.id >= self.next_id:
-            self.next_id = lease.id + 1
-            journal.mark_dirty_last(lease.id)  # so that its events follow those of its victims
+        self.next_id = max(self.next_id, lease.id + 1)
 
     def settle(self, lease: Lease) -> None:
-        self._settled[lease.id] = self.by_id.pop(lease.id)
+        self.just_settled[lease.id] = self.by_id.pop(lease.id)
         if self._journal.open_trials:
             self._journal.on_undo(lambda: self._unsettle(lease))
 
     def discard_all(self) -> None:
         self.by_id.clear()
 
-    def take_changes(self) -> list[Lease]:
-        """A lease that was only previewed is left out."""
-        live, settled, dirty = self.by_id, self._settled, self._journal.dirty
-        changed = []
-        for key in dirty:  # quicker than a comprehension, for the one or two that there usually are
-            if lease := live.get(key) or settled.get(key):
-                changed.append(lease)
-        if changed:
-            self.version += 1
-        dirty.clear()
-        settled.clear()
-        return changed
-
     def index_run(self, lease: Lease) -> None:
         """The lease has a new run, or a new plan for it."""
         request, run = lease.request, lease.run
         assert run
         if request.preemptible and not lease.traits.is_promise:
-            self._journal.put(self.preemptible, lease.id, lease)
+            if self._journal.open_trials and lease.id not in self.preemptible:
+                self._journal.on_undo(lambda: self.preemptible.pop(lease.id, None))
+            self.preemptible[lease.id] = lease
         elif lease.traits.has_deadline:
             self._journal.set(self, "has_deadline_leases", True)
         is_fixed = lease.traits.has_fixed_period or request.end is not None
@@ -92,7 +78,7 @@ class Leases:
             self._journal.put(self.without_room, lease.id, lease)
 
     def _unsettle(self, lease: Lease) -> None:
-        self._settled.pop(lease.id, None)
+        self.just_settled.pop(lease.id, None)
         in_order = sorted([*self.by_id.items(), (lease.id, lease)])
         self.by_id.clear()
         self.by_id.update(in_order)

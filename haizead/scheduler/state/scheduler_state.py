@@ -59,7 +59,7 @@ class SchedulerState:
     def __init__(self, site: Site, settings: Settings, stored: StoredState) -> None:
         self.site = site
         self.settings = settings
-        self.now = stored.now
+        self.now = stored.now  # the manager sets it, and that cannot be undone
         self.first_start = stored.now + settings.boot_time  # when VMs that boot now can begin their work
         self.overheads = Overheads(site, settings)
         self.policies = PolicyRunner(settings.policies, stored.policy_states)
@@ -82,11 +82,6 @@ class SchedulerState:
         self.accounts = Accounts(self.prices, self.budgets, Ledger(stored.ledger, journal), settings.refund)
         self.listening_since = stored.listening_since
         self.past_use = PastUse(settings.half_life, stored.past_use, journal)
-
-    def advance(self, now: int) -> None:
-        """It cannot be undone."""
-        self.now, self.first_start = now, now + self.settings.boot_time
-        self.table.advance(now)
 
     def listen_from(self, time: int) -> None:
         self.listening_since = time
