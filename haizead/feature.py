@@ -94,6 +94,7 @@ class Runtime:
         return cast(T, self._offered[interface])
 
     def follower_at(self, bookmark: str) -> EventFollower:
+        """List that key in the `bookmarks` of its tables too, so that a restore moves it."""
         return EventFollower(self.storage, self.events, self.event_waiters, bookmark)
 
 

@@ -1,1 +1,1 @@
-"""Users, their tokens and keys, and who may call how often."""
+"""Users, their tokens and keys, signing in, and what becomes of the things of those who leave."""
