@@ -1,6 +1,5 @@
 """Blocking calls to one host, each on a thread of its own, so that a host that hangs holds up no other."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +7,7 @@ from twisted.internet.defer import Deferred, DeferredLock, DeferredSemaphore, su
 from twisted.python.failure import Failure
 
 from haizead.drivers.host_driver import HostError
+from haizead.drivers.threads import on_a_thread
 
 MOST_AT_ONCE = 8
 
@@ -67,17 +67,8 @@ class HostCalls:
             result.errback(HostError(f"{self._host}: {reason}", [self._host]))
 
     def _on_a_thread(self, call: Callable[[], T]) -> Deferred[T]:
-        """Not from a pool: a thread that hangs must neither be waited for at exit nor use up another host's."""
-        done: Deferred[T] = Deferred()
-
-        def run() -> None:
-            try:
-                self._reactor.callFromThread(done.callback, call())
-            except Exception as error:
-                self._reactor.callFromThread(done.errback, error)
-
-        threading.Thread(target=run, name=self._host, daemon=True).start()
-        return done
+        """So one that hangs uses up no thread of another host's."""
+        return on_a_thread(self._reactor, self._host, call)
 
 
 def _cause(failure: Failure) -> str:

@@ -30,12 +30,15 @@ class EventFollower:
         return 0 if self.after is None else self.events.last_id() - self.after
 
     def follow(self, read_on: Callable[[int], Awaitable[bool]], job: str) -> None:
-        """If it was off, from now on. `read_on` moves `after` past some events, and returns whether it found any."""
+        """If it was off, from now on. `read_on` moves past some events, and returns whether it found any."""
         self.is_on = True
         if self.after is None:
             self._begin_after(self.events.last_id())
         if not self._is_following:
             Deferred.fromCoroutine(self._follow(read_on, job))
+
+    def move_past(self, event_id: int) -> None:
+        self.after = event_id
 
     def switch_off(self) -> None:
         """What happens until it follows again is passed over."""

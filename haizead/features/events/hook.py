@@ -51,7 +51,7 @@ class Hook:
                 return True
             if trouble:
                 log.warning("The hook failed on event %d: %s", event_id, trouble)
-            follower.after = event_id
+            follower.move_past(event_id)
         await follower.leave_bookmark()
         return True
 

@@ -64,7 +64,7 @@ class Mailer:
         if dropped := await self._storage.change(lambda store: Outbox(store).add(messages, bookmark=last)):
             log.warning("The outbox is full, so its %d oldest messages are dropped", dropped)
         if self._follower.after == first:  # a reload may have moved it
-            self._follower.after = last
+            self._follower.move_past(last)
         self._sender.wake()
         return True
 

@@ -1,13 +1,13 @@
 """Sends what is in the outbox. Each message's fate is stored before the next is begun."""
 
 import logging
-import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
 
+from haizead.drivers.threads import on_a_thread
 from haizead.features.mail.smtp import MailServer, Refusal, ServerError, Session
 from haizead.features.mail.tables import Message, Outbox
 from haizead.runtime.clock import after
@@ -17,7 +17,6 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 2, 1800
 LONGEST_PAUSE_FOR_THE_SERVER_S = 300
 PATIENCE_AT_A_STOP_S = 2
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -82,7 +81,7 @@ class Sender:
                 await self._conclude(message, await self._send(session, message))
                 self._failing_since = None
         finally:
-            self._on_a_thread(session.close)
+            on_a_thread(self._reactor, "mail", session.close)
         self._failing_since = None
 
     async def _conclude(self, message: Message, refusal: Refusal | None) -> None:
@@ -99,7 +98,7 @@ class Sender:
         if self._now() > message.expires:
             return Refusal("it is too old to be of use", is_final=True)
         try:
-            return await self._on_a_thread(partial(session.send, message, self._storage.site_id()))
+            return await on_a_thread(self._reactor, "mail", partial(session.send, message, self._storage.site_id()))
         except (ServerError, CancelledError):
             raise
         except Exception as error:
@@ -112,19 +111,6 @@ class Sender:
                 return await self._storage.change(lambda store: change(Outbox(store)))
             except OSError:
                 await after(self._reactor, FIRST_PAUSE_S)
-
-    def _on_a_thread(self, call: Callable[[], T]) -> Deferred[T]:
-        """Not from the reactor's pool, whose threads are waited for at exit."""
-        done: Deferred[T] = Deferred()
-
-        def run() -> None:
-            try:
-                self._reactor.callFromThread(done.callback, call())
-            except Exception as error:
-                self._reactor.callFromThread(done.errback, error)
-
-        threading.Thread(target=run, name="mail", daemon=True).start()
-        return done
 
     def _pause_since(self, time: int) -> int:
         """As long again as it has been so far."""
