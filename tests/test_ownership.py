@@ -15,7 +15,8 @@ from haizead.scheduler.state.queue import Queue
 SOURCE = Path(haizead.__file__).parent
 MUTATORS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "popleft", "remove", "setdefault", "update"}
 JOURNAL_MUTATORS = {"put", "delete"}
-NAMESAKES = ("args", "policy", "workload")  # other things that have a field of the same name
+# Other things that have a field of the same name.
+NAMESAKES = ("answer", "args", "follower", "machine", "policy", "view", "work", "workload")
 
 
 def trees(*packages):
@@ -58,8 +59,9 @@ def trespasses(name, tree):
     if name == "manager/manager.py":
         own |= {"now", "first_start"}  # it alone is told the time
     for owner, field, line in writes(tree, CONTAINERS):
-        is_booking = field in Booking.__slots__ and owner.endswith(("booking", "held"))
-        if field in (LEASE_FIELDS | SCHEDULER_FIELDS) - own and not is_booking and not owner.endswith(NAMESAKES):
+        is_booking = field in Booking.__slots__ and owner.endswith(("barrier", "booking", "held"))
+        is_namesake = owner.rpartition(".")[2].lstrip("_") in NAMESAKES
+        if field in (LEASE_FIELDS | SCHEDULER_FIELDS) - own and not is_booking and not is_namesake:
             yield f"{name}:{line} writes to {owner}.{field}"
 
 

@@ -1,16 +1,16 @@
 """A lease, and every way in which it can change."""
 
 from dataclasses import dataclass, field, replace
-from math import ceil
 from typing import Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 from haizead.model.bill import NO_BILL, Bill, BillEntries
-from haizead.model.booking import FOREVER, Booking, Placement
+from haizead.model.booking import Booking, Placement
 from haizead.model.disks import Place
 from haizead.model.hostset import HostSet
 from haizead.model.journal import Journal
 from haizead.model.kinds import TRAITS, Traits
 from haizead.model.notes import NO_NOTES, NoteEntries, Notes
+from haizead.model.pace import Pace
 from haizead.model.request import Request
 from haizead.model.run import Device, Run, RunPlan, RunUp, Step
 from haizead.model.site import Demand
@@ -31,20 +31,6 @@ class Setback(NamedTuple):
     hosts: HostSet  # which it keeps off if it can
     times: int
     what: str  # the last of them, in a sentence
-
-
-@dataclass(frozen=True, slots=True)
-class Pace:
-    """The progress of a lease whose VMs may get less bandwidth than they ask for, in seconds at full speed."""
-
-    work: int
-    done: float = 0  # by `since`
-    since: int = 0
-    speed: float = 0
-
-    def time_for(self, work: float) -> int:
-        """When that much of it will be done, if nothing changes."""
-        return self.since + ceil(round((work - self.done) / self.speed, 6)) if self.speed else FOREVER
 
 
 class Annotations(TypedDict, total=False):

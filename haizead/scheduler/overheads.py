@@ -11,7 +11,8 @@ from haizead.model.booking import Placement, Share, hosts_of, levels_by_group, s
 from haizead.model.disks import Cargo, DiskCargo
 from haizead.model.hostset import NO_HOSTS, HostSet
 from haizead.model.kinds import TRAITS
-from haizead.model.lease import Lease, Pace
+from haizead.model.lease import Lease
+from haizead.model.pace import Pace
 from haizead.model.request import Image, Request
 from haizead.model.resources import BANDWIDTHS, Resources, totals_of
 from haizead.model.settings import Settings

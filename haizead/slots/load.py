@@ -54,7 +54,8 @@ class Load:
     def add(self, demand: Demand, placement: Placement, sign: int = 1) -> None:
         """Puts the VMs on their hosts or, with a sign of -1, takes them off."""
         if demand.whole_hosts:
-            self.full ^= hosts_of(placement)
+            for share in placement:
+                self.full ^= share.hosts
             return
         hosts, amounts = arrays_of(self.site).footprint(demand, placement)
         self.free = self.amounts().copy()

@@ -265,12 +265,14 @@ class SlotTable(Timeline):
             taken += (Outage(hosts, since, end) for hosts, since in began if hosts)
         return taken
 
-    def scratch_copy(self, without: Collection[Booking] = (), ends: Mapping[Booking, int] = {}) -> "SlotTable":
+    def scratch_copy(
+        self, without: Collection[Booking] = (), ends: Mapping[Booking, int] = {}, journal: Journal | None = None
+    ) -> "SlotTable":
         """A table with the same load but no bookings to move or remove, to try things on.
 
-        Some bookings may be left out, and others given earlier ends.
+        Some bookings may be left out, and others given earlier ends. With the real `journal`, one trial covers both.
         """
-        copy = SlotTable(self.site, self.present.start, Journal())
+        copy = SlotTable(self.site, self.present.start, journal or Journal())
         copy.shared_bookings, copy.outages, copy.is_scratch_copy = self.shared_bookings, self.outages, True
         copy._closures = self._closures
         copy._copy_slots(self, [*((booking, booking.start) for booking in without), *ends.items()])

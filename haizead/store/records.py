@@ -13,9 +13,10 @@ from haizead.model.bill import Bill
 from haizead.model.booking import Booking, Placement, Share
 from haizead.model.disks import DiskSet
 from haizead.model.hostset import NO_HOSTS, HostSet
-from haizead.model.lease import Lease, Pace, Setback
+from haizead.model.lease import Lease, Setback
 from haizead.model.notes import Notes
 from haizead.model.outage import Outage, Window
+from haizead.model.pace import Pace
 from haizead.model.request import GroupSetup, Image, Request
 from haizead.model.resources import Group, resources_of
 from haizead.model.run import Run, Step

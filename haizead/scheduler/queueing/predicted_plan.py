@@ -106,8 +106,7 @@ class PredictedPlan(RealPlan):
         """Returns whether every future booking has kept its time."""
         state = self._state
         ends = early_ends(state)
-        self.table = state.table.scratch_copy(ends=ends)
-        self.table.journal = state.journal  # so that one trial covers both tables
+        self.table = state.table.scratch_copy(ends=ends, journal=state.journal)
         self._placer = Placer(HostChooser(self.table))
         self.next_due = min([self.next_due, *ends.values()])  # when a prediction may prove short
         if not self._bookings:

@@ -24,42 +24,41 @@ class PendingActions:
         self.untaken.clear()
         return actions
 
-    def ask(self, verb: Verb, lease: Lease, run: Run, until: int, source: Placement = ()) -> None:
-        self._add(
-            Action(
-                verb=verb,
-                lease_id=lease.id,
-                run=len(lease.runs),
-                step=0,
-                attempt=run.failures,
-                placement=run.booking.placement,
-                source=source,
-                until=until,
-                network=run.network,
-            )
+    def ask(
+        self, verb: Verb, lease: Lease, run: Run, until: int, source: Placement = (), step: Step | None = None
+    ) -> None:
+        """Unless the lease has an action in hand."""
+        if lease.id in self._in_hand:
+            return
+        action = self._in_hand[lease.id] = Action(
+            verb=verb,
+            lease_id=lease.id,
+            run=len(lease.runs),
+            step=run.steps.index(step) if step else 0,
+            attempt=run.failures,
+            placement=step.placement if step else run.booking.placement,
+            source=source,
+            until=until,
+            network=run.network,
         )
+        self.untaken.append(action)
+        if self._journal.open_trials:
+            self._journal.on_undo(lambda: self._in_hand.pop(lease.id, None))
+            self._journal.on_undo(self.untaken.pop)
 
     def ask_step(self, lease: Lease, run: Run, step: Step, now: int) -> None:
         """A step that was under way before a restart goes on, and one that failed starts from nothing."""
         if (began := step.began) is None:
             lease.begin_step(step, began := now)
-        self._add(
-            Action(
-                verb=step.kind,
-                lease_id=lease.id,
-                run=len(lease.runs),
-                step=run.steps.index(step),
-                attempt=run.failures,
-                placement=step.placement,
-                source=step.source,
-                until=(now if run.failures else began) + step.end - step.start,
-                network=run.network,
-            )
-        )
+        until = (now if run.failures else began) + step.end - step.start
+        self.ask(step.kind, lease, run, until, step.source, step)
 
     def ask_relocation(self, until: int) -> None:
         """There is one at a time, and its end tells it from the others."""
-        self._add(Action("relocate", NO_LEASE, run=0, step=0, attempt=until, placement=(), source=(), until=until))
+        action = Action("relocate", NO_LEASE, run=0, step=0, attempt=until, placement=(), source=(), until=until)
+        self._journal.put(self._in_hand, NO_LEASE, action)
+        self._journal.save(self.untaken)
+        self.untaken.append(action)
 
     def conclude(self, action: Action) -> bool:
         """False for a report that is stale or repeated."""
@@ -77,14 +76,6 @@ class PendingActions:
             self._journal.save(self.untaken)
             self.untaken[:] = [each for each in self.untaken if each is not action]
         self._journal.delete(self._in_hand, lease_id)
-
-    def _add(self, action: Action) -> None:
-        if action.lease_id not in self._in_hand:
-            self._in_hand[action.lease_id] = action
-            self.untaken.append(action)
-            if self._journal.open_trials:
-                self._journal.on_undo(lambda: self._in_hand.pop(action.lease_id, None))
-                self._journal.on_undo(self.untaken.pop)
 
 
 def retry_pause(failures: int) -> int:
