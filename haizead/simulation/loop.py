@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from haizead.drivers.simulated import SimulatedHosts
 from haizead.manager import Manager
@@ -46,8 +46,10 @@ class Simulation:
         self._actions = manager.untaken_actions
         self._hosts = hosts
         self._order = count()
-        self._reports: list[tuple[int, int, Action, str]] = []  # heap of actions under way
-        self._exits: list[tuple[int, int]] = []  # heap of (when its guests will be through, lease id)
+        self._report = self._report_as_a_daemon if replay else manager.report
+        # Two heaps, each with an entry that never comes due: of actions under way, and of when guests will be through.
+        self._reports: list[tuple[int, int, Any, str]] = [(FOREVER, 0, None, "")]
+        self._exits: list[tuple[int, int]] = [(FOREVER, 0)]
 
     def run(self, arrivals: Sequence[Arrival]) -> Iterator[Lease]:
         """Yields each lease as it settles, and then any that would wait for ever."""
@@ -55,8 +57,8 @@ class Simulation:
         coming, now, failures, replay = iter(arrivals), manager.now, self._failures, self._replay
         arrival, request = next(coming, _NO_MORE)
         while now != FOREVER:
-            manager.advance(now, self._exited(now) if exits and exits[0][0] == now else ())
-            while reports and reports[0][0] == now:
+            manager.advance(now, self._exited(now) if exits[0][0] == now else ())
+            while reports[0][0] == now:
                 self._report(*heappop(reports)[2:])
             if failures:
                 failures.bring_about(now)
@@ -73,10 +75,12 @@ class Simulation:
             for lease in manager.take_changes():
                 if lease.id not in leases:
                     yield lease
-                elif lease.pace:
+                elif lease.run:
                     self._expect_exit(lease)
             next_arrival = replay.next_time if replay and replay.next_time < arrival else arrival
-            now = self._next_event(now, next_arrival)
+            wakeup = manager.next_wakeup()
+            wakeup = FOREVER if wakeup is None else wakeup if wakeup > now else now
+            now = min(next_arrival, wakeup, reports[0][0], exits[0][0])
             if failures and (next_arrival != FOREVER or leases) and (now != FOREVER or failures.next_repair != FOREVER):
                 now = min(now, failures.next_time)
         yield from list(leases.values())
@@ -85,22 +89,19 @@ class Simulation:
         """As in the daemon, all that is due is done before each call, and the queue moves after it."""
         for lease in replay.hasten_changes():
             self._expect_exit(lease)
-        if replay.next_time <= now and self._next_event(now, FOREVER) > now:
+        if replay.next_time <= now and not self._is_anything_due(now):
             if changed := replay.tell_next():
                 self._expect_exit(changed)
             self._manager.serve_queue()
         self._act(now)
 
-    def _next_event(self, now: int, time: int) -> int:
-        if (wakeup := self._manager.next_wakeup()) is not None and wakeup < time:
-            time = wakeup if wakeup > now else now
-        if self._reports and self._reports[0][0] < time:
-            time = self._reports[0][0]
-        return self._exits[0][0] if self._exits and self._exits[0][0] < time else time
+    def _is_anything_due(self, now: int) -> bool:
+        times = self._manager.next_wakeup(), self._reports[0][0], self._exits[0][0]
+        return any(time is not None and time <= now for time in times)
 
     def _exited(self, now: int) -> list[Lease]:
         exits, exited = self._exits, []
-        while exits and exits[0][0] == now:
+        while exits[0][0] == now:
             lease = self._leases.get(heappop(exits)[1])
             if lease and self._exit_time(lease) == now and lease not in exited:
                 exited.append(lease)
@@ -115,10 +116,10 @@ class Simulation:
                 else:
                     self._report(action, error)
 
-    def _report(self, action: Action, error: str) -> None:
+    def _report_as_a_daemon(self, action: Action, error: str) -> None:
+        """A daemon serves its queue after each report, and a simulation once for all of a second's."""
         self._manager.report(action, error)
-        if self._replay:  # a daemon serves its queue after each report, and a simulation once for all of a second's
-            self._manager.serve_queue()
+        self._manager.serve_queue()
         if lease := self._leases.get(action.lease_id):
             self._expect_exit(lease)
 

@@ -1,7 +1,7 @@
 """Writes a run's result files. An earlier run's files are replaced only when this one is complete."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from operator import add
@@ -35,11 +35,17 @@ class ResultFiles:
         self._next_id = 1
         self._early: dict[int, bytes] = {}  # leases that settled before one with a lower id
 
-    def add(self, lease: Lease) -> None:
-        self._early[lease.id] = msgspec.json.format(as_json(self._viewer.view(lease)), indent=0) + b"\n"
-        while line := self._early.pop(self._next_id, None):
-            self._leases.write(line)
+    def add(self, leases: Iterable[Lease]) -> None:
+        early, view, lines = self._early, self._viewer.view, []
+        for lease in leases:
+            early[lease.id] = msgspec.json.format(as_json(view(lease)), indent=0)
+        while self._next_id in early:
+            lines.append(early.pop(self._next_id))
             self._next_id += 1
+        self._write(lines)
+
+    def _write(self, lines: list[bytes]) -> None:
+        self._leases.write(b"\n".join([*lines, b""]))
 
     def add_round(self, held: Round) -> None:
         if not self._rounds:
@@ -49,7 +55,7 @@ class ResultFiles:
         self._rounds.write(json.dumps(line | {"free": in_user_units(held.left_free)}) + "\n")
 
     def finish(self, summary: dict[str, Any], outages: Sequence[tuple[Outage, str]]) -> None:
-        self._leases.writelines(line for _, line in sorted(self._early.items()))  # a backup's ids have gaps
+        self._write([line for _, line in sorted(self._early.items())])  # a backup's ids have gaps
         hosts = {self._site.names.format(kind.hosts): in_user_units(kind.resources) for kind in self._site.classes}
         names, known = self._site.names, self._site.labels.by_label.items()
         labels = {label: {value: names.format(members) for value, members in each.items()} for label, each in known}

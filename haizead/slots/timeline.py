@@ -93,7 +93,9 @@ class Timeline:
 
     def earliest_by_totals(self, total: Vector, duration: int, after: int, horizon: int = FOREVER) -> int:
         """The first start from which the site as a whole has `total` free for `duration`, or up to `horizon`."""
-        guards, slot = self.guards, self.slot_at(after)
+        guards, slot = self.guards, self.present
+        if after >= slot.next.start:
+            slot = self.slot_at(after)
         start, stop = after, slot.stretch.stop
         least = total | guards  # a smaller number lacks something, and comparing is quicker than subtracting
         while slot.start < horizon:
@@ -184,7 +186,9 @@ class Timeline:
         """Adds or removes the booking's load from `first` up to `end`, and returns the slot that starts there."""
         demand, placement, slot = booking.demand, booking.placement, first
         total = demand.total * sign
-        hosts = hosts_of(placement) if placement and demand.whole_hosts else NO_HOSTS
+        hosts = NO_HOSTS
+        if placement and demand.whole_hosts:
+            hosts = placement[0].hosts if len(placement) == 1 else hosts_of(placement)
         while slot.start < end:
             stretch = slot.stretch
             limit = stretch.stop.start

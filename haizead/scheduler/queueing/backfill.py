@@ -311,17 +311,13 @@ class Backfiller(Component):
         return booking
 
     def _keep_room(
-        self, plan: Plan, lease: Lease, after: int, before: int = FOREVER, like: Booking | None = None
+        self, plan: Plan, lease: Lease, after: int, least: int = 0, before: int = FOREVER, like: Booking | None = None
     ) -> Booking | None:
         """Books the first gap that is worth the lease's while, for as long as it lasts."""
         if (self._state.health.unreachable or lease.needs) and self._queue_planner.is_cut_off(lease):
             return None
-        return plan.keep_room(lease, after, self._lengths(lease, like), before, like)
-
-    def _lengths(self, lease: Lease, booked: Booking | None) -> tuple[int, int]:
-        """Under conservative backfilling a lease that traded its booking for a shorter one would go to the back."""
-        full, least = self._state.overheads.hold_lengths(lease)
-        return full, min(full, max(least, booked.end - booked.start)) if booked and self._conservative else least
+        full, shortest = self._state.overheads.hold_lengths(lease)
+        return plan.keep_room(lease, after, (full, least or shortest), before, like)
 
     def _is_copying_due(self, lease: Lease, start: int) -> bool:
         """A lease takes the link a turn early rather than leave it idle while others wait for it."""
@@ -345,7 +341,9 @@ class Backfiller(Component):
         """Starts or rebooks the lease sooner if it can, and later only if it must. Returns the booking that it has."""
         state, table, now = self._state, self._plan.table, self._state.now
         booked_start, total = booking.start, lease.demand.total
-        full, least = self._lengths(lease, booking)
+        full, least = state.overheads.hold_lengths(lease)
+        if self._conservative:  # a lease that traded its booking for a shorter one would go to the back
+            least = min(full, max(least, booking.end - booked_start))
         soonest = table.earliest_by_totals(total, least, now, booked_start)
         due = self._is_copying_due(lease, booked_start) if lease.saved or lease.needs else booked_start <= now
         may_grow = booking.end - booked_start < full and table.totals_fit(total, booking.end, booking.end + 1)
@@ -364,7 +362,7 @@ class Backfiller(Component):
                 before = booked_start + 1 if may_grow else booked_start
                 if booked_start < not_before:
                     before = FOREVER
-                other = self._keep_room(self._plan, lease, max(soonest, not_before), before, booking)
+                other = self._keep_room(self._plan, lease, max(soonest, not_before), least, before, booking)
                 if not other and booked_start <= now:
                     state.queue.forget_future_booking(lease)  # it would be due again at once
                     state.queue.note_room()

@@ -14,4 +14,5 @@ class Component:
     _state: SchedulerState
 
     def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # which `dataclass` would take long to make up
         dataclass(cls, eq=False, repr=False)
