@@ -33,13 +33,14 @@ class EnergyMeter:
                 self._slopes[slope] = self._slopes.get(slope, 0) | hosts
         self._hosts = site.hosts
 
-    def add(self, lease: Lease) -> None:
-        for run in lease.runs:
-            if run.occupied is not None and run.vacated is not None:
-                self._draw(self._busy_watts(run.booking, self._hosts), run.occupied, run.vacated)
-                if self._failures:
-                    for hosts, start, end in self._failures_within(run.occupied, run.vacated):
-                        self._draw(-self._busy_watts(run.booking, hosts), start, end)
+    def add(self, leases: Iterable[Lease]) -> None:
+        for lease in leases:
+            for run in lease.runs:
+                if run.occupied is not None and run.vacated is not None:
+                    self._draw(self._busy_watts(run.booking, self._hosts), run.occupied, run.vacated)
+                    if self._failures:
+                        for hosts, start, end in self._failures_within(run.occupied, run.vacated):
+                            self._draw(-self._busy_watts(run.booking, hosts), start, end)
 
     def kwh(self, start: int, end: int) -> float:
         busy = sum(watts * (end - max(start, time)) for time, watts in self._changes.items() if time < end)

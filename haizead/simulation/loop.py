@@ -75,8 +75,8 @@ class Simulation:
             for lease in manager.take_changes():
                 if lease.id not in leases:
                     yield lease
-                elif lease.run:
-                    self._expect_exit(lease)
+                elif lease.run and (time := self._exit_time(lease)) is not None:
+                    heappush(exits, (time, lease.id))
             next_arrival = replay.next_time if replay and replay.next_time < arrival else arrival
             wakeup = manager.next_wakeup()
             wakeup = FOREVER if wakeup is None else wakeup if wakeup > now else now

@@ -1,6 +1,7 @@
 """The figures of a run for each project."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from haizead.accounting.usage import Totals, uses_of, within
@@ -30,15 +31,16 @@ class ProjectSummary:
         self._summaries: dict[str, Summary] = defaultdict(lambda: Summary(site, Counter(), warm_at=warm_at))
         self._fairness = Fairness(site)
 
-    def add(self, lease: Lease) -> None:
-        name = lease.request.project
-        for project in self._site.projects.lineage(name):
-            self._summaries[project.name].add(lease)
-        totals = self._totals[name]
-        for use in uses_of(lease, self._site, FOREVER):
-            totals = totals.plus(within(use, -1, FOREVER))
-        self._totals[name] = totals
-        self._fairness.add(lease)
+    def add(self, leases: Iterable[Lease]) -> None:
+        for lease in leases:
+            name = lease.request.project
+            for project in self._site.projects.lineage(name):
+                self._summaries[project.name].add([lease])
+            totals = self._totals[name]
+            for use in uses_of(lease, self._site, FOREVER):
+                totals = totals.plus(within(use, -1, FOREVER))
+            self._totals[name] = totals
+            self._fairness.add(lease)
 
     def figures(self) -> dict[str, Any]:
         projects = {}

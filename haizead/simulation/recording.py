@@ -61,13 +61,10 @@ class Recording:
                 files = ResultFiles(out, self._manager.site, self._origin, stack)
                 self._manager.view.watch_auction(files.add_round)
                 provenance = Provenance(self._config, self._workload.paths)
-            recorders = [each.add for each in (self._summary, self._by_project, self._energy) if each]
+            recorders = [each.add for each in (self._summary, self._by_project, self._energy, files) if each]
             for batch in self._batches(watch):
                 for add in recorders:
-                    for lease in batch:
-                        add(lease)
-                if files:
-                    files.add(batch)
+                    add(batch)
             figures = self._figures()
             if files:
                 failed = [(each, "failed") for each in self._failures.outages] if self._failures else []

@@ -37,31 +37,32 @@ class Summary:
         """From the first arrival to the last end."""
         return min(self._makespan, max(self._first_arrival, self._origin)), self._makespan
 
-    def add(self, lease: Lease) -> None:
+    def add(self, leases: Iterable[Lease]) -> None:
         """This is done for millions of leases, and comparing is quicker than calling `max`."""
-        self._states[lease.state] += 1
-        if lease.state in self._reasons:
-            self._reasons[lease.state][lease.reason] += 1
-        start = None
-        end = seconds = lost = suspended = 0
-        if lease.submitted < self._first_arrival:
-            self._first_arrival = lease.submitted
-        for run in lease.runs:
-            if run.started is not None and run.ended is not None:
-                if start is None:
-                    start = run.started
-                else:
-                    suspended += run.started - end
-                end = run.ended
-                counted_from = run.started if run.started > self._counted_from else self._counted_from
-                if end > counted_from:
-                    seconds += end - counted_from
-                    if run.lost or lease.bill.excused or lease.state == "failed":
-                        lost += end - counted_from
-                if run.ending != "finish":
-                    self._preemptions += 1
-        if start is not None:
-            self._add_work(lease, start, end, seconds, lost, suspended)
+        for lease in leases:
+            self._states[lease.state] += 1
+            if lease.state in self._reasons:
+                self._reasons[lease.state][lease.reason] += 1
+            start = None
+            end = seconds = lost = suspended = 0
+            if lease.submitted < self._first_arrival:
+                self._first_arrival = lease.submitted
+            for run in lease.runs:
+                if run.started is not None and run.ended is not None:
+                    if start is None:
+                        start = run.started
+                    else:
+                        suspended += run.started - end
+                    end = run.ended
+                    counted_from = run.started if run.started > self._counted_from else self._counted_from
+                    if end > counted_from:
+                        seconds += end - counted_from
+                        if run.lost or lease.bill.excused or lease.state == "failed":
+                            lost += end - counted_from
+                    if run.ending != "finish":
+                        self._preemptions += 1
+            if start is not None:
+                self._add_work(lease, start, end, seconds, lost, suspended)
 
     def _add_work(self, lease: Lease, start: int, end: int, seconds: int, lost: int, suspended: int) -> None:
         request, cpu = lease.request, 0

@@ -14,16 +14,21 @@ class Slot:
     """From `start` until the next slot's. `free` is the site's total, with its guard bits set."""
 
     __slots__ = ("edges", "flips", "free", "next", "previous", "start", "starting", "stretch")
+    free: Vector  # right only while its stretch is owed nothing, as when the timeline hands it out
     next: "Slot"
     previous: "Slot"
     stretch: "Stretch"
 
-    def __init__(self, start: int, free: Vector) -> None:
+    def __init__(self, start: int, earlier: "Slot | None" = None) -> None:
+        """It takes over the rest of the `earlier` one."""
         self.start = start
-        self.free = free  # right only while its stretch is owed nothing, as when the timeline hands it out
         self.edges = 0  # bookings that start or end here; at 0 the slot merges with the one before
         self.starting: tuple[Booking, ...] = ()
         self.flips = NO_HOSTS  # the whole hosts that are taken or given back here
+        if earlier:
+            self.free, self.stretch = earlier.free, earlier.stretch
+            self.previous, self.next = earlier, earlier.next
+            self.next.previous = earlier.next = self
 
 
 class Stretch:

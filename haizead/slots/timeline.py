@@ -29,7 +29,8 @@ class Timeline:
     def __init__(self, site: Site, now: int) -> None:
         self.site = site
         self.guards = site.guards
-        self.present, never = Slot(now, site.capacity | self.guards), Slot(FOREVER, site.capacity | self.guards)
+        self.present, never = Slot(now), Slot(FOREVER)
+        self.present.free = never.free = site.capacity | self.guards
         self.present.next, never.previous = never, self.present
         self.present.stretch, never.stretch = Stretch(self.present, never, NO_HOSTS), Stretch(never, never, NO_HOSTS)
         # Free totals fall only in these slots, where so many bookings begin, and wherever a quota's credit ends.
@@ -203,7 +204,7 @@ class Timeline:
                 slot.free -= total
                 slot = slot.next
         if slot.start != end:
-            slot = self._insert(slot.previous, end)
+            slot = self._by_start[end] = Slot(end, slot.previous)
             slot.free += total
         slot.stretch.least = None
         if hosts:
@@ -218,12 +219,8 @@ class Timeline:
     def _split(self, time: int) -> Slot:
         """The slot that starts at that time, which is not in the past."""
         slot = self.slot_at(time)
-        return slot if slot.start == time else self._insert(slot, time)
-
-    def _insert(self, earlier: Slot, time: int) -> Slot:
-        slot = self._by_start[time] = Slot(time, earlier.free)
-        slot.previous, slot.next, slot.stretch = earlier, earlier.next, earlier.stretch
-        earlier.next.previous = earlier.next = slot
+        if slot.start != time:
+            slot = self._by_start[time] = Slot(time, slot)
         return slot
 
     def _merge(self, slot: Slot) -> None:
@@ -260,7 +257,7 @@ class Timeline:
             if time == now:
                 last.free, last.stretch.full = slot.free + gained, flips
             elif edges:
-                last = self._insert(last, time)
+                last = self._by_start[time] = Slot(time, last)
                 last.free, last.flips, last.edges = slot.free - slot.stretch.owed + gained, flips, 1
                 if slot in source._dips and time == slot.start:
                     self._dips[last] = 1

@@ -29,6 +29,7 @@ class PredictedPlan(RealPlan):
     def __init__(self, state: SchedulerState, queue_planner: QueuePlanner) -> None:
         super().__init__(state, queue_planner)
         self._bookings: list[Booking] = []
+        self.start = self._start
 
     def save(self) -> None:
         super().save()
@@ -67,7 +68,7 @@ class PredictedPlan(RealPlan):
         if due < self.next_due:
             self.next_due = due
 
-    def start(self, lease: Lease, terms: StartTerms) -> Run | None:
+    def _start(self, lease: Lease, terms: StartTerms) -> Run | None:
         """With all its time if it is predicted to end before it is in the way, and else until it would be."""
         state = self._state
         if not self._bookings:

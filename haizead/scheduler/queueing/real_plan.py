@@ -1,6 +1,7 @@
 """The plan of a site that makes no predictions, and all that the backfiller asks of a plan."""
 
 from collections import deque
+from collections.abc import Callable
 from operator import attrgetter
 
 from haizead.model.booking import FOREVER, Booking
@@ -8,7 +9,8 @@ from haizead.model.lease import Lease
 from haizead.model.run import Run
 from haizead.scheduler.planning.compactor import ScheduleCompactor
 from haizead.scheduler.queueing.plan import Plan
-from haizead.scheduler.queueing.queue_planner import StartTerms
+from haizead.scheduler.queueing.queue_planner import QueuePlanner, StartTerms
+from haizead.scheduler.state.scheduler_state import SchedulerState
 
 # A future booking goes by estimates. When its lease cannot start after all, it waits this long or for a change.
 RETRY_PAUSE_S, SHARED_RETRY_PAUSE_S = 30, 600  # at most; any change of the load ends it
@@ -20,6 +22,11 @@ class RealPlan(Plan):
     bookings_last = True  # from one pass over the queue to the next
     length_of = attrgetter("work_left")
     next_due = FOREVER  # when the queue needs another pass, though nothing has changed
+
+    def __init__(self, state: SchedulerState, queue_planner: QueuePlanner) -> None:
+        super().__init__(state, queue_planner)
+        # Books a run that delays no future booking, or fails and changes nothing.
+        self.start: Callable[[Lease, StartTerms], Run | None] = queue_planner.start
 
     def save(self) -> None:
         self._state.journal.save(vars(self))
@@ -54,10 +61,6 @@ class RealPlan(Plan):
             due = min(booking.start, self._state.now + RETRY_PAUSE_S)
         if due < self.next_due:
             self.next_due = due
-
-    def start(self, lease: Lease, terms: StartTerms) -> Run | None:
-        """Books a run that delays no future booking, or fails and changes nothing."""
-        return self._queue_planner.start(lease, terms)
 
     def adjust(self, lease: Lease, compactor: ScheduleCompactor) -> bool:
         """Improves its run, if that delays no future booking. Returns whether it has put off a cut."""
