@@ -6,9 +6,9 @@ reports what has finished, submits the arrivals, and calls `serve_queue`.
 """
 
 from haizead.manager.manager import Manager
+from haizead.model.refusals import DisksRefusedError
 from haizead.scheduler.admission.auction import Round
 from haizead.scheduler.disks.kept_disks import DiskNews
-from haizead.scheduler.disks.named_disks import DisksRefusedError
 from haizead.scheduler.state.scheduler_state import StoredState
 
 __all__ = ["DiskNews", "DisksRefusedError", "Manager", "Round", "StoredState"]

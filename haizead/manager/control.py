@@ -3,9 +3,9 @@
 from haizead.manager.parts import Facet
 from haizead.model.endings import RELEASED_EARLY
 from haizead.model.lease import Lease
+from haizead.model.refusals import ChangeRefusedError
 from haizead.model.request import Request
 from haizead.model.states import FINAL, TRANSITIONS
-from haizead.scheduler.admission.updates import ChangeRefusedError
 
 
 class Control(Facet):
@@ -14,14 +14,14 @@ class Control(Facet):
         self._state.effort.renew()
         if wanted.start != lease.request.start:
             self._parts.new_lease(wanted)
-        self._parts.updater.amend(lease, wanted)
+        self._parts.extras.updater.amend(lease, wanted)
         self._parts.auction.note_change(lease)
         self._parts.runner.run_due()
 
     def refusal_of(self, lease: Lease, wanted: Request) -> ChangeRefusedError | None:
         """What `amend` would raise for a longer duration. Nothing changes."""
         self._state.effort.renew()
-        return self._parts.updater.refusal_of(lease, wanted)
+        return self._parts.extras.updater.refusal_of(lease, wanted)
 
     def cancel(self, lease: Lease) -> None:
         if lease.state not in FINAL:

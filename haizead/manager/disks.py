@@ -21,24 +21,24 @@ class Disks(Facet):
         """An unfinished lease that could use the request's disks at the same time, in any of these periods."""
         lease = self._parts.new_lease(request._replace(start=periods[0][0]) if periods else request)
         leases = [replace(lease, request=request._replace(start=at), work=end - at) for at, end in periods] or [lease]
-        return self._parts.claims.rival(lease, *map(self._parts.claims.asked_period, leases))
+        return self._parts.extras.claims.rival(lease, *map(self._parts.extras.claims.asked_period, leases))
 
     def claim(self, lease_id: int, name: str, which: str | None = None) -> DiskSet:
         """Keeps a lease's disks under that name. This and the next two raise DisksRefusedError."""
         self._state.effort.renew()
-        return self._parts.named_disks.claim(lease_id, name, which)
+        return self._parts.extras.named_disks.claim(lease_id, name, which)
 
     def reset_seat(self, disks: DiskSet, seat: str) -> None:
-        self._parts.named_disks.reset_seat(disks, seat)
+        self._parts.extras.named_disks.reset_seat(disks, seat)
 
     def remove(self, disks: DiskSet) -> None:
-        self._parts.named_disks.remove(disks)
+        self._parts.extras.named_disks.remove(disks)
 
     def adopt(self, disks: DiskSet) -> None:
-        self._parts.named_disks.adopt(disks)
+        self._parts.extras.named_disks.adopt(disks)
 
     def note_place(self, disks: DiskSet, number: int, host: str) -> None:
-        self._parts.named_disks.note_place(disks, number, host)
+        self._parts.extras.named_disks.note_place(disks, number, host)
 
     def note_sizes(self, disks: DiskSet, sizes: Mapping[int, int]) -> None:
         """What some disks of a set in its grace really take, in MiB by their number."""
@@ -50,7 +50,7 @@ class Disks(Facet):
 
     def on_drained(self, hosts: HostSet) -> list[tuple[DiskSet, str]]:
         """The kept ones on these drained hosts, with what becomes of each."""
-        return self._parts.relocator.effects(hosts)
+        return self._parts.extras.relocator.effects(hosts)
 
     def take_news(self) -> tuple[DiskNews, ...]:
         return self._parts.kept.take_news()

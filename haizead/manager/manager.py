@@ -49,8 +49,8 @@ class Manager:
         """Goes on from the unsettled leases as they were stored. The next `advance` catches up."""
         manager = cls(site, settings, stored)
         parts = manager._parts
-        parts.relocator.restore()
-        parts.restorer.restore(sorted(leases, key=lambda lease: lease.id))
+        parts.extras.relocator.restore()
+        parts.extras.restorer.restore(sorted(leases, key=lambda lease: lease.id))
         if parts.predicts:
             for lease in manager.leases.values():
                 parts.predict(lease)
@@ -126,7 +126,7 @@ class Manager:
         An error is put down to the `culprits`, or else to all of the action's hosts.
         """
         if action.lease_id == NO_LEASE:
-            self._parts.relocator.report(action, error)
+            self._parts.extras.relocator.report(action, error)
             self._parts.grace.expire()  # which has waited for the move
         else:
             self._parts.runner.report(
@@ -150,7 +150,7 @@ class Manager:
             self._parts.runner.run_due()
         if self._parts.kept.by_key:
             if state.health.drains:
-                self._parts.relocator.review()
+                self._parts.extras.relocator.review()
             if self._parts.kept.filling_hosts:
                 self._parts.grace.keep_within_space()
 
@@ -168,7 +168,7 @@ class Manager:
         if self._parts.kept.by_key:
             time = min(time, self._parts.kept.grace.next_expiry()[0])
             if state.health.drains:
-                time = min(time, self._parts.relocator.next_try)
+                time = min(time, self._parts.extras.relocator.next_try)
         return None if time == FOREVER else time
 
     def discard(self) -> None:

@@ -2,6 +2,8 @@
 
 from collections import deque
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from haizead.model.lease import Lease
 from haizead.model.request import InvalidRequestError, Request
@@ -9,19 +11,9 @@ from haizead.model.settings import Settings
 from haizead.model.site import Site
 from haizead.scheduler.admission.admission import Admission
 from haizead.scheduler.admission.auction import Auction
-from haizead.scheduler.admission.series import SeriesBooker
-from haizead.scheduler.admission.updates import LeaseUpdater
-from haizead.scheduler.disks.claims import DiskClaims
 from haizead.scheduler.disks.grace import GraceKeeper
-from haizead.scheduler.disks.keep_space import KeepSpace
 from haizead.scheduler.disks.keeper import DiskKeeper
 from haizead.scheduler.disks.kept_disks import KeptDisks
-from haizead.scheduler.disks.named_disks import NamedDisks
-from haizead.scheduler.disks.need import DiskNeed, LeftDisksNeed
-from haizead.scheduler.disks.relocation import DiskRelocator
-from haizead.scheduler.needs.bandwidth import BandwidthNeed
-from haizead.scheduler.needs.devices import DeviceNeed
-from haizead.scheduler.needs.image import ImageNeed
 from haizead.scheduler.placement.choosers import RealHostChooser
 from haizead.scheduler.placement.placer import Placer
 from haizead.scheduler.placement.reasons import CUT_SHORT
@@ -37,7 +29,6 @@ from haizead.scheduler.queueing.backfill import Backfiller
 from haizead.scheduler.queueing.queue_planner import QueuePlanner
 from haizead.scheduler.queueing.real_plan import RealPlan
 from haizead.scheduler.recovery.outages import OutageHandler
-from haizead.scheduler.recovery.restoring import Restorer
 from haizead.scheduler.running.delay_propagation import DelayPropagation
 from haizead.scheduler.running.failures import FailureHandler
 from haizead.scheduler.running.late_runs import LateRunPlanner
@@ -49,6 +40,9 @@ from haizead.scheduler.running.teardown import Teardown
 from haizead.scheduler.state.changes import ChangeFeed
 from haizead.scheduler.state.scheduler_state import SchedulerState, StoredState
 
+if TYPE_CHECKING:
+    from haizead.manager.extras import Extras
+
 
 class Parts:
     """From the lowest layer up."""
@@ -58,11 +52,33 @@ class Parts:
         self.changes = ChangeFeed(self.state)
         self.predicts = "prediction" in self.state.policies.roles
         self._make_planning()
-        self._make_needs(stored)
+        self._make_disks(stored)
         self._make_running()
         self._make_admission(stored)
         self._make_queueing()
         self._make_recovery()
+        self.state.needs.make_with(lambda: self.extras.needs)
+
+    @cached_property
+    def extras(self) -> "Extras":
+        from haizead.manager.extras import Extras
+
+        return Extras(
+            self.state,
+            _placer=self.placer,
+            _runs=self.runs,
+            _stager=self.stager,
+            _deadlines=self.deadlines,
+            _preemptor=self.preemptor,
+            _booker=self.booker,
+            _kept=self.kept,
+            _keeper=self.keeper,
+            _teardown=self.teardown,
+            _runner=self.runner,
+            _auction=self.auction,
+            _admission=self.admission,
+            _outages=self.outages,
+        )
 
     def new_lease(self, request: Request) -> Lease:
         """It is not entered anywhere yet. A command's effort counts from here."""
@@ -89,7 +105,7 @@ class Parts:
         )
         if self.predicts:
             self.predict(lease)
-        return replace(lease, disks_key=self.named_disks.key_for(request, lease.id)) if request.disks else lease
+        return replace(lease, disks_key=self.extras.named_disks.key_for(request, lease.id)) if request.disks else lease
 
     def predict(self, lease: Lease) -> None:
         if not lease.traits.is_promise:
@@ -114,21 +130,11 @@ class Parts:
         self.search = DeadlineSearch(state, placer, self.deadlines, self.booker, self.finder)
         self.compactor = ScheduleCompactor(state, placer, self.runs, self.booker, self.deadlines)
 
-    def _make_needs(self, stored: StoredState) -> None:
+    def _make_disks(self, stored: StoredState) -> None:
         state = self.state
-        self.kept = kept = KeptDisks(stored.kept_disks.values(), state.journal)
-        self.claims = claims = DiskClaims(state, kept)
-        space = KeepSpace(state, kept)
-        self.grace = GraceKeeper(state, kept)
-        self.keeper = keeper = DiskKeeper(state, kept, self.grace)
-        self.named_disks = NamedDisks(state, kept, claims, space, keeper)
-        self.relocator = DiskRelocator(state, kept, claims, space, self.stager)
-        self.bandwidth = BandwidthNeed(state)
-        state.needs.register("bandwidth", self.bandwidth)
-        state.needs.register("disks", DiskNeed(state, kept, keeper, claims, space, self.named_disks, self.stager))
-        state.needs.register("left disks", LeftDisksNeed(state, kept, keeper))
-        state.needs.register("image", ImageNeed(state, self.stager))
-        state.needs.register("devices", DeviceNeed(state))
+        self.kept = KeptDisks(stored.kept_disks.values(), state.journal)
+        self.grace = GraceKeeper(state, self.kept)
+        self.keeper = DiskKeeper(state, self.kept, self.grace)
 
     def _make_running(self) -> None:
         state, runs, deadlines, keeper = self.state, self.runs, self.deadlines, self.keeper
@@ -163,10 +169,6 @@ class Parts:
             recent=deque(stored.recent_bids),
         )
         self.admission = Admission(state, booker, self.finder, preemptor, self.search, self.runner, self.auction)
-        self.series = SeriesBooker(state, self.admission)
-        self.updater = LeaseUpdater(
-            state, self.placer, self.runs, self.deadlines, preemptor, booker, self.teardown, self.admission
-        )
 
     def _make_queueing(self) -> None:
         state = self.state
@@ -181,9 +183,6 @@ class Parts:
     def _make_recovery(self) -> None:
         state, runs, deadlines, teardown = self.state, self.runs, self.deadlines, self.teardown
         self.outages = OutageHandler(state, runs, deadlines, self.preemptor, teardown, self.rebooker, self.keeper)
-        self.restorer = Restorer(
-            state, runs, self.stager, deadlines, self.bandwidth, teardown, self.runner, self.auction, self.outages
-        )
 
 
 class Facet:

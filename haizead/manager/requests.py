@@ -35,7 +35,7 @@ class Requests(Facet):
         """Returns a reservation for each period, or one rejected lease. Past `most_steps`, raises SlowSeriesError."""
         model = replace(self._parts.new_lease(request._replace(start=periods[0][0])), request=request)
         self._state.effort.renew(STEPS_PER_OCCURRENCE * len(periods))
-        leases = self._parts.series.admit(model, periods, not dry_run, most_steps)
+        leases = self._parts.extras.series.admit(model, periods, not dry_run, most_steps)
         return [self._parts.qualified(leases[0]), *leases[1:]]
 
     def earliest_start(self, request: Request, after: int) -> int | None:

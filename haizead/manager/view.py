@@ -61,7 +61,7 @@ class View(Facet):
 
     def io_shares(self, lease: Lease) -> dict[tuple[int, str], dict[str, float]]:
         """The MiB/s that each of the lease's VMs has now, by its group and its host."""
-        return self._parts.bandwidth.shares_of(lease.run) if lease.run else {}
+        return self._parts.extras.bandwidth.shares_of(lease.run) if lease.run else {}
 
     def leases_needing(self, image_id: str) -> list[int]:
         """Those that may yet make disks from it."""

@@ -7,10 +7,10 @@ from haizead.formats.recurrence import periods_of
 from haizead.manager import Manager
 from haizead.model.booking import FOREVER
 from haizead.model.lease import Lease
+from haizead.model.refusals import ChangeRefusedError
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.run import Run
 from haizead.model.states import FINAL
-from haizead.scheduler.admission.updates import ChangeRefusedError
 from haizead.simulation.history import Asked, Changed, Ended, History
 from haizead.simulation.loop import exit_time
 from haizead.simulation.replayed_site import ReplayedSite

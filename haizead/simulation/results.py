@@ -1,7 +1,7 @@
 """Writes a run's result files. An earlier run's files are replaced only when this one is complete."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from operator import add
@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import msgspec
 
 from haizea.common.atomic_files import replacing
-from haizead.contract.json_writing import as_json
+from haizead.contract.json_writing import each_as_json
 from haizead.contract.viewer import LeaseViewer
 from haizead.manager import Round
 from haizead.model.booking import FOREVER
@@ -35,10 +35,10 @@ class ResultFiles:
         self._next_id = 1
         self._early: dict[int, bytes] = {}  # leases that settled before one with a lower id
 
-    def add(self, leases: Iterable[Lease]) -> None:
-        early, view, lines = self._early, self._viewer.view, []
-        for lease in leases:
-            early[lease.id] = msgspec.json.format(as_json(view(lease)), indent=0)
+    def add(self, leases: Sequence[Lease]) -> None:
+        early, lines, views = self._early, [], list(map(self._viewer.view, leases))
+        for lease, text in zip(leases, each_as_json(views), strict=True):
+            early[lease.id] = msgspec.json.format(text, indent=0)
         while self._next_id in early:
             lines.append(early.pop(self._next_id))
             self._next_id += 1

@@ -62,7 +62,7 @@ class Load:
         self.free[:, hosts] = self.free.take(hosts, axis=1) - sign * amounts
 
     def admits(self, demand: Demand, placement: Placement) -> bool:
-        hosts = hosts_of(placement)
+        hosts = placement[0].hosts if len(placement) == 1 else hosts_of(placement)
         if hosts & self.full or hosts & self.site.hosts != hosts:
             return False
         if demand.whole_hosts:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.model.refusals import ChangeRefusedError
+from haizead.scheduler.admission.updates import resized
 from tests.support.scenarios import SteppedManager
 
 POLICIES = ["free", "fair", "random", "maximum", "adaptive"]

@@ -9,8 +9,9 @@ import pytest
 
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
+from haizead.model.refusals import ChangeRefusedError
 from haizead.model.risk import is_at_risk
-from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.scheduler.admission.updates import resized
 from haizead.scheduler.placement.reasons import CUT_SHORT
 from haizead.slots import effort
 from tests.support.scenarios import SteppedManager, ask, identical_hosts

@@ -2,7 +2,7 @@
 
 import pytest
 
-from haizead.scheduler.admission.updates import ChangeRefusedError
+from haizead.model.refusals import ChangeRefusedError
 from tests.support.scenarios import SteppedManager, identical_hosts, simulate, spans, timeline
 
 

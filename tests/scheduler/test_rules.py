@@ -6,7 +6,8 @@ import pytest
 
 from haizead.model.booking import FOREVER
 from haizead.model.outage import Outage
-from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.model.refusals import ChangeRefusedError
+from haizead.scheduler.admission.updates import resized
 from tests.support import checker
 from tests.support.brute_force import verdicts
 from tests.support.scenarios import SteppedManager, ask, identical_hosts, simulate, spans

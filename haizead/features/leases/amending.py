@@ -9,10 +9,11 @@ from haizead.formats.errors import InputError
 from haizead.manager import Manager
 from haizead.model.lease import Lease
 from haizead.model.notes import Change
+from haizead.model.refusals import ChangeRefusedError
 from haizead.model.request import Request
 from haizead.model.states import FINAL
 from haizead.runtime.refusals import has_finished
-from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.scheduler.admission.updates import resized
 from haizead.scheduler.placement.reasons import CUT_SHORT
 
 MOST_CHANGES = 1000

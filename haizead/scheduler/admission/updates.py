@@ -8,6 +8,7 @@ from itertools import islice
 from haizead.accounting.prices import Terms, is_only_shorter, why_above_bid, why_terms_cannot_improve
 from haizead.model.booking import FOREVER, Booking, hosts_of
 from haizead.model.lease import Lease
+from haizead.model.refusals import ChangeRefusedError
 from haizead.model.request import Request
 from haizead.model.run import Run, Step
 from haizead.model.states import TRANSITIONS
@@ -28,16 +29,6 @@ from haizead.scheduler.state.scheduler_state import SchedulerState
 
 MOST_LIKELY = 1000  # change points that an extension may end at
 OVER_BY_NOW = "Its VMs have not started yet, and it would be over by now; cancel it instead."
-
-
-class ChangeRefusedError(Exception):
-    """Nothing has changed. The rest of the change would fit with any one of these that is set."""
-
-    moves = False
-    was_cut_short = False  # so more may fit than is offered
-    longest: int | None = None
-    most_vms: int | None = None
-    earliest_start: int | None = None
 
 
 class LeaseUpdater(Component):

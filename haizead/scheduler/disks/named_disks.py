@@ -3,6 +3,7 @@
 from haizead.model.disks import MOST_DISKS, NOWHERE, DiskSet, is_given_name
 from haizead.model.hostset import NO_HOSTS
 from haizead.model.lease import Lease
+from haizead.model.refusals import DisksRefusedError
 from haizead.model.request import InvalidRequestError, Request
 from haizead.model.states import FINAL
 from haizead.scheduler.disks.claims import DiskClaims
@@ -12,10 +13,6 @@ from haizead.scheduler.disks.kept_disks import KeptDisks
 from haizead.scheduler.placement import reasons
 from haizead.scheduler.placement.setbacks import fits_when_idle, fits_without
 from haizead.scheduler.state.component import Component
-
-
-class DisksRefusedError(Exception):
-    """Nothing has changed."""
 
 
 class NamedDisks(Component):

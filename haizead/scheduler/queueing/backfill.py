@@ -279,7 +279,7 @@ class Backfiller(Component):
         if not (booking := self._keep_room_in_its_turn(lease)):
             return None
         plan.give(lease, booking)
-        if self._queue_planner.needs_link(lease) or (lease.saved and not plan.bookings_last):
+        if (lease.needs and self._queue_planner.needs_link(lease)) or (lease.saved and not plan.bookings_last):
             return self._move_up(lease, booking)
         return booking
 
@@ -296,7 +296,8 @@ class Backfiller(Component):
             self._state.queue.note_room()
 
     def _not_before(self, lease: Lease) -> int:
-        return max(self._state.now + 1, self._queue_planner.ready_time(lease))
+        soon = self._state.now + 1
+        return max(soon, self._queue_planner.ready_time(lease)) if lease.saved or lease.needs else soon
 
     def _keep_room_in_its_turn(self, lease: Lease) -> Booking | None:
         """Leases behind it may have been booked while it could not be. They have their turn again after it."""

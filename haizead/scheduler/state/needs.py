@@ -1,7 +1,7 @@
 """The questions that the scheduler asks of whatever a lease needs beside room on hosts."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from haizead.model.booking import Booking, Placement
@@ -136,10 +136,15 @@ class Needs:
 
     def __init__(self, table: SlotTable) -> None:
         self._table = table
-        self._by_name: dict[NeedName, Need] = {}
+        self._make: Callable[[], Mapping[NeedName, Need]] = dict
 
-    def register(self, name: NeedName, need: Need) -> None:
-        self._by_name[name] = need
+    def make_with(self, make: Callable[[], Mapping[NeedName, Need]]) -> None:
+        """It is called when a lease first has a need."""
+        self._make = make
+
+    @cached_property
+    def _by_name(self) -> Mapping[NeedName, Need]:
+        return self._make()
 
     def of(self, lease: Lease) -> list[Need]:
         return [self._by_name[name] for name in lease.needs]

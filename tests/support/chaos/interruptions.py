@@ -8,10 +8,10 @@ from inspect import CO_GENERATOR
 from traceback import walk_stack
 
 from haizead.manager import DisksRefusedError
+from haizead.model.refusals import ChangeRefusedError
 from haizead.model.request import InvalidRequestError
 from haizead.model.risk import is_at_risk
 from haizead.model.states import FINAL, TRANSITIONS
-from haizead.scheduler.admission.updates import ChangeRefusedError
 
 
 class InterruptionError(Exception):

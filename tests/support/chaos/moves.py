@@ -5,8 +5,9 @@ from contextlib import suppress
 from haizead.manager import DisksRefusedError
 from haizead.model import hostset
 from haizead.model.booking import FOREVER
+from haizead.model.refusals import ChangeRefusedError
 from haizead.model.states import FINAL, TRANSITIONS
-from haizead.scheduler.admission.updates import ChangeRefusedError, resized
+from haizead.scheduler.admission.updates import resized
 from tests.support.scenarios import copy_of
 
 
