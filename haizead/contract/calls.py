@@ -10,7 +10,7 @@ from haizead.contract.request_fields import RequestFields
 from haizead.formats import recurrence, values
 from haizead.formats.ssh_keys import authorized_keys
 from haizead.formats.tags import tags
-from haizead.formats.validation import taking
+from haizead.formats.validation import require_kind, taking
 from haizead.model.request import Repeat
 
 MOST_SEATS = 1000
@@ -47,6 +47,7 @@ class Page(Struct):
 
 @taking("integer", "string", description="A VM's host name, its seat, or its number from 1")
 def _machine(value: object) -> object:
+    require_kind(value, (int, float, str), "a name or a number")
     return values.whole_number()(value) if isinstance(value, int | float) else values.word(value)
 
 

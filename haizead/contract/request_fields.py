@@ -9,7 +9,7 @@ from haizead.contract.fields import Duration, LongText, Moment, MomentOrNow, Nam
 from haizead.formats import rules, values
 from haizead.formats.group_names import group_name
 from haizead.formats.resources import resources
-from haizead.formats.validation import taking
+from haizead.formats.validation import require_kind, taking
 from haizead.model.resources import Resources
 from haizead.model.rules import Where
 
@@ -25,6 +25,7 @@ class ImageFields(Struct):
 
 @taking("string", like=check_for(ImageFields))
 def _image(value: object) -> Any:
+    require_kind(value, (str, dict), "a name, or a mapping with an id and a size")
     return check_for(ImageFields)({"id": value} if isinstance(value, str) else value)
 
 

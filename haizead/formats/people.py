@@ -6,7 +6,7 @@ from typing import Any
 
 from haizea.common.spelling import tidy_key
 from haizead.formats import values
-from haizead.formats.validation import list_of, named, quoted, taking
+from haizead.formats.validation import list_of, named, quoted, require_kind, taking
 from haizead.model.roles import ROLE_WORDS, Role
 
 MOST_PROJECTS = 10_000  # of one user
@@ -41,6 +41,7 @@ def mail_topics(value: object) -> tuple[str, ...]:
 @taking("string", "array", like=_ROLE_MAP, items={"type": ["string"]})
 def projects_or_roles(value: object) -> Any:
     """One project, a list of them, or a map of each to a role."""
+    require_kind(value, (str, list, dict), "a project, a list of them, or a mapping of each to a role")
     if isinstance(value, dict):
         return _ROLE_MAP(value)
     return () if value == [] else tuple(_PROJECT_LIST([value] if isinstance(value, str) else value))

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from haizead.formats import values
 from haizead.formats.errors import InputError
-from haizead.formats.validation import list_of, quoted, suggestion, taking
+from haizead.formats.validation import list_of, quoted, require_kind, suggestion, taking
 from haizead.model.request import Repeat, Request
 
 MAX_OCCURRENCES = 1000
@@ -65,6 +65,7 @@ _DAYS = list_of(_day, MAX_OCCURRENCES)
 
 @taking("string", like=_DAYS, minItems=0)
 def days(value: object) -> tuple[str, ...]:
+    require_kind(value, (str, list), "a date, or a list of them")
     return () if value == [] else tuple(sorted({*_DAYS([value] if isinstance(value, str) else value)}))
 
 

@@ -40,6 +40,12 @@ def quoted(value: object) -> str:
     return f"the date {value}" if isinstance(value, date) else reprlib.repr(value)
 
 
+def require_kind(value: object, kinds: tuple[type, ...], wanted: str) -> None:
+    """For a check that takes several kinds of value, so that its refusal names them all."""
+    if isinstance(value, bool) or not isinstance(value, kinds):
+        raise ValueError(f"must be {wanted}, not {quoted(value)}")
+
+
 class _ProblemsError(Exception):
     """In the members of a mapping or a list."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from haizea.common.durations import parse_duration
 from haizea.common.spelling import truth_of
-from haizead.formats.validation import Check, quoted, suggestion, taking
+from haizead.formats.validation import Check, quoted, require_kind, suggestion, taking
 from haizead.model import hostnames
 from haizead.model.booking import FOREVER
 
@@ -69,6 +69,7 @@ def duration(least: int = 1, most: int = LONGEST_DURATION_S) -> Check:
         examples=["1h"],
     )
     def check(value: object) -> int:
+        require_kind(value, (int, float, str), "a number of seconds, or text such as 90m")
         has_units = isinstance(value, str) and not is_number(value)
         seconds: int = in_seconds(parse_duration(text(value)) if has_units else value)
         return seconds
@@ -139,7 +140,9 @@ def text(value: object) -> str:
 
 @taking("string", maxLength=LONGEST_USER_DATA)
 def long_text(value: object) -> str:
-    if not isinstance(value, str) or len(value) > LONGEST_USER_DATA:
+    if not isinstance(value, str):
+        raise ValueError("must be one piece of text")  # it is not quoted, as it may hold a secret
+    if len(value) > LONGEST_USER_DATA:
         raise ValueError(f"must be text of at most {LONGEST_USER_DATA:,} characters")
     return value
 

@@ -9,13 +9,14 @@ from haizead.contract.fields import MomentOrNow
 from haizead.contract.replies import Reply
 from haizead.formats import values
 from haizead.formats.recurrence import zone_name
-from haizead.formats.validation import list_of, taking
+from haizead.formats.validation import list_of, require_kind, taking
 
 _BY = list_of(values.choice(("user", "month")), 2)
 
 
 @taking("string", like=_BY)
 def _by(value: object) -> object:
+    require_kind(value, (str, list), "user, month, or a list of both")
     return _BY([value] if isinstance(value, str) else value)
 
 
