@@ -113,7 +113,8 @@ class Config:
         for name in ("daemon", *_FIXED_WHILE_RUNNING):
             old = running._tree[name]
             tree[name] = new = dict(tree[name])
-            for key in ("listen", "socket", "state") if name == "daemon" else sorted(old.keys() | new.keys()):
+            fixed_keys = ["listen", "socket", "state"] if name == "daemon" else sorted(old.keys() | new.keys())
+            for key in fixed_keys:
                 if old.get(key) != new.get(key):
                     kept.append(f"{name}.{key}")
                     new.pop(key, None)

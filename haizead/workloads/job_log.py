@@ -124,9 +124,9 @@ class _Log:
             memory = self._read(row, "memory", lambda cell: self._memory(cell, "reqmem" in row, nodes, processors))
             texts = {fact: self._text(row, fact) for fact in self._details if fact != "memory"}
             details = JobDetails(memory or 0, **texts)
-        limit = (self._read(row, "limit", self._span) or 0) * (
-            60 if row.keys() & SOURCES["limit"] == {"timelimitraw"} else 1
-        )
+        limit = self._read(row, "limit", self._span) or 0
+        if row.keys() & SOURCES["limit"] == {"timelimitraw"}:  # which is in minutes
+            limit *= 60
         has_gpus = any(_HAS_GPUS.search(row.get(column, "")) for column in self._sources["GPUs"])
         size = nodes if self._by_node else processors
         self.jobs.add_checked(name, submit, self._runtime(row), size, limit, details, has_gpus)

@@ -18,9 +18,10 @@ _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 def read_jsonl(path: Path, _: Options) -> Workload:
     is_array = path.is_file() and first_characters(path).lstrip().startswith("[")
+    entries = _array(path) if is_array else _lines(path)
     workload = Workload()
     first_with_id: dict[str, Request] = {}
-    for number, content in _array(path) if is_array else _lines(path):
+    for number, content in entries:
         with at_line(path, number):
             arrival, request = arrival_of(content)
             first = request if request.request_id is None else first_with_id.setdefault(request.request_id, request)

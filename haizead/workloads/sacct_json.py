@@ -20,7 +20,8 @@ _NO_NUMBERS = None, "Infinity", "-Infinity", "NaN"
 def read_sacct_json(path: Path, options: Options) -> Workload:
     """The array of jobs may also stand alone, as `jq .jobs` leaves it."""
     document, jobs = JsonDocument(path), JobConverter(options)
-    for key in ["jobs"] if document.is_at("[") else document.keys():
+    keys = ["jobs"] if document.is_at("[") else document.keys()
+    for key in keys:
         if key == "jobs":
             for line, job in document.items():
                 with at_line(path, line):

@@ -106,7 +106,9 @@ class UpdateApi:
         assert old.repeat
         assert old.start is not None
         # Each makes way for the one that takes its time.
-        for lease in reversed(leases) if fields.start is not None and fields.start > old.start else leases:
+        is_put_off = fields.start is not None and fields.start > old.start
+        in_order = leases[::-1] if is_put_off else leases
+        for lease in in_order:
             if most_steps != UNLIMITED and (len(leases) > CHANGED_DIRECTLY or manager.view.effort_spent > last_step):
                 raise SlowSeriesError
             moved = partial(on_the_clocks, old.repeat.zone, lease.request.start or 0, old.start)
