@@ -33,4 +33,4 @@ class DiskFileRows:
             self._connection.executemany("INSERT INTO disk_files VALUES (?, ?, ?, ?, ?)", rows)
 
 
-TABLES = Tables()
+TABLES = Tables()  # `disk_files` is made in `haizead.store.schema`; a change to it is a migration here

@@ -23,4 +23,4 @@ class Consoles:
             self._connection.execute("INSERT OR REPLACE INTO consoles VALUES (?, ?, ?, ?)", row)
 
 
-TABLES = Tables()
+TABLES = Tables()  # `consoles` is made in `haizead.store.schema`; a change to it is a migration here
