@@ -12,10 +12,10 @@ import pytest
 
 from haizead.cli.main import main
 
-MOST_CALLS_FOR_A_LEASE = 200
-MOST_CALLS_WITH_PREDICTIONS = 500
-MOST_MODULES_TO_SIMULATE = 240
-MOST_MODULES_TO_LIST = 40
+MOST_CALLS_FOR_A_LEASE = 124
+MOST_CALLS_WITH_PREDICTIONS = 162
+MOST_MODULES_TO_SIMULATE = 209
+MOST_MODULES_TO_LIST = 26
 HOSTS = 32
 
 
@@ -79,7 +79,8 @@ def test_the_modules_that_simulate_imports(tmp_path):
     modules = imports_of(
         "haizead.cli.main", "simulate", trace(tmp_path, 20), f"--hosts={HOSTS}", f"--out={tmp_path}/out"
     )
-    assert not modules & {"twisted", "numpy", "yaml", "sqlite3", "zoneinfo", "statistics", "haizea._client"}
+    assert not modules & {"twisted", "numpy", "yaml", "sqlite3", "zoneinfo", "statistics"}
+    assert not modules & {"haizea._client", "haizead.manager.extras", "haizead.scheduler.queueing.forecast"}
     assert len(outside_the_standard_library(modules)) <= MOST_MODULES_TO_SIMULATE
 
 

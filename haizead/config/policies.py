@@ -8,7 +8,6 @@ from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
-from traceback import extract_tb
 from typing import Any, NamedTuple
 
 from haizead.formats import values
@@ -114,9 +113,12 @@ def load_policies(
 ) -> dict[str, Callable[[], object]]:
     """Makes each once, so that a mistake shows at the start. The objects, by role, are made already."""
     makers: dict[str, Callable[[], object]] = {}
+    has_auction = policy_name(choices["queue_order"]) == "auction"
     for role_name, role in ROLES.items():
         name, options = chosen if isinstance(chosen := choices[role_name], Policy) else (chosen, {})
         where = f"{role.section}.{role.key}: {name}"
+        if role_name == "ranking" and not has_auction and name in role.built_in and not options:
+            continue  # there is no mistake to find
         if role_name in objects:
             makers[role_name] = _requiring(role.method, partial(objects.__getitem__, role_name), where)
         elif path := role.built_in.get(name, name):
@@ -125,8 +127,8 @@ def load_policies(
             makers[role_name] = _maker(path, options, role.method, where)
         elif options:
             raise InputError(f"{where} takes no options")
-    if policy_name(choices["queue_order"]) != "auction":
-        del makers["ranking"]
+    if not has_auction:
+        makers.pop("ranking", None)
     return makers
 
 
@@ -153,6 +155,8 @@ def _requiring(method: str, make: Callable[[], object], where: str) -> Callable[
 
 def _described(error: BaseException) -> str:
     """With the last line of the policy's that led to it."""
+    from traceback import extract_tb
+
     frames = [
         each
         for each in extract_tb(error.__traceback__)

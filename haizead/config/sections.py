@@ -1,7 +1,6 @@
 """Every key of the configuration, with its type, its check and its default. `schema` has those for real hosts."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Mapping
 from ipaddress import IPv4Network
@@ -87,6 +86,8 @@ def check_network(keys: Keys, value: object) -> Any:
 
 def _command(value: object) -> Any:
     """No shell sees it."""
+    import shlex
+
     return list_of(values.path, longest=1000)(shlex.split(value) if isinstance(value, str) else value)
 
 

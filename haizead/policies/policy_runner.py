@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
-from traceback import TracebackException, walk_tb
 from typing import Any, TypeVar
 
 from haizead import plugins
 from haizead.model.identities import name_of
 from haizead.model.lease import Lease
 from haizead.model.resources import Group, in_user_units, totals_of
-from haizead.policies.pricing import Fair
 
 LONGEST_REASON = 500
 HIGHEST_PRICE = 2.0**53
@@ -121,6 +119,8 @@ class PolicyRunner:
             if isinstance(price, bool) or not (math.isfinite(price) and 0 <= price <= HIGHEST_PRICE):
                 raise ValueError(f"it answered {price!r}, not a price")
             return float(price) if price == quote.lease.bid else round(float(price), 6)
+        from haizead.policies.pricing import Fair
+
         return round(Fair().price(quote), 6)
 
     def observe(self, quote: plugins.Quote, price: float, accepted: bool) -> None:
@@ -193,6 +193,8 @@ def _describe_error(error: BaseException) -> str:
 
 def _traceback_of(error: BaseException) -> str:
     """From the policy's own code on, if it has raised."""
+    from traceback import TracebackException
+
     trace = TracebackException.from_exception(error)
     trace.stack[:] = [frame for frame in trace.stack if frame.filename != __file__]
     return "".join(trace.format()) if trace.stack else ""
@@ -200,6 +202,8 @@ def _traceback_of(error: BaseException) -> str:
 
 def _place_of(error: BaseException) -> str:
     """The innermost line that is in the policy's own file."""
+    from traceback import walk_tb
+
     lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
     lines = [each for each in lines if each[0] != __file__]
     return next((f" ({path}, line {line})" for path, line in reversed(lines) if path == lines[0][0]), "")

@@ -1,6 +1,7 @@
 """Built-in pricing policies."""
 
 from random import Random
+from statistics import median
 from typing import Any
 
 from haizea.common.spelling import truth_of
@@ -40,8 +41,6 @@ class Adaptive:
         self.state: dict[str, dict[str, Any]] = {}
 
     def price(self, quote: Quote) -> float:
-        from statistics import median  # every run imports this module, and few use this policy
-
         rate = median(_estimate(seen) for seen in self.state.values()) if self.state else quote.rate
         return (quote.hours + quote.surcharge_hours) * max(rate, self._floor * quote.rate)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
-from itertools import count
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any, Protocol
 
 from haizead.drivers.simulated import SimulatedHosts
@@ -51,19 +51,19 @@ class Simulation:
         self._reports: list[tuple[int, int, Any, str]] = [(FOREVER, 0, None, "")]
         self._exits: list[tuple[int, int]] = [(FOREVER, 0)]
 
-    def run(self, arrivals: Sequence[Arrival]) -> Iterator[Lease]:
-        """Yields each lease as it settles, and then any that would wait for ever."""
+    def run(self, arrivals: Sequence[Arrival], batch: int = 1) -> Iterator[Lease]:
+        """The leases as they settle, each time that a `batch` of them have, and then any that would wait for ever."""
+        return chain.from_iterable(self._batches(arrivals, batch))
+
+    def _batches(self, arrivals: Sequence[Arrival], batch: int) -> Iterator[list[Lease]]:
+        settled: list[Lease] = []
         manager, reports, exits, leases = self._manager, self._reports, self._exits, self._leases
         coming, now, failures, replay = iter(arrivals), manager.now, self._failures, self._replay
         arrival, request = next(coming, _NO_MORE)
         while now != FOREVER:
             manager.advance(now, self._exited(now) if exits[0][0] == now else ())
-            while reports[0][0] == now:
-                self._report(*heappop(reports)[2:])
-            if failures:
-                failures.bring_about(now)
-            if self._actions:
-                self._act(now)
+            if self._actions or reports[0][0] == now or failures:
+                self._hear_from_hosts(now)
             while arrival == now and request:
                 manager.submit(request)
                 arrival, request = next(coming, _NO_MORE)
@@ -74,16 +74,28 @@ class Simulation:
                 self._repeat_history(replay, now)
             for lease in manager.take_changes():
                 if lease.id not in leases:
-                    yield lease
+                    settled.append(lease)
                 elif lease.run and (time := self._exit_time(lease)) is not None:
                     heappush(exits, (time, lease.id))
+            if len(settled) >= batch:
+                yield settled
+                settled = []
             next_arrival = replay.next_time if replay and replay.next_time < arrival else arrival
-            wakeup = manager.next_wakeup()
-            wakeup = FOREVER if wakeup is None else wakeup if wakeup > now else now
-            now = min(next_arrival, wakeup, reports[0][0], exits[0][0])
+            following = min(next_arrival, reports[0][0], exits[0][0])
+            if (wakeup := manager.next_wakeup()) is not None and wakeup < following:
+                following = max(wakeup, now)
+            now = following
             if failures and (next_arrival != FOREVER or leases) and (now != FOREVER or failures.next_repair != FOREVER):
                 now = min(now, failures.next_time)
-        yield from list(leases.values())
+        yield [*settled, *leases.values()]
+
+    def _hear_from_hosts(self, now: int) -> None:
+        while self._reports[0][0] == now:
+            _, _, action, error = heappop(self._reports)
+            self._report(action, error)
+        if self._failures:
+            self._failures.bring_about(now)
+        self._act(now)
 
     def _repeat_history(self, replay: Script, now: int) -> None:
         """As in the daemon, all that is due is done before each call, and the queue moves after it."""

@@ -2,9 +2,7 @@
 
 import hashlib
 import inspect
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -72,6 +70,9 @@ def _files_of(modules: Iterable[object]) -> list[Path]:
 
 
 def _is_own(path: Path) -> bool:
+    import site
+    import sysconfig
+
     libraries = [
         sysconfig.get_path("stdlib"),
         sysconfig.get_path("scripts"),

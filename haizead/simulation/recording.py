@@ -74,7 +74,7 @@ class Recording:
 
     def _batches(self, watch: Watch) -> Iterator[list[Lease]]:
         simulation = Simulation(self._manager, self._config.simulated_hosts(), self._failures, self._replay)
-        leases = iter(watch(simulation.run(self._workload.arrivals)))
+        leases = iter(watch(simulation.run(self._workload.arrivals, BATCH)))
         while batch := list(islice(leases, BATCH)):
             if failure := self._manager.policies.first_failure:
                 raise PolicyError(failure)
