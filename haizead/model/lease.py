@@ -244,17 +244,15 @@ class Lease:
         self._edit_run().devices = devices
 
     def note_up(self, run: Run, time: int) -> None:
-        """Its VMs have started or resumed."""
-        if self._journal.open_trials:
-            self._edit(run)
-        self._journal.dirty[self.id] = None
+        """Its VMs have started or resumed, and are not at work yet."""
+        self._edit(run)
         run.up, run.failures = time, 0
 
-    def begin_work(self, run: Run, time: int) -> None:
+    def begin_work(self, run: Run, up: int, time: int) -> None:
         if self._journal.open_trials:
             self._edit(run)
         self._journal.dirty[self.id] = None
-        run.phase, run.started = "running", time
+        run.phase, run.up, run.started, run.failures = "running", up, time, 0
         self.become("active", time)
 
     def set_speed(self, time: int, speed: float) -> None:

@@ -95,7 +95,6 @@ class Runner(Component):
             lease.note_saved(())
             self._teardown.finish_run(lease, run, time)
         elif action.verb == "start" and run.phase == "starting":
-            lease.note_up(run, time)
             if lease.needs:
                 for need in self._state.needs.of(lease):
                     need.follow_vms(lease)
@@ -210,9 +209,11 @@ class Runner(Component):
         # A guest goes on booting after its host has started it.
         started = up if run.resumes or up > run.start else run.start
         if started > self._state.now:
+            if run.up is None:
+                lease.note_up(run, up)
             self._state.agenda.set(lease.id, started, STARTS)
             return
-        lease.begin_work(run, started)
+        lease.begin_work(run, up, started)
         if lease.needs:
             for need in self._state.needs.of(lease):
                 need.begin_work(lease, run)

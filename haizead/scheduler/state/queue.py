@@ -35,10 +35,7 @@ class Queue:
         self.may_move = self.room_came_early = False
 
     def position(self, lease: Lease) -> int:
-        waiting = self.waiting
-        if waiting and waiting[-1] is lease:
-            return len(waiting) - 1
-        return bisect_left(waiting, lease.queue_key, key=queue_key)
+        return bisect_left(self.waiting, lease.queue_key, key=queue_key)
 
     def add(self, lease: Lease, reason: str = "", displace: bool = True) -> None:
         """Puts the lease at its place by arrival and, with `displace`, ahead of any room kept for those behind it."""
@@ -65,7 +62,7 @@ class Queue:
             self._journal.save(self.bidders)
             del self.bidders[lease.id]
             return
-        position = 0 if self.waiting[0] is lease else self.position(lease)
+        position = 0 if self.waiting[0] is lease else bisect_left(self.waiting, lease.queue_key, key=queue_key)
         del self.waiting[position]
         if self._journal.open_trials:
             self._journal.on_undo(lambda: self.waiting.insert(position, lease))
