@@ -221,7 +221,7 @@ class Backfiller(Component):
         self._unsorted = self._shortest_first
         if state.leases.adjustable or self._unadjusted:
             early = state.queue.room_came_early
-            adjustable = (each for each in state.leases.adjustable.values() if early or each.request.kind != "deadline")
+            adjustable = (each for each in state.leases.adjustable.values() if early or not each.traits.has_deadline)
             self._unadjusted = sorted(adjustable, key=queue_key, reverse=True)
         state.queue.begin_pass()
         if self._terms.link_until != FOREVER:

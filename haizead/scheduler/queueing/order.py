@@ -20,7 +20,7 @@ def reorder_queue(state: SchedulerState) -> int:
         if lease.rank:
             lease.set_rank(0)
     # Those that have a run will be back, and want their turn, if it is cut short.
-    returning = [lease for lease in state.leases.adjustable.values() if lease.request.kind == "best-effort"]
+    returning = [lease for lease in state.leases.adjustable.values() if not lease.traits.is_promise]
     leases = sorted(shown + returning, key=_by_arrival)
     order = state.policies.order("queue_order", list(map(describe, leases)), site_for_policies(state, leases))
     for rank, position in enumerate(order, -len(leases)):

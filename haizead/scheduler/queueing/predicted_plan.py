@@ -92,7 +92,7 @@ class PredictedPlan(RealPlan):
             return compactor.adjust(lease)
         self.table.advance(state.now)
         room_until = FOREVER
-        if lease.request.kind == "best-effort" and run.booking.end > state.now:
+        if not lease.traits.is_promise and run.booking.end > state.now:
             room_until = self.table.totals_fit_until(lease.demand.total, run.booking.end, FOREVER)
         before = _room_of(lease)
         with state.journal.trial() as trial:
