@@ -44,7 +44,10 @@ class Quotas:
 
     def headroom(self) -> Vector:
         """More of each quota than the site's leases could take."""
-        return sum(1 << (quota.shift + quota.width - 1) for quota in self._all)
+        top_bits = 0
+        for quota in self._all:
+            top_bits |= 1 << (quota.shift + quota.width - 1)
+        return top_bits
 
     def deficit(self, free: Vector) -> Vector:
         """By how much quotas are exceeded, which shows in a cleared guard bit."""

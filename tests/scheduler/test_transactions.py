@@ -7,6 +7,7 @@ from haizead.model.disks import DiskGroup, DiskSet
 from haizead.model.journal import Journal, RollbackError
 from haizead.model.outage import Outage
 from haizead.scheduler.disks.kept_disks import KeptDisks
+from haizead.scheduler.state.agenda import STARTS, Agenda
 from haizead.store.records import Codec
 from tests.support.chaos.interruptions import InterruptionError, raising_at
 from tests.support.scenarios import SteppedManager, ask
@@ -90,3 +91,20 @@ def test_disks_in_their_grace_keep_their_turn_wherever_a_change_raises(change, c
     assert (kept.by_key, kept.grace.used(), kept.grace.first_to_go("node1")) == ({"1": old}, 10, "1")
     kept.remove("1")
     assert (kept.grace.used(), kept.grace.first_to_go("node1"), kept.grace.first_to_go("node2")) == (0, None, None)
+
+
+@pytest.mark.parametrize("calls", range(9))
+@pytest.mark.parametrize("time", [5, 30, FOREVER])
+def test_the_next_wake_up_is_put_back_wherever_a_change_to_the_first_raises(time, calls):
+    agenda = Agenda(journal := Journal())
+    agenda.set(1, 10, STARTS)
+    agenda.set(2, 20, STARTS)
+
+    def change():
+        agenda.set(1, 15, STARTS)
+        agenda.set(1, time, STARTS)
+
+    with pytest.raises(InterruptionError), journal.transaction(), raising_at(calls):
+        change()
+    assert [agenda.soonest, agenda.pop_due(10), agenda.soonest, agenda.pop_due(20)] == [10, 1, 20, 2]
+    assert agenda.soonest == FOREVER

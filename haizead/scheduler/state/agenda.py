@@ -7,23 +7,22 @@ from haizead.model.booking import FOREVER
 from haizead.model.journal import Journal
 
 ENDS, STARTS = 0, 1  # their order within one second
+_Entry = tuple[int, int, int]  # a time, ENDS or STARTS, and a lease's id
 
 
 class Agenda:
     def __init__(self, journal: Journal | None = None) -> None:
         self._journal = journal or Journal()
         self.soonest = FOREVER
-        self._heap: list[tuple[int, int, int]] = []
-        self._entries: dict[
-            int, tuple[int, int, int]
-        ] = {}  # heap items that are not in here are stale. The first never is
+        self._heap: list[_Entry] = []
+        self._entries: dict[int, _Entry] = {}  # heap items that are not in here are stale. The first never is
 
     def set(self, lease_id: int, time: int, rank: int) -> None:
         if time == FOREVER:
             self.clear(lease_id)
             return
-        entry, old = (time, rank, lease_id), self._entries.get(lease_id)
-        if entry == old:
+        entry = time, rank, lease_id
+        if entry == self._entries.get(lease_id):
             return
         if self._journal.open_trials:
             self._note_undo(lease_id)
@@ -32,7 +31,8 @@ class Agenda:
         if len(self._heap) > 2 * len(self._entries) + 1000:
             self._heap = list(self._entries.values())
             heapify(self._heap)
-        if self._heap[0] is old:
+        first = self._heap[0]
+        if self._entries.get(first[2]) is not first:
             self._drop_stale()
         self.soonest = self._heap[0][0]
 
