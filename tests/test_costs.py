@@ -53,6 +53,15 @@ def test_the_python_calls_for_a_lease(tmp_path, settings, most):
     assert 50 < calls_for_a_lease(tmp_path, *settings) <= most
 
 
+@pytest.mark.slow
+def test_the_python_calls_for_a_lease_of_a_real_trace(tmp_path, reference_dir):
+    (kth,) = reference_dir.glob("data/traces/KTH*")
+    with Profile(builtins=False) as profile:
+        assert main(["simulate", str(kth), "--hosts=100", f"--out={tmp_path}", "--set=scheduling.suspension=none"]) == 0
+    leases = len((tmp_path / "leases.jsonl").read_text().splitlines())
+    assert sum(entry.callcount for entry in profile.getstats()) <= 120 * leases
+
+
 def imports_of(module, *arguments):
     """What a command imports, in a new interpreter."""
     code = f"""
