@@ -72,7 +72,7 @@ class Prices:
             return Terms(lease.request, 0, 0, 0, 0)
         for each in tries_of(lease):
             if each.fate != "site":
-                lease.note_run_up(each.runs[0], RunUp(each.seconds(now), cost_so_far(lease, each, now)))
+                lease.note_run_up(each.runs[0], RunUp(each.seconds(now), float(cost_so_far(lease, each, now))))
         taken_up = price_taken_up(lease) if lease.has_started else 0
         return Terms(
             lease.request,
