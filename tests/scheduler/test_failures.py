@@ -186,3 +186,13 @@ def test_a_lease_that_waits_to_boot_its_disks_again_does_not_wait_for_a_lost_hos
     scheduler.manager.hosts.set_health(1, "lost")
     scheduler.run_until(2000)
     assert (scheduler.view(1)["state"], kept(scheduler)) == ("done", {"lease-1": ["node1"]})
+
+
+def test_a_reservation_whose_image_does_not_arrive_books_other_hosts_at_once():
+    scheduler = SteppedManager(2, images={"staging": "unicast", "bandwidth": 80})
+    scheduler.submit(start=400, duration=100, image={"id": "large", "size": 1000})
+    fail_for_good(scheduler, "transfer")
+    assert scheduler.manager.now < 310
+    lease = scheduler.view(1)
+    assert lease["reservations"][-1]["hosts"] == {"node2": 1}
+    assert lease["start"] < 410

@@ -29,11 +29,7 @@ def stored_keys():
     gc.unfreeze()  # or it would not list them
     structs = [each.struct for each in gc.get_objects() if type(each) is Layout]
     gc.freeze()
-    return {
-        f"{struct.__name__}.{field.name}": default_of(field)
-        for struct in structs
-        for field in fields(struct)
-    }
+    return {f"{struct.__name__}.{field.name}": default_of(field) for struct in structs for field in fields(struct)}
 
 
 def test_no_stored_field_has_another_name_or_default():

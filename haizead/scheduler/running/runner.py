@@ -179,9 +179,10 @@ class Runner(Component):
         return True
 
     def _wait_for_room(self, lease: Lease, run: Run) -> None:
-        """A promise that is at risk fails only at its start."""
+        """It looks for other hosts at once, before others take them. One that is at risk fails only at its start."""
         now = self._state.now
-        if now >= run.booking.start and self._rebooker.rebook(lease):
+        is_news = lease.id not in self._state.leases.without_room
+        if (is_news or now >= run.booking.start) and self._rebooker.rebook(lease):
             return
         if now >= run.start:
             note = reasons.maintenance_note(self._state, lease.demand.usable, run.booking.start, run.booking.end)

@@ -172,7 +172,7 @@ class Audit:
                 closed = 0  # a slow copy has outlasted its booking, so it will be booked anew
             assert not hosts_of(run.booking.placement) & closed, "a run is planned on a host that is out of use"
         elif run.phase == "planned":
-            assert chaos.faults.has_outages, "a planned run has no room"
+            assert chaos.faults.has_outages or lease.setback, "a planned run has no room"
             assert is_at_risk(lease), "a planned run has no room, and is not at risk"
         if lease.request.deadline and lease.state not in FINAL and not chaos.faulty:
             last = (lease.later_runs or [run])[-1]
