@@ -71,20 +71,20 @@ class CalendarApi:
         if not self._is_drawing:
             Deferred.fromCoroutine(self._draw_for_those_waiting())
         plan = await drawn
-        leases = await self._engine.in_slices(caller, (self._as_seen_by(caller, lease) for lease in plan["leases"]))
+        leases = await self._engine.in_slices(caller, (self._as_seen_by(caller, *lease) for lease in plan["leases"]))
         await self._engine.saved()
         caller.confirm()
         return plan | {"leases": leases, "queue": queue["leases"]}
 
-    def _as_seen_by(self, caller: Caller, view: RecordedLease) -> View:
+    def _as_seen_by(self, caller: Caller, view: RecordedLease, whole: View) -> View:
         is_shown = caller.may_use(view.project)
         if not is_shown and caller.name in (view.user, *(view.seats or ())):
             lease = self._lookup.lease(view.id or 0)  # the name may be an earlier holder's
             is_shown = lease is not None and caller.may_see(lease)
         if not is_shown:
             return {name: getattr(view, name) for name in _PUBLIC}
-        seen: View = to_builtins(as_seen_by(caller, view))
-        return seen
+        seen = as_seen_by(caller, view)
+        return whole if seen is view else to_builtins(seen)
 
     async def _draw_for_those_waiting(self) -> None:
         self._is_drawing = True
@@ -125,8 +125,10 @@ class CalendarApi:
             "room_from": now if has_more_past else None,
         }
         times = {name: values.iso_time(time) for name, time in moments.items() if time is not None}
-        parts = "hosts", "bars", "band", "free", "room", "outages", "leases"
-        return times | {name: getattr(view, name) for name in parts} | {"is_cut": cut_at is not None}
+        parts = "hosts", "bars", "band", "free", "room", "outages"
+        # Each is converted once for all who see the whole of it.
+        shown = await engine.in_slices(caller, ((lease, to_builtins(lease)) for lease in view.leases))
+        return times | {name: getattr(view, name) for name in parts} | {"leases": shown, "is_cut": cut_at is not None}
 
 
 def _still_there(viewers: list[_Viewer]) -> Caller:
