@@ -37,6 +37,11 @@ def run(args: Namespace) -> int:
             note = f"; not reloaded: {trouble}" if trouble else ""
             notifier.send("READY=1", f"STATUS=Listening on {daemon.url}{note}")
 
+    async def announce() -> None:
+        await daemon.wait_until_stored()
+        _announce(daemon, args.config, state, config.enactment.driver)
+        notifier.send("READY=1", f"STATUS=Listening on {daemon.url}")
+
     async def stop() -> None:
         notifier.send("STOPPING=1")
         await reloads.acquire()
@@ -56,8 +61,7 @@ def run(args: Namespace) -> int:
     GcScheduler(daemon.engine).start()
     reactor.addSystemEventTrigger("before", "shutdown", lambda: Deferred.fromCoroutine(stop()))
     # Announced once the signal handlers are in place, so that whoever waits for it may stop us at once.
-    reactor.callWhenRunning(_announce, daemon, args.config, state, config.enactment.driver)
-    reactor.callWhenRunning(notifier.send, "READY=1", f"STATUS=Listening on {daemon.url}")
+    reactor.callWhenRunning(lambda: Deferred.fromCoroutine(announce()))
     notifier.keep_watchdog_fed(reactor)
     reactor.run()
     log.info("Stopped")

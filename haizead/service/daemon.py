@@ -73,6 +73,10 @@ class Daemon:
         self.assembly.configure(config, secrets)
         self.assembly.start(hosts)
 
+    async def wait_until_stored(self) -> None:
+        """Until all that the start has changed, such as who has left, would outlast a crash."""
+        await self._in_writer(lambda: None)  # the one thread writes in order
+
     async def reload(self, load: Callable[[], Config]) -> str:
         """Returns why the old configuration is kept, if it is."""
         try:
