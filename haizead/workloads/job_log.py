@@ -138,7 +138,8 @@ class _Log:
             return job in self._ids and step.isdigit()
         has_limit = not cells.keys().isdisjoint(SOURCES["limit"])  # a job has at least UNLIMITED there
         if step:
-            return job in self._ids or step in _NAMED_STEPS or not has_limit
+            is_spelled_so = step[0].isdigit() or step.endswith("+")
+            return job in self._ids or step in _NAMED_STEPS or (is_spelled_so and not has_limit)
         if name.endswith("+") and not self._sources["limit"]:
             raise InputError(f"the id {name} is cut, so a step would pass for a job; export with sacct --parsable2")
         return name.endswith("+") and not has_limit

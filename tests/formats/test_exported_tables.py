@@ -174,6 +174,11 @@ def test_a_job_whose_id_has_a_point_is_no_step(read, ids, names):
     assert column(read(log, "w.sacct"), "name") == names
 
 
+def test_an_id_that_ends_in_a_servers_name_is_a_jobs_with_no_limit_too(read):
+    log = f"JobID|Submit|Elapsed|NNodes\n{JOB('7.pbs1')}\n{JOB('9.0')}\n{JOB('8.pbs1')}\n"
+    assert column(read(log, "w.sacct"), "name") == ["7.pbs1", "8.pbs1"]
+
+
 @pytest.mark.parametrize("heading", ["memory_mb", "Memory in MiB", "memory (MB)"])
 def test_memory_may_be_headed_with_its_own_unit(read, heading):
     assert read(f"duration,{heading}\n5,512\n")[0]["resources"]["memory"] == 512
