@@ -27,7 +27,7 @@ LOSE_THE_REPLY_TO_A_BOOKING = """
       const response = await real(url, options);
       if (!options.body?.includes("request_id")) return response;
       window.fetch = real;
-      throw new TypeError("Failed to fetch");
+      throw new window.TypeError("Failed to fetch");
     };"""
 SITE = {
     "site": {"hosts": [{"names": "node[1-4]", "resources": WHOLE}]},
@@ -211,7 +211,7 @@ def test_book_finds_its_lease_after_a_lost_reply_though_the_start_has_passed(lab
     page.run(LOSE_THE_REPLY_TO_A_BOOKING)
     page.find("form button", "Book").send_keys(Keys.ENTER)
     page.sees("the daemon does not answer")
-    page.run("const real = Date.now; Date.now = () => real() + 4 * 3600_000")
+    page.run("const real = window.Date.now; window.Date.now = () => real() + 4 * 3600_000")
     page.find("form button", "Book").send_keys(Keys.ENTER)
     page.sees("Lease 1", "scheduled")
     assert [lease["id"] for lease in lab.alice.leases()] == [1]
