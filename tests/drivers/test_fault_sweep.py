@@ -117,7 +117,7 @@ def test_a_whole_copy_always_exists_and_nothing_is_left_that_no_one_owns(libvirt
     print(steps, len(steps.splitlines()), "steps")
     assert set(re.findall(r"^\w+", steps, re.MULTILINE)) >= {
         *("start", "suspend", "fetch", "resume", "remove", "fetch_disk", "remove_disk"),
-        *("copy_for_image", "download_disk", "write_image", "add"),
+        *("copy_for_image", "download_disk", "put_image", "add"),
     }
     runs = [step for lease in story.client.leases(state="all") for step in lease["reservations"]]
     assert kind == "fails" or not any(run.get("lost") for run in runs), "a restart has cost the guest its memory"

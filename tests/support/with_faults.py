@@ -19,8 +19,8 @@ import libvirt
 from haizead.cli.main import main
 from haizead.drivers.libvirt import files
 from haizead.drivers.libvirt.pool import Pool
+from haizead.features.images import library
 from haizead.scheduler.disks import relocation
-from haizead.store.database import Database
 
 STEPS = {
     libvirt.virConnect: "defineXML restoreFlags",
@@ -28,7 +28,7 @@ STEPS = {
     libvirt.virStoragePool: "createXML createXMLFrom",
     libvirt.virStorageVol: "delete download upload",
     libvirt.virStream: "finish recv send",
-    Database: "write_image",
+    library: "delete_image put_image",
     Path: "rename",
 }
 SOURCES = "/haizead/drivers/libvirt/", "/haizead/features/images/library.py"
@@ -72,7 +72,7 @@ def with_a_fault(name, call, kind, moment, done):
                 lose_what_is_unflushed()
             if kind != "fails":
                 os._exit(9)
-        is_local = name in ("write_image", "rename")
+        is_local = name in ("delete_image", "put_image", "rename")
         raise OSError(errno.EIO, "an injected fault") if is_local else libvirt.libvirtError("an injected fault")
 
     def faulty(*args):
