@@ -23,7 +23,7 @@ class Pool:
     def __init__(self, libvirtd: Libvirtd, folder: str) -> None:
         self._libvirtd = libvirtd
         self._folder = folder
-        self._lock = threading.RLock()  # libvirt refuses to rescan a pool while it is making a volume there
+        self._lock = threading.RLock()  # libvirt refuses a rescan while it makes a volume, or opens a stream to one
 
     def free_mib(self) -> int:
         return int(self._started().info()[3] // MIB)
@@ -93,7 +93,8 @@ class Pool:
         volume = self.create(name)
         try:
             with self._stream() as stream:
-                volume.upload(stream, 0, 0)
+                with self._lock:
+                    volume.upload(stream, 0, 0)
                 for chunk in chunks:
                     while chunk:
                         chunk = chunk[stream.send(chunk) :]
@@ -122,7 +123,8 @@ class Pool:
     def overwrite(self, name: str, content: bytes) -> None:
         """In place, so that a QEMU that has it open sees the change."""
         with self._stream() as stream:
-            self._volume(name).upload(stream, 0, 0)
+            with self._lock:
+                self._volume(name).upload(stream, 0, 0)
             while content:
                 content = content[stream.send(content[:CHUNK]) :]
 
@@ -184,7 +186,8 @@ class Pool:
 
     def _read(self, volume: Any, offset: int, length: int) -> Iterator[bytes]:
         with self._stream() as stream:
-            volume.download(stream, offset, length)
+            with self._lock:
+                volume.download(stream, offset, length)
             while chunk := stream.recv(CHUNK):
                 yield chunk
 
