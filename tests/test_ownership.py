@@ -16,7 +16,7 @@ SOURCE = Path(haizead.__file__).parent
 MUTATORS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "popleft", "remove", "setdefault", "update"}
 JOURNAL_MUTATORS = {"put", "delete"}
 # Other things that have a field of the same name.
-NAMESAKES = ("answer", "args", "follower", "machine", "policy", "refusal", "view", "work", "workload")
+NAMESAKES = ("answer", "args", "machine", "policy", "refusal", "view", "work", "workload")
 
 
 def trees(*packages):
